@@ -1,0 +1,1 @@
+"""Vocabulary, settings and the client of the read API. Imports nothing heavy."""

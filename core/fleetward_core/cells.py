@@ -1,0 +1,61 @@
+"""The API's rows as the cells of a table, so that the terminal and the dashboard say the same."""
+
+from fleetward_core.client import Row
+from fleetward_core.text import duration, local_time
+from fleetward_core.vocabulary import Action
+
+Cells = dict[str, str]
+
+NO_DATA = "no data"
+
+
+def of_status(row: Row) -> Cells:
+    def figure(key: str, pattern: str = "{:,}") -> str:
+        return "-" if row[key] is None else pattern.format(row[key])
+
+    return {
+        "Instance": row["instance"],
+        "State": row["state"],
+        "Activity": row["activity"],
+        "Score": figure("score", "{:.2f}"),
+        "Busy": figure("busy_ratio", "{:.0%}"),
+        "Calls": figure("tool_calls"),
+        "Failed": figure("tool_failures"),
+        "Tokens in": figure("input_tokens"),
+        "Tokens out": figure("output_tokens"),
+        "Cost": figure("cost_usd", "${:,.2f}"),
+    }
+
+
+def of_incident(row: Row) -> Cells:
+    return {
+        "ID": str(row["id"]),
+        "Detected": local_time(row["detected_at"]),
+        "Instance": row["instance"],
+        "Kind": row["kind"],
+        "Course": ", ".join([*map(_step, row["decisions"]), row["outcome"] or "open"]),
+        "Evidence": row["evidence"],
+    }
+
+
+def _step(decision: Row) -> str:
+    if decision["action"] == Action.ESCALATE:
+        return "escalated"
+    guard = f" ({decision['guard']})" if decision["guard"] else ""
+    return f"{decision['action']} {decision['status']}{guard}"
+
+
+def of_kpi(row: Row) -> Cells:
+    value, target, low = row["value"], row["target"], row["lower_is_better"]
+
+    def amount(figure: float) -> str:
+        return duration(figure) if row["unit"] == "seconds" else f"{figure:.0%}"
+
+    judged = value is not None and target is not None
+    return {
+        "KPI": row["label"],
+        "Value": NO_DATA if value is None else amount(value),
+        "Target": "" if target is None else f"{'<' if low else '>'} {amount(target)}",
+        "Met": "" if not judged else "yes" if (value < target if low else value > target) else "no",
+        "Based on": row["basis"],
+    }

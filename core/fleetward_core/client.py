@@ -1,0 +1,73 @@
+"""The client of the daemon's read and control API."""
+
+import json
+from dataclasses import dataclass
+from http import HTTPStatus
+from http.client import HTTPConnection, HTTPException
+from typing import Any, Self
+
+from fleetward_core.errors import FleetwardError
+from fleetward_core.home import Home
+from fleetward_core.vocabulary import Verdict
+
+Row = dict[str, Any]
+
+LOOPBACK = "127.0.0.1"
+_TIMEOUT_S = 120
+
+
+@dataclass(frozen=True)
+class DaemonClient:
+    port: int
+    token: str
+
+    @classmethod
+    def find(cls, home: Home) -> Self | None:
+        address = home.daemon()
+        return cls(address.port, home.token()) if address else None
+
+    def about(self) -> Row:
+        return dict(json.loads(self._request("GET", "about")))
+
+    def status(self, everything: bool = False) -> list[Row]:
+        return list(json.loads(self._request("GET", f"status?all={everything:d}")))
+
+    def incidents(self, limit: int | None = None) -> list[Row]:
+        return list(json.loads(self._request("GET", f"incidents?limit={limit or ''}")))
+
+    def kpis(self) -> list[Row]:
+        return list(json.loads(self._request("GET", "kpis")))
+
+    def query(self, sql: str) -> bytes:
+        """The result as an Arrow IPC stream."""
+        return self._request("POST", "query", sql.encode(errors="replace"))
+
+    def import_documents(self, documents: list[bytes]) -> Row:
+        return dict(json.loads(self._request("POST", "import", b"\n".join(documents))))
+
+    def approve(self, incident_id: int) -> None:
+        self._request("POST", f"incidents/{incident_id}/approve")
+
+    def reject(self, incident_id: int) -> None:
+        self._request("POST", f"incidents/{incident_id}/reject")
+
+    def review(self, incident_id: int, verdict: Verdict) -> None:
+        self._request("POST", f"incidents/{incident_id}/{verdict}")
+
+    def _request(self, method: str, path: str, body: bytes | None = None) -> bytes:
+        # http.client, unlike urllib, never hands the token to a proxy named in the environment.
+        connection = HTTPConnection(LOOPBACK, self.port, timeout=_TIMEOUT_S)
+        try:
+            headers = {"Authorization": f"Bearer {self.token}"}
+            connection.request(method, f"/api/v1/{path}", body, headers)
+            response = connection.getresponse()
+            content = response.read()
+        except (OSError, HTTPException) as error:
+            raise FleetwardError(
+                f"the daemon on port {self.port} did not answer: {error}"
+            ) from error
+        finally:
+            connection.close()
+        if response.status != HTTPStatus.OK:
+            raise FleetwardError(content.decode(errors="replace"))
+        return content

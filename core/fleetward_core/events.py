@@ -1,0 +1,76 @@
+"""Events: what every client's telemetry is reduced to. One event is one row of `events`."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from hashlib import blake2b
+
+
+class EventKind(StrEnum):
+    PROMPT = "prompt"  # a message from a person or an orchestrator
+    NUDGE = "nudge"  # the agent took one of our messages
+    MODEL_CALL = "model_call"
+    STREAMING = "streaming"  # a model's answer is growing
+    TOOL_STARTED = "tool_started"
+    TOOL_CALL = "tool_call"
+    TURN_ENDED = "turn_ended"
+    ACTIVITY = "activity"  # a reading of the pane; `name` is the activity
+    OUTPUT = "output"  # new text in the pane
+    TOOL_OUTPUT = "tool_output"  # new text in the pane that shows a tool call
+    TOOL_BUSY = "tool_busy"  # a tool's processes used CPU or I/O
+    DELIVERY = "delivery"  # we sent keys; `name` is the kind of incident
+    BLIND = "blind"  # we were not watching from `started_at` to `occurred_at`
+
+
+class Phase(StrEnum):
+    """What the agent is waiting for once an event has happened."""
+
+    MODEL = "model"
+    TOOL = "tool"
+    PROMPT = "prompt"
+    ENDED = "ended"
+    UNKNOWN = "unknown"
+
+
+class Origin(StrEnum):
+    """Where an event came from, which says how far it is trusted."""
+
+    UNBOUND = "unbound"  # any local process could have sent it
+    BOUND = "bound"  # it carried the value that `fleetward run` gave to the instance
+    PANE = "pane"
+    SUPERVISOR = "supervisor"
+    IMPORT = "import"
+
+
+@dataclass(slots=True, kw_only=True)
+class Event:
+    """Times are Unix seconds. None means that the source did not say, never zero."""
+
+    id: int
+    instance: str
+    kind: EventKind
+    origin: Origin
+    occurred_at: float
+    received_at: float
+    started_at: float | None = None
+    client: str | None = None
+    conversation: str | None = None
+    subagent: str | None = None
+    phase: Phase | None = None
+    name: str | None = None
+    ok: bool | None = None
+    status_code: int | None = None
+    detail: str | None = None
+    deliberate_wait: bool = False
+    call_exact: int | None = None
+    call_shape: int | None = None
+    result_exact: int | None = None
+    result_shape: int | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+
+
+def digest(*parts: object) -> int:
+    """A signed 64-bit hash that is the same in every process and release."""
+    data = "\x1f".join(map(str, parts)).encode(errors="replace")
+    return int.from_bytes(blake2b(data, digest_size=8).digest(), signed=True)

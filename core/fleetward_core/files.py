@@ -1,0 +1,21 @@
+"""Reads a text file that a person saved, with whatever editor."""
+
+import codecs
+from pathlib import Path
+
+from fleetward_core.errors import FleetwardError
+
+
+def read_text(file: Path) -> str:
+    """Lines end in a line feed, whatever they ended in."""
+    try:
+        content = file.read_bytes()
+    except OSError as error:
+        raise FleetwardError(f"cannot read {file}: {error.strerror}") from error
+    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = content.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise FleetwardError(f"{file}:{line} is not UTF-8; save the file as UTF-8") from error
+    return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -1,0 +1,103 @@
+"""The folder that holds the store, the token and the way to the running daemon."""
+
+import json
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+from filelock import FileLock, Timeout
+from platformdirs import user_data_path
+
+from fleetward_core.errors import FleetwardError
+
+HOME_VARIABLE = "FLEETWARD_HOME"
+
+
+@dataclass(frozen=True)
+class DaemonAddress:
+    pid: int
+    port: int
+    tmux_socket: str | None
+
+
+@dataclass(frozen=True)
+class Home:
+    path: Path
+
+    @classmethod
+    def locate(cls) -> Self:
+        chosen = os.environ.get(HOME_VARIABLE)
+        return cls(Path(chosen).expanduser().absolute() if chosen else user_data_path("fleetward"))
+
+    @property
+    def database(self) -> Path:
+        return self.path / "fleetward.duckdb"
+
+    @property
+    def config(self) -> Path:
+        return self.path / "fleetward.toml"
+
+    @property
+    def _address_file(self) -> Path:
+        return self.path / "daemon.json"
+
+    def create(self) -> None:
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.path.chmod(0o700)
+        except OSError as error:
+            raise FleetwardError(
+                f"cannot use {self.path} as the home folder ({error.strerror}); "
+                f"set {HOME_VARIABLE} to another"
+            ) from error
+
+    def folder(self, name: str) -> Path:
+        self.create()
+        (self.path / name).mkdir(exist_ok=True)
+        return self.path / name
+
+    def token(self) -> str:
+        """The secret that the API and the dashboard ask for, made on first use."""
+        file = self.path / "token"
+        if not file.exists():
+            draft = self._private_file(secrets.token_urlsafe(32))
+            # A link fails if the name is taken, so two first uses agree on one token.
+            with suppress(FileExistsError):
+                file.hardlink_to(draft)
+            draft.unlink()
+        if token := file.read_text().strip():
+            return token
+        raise FleetwardError(f"{file} is empty; delete it and a new token will be made")
+
+    def daemon_lock(self) -> FileLock:
+        """Held for as long as a daemon runs; the system releases it if the daemon is killed."""
+        return FileLock(self.folder("locks") / "daemon.lock")
+
+    def announce(self, address: DaemonAddress) -> None:
+        self._private_file(json.dumps(asdict(address))).replace(self._address_file)
+
+    def withdraw(self) -> None:
+        self._address_file.unlink(missing_ok=True)
+
+    def daemon(self) -> DaemonAddress | None:
+        try:
+            address = DaemonAddress(**json.loads(self._address_file.read_text()))
+        except (OSError, ValueError, TypeError):
+            return None
+        # A killed daemon leaves its address behind, and a stranger may have the port by now.
+        try:
+            with self.daemon_lock().acquire(blocking=False):
+                self.withdraw()
+                return None
+        except Timeout:
+            return address
+
+    def _private_file(self, text: str) -> Path:
+        self.create()
+        with tempfile.NamedTemporaryFile("w", dir=self.path, delete=False) as file:
+            file.write(text)
+        return Path(file.name)

@@ -1,0 +1,91 @@
+"""Findings, incidents and decisions. Times are Unix seconds."""
+
+from dataclasses import dataclass
+
+from fleetward_core.vocabulary import (
+    Action,
+    Activity,
+    DecisionStatus,
+    IncidentKind,
+    Outcome,
+    State,
+    Verdict,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One detector's claim at one time."""
+
+    detector: str
+    kind: IncidentKind
+    confidence: float
+    evidence: str
+    onset_at: float
+    hold_s: float  # how long the claim must stand before it is an incident
+
+
+@dataclass(frozen=True, slots=True)
+class Assessment:
+    """All that is known about one instance at one tick."""
+
+    instance: str
+    at: float
+    activity: Activity
+    activity_since: float
+    state: State  # leaving incidents aside
+    score: float
+    busy_ratio: float | None
+    progressing: bool
+    work_at: float | None
+    work_seen_at: float | None
+    unbound: bool  # some of the telemetry could have come from anyone
+    findings: tuple[Finding, ...]  # the most specific first
+
+
+@dataclass(slots=True, kw_only=True)
+class Incident:
+    id: int
+    instance: str
+    kind: IncidentKind
+    detectors: list[str]
+    evidence: str
+    confidence: float
+    onset_at: float
+    detected_at: float
+    held_at: float  # the last tick at which a finding stood
+    closed_at: float | None = None
+    outcome: Outcome | None = None
+    verdict: Verdict | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class Decision:
+    id: int
+    incident_id: int
+    instance: str
+    action: Action
+    status: DecisionStatus
+    rationale: str
+    priority: int  # 1 is the most urgent
+    confidence: float
+    created_at: float
+    message: str | None = None
+    guard: str | None = None
+    result: str | None = None
+    answered_at: float | None = None  # when a person approved or rejected it
+    acted_at: float | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class StateInterval:
+    """A stretch of observed time in which an instance's condition did not change."""
+
+    instance: str
+    state: State
+    activity: Activity
+    progressing: bool
+    started_at: float
+    ended_at: float
+    score: float  # this and busy_ratio are as at `ended_at`
+    busy_ratio: float | None

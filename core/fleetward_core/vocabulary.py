@@ -1,0 +1,96 @@
+"""The words that every layer shares. Their values are stored, so they never change."""
+
+from enum import StrEnum
+
+# Resource attributes that `fleetward run` gives to an agent.
+INSTANCE_ATTRIBUTE = "fleetward.instance"
+CLIENT_ATTRIBUTE = "fleetward.client"
+BINDING_ATTRIBUTE = "fleetward.binding"
+
+# Starts every message that we type, so that it is never a command and we know its echo.
+MESSAGE_PREFIX = "[fleetward]"
+
+
+class Activity(StrEnum):
+    """What an instance is doing."""
+
+    STARTING = "starting"
+    WORKING = "working"
+    RETRYING = "retrying"
+    COMPACTING = "compacting"
+    AT_PROMPT = "at_prompt"
+    DRAFTING = "drafting"
+    DIALOG = "dialog"
+    EXITED = "exited"
+    UNKNOWN = "unknown"
+
+
+MID_TURN = (Activity.WORKING, Activity.RETRYING, Activity.COMPACTING)
+
+
+class State(StrEnum):
+    """How an instance is doing."""
+
+    ACTIVE = "active"
+    HEALTHY = "healthy"
+    WAITING = "waiting"
+    IDLE = "idle"
+    STUCK = "stuck"
+    LOOPING = "looping"
+    ERROR_LOOP = "error_loop"
+    DEGRADED = "degraded"
+    BLOCKED = "blocked"
+    RATE_LIMITED = "rate_limited"
+    DEAD = "dead"
+    FINISHED = "finished"
+    UNKNOWN = "unknown"
+
+
+class IncidentKind(StrEnum):
+    STUCK = "stuck"
+    LOOP = "loop"
+    ERROR_LOOP = "error_loop"
+    DEGRADED = "degraded"
+    NEEDS_INPUT = "needs_input"
+    RATE_LIMITED = "rate_limited"
+    CRASHED = "crashed"
+
+
+class Outcome(StrEnum):
+    """How an incident closed."""
+
+    RESOLVED = "resolved"  # new work followed
+    FINISHED = "finished"  # the turn or the run ended with no new work
+    ABANDONED = "abandoned"  # the instance vanished
+    DISMISSED = "dismissed"  # a person marked it wrong
+
+
+class Verdict(StrEnum):
+    RIGHT = "right"
+    WRONG = "wrong"
+
+
+class Action(StrEnum):
+    INTERRUPT = "interrupt"
+    ESCALATE = "escalate"
+
+
+class DecisionStatus(StrEnum):
+    OBSERVED = "observed"  # what would have been done, in observe mode
+    HELD = "held"  # a guard says "not now"
+    BLOCKED = "blocked"  # a guard said no
+    PROPOSED = "proposed"
+    APPROVED = "approved"
+    REJECTED = "rejected"
+    EXPIRED = "expired"  # the trouble passed before we acted
+    ACTING = "acting"
+    CONFIRMED = "confirmed"
+    UNCONFIRMED = "unconfirmed"  # keys were sent, but we did not see the message taken
+    REFUSED = "refused"  # no key was sent
+    SENT = "sent"  # an escalation
+
+
+class Mode(StrEnum):
+    OBSERVE = "observe"
+    APPROVE = "approve"
+    AUTO = "auto"
