@@ -1,0 +1,1 @@
+"""DuckDB: the schema, the single writer and the queries."""

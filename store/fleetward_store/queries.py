@@ -1,0 +1,47 @@
+"""The product's own reads."""
+
+import pyarrow as pa
+
+from fleetward_core.events import EventKind, Origin, Phase
+from fleetward_store.database import Database
+
+
+def live_events(database: Database, after_seq: int, since: float) -> pa.Table:
+    """Imported history is left out, so it never leads to an action."""
+    return database.select(
+        "events",
+        "WHERE seq > $after_seq AND received_at >= to_timestamp($since) AND origin <> $imported",
+        after_seq=after_seq,
+        since=since,
+        imported=Origin.IMPORT.value,
+    )
+
+
+def instances(database: Database) -> pa.Table:
+    """Each instance's totals, and its condition when it was last assessed."""
+    return database.read(f"""
+        WITH totals AS (
+            SELECT
+                instance,
+                arg_max(client, received_at) AS client,
+                -- A pane alone cannot count calls, so without telemetry they are unknown.
+                bool_or(origin NOT IN ('{Origin.PANE}', '{Origin.SUPERVISOR}')) AS reports,
+                count(*) FILTER (kind = '{EventKind.TOOL_CALL}') AS tool_calls,
+                count(*) FILTER (kind = '{EventKind.TOOL_CALL}' AND NOT ok) AS tool_failures,
+                sum(input_tokens)::BIGINT AS input_tokens,
+                sum(output_tokens)::BIGINT AS output_tokens,
+                sum(cost_usd) AS cost_usd,
+                epoch(max(received_at) FILTER (origin <> '{Origin.SUPERVISOR}')) AS last_seen_at,
+                bool_and(origin = '{Origin.IMPORT}') AS imported,
+                max(occurred_at) FILTER (phase = '{Phase.ENDED}') = max(occurred_at) AS ended
+            FROM events GROUP BY instance
+        ), latest AS (
+            SELECT instance, unnest(arg_max(
+                {{state: state, activity: activity, score: score, busy_ratio: busy_ratio,
+                  assessed_at: epoch(ended_at)}},
+                started_at
+            ))
+            FROM states GROUP BY instance
+        )
+        FROM totals LEFT JOIN latest USING (instance) ORDER BY instance
+    """)
