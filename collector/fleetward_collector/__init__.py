@@ -1,0 +1,1 @@
+"""Turns OTLP, files and tmux panes into raw records and events."""

@@ -1,0 +1,93 @@
+"""Claude Code. Its logs tell everything but the end of a turn, which only a span does."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from fleetward_collector.dialects import base
+from fleetward_collector.dialects.base import Dialect, count, flag, number, text
+from fleetward_collector.fingerprints import fingerprints
+from fleetward_core.events import Event, EventKind, Origin, Phase
+from fleetward_core.records import Log, Span
+
+_PREFIX = "claude_code."
+# A query source that starts with one of these is the agent's work; others are titles and the like.
+_CONVERSATION_SOURCES = ("repl_main_thread", "sdk", "agent")
+
+
+class ClaudeCode(Dialect):
+    def recognises(self, record: Span | Log, origin: Origin) -> bool:
+        label = record.body if isinstance(record, Log) else record.name
+        return record.service == "claude-code" or (
+            isinstance(label, str) and label.startswith(_PREFIX)
+        )
+
+    def events(self, record: Span | Log, origin: Origin) -> Iterator[Event]:
+        session = text(record.attributes.get("session.id") or record.resource.get("session.id"))
+        if session is None:
+            return
+        subagent = text(record.attributes.get("agent_id"))
+        event = base.event_maker(record, origin, "claude", session, subagent=subagent)
+        if isinstance(record, Log):
+            yield from _log_events(record, event)
+        elif record.name == "claude_code.interaction":
+            yield event(EventKind.TURN_ENDED, started_at=record.started_at, phase=Phase.PROMPT)
+
+
+def _log_events(log: Log, event: "partial[Event]") -> Iterator[Event]:
+    values = log.attributes
+    tool, call_id = text(values.get("tool_name")), text(values.get("tool_use_id"))
+    match log.name.removeprefix(_PREFIX):
+        case "user_prompt":
+            # A slash command may never reach the model.
+            phase = Phase.UNKNOWN if "command_name" in values else Phase.MODEL
+            yield event(base.prompt_kind(values.get("prompt")), phase=phase)
+        case "api_request" | "api_error":
+            yield _model_call(log, event)
+        case "tool_decision" if values.get("decision") == "accept":
+            waits = fingerprints(tool, values.get("tool_parameters"))["deliberate_wait"]
+            yield event(
+                EventKind.TOOL_STARTED, call_id, name=tool, phase=Phase.TOOL, deliberate_wait=waits
+            )
+        case "tool_result":
+            # A failed command reports neither its output nor its size: its result is unknown.
+            size = count(values.get("tool_result_size_bytes"))
+            yield event(
+                EventKind.TOOL_CALL,
+                call_id,
+                name=tool,
+                started_at=base.start_of(log),
+                phase=Phase.MODEL,
+                ok=flag(values.get("success")),
+                **fingerprints(tool, _arguments(log), result_size=size),
+            )
+
+
+def _arguments(log: Log) -> object:
+    arguments = log.attributes.get("tool_input")
+    parsed = base.json_object(arguments)
+    if not parsed or "command" in parsed:
+        return arguments
+    # Long values are cut, so two large edits could look alike without their true size.
+    return {**parsed, "size": log.attributes.get("tool_input_size_bytes")}
+
+
+def _model_call(log: Log, event: "partial[Event]") -> Event:
+    values = log.attributes
+    source = text(values.get("query_source"))
+    in_conversation = source is None or source.startswith(_CONVERSATION_SOURCES)
+    return event(
+        EventKind.MODEL_CALL,
+        name=text(values.get("model")),
+        started_at=base.start_of(log),
+        # What follows is a tool, a dialog or the end of the turn, and nothing says which.
+        phase=Phase.UNKNOWN if in_conversation else None,
+        ok=not log.name.endswith("api_error") and values.get("request_status") != "failed",
+        status_code=base.http_status(values.get("status_code")),
+        input_tokens=count(
+            values.get("input_tokens"),
+            values.get("cache_read_tokens"),
+            values.get("cache_creation_tokens"),
+        ),
+        output_tokens=count(values.get("output_tokens")),
+        cost_usd=number(values.get("cost_usd")),
+    )

@@ -1,0 +1,33 @@
+"""The spans of our own pane watcher. Nothing that came over the network is read this way."""
+
+from collections.abc import Iterator
+
+from fleetward_collector.dialects import base
+from fleetward_collector.dialects.base import Dialect, text
+from fleetward_core.events import Event, EventKind, Origin, Phase
+from fleetward_core.records import Log, Span
+from fleetward_core.vocabulary import INSTANCE_ATTRIBUTE
+
+PREFIX = "fleetward.pane."
+
+
+class Pane(Dialect):
+    def recognises(self, record: Span | Log, origin: Origin) -> bool:
+        return origin == Origin.PANE and isinstance(record, Span)
+
+    def events(self, record: Span | Log, origin: Origin) -> Iterator[Event]:
+        assert isinstance(record, Span)
+        values = {key.removeprefix(PREFIX): value for key, value in record.attributes.items()}
+        event = base.event_maker(record, origin, values.get("client"), values[INSTANCE_ATTRIBUTE])
+        yield event(
+            EventKind.ACTIVITY,
+            started_at=record.started_at,
+            name=values["activity"],
+            phase=Phase.TOOL if values.get("tool_running") else None,
+            deliberate_wait=values.get("tool_waiting", False),
+            ok=values.get("clean_exit"),
+            status_code=values.get("provider_status"),
+            detail=text(values.get("detail")),
+        )
+        for sign in record.events:
+            yield event(EventKind(sign["name"]), occurred_at=sign["time"])

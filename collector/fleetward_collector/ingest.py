@@ -1,0 +1,29 @@
+"""The way in for every live record: stamp it, map it to events and hand it to the writer."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+
+from fleetward_collector.binding import Binder
+from fleetward_collector.mapper import Mapper
+from fleetward_core.events import Origin
+from fleetward_core.records import Attributes, Batch
+from fleetward_store.writer import Writer
+
+
+class Ingest:
+    def __init__(self, writer: Writer, binder: Binder, clock: Callable[[], float]) -> None:
+        self._writer = writer
+        self._binder = binder
+        self._clock = clock
+        self._mapper = Mapper()
+        self._lock = threading.Lock()
+
+    def submit(self, batch: Batch, origin: Origin | None = None) -> Future[None]:
+        """Only code inside the daemon names an origin; the network has to prove one."""
+        with self._lock:
+            self._mapper.map(batch, self._clock(), lambda source: origin or self._origin(source))
+            return self._writer.submit(batch)
+
+    def _origin(self, resource: Attributes) -> Origin:
+        return Origin.BOUND if self._binder.proves(resource) else Origin.UNBOUND

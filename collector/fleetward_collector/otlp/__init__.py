@@ -1,0 +1,1 @@
+"""The OpenTelemetry protocol: decoding and the HTTP receiver."""

@@ -1,0 +1,140 @@
+"""Decodes OTLP/protobuf requests, and makes their responses."""
+
+from base64 import b64encode
+from collections.abc import Iterable
+from typing import Any
+
+from google.protobuf.json_format import MessageToDict
+from google.protobuf.message import DecodeError, Message
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import (
+    ExportLogsServiceRequest,
+    ExportLogsServiceResponse,
+)
+from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import (
+    ExportMetricsServiceRequest,
+    ExportMetricsServiceResponse,
+)
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTraceServiceRequest,
+    ExportTraceServiceResponse,
+)
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.trace.v1.trace_pb2 import Span
+
+from fleetward_collector.otlp.from_json import decode_json
+from fleetward_collector.otlp.request import (
+    Request,
+    Source,
+    UndecodableError,
+    check_nesting,
+    seconds,
+)
+from fleetward_core.records import Attributes
+
+
+def decode_protobuf(signal: str, body: bytes) -> Request:
+    try:
+        if signal == "traces":
+            return decode_traces(ExportTraceServiceRequest.FromString(body))
+        if signal == "logs":
+            return decode_logs(ExportLogsServiceRequest.FromString(body))
+        return decode_metrics(ExportMetricsServiceRequest.FromString(body))
+    except DecodeError as error:
+        raise UndecodableError(f"not an OTLP {signal} request: {error}") from error
+
+
+def acknowledgement(signal: str, request: Request) -> Message:
+    if signal == "logs":
+        return ExportLogsServiceResponse()
+    if signal == "metrics":
+        return ExportMetricsServiceResponse()
+    response = ExportTraceServiceResponse()
+    if request.rejected:
+        response.partial_success.rejected_spans = request.rejected
+        response.partial_success.error_message = request.rejection
+    return response
+
+
+def decode_traces(message: ExportTraceServiceRequest) -> Request:
+    request = Request()
+    for resource_group in message.resource_spans:
+        resource = _attributes(resource_group.resource.attributes)
+        for scope_group in resource_group.scope_spans:
+            source = Source(resource, scope_group.scope.name)
+            for span in scope_group.spans:
+                _add_span(request, source, span)
+    return request
+
+
+def decode_logs(message: ExportLogsServiceRequest) -> Request:
+    request = Request()
+    for resource_group in message.resource_logs:
+        resource = _attributes(resource_group.resource.attributes)
+        for scope_group in resource_group.scope_logs:
+            source = Source(resource, scope_group.scope.name)
+            for log in scope_group.log_records:
+                request.add_log(
+                    source,
+                    time_ns=log.time_unix_nano or log.observed_time_unix_nano,
+                    event_name=log.event_name,
+                    trace_id=log.trace_id.hex(),
+                    span_id=log.span_id.hex(),
+                    severity=log.severity_number,
+                    body=_value(log.body, 0),
+                    attributes=_attributes(log.attributes),
+                )
+    return request
+
+
+def decode_metrics(message: ExportMetricsServiceRequest) -> Request:
+    # Metrics are few and we keep none of their ids, so the slower way through JSON is safe.
+    return decode_json(MessageToDict(message, use_integers_for_enums=True))
+
+
+def _add_span(request: Request, source: Source, span: Span) -> None:
+    request.add_span(
+        source,
+        trace_id=span.trace_id.hex(),
+        span_id=span.span_id.hex(),
+        parent_span_id=span.parent_span_id.hex(),
+        start_ns=span.start_time_unix_nano,
+        end_ns=span.end_time_unix_nano,
+        name=span.name,
+        kind=span.kind,
+        status_code=span.status.code,
+        status_message=span.status.message,
+        attributes=_attributes(span.attributes),
+        events=[
+            {
+                "name": event.name,
+                "time": seconds(event.time_unix_nano),
+                "attributes": _attributes(event.attributes),
+            }
+            for event in span.events
+        ],
+        links=[
+            {
+                "trace_id": link.trace_id.hex(),
+                "span_id": link.span_id.hex(),
+                "attributes": _attributes(link.attributes),
+            }
+            for link in span.links
+        ],
+    )
+
+
+def _attributes(pairs: Iterable[KeyValue], depth: int = 0) -> Attributes:
+    return {pair.key: _value(pair.value, depth) for pair in pairs}
+
+
+def _value(wrapped: AnyValue, depth: int) -> Any:
+    kind = wrapped.WhichOneof("value")
+    if kind == "array_value":
+        check_nesting(depth + 1)
+        return [_value(item, depth + 1) for item in wrapped.array_value.values]
+    if kind == "kvlist_value":
+        check_nesting(depth + 1)
+        return _attributes(wrapped.kvlist_value.values, depth + 1)
+    if kind == "bytes_value":
+        return b64encode(wrapped.bytes_value).decode()
+    return getattr(wrapped, kind) if kind else None

@@ -1,0 +1,120 @@
+"""What the JSON and protobuf decoders share, so that both give the same records."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import orjson
+
+from fleetward_core.errors import FleetwardError
+from fleetward_core.events import digest
+from fleetward_core.records import Attributes, Batch, Log, Span
+
+MAX_BODY_BYTES = 16 * 2**20
+MAX_NESTING = 16
+
+_TRACE_ID = re.compile(r"(?!0{32})[0-9a-f]{32}")
+_SPAN_ID = re.compile(r"(?!0{16})[0-9a-f]{16}")
+
+
+class UndecodableError(FleetwardError):
+    """The body is not an OTLP request."""
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """The resource and the instrumentation scope that a group of records came from."""
+
+    resource: Attributes
+    scope: str
+
+    @property
+    def service(self) -> str | None:
+        name = self.resource.get("service.name")
+        return name if isinstance(name, str) else None
+
+
+@dataclass(slots=True)
+class Request:
+    batch: Batch = field(default_factory=Batch)
+    rejected: int = 0
+    rejection: str = ""  # the reason for the first
+
+    def reject(self, reason: str) -> None:
+        self.rejected += 1
+        self.rejection = self.rejection or reason
+
+    def add_span(
+        self,
+        source: Source,
+        *,
+        trace_id: str,
+        span_id: str,
+        parent_span_id: str,
+        start_ns: int,
+        end_ns: int,
+        **fields: Any,
+    ) -> None:
+        if not (_TRACE_ID.fullmatch(trace_id) and _SPAN_ID.fullmatch(span_id)):
+            self.reject("a span needs a 16-byte trace id and an 8-byte span id (hex in JSON)")
+        elif not (start_ns or end_ns):
+            self.reject("a span needs a start or an end time")
+        else:
+            self.batch.spans.append(
+                Span(
+                    id=digest(trace_id, span_id),
+                    trace_id=trace_id,
+                    span_id=span_id,
+                    parent_span_id=parent_span_id if parent_span_id.strip("0") else None,
+                    started_at=seconds(start_ns or end_ns),
+                    occurred_at=seconds(max(start_ns, end_ns)),
+                    service=source.service,
+                    scope=source.scope,
+                    resource=source.resource,
+                    **fields,
+                )
+            )
+
+    def add_log(
+        self,
+        source: Source,
+        *,
+        time_ns: int,
+        event_name: str,
+        trace_id: str,
+        span_id: str,
+        severity: int,
+        body: Any,
+        attributes: Attributes,
+    ) -> None:
+        # Codex puts a source location in the record's own event name, so the attribute wins.
+        name = attributes.get("event.name")
+        self.batch.logs.append(
+            Log(
+                id=content_id(source.resource, time_ns, event_name, span_id, body, attributes),
+                occurred_at=seconds(time_ns),
+                name=name if isinstance(name, str) else event_name,
+                trace_id=trace_id or None,
+                span_id=span_id or None,
+                severity=severity,
+                body=body,
+                attributes=attributes,
+                service=source.service,
+                scope=source.scope,
+                resource=source.resource,
+            )
+        )
+
+
+def seconds(nanoseconds: int) -> float:
+    """Cut to whole microseconds, as the store keeps them."""
+    return nanoseconds // 1000 / 1e6
+
+
+def content_id(*parts: object) -> int:
+    return digest(orjson.dumps(parts, option=orjson.OPT_SORT_KEYS).decode())
+
+
+def check_nesting(depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise UndecodableError(f"an attribute is nested more than {MAX_NESTING} deep")

@@ -1,0 +1,1 @@
+"""Agents in tmux panes: finding them, reading their screens and starting them."""

@@ -1,0 +1,116 @@
+"""Starts an agent in a tmux session of its own, with its telemetry pointed at us."""
+
+import json
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+
+from fleetward_collector.binding import Binder
+from fleetward_collector.terminal import pane_entry
+from fleetward_collector.terminal.profile import Profile, profile_of_program
+from fleetward_collector.terminal.tmux import INSTANCE_OPTION, MODE_OPTION, Tmux, literal
+from fleetward_core.client import LOOPBACK
+from fleetward_core.errors import FleetwardError
+from fleetward_core.home import Home
+from fleetward_core.vocabulary import BINDING_ATTRIBUTE, CLIENT_ATTRIBUTE, INSTANCE_ATTRIBUTE, Mode
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
+_WRAPPERS = re.compile(r"env|nice|npx|bunx|node|bun|[Pp]ython[\d.]*")
+# What a program that we have no profile for is given.
+_GENERIC_ENVIRONMENT = {
+    "OTEL_EXPORTER_OTLP_ENDPOINT": "{endpoint}",
+    "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",
+}
+
+
+def launch(
+    tmux: Tmux,
+    home: Home,
+    port: int,
+    command: Sequence[str],
+    name: str | None = None,
+    mode: Mode | None = None,
+) -> str:
+    """Return the instance's name, which is also the name of its tmux session."""
+    if shutil.which(command[0]) is None:
+        raise FleetwardError(f"cannot start {command[0]!r}: no such program on PATH")
+    position, profile = _find_client(command)
+    name = _claim_name(tmux, name, profile.name if profile else "agent")
+    endpoint = f"http://{LOOPBACK}:{port}"
+    added = [
+        word.replace("{endpoint}", endpoint)
+        for group in (profile.launch.arguments if profile else ())
+        if group[-1] not in command
+        for word in group
+    ]
+    plan = {
+        "command": [*command[: position + 1], *added, *command[position + 1 :]],
+        "folder": str(Path.cwd()),
+        "environment": _environment(profile, endpoint, name, Binder(home.token())),
+    }
+    # A file keeps keys out of `ps`, and the command away from tmux's and the shell's quoting.
+    with tempfile.NamedTemporaryFile("w", dir=home.folder("launch"), delete=False) as file:
+        json.dump(plan, file)
+    try:
+        _open_session(tmux, name, mode, file.name)
+    except BaseException:
+        Path(file.name).unlink(missing_ok=True)
+        raise
+    return name
+
+
+def _find_client(command: Sequence[str]) -> tuple[int, Profile | None]:
+    """The client is the command itself, or what a wrapper such as `npx` or `env` runs."""
+    for position, word in enumerate(command):
+        if profile := profile_of_program(word):
+            return position, profile
+        if not (_WRAPPERS.fullmatch(Path(word).name) or word.startswith("-") or "=" in word):
+            break
+    return 0, None
+
+
+def _claim_name(tmux: Tmux, name: str | None, stem: str) -> str:
+    panes = tmux.panes()
+    if name is None:
+        taken = {pane.instance for pane in panes} | {pane.session for pane in panes}
+        return next(free for number in count(1) if (free := f"{stem}-{number}") not in taken)
+    if not _NAME.fullmatch(name):
+        raise FleetwardError(f"{name!r} cannot be a name: use up to 64 letters, digits, - and _")
+    holders = [pane for pane in panes if name in (pane.instance, pane.session)]
+    if any(not pane.dead or pane.instance != name for pane in holders):
+        raise FleetwardError(f"the name {name!r} is in use in tmux; choose another with --name")
+    for pane in holders:  # all that is left of the last agent of this name
+        tmux.run(["kill-pane", "-t", pane.id])
+    return name
+
+
+def _environment(
+    profile: Profile | None, endpoint: str, name: str, binder: Binder
+) -> dict[str, str]:
+    # Settings meant for another collector would override ours, or hand us its credentials.
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("OTEL_EXPORTER_OTLP_")}
+    for key, value in (profile.launch.environment if profile else _GENERIC_ENVIRONMENT).items():
+        environment[key] = value.replace("{endpoint}", endpoint)
+    inherited = environment.get("OTEL_RESOURCE_ATTRIBUTES", "").split(",")
+    attributes = [pair for pair in inherited if pair and not pair.strip().startswith("fleetward.")]
+    attributes += [f"{INSTANCE_ATTRIBUTE}={name}", f"{BINDING_ATTRIBUTE}={binder.value_for(name)}"]
+    if profile:
+        attributes.append(f"{CLIENT_ATTRIBUTE}={profile.name}")
+    return environment | {"OTEL_RESOURCE_ATTRIBUTES": ",".join(attributes)}
+
+
+def _open_session(tmux: Tmux, name: str, mode: Mode | None, plan_file: str) -> None:
+    tmux.socket.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    entry = map(literal, [sys.executable, "-I", "-S", pane_entry.__file__, plan_file])
+    option = ["set-option", "-p", "-t", f"={name}:"]
+    tmux.run(
+        ["new-session", "-d", "-s", name, "-n", name, "-x", "120", "-y", "40", "--", *entry],
+        [*option, "remain-on-exit", "on"],  # keeps the exit status and the last screen
+        [*option, INSTANCE_OPTION, name],
+        [*option, MODE_OPTION, mode.value if mode else ""],
+    )

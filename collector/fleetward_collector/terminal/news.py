@@ -1,0 +1,47 @@
+"""Tells new output on a screen from animation, echoes and lines that were there before."""
+
+import re
+from collections.abc import Iterator
+
+from fleetward_collector.terminal.profile import Transcript
+from fleetward_collector.terminal.screen import Reading
+from fleetward_core.events import EventKind
+
+_TIMER = re.compile(r"\b\d+(\.\d+)?(ms|s|m|h)\b|\b\d\d?:\d\d(:\d\d)?\b")
+_DECORATION = re.compile(r"[\W_]+")
+_MAX_REMEMBERED = 5000
+
+
+class News:
+    def __init__(self, patterns: Transcript) -> None:
+        self._patterns = patterns
+        self._seen: dict[int, None] = {}  # in order of first sight
+        self._counter: str | None = None
+
+    def forget(self) -> None:
+        """For a new turn, in which the same line as in an earlier one is new work again."""
+        self._seen.clear()
+
+    def take(self, reading: Reading) -> set[EventKind]:
+        """The kinds of news in this reading, which are then no longer new."""
+        kinds = set()
+        for line in self._own_lines(reading):
+            words = _DECORATION.sub("", _TIMER.sub("", self._patterns.volatile.sub("", line)))
+            if words and hash(words) not in self._seen:
+                self._seen[hash(words)] = None
+                shows_tool = self._patterns.tool.match(line)
+                kinds.add(EventKind.TOOL_OUTPUT if shows_tool else EventKind.OUTPUT)
+        while len(self._seen) > _MAX_REMEMBERED:
+            del self._seen[next(iter(self._seen))]
+        if reading.counter not in (None, self._counter):
+            kinds.add(EventKind.STREAMING)
+            self._counter = reading.counter
+        return kinds
+
+    def _own_lines(self, reading: Reading) -> Iterator[str]:
+        """Leave out what was typed in, by a person or by us."""
+        in_echo = False
+        for line in reading.transcript:
+            in_echo = bool(self._patterns.echo.match(line)) or (in_echo and line.startswith("  "))
+            if not in_echo:
+                yield line

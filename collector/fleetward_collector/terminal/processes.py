@@ -1,0 +1,137 @@
+"""Which agent has a pane's keyboard, and what the tools that it started are doing."""
+
+import os
+import re
+import subprocess
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import psutil
+
+from fleetward_collector.terminal.profile import Profile, profile_of_program
+
+_INTERPRETER = re.compile(r"(node(js)?|bun|[Pp]ython[\d.]*)")
+_WAITING_PROGRAMS = ("sleep", "gh", "kubectl", "inotifywait")
+_BUSY_CPU_SHARE = 0.02
+_BUSY_BYTES_PER_S = 20_000
+_GONE = (psutil.Error, OSError)
+
+
+@dataclass(frozen=True)
+class Agent:
+    process: psutil.Process  # knows its start time, so a reused pid is not mistaken for it
+    profile: Profile
+
+    def is_alive(self) -> bool:
+        try:
+            return self.process.is_running() and self.process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    def has_keyboard(self, pane_pid: int) -> bool:
+        """After a crash or Ctrl-Z, a shell reads the pane under the agent's last screen."""
+        try:
+            running = self.is_alive() and self.process.status() != psutil.STATUS_STOPPED
+            return running and os.getpgid(self.process.pid) == _foreground_group(pane_pid)
+        except _GONE:
+            return False
+
+
+class ProcessTable:
+    """The machine's processes at one moment, read only if they are asked for."""
+
+    @cached_property
+    def _children(self) -> dict[int, list[int]]:
+        children = defaultdict(list)
+        for process in psutil.process_iter(["ppid"]):
+            children[process.info["ppid"]].append(process.pid)
+        return children
+
+    def family(self, pid: int) -> Iterator[psutil.Process]:
+        """A process and its descendants, the nearest first."""
+        waiting = [pid]
+        for member in waiting:
+            waiting += [child for child in self._children.get(member, ()) if child not in waiting]
+            with suppress(*_GONE):
+                yield psutil.Process(member)
+
+    def find_agent(self, pane_pid: int) -> Agent | None:
+        with suppress(*_GONE):
+            foreground = _foreground_group(pane_pid)
+            for process in self.family(pane_pid):
+                with suppress(*_GONE):
+                    if os.getpgid(process.pid) == foreground and (profile := _profile(process)):
+                        return Agent(process, profile)
+        return None
+
+
+def _profile(process: psutil.Process) -> Profile | None:
+    program, *arguments = process.cmdline() or [""]
+    if _INTERPRETER.fullmatch(program.rpartition("/")[2]):
+        program = next((word for word in arguments if not word.startswith("-")), "")
+    return profile_of_program(program)
+
+
+def _foreground_group(pid: int) -> int | None:
+    """The process group that reads the terminal which this process belongs to."""
+    if psutil.LINUX:
+        # The fields after the name, which may itself hold spaces and brackets.
+        return int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[5])
+    listed = subprocess.run(["ps", "-o", "tpgid=", "-p", str(pid)], capture_output=True)
+    return int(listed.stdout) if listed.stdout.strip() else None
+
+
+@dataclass(frozen=True)
+class ToolState:
+    running: bool = False
+    waiting: bool = False  # on purpose, as `sleep` does
+    busy: bool = False
+
+
+class ToolSampler:
+    """Compares samples of the processes that an agent started during its turn."""
+
+    def __init__(self, agent: Agent, turn_started_at: float | None) -> None:
+        self._agent = agent
+        self._turn_started_at = turn_started_at
+        self._usage: dict[psutil.Process, tuple[float, int]] = {}
+        self.sampled_at = 0.0
+
+    def sample(self, table: ProcessTable, now: float) -> ToolState:
+        before, elapsed = self._usage, now - self.sampled_at
+        self._usage, self.sampled_at, waiting = {}, now, False
+        for process in table.family(self._agent.process.pid):
+            with suppress(*_GONE):
+                if self._is_tool(process):
+                    self._usage[process] = _usage(process)
+                    waiting |= process.name() in _WAITING_PROGRAMS
+        # Hooks and status-line commands come and go. A tool is there for two samples.
+        lasting = before.keys() & self._usage.keys()
+        cpu = sum(self._usage[process][0] - before[process][0] for process in lasting)
+        moved = sum(self._usage[process][1] - before[process][1] for process in lasting)
+        return ToolState(
+            running=bool(lasting),
+            waiting=bool(lasting) and waiting,
+            busy=cpu > _BUSY_CPU_SHARE * elapsed or moved > _BUSY_BYTES_PER_S * elapsed,
+        )
+
+    def _is_tool(self, process: psutil.Process) -> bool:
+        if process.status() == psutil.STATUS_ZOMBIE:
+            return False
+        # The agent's own helpers share its process group. Its tools get a group of their own.
+        if os.getpgid(process.pid) == os.getpgid(self._agent.process.pid):
+            return False
+        return self._turn_started_at is None or process.create_time() >= self._turn_started_at
+
+
+def _usage(process: psutil.Process) -> tuple[float, int]:
+    """CPU seconds, with those of children that have ended, and bytes moved."""
+    times, moved = process.cpu_times(), 0
+    with suppress(AttributeError, psutil.AccessDenied):  # macOS has no such counters
+        counters = process.io_counters()
+        moved = counters.read_chars + counters.write_chars
+    return times.user + times.system + times.children_user + times.children_system, moved

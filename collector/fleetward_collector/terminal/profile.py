@@ -1,0 +1,96 @@
+"""What one client looks like and how it is started. Each profile is a file in profiles/.
+
+Patterns are searched for in one line at a time. They are anchored to columns and glyphs that only
+the client itself draws, so that an agent cannot pass for a dialog or a spinner by what it says.
+"""
+
+import re
+import tomllib
+from functools import cache
+from importlib.resources import files
+
+from pydantic import Field
+
+from fleetward_core.settings import Section
+
+Pattern = re.Pattern[str]
+
+_NEVER = re.compile(r"(?!)")
+
+
+class Box(Section):
+    """The input box: a top border, a row that starts with the prompt, more rows, a border."""
+
+    top: Pattern
+    prompt: Pattern
+    bottom: Pattern
+    borders_optional: bool = False  # if they are missing, the box ends at a blank line
+    heading: Pattern | None = None  # must be one of the few lines above the box
+    footer_lines: int  # the most lines of text that may follow the box
+    not_footer: Pattern = _NEVER
+    placeholder: Pattern = _NEVER  # the hint in an empty box, for when it is not drawn dim
+    collapsed_paste: Pattern = _NEVER
+
+
+class Busy(Section):
+    """Signs of a running turn."""
+
+    status: Pattern  # a line above the box; a group named `dim` must be drawn dim
+    status_lines: int  # how far above the box it may be
+    footer: Pattern = _NEVER
+    title: Pattern = _NEVER
+    doubt: Pattern = _NEVER  # in the prompt's row with its escapes: not busy for sure, nor idle
+    retrying: Pattern = _NEVER  # in the status line: the provider answered with an error
+    compacting: Pattern = _NEVER
+    counter: Pattern = _NEVER  # in the status line: a figure that grows as the answer streams
+
+
+class Dialog(Section):
+    title: Pattern = _NEVER
+    closing: Pattern = _NEVER  # the last lines of the screen
+    option: Pattern  # the selected choice, on a screen with no input box
+    over_box: Pattern = _NEVER  # the line above the box, when a dialog leaves the box in view
+
+
+class Transcript(Section):
+    """The conversation above the box."""
+
+    echo: Pattern  # starts a message that was typed in
+    tool: Pattern  # shows a tool call
+    running: Pattern = _NEVER  # among its last lines, shows a tool that has not ended
+    error: Pattern = _NEVER  # starts the notice of a turn that died on an error
+    volatile: Pattern = _NEVER  # changes without being new work
+
+
+class Launch(Section):
+    """What `fleetward run` adds to switch telemetry on. `{endpoint}` is our OTLP address."""
+
+    environment: dict[str, str] = Field(default_factory=dict)
+    arguments: tuple[tuple[str, ...], ...] = ()
+
+
+class Profile(Section):
+    name: str
+    program: Pattern  # the executable, or the script or module that an interpreter runs
+    pane_command: Pattern  # what tmux may call it
+    farewell: Pattern  # left on the screen by a clean exit
+    restores_prompt: bool = False  # Escape puts an unanswered prompt back in the box
+    box: Box
+    busy: Busy
+    dialog: Dialog
+    transcript: Transcript
+    launch: Launch = Launch()
+
+
+@cache
+def profiles() -> tuple[Profile, ...]:
+    folder = files("fleetward_collector.terminal") / "profiles"
+    return tuple(
+        Profile.model_validate(tomllib.loads(file.read_text(encoding="utf-8")))
+        for file in sorted(folder.iterdir(), key=lambda file: file.name)
+        if file.name.endswith(".toml")
+    )
+
+
+def profile_of_program(program: str) -> Profile | None:
+    return next((profile for profile in profiles() if profile.program.search(program)), None)

@@ -1,0 +1,142 @@
+"""Reads what an agent is doing off its screen. A screen that fits no profile is `unknown`."""
+
+import re
+from dataclasses import dataclass, replace
+
+from fleetward_collector.terminal.capture import Capture
+from fleetward_collector.terminal.input_box import InputBox, find_box
+from fleetward_collector.terminal.profile import Profile, profiles
+from fleetward_core.vocabulary import MID_TURN, Activity
+
+_SHELL = re.compile(r"-?((ba|da|z|k|c|tc|fi|a|x?on)?sh|nu|pwsh|elvish)")
+_HTTP_ERROR = re.compile(r"(?<![\w./])(?<!\d:)([45]\d\d)(?![\w./])")
+_RATE_LIMIT = re.compile(r"(?i)(rate|usage) limit|limit reached|hit your .*limit|quota")
+_DIALOG_LINES = 24
+
+
+@dataclass(frozen=True)
+class Reading:
+    agent: str | None
+    activity: Activity
+    draft: str | None = None
+    transcript: tuple[str, ...] = ()  # the lines above the status line and the box
+    counter: str | None = None
+    detail: str | None = None  # a dialog's question, or the provider's error
+    provider_status: int | None = None
+
+    @property
+    def safe_to_type(self) -> bool:
+        return self.activity == Activity.AT_PROMPT
+
+    @property
+    def safe_to_interrupt(self) -> bool:
+        """Escape answers a dialog too, and can cost a person their draft."""
+        return self.activity in MID_TURN and self.draft is None
+
+
+def read_saved_screen(capture: Capture, command: str) -> Reading:
+    """With no process to ask, tmux's name for the foreground command has to say who is there."""
+    command = command.rpartition("/")[2]
+    if _SHELL.fullmatch(command):
+        return Reading(None, Activity.EXITED)  # whatever the screen still shows
+    candidates = [profile for profile in profiles() if profile.pane_command.match(command)]
+    readings = [read_screen(capture, profile) for profile in candidates]
+    recognised = [reading for reading in readings if reading.activity != Activity.UNKNOWN]
+    if recognised:
+        return max(recognised, key=lambda reading: _has_own_choice(capture, reading))
+    return Reading(command if command in (p.name for p in candidates) else None, Activity.UNKNOWN)
+
+
+def _has_own_choice(capture: Capture, reading: Reading) -> bool:
+    """Clients word their dialogs alike, but each marks the selected choice in its own way."""
+    profile = next(profile for profile in profiles() if profile.name == reading.agent)
+    return reading.activity != Activity.DIALOG or any(
+        map(profile.dialog.option.search, capture.lines)
+    )
+
+
+def read_screen(capture: Capture, profile: Profile) -> Reading:
+    box = find_box(capture, profile.box)
+    if _shows_dialog(capture, profile, box):
+        return Reading(profile.name, Activity.DIALOG, detail=_question(capture, profile))
+    if box is None:
+        return Reading(profile.name, Activity.UNKNOWN)
+
+    status_row = _status_row(capture, profile, box)
+    transcript = tuple(capture.lines[: box.top if status_row is None else status_row])
+    reading = Reading(profile.name, Activity.WORKING, box.draft, transcript)
+    if status_row is not None:
+        return _with_status(reading, profile, capture.lines[status_row : box.top])
+    if profile.busy.title.search(capture.title) or any(map(profile.busy.footer.search, box.footer)):
+        return reading
+    if profile.busy.doubt.search(capture.raw_lines[box.prompt_row]):
+        return replace(reading, activity=Activity.UNKNOWN)
+    if box.draft is not None:
+        return replace(reading, activity=Activity.DRAFTING)
+    return _with_error(replace(reading, activity=Activity.AT_PROMPT), _last_error(reading, profile))
+
+
+def _shows_dialog(capture: Capture, profile: Profile, box: InputBox | None) -> bool:
+    dialog = profile.dialog
+    if dialog.title.search(capture.title):
+        return True
+    shown = [line for line in capture.lines if line]
+    if box is None:
+        return any(map(dialog.closing.search, shown[-2:])) or any(
+            map(dialog.option.search, shown[-_DIALOG_LINES:])
+        )
+    above = [line for line in capture.lines[: box.top] if line][-2:]
+    return any(map(dialog.closing.search, box.footer[-2:])) or (
+        box.draft is not None and any(map(dialog.over_box.search, above))
+    )
+
+
+def _question(capture: Capture, profile: Profile) -> str | None:
+    """The last question above the choices."""
+    shown = [line for line in capture.lines if line][-_DIALOG_LINES:]
+    choices = [at for at, line in enumerate(shown) if profile.dialog.option.search(line)]
+    texts = [line.strip("│ ") for line in shown[: choices[-1] if choices else None]]
+    headings = [text.removeprefix("?").strip() for text in texts if text.startswith("?  ")]
+    questions = [text for text in texts if text.endswith("?") and text[0].isupper()]
+    return next(iter(headings[-1:] or questions[-1:]), None)
+
+
+def _status_row(capture: Capture, profile: Profile, box: InputBox) -> int | None:
+    rows = [row for row in range(box.top) if capture.lines[row]][-profile.busy.status_lines :]
+    for row in reversed(rows):
+        match = profile.busy.status.search(capture.lines[row])
+        if match is None:
+            continue
+        must_be_dim = capture.styled and match.groupdict().get("dim")
+        if not must_be_dim or capture.dim_cells(row)[match.start("dim")]:
+            return row
+    return None
+
+
+def _with_status(reading: Reading, profile: Profile, status: list[str]) -> Reading:
+    if profile.busy.retrying.search(status[0]):
+        return _with_error(replace(reading, activity=Activity.RETRYING), " ".join(status[:2]))
+    if profile.busy.compacting.search(status[0]):
+        return replace(reading, activity=Activity.COMPACTING)
+    counter = profile.busy.counter.search(status[0])
+    return replace(reading, counter=counter[1] if counter else None)
+
+
+def _last_error(reading: Reading, profile: Profile) -> str | None:
+    """The error that ended the last turn. One from an earlier turn has been dealt with."""
+    for line in reversed(reading.transcript):
+        if profile.transcript.echo.match(line):
+            break
+        if profile.transcript.error.match(line):
+            return line
+    return None
+
+
+def _with_error(reading: Reading, message: str | None) -> Reading:
+    if message is None:
+        return reading
+    code = _HTTP_ERROR.search(message)
+    status = int(code[1]) if code else 429 if _RATE_LIMIT.search(message) else None
+    # The countdown that follows the error would make every reading look like news.
+    detail = re.split(r" · retrying|\.\.\.| \(", message.strip()[2:].strip())[0]
+    return replace(reading, detail=detail, provider_status=status)

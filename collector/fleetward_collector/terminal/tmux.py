@@ -1,0 +1,194 @@
+"""The tmux commands that we use. Commands are chained, as each call costs a process."""
+
+import os
+import secrets
+import shlex
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import libtmux
+from libtmux.exc import LibTmuxException
+
+from fleetward_collector.terminal.capture import Capture
+from fleetward_core.errors import FleetwardError
+from fleetward_core.settings import Settings
+
+# Pane options that `fleetward run` sets.
+INSTANCE_OPTION = "@fleetward_instance"
+MODE_OPTION = "@fleetward_mode"
+
+_PANES_PER_CALL = 100  # tmux refuses a command line much longer than this makes
+_NO_SERVER = ("no server running", "No such file or directory", "no current target")
+_FORMATS = (
+    "pane_id", "pane_pid", "pid", "start_time", "session_name", "window_index", "window_name",
+    "automatic-rename", "pane_current_path", "pane_title", "cursor_x", "cursor_y", "pane_width",
+    "pane_dead", "pane_dead_status", "pane_in_mode", "pane_synchronized", "pane_input_off",
+    "window_active_clients", "window_activity", INSTANCE_OPTION, MODE_OPTION,
+)  # fmt: skip
+# Unguessable, so that no title, folder or screen can forge a field or a pane.
+_FIELD, _RECORD = f"<{secrets.token_hex(6)}>", f"[{secrets.token_hex(6)}]"
+_FORMAT = _RECORD + _FIELD.join(f"#{{{name}}}" for name in _FORMATS) + _FIELD
+
+
+class TmuxError(FleetwardError):
+    """tmux did not do what it was asked."""
+
+
+@dataclass(frozen=True)
+class Pane:
+    id: str
+    server: str  # a restarted server hands out the same pane ids again
+    pid: int
+    session: str
+    place: str  # session:window/folder
+    title: str
+    cursor: tuple[int, int]
+    width: int
+    dead: bool
+    exit_status: int | None  # None also for a process that a signal ended
+    in_copy_mode: bool
+    synchronized: bool
+    input_off: bool
+    watched: bool  # a person has this window on their screen
+    output_at: int  # whole seconds, and for any pane of the window
+    instance: str | None
+    mode: str | None
+
+
+def is_installed() -> bool:
+    return shutil.which("tmux") is not None
+
+
+def default_socket() -> Path:
+    """The server that a plain `tmux` would talk to from here."""
+    if inside := os.environ.get("TMUX"):
+        return Path(inside.rsplit(",", 2)[0])
+    return Path(os.environ.get("TMUX_TMPDIR") or "/tmp") / f"tmux-{os.getuid()}" / "default"
+
+
+def chosen_socket(settings: Settings) -> Path:
+    return (settings.tmux_socket or default_socket()).expanduser().absolute()
+
+
+class Tmux:
+    def __init__(self, socket: Path, user_config: bool = True) -> None:
+        """A server that we start reads the user's tmux.conf, unless `user_config` is off."""
+        self.socket = socket
+        config = None if user_config else os.devnull
+        self._server = libtmux.Server(socket_path=socket, config_file=config)
+
+    def attach_command(self, session: str) -> str:
+        server = [] if self.socket == default_socket() else ["-S", str(self.socket)]
+        return shlex.join(["tmux", *server, "attach", "-t", session])
+
+    def run(self, *commands: Sequence[str]) -> str:
+        """Run commands as one chain, which no other client's command can come between."""
+        output, problem = self._call(commands)
+        if problem:
+            raise TmuxError(f"tmux: {problem}")
+        return output
+
+    def panes(self) -> list[Pane]:
+        output, problem = self._call([["list-panes", "-a", "-F", _FORMAT]])
+        if problem and not any(sign in problem for sign in _NO_SERVER):
+            raise TmuxError(f"tmux: {problem}")
+        # A window that is linked into several sessions is listed once for each.
+        listed: dict[str, Pane] = {}
+        for record in output.split(_RECORD)[1:]:
+            pane = _parse(record)
+            listed.setdefault(pane.id, pane)
+        return list(listed.values())
+
+    def capture(self, pane_ids: Sequence[str]) -> dict[str, str]:
+        """Each pane's screen. One that has closed meanwhile is left out."""
+        screens: dict[str, str] = {}
+        remaining = list(pane_ids)
+        while remaining:
+            group = remaining[:_PANES_PER_CALL]
+            output, _ = self._call(
+                [
+                    command
+                    for pane_id in group
+                    for command in (_capture(pane_id), ["display-message", "-p", _RECORD])
+                ]
+            )
+            *taken, _ = output.split(_RECORD)
+            for position, screen in enumerate(taken):
+                screens[group[position]] = screen.removeprefix("\n") if position else screen
+            # A missing pane aborts the rest of its chain, so go on from the one after it.
+            del remaining[: min(len(taken) + 1, len(group))]
+        return screens
+
+    def look(self, pane_id: str) -> tuple[Pane, Capture]:
+        """One pane's state and screen, from the same moment."""
+        output = self.run(_capture(pane_id), ["display-message", "-p", "-t", pane_id, _FORMAT])
+        screen, _, record = output.partition(_RECORD)
+        pane = _parse(record)
+        return pane, Capture(screen, pane.title, pane.cursor)
+
+    def paste(self, pane: Pane, text: str) -> None:
+        """Bracketed, so that the client takes it as text. A paste reaches only its own pane."""
+        buffer = f"fleetward-{secrets.token_hex(4)}"
+        self.run(
+            ["set-buffer", "-b", buffer, "--", literal(text)],
+            ["paste-buffer", "-p", "-d", "-b", buffer, "-t", pane.id],
+        )
+
+    def press(self, pane: Pane, key: str) -> None:
+        send = ["send-keys", "-t", pane.id, key]
+        if not pane.synchronized:
+            self.run(send)
+            return
+        # Otherwise the key would go to every pane of the window.
+        option = ["set-option", "-p", "-t", pane.id]
+        own = self.run(["show-options", "-p", "-v", "-t", pane.id, "synchronize-panes"]).strip()
+        restore = ["synchronize-panes", own] if own else ["-u", "synchronize-panes"]
+        self.run([*option, "synchronize-panes", "off"], send, [*option, *restore])
+
+    def leave_copy_mode(self, pane: Pane) -> None:
+        self.run(["copy-mode", "-q", "-t", pane.id])
+
+    def _call(self, commands: Sequence[Sequence[str]]) -> tuple[str, str]:
+        arguments = [word for command in commands for word in (*command, ";")][:-1]
+        try:
+            # Without -u, tmux blanks what is not ASCII when our locale is not UTF-8.
+            result = self._server.cmd("-u", *arguments)
+        except (LibTmuxException, OSError) as error:
+            raise TmuxError(f"cannot run tmux: {str(error) or 'it is not installed'}") from error
+        problem = " ".join(result.stderr) or ("it failed" if result.returncode else "")
+        return "\n".join(result.stdout), problem
+
+
+def literal(argument: str) -> str:
+    """tmux takes a semicolon at the end of an argument for the end of the command."""
+    return argument[:-1] + r"\;" if argument.endswith(";") else argument
+
+
+def _capture(pane_id: str) -> list[str]:
+    return ["capture-pane", "-p", "-e", "-t", pane_id]
+
+
+def _parse(record: str) -> Pane:
+    values = dict(zip(_FORMATS, record.split(_FIELD), strict=False))
+    window = values["window_index" if values["automatic-rename"] == "1" else "window_name"]
+    return Pane(
+        id=values["pane_id"],
+        server=f"{values['pid']}@{values['start_time']}",
+        pid=int(values["pane_pid"]),
+        session=values["session_name"],
+        place=f"{values['session_name']}:{window}/{Path(values['pane_current_path']).name}",
+        title=values["pane_title"],
+        cursor=(int(values["cursor_x"]), int(values["cursor_y"])),
+        width=int(values["pane_width"]),
+        dead=values["pane_dead"] == "1",
+        exit_status=int(values["pane_dead_status"]) if values["pane_dead_status"] else None,
+        in_copy_mode=values["pane_in_mode"] != "0",
+        synchronized=values["pane_synchronized"] == "1",
+        input_off=values["pane_input_off"] == "1",
+        watched=values["window_active_clients"] not in ("", "0"),
+        output_at=int(values["window_activity"]),
+        instance=values[INSTANCE_OPTION] or None,
+        mode=values[MODE_OPTION] or None,
+    )

@@ -1,0 +1,175 @@
+"""Follows one instance's pane from poll to poll, and says when there is something to report."""
+
+from dataclasses import dataclass
+
+from fleetward_collector.terminal.capture import Capture
+from fleetward_collector.terminal.news import News
+from fleetward_collector.terminal.processes import Agent, ProcessTable, ToolSampler, ToolState
+from fleetward_collector.terminal.screen import Reading, read_screen
+from fleetward_collector.terminal.tmux import Pane
+from fleetward_core.events import EventKind
+from fleetward_core.vocabulary import MID_TURN, Activity
+
+HEARTBEAT_S = 30
+
+_START_UP_S = 60
+_RUNNING_TOOL_LINES = 3
+_POLLS_PER_SAMPLE = 2
+_POLLS_PER_NEWS = 5  # a pane that never stops printing is reported this often
+_QUIT_STATUSES = (0, 130)  # 130 is Ctrl-C
+
+
+@dataclass(frozen=True)
+class Condition:
+    activity: Activity
+    detail: str | None = None
+    provider_status: int | None = None
+    tool_running: bool = False
+    tool_waiting: bool = False
+    clean_exit: bool | None = None  # None for an exit whose cause we could not see
+
+
+@dataclass(frozen=True)
+class Report:
+    instance: str
+    client: str | None
+    condition: Condition
+    since: float  # the report before this one
+    at: float
+    news: dict[EventKind, float]
+
+
+class Tracker:
+    def __init__(self, instance: str, pane: Pane, poll_s: float) -> None:
+        self.instance = instance
+        self.pane = pane
+        self.agent: Agent | None = None
+        self.reading: Reading | None = None
+        self._poll_s = poll_s
+        self._condition = Condition(Activity.UNKNOWN)
+        self._doubted: Condition | None = None
+        self._screen = Capture("")
+        self._unread = False
+        self._width = 0
+        self._news: News | None = None
+        self._sampler: ToolSampler | None = None
+        self._tools = ToolState()
+        self._unreported: dict[EventKind, float] = {}
+        self._reported: Condition | None = None
+        self._reported_at: float | None = None
+        self._news_reported_at = 0.0
+        self._polled_at: float | None = None
+
+    def adopt(self, agent: Agent) -> None:
+        self.agent, self._news = agent, News(agent.profile.transcript)
+        self.reading, self._sampler, self._width = None, None, 0
+
+    def observe(self, pane: Pane, screen: str | None, table: ProcessTable, now: float) -> None:
+        """`screen` is None if the pane has printed nothing since the last poll."""
+        self.pane = pane
+        if screen is not None:
+            capture = Capture(screen, pane.title, pane.cursor)
+            if capture != self._screen:
+                self._screen, self._unread = capture, True
+        if pane.dead:
+            self._settle(self._exit_by_status(pane))
+        elif self.agent is None:
+            self._settle(Condition(Activity.UNKNOWN))
+        elif not self.agent.is_alive():
+            self._settle(self._exit_by_screen(self.agent))
+        elif not self.agent.has_keyboard(pane.pid):
+            self._settle(Condition(Activity.UNKNOWN, "it is suspended or in the background"))
+        else:
+            self._settle(self._live_condition(self.agent, table, now))
+        self._polled_at = now
+
+    def vanish(self) -> None:
+        ended = Condition(Activity.EXITED, "its pane was closed")
+        was_busy = self._condition.activity in (*MID_TURN, Activity.DIALOG)
+        crashed = self._condition.clean_exit is False
+        self._condition = (
+            ended if was_busy or crashed else Condition(ended.activity, clean_exit=True)
+        )
+
+    def report(self, now: float) -> Report | None:
+        has_news = (
+            self._unreported and now - self._news_reported_at >= _POLLS_PER_NEWS * self._poll_s
+        )
+        # An agent that was quit has nothing more to say, and leaves the tick.
+        quiet = self._condition.clean_exit or now - (self._reported_at or 0) < HEARTBEAT_S
+        if self._condition == self._reported and not has_news and quiet:
+            return None
+        client = self.agent.profile.name if self.agent else None
+        since = min(self._reported_at or now, now)
+        report = Report(self.instance, client, self._condition, since, now, self._unreported)
+        if self._unreported:
+            self._news_reported_at = now
+        self._reported, self._reported_at, self._unreported = self._condition, now, {}
+        return report
+
+    def _settle(self, condition: Condition) -> None:
+        """A half-drawn frame or a failed probe is no change: those need two readings."""
+        doubtful = condition.activity in (Activity.UNKNOWN, Activity.EXITED)
+        if not doubtful or condition == self._doubted:
+            self._condition = condition
+        self._doubted = condition
+
+    def _exit_by_status(self, pane: Pane) -> Condition:
+        how = "a signal ended it" if pane.exit_status is None else f"status {pane.exit_status}"
+        return Condition(Activity.EXITED, how, clean_exit=pane.exit_status in _QUIT_STATUSES)
+
+    def _exit_by_screen(self, agent: Agent) -> Condition:
+        """Only its shell saw the exit status of an agent that we did not start."""
+        if self._condition.activity == Activity.EXITED:
+            return self._condition
+        last_lines = [line for line in self._screen.lines if line][-8:]
+        said_goodbye = any(map(agent.profile.farewell.search, last_lines))
+        if said_goodbye or self._condition.activity not in MID_TURN:
+            return Condition(Activity.EXITED, clean_exit=True)
+        return Condition(Activity.EXITED, "it was in the middle of a turn", clean_exit=False)
+
+    def _live_condition(self, agent: Agent, table: ProcessTable, now: float) -> Condition:
+        if self._unread or self.reading is None:
+            self.reading, self._unread = read_screen(self._screen, agent.profile), False
+            self._take_news(self.reading, now)
+        reading = self.reading
+        if reading.activity in MID_TURN:
+            self._sample_tools(agent, table, now)
+        elif reading.activity in (Activity.AT_PROMPT, Activity.DRAFTING):
+            self._sampler, self._tools = None, ToolState()
+        elif reading.activity == Activity.UNKNOWN and self._is_starting(agent, now):
+            return Condition(Activity.STARTING)
+        last_lines = [line for line in reading.transcript if line][-_RUNNING_TOOL_LINES:]
+        shows_tool = any(map(agent.profile.transcript.running.search, last_lines))
+        return Condition(
+            reading.activity,
+            reading.detail,
+            reading.provider_status,
+            self._tools.running or (shows_tool and reading.activity in MID_TURN),
+            self._tools.waiting,
+        )
+
+    def _is_starting(self, agent: Agent, now: float) -> bool:
+        has_drawn_its_prompt = self._width > 0
+        return not has_drawn_its_prompt and now - agent.process.create_time() < _START_UP_S
+
+    def _take_news(self, reading: Reading, now: float) -> None:
+        if self._news is None or reading.activity in (Activity.UNKNOWN, Activity.DIALOG):
+            return
+        kinds = self._news.take(reading)
+        # The first screen is history, and a resized one is the same text wrapped anew.
+        if self.pane.width == self._width:
+            self._unreported |= dict.fromkeys(kinds, now)
+        self._width = self.pane.width
+        if reading.activity not in MID_TURN:
+            self._news.forget()
+            self._news.take(reading)
+
+    def _sample_tools(self, agent: Agent, table: ProcessTable, now: float) -> None:
+        if self._sampler is None:
+            # The turn began after the last poll; start times are only good to a second.
+            self._sampler = ToolSampler(agent, self._polled_at and self._polled_at - 2)
+        if now - self._sampler.sampled_at >= _POLLS_PER_SAMPLE * self._poll_s:
+            self._tools = self._sampler.sample(table, now)
+            if self._tools.busy:
+                self._unreported[EventKind.TOOL_BUSY] = now

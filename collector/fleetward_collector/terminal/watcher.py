@@ -1,0 +1,125 @@
+"""Polls a tmux server, finds the agents in its panes and reports what they do."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from fleetward_collector.terminal.processes import Agent, ProcessTable
+from fleetward_collector.terminal.tmux import Pane, Tmux, TmuxError
+from fleetward_collector.terminal.tracker import Report, Tracker
+from fleetward_core.settings import Settings
+from fleetward_core.text import inert
+from fleetward_core.vocabulary import Mode
+
+# A server that fails to answer for this long is gone, whatever its error says.
+_GIVE_UP_S = 300
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where keys for an instance go. Every part of it is checked again before each key."""
+
+    server: str
+    pane_id: str
+    agent: Agent
+    mode: Mode | None  # the one that it was started with, if any
+    safe_to_interrupt: bool  # as at the last poll
+
+
+class Watcher:
+    def __init__(
+        self, tmux: Tmux, settings: Settings, export: Callable[[Sequence[Report]], None]
+    ) -> None:
+        self._tmux = tmux
+        self._settings = settings
+        self._export = export
+        self._trackers: dict[tuple[str, str], Tracker] = {}  # by server and pane id
+        self._missing: set[tuple[str, str]] = set()
+        self._answered_at: float | None = None
+        self._failing = False
+
+    def target(self, instance: str) -> Target | None:
+        tracker = self._tracker(instance)
+        if tracker is None or tracker.agent is None:
+            return None
+        pane, reading = tracker.pane, tracker.reading
+        mode = next((mode for mode in Mode if pane.mode == mode), None)
+        takes_keys = not (pane.input_off or (pane.in_copy_mode and pane.watched))
+        safe = takes_keys and reading is not None and reading.safe_to_interrupt
+        return Target(pane.server, pane.id, tracker.agent, mode, safe)
+
+    def poll(self, now: float) -> None:
+        try:
+            panes = self._tmux.panes()
+        except TmuxError as error:
+            if not self._failing:
+                log.warning("cannot read the panes: %s", error)
+            self._failing = True
+            if now - (self._answered_at or now) < _GIVE_UP_S:
+                return  # with no reports, the panes' activities soon count as unknown
+            panes = []
+        else:
+            self._failing = False
+        since = (self._answered_at or 0) - 1  # tmux keeps the time of output in whole seconds
+        self._answered_at = self._answered_at if self._failing else now
+
+        reports = self._drop_closed(panes, now)
+        table = ProcessTable()
+        changed = {p.id for p in panes if p.output_at >= since or self._just_died(p)}
+        tracked = [
+            (pane, tracker)
+            for pane in panes
+            if (tracker := self._track(pane, table, look_for_agent=pane.id in changed))
+        ]
+        screens = self._tmux.capture([pane.id for pane, _ in tracked if pane.id in changed])
+        for pane, tracker in tracked:
+            tracker.observe(pane, screens.get(pane.id), table, now)
+            reports.append(tracker.report(now))
+        self._export([report for report in reports if report])
+
+    def _tracker(self, instance: str) -> Tracker | None:
+        trackers = list(self._trackers.values())  # a copy, as other threads ask too
+        return next((tracker for tracker in trackers if tracker.instance == instance), None)
+
+    def _just_died(self, pane: Pane) -> bool:
+        tracker = self._trackers.get((pane.server, pane.id))
+        return tracker is not None and pane.dead != tracker.pane.dead
+
+    def _drop_closed(self, panes: list[Pane], now: float) -> list[Report | None]:
+        """A pane is closed once it is missing twice, or once another has taken its name."""
+        missing = self._trackers.keys() - {(pane.server, pane.id) for pane in panes}
+        names = {pane.instance for pane in panes}
+        closed = {k for k in missing if k in self._missing or self._trackers[k].instance in names}
+        self._missing = missing - closed
+        reports = []
+        for tracker in map(self._trackers.pop, closed):
+            if tracker.instance not in names:
+                tracker.vanish()
+                reports.append(tracker.report(now))
+        return reports
+
+    def _track(self, pane: Pane, table: ProcessTable, look_for_agent: bool) -> Tracker | None:
+        tracker = self._trackers.get((pane.server, pane.id))
+        if tracker is None and self._is_ignored(pane.instance or pane.place):
+            return None
+        agent = None
+        if look_for_agent and not pane.dead:
+            known = tracker.agent if tracker else None
+            if known is None or not known.has_keyboard(pane.pid):
+                agent = table.find_agent(pane.pid)
+        if tracker is None and (agent or pane.instance):
+            tracker = Tracker(self._name(pane), pane, self._settings.pane_poll_s)
+            self._trackers[pane.server, pane.id] = tracker
+        if tracker and agent and agent != tracker.agent:
+            tracker.adopt(agent)
+        return tracker
+
+    def _name(self, pane: Pane) -> str:
+        name = inert(pane.instance or pane.place).strip()[:180]
+        return name if self._tracker(name) is None else f"{name}{pane.id}"
+
+    def _is_ignored(self, name: str) -> bool:
+        return any(name == entry or fnmatchcase(name, entry) for entry in self._settings.ignore)
