@@ -1,0 +1,125 @@
+"""The key performance indicators. One with no data has the value None, never 0 or 100%."""
+
+from dataclasses import dataclass
+from typing import cast
+
+import polars as pl
+
+from fleetward_analytics.frames import is_one_of
+from fleetward_core.text import duration
+from fleetward_core.vocabulary import (
+    MID_TURN,
+    Action,
+    Activity,
+    DecisionStatus,
+    IncidentKind,
+    Outcome,
+    State,
+    Verdict,
+)
+
+
+@dataclass(frozen=True)
+class Kpi:
+    name: str
+    label: str
+    value: float | None
+    unit: str  # "seconds" or "share"
+    target: float | None
+    lower_is_better: bool
+    samples: int
+    basis: str  # what the figure rests on, in words
+    kind: str | None = None  # set in the rows that split a KPI by kind of incident
+
+
+def compute_kpis(
+    incidents: pl.DataFrame, decisions: pl.DataFrame, states: pl.DataFrame
+) -> list[Kpi]:
+    incidents = _with_involvement(incidents, decisions)
+    closed = incidents.filter(pl.col("closed_at").is_not_null())
+    reviewed = incidents.drop_nulls("verdict")
+    real = incidents.filter(~is_one_of("verdict", Verdict.WRONG))
+    kinds = sorted(real["kind"].unique())
+    return [
+        _mttd(real),
+        _mttr(real),
+        _share("false_positive_rate", reviewed, is_one_of("verdict", Verdict.WRONG), "reviewed"),
+        _share("autonomous_resolution", closed, pl.col("mended") & ~pl.col("person"), "closed"),
+        _share("user_intervention", closed, pl.col("person"), "closed"),
+        _uptime(states),
+        _productive_time(states),
+        *(_mttd(real.filter(pl.col("kind") == kind), kind) for kind in kinds),
+    ]
+
+
+_SHARES = {
+    "false_positive_rate": ("False positives", 0.05, True),
+    "autonomous_resolution": ("Autonomous resolution", 0.70, False),
+    "user_intervention": ("User intervention", 0.10, True),
+}
+
+
+def _with_involvement(incidents: pl.DataFrame, decisions: pl.DataFrame) -> pl.DataFrame:
+    involved = decisions.group_by("incident_id").agg(
+        acted=is_one_of("status", DecisionStatus.CONFIRMED).any(),
+        person=(is_one_of("action", Action.ESCALATE) | pl.col("answered_at").is_not_null()).any(),
+    )
+    return incidents.join(involved, left_on="id", right_on="incident_id", how="left").with_columns(
+        person=pl.col("person").fill_null(False) | is_one_of("outcome", Outcome.DISMISSED),
+        mended=pl.col("acted").fill_null(False) & is_one_of("outcome", Outcome.RESOLVED),
+    )
+
+
+def _mean(frame: pl.DataFrame, value: pl.Expr) -> float | None:
+    return cast(float | None, frame.select(value.mean()).item())
+
+
+def _mttd(incidents: pl.DataFrame, kind: str | None = None) -> Kpi:
+    value = _mean(incidents, pl.col("detected_at") - pl.col("onset_at"))
+    target = None if kind == IncidentKind.DEGRADED else 120  # that kind is slow by its nature
+    label, count = f"MTTD, {kind}" if kind else "MTTD", len(incidents)
+    return Kpi("mttd", label, value, "seconds", target, True, count, f"{count} detected", kind)
+
+
+def _mttr(incidents: pl.DataFrame) -> Kpi:
+    resolved = incidents.filter(is_one_of("outcome", Outcome.RESOLVED))
+    value = _mean(resolved, pl.col("closed_at") - pl.col("detected_at"))
+    basis = f"{len(resolved)} resolved, {incidents['closed_at'].null_count()} open"
+    return Kpi("mttr", "MTTR", value, "seconds", 300, True, len(resolved), basis)
+
+
+def _share(name: str, incidents: pl.DataFrame, condition: pl.Expr, among: str) -> Kpi:
+    label, target, lower_is_better = _SHARES[name]
+    count = len(incidents)
+    value = _mean(incidents, condition)
+    return Kpi(name, label, value, "share", target, lower_is_better, count, f"{count} {among}")
+
+
+def _covered_s(intervals: pl.DataFrame) -> float:
+    """The length of the union of the intervals."""
+    covered_until = pl.col("ended_at").cum_max().shift()
+    fresh_s = pl.col("ended_at") - pl.max_horizontal("started_at", covered_until)
+    return float(intervals.sort("started_at").select(fresh_s.clip(0).sum()).item())
+
+
+def _uptime(states: pl.DataFrame) -> Kpi:
+    in_hand = is_one_of("activity", *MID_TURN, Activity.DIALOG) | is_one_of(
+        "state", State.BLOCKED, State.RATE_LIMITED, State.DEAD
+    )
+    in_hand_s = _covered_s(states.filter(in_hand | pl.col("progressing")))
+    value = _covered_s(states.filter("progressing")) / in_hand_s if in_hand_s else None
+    basis = f"{duration(in_hand_s)} with work in hand"
+    return Kpi("uptime", "Uptime", value, "share", 0.95, False, len(states), basis)
+
+
+def _productive_time(states: pl.DataFrame) -> Kpi:
+    observed = states.filter(pl.col("state") != State.FINISHED.value)
+    length_s = pl.col("ended_at") - pl.col("started_at")
+    observed_s, productive_s = observed.select(
+        observed=length_s.sum(), productive=length_s.filter("progressing").sum()
+    ).row(0)
+    value = productive_s / observed_s if observed_s else None
+    basis = f"{duration(observed_s)} of agent time"
+    return Kpi(
+        "productive_time", "Productive time", value, "share", 0.7, False, len(observed), basis
+    )

@@ -1,0 +1,171 @@
+"""One row for each event, holding all that was known about its instance once it had arrived.
+
+No row depends on a later one, so features at any time are a look-up of the row before that time.
+"""
+
+import polars as pl
+
+from fleetward_analytics.baselines import with_baselines
+from fleetward_analytics.calls import describe_calls
+from fleetward_analytics.frames import carried, is_kind, is_one_of, latest_time, running_count
+from fleetward_core.events import EventKind, Origin, Phase
+from fleetward_core.settings import Detect
+from fleetward_core.vocabulary import MID_TURN, Activity, IncidentKind
+
+PANE_STALE_S = 90  # three missed heartbeats of the watcher
+_SKEW_TOLERANCE_S = 30  # less than this is an exporter's batching, not a wrong clock
+
+_ACTIVITY_OF_PHASE = {
+    Phase.MODEL: Activity.WORKING,
+    Phase.TOOL: Activity.WORKING,
+    Phase.PROMPT: Activity.AT_PROMPT,
+    Phase.ENDED: Activity.EXITED,
+}
+
+_from_agent = ~is_one_of("origin", Origin.PANE, Origin.SUPERVISOR)
+_is_reading = is_kind(EventKind.ACTIVITY)
+
+
+def build_timeline(events: pl.DataFrame, limits: Detect) -> pl.DataFrame:
+    return (
+        events.sort("instance", "received_at", "occurred_at", maintain_order=True)
+        .with_row_index("row")
+        .pipe(_with_our_time)
+        .pipe(_with_boundaries)
+        .pipe(_with_calls, limits)
+        .pipe(_with_activity)
+        .pipe(_with_progress)
+        .pipe(with_baselines)
+        .pipe(_with_totals)
+    )
+
+
+def activity_at(time: pl.Expr) -> pl.Expr:
+    """What the pane shows, while it is being read and can be; else what the telemetry implies."""
+    return (
+        pl.when(pane_is_read_at(time))
+        .then("pane_activity")
+        .otherwise(
+            pl.col("told_phase").replace_strict(
+                {phase.value: activity.value for phase, activity in _ACTIVITY_OF_PHASE.items()},
+                default=Activity.UNKNOWN.value,
+                return_dtype=pl.String,
+            )
+        )
+    )
+
+
+def pane_is_read_at(time: pl.Expr) -> pl.Expr:
+    # After an exit the readings stop, and only much later telemetry can mean a new life.
+    last_word = pl.when(is_one_of("pane_activity", Activity.EXITED)).then("seen_at").otherwise(time)
+    fresh = last_word - pl.col("pane_at") < PANE_STALE_S
+    return (fresh & (pl.col("pane_activity") != Activity.UNKNOWN.value)).fill_null(False)
+
+
+def _with_our_time(events: pl.DataFrame) -> pl.DataFrame:
+    """Add `at`: when an event occurred by our clock.
+
+    A wrong clock puts off all of a sender's records, and lateness only some. So the least delay
+    that any request has had is the clock's error.
+    """
+    occurred, received = pl.col("occurred_at"), pl.col("received_at")
+    newest = pl.when(_from_agent).then(occurred).max().over("instance", "received_at")
+    delay = pl.when(_from_agent).then(received - pl.col("newest")).cum_min().over("instance")
+    error = pl.when(pl.col("delay").abs() > _SKEW_TOLERANCE_S).then("delay").otherwise(0)
+    return (
+        events.with_columns(newest=newest)
+        .with_columns(delay=delay)
+        .with_columns(at=pl.min_horizontal(occurred + error, received))
+    )
+
+
+def _with_boundaries(events: pl.DataFrame) -> pl.DataFrame:
+    """A task runs from one person's prompt to the next. Our messages cut it into stretches."""
+    new_task = is_kind(EventKind.PROMPT) | is_one_of("phase", Phase.ENDED)
+    return events.with_columns(
+        task=running_count(new_task),
+        stretch=running_count(new_task | is_kind(EventKind.NUDGE, EventKind.DELIVERY)),
+    )
+
+
+def _with_calls(events: pl.DataFrame, limits: Detect) -> pl.DataFrame:
+    calls = describe_calls(events, limits)
+    facts = [name for name in calls.columns if name not in ("row", "is_work")]
+    joined = events.join(calls, on="row", how="left", maintain_order="left")
+    # A pane's lines stand in for calls only where there is no telemetry to tell them apart.
+    shown = is_kind(EventKind.TOOL_OUTPUT) & (running_count(_from_agent) == 0)
+    return joined.with_columns(
+        pl.col(facts).forward_fill().over("instance", "stretch"),
+        is_work=pl.col("is_work").fill_null(False) | shown,
+    )
+
+
+def _with_activity(events: pl.DataFrame) -> pl.DataFrame:
+    has_phase = _from_agent & pl.col("phase").is_not_null()
+    # Signals are batched apart, so the newest event is not always the last to arrive.
+    tells_phase = has_phase & (pl.col("at") >= pl.col("told_at"))
+    activity = pl.col("activity")
+    return (
+        events.with_columns(
+            seen_at=latest_time(pl.col("origin") != Origin.SUPERVISOR.value, "received_at"),
+            unbound_at=latest_time(is_one_of("origin", Origin.UNBOUND), "received_at"),
+            told_at=latest_time(has_phase),
+            pane_at=latest_time(_is_reading),
+            pane_activity=carried(_is_reading, pl.col("name")),
+            pane_tool=carried(_is_reading, pl.col("phase").is_not_null()),
+            pane_wait=carried(_is_reading, pl.col("deliberate_wait")),
+            pane_detail=carried(_is_reading, pl.col("detail")),
+            pane_status=carried(_is_reading, pl.col("status_code")),
+            clean_exit=carried(_is_reading, pl.col("ok")),
+        )
+        .with_columns(
+            told_phase=carried(tells_phase, pl.col("phase")),
+            told_wait=carried(
+                tells_phase, is_kind(EventKind.TOOL_STARTED) & pl.col("deliberate_wait")
+            ),
+        )
+        .with_columns(activity=activity_at(pl.col("received_at")))
+        .with_columns(changed=activity.ne_missing(activity.shift()).over("instance"))
+        .with_columns(activity_since=latest_time(pl.col("changed")))
+    )
+
+
+def _with_progress(events: pl.DataFrame) -> pl.DataFrame:
+    """Alive, moving and progressing are three facts: `life_at`, `step_at` and `work_at`."""
+    at_rest = ~is_one_of("activity", *MID_TURN, Activity.UNKNOWN)
+    was_at_rest = at_rest.shift(fill_value=True).over("instance")
+    # Leaving a dialog and our own blindness start the clock again, as a new prompt does.
+    starts = (was_at_rest & ~at_rest) | is_kind(EventKind.PROMPT, EventKind.NUDGE, EventKind.BLIND)
+    answered = is_kind(EventKind.MODEL_CALL) & pl.col("ok") & pl.col("phase").is_not_null()
+    printed = is_kind(EventKind.OUTPUT, EventKind.TOOL_OUTPUT)
+    acted = is_kind(EventKind.TOOL_STARTED, EventKind.TOOL_CALL, EventKind.DELIVERY)
+    status = pl.col("status_code")
+    return events.with_columns(starts=starts).with_columns(
+        turn_started_at=latest_time(pl.col("starts")),
+        step_at=latest_time(pl.col("starts") | answered | printed | acted),
+        output_at=latest_time(printed),
+        life_at=latest_time(is_kind(EventKind.STREAMING, EventKind.TOOL_BUSY)),
+        work_at=latest_time(pl.col("is_work")),
+        work_seen_at=latest_time(pl.col("is_work"), "received_at"),
+        refused_at=latest_time(status.is_not_null()),
+        limited_at=latest_time(status == 429),
+        hang_interrupts=running_count(
+            is_kind(EventKind.DELIVERY) & (pl.col("name") == IncidentKind.STUCK.value)
+        ),
+    )
+
+
+def _with_totals(events: pl.DataFrame) -> pl.DataFrame:
+    """Running totals. The difference between two rows is the figure for the window between."""
+    lasted = pl.col("received_at").diff().over("instance")
+    # The gap before a `blind` event is time that we did not watch.
+    watched = pl.when(is_kind(EventKind.BLIND)).then(0).otherwise(lasted)
+
+    def time_in(condition: pl.Expr) -> pl.Expr:
+        return pl.when(condition.shift()).then("watched").otherwise(0).cum_sum().over("instance")
+
+    return events.with_columns(watched=watched.fill_null(0)).with_columns(
+        total_busy_s=time_in(is_one_of("activity", *MID_TURN)),
+        total_known_s=time_in(pl.col("activity") != Activity.UNKNOWN.value),
+        total_work=running_count(pl.col("is_work")),
+    )
