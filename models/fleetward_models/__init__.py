@@ -1,0 +1,1 @@
+"""Detectors: rules and an isolation forest, which turn features into findings."""

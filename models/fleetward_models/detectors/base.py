@@ -1,0 +1,45 @@
+"""A detector is a function from the limits to a claim, stated as expressions over features."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from fleetward_core.settings import Detect
+from fleetward_core.vocabulary import IncidentKind
+
+
+@dataclass(frozen=True, kw_only=True)
+class Claim:
+    kind: IncidentKind
+    holds: pl.Expr
+    evidence: pl.Expr  # a sentence that a person can check
+    confidence: float
+    onset_at: pl.Expr = field(default_factory=lambda: pl.col("progress_at"))
+    hold_s: pl.Expr = field(default_factory=lambda: pl.lit(0.0))
+
+
+Detector = Callable[[Detect], Claim]
+
+
+def clock(time: pl.Expr) -> pl.Expr:
+    return (time * 1000).cast(pl.Int64).cast(pl.Datetime("ms")).dt.strftime("%H:%M:%S UTC")
+
+
+def whole(number: pl.Expr) -> pl.Expr:
+    return number.round().cast(pl.Int64)
+
+
+def tool(column: str) -> pl.Expr:
+    return pl.col(column).fill_null("tool")
+
+
+def is_repeating(limits: Detect) -> pl.Expr:
+    """Whether repeated calls are trouble now. Polling a job is not, up to the ceiling."""
+    excused = pl.col("polling") & (pl.col("without_work_s") < limits.ceiling_s)
+    return pl.col("maybe_mid_turn") & ~excused
+
+
+def time_for_own_dialog() -> pl.Expr:
+    """A client may be about to ask about the loop itself, and Escape would answer it."""
+    return pl.when("in_pane").then(5.0).otherwise(0.0)

@@ -1,0 +1,23 @@
+"""The agent's process ended, and not because it was told to. Only a pane shows this."""
+
+import polars as pl
+
+from fleetward_analytics.frames import is_one_of
+from fleetward_core.settings import Detect
+from fleetward_core.vocabulary import Activity, IncidentKind
+from fleetward_models.detectors.base import Claim, clock
+
+
+def crashed(limits: Detect) -> Claim:
+    exited = pl.col("in_pane") & is_one_of("activity", Activity.EXITED)
+    return Claim(
+        kind=IncidentKind.CRASHED,
+        holds=exited & pl.col("clean_exit").eq_missing(False),
+        evidence=pl.format(
+            "its process was gone at {}: {}",
+            clock(pl.col("activity_since")),
+            pl.col("pane_detail").fill_null("cause unknown"),
+        ),
+        confidence=0.95,
+        onset_at=pl.col("activity_since"),
+    )

@@ -1,0 +1,23 @@
+"""One failure, again and again. Many different failures are ordinary work, and do not count."""
+
+import polars as pl
+
+from fleetward_core.settings import Detect
+from fleetward_core.vocabulary import IncidentKind
+from fleetward_models.detectors.base import Claim, is_repeating, time_for_own_dialog, tool
+
+
+def error_loop(limits: Detect) -> Claim:
+    return Claim(
+        kind=IncidentKind.ERROR_LOOP,
+        holds=is_repeating(limits) & (pl.col("failure_repeats") >= limits.error_repeats),
+        evidence=pl.format(
+            "`{}` failed in the same way {} times, the last {} within {} s",
+            tool("failing_tool"),
+            "failure_repeats",
+            pl.lit(limits.error_repeats),
+            pl.lit(f"{limits.error_window_s:g}"),
+        ),
+        confidence=0.9,
+        hold_s=time_for_own_dialog(),
+    )

@@ -1,0 +1,43 @@
+"""Calls that bring nothing new. These need the calls' arguments and some sign of their results."""
+
+import polars as pl
+
+from fleetward_core.settings import Detect
+from fleetward_core.vocabulary import IncidentKind
+from fleetward_models.detectors.base import Claim, clock, is_repeating, time_for_own_dialog, tool
+
+
+def exact_loop(limits: Detect) -> Claim:
+    what = (
+        pl.when(pl.col("cycle_length") == 1)
+        .then(pl.format("same `{}` call and result", tool("last_tool")))
+        .otherwise(pl.format("same cycle of {} calls and results", "cycle_length"))
+    )
+    return Claim(
+        kind=IncidentKind.LOOP,
+        holds=is_repeating(limits) & (pl.col("cycle_repeats") >= limits.loop_repeats),
+        evidence=pl.format(
+            "{} {} times in a row; nothing new since {}",
+            what,
+            "cycle_repeats",
+            clock(pl.col("progress_at")),
+        ),
+        confidence=0.95,
+        hold_s=time_for_own_dialog(),
+    )
+
+
+def near_loop(limits: Detect) -> Claim:
+    return Claim(
+        kind=IncidentKind.LOOP,
+        holds=is_repeating(limits) & (pl.col("stale_calls") >= limits.stale_calls),
+        evidence=pl.format(
+            "{} calls in a row, the last to `{}`, repeat earlier calls and results apart from "
+            "counters and times; nothing new since {}",
+            "stale_calls",
+            tool("last_tool"),
+            clock(pl.col("progress_at")),
+        ),
+        confidence=0.8,
+        hold_s=time_for_own_dialog(),
+    )

@@ -1,0 +1,32 @@
+"""The agent cannot go on without a person. Only a pane shows this."""
+
+import polars as pl
+
+from fleetward_analytics.frames import is_one_of
+from fleetward_core.settings import Detect
+from fleetward_core.vocabulary import Activity, IncidentKind
+from fleetward_models.detectors.base import Claim
+from fleetward_models.detectors.rate_limited import is_rate_limited
+
+
+def dialog(limits: Detect) -> Claim:
+    asks = pl.format("a dialog asks: {}", "pane_detail")
+    return Claim(
+        kind=IncidentKind.NEEDS_INPUT,
+        holds=is_one_of("activity", Activity.DIALOG) & (pl.col("activity_s") >= limits.dialog_s),
+        evidence=asks.fill_null("a dialog is waiting for an answer"),
+        confidence=0.95,
+        onset_at=pl.col("activity_since"),
+    )
+
+
+def lost_turn(limits: Detect) -> Claim:
+    shows_error = pl.col("in_pane") & pl.col("pane_detail").is_not_null() & ~is_rate_limited()
+    sits = is_one_of("activity", Activity.AT_PROMPT) & (pl.col("activity_s") >= limits.dialog_s)
+    return Claim(
+        kind=IncidentKind.NEEDS_INPUT,
+        holds=shows_error & sits,
+        evidence=pl.format("its turn ended on an error: {}", "pane_detail"),
+        confidence=0.9,
+        onset_at=pl.col("activity_since"),
+    )

@@ -1,0 +1,28 @@
+"""The provider keeps answering 429. Interrupting would not help, so this is not `stuck`."""
+
+import polars as pl
+
+from fleetward_analytics.frames import is_one_of
+from fleetward_analytics.timeline import PANE_STALE_S
+from fleetward_core.settings import Detect
+from fleetward_core.vocabulary import Activity, IncidentKind
+from fleetward_models.detectors.base import Claim, clock
+
+
+def is_rate_limited() -> pl.Expr:
+    limited_at = pl.col("limited_at")
+    current = (limited_at >= pl.col("step_at")) & (pl.col("now") - limited_at < PANE_STALE_S)
+    shown = pl.col("in_pane") & (pl.col("pane_status") == 429)
+    return (current | shown).fill_null(False) & ~is_one_of("activity", Activity.EXITED)
+
+
+def rate_limited(limits: Detect) -> Claim:
+    # An agent that we first see already parked at its prompt has taken no step.
+    since = pl.coalesce("step_at", "activity_since")
+    return Claim(
+        kind=IncidentKind.RATE_LIMITED,
+        holds=is_rate_limited() & (pl.col("now") - since >= limits.rate_limited_s),
+        evidence=pl.format("the provider's rate or usage limit has held it since {}", clock(since)),
+        confidence=0.9,
+        onset_at=since,
+    )

@@ -1,0 +1,57 @@
+"""Mid-turn, and nothing has happened for longer than this kind of wait should take.
+
+It cannot tell a hang from a model that thinks for very long and shows no sign of it. That is why
+each interrupt doubles the instance's limit.
+"""
+
+import polars as pl
+
+from fleetward_analytics.frames import is_one_of
+from fleetward_core.settings import Detect
+from fleetward_core.vocabulary import Activity, IncidentKind
+from fleetward_models.detectors.base import Claim, clock, whole
+from fleetward_models.detectors.rate_limited import is_rate_limited
+
+_TIMES_USUAL = 3
+
+
+def silence(limits: Detect) -> Claim:
+    retrying = is_one_of("activity", Activity.RETRYING) | pl.col("provider_failing")
+    compacting = is_one_of("activity", Activity.COMPACTING)
+    seen_waiting = pl.col("in_pane") & pl.col("on_model")
+    base_s = pl.when(seen_waiting).then(limits.stuck_in_pane_s).otherwise(limits.stuck_s)
+    limit_s = (
+        pl.when("on_purpose")
+        .then(limits.ceiling_s)
+        .when(retrying | compacting)
+        .then(limits.patience_s)
+        .otherwise(pl.max_horizontal(base_s, _TIMES_USUAL * pl.col("usual_wait_s")))
+        * pl.lit(2.0).pow(pl.col("hang_interrupts"))
+    ).clip(upper_bound=limits.ceiling_s)
+    waiting_for = (
+        pl.when(retrying)
+        .then(pl.lit("retrying the provider"))
+        .when(compacting)
+        .then(pl.lit("compacting"))
+        .when(pl.col("in_pane") & pl.col("on_tool"))
+        .then(pl.lit("waiting for a tool"))
+        .when(seen_waiting)
+        .then(pl.lit("waiting for the model"))
+        .otherwise(pl.lit("in the middle of a turn"))
+    )
+    # Streaming and busy tools show life, which puts the alarm off as far as the ceiling.
+    lifeless = pl.col("without_life_s") > limit_s
+    overdue = pl.col("without_step_s") > limits.ceiling_s
+    return Claim(
+        kind=IncidentKind.STUCK,
+        holds=pl.col("mid_turn") & (lifeless | overdue) & ~is_rate_limited(),
+        evidence=pl.format(
+            "{} with nothing new for {} s, since {} (limit {} s)",
+            waiting_for,
+            whole(pl.col("without_step_s")),
+            clock(pl.col("step_at")),
+            whole(pl.when(lifeless).then(limit_s).otherwise(limits.ceiling_s)),
+        ),
+        confidence=0.8,
+        onset_at=pl.max_horizontal("progress_at", "output_at"),
+    )
