@@ -1,0 +1,128 @@
+"""Folds assessments into incidents, one tick after another. Live running and replay share it."""
+
+from collections.abc import Collection, Iterable, Iterator
+from itertools import count
+
+from fleetward_core.incidents import Assessment, Finding, Incident
+from fleetward_core.vocabulary import Activity, IncidentKind, Outcome, State, Verdict
+
+# Ways of getting nowhere. They often hold together, and are then one incident.
+_NO_PROGRESS = (
+    IncidentKind.STUCK,
+    IncidentKind.LOOP,
+    IncidentKind.ERROR_LOOP,
+    IncidentKind.DEGRADED,
+)
+# Telemetry of a turn's last work can arrive this long after the pane shows its prompt.
+_SETTLE_S = 15
+
+
+def family(kind: IncidentKind) -> IncidentKind:
+    return IncidentKind.STUCK if kind in _NO_PROGRESS else kind
+
+
+def standing_finding(incident: Incident, assessment: Assessment) -> Finding | None:
+    """The most specific finding that says the incident's trouble is still there."""
+    related = (f for f in assessment.findings if family(f.kind) == family(incident.kind))
+    return next(related, None)
+
+
+class IncidentFold:
+    def __init__(self, open_incidents: Iterable[Incident] = (), first_id: int = 1) -> None:
+        self._ids = count(first_id)
+        self._open: dict[str, dict[IncidentKind, Incident]] = {}
+        self._holding_since: dict[str, dict[str, float]] = {}  # by instance and detector
+        for incident in open_incidents:
+            self._open.setdefault(incident.instance, {})[family(incident.kind)] = incident
+
+    def open_incidents(self, instance: str) -> list[Incident]:
+        return list(self._open.get(instance, {}).values())
+
+    def instances(self) -> set[str]:
+        return set(self._open)
+
+    def step(self, assessment: Assessment, unsettled: Collection[int] = ()) -> list[Incident]:
+        """Return the incidents that opened, changed or closed.
+
+        An agent whose incident is in `unsettled` is at its prompt because we interrupted it.
+        """
+        held = list(self._held(assessment))
+        changed = []
+        for incident in self.open_incidents(assessment.instance):
+            related = [f for f in held if family(f.kind) == family(incident.kind)]
+            if self._advance(incident, assessment, related, incident.id in unsettled):
+                changed.append(incident)
+        for finding in held:
+            if family(finding.kind) not in self._open.get(assessment.instance, {}):
+                changed.append(self._begin(assessment, finding, held))
+        return changed
+
+    def abandon(self, instance: str, at: float) -> list[Incident]:
+        """For an instance that has not been heard of for too long."""
+        self._holding_since.pop(instance, None)
+        incidents = self.open_incidents(instance)
+        for incident in incidents:
+            self._close(incident, Outcome.ABANDONED, at)
+        return incidents
+
+    def _held(self, assessment: Assessment) -> Iterator[Finding]:
+        before = self._holding_since.pop(assessment.instance, {})
+        since = {f.detector: before.get(f.detector, assessment.at) for f in assessment.findings}
+        if since:
+            self._holding_since[assessment.instance] = since
+        for finding in assessment.findings:
+            # Ticks are never quite evenly spaced, and a hair's breadth must not cost a whole one.
+            if assessment.at - since[finding.detector] >= 0.95 * finding.hold_s:
+                yield finding
+
+    def _begin(self, assessment: Assessment, finding: Finding, held: list[Finding]) -> Incident:
+        incident = Incident(
+            id=next(self._ids),
+            instance=assessment.instance,
+            kind=finding.kind,
+            detectors=[f.detector for f in held if family(f.kind) == family(finding.kind)],
+            evidence=finding.evidence,
+            confidence=finding.confidence,
+            onset_at=min(finding.onset_at, assessment.at),
+            detected_at=assessment.at,
+            held_at=assessment.at,
+        )
+        self._open.setdefault(incident.instance, {})[family(finding.kind)] = incident
+        return incident
+
+    def _advance(
+        self, incident: Incident, assessment: Assessment, held: list[Finding], unsettled: bool
+    ) -> bool:
+        if held:
+            incident.held_at = assessment.at
+            incident.detectors += [f.detector for f in held if f.detector not in incident.detectors]
+            if incident.kind == IncidentKind.DEGRADED and held[0].kind != IncidentKind.DEGRADED:
+                incident.kind, incident.evidence = held[0].kind, held[0].evidence
+                incident.confidence = held[0].confidence
+            return True
+        if ending := _ending(incident, assessment, unsettled):
+            self._close(incident, *ending)
+        return ending is not None
+
+    def _close(self, incident: Incident, outcome: Outcome, at: float) -> None:
+        incident.outcome = Outcome.DISMISSED if incident.verdict == Verdict.WRONG else outcome
+        incident.closed_at = max(at, incident.detected_at)
+        del self._open[incident.instance][family(incident.kind)]
+        if not self._open[incident.instance]:
+            del self._open[incident.instance]
+
+
+def _ending(
+    incident: Incident, assessment: Assessment, unsettled: bool
+) -> tuple[Outcome, float] | None:
+    # A reply is not recovery. Only work that came after the trouble was last seen is.
+    if assessment.work_at and (assessment.work_seen_at or 0) > incident.held_at:
+        return Outcome.RESOLVED, assessment.work_at
+    if assessment.activity == Activity.EXITED:
+        died = assessment.state == State.DEAD
+        return Outcome.ABANDONED if died else Outcome.FINISHED, assessment.activity_since
+    at_rest = assessment.activity in (Activity.AT_PROMPT, Activity.DRAFTING)
+    rested_s = assessment.at - max(assessment.activity_since, incident.held_at)
+    if at_rest and rested_s >= _SETTLE_S and not unsettled:
+        return Outcome.FINISHED, assessment.activity_since
+    return None
