@@ -1,0 +1,56 @@
+"""The command line. Commands import what is heavy themselves, so that `--help` is quick."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from fleetward import __version__
+from fleetward.cli import files, read, serve, steer
+from fleetward.cli.options import Config
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "up": serve.up,
+    "run": serve.run,
+    "demo": serve.demo,
+    "status": read.status,
+    "incidents": read.incidents,
+    "kpis": read.kpis,
+    "query": read.query,
+    "approve": steer.approve,
+    "reject": steer.reject,
+    "review": steer.review,
+    "import": files.import_,
+    "replay": files.replay,
+    "screen": files.screen,
+}
+for name, command in _COMMANDS.items():
+    # What follows an agent's program on `run` is the agent's, with or without `--`.
+    app.command(name, context_settings={"allow_interspersed_args": name != "run"})(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"fleetward {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def fleetward(
+    context: typer.Context,
+    config: Config = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Watch a fleet of AI agents, catch the stuck ones and get them working again."""
+    if config:
+        context.default_map = {name: {"config": config} for name in _COMMANDS}

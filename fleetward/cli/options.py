@@ -1,0 +1,18 @@
+"""Options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Config = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", help="Settings to use instead of the home folder's fleetward.toml."
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
+TmuxSocket = Annotated[
+    Path | None, typer.Option(metavar="PATH", help="A tmux server other than the default one.")
+]
+NoDashboard = Annotated[bool, typer.Option("--no-dashboard", help="Start no dashboard.")]

@@ -1,0 +1,89 @@
+"""The commands that read. They ask the daemon, and open the store only when none runs."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fleetward.cli import output
+from fleetward.cli.options import Config, Json
+from fleetward_core import cells
+from fleetward_core.client import DaemonClient
+from fleetward_core.home import Home
+
+if TYPE_CHECKING:
+    from fleetward.reports import Reports
+
+
+@contextmanager
+def _reports(config: Path | None) -> "Iterator[DaemonClient | Reports]":
+    home = Home.locate()
+    if client := DaemonClient.find(home):
+        yield client
+        return
+    from fleetward.config import load_settings
+    from fleetward.reports import Reports
+    from fleetward_store.database import Database
+
+    settings = load_settings(home, config)
+    with Database(home.database if home.database.exists() else None, read_only=True) as database:
+        yield Reports(database, settings, time.time)
+
+
+def status(
+    everything: Annotated[
+        bool, typer.Option("--all", help="Add those that are finished, imported or long gone.")
+    ] = False,
+    as_json: Json = False,
+    config: Config = None,
+) -> None:
+    """Show how each instance is doing."""
+    with _reports(config) as reports:
+        rows = reports.status(everything)
+        problems = reports.about()["problems"] if isinstance(reports, DaemonClient) else None
+    if as_json:
+        output.print_json(rows)
+    else:
+        hint = "" if everything else " --all adds finished and imported ones."
+        output.print_table([cells.of_status(row) for row in rows], f"No instances.{hint}")
+    for problem in (
+        ["the daemon is not running; start `fleetward up`"] if problems is None else problems
+    ):
+        output.warn(problem)
+
+
+def incidents(as_json: Json = False, config: Config = None) -> None:
+    """List the incidents, and what was done about each."""
+    with _reports(config) as reports:
+        rows = reports.incidents()
+    output.print_incidents(rows, as_json)
+
+
+def kpis(as_json: Json = False, config: Config = None) -> None:
+    """Show MTTD, MTTR and the other KPIs against their targets."""
+    with _reports(config) as reports:
+        rows = reports.kpis()
+    if as_json:
+        output.print_json(rows)
+    else:
+        output.print_table([cells.of_kpi(row) for row in rows])
+
+
+def query(
+    sql: Annotated[str, typer.Argument(help="One SELECT statement.", show_default=False)],
+    as_json: Json = False,
+    config: Config = None,
+) -> None:
+    """Run SQL on the store."""
+    from fleetward.cli.arrow import plain_rows
+
+    with _reports(config) as reports:
+        rows = plain_rows(reports.query(sql))
+    if as_json:
+        output.print_json(rows)
+    else:
+        shown = [{name: "NULL" if v is None else str(v) for name, v in row.items()} for row in rows]
+        output.print_table(shown, "No rows.")

@@ -1,0 +1,87 @@
+"""The commands that start things."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fleetward.cli.options import Config, NoDashboard, TmuxSocket
+from fleetward_core.errors import FleetwardError
+from fleetward_core.vocabulary import Mode
+
+
+def up(
+    mode: Annotated[Mode | None, typer.Option(help="Whether to act. [default: approve]")] = None,
+    port: Annotated[int | None, typer.Option(help="For OTLP/HTTP. [default: 4318]")] = None,
+    grpc_port: Annotated[int | None, typer.Option(help="For OTLP/gRPC. [default: 4317]")] = None,
+    dashboard_port: Annotated[int | None, typer.Option(help="[default: 8501]")] = None,
+    no_dashboard: NoDashboard = False,
+    tmux_socket: TmuxSocket = None,
+    no_tmux: Annotated[bool, typer.Option("--no-tmux", help="Watch no panes.")] = False,
+    config: Config = None,
+) -> None:
+    """Collect, watch and act, in the foreground."""
+    from fleetward.config import load_settings
+    from fleetward.daemon.lifetime import narrate_to_terminal, running, stop_request
+    from fleetward_core.home import Home
+
+    if no_tmux and tmux_socket:
+        raise FleetwardError("--no-tmux and --tmux-socket contradict each other; give one")
+    home = Home.locate()
+    settings = load_settings(
+        home,
+        config,
+        mode=mode,
+        port=port,
+        grpc_port=grpc_port,
+        dashboard_port=dashboard_port,
+        dashboard=False if no_dashboard else None,
+        tmux_socket=tmux_socket,
+        tmux=False if no_tmux else True if tmux_socket else None,
+    )
+    stopping = stop_request()
+    narrate_to_terminal()
+    with running(home, settings) as daemon:
+        print(daemon.greeting(), flush=True)
+        stopping.wait()
+
+
+def run(
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", show_default=False)],
+    name: Annotated[str | None, typer.Option(help="For the instance and its tmux session.")] = None,
+    mode: Annotated[Mode | None, typer.Option(help="For this agent, over the fleet's.")] = None,
+    tmux_socket: TmuxSocket = None,
+    config: Config = None,
+) -> None:
+    """Start an agent in tmux, with its telemetry on."""
+    from fleetward.cli.output import warn
+    from fleetward.config import load_settings
+    from fleetward_collector.terminal import tmux
+    from fleetward_collector.terminal.launch import launch
+    from fleetward_core.home import Home
+
+    if not tmux.is_installed():
+        raise FleetwardError("`run` needs tmux, which is not installed")
+    home = Home.locate()
+    settings, daemon = load_settings(home, config, tmux_socket=tmux_socket), home.daemon()
+    watched = Path(daemon.tmux_socket) if daemon and daemon.tmux_socket else None
+    server = tmux.Tmux(watched if watched and not tmux_socket else tmux.chosen_socket(settings))
+    name = launch(server, home, daemon.port if daemon else settings.port, command, name, mode)
+    print(f"Started {name}. To see it: {server.attach_command(name)}")
+    if daemon is None:
+        warn("nothing watches it until you start `fleetward up`")
+    elif server.socket != watched:
+        warn("the daemon does not watch that tmux server, so it will see only telemetry")
+
+
+def demo(
+    dashboard_port: Annotated[
+        int, typer.Option(help="[default: any free one]", show_default=False)
+    ] = 0,
+    no_dashboard: NoDashboard = False,
+    once: Annotated[bool, typer.Option("--once", help="Stop when the agents are mended.")] = False,
+) -> None:
+    """Watch simulated agents go wrong and get mended."""
+    from fleetward.demo.show import run_demo
+
+    run_demo(None if no_dashboard else dashboard_port, once)

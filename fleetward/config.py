@@ -1,0 +1,78 @@
+"""Gathers the settings: the file, then `FLEETWARD_*` variables, then flags. The last wins."""
+
+import os
+import tomllib
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from fleetward_core.errors import FleetwardError
+from fleetward_core.files import read_text
+from fleetward_core.home import HOME_VARIABLE, Home
+from fleetward_core.settings import Section, Settings
+
+_PREFIX = "FLEETWARD_"
+
+_Key = tuple[str, ...]
+
+
+def load_settings(home: Home, file: Path | None = None, **flags: object) -> Settings:
+    """A flag that is None was not given."""
+    file = file or (home.config if home.config.exists() else None)
+    values = _read(file) if file else {}
+    sources: dict[_Key, str] = {}
+    overrides = [
+        (tuple(name.removeprefix(_PREFIX).lower().split("__")), value, name)
+        for name, value in sorted(os.environ.items())
+        if name.startswith(_PREFIX) and name != HOME_VARIABLE and value
+    ] + [((name,), value, "the command line") for name, value in flags.items() if value is not None]
+    for key, value, source in overrides:
+        _put(values, key, value)
+        sources[key] = source
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        problems = [_explain(details, sources, file) for details in error.errors()]
+        raise FleetwardError("; ".join(problems)) from None
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(file))
+    except tomllib.TOMLDecodeError as error:
+        raise FleetwardError(f"{file} is not valid TOML: {error}") from error
+
+
+def _put(values: dict[str, Any], key: _Key, value: object) -> None:
+    for part in key[:-1]:
+        if not isinstance(values.get(part), dict):
+            values[part] = {}
+        values = values[part]
+    values[key[-1]] = value
+
+
+def _explain(details: ErrorDetails, sources: dict[_Key, str], file: Path | None) -> str:
+    key = tuple(map(str, details["loc"]))
+    name = ".".join(key)
+    message = details["msg"].removeprefix("Value error, ")
+    if details["type"] == "value_error" and name not in _names(Settings):  # two that disagree
+        return f"in [{name}], {message}" if name else message
+    source = next((s for given, s in sources.items() if given[: len(key)] == key), file)
+    if details["type"] != "extra_forbidden":
+        wanted = message.replace("Input should", "should")
+        return f"the setting {name} ({source}) is {details['input']!r}, but {wanted}"
+    meant = get_close_matches(name.replace("-", "_").lower(), _names(Settings), n=1)
+    return f"unknown setting {name} ({source})" + (f": did you mean {meant[0]}?" if meant else "")
+
+
+def _names(section: type[Section], prefix: str = "") -> list[str]:
+    names = []
+    for name, field in section.model_fields.items():
+        if isinstance(field.default, Section):
+            names += _names(type(field.default), f"{prefix}{name}.")
+        else:
+            names.append(prefix + name)
+    return names

@@ -1,0 +1,59 @@
+"""The read and control API, which `DaemonClient` speaks. It is private to fleetward."""
+
+from collections.abc import Callable
+from http import HTTPStatus
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.routing import Route
+
+from fleetward.importer import Importer
+from fleetward.reports import Reports
+from fleetward_core.client import Row
+from fleetward_core.errors import FleetwardError
+from fleetward_core.vocabulary import Verdict
+from fleetward_supervisor.loop import Supervisor
+
+_ARROW = "application/vnd.apache.arrow.stream"
+
+
+def routes(
+    reports: Reports, supervisor: Supervisor, importer: Importer, about: Callable[[], Row]
+) -> list[Route]:
+    def incidents(request: Request, _: bytes) -> list[Row]:
+        limit = request.query_params.get("limit", "")
+        return reports.incidents(int(limit) if limit.isdecimal() else None)
+
+    def answer(request: Request, _: bytes) -> Row:
+        incident_id, word = request.path_params["id"], request.path_params["word"]
+        if word in ("approve", "reject"):
+            supervisor.answer(incident_id, approved=word == "approve")
+        elif word in tuple(Verdict):
+            supervisor.review(incident_id, Verdict(word))
+        else:
+            raise FleetwardError("the answers are approve, reject, right and wrong")
+        return {}
+
+    return [
+        _route("GET", "/about", lambda *_: about()),
+        _route("GET", "/status", lambda r, _: reports.status(r.query_params.get("all") == "1")),
+        _route("GET", "/incidents", incidents),
+        _route("GET", "/kpis", lambda *_: reports.kpis()),
+        _route("POST", "/query", lambda _, body: reports.query(body.decode(errors="replace"))),
+        _route("POST", "/import", lambda _, body: importer.import_documents(body.split(b"\n"))),
+        _route("POST", "/incidents/{id:int}/{word}", answer),
+    ]
+
+
+def _route(method: str, path: str, work: Callable[[Request, bytes], object]) -> Route:
+    async def endpoint(request: Request) -> Response:
+        try:
+            result = await run_in_threadpool(work, request, await request.body())
+        except FleetwardError as error:
+            return PlainTextResponse(str(error), HTTPStatus.BAD_REQUEST)
+        if isinstance(result, bytes):
+            return Response(result, media_type=_ARROW)
+        return JSONResponse(result)
+
+    return Route(path, endpoint, methods=[method])

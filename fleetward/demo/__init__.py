@@ -1,0 +1,1 @@
+"""`fleetward demo`, and the simulated agent that it runs."""

@@ -1,0 +1,160 @@
+"""A simulated coding agent: python -m fleetward.demo.agent [--fault F] TASK.
+
+It draws a screen and exports GenAI spans as a real one does, and neither says that anything is
+wrong. Once it has gone wrong, only Escape and a typed message bring it back.
+"""
+
+import argparse
+import json
+import math
+import random
+import time
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count, product, repeat
+
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.trace import Span, StatusCode, Tracer
+
+from fleetward.demo.console import ENTER, ESCAPE, Console, raw_terminal
+
+FAULTS = ("hang", "loop", "dialog")
+
+_AREAS = ("orders", "users", "invoices", "search", "mail", "auth", "reports", "stock", "cart")
+_PARTS = ("models", "views", "forms", "tasks", "client", "schema", "cache", "admin", "hooks")
+
+
+@dataclass(frozen=True)
+class Step:
+    """A call to the model, then the command that it asks for."""
+
+    command: str
+    output: str
+    thinks_s: float
+    ok: bool = True
+    asks_first: bool = False
+
+
+class _InterruptedError(Exception):
+    """Escape was pressed."""
+
+
+def sound_work(dice: random.Random, pace_s: float) -> Iterator[Step]:
+    places = list(product(_AREAS, _PARTS))
+    for tests in count(3):
+        area, part = dice.choice(places)
+        file, lines = f"{area}/{part}.py", dice.randint(20, 900)
+        for command, output, ok in (
+            (f"cat {file}", f"{file} has {lines} lines", True),
+            (f"patch {file}", f"{dice.randint(1, lines)} of {lines} lines changed", True),
+            (f"pytest {area}", f"{tests} tests ran", dice.random() > 0.25),
+        ):
+            yield Step(command, output, pace_s * dice.uniform(0.6, 1.4), ok)
+
+
+def faulty_work(fault: str | None, pace_s: float) -> Iterator[Step]:
+    if fault == "hang":
+        yield Step("", "", math.inf)
+    elif fault == "loop":
+        yield from repeat(Step("grep -rn retry_limit .", "config.py: retry_limit = None", pace_s))
+    elif fault == "dialog":
+        yield Step("git push --force", "pushed", pace_s, asks_first=True)
+
+
+class Agent:
+    def __init__(self, tracer: Tracer, console: Console, dice: random.Random) -> None:
+        self._tracer = tracer
+        self._console = console
+        self._dice = dice
+        self._conversation = str(uuid.uuid4())
+
+    def converse(self, message: str, first_turn: Iterator[Step], later: Iterator[Step]) -> None:
+        steps = first_turn
+        with self._tracer.start_as_current_span(
+            "invoke_agent", attributes=self._of("invoke_agent")
+        ):
+            while True:
+                self._turn(message, steps)
+                message, steps = self._next_message(), later
+
+    def _turn(self, message: str, steps: Iterator[Step]) -> None:
+        self._console.lines.extend(["", f"» {message}", ""])
+        self._console.busy_since = time.monotonic()
+        try:
+            for step in steps:
+                self._ask_model(step)
+                self._run_tool(step)
+        except _InterruptedError:
+            self._console.lines.append("Interrupted.")
+        self._console.busy_since = self._console.question = None
+
+    def _ask_model(self, step: Step) -> None:
+        span = self._start("chat")
+        deadline = time.monotonic() + step.thinks_s
+        while (left_s := deadline - time.monotonic()) > 0:
+            if ESCAPE in list(self._console.keys(min(left_s, 0.5))):
+                raise _InterruptedError
+        span.set_attribute("gen_ai.usage.input_tokens", self._dice.randint(2000, 9000))
+        span.set_attribute("gen_ai.usage.output_tokens", self._dice.randint(40, 400))
+        span.end()
+
+    def _run_tool(self, step: Step) -> None:
+        self._console.question = f"Run `{step.command}`?" if step.asks_first else None
+        while self._console.question:
+            for key in self._console.keys(0.5):
+                if key == ESCAPE:
+                    raise _InterruptedError
+                self._console.question = None
+        span = self._start("execute_tool")
+        span.set_attribute("gen_ai.tool.name", "shell")
+        span.set_attribute("gen_ai.tool.call.arguments", json.dumps({"command": step.command}))
+        span.set_attribute("gen_ai.tool.call.result", step.output)
+        span.set_status(StatusCode.OK if step.ok else StatusCode.ERROR)
+        span.end()
+        self._console.lines.extend([f"$ {step.command}", f"    {step.output}"])
+
+    def _next_message(self) -> str:
+        while not (ENTER in list(self._console.keys(0.5)) and self._console.draft):
+            pass
+        message, self._console.draft = self._console.draft, ""
+        return message
+
+    def _start(self, operation: str) -> Span:
+        return self._tracer.start_span(operation, attributes=self._of(operation))
+
+    def _of(self, operation: str) -> dict[str, str]:
+        return {"gen_ai.operation.name": operation, "gen_ai.conversation.id": self._conversation}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("task")
+    parser.add_argument("--fault", choices=FAULTS)
+    parser.add_argument("--after", type=int, default=5, help="sound steps before the fault")
+    parser.add_argument("--pace", type=float, default=2, help="seconds for a step")
+    arguments = parser.parse_args()
+
+    dice = random.Random(arguments.task)
+    sound = sound_work(dice, arguments.pace)
+
+    def first_turn() -> Iterator[Step]:
+        yield from (next(sound) for _ in range(arguments.after))
+        yield from faulty_work(arguments.fault, arguments.pace)
+        while True:
+            yield next(sound)
+
+    provider = TracerProvider(resource=Resource.create({"service.name": "simulated"}))
+    provider.add_span_processor(
+        BatchSpanProcessor(OTLPSpanExporter(timeout=2), schedule_delay_millis=500)
+    )
+    with raw_terminal():
+        agent = Agent(provider.get_tracer(__name__), Console(), dice)
+        agent.converse(arguments.task, first_turn(), sound)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,93 @@
+"""Runs the real daemon on a scratch home, over simulated agents in a private tmux server."""
+
+import shlex
+import sys
+import tempfile
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from fleetward.cli import output
+from fleetward.daemon.lifetime import Daemon, narrate_to_terminal, running, stop_request
+from fleetward_collector.terminal import tmux
+from fleetward_collector.terminal.launch import launch
+from fleetward_core import cells
+from fleetward_core.client import DaemonClient
+from fleetward_core.errors import FleetwardError
+from fleetward_core.home import HOME_VARIABLE, Home
+from fleetward_core.settings import Detect, Settings
+from fleetward_core.vocabulary import Mode, Outcome
+
+# The daemon sees none of this: only the agents' screens and spans.
+_CAST = {
+    "api": ["Add paging to the API"],
+    "billing": ["Move billing to the new tax rules", "--fault", "hang", "--after", "4"],
+    "deploy": ["Prepare the release", "--fault", "dialog", "--after", "10"],
+    "docs": ["Bring the guides up to date", "--pace", "5"],
+    "search": ["Make the search retry", "--fault", "loop", "--after", "3"],
+}
+_MENDABLE = {"billing", "search"}
+_STUCK_S = 20
+_TICK_S = 2
+_GIVE_UP_S = 120
+
+
+def run_demo(dashboard_port: int | None, once: bool) -> None:
+    if not tmux.is_installed():
+        raise FleetwardError("the demo needs tmux, which is not installed")
+    stopping = stop_request()
+    narrate_to_terminal()
+    # A socket's path may be only about 100 bytes long, which rules out some temporary folders.
+    with tempfile.TemporaryDirectory(prefix="fleetward-demo-", dir="/tmp") as scratch:
+        home, server = Home(Path(scratch)), tmux.Tmux(Path(scratch) / "tmux", user_config=False)
+        settings = Settings(
+            mode=Mode.AUTO,
+            port=0,
+            grpc_port=0,
+            dashboard=dashboard_port is not None,
+            dashboard_port=dashboard_port or 0,
+            tmux_socket=server.socket,
+            tick_s=_TICK_S,
+            detect=Detect(stuck_in_pane_s=_STUCK_S),
+        )
+        try:
+            with running(home, settings) as daemon:
+                _perform(daemon, server, stopping, once)
+        finally:
+            with suppress(tmux.TmuxError):
+                server.run(["kill-server"])
+
+
+def _perform(daemon: Daemon, server: tmux.Tmux, stopping: threading.Event, once: bool) -> None:
+    for name, arguments in _CAST.items():
+        command = [sys.executable, "-P", "-m", "fleetward.demo.agent", *arguments]
+        launch(server, daemon.home, daemon.port, command, name)
+    usual = Settings()
+    print(
+        f"{daemon.greeting()}\n\n"
+        f"{len(_CAST)} simulated agents are at work. One will hang, one will loop and one will "
+        "stop at a dialog,\nwhich only a person may answer. Two thresholds are shortened for the "
+        f"demo:\n  stuck_in_pane_s = {_STUCK_S} (default {usual.detect.stuck_in_pane_s:g}), "
+        f"tick_s = {_TICK_S} (default {usual.tick_s:g})\n"
+        f"In another terminal:\n  {server.attach_command('billing')}\n"
+        f"  {HOME_VARIABLE}={shlex.quote(str(daemon.home.path))} fleetward status\n",
+        flush=True,
+    )
+    client = DaemonClient(daemon.port, daemon.home.token())
+    for _ in range(_GIVE_UP_S):
+        incidents = client.incidents()
+        if {
+            row["instance"] for row in incidents if row["outcome"] == Outcome.RESOLVED
+        } >= _MENDABLE:
+            break
+        if stopping.wait(1):
+            return
+    else:
+        raise FleetwardError(f"the agents were not mended within {_GIVE_UP_S} s")
+    print("\nThe hang and the loop are mended.\n")
+    output.print_table([cells.of_status(row) for row in client.status()])
+    print()
+    output.print_table([cells.of_kpi(row) for row in client.kpis()])
+    if not once:
+        print("\nThe demo goes on until Ctrl-C.", flush=True)
+        stopping.wait()

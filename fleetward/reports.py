@@ -1,0 +1,115 @@
+"""What the reading commands and the dashboard show, as rows that are ready for JSON."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass
+
+import pyarrow as pa
+
+from fleetward_core.client import Row
+from fleetward_core.incidents import Decision, Incident
+from fleetward_core.settings import Settings
+from fleetward_core.text import iso_time
+from fleetward_core.vocabulary import Activity, Outcome, State
+from fleetward_store import queries
+from fleetward_store.database import Database
+from fleetward_store.journal import Journal
+from fleetward_store.user_query import run_query
+
+
+@dataclass(frozen=True)
+class Reports:
+    """Has the reading methods of `DaemonClient`, so a command can take either."""
+
+    database: Database
+    settings: Settings
+    clock: Callable[[], float]
+
+    def status(self, everything: bool = False) -> list[Row]:
+        troubled = {incident.instance for incident in Journal(self.database).open_incidents()}
+        rows = []
+        for instance in queries.instances(self.database).to_pylist():
+            exited = (
+                instance["activity"] == Activity.EXITED if instance["state"] else instance["ended"]
+            )
+            over = bool(exited) and instance["instance"] not in troubled
+            gone = self.clock() - (instance["last_seen_at"] or 0) > self.settings.detect.forget_s
+            if everything or not (over or gone or instance["imported"]):
+                rows.append(self._status_row(instance, over))
+        return rows
+
+    def incidents(self, limit: int | None = None) -> list[Row]:
+        journal = Journal(self.database)
+        incidents = journal.incidents() if limit is None else journal.latest_incidents(limit)
+        decisions: dict[int, list[Decision]] = {}
+        for decision in journal.decisions(incidents):
+            decisions.setdefault(decision.incident_id, []).append(decision)
+        return [incident_row(incident, decisions.get(incident.id, ())) for incident in incidents]
+
+    def kpis(self) -> list[Row]:
+        import polars as pl
+
+        from fleetward_analytics.kpis import compute_kpis
+
+        tables = ("incidents", "decisions", "states")
+        frames = [pl.DataFrame(self.database.select(table)) for table in tables]
+        return [asdict(kpi) for kpi in compute_kpis(*frames)]
+
+    def query(self, sql: str) -> bytes:
+        table, sink = run_query(self.database, sql), pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, table.schema) as stream:
+            stream.write_table(table)
+        return bytes(sink.getvalue())
+
+    def _status_row(self, instance: Row, over: bool) -> Row:
+        # With no daemon at work, what was true at its last tick is not known any more.
+        fresh = self.clock() - (instance["assessed_at"] or 0) <= self.settings.blind_after_s
+        if over:
+            state, activity = instance["state"] or State.FINISHED, Activity.EXITED
+        elif fresh:
+            state, activity = instance["state"], instance["activity"]
+        else:
+            state, activity = State.UNKNOWN, Activity.UNKNOWN
+        return {
+            "instance": instance["instance"],
+            "client": instance["client"],
+            "state": state,
+            "activity": activity,
+            **{key: _rounded(instance[key]) if fresh else None for key in ("score", "busy_ratio")},
+            **{
+                key: instance[key] if instance["reports"] else None
+                for key in ("tool_calls", "tool_failures")
+            },
+            **{key: instance[key] for key in ("input_tokens", "output_tokens", "cost_usd")},
+            "last_seen_at": iso_time(instance["last_seen_at"]),
+        }
+
+
+def incident_row(incident: Incident, decisions: Iterable[Decision] = ()) -> Row:
+    resolved = incident.outcome == Outcome.RESOLVED
+    return {
+        "id": incident.id,
+        "instance": incident.instance,
+        "kind": incident.kind,
+        "detectors": incident.detectors,
+        "evidence": incident.evidence,
+        "confidence": incident.confidence,
+        "onset_at": iso_time(incident.onset_at),
+        "detected_at": iso_time(incident.detected_at),
+        "resolved_at": iso_time(incident.closed_at if resolved else None),
+        "closed_at": iso_time(incident.closed_at),
+        "outcome": incident.outcome,
+        "verdict": incident.verdict,
+        "decisions": [_decision_row(decision) for decision in decisions],
+    }
+
+
+def _decision_row(decision: Decision) -> Row:
+    return {
+        key: iso_time(value) if key.endswith("_at") else value
+        for key, value in asdict(decision).items()
+        if key not in ("incident_id", "instance")
+    }
+
+
+def _rounded(value: float | None) -> float | None:
+    return None if value is None else round(value, 3)
