@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: run demo test lint test-clients constraints
+
+run: .venv/installed
+	$(BIN)/fleetward up $(ARGS)
+
+demo: .venv/installed
+	$(BIN)/fleetward demo $(ARGS)
+
+test: .venv/installed-dev
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# docs/development.md says what RIG and RIG_DIR are.
+test-clients: .venv/installed
+	@test -x "$(RIG)/isolate" || { echo "usage: make test-clients RIG=FOLDER RIG_DIR=FOLDER"; exit 2; }
+	"$(RIG)/isolate" "$(CURDIR)/$(BIN)/python" tests/clients/check.py
+	"$(RIG)/isolate" "$(CURDIR)/$(BIN)/python" tests/clients/check.py --found
+
+# Pins whatever is installed now.
+constraints:
+	$(BIN)/python -m pip freeze --exclude-editable > constraints.txt
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fleetward needs Python 3.11 or newer; name one with PYTHON=")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable '.[dev]'
+	@touch .venv/installed $@

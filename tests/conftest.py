@@ -1,0 +1,53 @@
+import os
+import shutil
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from fleetward_collector.terminal.tmux import Tmux, TmuxError
+from fleetward_core.home import Home
+from fleetward_store.database import Database
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", f"skipped: {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def home(monkeypatch):
+    """fleetward types into terminals, so no test may see the real home or tmux server."""
+    for name in list(os.environ):
+        if name.startswith(("FLEETWARD_", "OTEL_", "TMUX", "XDG_")) or "PROXY" in name.upper():
+            monkeypatch.delenv(name)
+    # Not under pytest's own folder, whose path is too long for a socket.
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as scratch:
+        monkeypatch.setenv("HOME", scratch)
+        monkeypatch.setenv("TMUX_TMPDIR", scratch)
+        monkeypatch.setenv("FLEETWARD_HOME", f"{scratch}/fleetward")
+        yield Home(Path(scratch) / "fleetward")
+
+
+@pytest.fixture
+def tmux(home):
+    if shutil.which("tmux") is None:
+        pytest.skip("tmux is not installed")
+    server = Tmux(home.path.parent / "tmux.sock", user_config=False)
+    yield server
+    with suppress(TmuxError):
+        server.run(["kill-server"])
+
+
+@pytest.fixture
+def database():
+    with Database(None) as opened:
+        yield opened

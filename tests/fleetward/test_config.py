@@ -1,0 +1,66 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from fleetward.config import load_settings, setting_names
+from fleetward_core.errors import FleetwardError
+from fleetward_core.settings import Settings
+
+
+def saved(home, text, encoding="utf-8"):
+    home.create()
+    home.config.write_bytes(text.encode(encoding))
+    return home
+
+
+def test_flags_come_before_variables_and_variables_before_the_file(home, monkeypatch):
+    saved(home, 'mode = "observe"\nport = 1\ntick_s = 1\n[detect]\nstuck_s = 11\nidle_s = 7\n')
+    monkeypatch.setenv("FLEETWARD_PORT", "2")
+    monkeypatch.setenv("FLEETWARD_MODE", "approve")
+    monkeypatch.setenv("FLEETWARD_DETECT__STUCK_S", "22")
+    monkeypatch.setenv("FLEETWARD_IGNORE", "mine:*, scratch")
+    settings = load_settings(home, mode="auto", port=None)
+    assert (settings.mode, settings.port, settings.tick_s) == ("auto", 2, 1)
+    assert (settings.detect.stuck_s, settings.detect.idle_s) == (22, 7)
+    assert settings.ignore == ("mine:*", "scratch")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_from_any_editor_is_read(home, encoding):
+    assert load_settings(saved(home, '# café\r\nmode = "auto"\r\n', encoding)).mode == "auto"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[detect]\nstuk_s = 1", r"unknown setting detect.stuk_s .* did you mean detect.stuck_s\?"),
+        ('mode = "yolo"', "mode .* is 'yolo', but should be 'observe', 'approve' or 'auto'"),
+        ("[detect]\nstuck_s = -1", "detect.stuck_s .* is -1, but should be greater than 0"),
+        ("[detect]\nstuck_s = 9000", r"in \[detect\], stuck_s must not be more than ceiling_s"),
+        ("port = 8501", "port and dashboard_port must differ"),
+        ("mode = auto", "is not valid TOML: .*line 1"),
+    ],
+)
+def test_a_bad_setting_is_refused_by_name(home, text, message):
+    with pytest.raises(FleetwardError, match=message):
+        load_settings(saved(home, text))
+
+
+def test_a_misspelt_variable_is_refused_by_name(home, monkeypatch):
+    monkeypatch.setenv("FLEETWARD_MOOD", "auto")
+    with pytest.raises(FleetwardError, match=r"\(FLEETWARD_MOOD\): did you mean mode"):
+        load_settings(home)
+
+
+def test_a_config_file_that_is_named_must_exist(home, tmp_path):
+    with pytest.raises(FleetwardError, match=r"cannot read .*gone\.toml"):
+        load_settings(home, tmp_path / "gone.toml")
+
+
+def test_the_manual_gives_every_setting_with_its_default(home):
+    page = (Path(__file__).parents[2] / "docs/configuration.md").read_text()
+    listed = dict(re.findall(r"^\| `([\w.]+)` \| (?:`(.+?)`|none) \|", page, re.MULTILINE))
+    assert list(listed) == setting_names()
+    text = "\n".join(f"{name} = {value}" for name, value in listed.items() if value)
+    assert load_settings(saved(home, text)) == Settings()

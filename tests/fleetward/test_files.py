@@ -1,0 +1,107 @@
+"""`import`, `replay` and `screen`, and the reading commands with no daemon."""
+
+import gzip
+import json
+
+import pytest
+
+from fleetward.replay import load_history, replay
+from fleetward_core.settings import Settings
+from tests.support import EXAMPLE_RUN, FIXTURES, otlp
+from tests.support.daemon import fleetward, fleetward_json, refusal
+
+INCIDENT_KEYS = {"id", "instance", "kind", "detectors", "evidence", "onset_at", "detected_at"}
+LINES = EXAMPLE_RUN.read_text().splitlines()
+
+
+def test_replay_prints_incidents_and_stores_nothing(home):
+    [incident] = fleetward_json("replay", EXAMPLE_RUN)
+    assert incident.keys() >= INCIDENT_KEYS
+    assert incident["kind"] == "loop"
+    assert incident["onset_at"] < incident["detected_at"] < incident["resolved_at"]
+    assert incident["detected_at"].endswith("Z")
+    assert not home.path.exists()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        ("\ufeff" + "\r\n\r\n".join(LINES)).encode(),
+        "\r\n".join(LINES).encode("utf-16"),
+        gzip.compress("\n".join(LINES).encode()),
+        "\n".join(json.dumps(json.loads(line), indent=2) for line in LINES).encode(),
+        "\n".join(reversed(LINES + LINES)).encode(),
+    ],
+    ids=["bom and crlf", "utf-16", "gzip", "pretty", "doubled and reversed"],
+)
+def test_how_a_file_was_saved_changes_nothing(tmp_path, content):
+    (tmp_path / "run.jsonl").write_bytes(content)
+    history = load_history([tmp_path])
+    assert history.problems == []
+    assert replay(history, Settings()) == replay(load_history([EXAMPLE_RUN]), Settings()) != []
+
+
+@pytest.mark.parametrize("command", ["import", "replay"])
+def test_a_damaged_line_is_named_and_the_rest_is_read(tmp_path, command):
+    file = tmp_path / "run.jsonl"
+    file.write_text("\n".join([LINES[0], LINES[1][:40], *LINES[1:]]))
+    result = fleetward(command, file)
+    assert (result.returncode, "1 instance" in result.stdout) == (1, True)
+    assert f"{file}:2: not valid JSON" in result.stderr
+
+
+def test_importing_twice_adds_nothing():
+    assert "; 0 new" not in fleetward("import", EXAMPLE_RUN).stdout
+    assert "; 0 new" in fleetward("import", EXAMPLE_RUN).stdout
+    assert fleetward_json("status") == fleetward_json("incidents") == []
+    [row] = fleetward_json("status", "--all")
+    assert (row["state"], row["tool_calls"], row["cost_usd"]) == ("finished", 12, None)
+
+
+def test_reading_an_empty_home_makes_no_store(home):
+    assert fleetward("kpis").stdout.count("no data") == 7
+    assert "not running" in fleetward("status").stderr
+    assert not home.database.exists()
+
+
+def test_a_query_gives_plain_json():
+    sql = """SELECT TIMESTAMPTZ '2030-01-02 04:00:00+01' AS t, sum(range) AS n, 1.5 AS n,
+             'nan'::DOUBLE AS x, INTERVAL 2 MINUTE AS i, [{a: 1}] AS l FROM range(4)"""
+    assert fleetward_json("query", sql) == [
+        {"t": "2030-01-02T03:00:00Z", "n": 6, "n_": 1.5, "x": None, "i": 120, "l": [{"a": 1}]}
+    ]
+
+
+def test_an_agents_text_is_printed_and_not_obeyed(tmp_path):
+    hostile = "[red]x[/red] \x1b]0;title\x07 :smile:"
+    span = otlp.tool_span(conversation=hostile) | {"name": hostile}
+    (tmp_path / "run.json").write_text(json.dumps(otlp.traces(span)))
+    fleetward("import", tmp_path)
+    for command in (["status", "--all"], ["query", "SELECT name FROM spans"]):
+        shown = fleetward(*command).stdout
+        assert "[red]x[/red]  ]0;title  :smile:" in shown
+
+
+def test_screen_prints_how_a_capture_is_read():
+    file = FIXTURES / "screens/gemini/waiting_model_68s.ansi"
+    assert fleetward_json("screen", file, "--command", "node") == {
+        "agent": "gemini",
+        "activity": "working",
+        "safe_to_type": False,
+        "safe_to_interrupt": True,
+    }
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["replay", "nowhere"], "nowhere: no such file"),
+        (["screen", "nowhere", "--command", "claude"], "cannot read nowhere"),
+        (["screen", EXAMPLE_RUN, "--command", "claude", "--cursor", "3"], "--cursor takes X,Y"),
+        (["query", "SELECT nope FROM events"], '"nope" not found'),
+        (["approve", "1"], "daemon is not running"),
+        (["--config", "nowhere", "up"], "cannot read nowhere"),
+    ],
+)
+def test_a_mistake_gets_one_line_that_names_it(arguments, cause):
+    assert cause in refusal(*arguments)

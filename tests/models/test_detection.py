@@ -1,0 +1,223 @@
+"""Stories, and the incidents that they should and should not give, with default thresholds."""
+
+import polars as pl
+import pytest
+
+from fleetward_analytics.features import compute_features
+from fleetward_analytics.frames import events_frame
+from fleetward_core.events import EventKind, Origin, Phase
+from fleetward_core.settings import Detect, Settings
+from fleetward_models.assess import assess
+from fleetward_models.detectors import DETECTORS
+from fleetward_models.forest import shipped_forest
+from tests.support.story import START, Story, in_pane
+
+
+def assessment(story):
+    point = pl.DataFrame({"instance": [story.instance], "now": [story.now]})
+    [seen] = assess(events_frame(story.events), point, Detect(), shipped_forest())
+    return seen
+
+
+def test_a_silent_model_in_a_pane_is_stuck_within_two_minutes():
+    [incident] = in_pane().work().wait(200).incidents()
+    assert (incident.kind, incident.onset_at) == ("stuck", START + 6)
+    assert 100 < incident.detected_at - incident.onset_at <= 105
+    assert "waiting for the model" in incident.evidence
+
+
+def test_with_only_finished_spans_the_limit_is_five_minutes():
+    assert Story().work().wait(290).kinds() == []
+    assert Story().work().wait(310).kinds() == ["stuck"]
+
+
+def test_a_usually_slow_model_is_given_longer():
+    assert in_pane().work(12, after=80).wait(200).kinds() == []
+    assert in_pane().work(12, after=80).wait(260).kinds() == ["stuck"]
+
+
+def test_a_silent_build_that_uses_the_processor_is_left_alone():
+    story = in_pane().work(12).pane("working", phase=Phase.TOOL)
+    assert story.every(20, 60, EventKind.TOOL_BUSY).kinds() == []
+
+
+def test_a_tool_that_does_nothing_is_stuck():
+    [incident] = in_pane().work().pane("working", phase=Phase.TOOL).wait(320).incidents()
+    assert "waiting for a tool" in incident.evidence
+
+
+def test_a_deliberate_wait_has_a_long_but_finite_allowance():
+    story = in_pane().work(12).pane("working", phase=Phase.TOOL, deliberate_wait=True)
+    assert story.wait(1700).kinds() == []
+    assert story.wait(200).kinds() == ["stuck"]
+
+
+def test_polling_a_job_is_no_loop_until_its_allowance_is_spent():
+    story = in_pane().work()
+    assert story.repeat(50, "sleep 30; gh run view", "in progress", after=30).kinds() == []
+    assert story.repeat(15, "sleep 30; gh run view", "in progress", after=30).kinds() == ["loop"]
+
+
+def test_a_streaming_answer_is_left_alone_up_to_the_ceiling():
+    story = in_pane().work(12)
+    assert story.every(10, 170, EventKind.STREAMING).kinds() == []
+    assert story.every(10, 20, EventKind.STREAMING).kinds() == ["stuck"]
+
+
+@pytest.mark.parametrize("activity", ["compacting", "retrying"])
+def test_a_named_cause_has_a_deadline_of_its_own(activity):
+    story = in_pane().work(12).pane(activity)
+    assert story.wait(580).kinds() == []
+    assert story.wait(40).kinds() == ["stuck"]
+
+
+def test_a_rate_limit_is_not_a_hang():
+    story = in_pane().work(12).pane("retrying", status_code=429)
+    assert story.wait(2000).kinds() == ["rate_limited"]
+
+
+def test_one_call_and_result_five_times_is_a_loop():
+    assert Story().work().repeat(4).wait(10).kinds() == []
+    [incident] = Story().work().repeat(5).wait(10).incidents()
+    assert incident.kind == "loop"
+    assert "same `bash` call and result 5 times" in incident.evidence
+
+
+def test_a_cycle_of_calls_is_a_loop():
+    story = Story()
+    for _ in range(6):
+        story.call("git status", "clean").call("git diff", "nothing")
+    assert "cycle of 2" in story.incidents()[0].evidence
+
+
+def test_calls_that_differ_only_in_a_counter_or_a_time_are_a_loop():
+    story = Story()
+    for number in range(20):
+        story.call(
+            f"./try --attempt {number + 100}", f"attempt {number + 100} at 10:00:{number:02}"
+        )
+    [incident] = story.incidents()
+    assert incident.detectors == ["near_loop"]
+
+
+def test_paging_through_a_file_is_not_a_loop():
+    story = Story()
+    for page in range(40):
+        story.call(f"sed -n {page * 50},+50p big.py", f"def function_{'x' * page}(): ...")
+    assert story.kinds() == []
+
+
+def test_calls_whose_content_is_hidden_are_not_a_loop():
+    story = Story()
+    for _ in range(60):
+        story.wait(2).add(EventKind.TOOL_CALL, name="Bash", phase=Phase.MODEL, ok=True)
+    assert story.kinds() == []
+
+
+def test_one_failure_again_and_again_is_an_error_loop():
+    assert Story().work().repeat(4, "make", "no such target", ok=False).wait(5).kinds() == [
+        "error_loop"
+    ]
+
+
+def test_many_different_failures_are_ordinary_work():
+    story = Story()
+    for attempt in range(60):
+        story.work(1).call("pytest", f"test_{'x' * attempt} failed", ok=False)
+    assert story.kinds() == []
+
+
+def test_the_forest_alone_finds_a_mixture_that_no_rule_names():
+    story = in_pane().work(20)
+    for _ in range(12):
+        story.work(1, after=10)
+        for command in ("ls", "pwd", "id", "date", "env", "df", "ps"):
+            story.call(command, f"{command} says the same as ever", after=10)
+    first = story.incidents()[0]
+    assert (first.kind, first.detectors) == ("degraded", ["anomaly"])
+
+
+def test_a_dialog_needs_input_and_is_never_stuck():
+    [incident] = in_pane().work().pane("dialog", detail="Proceed?").wait(2000).incidents()
+    assert (incident.kind, incident.evidence) == ("needs_input", "a dialog asks: Proceed?")
+
+
+def test_the_clock_starts_again_when_a_dialog_is_answered():
+    story = in_pane().work().pane("dialog").wait(500).pane("working").wait(60).work().wait(5)
+    assert [(i.kind, i.outcome) for i in story.incidents()] == [("needs_input", "resolved")]
+
+
+def test_a_turn_lost_to_an_error_needs_a_person():
+    [incident] = in_pane().pane("at_prompt", detail="API Error: 401").wait(30).incidents()
+    assert (incident.kind, "401" in incident.evidence) == ("needs_input", True)
+
+
+@pytest.mark.parametrize(("clean", "kinds"), [(False, ["crashed"]), (True, [])])
+def test_only_an_unclean_exit_is_a_crash(clean, kinds):
+    assert in_pane().work().pane("exited", ok=clean).wait(20).kinds() == kinds
+
+
+def test_a_finished_agent_waits_without_an_incident():
+    story = in_pane().work().pane("at_prompt").wait(3000)
+    assert (story.kinds(), assessment(story).state) == ([], "waiting")
+
+
+def test_an_unrecognised_screen_alone_is_unknown_and_no_incident():
+    story = Story().pane("unknown").wait(2000)
+    assert (story.kinds(), assessment(story).state) == ([], "unknown")
+
+
+def test_telemetry_still_detects_under_an_unrecognised_screen():
+    assert Story().pane("unknown").work().repeat(8).kinds() == ["loop"]
+
+
+def test_a_run_that_ends_in_its_loop_is_finished_not_resolved():
+    [incident] = Story().repeat(9).end().incidents()
+    assert incident.outcome == "finished"
+
+
+def test_a_run_that_is_never_heard_of_again_is_abandoned():
+    [incident] = Story().work().wait(9000).prompt().incidents()
+    assert (incident.kind, incident.outcome) == ("stuck", "abandoned")
+
+
+@pytest.mark.parametrize("error_s", [-3600, 3600])
+def test_a_senders_wrong_clock_changes_nothing(error_s):
+    story = Story().work(10).wait(310)
+    expected = story.incidents()
+    for event in story.events:
+        event.occurred_at += error_s
+        event.started_at = event.started_at and event.started_at + error_s
+    assert story.incidents() == expected != []
+
+
+def test_a_pane_with_no_telemetry_is_mended_by_a_new_tool_line():
+    story = Story().pane("working").wait(150).add(EventKind.TOOL_OUTPUT, Origin.PANE).wait(5)
+    assert [(i.kind, i.outcome) for i in story.incidents()] == [("stuck", "resolved")]
+
+
+def test_thresholds_are_settings():
+    assert Story().repeat(3).wait(5).kinds(Settings(detect=Detect(loop_repeats=3))) == ["loop"]
+
+
+def test_the_busy_ratio_is_the_share_of_the_window_spent_in_turns():
+    story = in_pane().work(50).pane("at_prompt").wait(100)
+    assert assessment(story).busy_ratio == pytest.approx(0.5)
+
+
+def test_no_feature_depends_on_what_came_later():
+    story = in_pane().work(15).repeat(6)
+    point = pl.DataFrame({"instance": ["agent"], "now": [story.now]})
+    before = compute_features(events_frame(story.events), point, Detect())
+    story.work().pane("dialog").wait(500).end()
+    assert compute_features(events_frame(story.events), point, Detect()).equals(before)
+
+
+@pytest.mark.parametrize("detector", DETECTORS)
+def test_no_detector_holds_at_any_moment_of_sound_work(detector):
+    story = in_pane().work(40).pane("at_prompt").wait(400).pane("working").prompt().work(40)
+    points = pl.DataFrame({"instance": "agent", "now": [e.received_at for e in story.events]})
+    features = compute_features(events_frame(story.events), points, Detect())
+    scored = features.with_columns(shipped_forest().score(features))
+    assert len(scored) > 100
+    assert scored.filter(detector(Detect()).holds).is_empty()

@@ -1,0 +1,290 @@
+"""The live loop on a real store and an injected clock. The keyboard has tests of its own."""
+
+import pytest
+
+from fleetward_collector.terminal.watcher import Target
+from fleetward_core.errors import FleetwardError
+from fleetward_core.events import EventKind, Origin
+from fleetward_core.records import Batch
+from fleetward_core.settings import Act, Settings
+from fleetward_core.vocabulary import DecisionStatus, Mode, Verdict
+from fleetward_models.forest import shipped_forest
+from fleetward_store.journal import Journal
+from fleetward_store.writer import Writer
+from fleetward_supervisor.keyboard import Delivery
+from fleetward_supervisor.loop import Supervisor
+from tests.support import Clock
+from tests.support.story import START, Story, in_pane
+
+
+class Rehearsal:
+    """Plays a story to a supervisor, tick by tick, and stands in for the pane."""
+
+    def __init__(self, database, story, mode=Mode.AUTO, **limits):
+        self.story, self.journal = story, Journal(database)
+        self.messages = []
+        self.has_pane, self.safe, self.own_mode = True, True, None
+        self.status = DecisionStatus.CONFIRMED
+        self.clock, self._played = Clock(START), 0
+        self._database, self._writer = database, Writer(database)
+        self._settings = Settings(mode=mode, act=Act(**limits))
+        self.restart()
+
+    def restart(self):
+        self.supervisor = Supervisor(
+            self._database, self._writer, self._settings, shipped_forest(), self, self.clock
+        )
+
+    def target(self, instance):
+        return Target("", "%0", None, self.own_mode, self.safe) if self.has_pane else None
+
+    def interrupt(self, target, message):
+        self.messages.append(message)
+        return Delivery(self.status, "as the test has it")
+
+    def play(self, settle=True):
+        while self.clock.now + 5 <= self.story.now:
+            self.clock.now += 5
+            due = [e for e in self.story.events[self._played :] if e.received_at <= self.clock.now]
+            self._played += len(due)
+            self._writer.write(Batch(events=due))
+            self.supervisor.tick()
+            if settle:
+                self.supervisor.settle()
+        return self
+
+    def play_until_decided(self, more, **options):
+        known = len(self.steps())
+        while len(self.steps()) == known:
+            assert self.story.now < START + 7200, "nothing was decided"
+            more()
+            self.play(**options)
+
+    def loop_until_decided(self, **options):
+        self.play_until_decided(lambda: self.story.repeat(1, after=5), **options)
+
+    def steps(self):
+        decisions = self.journal.decisions(self.journal.incidents())
+        return [" ".join(filter(None, (d.action, d.status, d.guard))) for d in decisions]
+
+    def outcomes(self):
+        return [incident.outcome for incident in self.journal.incidents()]
+
+    def then(self, _story):
+        return self.play()
+
+
+@pytest.fixture
+def looping(database):
+    def rehearse(story=None, **options):
+        return Rehearsal(database, (story or in_pane()).work(), **options)
+
+    return rehearse
+
+
+def test_a_loop_is_interrupted_once_and_resolved_by_new_work(looping):
+    run = looping()
+    run.loop_until_decided()
+    assert (run.steps(), run.outcomes()) == (["interrupt confirmed"], [None])
+    run.then(run.story.work(5))
+    assert (len(run.messages), run.outcomes()) == (1, ["resolved"])
+    assert run.messages[0].startswith("[fleetward] ")
+    assert "listing" not in run.messages[0]
+
+
+def test_a_reply_is_no_recovery_and_a_spent_budget_escalates(looping):
+    run = looping()
+    run.loop_until_decided()
+    run.then(run.story.add(EventKind.OUTPUT, Origin.PANE).repeat(70, after=5))
+    spent = ["interrupt blocked budget", "escalate sent"]
+    assert run.steps() == 3 * ["interrupt confirmed"] + spent
+    assert (len(run.messages), run.outcomes()) == (3, [None])
+
+
+def test_interrupts_are_a_cool_down_apart(looping):
+    run = looping(cool_down_s=200)
+    run.loop_until_decided()
+    run.then(run.story.repeat(30, after=5))
+    assert run.steps() == ["interrupt confirmed", "interrupt held cool_down"]
+    run.then(run.story.repeat(11, after=5))
+    assert run.steps() == 2 * ["interrupt confirmed"]
+
+
+@pytest.mark.parametrize(
+    ("good_calls", "last"), [(5, "escalate sent"), (20, "interrupt confirmed")]
+)
+def test_only_a_long_spell_of_progress_refills_the_budget(looping, good_calls, last):
+    run = looping(budget=1, refill_s=150)
+    run.loop_until_decided()
+    run.then(run.story.work(good_calls, after=10))
+    run.loop_until_decided()
+    assert run.steps()[-1] == last
+
+
+def test_a_restart_does_not_refill_the_budget(looping):
+    run = looping(budget=1)
+    run.loop_until_decided()
+    run.restart()
+    run.loop_until_decided()
+    assert run.steps() == ["interrupt confirmed", "interrupt blocked budget", "escalate sent"]
+
+
+def test_an_action_cut_short_by_a_restart_is_not_repeated(looping):
+    run = looping()
+    run.loop_until_decided(settle=False)
+    assert run.steps() == ["interrupt acting"]
+    run.restart()
+    run.then(run.story.pane("at_prompt").wait(60))
+    assert run.steps() == ["interrupt unconfirmed", "escalate sent"]
+    assert (len(run.messages), run.outcomes()) == (1, [None])
+
+
+def test_observe_mode_records_and_types_nothing(looping):
+    run = looping(mode=Mode.OBSERVE)
+    run.then(run.story.repeat(40))
+    assert (run.steps(), run.messages) == (["interrupt observed mode"], [])
+
+
+def test_an_instances_own_mode_comes_before_the_fleets(looping):
+    run = looping()
+    run.own_mode = Mode.OBSERVE
+    run.loop_until_decided()
+    assert (run.steps(), run.messages) == (["interrupt observed mode"], [])
+
+
+def test_approve_mode_acts_only_once_a_person_approves(looping):
+    run = looping(mode=Mode.APPROVE)
+    run.then(run.story.repeat(40))
+    assert (run.steps(), run.messages) == (["interrupt proposed approval"], [])
+    run.supervisor.answer(1, approved=True)
+    run.then(run.story.repeat(3))
+    assert (run.steps(), len(run.messages)) == (["interrupt confirmed"], 1)
+
+
+def test_a_rejection_ends_the_proposals(looping):
+    run = looping(mode=Mode.APPROVE)
+    run.loop_until_decided()
+    run.supervisor.answer(1, approved=False)
+    run.then(run.story.repeat(60))
+    assert (run.steps(), run.messages) == (["interrupt rejected"], [])
+
+
+def test_an_approval_that_comes_after_recovery_expires(looping):
+    run = looping(mode=Mode.APPROVE)
+    run.loop_until_decided()
+    run.supervisor.answer(1, approved=True)
+    run.then(run.story.work(5))
+    assert (run.steps(), run.messages) == (["interrupt expired"], [])
+    with pytest.raises(FleetwardError, match=r"no proposal waiting.*expired"):
+        run.supervisor.answer(1, approved=True)
+    with pytest.raises(FleetwardError, match="no incident 2"):
+        run.supervisor.answer(2, approved=True)
+
+
+def test_an_incident_marked_wrong_gets_no_action_and_is_dismissed(looping):
+    run = looping(mode=Mode.APPROVE)
+    run.loop_until_decided()
+    run.supervisor.review(1, Verdict.WRONG)
+    run.then(run.story.repeat(10).work(5))
+    assert (run.steps(), run.outcomes()) == (["interrupt expired"], ["dismissed"])
+
+
+@pytest.mark.parametrize("mode", Mode)
+def test_a_dialog_is_escalated_in_every_mode_and_gets_no_key(looping, mode):
+    run = looping(mode=mode)
+    run.then(run.story.pane("dialog", detail="Proceed?").wait(150))
+    assert (run.steps(), run.messages) == (["escalate sent"], [])
+
+
+def test_an_instance_with_no_pane_goes_straight_to_a_person(looping):
+    run = looping(Story().prompt())
+    run.has_pane = False
+    run.loop_until_decided()
+    assert run.steps() == ["interrupt blocked no_pane", "escalate sent"]
+
+
+def test_unbound_telemetry_never_leads_to_a_key(looping):
+    run = looping(in_pane(origin=Origin.UNBOUND))
+    run.loop_until_decided()
+    assert run.steps() == ["interrupt blocked unbound_telemetry", "escalate sent"]
+    assert not run.messages
+
+
+def test_imported_history_leads_to_nothing(looping):
+    run = looping(Story(origin=Origin.IMPORT).prompt())
+    run.then(run.story.repeat(30))
+    assert run.outcomes() == []
+
+
+def test_the_fleets_hourly_cap_holds(looping):
+    run = looping(hourly_cap=1)
+    run.then(run.story.repeat(40, after=5))
+    assert run.steps() == ["interrupt confirmed", "interrupt blocked hourly_cap", "escalate sent"]
+
+
+def test_an_unsafe_screen_defers_and_then_escalates(looping):
+    run = looping()
+    run.safe = False
+    run.then(run.story.repeat(30))
+    assert run.steps() == ["interrupt held unsafe_screen"]
+    run.then(run.story.repeat(60))
+    assert (run.steps(), run.messages) == (["interrupt refused unsafe_screen", "escalate sent"], [])
+
+
+def test_a_refusal_at_the_keyboard_spends_no_budget(looping):
+    run = looping(budget=1)
+    run.status = DecisionStatus.REFUSED
+    run.loop_until_decided()
+    run.status = DecisionStatus.CONFIRMED
+    run.then(run.story.repeat(1, after=5))
+    assert run.steps() == ["interrupt confirmed"]
+
+
+def test_a_person_is_told_when_the_agent_stops_after_our_interrupt(looping):
+    run = looping()
+    run.loop_until_decided()
+    run.then(run.story.wait(3).pane("at_prompt").wait(30))
+    assert (run.steps(), run.outcomes()) == (["interrupt confirmed", "escalate sent"], ["finished"])
+
+
+def test_each_interrupt_doubles_the_patience_with_a_slow_thinker(looping):
+    run = looping()
+    run.then(run.story.wait(420))
+    first, second = run.journal.decisions(run.journal.incidents())
+    assert 200 < second.acted_at - first.acted_at <= 210
+
+
+def test_time_asleep_is_not_silence(looping):
+    run = looping().play()
+    run.story.wait(3000)
+    run.clock.now = run.story.now - 5
+    run.then(run.story.wait(90))
+    assert run.outcomes() == []
+    run.then(run.story.wait(20))
+    assert run.steps() == ["interrupt confirmed"]
+
+
+def test_no_key_is_sent_while_the_intent_cannot_be_stored(looping, monkeypatch):
+    run = looping()
+    save = Journal.save
+
+    def full_disk(journal, incidents, decisions, states):
+        if decisions:
+            raise OSError("No space left on device")
+        save(journal, incidents, decisions, states)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Journal, "save", full_disk)
+        with pytest.raises(OSError, match="No space"):
+            run.loop_until_decided()
+    assert run.messages == []
+    run.then(run.story.repeat(1, after=5))
+    assert (run.steps(), len(run.messages)) == (["interrupt confirmed"], 1)
+
+
+def test_the_live_loop_and_replay_find_the_same_incidents(looping):
+    story = in_pane().work().repeat(12).work(4).wait(130).work().pane("dialog").wait(30)
+    run = looping(story.pane("working"), mode=Mode.OBSERVE)
+    run.then(run.story.wait(10))
+    assert [incident.kind for incident in story.incidents()] == ["loop", "stuck", "needs_input"]
+    assert run.journal.incidents() == story.incidents()

@@ -1,0 +1,128 @@
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+
+from fleetward_supervisor.keyboard import Keyboard
+from tests.support import wait_until
+from tests.support.puppet import Puppet
+
+MESSAGE = "[fleetward] Carry on with your task, in a way that is long enough to wrap in a pane."
+ESCAPE, ENTER = "\x1b", "\r"
+
+
+def pasted(text=MESSAGE):
+    return f"\x1b[200~{text}\x1b[201~"
+
+
+def interrupt(puppet, message=MESSAGE, target=None):
+    return Keyboard(puppet.tmux, patience_s=4).interrupt(target or puppet.target, message)
+
+
+@pytest.mark.parametrize("width", [40, 160])
+def test_it_presses_escape_then_pastes_then_presses_enter(tmux, width):
+    puppet = Puppet(tmux, width=width)
+    assert interrupt(puppet).status == "confirmed"
+    assert puppet.keys() == ESCAPE + pasted() + ENTER
+
+
+@pytest.mark.parametrize(
+    ("quirk", "reason"), [("dialog", "dialog"), ("draft", "input box"), ("idle", "no turn")]
+)
+def test_no_key_goes_to_a_dialog_a_draft_or_a_resting_agent(tmux, quirk, reason):
+    puppet = Puppet(tmux, quirk)
+    delivery = interrupt(puppet)
+    assert (delivery.status, puppet.keys()) == ("refused", "")
+    assert reason in delivery.result
+
+
+@pytest.mark.parametrize(
+    ("quirk", "keys"),
+    [
+        ("dialog_after_paste", ESCAPE + pasted()),
+        ("typed_over", ESCAPE + pasted()),
+        ("person_starts_typing", ESCAPE),
+        ("deaf", ESCAPE),
+        ("loses_every_enter", ESCAPE + pasted() + 3 * ENTER),
+    ],
+    ids=lambda value: value if value.isidentifier() else "",
+)
+def test_it_stops_as_soon_as_the_screen_is_not_what_it_expects(tmux, quirk, keys):
+    puppet = Puppet(tmux, quirk)
+    assert (interrupt(puppet).status, puppet.keys()) == ("unconfirmed", keys)
+
+
+def test_a_lost_enter_is_pressed_again(tmux):
+    puppet = Puppet(tmux, "loses_an_enter")
+    assert interrupt(puppet).status == "confirmed"
+    assert puppet.keys() == ESCAPE + pasted() + 2 * ENTER
+
+
+def test_a_prompt_that_the_client_puts_back_is_sent_again_unchanged(tmux):
+    puppet = Puppet(tmux, "restores")
+    with puppet.watched():
+        assert interrupt(puppet).status == "confirmed"
+    assert puppet.keys() == ESCAPE + ENTER
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP])
+def test_a_shell_under_a_stale_busy_screen_gets_nothing(tmux, how):
+    puppet = Puppet(tmux, in_shell=True)
+    puppet.agent.process.send_signal(how)
+    wait_until(lambda: "bash" in puppet.screen().rpartition("esc to interrupt")[2])
+    before = puppet.screen()
+    delivery = interrupt(puppet)
+    assert (delivery.status, puppet.screen()) == ("refused", before)
+    assert "no longer" in delivery.result
+
+
+def test_an_agent_that_dies_on_escape_leaves_the_shell_no_message(tmux):
+    puppet = Puppet(tmux, "dies_on_escape", in_shell=True)
+    assert interrupt(puppet).status == "unconfirmed"
+    assert "[fleetward]" not in puppet.screen()
+
+
+def test_a_pane_id_that_a_new_server_reuses_is_not_the_target(tmux):
+    puppet = Puppet(tmux)
+    delivery = interrupt(puppet, target=replace(puppet.target, server="1@1"))
+    assert (delivery.status, puppet.keys()) == ("refused", "")
+
+
+def test_a_closed_pane_is_refused(tmux):
+    puppet, neighbour = Puppet(tmux), Puppet(tmux, name="work-2")
+    tmux.run(["kill-pane", "-t", puppet.id])
+    assert (interrupt(puppet).status, neighbour.keys()) == ("refused", "")
+
+
+def test_copy_mode_is_left_only_when_nobody_is_looking(tmux):
+    puppet = Puppet(tmux)
+    tmux.run(["copy-mode", "-t", puppet.id])
+    with puppet.watched():
+        assert (interrupt(puppet).status, puppet.keys()) == ("refused", "")
+    wait_until(lambda: not tmux.look(puppet.id)[0].watched)
+    assert interrupt(puppet).status == "confirmed"
+
+
+def test_keys_reach_one_pane_of_a_synchronised_window(tmux):
+    puppet, neighbour = Puppet(tmux), Puppet(tmux, "dialog", name="other")
+    tmux.run(
+        ["join-pane", "-s", neighbour.id, "-t", puppet.id],
+        ["set-option", "-w", "-t", puppet.id, "synchronize-panes", "on"],
+    )
+    assert (interrupt(puppet).status, neighbour.keys()) == ("confirmed", "")
+    assert tmux.look(puppet.id)[0].synchronized
+
+
+def test_of_two_senders_at_once_only_one_types(tmux):
+    puppet = Puppet(tmux)
+    with ThreadPoolExecutor() as pool:
+        statuses = sorted(delivery.status for delivery in pool.map(interrupt, [puppet, puppet]))
+    assert statuses == ["confirmed", "refused"]
+    assert puppet.keys() == ESCAPE + pasted() + ENTER
+
+
+def test_a_message_arrives_as_plain_text(tmux):
+    puppet = Puppet(tmux)
+    assert interrupt(puppet, "[fleetward] a\x1b[201~\rb #{pane_id} $HOME;").status == "confirmed"
+    assert puppet.keys() == ESCAPE + pasted("[fleetward] a [201~ b #{pane_id} $HOME;") + ENTER

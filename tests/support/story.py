@@ -1,0 +1,89 @@
+"""Builds one instance's events, so that a test reads like the story that it checks."""
+
+from itertools import count
+
+from fleetward.replay import History, replay
+from fleetward_analytics.frames import events_frame
+from fleetward_collector.fingerprints import fingerprints
+from fleetward_core.events import Event, EventKind, Origin, Phase
+from fleetward_core.settings import Settings
+
+START = 1_800_000_000.0
+_HEARTBEAT_S = 30
+_ids = count(1)
+
+
+class Story:
+    def __init__(self, instance="agent", origin=Origin.BOUND):
+        self.instance, self.origin = instance, origin
+        self.now = START
+        self.events = []
+        self._reading = None
+        self._read_at = START
+
+    def add(self, kind, origin=None, **fields):
+        fields.setdefault("occurred_at", self.now)
+        self.events.append(
+            Event(
+                id=next(_ids),
+                instance=self.instance,
+                kind=kind,
+                origin=origin or self.origin,
+                received_at=self.now,
+                **fields,
+            )
+        )
+        return self
+
+    def wait(self, seconds):
+        """A pane, once it has been seen, goes on being read."""
+        until = self.now + seconds
+        while self._reading and self._read_at + _HEARTBEAT_S <= until:
+            self.now = self._read_at + _HEARTBEAT_S
+            self.pane(**self._reading)
+        self.now = until
+        return self
+
+    def pane(self, name, **fields):
+        self._reading, self._read_at = {"name": name, **fields}, self.now
+        return self.add(EventKind.ACTIVITY, Origin.PANE, **self._reading)
+
+    def prompt(self):
+        return self.add(EventKind.PROMPT, phase=Phase.MODEL)
+
+    def call(self, command, result=None, ok=True, after=2):
+        started_at = self.now
+        self.wait(after)
+        self.add(EventKind.MODEL_CALL, started_at=started_at, phase=Phase.TOOL, ok=True)
+        prints = fingerprints("bash", {"command": command}, result)
+        return self.add(EventKind.TOOL_CALL, name="bash", phase=Phase.MODEL, ok=ok, **prints)
+
+    def work(self, calls=3, after=2):
+        for _ in range(calls):
+            word = "".join(chr(97 + int(digit)) for digit in str(next(_ids)))
+            self.call(f"cat {word}.py", f"the text of {word}.py", after=after)
+        return self
+
+    def repeat(self, times, command="ls", result="the same listing", **options):
+        for _ in range(times):
+            self.call(command, result, **options)
+        return self
+
+    def every(self, seconds, times, kind):
+        for _ in range(times):
+            self.wait(seconds).add(kind, Origin.PANE)
+        return self
+
+    def end(self):
+        return self.add(EventKind.TURN_ENDED, phase=Phase.ENDED)
+
+    def incidents(self, settings=None):
+        history = History(events_frame(self.events), {self.instance: self.now}, [])
+        return replay(history, settings or Settings())
+
+    def kinds(self, settings=None):
+        return [incident.kind for incident in self.incidents(settings)]
+
+
+def in_pane(**options):
+    return Story(**options).pane("working").prompt()
