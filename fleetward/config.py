@@ -58,21 +58,21 @@ def _explain(details: ErrorDetails, sources: dict[_Key, str], file: Path | None)
     key = tuple(map(str, details["loc"]))
     name = ".".join(key)
     message = details["msg"].removeprefix("Value error, ")
-    if details["type"] == "value_error" and name not in _names(Settings):  # two that disagree
+    if details["type"] == "value_error" and name not in setting_names():  # two that disagree
         return f"in [{name}], {message}" if name else message
     source = next((s for given, s in sources.items() if given[: len(key)] == key), file)
     if details["type"] != "extra_forbidden":
         wanted = message.replace("Input should", "should")
         return f"the setting {name} ({source}) is {details['input']!r}, but {wanted}"
-    meant = get_close_matches(name.replace("-", "_").lower(), _names(Settings), n=1)
+    meant = get_close_matches(name.replace("-", "_").lower(), setting_names(), n=1)
     return f"unknown setting {name} ({source})" + (f": did you mean {meant[0]}?" if meant else "")
 
 
-def _names(section: type[Section], prefix: str = "") -> list[str]:
+def setting_names(section: type[Section] = Settings, prefix: str = "") -> list[str]:
     names = []
     for name, field in section.model_fields.items():
         if isinstance(field.default, Section):
-            names += _names(type(field.default), f"{prefix}{name}.")
+            names += setting_names(type(field.default), f"{prefix}{name}.")
         else:
             names.append(prefix + name)
     return names

@@ -14,18 +14,18 @@ _INCIDENTS_SHOWN = 200
 
 
 def is_admitted(home: Home) -> bool:
-    """The token is taken out of the address, so that it is not in a screenshot or a link."""
-    if token := st.query_params.get("token"):
-        st.session_state["token"] = token
-    given = st.session_state.get("token") or st.text_input(
-        "Token",
-        type="password",
-        help="Open the address that `fleetward up` printed, or paste the token file of its home.",
-    )
-    if hmac.compare_digest(given.strip().encode(), home.token().encode()):
+    def is_token(given: str) -> bool:
+        return hmac.compare_digest(given.strip().encode(), home.token().encode())
+
+    in_address = st.query_params.get("token", "")
+    if is_token(in_address):
         return True
-    if given:
-        st.session_state.pop("token", None)
+    typed = st.text_input("Token", type="password")
+    if is_token(typed):
+        st.query_params["token"] = typed.strip()
+        st.rerun()
+    st.caption("Open the address that `fleetward up` printed, or paste its home's `token` file.")
+    if typed or in_address:
         st.error("That is not the token.")
     return False
 

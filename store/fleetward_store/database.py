@@ -59,7 +59,7 @@ class Database:
 
     def read(self, sql: str, **parameters: object) -> pa.Table:
         with self.cursor() as cursor:
-            return cursor.execute(sql, parameters).to_arrow_table()
+            return cursor.sql(sql, params=parameters).to_arrow_table()
 
     def select(self, table: str, clause: str = "", **parameters: object) -> pa.Table:
         """Whole rows of a table, with their times as Unix seconds."""

@@ -31,8 +31,7 @@ def run_query(database: Database, sql: str, time_limit_s: float = TIME_LIMIT_S) 
 
 
 def _bounded_result(cursor: Cursor, sql: str) -> pa.Table:
-    reader = cursor.execute(sql).to_arrow_reader(batch_size=8192)
-    assert reader is not None
+    reader = cursor.sql(sql).to_arrow_reader(batch_size=8192)
     batches, size = [], 0
     for batch in reader:
         batches.append(batch)

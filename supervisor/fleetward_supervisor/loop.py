@@ -99,7 +99,7 @@ class Supervisor:
         """Read the new events, and return the time of this tick."""
         self._heard_at |= self._window.refresh(self._clock())
         now = self._clock()
-        if self._ticked_at is None or now - self._ticked_at > self._settings.blind_after_s:
+        if self._ticked_at is None or abs(now - self._ticked_at) > self._settings.blind_after_s:
             # We were down or asleep. That time is not the agents' silence.
             self._store_events(EventKind.BLIND, self._heard_at, now, self._ticked_at)
             self._heard_at |= self._window.refresh(now)

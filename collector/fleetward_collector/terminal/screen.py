@@ -43,16 +43,15 @@ def read_saved_screen(capture: Capture, command: str) -> Reading:
     readings = [read_screen(capture, profile) for profile in candidates]
     recognised = [reading for reading in readings if reading.activity != Activity.UNKNOWN]
     if recognised:
-        return max(recognised, key=lambda reading: _has_own_choice(capture, reading))
+        return max(recognised, key=lambda reading: _fit(capture, reading))
     return Reading(command if command in (p.name for p in candidates) else None, Activity.UNKNOWN)
 
 
-def _has_own_choice(capture: Capture, reading: Reading) -> bool:
-    """Clients word their dialogs alike, but each marks the selected choice in its own way."""
+def _fit(capture: Capture, reading: Reading) -> tuple[bool, bool]:
+    """Clients word their dialogs alike, but each draws its box and its choices in its own way."""
     profile = next(profile for profile in profiles() if profile.name == reading.agent)
-    return reading.activity != Activity.DIALOG or any(
-        map(profile.dialog.option.search, capture.lines)
-    )
+    has_box = find_box(capture, profile.box) is not None
+    return has_box, any(map(profile.dialog.option.search, capture.lines))
 
 
 def read_screen(capture: Capture, profile: Profile) -> Reading:
