@@ -20,7 +20,7 @@ _Key = tuple[str, ...]
 
 
 def load_settings(home: Home, file: Path | None = None, **flags: object) -> Settings:
-    """A flag that is None was not given."""
+    """A flag that is None was not given. `__` in its name leads into a section."""
     file = file or (home.config if home.config.exists() else None)
     values = _read(file) if file else {}
     sources: dict[_Key, str] = {}
@@ -28,7 +28,11 @@ def load_settings(home: Home, file: Path | None = None, **flags: object) -> Sett
         (tuple(name.removeprefix(_PREFIX).lower().split("__")), value, name)
         for name, value in sorted(os.environ.items())
         if name.startswith(_PREFIX) and name != HOME_VARIABLE and value
-    ] + [((name,), value, "the command line") for name, value in flags.items() if value is not None]
+    ] + [
+        (tuple(name.split("__")), value, "the command line")
+        for name, value in flags.items()
+        if value is not None
+    ]
     for key, value, source in overrides:
         _put(values, key, value)
         sources[key] = source

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 
 import polars as pl
 
 from fleetward_analytics.frames import events_frame
 from fleetward_analytics.ticks import open_ticks
-from fleetward_collector.history import decode_documents, find_files, in_chunks, read_documents
-from fleetward_collector.mapper import Mapper
+from fleetward_collector.history import read_batches
 from fleetward_core.incidents import Assessment, Incident
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import Activity
@@ -28,13 +28,11 @@ class History:
 
 
 def load_history(paths: Sequence[Path]) -> History:
-    mapper, problems, horizons = Mapper(), list[str](), dict[str, float]()
+    problems, horizons = list[str](), dict[str, float]()
     frames = [events_frame([]).with_columns(id=pl.Series(dtype=pl.Int64))]
-    for file in find_files(paths):
+    for _, of_file in groupby(read_batches(paths, problems), key=lambda pair: pair[0]):
         instances, last_record_at = set(), 0.0
-        for chunk in in_chunks(read_documents(file, problems)):
-            batch, faults = decode_documents((document.content for document in chunk), mapper)
-            problems += [f"{chunk[position].place}: {fault}" for position, fault in faults.items()]
+        for _, batch in of_file:
             ids = pl.Series([event.id for event in batch.events], dtype=pl.Int64)
             frames.append(events_frame(batch.events).with_columns(id=ids))
             instances |= {event.instance for event in batch.events}

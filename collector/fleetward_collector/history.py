@@ -26,6 +26,16 @@ class Document:
     content: bytes
 
 
+def read_batches(paths: Iterable[Path], problems: list[str]) -> Iterator[tuple[Path, Batch]]:
+    """The records and events of each file in turn. What cannot be read is added to `problems`."""
+    mapper = Mapper()
+    for file in find_files(paths):
+        for chunk in in_chunks(read_documents(file, problems)):
+            batch, faults = decode_documents((document.content for document in chunk), mapper)
+            problems += [f"{chunk[position].place}: {fault}" for position, fault in faults.items()]
+            yield file, batch
+
+
 def find_files(paths: Iterable[Path]) -> list[Path]:
     """A file that is named is read whatever it is called; in a folder, only JSON files are."""
     found: list[Path] = []

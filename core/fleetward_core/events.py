@@ -13,6 +13,10 @@ class EventKind(StrEnum):
     TOOL_STARTED = "tool_started"
     TOOL_CALL = "tool_call"
     TURN_ENDED = "turn_ended"
+    QUESTION = (
+        "question"  # it waits for a person's answer, with no dialog; `detail` is the question
+    )
+    LOOP_REPORTED = "loop_reported"  # the client's own loop detector fired
     ACTIVITY = "activity"  # a reading of the pane; `name` is the activity
     OUTPUT = "output"  # new text in the pane
     TOOL_OUTPUT = "tool_output"  # new text in the pane that shows a tool call
@@ -55,6 +59,8 @@ class Event:
     client: str | None = None
     conversation: str | None = None
     subagent: str | None = None
+    role: str | None = None  # the agent's name or role, which many instances may share
+    task_type: str | None = None
     phase: Phase | None = None
     name: str | None = None
     ok: bool | None = None
@@ -65,9 +71,11 @@ class Event:
     call_shape: int | None = None
     result_exact: int | None = None
     result_shape: int | None = None
+    output_size: int | None = None  # characters of a result, or of new text in a pane
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost_usd: float | None = None
+    cost_estimated: bool = False
 
 
 def digest(*parts: object) -> int:

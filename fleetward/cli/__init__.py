@@ -1,12 +1,11 @@
 """The command line. Commands import what is heavy themselves, so that `--help` is quick."""
 
-from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from fleetward import __version__
-from fleetward.cli import files, read, serve, steer
+from fleetward.cli import agents, files, offline, read, serve, steer
 from fleetward.cli.options import Config
 
 app = typer.Typer(
@@ -17,20 +16,10 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-_COMMANDS: dict[str, Callable[..., None]] = {
-    "up": serve.up,
-    "run": serve.run,
-    "demo": serve.demo,
-    "status": read.status,
-    "incidents": read.incidents,
-    "kpis": read.kpis,
-    "query": read.query,
-    "approve": steer.approve,
-    "reject": steer.reject,
-    "review": steer.review,
-    "import": files.import_,
-    "replay": files.replay,
-    "screen": files.screen,
+_COMMANDS = {
+    name: command
+    for module in (serve, agents, read, steer, files, offline)
+    for name, command in module.COMMANDS.items()
 }
 for name, command in _COMMANDS.items():
     # What follows an agent's program on `run` is the agent's, with or without `--`.

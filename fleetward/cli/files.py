@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fleetward.cli import output
-from fleetward.cli.options import Config, Json
+from fleetward.cli.options import Commands, Json, Paths
 from fleetward_core.client import DaemonClient
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
@@ -17,13 +17,6 @@ from fleetward_core.text import counted
 
 if TYPE_CHECKING:
     from fleetward.importer import Importer
-
-Paths = Annotated[
-    list[Path],
-    typer.Argument(metavar="PATH...", help="Files or folders of OTLP JSON.", show_default=False),
-]
-
-_PROBLEMS_SHOWN = 20
 
 
 @contextmanager
@@ -58,33 +51,7 @@ def import_(paths: Paths) -> None:
         f"Read {counted(records, 'record')} of {counted(len(instances), 'instance')} "
         f"from {counted(len(files), 'file')}; {new:,} new."
     )
-    _fail_on(problems)
-
-
-def replay(paths: Paths, as_json: Json = False, config: Config = None) -> None:
-    """Show what would have been detected in past runs. Stores nothing."""
-    from fleetward import replay as past
-    from fleetward.config import load_settings
-    from fleetward.reports import incident_row
-
-    settings = load_settings(Home.locate(), config)
-    history = past.load_history(paths)
-    incidents = past.replay(history, settings)
-    output.print_incidents([incident_row(incident) for incident in incidents], as_json)
-    if not as_json:
-        flagged = len({incident.instance for incident in incidents})
-        print(
-            f"\n{counted(len(incidents), 'incident')} in {flagged} "
-            f"of {counted(len(history.horizons), 'instance')}."
-        )
-    _fail_on(history.problems)
-
-
-def _fail_on(problems: list[str]) -> None:
-    for problem in problems[:_PROBLEMS_SHOWN]:
-        output.warn(problem)
-    if problems:
-        raise FleetwardError(f"{counted(len(problems), 'problem')} in the input; the rest was read")
+    output.fail_on(problems)
 
 
 def screen(
@@ -110,3 +77,6 @@ def screen(
         output.print_json(facts)
     else:
         output.print_table([{key: str(value).lower() for key, value in facts.items()}])
+
+
+COMMANDS: Commands = {"import": import_, "screen": screen}

@@ -1,5 +1,6 @@
 """Options that several commands take."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -16,3 +17,9 @@ TmuxSocket = Annotated[
     Path | None, typer.Option(metavar="PATH", help="A tmux server other than the default one.")
 ]
 NoDashboard = Annotated[bool, typer.Option("--no-dashboard", help="Start no dashboard.")]
+Paths = Annotated[
+    list[Path],
+    typer.Argument(metavar="PATH...", help="Files or folders of past runs.", show_default=False),
+]
+
+Commands = dict[str, Callable[..., None]]

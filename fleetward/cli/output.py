@@ -6,7 +6,9 @@ from collections.abc import Sequence
 
 from fleetward_core import cells, text
 from fleetward_core.client import Row
+from fleetward_core.errors import FleetwardError
 
+_PROBLEMS_SHOWN = 20
 _COLOURS = {
     **dict.fromkeys(("active", "healthy"), "green"),
     **dict.fromkeys(("blocked", "rate_limited", "degraded"), "yellow"),
@@ -45,3 +47,12 @@ def print_table(rows: Sequence[dict[str, str]], if_empty: str = "") -> None:
         table.add_row(*(Text(text.inert(cell), styles.get(key, "")) for key, cell in row.items()))
     # In a pipe, a row stays on one line for grep.
     Console(width=None if sys.stdout.isatty() else 100_000).print(table)
+
+
+def fail_on(problems: list[str]) -> None:
+    for problem in problems[:_PROBLEMS_SHOWN]:
+        warn(problem)
+    if problems:
+        raise FleetwardError(
+            f"{text.counted(len(problems), 'problem')} in the input; the rest was read"
+        )

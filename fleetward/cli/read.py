@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fleetward.cli import output
-from fleetward.cli.options import Config, Json
+from fleetward.cli.options import Commands, Config, Json
 from fleetward_core import cells
 from fleetward_core.client import DaemonClient
 from fleetward_core.home import Home
@@ -87,3 +87,6 @@ def query(
     else:
         shown = [{name: "NULL" if v is None else str(v) for name, v in row.items()} for row in rows]
         output.print_table(shown, "No rows.")
+
+
+COMMANDS: Commands = {"status": status, "incidents": incidents, "kpis": kpis, "query": query}

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from fleetward.cli.options import Commands
 from fleetward_core.client import DaemonClient
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
@@ -36,3 +37,6 @@ def review(incident: IncidentId, verdict: Verdict) -> None:
     """Mark an incident right or wrong, for the KPIs."""
     _daemon().review(incident, verdict)
     print(f"Incident {incident} is marked {verdict}.")
+
+
+COMMANDS: Commands = {"approve": approve, "reject": reject, "review": review}

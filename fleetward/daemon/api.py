@@ -36,17 +36,19 @@ def routes(
         return {}
 
     return [
-        _route("GET", "/about", lambda *_: about()),
-        _route("GET", "/status", lambda r, _: reports.status(r.query_params.get("all") == "1")),
-        _route("GET", "/incidents", incidents),
-        _route("GET", "/kpis", lambda *_: reports.kpis()),
-        _route("POST", "/query", lambda _, body: reports.query(body.decode(errors="replace"))),
-        _route("POST", "/import", lambda _, body: importer.import_documents(body.split(b"\n"))),
-        _route("POST", "/incidents/{id:int}/{word}", answer),
+        route("GET", "/about", lambda *_: about()),
+        route("GET", "/status", lambda r, _: reports.status(r.query_params.get("all") == "1")),
+        route("GET", "/incidents", incidents),
+        route("GET", "/kpis", lambda *_: reports.kpis()),
+        route("POST", "/query", lambda _, body: reports.query(body.decode(errors="replace"))),
+        route("POST", "/import", lambda _, body: importer.import_documents(body.split(b"\n"))),
+        route("POST", "/incidents/{id:int}/{word}", answer),
     ]
 
 
-def _route(method: str, path: str, work: Callable[[Request, bytes], object]) -> Route:
+def route(method: str, path: str, work: Callable[[Request, bytes], object]) -> Route:
+    """`work` runs in a thread, and returns an Arrow stream or anything that JSON can hold."""
+
     async def endpoint(request: Request) -> Response:
         try:
             result = await run_in_threadpool(work, request, await request.body())

@@ -59,8 +59,9 @@ def test_a_config_file_that_is_named_must_exist(home, tmp_path):
 
 
 def test_the_manual_gives_every_setting_with_its_default(home):
-    page = (Path(__file__).parents[2] / "docs/configuration.md").read_text()
-    listed = dict(re.findall(r"^\| `([\w.]+)` \| (?:`(.+?)`|none) \|", page, re.MULTILINE))
-    assert list(listed) == setting_names()
+    manual = "\n".join(page.read_text() for page in Path(__file__).parents[2].glob("docs/*.md"))
+    tables = "\n".join(re.findall(r"^\| Setting \| Default .*?\n\n", manual + "\n", re.M | re.S))
+    listed = dict(re.findall(r"^\| `([\w.]+)` \| (?:`(.+?)`|none) \|", tables, re.M))
+    assert sorted(listed) == sorted(setting_names())
     text = "\n".join(f"{name} = {value}" for name, value in listed.items() if value)
     assert load_settings(saved(home, text)) == Settings()

@@ -1,57 +1,17 @@
-"""Every setting, with its default. docs/configuration.md says what each one does."""
+"""Every setting, with its default. docs/configuration.md says how they are given."""
 
 from itertools import combinations
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
+from fleetward_core.settings.act import Act
+from fleetward_core.settings.detect import Detect
+from fleetward_core.settings.section import Port, Section
 from fleetward_core.vocabulary import Mode
 
-Seconds = Annotated[float, Field(gt=0, le=7 * 86_400)]
-Repeats = Annotated[int, Field(ge=2, le=150)]
-Port = Annotated[int, Field(ge=0, le=65_535)]  # 0 takes any free port
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-class Detect(Section):
-    stuck_in_pane_s: Seconds = 100
-    stuck_s: Seconds = 300
-    patience_s: Seconds = 600
-    ceiling_s: Seconds = 1800
-    loop_repeats: Repeats = 5
-    stale_calls: Repeats = 15
-    error_repeats: Repeats = 4
-    error_window_s: Seconds = 300
-    dialog_s: Seconds = 10
-    rate_limited_s: Seconds = 60
-    anomaly_score: Annotated[float, Field(gt=0, le=1)] = 0.7
-    anomaly_hold_s: Seconds = 120
-    waiting_s: Seconds = 120
-    idle_s: Seconds = 180
-    forget_s: Seconds = 3600
-
-    @model_validator(mode="after")
-    def _limits_are_in_order(self) -> Self:
-        for shorter, longer in (
-            ("stuck_in_pane_s", "ceiling_s"),
-            ("stuck_s", "ceiling_s"),
-            ("ceiling_s", "forget_s"),
-        ):
-            if getattr(self, shorter) > getattr(self, longer):
-                raise ValueError(f"{shorter} must not be more than {longer}")
-        return self
-
-
-class Act(Section):
-    budget: Annotated[int, Field(ge=0)] = 3
-    refill_s: Seconds = 600
-    cool_down_s: Seconds = 60
-    hourly_cap: Annotated[int, Field(ge=0)] = 60
-    defer_s: Seconds = 120
+__all__ = ["Act", "Detect", "Section", "Settings"]
 
 
 class Settings(Section):

@@ -1,0 +1,54 @@
+"""The commands that start agents."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fleetward.cli.options import Commands, Config, NoDashboard, TmuxSocket
+from fleetward_core.errors import FleetwardError
+from fleetward_core.vocabulary import Mode
+
+
+def run(
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", show_default=False)],
+    name: Annotated[str | None, typer.Option(help="For the instance and its tmux session.")] = None,
+    mode: Annotated[Mode | None, typer.Option(help="For this agent, over the fleet's.")] = None,
+    tmux_socket: TmuxSocket = None,
+    config: Config = None,
+) -> None:
+    """Start an agent in tmux, with its telemetry on."""
+    from fleetward.cli.output import warn
+    from fleetward.config import load_settings
+    from fleetward_collector.terminal import tmux
+    from fleetward_collector.terminal.launch import launch
+    from fleetward_core.home import Home
+
+    if not tmux.is_installed():
+        raise FleetwardError("`run` needs tmux, which is not installed")
+    home = Home.locate()
+    settings, daemon = load_settings(home, config, tmux_socket=tmux_socket), home.daemon()
+    watched = Path(daemon.tmux_socket) if daemon and daemon.tmux_socket else None
+    server = tmux.Tmux(watched if watched and not tmux_socket else tmux.chosen_socket(settings))
+    name = launch(server, home, daemon.port if daemon else settings.port, command, name, mode)
+    print(f"Started {name}. To see it: {server.attach_command(name)}")
+    if daemon is None:
+        warn("nothing watches it until you start `fleetward up`")
+    elif server.socket != watched:
+        warn("the daemon does not watch that tmux server, so it will see only telemetry")
+
+
+def demo(
+    dashboard_port: Annotated[
+        int, typer.Option(help="[default: any free one]", show_default=False)
+    ] = 0,
+    no_dashboard: NoDashboard = False,
+    once: Annotated[bool, typer.Option("--once", help="Stop when the agents are mended.")] = False,
+) -> None:
+    """Watch simulated agents go wrong and get mended."""
+    from fleetward.demo.show import run_demo
+
+    run_demo(None if no_dashboard else dashboard_port, once)
+
+
+COMMANDS: Commands = {"run": run, "demo": demo}
