@@ -27,34 +27,34 @@ class DaemonClient:
         return cls(address.port, home.token()) if address else None
 
     def about(self) -> Row:
-        return dict(json.loads(self._request("GET", "about")))
+        return dict(json.loads(self.request("GET", "about")))
 
     def status(self, everything: bool = False) -> list[Row]:
-        return list(json.loads(self._request("GET", f"status?all={everything:d}")))
+        return list(json.loads(self.request("GET", f"status?all={everything:d}")))
 
     def incidents(self, limit: int | None = None) -> list[Row]:
-        return list(json.loads(self._request("GET", f"incidents?limit={limit or ''}")))
+        return list(json.loads(self.request("GET", f"incidents?limit={limit or ''}")))
 
     def kpis(self) -> list[Row]:
-        return list(json.loads(self._request("GET", "kpis")))
+        return list(json.loads(self.request("GET", "kpis")))
 
     def query(self, sql: str) -> bytes:
         """The result as an Arrow IPC stream."""
-        return self._request("POST", "query", sql.encode(errors="replace"))
+        return self.request("POST", "query", sql.encode(errors="replace"))
 
     def import_documents(self, documents: list[bytes]) -> Row:
-        return dict(json.loads(self._request("POST", "import", b"\n".join(documents))))
+        return dict(json.loads(self.request("POST", "import", b"\n".join(documents))))
 
     def approve(self, incident_id: int) -> None:
-        self._request("POST", f"incidents/{incident_id}/approve")
+        self.request("POST", f"incidents/{incident_id}/approve")
 
     def reject(self, incident_id: int) -> None:
-        self._request("POST", f"incidents/{incident_id}/reject")
+        self.request("POST", f"incidents/{incident_id}/reject")
 
     def review(self, incident_id: int, verdict: Verdict) -> None:
-        self._request("POST", f"incidents/{incident_id}/{verdict}")
+        self.request("POST", f"incidents/{incident_id}/{verdict}")
 
-    def _request(self, method: str, path: str, body: bytes | None = None) -> bytes:
+    def request(self, method: str, path: str, body: bytes | None = None) -> bytes:
         # http.client, unlike urllib, never hands the token to a proxy named in the environment.
         connection = HTTPConnection(LOOPBACK, self.port, timeout=_TIMEOUT_S)
         try:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from fleetward import __version__
-from fleetward.cli import agents, files, offline, read, serve, steer
+from fleetward.cli import agents, data, files, offline, read, serve, steer
 from fleetward.cli.options import Config
 
 app = typer.Typer(
@@ -18,7 +18,7 @@ app = typer.Typer(
 
 _COMMANDS = {
     name: command
-    for module in (serve, agents, read, steer, files, offline)
+    for module in (serve, agents, read, steer, files, data, offline)
     for name, command in module.COMMANDS.items()
 }
 for name, command in _COMMANDS.items():

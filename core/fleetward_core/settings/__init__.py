@@ -8,7 +8,9 @@ from pydantic import Field, field_validator, model_validator
 
 from fleetward_core.settings.act import Act
 from fleetward_core.settings.detect import Detect
+from fleetward_core.settings.intake import Receive, Store
 from fleetward_core.settings.section import Port, Section
+from fleetward_core.settings.sources import Sources
 from fleetward_core.vocabulary import Mode
 
 __all__ = ["Act", "Detect", "Section", "Settings"]
@@ -25,6 +27,9 @@ class Settings(Section):
     ignore: tuple[str, ...] = ()
     tick_s: Annotated[float, Field(ge=0.1, le=60)] = 5
     pane_poll_s: Annotated[float, Field(ge=0.1, le=15)] = 2
+    receive: Receive = Receive()
+    store: Store = Store()
+    sources: Sources = Sources()
     detect: Detect = Detect()
     act: Act = Act()
 

@@ -1,0 +1,5 @@
+"""The commands that take data out of the store."""
+
+from fleetward.cli.options import Commands
+
+COMMANDS: Commands = {}
