@@ -1,10 +1,12 @@
 """The events frame, and the expressions that run down one instance's rows."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 
 import polars as pl
 
 from fleetward_core.events import Event, EventKind
+from fleetward_core.settings import Detect, Settings
 
 # The columns of `events` that features are computed from. Times are Unix seconds.
 EVENT_COLUMNS: dict[str, type[pl.DataType]] = {
@@ -14,7 +16,10 @@ EVENT_COLUMNS: dict[str, type[pl.DataType]] = {
     "started_at": pl.Float64,
     "occurred_at": pl.Float64,
     "received_at": pl.Float64,
+    "client": pl.String,
     "subagent": pl.String,
+    "role": pl.String,
+    "task_type": pl.String,
     "phase": pl.String,
     "name": pl.String,
     "ok": pl.Boolean,
@@ -25,6 +30,10 @@ EVENT_COLUMNS: dict[str, type[pl.DataType]] = {
     "call_shape": pl.Int64,
     "result_exact": pl.Int64,
     "result_shape": pl.Int64,
+    "output_size": pl.Int64,
+    "input_tokens": pl.Int64,
+    "output_tokens": pl.Int64,
+    "cost_usd": pl.Float64,
 }
 
 
@@ -33,8 +42,32 @@ def events_frame(events: Sequence[Event]) -> pl.DataFrame:
     return pl.DataFrame(columns, schema=EVENT_COLUMNS)
 
 
+def by_limits(frame: pl.DataFrame, settings: Settings) -> list[tuple[Detect, pl.DataFrame]]:
+    """The rows, split by the thresholds that their instances have. Never an empty list."""
+    names: dict[Detect, list[str]] = {}
+    if settings.instances:
+        for name in frame["instance"].unique():
+            names.setdefault(settings.detect_for(name), []).append(name)
+    parts = [(limits, frame.filter(pl.col("instance").is_in(of))) for limits, of in names.items()]
+    return parts or [(settings.detect, frame)]
+
+
 def is_kind(*kinds: EventKind) -> pl.Expr:
     return pl.col("kind").is_in([kind.value for kind in kinds])
+
+
+def is_answer() -> pl.Expr:
+    """A model call that is part of the conversation, and not for a title or the like."""
+    answered = is_kind(EventKind.MODEL_CALL) & pl.col("ok") & pl.col("phase").is_not_null()
+    return answered.fill_null(False)
+
+
+def moment(column: str) -> pl.Expr:
+    return (pl.col(column) * 1000).cast(pl.Int64).cast(pl.Datetime("ms"))
+
+
+def seconds(length_s: float) -> timedelta:
+    return timedelta(seconds=length_s)
 
 
 def is_one_of(column: str, *words: str) -> pl.Expr:

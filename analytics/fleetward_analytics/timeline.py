@@ -7,9 +7,19 @@ import polars as pl
 
 from fleetward_analytics.baselines import with_baselines
 from fleetward_analytics.calls import describe_calls
-from fleetward_analytics.frames import carried, is_kind, is_one_of, latest_time, running_count
+from fleetward_analytics.frames import (
+    by_limits,
+    carried,
+    is_answer,
+    is_kind,
+    is_one_of,
+    latest_time,
+    running_count,
+)
+from fleetward_analytics.pace import with_recent_pace, with_samples
+from fleetward_analytics.totals import with_totals
 from fleetward_core.events import EventKind, Origin, Phase
-from fleetward_core.settings import Detect
+from fleetward_core.settings import Detect, Settings
 from fleetward_core.vocabulary import MID_TURN, Activity, IncidentKind
 
 PANE_STALE_S = 90  # three missed heartbeats of the watcher
@@ -26,7 +36,12 @@ _from_agent = ~is_one_of("origin", Origin.PANE, Origin.SUPERVISOR)
 _is_reading = is_kind(EventKind.ACTIVITY)
 
 
-def build_timeline(events: pl.DataFrame, limits: Detect) -> pl.DataFrame:
+def build_timeline(events: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+    """Sorted by time within each instance."""
+    return pl.concat(_build(part, limits) for limits, part in by_limits(events, settings))
+
+
+def _build(events: pl.DataFrame, limits: Detect) -> pl.DataFrame:
     return (
         events.sort("instance", "received_at", "occurred_at", maintain_order=True)
         .with_row_index("row")
@@ -35,8 +50,11 @@ def build_timeline(events: pl.DataFrame, limits: Detect) -> pl.DataFrame:
         .pipe(_with_calls, limits)
         .pipe(_with_activity)
         .pipe(_with_progress)
+        .pipe(_with_identity)
+        .pipe(with_totals)
+        .pipe(with_samples)
         .pipe(with_baselines)
-        .pipe(_with_totals)
+        .pipe(with_recent_pace, limits)
     )
 
 
@@ -136,18 +154,20 @@ def _with_progress(events: pl.DataFrame) -> pl.DataFrame:
     was_at_rest = at_rest.shift(fill_value=True).over("instance")
     # Leaving a dialog and our own blindness start the clock again, as a new prompt does.
     starts = (was_at_rest & ~at_rest) | is_kind(EventKind.PROMPT, EventKind.NUDGE, EventKind.BLIND)
-    answered = is_kind(EventKind.MODEL_CALL) & pl.col("ok") & pl.col("phase").is_not_null()
     printed = is_kind(EventKind.OUTPUT, EventKind.TOOL_OUTPUT)
     acted = is_kind(EventKind.TOOL_STARTED, EventKind.TOOL_CALL, EventKind.DELIVERY)
     status = pl.col("status_code")
     return events.with_columns(starts=starts).with_columns(
         turn_started_at=latest_time(pl.col("starts")),
-        step_at=latest_time(pl.col("starts") | answered | printed | acted),
+        step_at=latest_time(pl.col("starts") | is_answer() | printed | acted),
         output_at=latest_time(printed),
         life_at=latest_time(is_kind(EventKind.STREAMING, EventKind.TOOL_BUSY)),
         work_at=latest_time(pl.col("is_work")),
         work_seen_at=latest_time(pl.col("is_work"), "received_at"),
         refused_at=latest_time(status.is_not_null()),
+        asked_at=latest_time(is_kind(EventKind.QUESTION)),
+        question=carried(is_kind(EventKind.QUESTION), pl.col("detail")),
+        loop_reported_at=latest_time(is_kind(EventKind.LOOP_REPORTED)),
         limited_at=latest_time(status == 429),
         hang_interrupts=running_count(
             is_kind(EventKind.DELIVERY) & (pl.col("name") == IncidentKind.STUCK.value)
@@ -155,17 +175,11 @@ def _with_progress(events: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _with_totals(events: pl.DataFrame) -> pl.DataFrame:
-    """Running totals. The difference between two rows is the figure for the window between."""
-    lasted = pl.col("received_at").diff().over("instance")
-    # The gap before a `blind` event is time that we did not watch.
-    watched = pl.when(is_kind(EventKind.BLIND)).then(0).otherwise(lasted)
-
-    def time_in(condition: pl.Expr) -> pl.Expr:
-        return pl.when(condition.shift()).then("watched").otherwise(0).cum_sum().over("instance")
-
-    return events.with_columns(watched=watched.fill_null(0)).with_columns(
-        total_busy_s=time_in(is_one_of("activity", *MID_TURN)),
-        total_known_s=time_in(pl.col("activity") != Activity.UNKNOWN.value),
-        total_work=running_count(pl.col("is_work")),
+def _with_identity(events: pl.DataFrame) -> pl.DataFrame:
+    """What its peers are known by."""
+    own = pl.col("subagent").is_null()
+    return events.with_columns(
+        pl.col("client", "task_type").forward_fill().over("instance"),
+        role=pl.when(own).then("role").forward_fill().over("instance"),
+        model=pl.when(own & is_answer()).then("name").forward_fill().over("instance"),
     )

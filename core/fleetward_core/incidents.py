@@ -1,6 +1,6 @@
 """Findings, incidents and decisions. Times are Unix seconds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fleetward_core.vocabulary import (
     Action,
@@ -34,13 +34,16 @@ class Assessment:
     activity: Activity
     activity_since: float
     state: State  # leaving incidents aside
-    score: float
-    busy_ratio: float | None
-    progressing: bool
     work_at: float | None
     work_seen_at: float | None
-    unbound: bool  # some of the telemetry could have come from anyone
     findings: tuple[Finding, ...]  # the most specific first
+    score: float = 0
+    drivers: list[str] = field(default_factory=list)  # the features behind the score
+    busy_ratio: float | None = None
+    progressing: bool = False
+    unbound: bool = True  # some of the telemetry could have come from anyone
+    outage: bool = False
+    is_group: bool = False  # the fleet or a service, which have incidents but no state
 
 
 @dataclass(slots=True, kw_only=True)
@@ -87,5 +90,6 @@ class StateInterval:
     progressing: bool
     started_at: float
     ended_at: float
-    score: float  # this and busy_ratio are as at `ended_at`
+    score: float  # this and what follows are as at `ended_at`
     busy_ratio: float | None
+    drivers: list[str] = field(default_factory=list)

@@ -7,6 +7,9 @@ INSTANCE_ATTRIBUTE = "fleetward.instance"
 CLIENT_ATTRIBUTE = "fleetward.client"
 BINDING_ATTRIBUTE = "fleetward.binding"
 
+# What an incident of the whole fleet has in place of an instance's name.
+FLEET = "(fleet)"
+
 # Starts every message that we type, so that it is never a command and we know its echo.
 MESSAGE_PREFIX = "[fleetward]"
 
@@ -54,6 +57,17 @@ class IncidentKind(StrEnum):
     NEEDS_INPUT = "needs_input"
     RATE_LIMITED = "rate_limited"
     CRASHED = "crashed"
+    OVERSPEND = "overspend"
+    OUTAGE = "outage"
+
+
+# Ways of getting nowhere. They often hold together, and are then one incident.
+NO_PROGRESS = (
+    IncidentKind.STUCK,
+    IncidentKind.LOOP,
+    IncidentKind.ERROR_LOOP,
+    IncidentKind.DEGRADED,
+)
 
 
 class Outcome(StrEnum):

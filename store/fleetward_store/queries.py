@@ -38,10 +38,19 @@ def instances(database: Database) -> pa.Table:
         ), latest AS (
             SELECT instance, unnest(arg_max(
                 {{state: state, activity: activity, score: score, busy_ratio: busy_ratio,
-                  assessed_at: epoch(ended_at)}},
+                  drivers: drivers, assessed_at: epoch(ended_at)}},
                 started_at
             ))
             FROM states GROUP BY instance
         )
         FROM totals LEFT JOIN latest USING (instance) ORDER BY instance
     """)
+
+
+def spending(database: Database, names: list[str]) -> pa.Table:
+    return database.read(
+        """SELECT instance, sum(cost_usd) AS total_cost_usd,
+               sum(coalesce(input_tokens, 0) + output_tokens)::DOUBLE AS total_tokens
+           FROM events WHERE instance IN (SELECT unnest($names::VARCHAR[])) GROUP BY instance""",
+        names=names,
+    )

@@ -1,10 +1,11 @@
 """Every setting, with its default. docs/configuration.md says how they are given."""
 
+from fnmatch import fnmatchcase
 from itertools import combinations
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
 from fleetward_core.settings.act import Act
 from fleetward_core.settings.detect import Detect
@@ -14,6 +15,14 @@ from fleetward_core.settings.sources import Sources
 from fleetward_core.vocabulary import Mode
 
 __all__ = ["Act", "Detect", "Section", "Settings"]
+
+
+class InstanceRule(Section):
+    """Settings for the instances whose names match a pattern. Later rules win."""
+
+    match: str
+    mode: Mode | None = None
+    detect: dict[str, Any] = Field(default_factory=dict)  # checked once laid over the fleet's
 
 
 class Settings(Section):
@@ -32,12 +41,34 @@ class Settings(Section):
     sources: Sources = Sources()
     detect: Detect = Detect()
     act: Act = Act()
+    instances: tuple[InstanceRule, ...] = ()
 
     @field_validator("ignore", mode="before")
     @classmethod
     def _from_commas(cls, names: object) -> object:
         """A variable cannot hold a list."""
         return [name.strip() for name in names.split(",")] if isinstance(names, str) else names
+
+    @model_validator(mode="after")
+    def _rules_are_valid(self) -> Self:
+        for rule in self.instances:
+            try:
+                _laid_over(self.detect, rule.detect)
+            except ValidationError as error:
+                first = error.errors()[0]
+                name = ".".join(map(str, ("detect", *first["loc"])))
+                why = "no such setting" if first["type"] == "extra_forbidden" else first["msg"]
+                raise ValueError(f"for instances {rule.match!r}, {name}: {why}") from None
+        return self
+
+    def rules_for(self, instance: str) -> list[InstanceRule]:
+        return [r for r in self.instances if instance == r.match or fnmatchcase(instance, r.match)]
+
+    def detect_for(self, instance: str) -> Detect:
+        limits = self.detect
+        for rule in self.rules_for(instance):
+            limits = limits.model_copy(update=_laid_over(self.detect, rule.detect))
+        return limits
 
     @property
     def blind_after_s(self) -> float:
@@ -51,3 +82,8 @@ class Settings(Section):
             if getattr(self, one) == getattr(self, other) != 0:
                 raise ValueError(f"{one} and {other} must differ")
         return self
+
+
+def _laid_over(fleet: Detect, changes: dict[str, Any]) -> dict[str, Any]:
+    """The changes, checked and converted."""
+    return Detect.model_validate(fleet.model_dump() | changes).model_dump(include=set(changes))

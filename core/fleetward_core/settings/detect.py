@@ -6,6 +6,8 @@ from pydantic import Field, model_validator
 
 from fleetward_core.settings.section import Repeats, Seconds, Section
 
+Share = Annotated[float, Field(ge=0, le=1)]  # 0 switches its detector off
+
 
 class Detect(Section):
     stuck_in_pane_s: Seconds = 100
@@ -18,7 +20,16 @@ class Detect(Section):
     error_window_s: Seconds = 300
     dialog_s: Seconds = 10
     rate_limited_s: Seconds = 60
-    anomaly_score: Annotated[float, Field(gt=0, le=1)] = 0.7
+    degraded_s: Seconds = 600
+    degraded_progress: Share = 0.5
+    degraded_output: Share = 0.3
+    max_tokens: Annotated[int, Field(gt=0)] | None = None
+    max_cost_usd: Annotated[float, Field(gt=0)] | None = None
+    outage_instances: Annotated[int, Field(ge=2)] = 3
+    outage_s: Seconds = 120
+    service_runs: Annotated[int, Field(ge=5)] = 30
+    service_shift: Annotated[float, Field(gt=1)] = 2
+    false_alarm_rate: Share = 0.002
     anomaly_hold_s: Seconds = 120
     waiting_s: Seconds = 120
     idle_s: Seconds = 180

@@ -1,6 +1,7 @@
 CREATE TABLE states (
     instance VARCHAR, state VARCHAR, activity VARCHAR, progressing BOOLEAN,
-    started_at TIMESTAMPTZ, ended_at TIMESTAMPTZ, score DOUBLE, busy_ratio DOUBLE
+    started_at TIMESTAMPTZ, ended_at TIMESTAMPTZ, score DOUBLE, busy_ratio DOUBLE,
+    drivers VARCHAR[]
 );
 CREATE TABLE incidents (
     id BIGINT, instance VARCHAR, kind VARCHAR, detectors VARCHAR[], evidence VARCHAR,

@@ -1,0 +1,57 @@
+"""Baselines for an instance that has too little past of its own, from its peers' last hour."""
+
+import polars as pl
+
+from fleetward_analytics.baselines import MEASURES
+
+# The closest peers first. The last is the whole fleet.
+_COHORTS = (("client", "model"), ("role",), ("task_type",), ())
+_SLOT_S = 300
+_SLOTS = 12
+_MIN_SAMPLES = 20
+
+
+def with_fallbacks(features: pl.DataFrame, timeline: pl.DataFrame) -> pl.DataFrame:
+    """Only slots that had ended by `now` count, so nothing is learnt from the future."""
+    features = features.with_columns(slot=pl.col("now") // _SLOT_S)
+    peers = _summaries(timeline).join(features.select("slot").unique(), on="slot")
+    for cohort in _COHORTS:
+        keys = ["slot", *cohort]
+        measures = [m for m in MEASURES if m.default is not None or "model" in cohort]
+        usual = peers.group_by(keys).agg(
+            pl.when(pl.sum(f"count_{m.name}") >= _MIN_SAMPLES)
+            .then(pl.median(m.name))
+            .alias(f"peer_{m.name}")
+            for m in measures
+        )
+        features = features.join(usual, on=keys, how="left", maintain_order="left")
+        if cohort == ("task_type",):
+            features = features.with_columns(task_work_per_hour=3600 / pl.col("peer_work_gap_s"))
+        features = features.with_columns(
+            pl.coalesce(f"usual_{m.name}", f"peer_{m.name}") for m in measures
+        ).drop("^peer_.*$")
+    return features.drop("slot").with_columns(
+        pl.col(f"usual_{m.name}").fill_null(m.default) for m in MEASURES if m.default is not None
+    )
+
+
+def _summaries(timeline: pl.DataFrame) -> pl.DataFrame:
+    """One row for each instance and slot, repeated under each later slot that it counts in."""
+    sound = {measure: pl.col(f"sound_{measure.name}") for measure in MEASURES}
+    return (
+        timeline.filter(pl.any_horizontal(samples.is_not_null() for samples in sound.values()))
+        .group_by(
+            "instance",
+            "client",
+            "model",
+            "role",
+            "task_type",
+            slot=pl.col("received_at") // _SLOT_S,
+        )
+        .agg(
+            *(m.of(samples).alias(m.name) for m, samples in sound.items()),
+            *(samples.count().alias(f"count_{m.name}") for m, samples in sound.items()),
+        )
+        .join(pl.DataFrame({"later": range(1, _SLOTS + 1)}), how="cross")
+        .with_columns(slot=pl.col("slot") + pl.col("later"))
+    )

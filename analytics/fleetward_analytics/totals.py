@@ -1,0 +1,105 @@
+"""Running totals in the timeline, and the figures for a window, which are their differences."""
+
+import polars as pl
+
+from fleetward_analytics.frames import is_kind, is_one_of
+from fleetward_core.events import EventKind
+from fleetward_core.vocabulary import MID_TURN, Activity
+
+WINDOW_S = 300
+PROGRESSING_S = 60  # an instance is progressing for this long after new work
+
+# A call is of the first type that its tool's name matches.
+_TOOL_TYPES = {
+    "shell": "bash|shell|exec|command|terminal|stdin",
+    "edit": "edit|write|patch|replace|create",
+    "read": "read|view|grep|glob|search|list|fetch|find",
+    "other": "",
+}
+
+_is_call = is_kind(EventKind.TOOL_CALL)
+_tool_type = pl.coalesce(
+    pl.when(pl.col("name").fill_null("").str.contains(f"(?i){pattern}")).then(pl.lit(name))
+    for name, pattern in _TOOL_TYPES.items()
+)
+_is_message_in = is_kind(EventKind.PROMPT, EventKind.NUDGE)
+
+# What each event adds. A total is null until its source has given that signal at all.
+_AMOUNTS = {
+    "tool_calls": pl.when(_is_call).then(1),
+    "tool_failures": pl.when(_is_call).then(~pl.col("ok")),
+    **{f"{name}_calls": pl.when(_is_call).then(_tool_type == name) for name in _TOOL_TYPES},
+    "messages_in": pl.when(_is_message_in).then(1),
+    "messages_out": pl.when(is_kind(EventKind.TURN_ENDED, EventKind.QUESTION)).then(1),
+    "output_size": pl.col("output_size"),
+    "tokens": pl.col("input_tokens").fill_null(0) + pl.col("output_tokens"),
+    "cost_usd": pl.col("cost_usd"),
+}
+
+
+def _time_gained(seconds: pl.Expr, since: pl.Expr) -> dict[str, pl.Expr]:
+    """How much of the `seconds` that follow a row were of each kind."""
+    busy = is_one_of("activity", *MID_TURN)
+    progressing_for = (pl.col("work_at") + PROGRESSING_S - since).clip(0, seconds).fill_null(0)
+    return {
+        "busy_s": seconds * busy,
+        "idle_s": seconds * is_one_of("activity", Activity.AT_PROMPT, Activity.DRAFTING),
+        "productive_s": progressing_for * busy,
+        "known_s": seconds * ~is_one_of("activity", Activity.UNKNOWN),
+    }
+
+
+def with_totals(timeline: pl.DataFrame) -> pl.DataFrame:
+    received = pl.col("received_at")
+    # The gap before a `blind` event is time that we did not watch.
+    watched = pl.when(is_kind(EventKind.BLIND).shift(-1)).then(0).otherwise(received.diff(-1).abs())
+    times = _time_gained(pl.col("until_next_s"), received)
+    amounts = {name: amount.cast(pl.Float64) for name, amount in _AMOUNTS.items()}
+    return (
+        timeline.with_columns(until_next_s=watched, **{f"total_{n}": a for n, a in amounts.items()})
+        .with_columns(
+            pl.col(f"total_{name}" for name in amounts).cum_sum().forward_fill().over("instance"),
+            *(
+                gained.shift(fill_value=0).cum_sum().over("instance").alias(f"total_{name}")
+                for name, gained in times.items()
+            ),
+            total_work=pl.col("is_work").cum_sum().over("instance").cast(pl.Float64),
+        )
+        .drop("until_next_s")
+    )
+
+
+def brought_up_to_now(rows: pl.DataFrame) -> pl.DataFrame:
+    received = pl.col("received_at")
+    return rows.with_columns(
+        pl.col(f"total_{name}") + gained
+        for name, gained in _time_gained(pl.col("now") - received, received).items()
+    )
+
+
+def window_figures(now: pl.DataFrame, earlier: pl.DataFrame) -> pl.DataFrame:
+    """Both hold the totals at the same points, `WINDOW_S` apart."""
+    totals = pl.col("^total_.*$")
+    gained = now.select(totals) - earlier.select(totals.fill_null(0))
+
+    def total(name: str) -> pl.Expr:
+        return pl.col(f"total_{name}")
+
+    def ratio(name: str) -> pl.Expr:
+        return pl.when(total("known_s") > 0).then((total(name) / total("known_s")).clip(0, 1))
+
+    calls = total("tool_calls")
+    return gained.select(
+        *(
+            total(name).cast(pl.Int64).alias(f"window_{name}")
+            for name in _AMOUNTS
+            if name not in ("tokens", "cost_usd")
+        ),
+        busy_ratio=ratio("busy_s"),
+        productive_ratio=ratio("productive_s"),
+        idle_ratio=ratio("idle_s"),
+        error_rate=pl.when(calls > 0).then(total("tool_failures") / calls),
+        work_per_hour=total("work") * 3600 / WINDOW_S,
+        tokens_per_hour=total("tokens") * 3600 / WINDOW_S,
+        cost_per_hour=total("cost_usd") * 3600 / WINDOW_S,
+    )
