@@ -1,7 +1,6 @@
-"""Rebuilds the table that the first-day forest is fitted on.
+"""Rebuilds the tables that the shipped model is fitted and calibrated on.
 
-usage: python -m benchmarks.healthy_windows RUNS > models/fleetward_models/healthy_windows.csv
-RUNS holds labels.csv and otlp/.
+usage: python -m benchmarks.first_day RUNS, where RUNS holds labels.csv and otlp/.
 """
 
 import sys
@@ -9,36 +8,29 @@ from pathlib import Path
 
 import polars as pl
 
-from fleetward.replay import History, batches, load_history
-from fleetward_analytics.features import compute_features
+from fleetward.study.examples import examples
+from fleetward.study.history import load_history
+from fleetward_core.events import digest
 from fleetward_core.settings import Settings
-from fleetward_models.detectors import DETECTORS
-from fleetward_models.detectors.anomaly import anomaly
-from fleetward_models.forest import forest_inputs
-
-_WINDOWS_PER_RUN = 10  # the same for each, so that a few long runs do not define health
+from fleetward_models.learning import shipped
+from fleetward_models.learning.fitting import held_out_peaks, windows_of
+from fleetward_models.scoring.labels import HEALTHY, read_labels
 
 
-def healthy_windows(history: History, healthy: list[str]) -> pl.DataFrame:
-    """Successful runs hold real loops and hangs too, so windows in which a rule holds are out."""
-    settings = Settings()
-    rules = [detector(settings.detect).holds for detector in DETECTORS if detector is not anomaly]
-    features = pl.concat(
-        compute_features(events, ticks, settings.detect)
-        for events, ticks in batches(history, settings)
-    ).filter(
-        pl.col("instance").is_in(healthy), "mid_turn", ~pl.any_horizontal(rules).fill_null(False)
-    )
-    slot = (pl.int_range(pl.len()) * _WINDOWS_PER_RUN // pl.len()).over("instance")
-    spread = features.with_columns(slot=slot).unique(
-        ["instance", "slot"], keep="last", maintain_order=True
-    )
-    return forest_inputs(spread).select(pl.all().round(2)).sort(pl.all())
+def main(runs: Path) -> None:
+    labels, settings = read_labels(runs / "labels.csv"), Settings()
+    vouched = [label.instance for label in labels if label.label == HEALTHY]
+    ticks = examples(load_history([runs / "otlp"]), labels, settings)
+    healthy = ticks.filter("healthy", pl.col("instance").is_in(vouched))
+    tables = {
+        "windows": windows_of(healthy),
+        "peaks": held_out_peaks(healthy, None, settings, shipped.SEED).drop("run"),
+        "seen": pl.DataFrame({"digest": map(digest, {*healthy["instance"], *healthy["group"]})}),
+    }
+    for name, table in tables.items():
+        file = Path(shipped.__file__).with_name("first_day") / f"{name}.csv"
+        table.sort(pl.all()).write_csv(file, float_precision=4 if name == "peaks" else 2)
 
 
 if __name__ == "__main__":
-    runs = Path(sys.argv[1])
-    labels = pl.read_csv(runs / "labels.csv").filter(label="healthy")
-    table = healthy_windows(load_history([runs / "otlp"]), labels["instance"].to_list())
-    print("# Made by benchmarks/healthy_windows.py from public runs; NOTICE has the credit.")
-    print(table.write_csv(), end="")
+    main(Path(sys.argv[1]))

@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -12,19 +13,21 @@ from pydantic_core import ErrorDetails
 from fleetward_core.errors import FleetwardError
 from fleetward_core.files import read_text
 from fleetward_core.home import HOME_VARIABLE, Home
-from fleetward_core.settings import Section, Settings
+from fleetward_core.settings import Detect, Section, Settings
 
 _PREFIX = "FLEETWARD_"
 
 _Key = tuple[str, ...]
 
 
-def load_settings(home: Home, file: Path | None = None, **flags: object) -> Settings:
+def load_settings(
+    home: Home, file: Path | None = None, changes: Iterable[str] = (), **flags: object
+) -> Settings:
     """A flag that is None was not given. `__` in its name leads into a section."""
     file = file or (home.config if home.config.exists() else None)
     values = _read(file) if file else {}
     sources: dict[_Key, str] = {}
-    overrides = [
+    overrides: list[tuple[_Key, object, str]] = [
         (tuple(name.removeprefix(_PREFIX).lower().split("__")), value, name)
         for name, value in sorted(os.environ.items())
         if name.startswith(_PREFIX) and name != HOME_VARIABLE and value
@@ -33,6 +36,7 @@ def load_settings(home: Home, file: Path | None = None, **flags: object) -> Sett
         for name, value in flags.items()
         if value is not None
     ]
+    overrides += [(*_change(change), "--set") for change in changes]
     for key, value, source in overrides:
         _put(values, key, value)
         sources[key] = source
@@ -48,6 +52,14 @@ def _read(file: Path) -> dict[str, Any]:
         return tomllib.loads(read_text(file))
     except tomllib.TOMLDecodeError as error:
         raise FleetwardError(f"{file} is not valid TOML: {error}") from error
+
+
+def _change(change: str) -> tuple[_Key, str]:
+    """A threshold may be named without its `detect.`."""
+    name, equals, value = (part.strip() for part in change.partition("="))
+    if not equals:
+        raise FleetwardError(f"--set takes KEY=VALUE, such as detect.stuck_s=240, not {change!r}")
+    return ("detect", name) if name in Detect.model_fields else tuple(name.split(".")), value
 
 
 def _put(values: dict[str, Any], key: _Key, value: object) -> None:

@@ -74,6 +74,7 @@ class Reports:
             "client": instance["client"],
             "state": state,
             "activity": activity,
+            "score_drivers": instance["drivers"] if fresh else None,
             **{key: _rounded(instance[key]) if fresh else None for key in ("score", "busy_ratio")},
             **{
                 key: instance[key] if instance["reports"] else None

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from fleetward import __version__
-from fleetward.cli import agents, data, files, offline, read, serve, steer
+from fleetward.cli import agents, data, files, models, offline, read, serve, steer
 from fleetward.cli.options import Config
 
 app = typer.Typer(
@@ -18,12 +18,13 @@ app = typer.Typer(
 
 _COMMANDS = {
     name: command
-    for module in (serve, agents, read, steer, files, data, offline)
+    for module in (serve, agents, read, steer, files, data, offline, models)
     for name, command in module.COMMANDS.items()
 }
 for name, command in _COMMANDS.items():
     # What follows an agent's program on `run` is the agent's, with or without `--`.
     app.command(name, context_settings={"allow_interspersed_args": name != "run"})(command)
+app.add_typer(models.models, name="models")
 
 
 def _show_version(asked: bool) -> None:

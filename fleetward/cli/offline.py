@@ -1,28 +1,169 @@
-"""The commands that study past runs."""
+"""The commands that study past runs: from files if any are named, else from the store."""
 
-from fleetward.cli import output
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fleetward.cli import output, scores
 from fleetward.cli.options import Commands, Config, Json, Paths
+from fleetward.cli.read import open_reports
+from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.text import counted
 
+if TYPE_CHECKING:
+    from fleetward.study.history import History
+    from fleetward_core.settings import Settings
+    from fleetward_models.learning.model import Model
+    from fleetward_models.scoring.labels import Label
 
-def replay(paths: Paths, as_json: Json = False, config: Config = None) -> None:
-    """Show what would have been detected in past runs. Stores nothing."""
-    from fleetward import replay as past
+Sources = Annotated[
+    list[Path] | None,
+    typer.Argument(metavar="[PATH...]", help="Past runs. [default: the store]", show_default=False),
+]
+Labels = Annotated[Path | None, typer.Option(metavar="CSV", help="Which runs were good or bad.")]
+ModelName = Annotated[
+    str | None, typer.Option("--model", metavar="NAME|FILE", help="[default: the one in use]")
+]
+Changes = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting.")
+]
+Seed = Annotated[int, typer.Option(min=0, max=2**31, help="For splits, forests and faults.")]
+
+
+@dataclass(frozen=True)
+class Study:
+    history: "History"
+    labels: "list[Label]"
+    settings: "Settings"
+    model: "Model"
+
+
+def open_study(
+    paths: list[Path] | None,
+    config: Path | None,
+    labels_file: Path | None = None,
+    model: str | None = None,
+    changes: list[str] | None = None,
+) -> Study:
     from fleetward.config import load_settings
-    from fleetward.reports import incident_row
+    from fleetward.study.history import load_history, stored_history
+    from fleetward_models.learning.shelf import ModelInUse, Shelf
+    from fleetward_models.scoring.labels import read_labels
 
-    settings = load_settings(Home.locate(), config)
-    history = past.load_history(paths)
-    incidents = past.replay(history, settings)
+    home = Home.locate()
+    settings, shelf = load_settings(home, config, changes or ()), Shelf.of(home)
+    labels = read_labels(labels_file) if labels_file else []
+    chosen = shelf.load(model) if model else ModelInUse(shelf)()
+    if paths:
+        history = load_history(paths)
+    else:
+        with open_reports(config) as reports:
+            history = stored_history(reports)
+    missing = sorted({label.instance for label in labels} - history.horizons.keys())
+    if labels_file and all(label.instance in missing for label in labels):
+        raise FleetwardError(f"no instance in {labels_file} is in these runs")
+    if missing:
+        output.warn(f"{counted(len(missing), 'labelled instance')} not found, such as {missing[0]}")
+    return Study(history, labels, settings, chosen)
+
+
+def replay(
+    paths: Paths,
+    model: ModelName = None,
+    changes: Changes = None,
+    as_json: Json = False,
+    config: Config = None,
+) -> None:
+    """Show what would have been detected in past runs. Stores nothing."""
+    from fleetward.reports import incident_row
+    from fleetward.study import replay as past
+
+    study = open_study(paths, config, None, model, changes)
+    incidents = past.replay(study.history, study.settings, study.model)
     output.print_incidents([incident_row(incident) for incident in incidents], as_json)
     if not as_json:
         flagged = len({incident.instance for incident in incidents})
         print(
             f"\n{counted(len(incidents), 'incident')} in {flagged} "
-            f"of {counted(len(history.horizons), 'instance')}."
+            f"of {counted(len(study.history.horizons), 'instance')}."
         )
-    output.fail_on(history.problems)
+    output.fail_on(study.history.problems)
 
 
-COMMANDS: Commands = {"replay": replay}
+def evaluate(
+    paths: Sources = None,
+    labels: Labels = None,
+    model: ModelName = None,
+    changes: Changes = None,
+    inject: Annotated[bool, typer.Option("--inject", help="Also splice faults in.")] = False,
+    vary: Annotated[bool, typer.Option("--vary", help="Also move each limit by 10%.")] = False,
+    seed: Seed = 0,
+    as_json: Json = False,
+    config: Config = None,
+) -> None:
+    """Score the detectors against labels. With none, show how often they raise an alarm."""
+    from fleetward.study import evaluation, tuning
+    from fleetward.study.trial import Trial
+
+    study = open_study(paths, config, labels, model, changes)
+    if not study.history.horizons:
+        output.fail_on(study.history.problems)
+        raise FleetwardError("there are no runs to evaluate; name some files, or import them")
+    trial = Trial.fair(study.history, study.labels, study.settings, study.model, seed)
+    setting = (study.history, evaluation.Judge(study.history, study.labels), trial, study.settings)
+    report = {
+        "model": study.model.name,
+        "refitted_folds": sum(judge is not study.model for judge, _ in trial.models),
+        "labelled": bool(study.labels),
+        "detectors": [asdict(score) for score in evaluation.evaluate(*setting)],
+        "varied": [asdict(score) for score in (tuning.sensitivity(*setting) if vary else ())],
+        "injected": [
+            asdict(score)
+            for score in (evaluation.evaluate_injected(*setting, seed) if inject else ())
+        ],
+    }
+    if as_json:
+        output.print_json(report)
+    else:
+        scores.print_evaluation(report)
+    output.fail_on(study.history.problems)
+
+
+def tune(
+    labels: Annotated[Path, typer.Option(metavar="CSV", help="Which runs were good or bad.")],
+    paths: Sources = None,
+    seed: Seed = 0,
+    config: Config = None,
+) -> None:
+    """Sweep the thresholds on part of the runs, test them on the rest, and print the settings."""
+    from fleetward.study import tuning
+
+    study = open_study(paths, config, labels)
+    tuned = tuning.tune(study.history, study.labels, study.settings, study.model, seed)
+    for score in (tuned.before, tuned.after):
+        print(
+            f"# Held-out runs {score.detector}: {score.caught} of {score.bad} bad caught, "
+            f"{score.flagged} of {score.healthy} healthy flagged."
+        )
+    if not tuned.changes:
+        print("# No change did better than the present settings.")
+    elif not tuned.holds_up:
+        print("# These did better in the sweep but worse on held-out runs, so they are left off.")
+    print("[detect]")
+    for name, value in tuned.changes.items():
+        print(f"{'' if tuned.holds_up else '# '}{name} = {value:g}")
+    output.fail_on(study.history.problems)
+
+
+def labels(config: Config = None) -> None:
+    """Print the reviewed incidents as a labels CSV."""
+    from fleetward_models.scoring.labels import labels_as_csv, labels_of_reviews
+
+    with open_reports(config) as reports:
+        print(labels_as_csv(labels_of_reviews(reports.incidents())), end="")
+
+
+COMMANDS: Commands = {"replay": replay, "evaluate": evaluate, "tune": tune, "labels": labels}

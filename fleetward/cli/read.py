@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def _reports(config: Path | None) -> "Iterator[DaemonClient | Reports]":
+def open_reports(config: Path | None) -> "Iterator[DaemonClient | Reports]":
     home = Home.locate()
     if client := DaemonClient.find(home):
         yield client
@@ -41,7 +41,7 @@ def status(
     config: Config = None,
 ) -> None:
     """Show how each instance is doing."""
-    with _reports(config) as reports:
+    with open_reports(config) as reports:
         rows = reports.status(everything)
         problems = reports.about()["problems"] if isinstance(reports, DaemonClient) else None
     if as_json:
@@ -57,14 +57,14 @@ def status(
 
 def incidents(as_json: Json = False, config: Config = None) -> None:
     """List the incidents, and what was done about each."""
-    with _reports(config) as reports:
+    with open_reports(config) as reports:
         rows = reports.incidents()
     output.print_incidents(rows, as_json)
 
 
 def kpis(as_json: Json = False, config: Config = None) -> None:
     """Show MTTD, MTTR and the other KPIs against their targets."""
-    with _reports(config) as reports:
+    with open_reports(config) as reports:
         rows = reports.kpis()
     if as_json:
         output.print_json(rows)
@@ -80,7 +80,7 @@ def query(
     """Run SQL on the store."""
     from fleetward.cli.arrow import plain_rows
 
-    with _reports(config) as reports:
+    with open_reports(config) as reports:
         rows = plain_rows(reports.query(sql))
     if as_json:
         output.print_json(rows)

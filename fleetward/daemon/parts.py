@@ -14,7 +14,7 @@ from fleetward.reports import Reports
 from fleetward_core.client import Row
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
-from fleetward_models.forest import shipped_forest
+from fleetward_models.learning.shelf import ModelInUse, Shelf
 from fleetward_supervisor.hands import TmuxReach
 from fleetward_supervisor.keyboard import Keyboard
 from fleetward_supervisor.loop import Supervisor
@@ -35,7 +35,7 @@ def start_parts(
     if sources.tmux and sources.watcher:
         reach = TmuxReach(sources.watcher, Keyboard(sources.tmux))
     supervisor = Supervisor(
-        intake.database, intake.writer, settings, shipped_forest(), reach, clock
+        intake.database, intake.writer, settings, ModelInUse(Shelf.of(home)), reach, clock
     )
     stack.callback(supervisor.settle)
     ticking = Repeater("decision loop", settings.tick_s, supervisor.tick)

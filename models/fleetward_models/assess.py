@@ -1,55 +1,81 @@
-"""From events to assessments: the one path that live running, replay and tests all take."""
+"""From scored features to assessments: the one path of live running, replay and evaluation."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from fleetward_analytics.features import compute_features
-from fleetward_analytics.frames import is_one_of
+from fleetward_analytics.frames import by_limits, is_one_of
+from fleetward_analytics.services import service_features
 from fleetward_core.incidents import Assessment, Finding
-from fleetward_core.settings import Detect
+from fleetward_core.settings import Detect, Settings
 from fleetward_core.vocabulary import Activity, State
 from fleetward_models.detectors import DETECTORS
-from fleetward_models.forest import Forest
+from fleetward_models.detectors.base import Detector
+from fleetward_models.groups import assess_fleet, find_shifts, with_outages
 
 
-def assess(
-    events: pl.DataFrame, points: pl.DataFrame, limits: Detect, forest: Forest
+def assess(scored: pl.DataFrame, settings: Settings) -> list[Assessment]:
+    """One for each row, and for the fleet at each tick, in order of time."""
+    scored = with_outages(scored, settings.detect)
+    assessments = list(assess_fleet(scored, settings.detect))
+    for limits, part in by_limits(scored, settings):
+        assessments += assess_instances(part, limits)
+    return sorted(assessments, key=lambda seen: (seen.at, seen.instance))
+
+
+def assess_services(
+    timeline: pl.DataFrame, ticks: pl.DataFrame, settings: Settings
+) -> list[Assessment]:
+    parts = by_limits(service_features(timeline, ticks), settings)
+    return [seen for limits, part in parts for seen in find_shifts(part, limits)]
+
+
+def assess_instances(
+    scored: pl.DataFrame, limits: Detect, detectors: Sequence[Detector] = DETECTORS
 ) -> Iterator[Assessment]:
-    """One for each point, by instance and then by time."""
-    features = compute_features(events, points, limits)
-    features = features.with_columns(forest.score(features)).with_row_index("point")
-    findings = _findings(features, limits)
-    rows = features.select(
+    if "outage" not in scored.columns:
+        scored = scored.with_columns(outage=False, hit=False)
+    scored = scored.with_row_index("point")
+    findings = _findings(scored, limits, detectors)
+    rows = scored.select(
         "point",
         "instance",
         "activity",
         "activity_since",
         "score",
+        "drivers",
         "busy_ratio",
         "progressing",
         "work_at",
         "work_seen_at",
-        "unbound",
+        "outage",
         at="now",
         state=_state(limits),
+        unbound=(pl.col("now") - pl.col("unbound_at") < limits.forget_s).fill_null(False),
     )
     for row in rows.iter_rows(named=True):
         row["activity"], row["state"] = Activity(row["activity"]), State(row["state"])
         yield Assessment(findings=tuple(findings.get(row.pop("point"), ())), **row)
 
 
-def _findings(features: pl.DataFrame, limits: Detect) -> dict[int, list[Finding]]:
+def _findings(
+    scored: pl.DataFrame, limits: Detect, detectors: Sequence[Detector]
+) -> dict[int, list[Finding]]:
     found: dict[int, list[Finding]] = {}
-    for detector in DETECTORS:
+    # An outage is one incident, not one for each instance that it hits.
+    spared = ~(pl.col("outage") & pl.col("hit"))
+    for detector in detectors:
         claim = detector(limits)
-        holding = features.filter(claim.holds).select(
+        holding = scored.filter(claim.holds, spared)
+        if holding.is_empty():
+            continue
+        details = holding.select(
             "point",
             evidence=claim.evidence,
             onset_at=pl.coalesce(claim.onset_at, "now"),
             hold_s=claim.hold_s,
         )
-        for point, evidence, onset_at, hold_s in holding.iter_rows():
+        for point, evidence, onset_at, hold_s in details.iter_rows():
             found.setdefault(point, []).append(
                 Finding(detector.__name__, claim.kind, claim.confidence, evidence, onset_at, hold_s)
             )

@@ -4,21 +4,14 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import count
 
 from fleetward_core.incidents import Assessment, Finding, Incident
-from fleetward_core.vocabulary import Activity, IncidentKind, Outcome, State, Verdict
+from fleetward_core.vocabulary import NO_PROGRESS, Activity, IncidentKind, Outcome, State, Verdict
 
-# Ways of getting nowhere. They often hold together, and are then one incident.
-_NO_PROGRESS = (
-    IncidentKind.STUCK,
-    IncidentKind.LOOP,
-    IncidentKind.ERROR_LOOP,
-    IncidentKind.DEGRADED,
-)
 # Telemetry of a turn's last work can arrive this long after the pane shows its prompt.
 _SETTLE_S = 15
 
 
 def family(kind: IncidentKind) -> IncidentKind:
-    return IncidentKind.STUCK if kind in _NO_PROGRESS else kind
+    return IncidentKind.STUCK if kind in NO_PROGRESS else kind
 
 
 def standing_finding(incident: Incident, assessment: Assessment) -> Finding | None:

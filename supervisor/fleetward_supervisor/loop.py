@@ -2,19 +2,16 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterable
-
-import polars as pl
+from collections.abc import Callable
 
 from fleetward_core.errors import FleetwardError
-from fleetward_core.events import Event, EventKind, Origin, digest
+from fleetward_core.events import EventKind
 from fleetward_core.incidents import Assessment, Decision, Incident, StateInterval
 from fleetward_core.records import Batch
 from fleetward_core.settings import Settings
 from fleetward_core.text import duration
 from fleetward_core.vocabulary import Activity, DecisionStatus, Outcome, Verdict
-from fleetward_models.assess import assess
-from fleetward_models.forest import Forest
+from fleetward_models.learning.model import Model
 from fleetward_store.database import Database
 from fleetward_store.journal import Journal
 from fleetward_store.writer import Writer
@@ -24,7 +21,7 @@ from fleetward_supervisor.incidents import IncidentFold, standing_finding
 from fleetward_supervisor.keyboard import Delivery
 from fleetward_supervisor.ledger import Ledger
 from fleetward_supervisor.states import StateLog
-from fleetward_supervisor.window import EventWindow
+from fleetward_supervisor.watch import Watch, own_event
 
 _CUT_SHORT = Delivery(DecisionStatus.UNCONFIRMED, "fleetward stopped while it was interrupting it")
 
@@ -39,39 +36,36 @@ class Supervisor:
         database: Database,
         writer: Writer,
         settings: Settings,
-        forest: Forest,
+        model: Callable[[], Model],
         reach: Reach | None,
         clock: Callable[[], float],
     ) -> None:
         self._writer = writer
         self._settings = settings
-        self._forest = forest
         self._reach = reach
         self._clock = clock
         journal = Journal(database)
-        self._window = EventWindow(database, settings.detect)
+        self._watch = Watch(database, writer, settings, model, clock)
         self._ledger = Ledger(journal, settings.act, clock())
         self._fold = IncidentFold(self._ledger.open_incidents(), journal.next_id("incidents"))
         self._decider = Decider(self._ledger, settings)
         self._states = StateLog()
         self._hands = Hands(self._act)
         self._lock = threading.Lock()
-        self._heard_at = dict.fromkeys(self._fold.instances(), 0.0)  # the open instances
-        self._ticked_at: float | None = None
         for decision in self._intents():
             self._decider.record(decision, _CUT_SHORT, clock())
 
     def tick(self) -> None:
         with self._lock:
             self._collect_deliveries()  # first, so that their events are in this tick
-        now = self._catch_up()
-        points = pl.DataFrame({"instance": pl.Series(list(self._heard_at), dtype=pl.String)})
-        events = self._window.of(self._heard_at)
-        assessments = list(
-            assess(events, points.with_columns(now=now), self._settings.detect, self._forest)
-        )
+        assessments = self._watch.look()
+        now = self._watch.now or self._clock()
         with self._lock:
-            states = [self._supervise(assessment) for assessment in assessments]
+            present = {seen.instance for seen in assessments}
+            for instance in self._fold.instances() - present:
+                self._note(self._fold.abandon(instance, now), None)
+            self._states.keep(set() if self._watch.was_blind else present)
+            states = [state for seen in assessments if (state := self._supervise(seen))]
             self._ledger.save(now, states)
             for decision in self._intents():  # only now that they are stored
                 self._hands.start(decision)
@@ -95,25 +89,7 @@ class Supervisor:
             self._collect_deliveries()
             self._ledger.save(self._clock())
 
-    def _catch_up(self) -> float:
-        """Read the new events, and return the time of this tick."""
-        self._heard_at |= self._window.refresh(self._clock())
-        now = self._clock()
-        if self._ticked_at is None or abs(now - self._ticked_at) > self._settings.blind_after_s:
-            # We were down or asleep. That time is not the agents' silence.
-            self._store_events(EventKind.BLIND, self._heard_at, now, self._ticked_at)
-            self._heard_at |= self._window.refresh(now)
-            for instance in self._heard_at:
-                self._states.stop(instance)
-        self._ticked_at = now
-        with self._lock:
-            for instance, heard_at in list(self._heard_at.items()):
-                if now - heard_at > self._settings.detect.forget_s:
-                    self._note(self._fold.abandon(instance, now), None)
-                    self._retire(instance)
-        return now
-
-    def _supervise(self, seen: Assessment) -> StateInterval:
+    def _supervise(self, seen: Assessment) -> StateInterval | None:
         earlier = self._fold.open_incidents(seen.instance)
         unsettled = [i.id for i in earlier if self._decider.is_unsettled(i, seen)]
         self._note(self._fold.step(seen, unsettled), seen)
@@ -128,10 +104,9 @@ class Supervisor:
             if incident.verdict != Verdict.WRONG
             and (standing_finding(incident, seen) or incident.id in unsettled)
         ]
-        interval = self._states.observe(seen, troubles)
-        if seen.activity == Activity.EXITED and not incidents:
-            self._retire(seen.instance)
-        return interval
+        if seen.activity == Activity.EXITED and not incidents and not seen.outage:
+            self._watch.retire([seen.instance])
+        return None if seen.is_group else self._states.observe(seen, troubles)
 
     def _note(self, changed: list[Incident], seen: Assessment | None) -> None:
         for incident in changed:
@@ -144,11 +119,6 @@ class Supervisor:
                 log.info("%s %s, %s after detection", name, how or incident.outcome, took)
                 self._decider.conclude(incident, seen)
 
-    def _retire(self, instance: str) -> None:
-        """It leaves the tick until it is heard from again."""
-        del self._heard_at[instance]
-        self._states.stop(instance)
-
     def _intents(self) -> list[Decision]:
         return [d for d in self._ledger.all_decisions() if d.status == DecisionStatus.ACTING]
 
@@ -160,37 +130,13 @@ class Supervisor:
         delivery = self._reach.interrupt(target, decision.message)
         if delivery.status != DecisionStatus.REFUSED:
             kind = self._incident(decision.incident_id).kind
-            self._store_events(
-                EventKind.DELIVERY, [decision.instance], self._clock(), decision.acted_at, kind
-            )
+            event = own_event(EventKind.DELIVERY, decision.instance, self._clock(), name=kind)
+            self._writer.write(Batch(events=[event]))
         return delivery
 
     def _collect_deliveries(self) -> None:
         for decision, delivery in self._hands.finished():
             self._decider.record(decision, delivery, self._clock())
-
-    def _store_events(
-        self,
-        kind: EventKind,
-        instances: Iterable[str],
-        at: float,
-        started_at: float | None,
-        name: str | None = None,
-    ) -> None:
-        events = [
-            Event(
-                id=digest(instance, kind, at),
-                instance=instance,
-                kind=kind,
-                origin=Origin.SUPERVISOR,
-                started_at=started_at,
-                occurred_at=at,
-                received_at=at,
-                name=name,
-            )
-            for instance in instances
-        ]
-        self._writer.write(Batch(events=events))
 
     def _incident(self, incident_id: int) -> Incident:
         if incident := self._ledger.incident(incident_id):

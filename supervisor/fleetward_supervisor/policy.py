@@ -24,6 +24,8 @@ _ADVICE = {
 PRIORITY = {
     IncidentKind.NEEDS_INPUT: 1,
     IncidentKind.CRASHED: 1,
+    IncidentKind.OVERSPEND: 1,
+    IncidentKind.OUTAGE: 2,
     IncidentKind.STUCK: 2,
     IncidentKind.LOOP: 2,
     IncidentKind.ERROR_LOOP: 2,

@@ -40,9 +40,10 @@ class StateLog:
             ended_at=seen.at,
             score=seen.score,
             busy_ratio=seen.busy_ratio,
+            drivers=seen.drivers,
         )
         return self._current[seen.instance]
 
-    def stop(self, instance: str) -> None:
-        """The time until it is next observed belongs to no interval."""
-        self._current.pop(instance, None)
+    def keep(self, instances: set[str]) -> None:
+        """For the others, the time until they are next observed belongs to no interval."""
+        self._current = {name: kept for name, kept in self._current.items() if name in instances}

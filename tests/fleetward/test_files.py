@@ -4,8 +4,8 @@ import gzip
 import json
 
 import pytest
-
 from fleetward.replay import load_history, replay
+
 from fleetward_core.settings import Settings
 from tests.support import EXAMPLE_RUN, FIXTURES, otlp
 from tests.support.daemon import fleetward, fleetward_json, refusal

@@ -5,17 +5,23 @@ import pytest
 
 from fleetward_analytics.features import compute_features
 from fleetward_analytics.frames import events_frame
+from fleetward_analytics.timeline import build_timeline
 from fleetward_core.events import EventKind, Origin, Phase
 from fleetward_core.settings import Detect, Settings
-from fleetward_models.assess import assess
+from fleetward_models.assess import assess_instances
 from fleetward_models.detectors import DETECTORS
-from fleetward_models.forest import shipped_forest
-from tests.support.story import START, Story, in_pane
+from fleetward_models.learning.shipped import shipped_model
+from tests.support.story import START, Story, in_pane, incidents_of
+
+
+def features_at(story, *times):
+    timeline = build_timeline(events_frame(story.events), Settings())
+    points = pl.DataFrame({"instance": story.instance, "now": times})
+    return shipped_model().score(compute_features(timeline, points))
 
 
 def assessment(story):
-    point = pl.DataFrame({"instance": [story.instance], "now": [story.now]})
-    [seen] = assess(events_frame(story.events), point, Detect(), shipped_forest())
+    [seen] = assess_instances(features_at(story, story.now), Detect())
     return seen
 
 
@@ -130,11 +136,11 @@ def test_many_different_failures_are_ordinary_work():
 def test_the_forest_alone_finds_a_mixture_that_no_rule_names():
     story = in_pane().work(20)
     for _ in range(12):
-        story.work(1, after=10)
+        story.work(1)
         for command in ("ls", "pwd", "id", "date", "env", "df", "ps"):
-            story.call(command, f"{command} says the same as ever", after=10)
+            story.call(command, f"{command} says the same as ever")
     first = story.incidents()[0]
-    assert (first.kind, first.detectors) == ("degraded", ["anomaly"])
+    assert (first.kind, first.detectors) == ("degraded", ["forest"])
 
 
 def test_a_dialog_needs_input_and_is_never_stuck():
@@ -207,17 +213,77 @@ def test_the_busy_ratio_is_the_share_of_the_window_spent_in_turns():
 
 def test_no_feature_depends_on_what_came_later():
     story = in_pane().work(15).repeat(6)
-    point = pl.DataFrame({"instance": ["agent"], "now": [story.now]})
-    before = compute_features(events_frame(story.events), point, Detect())
-    story.work().pane("dialog").wait(500).end()
-    assert compute_features(events_frame(story.events), point, Detect()).equals(before)
+    now, before = story.now, features_at(story, story.now)
+    story.wait(1).work(30, after=20).pane("dialog").wait(500).end()
+    assert features_at(story, now).equals(before)
 
 
 @pytest.mark.parametrize("detector", DETECTORS)
 def test_no_detector_holds_at_any_moment_of_sound_work(detector):
     story = in_pane().work(40).pane("at_prompt").wait(400).pane("working").prompt().work(40)
-    points = pl.DataFrame({"instance": "agent", "now": [e.received_at for e in story.events]})
-    features = compute_features(events_frame(story.events), points, Detect())
-    scored = features.with_columns(shipped_forest().score(features))
+    scored = features_at(story, *(event.received_at for event in story.events))
     assert len(scored) > 100
     assert scored.filter(detector(Detect()).holds).is_empty()
+
+
+RULES_ALONE = Settings(detect=Detect(false_alarm_rate=0))
+
+
+def test_the_forest_finds_a_slow_down_first_and_names_the_feature():
+    [incident] = in_pane().work(30).work(15, after=20).incidents()
+    assert (incident.kind, incident.detectors) == ("degraded", ["forest"])
+    assert "answers take 10.0 times as long as usual" in incident.evidence
+
+
+def test_ten_minutes_at_a_third_of_the_usual_progress_is_degraded():
+    story = in_pane().work(30, after=10)
+    assert story.work(12, after=32).kinds(RULES_ALONE) == []
+    [incident] = story.work(12, after=32).incidents(RULES_ALONE)
+    assert (incident.kind, incident.detectors) == ("degraded", ["slow_progress"])
+
+
+def test_fewer_but_longer_answers_are_not_degraded():
+    assert in_pane().work(30).work(20, after=60, tokens=6000).kinds() == []
+
+
+def test_steady_calls_with_little_output_are_degraded():
+    story = in_pane().work(30, after=20, tokens=2000).work(35, after=20, tokens=10)
+    assert story.incidents(RULES_ALONE)[0].detectors == ["low_output"]
+
+
+def test_talk_with_no_tool_call_where_calls_are_usual_is_degraded():
+    story = in_pane().work(40, after=30)
+    for _ in range(24):
+        story.wait(30).add(EventKind.MODEL_CALL, phase=Phase.MODEL, ok=True, output_tokens=100)
+    assert "no_tools" in story.incidents()[0].detectors
+
+
+def test_getting_faster_is_no_anomaly():
+    assert in_pane().work(30, after=30).work(200, after=1).kinds() == []
+
+
+def test_a_turn_that_ends_in_a_question_needs_input_until_it_is_answered():
+    story = in_pane().work().pane("at_prompt").add(EventKind.QUESTION, detail="Which database?")
+    [incident] = story.wait(600).pane("working").prompt().work().wait(5).incidents()
+    assert (incident.evidence, incident.outcome) == ("it asks: Which database?", "resolved")
+
+
+def test_a_clients_own_loop_report_counts_unless_it_asks_a_person():
+    def reported():
+        return in_pane().work().wait(1).add(EventKind.LOOP_REPORTED)
+
+    assert reported().wait(20).kinds() == ["loop"]
+    assert reported().wait(1).pane("dialog").wait(20).kinds() == ["needs_input"]
+
+
+@pytest.mark.parametrize("limit", [{"max_cost_usd": 0.1}, {"max_tokens": 11_500}])
+def test_work_past_a_limit_is_overspend(limit):
+    settings, story = Settings(detect=Detect(**limit)), in_pane()
+    assert story.work(9).wait(5).kinds(settings) == []
+    assert story.work(2).wait(5).kinds(settings) == ["overspend"]
+
+
+def test_a_pattern_gives_its_instances_thresholds_of_their_own():
+    settings = Settings(instances=[{"match": "slow-*", "detect": {"stuck_in_pane_s": 900}}])
+    stories = [in_pane(instance=name).work().wait(500) for name in ("slow-1", "quick-1")]
+    assert [incident.instance for incident in incidents_of(stories, settings)] == ["quick-1"]

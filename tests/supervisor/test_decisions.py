@@ -8,7 +8,7 @@ from fleetward_core.events import EventKind, Origin
 from fleetward_core.records import Batch
 from fleetward_core.settings import Act, Settings
 from fleetward_core.vocabulary import DecisionStatus, Mode, Verdict
-from fleetward_models.forest import shipped_forest
+from fleetward_models.learning.shipped import shipped_model
 from fleetward_store.journal import Journal
 from fleetward_store.writer import Writer
 from fleetward_supervisor.keyboard import Delivery
@@ -32,7 +32,7 @@ class Rehearsal:
 
     def restart(self):
         self.supervisor = Supervisor(
-            self._database, self._writer, self._settings, shipped_forest(), self, self.clock
+            self._database, self._writer, self._settings, shipped_model, self, self.clock
         )
 
     def target(self, instance):

@@ -2,11 +2,13 @@
 
 from itertools import count
 
-from fleetward.replay import History, replay
+from fleetward.study.history import History
+from fleetward.study.replay import replay
 from fleetward_analytics.frames import events_frame
 from fleetward_collector.fingerprints import fingerprints
 from fleetward_core.events import Event, EventKind, Origin, Phase
 from fleetward_core.settings import Settings
+from fleetward_models.learning.shipped import shipped_model
 
 START = 1_800_000_000.0
 _HEARTBEAT_S = 30
@@ -14,9 +16,9 @@ _ids = count(1)
 
 
 class Story:
-    def __init__(self, instance="agent", origin=Origin.BOUND):
-        self.instance, self.origin = instance, origin
-        self.now = START
+    def __init__(self, instance="agent", origin=Origin.BOUND, start=0, **shared):
+        self.instance, self.origin, self._shared = instance, origin, shared
+        self.now = START + start
         self.events = []
         self._reading = None
         self._read_at = START
@@ -30,7 +32,7 @@ class Story:
                 kind=kind,
                 origin=origin or self.origin,
                 received_at=self.now,
-                **fields,
+                **self._shared | fields,
             )
         )
         return self
@@ -51,17 +53,26 @@ class Story:
     def prompt(self):
         return self.add(EventKind.PROMPT, phase=Phase.MODEL)
 
-    def call(self, command, result=None, ok=True, after=2):
+    def call(self, command, result=None, ok=True, after=2, tokens=100):
         started_at = self.now
         self.wait(after)
-        self.add(EventKind.MODEL_CALL, started_at=started_at, phase=Phase.TOOL, ok=True)
+        self.add(
+            EventKind.MODEL_CALL,
+            started_at=started_at,
+            phase=Phase.TOOL,
+            ok=True,
+            name="a-model",
+            input_tokens=tokens and 1000,
+            output_tokens=tokens,
+            cost_usd=0.01,
+        )
         prints = fingerprints("bash", {"command": command}, result)
         return self.add(EventKind.TOOL_CALL, name="bash", phase=Phase.MODEL, ok=ok, **prints)
 
-    def work(self, calls=3, after=2):
+    def work(self, calls=3, **options):
         for _ in range(calls):
             word = "".join(chr(97 + int(digit)) for digit in str(next(_ids)))
-            self.call(f"cat {word}.py", f"the text of {word}.py", after=after)
+            self.call(f"cat {word}.py", f"the text of {word}.py", **options)
         return self
 
     def repeat(self, times, command="ls", result="the same listing", **options):
@@ -74,12 +85,11 @@ class Story:
             self.wait(seconds).add(kind, Origin.PANE)
         return self
 
-    def end(self):
-        return self.add(EventKind.TURN_ENDED, phase=Phase.ENDED)
+    def end(self, **fields):
+        return self.add(EventKind.TURN_ENDED, phase=Phase.ENDED, **fields)
 
     def incidents(self, settings=None):
-        history = History(events_frame(self.events), {self.instance: self.now}, [])
-        return replay(history, settings or Settings())
+        return incidents_of([self], settings)
 
     def kinds(self, settings=None):
         return [incident.kind for incident in self.incidents(settings)]
@@ -87,3 +97,12 @@ class Story:
 
 def in_pane(**options):
     return Story(**options).pane("working").prompt()
+
+
+def history_of(stories):
+    events = events_frame([event for story in stories for event in story.events])
+    return History(events, {story.instance: story.now for story in stories})
+
+
+def incidents_of(stories, settings=None):
+    return replay(history_of(stories), settings or Settings(), shipped_model())

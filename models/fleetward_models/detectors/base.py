@@ -23,7 +23,7 @@ Detector = Callable[[Detect], Claim]
 
 
 def clock(time: pl.Expr) -> pl.Expr:
-    return (time * 1000).cast(pl.Int64).cast(pl.Datetime("ms")).dt.strftime("%H:%M:%S UTC")
+    return pl.from_epoch(time.cast(pl.Int64)).dt.strftime("%H:%M:%S UTC")
 
 
 def whole(number: pl.Expr) -> pl.Expr:

@@ -1,27 +1,48 @@
-"""The forest's score has stayed high. It catches mixtures of faults that no one rule names."""
+"""A learned score has stayed where healthy runs all but never keep it.
+
+These catch mixtures of faults that no one rule names, and say less about the cause than a rule.
+"""
 
 import polars as pl
 
 from fleetward_core.settings import Detect
 from fleetward_core.vocabulary import IncidentKind
-from fleetward_models.detectors.base import Claim, is_repeating, whole
+from fleetward_models.detectors.base import Claim, whole
+from fleetward_models.detectors.rate_limited import is_rate_limited
 
 
-def anomaly(limits: Detect) -> Claim:
+def forest(limits: Detect) -> Claim:
+    return _claim(limits, "forest_rate", "unlike healthy runs")
+
+
+def classifier(limits: Detect) -> Claim:
+    return _claim(limits, "classifier_rate", "like incidents that were marked real")
+
+
+def _claim(limits: Detect, rate: str, verdict: str) -> Claim:
     def percent(share: str) -> pl.Expr:
         return whole(pl.col(share).fill_null(0) * 100)
 
+    is_slow = pl.col("drivers").list.contains("slowdown")
     return Claim(
         kind=IncidentKind.DEGRADED,
-        holds=is_repeating(limits) & (pl.col("score") >= limits.anomaly_score),
-        evidence=pl.format(
-            "unlike healthy runs (score {}): of its recent calls {}% repeat earlier ones and "
-            "{}% failed, and its last new work was {} s ago",
-            pl.col("score").round(2),
-            percent("repeated_share"),
-            percent("failure_share"),
-            whole(pl.col("without_work_s")),
+        holds=(pl.col(rate) < limits.false_alarm_rate) & ~is_rate_limited(),
+        evidence=pl.concat_str(
+            pl.format(
+                verdict + " in {} (score {}): of its last 20 calls, {}% got a result that it had "
+                "seen and {}% failed",
+                pl.col("drivers").list.join(", "),
+                pl.col("score").round(2),
+                percent("repeated_result_share"),
+                percent("failure_share"),
+            ),
+            pl.when(is_slow).then(
+                pl.format("answers take {} times as long as usual", pl.col("slowdown").round(1))
+            ),
+            separator="; ",
+            ignore_nulls=True,
         ),
         confidence=0.6,
+        onset_at=pl.min_horizontal("progress_at", pl.when(is_slow).then("recent_began_at")),
         hold_s=pl.lit(limits.anomaly_hold_s),
     )

@@ -41,3 +41,14 @@ def near_loop(limits: Detect) -> Claim:
         confidence=0.8,
         hold_s=time_for_own_dialog(),
     )
+
+
+def reported_loop(limits: Detect) -> Claim:
+    reported_at = pl.col("loop_reported_at")
+    return Claim(
+        kind=IncidentKind.LOOP,
+        holds=is_repeating(limits) & (reported_at >= pl.col("progress_at")),
+        evidence=pl.format("the client itself reported a loop at {}", clock(reported_at)),
+        confidence=0.9,
+        hold_s=time_for_own_dialog(),
+    )

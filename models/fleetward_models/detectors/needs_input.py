@@ -1,4 +1,4 @@
-"""The agent cannot go on without a person. Only a pane shows this."""
+"""The agent cannot go on without a person."""
 
 import polars as pl
 
@@ -17,6 +17,19 @@ def dialog(limits: Detect) -> Claim:
         evidence=asks.fill_null("a dialog is waiting for an answer"),
         confidence=0.95,
         onset_at=pl.col("activity_since"),
+    )
+
+
+def question(limits: Detect) -> Claim:
+    unanswered = pl.col("asked_at") >= pl.col("progress_at").fill_null(0)
+    waits = is_one_of("activity", Activity.AT_PROMPT) | ~(pl.col("in_pane") | pl.col("mid_turn"))
+    return Claim(
+        kind=IncidentKind.NEEDS_INPUT,
+        holds=unanswered & waits,
+        evidence=pl.format("it asks: {}", "question").fill_null("it waits for a person's answer"),
+        confidence=0.8,
+        onset_at=pl.col("asked_at"),
+        hold_s=pl.when("in_pane").then(limits.dialog_s).otherwise(0.0),
     )
 
 

@@ -20,12 +20,18 @@ def silence(limits: Detect) -> Claim:
     compacting = is_one_of("activity", Activity.COMPACTING)
     seen_waiting = pl.col("in_pane") & pl.col("on_model")
     base_s = pl.when(seen_waiting).then(limits.stuck_in_pane_s).otherwise(limits.stuck_s)
+    # With finished spans alone, we cannot tell which of the two it is waiting for.
+    usual_s = (
+        pl.when(seen_waiting)
+        .then("usual_wait_s")
+        .otherwise(pl.max_horizontal("usual_wait_s", "usual_tool_s"))
+    )
     limit_s = (
         pl.when("on_purpose")
         .then(limits.ceiling_s)
         .when(retrying | compacting)
         .then(limits.patience_s)
-        .otherwise(pl.max_horizontal(base_s, _TIMES_USUAL * pl.col("usual_wait_s")))
+        .otherwise(pl.max_horizontal(base_s, _TIMES_USUAL * usual_s))
         * pl.lit(2.0).pow(pl.col("hang_interrupts"))
     ).clip(upper_bound=limits.ceiling_s)
     waiting_for = (

@@ -1,0 +1,47 @@
+"""History as polars frames, for notebooks."""
+
+import os
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+
+import polars as pl
+
+from fleetward.config import load_settings
+from fleetward.study.history import load_history
+from fleetward_analytics.frames import moment
+from fleetward_core.home import Home
+from fleetward_models.learning.shelf import ModelInUse, Shelf
+
+# These are public, and docs/learning.md describes them. The other features may change.
+_COLUMNS = (
+    "client", "model", "role", "task_type", "activity", "score", "drivers",
+    "busy_ratio", "productive_ratio", "idle_ratio", "without_life_s", "without_work_s",
+    "window_messages_in", "window_messages_out", "window_tool_calls", "window_tool_failures",
+    "window_shell_calls", "window_edit_calls", "window_read_calls", "window_other_calls",
+    "window_output_size", "error_rate", "failure_repeats",
+    "repeated_share", "repeated_call_share", "repeated_result_share", "stale_calls",
+    "recent_wait_s", "usual_wait_s", "usual_tool_s", "slowdown",
+    "work_per_hour", "expected_work_per_hour", "task_work_per_hour",
+    "tokens_per_hour", "cost_per_hour",
+)  # fmt: skip
+
+_Path = str | os.PathLike[str]
+
+
+def features(paths: _Path | Iterable[_Path]) -> pl.DataFrame:
+    """One row for each instance and tick of the runs in these files or folders.
+
+    It uses the settings and the model that the commands would. A part of a file that cannot be
+    read gives a warning; a missing file raises `FleetwardError`.
+    """
+    home = Home.locate()
+    history = load_history(
+        [Path(p) for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    )
+    for problem in history.problems:
+        warnings.warn(problem, stacklevel=2)
+    scored = ModelInUse(Shelf.of(home))().score(history.features(load_settings(home)))
+    return scored.select(
+        "instance", moment("now").dt.replace_time_zone("UTC").alias("time"), *_COLUMNS
+    )

@@ -1,0 +1,1 @@
+"""Work on past runs: replay, evaluation, training and tuning."""

@@ -1,0 +1,127 @@
+"""Scores alarms against labels. A run counts once, and only an alarm that came in time counts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from fleetward.study.history import History
+from fleetward.study.trial import Alarms, Trial, alarms
+from fleetward_core.settings import Settings
+from fleetward_core.vocabulary import NO_PROGRESS
+from fleetward_models.detectors import DETECTORS, RULES
+from fleetward_models.detectors.learned import forest
+from fleetward_models.scoring import intervals
+from fleetward_models.scoring.injection import FAULTS, inject
+from fleetward_models.scoring.intervals import Estimate
+from fleetward_models.scoring.labels import HEALTHY, Label
+from fleetward_models.scoring.peers import peer_alarms
+
+ALL, RULES_ALONE, FOREST_ALONE = "all detectors", "rules alone", "forest alone"
+
+_SETS = {ALL: DETECTORS, RULES_ALONE: RULES, FOREST_ALONE: (forest,)}
+
+
+@dataclass(frozen=True)
+class Score:
+    detector: str
+    caught: int
+    bad: int
+    caught_share: Estimate | None
+    caught_by_label: dict[str, int]
+    flagged: int
+    healthy: int  # with no labels, every run is counted here
+    flagged_share: Estimate | None
+    false_alarms_per_hour: Estimate | None
+    seconds_after_alarm: Estimate | None  # the mean over bad runs that were caught
+    tokens_after_alarm: Estimate | None
+
+
+@dataclass(frozen=True)
+class InjectedScore:
+    fault: str
+    detector: str
+    caught: int
+    runs: int
+    caught_share: Estimate | None
+    mttd_s: Estimate | None
+
+
+class Judge:
+    def __init__(self, history: History, labels: Sequence[Label]) -> None:
+        self._runs = history.events.partition_by("instance", as_dict=True)
+        labels = labels or [Label(name, HEALTHY, name) for name in history.horizons]
+        known = [label for label in labels if label.instance in history.horizons]
+        self._bad = [label for label in known if label.is_bad]
+        self.healthy = [label for label in known if label.label == HEALTHY]
+        self._healthy_hours = (
+            sum(self._seconds(label, label.start) for label in self.healthy) / 3600
+        )
+
+    def score(self, detector: str, found: Alarms) -> Score:
+        def within(label: Label) -> list[float]:
+            return [at for at in found.get(label.instance, ()) if label.covers(at)]
+
+        caught = [(label, min(times)) for label in self._bad if (times := within(label))]
+        false_alarms = [len(times) for label in self.healthy if (times := within(label))]
+        kinds = [label.label for label, _ in caught]
+        return Score(
+            detector,
+            len(caught),
+            len(self._bad),
+            intervals.share(len(caught), len(self._bad)),
+            {str(label.label): kinds.count(label.label) for label in self._bad},
+            len(false_alarms),
+            len(self.healthy),
+            intervals.share(len(false_alarms), len(self.healthy)),
+            intervals.rate(sum(false_alarms), self._healthy_hours),
+            intervals.mean([self._seconds(*pair) for pair in caught]),
+            intervals.mean([n for pair in caught if (n := self._tokens(*pair)) is not None]),
+        )
+
+    def _seconds(self, label: Label, since: float | None) -> float:
+        first, last = (
+            self._runs[label.instance,]
+            .select(pl.coalesce("started_at", "received_at").min(), pl.max("received_at"))
+            .row(0)
+        )
+        return float(max(min(last, label.end or last) - max(first, since or first), 0))
+
+    def _tokens(self, label: Label, since: float) -> float | None:
+        run = self._runs[label.instance,].drop_nulls("output_tokens")
+        after = run.filter(pl.col("received_at").is_between(since, label.end or float("inf")))
+        return (
+            after.select(pl.sum("input_tokens") + pl.sum("output_tokens")).item()
+            if len(run)
+            else None
+        )
+
+
+def evaluate(history: History, judge: Judge, trial: Trial, settings: Settings) -> Iterator[Score]:
+    scored = trial.scored(history, settings)
+    singles = {d.__name__: (d,) for d in RULES if d(settings.detect).kind in NO_PROGRESS}
+    for name, detectors in (_SETS | singles).items():
+        yield judge.score(name, alarms(scored, settings, detectors))
+    for name, rows in peer_alarms(history.events).items():
+        yield judge.score(name, dict(rows.group_by("instance").agg("at").iter_rows()))
+
+
+def evaluate_injected(
+    history: History, judge: Judge, trial: Trial, settings: Settings, seed: int
+) -> Iterator[InjectedScore]:
+    """Only runs that raise no alarm as they are get a fault, so every alarm is the fault's."""
+    noisy = alarms(trial.scored(history, settings), settings)
+    quiet = history.only({label.instance for label in judge.healthy} - noisy.keys())
+    for fault in FAULTS:
+        events, onsets = inject(quiet.events, fault, seed)
+        scored = trial.scored(History.of(events), settings)
+        for name, detectors in _SETS.items():
+            delays = [
+                min(after) - onsets[instance]
+                for instance, times in alarms(scored, settings, detectors).items()
+                if (after := [at for at in times if at > onsets[instance]])
+            ]
+            share = intervals.share(len(delays), len(onsets))
+            yield InjectedScore(
+                fault, name, len(delays), len(onsets), share, intervals.mean(delays)
+            )

@@ -1,0 +1,56 @@
+"""Marks each tick of a history as an example of health, of trouble, or of neither."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from fleetward.study.history import History
+from fleetward_analytics.frames import by_limits
+from fleetward_core.settings import Settings
+from fleetward_core.vocabulary import NO_PROGRESS
+from fleetward_models.detectors import RULES
+from fleetward_models.learning.inputs import with_inputs
+from fleetward_models.scoring.labels import HEALTHY, Label
+
+_LONGEST_RUN_S = 3600  # an agent that works for days is many examples, not one
+
+
+def examples(history: History, labels: Sequence[Label], settings: Settings) -> pl.DataFrame:
+    """Successful runs hold real loops and hangs too, so a run in which a rule held is not healthy.
+
+    Nor are the ticks that lead up to it, which is why the whole run goes.
+    """
+    now = pl.col("now")
+    groups = {label.instance: label.group for label in labels if label.group != label.instance}
+    ticks = pl.concat(
+        part.with_columns(
+            ruled_bad=pl.any_horizontal(
+                claim.holds for rule in RULES if (claim := rule(limits)).kind in NO_PROGRESS
+            ).fill_null(False)
+        )
+        for limits, part in by_limits(with_inputs(history.features(settings)), settings)
+    ).with_row_index("tick")
+    spans = [label for label in labels if label.start or label.end]
+    cleared = _within(ticks, [label for label in spans if label.label == HEALTHY])
+    bad = (pl.col("ruled_bad") & ~cleared) | _within(ticks, [x for x in labels if x.is_bad])
+    hour = ((now - now.min().over("instance")) // _LONGEST_RUN_S).cast(pl.Int64)
+    return ticks.with_columns(
+        run=pl.format("{} {}", "instance", hour),
+        group=pl.col("instance").replace(groups) if groups else pl.col("instance"),
+        marked_bad=_within(ticks, [label for label in spans if label.is_bad]),
+        bad=bad,
+    ).with_columns(healthy=~pl.col("bad").any().over("run"))
+
+
+def _within(ticks: pl.DataFrame, labels: Sequence[Label]) -> pl.Expr:
+    spans = pl.DataFrame(
+        [(each.instance, each.start or 0.0, each.end or float("inf")) for each in labels],
+        schema={"instance": pl.String, "start": pl.Float64, "end": pl.Float64},
+        orient="row",
+    )
+    inside = (
+        ticks.select("tick", "instance", "now")
+        .join(spans, on="instance")
+        .filter(pl.col("now").is_between("start", "end"))
+    )
+    return pl.col("tick").is_in(inside["tick"].implode())

@@ -1,0 +1,72 @@
+"""Past runs, from files or from the store."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import polars as pl
+
+from fleetward_analytics.features import compute_features
+from fleetward_analytics.frames import EVENT_COLUMNS, events_frame
+from fleetward_analytics.ticks import open_ticks
+from fleetward_analytics.timeline import build_timeline
+from fleetward_collector.history import read_batches
+from fleetward_core.settings import Settings
+
+if TYPE_CHECKING:
+    from fleetward.reports import Reports
+    from fleetward_core.client import DaemonClient
+
+_ROWS_PER_QUERY = 500_000
+
+
+@dataclass(frozen=True)
+class History:
+    events: pl.DataFrame
+    horizons: dict[str, float]  # for each instance, when the recording of it stopped
+    problems: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, events: pl.DataFrame) -> Self:
+        """Each instance's recording stops at its last event."""
+        return cls(events, dict(events.group_by("instance").agg(pl.max("received_at")).iter_rows()))
+
+    def only(self, instances: Collection[str]) -> "History":
+        horizons = {name: at for name, at in self.horizons.items() if name in instances}
+        return History(self.events.filter(pl.col("instance").is_in(list(horizons))), horizons)
+
+    def features(self, settings: Settings) -> pl.DataFrame:
+        """At every tick at which an instance was open, by instance and then by time."""
+        ticks = open_ticks(self.events, self.horizons, settings)
+        return compute_features(build_timeline(self.events, settings), ticks)
+
+
+def load_history(paths: Sequence[Path]) -> History:
+    problems, horizons = list[str](), dict[str, float]()
+    frames = [events_frame([]).with_columns(id=pl.Series(dtype=pl.Int64))]
+    for _, of_file in groupby(read_batches(paths, problems), key=lambda pair: pair[0]):
+        instances, last_at = set(), 0.0
+        for _, batch in of_file:
+            ids = pl.Series([event.id for event in batch.events], dtype=pl.Int64)
+            frames.append(events_frame(batch.events).with_columns(id=ids))
+            instances |= {event.instance for event in batch.events}
+            times = [r.received_at for r in batch.records] + [e.received_at for e in batch.events]
+            last_at = max([last_at, *times])
+        # Silence after the end of a file is the file's, not the agent's.
+        horizons |= {name: max(horizons.get(name, 0), last_at) for name in instances}
+    events = pl.concat(frames).unique("id", keep="first", maintain_order=True)
+    return History(events.drop("id"), horizons, problems)
+
+
+def stored_history(reports: "DaemonClient | Reports") -> History:
+    columns = ", ".join(f"epoch({c}) AS {c}" if c.endswith("_at") else c for c in EVENT_COLUMNS)
+    frames, after = [events_frame([])], 0
+    while True:
+        sql = f"SELECT seq, {columns} FROM events WHERE seq > {after} ORDER BY seq"
+        page = pl.read_ipc_stream(reports.query(f"{sql} LIMIT {_ROWS_PER_QUERY}"))
+        if page.is_empty():
+            return History.of(pl.concat(frames))
+        after = page["seq"][-1]
+        frames.append(page.drop("seq"))

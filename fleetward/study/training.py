@@ -1,0 +1,92 @@
+"""Fits a model on a user's history, and tests it against the one in use on runs kept from it."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+
+import polars as pl
+
+from fleetward.study.examples import examples
+from fleetward.study.history import History
+from fleetward.study.trial import alarms
+from fleetward_core.settings import Settings
+from fleetward_core.text import iso_time
+from fleetward_models.detectors import LEARNED
+from fleetward_models.learning.fitting import MIN_MARKED_RUNS, fit, folds
+from fleetward_models.learning.model import Model
+from fleetward_models.scoring.injection import inject
+from fleetward_models.scoring.labels import Label
+
+_HELD_OUT_ONE_IN = 4
+
+
+@dataclass(frozen=True)
+class Result:
+    """What the learned detectors alone do on the held-out runs."""
+
+    caught: int
+    bad: int
+    flagged: int
+    healthy: int
+
+    def is_no_worse_than(self, other: "Result") -> bool:
+        return self.caught >= other.caught and self.flagged <= other.flagged
+
+
+@dataclass(frozen=True)
+class Training:
+    model: Model
+    new: Result
+    old: Result
+
+
+def train(
+    history: History,
+    labels: Sequence[Label],
+    settings: Settings,
+    in_use: Model,
+    seed: int,
+    now: float,
+) -> Training:
+    ticks = examples(history, labels, settings)
+    is_held_out = folds(ticks, _HELD_OUT_ONE_IN, seed) == _HELD_OUT_ONE_IN - 1
+    lessons = ticks.filter(~is_held_out)
+    model = fit(lessons, settings, seed)
+    exam = _Exam(history, ticks.filter(is_held_out), settings, seed)
+    result = exam.sit(model)
+    if lessons.filter("marked_bad", "mid_turn")["run"].n_unique() >= MIN_MARKED_RUNS:
+        supervised = fit(lessons, settings, seed, supervised=True)
+        if (tried := exam.sit(supervised)).is_no_worse_than(result):
+            model, result = supervised, tried
+    healthy = lessons.filter("healthy")
+    summary = {
+        "trained_at": iso_time(now),
+        "seed": seed,
+        "runs": healthy["run"].n_unique(),
+        "runs_left_out": lessons.filter(~pl.col("healthy"))["run"].n_unique(),
+        "hours": round(len(healthy) * settings.tick_s / 3600, 1),
+        "held_out": asdict(result),
+    }
+    return Training(replace(model, summary=summary), result, exam.sit(in_use))
+
+
+class _Exam:
+    """History may hold no trouble at all, so its healthy runs are also tried with a slow-down."""
+
+    def __init__(
+        self, history: History, ticks: pl.DataFrame, settings: Settings, seed: int
+    ) -> None:
+        self._settings = settings
+        # Each run is judged by itself, as an instance that works for days has both kinds.
+        runs = ticks.with_columns(instance="run")
+        self._healthy, self._bad = runs.filter("healthy"), runs.filter(~pl.col("healthy"))
+        sound = set(ticks.filter(pl.col("healthy").all().over("instance"))["instance"])
+        slowed, _ = inject(history.only(sound).events, "slow-down", seed)
+        self._slowed = History.of(slowed).features(settings)
+
+    def sit(self, model: Model) -> Result:
+        def count(ticks: pl.DataFrame) -> tuple[int, int]:
+            found = alarms(model.score(ticks), self._settings, LEARNED)
+            return len(found), ticks["instance"].n_unique()
+
+        (caught, bad), (slow_caught, slow) = count(self._bad), count(self._slowed)
+        return Result(caught + slow_caught, bad + slow, *count(self._healthy))

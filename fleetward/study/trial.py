@@ -1,0 +1,69 @@
+"""Runs detectors over a history, with no learned part judging a run that it was fitted on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import polars as pl
+
+from fleetward.study.examples import examples
+from fleetward.study.history import History
+from fleetward.study.replay import fold
+from fleetward_analytics.frames import by_limits
+from fleetward_core.settings import Settings
+from fleetward_core.vocabulary import NO_PROGRESS
+from fleetward_models.assess import assess_instances
+from fleetward_models.detectors import DETECTORS
+from fleetward_models.detectors.base import Detector
+from fleetward_models.learning.fitting import fit, folds
+from fleetward_models.learning.model import Model
+from fleetward_models.scoring.labels import HEALTHY, Label
+
+FOLDS = 5
+
+Alarms = dict[str, list[float]]  # each instance's, in order
+
+
+@dataclass(frozen=True)
+class Trial:
+    models: list[tuple[Model, set[str]]]  # each with the instances that it may judge
+
+    @classmethod
+    def fair(
+        cls, history: History, labels: Sequence[Label], settings: Settings, model: Model, seed: int
+    ) -> Self:
+        """The model itself if it knows none of these runs; else one refitted for each fold."""
+        names = set(history.horizons)
+        if not any(map(model.has_seen, names | {label.group for label in labels})):
+            return cls([(model, names)])
+        ticks = examples(history, labels, settings)
+        of_folds = folds(ticks, FOLDS, seed)
+        if vouched := [x.instance for x in labels if x.label == HEALTHY and not (x.start or x.end)]:
+            ticks = ticks.with_columns(pl.col("healthy") & pl.col("instance").is_in(vouched))
+        return cls(
+            [
+                (fit(ticks.filter(of_folds != number), settings, seed), unseen)
+                for number in range(FOLDS)
+                if (unseen := set(ticks.filter(of_folds == number)["instance"]))
+            ]
+        )
+
+    def scored(self, history: History, settings: Settings) -> pl.DataFrame:
+        features = history.features(settings)
+        return pl.concat(
+            model.score(features.filter(pl.col("instance").is_in(list(names))))
+            for model, names in self.models
+        )
+
+
+def alarms(
+    scored: pl.DataFrame, settings: Settings, detectors: Sequence[Detector] = DETECTORS
+) -> Alarms:
+    """When incidents of kind stuck, loop, error_loop or degraded would have opened."""
+    found: Alarms = {}
+    for limits, part in by_limits(scored, settings):
+        suspect = pl.any_horizontal(each(limits).holds for each in detectors).any().over("instance")
+        for incident in fold(assess_instances(part.filter(suspect), limits, detectors), settings):
+            if incident.kind in NO_PROGRESS:
+                found.setdefault(incident.instance, []).append(incident.detected_at)
+    return found

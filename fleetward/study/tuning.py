@@ -1,0 +1,96 @@
+"""Tries other thresholds: to see how much they matter, and to choose better ones."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+
+from fleetward.study.evaluation import Judge, Score
+from fleetward.study.history import History
+from fleetward.study.trial import Trial, alarms
+from fleetward_core.errors import FleetwardError
+from fleetward_core.events import digest
+from fleetward_core.settings import Detect, Settings
+from fleetward_models.learning.model import Model
+from fleetward_models.scoring.labels import HEALTHY, Label
+
+# The limits that bear on whether a run counts as caught or flagged.
+_LIMITS = (
+    "stuck_in_pane_s", "stuck_s", "loop_repeats", "stale_calls", "error_repeats", "error_window_s",
+    "degraded_s", "degraded_progress", "degraded_output", "false_alarm_rate", "anomaly_hold_s",
+)  # fmt: skip
+_SWEEP = (0.8, 1.25, 0.6, 1.6)  # the nearest first, as it wins a tie
+
+
+@dataclass(frozen=True)
+class Tuning:
+    changes: dict[str, float]
+    before: Score  # both on the groups that the sweep did not see
+    after: Score
+
+    @property
+    def holds_up(self) -> bool:
+        return _merit(self.after) >= _merit(self.before)
+
+
+def sensitivity(
+    history: History, judge: Judge, trial: Trial, settings: Settings
+) -> Iterator[Score]:
+    """Each limit 10% lower and higher. A count moves by at least one."""
+    for name in _LIMITS:
+        for value, changed in _variants(settings, name, (0.9, 1.1)):
+            yield _score(f"{name} = {value:g}", history, judge, trial, changed)
+
+
+def tune(
+    history: History, labels: Sequence[Label], settings: Settings, model: Model, seed: int
+) -> Tuning:
+    """One limit at a time, keeping a change only if it catches or spares more runs in all."""
+    trial = Trial.fair(history, labels, settings, model, seed)
+    swept, held_out = (
+        (history, Judge(history, part), trial) for part in _split(labels, history, seed)
+    )
+    best, changes = settings, {}
+    merit = _merit(_score("", *swept, best))
+    for name in _LIMITS:
+        for value, changed in list(_variants(best, name, _SWEEP)):
+            if (tried := _merit(_score("", *swept, changed))) > merit:
+                best, merit, changes[name] = changed, tried, value
+    return Tuning(changes, _score("before", *held_out, settings), _score("after", *held_out, best))
+
+
+def _split(labels: Sequence[Label], history: History, seed: int) -> list[list[Label]]:
+    """Two groups in three are for the sweep, of those with bad runs and of the others alike."""
+    known = [label for label in labels if label.label and label.instance in history.horizons]
+    with_bad = {label.group for label in known if label.is_bad}
+    held_out = set()
+    for groups in (with_bad, {label.group for label in known} - with_bad):
+        held_out |= set(sorted(groups, key=lambda group: digest(seed, group))[1::3])
+    parts = [[x for x in known if (x.group in held_out) == side] for side in (False, True)]
+    if not all({x.label == HEALTHY for x in part} == {True, False} for part in parts):
+        raise FleetwardError("tuning needs bad runs in at least 2 groups, and healthy ones in 2")
+    return parts
+
+
+def _merit(score: Score) -> int:
+    return score.caught - score.flagged
+
+
+def _score(name: str, history: History, judge: Judge, trial: Trial, settings: Settings) -> Score:
+    return judge.score(name, alarms(trial.scored(history, settings), settings))
+
+
+def _variants(
+    settings: Settings, name: str, factors: Sequence[float]
+) -> Iterator[tuple[float, Settings]]:
+    current, is_count = getattr(settings.detect, name), Detect.model_fields[name].annotation is int
+    for factor in factors:
+        value = round(current * factor, 6)
+        if is_count:
+            value = math.floor(value) if factor < 1 else math.ceil(value)
+        try:
+            limits = Detect.model_validate(settings.detect.model_dump() | {name: value})
+        except ValidationError:
+            continue
+        yield value, settings.model_copy(update={"detect": limits})

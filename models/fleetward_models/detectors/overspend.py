@@ -1,0 +1,29 @@
+"""The instance is at work past a limit on its tokens or its cost. There is none by default."""
+
+import math
+
+import polars as pl
+
+from fleetward_core.settings import Detect
+from fleetward_core.vocabulary import IncidentKind
+from fleetward_models.detectors.base import Claim, whole
+
+
+def overspend(limits: Detect) -> Claim:
+    cost, tokens = pl.col("total_cost_usd"), pl.col("total_tokens")
+    too_dear = cost > (limits.max_cost_usd or math.inf)
+    return Claim(
+        kind=IncidentKind.OVERSPEND,
+        holds=pl.col("maybe_mid_turn") & (too_dear | (tokens > (limits.max_tokens or math.inf))),
+        evidence=pl.when(too_dear)
+        .then(
+            pl.format(f"it has cost ${{}}, over its limit of ${limits.max_cost_usd}", cost.round(2))
+        )
+        .otherwise(
+            pl.format(
+                f"it has used {{}} tokens, over its limit of {limits.max_tokens}", whole(tokens)
+            )
+        ),
+        confidence=1,
+        onset_at=pl.col("received_at"),
+    )

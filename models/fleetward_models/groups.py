@@ -1,0 +1,116 @@
+"""Trouble that belongs to no one instance: an outage of the fleet, or a shift in a service."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from fleetward_analytics.frames import is_one_of
+from fleetward_analytics.services import RECENT_S
+from fleetward_core.incidents import Assessment, Finding
+from fleetward_core.settings import Detect
+from fleetward_core.vocabulary import FLEET, Activity, IncidentKind, State
+from fleetward_models.detectors.base import whole
+
+_SERVICE_HOLD_S = 60
+_SIGMAS = 4
+
+_parked = is_one_of("activity", Activity.AT_PROMPT) & pl.col("pane_detail").is_not_null()
+_crashed = is_one_of("activity", Activity.EXITED) & pl.col("clean_exit").eq_missing(False)
+_is_down = pl.col("in_pane") & (_parked | _crashed)
+
+
+def with_outages(features: pl.DataFrame, limits: Detect) -> pl.DataFrame:
+    """Adds `hit` (by a provider's error, or dead, just now) and `outage` (so are most others)."""
+    refused = pl.col("provider_failing") & (pl.col("now") - pl.col("refused_at") < limits.outage_s)
+    hit = (
+        is_one_of("activity", Activity.RETRYING)
+        | (pl.col("maybe_mid_turn") & refused)
+        | (_is_down & (pl.col("activity_s") < limits.outage_s))
+    )
+    count = pl.col("hit").sum().over("now")
+    at_work = (pl.col("hit") | pl.col("mid_turn")).sum().over("now")
+    return features.with_columns(hit=hit.fill_null(False)).with_columns(
+        outage=(count >= limits.outage_instances) & (2 * count > at_work)
+    )
+
+
+def assess_fleet(features: pl.DataFrame, limits: Detect) -> Iterator[Assessment]:
+    # It is over when few are still down, however long ago they fell.
+    calm = (pl.col("hit") | _is_down).sum() < limits.outage_instances
+    fell_at = pl.when(_is_down).then("activity_since").otherwise("step_at")
+    ticks = features.group_by("now").agg(
+        holds=pl.first("outage"),
+        evidence=pl.format(
+            "{} of {} instances at work got provider errors or died together",
+            pl.sum("hit"),
+            (pl.col("hit") | pl.col("mid_turn")).sum(),
+        ),
+        onset_at=fell_at.filter("hit").median(),
+        at_rest=calm & ~pl.col("mid_turn").any(),
+        since=pl.max("activity_since"),
+        work_at=pl.when(calm).then(pl.max("work_at")),
+        work_seen_at=pl.when(calm).then(pl.max("work_seen_at")),
+    )
+    for now, holds, evidence, onset_at, at_rest, since, *work in ticks.iter_rows():
+        finding = Finding("outage", IncidentKind.OUTAGE, 0.9, evidence, onset_at or now, 0)
+        yield _assessment(FLEET, now, finding if holds else None, since if at_rest else None, *work)
+
+
+def find_shifts(services: pl.DataFrame, limits: Detect) -> Iterator[Assessment]:
+    def shifted(figure: str) -> pl.Expr:
+        return pl.col(f"recent_{figure}") > limits.service_shift * pl.col(f"usual_{figure}")
+
+    usual, recent = pl.col("usual_failure_rate"), pl.col("recent_failure_rate")
+    n, m = pl.col("usual_runs"), pl.col("recent_runs")
+    pooled = (usual * n + recent * m) / (n + m)
+    chance = (pooled * (1 - pooled) * (1 / n + 1 / m)).sqrt()
+    evidence = pl.coalesce(
+        pl.when(shifted("failure_rate") & (recent - usual > _SIGMAS * chance)).then(
+            pl.format("{}% of its runs fail, against {}%", whole(100 * recent), whole(100 * usual))
+        ),
+        pl.when(shifted("run_s")).then(
+            pl.format("a run takes {} s, against {} s", *_medians("run_s", 1))
+        ),
+        pl.when(shifted("cost")).then(
+            pl.format("a run costs ${}, against ${}", *_medians("cost", 4))
+        ),
+    )
+    is_running = pl.col("now") - pl.col("recent_at") < RECENT_S
+    enough = pl.min_horizontal("recent_runs", "usual_runs") >= limits.service_runs
+    rows = services.filter(pl.col("usual_runs") >= limits.service_runs).select(
+        "instance",
+        "now",
+        pl.when(is_running & enough).then(pl.format("{} in the hour before", evidence)),
+        "recent_at",
+        is_running.alias("is_running"),
+    )
+    for name, now, told, last_at, running in rows.iter_rows():
+        finding = told and Finding(
+            "service_shift", IncidentKind.DEGRADED, 0.8, told, now - RECENT_S / 2, _SERVICE_HOLD_S
+        )
+        yield _assessment(name, now, finding, None if running else last_at, last_at, last_at)
+
+
+def _medians(figure: str, digits: int) -> list[pl.Expr]:
+    return [pl.col(f"{period}_{figure}").round(digits) for period in ("recent", "usual")]
+
+
+def _assessment(
+    name: str,
+    now: float,
+    finding: Finding | None,
+    at_rest_since: float | None,
+    work_at: float | None,
+    work_seen_at: float | None,
+) -> Assessment:
+    return Assessment(
+        instance=name,
+        at=now,
+        activity=Activity.WORKING if at_rest_since is None else Activity.AT_PROMPT,
+        activity_since=at_rest_since or now,
+        state=State.HEALTHY,
+        work_at=work_at,
+        work_seen_at=work_seen_at,
+        findings=(finding,) if finding else (),
+        is_group=True,
+    )

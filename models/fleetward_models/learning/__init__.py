@@ -1,0 +1,1 @@
+"""The learned detectors: their inputs, fitting, calibration and files."""

@@ -1,0 +1,49 @@
+"""What the learned detectors see. Each input is 0 at its best and grows as things get worse."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+
+@dataclass(frozen=True)
+class Input:
+    value: pl.Expr
+    worst: float  # values beyond this are all alike
+
+
+def _doublings(ratio: pl.Expr) -> pl.Expr:
+    return ratio.clip(1).log(2)
+
+
+_unexplained = pl.col("on_model") & ~pl.col("on_purpose") & ~pl.col("provider_failing")
+
+INPUTS = {
+    "repeated_share": Input(pl.col("repeated_share"), 1),
+    "repeated_call_share": Input(pl.col("repeated_call_share"), 1),
+    "repeated_result_share": Input(pl.col("repeated_result_share"), 1),
+    "failure_share": Input(pl.col("failure_share"), 1),
+    "stale_calls": Input(_doublings(pl.col("stale_calls") + 1), 5),
+    "slowdown": Input(_doublings(pl.col("slowdown")), 4),
+    "lasting_slowdown": Input(_doublings(pl.col("lasting_slowdown")), 4),
+    "silence": Input(pl.when(_unexplained).then(_doublings(pl.col("without_life_s") / 30)), 5),
+}
+
+# One forest over all of them would dilute a fault that shows in only one or two. Failures are
+# in neither: many different ones are ordinary work, and the same one is a repetition.
+FORESTS = {
+    "repetition": ("repeated_share", "repeated_call_share", "repeated_result_share", "stale_calls"),
+    "pace": ("slowdown", "lasting_slowdown"),
+}
+CLASSIFIER = "classifier"
+
+
+def with_inputs(features: pl.DataFrame) -> pl.DataFrame:
+    """Adds `input_<name>`. A missing signal, a deliberate wait or rest is no evidence."""
+    at_work = pl.col("maybe_mid_turn") & ~pl.col("polling")
+    return features.with_columns(
+        pl.when(at_work)
+        .then(spec.value.clip(0, spec.worst).round(2))
+        .fill_null(0.0)
+        .alias(f"input_{name}")
+        for name, spec in INPUTS.items()
+    )

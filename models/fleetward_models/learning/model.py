@@ -1,0 +1,104 @@
+"""A model: a few scorers, each calibrated on the highest scores that healthy runs kept up."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from fleetward_core.events import digest
+from fleetward_models.learning.inputs import CLASSIFIER, INPUTS, with_inputs
+
+_TAIL_SHARE = 0.05
+_THINNEST_TAIL = 4  # so that a few very even runs do not make every ripple an alarm
+
+
+@dataclass(frozen=True)
+class Scorer:
+    name: str
+    inputs: tuple[str, ...]
+    estimator: Any  # an IsolationForest, or for the classifier a LogisticRegression
+    typical: list[float]  # each input's median in healthy windows
+    high: list[float]  # and its 95th percentile
+    peaks: list[float] = field(default_factory=list)  # one for each healthy run
+
+    def matrix(self, rows: pl.DataFrame) -> NDArray[np.float64]:
+        """A forest flags what is rare on either side, so better than typical is made typical."""
+        values = rows.select(f"input_{name}" for name in self.inputs).to_numpy()
+        return np.asarray(np.maximum(values, self.typical))
+
+    def scores(self, rows: pl.DataFrame) -> NDArray[np.float64]:
+        if rows.is_empty():
+            return np.empty(0)
+        distinct, position = np.unique(self.matrix(rows), axis=0, return_inverse=True)
+        if self.name == CLASSIFIER:
+            return np.asarray(self.estimator.predict_proba(distinct)[position, 1])
+        return np.asarray(-self.estimator.score_samples(distinct)[position])
+
+    def rarity(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The share of healthy runs that ever keep up such a score.
+
+        Few runs lie in the far tail, so there the share comes from a curve fitted to those few: a
+        Pareto tail that ends at the score of the worst possible inputs.
+        """
+        peaks = np.sort(self.peaks)
+        edge = float(np.quantile(peaks, 1 - _TAIL_SHARE))
+
+        def room_left(values: NDArray[np.float64]) -> NDArray[np.float64]:
+            return np.clip((self._top - values) / max(self._top - edge, 1e-9), 1e-3, 1)
+
+        beyond = room_left(peaks[peaks > edge])
+        shape = -1 / min(np.log(beyond).mean() if len(beyond) else 0, -1 / _THINNEST_TAIL)
+        reached = 1 - np.searchsorted(peaks, scores) / len(peaks)
+        return np.where(scores > edge, _TAIL_SHARE * room_left(scores) ** shape, reached)
+
+    @cached_property
+    def _top(self) -> float:
+        worst = pl.DataFrame({f"input_{name}": [INPUTS[name].worst] for name in self.inputs})
+        return float(self.scores(worst)[0])
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    scorers: tuple[Scorer, ...]
+    seen: frozenset[int]  # digests of the runs and groups that it was fitted on
+    summary: dict[str, Any] = field(default_factory=dict)
+
+    def has_seen(self, name: str) -> bool:
+        return digest(name) in self.seen
+
+    def score(self, features: pl.DataFrame) -> pl.DataFrame:
+        """Adds the forests' `score`, its `drivers`, and the false-alarm rate of alarming now."""
+        rows = with_inputs(features)
+        forest_scores, rates = (
+            [],
+            {"forest": [np.ones(len(rows))], CLASSIFIER: [np.ones(len(rows))]},
+        )
+        for scorer in self.scorers:
+            scores = scorer.scores(rows)
+            # Any scorer may raise the alarm, so each has an equal part of the rate.
+            rate = scorer.rarity(scores) * len(self.scorers)
+            rates[CLASSIFIER if scorer.name == CLASSIFIER else "forest"].append(rate)
+            if scorer.name != CLASSIFIER:
+                forest_scores.append(scores)
+        return rows.with_columns(
+            *(pl.Series(f"{name}_rate", np.min(each, axis=0)) for name, each in rates.items()),
+            score=pl.Series(np.max(forest_scores, axis=0)),
+            drivers=self._drivers(),
+        )
+
+    def highs(self) -> dict[str, float]:
+        return {
+            name: high for s in self.scorers for name, high in zip(s.inputs, s.high, strict=True)
+        }
+
+    def _drivers(self) -> pl.Expr:
+        """The inputs that are above nearly all healthy windows."""
+        beyond = (
+            pl.when(pl.col(f"input_{name}") > high).then(pl.lit(name))
+            for name, high in self.highs().items()
+        )
+        return pl.concat_list(beyond).list.drop_nulls()

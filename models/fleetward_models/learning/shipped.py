@@ -1,0 +1,22 @@
+"""The model for the first day. It is fitted at start, on numbers from healthy public runs."""
+
+from functools import cache
+from importlib.resources import files
+
+import polars as pl
+
+from fleetward_models.learning.fitting import calibrated, scorers_of
+from fleetward_models.learning.model import Model
+
+SHIPPED = "shipped"
+SEED = 0
+
+
+@cache
+def shipped_model() -> Model:
+    windows, peaks, seen = (
+        pl.read_csv((files(__package__) / "first_day" / f"{name}.csv").read_bytes())
+        for name in ("windows", "peaks", "seen")
+    )
+    scorers = calibrated(scorers_of(windows, None, SEED), peaks)
+    return Model(SHIPPED, scorers, frozenset(seen["digest"]), {"runs": len(peaks)})

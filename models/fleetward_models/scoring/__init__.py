@@ -1,0 +1,1 @@
+"""What an evaluation needs: labels, injected faults, other systems' rules and intervals."""

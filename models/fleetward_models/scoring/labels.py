@@ -1,0 +1,126 @@
+"""The labels file: `instance,label`, and optionally `group`, `start` and `end`."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from fleetward_core.client import Row
+from fleetward_core.errors import FleetwardError
+from fleetward_core.files import read_text
+from fleetward_core.text import iso_time
+from fleetward_core.vocabulary import NO_PROGRESS, Verdict
+
+HEALTHY = "healthy"
+
+_COLUMNS = ("instance", "label", "group", "start", "end")
+_BAD = ("stuck", "loop", "error_loop", "degraded", "no_progress", "stall", "bad")
+_NO_LABEL = ("", "unlabelled", "unlabeled")
+_FORMULA_STARTS = ("=", "+", "-", "@", "'")
+
+
+@dataclass(frozen=True)
+class Label:
+    instance: str
+    label: str | None
+    group: str
+    start: float | None = None  # with neither, the label is for the whole run
+    end: float | None = None
+
+    @property
+    def is_bad(self) -> bool:
+        return self.label in _BAD
+
+    def covers(self, at: float) -> bool:
+        return (self.start is None or self.start <= at) and (self.end is None or at <= self.end)
+
+
+def read_labels(file: Path) -> list[Label]:
+    labels: dict[tuple[object, ...], Label] = {}
+    for line, cells in _rows(file):
+        word = "_".join(cells["label"].lower().replace("-", " ").split())
+        if word not in (HEALTHY, *_BAD, *_NO_LABEL):
+            known = ", ".join((HEALTHY, *_BAD, "unlabelled"))
+            raise FleetwardError(f"{file}:{line}: {cells['label']!r} is not a label; use {known}")
+        if not cells["instance"]:
+            raise FleetwardError(f"{file}:{line}: the instance is missing")
+        start, end = (_time(cells.get(key), f"{file}:{line}") for key in ("start", "end"))
+        if start is not None and end is not None and start > end:
+            raise FleetwardError(f"{file}:{line}: the end is before the start")
+        name = cells["instance"]
+        label = Label(
+            name, None if word in _NO_LABEL else word, cells.get("group") or name, start, end
+        )
+        if labels.setdefault((name, start, end), label) != label:
+            raise FleetwardError(f"{file}:{line}: {name} has another label or group further up")
+    return list(labels.values())
+
+
+def _rows(file: Path) -> Iterator[tuple[int, dict[str, str]]]:
+    """Spreadsheets vary the separator, and people put titles above the header."""
+    text = read_text(file)
+    for separator in ",;\t|":
+        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        header: list[str] | None = None
+        try:
+            for row in reader:
+                cells = [cell.strip() for cell in row]
+                names = [cell.lower().lstrip("\ufeff") for cell in cells]
+                if {"instance", "label"} <= set(names):
+                    header = names
+                elif header and any(cells) and not cells[0].startswith("#"):
+                    cells += [""] * (len(header) - len(cells))
+                    yield reader.line_num, dict(zip(header, map(_unguarded, cells), strict=False))
+        except csv.Error as error:
+            raise FleetwardError(f"{file}:{reader.line_num}: {error}") from error
+        if header:
+            return
+    raise FleetwardError(f"{file} has no header with the columns instance and label")
+
+
+def _time(cell: str | None, place: str) -> float | None:
+    if not cell:
+        return None
+    try:
+        moment = datetime.fromisoformat(cell)
+    except ValueError:
+        raise FleetwardError(
+            f"{place}: {cell!r} is not a time in ISO 8601, such as 2026-03-01T14:02:00Z"
+        ) from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def labels_of_reviews(incidents: Iterable[Row]) -> list[Label]:
+    """A review says nothing of the rest of the run, so its label covers only the incident."""
+    return [
+        Label(
+            row["instance"],
+            row["kind"] if row["verdict"] == Verdict.RIGHT else HEALTHY,
+            row["instance"],
+            _time(row["onset_at"], ""),
+            _time(row["closed_at"], ""),
+        )
+        for row in incidents
+        if row["verdict"] and row["kind"] in NO_PROGRESS
+    ]
+
+
+def labels_as_csv(labels: Iterable[Label]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(_COLUMNS)
+    for each in labels:
+        times = (iso_time(each.start), iso_time(each.end))
+        writer.writerow([_guarded(each.instance), each.label, _guarded(each.group), *times])
+    return text.getvalue()
+
+
+def _guarded(name: str) -> str:
+    """An agent chooses its own name, and a spreadsheet would run one that looks like a formula."""
+    return f"'{name}" if name.startswith((*_FORMULA_STARTS, "#")) else name
+
+
+def _unguarded(cell: str) -> str:
+    return cell[1:] if _guarded(cell[1:]) == cell else cell

@@ -1,0 +1,54 @@
+"""Writes an invented fleet's history as OTLP JSON Lines, with labels, for the notebooks to use."""
+
+import json
+import random
+from collections.abc import Iterator
+from pathlib import Path
+
+_START = 1_767_600_000
+_FAULTS = {3: "loop", 8: "stall", 13: "degraded"}  # by a run's number, of every 15
+
+
+def write(folder: Path, runs: int = 60) -> tuple[Path, Path]:
+    """Returns the folder of runs and the labels file."""
+    (folder / "runs").mkdir(parents=True, exist_ok=True)
+    labels = ["instance,label,group"]
+    for number in range(runs):
+        label = _FAULTS.get(number % 15, "healthy")
+        request = {"resourceSpans": [{"scopeSpans": [{"spans": list(_spans(number, label))}]}]}
+        (folder / "runs" / f"run-{number}.jsonl").write_text(json.dumps(request) + "\n")
+        labels.append(f"run-{number},{label},task-{number // 5}")
+    (folder / "labels.csv").write_text("\n".join(labels) + "\n")
+    return folder / "runs", folder / "labels.csv"
+
+
+def _spans(number: int, label: str) -> Iterator[dict[str, object]]:
+    dice, now = random.Random(number), _START + 120.0 * number
+
+    def span(operation: str, seconds: float, values: dict[str, object]) -> dict[str, object]:
+        nonlocal now
+        now += seconds
+        named = {"operation.name": operation, "conversation.id": f"run-{number}", **values}
+        return {
+            "traceId": f"{number + 1:032x}",
+            "spanId": dice.randbytes(8).hex(),
+            "parentSpanId": "" if operation == "invoke_agent" else "f" * 16,
+            "name": operation,
+            "startTimeUnixNano": int((now - seconds) * 1e9),
+            "endTimeUnixNano": int(now * 1e9),
+            "attributes": [
+                {"key": f"gen_ai.{key}", "value": {"stringValue": str(value)}}
+                for key, value in named.items()
+            ],
+        }
+
+    for step in range(40):
+        fault = label if step >= 20 else None
+        tokens = dice.randint(50, 600)
+        seconds = (2 + tokens / 50) * dice.uniform(0.7, 1.4) * (8 if fault == "degraded" else 1)
+        seconds += 900 * (fault == "stall" and step == 20)
+        yield span("chat", seconds, {"usage.input_tokens": 3000, "usage.output_tokens": tokens})
+        file = "config" if fault == "loop" else "".join(dice.choices("abcdefghijkl", k=3))
+        call = {"tool.call.arguments": f"cat {file}.py", "tool.call.result": f"text of {file}"}
+        yield span("execute_tool", dice.uniform(0.1, 2), {"tool.name": "shell", **call})
+    yield span("invoke_agent", 0, {})

@@ -1,0 +1,93 @@
+"""The detecting half of a tick: from the store to an assessment of each open instance."""
+
+import logging
+from collections.abc import Callable, Iterable
+
+import polars as pl
+
+from fleetward_analytics.features import compute_features
+from fleetward_core.events import Event, EventKind, Origin, digest
+from fleetward_core.incidents import Assessment
+from fleetward_core.records import Batch
+from fleetward_core.settings import Settings
+from fleetward_models.assess import assess, assess_services
+from fleetward_models.learning.drift import Drift
+from fleetward_models.learning.model import Model
+from fleetward_store.database import Database
+from fleetward_store.writer import Writer
+from fleetward_supervisor.window import EventWindow
+
+log = logging.getLogger(__name__)
+
+
+def own_event(kind: EventKind, instance: str, at: float, **fields: object) -> Event:
+    """Something that fleetward itself did, or failed to see."""
+    return Event(
+        id=digest(instance, kind, at),
+        instance=instance,
+        kind=kind,
+        origin=Origin.SUPERVISOR,
+        occurred_at=at,
+        received_at=at,
+        **fields,  # type: ignore[arg-type]
+    )
+
+
+class Watch:
+    def __init__(
+        self,
+        database: Database,
+        writer: Writer,
+        settings: Settings,
+        model: Callable[[], Model],
+        clock: Callable[[], float],
+    ) -> None:
+        self._writer = writer
+        self._settings = settings
+        self._model = model
+        self._clock = clock
+        self._window = EventWindow(database, settings)
+        self._drift = Drift()
+        self._heard_at: dict[str, float] = {}  # the open instances
+        self.now: float | None = None
+        self.was_blind = False
+        self.warning: str | None = None
+
+    def look(self) -> list[Assessment]:
+        now = self._catch_up()
+        self._heard_at = {
+            name: at
+            for name, at in self._heard_at.items()
+            if now - at <= self._settings.detect_for(name).forget_s
+        }
+        points = pl.DataFrame({"instance": pl.Series(list(self._heard_at), dtype=pl.String)})
+        features = compute_features(self._window.timeline, points.with_columns(now=now))
+        model = self._model()
+        scored = model.score(self._window.with_whole_spending(features))
+        assessments = assess(scored, self._settings)
+        self._check_drift(model, scored, [seen.instance for seen in assessments if seen.findings])
+        tick = pl.DataFrame({"now": [now]}, schema={"now": pl.Float64})
+        return assessments + assess_services(self._window.timeline, tick, self._settings)
+
+    def retire(self, instances: Iterable[str]) -> None:
+        """They leave the tick until they are heard from again."""
+        for instance in instances:
+            self._heard_at.pop(instance, None)
+
+    def _catch_up(self) -> float:
+        self._heard_at |= self._window.refresh(self._clock())
+        now = self._clock()
+        self.was_blind = self.now is None or abs(now - self.now) > self._settings.blind_after_s
+        if self.was_blind:  # we were down or asleep, and that time is not the agents' silence
+            gaps = [own_event(EventKind.BLIND, n, now, started_at=self.now) for n in self._heard_at]
+            self._writer.write(Batch(events=gaps))
+            self._heard_at |= self._window.refresh(now)
+        self.now = now
+        return now
+
+    def _check_drift(self, model: Model, scored: pl.DataFrame, troubled: list[str]) -> None:
+        self._drift.observe(model, scored.filter("mid_turn", ~pl.col("instance").is_in(troubled)))
+        warning = self._drift.warning()
+        if warning and not self.warning:
+            log.warning("%s", warning)
+        self.warning = warning

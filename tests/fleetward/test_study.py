@@ -1,0 +1,191 @@
+"""Evaluation, training and tuning, on an invented fleet."""
+
+import pickle
+from dataclasses import replace
+
+import polars as pl
+import pytest
+from skops import io
+
+from fleetward.study import evaluation, training, tuning
+from fleetward.study.examples import examples
+from fleetward.study.history import load_history
+from fleetward.study.trial import Trial
+from fleetward_core.errors import FleetwardError
+from fleetward_core.settings import Detect, Settings
+from fleetward_models.learning.drift import Drift
+from fleetward_models.learning.shelf import ModelInUse, Shelf
+from fleetward_models.learning.shipped import shipped_model
+from fleetward_models.scoring.labels import Label, read_labels
+from notebooks import sample_fleet
+from tests.support import EXAMPLE_RUN
+from tests.support.daemon import fleetward, fleetward_json, refusal
+from tests.support.story import history_of, in_pane
+
+SETTINGS = Settings()
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    return sample_fleet.write(tmp_path_factory.mktemp("fleet"))
+
+
+@pytest.fixture(scope="module")
+def history(files):
+    return load_history([files[0]])
+
+
+@pytest.fixture(scope="module")
+def labels(files):
+    return read_labels(files[1])
+
+
+@pytest.fixture(scope="module")
+def trained(history, labels):
+    return training.train(history, labels, SETTINGS, shipped_model(), seed=1, now=0)
+
+
+def scores(history, labels):
+    trial = Trial.fair(history, labels, SETTINGS, shipped_model(), 0)
+    judge = evaluation.Judge(history, labels)
+    return {s.detector: s for s in evaluation.evaluate(history, judge, trial, SETTINGS)}
+
+
+def test_each_detector_and_each_peer_is_scored(history, labels):
+    found = scores(history, labels)
+    assert (found["all detectors"].caught, found["all detectors"].flagged) == (12, 0)
+    assert found["silence"].caught_by_label == {"loop": 0, "stall": 4, "degraded": 0}
+    assert found["Gemini CLI's rules"].caught_by_label == {"loop": 4, "stall": 0, "degraded": 0}
+    assert found["forest alone"].caught_by_label["degraded"] == 4
+    share = found["all detectors"].caught_share
+    assert (round(share.low, 2), share.high) == (0.76, 1)  # Wilson's interval for 12 of 12
+    assert found["exact_loop"].tokens_after_alarm.value == pytest.approx(15 * 3325, rel=0.1)
+
+
+def test_an_alarm_outside_a_labels_span_does_not_count(history):
+    start = history.events.filter(instance="run-3")["received_at"].min()
+    spans = [
+        Label("run-3", "loop", "", start, start + 60),
+        Label("run-3", "healthy", "", start + 60),
+    ]
+    score = scores(history.only({"run-3"}), spans)["all detectors"]
+    assert (score.caught, score.flagged) == (0, 1)
+
+
+def test_no_model_judges_a_group_that_it_was_fitted_on(history, labels, trained):
+    trial = Trial.fair(history, labels, SETTINGS, trained.model, 0)
+    assert sorted(name for _, names in trial.models for name in names) == sorted(history.horizons)
+    for model, names in trial.models:
+        assert not any(model.has_seen(label.group) for label in labels if label.instance in names)
+        assert any(model.has_seen(label.group) for label in labels)
+
+
+def test_injected_faults_are_caught_and_timed_from_their_onset(history, labels):
+    trial = Trial([(shipped_model(), set(history.horizons))])
+    judge = evaluation.Judge(history, labels)
+    rows = evaluation.evaluate_injected(history, judge, trial, SETTINGS, 0)
+    found = {row.fault: row for row in rows if row.detector == "all detectors"}
+    assert all(row.caught >= 0.9 * row.runs > 30 for row in found.values())
+    assert 300 < found["hang"].mttd_s.value <= 305
+
+
+def test_runs_that_rules_or_people_marked_bad_are_not_learnt_from(history):
+    ticks = examples(history, [Label("run-0", "bad", "run-0")], SETTINGS)
+    left_out = set(ticks.filter(~pl.col("healthy"))["instance"])
+    assert {"run-0", "run-3", "run-8", "run-13"} <= left_out
+    assert len(left_out) == 13
+
+
+def test_training_is_seeded_and_survives_its_file(history, labels, trained, tmp_path):
+    shelf, features = Shelf(tmp_path), history.features(SETTINGS)
+    again = training.train(history, labels, SETTINGS, shipped_model(), seed=1, now=0)
+    loaded = shelf.load(shelf.add(again.model).name)
+    assert loaded.score(features).equals(trained.model.score(features))
+    assert loaded.summary == trained.model.summary
+
+
+def test_enough_reviewed_incidents_add_a_classifier():
+    stories = [in_pane(instance=f"a{n}", start=n).work(40, after=5) for n in range(56)]
+    for story in stories[:16]:
+        story.wait(280).work()
+    marks = [Label(s.instance, "stuck", s.instance, s.now - 250, s.now - 10) for s in stories[:16]]
+    for given, has_classifier in ((marks, True), (marks[:4], False)):
+        result = training.train(history_of(stories), given, SETTINGS, shipped_model(), 0, 0)
+        assert ("classifier" in [s.name for s in result.model.scorers]) == has_classifier
+        assert (result.new.caught > result.old.caught) == has_classifier
+
+
+def test_a_model_is_no_worse_only_if_it_is_so_on_both_counts():
+    old = training.Result(caught=5, bad=9, flagged=1, healthy=50)
+    assert old.is_no_worse_than(old)
+    assert not replace(old, caught=4, flagged=0).is_no_worse_than(old)
+    assert not replace(old, caught=9, flagged=2).is_no_worse_than(old)
+
+
+def rewritten(file, **changes):
+    content = io.load(file, trusted=["sklearn.tree._tree.Tree"])
+    content["scorers"][0] |= changes.pop("scorer", {})
+    return io.dumps(content | changes)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda file: file.read_bytes()[:999], "zip file"),
+        (lambda file: pickle.dumps({}), "zip file"),
+        (lambda file: rewritten(file, format_version=2), "newer fleetward"),
+        (lambda file: rewritten(file, scorer={"inputs": ("mood",)}), "features .* lacks"),
+        (lambda file: rewritten(file, summary=print), "Untrusted"),
+    ],
+)
+def test_a_bad_model_is_refused_and_the_shipped_one_goes_on(trained, tmp_path, spoil, cause):
+    shelf = Shelf(tmp_path)
+    shelf.use(shelf.add(trained.model).name)
+    file = tmp_path / "model-1.skops"
+    file.write_bytes(spoil(file))
+    with pytest.raises(FleetwardError, match=cause):
+        shelf.use("model-1")
+    assert ModelInUse(shelf)() is shipped_model()
+
+
+def test_the_model_in_use_follows_the_shelf_and_rolls_back(trained, tmp_path):
+    shelf = Shelf(tmp_path)
+    in_use = ModelInUse(shelf)
+    for name in (shelf.add(trained.model).name, "shipped"):
+        shelf.use(name)
+        assert in_use().name == name
+
+
+def test_drift_is_told_only_when_much_work_is_unlike_the_models(history):
+    def warning(*instances):
+        drift, model = Drift(), shipped_model()
+        ticks = model.score(history.only(instances).features(SETTINGS))
+        drift.observe(model, pl.concat(20 * [ticks]))
+        return drift.warning()
+
+    assert warning("run-0", "run-1", "run-2") is None
+    assert "slowdown" in warning("run-13")
+
+
+def test_tuning_mends_a_bad_threshold_and_shows_it_on_held_out_groups(history, labels):
+    blind = Settings(detect=Detect(stuck_s=1200, false_alarm_rate=0, degraded_s=5000))
+    tuned = tuning.tune(history, labels, blind, shipped_model(), 0)
+    assert tuned.changes == {"stuck_s": 720}
+    assert tuned.after.caught > tuned.before.caught
+
+
+def test_train_on_the_store_then_list_and_roll_back(files):
+    assert "too little history" in refusal("train", EXAMPLE_RUN)
+    fleetward("import", files[0])
+    assert "now in use" in fleetward("train").stdout
+    assert fleetward("models", "use", "shipped").returncode == 0
+    listed = [(row["name"], row["in_use"]) for row in fleetward_json("models", "list")]
+    assert listed == [("shipped", True), ("model-1", False)]
+
+
+def test_evaluate_without_labels_gives_alarm_rates_and_takes_changed_settings():
+    def flagged(*options):
+        return fleetward_json("evaluate", EXAMPLE_RUN, *options)["detectors"][0]["flagged"]
+
+    assert (flagged(), flagged("--set", "detect.loop_repeats=9")) == (1, 0)
+    assert "no model 'x'" in refusal("replay", EXAMPLE_RUN, "--model", "x")
