@@ -6,23 +6,38 @@ from concurrent.futures import Future
 
 from fleetward_collector.binding import Binder
 from fleetward_collector.mapper import Mapper
+from fleetward_collector.roster import Roster
 from fleetward_core.events import Origin
 from fleetward_core.records import Attributes, Batch
+from fleetward_core.settings import Settings
 from fleetward_store.writer import Writer
 
 
 class Ingest:
-    def __init__(self, writer: Writer, binder: Binder, clock: Callable[[], float]) -> None:
+    def __init__(
+        self,
+        writer: Writer,
+        binder: Binder,
+        clock: Callable[[], float],
+        settings: Settings | None = None,
+    ) -> None:
+        settings = settings or Settings()
         self._writer = writer
         self._binder = binder
         self._clock = clock
         self._mapper = Mapper()
+        self._roster = Roster(settings.receive.max_instances, settings.detect.forget_s)
         self._lock = threading.Lock()
 
-    def submit(self, batch: Batch, origin: Origin | None = None) -> Future[None]:
+    def submit(
+        self, batch: Batch, origin: Origin | None = None, warn: Callable[[str], None] | None = None
+    ) -> Future[None]:
         """Only code inside the daemon names an origin; the network has to prove one."""
         with self._lock:
-            self._mapper.map(batch, self._clock(), lambda source: origin or self._origin(source))
+            now = self._clock()
+            self._mapper.map(batch, now, lambda source: origin or self._origin(source))
+            if (warning := self._roster.admit(batch, now)) and warn:
+                warn(warning)
             return self._writer.submit(batch)
 
     def _origin(self, resource: Attributes) -> Origin:

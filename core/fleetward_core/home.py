@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import tempfile
 from contextlib import suppress
@@ -42,6 +43,10 @@ class Home:
         return self.path / "fleetward.toml"
 
     @property
+    def otlp_token_file(self) -> Path:
+        return self.path / "otlp-token"
+
+    @property
     def _address_file(self) -> Path:
         return self.path / "daemon.json"
 
@@ -62,16 +67,17 @@ class Home:
 
     def token(self) -> str:
         """The secret that the API and the dashboard ask for, made on first use."""
-        file = self.path / "token"
-        if not file.exists():
-            draft = self._private_file(secrets.token_urlsafe(32))
-            # A link fails if the name is taken, so two first uses agree on one token.
-            with suppress(FileExistsError):
-                file.hardlink_to(draft)
-            draft.unlink()
-        if token := file.read_text().strip():
-            return token
-        raise FleetwardError(f"{file} is empty; delete it and a new token will be made")
+        return self._secret(self.path / "token")
+
+    def otlp_token(self) -> str:
+        """The secret that other machines send telemetry with. It opens nothing else."""
+        token = self._secret(self.otlp_token_file)
+        if token == self.token() or not re.fullmatch(r"[!-~]+", token):
+            raise FleetwardError(
+                f"{self.otlp_token_file} must hold one word of ASCII that is not the API's token; "
+                "delete it and a new token will be made"
+            )
+        return token
 
     def daemon_lock(self) -> FileLock:
         """Held for as long as a daemon runs; the system releases it if the daemon is killed."""
@@ -96,8 +102,22 @@ class Home:
         except Timeout:
             return address
 
+    def _secret(self, file: Path) -> str:
+        if not file.exists():
+            draft = self._private_file(secrets.token_urlsafe(32))
+            # A link fails if the name is taken, so two first uses agree on one token.
+            with suppress(FileExistsError):
+                file.hardlink_to(draft)
+            draft.unlink()
+        if token := file.read_text("utf-8-sig", "replace").strip():
+            return token
+        raise FleetwardError(f"{file} is empty; delete it and a new token will be made")
+
     def _private_file(self, text: str) -> Path:
         self.create()
-        with tempfile.NamedTemporaryFile("w", dir=self.path, delete=False) as file:
-            file.write(text)
+        try:
+            with tempfile.NamedTemporaryFile("w", dir=self.path, delete=False) as file:
+                file.write(text)
+        except OSError as error:
+            raise FleetwardError(f"cannot write in {self.path}: {error.strerror}") from error
         return Path(file.name)

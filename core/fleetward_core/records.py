@@ -47,7 +47,8 @@ class Log(Record):
 class MetricPoint(Record):
     type: str
     unit: str
-    temporality: int | None
+    temporality: int | None  # 1 is delta, 2 is cumulative
+    monotonic: bool | None = None  # of a sum
     started_at: float | None
     value: float | None  # for a histogram or a summary, its sum
     count: int | None

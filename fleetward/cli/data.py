@@ -1,5 +1,43 @@
 """The commands that take data out of the store."""
 
-from fleetward.cli.options import Commands
+import json
+import os
+from pathlib import Path
+from typing import Annotated
 
-COMMANDS: Commands = {}
+import typer
+
+from fleetward.cli import output
+from fleetward.cli.options import Commands, Json
+from fleetward_core.client import DaemonClient
+from fleetward_core.errors import FleetwardError
+from fleetward_core.home import Home
+from fleetward_core.text import counted
+
+
+def export(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Made if it does not exist.")],
+    as_json: Json = False,
+) -> None:
+    """Write every table, with what is archived, as Parquet."""
+    rows = _export(Home.locate(), folder.absolute())
+    if as_json:
+        output.print_json(rows)
+    else:
+        print(f"Wrote {counted(sum(rows.values()), 'row')} of {len(rows)} tables to {folder}.")
+
+
+def _export(home: Home, folder: Path) -> dict[str, int]:
+    if client := DaemonClient.find(home):
+        result = json.loads(client.request("POST", "export", os.fsencode(folder)))
+        if "error" in result:
+            raise FleetwardError(result["error"])
+        return dict(result["rows"])
+    from fleetward_store.database import Database
+    from fleetward_store.export import export_store
+
+    with Database(home.database if home.database.exists() else None, read_only=True) as database:
+        return export_store(database, folder)
+
+
+COMMANDS: Commands = {"export": export}

@@ -11,6 +11,10 @@ from fleetward_core.vocabulary import Mode
 
 def up(
     mode: Annotated[Mode | None, typer.Option(help="Whether to act. [default: approve]")] = None,
+    host: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Take OTLP on this address too, with a token."),
+    ] = None,
     port: Annotated[int | None, typer.Option(help="For OTLP/HTTP. [default: 4318]")] = None,
     grpc_port: Annotated[int | None, typer.Option(help="For OTLP/gRPC. [default: 4317]")] = None,
     dashboard_port: Annotated[int | None, typer.Option(help="[default: 8501]")] = None,
@@ -31,6 +35,7 @@ def up(
         home,
         config,
         mode=mode,
+        receive__host=host,
         port=port,
         grpc_port=grpc_port,
         dashboard_port=dashboard_port,

@@ -1,4 +1,4 @@
-"""Keeps web pages and other users of the machine away from the daemon."""
+"""Keeps web pages, other users and other machines away from the daemon."""
 
 import hmac
 import re
@@ -29,15 +29,16 @@ class LocalOnly:
 
 
 class TokenOnly:
-    def __init__(self, app: ASGIApp, token: str) -> None:
+    def __init__(self, app: ASGIApp, token: str, file_name: str = "token") -> None:
         self._app = app
         self._expected = f"Bearer {token}".encode()
+        self._hint = f"send the file `{file_name}` in fleetward's home folder as a bearer token"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         given, app = Headers(scope=scope).get("authorization", ""), self._app
         if not hmac.compare_digest(given.encode(), self._expected):
             app = PlainTextResponse(
-                "send the token in fleetward's home folder as a bearer token",
+                self._hint,
                 HTTPStatus.UNAUTHORIZED,
                 {"WWW-Authenticate": "Bearer"},
             )

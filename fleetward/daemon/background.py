@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Self
 
 import uvicorn
@@ -14,6 +15,7 @@ from starlette.types import ASGIApp
 from fleetward_core.errors import FleetwardError
 
 _STALLED_S = 120
+_RETRY_S = 10
 _DRAIN_S = 10
 
 log = logging.getLogger(__name__)
@@ -49,7 +51,8 @@ class Repeater:
             due = time.monotonic() + self._interval_s
             self._attempt()
             self._finished_at = time.monotonic()
-            self._stopping.wait(max(due - self._finished_at, self._interval_s / 10))
+            pause = max(due - self._finished_at, self._interval_s / 10)
+            self._stopping.wait(min(pause, _RETRY_S) if self._failure else pause)
 
     def _attempt(self) -> None:
         try:
@@ -66,13 +69,18 @@ class Repeater:
 
 
 @contextmanager
-def serve_http(app: ASGIApp, listener: socket.socket) -> Iterator[None]:
+def serve_http(
+    app: ASGIApp, listener: socket.socket, tls: tuple[Path, Path] | None = None
+) -> Iterator[None]:
     """On leaving, the requests that are under way are answered first."""
+    certificate, key = tls or (None, None)
     server = uvicorn.Server(
         uvicorn.Config(
             app,
             lifespan="off",
             ws="none",
+            ssl_certfile=certificate,
+            ssl_keyfile=key,
             proxy_headers=False,
             log_config=None,
             log_level="error",

@@ -16,17 +16,24 @@ from starlette.routing import BaseRoute, Mount, Route
 
 from fleetward.daemon.access import LocalOnly, TokenOnly
 from fleetward.daemon.background import Repeater, serve_http
+from fleetward.daemon.export import export_route
+from fleetward.daemon.ports import listen
 from fleetward_collector.binding import Binder
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.otlp import over_http
+from fleetward_collector.otlp.forward import Forwarder
 from fleetward_collector.otlp.over_grpc import serve_grpc
+from fleetward_collector.otlp.receiver import Receiver
 from fleetward_core.client import LOOPBACK
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
+from fleetward_core.settings.intake import Receive
 from fleetward_store.database import Database, StoreBusyError
+from fleetward_store.retention import retain
 from fleetward_store.writer import Writer
 
 _READER_GRACE_S = 5
+_RETENTION_EVERY_S = 600
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,7 @@ class Intake:
     database: Database
     writer: Writer
     ingest: Ingest
+    receiver: Receiver
     chores: list[Repeater]
     api_routes: list[Route]
 
@@ -42,8 +50,16 @@ def open_intake(
     stack: ExitStack, home: Home, settings: Settings, clock: Callable[[], float]
 ) -> Intake:
     database = stack.enter_context(_open(home.database))
-    writer = stack.enter_context(Writer(database))
-    return Intake(database, writer, Ingest(writer, Binder(home.token()), clock), [], [])
+    forwarder = None
+    if url := settings.receive.forward_to:
+        forwarder = stack.enter_context(Forwarder(url, settings.receive.headers()))
+    writer = stack.enter_context(Writer(database, settings.store))
+    ingest = Ingest(writer, Binder(home.token()), clock, settings)
+    retention = Repeater(
+        "archiver", _RETENTION_EVERY_S, lambda: retain(database, settings.store, clock())
+    )
+    receiver = Receiver(ingest, forwarder)
+    return Intake(database, writer, ingest, receiver, [retention], [export_route(database)])
 
 
 def start_listeners(
@@ -65,14 +81,35 @@ def start_listeners(
     app = Starlette(
         routes=[
             Route("/healthz", health),
-            *over_http.routes(intake.ingest),
+            *over_http.routes(intake.receiver),
             Mount("/api/v1", routes=api_routes, middleware=[Middleware(TokenOnly, home.token())]),
         ],
         middleware=[Middleware(LocalOnly)],
     )
-    grpc_port = stack.enter_context(serve_grpc(intake.ingest, LOOPBACK, settings.grpc_port))
+    receive, address = settings.receive, f"{LOOPBACK}:{settings.grpc_port}"
+    grpc_port = stack.enter_context(
+        serve_grpc(intake.receiver, address, share_port=receive.is_everywhere)
+    )
+    if receive.is_remote:
+        _listen_remotely(
+            stack, home, receive, intake.receiver, listener.getsockname()[1], grpc_port
+        )
     stack.enter_context(serve_http(app, listener))
     return grpc_port
+
+
+def _listen_remotely(
+    stack: ExitStack, home: Home, receive: Receive, receiver: Receiver, port: int, grpc_port: int
+) -> None:
+    """Servers of their own, which have no route but OTLP's, so no mistake can expose the API."""
+    token, shared = home.otlp_token(), receive.is_everywhere
+    tls = (receive.tls_cert, receive.tls_key) if receive.tls_cert and receive.tls_key else None
+    stack.enter_context(
+        serve_grpc(receiver, receive.address(grpc_port), token=token, tls=tls, share_port=shared)
+    )
+    app = TokenOnly(Starlette(routes=over_http.routes(receiver)), token, home.otlp_token_file.name)
+    listener = stack.enter_context(listen(port, "--port", receive.host, shared))
+    stack.enter_context(serve_http(app, listener, tls))
 
 
 def _open(file: Path) -> Database:

@@ -15,6 +15,7 @@ from filelock import Timeout
 
 from fleetward.daemon.dashboard import serve_dashboard
 from fleetward.daemon.ports import free_port, listen
+from fleetward.daemon.remote import check_remote
 from fleetward_collector.terminal import tmux
 from fleetward_core.client import LOOPBACK
 from fleetward_core.errors import FleetwardError
@@ -52,11 +53,23 @@ class Daemon:
             "Tells": "this terminal" + (" and the dashboard" if self.dashboard_url else ""),
             "Panes": panes,
             "OTLP": f"http://{LOOPBACK}:{self.port}, and gRPC on port {self.grpc_port}",
+            **self._beyond_loopback(),
             "Dashboard": self.dashboard_url or "off",
             "Home": self.home.path,
         }
         lines = [f"  {label:<10} {fact}" for label, fact in facts.items()]
         return "\n".join(["fleetward is up. Ctrl-C stops it.", *lines])
+
+    def _beyond_loopback(self) -> dict[str, str]:
+        receive, facts = self.settings.receive, {}
+        if receive.is_remote:
+            url = f"{'https' if receive.tls_cert else 'http'}://{receive.address(self.port)}"
+            facts["Remote"] = f"{url} and gRPC, with the token in {self.home.otlp_token_file}"
+            if not receive.tls_cert:
+                facts["Remote"] += "; NOT encrypted, as receive.tls_cert is not set"
+        if receive.forward_to:
+            facts["Forwards"] = f"to {receive.forward_to}, unredacted"
+        return facts
 
 
 @contextmanager
@@ -71,7 +84,9 @@ def running(
             raise FleetwardError(
                 f"fleetward is up already for {home.path}; stop it, or set FLEETWARD_HOME"
             ) from None
-        listener = stack.enter_context(listen(settings.port, "--port"))
+        check_remote(home, settings)
+        shared = settings.receive.is_everywhere
+        listener = stack.enter_context(listen(settings.port, "--port", shared=shared))
         port = listener.getsockname()[1]
         free_port(settings.grpc_port, "--grpc-port")
         dashboard_url = None

@@ -1,22 +1,24 @@
-"""Opens the DuckDB file, brings its schema up to date and moves rows in and out."""
+"""Moves rows in and out of the DuckDB file, and opens it again after a fatal error."""
 
-from collections.abc import Iterator, Sequence
+import logging
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
-import duckdb
 import pyarrow as pa
 
 from fleetward_core.errors import FleetwardError
-from fleetward_store.rows import TIMESTAMP, to_arrow
-from fleetward_store.schema import MIGRATIONS
+from fleetward_store.archive import Archive
+from fleetward_store.connection import Cursor, StoreBusyError, is_usable, open_store
+from fleetward_store.rows import TIMESTAMP, Columns, to_arrow
 
-Cursor = duckdb.DuckDBPyConnection
+__all__ = ["Cursor", "Database", "StoreBusyError"]
 
+_CURSOR_GRACE_S = 5
 
-class StoreBusyError(FleetwardError):
-    """Another process has the file open."""
+log = logging.getLogger(__name__)
 
 
 class Database:
@@ -24,30 +26,47 @@ class Database:
 
     def __init__(self, path: Path | None, read_only: bool = False) -> None:
         """With no path, the database is empty and lives in memory."""
-        self._connection = _connect(path, read_only)
-        try:
-            if _version(self._connection, path) < len(MIGRATIONS):
-                if read_only:
-                    self._connection.close()
-                    self._connection = _connect(path, read_only=False)
-                _migrate(self._connection, _version(self._connection, path))
-        except BaseException:
-            self._connection.close()
-            raise
-        self._types: dict[str, dict[str, str]] = {}
+        self.archive = Archive(path.absolute().with_name("archive") if path else None)
+        self._path, self._read_only = path, read_only
+        self._connection = open_store(path, read_only, self.archive.folder)
+        self._cursors: set[Cursor] = set()
+        self._changed = threading.Condition()
+        self._broken = self._closed = False
+        self.tables: dict[str, Columns] = {}
         for table, column, sql_type in self._connection.sql(
             "SELECT table_name, column_name, data_type FROM duckdb_columns() WHERE NOT internal"
         ).fetchall():
-            self._types.setdefault(table, {})[column] = sql_type
+            self.tables.setdefault(table, {})[column] = sql_type
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._connection.close()
+        with self._changed:
+            self._closed = True
+            self._recall_cursors()
+            self._connection.close()
 
-    def cursor(self) -> Cursor:
-        return self._connection.cursor()
+    @contextmanager
+    def cursor(self) -> Iterator[Cursor]:
+        with self._changed:
+            if self._closed:
+                raise FleetwardError("the store is closed")
+            if self._broken:
+                self._reopen()
+            cursor = self._connection.cursor()
+            self._cursors.add(cursor)
+        try:
+            yield cursor
+        except Exception:
+            with self._changed:
+                self._broken = self._path is not None and not is_usable(self._connection)
+            raise
+        finally:
+            with self._changed:
+                self._cursors.remove(cursor)
+                self._changed.notify_all()
+                cursor.close()
 
     @contextmanager
     def transaction(self) -> Iterator[Cursor]:
@@ -57,6 +76,17 @@ class Database:
             yield cursor
             cursor.commit()
 
+    @contextmanager
+    def snapshot(self, with_archived: Sequence[str]) -> Iterator[Cursor]:
+        """A cursor that cannot write, for which the tables named include their archived rows."""
+        with self.cursor() as cursor:
+            cursor.execute("BEGIN TRANSACTION READ ONLY")
+            # The first read fixes what it sees, so a row that leaves later is still in its table.
+            cursor.execute("FROM schema_version").fetchall()
+            for table in with_archived:
+                self.archive.overlay(cursor, table, self.tables[table])
+            yield cursor
+
     def read(self, sql: str, **parameters: object) -> pa.Table:
         with self.cursor() as cursor:
             return cursor.sql(sql, params=parameters).to_arrow_table()
@@ -65,14 +95,22 @@ class Database:
         """Whole rows of a table, with their times as Unix seconds."""
         columns = ", ".join(
             f"epoch({name}) AS {name}" if sql_type == TIMESTAMP else name
-            for name, sql_type in self._types[table].items()
+            for name, sql_type in self.tables[table].items()
         )
         return self.read(f"SELECT {columns} FROM (FROM {table} {clause})", **parameters)
 
-    def stage(self, cursor: Cursor, table: str, rows: Sequence[Any]) -> str:
+    def stage(
+        self,
+        cursor: Cursor,
+        table: str,
+        rows: Sequence[Any],
+        rewrites: Sequence[Callable[[pa.Table, Columns], pa.Table]] = (),
+    ) -> str:
         """Show dataclass rows to a cursor, and return the SELECT that gives them typed."""
-        types = self._types[table]
+        types = self.tables[table]
         staged = to_arrow(rows, types)
+        for rewrite in rewrites:
+            staged = rewrite(staged, types)
         cursor.register(f"staged_{table}", staged)
         columns = ", ".join(
             f"to_timestamp({name}) AS {name}" if types[name] == TIMESTAMP else name
@@ -80,51 +118,19 @@ class Database:
         )
         return f"SELECT {columns} FROM staged_{table}"
 
+    def _reopen(self) -> None:
+        """Opening replays the log, so everything that was committed is there again."""
+        if not self._changed.wait_for(
+            lambda: not (self._broken and self._cursors), _CURSOR_GRACE_S
+        ):
+            raise FleetwardError("the store is recovering from a failed write; try again")
+        if self._broken:  # unless another thread has mended it while this one waited
+            self._connection.close()
+            self._connection = open_store(self._path, self._read_only, self.archive.folder)
+            self._broken = False
+            log.info("the store was opened again after a failed write")
 
-def _connect(path: Path | None, read_only: bool) -> Cursor:
-    try:
-        connection = duckdb.connect(
-            path or ":memory:",
-            read_only=read_only and path is not None,
-            config={"autoinstall_known_extensions": False, "autoload_known_extensions": False},
-        )
-    except duckdb.Error as error:
-        if "Could not set lock" in str(error):
-            raise StoreBusyError(
-                f"{path} is in use by another process; try again when that has ended"
-            ) from error
-        reason = str(error).splitlines()[0]
-        raise FleetwardError(
-            f"cannot open {path} ({reason}); it was left as it is, move it aside to start afresh"
-        ) from error
-    # Users' queries share this database, so it can reach no other file and stays that way.
-    connection.execute(
-        "SET GLOBAL TimeZone = 'UTC';"
-        "SET enable_external_access = false;"
-        "SET lock_configuration = true"
-    )
-    return connection
-
-
-def _version(connection: Cursor, path: Path | None) -> int:
-    tables = {name for (name,) in connection.sql("SHOW TABLES").fetchall()}
-    if not tables:
-        return 0
-    if "schema_version" not in tables:
-        raise FleetwardError(f"{path} is not a fleetward store; move it aside to start afresh")
-    [(version,)] = connection.sql("SELECT max(version) FROM schema_version").fetchall()
-    if version > len(MIGRATIONS):
-        raise FleetwardError(
-            f"{path} has schema version {version}, and this fleetward reads up to "
-            f"{len(MIGRATIONS)}; upgrade fleetward"
-        )
-    return int(version)
-
-
-def _migrate(connection: Cursor, applied: int) -> None:
-    for version, migration in enumerate(MIGRATIONS[applied:], start=applied + 1):
-        connection.begin()
-        connection.execute("CREATE TABLE IF NOT EXISTS schema_version (version INTEGER)")
-        connection.execute(migration)
-        connection.execute("INSERT INTO schema_version VALUES (?)", [version])
-        connection.commit()
+    def _recall_cursors(self) -> None:
+        for cursor in self._cursors:
+            cursor.interrupt()
+        self._changed.wait_for(lambda: not self._cursors, _CURSOR_GRACE_S)

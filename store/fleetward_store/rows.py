@@ -7,9 +7,11 @@ from typing import Any
 import orjson
 import pyarrow as pa
 
+Columns = dict[str, str]  # the SQL type of each
+
 TIMESTAMP = "TIMESTAMP WITH TIME ZONE"
 
-_ARROW_TYPES = {
+ARROW_TYPES = {
     "BIGINT": pa.int64(),
     "INTEGER": pa.int32(),
     "DOUBLE": pa.float64(),
@@ -21,14 +23,14 @@ _ARROW_TYPES = {
 }
 
 
-def to_arrow(rows: Sequence[Any], sql_types: dict[str, str]) -> pa.Table:
+def to_arrow(rows: Sequence[Any], sql_types: Columns) -> pa.Table:
     """One column for each field of the rows, which are all of one dataclass."""
     columns = {}
     for field in fields(rows[0]):
         values = [getattr(row, field.name) for row in rows]
         if sql_types[field.name] == "JSON":
             values = _as_json(values)
-        columns[field.name] = pa.array(values, _ARROW_TYPES[sql_types[field.name]])
+        columns[field.name] = pa.array(values, ARROW_TYPES[sql_types[field.name]])
     return pa.table(columns)
 
 

@@ -1,11 +1,13 @@
 """Runs a user's SQL, which may read the store and do nothing else."""
 
+import re
 import threading
 
 import duckdb
 import pyarrow as pa
 
 from fleetward_core.errors import FleetwardError
+from fleetward_store.archive import RAW_TABLES
 from fleetward_store.database import Cursor, Database
 
 TIME_LIMIT_S = 30.0
@@ -13,14 +15,15 @@ MAX_RESULT_BYTES = 256 * 2**20
 
 
 def run_query(database: Database, sql: str, time_limit_s: float = TIME_LIMIT_S) -> pa.Table:
-    with database.cursor() as cursor:
+    # Only for the tables that it names, so that other queries never wait for the archive.
+    named = [table for table in RAW_TABLES if re.search(rf"\b{table}\b", sql, re.IGNORECASE)]
+    with database.snapshot(with_archived=named) as cursor:
         timer = threading.Timer(time_limit_s, cursor.interrupt)
         timer.start()
         try:
             statements = cursor.extract_statements(sql)
             if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
                 raise FleetwardError("a query must be one SELECT statement")
-            cursor.execute("BEGIN TRANSACTION READ ONLY")
             return _bounded_result(cursor, sql)
         except (duckdb.Error, OSError) as error:  # Arrow reports a fault in mid-stream as OSError
             if timer.finished.is_set():

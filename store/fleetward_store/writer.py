@@ -3,38 +3,51 @@
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
+from functools import partial
 from queue import Empty, Full, Queue
 from typing import Self
+
+import duckdb
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import Event
 from fleetward_core.records import Batch, Record
+from fleetward_core.settings.intake import Store
+from fleetward_store.archive import RAW_TABLES, scan
 from fleetward_store.database import Cursor, Database
+from fleetward_store.hashing import hash_content
+from fleetward_store.redaction import redact
 
 _MAX_WAITING = 256
 # A record comes again with the same time, but two signals may time one event differently.
 _TIME_SLACK_S = {"spans": 0.001, "logs": 0.001, "metrics": 0.001, "events": 60.0}
+# A record that has no time is given that of its arrival, which is later for a retry.
+_RETRY_S = 300.0
+# These are no batch's fault, so it is of no use to try each alone.
+_STORE_FAULTS = (duckdb.FatalException, duckdb.TransactionException)
+_DEFAULTS = Store()
 
 _Job = tuple[Batch, Future[None]]
 
 
 class OverloadedError(FleetwardError):
-    """Too many batches are waiting. The sender should try again."""
+    """Too much is waiting. The sender should try again."""
 
 
-def store_batch(database: Database, batch: Batch) -> int:
+def store_batch(database: Database, batch: Batch, settings: Store = _DEFAULTS) -> int:
     """Commit the rows that are not stored yet, and return how many raw records that was."""
     with database.transaction() as cursor:
-        _insert_new(database, cursor, "events", batch.events)
-        return (
-            _insert_new(database, cursor, "spans", batch.spans)
-            + _insert_new(database, cursor, "logs", batch.logs)
-            + _insert_new(database, cursor, "metrics", batch.metrics)
-        )
+        insert = partial(_insert_new, database, cursor, settings)
+        insert("events", batch.events)
+        return sum(insert(table, getattr(batch, table)) for table in RAW_TABLES)
 
 
 def _insert_new(
-    database: Database, cursor: Cursor, table: str, rows: Sequence[Record] | Sequence[Event]
+    database: Database,
+    cursor: Cursor,
+    settings: Store,
+    table: str,
+    rows: Sequence[Record] | Sequence[Event],
 ) -> int:
     if not rows:
         return 0
@@ -42,23 +55,30 @@ def _insert_new(
     for row in rows:
         distinct.setdefault(row.id, row)
     times = [row.occurred_at for row in rows]
+    slack = _TIME_SLACK_S[table]
+    untimed = any(row.occurred_at == row.received_at for row in rows)
     # Bounding the search by time lets DuckDB skip nearly all of the table.
+    among = "WHERE occurred_at BETWEEN to_timestamp($first) AND to_timestamp($last)"
+    stored = f"SELECT id FROM {table} {among}"
+    if table in RAW_TABLES and (files := database.archive.files_at(table, times)):
+        stored += f" UNION ALL SELECT id FROM {scan(files)} {among}"
+    rewrites = (hash_content, redact) if settings.content == "hashes" else (redact,)
     [(inserted,)] = cursor.execute(
         f"""INSERT INTO {table} BY NAME
-            {database.stage(cursor, table, list(distinct.values()))}
-            WHERE id NOT IN (
-                SELECT id FROM {table} WHERE occurred_at BETWEEN to_timestamp(?) AND to_timestamp(?)
-            )""",
-        [min(times) - _TIME_SLACK_S[table], max(times) + _TIME_SLACK_S[table]],
+            {database.stage(cursor, table, list(distinct.values()), rewrites)}
+            WHERE id NOT IN ({stored})""",
+        {"first": min(times) - (_RETRY_S if untimed else slack), "last": max(times) + slack},
     ).fetchall()
     return int(inserted)
 
 
 class Writer:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, settings: Store = _DEFAULTS) -> None:
         self._database = database
+        self._settings = settings
         self._waiting: Queue[_Job] = Queue(_MAX_WAITING)
         self._turn = threading.Lock()
+        self._door = threading.Lock()  # so that no batch slips in behind the last commit
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, name="writer")
 
@@ -68,25 +88,27 @@ class Writer:
 
     def __exit__(self, *_: object) -> None:
         """Commit what is waiting, then stop."""
-        self._closing.set()
+        with self._door:
+            self._closing.set()
         self._thread.join()
 
     def submit(self, batch: Batch) -> Future[None]:
         """The future is done when the batch is committed."""
         committed: Future[None] = Future()
         committed.set_running_or_notify_cancel()  # a sender that hangs up cannot cancel it
-        if self._closing.is_set():
-            raise OverloadedError("the store is closing")
-        try:
-            self._waiting.put_nowait((batch, committed))
-        except Full:
-            raise OverloadedError("the store is behind") from None
+        with self._door:
+            if self._closing.is_set():
+                raise OverloadedError("the store is closing")
+            try:
+                self._waiting.put_nowait((batch, committed))
+            except Full:
+                raise OverloadedError("the store is behind") from None
         return committed
 
     def write(self, batch: Batch) -> int:
         """Commit a batch in this thread, and return how many of its records were new."""
         with self._turn:  # two open transactions would not see each other's duplicates
-            return store_batch(self._database, batch)
+            return store_batch(self._database, batch, self._settings)
 
     def _run(self) -> None:
         while not (self._closing.is_set() and self._waiting.empty()):
@@ -104,8 +126,9 @@ class Writer:
         try:
             self.write(merged)
         except Exception as error:
-            if len(group) == 1:
-                group[0][1].set_exception(error)
+            if len(group) == 1 or isinstance(error, _STORE_FAULTS):
+                for _, committed in group:
+                    committed.set_exception(error)
             else:  # one bad batch must not fail its neighbours
                 for job in group:
                     self._commit([job])

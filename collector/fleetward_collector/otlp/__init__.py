@@ -1,1 +1,1 @@
-"""The OpenTelemetry protocol: decoding and the HTTP receiver."""
+"""The OpenTelemetry protocol: decoding, receiving and forwarding."""

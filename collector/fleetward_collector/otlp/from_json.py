@@ -1,6 +1,7 @@
 """Decodes OTLP/JSON. Protobuf's own JSON parser would read the hex ids as base64."""
 
 import json
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -56,15 +57,15 @@ def parse(body: bytes) -> Json:
     return document
 
 
-def decode_json(document: Json) -> Request:
-    request = Request()
+def decode_json(document: Json, max_weight: float = math.inf) -> Request:
+    request = Request(max_weight=max_weight)
     try:
         for source, span in _walk(document, "Spans", "spans"):
             _add_span(request, source, span)
         for source, log in _walk(document, "Logs", "logRecords"):
             _add_log(request, source, log)
         for source, metric in _walk(document, "Metrics", "metrics"):
-            request.batch.metrics += _points(source, metric)
+            request.batch.metrics += _points(request, source, metric)
     except (AttributeError, TypeError, ValueError, OverflowError) as error:
         raise UndecodableError(f"not OTLP: a field has the wrong type ({error})") from error
     return request
@@ -125,24 +126,30 @@ def _add_log(request: Request, source: Source, log: Json) -> None:
     )
 
 
-def _points(source: Source, metric: Json) -> Iterator[MetricPoint]:
-    name = _text(metric, "name")
+def _points(request: Request, source: Source, metric: Json) -> Iterator[MetricPoint]:
+    name, unit = _text(metric, "name"), _text(metric, "unit")
     for key, metric_type in _METRIC_TYPES.items():
         data = metric.get(key) or {}
+        temporality = _enum(data, "aggregationTemporality") or None
+        series = (source.resource, source.scope, name, unit, metric_type, temporality)
         for point in data.get("dataPoints") or ():
+            request.weigh(source.size + len(name) + len(unit))
+            start_ns = _nanoseconds(point, "startTimeUnixNano")
             time_ns = _nanoseconds(point, "timeUnixNano")
             attributes = _attributes(point)
             is_number = key in ("gauge", "sum")
             value = point.get("asDouble", point.get("asInt")) if is_number else point.get("sum")
+            value = None if value is None else float(value)
             yield MetricPoint(
-                id=content_id(source.resource, source.scope, name, time_ns, attributes),
-                started_at=seconds(_nanoseconds(point, "startTimeUnixNano")) or None,
+                id=content_id(*series, start_ns, time_ns, attributes, value),
+                started_at=seconds(start_ns) or None,
                 occurred_at=seconds(time_ns),
                 name=name,
                 type=metric_type,
-                unit=_text(metric, "unit"),
-                temporality=_enum(data, "aggregationTemporality") or None,
-                value=None if value is None else float(value),
+                unit=unit,
+                temporality=temporality,
+                monotonic=data.get("isMonotonic") in (True, "true") if key == "sum" else None,
+                value=value,
                 count=None if is_number else _int64(point.get("count") or 0),
                 distribution=None if is_number else _distribution(point),
                 attributes=attributes,
@@ -159,6 +166,7 @@ def _distribution(point: Json) -> Attributes:
         "counts": [_int64(count) for count in point.get("bucketCounts") or ()],
         "scale": _int64(point.get("scale") or 0),
         "zero_count": _int64(point.get("zeroCount") or 0),
+        "zero_threshold": float(point.get("zeroThreshold") or 0),
         "quantiles": [
             [float(entry.get("quantile") or 0), float(entry.get("value") or 0)]
             for entry in point.get("quantileValues") or ()

@@ -1,5 +1,6 @@
 """Decodes OTLP/protobuf requests, and makes their responses."""
 
+import math
 from base64 import b64encode
 from collections.abc import Iterable
 from typing import Any
@@ -31,32 +32,38 @@ from fleetward_collector.otlp.request import (
 )
 from fleetward_core.records import Attributes
 
+_RESPONSES: dict[
+    str, type[ExportTraceServiceResponse | ExportLogsServiceResponse | ExportMetricsServiceResponse]
+] = {
+    "traces": ExportTraceServiceResponse,
+    "logs": ExportLogsServiceResponse,
+    "metrics": ExportMetricsServiceResponse,
+}
 
-def decode_protobuf(signal: str, body: bytes) -> Request:
+
+def decode_protobuf(signal: str, body: bytes, max_weight: float = math.inf) -> Request:
     try:
         if signal == "traces":
-            return decode_traces(ExportTraceServiceRequest.FromString(body))
+            return decode_traces(ExportTraceServiceRequest.FromString(body), max_weight)
         if signal == "logs":
-            return decode_logs(ExportLogsServiceRequest.FromString(body))
-        return decode_metrics(ExportMetricsServiceRequest.FromString(body))
+            return decode_logs(ExportLogsServiceRequest.FromString(body), max_weight)
+        return decode_metrics(ExportMetricsServiceRequest.FromString(body), max_weight)
     except DecodeError as error:
         raise UndecodableError(f"not an OTLP {signal} request: {error}") from error
 
 
 def acknowledgement(signal: str, request: Request) -> Message:
-    if signal == "logs":
-        return ExportLogsServiceResponse()
-    if signal == "metrics":
-        return ExportMetricsServiceResponse()
-    response = ExportTraceServiceResponse()
-    if request.rejected:
+    """A message with nothing rejected is how the specification gives a warning."""
+    response = _RESPONSES[signal]()
+    if message := request.rejection or request.warning:
+        response.partial_success.error_message = message
+    if request.rejected and isinstance(response, ExportTraceServiceResponse):
         response.partial_success.rejected_spans = request.rejected
-        response.partial_success.error_message = request.rejection
     return response
 
 
-def decode_traces(message: ExportTraceServiceRequest) -> Request:
-    request = Request()
+def decode_traces(message: ExportTraceServiceRequest, max_weight: float = math.inf) -> Request:
+    request = Request(max_weight=max_weight)
     for resource_group in message.resource_spans:
         resource = _attributes(resource_group.resource.attributes)
         for scope_group in resource_group.scope_spans:
@@ -66,8 +73,8 @@ def decode_traces(message: ExportTraceServiceRequest) -> Request:
     return request
 
 
-def decode_logs(message: ExportLogsServiceRequest) -> Request:
-    request = Request()
+def decode_logs(message: ExportLogsServiceRequest, max_weight: float = math.inf) -> Request:
+    request = Request(max_weight=max_weight)
     for resource_group in message.resource_logs:
         resource = _attributes(resource_group.resource.attributes)
         for scope_group in resource_group.scope_logs:
@@ -86,9 +93,15 @@ def decode_logs(message: ExportLogsServiceRequest) -> Request:
     return request
 
 
-def decode_metrics(message: ExportMetricsServiceRequest) -> Request:
-    # Metrics are few and we keep none of their ids, so the slower way through JSON is safe.
-    return decode_json(MessageToDict(message, use_integers_for_enums=True))
+def decode_metrics(message: ExportMetricsServiceRequest, max_weight: float = math.inf) -> Request:
+    counted = Request(max_weight=max_weight)
+    for resource_group in message.resource_metrics:
+        for scope_group in resource_group.scope_metrics:
+            for metric in scope_group.metrics:
+                kind = metric.WhichOneof("data")
+                counted.weigh(records=max(len(getattr(metric, kind).data_points), 1) if kind else 1)
+    # They are few and we keep none of their ids, so the slower way through JSON is safe.
+    return decode_json(MessageToDict(message, use_integers_for_enums=True), max_weight)
 
 
 def _add_span(request: Request, source: Source, span: Span) -> None:

@@ -1,16 +1,16 @@
 """OTLP/gRPC. The codes follow https://opentelemetry.io/docs/specs/otlp/#otlpgrpc-response."""
 
-import logging
+import hmac
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 
 import grpc
 
-from fleetward_collector.ingest import Ingest
-from fleetward_collector.otlp.from_protobuf import acknowledgement, decode_protobuf
-from fleetward_collector.otlp.request import MAX_BODY_BYTES, UndecodableError
+from fleetward_collector.otlp.receiver import Receiver
+from fleetward_collector.otlp.request import MAX_BODY_BYTES, Body, TooLargeError, UndecodableError
 from fleetward_core.errors import FleetwardError
 
 _SERVICES = {
@@ -20,29 +20,51 @@ _SERVICES = {
 }
 _OPTIONS = (
     ("grpc.max_receive_message_length", MAX_BODY_BYTES),
-    ("grpc.so_reuseport", 0),  # or we would silently share the port with another collector
+    # With a fixed window, a call that waits for a worker leaves its body with the sender.
+    ("grpc.http2.bdp_probe", 0),
 )
-_DRAIN_S = 5
-
-log = logging.getLogger(__name__)
+_CODES: dict[type, grpc.StatusCode] = {
+    UndecodableError: grpc.StatusCode.INVALID_ARGUMENT,
+    TooLargeError: grpc.StatusCode.RESOURCE_EXHAUSTED,
+}
+_WORKERS = 8
+_DRAIN_S = 10
 
 
 @contextmanager
-def serve_grpc(ingest: Ingest, host: str, port: int) -> Iterator[int]:
-    """Yields the port that it listens on."""
+def serve_grpc(
+    receiver: Receiver,
+    address: str,
+    *,
+    token: str | None = None,
+    tls: tuple[Path, Path] | None = None,
+    share_port: bool = False,
+) -> Iterator[int]:
+    """Yields the port that it listens on. `tls` is a certificate and its key."""
+    # A stream of one message is the same on the wire, and lets us see the token before the body.
     handlers = [
         grpc.method_handlers_generic_handler(
             service,
-            {"Export": grpc.unary_unary_rpc_method_handler(partial(_export, ingest, signal))},
+            {
+                "Export": grpc.stream_unary_rpc_method_handler(
+                    partial(_export, receiver, token, name)
+                )
+            },
         )
-        for signal, service in _SERVICES.items()
+        for name, service in _SERVICES.items()
     ]
-    with ThreadPoolExecutor(16, thread_name_prefix="grpc") as pool:
-        server = grpc.server(pool, handlers, options=_OPTIONS)
+    # By default gRPC would silently share the port with another collector.
+    options = (*_OPTIONS, ("grpc.so_reuseport", int(share_port)))
+    with ThreadPoolExecutor(_WORKERS, thread_name_prefix="grpc") as pool:
+        server = grpc.server(pool, handlers, options=options)
         try:
-            bound = server.add_insecure_port(f"{host}:{port}")
+            if tls:
+                pair = (tls[1].read_bytes(), tls[0].read_bytes())
+                bound = server.add_secure_port(address, grpc.ssl_server_credentials([pair]))
+            else:
+                bound = server.add_insecure_port(address)
         except RuntimeError as error:
-            raise FleetwardError(f"cannot listen on port {port}; set --grpc-port") from error
+            raise FleetwardError(f"cannot listen on {address}; set --grpc-port") from error
         server.start()
         try:
             yield bound
@@ -50,13 +72,31 @@ def serve_grpc(ingest: Ingest, host: str, port: int) -> Iterator[int]:
             server.stop(_DRAIN_S).wait()
 
 
-def _export(ingest: Ingest, signal: str, body: bytes, context: grpc.ServicerContext) -> bytes:
+def _export(
+    receiver: Receiver,
+    token: str | None,
+    signal: str,
+    messages: Iterator[bytes],
+    context: grpc.ServicerContext,
+) -> bytes:
+    given = dict(context.invocation_metadata()).get("authorization", "")
+    if token and not hmac.compare_digest(given.encode(), f"Bearer {token}".encode()):
+        context.abort(grpc.StatusCode.UNAUTHENTICATED, "send the OTLP token as a bearer token")
     try:
-        request = decode_protobuf(signal, body)
-        ingest.submit(request.batch).result()
-    except UndecodableError as error:
-        context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
+        return _receive(receiver, signal, messages)
+    except grpc.RpcError:  # the sender has gone, or gRPC has refused the message itself
+        raise
     except Exception as error:
-        log.warning("could not store %s, the sender will try again: %s", signal, error)
-        context.abort(grpc.StatusCode.UNAVAILABLE, str(error))
-    return acknowledgement(signal, request).SerializeToString()
+        context.set_code(_CODES.get(type(error), grpc.StatusCode.UNAVAILABLE))
+        context.set_details(str(error) if type(error) in _CODES else receiver.excuse(error))
+        return b""
+
+
+def _receive(receiver: Receiver, signal: str, messages: Iterator[bytes]) -> bytes:
+    if (content := next(messages, None)) is None:
+        raise UndecodableError("the call has no message")
+    with receiver.room.claim() as claim:
+        claim.ask(len(content))
+        receipt = receiver.take(Body(signal, content), claim)
+        receipt.committed.result()
+    return receipt.answer.SerializeToString()

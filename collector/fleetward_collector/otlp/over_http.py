@@ -1,9 +1,9 @@
 """OTLP/HTTP. The statuses follow https://opentelemetry.io/docs/specs/otlp/#otlphttp-response."""
 
 import asyncio
-import logging
+import gzip
+import io
 import zlib
-from concurrent.futures import Future
 from http import HTTPStatus
 
 from google.protobuf.json_format import MessageToJson
@@ -15,93 +15,99 @@ from starlette.requests import Request as HttpRequest
 from starlette.responses import Response
 from starlette.routing import Route
 
-from fleetward_collector.ingest import Ingest
-from fleetward_collector.otlp.from_json import SIGNAL_KEYS, decode_json, parse
-from fleetward_collector.otlp.from_protobuf import acknowledgement, decode_protobuf
-from fleetward_collector.otlp.request import MAX_BODY_BYTES, Request, UndecodableError
+from fleetward_collector.otlp.from_json import SIGNAL_KEYS
+from fleetward_collector.otlp.receiver import Receiver
+from fleetward_collector.otlp.request import MAX_BODY_BYTES, Body, TooLargeError, UndecodableError
+from fleetward_collector.otlp.room import Claim
 
 _JSON = "application/json"
 _PROTOBUF = "application/x-protobuf"
-
-log = logging.getLogger(__name__)
-
-
-class _RefusedError(Exception):
-    def __init__(self, status: HTTPStatus, reason: str) -> None:
-        super().__init__(reason)
-        self.status = status
+_UPLOAD_S = 30  # or a sender that stalls would keep its share of the room
+_CHUNK_BYTES = 2**18
 
 
-def routes(ingest: Ingest) -> list[Route]:
+class _UnsupportedError(Exception):
+    pass
+
+
+_STATUSES = {
+    _UnsupportedError: HTTPStatus.UNSUPPORTED_MEDIA_TYPE,
+    UndecodableError: HTTPStatus.BAD_REQUEST,
+    TooLargeError: HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
+}
+
+
+def routes(receiver: Receiver) -> list[Route]:
     async def export(http: HttpRequest) -> Response:
-        signal = http.url.path.rpartition("/")[2]
         media_type = http.headers.get("content-type", "").partition(";")[0].strip().lower()
         try:
-            request = await _receive(ingest, http, signal, media_type)
-        except _RefusedError as refusal:
-            return _reply(Status(message=str(refusal)), media_type, refusal.status)
-        return _reply(acknowledgement(signal, request), media_type, HTTPStatus.OK)
+            return _reply(await _receive(receiver, http, media_type), media_type, HTTPStatus.OK)
+        except Exception as error:
+            # Exporters send a batch again after a 503, and drop it after a 500.
+            status = _STATUSES.get(type(error), HTTPStatus.SERVICE_UNAVAILABLE)
+            reason = str(error) if type(error) in _STATUSES else receiver.excuse(error)
+            _release_frames(error)
+            return _reply(Status(message=reason), media_type, status)
 
     return [Route(f"/v1/{signal}", export, methods=["POST"]) for signal in SIGNAL_KEYS]
 
 
-async def _receive(ingest: Ingest, http: HttpRequest, signal: str, media_type: str) -> Request:
-    if media_type not in (_JSON, _PROTOBUF):
-        raise _RefusedError(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, f"send {_PROTOBUF} or {_JSON}")
-    body = await _read_body(http)
-
-    def decode_and_submit() -> tuple[Request, Future[None]]:
-        if media_type == _JSON:
-            request = decode_json(parse(body or b"{}"))
-        else:
-            request = decode_protobuf(signal, body)
-        return request, ingest.submit(request.batch)
-
-    try:
-        request, committed = await run_in_threadpool(decode_and_submit)
-        await asyncio.wrap_future(committed)
-    except UndecodableError as error:
-        raise _RefusedError(HTTPStatus.BAD_REQUEST, str(error)) from error
-    except Exception as error:
-        # Exporters send a batch again after a 503, and drop it after a 500.
-        log.warning("could not store %s, the sender will try again: %s", signal, error)
-        raise _RefusedError(HTTPStatus.SERVICE_UNAVAILABLE, str(error)) from error
-    return request
+def _release_frames(error: BaseException | None) -> None:
+    """An error that crossed threads is in a cycle, and would keep its body until a collection."""
+    while error:
+        error.__traceback__, error = None, error.__context__
 
 
-async def _read_body(http: HttpRequest) -> bytes:
+async def _receive(receiver: Receiver, http: HttpRequest, media_type: str) -> Message:
     encoding = http.headers.get("content-encoding", "identity").strip().lower()
+    if media_type not in (_JSON, _PROTOBUF):
+        raise _UnsupportedError(f"send {_PROTOBUF} or {_JSON}")
     if encoding not in ("identity", "gzip", ""):
-        raise _RefusedError(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "compress with gzip, or not at all")
-    body = bytearray()
+        raise _UnsupportedError("compress with gzip, or not at all")
+    with receiver.room.claim() as claim:
+        content = await _read(http, claim)
+        if encoding == "gzip":
+            content = await run_in_threadpool(_gunzip, content, claim)
+        body = Body(http.url.path.rpartition("/")[2], content, media_type == _JSON)
+        receipt = await run_in_threadpool(receiver.take, body, claim)
+        await asyncio.wrap_future(receipt.committed)
+    return receipt.answer
+
+
+async def _read(http: HttpRequest, claim: Claim) -> bytes:
+    _check_size(int(http.headers.get("content-length", 0)))
+    body = io.BytesIO()
     try:
-        async for chunk in http.stream():
-            body += chunk
-            _check_size(body)
+        async with asyncio.timeout(_UPLOAD_S):
+            async for chunk in http.stream():
+                _append(body, chunk, claim)
     except ClientDisconnect as error:
-        raise _RefusedError(HTTPStatus.BAD_REQUEST, "the body was cut short") from error
-    return await run_in_threadpool(_gunzip, bytes(body)) if encoding == "gzip" else bytes(body)
+        raise UndecodableError("the body was cut short") from error
+    except TimeoutError as error:
+        raise TimeoutError(f"a body took over {_UPLOAD_S} s to arrive") from error
+    return body.getvalue()
 
 
-def _gunzip(compressed: bytes) -> bytes:
-    body = bytearray()
-    while compressed:  # a gzip stream may have several members
-        member = zlib.decompressobj(wbits=zlib.MAX_WBITS | 16)
-        try:
-            body += member.decompress(compressed, MAX_BODY_BYTES + 1 - len(body))
-        except zlib.error as error:
-            raise _RefusedError(HTTPStatus.BAD_REQUEST, f"not valid gzip: {error}") from error
-        _check_size(body)
-        if not member.eof:
-            raise _RefusedError(HTTPStatus.BAD_REQUEST, "the gzip stream was cut short")
-        compressed = member.unused_data
-    return bytes(body)
+def _gunzip(compressed: bytes, claim: Claim) -> bytes:
+    body = io.BytesIO()
+    try:
+        with gzip.GzipFile(fileobj=io.BytesIO(compressed)) as stream:
+            while chunk := stream.read(_CHUNK_BYTES):
+                _append(body, chunk, claim)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise UndecodableError(f"not valid gzip: {error}") from error
+    return body.getvalue()
 
 
-def _check_size(body: bytearray) -> None:
-    if len(body) > MAX_BODY_BYTES:
-        reason = f"the body is over {MAX_BODY_BYTES >> 20} MiB; send smaller batches"
-        raise _RefusedError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, reason)
+def _append(body: io.BytesIO, chunk: bytes, claim: Claim) -> None:
+    _check_size(body.tell() + len(chunk))
+    claim.ask(len(chunk))
+    body.write(chunk)
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BODY_BYTES:
+        raise TooLargeError(f"the body is over {MAX_BODY_BYTES >> 20} MiB; send smaller batches")
 
 
 def _reply(message: Message, media_type: str, status: HTTPStatus) -> Response:

@@ -1,5 +1,6 @@
 """What the JSON and protobuf decoders share, so that both give the same records."""
 
+import math
 import re
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +14,8 @@ from fleetward_core.records import Attributes, Batch, Log, Span
 MAX_BODY_BYTES = 16 * 2**20
 MAX_NESTING = 16
 
+_RECORD_BYTES = 500  # about what an empty record takes in memory
+
 _TRACE_ID = re.compile(r"(?!0{32})[0-9a-f]{32}")
 _SPAN_ID = re.compile(r"(?!0{16})[0-9a-f]{16}")
 
@@ -21,12 +24,29 @@ class UndecodableError(FleetwardError):
     """The body is not an OTLP request."""
 
 
+class TooLargeError(FleetwardError):
+    """The request would be refused however often it was sent."""
+
+
 @dataclass(frozen=True, slots=True)
+class Body:
+    """A request as it was sent, but decompressed."""
+
+    signal: str
+    content: bytes
+    is_json: bool = False
+
+
+@dataclass(slots=True)
 class Source:
     """The resource and the instrumentation scope that a group of records came from."""
 
     resource: Attributes
     scope: str
+    size: int = field(init=False)  # what it adds to each of its records
+
+    def __post_init__(self) -> None:
+        self.size = len(orjson.dumps(self.resource)) + len(self.scope)
 
     @property
     def service(self) -> str | None:
@@ -39,6 +59,15 @@ class Request:
     batch: Batch = field(default_factory=Batch)
     rejected: int = 0
     rejection: str = ""  # the reason for the first
+    warning: str = ""
+    max_weight: float = math.inf
+    weight: int = 0
+
+    def weigh(self, shared_bytes: int = 0, records: int = 1) -> None:
+        """A small body can unfold into a great deal, as every record repeats its resource."""
+        self.weight += records * (_RECORD_BYTES + shared_bytes)
+        if self.weight > self.max_weight:
+            raise TooLargeError("the request has too many records; send smaller batches")
 
     def reject(self, reason: str) -> None:
         self.rejected += 1
@@ -55,6 +84,7 @@ class Request:
         end_ns: int,
         **fields: Any,
     ) -> None:
+        self.weigh(source.size)
         if not (_TRACE_ID.fullmatch(trace_id) and _SPAN_ID.fullmatch(span_id)):
             self.reject("a span needs a 16-byte trace id and an 8-byte span id (hex in JSON)")
         elif not (start_ns or end_ns):
@@ -87,11 +117,13 @@ class Request:
         body: Any,
         attributes: Attributes,
     ) -> None:
+        self.weigh(source.size)
+        place = (source.resource, source.scope, time_ns, trace_id, span_id)
         # Codex puts a source location in the record's own event name, so the attribute wins.
         name = attributes.get("event.name")
         self.batch.logs.append(
             Log(
-                id=content_id(source.resource, time_ns, event_name, span_id, body, attributes),
+                id=content_id(*place, severity, event_name, body, attributes),
                 occurred_at=seconds(time_ns),
                 name=name if isinstance(name, str) else event_name,
                 trace_id=trace_id or None,

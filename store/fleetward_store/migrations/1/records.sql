@@ -13,6 +13,6 @@ CREATE TABLE logs (
 CREATE TABLE metrics (
     id BIGINT, started_at TIMESTAMPTZ, occurred_at TIMESTAMPTZ, received_at TIMESTAMPTZ,
     service VARCHAR, scope VARCHAR, name VARCHAR, type VARCHAR, unit VARCHAR,
-    temporality INTEGER, value DOUBLE, count BIGINT, distribution JSON,
+    temporality INTEGER, monotonic BOOLEAN, value DOUBLE, count BIGINT, distribution JSON,
     attributes JSON, resource JSON
 );

@@ -1,0 +1,76 @@
+"""Makes a request fit to leave the machine: protobuf, with no value that binds to a pane."""
+
+import re
+from base64 import b64encode
+from typing import Any
+
+from google.protobuf.json_format import ParseDict
+from google.protobuf.message import Message
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.common.v1.common_pb2 import KeyValue
+
+from fleetward_collector.otlp.from_json import parse
+from fleetward_collector.otlp.request import Body
+from fleetward_core.vocabulary import BINDING_ATTRIBUTE
+
+_REQUESTS: dict[str, type[Message]] = {
+    "traces": ExportTraceServiceRequest,
+    "logs": ExportLogsServiceRequest,
+    "metrics": ExportMetricsServiceRequest,
+}
+_IDS = ("traceId", "spanId", "parentSpanId")
+_HEX = re.compile(r"(?:[0-9a-fA-F]{2})*")
+_NAME = BINDING_ATTRIBUTE.encode()
+# As an attribute, or in text: an agent that prints its environment prints this too.
+_BINDING = re.compile(re.escape(_NAME) + rb"(?:%3[Dd]|[^0-9a-f]{1,16})([0-9a-f]{64})")
+_MOST_VALUES = 1000  # each costs a pass over the request
+
+
+def for_forwarding(body: Body) -> bytes:
+    message, content = _REQUESTS[body.signal](), body.content
+    if body.is_json:
+        document = parse(content)
+        _ids_to_base64(document)
+        content = ParseDict(document, message, ignore_unknown_fields=True).SerializeToString()
+    if _NAME not in content:
+        return content
+    values = set(_BINDING.findall(content))
+    if len(values) > _MOST_VALUES:
+        raise ValueError(f"it has over {_MOST_VALUES} values of {BINDING_ATTRIBUTE}")
+    message.ParseFromString(content)
+    _remove_bindings(message)
+    content = message.SerializeToString()
+    for value in values:
+        content = content.replace(value, b"x" * len(value))  # as long, so the encoding holds
+    return content
+
+
+def _remove_bindings(message: Message) -> None:
+    for field, value in message.ListFields():
+        if field.message_type is None:
+            continue
+        if isinstance(value, Message):
+            _remove_bindings(value)
+        elif field.message_type is KeyValue.DESCRIPTOR:
+            for index in reversed(range(len(value))):
+                if value[index].key == BINDING_ATTRIBUTE:
+                    del value[index]
+        else:
+            for item in value:
+                _remove_bindings(item)
+
+
+def _ids_to_base64(node: Any) -> None:
+    """OTLP/JSON has them in hex, unlike the JSON that protobuf reads."""
+    if isinstance(node, list):
+        for item in node:
+            _ids_to_base64(item)
+    elif isinstance(node, dict):
+        for key, value in node.items():
+            if key in _IDS:
+                valid = isinstance(value, str) and _HEX.fullmatch(value)
+                node[key] = b64encode(bytes.fromhex(value)).decode() if valid else ""
+            elif key != "attributes":
+                _ids_to_base64(value)

@@ -1,0 +1,67 @@
+"""Counts the open instances, so that a flood of new ones cannot slow the tick or fill memory."""
+
+import logging
+from collections import OrderedDict
+
+from fleetward_core.events import Event, EventKind, Origin, Phase
+from fleetward_core.records import Batch
+from fleetward_core.vocabulary import Activity
+
+_ENDS_REMEMBERED = 20_000
+_TELL_EVERY_S = 600
+
+log = logging.getLogger(__name__)
+
+
+class Roster:
+    def __init__(self, limit: int, forget_s: float) -> None:
+        self._limit = limit
+        self._forget_s = forget_s
+        self._heard_at: OrderedDict[str, float] = OrderedDict()  # the longest silent first
+        self._ended_at: OrderedDict[str, float] = OrderedDict()  # by the sender's clock
+        self._told_at = -float("inf")
+
+    def admit(self, batch: Batch, now: float) -> str | None:
+        """Take out the events of instances that there is no room for, and say so if any."""
+        while self._heard_at and now - next(iter(self._heard_at.values())) > self._forget_s:
+            self._heard_at.popitem(last=False)
+        by_instance: dict[str, list[Event]] = {}
+        for event in batch.events:
+            by_instance.setdefault(event.instance, []).append(event)
+        refused = {
+            name for name, events in by_instance.items() if not self._fits(name, events, now)
+        }
+        if not refused:
+            return None
+        batch.events = [event for event in batch.events if event.instance not in refused]
+        warning = (
+            f"{self._limit} instances are open, so the records of new ones are stored "
+            "but not supervised; raise receive.max_instances"
+        )
+        if now - self._told_at > _TELL_EVERY_S:
+            self._told_at = now
+            log.warning(warning)
+        return warning
+
+    def _fits(self, instance: str, events: list[Event], now: float) -> bool:
+        if ends := [event.occurred_at for event in events if _is_end(event)]:
+            self._ended_at[instance] = max(*ends, self._ended_at.pop(instance, 0.0))
+            if len(self._ended_at) > _ENDS_REMEMBERED:
+                self._ended_at.popitem(last=False)
+        # A record that arrives after the end, but is from before it, opens nothing.
+        if max(event.occurred_at for event in events) <= self._ended_at.get(instance, -1):
+            if ends:
+                self._heard_at.pop(instance, None)
+            return True
+        # Strangers must not be able to crowd out an agent that we started, or see in a pane.
+        stranger = all(event.origin == Origin.UNBOUND for event in events)
+        if stranger and instance not in self._heard_at and len(self._heard_at) >= self._limit:
+            return False
+        self._heard_at[instance] = now
+        self._heard_at.move_to_end(instance)
+        return True
+
+
+def _is_end(event: Event) -> bool:
+    exited = event.kind == EventKind.ACTIVITY and event.name == Activity.EXITED
+    return exited or event.phase == Phase.ENDED

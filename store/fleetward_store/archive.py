@@ -1,0 +1,75 @@
+"""Where archived rows are: `<table>/date=<UTC day on which they occurred>/<name>.parquet`.
+
+The files are the only record of what is archived, so a person may delete or copy any of them.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+from pathlib import Path
+
+import duckdb
+
+from fleetward_core.errors import FleetwardError
+from fleetward_store.connection import Cursor
+from fleetward_store.rows import Columns
+
+RAW_TABLES = ("spans", "logs", "metrics")
+DAY_S = 86_400
+
+_EPOCH = date(1970, 1, 1)
+_DAY_FOLDER = "date=[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
+
+
+@dataclass(frozen=True)
+class Archive:
+    """A day is counted from 1970. A store in memory has no folder."""
+
+    folder: Path | None
+
+    def day_folder(self, table: str, day: int) -> Path:
+        assert self.folder
+        return self.folder / table / f"date={_EPOCH + timedelta(days=day)}"
+
+    def files(self, table: str = "*", suffix: str = ".parquet") -> list[Path]:
+        pattern = f"{table}/{_DAY_FOLDER}/[!.]*{suffix}"
+        return sorted(self.folder.glob(pattern)) if self.folder else []
+
+    def files_at(self, table: str, times: Iterable[float]) -> list[Path]:
+        if self.folder is None or not (self.folder / table).exists():
+            return []
+        # A time is rounded to microseconds when it is stored, perhaps into the next day.
+        days = {int((at + 5e-7) // DAY_S) for at in times}
+        folders = (self.day_folder(table, day) for day in days)
+        return sorted(file for folder in folders for file in folder.glob("[!.]*.parquet"))
+
+    def overlay(self, cursor: Cursor, table: str, columns: Columns) -> None:
+        """For this cursor alone, put a view that adds the archived rows in the table's place."""
+        if not (files := self.files(table)):
+            return
+        [(catalog,)] = cursor.execute("SELECT current_database()").fetchall()
+        live = f'"{catalog}".main.{table}'
+        typed = ", ".join(f"{name}::{sql_type} AS {name}" for name, sql_type in columns.items())
+        try:
+            # A row is in both places between the writing of its file and its deletion.
+            cursor.execute(f"""
+                CREATE TEMP VIEW {table} AS
+                SELECT {typed} FROM {scan(files)} ANTI JOIN (
+                    SELECT id FROM {live}
+                    WHERE occurred_at < to_timestamp({(day_of(files[-1]) + 1) * DAY_S})
+                ) USING (id)
+                UNION ALL FROM {live}
+            """)
+        except (duckdb.InvalidInputException, duckdb.IOException) as error:
+            reason = str(error).splitlines()[0]
+            raise FleetwardError(f"cannot read the archive ({reason}); move that aside") from error
+
+
+def day_of(file: Path) -> int:
+    return (date.fromisoformat(file.parent.name.removeprefix("date=")) - _EPOCH).days
+
+
+def scan(files: Sequence[Path]) -> str:
+    """SQL for the rows of these files."""
+    names = ", ".join("'" + str(file).replace("'", "''") + "'" for file in files)
+    return f"read_parquet([{names}], hive_partitioning = false)"

@@ -1,0 +1,97 @@
+"""Opens the DuckDB file and brings its schema up to date."""
+
+from pathlib import Path
+
+import duckdb
+
+from fleetward_core.errors import FleetwardError
+from fleetward_store.schema import MIGRATIONS
+
+Cursor = duckdb.DuckDBPyConnection
+
+# Left alone, DuckDB keeps what it wrote in memory until it has 80% of the machine's.
+_CACHE = "1GB"
+
+
+class StoreBusyError(FleetwardError):
+    """Another process has the file open."""
+
+
+def open_store(path: Path | None, read_only: bool, readable: Path | None) -> Cursor:
+    """`readable` is the one folder whose files SQL may name."""
+    connection = _connect(path, read_only, readable)
+    try:
+        if _version(connection, path) < len(MIGRATIONS):
+            if read_only:
+                connection.close()
+                connection = _connect(path, False, readable)
+            _migrate(connection, _version(connection, path))
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def is_usable(connection: Cursor) -> bool:
+    """After a fatal error, such as a checkpoint on a full disk, DuckDB refuses everything."""
+    try:
+        with connection.cursor() as probe:
+            probe.execute("SELECT 1")
+    except duckdb.Error:
+        return False
+    return True
+
+
+def _connect(path: Path | None, read_only: bool, readable: Path | None) -> Cursor:
+    try:
+        connection = duckdb.connect(
+            path or ":memory:",
+            read_only=read_only and path is not None,
+            config={"autoinstall_known_extensions": False, "autoload_known_extensions": False},
+        )
+    except duckdb.Error as error:
+        if "Could not set lock" in str(error):
+            raise StoreBusyError(
+                f"{path} is in use by another process; try again when that has ended"
+            ) from error
+        reason = str(error).splitlines()[0]
+        if "No space left" in reason:
+            raise FleetwardError(f"cannot open {path}: the disk is full") from error
+        raise FleetwardError(
+            f"cannot open {path} ({reason}); it was left as it is, move it aside to start afresh"
+        ) from error
+    if path:
+        connection.execute(f"SET memory_limit = '{_CACHE}'")
+    if readable:
+        connection.execute("SET allowed_directories = ?", [[str(readable)]])
+    # Users' queries share this database, so it can reach no other file and stays that way.
+    connection.execute(
+        "SET GLOBAL TimeZone = 'UTC';"
+        "SET enable_external_access = false;"
+        "SET lock_configuration = true"
+    )
+    return connection
+
+
+def _version(connection: Cursor, path: Path | None) -> int:
+    tables = {name for (name,) in connection.sql("SHOW TABLES").fetchall()}
+    if not tables:
+        return 0
+    if "schema_version" not in tables:
+        raise FleetwardError(f"{path} is not a fleetward store; move it aside to start afresh")
+    [(version,)] = connection.sql("SELECT max(version) FROM schema_version").fetchall()
+    if version > len(MIGRATIONS):
+        raise FleetwardError(
+            f"{path} has schema version {version}, and this fleetward reads up to "
+            f"{len(MIGRATIONS)}; upgrade fleetward"
+        )
+    return int(version)
+
+
+def _migrate(connection: Cursor, applied: int) -> None:
+    for version, migration in enumerate(MIGRATIONS[applied:], start=applied + 1):
+        connection.begin()
+        connection.execute("CREATE TABLE IF NOT EXISTS schema_version (version INTEGER)")
+        connection.execute(migration)
+        connection.execute("INSERT INTO schema_version VALUES (?)", [version])
+        connection.commit()

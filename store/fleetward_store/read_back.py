@@ -1,0 +1,105 @@
+"""Reads an export or the archive back as batches."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import fields, replace
+from enum import Enum
+from functools import cache
+from pathlib import Path
+from types import NoneType
+from typing import Any, get_args, get_origin, get_type_hints
+
+import orjson
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fleetward_core.errors import FleetwardError
+from fleetward_core.events import Event, Origin
+from fleetward_core.records import Batch, Log, MetricPoint, Span
+from fleetward_store.database import Database
+from fleetward_store.parquet import FORMAT_VERSION, is_parquet, marks
+from fleetward_store.rows import ARROW_TYPES, TIMESTAMP, Columns
+
+_ROWS: dict[str, type] = {"events": Event, "spans": Span, "logs": Log, "metrics": MetricPoint}
+_BATCH_ROWS = 2048
+
+
+def is_ours(path: Path) -> bool:
+    """Whether this is a file of an export or of the archive, or a folder with one below it."""
+    for file in _files(path):
+        with suppress(FleetwardError, OSError):
+            if is_parquet(file) and marks(file):
+                return True
+    return False
+
+
+def read_batches(
+    path: Path, problems: list[str], *, keep_origins: bool = False, records: bool = True
+) -> Iterator[Batch]:
+    """The events, and the raw records if wanted. What cannot be read is added to `problems`.
+
+    Events are marked as imported, so that storing them never leads to an action. Only a caller
+    that stores nothing may keep their origins, which tell a pane's readings from telemetry.
+    """
+    for file in _files(path):
+        try:
+            table = _table_of(file)
+            if table == "events" or (records and table in _ROWS):
+                for rows in _rows(file, table):
+                    if table == "events" and not keep_origins:
+                        rows = [replace(event, origin=Origin.IMPORT) for event in rows]
+                    yield Batch(**{table: rows})
+        except FleetwardError as error:
+            problems.append(str(error))
+        except (OSError, ValueError, TypeError, pa.ArrowException) as error:
+            problems.append(f"{file} cannot be read: {getattr(error, 'strerror', None) or error}")
+
+
+def _files(path: Path) -> list[Path]:
+    return sorted(path.rglob("[!.]*")) if path.is_dir() else [path]
+
+
+def _table_of(file: Path) -> str:
+    """Blank for a file that is not ours."""
+    table, version = (is_parquet(file) and marks(file)) or ("", str(FORMAT_VERSION))
+    if version != str(FORMAT_VERSION):
+        raise FleetwardError(
+            f"{file} has format version {version}, and this fleetward reads {FORMAT_VERSION}; "
+            "upgrade fleetward"
+        )
+    return table
+
+
+@cache
+def _tables() -> dict[str, Columns]:
+    with Database(None) as database:
+        return database.tables
+
+
+def _rows(file: Path, table: str) -> Iterator[list[Any]]:
+    make, types = _ROWS[table], _tables()[table]
+    hints = get_type_hints(make)
+    with file.open("rb") as content, pq.ParquetFile(content, pre_buffer=False) as source:
+        names = [field.name for field in fields(make) if field.name in source.schema_arrow.names]
+        for batch in source.iter_batches(_BATCH_ROWS, columns=names):
+            columns = [_values(batch[name], name, types[name], hints[name]) for name in names]
+            yield [make(**dict(zip(names, row, strict=True))) for row in zip(*columns, strict=True)]
+
+
+def _values(column: pa.Array, name: str, sql_type: str, hint: Any) -> list[Any]:
+    if column.null_count and hint is not Any and NoneType not in get_args(hint):
+        raise ValueError(f"{name} is missing in a row")
+    if sql_type == TIMESTAMP:
+        micros = column.cast(pa.timestamp("us", "UTC")).cast(pa.int64()).to_pylist()
+        return [None if value is None else value / 1e6 for value in micros]
+    values: list[Any] = column.cast(ARROW_TYPES[sql_type]).to_pylist()
+    if convert := orjson.loads if sql_type == "JSON" else _enum_in(hint):
+        values = [None if value is None else convert(value) for value in values]
+    if (shape := get_origin(hint)) in (dict, list) and any(type(v) is not shape for v in values):
+        raise ValueError(f"{name} is of the wrong type in a row")
+    return values
+
+
+def _enum_in(hint: Any) -> Callable[[Any], Any] | None:
+    options = (hint, *get_args(hint))
+    return next((t for t in options if isinstance(t, type) and issubclass(t, Enum)), None)

@@ -1,0 +1,107 @@
+"""Moves old raw records to the archive, and keeps the archive under its cap.
+
+A file is on the disk before its rows are deleted, and each step looks at what is there now. So
+a crash at any point loses nothing, and the next pass carries on.
+"""
+
+import logging
+from contextlib import suppress
+from pathlib import Path
+from uuid import uuid4
+
+import duckdb
+
+from fleetward_core.settings.intake import Store
+from fleetward_store.archive import DAY_S, RAW_TABLES, day_of, scan
+from fleetward_store.database import Database
+from fleetward_store.parquet import DRAFT_SUFFIX, sync_folder, write_file
+
+_FILE_ROWS = 100_000
+
+log = logging.getLogger(__name__)
+
+
+def retain(database: Database, settings: Store, now: float) -> None:
+    share = settings.max_gb * 1e9 / 2  # for the database, and again for the archive
+    for draft in database.archive.files(suffix=DRAFT_SUFFIX):
+        draft.unlink()
+    _prune(database, share)  # first, since on a full disk nothing else can make room
+    # Whole days, so that a day is a few large files and not one for each pass.
+    cutoff = (now // DAY_S - settings.archive_after_days) * DAY_S
+    if _used_bytes(database) > share:
+        cutoff = now
+    # By our clock, which a sender cannot set.
+    due = f"received_at < to_timestamp({cutoff})"
+    days = [(day, table) for table in RAW_TABLES for day in _days(database, table, due)]
+    for day, table in sorted(days):
+        _copy(database, "events", day, due)  # so that the archive can be replayed by itself
+        _copy(database, table, day, due)
+        _delete_archived(database, table, day)
+    if days:
+        _prune(database, share)
+        # Space is free only after a checkpoint. If a write is in the way, a later one does it.
+        with suppress(duckdb.TransactionException), database.cursor() as cursor:
+            cursor.execute("CHECKPOINT")
+
+
+def _used_bytes(database: Database) -> int:
+    size = database.read("SELECT used_blocks * block_size FROM pragma_database_size()")
+    return int(size[0][0].as_py())
+
+
+def _days(database: Database, table: str, due: str) -> list[int]:
+    day = f"floor(epoch(occurred_at) / {DAY_S})::BIGINT"
+    return list(database.read(f"SELECT DISTINCT {day} FROM {table} WHERE {due}")[0].to_pylist())
+
+
+def _on(day: int) -> str:
+    start, end = day * DAY_S, (day + 1) * DAY_S
+    return f"occurred_at >= to_timestamp({start}) AND occurred_at < to_timestamp({end})"
+
+
+def _copy(database: Database, table: str, day: int, due: str) -> None:
+    """Write the day's rows that are due and not in the archive yet."""
+    folder = database.archive.day_folder(table, day)
+    while True:
+        wanted = f"FROM {table} WHERE {_on(day)} AND {due}"
+        if files := database.archive.files_at(table, [day * DAY_S]):
+            wanted += f" AND id NOT IN (SELECT id FROM {scan(files)})"
+        with database.snapshot(with_archived=()) as cursor:
+            # A range of rows, because LIMIT would gather all of them in memory first.
+            [(last,)] = cursor.execute(
+                f"SELECT max(rowid) FROM (SELECT rowid {wanted} ORDER BY rowid LIMIT {_FILE_ROWS})"
+            ).fetchall()
+            if last is None:
+                return
+            folder.mkdir(parents=True, exist_ok=True)
+            for parent in folder.parents[:3]:
+                sync_folder(parent)
+            file = folder / f"{len(files):05}-{uuid4().hex[:8]}.parquet"
+            write_file(cursor, f"{wanted} AND rowid <= {last}", table, file)
+
+
+def _delete_archived(database: Database, table: str, day: int) -> None:
+    if files := database.archive.files_at(table, [day * DAY_S]):
+        with database.transaction() as cursor:
+            cursor.execute(
+                f"DELETE FROM {table} WHERE {_on(day)} AND id IN (SELECT id FROM {scan(files)})"
+            )
+
+
+def _prune(database: Database, cap: float) -> None:
+    files = sorted(database.archive.files(), key=_age_order)
+    size = sum(file.stat().st_size for file in files)
+    for file in files:
+        if size <= cap:
+            break
+        size -= file.stat().st_size
+        file.unlink()
+        with suppress(OSError):  # it has other files
+            file.parent.rmdir()
+        log.info("deleted %s to stay under store.max_gb", file)
+
+
+def _age_order(file: Path) -> tuple[float, bool, str]:
+    """A sender's clock may put a file in the future, and a day's events go after its records."""
+    at = min(day_of(file) * DAY_S, file.stat().st_mtime)
+    return at, file.parents[1].name == "events", file.name
