@@ -97,14 +97,13 @@ def test_a_pass_that_is_cut_short_loses_and_doubles_nothing(store, monkeypatch, 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(retention, step, dying)
         retain(store, Store(), NOW)
-    draft = store.archive.files_at("events", [NOW - 30 * DAY_S]) or [None]
-    if draft := draft[0] and draft[0].with_name("00009.parquet.draft"):
-        draft.write_bytes(b"PAR1 and no more")
+    draft = store.archive.day_folder("events", 20_000 - 30) / "00009.parquet.draft"
+    draft.write_bytes(b"PAR1 and no more")
     assert queried(store) == before
 
     retain(store, Store(), NOW)
     assert (in_table(store), queried(store)) == (1, before)
-    assert not store.archive.files(suffix=".draft")
+    assert not draft.exists()
     batches = list(read_batches(store.archive.folder, []))
     assert sum(len(b.spans) for b in batches) == sum(len(b.events) for b in batches) == 4
 

@@ -16,11 +16,10 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 
 from fleetward_store.database import Database
 from tests.support import otlp, wait_until
-from tests.support.intake import column, intake_process
+from tests.support.intake import LOGS_EXPORT, column, intake_process
 
 RECORDS = 20
 TABLES = {"traces": "spans", "logs": "logs", "metrics": "metrics"}
-LOGS_EXPORT = "/opentelemetry.proto.collector.logs.v1.LogsService/Export"
 
 
 def request(kind, label):
@@ -134,7 +133,7 @@ def bulky(number):
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
 @pytest.mark.parametrize("failing", ["log", "checkpoint"])
 def test_a_full_disk_gives_503_and_the_daemon_recovers_by_itself(home, failing):
-    """A failed checkpoint is the worse case: DuckDB then refuses everything until it is reopened."""
+    """A failed checkpoint is the worse: DuckDB then refuses everything until it is reopened."""
     with intake_process() as daemon:
         sent = 0
 

@@ -16,6 +16,8 @@ from fleetward.daemon.ports import listen
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
 
+LOGS_EXPORT = "/opentelemetry.proto.collector.logs.v1.LogsService/Export"
+
 
 @contextmanager
 def receiving(home, settings=None, clock=time.time, **given):
