@@ -31,7 +31,7 @@ class Database:
         self._connection = open_store(path, read_only, self.archive.folder)
         self._cursors: set[Cursor] = set()
         self._changed = threading.Condition()
-        self._broken = self._closed = False
+        self._broken = self._reopened = self._closed = False
         self.tables: dict[str, Columns] = {}
         for table, column, sql_type in self._connection.sql(
             "SELECT table_name, column_name, data_type FROM duckdb_columns() WHERE NOT internal"
@@ -75,6 +75,9 @@ class Database:
             cursor.begin()
             yield cursor
             cursor.commit()
+        if self._reopened:  # told only now, as on a full disk it is reopened for every write
+            self._reopened = False
+            log.info("the store was opened again after a failed write, and takes writes")
 
     @contextmanager
     def snapshot(self, with_archived: Sequence[str]) -> Iterator[Cursor]:
@@ -127,8 +130,7 @@ class Database:
         if self._broken:  # unless another thread has mended it while this one waited
             self._connection.close()
             self._connection = open_store(self._path, self._read_only, self.archive.folder)
-            self._broken = False
-            log.info("the store was opened again after a failed write")
+            self._broken, self._reopened = False, True
 
     def _recall_cursors(self) -> None:
         for cursor in self._cursors:

@@ -81,11 +81,11 @@ def _clean(cells: list[str], are_json: bool) -> list[str]:
     found: dict[str, str] = {}
     for value in values.values():
         _with_text(value, lambda text: found.setdefault(text, text))
-    texts = pa.array(list(found), pa.large_string())
+    texts = pa.array(list(found), pa.large_binary())  # a pattern for bytes compiles faster
     for rule in _RULES:
         texts = pc.replace_substring_regex(texts, rule, rf"\1{REDACTED}")
     texts = pc.replace_substring_regex(texts, _URL_PASSWORD, rf"\1{REDACTED}@")
-    safe = dict(zip(found, map(_cut, texts.to_pylist()), strict=True))
+    safe = dict(zip(found, map(_cut, texts.cast(pa.large_string()).to_pylist()), strict=True))
     for cell, value in values.items():
         cleaned = _with_text(value, safe.__getitem__)
         values[cell] = orjson.dumps(cleaned).decode() if are_json else cleaned

@@ -79,9 +79,12 @@ def test_nesting_has_a_limit(served, depth, status):
 
 def test_large_requests_share_one_bound_and_leave_room_for_ordinary_ones(served):
     large, room = b"{}".ljust(4 * 2**20), served.receiver.room
-    uploads = [begin_upload(served.port, MAX_BODY_BYTES, MAX_BODY_BYTES - 1) for _ in range(3)]
-    wait_until(lambda: room.taken == 3 * (MAX_BODY_BYTES - 1))
+    uploads = [begin_upload(served.port, MAX_BODY_BYTES, 1000) for _ in range(3)]
+    wait_until(lambda: room.taken == 3 * MAX_BODY_BYTES)
     assert otlp.send(served.port, "/v1/logs", large).status == 503
+    assert otlp.send(served.port, "/v1/logs", iter([large])).status == 503
+    squeezed = gzip.compress(large)
+    assert otlp.send(served.port, "/v1/logs", squeezed, Content_Encoding="gzip").status == 503
     assert grpc_code(served.grpc_port, large) == "UNAVAILABLE"
     assert otlp.send(served.port, "/v1/traces", otlp.traces(otlp.tool_span())).status == 200
     for upload in uploads:

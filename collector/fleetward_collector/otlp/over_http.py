@@ -75,12 +75,14 @@ async def _receive(receiver: Receiver, http: HttpRequest, media_type: str) -> Me
 
 
 async def _read(http: HttpRequest, claim: Claim) -> bytes:
-    _check_size(int(http.headers.get("content-length", 0)))
+    declared = int(http.headers.get("content-length", 0))
+    _check_size(declared)
+    claim.ask(declared)  # at once, or large uploads would each get part of the room and none end
     body = io.BytesIO()
     try:
         async with asyncio.timeout(_UPLOAD_S):
             async for chunk in http.stream():
-                _append(body, chunk, claim)
+                _append(body, chunk, claim, declared)
     except ClientDisconnect as error:
         raise UndecodableError("the body was cut short") from error
     except TimeoutError as error:
@@ -99,9 +101,10 @@ def _gunzip(compressed: bytes, claim: Claim) -> bytes:
     return body.getvalue()
 
 
-def _append(body: io.BytesIO, chunk: bytes, claim: Claim) -> None:
-    _check_size(body.tell() + len(chunk))
-    claim.ask(len(chunk))
+def _append(body: io.BytesIO, chunk: bytes, claim: Claim, claimed: int = 0) -> None:
+    _check_size(size := body.tell() + len(chunk))
+    if size > claimed:
+        claim.ask(len(chunk))
     body.write(chunk)
 
 
