@@ -1,25 +1,47 @@
-"""Stores documents of past runs. The daemon does it while it has the store, else the command."""
+"""Stores past runs. The daemon does it while it has the store, else the command."""
 
-import threading
+from collections.abc import Iterable, Iterator
 
-from fleetward_collector.history import decode_documents
-from fleetward_collector.mapper import Mapper
+import orjson
+
 from fleetward_core.client import Row
+from fleetward_core.errors import FleetwardError
+from fleetward_core.events import Event, Origin
+from fleetward_core.records import Batch, Log, MetricPoint, Span
 from fleetward_store.writer import Writer
+
+_GROUP_BYTES = 4 * 2**20
+
+
+def in_groups(batches: Iterable[Batch]) -> Iterator[list[bytes]]:
+    """Each batch as a line of JSON. A commit for each small file would take most of the time."""
+    group: list[bytes] = []
+    held = 0
+    for batch in batches:
+        group.append(orjson.dumps(batch))
+        held += len(group[-1])
+        if held >= _GROUP_BYTES:
+            yield group
+            group, held = [], 0
+    if group:
+        yield group
 
 
 class Importer:
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
-        self._mapper = Mapper()
-        self._lock = threading.Lock()
 
     def import_documents(self, documents: list[bytes]) -> Row:
-        with self._lock:
-            batch, problems = decode_documents(documents, self._mapper)
-            return {
-                "records": len(batch.records),
-                "new": self._writer.write(batch),
-                "instances": sorted({event.instance for event in batch.events}),
-                "problems": list(problems.items()),
-            }
+        """Takes one of the groups that `in_groups` makes."""
+        batch = Batch()
+        try:
+            for rows in map(orjson.loads, documents):
+                batch.spans += [Span(**row) for row in rows["spans"]]
+                batch.logs += [Log(**row) for row in rows["logs"]]
+                batch.metrics += [MetricPoint(**row) for row in rows["metrics"]]
+                batch.events += [Event(**row | {"origin": Origin.IMPORT}) for row in rows["events"]]
+        except (ValueError, TypeError, KeyError) as error:
+            raise FleetwardError(
+                f"the daemon cannot read this import ({error}); restart it if it is older"
+            ) from error
+        return {"new": self._writer.write(batch)}

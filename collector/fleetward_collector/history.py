@@ -1,52 +1,68 @@
-"""Reads past runs from files of OTLP JSON Lines, as the OpenTelemetry Collector writes them."""
+"""Reads past runs from files and folders. A file's content says what format it is in."""
 
-import codecs
-import gzip
+import logging
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
+from fleetward_collector.importing.documents import opened
+from fleetward_collector.importing.json_files import read_json
+from fleetward_collector.importing.protobuf_files import is_protobuf, read_protobuf
 from fleetward_collector.mapper import Mapper
-from fleetward_collector.otlp.from_json import SIGNAL_KEYS, decode_json, parse
-from fleetward_collector.otlp.request import UndecodableError
 from fleetward_core.errors import FleetwardError
+from fleetward_core.events import Origin
 from fleetward_core.records import Batch
+from fleetward_core.text import inert
 
-_SUFFIXES = (".json", ".jsonl", ".ndjson")
-_GZIP_MAGIC = b"\x1f\x8b"
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Document:
-    """One export request, as one line of JSON."""
+class Format:
+    recognises: Callable[[bytes], bool]  # by the first bytes, after any gzip
+    read: Callable[[Path, list[str]], Iterator[Batch]]  # adds what it cannot read to the list
+    has_events: bool = False  # else they are mapped from its records
 
-    place: str  # file:line
-    content: bytes
+
+# The first to recognise a file reads it.
+FORMATS = (
+    Format(is_protobuf, read_protobuf),
+    Format(lambda head: True, read_json),
+)
+
+_KNOWN = "OTLP, a Claude Code, Codex or Gemini CLI transcript, ATIF, OpenHands or mini-swe-agent"
+_HEAD_BYTES = 4096
+# In a folder, damage to a file of any other name only means that it is not a run.
+_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".pb", ".binpb", ".parquet")
 
 
 def read_batches(paths: Iterable[Path], problems: list[str]) -> Iterator[tuple[Path, Batch]]:
     """The records and events of each file in turn. What cannot be read is added to `problems`."""
-    mapper = Mapper()
+    paths = list(paths)
+    mapper, unread = Mapper(), {path for path in paths if path.is_dir()}
     for file in find_files(paths):
-        for chunk in in_chunks(read_documents(file, problems)):
-            batch, faults = decode_documents((document.content for document in chunk), mapper)
-            problems += [f"{chunk[position].place}: {fault}" for position, fault in faults.items()]
+        faults, recognised = list[str](), False
+        for batch in _read(file, faults, mapper):
+            recognised = True
             yield file, batch
+        if recognised:
+            unread.difference_update(file.parents)
+            problems += faults
+        elif file in paths:
+            problems.append(faults[0] if faults else f"{file}: it is not {_KNOWN}")
+        elif _has_suffix(file) and faults:
+            problems.append(faults[0])
+        elif _has_suffix(file):
+            log.warning("fleetward: skipped %s, which holds no run", inert(str(file)))
+    problems += [f"{folder}: no file in it is {_KNOWN}" for folder in sorted(unread)]
 
 
 def find_files(paths: Iterable[Path]) -> list[Path]:
-    """A file that is named is read whatever it is called; in a folder, only JSON files are."""
     found: list[Path] = []
     for path in paths:
         if path.is_dir():
-            inside = [file for file in sorted(path.rglob("*")) if _is_json_file(file)]
-            if not inside:
-                raise FleetwardError(
-                    f"{path} holds no {', '.join(_SUFFIXES)} files, gzipped or not"
-                )
-            found += inside
+            found += [file for file in sorted(path.rglob("*")) if _may_hold_a_run(file)]
         elif path.exists():
             found.append(path)
         else:
@@ -54,80 +70,33 @@ def find_files(paths: Iterable[Path]) -> list[Path]:
     return list(dict.fromkeys(found))
 
 
-def _is_json_file(file: Path) -> bool:
-    name = file.name.lower().removesuffix(".gz")
-    return name.endswith(_SUFFIXES) and not name.startswith(".") and file.is_file()
-
-
-def read_documents(path: Path, problems: list[str]) -> Iterator[Document]:
-    """A file that cannot be read to its end gives what it has, and a problem."""
+def _read(file: Path, faults: list[str], mapper: Mapper) -> Iterator[Batch]:
     try:
-        with path.open("rb") as raw:
-            stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP_MAGIC) else raw
-            yield from _documents(path, _lines(stream))
+        head = _head(file)
+        chosen = next(one for one in FORMATS if one.recognises(head))
+        for batch in chosen.read(file, faults):
+            if not chosen.has_events:
+                mapper.map_history(batch)
+            for event in batch.events:
+                event.origin = Origin.IMPORT
+            yield batch
     except (OSError, EOFError, zlib.error, UnicodeError) as error:
-        problems.append(f"{path}: {getattr(error, 'strerror', None) or error}")
+        faults.append(f"{file}: {getattr(error, 'strerror', None) or error}")
 
 
-def _lines(stream: "IO[bytes] | gzip.GzipFile") -> Iterator[bytes]:
-    first = stream.readline()
-    if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # from PowerShell's >
-        yield from (first + stream.read()).decode("utf-16").encode().splitlines()
-    else:
-        yield first
-        yield from stream
+def _head(file: Path) -> bytes:
+    with opened(file) as stream:
+        return stream.read1(_HEAD_BYTES)
 
 
-def _documents(path: Path, lines: Iterator[bytes]) -> Iterator[Document]:
-    """A document is a line, or the lines from a lone `{` at the margin to a lone `}`."""
-    parts: list[bytes] = []
-    start = 0
-    for number, raw_line in enumerate(lines, start=1):
-        line = raw_line.removeprefix(codecs.BOM_UTF8).rstrip()
-        if parts and line.startswith(b"{") and line != b"{":  # the one before was never closed
-            yield Document(f"{path}:{start}", b" ".join(parts))
-            parts = []
-        if not parts:
-            start = number
-        if line or parts:
-            parts.append(line)
-        if parts and (parts[0] != b"{" or line == b"}"):
-            yield Document(f"{path}:{start}", b" ".join(parts))
-            parts = []
-    if parts:
-        yield Document(f"{path}:{start}", b" ".join(parts))
+def _has_suffix(file: Path) -> bool:
+    return file.name.lower().removesuffix(".gz").endswith(_SUFFIXES)
 
 
-def decode_documents(contents: Iterable[bytes], mapper: Mapper) -> tuple[Batch, dict[int, str]]:
-    """The records and events in some documents, and what was wrong with any, by position."""
-    batch, problems = Batch(), {}
-    for position, content in enumerate(contents):
-        try:
-            document = parse(content)
-            if document and not document.keys() & SIGNAL_KEYS.values():
-                raise UndecodableError(
-                    f"not OTLP: it has none of {', '.join(SIGNAL_KEYS.values())}"
-                )
-            request = decode_json(document)
-        except UndecodableError as error:
-            problems[position] = str(error)
-            continue
-        if request.rejected:
-            problems[position] = f"{request.rejected} left out: {request.rejection}"
-        batch.extend(request.batch)
-    mapper.map_history(batch)
-    return batch, problems
-
-
-def in_chunks(documents: Iterable[Document], size: int = 4 * 2**20) -> Iterator[list[Document]]:
-    """Groups of about `size` bytes, so that memory does not grow with the input."""
-    chunk: list[Document] = []
-    held = 0
-    for document in documents:
-        chunk.append(document)
-        held += len(document.content)
-        if held >= size:
-            yield chunk
-            chunk, held = [], 0
-    if chunk:
-        yield chunk
+def _may_hold_a_run(file: Path) -> bool:
+    if file.name.startswith(".") or not file.is_file():
+        return False
+    try:
+        return _has_suffix(file) or is_protobuf(head := _head(file)) or b'"' in head[:32]
+    except (OSError, EOFError, zlib.error):
+        return False

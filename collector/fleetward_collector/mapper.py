@@ -1,12 +1,19 @@
 """Chooses the dialect for each record, and fills a batch's events."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from fleetward_collector.dialects import DIALECTS
-from fleetward_collector.dialects.base import Dialect
-from fleetward_core.events import Origin
+from fleetward_collector.dialects.base import Dialect, text
+from fleetward_collector.owners import Owners
+from fleetward_collector.prices import Prices
+from fleetward_collector.steps import ATTRIBUTES, HOOK_SCOPE, PREFIX, TRANSCRIPT_SCOPE, StepKind
+from fleetward_collector.twins import Twins
+from fleetward_core.events import Event, EventKind, Origin
+from fleetward_core.home import Home
 from fleetward_core.records import Attributes, Batch, Log, Span
-from fleetward_core.vocabulary import BINDING_ATTRIBUTE
+from fleetward_core.vocabulary import BINDING_ATTRIBUTE, INSTANCE_ATTRIBUTE
+
+_ATTACHED = PREFIX + StepKind.ATTACHED
 
 
 class Mapper:
@@ -14,6 +21,7 @@ class Mapper:
 
     def __init__(self) -> None:
         self._dialects: list[Dialect] = [dialect() for dialect in DIALECTS]
+        self._twins, self._owners, self._prices = Twins(), Owners(), Prices(Home.locate())
 
     def map_history(self, batch: Batch) -> None:
         """A record from a file is visible from the moment it occurred."""
@@ -35,8 +43,24 @@ class Mapper:
             dialect.preview(batch)
         records: list[Span | Log] = [*batch.spans, *batch.logs]
         for record in records:
-            origin = origins[id(record.resource)]
-            for dialect in self._dialects:
-                if dialect.recognises(record, origin):
-                    batch.events += dialect.events(record, origin)
-                    break
+            batch.events += self._events(record, origins[id(record.resource)])
+
+    def _events(self, record: Span | Log, origin: Origin) -> Iterator[Event]:
+        if origin == Origin.BOUND and record.name == _ATTACHED:
+            conversation = text(record.attributes.get(ATTRIBUTES["conversation"]))
+            if conversation and (instance := text(record.resource.get(INSTANCE_ATTRIBUTE))):
+                yield from self._owners.claim(conversation, instance, record.received_at)
+        for dialect in self._dialects:
+            if dialect.recognises(record, origin):
+                break
+        else:
+            return
+        for event in dialect.events(record, origin):
+            if dialect.has_twins:
+                ours = record.scope in (HOOK_SCOPE, TRANSCRIPT_SCOPE)
+                self._twins.merge(event, record.scope if ours else "telemetry")
+            if dialect.has_twins or origin == Origin.PANE:
+                self._owners.assign(event)
+            if event.kind == EventKind.MODEL_CALL:
+                self._prices.estimate(event)
+            yield event

@@ -13,9 +13,7 @@ class EventKind(StrEnum):
     TOOL_STARTED = "tool_started"
     TOOL_CALL = "tool_call"
     TURN_ENDED = "turn_ended"
-    QUESTION = (
-        "question"  # it waits for a person's answer, with no dialog; `detail` is the question
-    )
+    QUESTION = "question"  # it waits for a person, with no dialog; `detail` is the question
     LOOP_REPORTED = "loop_reported"  # the client's own loop detector fired
     ACTIVITY = "activity"  # a reading of the pane; `name` is the activity
     OUTPUT = "output"  # new text in the pane
@@ -39,7 +37,7 @@ class Origin(StrEnum):
     """Where an event came from, which says how far it is trusted."""
 
     UNBOUND = "unbound"  # any local process could have sent it
-    BOUND = "bound"  # it carried the value that `fleetward run` gave to the instance
+    BOUND = "bound"  # it is tied to a pane, by the value that `run` gave or by the pane's process
     PANE = "pane"
     SUPERVISOR = "supervisor"
     IMPORT = "import"
@@ -73,6 +71,7 @@ class Event:
     result_shape: int | None = None
     output_size: int | None = None  # characters of a result, or of new text in a pane
     input_tokens: int | None = None
+    cached_tokens: int | None = None  # those of the input that were read from a cache
     output_tokens: int | None = None
     cost_usd: float | None = None
     cost_estimated: bool = False

@@ -17,6 +17,7 @@ from fleetward_core.text import counted
 
 if TYPE_CHECKING:
     from fleetward.importer import Importer
+    from fleetward_core.records import Batch
 
 
 @contextmanager
@@ -36,22 +37,49 @@ def _importer() -> "Iterator[DaemonClient | Importer]":
 
 def import_(paths: Paths) -> None:
     """Load past runs into the store. They never lead to an action."""
-    from fleetward_collector.history import find_files, in_chunks, read_documents
+    from fleetward.importer import in_groups
+    from fleetward_collector.history import find_files, read_batches
 
     files, problems = find_files(paths), list[str]()
-    documents = (document for file in files for document in read_documents(file, problems))
-    records, new, instances = 0, 0, set()
+    records, instances, read = 0, set[str](), set[Path]()
+
+    def batches() -> "Iterator[Batch]":
+        nonlocal records
+        for file, batch in _with_progress(read_batches(paths, problems), files):
+            records += len(batch.records)
+            instances.update(event.instance for event in batch.events)
+            read.add(file)
+            yield batch
+
     with _importer() as importer:
-        for chunk in in_chunks(documents):
-            result = importer.import_documents([document.content for document in chunk])
-            records, new = records + result["records"], new + result["new"]
-            instances.update(result["instances"])
-            problems += [f"{chunk[position].place}: {why}" for position, why in result["problems"]]
+        new = sum(importer.import_documents(group)["new"] for group in in_groups(batches()))
     print(
         f"Read {counted(records, 'record')} of {counted(len(instances), 'instance')} "
-        f"from {counted(len(files), 'file')}; {new:,} new."
+        f"from {counted(len(read), 'file')}; {new:,} new."
     )
     output.fail_on(problems)
+
+
+def _with_progress(
+    batches: "Iterator[tuple[Path, Batch]]", files: list[Path]
+) -> "Iterator[tuple[Path, Batch]]":
+    from rich.console import Console
+    from rich.progress import Progress
+
+    positions = {file: position for position, file in enumerate(files)}
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        bar = progress.add_task("Importing", total=len(files))
+        for file, batch in batches:
+            progress.update(bar, completed=positions.get(file, 0))
+            yield file, batch
+
+
+def hook() -> None:
+    """Take a hook's payload from Claude Code, Codex or Gemini CLI on standard input."""
+    from fleetward.hook import main
+
+    main()
 
 
 def screen(
@@ -79,4 +107,4 @@ def screen(
         output.print_table([{key: str(value).lower() for key, value in facts.items()}])
 
 
-COMMANDS: Commands = {"import": import_, "screen": screen}
+COMMANDS: Commands = {"import": import_, "screen": screen, "hook": hook}

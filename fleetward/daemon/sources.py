@@ -6,11 +6,15 @@ from pathlib import Path
 
 from starlette.routing import Route
 
+from fleetward.daemon.api import route
 from fleetward.daemon.background import Repeater
+from fleetward_collector.hooks import parse_hook
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.terminal.export import PaneExporter
 from fleetward_collector.terminal.tmux import Tmux
 from fleetward_collector.terminal.watcher import Watcher
+from fleetward_collector.transcripts.finder import Finder
+from fleetward_collector.transcripts.follower import Follower
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
 
@@ -30,9 +34,16 @@ def open_sources(
     tmux_socket: Path | None,
     clock: Callable[[], float],
 ) -> Sources:
-    if tmux_socket is None:
-        return Sources(None, None, [], [])
-    tmux = Tmux(tmux_socket)
-    watcher = Watcher(tmux, settings, PaneExporter(ingest))
-    polling = Repeater("pane watcher", settings.pane_poll_s, lambda: watcher.poll(clock()))
-    return Sources(tmux, watcher, [polling], [])
+    tmux = watcher = None
+    chores = []
+    if tmux_socket:
+        tmux = Tmux(tmux_socket)
+        panes = watcher = Watcher(tmux, settings, PaneExporter(ingest))
+        chores.append(Repeater("pane watcher", settings.pane_poll_s, lambda: panes.poll(clock())))
+    finder = Finder(tmux) if settings.sources.transcripts else None
+    follower = Follower(ingest, watcher.trackers if watcher else list, finder)
+    chores.append(
+        Repeater("transcript follower", settings.pane_poll_s, lambda: follower.poll(clock()))
+    )
+    hooks = route("POST", "/hook", lambda _, body: follower.take(parse_hook(body, clock())))
+    return Sources(tmux, watcher, chores, [hooks])

@@ -17,6 +17,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+from fleetward_collector.terminal.capture import Capture
+from fleetward_collector.terminal.screen import read_saved_screen
+
 FLEETWARD = str(Path(sys.executable).with_name("fleetward"))
 RIG = Path("/tmp/demo")
 PROJECT = RIG / "project"
@@ -24,6 +27,7 @@ PROJECT = RIG / "project"
 CLIENTS = ("claude", "codex", "gemini")
 SCENARIOS = ("steady work", "hang once", "endless loop", "long job", "marker file")
 OWN_DIALOG = "own loop dialog"  # Gemini's, which the rig switches off unless we ask for it
+TWINS = ("twin a", "twin b")  # started together in one folder, and told the same
 DETECT_S, MEND_S = 120, 300
 
 
@@ -39,6 +43,8 @@ class Case:
 
     @property
     def prompt(self):
+        if self.scenario in TWINS:
+            return "Do the quick task for twins"
         phrase = "endless loop" if self.scenario == OWN_DIALOG else self.scenario
         return f"Case {self.client}{len(self.scenario)}{self.scenario[0]}, do the {phrase} now"
 
@@ -51,12 +57,12 @@ def fleetward(*arguments):
     return json.loads(output_of(FLEETWARD, *arguments, "--json"))
 
 
-def wait_for(what, condition, limit_s):
+def wait_for(what, condition, limit_s, every_s=1):
     deadline = time.monotonic() + limit_s
     while not condition():
         if time.monotonic() > deadline:
             sys.exit(f"gave up waiting for {what}")
-        time.sleep(1)
+        time.sleep(every_s)
 
 
 def belongs(row, case):
@@ -81,18 +87,32 @@ def start(case, found):
     else:
         output_of(FLEETWARD, "run", "--name", case.session, "--", *command, cwd=PROJECT)
 
+
+def wait_for_prompt(case):
     def is_at_prompt():
-        return any(belongs(r, case) and r["activity"] == "at_prompt" for r in fleetward("status"))
+        shown = output_of("tmux", "capture-pane", "-p", "-e", "-t", case.session)
+        return read_saved_screen(Capture(shown), case.client).safe_to_type
 
-    wait_for(f"the prompt of {case.session}", is_at_prompt, 90)
+    wait_for(f"the prompt of {case.session}", is_at_prompt, 120)
 
 
-def ask(case):
-    output_of("tmux", "set-buffer", case.prompt, ";", "paste-buffer", "-p", "-t", case.session)
-    wait_for(f"the paste in {case.session}", lambda: case.prompt in screen(case), 30)
+def start_all(cases, found):
+    for case in cases:
+        start(case, found)
+        if case.scenario != TWINS[0]:
+            wait_for_prompt(case)
+    for case in cases:
+        wait_for_prompt(case)
+
+
+def ask(*cases):
+    for case in cases:
+        output_of("tmux", "set-buffer", case.prompt, ";", "paste-buffer", "-p", "-t", case.session)
+    wait_for("a paste", lambda: all(case.prompt in screen(case) for case in cases), 30)
     time.sleep(0.5)  # a client takes an Enter that comes at once for part of the paste
-    case.asked_at = time.time()
-    output_of("tmux", "send-keys", "-t", case.session, "Enter")
+    for case in cases:
+        case.asked_at = time.time()
+        output_of("tmux", "send-keys", "-t", case.session, "Enter")
 
 
 def screen(case):
@@ -107,7 +127,7 @@ def model_log(name, case):
     return [row for row in rows(name) if row["session"] in sessions]
 
 
-def judge(case, incidents, states):
+def judge(case, found, incidents, states, told):
     """Returns what was seen. Raises AssertionError while that is not what should be."""
     own = [row for row in incidents if belongs(row, case)]
     kinds = [row["kind"] for row in own]
@@ -115,6 +135,18 @@ def judge(case, incidents, states):
     requests = model_log("requests", case)
     nudges = [row for row in model_log("messages", case) if "[fleetward]" in row["text"]]
     assert requests, "the prompt never reached the model"
+    messages = [row["message"] for row in told if belongs(row, case)]
+    prompts = {message for message in messages if not message.startswith("[fleetward]")}
+    if case.scenario in TWINS and found:
+        assert prompts and all("is ambiguous" in text for text in prompts), f"guessed: {prompts}"
+        return "reported as ambiguous, and given no transcript"
+    assert case.prompt in prompts, f"its transcript was not found: {prompts}"
+    assert all(case.prompt == text or "is ambiguous" in text for text in prompts), prompts
+    if case.scenario in TWINS:
+        assert len({row["conversation"] for row in told if row["message"] == case.prompt}) == 2
+        [calls] = [row["tool_calls"] for row in states if belongs(row, case)]
+        assert calls == 2, f"{calls} tool calls counted"
+        return "its own transcript, and each call counted once"
 
     if case.scenario in ("steady work", "long job"):
         assert not own and not nudges, f"it was disturbed: {[row['evidence'] for row in own]}"
@@ -142,33 +174,50 @@ def judge(case, incidents, states):
     return f"{kinds[0]} after {detect_s:.0f} s, new work {new[0] - detected_at:.0f} s later"
 
 
-def verdicts(cases):
+def verdicts(cases, found):
     incidents, states = fleetward("incidents"), fleetward("status")
+    told = fleetward(
+        "query",
+        """SELECT resource->>'$."fleetward.instance"' AS instance,
+                  attributes->>'message' AS message,
+                  attributes->>'$."gen_ai.conversation.id"' AS conversation
+           FROM logs WHERE name IN ('fleetward.step.prompt', 'fleetward.step.note')""",
+    )
     for case in cases:
         try:
-            yield case, True, judge(case, incidents, states)
+            yield case, True, judge(case, found, incidents, states, told)
         except AssertionError as failure:
             yield case, False, str(failure)
 
 
 def main():
     parser = argparse.ArgumentParser()
-    parser.add_argument("--found", action="store_true", help="start the agents without `run`")
+    parser.add_argument("--found", action="store_true", help="start the agents before `up`")
     found = parser.parse_args().found
     os.environ["FLEETWARD_HOME"] = str(RIG / "fleetward")
     cases = [Case(client, scenario) for scenario in SCENARIOS for client in CLIENTS]
     cases.append(Case("gemini", OWN_DIALOG))
+    cases += [Case("gemini", twin) for twin in TWINS]
+    if found:
+        start_all(cases, found)
 
     with subprocess.Popen([FLEETWARD, "up", "--mode", "auto", "--no-dashboard"]) as daemon:
         try:
             wait_for("the daemon", (RIG / "fleetward/daemon.json").exists, 30)
-            for case in cases:
-                start(case, found)
-            for case in cases:
+            if not found:
+                start_all(cases, found)
+            wait_for("every pane", lambda: len(fleetward("status")) >= len(cases), 60)
+            for case in cases[: -len(TWINS)]:
                 ask(case)
+            ask(*cases[-len(TWINS) :])
             with suppress(SystemExit):
-                wait_for("", lambda: all(ok for _, ok, _ in verdicts(cases)), DETECT_S + MEND_S)
-            results = list(verdicts(cases))
+                wait_for(
+                    "",
+                    lambda: all(ok for _, ok, _ in verdicts(cases, found)),
+                    DETECT_S + MEND_S,
+                    10,
+                )
+            results = list(verdicts(cases, found))
         finally:
             for case in cases:
                 with suppress(subprocess.CalledProcessError):

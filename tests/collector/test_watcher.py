@@ -2,13 +2,16 @@ import json
 import os
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
+from fleetward_collector.terminal import profile
 from fleetward_collector.terminal.launch import launch
 from fleetward_collector.terminal.watcher import Watcher
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import EventKind
+from fleetward_core.home import Home
 from fleetward_core.settings import Settings
 from tests.support import wait_until
 from tests.support.puppet import Puppet
@@ -132,3 +135,31 @@ def test_run_names_the_cause_of_a_refusal(tmux, home, command, name, cause):
     launch(tmux, home, 9, ["cat"], "taken")
     with pytest.raises(FleetwardError, match=cause):
         launch(tmux, home, 9, [command], name)
+
+
+def test_a_named_program_is_watched_for_output_and_death_and_never_gets_a_key(tmux):
+    tmux.run(["new-session", "-d", "-s", "job", "bash --norc"])
+    tmux.run(["send-keys", "-t", "job", "cat", "Enter"])
+    watching = Watching(tmux, sources={"programs": ["cat"]})
+    watching.until("working")
+    tmux.run(["send-keys", "-t", "job", "twelve chars", "Enter"])
+    wait_until(lambda: watching.poll() and watching.reports[-1].sizes.total())
+    target = watching.watcher.target(watching.reports[-1].instance)
+    assert not target.safe_to_interrupt
+    target.agent.process.kill()
+    assert watching.until("exited").clean_exit is False
+
+
+def test_a_users_own_profile_is_used_and_a_faulty_one_is_named(tmux, home, monkeypatch):
+    shipped = Path(profile.__file__).with_name("profiles") / "claude.toml"
+    own = shipped.read_text().replace('name = "claude"', 'name = "ours"')
+    (home.folder("profiles") / "ours.toml").write_text(own)
+    Puppet(tmux)
+    watching = Watching(tmux)
+    watching.until("working")
+    assert watching.reports[-1].client == "ours"
+
+    monkeypatch.setenv("FLEETWARD_HOME", str(home.path / "other"))
+    (Home.locate().folder("profiles") / "bad.toml").write_text(own.replace("[box]", "[bx]"))
+    with pytest.raises(FleetwardError, match=r"bad\.toml is not a screen profile: box"):
+        Watching(tmux)

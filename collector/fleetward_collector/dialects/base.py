@@ -1,12 +1,12 @@
 """What every dialect is, and the helpers that read loosely typed attributes."""
 
 import math
+import re
 from abc import ABC, abstractmethod
-from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import orjson
 
@@ -15,11 +15,15 @@ from fleetward_core.records import Attributes, Batch, Log, Span
 from fleetward_core.text import inert
 from fleetward_core.vocabulary import CLIENT_ATTRIBUTE, INSTANCE_ATTRIBUTE, MESSAGE_PREFIX
 
+ROLE_ATTRIBUTE, TASK_TYPE_ATTRIBUTE = "fleetward.role", "fleetward.task_type"
+
 _MAX_TEXT = 200
-_Value = TypeVar("_Value")
+_STATUS = re.compile(r"(?i)\b(?:code|status)\W{1,3}([45]\d\d)\b")
 
 
 class Dialect(ABC):
+    has_twins = False  # whether other sources may tell of the same things; see twins.py
+
     def preview(self, batch: Batch) -> None:  # noqa: B027 (most dialects have no use for it)
         """Look over a whole batch before its records are mapped one by one."""
 
@@ -30,29 +34,18 @@ class Dialect(ABC):
     def events(self, record: Span | Log, origin: Origin) -> Iterator[Event]: ...
 
 
-class Recent(Generic[_Value]):
-    """A mapping that forgets its oldest keys, so that a dialect's memory has a bound."""
-
-    def __init__(self, capacity: int = 20_000) -> None:
-        self._items: OrderedDict[str, _Value] = OrderedDict()
-        self._capacity = capacity
-
-    def get(self, key: str) -> _Value | None:
-        return self._items.get(key)
-
-    def put(self, key: str, value: _Value) -> None:
-        self._items[key] = value
-        self._items.move_to_end(key)
-        if len(self._items) > self._capacity:
-            self._items.popitem(last=False)
-
-
 def event_maker(
-    record: Span | Log, origin: Origin, client: str | None, conversation: str, **shared: Any
+    record: Span | Log,
+    origin: Origin,
+    client: str | None,
+    conversation: str,
+    agent: str | None = None,
+    **shared: Any,
 ) -> "partial[Event]":
     """A function from an event's kind and particulars to the event that a record stands for."""
-    instance = text(record.resource.get(INSTANCE_ATTRIBUTE)) or conversation
-    if record.resource.get(CLIENT_ATTRIBUTE, client) != client:
+    resource = record.resource
+    instance = text(resource.get(INSTANCE_ATTRIBUTE)) or conversation
+    if resource.get(CLIENT_ATTRIBUTE, client) != client:
         # A program that the agent started has inherited the agent's name and binding.
         instance, origin = conversation, Origin.UNBOUND if origin == Origin.BOUND else origin
 
@@ -60,13 +53,17 @@ def event_maker(
         """Two events of one kind with the same key are one event, whatever signal told of it."""
         fields.setdefault("occurred_at", record.occurred_at)
         return Event(
-            id=digest(instance, kind, key or record.id),
+            id=digest(conversation, kind, key or record.id),
             instance=instance,
             kind=kind,
             origin=origin,
             received_at=record.received_at,
             client=client,
             conversation=conversation,
+            role=text(resource.get(ROLE_ATTRIBUTE)) or agent,
+            task_type=text(
+                record.attributes.get(TASK_TYPE_ATTRIBUTE) or resource.get(TASK_TYPE_ATTRIBUTE)
+            ),
             **fields,
         )
 
@@ -85,13 +82,20 @@ def start_of(log: Log) -> float | None:
 
 def text(value: Any) -> str | None:
     """A short, single line, or None for anything blank."""
-    if isinstance(value, bool) or not isinstance(value, str | int):
-        return None
-    return inert(str(value)[:_MAX_TEXT]).strip() or None
+    if isinstance(value, str):
+        value = value[:_MAX_TEXT]
+        return (value if value.isprintable() else inert(value)).strip() or None
+    return str(value) if isinstance(value, int) and not isinstance(value, bool) else None
+
+
+def size_of(result: Any) -> int | None:
+    return None if result is None else len(result if isinstance(result, str) else str(result))
 
 
 def number(value: Any) -> float | None:
     """A plausible amount, whether it came as a number or as text."""
+    if value is None:
+        return None
     with suppress(TypeError, ValueError):
         amount = float(value)
         if math.isfinite(amount) and 0 <= amount < 1e12:
@@ -108,6 +112,12 @@ def count(*values: Any) -> int | None:
 def http_status(value: Any) -> int | None:
     status = count(value)
     return status if status is not None and 400 <= status < 600 else None
+
+
+def status_in(error: Any) -> int | None:
+    """The HTTP status that an error's text names."""
+    named = _STATUS.search(error) if isinstance(error, str) else None
+    return int(named[1]) if named else None
 
 
 def flag(value: Any) -> bool | None:

@@ -15,6 +15,8 @@ _CONVERSATION_SOURCES = ("repl_main_thread", "sdk", "agent")
 
 
 class ClaudeCode(Dialect):
+    has_twins = True
+
     def recognises(self, record: Span | Log, origin: Origin) -> bool:
         label = record.body if isinstance(record, Log) else record.name
         return record.service == "claude-code" or (
@@ -40,7 +42,8 @@ def _log_events(log: Log, event: "partial[Event]") -> Iterator[Event]:
         case "user_prompt":
             # A slash command may never reach the model.
             phase = Phase.UNKNOWN if "command_name" in values else Phase.MODEL
-            yield event(base.prompt_kind(values.get("prompt")), phase=phase)
+            kind = base.prompt_kind(values.get("prompt"))
+            yield event(kind, text(values.get("message.uuid")), phase=phase)
         case "api_request" | "api_error":
             yield _model_call(log, event)
         case "tool_decision" if values.get("decision") == "accept":
@@ -58,6 +61,7 @@ def _log_events(log: Log, event: "partial[Event]") -> Iterator[Event]:
                 started_at=base.start_of(log),
                 phase=Phase.MODEL,
                 ok=flag(values.get("success")),
+                output_size=size,
                 **fingerprints(tool, _arguments(log), result_size=size),
             )
 
@@ -77,6 +81,7 @@ def _model_call(log: Log, event: "partial[Event]") -> Event:
     in_conversation = source is None or source.startswith(_CONVERSATION_SOURCES)
     return event(
         EventKind.MODEL_CALL,
+        text(values.get("request_id")),
         name=text(values.get("model")),
         started_at=base.start_of(log),
         # What follows is a tool, a dialog or the end of the turn, and nothing says which.
@@ -88,6 +93,7 @@ def _model_call(log: Log, event: "partial[Event]") -> Event:
             values.get("cache_read_tokens"),
             values.get("cache_creation_tokens"),
         ),
+        cached_tokens=count(values.get("cache_read_tokens")),
         output_tokens=count(values.get("output_tokens")),
         cost_usd=number(values.get("cost_usd")),
     )

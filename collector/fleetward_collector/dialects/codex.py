@@ -1,24 +1,31 @@
 """Codex. Its logs tell everything but the end of a turn; its other spans are internals."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any, NamedTuple
 
 from fleetward_collector.dialects import base
-from fleetward_collector.dialects.base import Dialect, Recent, count, flag, text
+from fleetward_collector.dialects.base import Dialect, count, flag, text
 from fleetward_collector.fingerprints import fingerprints
+from fleetward_collector.recent import CallKeys, Recent
 from fleetward_core.events import Event, EventKind, Origin, Phase
 from fleetward_core.records import Log, Span
 
 # The lines that Codex puts before a command's output.
-_WRAPPING = re.compile(r"(?:(?:Chunk ID|Wall time|Process|Original|Exit code).*\n)+Output:\n?")
+_WRAPPING = re.compile(
+    r"(?:(?:Chunk ID|Wall time|Process|Original|Total output|Exit code).*\n)+Output:\n?"
+)
 _EXIT_CODE = re.compile(r"(?:Process exited with code|Exit code:) (-?\d+)")
 _STILL_RUNNING = "Process running with session ID"
 _STREAMING_EVERY_S = 10
 
 
 class Codex(Dialect):
+    has_twins = True
+
     def __init__(self) -> None:
+        self._keys = CallKeys()
         self._last_prompted: Recent[str] = Recent()  # by process
         self._hidden: Recent[str] = Recent()  # side conversation: the conversation that it serves
 
@@ -39,7 +46,7 @@ class Codex(Dialect):
             if served is None:
                 yield event(EventKind.TURN_ENDED, started_at=record.started_at, phase=Phase.PROMPT)
             return
-        for found in _log_events(record, event):
+        for found in _log_events(record, event, partial(self._keys.key, record.id, conversation)):
             if served is None:
                 yield found
             elif served and found.kind == EventKind.MODEL_CALL:  # only its tokens count
@@ -61,7 +68,7 @@ class Codex(Dialect):
             self._hidden.put(conversation, self._last_prompted.get(process) or "")
 
 
-def _log_events(log: Log, event: "partial[Event]") -> Iterator[Event]:
+def _log_events(log: Log, event: "partial[Event]", key_of: Callable[..., str]) -> Iterator[Event]:
     values = log.attributes
     model, stream_event = text(values.get("model")), text(values.get("event.kind")) or ""
     tool, call_id = text(values.get("tool_name")), text(values.get("call_id"))
@@ -75,13 +82,19 @@ def _log_events(log: Log, event: "partial[Event]") -> Iterator[Event]:
             )
         # The end of a response is logged twice, and only the second time with its tokens.
         case "sse_event" if "input_token_count" in values:
+            read, written = (
+                count(values["input_token_count"]),
+                count(values.get("output_token_count")),
+            )
             yield event(
                 EventKind.MODEL_CALL,
+                key_of(read, written),
                 name=model,
                 phase=Phase.UNKNOWN,
                 ok=True,
-                input_tokens=count(values.get("input_token_count")),
-                output_tokens=count(values.get("output_token_count")),
+                input_tokens=read,
+                cached_tokens=count(values.get("cached_token_count")),
+                output_tokens=written,
             )
         case "sse_event" if stream_event.endswith(".delta"):
             yield event(EventKind.STREAMING, log.occurred_at // _STREAMING_EVERY_S)
@@ -92,13 +105,33 @@ def _log_events(log: Log, event: "partial[Event]") -> Iterator[Event]:
 
 
 def _tool_call(log: Log, event: "partial[Event]", tool: str | None) -> Event:
-    output, ok = log.attributes.get("output"), flag(log.attributes.get("success"))
-    still_running = False
-    if isinstance(output, str) and (wrapping := _WRAPPING.match(output)):
-        output, still_running = output[wrapping.end() :], _STILL_RUNNING in wrapping[0]
+    outcome = unwrapped(log.attributes.get("output"))
+    prints = fingerprints(tool, log.attributes.get("arguments"), outcome.output)
+    prints["deliberate_wait"] |= outcome.still_running  # polling a command is not a loop
+    return event(
+        name=tool,
+        started_at=base.start_of(log),
+        phase=Phase.MODEL,
         # A command that exits with 1 is reported as a success.
-        if exit_code := _EXIT_CODE.search(wrapping[0]):
-            ok = ok and exit_code[1] == "0"
-    prints = fingerprints(tool, log.attributes.get("arguments"), output)
-    prints["deliberate_wait"] |= still_running  # polling a command is not a loop
-    return event(name=tool, started_at=base.start_of(log), phase=Phase.MODEL, ok=ok, **prints)
+        ok=False if outcome.ok is False else flag(log.attributes.get("success")),
+        output_size=base.size_of(outcome.output),
+        **prints,
+    )
+
+
+class Outcome(NamedTuple):
+    output: Any
+    ok: bool | None = None
+    still_running: bool = False
+
+
+def unwrapped(output: Any) -> Outcome:
+    """A command's own output, and what Codex says of it in the text or JSON around it."""
+    if isinstance(output, str) and (wrapping := _WRAPPING.match(output)):
+        exit_code = _EXIT_CODE.search(wrapping[0])
+        ok = exit_code is None or exit_code[1] == "0"
+        return Outcome(output[wrapping.end() :], ok, _STILL_RUNNING in wrapping[0])
+    wrapper = base.json_object(output)
+    if "exit_code" in (metadata := base.json_object(wrapper.get("metadata"))):
+        return Outcome(wrapper.get("output"), metadata["exit_code"] == 0)
+    return Outcome(output)

@@ -1,15 +1,24 @@
 """Gemini CLI. Only its logs are read: its spans and metrics repeat them."""
 
 from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
 from fleetward_collector.dialects import base
 from fleetward_collector.dialects.base import Dialect, count, flag, text
 from fleetward_collector.fingerprints import fingerprints
+from fleetward_collector.recent import CallKeys, Recent
 from fleetward_core.events import Event, EventKind, Origin, Phase
 from fleetward_core.records import Log, Span
 
 
 class GeminiCli(Dialect):
+    has_twins = True
+
+    def __init__(self) -> None:
+        self._keys = CallKeys()
+        self._last_answers: Recent[str] = Recent()  # by session or sub-agent: the call's key
+
     def recognises(self, record: Span | Log, origin: Origin) -> bool:
         return "gemini-cli" in (record.service, record.scope) or record.name.startswith(
             "gemini_cli."
@@ -20,35 +29,61 @@ class GeminiCli(Dialect):
         session = text(values.get("session.id") or record.resource.get("session.id"))
         if session is None or isinstance(record, Span):
             return
-        event = base.event_maker(record, origin, "gemini", session)
+        # A prompt's id is that of its session or sub-agent, some # signs and a number.
+        owner, sign, _ = (text(values.get("prompt_id")) or "").partition("#")
+        speaker = owner if owner and sign else session
+        subagent = None if speaker == session else speaker
+        event = base.event_maker(record, origin, "gemini", session, subagent=subagent)
         match record.name.removeprefix("gemini_cli."):
             case "user_prompt":
                 yield event(base.prompt_kind(values.get("prompt")), phase=Phase.MODEL)
             case "api_response" | "api_error":
-                side_call = str(values.get("role")).startswith("utility")
-                yield event(
-                    EventKind.MODEL_CALL,
-                    name=text(values.get("model")),
-                    started_at=base.start_of(record),
-                    phase=None if side_call else _phase_after(record),
-                    ok=record.name.endswith("api_response"),
-                    status_code=base.http_status(values.get("status_code")),
-                    input_tokens=count(values.get("input_token_count")),
-                    output_tokens=count(
-                        values.get("output_token_count"), values.get("thoughts_token_count")
-                    ),
-                )
+                yield self._model_call(record, speaker, event)
             case "tool_call" if values.get("decision") != "reject":
-                tool = text(values.get("function_name"))
-                size = count(values.get("content_length"))
-                yield event(
-                    EventKind.TOOL_CALL,
-                    name=tool,
-                    started_at=base.start_of(record),
-                    phase=Phase.MODEL,
-                    ok=_succeeded(record),
-                    **fingerprints(tool, values.get("function_args"), values.get("error"), size),
-                )
+                yield self._tool_call(record, speaker, event)
+            case "loop_detected":
+                yield event(EventKind.LOOP_REPORTED, detail=text(values.get("loop_type")))
+
+    def _model_call(self, log: Log, speaker: str, event: "partial[Event]") -> Event:
+        values, key, ok = log.attributes, None, log.name.endswith("api_response")
+        side_call = str(values.get("role")).startswith("utility")
+        read = count(values.get("input_token_count"))
+        written = count(values.get("output_token_count"), values.get("thoughts_token_count"))
+        if ok and not side_call:
+            key = self._keys.key(log.id, speaker, read, written)
+            self._last_answers.put(speaker, key)
+        return event(
+            EventKind.MODEL_CALL,
+            key,
+            name=text(values.get("model")),
+            started_at=base.start_of(log),
+            phase=None if side_call else _phase_after(log),
+            ok=ok,
+            status_code=base.http_status(values.get("status_code")),
+            input_tokens=read,
+            cached_tokens=count(values.get("cached_content_token_count")),
+            output_tokens=written,
+        )
+
+    def _tool_call(self, log: Log, speaker: str, event: "partial[Event]") -> Event:
+        values, answer = log.attributes, self._last_answers.get(speaker)
+        tool, arguments = text(values.get("function_name")), values.get("function_args")
+        size = count(values.get("content_length"))
+        return event(
+            EventKind.TOOL_CALL,
+            answer and self._keys.key(log.id, answer, call_likeness(tool, arguments)),
+            name=tool,
+            started_at=base.start_of(log),
+            phase=Phase.MODEL,
+            ok=_succeeded(log),
+            output_size=size,
+            **fingerprints(tool, arguments, values.get("error"), size),
+        )
+
+
+def call_likeness(tool: str | None, arguments: Any) -> object:
+    """Its logs give a tool call no id. It is known by this and the answer that asked for it."""
+    return fingerprints(tool, arguments)["call_exact"]
 
 
 def _phase_after(log: Log) -> Phase:

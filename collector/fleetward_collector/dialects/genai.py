@@ -1,96 +1,137 @@
-"""Spans that follow the OpenTelemetry GenAI conventions, as pydantic-ai's do."""
+"""Frameworks' spans: by the GenAI conventions, or by others that conventions.py translates."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
 
 from fleetward_collector.dialects import base
-from fleetward_collector.dialects.base import Dialect, Recent, count, number, text
+from fleetward_collector.dialects.base import Dialect, count, number, text
+from fleetward_collector.dialects.conventions import (
+    AGENT,
+    CONVERSATION,
+    INTERRUPT,
+    IS_HELPER,
+    OPERATION,
+    in_genai_words,
+)
 from fleetward_collector.fingerprints import fingerprints
+from fleetward_collector.recent import Recent
 from fleetward_core.events import Event, EventKind, Origin, Phase
-from fleetward_core.records import STATUS_ERROR, Batch, Log, Span
+from fleetward_core.records import STATUS_ERROR, Attributes, Batch, Log, Span
 from fleetward_core.vocabulary import INSTANCE_ATTRIBUTE
 
-_OPERATION = "gen_ai.operation.name"
 _MODEL_OPERATIONS = ("chat", "generate_content", "text_completion")
 _AGENT_OPERATIONS = ("invoke_agent", "invoke_workflow")
-_AGENT_WORK = (*_MODEL_OPERATIONS, *_AGENT_OPERATIONS, "execute_tool")
+_CALLS = (*_MODEL_OPERATIONS, "execute_tool")
+_AGENT_WORK = (*_CALLS, *_AGENT_OPERATIONS)
 _FINAL_REASONS = ("stop", "end_turn")
+
+
+@dataclass(slots=True)
+class _Trace:
+    conversation: str  # for its spans that name none
+    agent: str | None = None
+    agent_failed: bool = False  # OpenInference leaves the run's own span OK
+    question: str | None = None
+    asked_at: float = 0.0
 
 
 class GenAi(Dialect):
     def __init__(self) -> None:
-        self._conversations: Recent[str] = Recent()  # by trace, for spans that name none
+        self._traces: Recent[_Trace] = Recent()
+        self._values: dict[int, Attributes] = {}  # of the batch in hand, by record id
 
     def preview(self, batch: Batch) -> None:
         """Children are exported before their parents, and often only a parent has the id."""
-        work = [span for span in batch.spans if span.attributes.get(_OPERATION) in _AGENT_WORK]
+        family = {span.span_id: span for span in batch.spans}
+        self._values = values = {span.id: in_genai_words(span, family) for span in batch.spans}
+        work = [span for span in batch.spans if values[span.id].get(OPERATION) in _AGENT_WORK]
         for span in sorted(work, key=lambda span: span.started_at):
-            if self._conversations.get(span.trace_id) is None and (named := _conversation(span)):
-                self._conversations.put(span.trace_id, named)
+            if not self._traces.get(span.trace_id) and (named := _conversation(values[span.id])):
+                self._traces.put(span.trace_id, _Trace(named))
         for span in work:
-            if self._conversations.get(span.trace_id) is None and _shows_an_agent(span):
-                self._conversations.put(span.trace_id, span.trace_id)
+            if not self._traces.get(span.trace_id) and _shows_an_agent(span, values[span.id]):
+                self._traces.put(span.trace_id, _Trace(span.trace_id))
 
     def recognises(self, record: Span | Log, origin: Origin) -> bool:
-        return isinstance(record, Span) and self._conversations.get(record.trace_id) is not None
+        return isinstance(record, Span) and self._traces.get(record.trace_id) is not None
 
     def events(self, record: Span | Log, origin: Origin) -> Iterator[Event]:
-        assert isinstance(record, Span)
-        span, values = record, record.attributes
-        of_trace = self._conversations.get(span.trace_id) or span.trace_id
-        # A trace that began without an id keeps its own, or its end would close nothing.
-        conversation = of_trace if of_trace == span.trace_id else _conversation(span) or of_trace
-        is_helper = text(values.get("gen_ai.conversation.id")) not in (None, _conversation(span))
+        span, values = record, self._values[record.id]
+        assert isinstance(span, Span)
+        trace = self._traces.get(span.trace_id) or _Trace(span.trace_id)
+        named, agent = _conversation(values), text(values.get(AGENT))
+        is_helper = values.get(IS_HELPER) or text(values.get(CONVERSATION)) not in (None, named)
+        ok = span.status_code != STATUS_ERROR and not values.get("error.type")
+        if agent and not is_helper:
+            trace.agent, trace.agent_failed = agent, not ok and "agent.name" in values
         event = base.event_maker(
             span,
             origin,
             text(span.service),
-            conversation,
+            # A trace that began without an id keeps its own, or its end would close nothing.
+            span.trace_id if trace.conversation == span.trace_id else named or trace.conversation,
+            agent=trace.agent or agent,
             started_at=span.started_at,
-            subagent=text(values.get("gen_ai.agent.name")) if is_helper else None,
-            ok=span.status_code != STATUS_ERROR and not values.get("error.type"),
+            subagent=agent if is_helper else None,
         )
-        operation = values.get(_OPERATION)
-        if operation == "execute_tool":
-            tool = text(values.get("gen_ai.tool.name")) or text(span.name.rpartition(" ")[2])
-            result = values.get("gen_ai.tool.call.result", span.status_message or None)
-            prints = fingerprints(tool, values.get("gen_ai.tool.call.arguments"), result)
-            yield event(EventKind.TOOL_CALL, name=tool, phase=Phase.MODEL, **prints)
-        elif operation in _MODEL_OPERATIONS:
-            yield event(
-                EventKind.MODEL_CALL,
-                name=text(values.get("gen_ai.response.model", values.get("gen_ai.request.model"))),
-                phase=_phase_after(span),
-                status_code=base.http_status(values.get("error.type")),
-                input_tokens=count(values.get("gen_ai.usage.input_tokens")),
-                output_tokens=count(values.get("gen_ai.usage.output_tokens")),
-                cost_usd=number(values.get("operation.cost")),
-            )
-        elif (operation in _AGENT_OPERATIONS and not is_helper) or span.parent_span_id is None:
-            yield event(EventKind.TURN_ENDED, phase=Phase.ENDED)
+        operation = values.get(OPERATION)
+        if INTERRUPT in values:
+            trace.question, trace.asked_at = text(values[INTERRUPT]), span.occurred_at
+        elif operation in _CALLS:
+            if span.started_at > trace.asked_at:
+                trace.question = None
+            yield _call(span, values, partial(event, ok=ok))
+            return
+        if (operation in _AGENT_OPERATIONS and not is_helper) or span.parent_span_id is None:
+            if trace.question:
+                key = (span.trace_id, trace.asked_at)
+                yield event(EventKind.QUESTION, key, phase=Phase.PROMPT, detail=trace.question)
+            else:
+                yield event(
+                    EventKind.TURN_ENDED, phase=Phase.ENDED, ok=ok and not trace.agent_failed
+                )
 
 
-def _conversation(span: Span) -> str | None:
-    """A helper's work belongs to the conversation that called it."""
-    values = span.attributes
-    return text(
-        values.get("pydantic_ai.root_conversation_id") or values.get("gen_ai.conversation.id")
+def _call(span: Span, values: Attributes, event: "partial[Event]") -> Event:
+    if values[OPERATION] == "execute_tool":
+        tool = text(values.get("gen_ai.tool.name")) or text(span.name.rpartition(" ")[2])
+        result = values.get("gen_ai.tool.call.result", span.status_message or None)
+        prints = fingerprints(tool, values.get("gen_ai.tool.call.arguments"), result)
+        size = base.size_of(result)
+        return event(EventKind.TOOL_CALL, name=tool, phase=Phase.MODEL, output_size=size, **prints)
+    return event(
+        EventKind.MODEL_CALL,
+        name=text(values.get("gen_ai.response.model", values.get("gen_ai.request.model"))),
+        phase=_phase_after(span, values),
+        status_code=base.http_status(values.get("error.type"))
+        or base.status_in(span.status_message),
+        input_tokens=count(values.get("gen_ai.usage.input_tokens")),
+        cached_tokens=count(values.get("gen_ai.usage.cache_read.input_tokens")),
+        output_tokens=count(values.get("gen_ai.usage.output_tokens")),
+        cost_usd=number(values.get("operation.cost")),
     )
 
 
-def _shows_an_agent(span: Span) -> bool:
+def _conversation(values: Attributes) -> str | None:
+    """A helper's work belongs to the conversation that called it."""
+    return text(values.get("pydantic_ai.root_conversation_id") or values.get(CONVERSATION))
+
+
+def _shows_an_agent(span: Span, values: Attributes) -> bool:
     """A lone call to a model, with nothing around it and no name, is not an agent."""
     return (
-        span.attributes.get(_OPERATION) not in _MODEL_OPERATIONS
+        values.get(OPERATION) not in _MODEL_OPERATIONS
         or span.parent_span_id is not None
-        or "gen_ai.agent.name" in span.attributes
+        or AGENT in values
         or INSTANCE_ATTRIBUTE in span.resource
     )
 
 
-def _phase_after(span: Span) -> Phase:
-    reasons = span.attributes.get("gen_ai.response.finish_reasons")
+def _phase_after(span: Span, values: Attributes) -> Phase:
+    reasons = values.get("gen_ai.response.finish_reasons")
     final = isinstance(reasons, list) and any(reason in _FINAL_REASONS for reason in reasons)
-    named = "gen_ai.agent.name" in span.attributes or _conversation(span) is not None
+    named = AGENT in values or _conversation(values) is not None
     # Inside an agent's run, the run's own end is still to come. Outside one, nothing more may be.
     if span.parent_span_id is not None and (named or not final):
         return Phase.TOOL

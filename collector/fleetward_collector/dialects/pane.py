@@ -30,4 +30,9 @@ class Pane(Dialect):
             detail=text(values.get("detail")),
         )
         for sign in record.events:
-            yield event(EventKind(sign["name"]), occurred_at=sign["time"])
+            yield event(
+                EventKind(sign["name"]),
+                occurred_at=sign["time"],
+                output_size=sign["attributes"].get("size"),
+                detail=text(sign["attributes"].get("message")),
+            )

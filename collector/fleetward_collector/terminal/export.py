@@ -17,8 +17,9 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from fleetward_collector.dialects.pane import PREFIX
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.otlp.from_protobuf import decode_metrics, decode_traces
+from fleetward_collector.recent import Recent
 from fleetward_collector.terminal.tracker import Report
-from fleetward_core.events import Origin
+from fleetward_core.events import EventKind, Origin
 from fleetward_core.vocabulary import INSTANCE_ATTRIBUTE, Activity
 
 _METRICS_EVERY_S = 60
@@ -39,12 +40,18 @@ class PaneExporter:
         meter = meters.get_meter(__name__)
         self._time = meter.create_counter(f"{PREFIX}time", "s", "Time spent in each activity")
         self._news = meter.create_counter(f"{PREFIX}news", "1", "Reports of new output, by kind")
+        self._output = meter.create_counter(f"{PREFIX}output", "{character}", "New text, by kind")
+        self._cpu = meter.create_gauge(f"{PREFIX}cpu.time", "s", "Used by the process tree")
+        self._io = meter.create_gauge(f"{PREFIX}io", "By", "Read and written by the process tree")
+        self._memory = meter.create_gauge(f"{PREFIX}memory", "By", "Resident in the process tree")
         self._metrics_sent_at = 0.0
+        self._conversations: Recent[str] = Recent()
         self._activities: dict[str, Activity] = {}
 
-    def __call__(self, reports: Sequence[Report]) -> None:
+    def __call__(self, reports: Sequence[Report]) -> dict[str, str]:
+        """Returns the conversations that bound telemetry has newly named, by instance."""
         if not reports:
-            return
+            return {}
         for report in reports:
             self._record_span(report)
             self._record_metrics(report)
@@ -55,6 +62,14 @@ class PaneExporter:
             if collected := self._metrics.get_metrics_data():
                 batch.extend(decode_metrics(encode_metrics(collected)).batch)
         self._ingest.submit(batch, Origin.PANE).result()
+        named = {
+            event.instance: event.conversation
+            for event in batch.events
+            if event.conversation and event.conversation != self._conversations.get(event.instance)
+        }
+        for instance, conversation in named.items():
+            self._conversations.put(instance, conversation)
+        return named
 
     def _record_span(self, report: Report) -> None:
         """The span runs from the report before to this one, and tells how things stand now."""
@@ -68,7 +83,12 @@ class PaneExporter:
             start_time=_nanoseconds(report.since),
         )
         for kind, at in report.news.items():
-            span.add_event(kind.value, timestamp=_nanoseconds(at))
+            size = {"size": report.sizes[kind]} if report.sizes[kind] else None
+            span.add_event(kind.value, size, _nanoseconds(at))
+        if report.question:
+            span.add_event(
+                EventKind.QUESTION.value, {"message": report.question}, _nanoseconds(report.at)
+            )
         span.end(_nanoseconds(report.at))
 
     def _record_metrics(self, report: Report) -> None:
@@ -79,6 +99,12 @@ class PaneExporter:
             self._activities[report.instance] = report.condition.activity
         for kind in report.news:
             self._news.add(1, {**owner, "kind": kind.value})
+        for kind, size in (+report.sizes).items():
+            self._output.add(size, {**owner, "kind": kind.value})
+        if report.usage:
+            self._cpu.set(report.usage.cpu_s, owner)
+            self._io.set(report.usage.io_bytes, owner)
+            self._memory.set(report.usage.memory_bytes, owner)
 
 
 def _nanoseconds(at: float) -> int:

@@ -1,14 +1,17 @@
 """Tells new output on a screen from animation, echoes and lines that were there before."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
+from fleetward_collector.questions import question_in
 from fleetward_collector.terminal.profile import Transcript
 from fleetward_collector.terminal.screen import Reading
 from fleetward_core.events import EventKind
 
 _TIMER = re.compile(r"\b\d+(\.\d+)?(ms|s|m|h)\b|\b\d\d?:\d\d(:\d\d)?\b")
 _DECORATION = re.compile(r"[\W_]+")
+_BULLET = re.compile(r"^[^\w\s] ")
 _MAX_REMEMBERED = 5000
 
 
@@ -22,21 +25,36 @@ class News:
         """For a new turn, in which the same line as in an earlier one is new work again."""
         self._seen.clear()
 
-    def take(self, reading: Reading) -> set[EventKind]:
-        """The kinds of news in this reading, which are then no longer new."""
-        kinds = set()
+    def take(self, reading: Reading) -> Counter[EventKind]:
+        """The characters of each kind of news in this reading, which is then no longer new."""
+        kinds = Counter[EventKind]()
         for line in self._own_lines(reading):
             words = _DECORATION.sub("", _TIMER.sub("", self._patterns.volatile.sub("", line)))
             if words and hash(words) not in self._seen:
                 self._seen[hash(words)] = None
                 shows_tool = self._patterns.tool.match(line)
-                kinds.add(EventKind.TOOL_OUTPUT if shows_tool else EventKind.OUTPUT)
+                kinds[EventKind.TOOL_OUTPUT if shows_tool else EventKind.OUTPUT] += len(
+                    line.strip()
+                )
         while len(self._seen) > _MAX_REMEMBERED:
             del self._seen[next(iter(self._seen))]
         if reading.counter not in (None, self._counter):
-            kinds.add(EventKind.STREAMING)
+            kinds[EventKind.STREAMING] = 0
             self._counter = reading.counter
         return kinds
+
+    def question(self, reading: Reading) -> str | None:
+        """What the last answer on the screen asks, if it waits for a person."""
+        paragraphs = [""]
+        for line in reading.transcript:
+            words = _BULLET.sub("", self._patterns.volatile.sub("", line)).strip()
+            if self._patterns.echo.match(line) or self._patterns.tool.match(line):
+                paragraphs = []  # nothing up to the next blank line is the answer
+            elif not any(map(str.isalnum, words)):
+                paragraphs.append("")
+            elif paragraphs:
+                paragraphs[-1] += f" {words}"
+        return question_in("\n".join(paragraphs))
 
     def _own_lines(self, reading: Reading) -> Iterator[str]:
         """Leave out what was typed in, by a person or by us."""

@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,9 +12,10 @@ from pathlib import Path
 
 import psutil
 
-from fleetward_collector.terminal.profile import Profile, profile_of_program
+from fleetward_collector.terminal.profile import Profile, plain_profile, profile_of_program
 
 _INTERPRETER = re.compile(r"(node(js)?|bun|[Pp]ython[\d.]*)")
+_SHELLS = ("sh", "bash", "dash", "zsh")
 _WAITING_PROGRAMS = ("sleep", "gh", "kubectl", "inotifywait")
 _BUSY_CPU_SHARE = 0.02
 _BUSY_BYTES_PER_S = 20_000
@@ -59,21 +60,28 @@ class ProcessTable:
             with suppress(*_GONE):
                 yield psutil.Process(member)
 
-    def find_agent(self, pane_pid: int) -> Agent | None:
+    def find_agent(self, pane_pid: int, named: Sequence[str] = ()) -> Agent | None:
         with suppress(*_GONE):
             foreground = _foreground_group(pane_pid)
             for process in self.family(pane_pid):
                 with suppress(*_GONE):
-                    if os.getpgid(process.pid) == foreground and (profile := _profile(process)):
+                    if os.getpgid(process.pid) != foreground:
+                        continue
+                    if profile := profile_of_command(process.cmdline(), named):
                         return Agent(process, profile)
         return None
 
 
-def _profile(process: psutil.Process) -> Profile | None:
-    program, *arguments = process.cmdline() or [""]
-    if _INTERPRETER.fullmatch(program.rpartition("/")[2]):
-        program = next((word for word in arguments if not word.startswith("-")), "")
-    return profile_of_program(program)
+def profile_of_command(words: list[str], named: Sequence[str] = ()) -> Profile | None:
+    """`named` are the programs that are to be watched though they have no profile."""
+    program, *arguments = words or [""]
+    script = next((word for word in arguments if not word.startswith("-")), "")
+    name = program.rpartition("/")[2]
+    if _INTERPRETER.fullmatch(name):
+        program = script
+    names = [name, program.rpartition("/")[2], *([Path(script).name] if name in _SHELLS else [])]
+    plain = next((plain_profile(one) for one in names if one and one in named), None)
+    return profile_of_program(program) or plain
 
 
 def _foreground_group(pid: int) -> int | None:
@@ -107,7 +115,7 @@ class ToolSampler:
         for process in table.family(self._agent.process.pid):
             with suppress(*_GONE):
                 if self._is_tool(process):
-                    self._usage[process] = _usage(process)
+                    self._usage[process] = work_done(process)
                     waiting |= process.name() in _WAITING_PROGRAMS
         # Hooks and status-line commands come and go. A tool is there for two samples.
         lasting = before.keys() & self._usage.keys()
@@ -128,7 +136,7 @@ class ToolSampler:
         return self._turn_started_at is None or process.create_time() >= self._turn_started_at
 
 
-def _usage(process: psutil.Process) -> tuple[float, int]:
+def work_done(process: psutil.Process) -> tuple[float, int]:
     """CPU seconds, with those of children that have ended, and bytes moved."""
     times, moved = process.cpu_times(), 0
     with suppress(AttributeError, psutil.AccessDenied):  # macOS has no such counters

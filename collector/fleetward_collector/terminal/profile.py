@@ -7,10 +7,13 @@ the client itself draws, so that an agent cannot pass for a dialog or a spinner 
 import re
 import tomllib
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
+from fleetward_core.errors import FleetwardError
+from fleetward_core.files import read_text
+from fleetward_core.home import Home
 from fleetward_core.settings import Section
 
 Pattern = re.Pattern[str]
@@ -82,14 +85,46 @@ class Profile(Section):
     launch: Launch = Launch()
 
 
+class PlainProfile(Profile):
+    """For a program that is only named. It is taken to be at work, and never gets a key."""
+
+
 @cache
-def profiles() -> tuple[Profile, ...]:
-    folder = files("fleetward_collector.terminal") / "profiles"
-    return tuple(
-        Profile.model_validate(tomllib.loads(file.read_text(encoding="utf-8")))
-        for file in sorted(folder.iterdir(), key=lambda file: file.name)
-        if file.name.endswith(".toml")
+def plain_profile(name: str) -> Profile:
+    return PlainProfile(
+        name=name,
+        program=_NEVER,
+        pane_command=_NEVER,
+        farewell=_NEVER,
+        box=Box(top=_NEVER, prompt=_NEVER, bottom=_NEVER, footer_lines=0),
+        busy=Busy(status=_NEVER, status_lines=0),
+        dialog=Dialog(option=_NEVER),
+        transcript=Transcript(echo=_NEVER, tool=re.compile("")),
     )
+
+
+def profiles() -> tuple[Profile, ...]:
+    return _profiles(Home.locate().path / "profiles")
+
+
+@cache
+def _profiles(own_folder: Path) -> tuple[Profile, ...]:
+    """A user's own come first, and replace ours of the same name."""
+    by_name: dict[str, Profile] = {}
+    for folder in (own_folder, Path(__file__).with_name("profiles")):
+        for profile in map(_load, sorted(folder.glob("*.toml"))):
+            by_name.setdefault(profile.name, profile)
+    return tuple(by_name.values())
+
+
+def _load(file: Path) -> Profile:
+    try:
+        return Profile.model_validate(tomllib.loads(read_text(file)))
+    except tomllib.TOMLDecodeError as error:
+        raise FleetwardError(f"{file} is not valid TOML: {error}") from error
+    except ValidationError as error:
+        faults = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors())
+        raise FleetwardError(f"{file} is not a screen profile: {'; '.join(faults)}") from error
 
 
 def profile_of_program(program: str) -> Profile | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from fleetward_collector.terminal.capture import Capture
 from fleetward_collector.terminal.input_box import InputBox, find_box
-from fleetward_collector.terminal.profile import Profile, profiles
+from fleetward_collector.terminal.profile import PlainProfile, Profile, profiles
 from fleetward_core.vocabulary import MID_TURN, Activity
 
 _SHELL = re.compile(r"-?((ba|da|z|k|c|tc|fi|a|x?on)?sh|nu|pwsh|elvish)")
@@ -23,6 +23,7 @@ class Reading:
     counter: str | None = None
     detail: str | None = None  # a dialog's question, or the provider's error
     provider_status: int | None = None
+    takes_keys: bool = True
 
     @property
     def safe_to_type(self) -> bool:
@@ -31,7 +32,7 @@ class Reading:
     @property
     def safe_to_interrupt(self) -> bool:
         """Escape answers a dialog too, and can cost a person their draft."""
-        return self.activity in MID_TURN and self.draft is None
+        return self.takes_keys and self.activity in MID_TURN and self.draft is None
 
 
 def read_saved_screen(capture: Capture, command: str) -> Reading:
@@ -55,6 +56,9 @@ def _fit(capture: Capture, reading: Reading) -> tuple[bool, bool]:
 
 
 def read_screen(capture: Capture, profile: Profile) -> Reading:
+    if isinstance(profile, PlainProfile):
+        lines = tuple(capture.lines)
+        return Reading(profile.name, Activity.WORKING, transcript=lines, takes_keys=False)
     box = find_box(capture, profile.box)
     if _shows_dialog(capture, profile, box):
         return Reading(profile.name, Activity.DIALOG, detail=_question(capture, profile))

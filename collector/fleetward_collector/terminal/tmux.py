@@ -20,6 +20,7 @@ INSTANCE_OPTION = "@fleetward_instance"
 MODE_OPTION = "@fleetward_mode"
 
 _PANES_PER_CALL = 100  # tmux refuses a command line much longer than this makes
+_HISTORY_LINES = 2000
 _NO_SERVER = ("no server running", "No such file or directory", "no current target")
 _FORMATS = (
     "pane_id", "pane_pid", "pid", "start_time", "session_name", "window_index", "window_name",
@@ -127,6 +128,12 @@ class Tmux:
         screen, _, record = output.partition(_RECORD)
         pane = _parse(record)
         return pane, Capture(screen, pane.title, pane.cursor)
+
+    def history(self, pane_id: str) -> list[str]:
+        """The plain lines of a pane's screen, and of its recent scrollback."""
+        return self.run(["capture-pane", "-p", "-S", f"-{_HISTORY_LINES}", "-t", pane_id]).split(
+            "\n"
+        )
 
     def paste(self, pane: Pane, text: str) -> None:
         """Bracketed, so that the client takes it as text. A paste reaches only its own pane."""

@@ -1,5 +1,6 @@
 """Follows one instance's pane from poll to poll, and says when there is something to report."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 from fleetward_collector.terminal.capture import Capture
@@ -7,12 +8,14 @@ from fleetward_collector.terminal.news import News
 from fleetward_collector.terminal.processes import Agent, ProcessTable, ToolSampler, ToolState
 from fleetward_collector.terminal.screen import Reading, read_screen
 from fleetward_collector.terminal.tmux import Pane
+from fleetward_collector.terminal.usage import Usage, usage_of
 from fleetward_core.events import EventKind
 from fleetward_core.vocabulary import MID_TURN, Activity
 
 HEARTBEAT_S = 30
 
 _START_UP_S = 60
+_USAGE_EVERY_S = 60
 _RUNNING_TOOL_LINES = 3
 _POLLS_PER_SAMPLE = 2
 _POLLS_PER_NEWS = 5  # a pane that never stops printing is reported this often
@@ -37,6 +40,9 @@ class Report:
     since: float  # the report before this one
     at: float
     news: dict[EventKind, float]
+    sizes: Counter[EventKind]  # characters of new text
+    question: str | None
+    usage: Usage | None
 
 
 class Tracker:
@@ -45,6 +51,9 @@ class Tracker:
         self.pane = pane
         self.agent: Agent | None = None
         self.reading: Reading | None = None
+        self.conversation: str | None = None  # these two are set by the transcript follower
+        self.has_transcript = False
+        self.told_conversation: str | None = None  # news for it, from bound telemetry
         self._poll_s = poll_s
         self._condition = Condition(Activity.UNKNOWN)
         self._doubted: Condition | None = None
@@ -55,6 +64,10 @@ class Tracker:
         self._sampler: ToolSampler | None = None
         self._tools = ToolState()
         self._unreported: dict[EventKind, float] = {}
+        self._sizes = Counter[EventKind]()
+        self._question: str | None = None
+        self._usage: Usage | None = None
+        self._usage_round = 0.0
         self._reported: Condition | None = None
         self._reported_at: float | None = None
         self._news_reported_at = 0.0
@@ -63,6 +76,7 @@ class Tracker:
     def adopt(self, agent: Agent) -> None:
         self.agent, self._news = agent, News(agent.profile.transcript)
         self.reading, self._sampler, self._width = None, None, 0
+        self.conversation = self.told_conversation = None
 
     def observe(self, pane: Pane, screen: str | None, table: ProcessTable, now: float) -> None:
         """`screen` is None if the pane has printed nothing since the last poll."""
@@ -81,6 +95,9 @@ class Tracker:
             self._settle(Condition(Activity.UNKNOWN, "it is suspended or in the background"))
         else:
             self._settle(self._live_condition(self.agent, table, now))
+            # All panes in one poll, so that the process table is read once.
+            if now // _USAGE_EVERY_S != self._usage_round:
+                self._usage, self._usage_round = usage_of(self.agent, table), now // _USAGE_EVERY_S
         self._polled_at = now
 
     def vanish(self) -> None:
@@ -101,7 +118,9 @@ class Tracker:
             return None
         client = self.agent.profile.name if self.agent else None
         since = min(self._reported_at or now, now)
-        report = Report(self.instance, client, self._condition, since, now, self._unreported)
+        news = (self._unreported, self._sizes, self._question)
+        report = Report(self.instance, client, self._condition, since, now, *news, self._usage)
+        self._sizes, self._question, self._usage = Counter(), None, None
         if self._unreported:
             self._news_reported_at = now
         self._reported, self._reported_at, self._unreported = self._condition, now, {}
@@ -132,6 +151,7 @@ class Tracker:
         if self._unread or self.reading is None:
             self.reading, self._unread = read_screen(self._screen, agent.profile), False
             self._take_news(self.reading, now)
+            self._note_question(self.reading)
         reading = self.reading
         if reading.activity in MID_TURN:
             self._sample_tools(agent, table, now)
@@ -141,6 +161,7 @@ class Tracker:
             return Condition(Activity.STARTING)
         last_lines = [line for line in reading.transcript if line][-_RUNNING_TOOL_LINES:]
         shows_tool = any(map(agent.profile.transcript.running.search, last_lines))
+        shows_tool |= not reading.takes_keys  # a plain program gets a tool's patience
         return Condition(
             reading.activity,
             reading.detail,
@@ -160,10 +181,17 @@ class Tracker:
         # The first screen is history, and a resized one is the same text wrapped anew.
         if self.pane.width == self._width:
             self._unreported |= dict.fromkeys(kinds, now)
+            self._sizes.update(kinds)
         self._width = self.pane.width
         if reading.activity not in MID_TURN:
             self._news.forget()
             self._news.take(reading)
+
+    def _note_question(self, reading: Reading) -> None:
+        """A transcript has the answer's exact words, so the screen is only a stand-in for it."""
+        ended = self._condition.activity in MID_TURN and reading.activity == Activity.AT_PROMPT
+        if ended and self._news and not self.has_transcript and reading.detail is None:
+            self._question = self._news.question(reading)
 
     def _sample_tools(self, agent: Agent, table: ProcessTable, now: float) -> None:
         if self._sampler is None:

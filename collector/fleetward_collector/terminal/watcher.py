@@ -1,11 +1,12 @@
 """Polls a tmux server, finds the agents in its panes and reports what they do."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from fleetward_collector.terminal.processes import Agent, ProcessTable
+from fleetward_collector.terminal.profile import profiles
 from fleetward_collector.terminal.tmux import Pane, Tmux, TmuxError
 from fleetward_collector.terminal.tracker import Report, Tracker
 from fleetward_core.settings import Settings
@@ -14,6 +15,9 @@ from fleetward_core.vocabulary import Mode
 
 # A server that fails to answer for this long is gone, whatever its error says.
 _GIVE_UP_S = 300
+
+# Stores reports. May return the conversation that each instance's bound telemetry last named.
+Export = Callable[[Sequence[Report]], Mapping[str, str] | None]
 
 log = logging.getLogger(__name__)
 
@@ -27,12 +31,12 @@ class Target:
     agent: Agent
     mode: Mode | None  # the one that it was started with, if any
     safe_to_interrupt: bool  # as at the last poll
+    conversation: str | None = None  # a UUID, tied to this agent; it is kept after its death
 
 
 class Watcher:
-    def __init__(
-        self, tmux: Tmux, settings: Settings, export: Callable[[Sequence[Report]], None]
-    ) -> None:
+    def __init__(self, tmux: Tmux, settings: Settings, export: Export) -> None:
+        profiles()  # a faulty one of the user's is refused at start
         self._tmux = tmux
         self._settings = settings
         self._export = export
@@ -49,7 +53,10 @@ class Watcher:
         mode = next((mode for mode in Mode if pane.mode == mode), None)
         takes_keys = not (pane.input_off or (pane.in_copy_mode and pane.watched))
         safe = takes_keys and reading is not None and reading.safe_to_interrupt
-        return Target(pane.server, pane.id, tracker.agent, mode, safe)
+        return Target(pane.server, pane.id, tracker.agent, mode, safe, tracker.conversation)
+
+    def trackers(self) -> list[Tracker]:
+        return list(self._trackers.values())  # a copy, as other threads ask too
 
     def poll(self, now: float) -> None:
         try:
@@ -78,11 +85,12 @@ class Watcher:
         for pane, tracker in tracked:
             tracker.observe(pane, screens.get(pane.id), table, now)
             reports.append(tracker.report(now))
-        self._export([report for report in reports if report])
+        told = self._export([report for report in reports if report]) or {}
+        for _, tracker in tracked:
+            tracker.told_conversation = told.get(tracker.instance, tracker.told_conversation)
 
     def _tracker(self, instance: str) -> Tracker | None:
-        trackers = list(self._trackers.values())  # a copy, as other threads ask too
-        return next((tracker for tracker in trackers if tracker.instance == instance), None)
+        return next((tracker for tracker in self.trackers() if tracker.instance == instance), None)
 
     def _just_died(self, pane: Pane) -> bool:
         tracker = self._trackers.get((pane.server, pane.id))
@@ -109,7 +117,7 @@ class Watcher:
         if look_for_agent and not pane.dead:
             known = tracker.agent if tracker else None
             if known is None or not known.has_keyboard(pane.pid):
-                agent = table.find_agent(pane.pid)
+                agent = table.find_agent(pane.pid, self._settings.sources.programs)
         if tracker is None and (agent or pane.instance):
             tracker = Tracker(self._name(pane), pane, self._settings.pane_poll_s)
             self._trackers[pane.server, pane.id] = tracker

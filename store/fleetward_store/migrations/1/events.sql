@@ -6,7 +6,7 @@ CREATE TABLE events (
     phase VARCHAR, name VARCHAR,
     ok BOOLEAN, status_code INTEGER, detail VARCHAR, deliberate_wait BOOLEAN,
     call_exact BIGINT, call_shape BIGINT, result_exact BIGINT, result_shape BIGINT,
-    output_size BIGINT, input_tokens BIGINT, output_tokens BIGINT,
+    output_size BIGINT, input_tokens BIGINT, cached_tokens BIGINT, output_tokens BIGINT,
     cost_usd DOUBLE, cost_estimated BOOLEAN,
     seq BIGINT DEFAULT nextval('event_order')
 );

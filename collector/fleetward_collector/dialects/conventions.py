@@ -1,0 +1,125 @@
+"""Puts OpenInference's and OpenLLMetry's spans into the words of the GenAI conventions."""
+
+import re
+from typing import Any
+
+from fleetward_collector.dialects.base import json_object
+from fleetward_core.records import Attributes, Span
+
+OPERATION = "gen_ai.operation.name"
+AGENT = "gen_ai.agent.name"
+CONVERSATION = "gen_ai.conversation.id"
+# These two are ours. The conventions have no word for them.
+IS_HELPER, INTERRUPT = "fleetward.is_helper", "fleetward.interrupt"
+
+_OPENINFERENCE = "openinference.span.kind"
+_PROPERTY = "traceloop.association.properties."
+_OPENLLMETRY = ("traceloop.span.kind", "traceloop.workflow.name", "llm.request.type")
+_INTERRUPT_VALUE = re.compile(r"Interrupt\(value=(.*?)(?:, (?:id|resumable)=|\)[,)\]]*$)", re.S)
+
+
+def in_genai_words(span: Span, family: dict[str, Span]) -> Attributes:
+    """`family` holds the spans that came with it, by span id."""
+    values = span.attributes
+    if _OPENINFERENCE in values:
+        found = _from_openinference(span, family)
+    elif not values.keys().isdisjoint(_OPENLLMETRY):
+        found = _from_openllmetry(values)
+    else:
+        return values
+    found[INTERRUPT] = _interrupt(span)
+    return values | {key: value for key, value in found.items() if value is not None}
+
+
+def _from_openinference(span: Span, family: dict[str, Span]) -> Attributes:
+    values, above = span.attributes, _ancestors(span, family)
+    kind, metadata = values[_OPENINFERENCE], json_object(values.get("metadata"))
+    agents = (one.attributes.get("agent.name") for one in (span, *above))
+    found = {
+        CONVERSATION: values.get("session.id") or metadata.get("thread_id"),
+        AGENT: next(filter(None, agents), None) or metadata.get("lc_agent_name"),
+        IS_HELPER: any(one.attributes.get(_OPENINFERENCE) == "TOOL" for one in above),
+    }
+    if kind == "LLM":
+        return found | {
+            OPERATION: "chat",
+            "gen_ai.response.model": values.get("llm.model_name"),
+            "gen_ai.usage.input_tokens": values.get("llm.token_count.prompt"),
+            "gen_ai.usage.output_tokens": values.get("llm.token_count.completion"),
+            "gen_ai.usage.cache_read.input_tokens": values.get(
+                "llm.token_count.prompt_details.cache_read"
+            ),
+            "operation.cost": values.get("llm.cost.total"),
+        }
+    if kind == "TOOL" and not span.name.startswith("handoff"):
+        tool = values.get("tool.name") or span.name
+        return found | _tool(tool, values.get("input.value"), values.get("output.value"))
+    # An agent inside a run may hand over to another, so only the outermost span is the run.
+    is_graph = "thread_id" in metadata and "langgraph_node" not in metadata
+    is_run = kind in ("AGENT", "CHAIN") and (span.parent_span_id is None or is_graph)
+    if is_run and (kind == "AGENT" or is_graph):
+        return found | {OPERATION: "invoke_workflow"}
+    return found | {OPERATION: "invoke_part"}
+
+
+def _from_openllmetry(values: Attributes) -> Attributes:
+    kind, operation = values.get("traceloop.span.kind"), values.get(OPERATION)
+    found = {
+        CONVERSATION: values.get(CONVERSATION)
+        or values.get(f"{_PROPERTY}thread_id")
+        or values.get(f"{_PROPERTY}session_id"),
+        AGENT: values.get(AGENT) or values.get(f"{_PROPERTY}lc_agent_name"),
+        IS_HELPER: "|" in str(values.get(f"{_PROPERTY}langgraph_checkpoint_ns")),
+    }
+    if kind == "tool":
+        return found | _tool(
+            values.get("gen_ai.tool.name") or values.get("traceloop.entity.name"),
+            values.get("traceloop.entity.input"),
+            values.get("traceloop.entity.output"),
+        )
+    if operation == "chat" or values.get("llm.request.type") in ("chat", "completion"):
+        return found | {
+            OPERATION: "chat",
+            "gen_ai.usage.input_tokens": values.get("gen_ai.usage.prompt_tokens"),
+            "gen_ai.usage.output_tokens": values.get("gen_ai.usage.completion_tokens"),
+        }
+    # A workflow's span repeats the agent's span around it.
+    return found | {OPERATION: "invoke_part" if kind else operation}
+
+
+def _tool(name: Any, arguments: Any, result: Any) -> Attributes:
+    """LangChain wraps both ends of a call in ids and step numbers, which would hide a loop."""
+    call, answer = json_object(arguments), json_object(result)
+    if "input_str" in call:
+        arguments = call.get("inputs") or call["input_str"]
+    if answer.keys() == {"output", "kwargs"}:
+        result, answer = answer["output"], json_object(answer["output"])
+    message = json_object(answer.get("data") or answer.get("kwargs") or answer)
+    is_message = "tool_call_id" in message
+    return {
+        OPERATION: "execute_tool",
+        "gen_ai.tool.name": name,
+        "gen_ai.tool.call.arguments": _unless_hidden(arguments),
+        "gen_ai.tool.call.result": message.get("content") if is_message else _unless_hidden(result),
+        "error.type": "tool_error" if is_message and message.get("status") == "error" else None,
+    }
+
+
+def _unless_hidden(content: Any) -> Any:
+    return None if content == "__REDACTED__" else content
+
+
+def _interrupt(span: Span) -> str | None:
+    """What LangGraph's `interrupt()` asks. It travels as an exception, but is none."""
+    for event in span.events:
+        if str(event["attributes"].get("exception.type")).endswith("GraphInterrupt"):
+            asked = _INTERRUPT_VALUE.search(str(event["attributes"].get("exception.message")))
+            return (asked[1].strip("'\"") if asked else "") or "it waits at an interrupt"
+    return None
+
+
+def _ancestors(span: Span, family: dict[str, Span]) -> list[Span]:
+    above: list[Span] = []
+    while len(above) < 100 and (parent := family.get(span.parent_span_id or "")):
+        above.append(span := parent)
+    return above

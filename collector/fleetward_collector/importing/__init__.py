@@ -1,0 +1,1 @@
+"""The formats of past runs. history.py lists them."""

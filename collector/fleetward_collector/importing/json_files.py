@@ -1,0 +1,85 @@
+"""Reads a JSON file of any known kind. What each document holds says which kind it is."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from fleetward_collector.importing import atif, mini_swe_agent, openhands
+from fleetward_collector.importing.documents import read_documents
+from fleetward_collector.otlp.from_json import SIGNAL_KEYS, decode_json
+from fleetward_collector.otlp.request import UndecodableError
+from fleetward_collector.steps import TRANSCRIPT_SCOPE, Step, as_batch
+from fleetward_collector.transcripts import READERS
+from fleetward_collector.transcripts.reader import Reader, Row, objects
+from fleetward_core.records import Batch
+
+# A whole run in one document: how each kind is recognised, and read.
+_RUNS: tuple[tuple[Callable[[Row], bool], Callable[[Row], Iterator[Step]]], ...] = (
+    (atif.recognises, atif.read),
+    (mini_swe_agent.recognises, mini_swe_agent.read),
+    (openhands.is_evaluation, openhands.read_evaluation),
+)
+# A run in many documents.
+_STREAMS: tuple[type[Reader], ...] = (*READERS.values(), openhands.EventStream)
+_BATCH_BYTES = 4 * 2**20
+
+
+def read_json(file: Path, problems: list[str]) -> Iterator[Batch]:
+    """Yields nothing if no document is of a known kind. Unknown ones among them are left out."""
+    content, held = _Content(file), 0
+    try:
+        for line, value, size in read_documents(file, problems):
+            if not isinstance(value, dict | list):
+                problems.append(f"{file}:{line}: expected a JSON object")
+            for row in objects(value if isinstance(value, list) else [value]):
+                if fault := content.add(row):
+                    problems.append(f"{file}:{line}: {fault}")
+            held += size
+            if held >= _BATCH_BYTES and content.recognised:
+                yield content.take()
+                held = 0
+    except Exception:  # a file that cannot be read to its end still gives what it had
+        if content.recognised:
+            yield content.take(last=True)
+        raise
+    if content.recognised:
+        yield content.take(last=True)
+
+
+class _Content:
+    def __init__(self, file: Path) -> None:
+        self.recognised = False
+        self._file = file
+        self._batch = Batch()
+        self._reader: Reader | None = None
+
+    def add(self, row: Row) -> str | None:
+        """Returns what was wrong with it."""
+        if not row.keys().isdisjoint(SIGNAL_KEYS.values()):
+            self.recognised = True
+            return self._add_otlp(row)
+        read = next((read for recognises, read in _RUNS if recognises(row)), None)
+        if read is None and self._reader is None:
+            self._reader = next((one(self._file) for one in _STREAMS if one.recognises(row)), None)
+        if read := read or (self._reader.read if self._reader else None):
+            self.recognised = True
+            return self._add_steps(list(read(row)))
+        return None
+
+    def take(self, last: bool = False) -> Batch:
+        if last and self._reader:
+            self._add_steps(list(self._reader.rest(for_good=True)))
+        taken, self._batch = self._batch, Batch()
+        return taken
+
+    def _add_otlp(self, row: Row) -> str | None:
+        try:
+            request = decode_json(row)
+        except UndecodableError as error:
+            return str(error)
+        self._batch.extend(request.batch)
+        return f"{request.rejected} left out: {request.rejection}" if request.rejected else None
+
+    def _add_steps(self, steps: list[Step]) -> str | None:
+        timed = [step for step in steps if step.at]
+        self._batch.extend(as_batch(timed, TRANSCRIPT_SCOPE))
+        return "it has no timestamp that can be read" if len(timed) < len(steps) else None

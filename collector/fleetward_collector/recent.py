@@ -1,0 +1,45 @@
+"""Memory that has a bound, for whatever follows an endless stream of records."""
+
+from collections import OrderedDict
+from typing import Generic, TypeVar
+
+_Value = TypeVar("_Value")
+
+
+class Recent(Generic[_Value]):
+    """A mapping that forgets its oldest keys."""
+
+    def __init__(self, capacity: int = 20_000) -> None:
+        self._items: OrderedDict[str, _Value] = OrderedDict()
+        self._capacity = capacity
+
+    def get(self, key: str) -> _Value | None:
+        return self._items.get(key)
+
+    def put(self, key: str, value: _Value) -> None:
+        self._items[key] = value
+        self._items.move_to_end(key)
+        if len(self._items) > self._capacity:
+            self._items.popitem(last=False)
+
+
+class CallKeys:
+    """Keys for calls that a client gives no id, which come out the same from each of its sources.
+
+    A key is what the call looks like, and how many like it the source has told of before.
+    """
+
+    def __init__(self) -> None:
+        self._counts: Recent[int] = Recent()
+        self._given: Recent[str] = Recent()
+
+    def key(self, record_id: object, *likeness: object) -> str:
+        """A record that comes again gets the key that it had."""
+        key = self._given.get(str(record_id))
+        if key is None:
+            alike = " ".join(map(str, likeness))
+            position = (self._counts.get(alike) or 0) + 1
+            key = f"{alike} {position}"
+            self._counts.put(alike, position)
+            self._given.put(str(record_id), key)
+        return key

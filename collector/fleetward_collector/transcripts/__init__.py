@@ -1,0 +1,10 @@
+"""The transcripts that the CLIs keep on disk: how each is read, found and followed."""
+
+from fleetward_collector.transcripts.claude import ClaudeTranscript
+from fleetward_collector.transcripts.codex import CodexTranscript
+from fleetward_collector.transcripts.gemini import GeminiTranscript
+from fleetward_collector.transcripts.reader import Reader
+
+READERS: dict[str, type[Reader]] = {
+    reader.client: reader for reader in (ClaudeTranscript, CodexTranscript, GeminiTranscript)
+}

@@ -1,0 +1,52 @@
+"""Carries one conversation's transcript, and its sub-agents', into the store."""
+
+from pathlib import Path
+
+from fleetward_collector.ingest import Ingest
+from fleetward_collector.steps import TRANSCRIPT_SCOPE, Step, StepKind, as_batch
+from fleetward_collector.transcripts import READERS
+from fleetward_collector.transcripts.tail import Tail
+from fleetward_core.events import Origin
+
+# An older step is history: it counts in the totals, and the live loop never sees it.
+_FRESH_S = 20
+_HELPERS_EVERY_S = 5
+
+
+class Feed:
+    def __init__(
+        self, file: Path, client: str, conversation: str, instance: str | None, lag_s: float = 0
+    ) -> None:
+        """`instance` is the pane's that it belongs to. Each step waits until it is `lag_s` old."""
+        self.file, self.conversation, self.instance = file, conversation, instance
+        self._client, self._lag_s = client, lag_s
+        self._tails = {file: Tail(file, READERS[client])}
+        self._waiting: list[tuple[float, Step]] = []  # with the time at which each is due
+        self._announced = instance is None
+        self._listed_at = 0.0
+
+    def carry(self, ingest: Ingest, now: float, last: bool = False) -> None:
+        """If the store fails, the steps wait for the next time."""
+        origin = Origin.BOUND if self.instance else Origin.UNBOUND
+        if not self._announced:
+            notice = Step(StepKind.ATTACHED, now, self._client, self.conversation)
+            self._submit(ingest, [notice], origin)
+            self._announced = True
+        if not any(due_at <= now - _FRESH_S for due_at, _ in self._waiting):  # else it is failing
+            self._read(now)
+        due = [step for due_at, step in self._waiting if last or due_at <= now]
+        self._submit(ingest, [step for step in due if now - step.at > _FRESH_S], Origin.IMPORT)
+        self._submit(ingest, [step for step in due if now - step.at <= _FRESH_S], origin)
+        self._waiting = [one for one in self._waiting if not last and one[0] > now]
+
+    def _read(self, now: float) -> None:
+        if now - self._listed_at >= _HELPERS_EVERY_S:
+            self._listed_at = now
+            for file in (self.file.parent / self.conversation).rglob("*.jsonl"):
+                self._tails.setdefault(file, Tail(file, READERS[self._client]))
+        for tail in self._tails.values():
+            self._waiting += [(min(step.at, now) + self._lag_s, step) for step in tail.steps(now)]
+
+    def _submit(self, ingest: Ingest, steps: list[Step], origin: Origin) -> None:
+        if steps:
+            ingest.submit(as_batch(steps, TRANSCRIPT_SCOPE, self.instance), origin).result()

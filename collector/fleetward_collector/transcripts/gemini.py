@@ -1,0 +1,132 @@
+"""Gemini CLI's chat file: a change log, in which a message comes again with more in it.
+
+Older versions keep one document, with the messages in a list.
+"""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from fleetward_collector.dialects.base import count, status_in, text
+from fleetward_collector.dialects.gemini_cli import call_likeness
+from fleetward_collector.recent import CallKeys, Recent
+from fleetward_collector.steps import Step, StepKind
+from fleetward_collector.transcripts.reader import Reader, Row, objects, part, time_of, words
+
+_PROCESS_LINES = re.compile(r"^(?:Process Group PGID|Background PIDs): .*\n?", re.MULTILINE)
+_EXIT_CODE = re.compile(r"^Exit Code: (-?\d+)$", re.MULTILINE)
+_CONTEXT_ID = re.compile(r"[0-9a-f]{32}")  # the client's own opening message has no UUID
+
+
+class GeminiTranscript(Reader):
+    client = "gemini"
+
+    def __init__(self, file: Path) -> None:
+        super().__init__(file)
+        self._keys, self._told = CallKeys(), Recent[bool]()
+        self._ending: Step | None = None  # an answer is written before the calls that it makes
+
+    @staticmethod
+    def recognises(row: Row) -> bool:
+        return ("sessionId" in row and "projectHash" in row) or row.get("type") == "gemini"
+
+    def read(self, row: Row) -> Iterator[Step]:
+        if "projectHash" in row:
+            self.conversation = text(row.get("sessionId"))
+            self.at = time_of(row.get("startTime")) or self.at
+            if row.get("kind") == "subagent":  # kept in a folder named after its parent
+                self.conversation, self.subagent = self.file.parent.name, self.conversation
+        for message in objects(row.get("messages") or part(row, "$set").get("messages")) or [row]:
+            if "id" in message:
+                self.at = time_of(message.get("timestamp")) or self.at
+                yield from self._message(message)
+
+    def rest(self, for_good: bool) -> Iterator[Step]:
+        if self._ending:
+            yield self._ending
+            self._ending = None
+
+    def _is_new(self, *identity: object) -> bool:
+        told = self._told.get(str(identity))
+        self._told.put(str(identity), True)
+        return not told
+
+    def _message(self, message: Row) -> Iterator[Step]:
+        kind, said = message.get("type"), words(message.get("content"))
+        if kind == "gemini":
+            yield from self._answer(message, said)
+        elif self.subagent or not self._is_new(message["id"]):
+            return
+        elif kind == "user" and _is_prompt(message, said):
+            yield from self.rest(for_good=True)
+            yield self.step(StepKind.PROMPT, key=message["id"], message=said)
+        elif kind == "error" and said.startswith("[API Error"):
+            yield self.step(StepKind.MODEL_CALL, ok=False, status_code=status_in(said))
+            yield self.step(StepKind.TURN_ENDED, ok=False)
+        elif kind == "info" and said.startswith("Request cancelled"):
+            yield self.step(StepKind.TURN_ENDED)
+        elif kind == "info" and said.startswith("A potential loop was detected"):
+            yield self.step(StepKind.TURN_ENDED, ok=False)
+            yield self.step(StepKind.LOOP_REPORTED)
+
+    def _answer(self, message: Row, said: str) -> Iterator[Step]:
+        tokens, calls = part(message, "tokens"), objects(message.get("toolCalls"))
+        read = count(tokens.get("input"))
+        written = count(tokens.get("output"), tokens.get("thoughts"))
+        speaker, key = self.subagent or self.conversation, message["id"]
+        if tokens:
+            key = self._keys.key(message["id"], speaker, read, written)
+        if tokens and self._is_new(message["id"]):
+            yield self.step(
+                StepKind.MODEL_CALL,
+                key=key,
+                ok=True,
+                model=message.get("model"),
+                input_tokens=read,
+                cached_tokens=tokens.get("cached"),
+                output_tokens=written,
+            )
+            if self.subagent is None:
+                self._ending = (
+                    self.step(StepKind.TURN_ENDED, ok=True, message=said) if said else None
+                )
+        for position, call in enumerate(calls):
+            self._ending = None
+            yield from self._call(call, (message["id"], call.get("id", position)), key)
+
+    def _call(self, call: Row, identity: object, answer_key: object) -> Iterator[Step]:
+        status, at = call.get("status"), time_of(call.get("timestamp"))
+        named = {"tool": text(call.get("name")), "arguments": call.get("args")}
+        if status in ("success", "error") and self._is_new(identity, "ended"):
+            response = part(
+                next(iter(objects(call.get("result"))), None), "functionResponse", "response"
+            )
+            result, ok = unwrapped(
+                call.get("name"), response.get("error") or response.get("output")
+            )
+            key = self._keys.key(identity, answer_key, call_likeness(**named))
+            ok = ok and status == "success"
+            yield self.step(
+                StepKind.TOOL_CALL, at, key=key, started_at=self.at, result=result, ok=ok, **named
+            )
+        elif status in ("scheduled", "executing") and self._is_new(identity, "started"):
+            yield self.step(StepKind.TOOL_STARTED, at, key=call.get("id"), **named)
+
+
+def _is_prompt(message: Row, said: str) -> bool:
+    """Tool results, and what the client tells the model itself, are `user` messages too."""
+    parts = [*objects(message.get("content")), *objects(message.get("displayContent"))]
+    return not (
+        any("functionResponse" in one for one in parts)
+        or said.startswith(("<session_context>", "System: ", "/"))
+        or _CONTEXT_ID.fullmatch(str(message["id"]))
+    )
+
+
+def unwrapped(tool: object, output: Any) -> tuple[Any, bool]:
+    """A result without its process ids, and whether it went well: exit 1 is called a success."""
+    if tool != "run_shell_command" or not isinstance(output, str):
+        return output, True
+    exit_codes = _EXIT_CODE.findall(output[-300:])
+    return _PROCESS_LINES.sub("", output), exit_codes[-1:] in ([], ["0"])

@@ -1,0 +1,79 @@
+"""What every reader of a transcript is, and the helpers for rows of any version's making."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, ClassVar
+
+from fleetward_collector.dialects.base import number
+from fleetward_collector.steps import Step, StepKind
+
+Row = dict[str, Any]
+
+# An answer is timed this long before the calls in it, so that they say what is awaited.
+JUST_BEFORE_S = 0.001
+_LATEST_S = 1e10  # a larger number is milliseconds
+
+
+class Reader(ABC):
+    """Turns the rows of one file into steps. A row that it does not know gives none."""
+
+    client: ClassVar[str]
+
+    def __init__(self, file: Path) -> None:
+        self.file = file
+        self.conversation: str | None = None
+        self.subagent: str | None = None
+        self.at = 0.0  # of the last row that had a time
+
+    @staticmethod
+    @abstractmethod
+    def recognises(row: Row) -> bool: ...
+
+    @abstractmethod
+    def read(self, row: Row) -> Iterator[Step]: ...
+
+    def rest(self, for_good: bool) -> Iterator[Step]:
+        """The steps that waited on the next row, once the file has paused or ended."""
+        return iter(())
+
+    def step(self, kind: StepKind, at: float | None = None, **fields: Any) -> Step:
+        conversation = self.conversation or self.file.name.partition(".")[0]
+        fields.setdefault("subagent", self.subagent)
+        return Step(kind, at or self.at, self.client, conversation, **fields)
+
+
+def time_of(value: Any) -> float | None:
+    """From ISO 8601, taken as UTC if it names no zone, or from Unix seconds or milliseconds."""
+    if isinstance(value, int | float) and value > _LATEST_S:
+        value /= 1000
+    if (seconds := number(value)) is None and isinstance(value, str):
+        with suppress(ValueError, OverflowError):
+            moment = datetime.fromisoformat(value.strip())
+            seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    return seconds if seconds and 0 < seconds < _LATEST_S else None
+
+
+def part(row: Any, *keys: str) -> Row:
+    """The object at the end of the keys, or an empty one."""
+    for key in keys:
+        row = row.get(key) if isinstance(row, dict) else None
+    return row if isinstance(row, dict) else {}
+
+
+def objects(items: Any) -> list[Row]:
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+
+
+def words(content: Any) -> str:
+    """The text of a message, whether it is plain or a list of parts."""
+    if isinstance(content, str):
+        return content
+    return "\n".join(item["text"] for item in objects(content) if isinstance(item.get("text"), str))
+
+
+def result_in(content: Any) -> Any:
+    """A tool's result as text, unless it holds more than text: two images are not alike."""
+    return words(content) if any("text" in item for item in objects(content)) else content

@@ -1,0 +1,80 @@
+"""`fleetward hook`: hands a hook's payload to the daemon, and whatever happens, says nothing.
+
+What a hook prints or exits with steers the agent, and the agent waits for it. So this uses only
+the lightest of the standard library, and gives up on anything slow.
+"""
+# pathlib takes longer to load than all the rest.
+# ruff: noqa: PTH111, PTH123
+
+import json
+import os
+import select
+import socket
+import sys
+
+_INPUT_WAIT_S = 1.0  # only a caller that neither writes nor closes makes us wait
+_DAEMON_WAIT_S = 0.04
+_MAX_PAYLOAD_BYTES = 8 * 2**20
+_ANCESTORS = 8
+
+
+def main() -> None:
+    try:
+        payload = _read_input()
+        if payload and len(payload) <= _MAX_PAYLOAD_BYTES:
+            _post(home_folder(), json.dumps(_ancestors()).encode() + b"\n" + payload)
+    except (Exception, KeyboardInterrupt):
+        return
+
+
+def home_folder() -> str:
+    """The same as `Home.locate`, which loads too much."""
+    if chosen := os.environ.get("FLEETWARD_HOME"):
+        return os.path.expanduser(chosen)
+    usual = "~/Library/Application Support" if sys.platform == "darwin" else "~/.local/share"
+    return f"{os.environ.get('XDG_DATA_HOME', '').strip() or os.path.expanduser(usual)}/fleetward"
+
+
+def _read_input() -> bytes:
+    """All of it, even with no daemon: a client may take a broken pipe for a failed hook."""
+    parts: list[bytes] = []
+    while select.select([0], [], [], _INPUT_WAIT_S)[0] and (part := os.read(0, 2**20)):
+        parts.append(part)
+        if part.rstrip().endswith(b"}") and not select.select([0], [], [], _DAEMON_WAIT_S)[0]:
+            break
+    return b"".join(parts)
+
+
+def _ancestors() -> list[tuple[int, list[str]]]:
+    """The process group and first words of each process above us. Empty where /proc is not."""
+    found: list[tuple[int, list[str]]] = []
+    pid = os.getppid()
+    try:
+        while pid > 1 and len(found) < _ANCESTORS:
+            words = _read(f"/proc/{pid}/cmdline").split("\0")[:4]
+            parent, group = _read(f"/proc/{pid}/stat").rpartition(")")[2].split()[1:3]
+            found.append((int(group), [word[:500] for word in words]))
+            pid = int(parent)
+    except OSError:
+        pass
+    return found
+
+
+def _post(home: str, body: bytes) -> None:
+    address = json.loads(_read(f"{home}/daemon.json"))
+    os.kill(address["pid"], 0)  # a killed daemon leaves its address, and its port to strangers
+    head = (
+        "POST /api/v1/hook HTTP/1.1\r\nHost: 127.0.0.1\r\nConnection: close\r\n"
+        f"Authorization: Bearer {_read(f'{home}/token').strip()}\r\n"
+        f"Content-Length: {len(body)}\r\n\r\n"
+    )
+    with socket.socket() as connection:
+        connection.settimeout(_DAEMON_WAIT_S)
+        connection.connect(("127.0.0.1", address["port"]))
+        connection.sendall(head.encode() + body)
+        connection.recv(1)  # a server may drop a request whose sender has already gone
+
+
+def _read(path: str) -> str:
+    with open(path, "rb") as file:
+        return file.read().decode(errors="replace")

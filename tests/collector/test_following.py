@@ -1,0 +1,194 @@
+"""Finding and following transcripts, with real panes, files and a real store."""
+
+import json
+import time
+from pathlib import Path
+
+import pytest
+
+from fleetward_collector.binding import Binder
+from fleetward_collector.ingest import Ingest
+from fleetward_collector.otlp.from_json import decode_json
+from fleetward_collector.terminal.export import PaneExporter
+from fleetward_collector.terminal.watcher import Watcher
+from fleetward_collector.transcripts import READERS
+from fleetward_collector.transcripts.finder import Finder
+from fleetward_collector.transcripts.follower import Follower
+from fleetward_collector.transcripts.matching import Candidate, Claimant, match
+from fleetward_collector.transcripts.tail import Tail
+from fleetward_core.settings import Settings
+from fleetward_store.writer import Writer
+from tests.support import otlp, wait_until
+from tests.support.puppet import Puppet
+from tests.support.puppet_transcript import ClaudeTranscript
+
+ON_SCREEN = "Tidy the orders module"
+
+
+class Fleet:
+    def __init__(self, tmux, database, writer):
+        self.database, self.folder, self.ahead_s = database, tmux.socket.parent, 0
+        self.ingest = Ingest(writer, Binder("secret"), time.time)
+        self.watcher = Watcher(tmux, Settings(), PaneExporter(self.ingest))
+        self.follower = Follower(self.ingest, self.watcher.trackers, Finder(tmux))
+
+    def transcript(self, prompt=ON_SCREEN, at=None):
+        transcript = ClaudeTranscript(self.folder, self.folder.resolve())
+        transcript.prompt(prompt, at)
+        return transcript
+
+    def poll(self):
+        self.ahead_s += 2
+        self.watcher.poll(time.time() + self.ahead_s)
+        self.follower.poll(time.time() + self.ahead_s)
+
+    def name(self, puppet):
+        return f"{puppet.name}:main/{self.folder.name}"
+
+    def conversation(self, puppet):
+        return self.watcher.target(self.name(puppet)).conversation
+
+    def rows(self, sql):
+        return [tuple(row.values()) for row in self.database.read(sql).to_pylist()]
+
+    def calls(self):
+        return self.rows(
+            "SELECT instance, origin, count(*) FROM events WHERE kind = 'tool_call' "
+            "GROUP BY ALL ORDER BY ALL"
+        )
+
+
+@pytest.fixture
+def fleet(tmux, database):
+    with Writer(database) as writer:
+        yield Fleet(tmux, database, writer)
+
+
+def test_history_counts_but_only_new_steps_reach_the_live_loop(tmux, fleet):
+    puppet, transcript = Puppet(tmux), fleet.transcript("An old task", time.time() - 900)
+    transcript.claim(puppet.agent.process.pid)
+    for age_s in range(800, 790, -1):
+        transcript.call(at=time.time() - age_s)
+    fleet.poll()
+    transcript.call()
+    transcript.answer("Which branch should I use?")
+    fleet.poll()
+    fleet.poll()
+    name = fleet.name(puppet)
+    assert fleet.calls() == [(name, "bound", 1), (name, "import", 10)]
+    assert fleet.rows("SELECT detail FROM events WHERE kind = 'question'") == [
+        ("Which branch should I use?",)
+    ]
+    assert fleet.conversation(puppet) == transcript.id
+
+
+def test_a_new_conversation_in_the_same_process_is_followed(tmux, fleet):
+    puppet = Puppet(tmux)
+    for _ in range(2):
+        transcript = fleet.transcript()
+        transcript.claim(puppet.agent.process.pid)
+        transcript.call()
+        fleet.poll()
+    assert fleet.calls() == [(fleet.name(puppet), "bound", 2)]
+    assert fleet.conversation(puppet) == transcript.id
+
+
+def test_an_id_that_is_not_one_is_never_used(tmux, fleet):
+    puppet, transcript = Puppet(tmux), fleet.transcript("Not on the screen")
+    transcript.id = "--dangerously-skip-permissions"
+    transcript.claim(puppet.agent.process.pid)
+    fleet.poll()
+    assert fleet.conversation(puppet) is None
+
+
+def test_two_agents_in_one_folder_are_ambiguous_until_their_screens_differ(tmux, fleet, caplog):
+    puppets = [Puppet(tmux, name=name) for name in "ab"]
+    transcripts = [fleet.transcript(), fleet.transcript()]
+    fleet.poll()
+    fleet.poll()
+    assert [fleet.conversation(puppet) for puppet in puppets] == [None, None]
+    assert caplog.text.count("is ambiguous") == 2
+
+    pane, _ = tmux.look(puppets[1].id)
+    tmux.paste(pane, "Now mend the invoices")
+    wait_until(lambda: "invoices" in puppets[1].screen())
+    tmux.press(pane, "Enter")
+    wait_until(lambda: puppets[1].screen().count("❯") == 3)
+    transcripts[1].prompt("Now mend the invoices")
+    fleet.poll()
+    assert [fleet.conversation(puppet) for puppet in puppets] == [one.id for one in transcripts]
+
+
+def test_a_transcript_that_the_pane_does_not_show_is_not_its(tmux, fleet):
+    puppet = Puppet(tmux)
+    fleet.transcript("Typed in another terminal").call()
+    fleet.poll()
+    assert (fleet.conversation(puppet), fleet.calls()) == (None, [])
+
+
+def test_telemetry_joins_the_pane_whose_conversation_it_names(tmux, fleet):
+    puppet, transcript = Puppet(tmux), fleet.transcript()
+
+    def export(call):
+        told = {"event.name": "tool_result", "session.id": transcript.id, "tool_use_id": call}
+        log = {"timeUnixNano": time.time_ns(), "attributes": otlp.attributes(told)}
+        source = {"attributes": otlp.attributes({"service.name": "claude-code"})}
+        request = {"resourceLogs": [{"resource": source, "scopeLogs": [{"logRecords": [log]}]}]}
+        fleet.ingest.submit(decode_json(request).batch).result()
+
+    export("before")
+    fleet.poll()
+    export("after")
+    assert set(fleet.calls()) == {(transcript.id, "unbound", 1), (fleet.name(puppet), "bound", 1)}
+    assert fleet.rows("SELECT instance FROM events WHERE phase = 'ended'") == [(transcript.id,)]
+
+
+def test_an_agents_use_of_the_machine_is_exported(tmux, fleet):
+    Puppet(tmux)
+    fleet.poll()
+    usage = dict(fleet.rows("SELECT name, value FROM metrics"))
+    assert usage["fleetward.pane.memory"] > 1e6
+    assert usage.keys() >= {"fleetward.pane.cpu.time", "fleetward.pane.io"}
+
+
+def test_half_a_line_waits_a_damaged_one_is_named_and_a_new_file_is_read(tmp_path, caplog):
+    transcript = ClaudeTranscript(tmp_path)
+    transcript.prompt("first")
+    first, tail = transcript.file.read_text(), Tail(transcript.file, READERS["claude"])
+
+    def prompts_after(content):
+        transcript.file.write_text(content)
+        return [step.message for step in tail.steps(0)]
+
+    assert prompts_after(first[:30]) == []
+    assert prompts_after(first) == ["first"]
+    assert prompts_after(f"{first}{{oops\n{first.replace('first', 'second')}") == ["second"]
+    assert f"{transcript.file}:2 is left out" in caplog.text
+    assert prompts_after(first.replace("first", "rotated") * 4) == ["rotated"] * 4
+
+
+def test_a_chat_that_is_written_anew_each_time_gives_each_message_once(tmp_path):
+    file, messages = tmp_path / "session.json", []
+    tail = Tail(file, READERS["gemini"])
+    for said in ("one", "two"):
+        messages.append({"id": said, "type": "user", "content": said, "timestamp": time.time()})
+        file.write_text(json.dumps({"sessionId": "s", "projectHash": "p", "messages": messages}))
+        assert [step.message for step in tail.steps(0)] == [said]
+
+
+@pytest.mark.parametrize(
+    ("starts", "screens", "settled"),
+    [
+        ((0, 0), ("", ""), False),
+        ((0, 20), ("", ""), True),  # the first conversation is older than the second process
+        ((0, 0), ("pytesttestsorders", "pytesttestsbilling"), True),
+    ],
+)
+def test_agents_with_one_prompt_are_told_apart_only_by_evidence(starts, screens, settled):
+    candidates = [
+        Candidate(Path("a"), began_at=10, prompt="go", phrases=["pytesttestsorders"]),
+        Candidate(Path("b"), began_at=30, prompt="go", phrases=["pytesttestsbilling"]),
+    ]
+    panes = zip("ab", starts, screens, strict=True)
+    verdicts = match([Claimant(name, at, ["go"], screen, candidates) for name, at, screen in panes])
+    assert [verdicts["a"], verdicts["b"]] == (candidates if settled else [candidates] * 2)

@@ -1,0 +1,55 @@
+"""Small transcripts, written as each CLI writes them and where it keeps them."""
+
+import json
+import re
+import time
+from datetime import UTC, datetime
+from uuid import uuid4
+
+
+class Transcript:
+    def __init__(self, file):
+        self.file = file
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.touch()
+
+    def write(self, row, at=None):
+        stamp = datetime.fromtimestamp(at or time.time(), UTC).isoformat()
+        with self.file.open("a") as stream:
+            stream.write(json.dumps({"timestamp": stamp, **row}) + "\n")
+
+
+class ClaudeTranscript(Transcript):
+    def __init__(self, home, folder="/work"):
+        self.id, self.home = str(uuid4()), home
+        project = re.sub(r"\W|_", "-", str(folder))
+        super().__init__(home / ".claude/projects" / project / f"{self.id}.jsonl")
+
+    def claim(self, pid):
+        """As newer versions do."""
+        (self.home / ".claude/sessions").mkdir(exist_ok=True)
+        status = {"pid": pid, "sessionId": self.id, "startedAt": time.time() * 1000}
+        (self.home / f".claude/sessions/{pid}.json").write_text(json.dumps(status))
+
+    def message(self, role, content, at=None, **more):
+        message = {"role": role, "id": str(uuid4()), "content": content, **more}
+        self.write(
+            {"type": role, "sessionId": self.id, "uuid": str(uuid4()), "message": message}, at
+        )
+
+    def prompt(self, text, at=None):
+        self.message("user", text, at)
+
+    def call(self, command="make", result="no rule", at=None):
+        call = {
+            "type": "tool_use",
+            "id": str(uuid4()),
+            "name": "Bash",
+            "input": {"command": command},
+        }
+        self.message("assistant", [call], at, stop_reason="tool_use")
+        outcome = {"type": "tool_result", "tool_use_id": call["id"], "content": result}
+        self.message("user", [outcome], at)
+
+    def answer(self, text, at=None):
+        self.message("assistant", [{"type": "text", "text": text}], at, stop_reason="end_turn")
