@@ -15,6 +15,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import groupby
 from pathlib import Path
 
 from fleetward_collector.terminal.capture import Capture
@@ -45,7 +46,8 @@ class Case:
     def prompt(self):
         if self.scenario in TWINS:
             return "Do the quick task for twins"
-        phrase = "endless loop" if self.scenario == OWN_DIALOG else self.scenario
+        # Gemini first warns the model, and asks a person only if that goes on looping.
+        phrase = "stubborn loop" if self.scenario == OWN_DIALOG else self.scenario
         return f"Case {self.client}{len(self.scenario)}{self.scenario[0]}, do the {phrase} now"
 
 
@@ -193,11 +195,14 @@ def verdicts(cases, found):
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--found", action="store_true", help="start the agents before `up`")
-    found = parser.parse_args().found
+    parser.add_argument("--only", default="", help="the cases whose session name holds this")
+    arguments = parser.parse_args()
+    found = arguments.found
     os.environ["FLEETWARD_HOME"] = str(RIG / "fleetward")
     cases = [Case(client, scenario) for scenario in SCENARIOS for client in CLIENTS]
     cases.append(Case("gemini", OWN_DIALOG))
     cases += [Case("gemini", twin) for twin in TWINS]
+    cases = [case for case in cases if arguments.only in case.session]
     if found:
         start_all(cases, found)
 
@@ -207,9 +212,8 @@ def main():
             if not found:
                 start_all(cases, found)
             wait_for("every pane", lambda: len(fleetward("status")) >= len(cases), 60)
-            for case in cases[: -len(TWINS)]:
-                ask(case)
-            ask(*cases[-len(TWINS) :])
+            for _, together in groupby(cases, lambda case: (case.client, case.prompt)):
+                ask(*together)
             with suppress(SystemExit):
                 wait_for(
                     "",

@@ -186,8 +186,8 @@ def test_a_chat_that_is_written_anew_each_time_gives_each_message_once(tmp_path)
 )
 def test_agents_with_one_prompt_are_told_apart_only_by_evidence(starts, screens, settled):
     candidates = [
-        Candidate(Path("a"), began_at=10, prompt="go", phrases=["pytesttestsorders"]),
-        Candidate(Path("b"), began_at=30, prompt="go", phrases=["pytesttestsbilling"]),
+        Candidate(Path("a"), began_at=10, prompts=["go"], phrases=["pytesttestsorders"]),
+        Candidate(Path("b"), began_at=30, prompts=["go"], phrases=["pytesttestsbilling"]),
     ]
     panes = zip("ab", starts, screens, strict=True)
     verdicts = match([Claimant(name, at, ["go"], screen, candidates) for name, at, screen in panes])

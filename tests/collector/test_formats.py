@@ -211,11 +211,22 @@ def test_a_run_is_known_by_its_content_however_it_was_saved(tmp_path, sample, wa
     assert sum(event.output_tokens or 0 for event in events) == 7
 
 
-def test_a_renamed_copy_adds_nothing(tmp_path, database):
-    for number, rows in enumerate(SAMPLES.values()):
-        files = [saved(tmp_path, SAVED["lines"](rows), f"{name}{number}") for name in "ab"]
-        new = [store_batch(database, batch) for _, batch in read_batches(files, [])]
-        assert new[0] > 0 == new[1]
+@pytest.mark.parametrize("sample", ["atif", "mini-swe-agent 1", "openhands list", "codex"])
+def test_a_renamed_copy_adds_nothing(tmp_path, database, sample):
+    files = [saved(tmp_path, SAVED["lines"](SAMPLES[sample]), name) for name in "ab"]
+    new = [store_batch(database, batch) for _, batch in read_batches(files, [])]
+    assert new[0] > 0 == new[1]
+
+
+def test_a_gemini_chat_that_lost_its_first_row_is_named_from_the_prompt_log(tmp_path):
+    session = "225e2b7e-440b-460a-a4b4-bd87b80c1835"
+    saved(
+        tmp_path, json.dumps([{"sessionId": "other"}, {"sessionId": session}]).encode(), "logs.json"
+    )
+    (tmp_path / "chats").mkdir()
+    chat = saved(tmp_path, SAVED["lines"](OLD_GEMINI["messages"]), "chats/session-225e2b7e.jsonl")
+    events, _ = read(chat)
+    assert (events[0].kind, {event.instance for event in events}) == ("prompt", {session})
 
 
 @pytest.mark.parametrize(

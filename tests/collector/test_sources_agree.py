@@ -31,7 +31,10 @@ def transcript(client):
 
 
 def hooks(client, late_s=0):
-    calls = map(json.loads, gzip.open(FIXTURES / f"hooks/{client}.jsonl.gz"))
+    calls = map(
+        json.loads,
+        gzip.decompress((FIXTURES / f"hooks/{client}.jsonl.gz").read_bytes()).splitlines(),
+    )
     told = (
         parse_hook(b"[]\n" + json.dumps(c["payload"]).encode(), c["at"] + late_s) for c in calls
     )

@@ -19,8 +19,8 @@ _STILL_RUNNING = -1
 class EventStream(Reader):
     client = "openhands"
 
-    def __init__(self, file: Path, task: str = "openhands") -> None:
-        super().__init__(file)
+    def __init__(self, file: Path, conversation: str | None = None, task: str = client) -> None:
+        super().__init__(file, conversation)
         self._task = task
         self._actions: Recent[Step] = Recent(1000)
         self._started_at: float | None = None
@@ -91,7 +91,7 @@ def is_evaluation(document: Row) -> bool:
 
 def read_evaluation(document: Row) -> Iterator[Step]:
     """One line of an evaluation's output. Old versions keep its events in pairs."""
-    stream = EventStream(Path(), text(document["instance_id"]) or "openhands")
+    stream = EventStream(Path(), task=text(document["instance_id"]) or "openhands")
     steps = [
         step
         for entry in document["history"]

@@ -84,6 +84,15 @@ def profile_of_command(words: list[str], named: Sequence[str] = ()) -> Profile |
     return profile_of_program(program) or plain
 
 
+def unclaimed_status(pid: int) -> int | None:
+    """The exit status of a process that tmux has yet to ask for it. Only Linux tells."""
+    with suppress(OSError, IndexError):
+        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+        if fields[0] == b"Z" and os.WIFEXITED(status := int(fields[49])):
+            return os.WEXITSTATUS(status)
+    return None
+
+
 def _foreground_group(pid: int) -> int | None:
     """The process group that reads the terminal which this process belongs to."""
     if psutil.LINUX:

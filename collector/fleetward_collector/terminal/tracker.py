@@ -5,7 +5,13 @@ from dataclasses import dataclass
 
 from fleetward_collector.terminal.capture import Capture
 from fleetward_collector.terminal.news import News
-from fleetward_collector.terminal.processes import Agent, ProcessTable, ToolSampler, ToolState
+from fleetward_collector.terminal.processes import (
+    Agent,
+    ProcessTable,
+    ToolSampler,
+    ToolState,
+    unclaimed_status,
+)
 from fleetward_collector.terminal.screen import Reading, read_screen
 from fleetward_collector.terminal.tmux import Pane
 from fleetward_collector.terminal.usage import Usage, usage_of
@@ -134,8 +140,9 @@ class Tracker:
         self._doubted = condition
 
     def _exit_by_status(self, pane: Pane) -> Condition:
-        how = "a signal ended it" if pane.exit_status is None else f"status {pane.exit_status}"
-        return Condition(Activity.EXITED, how, clean_exit=pane.exit_status in _QUIT_STATUSES)
+        status = unclaimed_status(pane.pid) if pane.exit_status is None else pane.exit_status
+        how = "a signal ended it" if status is None else f"status {status}"
+        return Condition(Activity.EXITED, how, clean_exit=status in _QUIT_STATUSES)
 
     def _exit_by_screen(self, agent: Agent) -> Condition:
         """Only its shell saw the exit status of an agent that we did not start."""

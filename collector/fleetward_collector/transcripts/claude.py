@@ -26,8 +26,8 @@ _DECLINED = ("User rejected tool use", "The user doesn't want to")
 class ClaudeTranscript(Reader):
     client = "claude"
 
-    def __init__(self, file: Path) -> None:
-        super().__init__(file)
+    def __init__(self, file: Path, conversation: str | None = None) -> None:
+        super().__init__(file, conversation)
         self._calls: Recent[Step] = Recent(1000)
         # Each row of a message repeats its usage, and only the last has all of it.
         self._answer: Step | None = None

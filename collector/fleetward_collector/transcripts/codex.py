@@ -33,8 +33,8 @@ _ECHO_S = 1  # some versions write a prompt in two forms
 class CodexTranscript(Reader):
     client = "codex"
 
-    def __init__(self, file: Path) -> None:
-        super().__init__(file)
+    def __init__(self, file: Path, conversation: str | None = None) -> None:
+        super().__init__(file, conversation)
         self._keys, self._calls = CallKeys(), Recent[Step](1000)
         self._model: str | None = None
         self._total: Row = {}
@@ -49,8 +49,9 @@ class CodexTranscript(Reader):
     def read(self, row: Row) -> Iterator[Step]:
         self.at, payload = time_of(row.get("timestamp")) or self.at, part(row, "payload")
         match row.get("type"):
-            case "session_meta" if self.conversation is None:  # a fork copies its parent's too
+            case "session_meta" if self.began_at is None:  # a fork copies its parent's too
                 self.conversation = text(payload.get("id"))
+                self.began_at = time_of(payload.get("timestamp")) or self.at
                 if parent := parent_of(payload):
                     self.conversation, self.subagent = parent, self.conversation
             case "turn_context":

@@ -20,7 +20,7 @@ class Feed:
         """`instance` is the pane's that it belongs to. Each step waits until it is `lag_s` old."""
         self.file, self.conversation, self.instance = file, conversation, instance
         self._client, self._lag_s = client, lag_s
-        self._tails = {file: Tail(file, READERS[client])}
+        self._tails = {file: Tail(file, READERS[client], conversation)}
         self._waiting: list[tuple[float, Step]] = []  # with the time at which each is due
         self._announced = instance is None
         self._listed_at = 0.0

@@ -47,7 +47,7 @@ class Finder:
         for seat in living:
             with suppress(*UNREADABLE):
                 seat.tell(seat.place.own_conversation())
-                if seat.conversation and not (seat.file and seat.file.exists()):
+                if seat.is_told and seat.conversation and not (seat.file and seat.file.exists()):
                     files = seat.place.files_of(seat.conversation)
                     seat.file = max(files, key=written_at, default=seat.file)
         self._by_screens([seat for seat in living if not seat.is_told], seats, now)
@@ -70,14 +70,16 @@ class Finder:
             verdict = verdicts.get(seat.tracker.instance, [])
             if isinstance(verdict, list):
                 seat.could_be = 0 if seat.file else len(verdict)
-            elif CONVERSATION_ID.fullmatch(verdict.conversation or ""):
+            else:
                 seat.conversation, seat.file, seat.could_be = verdict.conversation, verdict.file, 0
 
     def _preview(self, file: Path, seat: Seat, now: float) -> tuple[Tail, Candidate]:
         known = self._previews.get(file)
         tail, candidate = known or (Tail(file, READERS[seat.agent.profile.name]), Candidate(file))
         self._previews[file] = tail, candidate
-        candidate.learn(tail.steps(now))
+        steps = tail.steps(now)
+        candidate.began_at = candidate.began_at or tail.reader.began_at
+        candidate.learn(steps)
         return tail, candidate
 
     def _claimant(self, seat: Seat, files: list[Path]) -> Claimant:

@@ -13,7 +13,7 @@ from fleetward_collector.steps import HOOK_SCOPE, TRANSCRIPT_SCOPE, Step, StepKi
 from fleetward_collector.terminal.tracker import Tracker
 from fleetward_collector.transcripts.feed import Feed
 from fleetward_collector.transcripts.finder import UNREADABLE, Finder, Seat
-from fleetward_collector.transcripts.places import PLACES
+from fleetward_collector.transcripts.places import CONVERSATION_ID, PLACES
 from fleetward_core.events import Origin
 
 _MAX_WAITING_HOOKS = 2000
@@ -53,7 +53,8 @@ class Follower:
             self._update_feeds(now)
             self._report_doubts(now)
         for seat in self._seats.values():
-            seat.tracker.conversation = seat.conversation
+            is_id = CONVERSATION_ID.fullmatch(seat.conversation or "")
+            seat.tracker.conversation = seat.conversation if is_id else None
             seat.tracker.has_transcript = seat.conversation in self._feeds
         for feed in self._feeds.values():
             feed.carry(self._ingest, now)

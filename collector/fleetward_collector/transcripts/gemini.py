@@ -5,11 +5,13 @@ Older versions keep one document, with the messages in a list.
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from fleetward_collector.dialects.base import count, status_in, text
 from fleetward_collector.dialects.gemini_cli import call_likeness
+from fleetward_collector.importing.documents import loads
 from fleetward_collector.recent import CallKeys, Recent
 from fleetward_collector.steps import Step, StepKind
 from fleetward_collector.transcripts.reader import Reader, Row, objects, part, time_of, words
@@ -22,23 +24,25 @@ _CONTEXT_ID = re.compile(r"[0-9a-f]{32}")  # the client's own opening message ha
 class GeminiTranscript(Reader):
     client = "gemini"
 
-    def __init__(self, file: Path) -> None:
-        super().__init__(file)
+    def __init__(self, file: Path, conversation: str | None = None) -> None:
+        super().__init__(file, conversation)
         self._keys, self._told = CallKeys(), Recent[bool]()
         self._ending: Step | None = None  # an answer is written before the calls that it makes
 
     @staticmethod
     def recognises(row: Row) -> bool:
-        return ("sessionId" in row and "projectHash" in row) or row.get("type") == "gemini"
+        is_message = row.get("type") in ("user", "gemini") and row.keys() >= {"id", "content"}
+        return is_message or row.keys() >= {"sessionId", "projectHash"}
 
     def read(self, row: Row) -> Iterator[Step]:
         if "projectHash" in row:
             self.conversation = text(row.get("sessionId"))
-            self.at = time_of(row.get("startTime")) or self.at
+            self.at = self.began_at = time_of(row.get("startTime")) or self.at
             if row.get("kind") == "subagent":  # kept in a folder named after its parent
                 self.conversation, self.subagent = self.file.parent.name, self.conversation
         for message in objects(row.get("messages") or part(row, "$set").get("messages")) or [row]:
             if "id" in message:
+                self.conversation = self.conversation or _logged_session(self.file)
                 self.at = time_of(message.get("timestamp")) or self.at
                 yield from self._message(message)
 
@@ -112,6 +116,19 @@ class GeminiTranscript(Reader):
             )
         elif status in ("scheduled", "executing") and self._is_new(identity, "started"):
             yield self.step(StepKind.TOOL_STARTED, at, key=call.get("id"), **named)
+
+
+def _logged_session(chat: Path) -> str:
+    """A Gemini that starts deletes its neighbours' empty chats, which then go on with no heading.
+
+    The file's name still has the start of the session's id, and the prompt log all of it.
+    """
+    name = chat.name.partition(".")[0]
+    with suppress(OSError, ValueError):
+        for entry in objects(loads((chat.parent.parent / "logs.json").read_bytes())):
+            if str(entry.get("sessionId"))[:8] == name[-8:]:
+                return str(entry["sessionId"])
+    return name
 
 
 def _is_prompt(message: Row, said: str) -> bool:

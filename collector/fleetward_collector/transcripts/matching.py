@@ -27,7 +27,7 @@ class Candidate:
     file: Path
     conversation: str | None = None
     began_at: float | None = None
-    prompt: str = ""  # its last
+    prompts: list[str] = field(default_factory=list)  # its last few
     phrases: list[str] = field(default_factory=list)  # from its commands and answers
 
     def learn(self, steps: Iterable[Step]) -> None:
@@ -36,7 +36,7 @@ class Candidate:
             call = json_object(step.arguments)
             said = letters(str(step.message or call.get("command") or call.get("cmd") or ""))
             if step.kind == StepKind.PROMPT:
-                self.prompt = said
+                self.prompts = [*self.prompts, said][-_RECENT_PHRASES:]
             elif len(said) >= _TELLING:
                 self.phrases.append(said[-_PHRASE:] if step.message else said[:_PHRASE])
         del self.phrases[:-_KNOWN_PHRASES]
@@ -74,7 +74,7 @@ def _options(claimant: Claimant) -> list[Candidate]:
         return any(phrase in claimant.screen for phrase in phrases)
 
     prompted = (
-        [one for one in claimant.candidates if _is_echo_of(echo, one.prompt)]
+        [one for one in claimant.candidates if _is_echo_of(echo, one.prompts[-1:])]
         for echo in reversed(claimant.echoes)
     )
     left = next(filter(None, prompted), None) or [
@@ -82,13 +82,19 @@ def _options(claimant: Claimant) -> list[Candidate]:
     ]
     # A conversation that is older than the process is its own only if it was resumed.
     left = [one for one in left if (one.began_at or 0) >= claimant.started_at] or left
-    told = Counter(phrase for one in left for phrase in set(one.phrases))
-    return [
-        one
-        for one in left
-        if shows(phrase for phrase in one.phrases[-_RECENT_PHRASES:] if told[phrase] == 1)
-    ] or left
+    told = Counter(words for one in left for words in {*one.phrases, *one.prompts})
+
+    def stands_out(one: Candidate) -> bool:
+        own_prompts = [prompt for prompt in one.prompts if told[prompt] == 1]
+        return any(_is_echo_of(echo, own_prompts) for echo in claimant.echoes) or shows(
+            phrase for phrase in one.phrases[-_RECENT_PHRASES:] if told[phrase] == 1
+        )
+
+    return list(filter(stands_out, left)) or left
 
 
-def _is_echo_of(echo: str, prompt: str) -> bool:
-    return bool(echo) and (echo == prompt or (len(echo) >= _TELLING and prompt.startswith(echo)))
+def _is_echo_of(echo: str, prompts: list[str]) -> bool:
+    is_telling = len(echo) >= _TELLING
+    return bool(echo) and any(
+        one.startswith(echo) if is_telling else one == echo for one in prompts
+    )

@@ -22,10 +22,11 @@ class Reader(ABC):
 
     client: ClassVar[str]
 
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, conversation: str | None = None) -> None:
         self.file = file
-        self.conversation: str | None = None
+        self.conversation = conversation
         self.subagent: str | None = None
+        self.began_at: float | None = None  # if the file says
         self.at = 0.0  # of the last row that had a time
 
     @staticmethod

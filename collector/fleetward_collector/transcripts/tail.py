@@ -19,9 +19,10 @@ log = logging.getLogger(__name__)
 
 
 class Tail:
-    def __init__(self, file: Path, kind: type[Reader]) -> None:
+    def __init__(self, file: Path, kind: type[Reader], conversation: str | None = None) -> None:
+        """`conversation` is for a file that has lost the row that names it."""
         self.file = file
-        self.reader = kind(file)
+        self.reader = kind(file, conversation)
         self.caught_up = False
         self._offset = self._line = 0
         self._seam = b""  # what lies just before the offset, if this is still the same file
@@ -46,8 +47,8 @@ class Tail:
             start = self._offset - len(self._seam)
             if os.pread(stream.fileno(), len(self._seam), start) != self._seam:
                 # It was replaced or cut. What the new file repeats is stored only once.
-                self.reader, self._offset, self._line = type(self.reader)(self.file), 0, 0
-                self._seam = b""
+                self.reader = type(self.reader)(self.file, self.reader.conversation)
+                self._offset, self._line, self._seam = 0, 0, b""
             stream.seek(self._offset)
             lines = stream.readlines(_BYTES_PER_LOOK)
             self.caught_up = not stream.read(1)
