@@ -1,9 +1,12 @@
 """Finding and following transcripts, with real panes, files and a real store."""
 
 import json
+import subprocess
 import time
 from pathlib import Path
+from uuid import uuid4
 
+import psutil
 import pytest
 
 from fleetward_collector.binding import Binder
@@ -15,12 +18,13 @@ from fleetward_collector.transcripts import READERS
 from fleetward_collector.transcripts.finder import Finder
 from fleetward_collector.transcripts.follower import Follower
 from fleetward_collector.transcripts.matching import Candidate, Claimant, match
+from fleetward_collector.transcripts.places import PLACES, list_files
 from fleetward_collector.transcripts.tail import Tail
 from fleetward_core.settings import Settings
 from fleetward_store.writer import Writer
 from tests.support import otlp, wait_until
 from tests.support.puppet import Puppet
-from tests.support.puppet_transcript import ClaudeTranscript
+from tests.support.puppet_transcript import ClaudeTranscript, Transcript
 
 ON_SCREEN = "Tidy the orders module"
 
@@ -38,7 +42,7 @@ class Fleet:
         return transcript
 
     def poll(self):
-        self.ahead_s += 2
+        self.ahead_s += 6
         self.watcher.poll(time.time() + self.ahead_s)
         self.follower.poll(time.time() + self.ahead_s)
 
@@ -192,3 +196,22 @@ def test_agents_with_one_prompt_are_told_apart_only_by_evidence(starts, screens,
     panes = zip("ab", starts, screens, strict=True)
     verdicts = match([Claimant(name, at, ["go"], screen, candidates) for name, at, screen in panes])
     assert [verdicts["a"], verdicts["b"]] == (candidates if settled else [candidates] * 2)
+
+
+def test_codex_is_known_by_the_rollout_that_it_holds_open(home):
+    rollouts = []
+    for source in ("cli", {"subagent": "review"}):
+        session = {"id": str(uuid4()), "cwd": str(Path.cwd()), "source": source}
+        file = home.path.parent / f".codex/sessions/2026/01/31/rollout-{session['id']}.jsonl"
+        Transcript(file).write({"type": "session_meta", "payload": session})
+        rollouts.append((session["id"], file))
+    (conversation, own), (_, helpers) = rollouts
+    with own.open() as first, helpers.open("a") as second:
+        holder = subprocess.Popen(["sleep", "60"], stdin=first, stdout=second)
+    with holder:
+        try:
+            place = PLACES["codex"](psutil.Process(holder.pid))
+            assert place.own_conversation() == conversation
+            assert list(place.files_here(list_files)) == list(place.files_of(conversation)) == [own]
+        finally:
+            holder.kill()

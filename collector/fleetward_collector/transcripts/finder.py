@@ -3,19 +3,29 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import psutil
 
+from fleetward_collector.recent import Recent
 from fleetward_collector.terminal.processes import Agent
 from fleetward_collector.terminal.tmux import Tmux, TmuxError
 from fleetward_collector.terminal.tracker import Tracker
 from fleetward_collector.transcripts import READERS
 from fleetward_collector.transcripts.matching import Candidate, Claimant, letters, match
-from fleetward_collector.transcripts.places import CONVERSATION_ID, Place, written_at
+from fleetward_collector.transcripts.places import (
+    CONVERSATION_ID,
+    Listing,
+    Place,
+    list_files,
+    written_at,
+)
 from fleetward_collector.transcripts.tail import Tail
 
 UNREADABLE = (psutil.Error, OSError, TmuxError)
+
+_RECHECK_S = 6  # a pane that has its transcript seldom changes it
 
 
 @dataclass
@@ -28,61 +38,74 @@ class Seat:
     conversation: str | None = None
     file: Path | None = None
     is_told: bool = False  # by its process, its hooks or its bound telemetry, and not its screen
-    could_be: int = 0  # how many transcripts fit it, when that is too many to choose
+    in_doubt_since: float | None = None  # more than one pairing has fitted it since then
 
     def tell(self, conversation: str | None, file: Path | None = None) -> None:
         if conversation and CONVERSATION_ID.fullmatch(conversation):
             if conversation != self.conversation:
                 self.conversation, self.file = conversation, None
-            self.file, self.is_told, self.could_be = file or self.file, True, 0
+            self.file, self.is_told, self.in_doubt_since = file or self.file, True, None
 
 
 class Finder:
     def __init__(self, tmux: Tmux | None) -> None:
         self._tmux = tmux
-        self._previews: dict[Path, tuple[Tail, Candidate]] = {}
+        self._previews: Recent[tuple[Tail, Candidate]] = Recent(1000)
+        self._rechecked_at = 0.0
 
     def find(self, seats: list[Seat], now: float) -> None:
         living = [seat for seat in seats if seat.agent.is_alive()]
-        for seat in living:
+        is_round = now - self._rechecked_at >= _RECHECK_S
+        self._rechecked_at = now if is_round else self._rechecked_at
+        due = [seat for seat in living if is_round or seat.file is None]
+        for seat in due:
             with suppress(*UNREADABLE):
                 seat.tell(seat.place.own_conversation())
                 if seat.is_told and seat.conversation and not (seat.file and seat.file.exists()):
                     files = seat.place.files_of(seat.conversation)
                     seat.file = max(files, key=written_at, default=seat.file)
-        self._by_screens([seat for seat in living if not seat.is_told], seats, now)
+        taken = {seat.file for seat in living}
+        self._by_screens([seat for seat in due if not seat.is_told], taken, now)
 
-    def _by_screens(self, seats: list[Seat], everyone: list[Seat], now: float) -> None:
-        taken = {seat.file for seat in everyone if seat.agent.is_alive()}
+    def _by_screens(self, seats: list[Seat], taken: set[Path | None], now: float) -> None:
+        listing = cache(list_files)  # a fleet shares its folders
         try:
-            offered = [(seat, list(_offered(seat, taken))) for seat in seats]
-            self._previews = {
-                file: self._preview(file, seat, now) for seat, files in offered for file in files
-            }
+            offered = [(seat, list(_offered(seat, taken, listing))) for seat in seats]
+            owners = {file: seat for seat, files in offered for file in files}
+            previews = {file: self._preview(file, seat, now) for file, seat in owners.items()}
             # Screens are read after files, so that whatever a file says has had time to show.
-            claimants = [self._claimant(seat, files) for seat, files in offered if files]
+            claimants = [
+                self._claimant(seat, [previews[file][1] for file in files])
+                for seat, files in offered
+                if files
+            ]
         except UNREADABLE:
             return  # without one of the panes, its transcript could pass for another's
-        if not all(tail.caught_up for tail, _ in self._previews.values()):
+        if not all(tail.caught_up for tail, _ in previews.values()):
             return
         verdicts = match(claimants)
         for seat in seats:
             verdict = verdicts.get(seat.tracker.instance, [])
             if isinstance(verdict, list):
-                seat.could_be = 0 if seat.file else len(verdict)
+                in_doubt = verdict and seat.file is None
+                seat.in_doubt_since = (seat.in_doubt_since or now) if in_doubt else None
             else:
-                seat.conversation, seat.file, seat.could_be = verdict.conversation, verdict.file, 0
+                seat.conversation, seat.file, seat.in_doubt_since = (
+                    verdict.conversation,
+                    verdict.file,
+                    None,
+                )
 
     def _preview(self, file: Path, seat: Seat, now: float) -> tuple[Tail, Candidate]:
-        known = self._previews.get(file)
+        known = self._previews.get(str(file))
         tail, candidate = known or (Tail(file, READERS[seat.agent.profile.name]), Candidate(file))
-        self._previews[file] = tail, candidate
+        self._previews.put(str(file), (tail, candidate))
         steps = tail.steps(now)
         candidate.began_at = candidate.began_at or tail.reader.began_at
         candidate.learn(steps)
         return tail, candidate
 
-    def _claimant(self, seat: Seat, files: list[Path]) -> Claimant:
+    def _claimant(self, seat: Seat, candidates: list[Candidate]) -> Claimant:
         lines = self._tmux.history(seat.tracker.pane.id) if self._tmux else []
         reading = seat.tracker.reading
         echoes = [letters(line) for line in lines if seat.agent.profile.transcript.echo.match(line)]
@@ -91,14 +114,14 @@ class Finder:
             seat.place.started_at,
             echoes[:-1] if reading and reading.draft else echoes,  # a draft looks like a message
             letters("".join(lines)),
-            [self._previews[file][1] for file in files],
+            candidates,
         )
 
 
-def _offered(seat: Seat, taken: set[Path | None]) -> Iterator[Path]:
+def _offered(seat: Seat, taken: set[Path | None], listing: Listing) -> Iterator[Path]:
     """A pane that has a transcript may have left it for a newer one, as after /clear."""
     since = written_at(seat.file) if seat.file else 0
-    free = [f for f in seat.place.files_here() if f not in taken and written_at(f) > since]
+    free = [f for f in seat.place.files_here(listing) if f not in taken and written_at(f) > since]
     yield from free
     if free and seat.file:
         yield seat.file

@@ -10,7 +10,7 @@ from fleetward_collector.hooks import Hook
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.recent import Recent
 from fleetward_collector.steps import HOOK_SCOPE, TRANSCRIPT_SCOPE, Step, StepKind, as_batch
-from fleetward_collector.terminal.tracker import Tracker
+from fleetward_collector.terminal.tracker import HEARTBEAT_S, Tracker
 from fleetward_collector.transcripts.feed import Feed
 from fleetward_collector.transcripts.finder import UNREADABLE, Finder, Seat
 from fleetward_collector.transcripts.places import CONVERSATION_ID, PLACES
@@ -46,8 +46,7 @@ class Follower:
     def poll(self, now: float) -> None:
         self._update_seats()
         while self._hooks:
-            self._submit(self._hooks[0])
-            self._hooks.popleft()
+            self._submit(self._hooks.popleft())
         if self._finder:
             self._finder.find(list(self._seats.values()), now)
             self._update_feeds(now)
@@ -116,7 +115,7 @@ class Follower:
         self._feeds = wanted
 
     def _report_doubts(self, now: float) -> None:
-        doubts = {name: seat for name, seat in self._seats.items() if seat.could_be}
+        doubts = {name: seat for name, seat in self._seats.items() if _is_ambiguous(seat, now)}
         for name in doubts.keys() - self._in_doubt:
             problem = (
                 f"the transcript of {name} is ambiguous: other agents in its folder show the same "
@@ -126,6 +125,12 @@ class Follower:
             note = Step(StepKind.NOTE, now, doubts[name].agent.profile.name, name, message=problem)
             self._ingest.submit(as_batch([note], TRANSCRIPT_SCOPE, name), Origin.BOUND).result()
         self._in_doubt = set(doubts)
+
+
+def _is_ambiguous(seat: Seat, now: float) -> bool:
+    """The telemetry of an agent that `run` started settles it by the pane's next report."""
+    patience_s = 2 * HEARTBEAT_S if seat.tracker.pane.instance else 0
+    return seat.in_doubt_since is not None and now - seat.in_doubt_since >= patience_s
 
 
 def _called(seat: Seat, hook: Hook) -> bool:

@@ -4,7 +4,7 @@ import json
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
 from hashlib import sha256
@@ -17,6 +17,9 @@ from fleetward_collector.transcripts.reader import Row, part, time_of
 # A conversation's id goes into a file pattern, and into the command that resumes it.
 CONVERSATION_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 START_SLACK_S = 2  # a process's start time is only good to a second
+
+# The files in a folder that fit a pattern, each with the time that it was last written.
+Listing = Callable[[Path, str], dict[Path, float]]
 
 
 class Place(ABC):
@@ -36,11 +39,11 @@ class Place(ABC):
     def files_of(self, conversation: str) -> Iterable[Path]: ...
 
     @abstractmethod
-    def files_here(self) -> Iterable[Path]:
+    def files_here(self, listing: Listing) -> Iterable[Path]:
         """The transcripts of conversations in the agent's folder that may be its own."""
 
-    def is_recent(self, file: Path) -> bool:
-        return written_at(file) >= self.started_at
+    def _recent(self, files: dict[Path, float]) -> list[Path]:
+        return [file for file, at in files.items() if at >= self.started_at]
 
     def _root(self, variable: str, usual: str = "") -> Path:
         home = Path(self.environment.get("HOME") or Path.home())
@@ -61,9 +64,9 @@ class ClaudePlace(Place):
     def files_of(self, conversation: str) -> Iterable[Path]:
         return self._home.glob(f"projects/*/{conversation}.jsonl")
 
-    def files_here(self) -> Iterable[Path]:
+    def files_here(self, listing: Listing) -> Iterable[Path]:
         project = self._home / "projects" / re.sub(r"[^A-Za-z0-9]", "-", self.folder)
-        return filter(self.is_recent, project.glob("????????-*.jsonl"))
+        return self._recent(listing(project, "????????-*.jsonl"))
 
 
 class CodexPlace(Place):
@@ -87,8 +90,8 @@ class CodexPlace(Place):
     def files_of(self, conversation: str) -> Iterable[Path]:
         return self._sessions.glob(f"*/*/*/rollout-*{conversation}.jsonl")
 
-    def files_here(self) -> Iterable[Path]:
-        recent = filter(self.is_recent, self._sessions.glob("*/*/*/rollout-*.jsonl"))
+    def files_here(self, listing: Listing) -> Iterable[Path]:
+        recent = self._recent(listing(self._sessions, "*/*/*/rollout-*.jsonl"))
         return (file for file in recent if _session(file)[1] == self.folder)
 
     def _launched(self) -> list[psutil.Process]:
@@ -102,9 +105,9 @@ class GeminiPlace(Place):
             file for chats in self._chats() for file in chats.glob(f"*-{conversation[:8]}.json*")
         )
 
-    def files_here(self) -> Iterable[Path]:
-        files = (file for chats in self._chats() for file in chats.glob("session-*.json*"))
-        return filter(self.is_recent, files)
+    def files_here(self, listing: Listing) -> Iterable[Path]:
+        for chats in self._chats():
+            yield from self._recent(listing(chats, "session-*.json*"))
 
     def _chats(self) -> Iterable[Path]:
         projects = self._root("GEMINI_CLI_HOME") / ".gemini/tmp"
@@ -116,6 +119,10 @@ class GeminiPlace(Place):
 
 
 PLACES: dict[str, type[Place]] = {"claude": ClaudePlace, "codex": CodexPlace, "gemini": GeminiPlace}
+
+
+def list_files(folder: Path, pattern: str) -> dict[Path, float]:
+    return {file: written_at(file) for file in folder.glob(pattern)}
 
 
 def written_at(file: Path) -> float:
