@@ -59,8 +59,9 @@ class Mapper:
             if dialect.has_twins:
                 ours = record.scope in (HOOK_SCOPE, TRANSCRIPT_SCOPE)
                 self._twins.merge(event, record.scope if ours else "telemetry")
-            if dialect.has_twins or origin == Origin.PANE:
-                self._owners.assign(event)
             if event.kind == EventKind.MODEL_CALL:
                 self._prices.estimate(event)
-            yield event
+            if dialect.has_twins or origin == Origin.PANE:
+                yield from self._owners.assign(event)
+            else:
+                yield event

@@ -1,5 +1,7 @@
 """Which instance a conversation belongs to, so that a pane and its telemetry are one instance."""
 
+from collections.abc import Iterator
+
 from fleetward_collector.recent import Recent
 from fleetward_core.events import Event, EventKind, Origin, Phase, digest
 
@@ -10,16 +12,13 @@ class Owners:
         self._conversations: Recent[str] = Recent()  # by instance: the one last prompted
         self._unowned: Recent[Event] = Recent()  # by conversation: its last event
 
-    def claim(self, conversation: str, instance: str, now: float) -> list[Event]:
-        """Until now the conversation may have passed for an instance, which is hereby ended."""
-        known = self._instances.get(conversation)
+    def claim(self, conversation: str, instance: str, now: float) -> Iterator[Event]:
+        """If the conversation has passed for an instance, that one ends, or it would hang."""
+        is_news = self._instances.get(conversation) is None and instance != conversation
         self._instances.put(conversation, instance)
-        last = self._unowned.get(conversation)
-        if known or last is None or instance == conversation:
-            return []
-        return [
-            Event(
-                id=digest(conversation, "claimed"),
+        if is_news and (last := self._unowned.get(conversation)):
+            yield Event(
+                id=digest(conversation, "claimed", now),
                 instance=conversation,
                 kind=EventKind.TURN_ENDED,
                 origin=Origin.UNBOUND,
@@ -29,14 +28,14 @@ class Owners:
                 client=last.client,
                 conversation=conversation,
             )
-        ]
 
-    def assign(self, event: Event) -> None:
+    def assign(self, event: Event) -> Iterator[Event]:
+        """Yields the event under its owner's name, after any that its claim gives."""
         conversation = event.conversation or event.instance
         if event.origin == Origin.PANE:
             event.conversation = self._conversations.get(event.instance)
         elif event.origin == Origin.BOUND:
-            self._instances.put(conversation, event.instance)
+            yield from self.claim(conversation, event.instance, event.received_at)
             if event.kind in (EventKind.PROMPT, EventKind.NUDGE):
                 self._conversations.put(event.instance, conversation)
         elif event.origin == Origin.UNBOUND and event.instance == conversation:
@@ -44,3 +43,4 @@ class Owners:
                 event.instance, event.origin = owner, Origin.BOUND
             else:
                 self._unowned.put(conversation, event)
+        yield event

@@ -87,3 +87,13 @@ def test_a_transcript_shows_three_failures_of_one_call_as_alike(database, client
         "SELECT DISTINCT call_exact, result_exact, output_size FROM events WHERE NOT ok"
     ).to_pylist()
     assert failure["output_size"] >= len("cat: missing.txt: No such file or directory")
+
+
+def test_a_hook_from_a_pane_ends_the_instance_that_its_telemetry_began():
+    mapper, [prompt, *_] = Mapper(), hooks("gemini")
+    for batch in telemetry("gemini")[:1]:
+        mapper.map(batch, None, lambda _: Origin.UNBOUND)
+    prompt.logs[0].resource["fleetward.instance"] = "pane"
+    mapper.map(prompt, None, lambda _: Origin.BOUND)
+    told = [(event.instance, event.phase) for event in prompt.events]
+    assert told == [(prompt.events[1].conversation, "ended"), ("pane", "model")]
