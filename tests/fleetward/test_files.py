@@ -2,13 +2,13 @@
 
 import gzip
 import json
+import time
 
 import pytest
-from fleetward.replay import load_history, replay
 
-from fleetward_core.settings import Settings
+from fleetward.study.history import load_history
 from tests.support import EXAMPLE_RUN, FIXTURES, otlp
-from tests.support.daemon import fleetward, fleetward_json, refusal
+from tests.support.daemon import fleetward, fleetward_json, in_process, refusal, rows
 
 INCIDENT_KEYS = {"id", "instance", "kind", "detectors", "evidence", "onset_at", "detected_at"}
 LINES = EXAMPLE_RUN.read_text().splitlines()
@@ -38,7 +38,8 @@ def test_how_a_file_was_saved_changes_nothing(tmp_path, content):
     (tmp_path / "run.jsonl").write_bytes(content)
     history = load_history([tmp_path])
     assert history.problems == []
-    assert replay(history, Settings()) == replay(load_history([EXAMPLE_RUN]), Settings()) != []
+    expected = load_history([EXAMPLE_RUN]).events
+    assert history.events.sort("occurred_at").rows() == expected.sort("occurred_at").rows() != []
 
 
 @pytest.mark.parametrize("command", ["import", "replay"])
@@ -56,6 +57,15 @@ def test_importing_twice_adds_nothing():
     assert fleetward_json("status") == fleetward_json("incidents") == []
     [row] = fleetward_json("status", "--all")
     assert (row["state"], row["tool_calls"], row["cost_usd"]) == ("finished", 12, None)
+
+
+def test_a_running_daemon_imports_a_transcript_once_and_never_acts_on_it(home):
+    with in_process(home, time.time) as (_, client):
+        said = [fleetward("import", FIXTURES / "transcripts").stdout for _ in range(2)]
+        assert ["; 0 new" in line for line in said] == [False, True]
+        counts = [(row["tool_calls"], row["tool_failures"]) for row in client.status(True)]
+        assert counts == [(4, 3)] * 3
+        assert rows(client, "SELECT DISTINCT origin FROM events") == [{"origin": "import"}]
 
 
 def test_reading_an_empty_home_makes_no_store(home):
