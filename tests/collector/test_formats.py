@@ -70,7 +70,7 @@ OPENHANDS = [
         [
             {"source": "user", "action": "message", "args": {"content": "Build it"}},
             CALL | {"args": {"command": "ls"}},
-            {"source": "agent", "observation": "run", "cause": 1, "extras": {"exit_code": 0}},
+            {"source": "agent", "observation": "run", "cause": 1, "extras": {"exit_code": "0"}},
             CALL | {"args": {"command": "make"}},
             {"source": "agent", "observation": "error", "cause": 3, "content": "no rule"},
             {"source": "agent", "action": "finish"},
@@ -216,6 +216,43 @@ def test_a_renamed_copy_adds_nothing(tmp_path, database, sample):
     files = [saved(tmp_path, SAVED["lines"](SAMPLES[sample]), name) for name in "ab"]
     new = [store_batch(database, batch) for _, batch in read_batches(files, [])]
     assert new[0] > 0 == new[1]
+
+
+def test_openhands_own_store_of_a_file_for_each_event_is_one_run(tmp_path):
+    (tmp_path / "session-7/events").mkdir(parents=True)
+    for event in OPENHANDS:
+        named = {"tool_call_metadata": {"function_name": "execute_bash"}} | event
+        saved(tmp_path, json.dumps(named).encode(), f"session-7/events/{event['id']}.json")
+    calls = [event for event in read(tmp_path)[0] if event.kind == "tool_call"]
+    assert [(call.instance, call.ok) for call in calls] == [
+        ("session-7", True),
+        ("session-7", False),
+    ]
+
+
+def test_the_work_in_a_sub_agents_transcript_is_its_parents(tmp_path):
+    parent = "458b6209-8dbb-47d3-9f44-f03c20aefcc3"
+    (tmp_path / parent).mkdir()
+    helpers = {
+        "claude": [
+            row | {"sessionId": parent, "isSidechain": True, "agentId": "run"} for row in OLD_CLAUDE
+        ],
+        "codex": [
+            OLD_CODEX[0]
+            | {
+                "payload": {
+                    "id": "run",
+                    "source": {"subagent": {"thread_spawn": {"parent_thread_id": parent}}},
+                }
+            },
+            *OLD_CODEX[1:],
+        ],
+        "gemini": [OLD_GEMINI | {"kind": "subagent"}],
+    }
+    for client, rows in helpers.items():
+        events, _ = read(saved(tmp_path, SAVED["lines"](rows), f"{parent}/{client}"))
+        assert {(event.instance, event.subagent) for event in events} == {(parent, "run")}
+        assert {event.kind for event in events}.isdisjoint({"prompt", "turn_ended"})
 
 
 def test_a_gemini_chat_that_lost_its_first_row_is_named_from_the_prompt_log(tmp_path):

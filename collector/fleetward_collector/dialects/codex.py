@@ -133,5 +133,5 @@ def unwrapped(output: Any) -> Outcome:
         return Outcome(output[wrapping.end() :], ok, _STILL_RUNNING in wrapping[0])
     wrapper = base.json_object(output)
     if "exit_code" in (metadata := base.json_object(wrapper.get("metadata"))):
-        return Outcome(wrapper.get("output"), metadata["exit_code"] == 0)
+        return Outcome(wrapper.get("output"), text(metadata["exit_code"]) == "0")
     return Outcome(output)

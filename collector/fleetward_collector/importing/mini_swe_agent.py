@@ -75,8 +75,8 @@ def _commands(message: Row, said: str) -> list[Any]:
 
 
 def _succeeded(message: Row, said: str) -> bool | None:
-    if (code := part(message, "extra").get("returncode")) is not None:
-        return bool(code == 0)
+    if code := text(part(message, "extra").get("returncode")):
+        return code == "0"
     if told := _RETURN_CODE.search(said[:300]):
         return told[1] == "0"
     return False if said.startswith("The last command") and "timed out" in said else None

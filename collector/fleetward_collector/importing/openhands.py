@@ -13,7 +13,7 @@ from fleetward_core.events import Phase
 
 _NOT_TOOLS = ("system", "message", "recall", "change_agent_state", "condensation", "null")
 _NOT_RESULTS = ("null", "agent_state_changed", "recall", "user_rejected")
-_STILL_RUNNING = -1
+_STILL_RUNNING = "-1"
 
 
 class EventStream(Reader):
@@ -71,7 +71,7 @@ class EventStream(Reader):
         if kind == "agent_state_changed" and extras.get("agent_state") in ("error", "stopped"):
             yield self.end(ok=False)
         elif kind not in _NOT_RESULTS and tool:
-            exit_code = part(extras, "metadata").get("exit_code", extras.get("exit_code"))
+            exit_code = text(part(extras, "metadata").get("exit_code", extras.get("exit_code")))
             refused = kind == "error" or (kind != "run" and str(result).startswith("ERROR:"))
             yield self.step(
                 StepKind.TOOL_CALL,
@@ -80,7 +80,7 @@ class EventStream(Reader):
                 tool=tool,
                 arguments=started.arguments if started else extras.get("command"),
                 result=result,
-                ok=not refused and exit_code in (None, 0, _STILL_RUNNING),
+                ok=not refused and exit_code in (None, "0", _STILL_RUNNING),
                 waits=exit_code == _STILL_RUNNING,
             )
 

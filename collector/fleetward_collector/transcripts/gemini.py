@@ -14,6 +14,7 @@ from fleetward_collector.dialects.gemini_cli import call_likeness
 from fleetward_collector.importing.documents import loads
 from fleetward_collector.recent import CallKeys, Recent
 from fleetward_collector.steps import Step, StepKind
+from fleetward_collector.transcripts.places import CONVERSATION_ID
 from fleetward_collector.transcripts.reader import Reader, Row, objects, part, time_of, words
 
 _PROCESS_LINES = re.compile(r"^(?:Process Group PGID|Background PIDs): .*\n?", re.MULTILINE)
@@ -38,8 +39,9 @@ class GeminiTranscript(Reader):
         if "projectHash" in row:
             self.conversation = text(row.get("sessionId"))
             self.at = self.began_at = time_of(row.get("startTime")) or self.at
-            if row.get("kind") == "subagent":  # kept in a folder named after its parent
-                self.conversation, self.subagent = self.file.parent.name, self.conversation
+            folder = self.file.absolute().parent  # a sub-agent's is named after its parent
+            if row.get("kind") == "subagent" and CONVERSATION_ID.fullmatch(folder.name):
+                self.conversation, self.subagent = folder.name, self.conversation
         for message in objects(row.get("messages") or part(row, "$set").get("messages")) or [row]:
             if "id" in message:
                 self.conversation = self.conversation or _logged_session(self.file)
