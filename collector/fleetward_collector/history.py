@@ -14,6 +14,7 @@ from fleetward_core.errors import FleetwardError
 from fleetward_core.events import Origin
 from fleetward_core.records import Batch
 from fleetward_core.text import inert
+from fleetward_store.read_back import read_export
 
 log = logging.getLogger(__name__)
 
@@ -27,11 +28,12 @@ class Format:
 
 # The first to recognise a file reads it.
 FORMATS = (
+    Format(lambda head: head.startswith(b"PAR1"), read_export, has_events=True),
     Format(is_protobuf, read_protobuf),
     Format(lambda head: True, read_json),
 )
 
-_KNOWN = "OTLP, a Claude Code, Codex or Gemini CLI transcript, ATIF, OpenHands or mini-swe-agent"
+_KNOWN = "OTLP, a CLI agent's transcript, ATIF, OpenHands, mini-swe-agent or a fleetward export"
 _HEAD_BYTES = 4096
 # In a folder, damage to a file of any other name only means that it is not a run.
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".pb", ".binpb", ".parquet")

@@ -61,7 +61,7 @@ class Mapper:
                 self._twins.merge(event, record.scope if ours else "telemetry")
             if event.kind == EventKind.MODEL_CALL:
                 self._prices.estimate(event)
-            if dialect.has_twins or origin == Origin.PANE:
+            if dialect.has_twins or origin in (Origin.PANE, Origin.BOUND):
                 yield from self._owners.assign(event)
             else:
                 yield event

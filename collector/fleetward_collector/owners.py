@@ -36,7 +36,11 @@ class Owners:
             event.conversation = self._conversations.get(event.instance)
         elif event.origin == Origin.BOUND:
             yield from self.claim(conversation, event.instance, event.received_at)
-            if event.kind in (EventKind.PROMPT, EventKind.NUDGE):
+            # A framework's spans tell of no prompts.
+            is_first_call = event.kind == EventKind.TOOL_CALL and not self._conversations.get(
+                event.instance
+            )
+            if is_first_call or event.kind in (EventKind.PROMPT, EventKind.NUDGE):
                 self._conversations.put(event.instance, conversation)
         elif event.origin == Origin.UNBOUND and event.instance == conversation:
             if owner := self._instances.get(conversation):

@@ -1,14 +1,15 @@
 """The client of the daemon's read and control API."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException
 from typing import Any, Self
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
-from fleetward_core.vocabulary import Verdict
+from fleetward_core.incidents import Incident
 
 Row = dict[str, Any]
 
@@ -45,14 +46,21 @@ class DaemonClient:
     def import_documents(self, documents: list[bytes]) -> Row:
         return dict(json.loads(self.request("POST", "import", b"\n".join(documents))))
 
-    def approve(self, incident_id: int) -> None:
-        self.request("POST", f"incidents/{incident_id}/approve")
+    def add_past(self, incidents: Sequence[Incident]) -> int:
+        body = json.dumps([asdict(incident) for incident in incidents]).encode()
+        return int(json.loads(self.request("POST", "incidents", body))["new"])
 
-    def reject(self, incident_id: int) -> None:
-        self.request("POST", f"incidents/{incident_id}/reject")
+    def incident(self, incident_id: int) -> Row:
+        return dict(json.loads(self.request("GET", f"incidents/{incident_id}")))
 
-    def review(self, incident_id: int, verdict: Verdict) -> None:
-        self.request("POST", f"incidents/{incident_id}/{verdict}")
+    def answer(self, incident_id: int, word: str) -> None:
+        """The word is approve, reject, acknowledge, right or wrong."""
+        self.request("POST", f"incidents/{incident_id}/{word}")
+
+    def steer(self, instance: str | None, **change: object) -> Row:
+        """Sets `mode` or `paused`. With no instance, for the fleet."""
+        body = json.dumps({"instance": instance, **change}).encode()
+        return dict(json.loads(self.request("POST", "steer", body)))
 
     def request(self, method: str, path: str, body: bytes | None = None) -> bytes:
         # http.client, unlike urllib, never hands the token to a proxy named in the environment.

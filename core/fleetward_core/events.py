@@ -15,11 +15,15 @@ class EventKind(StrEnum):
     TURN_ENDED = "turn_ended"
     QUESTION = "question"  # it waits for a person, with no dialog; `detail` is the question
     LOOP_REPORTED = "loop_reported"  # the client's own loop detector fired
+    CHECKPOINT = "checkpoint"  # `name` is its status
+    MESSAGE = "message"  # to the peer in `name`
+    WAIT = "wait"  # for the peer in `name`; with none, the wait is over
+    QUEUE = "queue"  # `amount` items are queued for it, by the lead in `name`
     ACTIVITY = "activity"  # a reading of the pane; `name` is the activity
     OUTPUT = "output"  # new text in the pane
     TOOL_OUTPUT = "tool_output"  # new text in the pane that shows a tool call
     TOOL_BUSY = "tool_busy"  # a tool's processes used CPU or I/O
-    DELIVERY = "delivery"  # we sent keys; `name` is the kind of incident
+    DELIVERY = "delivery"  # we acted; `name` is the action and its ladder
     BLIND = "blind"  # we were not watching from `started_at` to `occurred_at`
 
 
@@ -69,6 +73,7 @@ class Event:
     call_shape: int | None = None
     result_exact: int | None = None
     result_shape: int | None = None
+    amount: int | None = None
     output_size: int | None = None  # characters of a result, or of new text in a pane
     input_tokens: int | None = None
     cached_tokens: int | None = None  # those of the input that were read from a cache

@@ -7,6 +7,7 @@ from fleetward_core.vocabulary import (
     Activity,
     DecisionStatus,
     IncidentKind,
+    Mode,
     Outcome,
     State,
     Verdict,
@@ -23,6 +24,8 @@ class Finding:
     evidence: str
     onset_at: float
     hold_s: float  # how long the claim must stand before it is an incident
+    subject: str | None = None  # the tool, peer or notice that it is about
+    lead: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +40,7 @@ class Assessment:
     work_at: float | None
     work_seen_at: float | None
     findings: tuple[Finding, ...]  # the most specific first
+    client: str | None = None
     score: float = 0
     drivers: list[str] = field(default_factory=list)  # the features behind the score
     busy_ratio: float | None = None
@@ -60,24 +64,42 @@ class Incident:
     closed_at: float | None = None
     outcome: Outcome | None = None
     verdict: Verdict | None = None
+    acknowledged_at: float | None = None
+    imported: bool = False  # found in past runs, so nothing was done about it
 
 
 @dataclass(slots=True, kw_only=True)
 class Decision:
     id: int
     incident_id: int
-    instance: str
+    instance: str  # the one acted on, which may be the lead of the incident's
+    ladder: str
     action: Action
-    status: DecisionStatus
+    trigger: str
     rationale: str
     priority: int  # 1 is the most urgent
     confidence: float
     created_at: float
+    status: DecisionStatus = DecisionStatus.HELD
+    client: str | None = None
     message: str | None = None
-    guard: str | None = None
+    advice: str | None = None  # how the remedies for this have fared
+    guard: str | None = None  # the one that objects now
+    guards: list[str] = field(default_factory=list)  # all that have
     result: str | None = None
+    screen: str | None = None  # as it was just before we acted
     answered_at: float | None = None  # when a person approved or rejected it
     acted_at: float | None = None
+    worked: bool | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Steer:
+    """What a person has set for an instance, or for the fleet."""
+
+    instance: str
+    mode: Mode | None
+    paused: bool
 
 
 @dataclass(slots=True, kw_only=True)

@@ -29,6 +29,7 @@ class Activity(StrEnum):
 
 
 MID_TURN = (Activity.WORKING, Activity.RETRYING, Activity.COMPACTING)
+AT_REST = (Activity.AT_PROMPT, Activity.DRAFTING)
 
 
 class State(StrEnum):
@@ -44,6 +45,7 @@ class State(StrEnum):
     DEGRADED = "degraded"
     BLOCKED = "blocked"
     RATE_LIMITED = "rate_limited"
+    DEADLOCKED = "deadlocked"
     DEAD = "dead"
     FINISHED = "finished"
     UNKNOWN = "unknown"
@@ -57,6 +59,9 @@ class IncidentKind(StrEnum):
     NEEDS_INPUT = "needs_input"
     RATE_LIMITED = "rate_limited"
     CRASHED = "crashed"
+    WAITING = "waiting"
+    DEADLOCK = "deadlock"
+    IMBALANCE = "imbalance"
     OVERSPEND = "overspend"
     OUTAGE = "outage"
 
@@ -85,7 +90,14 @@ class Verdict(StrEnum):
 
 
 class Action(StrEnum):
+    INTERVENE = "intervene"  # a message, with no Escape
     INTERRUPT = "interrupt"
+    RESTART = "restart"
+    TERMINATE = "terminate"
+    REASSIGN = "reassign"
+    SPAWN_HELPER = "spawn_helper"
+    REBALANCE = "rebalance"
+    COORDINATE = "coordinate"
     ESCALATE = "escalate"
 
 
@@ -104,7 +116,12 @@ class DecisionStatus(StrEnum):
     SENT = "sent"  # an escalation
 
 
+PENDING = (DecisionStatus.HELD, DecisionStatus.PROPOSED, DecisionStatus.APPROVED)
+
+
 class Mode(StrEnum):
+    """From the strictest."""
+
     OBSERVE = "observe"
     APPROVE = "approve"
     AUTO = "auto"

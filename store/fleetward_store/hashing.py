@@ -76,4 +76,5 @@ _CONTENT: dict[str, Callable[[Any], Any]] = {
     "body": _hashed,
     "status_message": _hashed,
     "detail": _hashed,
+    "screen": _hashed,
 }

@@ -1,21 +1,28 @@
 """Stores and loads what the supervisor concluded: incidents, decisions and states."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import count
 
-from fleetward_core.incidents import Decision, Incident, StateInterval
-from fleetward_core.vocabulary import Action, DecisionStatus, IncidentKind, Outcome, Verdict
+from fleetward_core.errors import FleetwardError
+from fleetward_core.incidents import Decision, Incident, StateInterval, Steer
+from fleetward_core.settings.intake import Store
+from fleetward_core.vocabulary import Action, DecisionStatus, IncidentKind, Mode, Outcome, Verdict
 from fleetward_store.database import Database
+from fleetward_store.writer import rewrites
 
 
 class Journal:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, settings: Store | None = None) -> None:
         self._database = database
+        self._rewrites = rewrites(settings or Store())
 
     def save(
         self,
         incidents: Sequence[Incident] = (),
         decisions: Sequence[Decision] = (),
         states: Sequence[StateInterval] = (),
+        steers: Sequence[Steer] = (),
     ) -> None:
         """Add new rows and replace changed ones, in one transaction."""
         with self._database.transaction() as cursor:
@@ -23,11 +30,13 @@ class Journal:
                 ("incidents", incidents, "id"),
                 ("decisions", decisions, "id"),
                 ("states", states, "instance, started_at"),
+                ("steers", steers, "instance"),
             ):
                 if rows:
+                    staged = self._database.stage(cursor, table, rows, self._rewrites)
                     cursor.execute(
                         f"""MERGE INTO {table}
-                            USING ({self._database.stage(cursor, table, rows)}) USING ({key})
+                            USING ({staged}) USING ({key})
                             WHEN MATCHED THEN UPDATE BY NAME
                             WHEN NOT MATCHED THEN INSERT BY NAME"""
                     )
@@ -40,8 +49,10 @@ class Journal:
             row["verdict"] = row["verdict"] and Verdict(row["verdict"])
         return sorted((Incident(**row) for row in rows), key=lambda incident: incident.id)
 
-    def incident(self, incident_id: int) -> Incident | None:
-        return next(iter(self.incidents("WHERE id = $id", id=incident_id)), None)
+    def incident(self, incident_id: int) -> Incident:
+        for incident in self.incidents("WHERE id = $id", id=incident_id):
+            return incident
+        raise FleetwardError(f"there is no incident {incident_id}; see `fleetward incidents`")
 
     def open_incidents(self) -> list[Incident]:
         return self.incidents("WHERE closed_at IS NULL")
@@ -59,13 +70,42 @@ class Journal:
     def decisions(self, incidents: Sequence[Incident]) -> list[Decision]:
         first = min((incident.id for incident in incidents), default=0)
         wanted = {incident.id for incident in incidents}
-        table = self._database.select("decisions", "WHERE incident_id >= $first", first=first)
-        rows = [row for row in table.to_pylist() if row["incident_id"] in wanted]
+        found = self._decisions("WHERE incident_id >= $first", first=first)
+        return [decision for decision in found if decision.incident_id in wanted]
+
+    def lessons(self) -> list[Decision]:
+        """The decisions that were rejected, or whose outcome is known."""
+        return self._decisions(f"WHERE worked IS NOT NULL OR status = '{DecisionStatus.REJECTED}'")
+
+    def _decisions(self, clause: str, **parameters: object) -> list[Decision]:
+        rows = self._database.select("decisions", clause, **parameters).to_pylist()
         for row in rows:
             row["action"] = Action(row["action"])
             row["status"] = DecisionStatus(row["status"])
         return sorted((Decision(**row) for row in rows), key=lambda decision: decision.id)
 
+    def steers(self) -> list[Steer]:
+        rows = self._database.select("steers").to_pylist()
+        return [Steer(**row | {"mode": row["mode"] and Mode(row["mode"])}) for row in rows]
+
+    def add_past(self, incidents: Sequence[Incident], ids: Iterator[int] | None = None) -> int:
+        """Returns how many are new. One that overlaps a stored one of its instance is not."""
+        stored: dict[str, list[Incident]] = {}
+        for incident in self.incidents():
+            stored.setdefault(incident.instance, []).append(incident)
+        ids = ids or count(self.next_id("incidents"))
+        new = [
+            replace(incident, id=next(ids), imported=True)
+            for incident in incidents
+            if not any(_overlap(incident, other) for other in stored.get(incident.instance, ()))
+        ]
+        self.save(new)
+        return len(new)
+
     def next_id(self, table: str) -> int:
         found = self._database.read(f"SELECT coalesce(max(id), 0) + 1 FROM {table}")
         return int(found[0][0].as_py())
+
+
+def _overlap(one: Incident, other: Incident) -> bool:
+    return one.detected_at <= other.held_at + 1 and other.detected_at <= one.held_at + 1

@@ -1,8 +1,7 @@
 """Reads an export or the archive back as batches."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from dataclasses import fields, replace
+from dataclasses import fields
 from enum import Enum
 from functools import cache
 from pathlib import Path
@@ -14,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fleetward_core.errors import FleetwardError
-from fleetward_core.events import Event, Origin
+from fleetward_core.events import Event
 from fleetward_core.records import Batch, Log, MetricPoint, Span
 from fleetward_store.database import Database
 from fleetward_store.parquet import FORMAT_VERSION, is_parquet, marks
@@ -24,39 +23,17 @@ _ROWS: dict[str, type] = {"events": Event, "spans": Span, "logs": Log, "metrics"
 _BATCH_ROWS = 2048
 
 
-def is_ours(path: Path) -> bool:
-    """Whether this is a file of an export or of the archive, or a folder with one below it."""
-    for file in _files(path):
-        with suppress(FleetwardError, OSError):
-            if is_parquet(file) and marks(file):
-                return True
-    return False
-
-
-def read_batches(
-    path: Path, problems: list[str], *, keep_origins: bool = False, records: bool = True
-) -> Iterator[Batch]:
-    """The events, and the raw records if wanted. What cannot be read is added to `problems`.
-
-    Events are marked as imported, so that storing them never leads to an action. Only a caller
-    that stores nothing may keep their origins, which tell a pane's readings from telemetry.
-    """
-    for file in _files(path):
-        try:
-            table = _table_of(file)
-            if table == "events" or (records and table in _ROWS):
-                for rows in _rows(file, table):
-                    if table == "events" and not keep_origins:
-                        rows = [replace(event, origin=Origin.IMPORT) for event in rows]
-                    yield Batch(**{table: rows})
-        except FleetwardError as error:
-            problems.append(str(error))
-        except (OSError, ValueError, TypeError, pa.ArrowException) as error:
-            problems.append(f"{file} cannot be read: {getattr(error, 'strerror', None) or error}")
-
-
-def _files(path: Path) -> list[Path]:
-    return sorted(path.rglob("[!.]*")) if path.is_dir() else [path]
+def read_export(file: Path, problems: list[str]) -> Iterator[Batch]:
+    """One file of an export or of the archive. What cannot be read is added to `problems`."""
+    try:
+        if (table := _table_of(file)) in _ROWS:
+            yield from (Batch(**{table: rows}) for rows in _rows(file, table))
+        elif table:
+            yield Batch()  # ours, but conclusions and not history
+    except FleetwardError as error:
+        problems.append(str(error))
+    except (OSError, ValueError, TypeError, pa.ArrowException) as error:
+        problems.append(f"{file} cannot be read: {getattr(error, 'strerror', None) or error}")
 
 
 def _table_of(file: Path) -> str:

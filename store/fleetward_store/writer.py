@@ -1,13 +1,14 @@
 """The one thread that stores telemetry. It commits whatever is waiting as one group."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from functools import partial
 from queue import Empty, Full, Queue
 from typing import Self
 
 import duckdb
+import pyarrow as pa
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import Event
@@ -17,6 +18,7 @@ from fleetward_store.archive import RAW_TABLES, scan
 from fleetward_store.database import Cursor, Database
 from fleetward_store.hashing import hash_content
 from fleetward_store.redaction import redact
+from fleetward_store.rows import Columns
 
 _MAX_WAITING = 256
 # A record comes again with the same time, but two signals may time one event differently.
@@ -32,6 +34,11 @@ _Job = tuple[Batch, Future[None]]
 
 class OverloadedError(FleetwardError):
     """Too much is waiting. The sender should try again."""
+
+
+def rewrites(settings: Store) -> tuple[Callable[[pa.Table, Columns], pa.Table], ...]:
+    """What every row goes through on its way to the disk."""
+    return (hash_content, redact) if settings.content == "hashes" else (redact,)
 
 
 def store_batch(database: Database, batch: Batch, settings: Store = _DEFAULTS) -> int:
@@ -62,10 +69,9 @@ def _insert_new(
     stored = f"SELECT id FROM {table} {among}"
     if table in RAW_TABLES and (files := database.archive.files_at(table, times)):
         stored += f" UNION ALL SELECT id FROM {scan(files)} {among}"
-    rewrites = (hash_content, redact) if settings.content == "hashes" else (redact,)
     [(inserted,)] = cursor.execute(
         f"""INSERT INTO {table} BY NAME
-            {database.stage(cursor, table, list(distinct.values()), rewrites)}
+            {database.stage(cursor, table, list(distinct.values()), rewrites(settings))}
             WHERE id NOT IN ({stored})""",
         {"first": min(times) - (_RETRY_S if untimed else slack), "last": max(times) + slack},
     ).fetchall()

@@ -6,14 +6,21 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
 from fleetward_collector.binding import Binder
 from fleetward_collector.terminal import pane_entry
 from fleetward_collector.terminal.profile import Profile, profile_of_program
-from fleetward_collector.terminal.tmux import INSTANCE_OPTION, MODE_OPTION, Tmux, literal
+from fleetward_collector.terminal.tmux import (
+    HELPER_OPTION,
+    INSTANCE_OPTION,
+    MODE_OPTION,
+    Tmux,
+    literal,
+)
 from fleetward_core.client import LOOPBACK
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
@@ -48,20 +55,55 @@ def launch(
         if group[-1] not in command
         for word in group
     ]
-    plan = {
-        "command": [*command[: position + 1], *added, *command[position + 1 :]],
-        "folder": str(Path.cwd()),
-        "environment": _environment(profile, endpoint, name, Binder(home.token())),
-    }
-    # A file keeps keys out of `ps`, and the command away from tmux's and the shell's quoting.
+    command = [*command[: position + 1], *added, *command[position + 1 :]]
+    environment = with_identity(_environment(profile, endpoint), name, Binder(home.token()))
+    with entry_command(home, command, str(Path.cwd()), environment) as entry:
+        open_session(tmux, name, mode, entry)
+    return name
+
+
+@contextmanager
+def entry_command(
+    home: Home, command: Sequence[str], folder: str, environment: dict[str, str]
+) -> Iterator[list[str]]:
+    """What a pane is to run. A file keeps keys out of `ps`, and the command away from quoting."""
     with tempfile.NamedTemporaryFile("w", dir=home.folder("launch"), delete=False) as file:
-        json.dump(plan, file)
+        json.dump({"command": command, "folder": folder, "environment": environment}, file)
     try:
-        _open_session(tmux, name, mode, file.name)
+        yield [
+            literal(word) for word in (sys.executable, "-I", "-S", pane_entry.__file__, file.name)
+        ]
     except BaseException:
         Path(file.name).unlink(missing_ok=True)
         raise
-    return name
+
+
+def with_identity(environment: dict[str, str], name: str, binder: Binder) -> dict[str, str]:
+    """In place of any that it has inherited."""
+    ours = {INSTANCE_ATTRIBUTE: name, BINDING_ATTRIBUTE: binder.value_for(name)}
+    return _with_attributes(environment, ours)
+
+
+def pane_options(target: str, name: str, mode: Mode | None, is_helper: bool) -> list[list[str]]:
+    options = {
+        "remain-on-exit": "on",  # keeps the exit status and the last screen
+        INSTANCE_OPTION: literal(name),
+        MODE_OPTION: mode or "",
+        HELPER_OPTION: "1" * is_helper,
+    }
+    return [["set-option", "-p", "-t", target, "--", *option] for option in options.items()]
+
+
+def open_session(
+    tmux: Tmux, name: str, mode: Mode | None, entry: list[str], is_helper: bool = False
+) -> str:
+    """Returns its pane's id."""
+    tmux.socket.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    session = ["new-session", "-d", "-P", "-F", "#{pane_id}", "-s", name, "-n", name]
+    return tmux.run(
+        [*session, "-x", "120", "-y", "40", "--", *entry],
+        *pane_options(f"={name}:", name, mode, is_helper),
+    ).strip()
 
 
 def _find_client(command: Sequence[str]) -> tuple[int, Profile | None]:
@@ -89,28 +131,18 @@ def _claim_name(tmux: Tmux, name: str | None, stem: str) -> str:
     return name
 
 
-def _environment(
-    profile: Profile | None, endpoint: str, name: str, binder: Binder
-) -> dict[str, str]:
+def _environment(profile: Profile | None, endpoint: str) -> dict[str, str]:
     # Settings meant for another collector would override ours, or hand us its credentials.
     environment = {k: v for k, v in os.environ.items() if not k.startswith("OTEL_EXPORTER_OTLP_")}
     for key, value in (profile.launch.environment if profile else _GENERIC_ENVIRONMENT).items():
         environment[key] = value.replace("{endpoint}", endpoint)
+    return _with_attributes(environment, {CLIENT_ATTRIBUTE: profile.name if profile else None})
+
+
+def _with_attributes(
+    environment: dict[str, str], changes: Mapping[str, str | None]
+) -> dict[str, str]:
     inherited = environment.get("OTEL_RESOURCE_ATTRIBUTES", "").split(",")
-    attributes = [pair for pair in inherited if pair and not pair.strip().startswith("fleetward.")]
-    attributes += [f"{INSTANCE_ATTRIBUTE}={name}", f"{BINDING_ATTRIBUTE}={binder.value_for(name)}"]
-    if profile:
-        attributes.append(f"{CLIENT_ATTRIBUTE}={profile.name}")
-    return environment | {"OTEL_RESOURCE_ATTRIBUTES": ",".join(attributes)}
-
-
-def _open_session(tmux: Tmux, name: str, mode: Mode | None, plan_file: str) -> None:
-    tmux.socket.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    entry = map(literal, [sys.executable, "-I", "-S", pane_entry.__file__, plan_file])
-    option = ["set-option", "-p", "-t", f"={name}:"]
-    tmux.run(
-        ["new-session", "-d", "-s", name, "-n", name, "-x", "120", "-y", "40", "--", *entry],
-        [*option, "remain-on-exit", "on"],  # keeps the exit status and the last screen
-        [*option, INSTANCE_OPTION, name],
-        [*option, MODE_OPTION, mode.value if mode else ""],
-    )
+    kept = [pair for pair in inherited if pair and pair.partition("=")[0].strip() not in changes]
+    added = [f"{key}={value}" for key, value in changes.items() if value]
+    return environment | {"OTEL_RESOURCE_ATTRIBUTES": ",".join([*kept, *added])}

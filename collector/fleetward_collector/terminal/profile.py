@@ -72,6 +72,18 @@ class Launch(Section):
     arguments: tuple[tuple[str, ...], ...] = ()
 
 
+class Resume(Section):
+    """How to start it again. The patterns match whole options, and tell them from a prompt."""
+
+    arguments: tuple[str, ...]  # `{conversation}` is the id
+    switches: Pattern = _NEVER  # take no value
+    valued: Pattern = _NEVER
+    lists: Pattern = _NEVER  # take every word up to the next option
+    dropped: Pattern = _NEVER  # those of the above that carry a prompt or choose a conversation
+    refused: Pattern = _NEVER  # options or sub-commands with which it is not to be started again
+    requires: tuple[str, ...] = ()
+
+
 class Profile(Section):
     name: str
     program: Pattern  # the executable, or the script or module that an interpreter runs
@@ -83,6 +95,7 @@ class Profile(Section):
     dialog: Dialog
     transcript: Transcript
     launch: Launch = Launch()
+    resume: Resume | None = None
 
 
 class PlainProfile(Profile):

@@ -14,10 +14,12 @@ from libtmux.exc import LibTmuxException
 from fleetward_collector.terminal.capture import Capture
 from fleetward_core.errors import FleetwardError
 from fleetward_core.settings import Settings
+from fleetward_core.vocabulary import Mode
 
 # Pane options that `fleetward run` sets.
 INSTANCE_OPTION = "@fleetward_instance"
 MODE_OPTION = "@fleetward_mode"
+HELPER_OPTION = "@fleetward_helper"
 
 _PANES_PER_CALL = 100  # tmux refuses a command line much longer than this makes
 _HISTORY_LINES = 2000
@@ -26,7 +28,7 @@ _FORMATS = (
     "pane_id", "pane_pid", "pid", "start_time", "session_name", "window_index", "window_name",
     "automatic-rename", "pane_current_path", "pane_title", "cursor_x", "cursor_y", "pane_width",
     "pane_dead", "pane_dead_status", "pane_in_mode", "pane_synchronized", "pane_input_off",
-    "window_active_clients", "window_activity", INSTANCE_OPTION, MODE_OPTION,
+    "window_active_clients", "window_activity", INSTANCE_OPTION, MODE_OPTION, HELPER_OPTION,
 )  # fmt: skip
 # Unguessable, so that no title, folder or screen can forge a field or a pane.
 _FIELD, _RECORD = f"<{secrets.token_hex(6)}>", f"[{secrets.token_hex(6)}]"
@@ -55,7 +57,8 @@ class Pane:
     watched: bool  # a person has this window on their screen
     output_at: int  # whole seconds, and for any pane of the window
     instance: str | None
-    mode: str | None
+    mode: Mode | None
+    is_helper: bool
 
 
 def is_installed() -> bool:
@@ -154,6 +157,12 @@ class Tmux:
         restore = ["synchronize-panes", own] if own else ["-u", "synchronize-panes"]
         self.run([*option, "synchronize-panes", "off"], send, [*option, *restore])
 
+    def last_key_at(self, pane: Pane) -> float:
+        """When a person who is in this pane last pressed a key."""
+        listed, _ = self._call([["list-clients", "-F", "#{pane_id} #{client_activity}"]])
+        clients = (line.split() for line in listed.splitlines())
+        return max((float(at) for pane_id, at in clients if pane_id == pane.id), default=0)
+
     def leave_copy_mode(self, pane: Pane) -> None:
         self.run(["copy-mode", "-q", "-t", pane.id])
 
@@ -197,5 +206,6 @@ def _parse(record: str) -> Pane:
         watched=values["window_active_clients"] not in ("", "0"),
         output_at=int(values["window_activity"]),
         instance=values[INSTANCE_OPTION] or None,
-        mode=values[MODE_OPTION] or None,
+        mode=next((mode for mode in Mode if mode == values[MODE_OPTION]), None),
+        is_helper=values[HELPER_OPTION] == "1",
     )

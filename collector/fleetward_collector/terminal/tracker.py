@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from fleetward_collector.terminal.capture import Capture
+from fleetward_collector.terminal.invocation import Invocation
 from fleetward_collector.terminal.news import News
 from fleetward_collector.terminal.processes import (
     Agent,
@@ -56,6 +57,7 @@ class Tracker:
         self.instance = instance
         self.pane = pane
         self.agent: Agent | None = None
+        self.invocation: Invocation | None = None
         self.reading: Reading | None = None
         self.conversation: str | None = None  # these two are set by the transcript follower
         self.has_transcript = False
@@ -82,6 +84,7 @@ class Tracker:
     def adopt(self, agent: Agent) -> None:
         self.agent, self._news = agent, News(agent.profile.transcript)
         self.reading, self._sampler, self._width = None, None, 0
+        self.invocation = Invocation.of(agent)
         self.conversation = self.told_conversation = None
 
     def observe(self, pane: Pane, screen: str | None, table: ProcessTable, now: float) -> None:

@@ -5,13 +5,15 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from fleetward_collector.terminal.invocation import Invocation
 from fleetward_collector.terminal.processes import Agent, ProcessTable
 from fleetward_collector.terminal.profile import profiles
+from fleetward_collector.terminal.screen import Reading
 from fleetward_collector.terminal.tmux import Pane, Tmux, TmuxError
 from fleetward_collector.terminal.tracker import Report, Tracker
+from fleetward_collector.transcripts.places import CONVERSATION_ID
 from fleetward_core.settings import Settings
 from fleetward_core.text import inert
-from fleetward_core.vocabulary import Mode
 
 # A server that fails to answer for this long is gone, whatever its error says.
 _GIVE_UP_S = 300
@@ -26,11 +28,10 @@ log = logging.getLogger(__name__)
 class Target:
     """Where keys for an instance go. Every part of it is checked again before each key."""
 
-    server: str
-    pane_id: str
+    pane: Pane
     agent: Agent
-    mode: Mode | None  # the one that it was started with, if any
-    safe_to_interrupt: bool  # as at the last poll
+    reading: Reading | None = None  # as at the last poll
+    invocation: Invocation | None = None
     conversation: str | None = None  # a UUID, tied to this agent; it is kept after its death
 
 
@@ -49,11 +50,11 @@ class Watcher:
         tracker = self._tracker(instance)
         if tracker is None or tracker.agent is None:
             return None
-        pane, reading = tracker.pane, tracker.reading
-        mode = next((mode for mode in Mode if pane.mode == mode), None)
-        takes_keys = not (pane.input_off or (pane.in_copy_mode and pane.watched))
-        safe = takes_keys and reading is not None and reading.safe_to_interrupt
-        return Target(pane.server, pane.id, tracker.agent, mode, safe, tracker.conversation)
+        told = CONVERSATION_ID.fullmatch(tracker.told_conversation or "")
+        conversation = tracker.conversation or (told[0] if told else None)
+        return Target(
+            tracker.pane, tracker.agent, tracker.reading, tracker.invocation, conversation
+        )
 
     def trackers(self) -> list[Tracker]:
         return list(self._trackers.values())  # a copy, as other threads ask too
@@ -102,6 +103,14 @@ class Watcher:
         names = {pane.instance for pane in panes}
         closed = {k for k in missing if k in self._missing or self._trackers[k].instance in names}
         self._missing = missing - closed
+        # A dead agent that was resumed in another pane has moved there.
+        places = {pane.instance: (pane.server, pane.id) for pane in panes}
+        closed |= {
+            place
+            for place, tracker in self._trackers.items()
+            if places.get(tracker.instance, place) != place
+            and not (tracker.agent and tracker.agent.is_alive())
+        }
         reports = []
         for tracker in map(self._trackers.pop, closed):
             if tracker.instance not in names:

@@ -7,14 +7,14 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
-from fleetward_core.settings.act import Act
+from fleetward_core.settings.act import Act, Notify
 from fleetward_core.settings.detect import Detect
 from fleetward_core.settings.intake import Receive, Store
 from fleetward_core.settings.section import Port, Section
 from fleetward_core.settings.sources import Sources
 from fleetward_core.vocabulary import Mode
 
-__all__ = ["Act", "Detect", "Section", "Settings"]
+__all__ = ["Act", "Detect", "Notify", "Section", "Settings"]
 
 
 class InstanceRule(Section):
@@ -41,6 +41,7 @@ class Settings(Section):
     sources: Sources = Sources()
     detect: Detect = Detect()
     act: Act = Act()
+    notify: Notify = Notify()
     instances: tuple[InstanceRule, ...] = ()
 
     @field_validator("ignore", mode="before")

@@ -25,6 +25,8 @@ class Detect(Section):
     degraded_output: Share = 0.3
     max_tokens: Annotated[int, Field(gt=0)] | None = None
     max_cost_usd: Annotated[float, Field(gt=0)] | None = None
+    deadlock_s: Seconds = 60
+    imbalance_busy: Annotated[float, Field(gt=0, le=1)] = 0.8
     outage_instances: Annotated[int, Field(ge=2)] = 3
     outage_s: Seconds = 120
     service_runs: Annotated[int, Field(ge=5)] = 30

@@ -6,10 +6,14 @@ CREATE TABLE states (
 CREATE TABLE incidents (
     id BIGINT, instance VARCHAR, kind VARCHAR, detectors VARCHAR[], evidence VARCHAR,
     confidence DOUBLE, onset_at TIMESTAMPTZ, detected_at TIMESTAMPTZ, held_at TIMESTAMPTZ,
-    closed_at TIMESTAMPTZ, outcome VARCHAR, verdict VARCHAR
+    closed_at TIMESTAMPTZ, outcome VARCHAR, verdict VARCHAR, acknowledged_at TIMESTAMPTZ,
+    imported BOOLEAN
 );
 CREATE TABLE decisions (
-    id BIGINT, incident_id BIGINT, instance VARCHAR, action VARCHAR, status VARCHAR,
-    rationale VARCHAR, priority INTEGER, confidence DOUBLE, message VARCHAR, guard VARCHAR,
-    result VARCHAR, created_at TIMESTAMPTZ, answered_at TIMESTAMPTZ, acted_at TIMESTAMPTZ
+    id BIGINT, incident_id BIGINT, instance VARCHAR, client VARCHAR, ladder VARCHAR,
+    action VARCHAR, status VARCHAR, trigger VARCHAR, rationale VARCHAR, priority INTEGER,
+    confidence DOUBLE, advice VARCHAR, message VARCHAR, guard VARCHAR, guards VARCHAR[],
+    result VARCHAR, screen VARCHAR, worked BOOLEAN,
+    created_at TIMESTAMPTZ, answered_at TIMESTAMPTZ, acted_at TIMESTAMPTZ
 );
+CREATE TABLE steers (instance VARCHAR, mode VARCHAR, paused BOOLEAN);

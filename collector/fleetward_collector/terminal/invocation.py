@@ -1,0 +1,77 @@
+"""How an agent was started, and how to start it again without the prompt that it was given then."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import psutil
+
+from fleetward_collector.terminal.processes import Agent
+from fleetward_collector.terminal.profile import Resume
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """Kept in memory only, as the environment holds the agent's keys."""
+
+    program: list[str]
+    arguments: list[str]
+    folder: str
+    environment: dict[str, str] = field(repr=False)
+    rules: Resume
+
+    @classmethod
+    def of(cls, agent: Agent) -> Self | None:
+        try:
+            words, folder = agent.process.cmdline(), agent.process.cwd()
+            environment = agent.process.environ()
+        except (psutil.Error, OSError):
+            return None
+        is_program = [bool(agent.profile.program.search(word)) for word in words]
+        # A process that rewrites its title leaves blanks, or nothing, where its options were.
+        if (
+            agent.profile.resume is None
+            or not any(is_program)
+            or "" in words[-1:]
+            or not environment
+        ):
+            return None
+        end = is_program.index(True) + 1
+        return cls(words[:end], words[end:], folder, environment, agent.profile.resume)
+
+    @property
+    def command(self) -> list[str]:
+        return [*self.program, *self.arguments]
+
+    def afresh(self) -> Self | None:
+        """With its options alone. None if any of them makes that unsafe or unclear."""
+        options = _options(self.arguments, self.rules)
+        if options is None or not set(self.rules.requires) <= set(options):
+            return None
+        return replace(self, arguments=options)
+
+    def resuming(self, conversation: str | None) -> Self | None:
+        if conversation is None or (fresh := self.afresh()) is None:
+            return None
+        resume = [word.replace("{conversation}", conversation) for word in self.rules.arguments]
+        return replace(fresh, arguments=[*resume, *fresh.arguments])
+
+
+def _options(arguments: list[str], rules: Resume) -> list[str] | None:
+    kept, rest = [], list(arguments)
+    while rest and (word := rest.pop(0)) != "--":
+        name, has_value, _ = word.partition("=")
+        if rules.refused.fullmatch(name):
+            return None
+        if not word.startswith("-"):
+            continue  # a prompt, or the sub-command and id of an earlier resume
+        values = next((at for at, each in enumerate(rest) if each.startswith("-")), len(rest))
+        if has_value or rules.switches.fullmatch(name):
+            values = 0
+        elif rules.valued.fullmatch(name):
+            values = min(values, 1)
+        elif values and not rules.lists.fullmatch(name):
+            return None  # what follows may be its value, or the prompt
+        if not rules.dropped.fullmatch(name):
+            kept += [word, *rest[:values]]
+        del rest[:values]
+    return kept

@@ -1,0 +1,95 @@
+"""Stops an agent's processes, and starts it or a helper anew. No shell is ever typed into."""
+
+import secrets
+import time
+from contextlib import suppress
+
+import psutil
+
+from fleetward_collector.binding import Binder
+from fleetward_collector.terminal.invocation import Invocation
+from fleetward_collector.terminal.launch import (
+    entry_command,
+    open_session,
+    pane_options,
+    with_identity,
+)
+from fleetward_collector.terminal.processes import Agent, ProcessTable
+from fleetward_collector.terminal.tmux import (
+    INSTANCE_OPTION,
+    Pane,
+    Tmux,
+)
+from fleetward_core.errors import FleetwardError
+from fleetward_core.home import Home
+from fleetward_core.vocabulary import Mode
+
+_GRACE_S = 5
+
+
+def stop(agent: Agent) -> None:
+    """The whole tree, asked first and then forced."""
+    if not agent.is_alive():
+        return
+    tree = [agent.process, *agent.process.children(recursive=True)]
+    for end in (psutil.Process.terminate, psutil.Process.kill):
+        for process in tree:
+            with suppress(psutil.NoSuchProcess):
+                end(process)
+        deadline = time.monotonic() + _GRACE_S
+        while tree and time.monotonic() < deadline:
+            time.sleep(0.1)
+            tree = [process for process in tree if Agent(process, agent.profile).is_alive()]
+    if tree:
+        raise FleetwardError(f"its process {tree[0].pid} would not end")
+
+
+class Relauncher:
+    def __init__(self, tmux: Tmux, home: Home) -> None:
+        self._tmux = tmux
+        self._home = home
+
+    def keep_pane(self, pane: Pane, agent: Agent) -> None:
+        """A pane closes with its first process, unless it is told to stay."""
+        if agent.process.pid == pane.pid:
+            self._tmux.run(["set-option", "-p", "-t", pane.id, "remain-on-exit", "on"])
+
+    def start_in_place_of(self, old: Pane, instance: str, invocation: Invocation) -> str:
+        """In the same pane if that has ended. If a shell lives on there, in a new window."""
+        plan = (invocation.command, invocation.folder, invocation.environment)
+        with entry_command(self._home, *plan) as entry:
+            if self._has_ended(old):
+                self._tmux.run(["respawn-pane", "-t", old.id, "--", *entry])
+                return old.id
+            # One chain, so that the watcher never sees the new pane without its name.
+            name = f"resumed-{secrets.token_hex(2)}"
+            window = ["new-window", "-d", "-P", "-F", "#{pane_id}", "-t", f"={old.session}:"]
+            return self._tmux.run(
+                [*window, "-n", name, "--", *entry],
+                *pane_options(f"={old.session}:={name}", instance, old.mode, old.is_helper),
+                ["set-option", "-p", "-u", "-t", old.id, INSTANCE_OPTION],
+            ).strip()
+
+    def start_helper(self, name: str, invocation: Invocation, mode: Mode | None) -> str:
+        environment = with_identity(invocation.environment, name, Binder(self._home.token()))
+        with entry_command(self._home, invocation.command, invocation.folder, environment) as entry:
+            return open_session(self._tmux, name, mode, entry, is_helper=True)
+
+    def wait_for_agent(self, pane_id: str, limit_s: float) -> tuple[Pane, Agent]:
+        deadline = time.monotonic() + limit_s
+        while time.monotonic() < deadline:
+            pane, _ = self._tmux.look(pane_id)
+            if pane.dead:
+                raise FleetwardError("it was started, and ended at once")
+            if agent := ProcessTable().find_agent(pane.pid):
+                return pane, agent
+            time.sleep(0.3)
+        raise FleetwardError("it was started, but no agent appeared in its pane")
+
+    def _has_ended(self, pane: Pane) -> bool:
+        """A wrapper around the agent, and tmux after it, take a moment to notice its end."""
+        for _ in range(10):
+            if self._tmux.look(pane.id)[0].dead:
+                return True
+            time.sleep(0.2)
+        return False
