@@ -9,6 +9,7 @@ from fleetward_analytics.totals import PROGRESSING_S, WINDOW_S, brought_up_to_no
 from fleetward_core.events import Phase
 from fleetward_core.vocabulary import MID_TURN, Activity
 
+_UNBOUND_FOR_S = 3600  # longer than any evidence is kept for
 _COUNTS = ("stale_calls", "cycle_repeats", "failure_repeats")
 
 _now = pl.col("now")
@@ -27,6 +28,7 @@ def compute_features(timeline: pl.DataFrame, points: pl.DataFrame) -> pl.DataFra
             pl.col(_COUNTS).fill_null(0),
             activity=activity_at(_now),
             in_pane=pane_is_read_at(_now),
+            unbound=(_now - pl.col("unbound_at") < _UNBOUND_FOR_S).fill_null(False),
             polling=pl.col("polling").fill_null(False),
         )
         .pipe(with_fallbacks, timeline)
@@ -47,12 +49,21 @@ def _with_waits(features: pl.DataFrame) -> pl.DataFrame:
     mid_turn = is_one_of("activity", *MID_TURN)
     on_tool = (in_pane & pl.col("pane_tool")) | is_one_of("told_phase", Phase.TOOL)
     progress_at = pl.max_horizontal("work_at", "turn_started_at")
+    # New work, or an exit, shows that a wait is over even if nothing said so.
+    still_waits = (pl.col("waits_since") >= pl.col("work_at").fill_null(0)) & ~is_one_of(
+        "activity", Activity.EXITED
+    )
+    waits_on = pl.when(still_waits).then("waits_on")
     return features.with_columns(
+        waits_on=waits_on,
+        said_blocked=(pl.col("blocked_at") >= progress_at.fill_null(0)).fill_null(False),
         mid_turn=mid_turn,
         maybe_mid_turn=mid_turn | is_one_of("activity", Activity.UNKNOWN),
         on_tool=on_tool,
         on_model=~on_tool & ~is_one_of("told_phase", Phase.UNKNOWN),
-        on_purpose=((in_pane & pl.col("pane_wait")) | pl.col("told_wait")).fill_null(False),
+        on_purpose=(
+            (in_pane & pl.col("pane_wait")) | pl.col("told_wait") | waits_on.is_not_null()
+        ).fill_null(False),
         provider_failing=(pl.col("refused_at") >= pl.col("step_at")).fill_null(False),
         progress_at=progress_at,
         without_work_s=_now - progress_at,

@@ -30,6 +30,7 @@ EVENT_COLUMNS: dict[str, type[pl.DataType]] = {
     "call_shape": pl.Int64,
     "result_exact": pl.Int64,
     "result_shape": pl.Int64,
+    "amount": pl.Int64,
     "output_size": pl.Int64,
     "input_tokens": pl.Int64,
     "output_tokens": pl.Int64,

@@ -36,7 +36,8 @@ def compute_kpis(
     incidents: pl.DataFrame, decisions: pl.DataFrame, states: pl.DataFrame
 ) -> list[Kpi]:
     incidents = _with_involvement(incidents, decisions)
-    closed = incidents.filter(pl.col("closed_at").is_not_null())
+    # Nobody could act on an imported incident, so it says nothing of who mended it.
+    closed = incidents.filter(pl.col("closed_at").is_not_null(), ~pl.col("imported"))
     reviewed = incidents.drop_nulls("verdict")
     real = incidents.filter(~is_one_of("verdict", Verdict.WRONG))
     kinds = sorted(real["kind"].unique())
@@ -52,6 +53,7 @@ def compute_kpis(
     ]
 
 
+_SLOW_KINDS = (IncidentKind.DEGRADED, IncidentKind.WAITING, IncidentKind.IMBALANCE)
 _SHARES = {
     "false_positive_rate": ("False positives", 0.05, True),
     "autonomous_resolution": ("Autonomous resolution", 0.70, False),
@@ -65,7 +67,9 @@ def _with_involvement(incidents: pl.DataFrame, decisions: pl.DataFrame) -> pl.Da
         person=(is_one_of("action", Action.ESCALATE) | pl.col("answered_at").is_not_null()).any(),
     )
     return incidents.join(involved, left_on="id", right_on="incident_id", how="left").with_columns(
-        person=pl.col("person").fill_null(False) | is_one_of("outcome", Outcome.DISMISSED),
+        person=pl.col("person").fill_null(False)
+        | is_one_of("outcome", Outcome.DISMISSED)
+        | pl.col("acknowledged_at").is_not_null(),
         mended=pl.col("acted").fill_null(False) & is_one_of("outcome", Outcome.RESOLVED),
     )
 
@@ -76,7 +80,7 @@ def _mean(frame: pl.DataFrame, value: pl.Expr) -> float | None:
 
 def _mttd(incidents: pl.DataFrame, kind: str | None = None) -> Kpi:
     value = _mean(incidents, pl.col("detected_at") - pl.col("onset_at"))
-    target = None if kind == IncidentKind.DEGRADED else 120  # that kind is slow by its nature
+    target = None if kind in _SLOW_KINDS else 120
     label, count = f"MTTD, {kind}" if kind else "MTTD", len(incidents)
     return Kpi("mttd", label, value, "seconds", target, True, count, f"{count} detected", kind)
 

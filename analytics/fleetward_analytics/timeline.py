@@ -17,10 +17,11 @@ from fleetward_analytics.frames import (
     running_count,
 )
 from fleetward_analytics.pace import with_recent_pace, with_samples
+from fleetward_analytics.signals import is_checkpoint, is_delivery, with_signals
 from fleetward_analytics.totals import with_totals
 from fleetward_core.events import EventKind, Origin, Phase
 from fleetward_core.settings import Detect, Settings
-from fleetward_core.vocabulary import MID_TURN, Activity, IncidentKind
+from fleetward_core.vocabulary import MID_TURN, Action, Activity, IncidentKind
 
 PANE_STALE_S = 90  # three missed heartbeats of the watcher
 _SKEW_TOLERANCE_S = 30  # less than this is an exporter's batching, not a wrong clock
@@ -32,7 +33,19 @@ _ACTIVITY_OF_PHASE = {
     Phase.ENDED: Activity.EXITED,
 }
 
-_from_agent = ~is_one_of("origin", Origin.PANE, Origin.SUPERVISOR)
+# By kind and not by origin, which an export loses when it is imported.
+_is_ours = is_kind(EventKind.DELIVERY, EventKind.BLIND)
+_from_agent = (
+    ~_is_ours
+    & ~is_kind(
+        EventKind.ACTIVITY,
+        EventKind.OUTPUT,
+        EventKind.TOOL_OUTPUT,
+        EventKind.TOOL_BUSY,
+        EventKind.STREAMING,
+    )
+    & ~is_one_of("origin", Origin.PANE)
+)
 _is_reading = is_kind(EventKind.ACTIVITY)
 
 
@@ -51,6 +64,7 @@ def _build(events: pl.DataFrame, limits: Detect) -> pl.DataFrame:
         .pipe(_with_activity)
         .pipe(_with_progress)
         .pipe(_with_identity)
+        .pipe(with_signals)
         .pipe(with_totals)
         .pipe(with_samples)
         .pipe(with_baselines)
@@ -114,7 +128,7 @@ def _with_calls(events: pl.DataFrame, limits: Detect) -> pl.DataFrame:
     shown = is_kind(EventKind.TOOL_OUTPUT) & (running_count(_from_agent) == 0)
     return joined.with_columns(
         pl.col(facts).forward_fill().over("instance", "stretch"),
-        is_work=pl.col("is_work").fill_null(False) | shown,
+        is_work=pl.col("is_work").fill_null(False) | shown | is_checkpoint("progress", "completed"),
     )
 
 
@@ -125,7 +139,7 @@ def _with_activity(events: pl.DataFrame) -> pl.DataFrame:
     activity = pl.col("activity")
     return (
         events.with_columns(
-            seen_at=latest_time(pl.col("origin") != Origin.SUPERVISOR.value, "received_at"),
+            seen_at=latest_time(~_is_ours, "received_at"),
             unbound_at=latest_time(is_one_of("origin", Origin.UNBOUND), "received_at"),
             told_at=latest_time(has_phase),
             pane_at=latest_time(_is_reading),
@@ -155,7 +169,13 @@ def _with_progress(events: pl.DataFrame) -> pl.DataFrame:
     # Leaving a dialog and our own blindness start the clock again, as a new prompt does.
     starts = (was_at_rest & ~at_rest) | is_kind(EventKind.PROMPT, EventKind.NUDGE, EventKind.BLIND)
     printed = is_kind(EventKind.OUTPUT, EventKind.TOOL_OUTPUT)
-    acted = is_kind(EventKind.TOOL_STARTED, EventKind.TOOL_CALL, EventKind.DELIVERY)
+    acted = is_kind(
+        EventKind.TOOL_STARTED,
+        EventKind.TOOL_CALL,
+        EventKind.DELIVERY,
+        EventKind.CHECKPOINT,
+        EventKind.WAIT,
+    )
     status = pl.col("status_code")
     return events.with_columns(starts=starts).with_columns(
         turn_started_at=latest_time(pl.col("starts")),
@@ -165,13 +185,8 @@ def _with_progress(events: pl.DataFrame) -> pl.DataFrame:
         work_at=latest_time(pl.col("is_work")),
         work_seen_at=latest_time(pl.col("is_work"), "received_at"),
         refused_at=latest_time(status.is_not_null()),
-        asked_at=latest_time(is_kind(EventKind.QUESTION)),
-        question=carried(is_kind(EventKind.QUESTION), pl.col("detail")),
-        loop_reported_at=latest_time(is_kind(EventKind.LOOP_REPORTED)),
         limited_at=latest_time(status == 429),
-        hang_interrupts=running_count(
-            is_kind(EventKind.DELIVERY) & (pl.col("name") == IncidentKind.STUCK.value)
-        ),
+        hang_interrupts=running_count(is_delivery(Action.INTERRUPT, IncidentKind.STUCK)),
     )
 
 

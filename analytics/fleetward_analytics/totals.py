@@ -30,7 +30,8 @@ _AMOUNTS = {
     "tool_failures": pl.when(_is_call).then(~pl.col("ok")),
     **{f"{name}_calls": pl.when(_is_call).then(_tool_type == name) for name in _TOOL_TYPES},
     "messages_in": pl.when(_is_message_in).then(1),
-    "messages_out": pl.when(is_kind(EventKind.TURN_ENDED, EventKind.QUESTION)).then(1),
+    "messages_out": pl.when(is_kind(EventKind.TURN_ENDED, EventKind.MESSAGE)).then(1),
+    "checkpoints": pl.when(is_kind(EventKind.CHECKPOINT)).then(1),
     "output_size": pl.col("output_size"),
     "tokens": pl.col("input_tokens").fill_null(0) + pl.col("output_tokens"),
     "cost_usd": pl.col("cost_usd"),
@@ -100,6 +101,7 @@ def window_figures(now: pl.DataFrame, earlier: pl.DataFrame) -> pl.DataFrame:
         idle_ratio=ratio("idle_s"),
         error_rate=pl.when(calls > 0).then(total("tool_failures") / calls),
         work_per_hour=total("work") * 3600 / WINDOW_S,
+        checkpoints_per_hour=total("checkpoints") * 3600 / WINDOW_S,
         tokens_per_hour=total("tokens") * 3600 / WINDOW_S,
         cost_per_hour=total("cost_usd") * 3600 / WINDOW_S,
     )

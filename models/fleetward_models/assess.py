@@ -12,11 +12,17 @@ from fleetward_core.vocabulary import Activity, State
 from fleetward_models.detectors import DETECTORS
 from fleetward_models.detectors.base import Detector
 from fleetward_models.groups import assess_fleet, find_shifts, with_outages
+from fleetward_models.teams import with_teams
+
+
+def with_peers(features: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+    """Adds what depends on the other instances of the same tick."""
+    return with_teams(with_outages(features, settings.detect))
 
 
 def assess(scored: pl.DataFrame, settings: Settings) -> list[Assessment]:
     """One for each row, and for the fleet at each tick, in order of time."""
-    scored = with_outages(scored, settings.detect)
+    scored = with_peers(scored, settings)
     assessments = list(assess_fleet(scored, settings.detect))
     for limits, part in by_limits(scored, settings):
         assessments += assess_instances(part, limits)
@@ -33,8 +39,6 @@ def assess_services(
 def assess_instances(
     scored: pl.DataFrame, limits: Detect, detectors: Sequence[Detector] = DETECTORS
 ) -> Iterator[Assessment]:
-    if "outage" not in scored.columns:
-        scored = scored.with_columns(outage=False, hit=False)
     scored = scored.with_row_index("point")
     findings = _findings(scored, limits, detectors)
     rows = scored.select(
@@ -49,9 +53,10 @@ def assess_instances(
         "work_at",
         "work_seen_at",
         "outage",
+        "unbound",
+        "client",
         at="now",
         state=_state(limits),
-        unbound=(pl.col("now") - pl.col("unbound_at") < limits.forget_s).fill_null(False),
     )
     for row in rows.iter_rows(named=True):
         row["activity"], row["state"] = Activity(row["activity"]), State(row["state"])
@@ -71,13 +76,15 @@ def _findings(
             continue
         details = holding.select(
             "point",
+            "lead",
             evidence=claim.evidence,
             onset_at=pl.coalesce(claim.onset_at, "now"),
             hold_s=claim.hold_s,
+            subject=claim.subject,
         )
-        for point, evidence, onset_at, hold_s in details.iter_rows():
-            found.setdefault(point, []).append(
-                Finding(detector.__name__, claim.kind, claim.confidence, evidence, onset_at, hold_s)
+        for row in details.iter_rows(named=True):
+            found.setdefault(row.pop("point"), []).append(
+                Finding(detector.__name__, claim.kind, claim.confidence, **row)
             )
     return found
 

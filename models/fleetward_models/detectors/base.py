@@ -8,6 +8,8 @@ import polars as pl
 from fleetward_core.settings import Detect
 from fleetward_core.vocabulary import IncidentKind
 
+PARKED_S = 5  # at its prompt for this long, a client is not about to try again by itself
+
 
 @dataclass(frozen=True, kw_only=True)
 class Claim:
@@ -17,6 +19,7 @@ class Claim:
     confidence: float
     onset_at: pl.Expr = field(default_factory=lambda: pl.col("progress_at"))
     hold_s: pl.Expr = field(default_factory=lambda: pl.lit(0.0))
+    subject: pl.Expr = field(default_factory=lambda: pl.lit(None, pl.String))
 
 
 Detector = Callable[[Detect], Claim]

@@ -19,5 +19,6 @@ def error_loop(limits: Detect) -> Claim:
             pl.lit(f"{limits.error_window_s:g}"),
         ),
         confidence=0.9,
+        subject=pl.col("failing_tool"),
         hold_s=time_for_own_dialog(),
     )

@@ -23,6 +23,7 @@ def exact_loop(limits: Detect) -> Claim:
             clock(pl.col("progress_at")),
         ),
         confidence=0.95,
+        subject=pl.col("last_tool"),
         hold_s=time_for_own_dialog(),
     )
 
@@ -39,6 +40,7 @@ def near_loop(limits: Detect) -> Claim:
             clock(pl.col("progress_at")),
         ),
         confidence=0.8,
+        subject=pl.col("last_tool"),
         hold_s=time_for_own_dialog(),
     )
 
@@ -50,5 +52,6 @@ def reported_loop(limits: Detect) -> Claim:
         holds=is_repeating(limits) & (reported_at >= pl.col("progress_at")),
         evidence=pl.format("the client itself reported a loop at {}", clock(reported_at)),
         confidence=0.9,
+        subject=pl.col("last_tool"),
         hold_s=time_for_own_dialog(),
     )

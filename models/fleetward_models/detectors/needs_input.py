@@ -6,7 +6,6 @@ from fleetward_analytics.frames import is_one_of
 from fleetward_core.settings import Detect
 from fleetward_core.vocabulary import Activity, IncidentKind
 from fleetward_models.detectors.base import Claim
-from fleetward_models.detectors.rate_limited import is_rate_limited
 
 
 def dialog(limits: Detect) -> Claim:
@@ -25,21 +24,9 @@ def question(limits: Detect) -> Claim:
     waits = is_one_of("activity", Activity.AT_PROMPT) | ~(pl.col("in_pane") | pl.col("mid_turn"))
     return Claim(
         kind=IncidentKind.NEEDS_INPUT,
-        holds=unanswered & waits,
+        holds=unanswered & (waits | pl.col("said_blocked")),
         evidence=pl.format("it asks: {}", "question").fill_null("it waits for a person's answer"),
         confidence=0.8,
         onset_at=pl.col("asked_at"),
         hold_s=pl.when("in_pane").then(limits.dialog_s).otherwise(0.0),
-    )
-
-
-def lost_turn(limits: Detect) -> Claim:
-    shows_error = pl.col("in_pane") & pl.col("pane_detail").is_not_null() & ~is_rate_limited()
-    sits = is_one_of("activity", Activity.AT_PROMPT) & (pl.col("activity_s") >= limits.dialog_s)
-    return Claim(
-        kind=IncidentKind.NEEDS_INPUT,
-        holds=shows_error & sits,
-        evidence=pl.format("its turn ended on an error: {}", "pane_detail"),
-        confidence=0.9,
-        onset_at=pl.col("activity_since"),
     )

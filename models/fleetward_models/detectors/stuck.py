@@ -50,7 +50,10 @@ def silence(limits: Detect) -> Claim:
     overdue = pl.col("without_step_s") > limits.ceiling_s
     return Claim(
         kind=IncidentKind.STUCK,
-        holds=pl.col("mid_turn") & (lifeless | overdue) & ~is_rate_limited(),
+        holds=pl.col("mid_turn")
+        & (lifeless | overdue)
+        & ~is_rate_limited()
+        & ~pl.col("said_blocked"),
         evidence=pl.format(
             "{} with nothing new for {} s, since {} (limit {} s)",
             waiting_for,

@@ -1,0 +1,37 @@
+"""The timeline's columns for what an agent or its orchestrator says outright, and what we did."""
+
+import polars as pl
+
+from fleetward_analytics.frames import carried, is_kind, is_one_of, latest_time
+from fleetward_core.events import EventKind
+from fleetward_core.vocabulary import Action, Activity
+
+
+def is_checkpoint(*statuses: str) -> pl.Expr:
+    return is_kind(EventKind.CHECKPOINT) & is_one_of("name", *statuses)
+
+
+def is_delivery(action: Action, ladder: str = "") -> pl.Expr:
+    return is_kind(EventKind.DELIVERY) & pl.col("name").str.starts_with(f"{action} {ladder}")
+
+
+def with_signals(timeline: pl.DataFrame) -> pl.DataFrame:
+    asks = is_kind(EventKind.QUESTION) | is_checkpoint("blocked")
+    is_queue, is_wait = is_kind(EventKind.QUEUE), is_kind(EventKind.WAIT)
+    was_empty = pl.col("queued").shift().over("instance").fill_null(0) == 0
+    # A person's own /compact begins at the prompt, with no work in that turn.
+    compacts = pl.col("changed") & is_one_of("activity", Activity.COMPACTING)
+    mid_task = carried(compacts, pl.col("work_at") >= pl.col("turn_started_at"))
+    before = carried(pl.col("changed"), pl.col("activity").shift())
+    return timeline.with_columns(
+        asked_at=latest_time(asks),
+        question=carried(asks, pl.col("detail")),
+        blocked_at=latest_time(is_checkpoint("blocked")),
+        loop_reported_at=latest_time(is_kind(EventKind.LOOP_REPORTED)),
+        terminated_at=latest_time(is_delivery(Action.TERMINATE)),
+        waits_on=carried(is_wait, pl.col("name")),
+        waits_since=latest_time(is_wait),
+        queued=carried(is_queue, pl.col("amount")),
+        lead=carried(is_queue, pl.col("name")),
+        stopped_by_compaction=(mid_task & (before == Activity.COMPACTING.value)).fill_null(False),
+    ).with_columns(queued_since=latest_time(was_empty & (pl.col("queued") > 0)))

@@ -1,0 +1,56 @@
+"""Trouble between instances. These need the waits and queues that an orchestrator reports."""
+
+import polars as pl
+
+from fleetward_analytics.frames import is_one_of
+from fleetward_analytics.totals import WINDOW_S
+from fleetward_core.settings import Detect
+from fleetward_core.vocabulary import Activity, IncidentKind
+from fleetward_models.detectors.base import Claim, clock, whole
+
+_has_queue = pl.col("queued") > 0
+
+
+def deadlock(limits: Detect) -> Claim:
+    return Claim(
+        kind=IncidentKind.DEADLOCK,
+        holds=pl.col("wait_fault").is_not_null(),
+        evidence=pl.format("{}, since {}", "wait_fault", clock(pl.col("waits_since"))),
+        confidence=0.9,
+        onset_at=pl.col("waits_since"),
+        hold_s=pl.lit(limits.deadlock_s),
+        subject=pl.col("waits_on"),
+    )
+
+
+def waiting(limits: Detect) -> Claim:
+    since = pl.max_horizontal("activity_since", "queued_since")
+    is_free = is_one_of("activity", Activity.AT_PROMPT) & pl.col("waits_on").is_null()
+    # A message must not pass for the answer to its question.
+    has_asked = (pl.col("asked_at") >= pl.col("progress_at").fill_null(0)).fill_null(False)
+    is_free &= ~has_asked & pl.col("pane_detail").is_null()
+    return Claim(
+        kind=IncidentKind.WAITING,
+        holds=is_free & _has_queue & (pl.col("now") - since >= limits.waiting_s),
+        evidence=pl.format("at its prompt since {}, with {} queued", clock(since), "queued"),
+        confidence=0.9,
+        onset_at=since,
+    )
+
+
+def imbalance(limits: Detect) -> Claim:
+    is_busy = (pl.col("busy_ratio") > limits.imbalance_busy) & pl.col("mid_turn")
+    return Claim(
+        kind=IncidentKind.IMBALANCE,
+        holds=is_busy & _has_queue & pl.col("idle_peer").is_not_null(),
+        evidence=pl.format(
+            "{}% busy with {} queued, while {} is mostly idle",
+            whole(100 * pl.col("busy_ratio")),
+            "queued",
+            "idle_peer",
+        ),
+        confidence=0.7,
+        onset_at=pl.max_horizontal("queued_since", pl.col("now") - WINDOW_S),
+        hold_s=pl.lit(limits.waiting_s),
+        subject=pl.col("idle_peer"),
+    )

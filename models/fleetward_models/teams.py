@@ -1,0 +1,81 @@
+"""Features that need an instance's peers: who waits for whom, and who is idle beside whom."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from fleetward_analytics.frames import is_one_of
+from fleetward_core.vocabulary import AT_REST, Activity
+
+_MOSTLY = 0.5
+_GRAPH = {
+    "instance": pl.String,
+    "now": pl.Float64,
+    "wait_fault": pl.String,
+    "wait_unbound": pl.Boolean,
+}
+
+
+def with_teams(features: pl.DataFrame) -> pl.DataFrame:
+    """Adds `wait_fault`, for the one instance that answers for each, and `idle_peer`."""
+    waiting = features.filter(pl.col("waits_on").is_not_null().any().over("now")).select(
+        "now",
+        "instance",
+        "waits_on",
+        "unbound",
+        gone=is_one_of("activity", Activity.EXITED),
+        resting=is_one_of("activity", *AT_REST),
+    )
+    faults = [
+        (name, now, fault, unbound)
+        for (now,), tick in waiting.partition_by("now", as_dict=True).items()
+        for name, fault, unbound in _wait_faults(
+            tick.rows_by_key("instance", named=True, unique=True)
+        )
+    ]
+    keys = ["instance", "now"]
+    return (
+        features.join(
+            pl.DataFrame(faults, _GRAPH, orient="row"), keys, "left", maintain_order="left"
+        )
+        .with_columns(unbound=pl.col("unbound") | pl.col("wait_unbound").fill_null(False))
+        .pipe(_with_idle_peer)
+    )
+
+
+def _wait_faults(nodes: Mapping[str, Mapping[str, object]]) -> list[tuple[str, str, bool]]:
+    """Each instance waits for at most one, so following the waits finds every cycle."""
+    faults = []
+    for name, node in nodes.items():
+        if node["waits_on"] is None:
+            continue
+        peer = nodes.get(str(node["waits_on"]))
+        if peer is None or peer["gone"] or (peer["resting"] and peer["waits_on"] is None):
+            state = "is not running" if peer is None or peer["gone"] else "is idle"
+            faults.append((name, f"it waits for {node['waits_on']}, which {state}", False))
+            continue
+        path = [name]
+        while (following := nodes[path[-1]]["waits_on"]) in nodes and following not in path:
+            path.append(str(following))
+        if following == name == min(path):
+            unbound = any(nodes[member]["unbound"] for member in path)
+            faults.append((name, f"they wait in a ring: {' -> '.join([*path, name])}", unbound))
+    return faults
+
+
+def _with_idle_peer(features: pl.DataFrame) -> pl.DataFrame:
+    """Peers have the same lead or, if they have none, the same role."""
+    team = pl.coalesce(pl.format("lead {}", "lead"), pl.format("role {}", "role"))
+    is_free = (
+        is_one_of("activity", Activity.AT_PROMPT)
+        & (pl.col("idle_ratio") > _MOSTLY)
+        & (pl.col("queued").fill_null(0) == 0)
+        & pl.col("waits_on").is_null()
+        & (pl.col("instance") != pl.col("lead").fill_null(""))
+        & ~pl.col("unbound")
+    )
+    return features.with_columns(team=team).with_columns(
+        idle_peer=pl.when(pl.col("team").is_not_null()).then(
+            pl.when(is_free).then("instance").min().over("now", "team")
+        )
+    )
