@@ -79,6 +79,8 @@ def _explain(details: ErrorDetails, sources: dict[_Key, str], file: Path | None)
     source = next((s for given, s in sources.items() if given[: len(key)] == key), file)
     if details["type"] != "extra_forbidden":
         wanted = message.replace("Input should", "should")
+        if key[0] == "notify":  # its addresses hold secrets
+            return f"the setting {name} ({source}) is not valid: {message}"
         return f"the setting {name} ({source}) is {details['input']!r}, but {wanted}"
     meant = get_close_matches(name.replace("-", "_").lower(), setting_names(), n=1)
     return f"unknown setting {name} ({source})" + (f": did you mean {meant[0]}?" if meant else "")

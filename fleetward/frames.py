@@ -23,7 +23,7 @@ _COLUMNS = (
     "repeated_share", "repeated_call_share", "repeated_result_share", "stale_calls",
     "recent_wait_s", "usual_wait_s", "usual_tool_s", "slowdown",
     "work_per_hour", "expected_work_per_hour", "task_work_per_hour",
-    "tokens_per_hour", "cost_per_hour",
+    "tokens_per_hour", "cost_per_hour", "checkpoints_per_hour",
 )  # fmt: skip
 
 _Path = str | os.PathLike[str]

@@ -1,12 +1,13 @@
 """Stores past runs. The daemon does it while it has the store, else the command."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import orjson
 
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import Event, Origin
+from fleetward_core.incidents import Incident
 from fleetward_core.records import Batch, Log, MetricPoint, Span
 from fleetward_store.writer import Writer
 
@@ -28,8 +29,9 @@ def in_groups(batches: Iterable[Batch]) -> Iterator[list[bytes]]:
 
 
 class Importer:
-    def __init__(self, writer: Writer) -> None:
+    def __init__(self, writer: Writer, add_past: Callable[[Sequence[Incident]], int]) -> None:
         self._writer = writer
+        self.add_past = add_past
 
     def import_documents(self, documents: list[bytes]) -> Row:
         """Takes one of the groups that `in_groups` makes."""

@@ -45,6 +45,16 @@ class Reports:
             decisions.setdefault(decision.incident_id, []).append(decision)
         return [incident_row(incident, decisions.get(incident.id, ())) for incident in incidents]
 
+    def incident(self, incident_id: int) -> Row:
+        """With the screens that were saved, which a listing leaves out."""
+        journal = Journal(self.database)
+        incident = journal.incident(incident_id)
+        decisions = journal.decisions([incident])
+        row = incident_row(incident, decisions)
+        for shown, decision in zip(row["decisions"], decisions, strict=True):
+            shown["screen"] = decision.screen
+        return row
+
     def kpis(self) -> list[Row]:
         import polars as pl
 
@@ -100,6 +110,8 @@ def incident_row(incident: Incident, decisions: Iterable[Decision] = ()) -> Row:
         "closed_at": iso_time(incident.closed_at),
         "outcome": incident.outcome,
         "verdict": incident.verdict,
+        "acknowledged_at": iso_time(incident.acknowledged_at),
+        "imported": incident.imported,
         "decisions": [_decision_row(decision) for decision in decisions],
     }
 
@@ -108,7 +120,7 @@ def _decision_row(decision: Decision) -> Row:
     return {
         key: iso_time(value) if key.endswith("_at") else value
         for key, value in asdict(decision).items()
-        if key not in ("incident_id", "instance")
+        if key not in ("incident_id", "screen")
     }
 
 

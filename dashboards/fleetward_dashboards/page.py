@@ -42,7 +42,7 @@ def live(home: Home) -> None:
         st.error("The daemon is not answering, so nothing is being watched.")
         st.text(str(error))
         return
-    sections.summary(about, fleet)
+    sections.summary(client, about, fleet)
     sections.needs_you(client, incidents)
     sections.kpis(kpis)
     sections.fleet(fleet, about)

@@ -13,13 +13,14 @@ from fleetward_core import cells
 from fleetward_core.client import LOOPBACK, DaemonClient, Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.text import counted, local_time
-from fleetward_core.vocabulary import Action, DecisionStatus, State, Verdict
+from fleetward_core.vocabulary import FLEET, DecisionStatus, State, Verdict
 
 # In the order that the fleet is listed in. The marks differ in shape, not only in colour.
 _MARKS = {
     State.DEAD: "✖",
     State.BLOCKED: "▲",
     State.STUCK: "■",
+    State.DEADLOCKED: "■",
     State.LOOPING: "↻",
     State.ERROR_LOOP: "↻",
     State.RATE_LIMITED: "▼",
@@ -31,22 +32,38 @@ _MARKS = {
     State.UNKNOWN: "?",
     State.FINISHED: "✓",
 }
-_LEFT_TO_A_PERSON = (DecisionStatus.PROPOSED, DecisionStatus.SENT, DecisionStatus.OBSERVED)
+_LEFT_TO_A_PERSON = (DecisionStatus.PROPOSED, DecisionStatus.SENT)
 _CARDS_SHOWN = 10
 _ROW_PX = 35
 _ROWS_IN_VIEW = 15
 
 
-def summary(about: Row, instances: list[Row]) -> None:
+def summary(client: DaemonClient, about: Row, instances: list[Row]) -> None:
     states = Counter(row["state"] for row in instances)
     tally = ", ".join(f"{states[state]} {state}" for state in _MARKS if states[state])
-    st.caption(
+    line, switch = st.columns([5, 1], vertical_alignment="center")
+    is_paused = FLEET in about["paused"]
+    toggle = partial(client.steer, None, paused=not is_paused)
+    switch.button(
+        "Resume acting" if is_paused else "Pause acting",
+        on_click=_send,
+        args=(toggle,),
+        width="stretch",
+    )
+    line.caption(
         f"{counted(len(instances), 'instance')}{': ' if tally else ''}{tally} · "
         f"mode **{about['mode']}** · as at {local_time(datetime.now(UTC).isoformat())}"
     )
     for problem in about["problems"]:
         st.error("Part of the daemon is failing, so what follows may be out of date.")
         st.text(problem)
+    if about["paused"]:
+        st.warning(
+            "Acting is paused"
+            + ("." if is_paused else f" for {counted(len(about['paused']), 'instance')}.")
+        )
+    for warning in about["warnings"]:
+        st.text(warning)
 
 
 def needs_you(client: DaemonClient, rows: list[Row]) -> None:
@@ -62,36 +79,38 @@ def needs_you(client: DaemonClient, rows: list[Row]) -> None:
 
 
 def _needs_a_person(incident: Row) -> bool:
-    if incident["outcome"] or incident["verdict"] == Verdict.WRONG or not incident["decisions"]:
+    settled = (
+        incident["outcome"] or incident["acknowledged_at"] or incident["verdict"] == Verdict.WRONG
+    )
+    if settled or not incident["decisions"]:
         return False
     return incident["decisions"][-1]["status"] in _LEFT_TO_A_PERSON
 
 
 def _card(client: DaemonClient, incident: Row) -> None:
     number, last = incident["id"], incident["decisions"][-1]
-    story, buttons = st.columns([3, 1], vertical_alignment="center")
+    story, buttons = st.columns([2, 1], vertical_alignment="center")
     lines = [
         f"#{number}  {incident['instance']}: {incident['kind']} "
         f"since {local_time(incident['onset_at'])}",
         incident["evidence"],
     ]
-    if last["action"] == Action.ESCALATE and last["rationale"] != incident["evidence"]:
-        lines.append(last["rationale"])
-    answers: dict[str, Callable[[], None]] = {}
     if last["status"] == DecisionStatus.PROPOSED:
-        lines.append(f"Proposed: press Escape, then send “{last['message']}”")
-        answers["Approve"] = partial(client.approve, number)
-        answers["Reject"] = partial(client.reject, number)
-    elif not incident["verdict"]:
-        answers["Real"] = partial(client.review, number, Verdict.RIGHT)
-        answers["False alarm"] = partial(client.review, number, Verdict.WRONG)
+        words = f", and send “{last['message']}”" if last["message"] else ""
+        lines += filter(None, [f"Proposed: {last['action']}{words}", last["advice"]])
+        answers = {"Approve": "approve", "Reject": "reject"}
+    else:
+        lines[-1] += f" ({last['rationale']})"
+        answers = {"Acknowledge": "acknowledge"}
+        answers |= {} if incident["verdict"] else {"Real": "right", "False alarm": "wrong"}
     story.text("\n".join(lines))
     with buttons.container(horizontal=True, horizontal_alignment="right"):
-        for label, answer in answers.items():
+        for label, word in answers.items():
+            answer = partial(client.answer, number, word)
             st.button(label, key=f"{label} {number}", on_click=_send, args=(answer,))
 
 
-def _send(answer: Callable[[], None]) -> None:
+def _send(answer: Callable[[], object]) -> None:
     try:
         answer()
     except FleetwardError as error:  # these hold no text of an agent's

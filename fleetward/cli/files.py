@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fleetward.cli import output
-from fleetward.cli.options import Commands, Json, Paths
+from fleetward.cli.options import Commands, Config, Json, Paths
 from fleetward_core.client import DaemonClient
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
@@ -21,21 +21,28 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def _importer() -> "Iterator[DaemonClient | Importer]":
+def _importer(config: Path | None) -> "Iterator[DaemonClient | Importer]":
     home = Home.locate()
     if client := DaemonClient.find(home):
         yield client
         return
+    from fleetward.config import load_settings
     from fleetward.importer import Importer
     from fleetward_store.database import Database
+    from fleetward_store.journal import Journal
     from fleetward_store.writer import Writer
 
+    settings = load_settings(home, config)
     home.create()
     with Database(home.database) as database:
-        yield Importer(Writer(database))
+        yield Importer(Writer(database, settings.store), Journal(database, settings.store).add_past)
 
 
-def import_(paths: Paths) -> None:
+def import_(
+    paths: Paths,
+    detect: Annotated[bool, typer.Option("--detect", help="Also store their incidents.")] = False,
+    config: Config = None,
+) -> None:
     """Load past runs into the store. They never lead to an action."""
     from fleetward.importer import in_groups
     from fleetward_collector.history import find_files, read_batches
@@ -51,12 +58,22 @@ def import_(paths: Paths) -> None:
             read.add(file)
             yield batch
 
-    with _importer() as importer:
+    with _importer(config) as importer:
         new = sum(importer.import_documents(group)["new"] for group in in_groups(batches()))
     print(
         f"Read {counted(records, 'record')} of {counted(len(instances), 'instance')} "
         f"from {counted(len(read), 'file')}; {new:,} new."
     )
+    if detect:
+        from fleetward.cli.offline import open_study
+        from fleetward.study.replay import closed_for_good, replay
+
+        study = open_study(paths, config)
+        incidents = closed_for_good(replay(study.history, study.settings, study.model))
+        with _importer(config) as importer:
+            print(
+                f"Found {counted(len(incidents), 'incident')}; {importer.add_past(incidents)} new."
+            )
     output.fail_on(problems)
 
 

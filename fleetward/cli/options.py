@@ -23,3 +23,6 @@ Paths = Annotated[
 ]
 
 Commands = dict[str, Callable[..., None]]
+IncidentId = Annotated[
+    int, typer.Argument(metavar="ID", min=0, max=2**62, help="As `fleetward incidents` shows it.")
+]

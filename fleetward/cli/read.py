@@ -11,11 +11,13 @@ import typer
 from fleetward.cli import output
 from fleetward.cli.options import Commands, Config, Json
 from fleetward_core import cells
-from fleetward_core.client import DaemonClient
+from fleetward_core.client import DaemonClient, Row
 from fleetward_core.home import Home
 
 if TYPE_CHECKING:
     from fleetward.reports import Reports
+
+_NOT_RUNNING = "the daemon is not running; start `fleetward up`"
 
 
 @contextmanager
@@ -43,16 +45,21 @@ def status(
     """Show how each instance is doing."""
     with open_reports(config) as reports:
         rows = reports.status(everything)
-        problems = reports.about()["problems"] if isinstance(reports, DaemonClient) else None
+        problems = (
+            _worries(reports.about()) if isinstance(reports, DaemonClient) else [_NOT_RUNNING]
+        )
     if as_json:
         output.print_json(rows)
     else:
         hint = "" if everything else " --all adds finished and imported ones."
         output.print_table([cells.of_status(row) for row in rows], f"No instances.{hint}")
-    for problem in (
-        ["the daemon is not running; start `fleetward up`"] if problems is None else problems
-    ):
+    for problem in problems:
         output.warn(problem)
+
+
+def _worries(about: Row) -> list[str]:
+    paused = [f"acting is paused for {name}" for name in about["paused"]]
+    return [*about["problems"], *about["warnings"], *paused]
 
 
 def incidents(as_json: Json = False, config: Config = None) -> None:

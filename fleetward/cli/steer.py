@@ -1,17 +1,17 @@
-"""The commands that give a person's answer to the running daemon."""
+"""The commands that give a person's word to the running daemon."""
 
 from typing import Annotated
 
 import typer
 
-from fleetward.cli.options import Commands
+from fleetward.cli.options import Commands, IncidentId
 from fleetward_core.client import DaemonClient
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
-from fleetward_core.vocabulary import Verdict
+from fleetward_core.vocabulary import Mode, Verdict
 
-IncidentId = Annotated[
-    int, typer.Argument(metavar="ID", min=0, max=2**62, help="As `fleetward incidents` shows it.")
+Instance = Annotated[
+    str | None, typer.Argument(help="As `status` shows it. [default: all]", show_default=False)
 ]
 
 
@@ -23,20 +23,60 @@ def _daemon() -> DaemonClient:
 
 def approve(incident: IncidentId) -> None:
     """Carry out what is proposed for an incident."""
-    _daemon().approve(incident)
+    _daemon().answer(incident, "approve")
     print(f"Approved. If incident {incident} still holds at the next tick, it will be acted on.")
 
 
 def reject(incident: IncidentId) -> None:
     """Turn down what is proposed for an incident."""
-    _daemon().reject(incident)
+    _daemon().answer(incident, "reject")
     print(f"Rejected. Nothing more will be done about incident {incident}.")
 
 
+def ack(incident: IncidentId) -> None:
+    """Take an incident over: no more actions or reminders."""
+    _daemon().answer(incident, "acknowledge")
+    print(f"Incident {incident} is yours.")
+
+
 def review(incident: IncidentId, verdict: Verdict) -> None:
-    """Mark an incident right or wrong, for the KPIs."""
-    _daemon().review(incident, verdict)
+    """Mark an incident right or wrong, for the KPIs and for training."""
+    home = Home.locate()
+    if client := DaemonClient.find(home):
+        client.answer(incident, verdict)
+    else:
+        from fleetward_store.database import Database
+        from fleetward_store.journal import Journal
+
+        with Database(home.database if home.database.exists() else None) as database:
+            found = Journal(database).incident(incident)
+            found.verdict = verdict
+            Journal(database).save([found])
     print(f"Incident {incident} is marked {verdict}.")
 
 
-COMMANDS: Commands = {"approve": approve, "reject": reject, "review": review}
+def mode(mode: Mode, instance: Instance = None) -> None:
+    """Change the mode at once, for the fleet or for one instance."""
+    _daemon().steer(instance, mode=mode)
+    print(f"The mode is now {mode}" + (" for that instance." if instance else ", until `up` ends."))
+
+
+def pause(instance: Instance = None) -> None:
+    """Start no action until `resume`. Watching and telling go on."""
+    _daemon().steer(instance, paused=True)
+    print("Paused.")
+
+
+def resume(instance: Instance = None) -> None:
+    """Undo `pause`."""
+    still_paused = _daemon().steer(instance, paused=False)["is_paused"]
+    print(
+        "The whole fleet is still paused; `fleetward resume` ends that."
+        if still_paused
+        else "Resumed."
+    )
+
+
+COMMANDS: Commands = {
+    command.__name__: command for command in (approve, reject, ack, review, mode, pause, resume)
+}

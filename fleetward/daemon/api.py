@@ -1,5 +1,6 @@
 """The read and control API, which `DaemonClient` speaks. It is private to fleetward."""
 
+import json
 from collections.abc import Callable
 from http import HTTPStatus
 
@@ -12,7 +13,8 @@ from fleetward.importer import Importer
 from fleetward.reports import Reports
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
-from fleetward_core.vocabulary import Verdict
+from fleetward_core.incidents import Incident
+from fleetward_core.vocabulary import FLEET, Mode, Verdict
 from fleetward_supervisor.loop import Supervisor
 
 _ARROW = "application/vnd.apache.arrow.stream"
@@ -29,13 +31,33 @@ def routes(
         incident_id, word = request.path_params["id"], request.path_params["word"]
         if word in ("approve", "reject"):
             supervisor.answer(incident_id, approved=word == "approve")
+        elif word == "acknowledge":
+            supervisor.acknowledge(incident_id)
         elif word in tuple(Verdict):
             supervisor.review(incident_id, Verdict(word))
         else:
-            raise FleetwardError("the answers are approve, reject, right and wrong")
+            raise FleetwardError("the answers are approve, reject, acknowledge, right and wrong")
         return {}
 
+    def steer(_: Request, body: bytes) -> Row:
+        change, steering = json.loads(body), supervisor.steering
+        instance = change["instance"]
+        known = {row["instance"] for row in reports.status(everything=True)}
+        if instance is not None and instance not in known:
+            raise FleetwardError(f"there is no instance {instance!r}; see `fleetward status`")
+        if "mode" in change:
+            steering.set_mode(instance, Mode(change["mode"]))
+        if "paused" in change:
+            steering.set_paused(instance, change["paused"])
+        return {"is_paused": steering.is_paused(instance or FLEET)}
+
+    def add_past(_: Request, body: bytes) -> Row:
+        return {"new": importer.add_past([Incident(**row) for row in json.loads(body)])}
+
     return [
+        route("POST", "/steer", steer),
+        route("POST", "/incidents", add_past),
+        route("GET", "/incidents/{id:int}", lambda r, _: reports.incident(r.path_params["id"])),
         route("GET", "/about", lambda *_: about()),
         route("GET", "/status", lambda r, _: reports.status(r.query_params.get("all") == "1")),
         route("GET", "/incidents", incidents),

@@ -11,13 +11,18 @@ from fleetward.daemon.intake import open_intake, start_listeners
 from fleetward.daemon.sources import open_sources
 from fleetward.importer import Importer
 from fleetward.reports import Reports
+from fleetward_collector.terminal.relaunch import Relauncher
 from fleetward_core.client import Row
+from fleetward_core.events import Origin
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
 from fleetward_models.learning.shelf import ModelInUse, Shelf
-from fleetward_supervisor.hands import TmuxReach
-from fleetward_supervisor.keyboard import Keyboard
+from fleetward_supervisor.acting.awake import Wakefulness
+from fleetward_supervisor.acting.panes import PaneReach
+from fleetward_supervisor.acting.reach import NoReach, Reach
 from fleetward_supervisor.loop import Supervisor
+from fleetward_supervisor.people.channels import Channel
+from fleetward_supervisor.people.notifier import Notifier
 
 
 def start_parts(
@@ -26,30 +31,54 @@ def start_parts(
     settings: Settings,
     listener: socket.socket,
     tmux_socket: Path | None,
+    channels: list[Channel],
     clock: Callable[[], float],
 ) -> int:
     """Returns the gRPC port."""
     intake = open_intake(stack, home, settings, clock)
     sources = open_sources(intake.ingest, home, settings, tmux_socket, clock)
-    reach = None
+    reach: Reach = NoReach()
     if sources.tmux and sources.watcher:
-        reach = TmuxReach(sources.watcher, Keyboard(sources.tmux))
+        relauncher = Relauncher(sources.tmux, home)
+        reach = PaneReach(sources.tmux, sources.watcher, relauncher, settings.act.helpers)
+    notifier = stack.enter_context(Notifier(channels))
     supervisor = Supervisor(
-        intake.database, intake.writer, settings, ModelInUse(Shelf.of(home)), reach, clock
+        intake.database,
+        intake.writer,
+        settings,
+        clock,
+        model=ModelInUse(Shelf.of(home)),
+        reach=reach,
+        tell=notifier.tell,
+        export=lambda batch: intake.ingest.submit(batch, Origin.SUPERVISOR),
     )
+    wakefulness = Wakefulness(settings.act.keep_awake)
+    stack.callback(wakefulness.hold, False)
     stack.callback(supervisor.settle)
-    ticking = Repeater("decision loop", settings.tick_s, supervisor.tick)
+
+    def tick() -> None:
+        supervisor.tick()
+        wakefulness.hold(supervisor.fleet_is_at_work)
+
+    ticking = Repeater("decision loop", settings.tick_s, tick)
     chores = [stack.enter_context(chore) for chore in (*intake.chores, *sources.chores, ticking)]
 
     def problems() -> list[str]:
         return [problem for chore in chores if (problem := chore.problem())]
 
     def about() -> Row:
-        return {"mode": settings.mode, "port": listener.getsockname()[1], "problems": problems()}
+        return {
+            "mode": supervisor.steering.fleet_mode,
+            "paused": supervisor.steering.paused(),
+            "port": listener.getsockname()[1],
+            "problems": problems(),
+            "warnings": [*notifier.warnings(), *filter(None, [supervisor.watch.warning])],
+            "unread_screens": supervisor.watch.unread_screens,
+        }
 
     reports = Reports(intake.database, settings, clock)
     routes = [
-        *api.routes(reports, supervisor, Importer(intake.writer), about),
+        *api.routes(reports, supervisor, Importer(intake.writer, supervisor.add_past), about),
         *intake.api_routes,
         *sources.api_routes,
     ]

@@ -1,4 +1,4 @@
-"""A simulated coding agent: python -m fleetward.demo.agent [--fault F] TASK.
+"""A simulated coding agent: python -m fleetward.demo.agent [--fault F] [TASK].
 
 It draws a screen and exports GenAI spans as a real one does, and neither says that anything is
 wrong. Once it has gone wrong, only Escape and a typed message bring it back.
@@ -11,8 +11,9 @@ import random
 import time
 import uuid
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from itertools import count, product, repeat
+from itertools import chain, count, islice, product, repeat
 
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import Resource
@@ -22,7 +23,7 @@ from opentelemetry.trace import Span, StatusCode, Tracer
 
 from fleetward.demo.console import ENTER, ESCAPE, Console, raw_terminal
 
-FAULTS = ("hang", "loop", "dialog")
+FAULTS = ("hang", "loop", "error_loop", "dialog")
 
 _AREAS = ("orders", "users", "invoices", "search", "mail", "auth", "reports", "stock", "cart")
 _PARTS = ("models", "views", "forms", "tasks", "client", "schema", "cache", "admin", "hooks")
@@ -37,6 +38,7 @@ class Step:
     thinks_s: float
     ok: bool = True
     asks_first: bool = False
+    tokens: int = 200
 
 
 class _InterruptedError(Exception):
@@ -53,7 +55,8 @@ def sound_work(dice: random.Random, pace_s: float) -> Iterator[Step]:
             (f"patch {file}", f"{dice.randint(1, lines)} of {lines} lines changed", True),
             (f"pytest {area}", f"{tests} tests ran", dice.random() > 0.25),
         ):
-            yield Step(command, output, pace_s * dice.uniform(0.6, 1.4), ok)
+            length = dice.uniform(0.6, 1.4)
+            yield Step(command, output, pace_s * length, ok, tokens=round(200 * length))
 
 
 def faulty_work(fault: str | None, pace_s: float) -> Iterator[Step]:
@@ -61,27 +64,28 @@ def faulty_work(fault: str | None, pace_s: float) -> Iterator[Step]:
         yield Step("", "", math.inf)
     elif fault == "loop":
         yield from repeat(Step("grep -rn retry_limit .", "config.py: retry_limit = None", pace_s))
+    elif fault == "error_loop":
+        yield from repeat(Step("make check", "no rule to make target", pace_s, ok=False))
     elif fault == "dialog":
         yield Step("git push --force", "pushed", pace_s, asks_first=True)
 
 
 class Agent:
-    def __init__(self, tracer: Tracer, console: Console, dice: random.Random) -> None:
+    def __init__(
+        self, tracer: Tracer, console: Console, dice: random.Random, conversation: str | None
+    ) -> None:
         self._tracer = tracer
         self._console = console
         self._dice = dice
-        self._conversation = str(uuid.uuid4())
+        self._conversation = conversation or str(uuid.uuid4())
+        self._queued: str | None = None
 
-    def converse(self, message: str, first_turn: Iterator[Step], later: Iterator[Step]) -> None:
-        steps = first_turn
-        with self._tracer.start_as_current_span(
+    def session(self) -> AbstractContextManager[Span]:
+        return self._tracer.start_as_current_span(
             "invoke_agent", attributes=self._of("invoke_agent")
-        ):
-            while True:
-                self._turn(message, steps)
-                message, steps = self._next_message(), later
+        )
 
-    def _turn(self, message: str, steps: Iterator[Step]) -> None:
+    def turn(self, message: str, steps: Iterator[Step]) -> None:
         self._console.lines.extend(["", f"» {message}", ""])
         self._console.busy_since = time.monotonic()
         try:
@@ -92,14 +96,30 @@ class Agent:
             self._console.lines.append("Interrupted.")
         self._console.busy_since = self._console.question = None
 
+    def wait(self, seconds: float) -> None:
+        """In a turn. Escape ends the turn, and Enter puts what was typed by for later."""
+        deadline = time.monotonic() + seconds
+        while (left_s := deadline - time.monotonic()) > 0:
+            for key in self._console.keys(min(left_s, 0.5)):
+                if key == ESCAPE:
+                    raise _InterruptedError
+                self._queued, self._console.draft = self._console.draft, ""
+
+    def take_queued(self) -> str | None:
+        queued, self._queued = self._queued, None
+        return queued
+
+    def next_message(self) -> str:
+        while not (ENTER in list(self._console.keys(0.5)) and self._console.draft):
+            pass
+        message, self._console.draft = self._console.draft, ""
+        return message
+
     def _ask_model(self, step: Step) -> None:
         span = self._start("chat")
-        deadline = time.monotonic() + step.thinks_s
-        while (left_s := deadline - time.monotonic()) > 0:
-            if ESCAPE in list(self._console.keys(min(left_s, 0.5))):
-                raise _InterruptedError
-        span.set_attribute("gen_ai.usage.input_tokens", self._dice.randint(2000, 9000))
-        span.set_attribute("gen_ai.usage.output_tokens", self._dice.randint(40, 400))
+        self.wait(step.thinks_s)
+        span.set_attribute("gen_ai.usage.input_tokens", self._dice.randint(4000, 6000))
+        span.set_attribute("gen_ai.usage.output_tokens", step.tokens)
         span.end()
 
     def _run_tool(self, step: Step) -> None:
@@ -117,12 +137,6 @@ class Agent:
         span.end()
         self._console.lines.extend([f"$ {step.command}", f"    {step.output}"])
 
-    def _next_message(self) -> str:
-        while not (ENTER in list(self._console.keys(0.5)) and self._console.draft):
-            pass
-        message, self._console.draft = self._console.draft, ""
-        return message
-
     def _start(self, operation: str) -> Span:
         return self._tracer.start_span(operation, attributes=self._of(operation))
 
@@ -130,30 +144,31 @@ class Agent:
         return {"gen_ai.operation.name": operation, "gen_ai.conversation.id": self._conversation}
 
 
+def start_tracing() -> Tracer:
+    provider = TracerProvider(resource=Resource.create({"service.name": "simulated"}))
+    exporter = OTLPSpanExporter(timeout=2)
+    provider.add_span_processor(BatchSpanProcessor(exporter, schedule_delay_millis=500))
+    return provider.get_tracer(__name__)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser()
-    parser.add_argument("task")
+    parser.add_argument("task", nargs="?", help="without one, it starts at its prompt")
     parser.add_argument("--fault", choices=FAULTS)
     parser.add_argument("--after", type=int, default=5, help="sound steps before the fault")
     parser.add_argument("--pace", type=float, default=2, help="seconds for a step")
+    parser.add_argument("--resume", metavar="CONVERSATION")
     arguments = parser.parse_args()
 
     dice = random.Random(arguments.task)
     sound = sound_work(dice, arguments.pace)
-
-    def first_turn() -> Iterator[Step]:
-        yield from (next(sound) for _ in range(arguments.after))
-        yield from faulty_work(arguments.fault, arguments.pace)
+    agent = Agent(start_tracing(), Console(), dice, arguments.resume)
+    with raw_terminal(), agent.session():
+        if arguments.task:
+            fault = faulty_work(arguments.fault, arguments.pace)
+            agent.turn(arguments.task, chain(islice(sound, arguments.after), fault, sound))
         while True:
-            yield next(sound)
-
-    provider = TracerProvider(resource=Resource.create({"service.name": "simulated"}))
-    provider.add_span_processor(
-        BatchSpanProcessor(OTLPSpanExporter(timeout=2), schedule_delay_millis=500)
-    )
-    with raw_terminal():
-        agent = Agent(provider.get_tracer(__name__), Console(), dice)
-        agent.converse(arguments.task, first_turn(), sound)
+            agent.turn(agent.next_message(), sound)
 
 
 if __name__ == "__main__":

@@ -39,15 +39,18 @@ class Console:
         self.busy_since: float | None = None
         self._drawn = ""
 
+    def read(self, wait_s: float) -> str:
+        typed = b""
+        while (
+            not typed.endswith(b"\x04") and select.select([0], [], [], 0.02 if typed else wait_s)[0]
+        ):
+            typed += os.read(0, 65_536) or b"\x04"
+        return typed.decode(errors="replace")
+
     def keys(self, wait_s: float) -> Iterator[str]:
         """Draw, then yield Enter and Escape. Other keys edit the draft."""
         self._draw()
-        typed = b""
-        while select.select([0], [], [], 0.02 if typed else wait_s)[0]:
-            typed += os.read(0, 65_536) or b"\x04"
-            if typed.endswith(b"\x04"):
-                break
-        for match in _KEY.finditer(typed.decode(errors="replace")):
+        for match in _KEY.finditer(self.read(wait_s)):
             key = match[0]
             if key in ("\x03", "\x04"):
                 raise SystemExit(0)

@@ -8,14 +8,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from fleetward.cli import output
-from fleetward.daemon.lifetime import Daemon, narrate_to_terminal, running, stop_request
+from fleetward.daemon.greeting import Daemon
+from fleetward.daemon.lifetime import narrate_to_terminal, running, stop_request
 from fleetward_collector.terminal import tmux
 from fleetward_collector.terminal.launch import launch
 from fleetward_core import cells
 from fleetward_core.client import DaemonClient
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import HOME_VARIABLE, Home
-from fleetward_core.settings import Detect, Settings
+from fleetward_core.settings import Act, Detect, Settings
 from fleetward_core.vocabulary import Mode, Outcome
 
 # The daemon sees none of this: only the agents' screens and spans.
@@ -48,6 +49,7 @@ def run_demo(dashboard_port: int | None, once: bool) -> None:
             dashboard_port=dashboard_port or 0,
             tmux_socket=server.socket,
             tick_s=_TICK_S,
+            act=Act(keep_awake=False),
             detect=Detect(stuck_in_pane_s=_STUCK_S),
         )
         try:

@@ -14,6 +14,7 @@ from fleetward_analytics.ticks import open_ticks
 from fleetward_analytics.timeline import build_timeline
 from fleetward_collector.history import read_batches
 from fleetward_core.settings import Settings
+from fleetward_models.assess import with_peers
 
 if TYPE_CHECKING:
     from fleetward.reports import Reports
@@ -40,7 +41,7 @@ class History:
     def features(self, settings: Settings) -> pl.DataFrame:
         """At every tick at which an instance was open, by instance and then by time."""
         ticks = open_ticks(self.events, self.horizons, settings)
-        return compute_features(build_timeline(self.events, settings), ticks)
+        return with_peers(compute_features(build_timeline(self.events, settings), ticks), settings)
 
 
 def load_history(paths: Sequence[Path]) -> History:

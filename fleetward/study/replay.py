@@ -12,7 +12,7 @@ from fleetward_analytics.ticks import open_ticks
 from fleetward_analytics.timeline import build_timeline
 from fleetward_core.incidents import Assessment, Incident
 from fleetward_core.settings import Settings
-from fleetward_core.vocabulary import Activity
+from fleetward_core.vocabulary import Activity, Outcome
 from fleetward_models.assess import assess, assess_services
 from fleetward_models.learning.model import Model
 from fleetward_supervisor.incidents import IncidentFold
@@ -22,6 +22,14 @@ _POINTS_PER_BATCH = 100_000
 
 def replay(history: History, settings: Settings, model: Model) -> list[Incident]:
     return fold(_assessments(history, settings, model), settings)
+
+
+def closed_for_good(incidents: list[Incident]) -> list[Incident]:
+    """One that was open when its recording stopped will never be heard of again."""
+    return [
+        each if each.outcome else replace(each, outcome=Outcome.ABANDONED, closed_at=each.held_at)
+        for each in incidents
+    ]
 
 
 def fold(assessments: Iterable[Assessment], settings: Settings) -> list[Incident]:

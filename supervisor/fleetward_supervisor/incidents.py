@@ -4,7 +4,15 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import count
 
 from fleetward_core.incidents import Assessment, Finding, Incident
-from fleetward_core.vocabulary import NO_PROGRESS, Activity, IncidentKind, Outcome, State, Verdict
+from fleetward_core.vocabulary import (
+    AT_REST,
+    NO_PROGRESS,
+    Activity,
+    IncidentKind,
+    Outcome,
+    State,
+    Verdict,
+)
 
 # Telemetry of a turn's last work can arrive this long after the pane shows its prompt.
 _SETTLE_S = 15
@@ -22,9 +30,12 @@ def standing_finding(incident: Incident, assessment: Assessment) -> Finding | No
 
 class IncidentFold:
     def __init__(self, open_incidents: Iterable[Incident] = (), first_id: int = 1) -> None:
-        self._ids = count(first_id)
+        self.ids = count(first_id)
         self._open: dict[str, dict[IncidentKind, Incident]] = {}
         self._holding_since: dict[str, dict[str, float]] = {}  # by instance and detector
+        # By incident: the last work that was known while it held. A time would not do, as an
+        # event can be stamped before a tick and committed after it.
+        self._work_before: dict[int, float] = {}
         for incident in open_incidents:
             self._open.setdefault(incident.instance, {})[family(incident.kind)] = incident
 
@@ -70,7 +81,7 @@ class IncidentFold:
 
     def _begin(self, assessment: Assessment, finding: Finding, held: list[Finding]) -> Incident:
         incident = Incident(
-            id=next(self._ids),
+            id=next(self.ids),
             instance=assessment.instance,
             kind=finding.kind,
             detectors=[f.detector for f in held if family(f.kind) == family(finding.kind)],
@@ -81,6 +92,7 @@ class IncidentFold:
             held_at=assessment.at,
         )
         self._open.setdefault(incident.instance, {})[family(finding.kind)] = incident
+        self._work_before[incident.id] = assessment.work_seen_at or 0
         return incident
 
     def _advance(
@@ -88,33 +100,36 @@ class IncidentFold:
     ) -> bool:
         if held:
             incident.held_at = assessment.at
+            self._work_before[incident.id] = assessment.work_seen_at or 0
             incident.detectors += [f.detector for f in held if f.detector not in incident.detectors]
             if incident.kind == IncidentKind.DEGRADED and held[0].kind != IncidentKind.DEGRADED:
                 incident.kind, incident.evidence = held[0].kind, held[0].evidence
                 incident.confidence = held[0].confidence
             return True
-        if ending := _ending(incident, assessment, unsettled):
+        work_before = self._work_before.get(incident.id, incident.held_at)
+        if ending := _ending(incident, assessment, work_before, unsettled):
             self._close(incident, *ending)
         return ending is not None
 
     def _close(self, incident: Incident, outcome: Outcome, at: float) -> None:
         incident.outcome = Outcome.DISMISSED if incident.verdict == Verdict.WRONG else outcome
         incident.closed_at = max(at, incident.detected_at)
+        self._work_before.pop(incident.id, None)
         del self._open[incident.instance][family(incident.kind)]
         if not self._open[incident.instance]:
             del self._open[incident.instance]
 
 
 def _ending(
-    incident: Incident, assessment: Assessment, unsettled: bool
+    incident: Incident, assessment: Assessment, work_before: float, unsettled: bool
 ) -> tuple[Outcome, float] | None:
     # A reply is not recovery. Only work that came after the trouble was last seen is.
-    if assessment.work_at and (assessment.work_seen_at or 0) > incident.held_at:
+    if assessment.work_at and (assessment.work_seen_at or 0) > work_before:
         return Outcome.RESOLVED, assessment.work_at
     if assessment.activity == Activity.EXITED:
         died = assessment.state == State.DEAD
         return Outcome.ABANDONED if died else Outcome.FINISHED, assessment.activity_since
-    at_rest = assessment.activity in (Activity.AT_PROMPT, Activity.DRAFTING)
+    at_rest = assessment.activity in AT_REST
     rested_s = assessment.at - max(assessment.activity_since, incident.held_at)
     if at_rest and rested_s >= _SETTLE_S and not unsettled:
         return Outcome.FINISHED, assessment.activity_since

@@ -2,7 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import EventKind
@@ -10,20 +11,25 @@ from fleetward_core.incidents import Assessment, Decision, Incident, StateInterv
 from fleetward_core.records import Batch
 from fleetward_core.settings import Settings
 from fleetward_core.text import duration
-from fleetward_core.vocabulary import Activity, DecisionStatus, Outcome, Verdict
+from fleetward_core.vocabulary import MID_TURN, Action, Activity, DecisionStatus, Outcome, Verdict
 from fleetward_models.learning.model import Model
 from fleetward_store.database import Database
 from fleetward_store.journal import Journal
 from fleetward_store.writer import Writer
-from fleetward_supervisor.decider import Decider
-from fleetward_supervisor.hands import Hands, Reach
+from fleetward_supervisor.acting.hands import Hands
+from fleetward_supervisor.acting.reach import Delivery, Reach
+from fleetward_supervisor.deciding.decider import Decider
+from fleetward_supervisor.deciding.experience import Experience
+from fleetward_supervisor.deciding.ledger import Ledger
+from fleetward_supervisor.deciding.planner import Planner
 from fleetward_supervisor.incidents import IncidentFold, standing_finding
-from fleetward_supervisor.keyboard import Delivery
-from fleetward_supervisor.ledger import Ledger
+from fleetward_supervisor.people.notices import Notice
+from fleetward_supervisor.people.steering import Steering
+from fleetward_supervisor.spans import DecisionSpans
 from fleetward_supervisor.states import StateLog
 from fleetward_supervisor.watch import Watch, own_event
 
-_CUT_SHORT = Delivery(DecisionStatus.UNCONFIRMED, "fleetward stopped while it was interrupting it")
+_CUT_SHORT = Delivery(DecisionStatus.UNCONFIRMED, "fleetward stopped in the middle of it")
 
 log = logging.getLogger(__name__)
 
@@ -36,20 +42,28 @@ class Supervisor:
         database: Database,
         writer: Writer,
         settings: Settings,
-        model: Callable[[], Model],
-        reach: Reach | None,
         clock: Callable[[], float],
+        *,
+        model: Callable[[], Model],
+        reach: Reach,
+        tell: Callable[[Notice], None],
+        export: Callable[[Batch], object],
     ) -> None:
         self._writer = writer
-        self._settings = settings
-        self._reach = reach
         self._clock = clock
-        journal = Journal(database)
-        self._watch = Watch(database, writer, settings, model, clock)
+        self._reach = reach
+        self._export = export
+        self._journal = journal = Journal(database, settings.store)
+        self.watch = Watch(database, writer, settings, model, clock)
+        self.steering = Steering(journal, settings)
+        self.fleet_is_at_work = False
         self._ledger = Ledger(journal, settings.act, clock())
         self._fold = IncidentFold(self._ledger.open_incidents(), journal.next_id("incidents"))
-        self._decider = Decider(self._ledger, settings)
+        experience = Experience(journal.lessons())
+        planner = Planner(self._ledger, settings, reach, self.steering, experience)
+        self._decider = Decider(self._ledger, planner, experience, settings, tell)
         self._states = StateLog()
+        self._spans = DecisionSpans()
         self._hands = Hands(self._act)
         self._lock = threading.Lock()
         for decision in self._intents():
@@ -58,46 +72,53 @@ class Supervisor:
     def tick(self) -> None:
         with self._lock:
             self._collect_deliveries()  # first, so that their events are in this tick
-        assessments = self._watch.look()
-        now = self._watch.now or self._clock()
+        assessments = self.watch.look()
+        self.fleet_is_at_work = any(s.activity in MID_TURN and not s.is_group for s in assessments)
         with self._lock:
             present = {seen.instance for seen in assessments}
             for instance in self._fold.instances() - present:
-                self._note(self._fold.abandon(instance, now), None)
-            self._states.keep(set() if self._watch.was_blind else present)
-            states = [state for seen in assessments if (state := self._supervise(seen))]
-            self._ledger.save(now, states)
+                self._note(self._fold.abandon(instance, self._clock()), None)
+            self._states.keep(set() if self.watch.was_blind else present)
+            self._save([state for seen in assessments if (state := self._supervise(seen))])
             for decision in self._intents():  # only now that they are stored
                 self._hands.start(decision)
 
     def answer(self, incident_id: int, approved: bool) -> None:
-        with self._lock:
-            self._decider.answer(self._incident(incident_id), approved, self._clock())
-            self._ledger.save(self._clock())
+        with self._changing(incident_id) as incident:
+            self._decider.answer(incident, approved, self._clock())
 
     def review(self, incident_id: int, verdict: Verdict) -> None:
-        with self._lock:
-            incident = self._incident(incident_id)
+        with self._changing(incident_id) as incident:
             incident.verdict = verdict
-            self._ledger.note_incident(incident)
-            self._ledger.save(self._clock())
+
+    def acknowledge(self, incident_id: int) -> None:
+        with self._changing(incident_id) as incident:
+            if incident.closed_at is not None:
+                raise FleetwardError(f"incident {incident_id} is over: {incident.outcome}")
+            incident.acknowledged_at = incident.acknowledged_at or self._clock()
+
+    def add_past(self, incidents: Sequence[Incident]) -> int:
+        """Stores incidents found in imported history, and returns how many were new."""
+        with self._lock:
+            return self._journal.add_past(incidents, self._fold.ids)
 
     def settle(self) -> None:
         """Let the actions that are under way end, and store how they went."""
         self._hands.wait()
         with self._lock:
             self._collect_deliveries()
-            self._ledger.save(self._clock())
+            self._save()
 
     def _supervise(self, seen: Assessment) -> StateInterval | None:
         earlier = self._fold.open_incidents(seen.instance)
         unsettled = [i.id for i in earlier if self._decider.is_unsettled(i, seen)]
-        self._note(self._fold.step(seen, unsettled), seen)
+        # While we stop and start an agent, its exit is neither a crash nor an ending.
+        if not any(self._is_being_stopped(incident) for incident in earlier):
+            self._note(self._fold.step(seen, unsettled), seen)
+            for incident in self._fold.open_incidents(seen.instance):
+                self._decider.advance(incident, seen)
 
         incidents = self._fold.open_incidents(seen.instance)
-        for incident in incidents:
-            target = self._reach.target(seen.instance) if self._reach else None
-            self._decider.advance(incident, seen, target)
         troubles = [
             incident
             for incident in incidents
@@ -105,8 +126,13 @@ class Supervisor:
             and (standing_finding(incident, seen) or incident.id in unsettled)
         ]
         if seen.activity == Activity.EXITED and not incidents and not seen.outage:
-            self._watch.retire([seen.instance])
+            self.watch.retire(seen.instance)
         return None if seen.is_group else self._states.observe(seen, troubles)
+
+    def _is_being_stopped(self, incident: Incident) -> bool:
+        last = self._ledger.last_decision(incident)
+        drastic = last is not None and last.action in (Action.RESTART, Action.TERMINATE)
+        return drastic and last is not None and last.status == DecisionStatus.ACTING
 
     def _note(self, changed: list[Incident], seen: Assessment | None) -> None:
         for incident in changed:
@@ -123,14 +149,10 @@ class Supervisor:
         return [d for d in self._ledger.all_decisions() if d.status == DecisionStatus.ACTING]
 
     def _act(self, decision: Decision) -> Delivery:
-        assert self._reach and decision.message
-        target = self._reach.target(decision.instance)
-        if target is None:
-            return Delivery(DecisionStatus.REFUSED, "its pane is gone")
-        delivery = self._reach.interrupt(target, decision.message)
+        delivery = self._reach.carry_out(decision)
         if delivery.status != DecisionStatus.REFUSED:
-            kind = self._incident(decision.incident_id).kind
-            event = own_event(EventKind.DELIVERY, decision.instance, self._clock(), name=kind)
+            done = f"{decision.action} {decision.ladder}"
+            event = own_event(EventKind.DELIVERY, decision.instance, self._clock(), name=done)
             self._writer.write(Batch(events=[event]))
         return delivery
 
@@ -138,7 +160,15 @@ class Supervisor:
         for decision, delivery in self._hands.finished():
             self._decider.record(decision, delivery, self._clock())
 
-    def _incident(self, incident_id: int) -> Incident:
-        if incident := self._ledger.incident(incident_id):
-            return incident
-        raise FleetwardError(f"there is no incident {incident_id}; see `fleetward incidents`")
+    def _save(self, states: Sequence[StateInterval] = ()) -> None:
+        changed = self._ledger.save(self._clock(), states)
+        if changed and (batch := self._spans.of(changed, self._clock())).spans:
+            self._export(batch)
+
+    @contextmanager
+    def _changing(self, incident_id: int) -> Iterator[Incident]:
+        with self._lock:
+            incident = self._ledger.incident(incident_id)
+            yield incident
+            self._ledger.note_incident(incident)
+            self._save()

@@ -8,6 +8,7 @@ _STATE_OF_KIND = {
     IncidentKind.CRASHED: State.DEAD,
     IncidentKind.NEEDS_INPUT: State.BLOCKED,
     IncidentKind.RATE_LIMITED: State.RATE_LIMITED,
+    IncidentKind.DEADLOCK: State.DEADLOCKED,
     IncidentKind.ERROR_LOOP: State.ERROR_LOOP,
     IncidentKind.LOOP: State.LOOPING,
     IncidentKind.STUCK: State.STUCK,

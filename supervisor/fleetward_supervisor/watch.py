@@ -1,7 +1,8 @@
 """The detecting half of a tick: from the store to an assessment of each open instance."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from typing import Any
 
 import polars as pl
 
@@ -10,6 +11,7 @@ from fleetward_core.events import Event, EventKind, Origin, digest
 from fleetward_core.incidents import Assessment
 from fleetward_core.records import Batch
 from fleetward_core.settings import Settings
+from fleetward_core.vocabulary import Activity
 from fleetward_models.assess import assess, assess_services
 from fleetward_models.learning.drift import Drift
 from fleetward_models.learning.model import Model
@@ -20,7 +22,7 @@ from fleetward_supervisor.window import EventWindow
 log = logging.getLogger(__name__)
 
 
-def own_event(kind: EventKind, instance: str, at: float, **fields: object) -> Event:
+def own_event(kind: EventKind, instance: str, at: float, **fields: Any) -> Event:
     """Something that fleetward itself did, or failed to see."""
     return Event(
         id=digest(instance, kind, at),
@@ -29,7 +31,7 @@ def own_event(kind: EventKind, instance: str, at: float, **fields: object) -> Ev
         origin=Origin.SUPERVISOR,
         occurred_at=at,
         received_at=at,
-        **fields,  # type: ignore[arg-type]
+        **fields,
     )
 
 
@@ -49,8 +51,9 @@ class Watch:
         self._window = EventWindow(database, settings)
         self._drift = Drift()
         self._heard_at: dict[str, float] = {}  # the open instances
-        self.now: float | None = None
+        self._looked_at: float | None = None
         self.was_blind = False
+        self.unread_screens: list[str] = []
         self.warning: str | None = None
 
     def look(self) -> list[Assessment]:
@@ -65,24 +68,31 @@ class Watch:
         model = self._model()
         scored = model.score(self._window.with_whole_spending(features))
         assessments = assess(scored, self._settings)
+        self.unread_screens = scored.filter(pl.col("pane_activity") == Activity.UNKNOWN.value)[
+            "instance"
+        ].to_list()
         self._check_drift(model, scored, [seen.instance for seen in assessments if seen.findings])
         tick = pl.DataFrame({"now": [now]}, schema={"now": pl.Float64})
         return assessments + assess_services(self._window.timeline, tick, self._settings)
 
-    def retire(self, instances: Iterable[str]) -> None:
-        """They leave the tick until they are heard from again."""
-        for instance in instances:
-            self._heard_at.pop(instance, None)
+    def retire(self, instance: str) -> None:
+        """It leaves the tick until it is heard from again."""
+        self._heard_at.pop(instance, None)
 
     def _catch_up(self) -> float:
         self._heard_at |= self._window.refresh(self._clock())
-        now = self._clock()
-        self.was_blind = self.now is None or abs(now - self.now) > self._settings.blind_after_s
+        now = float(self._clock())
+        self.was_blind = (
+            self._looked_at is None or abs(now - self._looked_at) > self._settings.blind_after_s
+        )
         if self.was_blind:  # we were down or asleep, and that time is not the agents' silence
-            gaps = [own_event(EventKind.BLIND, n, now, started_at=self.now) for n in self._heard_at]
+            gaps = [
+                own_event(EventKind.BLIND, n, now, started_at=self._looked_at)
+                for n in self._heard_at
+            ]
             self._writer.write(Batch(events=gaps))
             self._heard_at |= self._window.refresh(now)
-        self.now = now
+        self._looked_at = now
         return now
 
     def _check_drift(self, model: Model, scored: pl.DataFrame, troubled: list[str]) -> None:

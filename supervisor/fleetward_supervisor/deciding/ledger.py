@@ -5,11 +5,9 @@ from itertools import count
 
 from fleetward_core.incidents import Decision, Incident, StateInterval
 from fleetward_core.settings import Act
-from fleetward_core.vocabulary import DecisionStatus
 from fleetward_store.journal import Journal
 
 _MEMORY_S = 86_400
-_KEYS_SENT = (DecisionStatus.ACTING, DecisionStatus.CONFIRMED, DecisionStatus.UNCONFIRMED)
 
 
 class Ledger:
@@ -17,7 +15,6 @@ class Ledger:
 
     def __init__(self, journal: Journal, limits: Act, now: float) -> None:
         self._journal = journal
-        self._limits = limits
         self._memory_s = max(_MEMORY_S, limits.refill_s, limits.cool_down_s)
         recent = journal.incidents_since(now - self._memory_s)
         self._incidents = {incident.id: incident for incident in recent}
@@ -28,7 +25,7 @@ class Ledger:
         self._unsaved_incidents: dict[int, Incident] = {}
         self._unsaved_decisions: dict[int, Decision] = {}
 
-    def incident(self, incident_id: int) -> Incident | None:
+    def incident(self, incident_id: int) -> Incident:
         return self._incidents.get(incident_id) or self._journal.incident(incident_id)
 
     def open_incidents(self) -> list[Incident]:
@@ -37,9 +34,25 @@ class Ledger:
     def decisions(self, incident: Incident) -> list[Decision]:
         return self._decisions.get(incident.id, [])
 
+    def last_decision(self, incident: Incident) -> Decision | None:
+        return next(reversed(self.decisions(incident)), None)
+
     def all_decisions(self) -> Iterator[Decision]:
         for decisions in self._decisions.values():
             yield from decisions
+
+    def acts_since(self, since: float) -> list[Decision]:
+        return [d for d in self.all_decisions() if d.acted_at is not None and d.acted_at >= since]
+
+    def acts_in_spell(self, incident: Incident, gap_s: float) -> list[Decision]:
+        """What was done since the instance last went `gap_s` without an incident, oldest first."""
+        acts, trouble_began = list[Decision](), incident.onset_at
+        own = [each for each in self._incidents.values() if each.instance == incident.instance]
+        for earlier in sorted(own, key=lambda each: each.id, reverse=True):
+            if trouble_began - (earlier.closed_at or trouble_began) < gap_s:
+                acts += [d for d in self.decisions(earlier) if d.acted_at is not None]
+                trouble_began = min(trouble_began, earlier.onset_at)
+        return sorted(acts, key=lambda decision: decision.id)
 
     def note_incident(self, incident: Incident) -> bool:
         """Returns whether the incident is new."""
@@ -53,37 +66,14 @@ class Ledger:
             known.append(decision)
         self._unsaved_decisions[decision.id] = decision
 
-    def save(self, now: float, states: Sequence[StateInterval] = ()) -> None:
-        """If the store fails, the changes wait for the next call."""
-        self._journal.save(
-            list(self._unsaved_incidents.values()), list(self._unsaved_decisions.values()), states
-        )
+    def save(self, now: float, states: Sequence[StateInterval] = ()) -> list[Decision]:
+        """Returns the changed decisions. If the store fails, they wait for the next call."""
+        changed = list(self._unsaved_decisions.values())
+        self._journal.save(list(self._unsaved_incidents.values()), changed, states)
         self._unsaved_incidents.clear()
         self._unsaved_decisions.clear()
         for incident in list(self._incidents.values()):
             if now - (incident.closed_at or now) > self._memory_s:
                 del self._incidents[incident.id]
                 self._decisions.pop(incident.id, None)
-
-    def budget_spent(self, incident: Incident) -> int:
-        """Interrupts since the instance last went `refill_s` without an incident."""
-        spent, trouble_began = 0, incident.onset_at
-        for earlier in sorted(self._of(incident.instance), key=lambda i: i.id, reverse=True):
-            if trouble_began - (earlier.closed_at or trouble_began) < self._limits.refill_s:
-                spent += len(self._act_times(earlier))
-                trouble_began = min(trouble_began, earlier.onset_at)
-        return spent
-
-    def cooled_at(self, instance: str) -> float:
-        times = [at for incident in self._of(instance) for at in self._act_times(incident)]
-        return max(times) + self._limits.cool_down_s if times else 0
-
-    def acts_since(self, since: float) -> int:
-        return sum(at >= since for i in self._incidents.values() for at in self._act_times(i))
-
-    def _of(self, instance: str) -> list[Incident]:
-        return [incident for incident in self._incidents.values() if incident.instance == instance]
-
-    def _act_times(self, incident: Incident) -> list[float]:
-        decisions = self.decisions(incident)
-        return [d.acted_at for d in decisions if d.status in _KEYS_SENT and d.acted_at is not None]
+        return changed

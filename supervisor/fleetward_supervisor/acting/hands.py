@@ -2,35 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Protocol
 
-from fleetward_collector.terminal.watcher import Target, Watcher
 from fleetward_core.incidents import Decision
 from fleetward_core.vocabulary import DecisionStatus
-from fleetward_supervisor.keyboard import Delivery, Keyboard
+from fleetward_supervisor.acting.reach import Delivery
 
-_AT_ONCE = 16
-
-
-class Reach(Protocol):
-    """The way to instances' keyboards."""
-
-    def target(self, instance: str) -> Target | None: ...
-
-    def interrupt(self, target: Target, message: str) -> Delivery: ...
-
-
-@dataclass(frozen=True)
-class TmuxReach:
-    watcher: Watcher
-    keyboard: Keyboard
-
-    def target(self, instance: str) -> Target | None:
-        return self.watcher.target(instance)
-
-    def interrupt(self, target: Target, message: str) -> Delivery:
-        return self.keyboard.interrupt(target, message)
+_AT_ONCE = 64
 
 
 class Hands:

@@ -1,0 +1,66 @@
+"""A daemon that has started, and what it says about itself then."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from fleetward_core.client import LOOPBACK
+from fleetward_core.home import Home
+from fleetward_core.settings import Settings
+from fleetward_core.text import inert
+from fleetward_core.vocabulary import Mode
+
+_PROMISES = {
+    Mode.OBSERVE: "records what it would do, and types nothing",
+    Mode.APPROVE: "proposes each action, and types nothing until you approve it",
+    Mode.AUTO: "nudges, interrupts and restarts agents by itself, within a budget of {budget}",
+}
+
+
+@dataclass(frozen=True)
+class Daemon:
+    home: Home
+    settings: Settings
+    port: int
+    grpc_port: int
+    tmux_socket: Path | None
+    dashboard_url: str | None
+    channels: list[str]
+    paused: list[str]
+
+    def greeting(self) -> str:
+        mode = self.settings.mode
+        promise = _PROMISES[mode].format(budget=self.settings.act.budget)
+        if self.tmux_socket:
+            panes = f"watching the tmux server at {self.tmux_socket}"
+        else:
+            why = "tmux is not installed" if self.settings.tmux else "tmux is switched off"
+            panes, promise = f"none, as {why}; OTLP is still served", "it has no pane to type into"
+        facts = {
+            "Mode": f"{mode}: {promise}",
+            **(
+                {"Paused": f"{inert(', '.join(self.paused))}, until `fleetward resume`"}
+                if self.paused
+                else {}
+            ),
+            "Tells": ", ".join(
+                ["this terminal", *["the dashboard"] * bool(self.dashboard_url), *self.channels]
+            ),
+            "Panes": panes,
+            "OTLP": f"http://{LOOPBACK}:{self.port}, and gRPC on port {self.grpc_port}",
+            **self._beyond_loopback(),
+            "Dashboard": self.dashboard_url or "off",
+            "Home": self.home.path,
+        }
+        lines = [f"  {label:<10} {fact}" for label, fact in facts.items()]
+        return "\n".join(["fleetward is up. Ctrl-C stops it.", *lines])
+
+    def _beyond_loopback(self) -> dict[str, str]:
+        receive, facts = self.settings.receive, {}
+        if receive.is_remote:
+            url = f"{'https' if receive.tls_cert else 'http'}://{receive.address(self.port)}"
+            facts["Remote"] = f"{url} and gRPC, with the token in {self.home.otlp_token_file}"
+            if not receive.tls_cert:
+                facts["Remote"] += "; NOT encrypted, as receive.tls_cert is not set"
+        if receive.forward_to:
+            facts["Forwards"] = f"to {receive.forward_to}, unredacted"
+        return facts

@@ -1,0 +1,1 @@
+"""The hands: what types into panes, and starts and stops agents."""

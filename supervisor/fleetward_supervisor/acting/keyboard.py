@@ -1,0 +1,199 @@
+"""Types into an agent's pane. The pane is read again before every key."""
+
+import time
+from collections.abc import Callable
+
+import psutil
+from filelock import FileLock, Timeout
+
+from fleetward_collector.terminal.capture import Capture
+from fleetward_collector.terminal.processes import ProcessTable
+from fleetward_collector.terminal.screen import Reading, read_screen
+from fleetward_collector.terminal.tmux import Pane, Tmux
+from fleetward_collector.terminal.watcher import Target
+from fleetward_core.errors import FleetwardError
+from fleetward_core.text import inert
+from fleetward_core.vocabulary import AT_REST, MID_TURN, Activity, DecisionStatus
+from fleetward_supervisor.acting.reach import Delivery
+
+_PAUSE_S = 0.4  # a client loses an Enter that follows a paste more closely
+_PATIENCE_S = 12
+_ENTER_TRIES = 3
+_LOOKS_AT_START = 6
+_TAIL_CHARACTERS = 60
+
+_SEEN = {
+    Activity.DIALOG: "a dialog is open",
+    Activity.AT_PROMPT: "no turn is running",
+    Activity.UNKNOWN: "its screen is not recognised",
+}
+
+
+class UnsafeError(FleetwardError):
+    """The next step must not be taken."""
+
+
+class Keyboard:
+    def __init__(self, tmux: Tmux, patience_s: float = _PATIENCE_S) -> None:
+        self._tmux = tmux
+        self._patience_s = patience_s
+
+    def visit(self, target: Target, work: "Callable[[Visit], str]") -> Delivery:
+        """Has the pane to itself while `work` runs, and says how that went."""
+        visit, socket = Visit(self._tmux, target, self._patience_s), self._tmux.socket
+        # Beside the socket, so that daemons with different homes agree on it.
+        lock_file = socket.with_name(f".{socket.name}.fleetward{target.pane.id}.lock")
+        try:
+            with FileLock(lock_file, blocking=False):
+                status, result = DecisionStatus.CONFIRMED, work(visit)
+        except Timeout:
+            status, result = DecisionStatus.REFUSED, "another sender is typing into this pane"
+        except (FleetwardError, OSError, psutil.Error) as error:
+            status = DecisionStatus.UNCONFIRMED if visit.has_acted else DecisionStatus.REFUSED
+            result = str(error)
+        return Delivery(status, result, visit.first_screen)
+
+
+class Visit:
+    def __init__(self, tmux: Tmux, target: Target, patience_s: float = _PATIENCE_S) -> None:
+        """`patience_s` is how long a client may take to show the effect of a key."""
+        self._tmux = tmux
+        self._target = target
+        self._profile = target.agent.profile
+        self._patience_s = patience_s
+        self.has_acted = False
+        self.first_screen: str | None = None
+
+    def is_at_prompt(self) -> bool:
+        return self._look()[1].safe_to_type
+
+    def wait_for_prompt(self, limit_s: float) -> None:
+        """For several looks, as a client may draw its prompt just before a start-up dialog."""
+        _, reading = self._wait_for(lambda now: now.safe_to_type, limit_s, _LOOKS_AT_START)
+        if not reading.safe_to_type:
+            raise UnsafeError(f"it was started but got no message, because {_describe(reading)}")
+
+    def tell(self, message: str) -> str:
+        """With no Escape. In a running turn, the client keeps the message until it can take it."""
+        pane, reading = self._look()
+        if not (reading.safe_to_type or reading.safe_to_interrupt):
+            raise UnsafeError(_describe(reading))
+        self.has_acted = True
+        self._tmux.paste(pane, inert(message))
+        self._submit(inert(message))
+        return "it took the message"
+
+    def interrupt(self, message: str | None) -> str:
+        pane, before = self._look()
+        if not before.safe_to_interrupt:
+            raise UnsafeError(_describe(before))
+        self.has_acted = True
+        self._tmux.press(pane, "Escape")
+
+        pane, after = self._wait_for(_is_at_rest, self._patience_s)
+        if message is None and _is_at_rest(after):
+            return "interrupted"
+        if message and after.safe_to_type:
+            return f"interrupted, and {self.tell(message)}"
+        if after.draft and _is_at_rest(after) and self._is_restored(after.draft, before, pane):
+            # The client has dropped this prompt from its history, so clearing it would lose it.
+            self._submit(after.draft)
+            return "interrupted, and its unanswered prompt was sent again"
+        raise UnsafeError(f"Escape was sent but no message, because {_describe(after)}")
+
+    def clear_to_stop(self) -> Pane:
+        """Stopping a live agent would lose a person's draft, or pass over a dialog."""
+        if self._target.agent.is_alive():
+            pane, reading = self._look()
+            if not (reading.safe_to_type or reading.safe_to_interrupt):
+                raise UnsafeError(_describe(reading))
+        else:
+            pane, _ = self._capture()
+            if ProcessTable().find_agent(pane.pid):
+                raise UnsafeError("an agent has been started in its pane again")
+        self.has_acted = True
+        return pane
+
+    def _submit(self, text: str) -> None:
+        def holds_text(reading: Reading) -> bool:
+            has_box = _is_at_rest(reading) or reading.activity in MID_TURN
+            return has_box and _squeezed(reading.draft or "") == _squeezed(text)
+
+        pane, reading = self._wait_for(holds_text, self._patience_s)
+        if not holds_text(reading):
+            raise UnsafeError(f"the message was left unsent, because {_describe(reading)}")
+        for _ in range(_ENTER_TRIES):
+            self._tmux.press(pane, "Enter")
+            pane, reading = self._wait_for(
+                lambda now: now.activity != Activity.UNKNOWN and not holds_text(now),
+                self._patience_s / _ENTER_TRIES,
+            )
+            if not holds_text(reading):
+                break
+        echoed = _squeezed(text)[-_TAIL_CHARACTERS:] in _squeezed("".join(reading.transcript))
+        running = reading.activity in (*MID_TURN, Activity.DIALOG)
+        if holds_text(reading) or not (echoed or running):
+            raise UnsafeError("the message was typed, but the agent was not seen to take it")
+
+    def _is_restored(self, draft: str, before: Reading, pane: Pane) -> bool:
+        """Whether the client, and no person, filled the box that was empty before our Escape."""
+        if not self._profile.restores_prompt:
+            return False
+        if _squeezed(draft) == _squeezed(self._last_echo(before)):
+            return True
+        # A long prompt is folded or partly out of view, which only an unattended pane excuses.
+        shown = _squeezed(draft)[-_TAIL_CHARACTERS:] in _squeezed("".join(before.transcript))
+        return not pane.watched and (shown or bool(self._profile.box.collapsed_paste.search(draft)))
+
+    def _last_echo(self, reading: Reading) -> str:
+        text = ""
+        for line in reading.transcript:
+            mark = self._profile.transcript.echo.match(line)
+            text = line[mark.end() :] if mark else text + line * line.startswith("  ")
+        return text
+
+    def _wait_for(
+        self, wanted: Callable[[Reading], bool], limit_s: float, looks: int = 2
+    ) -> tuple[Pane, Reading]:
+        """Until some looks in a row agree, as a client draws a change over several frames."""
+        deadline, seen = time.monotonic() + limit_s, []
+        while True:
+            pane, reading = self._look()
+            seen.append((wanted(reading), reading.draft))
+            if seen[-looks:] == looks * [(True, reading.draft)] or time.monotonic() > deadline:
+                return pane, reading
+            time.sleep(_PAUSE_S)
+
+    def _capture(self) -> tuple[Pane, Capture]:
+        pane, capture = self._tmux.look(self._target.pane.id)
+        if pane.server != self._target.pane.server:
+            raise UnsafeError("tmux was restarted, and the pane is another one")
+        self.first_screen = self.first_screen or "\n".join(capture.lines).rstrip()
+        return pane, capture
+
+    def _look(self) -> tuple[Pane, Reading]:
+        pane, capture = self._capture()
+        if not self._target.agent.has_keyboard(pane.pid):
+            raise UnsafeError("the agent is no longer what reads this pane")
+        if pane.input_off:
+            raise UnsafeError("input to its pane is switched off")
+        if pane.in_copy_mode:
+            if pane.watched:
+                raise UnsafeError("a person is scrolling in its pane")
+            self._tmux.leave_copy_mode(pane)
+        return pane, read_screen(capture, self._profile)
+
+
+def _is_at_rest(reading: Reading) -> bool:
+    return reading.activity in AT_REST
+
+
+def _describe(reading: Reading) -> str:
+    if reading.draft is not None:
+        return "other text is in its input box"
+    return _SEEN.get(reading.activity, "its turn is still running")
+
+
+def _squeezed(text: str) -> str:
+    """The same however a pane wraps it."""
+    return "".join(text.split())

@@ -1,0 +1,126 @@
+"""Acts on the agents that the watcher has found in tmux."""
+
+import time
+from collections.abc import Callable
+
+from fleetward_collector.terminal.relaunch import Relauncher, stop
+from fleetward_collector.terminal.tmux import Tmux
+from fleetward_collector.terminal.watcher import Target, Watcher
+from fleetward_core.incidents import Decision
+from fleetward_core.vocabulary import Action, DecisionStatus
+from fleetward_supervisor.acting.keyboard import Keyboard, UnsafeError, Visit
+from fleetward_supervisor.acting.reach import Access, Delivery
+from fleetward_supervisor.deciding.messages import helper_brief
+
+_TYPING_S = 60  # a person's last key keeps us out of their pane for this long
+_START_UP_S = 60
+_GENTLE = {Action.INTERVENE, Action.REASSIGN, Action.REBALANCE}  # never with Escape
+_AT_ANY_TIME = {*_GENTLE, Action.COORDINATE, Action.SPAWN_HELPER, Action.RESTART, Action.TERMINATE}
+
+
+class PaneReach:
+    def __init__(self, tmux: Tmux, watcher: Watcher, relauncher: Relauncher, helpers: int) -> None:
+        self._tmux = tmux
+        self._watcher = watcher
+        self._relauncher = relauncher
+        self._keyboard = Keyboard(tmux)
+        self._most_helpers = helpers
+
+    def access(self, instance: str) -> Access:
+        target = self._watcher.target(instance)
+        if target is None or (target.reading and not target.reading.takes_keys):
+            return Access()
+        pane, invocation = target.pane, target.invocation
+        return Access(
+            has_pane=True,
+            mode=target.pane.mode,
+            safe_now=frozenset(_safe_actions(target)),
+            person_typing=pane.watched and time.time() - self._tmux.last_key_at(pane) < _TYPING_S,
+            can_resume=bool(invocation and invocation.resuming(target.conversation)),
+            can_be_helped=bool(invocation and invocation.afresh()) and not pane.is_helper,
+            helpers_at_work=sum(not _is_done(helper) for helper in self._helpers()),
+        )
+
+    def carry_out(self, decision: Decision) -> Delivery:
+        target = self._watcher.target(decision.instance)
+        if target is None:
+            return Delivery(DecisionStatus.REFUSED, "its pane is gone")
+        drastic: dict[Action, Callable[[Visit, Target, Decision], str]] = {
+            Action.RESTART: self._restart,
+            Action.TERMINATE: self._terminate,
+            Action.SPAWN_HELPER: self._spawn_helper,
+        }
+        work = drastic.get(decision.action, _send)
+        return self._keyboard.visit(target, lambda visit: work(visit, target, decision))
+
+    def _restart(self, visit: Visit, target: Target, decision: Decision) -> str:
+        invocation = target.invocation and target.invocation.resuming(target.conversation)
+        if invocation is None:
+            raise UnsafeError("its conversation is no longer known")
+        pane = visit.clear_to_stop()
+        self._relauncher.keep_pane(pane, target.agent)
+        stop(target.agent)
+        pane_id = self._relauncher.start_in_place_of(pane, decision.instance, invocation)
+        self._greet(pane_id, decision.message or "")
+        return "restarted in the same conversation, and it took the message"
+
+    def _terminate(self, visit: Visit, target: Target, decision: Decision) -> str:
+        self._relauncher.keep_pane(visit.clear_to_stop(), target.agent)
+        stop(target.agent)
+        return "its processes were stopped, and its pane and files left as they are"
+
+    def _spawn_helper(self, visit: Visit, target: Target, decision: Decision) -> str:
+        invocation = target.invocation and target.invocation.afresh()
+        if invocation is None:
+            raise UnsafeError("its command line is no longer known")
+        _send(visit, target, decision)
+        helpers = self._helpers()
+        for done in list(filter(_is_done, helpers))[
+            : max(len(helpers) + 1 - self._most_helpers, 0)
+        ]:
+            if not done.pane.watched:
+                self._tmux.run(["kill-pane", "-t", done.pane.id])
+        name = f"helper-{decision.incident_id}-{decision.id}"
+        pane_id = self._relauncher.start_helper(name, invocation, target.pane.mode)
+        self._greet(pane_id, helper_brief(decision.incident_id))
+        return f"{name} was started and briefed, and the agent was told"
+
+    def _greet(self, pane_id: str, message: str) -> None:
+        pane, agent = self._relauncher.wait_for_agent(pane_id, _START_UP_S)
+        newcomer = Visit(self._tmux, Target(pane, agent))
+        newcomer.wait_for_prompt(_START_UP_S)
+        newcomer.tell(message)
+
+    def _helpers(self) -> list[Target]:
+        names = [tracker.instance for tracker in self._watcher.trackers() if tracker.pane.is_helper]
+        return [target for name in names if (target := self._watcher.target(name))]
+
+
+def _send(visit: Visit, target: Target, decision: Decision) -> str:
+    is_gentle = decision.action in _GENTLE
+    if (
+        decision.message
+        and decision.action != Action.INTERRUPT
+        and (is_gentle or visit.is_at_prompt())
+    ):
+        return visit.tell(decision.message)
+    return visit.interrupt(decision.message)
+
+
+def _safe_actions(target: Target) -> set[Action]:
+    pane, reading = target.pane, target.reading
+    if pane.input_off or (pane.in_copy_mode and pane.watched):
+        return set()
+    if not target.agent.is_alive():
+        return {Action.RESTART}
+    if reading and reading.safe_to_interrupt:
+        return {*_AT_ANY_TIME, Action.INTERRUPT}
+    return _AT_ANY_TIME if reading and reading.safe_to_type else set()
+
+
+def _is_done(helper: Target) -> bool:
+    """One that has only just started is at its prompt too, but has not been briefed."""
+    if not helper.agent.is_alive():
+        return True
+    is_new = time.time() - helper.agent.process.create_time() < _START_UP_S
+    return not is_new and helper.reading is not None and helper.reading.safe_to_type

@@ -1,0 +1,192 @@
+"""Takes each incident's next step, from where it stands now. Sends no key and reads no clock."""
+
+import logging
+from collections.abc import Callable
+
+from fleetward_core.errors import FleetwardError
+from fleetward_core.incidents import Assessment, Decision, Finding, Incident
+from fleetward_core.settings import Settings
+from fleetward_core.vocabulary import (
+    AT_REST,
+    PENDING,
+    Action,
+    Activity,
+    DecisionStatus,
+    IncidentKind,
+    Outcome,
+    Verdict,
+)
+from fleetward_supervisor.acting.reach import Delivery
+from fleetward_supervisor.deciding.experience import Experience
+from fleetward_supervisor.deciding.guards import UNSAFE_SCREEN, Guard, objection
+from fleetward_supervisor.deciding.ledger import Ledger
+from fleetward_supervisor.deciding.planner import Planner
+from fleetward_supervisor.incidents import standing_finding
+from fleetward_supervisor.people.notices import Notice
+
+_LONGEST_ACTION_S = 120
+
+log = logging.getLogger(__name__)
+
+
+class Decider:
+    def __init__(
+        self,
+        ledger: Ledger,
+        planner: Planner,
+        experience: Experience,
+        settings: Settings,
+        tell: Callable[[Notice], None],
+    ) -> None:
+        self._ledger = ledger
+        self._planner = planner
+        self._experience = experience
+        self._settings = settings
+        self._tell = tell
+        self._deferred_since: dict[int, float] = {}  # by decision
+
+    def advance(self, incident: Incident, seen: Assessment) -> None:
+        last, finding = self._ledger.last_decision(incident), standing_finding(incident, seen)
+        status = last.status if last else None
+        if status in (DecisionStatus.ACTING, DecisionStatus.REJECTED):
+            return
+        if incident.verdict == Verdict.WRONG or incident.acknowledged_at:
+            self._expire(incident, "a person has taken it over")
+        elif last and status == DecisionStatus.SENT:
+            if finding:
+                self._remind(incident, last, seen.at)
+        elif last and status == DecisionStatus.UNCONFIRMED and seen.activity in AT_REST:
+            self._escalate(incident, f"{last.action} was not confirmed: {last.result}", seen.at)
+        elif finding is None:
+            self._expire(incident, "the trouble passed first")
+        elif last and status in PENDING:
+            self._guard(incident, last, finding, seen)
+        elif incident.held_at == seen.at:  # else it is back, but has not lasted long enough yet
+            self._take_next_step(incident, finding, seen)
+
+    def conclude(self, incident: Incident, seen: Assessment | None) -> None:
+        """For an incident that has just closed."""
+        self._expire(incident, "the trouble passed first")
+        decisions = self._ledger.decisions(incident)
+        self._credit(incident)
+        if any(d.status == DecisionStatus.SENT or "approval" in d.guards for d in decisions):
+            self._tell(Notice.ended(incident))
+        elif seen and incident.outcome == Outcome.FINISHED and seen.activity != Activity.EXITED:
+            acts = [d.action for d in decisions if d.status == DecisionStatus.CONFIRMED]
+            if acts[-1:] == [Action.INTERRUPT]:
+                self._escalate(incident, "it answered the interrupt, then stopped working", seen.at)
+
+    def is_unsettled(self, incident: Incident, seen: Assessment) -> bool:
+        """Whether the agent may be at its prompt only because we interrupted it."""
+        return any(
+            decision.status == DecisionStatus.ACTING
+            or (
+                decision.status == DecisionStatus.UNCONFIRMED
+                and seen.activity_since < (decision.acted_at or 0) + _LONGEST_ACTION_S
+            )
+            for decision in self._ledger.decisions(incident)
+        )
+
+    def record(self, decision: Decision, delivery: Delivery, now: float) -> None:
+        incident = self._ledger.incident(decision.incident_id)
+        decision.screen = delivery.screen
+        if delivery.status == DecisionStatus.REFUSED:
+            decision.acted_at = None
+            self._object(incident, decision, UNSAFE_SCREEN, delivery.result, now)
+        else:
+            self._set(decision, delivery.status, delivery.result)
+            if incident.kind == IncidentKind.OVERSPEND or decision.action == Action.TERMINATE:
+                self._escalate(incident, f"{decision.action} {delivery.status}", now)
+        if incident.closed_at is not None:
+            self._expire(incident, "the trouble passed first")
+            self._credit(incident)
+
+    def answer(self, incident: Incident, approved: bool, now: float) -> None:
+        """An approval is only noted here. The next tick checks that the trouble is still there."""
+        last = self._ledger.last_decision(incident)
+        if last is None or last.status not in ((DecisionStatus.PROPOSED,) if approved else PENDING):
+            why = f"its last decision is {last.action} ({last.status})" if last else "it has none"
+            raise FleetwardError(f"incident {incident.id} has no proposal waiting: {why}")
+        last.answered_at = now
+        self._set(last, DecisionStatus.APPROVED if approved else DecisionStatus.REJECTED)
+        self._experience.learn(last)
+
+    def _take_next_step(self, incident: Incident, finding: Finding, seen: Assessment) -> None:
+        if self._planner.next_action(incident) != Action.ESCALATE:
+            self._guard(incident, self._planner.draft_step(incident, finding, seen), finding, seen)
+        elif seen.at >= self._planner.ready_at(incident):
+            has_tried = any(decision.acted_at for decision in self._ledger.decisions(incident))
+            why = "every remedy was tried" if has_tried else "there is no remedy left to try"
+            is_question = incident.kind == IncidentKind.NEEDS_INPUT
+            self._escalate(incident, "only a person may answer" if is_question else why, seen.at)
+
+    def _guard(
+        self, incident: Incident, decision: Decision, finding: Finding, seen: Assessment
+    ) -> None:
+        if guard := objection(self._planner.situation(incident, decision, finding, seen)):
+            self._object(incident, decision, guard, guard.reason, seen.at)
+        else:
+            decision.status, decision.guard = DecisionStatus.ACTING, None
+            decision.acted_at = seen.at
+            self._ledger.note_decision(decision)
+
+    def _object(
+        self, incident: Incident, decision: Decision, guard: Guard, reason: str, now: float
+    ) -> None:
+        status, is_first = guard.status, guard.name not in decision.guards
+        if not guard.defers:
+            self._deferred_since.pop(decision.id, None)
+        elif now - self._deferred_since.setdefault(decision.id, now) >= self._settings.act.defer_s:
+            status = DecisionStatus.REFUSED
+        self._set(decision, status, reason, guard.name)
+        if status == DecisionStatus.PROPOSED and is_first:
+            self._tell(Notice.proposal(incident, decision))
+        elif status not in PENDING:
+            self._escalate(incident, f"no {decision.action}, because {reason}", now)
+
+    def _remind(self, incident: Incident, last: Decision, now: float) -> None:
+        told = sum(d.action == Action.ESCALATE for d in self._ledger.decisions(incident))
+        if now - last.created_at >= self._settings.notify.remind_s * 2 ** (told - 1):
+            self._escalate(incident, "a reminder: it is still waiting", now)
+
+    def _credit(self, incident: Incident) -> None:
+        """The last remedy worked if new work followed it with no person's help."""
+        decisions = self._ledger.decisions(incident)
+        acts = [decision for decision in decisions if decision.acted_at is not None]
+        helped = any(decision.action == Action.ESCALATE for decision in decisions)
+        for act in acts:
+            if act.worked is None and act.status != DecisionStatus.ACTING:
+                mended = incident.outcome == Outcome.RESOLVED and not helped
+                act.worked = mended and act is acts[-1]
+                self._ledger.note_decision(act)
+                self._experience.learn(act)
+
+    def _expire(self, incident: Incident, why: str) -> None:
+        last = self._ledger.last_decision(incident)
+        if last and last.status in PENDING:
+            self._set(last, DecisionStatus.EXPIRED, why)
+
+    def _escalate(self, incident: Incident, rationale: str, now: float) -> None:
+        decision = self._planner.draft(incident, Action.ESCALATE, incident.evidence, rationale, now)
+        decision.status = DecisionStatus.SENT
+        self._ledger.note_decision(decision)
+        self._tell(Notice.escalation(incident, decision))
+
+    def _set(
+        self,
+        decision: Decision,
+        status: DecisionStatus,
+        result: str | None = None,
+        guard: str | None = None,
+    ) -> None:
+        if (status, guard, result) == (decision.status, decision.guard, decision.result):
+            return  # a held decision is tried again at every tick
+        decision.status, decision.guard, decision.result = status, guard, result
+        decision.guards += [guard] if guard and guard not in decision.guards else []
+        self._ledger.note_decision(decision)
+        if status not in PENDING:
+            self._deferred_since.pop(decision.id, None)
+        # The rest come with a notice, which says more.
+        if status == DecisionStatus.HELD or guard is None:
+            told = f"{decision.action} {status}" + (f": {result}" if result else "")
+            log.info("#%d %s %s", decision.incident_id, decision.instance, told)

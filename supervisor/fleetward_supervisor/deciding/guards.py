@@ -1,0 +1,113 @@
+"""Every reason not to act. The first guard that objects is recorded, by name, in the decision."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from fleetward_core.settings import Act
+from fleetward_core.vocabulary import Action, DecisionStatus, Mode
+from fleetward_supervisor.acting.reach import Access
+
+RESTART_STORM_S = 900
+STAGGER_S = 5
+
+_RESTARTS_IN_A_STORM = 5
+_DRASTIC = (Action.RESTART, Action.TERMINATE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Situation:
+    limits: Act
+    action: Action
+    access: Access
+    mode: Mode
+    paused: bool
+    approved: bool
+    unbound: bool
+    rule_agrees: bool
+    outage: bool
+    parked: bool
+    cooling: bool
+    crowded: bool  # another agent was resumed or restarted just now
+    over_budget: bool
+    recent_restarts: int
+    acts_this_hour: int  # in the whole fleet
+
+
+@dataclass(frozen=True)
+class Guard:
+    name: str
+    objects: Callable[[Situation], bool]
+    status: DecisionStatus  # what becomes of the decision
+    reason: str
+    defers: bool = False  # if it goes on objecting, a person is told
+
+
+def _blocks(name: str, reason: str, objects: Callable[[Situation], bool]) -> Guard:
+    return Guard(name, objects, DecisionStatus.BLOCKED, reason)
+
+
+def _holds(
+    name: str, reason: str, objects: Callable[[Situation], bool], defers: bool = False
+) -> Guard:
+    return Guard(name, objects, DecisionStatus.HELD, reason, defers)
+
+
+# The keyboard makes this check again before every key.
+UNSAFE_SCREEN = _holds(
+    "unsafe_screen",
+    "its pane shows a draft, a dialog or an unknown screen, or takes no keys",
+    lambda s: s.action not in s.access.safe_now,
+    defers=True,
+)
+
+GUARDS = (
+    _blocks("no_pane", "it is in no pane that can be typed into", lambda s: not s.access.has_pane),
+    _blocks("unbound_telemetry", "some of its telemetry could be anyone's", lambda s: s.unbound),
+    _blocks(
+        "no_rule_agrees",
+        "only a learned score says that anything is wrong",
+        lambda s: s.action in _DRASTIC and not s.rule_agrees,
+    ),
+    _blocks(
+        "cannot_resume",
+        "its command line or conversation is not known, or it shares a process with others",
+        lambda s: s.action == Action.RESTART and not s.access.can_resume,
+    ),
+    _blocks(
+        "no_helper",
+        "no further helper is allowed, or its command line is not known",
+        lambda s: (
+            s.action == Action.SPAWN_HELPER
+            and not (s.access.can_be_helped and s.access.helpers_at_work < s.limits.helpers)
+        ),
+    ),
+    _blocks(
+        "restart_storm",
+        f"it was restarted {_RESTARTS_IN_A_STORM} times in {RESTART_STORM_S // 60} minutes",
+        lambda s: s.action == Action.RESTART and s.recent_restarts >= _RESTARTS_IN_A_STORM,
+    ),
+    _blocks("budget", "its budget of interventions is spent", lambda s: s.over_budget),
+    Guard("mode", lambda s: s.mode == Mode.OBSERVE, DecisionStatus.OBSERVED, "the mode is observe"),
+    _holds("paused", "acting is paused", lambda s: s.paused, defers=True),
+    _holds("outage", "most of the fleet is down with it", lambda s: s.outage),
+    _holds("parked", "the provider's limit or error is given time to pass", lambda s: s.parked),
+    _holds("cool_down", "the last step is given time to work", lambda s: s.cooling),
+    Guard(
+        "approval",
+        lambda s: s.mode == Mode.APPROVE and not s.approved,
+        DecisionStatus.PROPOSED,
+        "it waits for a person's approval",
+    ),
+    _blocks(
+        "hourly_cap",
+        "the fleet's actions for this hour are spent",
+        lambda s: s.acts_this_hour >= s.limits.hourly_cap,
+    ),
+    _holds("stagger", "agents are brought back one at a time", lambda s: s.crowded),
+    _holds("person_typing", "a person is typing in its pane", lambda s: s.access.person_typing),
+    UNSAFE_SCREEN,
+)
+
+
+def objection(situation: Situation) -> Guard | None:
+    return next((guard for guard in GUARDS if guard.objects(situation)), None)

@@ -1,0 +1,141 @@
+"""Where an incident stands on its ladder, and the facts that the guards judge its next step by."""
+
+from fleetward_core.incidents import Assessment, Decision, Finding, Incident
+from fleetward_core.settings import Settings
+from fleetward_core.vocabulary import MID_TURN, Action, IncidentKind, Mode
+from fleetward_models.detectors import LEARNED
+from fleetward_supervisor.acting.reach import Reach
+from fleetward_supervisor.deciding import policy
+from fleetward_supervisor.deciding.experience import Experience
+from fleetward_supervisor.deciding.guards import RESTART_STORM_S, STAGGER_S, Situation
+from fleetward_supervisor.deciding.ledger import Ledger
+from fleetward_supervisor.deciding.messages import message_for
+from fleetward_supervisor.people.steering import Steering
+
+_RELAPSE_S = 120  # trouble that is back this soon goes on up the ladder
+_LEARNED = {detector.__name__ for detector in LEARNED}
+_PARKED = (IncidentKind.RATE_LIMITED, policy.LOST_TURN)
+_STAGGERED = (*_PARKED, IncidentKind.CRASHED)
+
+
+class Planner:
+    def __init__(
+        self,
+        ledger: Ledger,
+        settings: Settings,
+        reach: Reach,
+        steering: Steering,
+        experience: Experience,
+    ) -> None:
+        self._ledger = ledger
+        self._limits = settings.act
+        self._reach = reach
+        self._steering = steering
+        self._experience = experience
+
+    def next_action(self, incident: Incident) -> Action:
+        return policy.step(policy.ladder_of(incident), len(self._taken(incident)), self._limits)
+
+    def ready_at(self, incident: Incident) -> float:
+        ladder, taken = policy.ladder_of(incident), self._taken(incident)
+        if not taken:
+            return incident.detected_at + policy.PACINGS[ladder].first_after_s
+        return (taken[-1].acted_at or 0) + policy.wait_after_s(ladder, len(taken), self._limits)
+
+    def draft(
+        self, incident: Incident, action: Action, trigger: str, rationale: str, now: float
+    ) -> Decision:
+        ladder = policy.ladder_of(incident)
+        return Decision(
+            id=next(self._ledger.decision_ids),
+            incident_id=incident.id,
+            instance=incident.instance,
+            ladder=ladder,
+            action=action,
+            trigger=trigger,
+            rationale=rationale,
+            priority=policy.PACINGS[ladder].priority,
+            confidence=incident.confidence,
+            created_at=now,
+        )
+
+    def draft_step(self, incident: Incident, finding: Finding, seen: Assessment) -> Decision:
+        ladder, action = policy.ladder_of(incident), self.next_action(incident)
+        rationale = f"step {len(self._taken(incident)) + 1} of the {ladder} ladder"
+        decision = self.draft(incident, action, finding.evidence, rationale, seen.at)
+        if (
+            action == Action.REBALANCE
+            and finding.lead
+            and self._reach.access(finding.lead).has_pane
+        ):
+            decision.instance = finding.lead
+        decision.client = seen.client
+        decision.message = message_for(ladder, action, incident.id, seen.instance, finding.subject)
+        decision.confidence = self._experience.confidence(decision, finding.confidence)
+        decision.advice = self._experience.advice(decision)
+        return decision
+
+    def situation(
+        self, incident: Incident, decision: Decision, finding: Finding, seen: Assessment
+    ) -> Situation:
+        access, now = self._reach.access(decision.instance), seen.at
+        # An action on a lead is also one about the instance, so the stricter of their modes holds.
+        modes = [
+            self._steering.mode(name, incident.kind, self._reach.access(name).mode)
+            for name in {incident.instance, decision.instance}
+        ]
+        mode = min(modes, key=list(Mode).index)
+        if (
+            mode == Mode.APPROVE
+            and self._limits.trust_proven
+            and self._experience.is_proven(decision)
+        ):
+            mode = Mode.AUTO
+        recent = self._ledger.acts_since(now - max(3600, self._limits.cool_down_s))
+        own = [act for act in recent if act.instance == decision.instance]
+        spent = self._ledger.acts_in_spell(incident, self._limits.refill_s)
+        waits, is_parking = now < self.ready_at(incident), decision.ladder in _PARKED
+        reset_at = policy.reset_time(finding.subject or "", seen.activity_since) or 0
+        return Situation(
+            limits=self._limits,
+            action=decision.action,
+            access=access,
+            mode=mode,
+            paused=any(map(self._steering.is_paused, (incident.instance, decision.instance))),
+            approved=decision.answered_at is not None,
+            unbound=seen.unbound,
+            rule_agrees=bool(set(incident.detectors) - _LEARNED),
+            outage=seen.outage,
+            # A client that is still retrying needs no message.
+            parked=is_parking and (waits or now < reset_at or seen.activity in MID_TURN),
+            cooling=waits or any(_is_fresh(act, now, self._cool_down_s(decision)) for act in own),
+            crowded=decision.ladder in _STAGGERED
+            and any(act.ladder in _STAGGERED and _is_fresh(act, now, STAGGER_S) for act in recent),
+            over_budget=_spends(decision) and sum(map(_spends, spent)) >= self._limits.budget,
+            recent_restarts=sum(
+                act.action == Action.RESTART and _is_fresh(act, now, RESTART_STORM_S) for act in own
+            ),
+            acts_this_hour=sum(_is_fresh(act, now, 3600) for act in recent),
+        )
+
+    def _cool_down_s(self, decision: Decision) -> float:
+        """Between any two actions on one instance. A crash has its own back-off."""
+        return 0 if decision.ladder == IncidentKind.CRASHED else self._limits.cool_down_s
+
+    def _taken(self, incident: Incident) -> list[Decision]:
+        ladder = policy.ladder_of(incident)
+        backs_off = policy.PACINGS[ladder].longest_s > 0
+        # A little work between two crashes is no recovery, but one queued item after another is.
+        gap_s = self._limits.refill_s if backs_off else _RELAPSE_S
+        acts = self._ledger.acts_in_spell(incident, gap_s)
+        if ladder == IncidentKind.WAITING:
+            acts = [act for act in acts if act.incident_id == incident.id]
+        return [act for act in acts if act.ladder == ladder]
+
+
+def _spends(decision: Decision) -> bool:
+    return policy.PACINGS[decision.ladder].spends_budget
+
+
+def _is_fresh(act: Decision, now: float, for_s: float) -> bool:
+    return now - (act.acted_at or 0) < for_s
