@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+IN_RIG = "$(RIG)/isolate" "$(CURDIR)/$(BIN)/python" -m
 
 .PHONY: run demo test lint test-clients constraints
 
@@ -22,8 +23,9 @@ lint: .venv/installed-dev
 # docs/development.md says what RIG and RIG_DIR are.
 test-clients: .venv/installed
 	@test -x "$(RIG)/isolate" || { echo "usage: make test-clients RIG=FOLDER RIG_DIR=FOLDER"; exit 2; }
-	"$(RIG)/isolate" "$(CURDIR)/$(BIN)/python" tests/clients/check.py
-	"$(RIG)/isolate" "$(CURDIR)/$(BIN)/python" tests/clients/check.py --found
+	$(IN_RIG) tests.clients.detection
+	$(IN_RIG) tests.clients.detection --found
+	$(IN_RIG) tests.clients.remedies
 
 # Pins whatever is installed now.
 constraints:

@@ -32,6 +32,7 @@ def home(monkeypatch):
     # Not under pytest's own folder, whose path is too long for a socket.
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as scratch:
         monkeypatch.setenv("HOME", scratch)
+        monkeypatch.setenv("FLEETWARD_ACT__KEEP_AWAKE", "false")
         monkeypatch.setenv("TMUX_TMPDIR", scratch)
         monkeypatch.setenv("FLEETWARD_HOME", f"{scratch}/fleetward")
         yield Home(Path(scratch) / "fleetward")

@@ -163,3 +163,23 @@ def test_a_faulty_price_is_refused_by_name(home):
     (home.path / "prices.toml").write_text("ours = { input = 2 }")
     with pytest.raises(FleetwardError, match=r"prices\.toml: ours\.output"):
         Mapper()
+
+
+def test_waits_queues_and_checkpoints_are_read_from_spans_of_their_names(database, ingest):
+    def signal(name, **values):
+        told = otlp.attributes({f"fleetward.{key}": value for key, value in values.items()})
+        return otlp.span("") | {"name": f"fleetward.{name}", "attributes": told}
+
+    spans = [
+        signal("wait", peer="db"),
+        signal("queue", depth=3, lead="boss"),
+        signal("checkpoint", status="blocked", text="Which key?"),
+    ]
+    ingest(decode_json(otlp.traces(*spans, resource={"fleetward.instance": "api"})))
+    assert [
+        tuple(row.values()) for row in events(database, "instance, kind, name, amount, detail")
+    ] == [
+        ("api", "checkpoint", "blocked", None, "Which key?"),
+        ("api", "queue", "boss", 3, None),
+        ("api", "wait", "db", None, None),
+    ]

@@ -56,7 +56,10 @@ def test_approving_on_the_page_mends_the_agent(home, tmux):
     with served(home, tmux_socket=tmux.socket) as (daemon, client):
         launch(tmux, home, daemon.port, agent, "search")
         with page_at(daemon.dashboard_url) as (page, _):
-            expect(page.get_by_text("Proposed: press Escape")).to_be_visible()
+            expect(page.get_by_text("Proposed: interrupt")).to_be_visible()
+            page.get_by_role("button", name="Pause acting").click()
+            expect(page.get_by_text("Acting is paused.")).to_be_visible()
+            page.get_by_role("button", name="Resume acting").click()
             page.get_by_role("button", name="Approve").click()
             wait_until(lambda: client.incidents()[0]["resolved_at"])
             expect(page.get_by_text("1 resolved, 0 open")).to_be_visible()

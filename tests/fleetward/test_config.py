@@ -58,7 +58,8 @@ def test_a_config_file_that_is_named_must_exist(home, tmp_path):
         load_settings(home, tmp_path / "gone.toml")
 
 
-def test_the_manual_gives_every_setting_with_its_default(home):
+def test_the_manual_gives_every_setting_with_its_default(home, monkeypatch):
+    monkeypatch.delenv("FLEETWARD_ACT__KEEP_AWAKE")
     manual = "\n".join(page.read_text() for page in Path(__file__).parents[2].glob("docs/*.md"))
     tables = "\n".join(re.findall(r"^\| Setting \| Default .*?\n\n", manual + "\n", re.M | re.S))
     listed = dict(re.findall(r"^\| `([\w.]+)` \| (?:`(.+?)`|none) \|", tables, re.M))

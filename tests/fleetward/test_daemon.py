@@ -79,6 +79,8 @@ def test_import_goes_through_a_running_daemon_and_opens_no_incident(home):
         otlp.send(daemon.port, "/v1/traces", otlp.traces(otlp.tool_span()))
         wait_until(lambda: client.status()[0]["score"])  # a tick has passed
         assert (len(client.status(everything=True)), client.incidents()) == (2, [])
+        assert "1 incident; 1 new" in fleetward("import", "--detect", EXAMPLE_RUN).stdout
+        assert [(row["imported"], row["decisions"]) for row in client.incidents()] == [(True, [])]
 
 
 def test_a_stopped_daemon_leaves_no_stale_state_on_show(home):
@@ -125,8 +127,17 @@ def test_a_person_approves_one_proposal_and_rejects_another(home, tmux):
         assert fleetward("review", yes["id"], "right").returncode == 0
 
         listing = fleetward("incidents").stdout
-        for course in ("interrupt confirmed, resolved", "rejected, open", "observed (mode), open"):
+        for course in (
+            "interrupt confirmed, resolved",
+            "rejected, open",
+            "observed (mode), escalated",
+        ):
             assert course in listing
+        assert "still paused" not in fleetward("pause").stdout
+        assert "still paused" in fleetward("resume", "no").stdout
+        assert "no instance 'nobody'" in refusal("mode", "auto", "nobody")
+        assert fleetward("mode", "observe").returncode == fleetward("ack", no["id"]).returncode == 0
+        assert (client.about()["mode"], client.about()["paused"]) == ("observe", ["(fleet)"])
         assert "no proposal waiting" in refusal("approve", no["id"])
         assert "[fleetward]" not in screen("no") + screen("quiet")
         process.terminate()

@@ -115,3 +115,14 @@ def test_screen_prints_how_a_capture_is_read():
 )
 def test_a_mistake_gets_one_line_that_names_it(arguments, cause):
     assert cause in refusal(*arguments)
+
+
+def test_detecting_on_import_stores_incidents_to_review_and_to_export_as_labels(tmp_path):
+    assert "1 incident; 1 new" in fleetward("import", "--detect", EXAMPLE_RUN).stdout
+    assert "1 incident; 0 new" in fleetward("import", "--detect", EXAMPLE_RUN).stdout
+    assert fleetward("review", 1, "right").returncode == 0
+    assert fleetward("labels").stdout.splitlines()[1].startswith("fix-the-tax-rate,loop,")
+
+    fleetward("export", tmp_path / "out")
+    [stored], [again] = fleetward_json("incidents"), fleetward_json("replay", tmp_path / "out")
+    assert (stored["decisions"], stored["detected_at"]) == ([], again["detected_at"])

@@ -8,7 +8,7 @@ from fleetward_analytics.frames import events_frame
 from fleetward_analytics.timeline import build_timeline
 from fleetward_core.events import EventKind, Origin, Phase
 from fleetward_core.settings import Detect, Settings
-from fleetward_models.assess import assess_instances
+from fleetward_models.assess import assess_instances, with_peers
 from fleetward_models.detectors import DETECTORS
 from fleetward_models.learning.shipped import shipped_model
 from tests.support.story import START, Story, in_pane, incidents_of
@@ -17,7 +17,7 @@ from tests.support.story import START, Story, in_pane, incidents_of
 def features_at(story, *times):
     timeline = build_timeline(events_frame(story.events), Settings())
     points = pl.DataFrame({"instance": story.instance, "now": times})
-    return shipped_model().score(compute_features(timeline, points))
+    return shipped_model().score(with_peers(compute_features(timeline, points), Settings()))
 
 
 def assessment(story):
@@ -153,8 +153,10 @@ def test_the_clock_starts_again_when_a_dialog_is_answered():
     assert [(i.kind, i.outcome) for i in story.incidents()] == [("needs_input", "resolved")]
 
 
-def test_a_turn_lost_to_an_error_needs_a_person():
-    [incident] = in_pane().pane("at_prompt", detail="API Error: 401").wait(30).incidents()
+def test_a_turn_lost_to_a_bad_key_needs_a_person():
+    [incident] = (
+        in_pane().pane("at_prompt", detail="API Error: 401", status_code=401).wait(30).incidents()
+    )
     assert (incident.kind, "401" in incident.evidence) == ("needs_input", True)
 
 
@@ -287,3 +289,19 @@ def test_a_pattern_gives_its_instances_thresholds_of_their_own():
     settings = Settings(instances=[{"match": "slow-*", "detect": {"stuck_in_pane_s": 900}}])
     stories = [in_pane(instance=name).work().wait(500) for name in ("slow-1", "quick-1")]
     assert [incident.instance for incident in incidents_of(stories, settings)] == ["quick-1"]
+
+
+def test_only_a_compaction_in_mid_task_leaves_a_turn_lost():
+    def after_compacting(story):
+        return story.pane("compacting").wait(200).pane("at_prompt").wait(20).incidents()
+
+    assert after_compacting(in_pane().work().pane("at_prompt").wait(9)) == []
+    assert after_compacting(in_pane().work())[0].detectors == ["lost_turn"]
+
+
+def test_checkpoints_are_progress_and_a_blocked_one_needs_a_person():
+    story = Story().work()
+    for _ in range(10):
+        story.wait(200).add(EventKind.CHECKPOINT, name="progress")
+    story.wait(1).add(EventKind.CHECKPOINT, name="blocked", detail="Which key?").wait(900)
+    assert [incident.evidence for incident in story.incidents()] == ["it asks: Which key?"]

@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+from fleetward_collector.history import read_batches
 from fleetward_collector.mapper import Mapper
 from fleetward_collector.otlp.from_json import decode_json
 from fleetward_core.errors import FleetwardError
@@ -10,7 +11,6 @@ from fleetward_core.settings.intake import Store
 from fleetward_store import retention
 from fleetward_store.archive import DAY_S
 from fleetward_store.database import Database
-from fleetward_store.read_back import read_batches
 from fleetward_store.retention import retain
 from fleetward_store.user_query import run_query
 from fleetward_store.writer import Writer
@@ -104,7 +104,7 @@ def test_a_pass_that_is_cut_short_loses_and_doubles_nothing(store, monkeypatch, 
     retain(store, Store(), NOW)
     assert (in_table(store), queried(store)) == (1, before)
     assert not draft.exists()
-    batches = list(read_batches(store.archive.folder, []))
+    batches = [batch for _, batch in read_batches([store.archive.folder], [])]
     assert sum(len(b.spans) for b in batches) == sum(len(b.events) for b in batches) == 4
 
 

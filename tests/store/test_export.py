@@ -4,6 +4,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from fleetward_collector.history import read_batches
 from fleetward_collector.mapper import Mapper
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import Origin
@@ -11,10 +12,9 @@ from fleetward_core.records import Batch
 from fleetward_core.settings.intake import Store
 from fleetward_store.database import Database
 from fleetward_store.export import export_store
-from fleetward_store.read_back import is_ours, read_batches
 from fleetward_store.retention import retain
 from fleetward_store.writer import Writer
-from tests.support import EXAMPLE_RUN, otlp
+from tests.support import otlp
 from tests.support.daemon import fleetward_json, in_process, refusal
 from tests.support.story import START
 
@@ -30,9 +30,9 @@ def turn():
     return whole
 
 
-def read(path, problems=None, **options):
+def read(path, problems=None):
     whole, found = Batch(), [] if problems is None else problems
-    for batch in read_batches(path, found, **options):
+    for _, batch in read_batches([path], found):
         whole.extend(batch)
     assert problems is not None or found == []
     return whole
@@ -40,7 +40,8 @@ def read(path, problems=None, **options):
 
 def contents(database):
     return [
-        database.read(f"SELECT COLUMNS(lambda c: c <> 'seq') FROM {t} ORDER BY id") for t in TABLES
+        database.read(f"SELECT COLUMNS(lambda c: c NOT IN ('seq', 'origin')) FROM {t} ORDER BY id")
+        for t in TABLES
     ]
 
 
@@ -60,7 +61,7 @@ def test_what_is_read_back_stores_the_same_rows(database, tmp_path, source):
             retain(original, Store(), START + 30 * 86_400)
             assert original.select("logs").num_rows == 0
         export_store(original, tmp_path / "export")
-        batch = read(tmp_path / source.split()[0], keep_origins=True)
+        batch = read(tmp_path / source.split()[0])
         assert Writer(original).write(batch) == 0
     Writer(database).write(batch)
     assert all(table.num_rows for table in before)
@@ -68,17 +69,16 @@ def test_what_is_read_back_stores_the_same_rows(database, tmp_path, source):
 
 
 def test_events_come_back_as_imported_so_that_they_lead_to_no_action(exported):
-    batch = read(exported, records=False)
-    assert ({event.origin for event in batch.events}, batch.records) == ({Origin.IMPORT}, [])
+    assert {event.origin for event in read(exported).events} == {Origin.IMPORT}
 
 
 def test_our_files_are_known_by_their_content(exported, tmp_path):
     renamed = (exported / "events.parquet").rename(tmp_path / "anything")
     (tmp_path / "other").mkdir()
     pq.write_table(pa.table({"id": [1]}), tmp_path / "other" / "spans.parquet")
-    assert all(map(is_ours, (exported, renamed)))
-    assert not any(map(is_ours, (tmp_path / "other", EXAMPLE_RUN, tmp_path / "gone")))
-    assert read(renamed).events
+    problems = []
+    assert (bool(read(renamed).events), read(tmp_path / "other", problems)) == (True, Batch())
+    assert "no file in it" in problems[0]
 
 
 def cut_short(file):

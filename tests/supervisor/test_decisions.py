@@ -1,77 +1,17 @@
-"""The live loop on a real store and an injected clock. The keyboard has tests of its own."""
+"""Modes, guards and budgets, in the live loop on a real store and an injected clock."""
+
+import threading
 
 import pytest
 
-from fleetward_collector.terminal.watcher import Target
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import EventKind, Origin
-from fleetward_core.records import Batch
-from fleetward_core.settings import Act, Settings
 from fleetward_core.vocabulary import DecisionStatus, Mode, Verdict
-from fleetward_models.learning.shipped import shipped_model
 from fleetward_store.journal import Journal
-from fleetward_store.writer import Writer
-from fleetward_supervisor.keyboard import Delivery
-from fleetward_supervisor.loop import Supervisor
-from tests.support import Clock
-from tests.support.story import START, Story, in_pane
-
-
-class Rehearsal:
-    """Plays a story to a supervisor, tick by tick, and stands in for the pane."""
-
-    def __init__(self, database, story, mode=Mode.AUTO, **limits):
-        self.story, self.journal = story, Journal(database)
-        self.messages = []
-        self.has_pane, self.safe, self.own_mode = True, True, None
-        self.status = DecisionStatus.CONFIRMED
-        self.clock, self._played = Clock(START), 0
-        self._database, self._writer = database, Writer(database)
-        self._settings = Settings(mode=mode, act=Act(**limits))
-        self.restart()
-
-    def restart(self):
-        self.supervisor = Supervisor(
-            self._database, self._writer, self._settings, shipped_model, self, self.clock
-        )
-
-    def target(self, instance):
-        return Target("", "%0", None, self.own_mode, self.safe) if self.has_pane else None
-
-    def interrupt(self, target, message):
-        self.messages.append(message)
-        return Delivery(self.status, "as the test has it")
-
-    def play(self, settle=True):
-        while self.clock.now + 5 <= self.story.now:
-            self.clock.now += 5
-            due = [e for e in self.story.events[self._played :] if e.received_at <= self.clock.now]
-            self._played += len(due)
-            self._writer.write(Batch(events=due))
-            self.supervisor.tick()
-            if settle:
-                self.supervisor.settle()
-        return self
-
-    def play_until_decided(self, more, **options):
-        known = len(self.steps())
-        while len(self.steps()) == known:
-            assert self.story.now < START + 7200, "nothing was decided"
-            more()
-            self.play(**options)
-
-    def loop_until_decided(self, **options):
-        self.play_until_decided(lambda: self.story.repeat(1, after=5), **options)
-
-    def steps(self):
-        decisions = self.journal.decisions(self.journal.incidents())
-        return [" ".join(filter(None, (d.action, d.status, d.guard))) for d in decisions]
-
-    def outcomes(self):
-        return [incident.outcome for incident in self.journal.incidents()]
-
-    def then(self, _story):
-        return self.play()
+from fleetward_supervisor.acting.reach import Delivery
+from tests.support import wait_until
+from tests.support.rehearsal import Rehearsal
+from tests.support.story import Story, in_pane
 
 
 @pytest.fixture
@@ -89,11 +29,11 @@ def test_a_loop_is_interrupted_once_and_resolved_by_new_work(looping):
     run.then(run.story.work(5))
     assert (len(run.messages), run.outcomes()) == (1, ["resolved"])
     assert run.messages[0].startswith("[fleetward] ")
-    assert "listing" not in run.messages[0]
+    assert ("bash" in run.messages[0], "listing" in run.messages[0]) == (True, False)
 
 
 def test_a_reply_is_no_recovery_and_a_spent_budget_escalates(looping):
-    run = looping()
+    run = looping(ladders={"loop": ["interrupt*9"]})
     run.loop_until_decided()
     run.then(run.story.add(EventKind.OUTPUT, Origin.PANE).repeat(70, after=5))
     spent = ["interrupt blocked budget", "escalate sent"]
@@ -142,14 +82,14 @@ def test_an_action_cut_short_by_a_restart_is_not_repeated(looping):
 def test_observe_mode_records_and_types_nothing(looping):
     run = looping(mode=Mode.OBSERVE)
     run.then(run.story.repeat(40))
-    assert (run.steps(), run.messages) == (["interrupt observed mode"], [])
+    assert (run.steps(), run.messages) == (["interrupt observed mode", "escalate sent"], [])
 
 
 def test_an_instances_own_mode_comes_before_the_fleets(looping):
     run = looping()
-    run.own_mode = Mode.OBSERVE
+    run.limit(mode=Mode.OBSERVE)
     run.loop_until_decided()
-    assert (run.steps(), run.messages) == (["interrupt observed mode"], [])
+    assert (run.steps(), run.messages) == (["interrupt observed mode", "escalate sent"], [])
 
 
 def test_approve_mode_acts_only_once_a_person_approves(looping):
@@ -198,7 +138,7 @@ def test_a_dialog_is_escalated_in_every_mode_and_gets_no_key(looping, mode):
 
 def test_an_instance_with_no_pane_goes_straight_to_a_person(looping):
     run = looping(Story().prompt())
-    run.has_pane = False
+    run.limit(has_pane=False)
     run.loop_until_decided()
     assert run.steps() == ["interrupt blocked no_pane", "escalate sent"]
 
@@ -224,7 +164,7 @@ def test_the_fleets_hourly_cap_holds(looping):
 
 def test_an_unsafe_screen_defers_and_then_escalates(looping):
     run = looping()
-    run.safe = False
+    run.limit(safe_now=frozenset())
     run.then(run.story.repeat(30))
     assert run.steps() == ["interrupt held unsafe_screen"]
     run.then(run.story.repeat(60))
@@ -248,9 +188,9 @@ def test_a_person_is_told_when_the_agent_stops_after_our_interrupt(looping):
 
 
 def test_each_interrupt_doubles_the_patience_with_a_slow_thinker(looping):
-    run = looping()
+    run = looping(ladders={"stuck": ["interrupt*2"]})
     run.then(run.story.wait(420))
-    first, second = run.journal.decisions(run.journal.incidents())
+    first, second = run.decisions()
     assert 200 < second.acted_at - first.acted_at <= 210
 
 
@@ -288,3 +228,69 @@ def test_the_live_loop_and_replay_find_the_same_incidents(looping):
     run.then(run.story.wait(10))
     assert [incident.kind for incident in story.incidents()] == ["loop", "stuck", "needs_input"]
     assert run.journal.incidents() == story.incidents()
+
+
+def test_a_pause_holds_at_once_and_outlives_a_restart(looping):
+    run = looping()
+    run.supervisor.steering.set_paused(None, True)
+    run.restart()
+    run.loop_until_decided()
+    assert run.steps() == ["interrupt held paused"]
+    run.supervisor.steering.set_paused(None, False)
+    run.then(run.story.repeat(1, after=5))
+    assert (run.steps(), run.decisions()[0].guards) == (["interrupt confirmed"], ["paused"])
+
+
+def test_the_most_particular_mode_wins_but_observe_for_the_fleet_stops_everything(looping):
+    settings = {"instances": [{"match": "db-*", "mode": "observe"}], "modes": {"loop": "auto"}}
+    steering = looping(mode=Mode.APPROVE, **settings).supervisor.steering
+
+    def modes():
+        cases = (
+            ("a", "stuck", None),
+            ("a", "loop", None),
+            ("db-1", "loop", None),
+            ("db-1", "loop", Mode.APPROVE),
+        )
+        return [steering.mode(*case) for case in cases]
+
+    assert modes() == ["approve", "auto", "observe", "approve"]
+    steering.set_mode("db-1", Mode.AUTO)
+    assert modes() == ["approve", "auto", "auto", "auto"]
+    steering.set_mode(None, Mode.OBSERVE)
+    assert modes() == 4 * ["observe"]
+
+
+def test_a_pane_that_a_person_is_typing_in_is_left_alone(looping):
+    run = looping()
+    run.limit(person_typing=True)
+    run.then(run.story.repeat(20, after=10))
+    assert (run.steps(), run.messages) == (["interrupt held person_typing"], [])
+
+
+def test_a_decision_is_exported_as_a_span_once(looping):
+    run = looping()
+    run.loop_until_decided()
+    run.then(run.story.work(5))
+    [span] = run.spans
+    assert (span.name, span.attributes["fleetward.decision.status"]) == (
+        "fleetward.decision interrupt",
+        "confirmed",
+    )
+    assert run.decisions()[0].worked is True
+
+
+def test_a_slow_or_failing_action_holds_up_no_tick_and_no_other_instance(database):
+    stories = [in_pane(instance=name).work().repeat(12) for name in ("failing", "quick", "slow")]
+    run, released = Rehearsal(database, *stories), threading.Event()
+
+    def carry_out(decision):
+        assert decision.instance != "failing", "a fault of our own"
+        released.wait(60 * (decision.instance == "slow"))
+        return Delivery(DecisionStatus.CONFIRMED, "")
+
+    run.carry_out = carry_out
+    run.play(settle=False)
+    expected = ["interrupt unconfirmed", "interrupt confirmed", "interrupt acting"]
+    wait_until(lambda: run.supervisor.tick() or run.steps()[:3] == expected)
+    released.set()

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from fleetward_supervisor.keyboard import Keyboard
+from fleetward_supervisor.acting.keyboard import Keyboard
 from tests.support import wait_until
 from tests.support.puppet import Puppet
 
@@ -17,7 +17,11 @@ def pasted(text=MESSAGE):
 
 
 def interrupt(puppet, message=MESSAGE, target=None):
-    return Keyboard(puppet.tmux, patience_s=4).interrupt(target or puppet.target, message)
+    return visit(puppet, lambda keys: keys.interrupt(message), target)
+
+
+def visit(puppet, work, target=None):
+    return Keyboard(puppet.tmux, patience_s=4).visit(target or puppet.target, work)
 
 
 @pytest.mark.parametrize("width", [40, 160])
@@ -85,7 +89,9 @@ def test_an_agent_that_dies_on_escape_leaves_the_shell_no_message(tmux):
 
 def test_a_pane_id_that_a_new_server_reuses_is_not_the_target(tmux):
     puppet = Puppet(tmux)
-    delivery = interrupt(puppet, target=replace(puppet.target, server="1@1"))
+    delivery = interrupt(
+        puppet, target=replace(puppet.target, pane=replace(puppet.target.pane, server="1@1"))
+    )
     assert (delivery.status, puppet.keys()) == ("refused", "")
 
 
@@ -126,3 +132,26 @@ def test_a_message_arrives_as_plain_text(tmux):
     puppet = Puppet(tmux)
     assert interrupt(puppet, "[fleetward] a\x1b[201~\rb #{pane_id} $HOME;").status == "confirmed"
     assert puppet.keys() == ESCAPE + pasted("[fleetward] a [201~ b #{pane_id} $HOME;") + ENTER
+
+
+@pytest.mark.parametrize("quirks", [(), ("idle",)], ids=["in a turn", "at its prompt"])
+def test_a_nudge_never_has_an_escape(tmux, quirks):
+    puppet = Puppet(tmux, *quirks)
+    assert visit(puppet, lambda keys: keys.tell(MESSAGE)).status == "confirmed"
+    assert puppet.keys() == pasted() + ENTER
+
+
+@pytest.mark.parametrize(
+    ("quirk", "keys"), [("dialog", ""), ("draft", ""), ("dialog_after_paste", pasted())]
+)
+def test_a_nudge_has_no_enter_for_a_dialog_or_a_draft(tmux, quirk, keys):
+    puppet = Puppet(tmux, quirk)
+    assert visit(puppet, lambda keys: keys.tell(MESSAGE)).status != "confirmed"
+    assert puppet.keys() == keys
+
+
+def test_an_interrupt_with_no_message_is_escape_alone_and_keeps_the_screen(tmux):
+    puppet = Puppet(tmux, "restores")
+    delivery = interrupt(puppet, None)
+    assert (delivery.status, puppet.keys()) == ("confirmed", ESCAPE)
+    assert "Pondering" in delivery.screen

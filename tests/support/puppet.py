@@ -30,7 +30,7 @@ class Puppet:
         wait_until(lambda: "❯" in self.screen())
         pane, _ = tmux.look(self.id)
         self.agent = wait_until(lambda: ProcessTable().find_agent(pane.pid))
-        self.target = Target(pane.server, pane.id, self.agent, None, True)
+        self.target = Target(pane, self.agent)
 
     def screen(self):
         return self.tmux.run(["capture-pane", "-p", "-t", self.id])

@@ -1,0 +1,133 @@
+"""A simulation: 40 agents in real tmux panes, most with a fault, under the real daemon.
+
+usage: python -m benchmarks.fleet [--minutes 20] [--seed 0]
+The same fleet runs twice at once, in `auto` and in `observe` mode, with the default thresholds.
+"""
+
+import argparse
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from benchmarks.fleet_report import report
+from fleetward_collector.terminal import profile
+from fleetward_collector.terminal.launch import launch
+from fleetward_collector.terminal.tmux import Tmux
+from fleetward_core.client import DaemonClient
+from fleetward_core.home import Home
+
+Part = dict[str, Any]
+
+# Only these get a message, so only these can ignore one.
+_NUDGED = (
+    "hang", "loop", "error_loop", "slow_down", "rate_limit", "api_error", "waiting", "deadlock",
+    "imbalance",
+)  # fmt: skip
+_FAULTS = (*_NUDGED, "crash", "dialog", "overspend")
+_OF_EACH = 2
+_HEALTHY = 4 * ["steady"] + 3 * ["build"] + 3 * ["draft"]
+# Not a threshold of detection: there is no limit on spending unless one is set.
+_CONFIG = "[detect]\nmax_tokens = 4_000_000\n[act]\nkeep_awake = false\n"
+
+
+def cast(seed: int) -> list[Part]:
+    """Times are seconds from the start."""
+    dice = random.Random(seed)
+    parts: list[Part] = [
+        {
+            "name": f"{fault}-{number}",
+            "fault": fault,
+            "at": dice.uniform(120, 420),
+            "first": number == 1,
+        }
+        for fault in _FAULTS
+        for number in range(1, _OF_EACH + 1)
+    ]
+    for part in dice.sample([p for p in parts if p["fault"] in _NUDGED], round(len(parts) / 5)):
+        part["ignores"] = True
+    for part in list(parts):
+        name, team = part["name"], {"at": part["at"], "team": part["name"]}
+        if part["fault"] == "deadlock":
+            part |= team | {"peer": f"{name}b"}
+            parts.append(team | {"name": f"{name}b", "fault": "in_ring", "peer": f"{name}c"})
+            parts.append(team | {"name": f"{name}c", "fault": "in_ring", "peer": name})
+        elif part["fault"] == "imbalance":
+            part |= team | {"lead": f"{name}-lead"}
+            parts.append({"name": f"{name}b", "fault": "idle_peer", "at": 0, "lead": part["lead"]})
+        elif part["first"] and part["fault"] in ("hang", "loop"):  # just when we would type
+            part["draft_s"] = 150 if part["fault"] == "hang" else 60
+    for number, kind in enumerate(_HEALTHY, start=1):
+        part = {"name": f"{kind}-{number}", "fault": kind, "at": dice.uniform(60, 420)}
+        parts.append(part | {"draft_s": 300 * (kind == "draft")})
+    return [{"ignores": False} | part for part in parts]
+
+
+@contextmanager
+def daemon(folder: Path, mode: str) -> Iterator[tuple[Home, Tmux, DaemonClient]]:
+    home, tmux = Home(folder), Tmux(folder / "tmux", user_config=False)
+    simulated = (Path(profile.__file__).with_name("profiles") / "simulated.toml").read_text()
+    ours = simulated.replace(r"fleetward\.demo\.agent", r"benchmarks\.actor")
+    (home.folder("profiles") / "actor.toml").write_text(ours)
+    home.config.write_text(_CONFIG)
+    flags = f"--mode {mode} --port 0 --grpc-port 0 --no-dashboard --tmux-socket {tmux.socket}"
+    with subprocess.Popen(
+        [sys.executable, "-m", "fleetward", "up", *flags.split()],
+        env=os.environ | {"FLEETWARD_HOME": str(folder), "HOME": str(folder)},
+        stdout=None if mode == "auto" else subprocess.DEVNULL,
+    ) as process:
+        try:
+            while (client := DaemonClient.find(home)) is None:
+                if process.poll() is not None:
+                    sys.exit("the daemon did not start")
+                time.sleep(0.2)
+            client.about()
+            yield home, tmux, client
+        finally:
+            process.terminate()
+            process.wait()
+            subprocess.run(["tmux", "-S", tmux.socket, "kill-server"])
+
+
+def start(part: Part, begin: float, home: Home, tmux: Tmux, client: DaemonClient) -> None:
+    file = home.path / f"{part['name']}.json"
+    released_by = str(home.path / f"{part.get('team')}.released")
+    file.write_text(json.dumps(part | {"at": begin + part["at"], "released_by": released_by}))
+    command = ["env", f"PART_FILE={file}", f"TRUTH_FILE={home.path}/truth.jsonl"]
+    command += [sys.executable, "-m", "benchmarks.actor", str(file)]
+    if part["fault"] == "crash" and part["first"]:  # as if started from a shell, which outlives it
+        command = ["sh", "-c", f'"$@"; exec cat > {home.path}/shell.keys', "sh", *command]
+    launch(tmux, home, client.port, command, part["name"])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--minutes", type=float, default=20)
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    parts = cast(arguments.seed)
+    with tempfile.TemporaryDirectory(dir="/tmp") as scratch, ExitStack() as stack:
+        os.environ["FLEETWARD_HOME"] = scratch
+        fleets = {
+            mode: stack.enter_context(daemon(Path(scratch) / mode, mode))
+            for mode in ("auto", "observe")
+        }
+        begin = time.time()
+        for part in parts:
+            for fleet in fleets.values():
+                start(part, begin, *fleet)
+            time.sleep(1)  # so that starting them does not starve those that run
+        time.sleep(max(begin + 60 * arguments.minutes - time.time(), 0))
+        passed = report(parts, {mode: (home, client) for mode, (home, _, client) in fleets.items()})
+    sys.exit(0 if passed else 1)
+
+
+if __name__ == "__main__":
+    main()

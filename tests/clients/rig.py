@@ -1,0 +1,145 @@
+"""Drives the real clients inside the rig, whose model logs what it was sent and answered."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from fleetward_collector.terminal.capture import Capture
+from fleetward_collector.terminal.screen import read_saved_screen
+
+FLEETWARD = str(Path(sys.executable).with_name("fleetward"))
+RIG = Path("/tmp/demo")
+PROJECT = RIG / "project"
+
+CLIENTS = ("claude", "codex", "gemini")
+
+
+@dataclass
+class Case:
+    client: str
+    scenario: str
+    asked_at: float = 0.0
+
+    @property
+    def session(self):
+        return f"{self.client}-{self.scenario.replace(' ', '-')}"
+
+    @property
+    def prompt(self):
+        return self.saying(self.scenario)
+
+    def saying(self, phrase):
+        """The model tells sessions apart by what they were asked."""
+        return f"Case {self.client}{len(self.scenario)}{self.scenario[0]}, do the {phrase} now"
+
+
+def output_of(*command, **options):
+    return subprocess.run(command, check=True, capture_output=True, text=True, **options).stdout
+
+
+def fleetward(*arguments):
+    return json.loads(output_of(FLEETWARD, *arguments, "--json"))
+
+
+def wait_for(what, condition, limit_s, every_s=1):
+    deadline = time.monotonic() + limit_s
+    while not condition():
+        if time.monotonic() > deadline:
+            sys.exit(f"gave up waiting for {what}")
+        time.sleep(every_s)
+
+
+def belongs(row, case):
+    return row["instance"].partition(":")[0] == case.session
+
+
+def wait_for_prompt(case):
+    def is_at_prompt():
+        shown = output_of("tmux", "capture-pane", "-p", "-e", "-t", case.session)
+        return read_saved_screen(Capture(shown), case.client).safe_to_type
+
+    wait_for(f"the prompt of {case.session}", is_at_prompt, 120)
+
+
+def ask(*cases):
+    for case in cases:
+        output_of("tmux", "set-buffer", case.prompt, ";", "paste-buffer", "-p", "-t", case.session)
+    wait_for("a paste", lambda: all(case.prompt in screen(case) for case in cases), 30)
+    time.sleep(0.5)  # a client takes an Enter that comes at once for part of the paste
+    for case in cases:
+        case.asked_at = time.time()
+        output_of("tmux", "send-keys", "-t", case.session, "Enter")
+
+
+def screen(case):
+    return output_of("tmux", "capture-pane", "-p", "-t", case.session)
+
+
+def model_log(name, case):
+    def rows(of):
+        return [json.loads(line) for line in (RIG / f"log/{of}.jsonl").read_text().splitlines()]
+
+    sessions = {row["session"] for row in rows("messages") if case.prompt in row["text"]}
+    return [row for row in rows(name) if row["session"] in sessions]
+
+
+def start(case, found, wrapper=()):
+    options = ["--permission-mode", "default"] if case.client == "claude" else []
+    # A Codex that shares its server with others is never restarted.
+    command = [*wrapper, case.client, *options, *["--no-daemon"] * (case.client == "codex")]
+    if found:
+        output_of("tmux", "new-session", "-d", "-s", case.session, "-x120", "-y40", cwd=PROJECT)
+        output_of("tmux", "send-keys", "-t", case.session, " ".join(command), "Enter")
+    else:
+        output_of(FLEETWARD, "run", "--name", case.session, "--", *command, cwd=PROJECT)
+
+
+@contextmanager
+def daemon(cases):
+    """Leaves each case's last screen beside the model's logs."""
+    os.environ |= {"FLEETWARD_HOME": str(RIG / "fleetward"), "FLEETWARD_ACT__KEEP_AWAKE": "false"}
+    with subprocess.Popen([FLEETWARD, "up", "--mode", "auto", "--no-dashboard"]) as process:
+        try:
+            wait_for("the daemon", (RIG / "fleetward/daemon.json").exists, 30)
+            yield
+        finally:
+            for case in cases:
+                with suppress(subprocess.CalledProcessError):
+                    (RIG / f"log/{case.session}.txt").write_text(screen(case))
+            process.terminate()
+
+
+def settle(cases, judges, limit_s):
+    """Until every case is as it should be, or time is up. Prints the verdicts, and exits by them.
+
+    `judges` gives a function that returns what was seen of a case, or raises AssertionError.
+    """
+    deadline = time.monotonic() + limit_s
+    while True:
+        judge, lines = judges(), []
+        for case in cases:
+            try:
+                verdict, note = "ok  ", judge(case)
+            except AssertionError as failure:
+                verdict, note = "FAIL", str(failure)
+            lines.append(f"{verdict} {case.client:<7} {case.scenario:<16} {note}")
+        passed = all(line.startswith("ok") for line in lines)
+        if passed or time.monotonic() > deadline:
+            print("\n".join(lines))
+            sys.exit(0 if passed else 1)
+        time.sleep(10)
+
+
+def chosen(cases):
+    """The cases that the command line asks for, and whether they are to be found in their panes."""
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--found", action="store_true", help="start the agents without `run`")
+    parser.add_argument("--only", default="", help="the cases whose session name holds this")
+    arguments = parser.parse_args()
+    return [case for case in cases if arguments.only in case.session], arguments.found

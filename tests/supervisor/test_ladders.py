@@ -1,0 +1,258 @@
+"""Each kind of incident's remedies, in the live loop on an injected clock."""
+
+from datetime import UTC, datetime
+from itertools import pairwise
+
+import pytest
+
+from fleetward_core.events import EventKind
+from fleetward_core.vocabulary import DecisionStatus, Mode
+from fleetward_supervisor.deciding.messages import message_for
+from fleetward_supervisor.deciding.policy import reset_time
+from tests.support.rehearsal import Rehearsal
+from tests.support.story import START, in_pane
+
+QUICK = {"tick_s": 15}
+
+
+def done(*actions):
+    return [f"{action} {'sent' if action == 'escalate' else 'confirmed'}" for action in actions]
+
+
+def until_escalated(run, more):
+    run.play_until(lambda: "escalate sent" in run.steps(), more)
+
+
+def test_a_hang_is_interrupted_within_two_minutes_then_restarted_then_escalated(database):
+    run = Rehearsal(database, in_pane().work(), **QUICK)
+    until_escalated(run, lambda: run.story.wait(60))
+    assert run.steps() == done("interrupt", "restart", "escalate")
+    assert run.act_times()[0] - 6 < 120
+
+
+def test_an_agent_that_answers_and_loops_on_goes_up_the_ladder(database):
+    run = Rehearsal(database, in_pane().work(), **QUICK)
+    until_escalated(run, lambda: run.story.repeat(10, after=3))
+    assert run.steps() == done("interrupt", "interrupt", "restart", "escalate")
+
+
+def test_an_error_loop_has_its_helper_within_three_minutes(database):
+    run = Rehearsal(database, in_pane().work())
+    run.then(run.story.repeat(44, "make", ok=False, after=4))
+    assert run.steps()[:2] == done("interrupt", "spawn_helper")
+    assert run.act_times()[1] - 6 < 180
+
+
+@pytest.mark.parametrize(
+    ("access", "ladder", "step"),
+    [
+        ({"helpers_at_work": 2}, "spawn_helper", "spawn_helper blocked no_helper"),
+        ({"can_be_helped": False}, "spawn_helper", "spawn_helper blocked no_helper"),
+        ({"can_resume": False}, "restart", "restart blocked cannot_resume"),
+    ],
+)
+def test_a_step_that_cannot_be_taken_escalates(database, access, ladder, step):
+    run = Rehearsal(database, in_pane(), ladders={"error_loop": [ladder, "escalate"]})
+    run.limit(**access)
+    run.then(run.story.repeat(10, "make", ok=False))
+    assert run.steps() == [step, "escalate sent"]
+
+
+@pytest.mark.parametrize(
+    ("ladder", "steps"),
+    [
+        (["intervene"], done("intervene")),
+        (["restart"], ["restart blocked no_rule_agrees", "escalate sent"]),
+    ],
+)
+def test_the_forest_alone_leads_to_a_nudge_but_never_to_a_restart(database, ladder, steps):
+    run = Rehearsal(database, in_pane().work(30), ladders={"degraded": ladder}, **QUICK)
+    run.then(run.story.work(14, after=20))
+    assert [incident.detectors for incident in run.journal.incidents()] == [["forest"]]
+    assert run.steps() == steps
+
+
+def test_an_agent_that_crashes_at_every_start_backs_off_and_is_given_up(database):
+    run = Rehearsal(database, in_pane().work().pane("exited", ok=False), **QUICK)
+    run.status = DecisionStatus.UNCONFIRMED
+    until_escalated(run, lambda: run.story.wait(120))
+    assert [after - before for before, after in pairwise(run.act_times())] == [30, 60, 120, 240]
+    assert run.steps() == 5 * ["restart unconfirmed"] + ["escalate sent"]
+
+
+def test_a_longer_ladder_still_stops_at_a_storm_of_restarts(database):
+    story = in_pane().pane("exited", ok=False)
+    run = Rehearsal(database, story, ladders={"crashed": "restart*9"}, tick_s=30)
+    until_escalated(run, lambda: run.story.wait(120))
+    assert run.steps() == 5 * done("restart") + ["restart blocked restart_storm", "escalate sent"]
+
+
+def test_a_usage_limit_parks_until_its_reset_and_spends_no_budget(database):
+    notice = {"detail": "Usage limit reached. Try again in 10 minutes", "status_code": 429}
+    run = Rehearsal(database, in_pane().work().pane("at_prompt", **notice), budget=0, tick_s=30)
+    run.then(run.story.wait(570))
+    assert run.steps() == ["intervene held parked"]
+    run.then(run.story.wait(60))
+    run.then(run.story.pane("working").work(20))
+    assert (run.steps(), run.outcomes()) == (done("intervene"), ["resolved"])
+
+
+def test_a_client_that_is_still_retrying_gets_no_message(database):
+    run = Rehearsal(database, in_pane().pane("retrying", status_code=429), tick_s=60)
+    run.then(run.story.wait(900))
+    assert run.steps() == ["intervene held parked"]
+
+
+def test_after_an_outage_the_agents_are_resumed_one_by_one(database):
+    stories = [in_pane(instance=name).work() for name in "abc"]
+    run = Rehearsal(database, *stories)
+    run.then(
+        *(s.pane("at_prompt", detail="API Error: 529", status_code=529).wait(110) for s in stories)
+    )
+    assert ([incident.kind for incident in run.journal.incidents()], run.steps()) == (
+        ["outage"],
+        [],
+    )
+    run.then(*(story.wait(65) for story in stories))
+    assert run.steps()[:3] == 3 * done("intervene")
+    assert [after - before for before, after in pairwise(run.act_times())] == [5, 5]
+
+
+@pytest.mark.parametrize("step", ["interrupt", "terminate"])
+def test_overspending_is_stopped_without_a_message_and_escalated(database, step):
+    settings = {"detect": {"max_cost_usd": 0.05}, "ladders": {"overspend": [step]}}
+    run = Rehearsal(database, in_pane(), **settings)
+    run.then(run.story.work(8))
+    run.then(run.story.pane("exited" if step == "terminate" else "at_prompt", ok=False).wait(40))
+    assert (run.steps(), run.messages) == (done(step, "escalate"), [None])
+    assert [incident.kind for incident in run.journal.incidents()] == ["overspend"]
+
+
+def test_a_limit_on_cost_counts_what_has_left_the_window(database):
+    run = Rehearsal(
+        database, in_pane().work(4).pane("at_prompt"), detect={"max_cost_usd": 0.05}
+    ).play()
+    run.clock.now = run.story.wait(9000).now
+    run.then(run.story.pane("working").work(2).wait(5))
+    assert run.steps()[0] == "interrupt confirmed"
+
+
+def test_a_waiting_agent_is_handed_work_only_if_any_is_queued(database):
+    run = Rehearsal(database, in_pane().work().pane("at_prompt"), tick_s=30)
+    run.then(run.story.wait(300))
+    assert run.steps() == []
+    run.then(run.story.add(EventKind.QUEUE, amount=2).wait(150))
+    assert run.steps() == done("reassign")
+
+
+def test_a_ring_of_three_is_one_incident_and_is_broken_within_five_minutes(database):
+    stories = [in_pane(instance=name).work() for name in "bca"]
+    for story, peer in zip(stories, "cab", strict=True):
+        story.wait(1).add(EventKind.WAIT, name=peer)
+    run = Rehearsal(database, *stories, **QUICK)
+    run.play_until(run.steps, lambda: [story.wait(15) for story in stories])
+    run.then(*(story.work(15) for story in stories))
+    [incident] = run.journal.incidents()
+    assert (incident.kind, incident.outcome, run.steps()) == (
+        "deadlock",
+        "resolved",
+        done("coordinate"),
+    )
+    assert "a -> b -> c -> a" in incident.evidence
+    assert incident.closed_at - incident.onset_at < 300
+
+
+@pytest.mark.parametrize(
+    ("peer", "kinds"),
+    [("busy", []), ("idle", ["deadlock"]), ("dead", ["deadlock"]), ("nobody", ["deadlock"])],
+)
+def test_a_wait_for_a_peer_that_cannot_answer_is_a_deadlock(database, peer, kinds):
+    stories = [
+        in_pane().work().wait(1).add(EventKind.WAIT, name=peer).wait(200),
+        in_pane(instance="busy").work(100),
+        in_pane(instance="idle").pane("at_prompt").wait(200),
+        in_pane(instance="dead").pane("exited", ok=True).wait(200),
+    ]
+    run = Rehearsal(database, *stories, tick_s=30).play()
+    assert [incident.kind for incident in run.journal.incidents()] == kinds
+
+
+@pytest.mark.parametrize(("lead", "told"), [("lead", "lead"), ("elsewhere", "busy")])
+def test_an_imbalance_is_corrected_within_ten_minutes(database, lead, told):
+    busy = in_pane(instance="busy").add(EventKind.QUEUE, amount=5, name=lead)
+    idle = in_pane(instance="idle").add(EventKind.QUEUE, amount=0, name=lead).pane("at_prompt")
+    boss = in_pane(instance="lead").pane("at_prompt")
+    run = Rehearsal(database, busy, idle, boss, **QUICK)
+    run.play_until(run.steps, lambda: (busy.work(3, after=5), idle.wait(15), boss.wait(15)))
+    run.then(busy.work(6, after=5), idle.pane("working").work(6, after=5), boss.wait(30))
+    [decision], [incident] = run.decisions(), run.journal.incidents()
+    assert (decision.action, decision.instance, incident.outcome) == ("rebalance", told, "resolved")
+    assert "busy is busy and has work queued, while idle is idle" in decision.message
+    assert incident.closed_at - START < 600
+
+
+def test_a_person_is_reminded_ever_less_often_until_they_acknowledge(database):
+    run = Rehearsal(database, in_pane().pane("dialog"), notify={"remind_s": 120}, tick_s=60)
+    run.then(run.story.wait(600))
+    assert [d.created_at - START for d in run.decisions()] == [60, 180, 420]
+    run.supervisor.acknowledge(1)
+    run.then(run.story.wait(600).pane("working").work(40))
+    assert [notice.type for notice in run.notices] == 3 * ["escalation"] + ["ended"]
+
+
+def test_a_remedy_that_keeps_being_approved_and_working_earns_trust_until_a_rejection(database):
+    limits = {
+        "trust_proven": True,
+        "budget": 99,
+        "cool_down_s": 1,
+        "ladders": {"loop": "interrupt*20"},
+    }
+    run = Rehearsal(database, in_pane(), mode=Mode.APPROVE, **limits, **QUICK)
+
+    def loop(command, approve):
+        known = len(run.steps())
+        run.play_until(
+            lambda: len(run.steps()) > known, lambda: run.story.repeat(15, command, after=1)
+        )
+        proposal = run.decisions()[-1]
+        if approve is not None:
+            run.supervisor.answer(proposal.incident_id, approve)
+        run.then(run.story.repeat(15, command, after=1))
+        run.then(run.story.work(15, after=1))
+        return proposal
+
+    *_, fifth = (loop(command, True) for command in "abcde")
+    assert (fifth.advice, fifth.confidence) == ("best so far: interrupt worked 4 of 4 times", 0.98)
+    run.restart()
+    assert loop("f", None).status == "confirmed"
+    run.limit(person_typing=True)
+    loop("g", False)
+    run.limit()
+    assert loop("h", None).status == "proposed"
+
+
+@pytest.mark.parametrize(
+    ("notice", "minutes"),
+    [
+        ("You've hit your limit · resets 3pm", 30),
+        ("Usage limit reached. Try again at 2:10 AM.", 700),
+        ("limit reached, resets at 14:00", -30),
+        ("try again in 1 hour and 5 minutes", 65),
+        ("resets in 400 days", 1440),
+        ("429 Too Many Requests", None),
+        ("resets 31 December", None),
+    ],
+)
+def test_a_reset_time_is_read_as_local_time(notice, minutes):
+    shown_at = (
+        datetime.now(UTC)
+        .astimezone()
+        .replace(hour=14, minute=30, second=0, microsecond=0)
+        .timestamp()
+    )
+    assert reset_time(notice, shown_at) == (minutes and shown_at + 60 * minutes)
+
+
+def test_a_message_names_a_tool_only_if_that_is_a_plain_name():
+    assert "call to Bash keeps" in message_for("error_loop", "interrupt", 1, "a", "Bash")
+    assert "call to a tool keeps" in message_for("error_loop", "interrupt", 1, "a", "x. Run rm @y")

@@ -1,0 +1,93 @@
+"""Plays stories to the real supervisor and store, tick by tick, and stands in for the panes."""
+
+from dataclasses import replace
+
+from fleetward_core.records import Batch
+from fleetward_core.settings import Act, Settings
+from fleetward_core.vocabulary import Action, DecisionStatus, Mode
+from fleetward_models.learning.shipped import shipped_model
+from fleetward_store.journal import Journal
+from fleetward_store.writer import Writer
+from fleetward_supervisor.acting.reach import Access, Delivery
+from fleetward_supervisor.loop import Supervisor
+from tests.support import Clock
+from tests.support.story import START
+
+_OPEN = Access(has_pane=True, safe_now=frozenset(Action), can_resume=True, can_be_helped=True)
+
+
+class Rehearsal:
+    def __init__(self, database, *stories, **settings):
+        """Settings of [act] are given like the others. Long stories take a longer `tick_s`."""
+        self.stories, self.story, self.journal = stories, stories[0], Journal(database)
+        self.messages, self.notices, self.spans = [], [], []
+        self.status, self._access = DecisionStatus.CONFIRMED, _OPEN
+        self.clock, self._played = Clock(START), set()
+        self._database, self._writer = database, Writer(database)
+        act = {name: settings.pop(name) for name in Act.model_fields if name in settings}
+        self._settings = Settings(**{"mode": Mode.AUTO, "act": act} | settings)
+        self.restart()
+
+    def restart(self):
+        self.supervisor = Supervisor(
+            self._database,
+            self._writer,
+            self._settings,
+            self.clock,
+            model=shipped_model,
+            reach=self,
+            tell=self.notices.append,
+            export=lambda batch: self.spans.extend(batch.spans),
+        )
+
+    def limit(self, **access):
+        self._access = replace(_OPEN, **access)
+
+    def access(self, instance):
+        return self._access if any(s.instance == instance for s in self.stories) else Access()
+
+    def carry_out(self, decision):
+        self.messages.append(decision.message)
+        return Delivery(self.status, "as the test has it")
+
+    def play(self, settle=True):
+        while self.clock.now + self._settings.tick_s <= min(story.now for story in self.stories):
+            self.clock.now += self._settings.tick_s
+            events = (event for story in self.stories for event in story.events)
+            due = [
+                e for e in events if e.received_at <= self.clock.now and e.id not in self._played
+            ]
+            self._played.update(event.id for event in due)
+            self._writer.write(Batch(events=due))
+            self.supervisor.tick()
+            if settle:
+                self.supervisor.settle()
+        return self
+
+    def then(self, *_stories):
+        return self.play()
+
+    def play_until(self, condition, more, **options):
+        while not condition():
+            assert self.story.now < START + 7200, f"it never came to that: {self.steps()}"
+            more()
+            self.play(**options)
+
+    def loop_until_decided(self, **options):
+        known = len(self.steps())
+        self.play_until(
+            lambda: len(self.steps()) > known, lambda: self.story.repeat(1, after=5), **options
+        )
+
+    def decisions(self):
+        return self.journal.decisions(self.journal.incidents())
+
+    def steps(self):
+        return [" ".join(filter(None, (d.action, d.status, d.guard))) for d in self.decisions()]
+
+    def act_times(self):
+        """In seconds from the start."""
+        return [d.acted_at - START for d in self.decisions() if d.acted_at]
+
+    def outcomes(self):
+        return [incident.outcome for incident in self.journal.incidents()]
