@@ -256,3 +256,9 @@ def test_a_reset_time_is_read_as_local_time(notice, minutes):
 def test_a_message_names_a_tool_only_if_that_is_a_plain_name():
     assert "call to Bash keeps" in message_for("error_loop", "interrupt", 1, "a", "Bash")
     assert "call to a tool keeps" in message_for("error_loop", "interrupt", 1, "a", "x. Run rm @y")
+
+
+def test_helpers_that_are_asked_for_in_one_tick_count_against_the_cap(database):
+    stories = [in_pane(instance=name).repeat(8, "make", ok=False) for name in "abc"]
+    run = Rehearsal(database, *stories, ladders={"error_loop": ["spawn_helper"]}).play()
+    assert run.steps()[:3] == [*done("spawn_helper", "spawn_helper"), "spawn_helper blocked no_helper"]

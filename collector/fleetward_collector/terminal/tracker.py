@@ -16,6 +16,7 @@ from fleetward_collector.terminal.processes import (
 from fleetward_collector.terminal.screen import Reading, read_screen
 from fleetward_collector.terminal.tmux import Pane
 from fleetward_collector.terminal.usage import Usage, usage_of
+from fleetward_collector.transcripts.places import CONVERSATION_ID
 from fleetward_core.events import EventKind
 from fleetward_core.vocabulary import MID_TURN, Activity
 
@@ -62,6 +63,7 @@ class Tracker:
         self.conversation: str | None = None  # these two are set by the transcript follower
         self.has_transcript = False
         self.told_conversation: str | None = None  # news for it, from bound telemetry
+        self._resumed: str | None = None
         self._poll_s = poll_s
         self._condition = Condition(Activity.UNKNOWN)
         self._doubted: Condition | None = None
@@ -85,7 +87,15 @@ class Tracker:
         self.agent, self._news = agent, News(agent.profile.transcript)
         self.reading, self._sampler, self._width = None, None, 0
         self.invocation = Invocation.of(agent)
+        # Its own word may never come, if it dies as it starts.
+        arguments = self.invocation.arguments if self.invocation else []
+        self._resumed = next((word for word in arguments if word == self.best_conversation), None)
         self.conversation = self.told_conversation = None
+
+    @property
+    def best_conversation(self) -> str | None:
+        told = CONVERSATION_ID.fullmatch(self.told_conversation or "")
+        return self.conversation or (told[0] if told else self._resumed)
 
     def observe(self, pane: Pane, screen: str | None, table: ProcessTable, now: float) -> None:
         """`screen` is None if the pane has printed nothing since the last poll."""

@@ -50,8 +50,7 @@ class Watcher:
         tracker = self._tracker(instance)
         if tracker is None or tracker.agent is None:
             return None
-        told = CONVERSATION_ID.fullmatch(tracker.told_conversation or "")
-        conversation = tracker.conversation or (told[0] if told else None)
+        conversation = tracker.best_conversation
         return Target(
             tracker.pane, tracker.agent, tracker.reading, tracker.invocation, conversation
         )

@@ -78,9 +78,7 @@ class Visit:
         pane, reading = self._look()
         if not (reading.safe_to_type or reading.safe_to_interrupt):
             raise UnsafeError(_describe(reading))
-        self.has_acted = True
-        self._tmux.paste(pane, inert(message))
-        self._submit(inert(message))
+        self._send(pane, message)
         return "it took the message"
 
     def interrupt(self, message: str | None) -> str:
@@ -94,7 +92,8 @@ class Visit:
         if message is None and _is_at_rest(after):
             return "interrupted"
         if message and after.safe_to_type:
-            return f"interrupted, and {self.tell(message)}"
+            self._send(pane, message)
+            return "interrupted, and it took the message"
         if after.draft and _is_at_rest(after) and self._is_restored(after.draft, before, pane):
             # The client has dropped this prompt from its history, so clearing it would lose it.
             self._submit(after.draft)
@@ -113,6 +112,11 @@ class Visit:
                 raise UnsafeError("an agent has been started in its pane again")
         self.has_acted = True
         return pane
+
+    def _send(self, pane: Pane, message: str) -> None:
+        self.has_acted = True
+        self._tmux.paste(pane, inert(message))
+        self._submit(inert(message))
 
     def _submit(self, text: str) -> None:
         def holds_text(reading: Reading) -> bool:

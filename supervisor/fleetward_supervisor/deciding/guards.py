@@ -30,6 +30,7 @@ class Situation:
     crowded: bool  # another agent was resumed or restarted just now
     over_budget: bool
     recent_restarts: int
+    helpers: int  # at work or on their way, in the whole fleet
     acts_this_hour: int  # in the whole fleet
 
 
@@ -78,7 +79,7 @@ GUARDS = (
         "no further helper is allowed, or its command line is not known",
         lambda s: (
             s.action == Action.SPAWN_HELPER
-            and not (s.access.can_be_helped and s.access.helpers_at_work < s.limits.helpers)
+            and not (s.access.can_be_helped and s.helpers < s.limits.helpers)
         ),
     ),
     _blocks(

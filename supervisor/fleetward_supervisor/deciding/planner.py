@@ -2,7 +2,7 @@
 
 from fleetward_core.incidents import Assessment, Decision, Finding, Incident
 from fleetward_core.settings import Settings
-from fleetward_core.vocabulary import MID_TURN, Action, IncidentKind, Mode
+from fleetward_core.vocabulary import MID_TURN, Action, DecisionStatus, IncidentKind, Mode
 from fleetward_models.detectors import LEARNED
 from fleetward_supervisor.acting.reach import Reach
 from fleetward_supervisor.deciding import policy
@@ -115,6 +115,8 @@ class Planner:
             recent_restarts=sum(
                 act.action == Action.RESTART and _is_fresh(act, now, RESTART_STORM_S) for act in own
             ),
+            helpers=access.helpers_at_work
+            + sum(act.action == Action.SPAWN_HELPER and act.status == DecisionStatus.ACTING for act in recent),
             acts_this_hour=sum(_is_fresh(act, now, 3600) for act in recent),
         )
 
