@@ -29,6 +29,7 @@ def describe_calls(timeline: pl.DataFrame, limits: Detect) -> pl.DataFrame:
             "row",
             "is_work",
             "stale_calls",
+            "fresh_calls",
             "cycle_length",
             "cycle_repeats",
             "failure_repeats",
@@ -64,7 +65,10 @@ def _with_novelty(calls: pl.DataFrame) -> pl.DataFrame:
             .otherwise(has_call & ~pl.col("call_seen")),
         )
         .with_columns(is_work=pl.col("new") | ~(pl.col("repeated") | _failed))
-        .with_columns(stale_calls=streak(pl.col("repeated") & _same_stretch))
+        .with_columns(
+            stale_calls=streak(pl.col("repeated") & _same_stretch),
+            fresh_calls=streak(~(pl.col("result_seen") | _failed) & _same_stretch),
+        )
     )
 
 
@@ -103,14 +107,19 @@ def _with_failures(calls: pl.DataFrame, limits: Detect) -> pl.DataFrame:
     )
 
     def lingering(value: pl.Expr) -> pl.Expr:
-        return value.forward_fill(_FAILURE_LINGERS - 1).over("instance", "stretch")
+        noted = pl.when(pl.col("repeats").is_not_null()).then(value)
+        return noted.forward_fill(_FAILURE_LINGERS - 1).over("instance", "stretch")
+
+    is_mended = ~pl.col("failed") & (_call == pl.col("failing_call"))
 
     return (
         calls.with_columns(failed=_failed, successes=(~_failed).cum_sum(), signature=signature)
-        .with_columns(failure_repeats=repeats)
+        .with_columns(repeats=repeats)
+        .with_columns(failing_call=lingering(_call))
+        .with_columns(repeats=pl.when(is_mended).then(0).otherwise("repeats"))
         .with_columns(
-            failure_repeats=lingering(pl.col("failure_repeats")).fill_null(0),
-            failing_tool=lingering(pl.when(pl.col("failure_repeats").is_not_null()).then("name")),
+            failure_repeats=lingering(pl.col("repeats")).fill_null(0),
+            failing_tool=lingering(pl.col("name")),
         )
     )
 

@@ -10,7 +10,7 @@ from fleetward_core.events import Phase
 from fleetward_core.vocabulary import MID_TURN, Activity
 
 _UNBOUND_FOR_S = 3600  # longer than any evidence is kept for
-_COUNTS = ("stale_calls", "cycle_repeats", "failure_repeats")
+_COUNTS = ("stale_calls", "fresh_calls", "cycle_repeats", "failure_repeats")
 
 _now = pl.col("now")
 
@@ -56,7 +56,9 @@ def _with_waits(features: pl.DataFrame) -> pl.DataFrame:
     waits_on = pl.when(still_waits).then("waits_on")
     return features.with_columns(
         waits_on=waits_on,
-        said_blocked=(pl.col("blocked_at") >= progress_at.fill_null(0)).fill_null(False),
+        said_blocked=_still_stands("blocked_at"),
+        has_asked=_still_stands("asked_at"),
+        was_terminated=(pl.col("terminated_at") >= pl.col("resumed_at")).fill_null(False),
         mid_turn=mid_turn,
         maybe_mid_turn=mid_turn | is_one_of("activity", Activity.UNKNOWN),
         on_tool=on_tool,
@@ -71,6 +73,10 @@ def _with_waits(features: pl.DataFrame) -> pl.DataFrame:
         without_life_s=_now - pl.max_horizontal("step_at", "life_at"),
         activity_s=_now - pl.col("activity_since"),
     )
+
+
+def _still_stands(time: str) -> pl.Expr:
+    return (pl.col(time) >= pl.max_horizontal("resumed_at", "work_at")).fill_null(False)
 
 
 def _with_progress(features: pl.DataFrame) -> pl.DataFrame:

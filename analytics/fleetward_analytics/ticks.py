@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from fleetward_core.events import Phase
+from fleetward_analytics.frames import is_kind
+from fleetward_core.events import EventKind, Phase
 from fleetward_core.settings import Settings
 
 
@@ -13,8 +14,12 @@ def open_ticks(
     received, tick_s = pl.col("received_at"), settings.tick_s
     horizon = pl.col("instance").replace_strict(horizons, return_dtype=pl.Float64)
     following = received.shift(-1).over("instance").fill_null(horizon)
+    # A conversation that was closed in mid-turn and resumed much later was not stalled meanwhile.
+    is_resumed = is_kind(EventKind.PROMPT).shift(-1).over("instance") & (
+        following - received > settings.detect.forget_s
+    )
     until = (
-        pl.when(pl.col("phase") == Phase.ENDED.value)
+        pl.when((pl.col("phase") == Phase.ENDED.value) | is_resumed)
         .then(received)
         .otherwise(pl.min_horizontal(following, received + settings.detect.forget_s - tick_s))
     )

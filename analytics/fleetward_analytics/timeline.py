@@ -98,14 +98,17 @@ def _with_our_time(events: pl.DataFrame) -> pl.DataFrame:
     """Add `at`: when an event occurred by our clock.
 
     A wrong clock puts off all of a sender's records, and lateness only some. So the least delay
-    that any request has had is the clock's error.
+    that any request has had is the clock's error. Requests from the future are kept apart, or
+    one of them would backdate all that follow.
     """
     occurred, received = pl.col("occurred_at"), pl.col("received_at")
     newest = pl.when(_from_agent).then(occurred).max().over("instance", "received_at")
-    delay = pl.when(_from_agent).then(received - pl.col("newest")).cum_min().over("instance")
+    own_delay = pl.when(_from_agent).then(received - pl.col("newest"))
+    delay = pl.col("own_delay").cum_min().over("instance", "is_ahead")
     error = pl.when(pl.col("delay").abs() > _SKEW_TOLERANCE_S).then("delay").otherwise(0)
     return (
         events.with_columns(newest=newest)
+        .with_columns(own_delay=own_delay, is_ahead=own_delay < -_SKEW_TOLERANCE_S)
         .with_columns(delay=delay)
         .with_columns(at=pl.min_horizontal(occurred + error, received))
     )
@@ -176,8 +179,13 @@ def _with_progress(events: pl.DataFrame) -> pl.DataFrame:
         EventKind.CHECKPOINT,
         EventKind.WAIT,
     )
+    # Our blindness answers no question and ends no wait: only the agent's going on does.
+    mid_turn = is_one_of("activity", *MID_TURN)
+    resumes = mid_turn & ~mid_turn.shift(fill_value=False).over("instance") & ~_is_ours
+    resumes |= is_kind(EventKind.PROMPT, EventKind.NUDGE)
     status = pl.col("status_code")
-    return events.with_columns(starts=starts).with_columns(
+    return events.with_columns(starts=starts, resumes=resumes).with_columns(
+        resumed_at=latest_time(pl.col("resumes")).fill_null(0),
         turn_started_at=latest_time(pl.col("starts")),
         step_at=latest_time(pl.col("starts") | is_answer() | printed | acted),
         output_at=latest_time(printed),

@@ -30,6 +30,8 @@ _WAIT = re.compile(
     r"(?:^|[\"';&|(]|\\n|\bdo )\s*"
     r"(?:sleep \d|gh run (?:watch|view)\b|gh pr checks\b|kubectl (?:wait|rollout status)\b)"
 )
+# Tools whose purpose is to ask how a background job or a sub-agent is doing.
+_POLLS = frozenset({"TaskOutput", "BashOutput", "AgentOutputTool", "wait_agent"})
 # Masking is the slow part of ingest, so only the two ends of a long text are masked.
 _SHAPE_CHARACTERS = 2000
 # "OK", or no output at all, says nothing about which call it answers.
@@ -53,13 +55,13 @@ def fingerprints(
         call_shape=None,
         result_exact=None,
         result_shape=None,
-        deliberate_wait=False,
+        deliberate_wait=tool in _POLLS,
     )
     call = _call_text(arguments)
     if call is not None:
         prints["call_exact"] = digest(tool, call)
         prints["call_shape"] = digest(tool, _NUMBER.sub("#", _masked(call)))
-        prints["deliberate_wait"] = _WAIT.search(call[:_SHAPE_CHARACTERS]) is not None
+        prints["deliberate_wait"] |= _WAIT.search(call[:_SHAPE_CHARACTERS]) is not None
     if result is not None:
         text = result if isinstance(result, str) else _canonical(result)
         shape = _without_counters(_masked(text), call or "")

@@ -116,7 +116,9 @@ def evaluate(
     setting = (study.history, evaluation.Judge(study.history, study.labels), trial, study.settings)
     report = {
         "model": study.model.name,
-        "refitted_folds": sum(judge is not study.model for judge, _ in trial.models),
+        "forest_left_out": not trial.has_forest,
+        "refitted_folds": trial.has_forest
+        * sum(judge is not study.model for judge, _ in trial.models),
         "labelled": bool(study.labels),
         "detectors": [asdict(score) for score in evaluation.evaluate(*setting)],
         "varied": [asdict(score) for score in (tuning.sensitivity(*setting) if vary else ())],

@@ -8,6 +8,11 @@ from fleetward_core.text import duration
 
 
 def print_evaluation(report: Row) -> None:
+    if report["forest_left_out"]:
+        print(
+            f"The model {report['model']} has seen some of these runs, and they are too few to "
+            "fit another, so the forest is left out and raises no alarm here."
+        )
     if report["refitted_folds"]:
         print(
             f"The model {report['model']} has seen some of these runs, so the forest was fitted "

@@ -11,7 +11,7 @@ from fleetward.study.trial import alarms
 from fleetward_core.settings import Settings
 from fleetward_core.text import iso_time
 from fleetward_models.detectors import LEARNED
-from fleetward_models.learning.fitting import MIN_MARKED_RUNS, fit, folds
+from fleetward_models.learning.fitting import MIN_MARKED_RUNS, TooLittleHistoryError, fit, folds
 from fleetward_models.learning.model import Model
 from fleetward_models.scoring.injection import inject
 from fleetward_models.scoring.labels import Label
@@ -53,6 +53,10 @@ def train(
     model = fit(lessons, settings, seed)
     exam = _Exam(history, ticks.filter(is_held_out), settings, seed)
     result = exam.sit(model)
+    if not result.healthy:
+        raise TooLittleHistoryError(
+            "too little history to test a model: no healthy run is left over once it is fitted"
+        )
     if lessons.filter("marked_bad", "mid_turn")["run"].n_unique() >= MIN_MARKED_RUNS:
         supervised = fit(lessons, settings, seed, supervised=True)
         if (tried := exam.sit(supervised)).is_no_worse_than(result):

@@ -15,11 +15,13 @@ from fleetward_core.vocabulary import NO_PROGRESS
 from fleetward_models.assess import assess_instances
 from fleetward_models.detectors import DETECTORS
 from fleetward_models.detectors.base import Detector
-from fleetward_models.learning.fitting import fit, folds
+from fleetward_models.learning.fitting import TooLittleHistoryError, fit, folds
 from fleetward_models.learning.model import Model
 from fleetward_models.scoring.labels import HEALTHY, Label
 
 FOLDS = 5
+
+_NO_FOREST = Model("none", (), frozenset())
 
 Alarms = dict[str, list[float]]  # each instance's, in order
 
@@ -36,6 +38,19 @@ class Trial:
         names = set(history.horizons)
         if not any(map(model.has_seen, names | {label.group for label in labels})):
             return cls([(model, names)])
+        try:
+            return cls._refitted(history, labels, settings, seed)
+        except TooLittleHistoryError:
+            return cls([(_NO_FOREST, names)])
+
+    @property
+    def has_forest(self) -> bool:
+        return all(model.scorers for model, _ in self.models)
+
+    @classmethod
+    def _refitted(
+        cls, history: History, labels: Sequence[Label], settings: Settings, seed: int
+    ) -> Self:
         ticks = examples(history, labels, settings)
         of_folds = folds(ticks, FOLDS, seed)
         if vouched := [x.instance for x in labels if x.label == HEALTHY and not (x.start or x.end)]:

@@ -5,6 +5,9 @@ import pyarrow as pa
 from fleetward_core.events import EventKind, Origin, Phase
 from fleetward_store.database import Database
 
+# Their `name` is one of a few states, and an event of one state says nothing of another.
+KINDS_WITH_STATES = (EventKind.ACTIVITY, EventKind.CHECKPOINT, EventKind.DELIVERY)
+
 
 def live_events(database: Database, after_seq: int, since: float) -> pa.Table:
     """Imported history is left out, so it never leads to an action."""
@@ -14,6 +17,22 @@ def live_events(database: Database, after_seq: int, since: float) -> pa.Table:
         after_seq=after_seq,
         since=since,
         imported=Origin.IMPORT.value,
+    )
+
+
+def last_of_each_kind(database: Database, names: list[str], before: float) -> pa.Table:
+    return database.select(
+        "events",
+        """WHERE seq IN (
+               SELECT max(seq) FROM events
+               WHERE instance IN (SELECT unnest($names::VARCHAR[]))
+                   AND received_at < to_timestamp($before) AND origin <> $imported
+               GROUP BY instance, kind, if(list_contains($with_states, kind), name, NULL)
+           )""",
+        names=names,
+        before=before,
+        imported=Origin.IMPORT.value,
+        with_states=[kind.value for kind in KINDS_WITH_STATES],
     )
 
 

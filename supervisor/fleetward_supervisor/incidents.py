@@ -13,6 +13,7 @@ from fleetward_core.vocabulary import (
     State,
     Verdict,
 )
+from fleetward_supervisor.deciding.policy import LOST_TURN
 
 # Telemetry of a turn's last work can arrive this long after the pane shows its prompt.
 _SETTLE_S = 15
@@ -102,7 +103,9 @@ class IncidentFold:
             incident.held_at = assessment.at
             self._work_before[incident.id] = assessment.work_seen_at or 0
             incident.detectors += [f.detector for f in held if f.detector not in incident.detectors]
-            if incident.kind == IncidentKind.DEGRADED and held[0].kind != IncidentKind.DEGRADED:
+            sharpens = incident.kind == IncidentKind.DEGRADED != held[0].kind
+            if sharpens or incident.detectors[0] == LOST_TURN != held[0].detector:
+                incident.detectors.sort(key=lambda name: name != held[0].detector)
                 incident.kind, incident.evidence = held[0].kind, held[0].evidence
                 incident.confidence = held[0].confidence
             return True
@@ -131,6 +134,11 @@ def _ending(
         return Outcome.ABANDONED if died else Outcome.FINISHED, assessment.activity_since
     at_rest = assessment.activity in AT_REST
     rested_s = assessment.at - max(assessment.activity_since, incident.held_at)
-    if at_rest and rested_s >= _SETTLE_S and not unsettled:
+    # After a restart of the daemon, a finding has to hold anew.
+    if (
+        at_rest
+        and rested_s >= _SETTLE_S
+        and not (unsettled or standing_finding(incident, assessment))
+    ):
         return Outcome.FINISHED, assessment.activity_since
     return None

@@ -336,3 +336,11 @@ def test_no_value_in_any_field_crashes_an_import(tmp_path, data):
     owner[key] = data.draw(st.sampled_from([None, True, -1, 1e300, "", "x", [], [[]], {}, [{}]]))
     events, _ = read(saved(tmp_path, SAVED["lines"](rows)))
     assert all(event.instance and 0 < event.occurred_at < 1e10 for event in events)
+
+
+@pytest.mark.parametrize(("output", "prompts"), [([], 1), (["<local-command-stdout>"], 0)])
+def test_a_slash_command_is_a_prompt_only_if_it_is_for_the_model(tmp_path, output, prompts):
+    said = ["<command-name>/review</command-name>", *output]
+    rows = [OLD_CLAUDE[0] | {"message": {"content": text}} for text in said] + OLD_CLAUDE[2:]
+    events, _ = read(saved(tmp_path, SAVED["lines"](rows)))
+    assert sum(event.kind == "prompt" for event in events) == prompts

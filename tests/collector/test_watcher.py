@@ -145,7 +145,7 @@ def test_a_named_program_is_watched_for_output_and_death_and_never_gets_a_key(tm
     tmux.run(["send-keys", "-t", "job", "twelve chars", "Enter"])
     wait_until(lambda: watching.poll() and watching.reports[-1].sizes.total())
     target = watching.watcher.target(watching.reports[-1].instance)
-    assert not target.safe_to_interrupt
+    assert not target.reading.safe_to_interrupt
     target.agent.process.kill()
     assert watching.until("exited").clean_exit is False
 

@@ -189,3 +189,15 @@ def test_evaluate_without_labels_gives_alarm_rates_and_takes_changed_settings():
 
     assert (flagged(), flagged("--set", "detect.loop_repeats=9")) == (1, 0)
     assert "no model 'x'" in refusal("replay", EXAMPLE_RUN, "--model", "x")
+
+
+def test_a_few_runs_that_the_model_has_seen_are_judged_by_the_rules_alone(history, labels, trained):
+    few = history.only([name for name in history.horizons if trained.model.has_seen(name)][:5])
+    trial = Trial.fair(few, labels, SETTINGS, trained.model, 0)
+    assert (trial.has_forest, trial.scored(few, SETTINGS)["forest_rate"].min()) == (False, 1)
+
+
+def test_a_model_that_cannot_be_tested_is_not_made(history):
+    labels = [Label(name, "healthy", str(n % 3)) for n, name in enumerate(history.horizons)]
+    with pytest.raises(FleetwardError, match="too little history to test"):
+        training.train(history, labels, SETTINGS, shipped_model(), seed=1, now=0)

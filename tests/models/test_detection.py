@@ -185,7 +185,7 @@ def test_a_run_that_ends_in_its_loop_is_finished_not_resolved():
 
 
 def test_a_run_that_is_never_heard_of_again_is_abandoned():
-    [incident] = Story().work().wait(9000).prompt().incidents()
+    [incident] = Story().work().wait(9000).work().incidents()
     assert (incident.kind, incident.outcome) == ("stuck", "abandoned")
 
 
@@ -305,3 +305,25 @@ def test_checkpoints_are_progress_and_a_blocked_one_needs_a_person():
         story.wait(200).add(EventKind.CHECKPOINT, name="progress")
     story.wait(1).add(EventKind.CHECKPOINT, name="blocked", detail="Which key?").wait(900)
     assert [incident.evidence for incident in story.incidents()] == ["it asks: Which key?"]
+
+
+def test_one_record_from_the_future_does_not_backdate_the_rest():
+    story = Story().work().wait(1)
+    story.add(EventKind.STREAMING).add(EventKind.MODEL_CALL, occurred_at=story.now + 3600)
+    assert story.work(20).wait(60).kinds() == []
+
+
+def test_an_error_loop_is_over_as_soon_as_its_call_succeeds():
+    story = Story().repeat(4, "make", ok=False)
+    assert "error_loop" in [finding.kind for finding in assessment(story).findings]
+    assert assessment(story.call("make", "built")).findings == ()
+
+
+def test_a_conversation_that_is_resumed_the_next_day_was_not_stuck():
+    assert Story().work().wait(86_400).prompt().work().kinds() == []
+    assert Story().work().wait(900).prompt().work().kinds() == ["stuck"]
+
+
+def test_our_blindness_does_not_turn_a_termination_into_a_crash():
+    story = in_pane().work().wait(1).add(EventKind.DELIVERY, name="terminate loop")
+    assert story.pane("exited", ok=False).wait(60).add(EventKind.BLIND).wait(60).kinds() == []

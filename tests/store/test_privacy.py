@@ -188,6 +188,6 @@ def test_a_loop_is_detected_from_hashes_alone(home):
         assert otlp.send(daemon.port, "/v1/traces", otlp.traces(*calls)).status == 200
         assert wait_until(client.incidents)[0]["kind"] == "loop"
         tool = """SELECT DISTINCT attributes ->> '$."gen_ai.tool.name"' AS tool FROM spans"""
-        assert rows(client, tool) == [{"tool": "bash"}]
+        assert rows(client, f"{tool} WHERE name NOT LIKE 'fleetward.%'") == [{"tool": "bash"}]
         assert b"gen_ai.tool.call.result" in on_disk(home)
         assert b"diary" not in on_disk(home)

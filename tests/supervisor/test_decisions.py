@@ -241,6 +241,19 @@ def test_a_pause_holds_at_once_and_outlives_a_restart(looping):
     assert (run.steps(), run.decisions()[0].guards) == (["interrupt confirmed"], ["paused"])
 
 
+@pytest.mark.parametrize("stop", ["pause", "observe"])
+def test_the_ladder_goes_on_after_a_long_pause_or_a_change_of_mode(looping, stop):
+    run = looping(tick_s=30)
+    run.supervisor.steering.set_paused(None, stop == "pause")
+    run.supervisor.steering.set_mode(None, Mode.OBSERVE if stop == "observe" else Mode.AUTO)
+    run.then(run.story.repeat(50, after=5))
+    assert (run.steps()[1:], run.messages) == (["escalate sent"], [])
+    run.supervisor.steering.set_paused(None, False)
+    run.supervisor.steering.set_mode(None, Mode.AUTO)
+    run.then(run.story.repeat(6, after=5))
+    assert run.steps()[2:] == ["interrupt confirmed"]
+
+
 def test_the_most_particular_mode_wins_but_observe_for_the_fleet_stops_everything(looping):
     settings = {"instances": [{"match": "db-*", "mode": "observe"}], "modes": {"loop": "auto"}}
     steering = looping(mode=Mode.APPROVE, **settings).supervisor.steering

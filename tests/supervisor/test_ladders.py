@@ -5,12 +5,12 @@ from itertools import pairwise
 
 import pytest
 
-from fleetward_core.events import EventKind
+from fleetward_core.events import EventKind, Origin
 from fleetward_core.vocabulary import DecisionStatus, Mode
 from fleetward_supervisor.deciding.messages import message_for
 from fleetward_supervisor.deciding.policy import reset_time
 from tests.support.rehearsal import Rehearsal
-from tests.support.story import START, in_pane
+from tests.support.story import START, Story, in_pane
 
 QUICK = {"tick_s": 15}
 
@@ -261,4 +261,55 @@ def test_a_message_names_a_tool_only_if_that_is_a_plain_name():
 def test_helpers_that_are_asked_for_in_one_tick_count_against_the_cap(database):
     stories = [in_pane(instance=name).repeat(8, "make", ok=False) for name in "abc"]
     run = Rehearsal(database, *stories, ladders={"error_loop": ["spawn_helper"]}).play()
-    assert run.steps()[:3] == [*done("spawn_helper", "spawn_helper"), "spawn_helper blocked no_helper"]
+    assert run.steps()[:3] == [
+        *done("spawn_helper", "spawn_helper"),
+        "spawn_helper blocked no_helper",
+    ]
+
+
+def test_a_hang_after_a_lost_turns_nudge_is_interrupted(database):
+    lost = {"detail": "API Error: 500", "status_code": 500}
+    run = Rehearsal(database, in_pane().work().pane("at_prompt", **lost), **QUICK)
+    run.play_until(lambda: run.messages, lambda: run.story.wait(15))
+    run.then(run.story.pane("working").wait(180))
+    assert run.steps() == done("intervene", "interrupt")
+
+
+def test_an_agent_that_never_takes_its_queued_work_is_escalated(database):
+    story = in_pane().work().pane("at_prompt").add(EventKind.QUEUE, amount=2)
+    run = Rehearsal(database, story, tick_s=30)
+    run.play_until(run.steps, lambda: story.wait(30))
+    run.then(story.pane("working").wait(30).pane("at_prompt").wait(300))
+    assert run.steps() == done("reassign", "escalate")
+
+
+def test_no_message_goes_to_an_agent_that_has_asked_a_person(database):
+    story = in_pane().work().wait(1).add(EventKind.WAIT, name="nobody")
+    run = Rehearsal(database, story.pane("at_prompt").add(EventKind.QUESTION), **QUICK)
+    run.then(story.wait(120))
+    assert ("coordinate held awaits_person" in run.steps(), run.messages) == (True, [])
+
+
+@pytest.mark.parametrize(("answered", "outcome"), [(False, None), (True, "finished")])
+def test_a_question_stands_all_night_and_through_a_restart_until_it_is_answered(
+    database, answered, outcome
+):
+    story = Story().pane("working").wait(5).pane("at_prompt").add(EventKind.QUESTION, Origin.PANE)
+    run = Rehearsal(database, story, tick_s=60)
+    run.then(story.wait(180))
+    if answered:
+        run.then(story.pane("working").wait(5).pane("at_prompt").wait(120))
+    for _ in range(3):
+        run.clock.now = story.wait(4000).now
+        run.then(story.wait(180))
+    run.restart()
+    run.then(story.wait(180))
+    assert run.outcomes() == [outcome]
+
+
+def test_a_restart_that_leaves_no_agent_is_escalated(database):
+    run = Rehearsal(database, in_pane().work().pane("exited", ok=False), **QUICK)
+    run.status = DecisionStatus.UNCONFIRMED
+    run.play_until(run.steps, lambda: run.story.wait(15))
+    run.then(run.story.pane("exited").wait(15))
+    assert run.steps() == ["restart unconfirmed", "escalate sent"]

@@ -23,6 +23,7 @@ def inbox():
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            server.login = self.headers["Authorization"]
             status = server.refusals.pop(0) if server.refusals else 200
             if status == 200:
                 server.received.append(body)
@@ -63,6 +64,12 @@ def test_a_failed_delivery_is_tried_again_and_arrives_once(inbox, caplog):
         ["escalation-1"]
     ]
     assert ("cannot reach the webhook" in caplog.text, "secret" in caplog.text) == (True, False)
+
+
+def test_a_login_in_the_webhooks_address_is_sent_as_basic_authentication(inbox):
+    [webhook] = channels(Notify(webhook=f"http://me:p%40ss@{inbox.address}"))
+    webhook.send([notice(1)])
+    assert inbox.login == "Basic bWU6cEBzcw=="
 
 
 def test_an_unknown_address_is_refused_without_being_shown():

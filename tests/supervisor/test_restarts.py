@@ -108,6 +108,7 @@ def test_a_helper_is_started_beside_the_agent_and_both_are_told(home, tmux):
         ("codex 'shares its app server'", None),
         ("codex --no-daemon exec 'fix it'", None),
         ("gemini -y -i 'fix it' -m pro", f"--resume {ID} -y -m pro"),
+        ("gemini --include-directories a 'fix it'", f"--resume {ID} --include-directories a"),
     ],
 )
 def test_a_restart_keeps_the_options_and_never_the_prompt(command, resumed):

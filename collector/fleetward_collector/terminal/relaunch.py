@@ -49,16 +49,18 @@ class Relauncher:
         self._tmux = tmux
         self._home = home
 
-    def keep_pane(self, pane: Pane, agent: Agent) -> None:
-        """A pane closes with its first process, unless it is told to stay."""
-        if agent.process.pid == pane.pid:
-            self._tmux.run(["set-option", "-p", "-t", pane.id, "remain-on-exit", "on"])
+    def stop_in(self, pane: Pane, agent: Agent) -> None:
+        """The pane is told to stay, as its first process may be the agent or a wrapper of it."""
+        self._tmux.run(["set-option", "-p", "-t", pane.id, "remain-on-exit", "on"])
+        stop(agent)
+        if not self._has_ended(pane):  # a shell lives on there, and it is the user's
+            self._tmux.run(["set-option", "-p", "-u", "-t", pane.id, "remain-on-exit"])
 
     def start_in_place_of(self, old: Pane, instance: str, invocation: Invocation) -> str:
         """In the same pane if that has ended. If a shell lives on there, in a new window."""
         plan = (invocation.command, invocation.folder, invocation.environment)
         with entry_command(self._home, *plan) as entry:
-            if self._has_ended(old):
+            if self._tmux.look(old.id)[0].dead:
                 self._tmux.run(["respawn-pane", "-t", old.id, "--", *entry])
                 return old.id
             # One chain, so that the watcher never sees the new pane without its name.

@@ -10,6 +10,7 @@ from fleetward_core.vocabulary import MID_TURN, Activity
 
 _SHELL = re.compile(r"-?((ba|da|z|k|c|tc|fi|a|x?on)?sh|nu|pwsh|elvish)")
 _HTTP_ERROR = re.compile(r"(?<![\w./])(?<!\d:)([45]\d\d)(?![\w./])")
+_UNPAID = re.compile(r"(?i)insufficient[_ ](quota|credit|funds)|credit balance|out of credits")
 _RATE_LIMIT = re.compile(r"(?i)(rate|usage) limit|limit reached|hit your .*limit|quota")
 _DIALOG_LINES = 24
 
@@ -140,6 +141,8 @@ def _with_error(reading: Reading, message: str | None) -> Reading:
         return reading
     code = _HTTP_ERROR.search(message)
     status = int(code[1]) if code else 429 if _RATE_LIMIT.search(message) else None
+    if _UNPAID.search(message):  # some providers say this with a 429, but no wait would mend it
+        status = 402
     # The countdown that follows the error would make every reading look like news.
     detail = re.split(r" · retrying|\.\.\.| \(", message.strip()[2:].strip())[0]
     return replace(reading, detail=detail, provider_status=status)

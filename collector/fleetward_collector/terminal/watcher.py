@@ -11,7 +11,6 @@ from fleetward_collector.terminal.profile import profiles
 from fleetward_collector.terminal.screen import Reading
 from fleetward_collector.terminal.tmux import Pane, Tmux, TmuxError
 from fleetward_collector.terminal.tracker import Report, Tracker
-from fleetward_collector.transcripts.places import CONVERSATION_ID
 from fleetward_core.settings import Settings
 from fleetward_core.text import inert
 

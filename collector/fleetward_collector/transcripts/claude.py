@@ -34,6 +34,7 @@ class ClaudeTranscript(Reader):
         self._answer_is_whole = False
         self._ending: Step | None = None  # how the turn ends, if nothing more comes
         self._ending_is_sure = False
+        self._command: Step | None = None  # a slash command is a prompt only if the model answers
 
     @staticmethod
     def recognises(row: Row) -> bool:
@@ -59,6 +60,9 @@ class ClaudeTranscript(Reader):
             self._ending = None
 
     def _assistant(self, row: Row, message: Row) -> Iterator[Step]:
+        if self._command and self.subagent is None:
+            yield self._command
+            self._command = None
         key = row.get("requestId") or message.get("id") or row.get("uuid")
         if self._answer and self._answer.key != key:
             yield self._answer
@@ -117,7 +121,9 @@ class ClaudeTranscript(Reader):
         if results or self.subagent or row.get("isMeta") or row.get("isCompactSummary"):
             return
         yield from self.rest(for_good=True)
+        prompt = self.step(StepKind.PROMPT, key=row.get("uuid"), message=said)
+        self._command = prompt if said.startswith("<command-") else None
         if said.startswith(_INTERRUPTED):
             yield self.step(StepKind.TURN_ENDED)
         elif content and not said.startswith(_NOT_PROMPTS):
-            yield self.step(StepKind.PROMPT, key=row.get("uuid"), message=said)
+            yield prompt

@@ -10,10 +10,9 @@ from fleetward_models.detectors.base import Claim, clock
 
 def crashed(limits: Detect) -> Claim:
     exited = pl.col("in_pane") & is_one_of("activity", Activity.EXITED)
-    by_us = (pl.col("terminated_at") >= pl.col("turn_started_at").fill_null(0)).fill_null(False)
     return Claim(
         kind=IncidentKind.CRASHED,
-        holds=exited & pl.col("clean_exit").eq_missing(False) & ~by_us,
+        holds=exited & pl.col("clean_exit").eq_missing(False) & ~pl.col("was_terminated"),
         evidence=pl.format(
             "its process was gone at {}: {}",
             clock(pl.col("activity_since")),

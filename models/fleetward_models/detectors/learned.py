@@ -3,16 +3,25 @@
 These catch mixtures of faults that no one rule names, and say less about the cause than a rule.
 """
 
+from dataclasses import replace
+
 import polars as pl
 
 from fleetward_core.settings import Detect
 from fleetward_core.vocabulary import IncidentKind
 from fleetward_models.detectors.base import Claim, whole
 from fleetward_models.detectors.rate_limited import is_rate_limited
+from fleetward_models.learning.inputs import FORESTS
+
+_CALLS_THAT_SHOW_RECOVERY = 3
 
 
 def forest(limits: Detect) -> Claim:
-    return _claim(limits, "forest_rate", "unlike healthy runs")
+    claim = _claim(limits, "forest_rate", "unlike healthy runs")
+    # The shares of its last 20 calls stay high for a while after it has found its way out.
+    is_slow = pl.any_horizontal(pl.col("drivers").list.contains(name) for name in FORESTS["pace"])
+    has_recovered = (pl.col("fresh_calls") >= _CALLS_THAT_SHOW_RECOVERY) & ~is_slow
+    return replace(claim, holds=claim.holds & ~has_recovered)
 
 
 def classifier(limits: Detect) -> Claim:

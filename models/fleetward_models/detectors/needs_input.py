@@ -20,11 +20,10 @@ def dialog(limits: Detect) -> Claim:
 
 
 def question(limits: Detect) -> Claim:
-    unanswered = pl.col("asked_at") >= pl.col("progress_at").fill_null(0)
     waits = is_one_of("activity", Activity.AT_PROMPT) | ~(pl.col("in_pane") | pl.col("mid_turn"))
     return Claim(
         kind=IncidentKind.NEEDS_INPUT,
-        holds=unanswered & (waits | pl.col("said_blocked")),
+        holds=pl.col("has_asked") & (waits | pl.col("said_blocked")),
         evidence=pl.format("it asks: {}", "question").fill_null("it waits for a person's answer"),
         confidence=0.8,
         onset_at=pl.col("asked_at"),

@@ -27,8 +27,7 @@ def waiting(limits: Detect) -> Claim:
     since = pl.max_horizontal("activity_since", "queued_since")
     is_free = is_one_of("activity", Activity.AT_PROMPT) & pl.col("waits_on").is_null()
     # A message must not pass for the answer to its question.
-    has_asked = (pl.col("asked_at") >= pl.col("progress_at").fill_null(0)).fill_null(False)
-    is_free &= ~has_asked & pl.col("pane_detail").is_null()
+    is_free &= ~pl.col("has_asked") & pl.col("pane_detail").is_null()
     return Claim(
         kind=IncidentKind.WAITING,
         holds=is_free & _has_queue & (pl.col("now") - since >= limits.waiting_s),

@@ -25,11 +25,15 @@ _CALIBRATION_FOLDS = 3
 _ANCHOR_SHARE = 0.03
 
 
+class TooLittleHistoryError(FleetwardError):
+    pass
+
+
 def fit(ticks: pl.DataFrame, settings: Settings, seed: int, supervised: bool = False) -> Model:
     healthy = ticks.filter("healthy")
     runs, groups = healthy.filter("mid_turn")["run"].n_unique(), healthy["group"].n_unique()
     if runs < MIN_RUNS or groups < _CALIBRATION_FOLDS:
-        raise FleetwardError(
+        raise TooLittleHistoryError(
             f"too little history to fit a model: it needs {MIN_RUNS} healthy runs (or hours of "
             f"work) in {_CALIBRATION_FOLDS} groups, and has {runs} in {groups}"
         )

@@ -74,7 +74,7 @@ class Model:
         """Adds the forests' `score`, its `drivers`, and the false-alarm rate of alarming now."""
         rows = with_inputs(features)
         forest_scores, rates = (
-            [],
+            [np.zeros(len(rows))],
             {"forest": [np.ones(len(rows))], CLASSIFIER: [np.ones(len(rows))]},
         )
         for scorer in self.scorers:
@@ -101,4 +101,4 @@ class Model:
             pl.when(pl.col(f"input_{name}") > high).then(pl.lit(name))
             for name, high in self.highs().items()
         )
-        return pl.concat_list(beyond).list.drop_nulls()
+        return pl.concat_list(pl.lit(None, pl.String), *beyond).list.drop_nulls()

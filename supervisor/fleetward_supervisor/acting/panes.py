@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from fleetward_collector.terminal.relaunch import Relauncher, stop
+from fleetward_collector.terminal.relaunch import Relauncher
 from fleetward_collector.terminal.tmux import Tmux
 from fleetward_collector.terminal.watcher import Target, Watcher
 from fleetward_core.incidents import Decision
@@ -58,15 +58,14 @@ class PaneReach:
         if invocation is None:
             raise UnsafeError("its conversation is no longer known")
         pane = visit.clear_to_stop()
-        self._relauncher.keep_pane(pane, target.agent)
-        stop(target.agent)
+        self._relauncher.stop_in(pane, target.agent)
         pane_id = self._relauncher.start_in_place_of(pane, decision.instance, invocation)
         self._greet(pane_id, decision.message or "")
         return "restarted in the same conversation, and it took the message"
 
     def _terminate(self, visit: Visit, target: Target, decision: Decision) -> str:
-        self._relauncher.keep_pane(visit.clear_to_stop(), target.agent)
-        stop(target.agent)
+        pane = visit.clear_to_stop()
+        self._relauncher.stop_in(pane, target.agent)
         return "its processes were stopped, and its pane and files left as they are"
 
     def _spawn_helper(self, visit: Visit, target: Target, decision: Decision) -> str:

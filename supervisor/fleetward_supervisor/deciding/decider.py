@@ -18,9 +18,10 @@ from fleetward_core.vocabulary import (
 )
 from fleetward_supervisor.acting.reach import Delivery
 from fleetward_supervisor.deciding.experience import Experience
-from fleetward_supervisor.deciding.guards import UNSAFE_SCREEN, Guard, objection
+from fleetward_supervisor.deciding.guards import LIFTING, UNSAFE_SCREEN, Guard, objection
 from fleetward_supervisor.deciding.ledger import Ledger
 from fleetward_supervisor.deciding.planner import Planner
+from fleetward_supervisor.deciding.policy import ladder_of
 from fleetward_supervisor.incidents import standing_finding
 from fleetward_supervisor.people.notices import Notice
 
@@ -53,12 +54,16 @@ class Decider:
         if incident.verdict == Verdict.WRONG or incident.acknowledged_at:
             self._expire(incident, "a person has taken it over")
         elif last and status == DecisionStatus.SENT:
-            if finding:
+            if finding and self._is_free_again(incident, finding, seen):
+                self._take_next_step(incident, finding, seen)
+            elif finding:
                 self._remind(incident, last, seen.at)
         elif last and status == DecisionStatus.UNCONFIRMED and seen.activity in AT_REST:
             self._escalate(incident, f"{last.action} was not confirmed: {last.result}", seen.at)
         elif finding is None:
             self._expire(incident, "the trouble passed first")
+        elif last and status in PENDING and last.ladder != ladder_of(incident):
+            self._expire(incident, "the trouble is now of another kind")
         elif last and status in PENDING:
             self._guard(incident, last, finding, seen)
         elif incident.held_at == seen.at:  # else it is back, but has not lasted long enough yet
@@ -69,7 +74,12 @@ class Decider:
         self._expire(incident, "the trouble passed first")
         decisions = self._ledger.decisions(incident)
         self._credit(incident)
-        if any(d.status == DecisionStatus.SENT or "approval" in d.guards for d in decisions):
+        last = decisions[-1] if decisions else None
+        if incident.kind == IncidentKind.OVERSPEND and last and last.action == Action.ESCALATE:
+            return  # it has stopped, and what to do about its limit is still a person's choice
+        if seen and last and _is_failed_restart(last) and incident.outcome != Outcome.RESOLVED:
+            self._escalate(incident, f"restart was not confirmed: {last.result}", seen.at)
+        elif any(d.status == DecisionStatus.SENT or "approval" in d.guards for d in decisions):
             self._tell(Notice.ended(incident))
         elif seen and incident.outcome == Outcome.FINISHED and seen.activity != Activity.EXITED:
             acts = [d.action for d in decisions if d.status == DecisionStatus.CONFIRMED]
@@ -120,6 +130,16 @@ class Decider:
             is_question = incident.kind == IncidentKind.NEEDS_INPUT
             self._escalate(incident, "only a person may answer" if is_question else why, seen.at)
 
+    def _is_free_again(self, incident: Incident, finding: Finding, seen: Assessment) -> bool:
+        """Whether all that stopped its last step was a pause, a mode or a cap that is now over."""
+        steps = [d for d in self._ledger.decisions(incident) if d.action != Action.ESCALATE]
+        guard = LIFTING.get(steps[-1].guard or "") if steps else None
+        return (
+            guard is not None
+            and self._planner.next_action(incident) != Action.ESCALATE
+            and not guard.objects(self._planner.situation(incident, steps[-1], finding, seen))
+        )
+
     def _guard(
         self, incident: Incident, decision: Decision, finding: Finding, seen: Assessment
     ) -> None:
@@ -153,7 +173,9 @@ class Decider:
         """The last remedy worked if new work followed it with no person's help."""
         decisions = self._ledger.decisions(incident)
         acts = [decision for decision in decisions if decision.acted_at is not None]
-        helped = any(decision.action == Action.ESCALATE for decision in decisions)
+        helped = bool(acts) and any(
+            d.action == Action.ESCALATE and d.id > acts[-1].id for d in decisions
+        )
         for act in acts:
             if act.worked is None and act.status != DecisionStatus.ACTING:
                 mended = incident.outcome == Outcome.RESOLVED and not helped
@@ -190,3 +212,7 @@ class Decider:
         if status == DecisionStatus.HELD or guard is None:
             told = f"{decision.action} {status}" + (f": {result}" if result else "")
             log.info("#%d %s %s", decision.incident_id, decision.instance, told)
+
+
+def _is_failed_restart(decision: Decision) -> bool:
+    return (decision.action, decision.status) == (Action.RESTART, DecisionStatus.UNCONFIRMED)

@@ -25,6 +25,7 @@ class Situation:
     unbound: bool
     rule_agrees: bool
     outage: bool
+    awaits_person: bool  # a message would pass for the answer to its question
     parked: bool
     cooling: bool
     crowded: bool  # another agent was resumed or restarted just now
@@ -41,6 +42,7 @@ class Guard:
     status: DecisionStatus  # what becomes of the decision
     reason: str
     defers: bool = False  # if it goes on objecting, a person is told
+    lifts: bool = False  # once it stops objecting the ladder goes on, though a person was told
 
 
 def _blocks(name: str, reason: str, objects: Callable[[Situation], bool]) -> Guard:
@@ -88,9 +90,25 @@ GUARDS = (
         lambda s: s.action == Action.RESTART and s.recent_restarts >= _RESTARTS_IN_A_STORM,
     ),
     _blocks("budget", "its budget of interventions is spent", lambda s: s.over_budget),
-    Guard("mode", lambda s: s.mode == Mode.OBSERVE, DecisionStatus.OBSERVED, "the mode is observe"),
-    _holds("paused", "acting is paused", lambda s: s.paused, defers=True),
+    Guard(
+        "mode",
+        lambda s: s.mode == Mode.OBSERVE,
+        DecisionStatus.OBSERVED,
+        "the mode is observe",
+        lifts=True,
+    ),
+    Guard(
+        "paused",
+        lambda s: s.paused,
+        DecisionStatus.HELD,
+        "acting is paused",
+        defers=True,
+        lifts=True,
+    ),
     _holds("outage", "most of the fleet is down with it", lambda s: s.outage),
+    _holds(
+        "awaits_person", "it waits for a person's answer", lambda s: s.awaits_person, defers=True
+    ),
     _holds("parked", "the provider's limit or error is given time to pass", lambda s: s.parked),
     _holds("cool_down", "the last step is given time to work", lambda s: s.cooling),
     Guard(
@@ -99,15 +117,20 @@ GUARDS = (
         DecisionStatus.PROPOSED,
         "it waits for a person's approval",
     ),
-    _blocks(
+    Guard(
         "hourly_cap",
-        "the fleet's actions for this hour are spent",
         lambda s: s.acts_this_hour >= s.limits.hourly_cap,
+        DecisionStatus.BLOCKED,
+        "the fleet's actions for this hour are spent",
+        lifts=True,
     ),
     _holds("stagger", "agents are brought back one at a time", lambda s: s.crowded),
     _holds("person_typing", "a person is typing in its pane", lambda s: s.access.person_typing),
     UNSAFE_SCREEN,
 )
+
+
+LIFTING = {guard.name: guard for guard in GUARDS if guard.lifts}
 
 
 def objection(situation: Situation) -> Guard | None:

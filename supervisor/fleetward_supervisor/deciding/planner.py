@@ -1,5 +1,7 @@
 """Where an incident stands on its ladder, and the facts that the guards judge its next step by."""
 
+from itertools import takewhile
+
 from fleetward_core.incidents import Assessment, Decision, Finding, Incident
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import MID_TURN, Action, DecisionStatus, IncidentKind, Mode
@@ -29,6 +31,7 @@ class Planner:
     ) -> None:
         self._ledger = ledger
         self._limits = settings.act
+        self._tick_s = settings.tick_s
         self._reach = reach
         self._steering = steering
         self._experience = experience
@@ -95,7 +98,10 @@ class Planner:
         own = [act for act in recent if act.instance == decision.instance]
         spent = self._ledger.acts_in_spell(incident, self._limits.refill_s)
         waits, is_parking = now < self.ready_at(incident), decision.ladder in _PARKED
-        reset_at = policy.reset_time(finding.subject or "", seen.activity_since) or 0
+        # `activity_since` alone would slide along with the window of events.
+        last_act_at = max([incident.detected_at, *(act.acted_at or 0 for act in own)])
+        shown_at = min(seen.activity_since, last_act_at)
+        reset_at = policy.reset_time(finding.subject or "", shown_at) or 0
         return Situation(
             limits=self._limits,
             action=decision.action,
@@ -106,6 +112,7 @@ class Planner:
             unbound=seen.unbound,
             rule_agrees=bool(set(incident.detectors) - _LEARNED),
             outage=seen.outage,
+            awaits_person=self._awaits_person(decision.instance, now),
             # A client that is still retrying needs no message.
             parked=is_parking and (waits or now < reset_at or seen.activity in MID_TURN),
             cooling=waits or any(_is_fresh(act, now, self._cool_down_s(decision)) for act in own),
@@ -116,8 +123,18 @@ class Planner:
                 act.action == Action.RESTART and _is_fresh(act, now, RESTART_STORM_S) for act in own
             ),
             helpers=access.helpers_at_work
-            + sum(act.action == Action.SPAWN_HELPER and act.status == DecisionStatus.ACTING for act in recent),
+            + sum(
+                act.action == Action.SPAWN_HELPER and act.status == DecisionStatus.ACTING
+                for act in recent
+            ),
             acts_this_hour=sum(_is_fresh(act, now, 3600) for act in recent),
+        )
+
+    def _awaits_person(self, instance: str, now: float) -> bool:
+        return any(
+            (each.instance, each.kind) == (instance, IncidentKind.NEEDS_INPUT)
+            and now - each.held_at <= 2 * self._tick_s
+            for each in self._ledger.open_incidents()
         )
 
     def _cool_down_s(self, decision: Decision) -> float:
@@ -126,13 +143,15 @@ class Planner:
 
     def _taken(self, incident: Incident) -> list[Decision]:
         ladder = policy.ladder_of(incident)
-        backs_off = policy.PACINGS[ladder].longest_s > 0
+        pacing = policy.PACINGS[ladder]
         # A little work between two crashes is no recovery, but one queued item after another is.
-        gap_s = self._limits.refill_s if backs_off else _RELAPSE_S
-        acts = self._ledger.acts_in_spell(incident, gap_s)
+        gap_s = (
+            _RELAPSE_S if pacing.spends_budget and not pacing.longest_s else self._limits.refill_s
+        )
+        acts = [act for act in self._ledger.acts_in_spell(incident, gap_s) if act.ladder == ladder]
         if ladder == IncidentKind.WAITING:
-            acts = [act for act in acts if act.incident_id == incident.id]
-        return [act for act in acts if act.ladder == ladder]
+            return list(takewhile(lambda act: not act.worked, reversed(acts)))[::-1]
+        return acts
 
 
 def _spends(decision: Decision) -> bool:

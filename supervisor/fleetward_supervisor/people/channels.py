@@ -3,10 +3,12 @@
 import json
 import logging
 import urllib.request
+from base64 import b64encode
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import TYPE_CHECKING
+from urllib.parse import unquote_to_bytes, urlsplit
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.settings import Notify
@@ -70,5 +72,9 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 
 def _post(url: str, notices: Sequence[Notice]) -> None:
     body = json.dumps({"version": WEBHOOK_VERSION, "notices": [asdict(each) for each in notices]})
-    request = urllib.request.Request(url, body.encode(), {"Content-Type": "application/json"})
+    headers, parts = {"Content-Type": "application/json"}, urlsplit(url)
+    login, _, host = parts.netloc.rpartition("@")
+    if login:  # urllib would take it for part of the host, and quote it in its error
+        headers["Authorization"] = f"Basic {b64encode(unquote_to_bytes(login)).decode()}"
+    request = urllib.request.Request(parts._replace(netloc=host).geturl(), body.encode(), headers)
     urllib.request.build_opener(_NoRedirects).open(request, timeout=_TIMEOUT_S).close()
