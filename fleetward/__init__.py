@@ -3,21 +3,47 @@
 The public interface is the `fleetward` command and the names in `__all__`. Submodules are private.
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from fleetward_core.errors import FleetwardError
 
 if TYPE_CHECKING:
     from fleetward.frames import features
+    from fleetward.stages.errors import (
+        CircuitOpenError,
+        StageError,
+        StageKilledError,
+        StageTimeoutError,
+    )
+    from fleetward.stages.history import StageHealth, StageTransition
+    from fleetward.stages.pipeline import Pipeline
 
-__all__ = ["FleetwardError", "__version__", "features"]
+__all__ = [
+    "CircuitOpenError",
+    "FleetwardError",
+    "Pipeline",
+    "StageError",
+    "StageHealth",
+    "StageKilledError",
+    "StageTimeoutError",
+    "StageTransition",
+    "__version__",
+    "features",
+]
 __version__ = "0.1.0"
+
+_NAMES_BY_MODULE = {
+    "frames": ("features",),
+    "stages.errors": ("CircuitOpenError", "StageError", "StageKilledError", "StageTimeoutError"),
+    "stages.history": ("StageHealth", "StageTransition"),
+    "stages.pipeline": ("Pipeline",),
+}
 
 
 def __getattr__(name: str) -> object:
     """polars and scikit-learn take seconds to import, so only those who use them wait."""
-    if name == "features":
-        from fleetward.frames import features
-
-        return features
+    for module, names in _NAMES_BY_MODULE.items():
+        if name in names:
+            return getattr(import_module(f"fleetward.{module}"), name)
     raise AttributeError(f"module 'fleetward' has no attribute {name!r}")

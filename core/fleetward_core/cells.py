@@ -59,3 +59,31 @@ def of_kpi(row: Row) -> Cells:
         "Met": "" if not judged else "yes" if (value < target if low else value > target) else "no",
         "Based on": row["basis"],
     }
+
+
+def of_stage(row: Row) -> Cells:
+    counts = ("running", "attempts", "failures", "timeouts")
+    return {
+        **{key.title(): row[key] for key in ("pipeline", "stage", "health", "circuit")},
+        **{key.title(): f"{row[key]:,}" for key in counts},
+        "Mean": _time_taken(row["mean_s"]),
+        "Last": f"{row['last_state']} {local_time(row['last_at'])}",
+        "Last error": row["last_error"] or "",
+    }
+
+
+def of_transition(row: Row) -> Cells:
+    return {
+        "Time": local_time(row["at"]),
+        "Pipeline": row["pipeline"],
+        "Run": row["run_id"],
+        "Stage": row["stage"],
+        "State": row["state"],
+        "Retries": str(row["retries"]),
+        "Duration": _time_taken(row["duration_s"]),
+        "Result": row["result"] or "",
+    }
+
+
+def _time_taken(seconds: float | None) -> str:
+    return "-" if seconds is None else f"{seconds:.2f} s" if seconds < 10 else duration(seconds)

@@ -5,7 +5,19 @@ from typing import Annotated
 import typer
 
 from fleetward import __version__
-from fleetward.cli import agents, data, doctor, explain, files, models, offline, read, serve, steer
+from fleetward.cli import (
+    agents,
+    data,
+    doctor,
+    explain,
+    files,
+    models,
+    offline,
+    read,
+    serve,
+    stages,
+    steer,
+)
 from fleetward.cli.options import Config
 
 app = typer.Typer(
@@ -18,7 +30,19 @@ app = typer.Typer(
 
 _COMMANDS = {
     name: command
-    for module in (serve, agents, read, explain, steer, files, data, offline, models, doctor)
+    for module in (
+        serve,
+        agents,
+        read,
+        explain,
+        stages,
+        steer,
+        files,
+        data,
+        offline,
+        models,
+        doctor,
+    )
     for name, command in module.COMMANDS.items()
 }
 for name, command in _COMMANDS.items():

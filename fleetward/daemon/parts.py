@@ -9,6 +9,7 @@ from fleetward.daemon import api
 from fleetward.daemon.background import Repeater
 from fleetward.daemon.intake import open_intake, start_listeners
 from fleetward.daemon.sources import open_sources
+from fleetward.daemon.stages import stages_route
 from fleetward.importer import Importer
 from fleetward.reports import Reports
 from fleetward_collector.terminal.relaunch import Relauncher
@@ -81,5 +82,6 @@ def start_parts(
         *api.routes(reports, supervisor, Importer(intake.writer, supervisor.add_past), about),
         *intake.api_routes,
         *sources.api_routes,
+        stages_route(home, settings.store),
     ]
     return start_listeners(stack, home, settings, intake, listener, routes, problems)

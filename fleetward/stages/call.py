@@ -1,0 +1,179 @@
+"""One call of a stage: from skipping it, through its attempts, to its fallback."""
+
+import asyncio
+import inspect
+import logging
+import pickle
+import reprlib
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+
+from fleetward.stages import running
+from fleetward.stages.child import Child
+from fleetward.stages.errors import CircuitOpenError, StageError
+from fleetward.stages.outcome import FAILURES, Outcome, StageState
+from fleetward.stages.policy import Policy
+from fleetward.stages.run import Run
+from fleetward.stages.work import Work
+from fleetward_core.text import duration, inert
+
+_LARGEST_RESULT = 256 * 2**20
+_LONGEST_SUMMARY = 500
+
+log = logging.getLogger(__name__)
+
+
+class Call:
+    """`run` and `run_async` are the same loop. What they decide is in the methods below them."""
+
+    def __init__(
+        self, run: Run, work: Work, policy: Policy, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> None:
+        self._run, self._recorder = run, run.recorder
+        self._work, self._name = work, work.name
+        self._policy = policy
+        self._attempt = partial(work.function, *args, **kwargs)
+        self._fallback = policy.fallback and partial(policy.fallback, *args, **kwargs)
+        inputs = (work.given, args, sorted(kwargs.items()))
+        self._key = run.key(work.name, inputs) if policy.remember else None
+        self._retries = 0
+        self._breaker_is_open = False
+        self._outcome: Outcome | None = None
+
+    def run(self) -> Any:
+        name, limit_s = self._name, self._policy.timeout_s
+        while (wait_s := self._next_attempt_in_s()) is not None:
+            time.sleep(wait_s)
+            if self._is_admitted():
+                with self._attempting():
+                    if self._policy.process:
+                        self._outcome = Child(name, self._attempt, limit_s).run()
+                    else:
+                        self._outcome = running.in_thread(name, self._plain_attempt, limit_s)
+        self._run.spans.flush()
+        return self._conclude()
+
+    async def run_async(self) -> Any:
+        name, limit_s = self._name, self._policy.timeout_s
+        while (wait_s := self._next_attempt_in_s()) is not None:
+            await asyncio.sleep(wait_s)
+            if self._is_admitted():
+                with self._attempting():
+                    if self._policy.process:
+                        self._outcome = await Child(name, self._attempt, limit_s).run_async()
+                    else:
+                        self._outcome = await running.in_task(name, self._attempt, limit_s)
+        if self._work.coroutine and not (self._outcome and self._outcome.lingers):
+            self._work.coroutine.close()  # it may never have been started
+        await asyncio.to_thread(self._run.spans.flush)
+        value = self._conclude()
+        return await value if inspect.iscoroutine(value) and self._falls_back() else value
+
+    def _plain_attempt(self) -> Any:
+        value = self._attempt()
+        if inspect.iscoroutine(value):  # its work would be done later, with nobody watching
+            value.close()
+            raise TypeError(
+                f"stage {self._name} only made a coroutine; hand over the async function itself"
+            )
+        return value
+
+    def _next_attempt_in_s(self) -> float | None:
+        """None once the outcome is final."""
+        policy, last = self._policy, self._outcome
+        if last is None:
+            return None if self._is_skipped() else 0
+        may_retry = self._retries < policy.retries and not (self._breaker_is_open or last.lingers)
+        if not (may_retry and last.state in FAILURES and isinstance(last.error, policy.retry_on)):
+            return None
+        wait_s = policy.wait_s(self._retries)
+        self._retries += 1
+        self._recorder.note(self._name, StageState.RETRYING, self._retries, wait_s)
+        told = f"retry {self._retries} of {policy.retries} in {duration(wait_s)}"
+        log.warning("stage %s: %s; %s", self._name, inert(_summary(last)), told)
+        return wait_s
+
+    def _is_skipped(self) -> bool:
+        kept = self._key and self._run.resume and self._recorder.kept(self._name, self._key)
+        if not kept:
+            return False
+        loaded = Outcome.of(lambda: pickle.loads(kept))
+        if loaded.state == StageState.FAILED:  # its class has been moved since, say
+            return False
+        self._outcome = loaded
+        self._recorder.note(self._name, StageState.SKIPPED, 0, result=_summary(loaded))
+        return True
+
+    def _is_admitted(self) -> bool:
+        name, reset_s = self._name, self._policy.breaker_reset_s
+        if self._run.is_lingering(name):
+            error = StageError(f"stage {name} timed out earlier, and that attempt is still running")
+        elif left_s := self._recorder.refused_for_s(name, self._retries, reset_s):
+            why = f"has failed too often in a row, and is not tried for {duration(left_s)} more"
+            error = CircuitOpenError(f"stage {name} {why}")
+        else:
+            return True
+        self._recorder.note(name, StageState.REFUSED, self._retries, result=str(error))
+        # If it has run, the caller is owed the stage's own exception.
+        self._outcome = Outcome(
+            StageState.REFUSED, error=self._outcome.error if self._outcome else error
+        )
+        return False
+
+    @contextmanager
+    def _attempting(self) -> Iterator[None]:
+        """The block sets the outcome, unless the caller is cancelled in it."""
+        attempt, started_at = self._recorder.start(self._name, self._retries), time.monotonic()
+        with self._run.spans.attempt(self._name, self._retries) as end_span:
+            try:
+                yield
+            except BaseException as error:
+                self._outcome = Outcome.raised(error)
+            assert self._outcome is not None
+            outcome, took_s = self._outcome, time.monotonic() - started_at
+            summary = _summary(outcome)
+            end_span(outcome, summary)
+        if outcome.lingers:
+            self._run.note_lingering(self._name, outcome.lingers)
+        self._breaker_is_open = self._recorder.end(
+            *(attempt, self._name, outcome.state, self._retries, took_s, summary),
+            breaker=(self._policy.breaker_failures, self._policy.breaker_reset_s),
+            keep=self._to_keep(outcome),
+        )
+
+    def _to_keep(self, outcome: Outcome) -> tuple[str, bytes] | None:
+        if self._key and outcome.state == StageState.COMPLETED:
+            with suppress(Exception):  # it is returned all the same, and a re-run makes it again
+                if len(kept := pickle.dumps(outcome.value)) <= _LARGEST_RESULT:
+                    return self._key, kept
+        return None
+
+    def _falls_back(self) -> bool:
+        error = self._outcome and self._outcome.error
+        return self._fallback is not None and isinstance(error, Exception)
+
+    def _conclude(self) -> Any:
+        assert self._outcome is not None
+        try:
+            return self._outcome.unwrap()
+        except Exception:
+            if self._fallback is None:
+                raise
+            why = _summary(self._outcome)
+            self._recorder.note(self._name, StageState.FELL_BACK, self._retries, result=why)
+            log.warning("stage %s: %s; its fallback is used", self._name, inert(why))
+            return self._fallback()
+
+
+def _summary(outcome: Outcome) -> str:
+    error = outcome.error
+    text = type(outcome.value if error is None else error).__name__
+    with suppress(Exception):  # from a faulty __str__
+        if error is None:
+            text = reprlib.repr(outcome.value)
+        elif str(error):
+            text += f": {error}"
+    return text[:_LONGEST_SUMMARY].encode(errors="replace").decode()

@@ -1,0 +1,45 @@
+"""What a stage's child process does."""
+
+import asyncio
+import inspect
+import os
+import signal
+import threading
+import traceback
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+from opentelemetry import context, propagate
+
+from fleetward.stages.errors import StageError
+from fleetward.stages.parcels import pack_outcome, unpack_work
+
+
+def serve(line: Connection) -> None:
+    os.set_inheritable(line.fileno(), False)
+    parcel = line.recv_bytes()
+    threading.Thread(target=_end_with_parent, args=(line,), daemon=True).start()
+    classes: list[type] = []
+    answer: tuple[object, BaseException | None, str]
+    try:
+        (work, trace), classes = unpack_work(parcel)
+        context.attach(propagate.extract(trace))
+        line.send_bytes(b"")
+        value = work()
+        answer = (asyncio.run(value) if inspect.iscoroutine(value) else value), None, ""
+    except BaseException as error:
+        answer = None, error, traceback.format_exc()
+    try:
+        parcel = pack_outcome(answer, classes)
+    except Exception as error:
+        what = "exception" if answer[1] else "result"
+        fault = StageError(f"the stage's {what} cannot leave its child process: {error}")
+        parcel = pack_outcome((None, fault, answer[2] or traceback.format_exc()), classes)
+    line.send_bytes(parcel)
+
+
+def _end_with_parent(line: Connection) -> None:
+    """Or the re-run of a pipeline that was killed would start the stage beside this one."""
+    with suppress(OSError):
+        os.read(line.fileno(), 1)
+    os.killpg(0, signal.SIGKILL)

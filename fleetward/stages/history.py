@@ -1,0 +1,140 @@
+"""Reads what stages have done, and how they are doing. It changes nothing."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import psutil
+
+from fleetward.stages.outcome import StageState
+from fleetward.stages.schema import connect, history_file
+from fleetward_core.errors import FleetwardError
+from fleetward_core.home import Home
+
+PROCESS_DIED = "the pipeline's process ended in the middle of it"
+
+_CLOCK_SLACK_S = 2  # a process's start time moves when the clock is adjusted
+
+
+@dataclass(frozen=True, kw_only=True)
+class StageTransition:
+    """One change in the state of a stage."""
+
+    pipeline: str
+    run_id: str
+    stage: str
+    state: str
+    at: datetime
+    retries: int  # of this call, so far
+    duration_s: float | None  # of the attempt that ended, or of the wait before a retry
+    result: str | None  # the start of the value's repr, the error, or the reason
+
+
+@dataclass(frozen=True, kw_only=True)
+class StageHealth:
+    """How a stage has fared, over all runs of its pipeline."""
+
+    pipeline: str
+    stage: str
+    health: str  # healthy, degraded, failing or unknown
+    circuit: str  # closed, open or half_open
+    running: int
+    attempts: int
+    successes: int
+    failures: int
+    timeouts: int
+    retries: int
+    failures_in_a_row: int
+    mean_s: float | None  # of the successes
+    last_state: str
+    last_error: str | None
+    last_at: datetime
+
+
+def transitions(
+    home: Home, pipeline: str | None = None, stage: str | None = None, run_id: str | None = None
+) -> list[StageTransition]:
+    """Oldest first."""
+    wanted = {"pipeline": pipeline, "stage": stage, "run_id": run_id}
+    with _reading(home) as connection:
+        rows = [dict(row) for row in _select(connection, "transitions", wanted)]
+        # The next run will store these. Until then they must not pass for running.
+        rows += [
+            {**row, "state": StageState.INTERRUPTED, "duration_s": None, "result": PROCESS_DIED}
+            for row in _select(connection, "running", wanted)
+            if not is_alive(row)
+        ]
+    plain = ("pipeline", "run_id", "stage", "retries", "duration_s", "result")
+    return [
+        StageTransition(
+            state=str(row["state"]), at=_moment(row["at"]), **{key: row[key] for key in plain}
+        )
+        for row in rows
+    ]
+
+
+def health(home: Home, now: float, pipeline: str | None = None) -> list[StageHealth]:
+    """In the order in which the stages first ran."""
+    with _reading(home) as connection:
+        stages = _select(connection, "stages", {"pipeline": pipeline})
+        attempts = _select(connection, "running", {"pipeline": pipeline})
+    alive: dict[tuple[str, str], list[bool]] = {}
+    for row in attempts:
+        alive.setdefault((row["pipeline"], row["stage"]), []).append(is_alive(row))
+    return [_health(row, alive.get((row["pipeline"], row["stage"]), []), now) for row in stages]
+
+
+def is_alive(attempt: sqlite3.Row) -> bool:
+    try:
+        process = psutil.Process(attempt["pid"])
+        is_same = abs(process.create_time() - attempt["pid_born_at"]) < _CLOCK_SLACK_S
+        return bool(is_same and process.status() != psutil.STATUS_ZOMBIE)
+    except psutil.Error:
+        return False
+
+
+def _health(row: sqlite3.Row, alive: list[bool], now: float) -> StageHealth:
+    last_state = row["last_state"] if all(alive) else StageState.INTERRUPTED.value
+    if row["open_until"] is not None:
+        word, circuit = "failing", "open" if now < row["open_until"] else "half_open"
+    elif row["failures_in_a_row"] or last_state == StageState.INTERRUPTED:
+        word, circuit = "degraded", "closed"
+    else:
+        word, circuit = "healthy" if row["successes"] else "unknown", "closed"
+    counts = ("attempts", "successes", "failures", "timeouts", "retries", "failures_in_a_row")
+    return StageHealth(
+        health=word,
+        circuit=circuit,
+        running=sum(alive),
+        mean_s=row["success_s"] / row["successes"] if row["successes"] else None,
+        last_state=last_state,
+        last_at=_moment(row["at"]),
+        **{key: row[key] for key in ("pipeline", "stage", "last_error", *counts)},
+    )
+
+
+@contextmanager
+def _reading(home: Home) -> Iterator[sqlite3.Connection | None]:
+    if not history_file(home).exists():
+        yield None
+        return
+    try:
+        with closing(connect(home)) as connection:
+            connection.execute("BEGIN")  # so that both tables are read as of one moment
+            yield connection
+    except (sqlite3.Error, OSError) as error:
+        raise FleetwardError(f"cannot read {history_file(home)}: {error}") from error
+
+
+def _select(
+    connection: sqlite3.Connection | None, table: str, wanted: dict[str, str | None]
+) -> list[sqlite3.Row]:
+    where = " AND ".join(["1", *(f"{key} = :{key}" for key in wanted if wanted[key] is not None)])
+    query = f"SELECT * FROM {table} WHERE {where} ORDER BY rowid"
+    return connection.execute(query, wanted).fetchall() if connection else []
+
+
+def _moment(at: float) -> datetime:
+    return datetime.fromtimestamp(at, UTC)

@@ -1,0 +1,63 @@
+"""How one attempt ended."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, Self
+
+from fleetward.stages.errors import StageTimeoutError
+
+
+class StageState(StrEnum):
+    """What a transition leads to. The values are stored, so they never change."""
+
+    STARTED = "started"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    TIMED_OUT = "timed_out"
+    KILLED = "killed"  # its child process died
+    CANCELLED = "cancelled"  # by the caller, with Ctrl-C or by cancelling the task
+    INTERRUPTED = "interrupted"  # the pipeline's own process died
+    RETRYING = "retrying"
+    FELL_BACK = "fell_back"
+    SKIPPED = "skipped"
+    REFUSED = "refused"
+    CIRCUIT_OPENED = "circuit_opened"
+    CIRCUIT_HALF_OPEN = "circuit_half_open"
+    CIRCUIT_CLOSED = "circuit_closed"
+
+
+FAILURES = (StageState.FAILED, StageState.TIMED_OUT, StageState.KILLED)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    state: StageState
+    value: Any = None
+    error: BaseException | None = None
+    lingers: Callable[[], bool] | None = None  # of one that could not be stopped: is it still on?
+
+    @classmethod
+    def of(cls, work: Callable[[], Any]) -> Self:
+        try:
+            return cls(StageState.COMPLETED, work())
+        except BaseException as error:
+            return cls.raised(error)
+
+    @classmethod
+    def raised(cls, error: BaseException) -> Self:
+        is_fault = isinstance(error, Exception)
+        return cls(StageState.FAILED if is_fault else StageState.CANCELLED, error=error)
+
+    @classmethod
+    def timed_out(
+        cls, name: str, limit_s: float, fate: str, lingers: Callable[[], bool] | None = None
+    ) -> Self:
+        message = f"stage {name} did not finish in {limit_s:g} s. {fate}"
+        error = StageTimeoutError(message, stopped=lingers is None)
+        return cls(StageState.TIMED_OUT, error=error, lingers=lingers)
+
+    def unwrap(self) -> Any:
+        if self.error is not None:
+            raise self.error
+        return self.value

@@ -1,0 +1,106 @@
+"""Carries a stage to its child process, and its outcome back."""
+
+import io
+import pickle
+import sys
+from functools import reduce
+from types import FunctionType
+from typing import Any
+
+import cloudpickle
+
+
+class _Outward(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.classes: list[type] = []
+
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, type):
+            self.classes.append(obj)
+        elif isinstance(obj, FunctionType) and obj.__module__ != "__main__":
+            # A decorated stage has lost its name to its wrapper, but can be found through it.
+            module = sys.modules.get(obj.__module__)
+            named = reduce(
+                lambda at, name: getattr(at, name, None), obj.__qualname__.split("."), module
+            )
+            if getattr(named, "__wrapped__", None) is obj:
+                return getattr, (named, "__wrapped__")
+        return super().reducer_override(obj)
+
+
+class _Homeward(cloudpickle.Pickler):  # type: ignore[misc]
+    """Refers to the caller's classes by number. Copies would replace their methods on arrival."""
+
+    def __init__(self, file: io.BytesIO, classes: list[type]) -> None:
+        super().__init__(file)
+        self._numbers = {id(each): number for number, each in enumerate(classes)}
+
+    def persistent_id(self, obj: Any) -> int | None:
+        return self._numbers.get(id(obj))
+
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, BaseException) and not _is_rebuilt_by_its_args(obj):
+            return _exception, (type(obj), obj.args), _portable(vars(obj))
+        return super().reducer_override(obj)
+
+
+class _Arrival(pickle.Unpickler):
+    def __init__(self, parcel: bytes, classes: list[type]) -> None:
+        super().__init__(io.BytesIO(parcel))
+        self._classes = classes
+
+    def persistent_load(self, number: Any) -> type:
+        return self._classes[int(number)]
+
+
+def pack_work(work: object) -> tuple[bytes, list[type]]:
+    """With the classes that it mentions, which its outcome may mention in turn."""
+    pickler = _Outward(file := io.BytesIO())
+    pickler.dump(work)
+    classes = list(pickler.classes)
+    pickler.dump(classes)
+    return file.getvalue(), classes
+
+
+def unpack_work(parcel: bytes) -> tuple[Any, list[type]]:
+    unpickler = pickle.Unpickler(io.BytesIO(parcel))
+    return unpickler.load(), unpickler.load()
+
+
+def pack_outcome(outcome: object, classes: list[type]) -> bytes:
+    _Homeward(file := io.BytesIO(), classes).dump(outcome)
+    return file.getvalue()
+
+
+def unpack_outcome(parcel: bytes, classes: list[type]) -> Any:
+    return _Arrival(parcel, classes).load()
+
+
+def _is_rebuilt_by_its_args(error: BaseException) -> bool:
+    """Pickle calls the class with `args`, which few exceptions with an `__init__` expect."""
+    try:
+        recipe: Any = error.__reduce__()
+        make, arguments, *state = recipe
+        cloudpickle.dumps(state)
+        return bool(make(*arguments).args == error.args)
+    except Exception:
+        return False
+
+
+def _portable(attributes: dict[str, Any]) -> dict[str, Any]:
+    """An error that holds its connection is still that error without it."""
+    kept = {}
+    for name, value in attributes.items():
+        try:
+            cloudpickle.dumps(value)
+            kept[name] = value
+        except Exception:
+            kept[name] = None
+    return kept
+
+
+def _exception(kind: type[BaseException], arguments: tuple[Any, ...]) -> BaseException:
+    error = kind.__new__(kind)
+    error.args = arguments
+    return error

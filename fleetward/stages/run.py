@@ -1,0 +1,45 @@
+"""What the calls of one run of a pipeline share."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from fleetward.stages.fingerprint import fingerprint
+from fleetward.stages.recorder import Recorder
+from fleetward.stages.spans import AttemptSpans
+from fleetward_core.home import Home
+
+# Attempts that could not be stopped, by pipeline and stage. They outlast the run that began them.
+_lingering: dict[tuple[str, str], list[Callable[[], bool]]] = {}
+
+
+class Run:
+    def __init__(
+        self, home: Home, pipeline: str, run_id: str | None, resume: bool, afresh: bool
+    ) -> None:
+        self.resume = resume
+        self.recorder = Recorder(home, pipeline, lambda: time.time())
+        orphans = self.recorder.begin_run(run_id, resume, afresh)
+        self.spans = AttemptSpans(home, pipeline, self.recorder.run_id)
+        for orphan in orphans:
+            self.spans.interrupted(
+                orphan["stage"], orphan["retries"], orphan["run_id"], orphan["at"]
+            )
+        self._calls = Counter[tuple[str, str]]()
+        self._lock = threading.Lock()
+
+    def key(self, stage: str, inputs: Any) -> str | None:
+        """What a re-run knows this call by: its inputs, and its turn among those with the same."""
+        if (digest := fingerprint(inputs)) is None:
+            return None
+        with self._lock:
+            self._calls[stage, digest] += 1
+            return f"{digest} {self._calls[stage, digest]}"
+
+    def note_lingering(self, stage: str, is_running: Callable[[], bool]) -> None:
+        _lingering.setdefault((self.recorder.pipeline, stage), []).append(is_running)
+
+    def is_lingering(self, stage: str) -> bool:
+        return any(is_on() for is_on in _lingering.get((self.recorder.pipeline, stage), ()))

@@ -1,0 +1,67 @@
+"""Runs one attempt in this process, within its time limit."""
+
+import asyncio
+import contextvars
+import threading
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from fleetward.stages.outcome import Outcome, StageState
+
+CLEAN_UP_S = 5.0  # for a cancelled coroutine's `finally` blocks
+
+_THREAD_GOES_ON = (
+    "A thread cannot be stopped, so it is still running and is not retried. "
+    "Give process=True to have it stopped."
+)
+_TASK_GOES_ON = "It ignored its cancellation, so it is still running and is not retried."
+
+
+def in_thread(name: str, work: Callable[[], Any], limit_s: float | None) -> Outcome:
+    if limit_s is None:
+        return Outcome.of(work)
+    context, outcomes = contextvars.copy_context(), list[Outcome]()
+    # A daemon thread, so that one which hangs does not keep the program from ending.
+    thread = threading.Thread(
+        target=lambda: outcomes.append(context.run(Outcome.of, work)),
+        name=f"stage {name}",
+        daemon=True,
+    )
+    thread.start()
+    thread.join(min(limit_s, threading.TIMEOUT_MAX))
+    if not outcomes:
+        return Outcome.timed_out(name, limit_s, _THREAD_GOES_ON, thread.is_alive)
+    _adopt(context)
+    return outcomes[0]
+
+
+async def in_task(name: str, work: Callable[[], Awaitable[Any]], limit_s: float | None) -> Outcome:
+    """A task of its own, since `asyncio.timeout` waits for ever on one that resists."""
+    context = contextvars.copy_context()
+    task = asyncio.create_task(_outcome(work), name=f"stage {name}", context=context)
+    try:
+        await asyncio.wait([task], timeout=limit_s)
+    finally:
+        if is_late := task.cancel():
+            await asyncio.wait([task], timeout=CLEAN_UP_S)
+    if not is_late or limit_s is None:
+        _adopt(context)
+        return task.result()
+    if task.done():
+        return Outcome.timed_out(name, limit_s, "It was cancelled.")
+    return Outcome.timed_out(name, limit_s, _TASK_GOES_ON, lambda: not task.done())
+
+
+async def _outcome(work: Callable[[], Awaitable[Any]]) -> Outcome:
+    try:
+        return Outcome(StageState.COMPLETED, await work())
+    except BaseException as error:  # a task's SystemExit would end the loop, not reach the caller
+        return Outcome.raised(error)
+
+
+def _adopt(context: contextvars.Context) -> None:
+    """What the stage set is seen by its caller, as after a plain call."""
+    own = contextvars.copy_context()
+    for variable, value in context.items():
+        if variable not in own or own[variable] is not value:
+            variable.set(value)

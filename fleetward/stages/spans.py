@@ -1,0 +1,107 @@
+"""Exports every attempt as a span: to the daemon if one runs, and to the program's own tracing."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import cache
+from http.client import HTTPConnection, HTTPException
+
+from opentelemetry import trace
+from opentelemetry.context import Context
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
+from opentelemetry.sdk.trace.sampling import ALWAYS_ON
+
+from fleetward.stages.history import PROCESS_DIED
+from fleetward.stages.outcome import Outcome, StageState
+from fleetward_core.client import LOOPBACK
+from fleetward_core.errors import FleetwardError
+from fleetward_core.home import Home
+
+_SCOPE = "fleetward.stages"
+
+
+class AttemptSpans:
+    def __init__(self, home: Home, pipeline: str, run_id: str) -> None:
+        self._to_daemon = _to_daemon(home)
+        self._values: dict[str, str | int] = {
+            "fleetward.stage.pipeline": pipeline,
+            "fleetward.stage.run_id": run_id,
+        }
+        resource = Resource.create({"service.name": pipeline})
+        provider = TracerProvider(sampler=ALWAYS_ON, resource=resource, shutdown_on_exit=False)
+        self._own_tracer = provider.get_tracer(_SCOPE)
+
+    @contextmanager
+    def attempt(self, stage: str, retries: int) -> Iterator[Callable[[Outcome, str], None]]:
+        """The stage's own spans are its children. The block is given the way to end it."""
+        span = self._start(stage, retries)
+
+        def end(outcome: Outcome, summary: str) -> None:
+            if outcome.error is not None:
+                span.set_attribute("error.type", type(outcome.error).__qualname__)
+            self._end(span, outcome.state, summary)
+
+        with trace.use_span(span):
+            yield end
+
+    def interrupted(self, stage: str, retries: int, run_id: str, started_at: float) -> None:
+        """For an attempt whose process died. When that was is not known, so it has no length."""
+        span = self._start(stage, retries, Context(), at := round(started_at * 1e9))
+        span.set_attribute("fleetward.stage.run_id", run_id)
+        self._end(span, StageState.INTERRUPTED, PROCESS_DIED, at)
+
+    def flush(self) -> None:
+        """So that a kill in the next stage does not take this one's spans with it."""
+        self._to_daemon.force_flush()
+
+    def _start(
+        self, stage: str, retries: int, parent: Context | None = None, at: int | None = None
+    ) -> trace.Span:
+        values = dict(self._values)
+        values |= {"fleetward.stage.name": stage, "fleetward.stage.retries": retries}
+        # Ours serves if the program has no tracing, or samples this one out.
+        for tracer in (trace.get_tracer(_SCOPE), self._own_tracer):
+            span = tracer.start_span(
+                f"fleetward.stage {stage}", parent, attributes=values, start_time=at
+            )
+            if isinstance(span, ReadableSpan) and span.get_span_context().trace_flags.sampled:
+                break
+        return span
+
+    def _end(
+        self, span: trace.Span, state: StageState, summary: str, at: int | None = None
+    ) -> None:
+        span.set_attribute("fleetward.stage.state", state.value)
+        if state != StageState.COMPLETED:
+            span.set_status(trace.StatusCode.ERROR, summary)
+        span.end(at)
+        if isinstance(span, ReadableSpan):
+            self._to_daemon.on_end(span)
+
+
+@cache
+def _to_daemon(home: Home) -> BatchSpanProcessor:
+    processor = BatchSpanProcessor(_Exporter(home), schedule_delay_millis=200)
+    TracerProvider().add_span_processor(processor)  # which flushes it at exit
+    return processor
+
+
+class _Exporter(SpanExporter):
+    def __init__(self, home: Home) -> None:
+        self._home = home
+
+    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
+        try:
+            if address := self._home.daemon():
+                with closing(HTTPConnection(LOOPBACK, address.port, timeout=5)) as connection:
+                    body = encode_spans(spans).SerializeToString()
+                    connection.request(
+                        "POST", "/v1/traces", body, {"Content-Type": "application/x-protobuf"}
+                    )
+                    connection.getresponse()
+                return SpanExportResult.SUCCESS
+        except (OSError, HTTPException, FleetwardError):
+            pass
+        return SpanExportResult.FAILURE
