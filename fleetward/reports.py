@@ -1,7 +1,7 @@
 """What the reading commands and the dashboard show, as rows that are ready for JSON."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
 import pyarrow as pa
 
@@ -10,7 +10,7 @@ from fleetward_core.incidents import Decision, Incident
 from fleetward_core.settings import Settings
 from fleetward_core.text import iso_time
 from fleetward_core.vocabulary import Activity, Outcome, State
-from fleetward_store import queries
+from fleetward_store.census import Census
 from fleetward_store.database import Database
 from fleetward_store.journal import Journal
 from fleetward_store.user_query import run_query
@@ -23,18 +23,20 @@ class Reports:
     database: Database
     settings: Settings
     clock: Callable[[], float]
+    census: Census = field(default_factory=Census)
 
     def status(self, everything: bool = False) -> list[Row]:
+        return [self.status_row(row) for row in self.instances() if everything or row["is_open"]]
+
+    def instances(self) -> list[Row]:
+        """The census, and whether each instance `is_over` and `is_open`."""
         troubled = {incident.instance for incident in Journal(self.database).open_incidents()}
-        rows = []
-        for instance in queries.instances(self.database).to_pylist():
-            exited = (
-                instance["activity"] == Activity.EXITED if instance["state"] else instance["ended"]
-            )
-            over = bool(exited) and instance["instance"] not in troubled
-            gone = self.clock() - (instance["last_seen_at"] or 0) > self.settings.detect.forget_s
-            if everything or not (over or gone or instance["imported"]):
-                rows.append(self._status_row(instance, over))
+        rows: list[Row] = self.census.take(self.database).to_pylist()
+        for row in rows:
+            exited = row["activity"] == Activity.EXITED if row["state"] else row["ended"]
+            gone = self.clock() - (row["last_seen_at"] or 0) > self.settings.detect.forget_s
+            row["is_over"] = bool(exited) and row["instance"] not in troubled
+            row["is_open"] = not (row["is_over"] or gone or row["imported"])
         return rows
 
     def incidents(self, limit: int | None = None) -> list[Row]:
@@ -70,10 +72,10 @@ class Reports:
             stream.write_table(table)
         return bytes(sink.getvalue())
 
-    def _status_row(self, instance: Row, over: bool) -> Row:
+    def status_row(self, instance: Row) -> Row:
         # With no daemon at work, what was true at its last tick is not known any more.
         fresh = self.clock() - (instance["assessed_at"] or 0) <= self.settings.blind_after_s
-        if over:
+        if instance["is_over"]:
             state, activity = instance["state"] or State.FINISHED, Activity.EXITED
         elif fresh:
             state, activity = instance["state"], instance["activity"]
@@ -82,7 +84,13 @@ class Reports:
         return {
             "instance": instance["instance"],
             "client": instance["client"],
+            "project": instance["project"],
+            "host": instance["host"],
+            "task": instance["task"],
             "state": state,
+            "state_since": iso_time(
+                instance["state_since"] if state == instance["state"] else None
+            ),
             "activity": activity,
             "score_drivers": instance["drivers"] if fresh else None,
             **{key: _rounded(instance[key]) if fresh else None for key in ("score", "busy_ratio")},

@@ -30,6 +30,8 @@ class Kpi:
     samples: int
     basis: str  # what the figure rests on, in words
     kind: str | None = None  # set in the rows that split a KPI by kind of incident
+    median: float | None = None  # these two are set where the value is a mean of times
+    p90: float | None = None
 
 
 def compute_kpis(
@@ -78,18 +80,27 @@ def _mean(frame: pl.DataFrame, value: pl.Expr) -> float | None:
     return cast(float | None, frame.select(value.mean()).item())
 
 
+def _times(
+    frame: pl.DataFrame, seconds: pl.Expr
+) -> tuple[float | None, float | None, float | None]:
+    """The mean, the median and the 90th percentile."""
+    figures = frame.select(a=seconds.mean(), b=seconds.median(), c=seconds.quantile(0.9, "linear"))
+    return figures.item(0, 0), figures.item(0, 1), figures.item(0, 2)
+
+
 def _mttd(incidents: pl.DataFrame, kind: str | None = None) -> Kpi:
-    value = _mean(incidents, pl.col("detected_at") - pl.col("onset_at"))
+    value, *spread = _times(incidents, pl.col("detected_at") - pl.col("onset_at"))
     target = None if kind in _SLOW_KINDS else 120
     label, count = f"MTTD, {kind}" if kind else "MTTD", len(incidents)
-    return Kpi("mttd", label, value, "seconds", target, True, count, f"{count} detected", kind)
+    basis = f"{count} detected"
+    return Kpi("mttd", label, value, "seconds", target, True, count, basis, kind, *spread)
 
 
 def _mttr(incidents: pl.DataFrame) -> Kpi:
     resolved = incidents.filter(is_one_of("outcome", Outcome.RESOLVED))
-    value = _mean(resolved, pl.col("closed_at") - pl.col("detected_at"))
+    value, *spread = _times(resolved, pl.col("closed_at") - pl.col("detected_at"))
     basis = f"{len(resolved)} resolved, {incidents['closed_at'].null_count()} open"
-    return Kpi("mttr", "MTTR", value, "seconds", 300, True, len(resolved), basis)
+    return Kpi("mttr", "MTTR", value, "seconds", 300, True, len(resolved), basis, None, *spread)
 
 
 def _share(name: str, incidents: pl.DataFrame, condition: pl.Expr, among: str) -> Kpi:

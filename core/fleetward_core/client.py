@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException
 from typing import Any, Self
+from urllib.parse import urlencode
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
@@ -14,13 +15,13 @@ from fleetward_core.incidents import Incident
 Row = dict[str, Any]
 
 LOOPBACK = "127.0.0.1"
-_TIMEOUT_S = 120
 
 
 @dataclass(frozen=True)
 class DaemonClient:
     port: int
     token: str
+    timeout_s: float = 120
 
     @classmethod
     def find(cls, home: Home) -> Self | None:
@@ -38,6 +39,11 @@ class DaemonClient:
 
     def kpis(self) -> list[Row]:
         return list(json.loads(self.request("GET", "kpis")))
+
+    def view(self, name: str, **choices: object) -> Row:
+        """What one of the dashboard's pages shows. A choice that is None is left out."""
+        given = {key: value for key, value in choices.items() if value is not None}
+        return dict(json.loads(self.request("GET", f"views/{name}?{urlencode(given)}")))
 
     def query(self, sql: str) -> bytes:
         """The result as an Arrow IPC stream."""
@@ -64,7 +70,7 @@ class DaemonClient:
 
     def request(self, method: str, path: str, body: bytes | None = None) -> bytes:
         # http.client, unlike urllib, never hands the token to a proxy named in the environment.
-        connection = HTTPConnection(LOOPBACK, self.port, timeout=_TIMEOUT_S)
+        connection = HTTPConnection(LOOPBACK, self.port, timeout=self.timeout_s)
         try:
             headers = {"Authorization": f"Bearer {self.token}"}
             connection.request(method, f"/api/v1/{path}", body, headers)

@@ -6,7 +6,7 @@ from hashlib import blake2b
 
 
 class EventKind(StrEnum):
-    PROMPT = "prompt"  # a message from a person or an orchestrator
+    PROMPT = "prompt"  # a message from a person or an orchestrator; `detail` is its start
     NUDGE = "nudge"  # the agent took one of our messages
     MODEL_CALL = "model_call"
     STREAMING = "streaming"  # a model's answer is growing
@@ -63,6 +63,8 @@ class Event:
     subagent: str | None = None
     role: str | None = None  # the agent's name or role, which many instances may share
     task_type: str | None = None
+    project: str | None = None
+    host: str | None = None
     phase: Phase | None = None
     name: str | None = None
     ok: bool | None = None

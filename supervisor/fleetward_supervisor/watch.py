@@ -49,9 +49,10 @@ class Watch:
         self._model = model
         self._clock = clock
         self._window = EventWindow(database, settings)
-        self._drift = Drift()
+        self.drift = Drift()
         self._heard_at: dict[str, float] = {}  # the open instances
         self._looked_at: float | None = None
+        self.scored = pl.DataFrame()  # the features of the last tick
         self.was_blind = False
         self.unread_screens: list[str] = []
         self.warning: str | None = None
@@ -66,7 +67,7 @@ class Watch:
         points = pl.DataFrame({"instance": pl.Series(list(self._heard_at), dtype=pl.String)})
         features = compute_features(self._window.timeline, points.with_columns(now=now))
         model = self._model()
-        scored = model.score(self._window.with_whole_spending(features))
+        self.scored = scored = model.score(self._window.with_whole_spending(features))
         assessments = assess(scored, self._settings)
         self.unread_screens = scored.filter(pl.col("pane_activity") == Activity.UNKNOWN.value)[
             "instance"
@@ -96,8 +97,8 @@ class Watch:
         return now
 
     def _check_drift(self, model: Model, scored: pl.DataFrame, troubled: list[str]) -> None:
-        self._drift.observe(model, scored.filter("mid_turn", ~pl.col("instance").is_in(troubled)))
-        warning = self._drift.warning()
+        self.drift.observe(model, scored.filter("mid_turn", ~pl.col("instance").is_in(troubled)))
+        warning = self.drift.warning()
         if warning and not self.warning:
             log.warning("%s", warning)
         self.warning = warning

@@ -16,6 +16,7 @@ from fleetward_core.text import inert
 from fleetward_core.vocabulary import CLIENT_ATTRIBUTE, INSTANCE_ATTRIBUTE, MESSAGE_PREFIX
 
 ROLE_ATTRIBUTE, TASK_TYPE_ATTRIBUTE = "fleetward.role", "fleetward.task_type"
+PROJECT_ATTRIBUTE, HOST_ATTRIBUTE = "fleetward.project", "host.name"
 
 _MAX_TEXT = 200
 _STATUS = re.compile(r"(?i)\b(?:code|status)\W{1,3}([45]\d\d)\b")
@@ -52,6 +53,7 @@ def event_maker(
     def make(kind: EventKind, key: object = None, **fields: Any) -> Event:
         """Two events of one kind with the same key are one event, whatever signal told of it."""
         fields.setdefault("occurred_at", record.occurred_at)
+        fields.setdefault("project", text(resource.get(PROJECT_ATTRIBUTE)))
         return Event(
             id=digest(conversation, kind, key or record.id),
             instance=instance,
@@ -64,15 +66,21 @@ def event_maker(
             task_type=text(
                 record.attributes.get(TASK_TYPE_ATTRIBUTE) or resource.get(TASK_TYPE_ATTRIBUTE)
             ),
+            host=text(resource.get(HOST_ATTRIBUTE)),
             **fields,
         )
 
     return partial(make, **shared)
 
 
-def prompt_kind(prompt: Any) -> EventKind:
+def prompt_of(prompt: Any) -> dict[str, Any]:
+    """An event's kind and detail. A client that is told not to log prompts sends a stand-in."""
     ours = isinstance(prompt, str) and prompt.startswith(MESSAGE_PREFIX)
-    return EventKind.NUDGE if ours else EventKind.PROMPT
+    withheld = prompt in ("<REDACTED>", "[REDACTED]")
+    return {
+        "kind": EventKind.NUDGE if ours else EventKind.PROMPT,
+        "detail": None if withheld else text(prompt),
+    }
 
 
 def start_of(log: Log) -> float | None:

@@ -42,8 +42,8 @@ def _log_events(log: Log, event: "partial[Event]") -> Iterator[Event]:
         case "user_prompt":
             # A slash command may never reach the model.
             phase = Phase.UNKNOWN if "command_name" in values else Phase.MODEL
-            kind = base.prompt_kind(values.get("prompt"))
-            yield event(kind, text(values.get("message.uuid")), phase=phase)
+            prompt = base.prompt_of(values.get("prompt"))
+            yield event(**prompt, key=text(values.get("message.uuid")), phase=phase)
         case "api_request" | "api_error":
             yield _model_call(log, event)
         case "tool_decision" if values.get("decision") == "accept":

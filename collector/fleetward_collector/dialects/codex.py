@@ -74,7 +74,7 @@ def _log_events(log: Log, event: "partial[Event]", key_of: Callable[..., str]) -
     tool, call_id = text(values.get("tool_name")), text(values.get("call_id"))
     match log.name.removeprefix("codex."):
         case "user_prompt":
-            yield event(base.prompt_kind(values.get("prompt")), phase=Phase.MODEL)
+            yield event(**base.prompt_of(values.get("prompt")), phase=Phase.MODEL)
         case "api_request" | "sse_event" if "error.message" in values:
             status = base.http_status(values.get("http.response.status_code"))
             yield event(

@@ -36,7 +36,7 @@ class GeminiCli(Dialect):
         event = base.event_maker(record, origin, "gemini", session, subagent=subagent)
         match record.name.removeprefix("gemini_cli."):
             case "user_prompt":
-                yield event(base.prompt_kind(values.get("prompt")), phase=Phase.MODEL)
+                yield event(**base.prompt_of(values.get("prompt")), phase=Phase.MODEL)
             case "api_response" | "api_error":
                 yield self._model_call(record, speaker, event)
             case "tool_call" if values.get("decision") != "reject":

@@ -23,6 +23,7 @@ class Pane(Dialect):
             EventKind.ACTIVITY,
             started_at=record.started_at,
             name=values["activity"],
+            project=text(values.get("folder")),
             phase=Phase.TOOL if values.get("tool_running") else None,
             deliberate_wait=values.get("tool_waiting", False),
             ok=values.get("clean_exit"),

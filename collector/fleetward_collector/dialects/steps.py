@@ -36,7 +36,7 @@ class Steps(Dialect):
         )
         match kind := record.name.removeprefix(PREFIX):
             case StepKind.PROMPT:
-                yield event(base.prompt_kind(step["message"]), phase=Phase.MODEL)
+                yield event(**base.prompt_of(step["message"]), phase=Phase.MODEL)
             case StepKind.MODEL_CALL:
                 yield _model_call(step, event)
             case StepKind.TOOL_STARTED | StepKind.TOOL_CALL:

@@ -1,5 +1,6 @@
 """Sends the watcher's reports through the OpenTelemetry SDK, into the same ingest as any OTLP."""
 
+import socket
 from collections.abc import Sequence
 from dataclasses import asdict
 
@@ -14,6 +15,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
+from fleetward_collector.dialects.base import HOST_ATTRIBUTE
 from fleetward_collector.dialects.pane import PREFIX
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.otlp.from_protobuf import decode_metrics, decode_traces
@@ -28,7 +30,7 @@ _METRICS_EVERY_S = 60
 class PaneExporter:
     def __init__(self, ingest: Ingest) -> None:
         self._ingest = ingest
-        resource = Resource({"service.name": "fleetward"})
+        resource = Resource({"service.name": "fleetward", HOST_ATTRIBUTE: socket.gethostname()})
 
         self._spans = InMemorySpanExporter()
         traces = TracerProvider(sampler=ALWAYS_ON, resource=resource, shutdown_on_exit=False)
@@ -73,7 +75,7 @@ class PaneExporter:
 
     def _record_span(self, report: Report) -> None:
         """The span runs from the report before to this one, and tells how things stand now."""
-        values = {"client": report.client, **asdict(report.condition)}
+        values = {"client": report.client, "folder": report.folder, **asdict(report.condition)}
         values["activity"] = report.condition.activity.value
         attributes = {PREFIX + key: value for key, value in values.items() if value is not None}
         span = self._tracer.start_span(

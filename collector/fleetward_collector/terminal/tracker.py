@@ -44,6 +44,7 @@ class Condition:
 class Report:
     instance: str
     client: str | None
+    folder: str
     condition: Condition
     since: float  # the report before this one
     at: float
@@ -97,6 +98,11 @@ class Tracker:
         told = CONVERSATION_ID.fullmatch(self.told_conversation or "")
         return self.conversation or (told[0] if told else self._resumed)
 
+    @property
+    def screen(self) -> str:
+        """Its plain text, as at the last poll."""
+        return "\n".join(self._screen.lines).strip("\n")
+
     def observe(self, pane: Pane, screen: str | None, table: ProcessTable, now: float) -> None:
         """`screen` is None if the pane has printed nothing since the last poll."""
         self.pane = pane
@@ -138,7 +144,10 @@ class Tracker:
         client = self.agent.profile.name if self.agent else None
         since = min(self._reported_at or now, now)
         news = (self._unreported, self._sizes, self._question)
-        report = Report(self.instance, client, self._condition, since, now, *news, self._usage)
+        folder = self.pane.place.rpartition("/")[2]
+        report = Report(
+            self.instance, client, folder, self._condition, since, now, *news, self._usage
+        )
         self._sizes, self._question, self._usage = Counter(), None, None
         if self._unreported:
             self._news_reported_at = now

@@ -4,8 +4,8 @@ import polars as pl
 
 from fleetward_models.learning.model import Model
 
-_TICKS = 2000  # of instances at work: nearly three agent-hours
-_LIMIT = 0.4  # of them beyond what only 5% of the model's own windows were
+TICKS = 2000  # of instances at work: nearly three agent-hours
+LIMIT = 0.4  # of them beyond what only 5% of the model's own windows were
 
 
 class Drift:
@@ -18,16 +18,17 @@ class Drift:
             (pl.col(f"input_{name}") > high).alias(name) for name, high in model.highs().items()
         )
         earlier = [self._recent] if model is self._model else []
-        self._model, self._recent = model, pl.concat([*earlier, beyond], rechunk=True).tail(_TICKS)
+        self._model, self._recent = model, pl.concat([*earlier, beyond], rechunk=True).tail(TICKS)
+
+    def shares(self) -> tuple[int, dict[str, float]]:
+        """How many ticks there are to go by, and for each input the share that were beyond."""
+        recent = self._recent
+        return len(recent), recent.mean().row(0, named=True) if len(recent) else {}
 
     def warning(self) -> str | None:
-        recent = self._recent
-        if len(recent) < _TICKS:
-            return None
-        drifted = [
-            name for name, share in recent.mean().row(0, named=True).items() if share > _LIMIT
-        ]
-        if not drifted:
+        ticks, shares = self.shares()
+        drifted = [name for name, share in shares.items() if share > LIMIT]
+        if ticks < TICKS or not drifted:
             return None
         return (
             f"{', '.join(drifted)}: often above what the model was fitted on; run `fleetward train`"

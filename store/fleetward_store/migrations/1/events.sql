@@ -3,7 +3,7 @@ CREATE TABLE events (
     id BIGINT, instance VARCHAR, kind VARCHAR, origin VARCHAR,
     started_at TIMESTAMPTZ, occurred_at TIMESTAMPTZ, received_at TIMESTAMPTZ,
     client VARCHAR, conversation VARCHAR, subagent VARCHAR, role VARCHAR, task_type VARCHAR,
-    phase VARCHAR, name VARCHAR,
+    project VARCHAR, host VARCHAR, phase VARCHAR, name VARCHAR,
     ok BOOLEAN, status_code INTEGER, detail VARCHAR, deliberate_wait BOOLEAN, amount BIGINT,
     call_exact BIGINT, call_shape BIGINT, result_exact BIGINT, result_shape BIGINT,
     output_size BIGINT, input_tokens BIGINT, cached_tokens BIGINT, output_tokens BIGINT,
