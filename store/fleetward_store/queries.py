@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from fleetward_core.events import EventKind, Origin, Phase
+from fleetward_core.events import EventKind, Origin
 from fleetward_store.database import Database
 
 # Their `name` is one of a few states, and an event of one state says nothing of another.
@@ -34,36 +34,6 @@ def last_of_each_kind(database: Database, names: list[str], before: float) -> pa
         imported=Origin.IMPORT.value,
         with_states=[kind.value for kind in KINDS_WITH_STATES],
     )
-
-
-def instances(database: Database) -> pa.Table:
-    """Each instance's totals, and its condition when it was last assessed."""
-    return database.read(f"""
-        WITH totals AS (
-            SELECT
-                instance,
-                arg_max(client, received_at) AS client,
-                -- A pane alone cannot count calls, so without telemetry they are unknown.
-                bool_or(origin NOT IN ('{Origin.PANE}', '{Origin.SUPERVISOR}')) AS reports,
-                count(*) FILTER (kind = '{EventKind.TOOL_CALL}') AS tool_calls,
-                count(*) FILTER (kind = '{EventKind.TOOL_CALL}' AND NOT ok) AS tool_failures,
-                sum(input_tokens)::BIGINT AS input_tokens,
-                sum(output_tokens)::BIGINT AS output_tokens,
-                sum(cost_usd) AS cost_usd,
-                epoch(max(received_at) FILTER (origin <> '{Origin.SUPERVISOR}')) AS last_seen_at,
-                bool_and(origin = '{Origin.IMPORT}') AS imported,
-                max(occurred_at) FILTER (phase = '{Phase.ENDED}') = max(occurred_at) AS ended
-            FROM events GROUP BY instance
-        ), latest AS (
-            SELECT instance, unnest(arg_max(
-                {{state: state, activity: activity, score: score, busy_ratio: busy_ratio,
-                  drivers: drivers, assessed_at: epoch(ended_at)}},
-                started_at
-            ))
-            FROM states GROUP BY instance
-        )
-        FROM totals LEFT JOIN latest USING (instance) ORDER BY instance
-    """)
 
 
 def spending(database: Database, names: list[str]) -> pa.Table:
