@@ -10,6 +10,10 @@ from fleetward_core.errors import FleetwardError
 
 if TYPE_CHECKING:
     from fleetward.frames import features
+    from fleetward.sdk.calls import ModelCall, ToolCall
+    from fleetward.sdk.identity import instance_token
+    from fleetward.sdk.instance import Instance
+    from fleetward.sdk.processor import SpanProcessor
     from fleetward.stages.errors import (
         CircuitOpenError,
         StageError,
@@ -22,19 +26,28 @@ if TYPE_CHECKING:
 __all__ = [
     "CircuitOpenError",
     "FleetwardError",
+    "Instance",
+    "ModelCall",
     "Pipeline",
+    "SpanProcessor",
     "StageError",
     "StageHealth",
     "StageKilledError",
     "StageTimeoutError",
     "StageTransition",
+    "ToolCall",
     "__version__",
     "features",
+    "instance_token",
 ]
 __version__ = "0.1.0"
 
 _NAMES_BY_MODULE = {
     "frames": ("features",),
+    "sdk.calls": ("ModelCall", "ToolCall"),
+    "sdk.identity": ("instance_token",),
+    "sdk.instance": ("Instance",),
+    "sdk.processor": ("SpanProcessor",),
     "stages.errors": ("CircuitOpenError", "StageError", "StageKilledError", "StageTimeoutError"),
     "stages.history": ("StageHealth", "StageTransition"),
     "stages.pipeline": ("Pipeline",),

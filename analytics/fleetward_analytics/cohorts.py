@@ -31,7 +31,14 @@ def with_fallbacks(features: pl.DataFrame, timeline: pl.DataFrame) -> pl.DataFra
             pl.coalesce(f"usual_{m.name}", f"peer_{m.name}") for m in measures
         ).drop("^peer_.*$")
     return features.drop("slot").with_columns(
-        pl.col(f"usual_{m.name}").fill_null(m.default) for m in MEASURES if m.default is not None
+        *(
+            pl.col(f"usual_{m.name}").fill_null(m.default)
+            for m in MEASURES
+            if m.default is not None
+        ),
+        # These stay null, or a guess would override a short limit that a person has set.
+        learnt_wait_s="usual_wait_s",
+        learnt_tool_s="usual_tool_s",
     )
 
 

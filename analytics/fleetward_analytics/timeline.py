@@ -17,7 +17,7 @@ from fleetward_analytics.frames import (
     running_count,
 )
 from fleetward_analytics.pace import with_recent_pace, with_samples
-from fleetward_analytics.signals import is_checkpoint, is_delivery, with_signals
+from fleetward_analytics.signals import is_delivery, tells_of_work, with_signals
 from fleetward_analytics.totals import with_totals
 from fleetward_core.events import EventKind, Origin, Phase
 from fleetward_core.settings import Detect, Settings
@@ -131,7 +131,7 @@ def _with_calls(events: pl.DataFrame, limits: Detect) -> pl.DataFrame:
     shown = is_kind(EventKind.TOOL_OUTPUT) & (running_count(_from_agent) == 0)
     return joined.with_columns(
         pl.col(facts).forward_fill().over("instance", "stretch"),
-        is_work=pl.col("is_work").fill_null(False) | shown | is_checkpoint("progress", "completed"),
+        is_work=pl.col("is_work").fill_null(False) | shown | tells_of_work(),
     )
 
 
@@ -155,6 +155,7 @@ def _with_activity(events: pl.DataFrame) -> pl.DataFrame:
         )
         .with_columns(
             told_phase=carried(tells_phase, pl.col("phase")),
+            open_tool=carried(tells_phase, pl.when(is_kind(EventKind.TOOL_STARTED)).then("name")),
             told_wait=carried(
                 tells_phase, is_kind(EventKind.TOOL_STARTED) & pl.col("deliberate_wait")
             ),
@@ -187,7 +188,7 @@ def _with_progress(events: pl.DataFrame) -> pl.DataFrame:
     return events.with_columns(starts=starts, resumes=resumes).with_columns(
         resumed_at=latest_time(pl.col("resumes")).fill_null(0),
         turn_started_at=latest_time(pl.col("starts")),
-        step_at=latest_time(pl.col("starts") | is_answer() | printed | acted),
+        step_at=latest_time(pl.col("starts") | is_answer() | printed | acted | pl.col("is_work")),
         output_at=latest_time(printed),
         life_at=latest_time(is_kind(EventKind.STREAMING, EventKind.TOOL_BUSY)),
         work_at=latest_time(pl.col("is_work")),

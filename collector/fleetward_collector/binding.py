@@ -1,9 +1,10 @@
-"""Proof that telemetry comes from the process that `fleetward run` started under a name."""
+"""Proof that telemetry comes from a process that was given its instance's token."""
 
 import hmac
 from dataclasses import dataclass
 
 from fleetward_core.records import Attributes
+from fleetward_core.tokens import instance_token
 from fleetward_core.vocabulary import BINDING_ATTRIBUTE, INSTANCE_ATTRIBUTE
 
 
@@ -12,8 +13,7 @@ class Binder:
     secret: str
 
     def value_for(self, instance: str) -> str:
-        """Reveals nothing of the secret, and is of no use for another instance."""
-        return hmac.new(self.secret.encode(), f"bind {instance}".encode(), "sha256").hexdigest()
+        return instance_token(self.secret, instance)
 
     def proves(self, resource: Attributes) -> bool:
         instance, value = resource.get(INSTANCE_ATTRIBUTE), resource.get(BINDING_ATTRIBUTE)

@@ -8,6 +8,7 @@ from hashlib import blake2b
 class EventKind(StrEnum):
     PROMPT = "prompt"  # a message from a person or an orchestrator; `detail` is its start
     NUDGE = "nudge"  # the agent took one of our messages
+    MODEL_STARTED = "model_started"
     MODEL_CALL = "model_call"
     STREAMING = "streaming"  # a model's answer is growing
     TOOL_STARTED = "tool_started"
@@ -16,6 +17,9 @@ class EventKind(StrEnum):
     QUESTION = "question"  # it waits for a person, with no dialog; `detail` is the question
     LOOP_REPORTED = "loop_reported"  # the client's own loop detector fired
     CHECKPOINT = "checkpoint"  # `name` is its status
+    STATUS = "status"  # `amount` is a percentage
+    HEARTBEAT = "heartbeat"  # the next is due in `amount` seconds; `name` is its parent
+    IDLE = "idle"  # `detail` is why
     MESSAGE = "message"  # to the peer in `name`
     WAIT = "wait"  # for the peer in `name`; with none, the wait is over
     QUEUE = "queue"  # `amount` items are queued for it, by the lead in `name`

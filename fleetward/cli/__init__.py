@@ -14,6 +14,7 @@ from fleetward.cli import (
     models,
     offline,
     read,
+    sdk,
     serve,
     stages,
     steer,
@@ -41,6 +42,7 @@ _COMMANDS = {
         data,
         offline,
         models,
+        sdk,
         doctor,
     )
     for name, command in module.COMMANDS.items()

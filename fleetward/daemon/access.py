@@ -3,10 +3,15 @@
 import hmac
 import re
 from http import HTTPStatus
+from urllib.parse import unquote
 
 from starlette.datastructures import Headers
+from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
+
+from fleetward_core.errors import FleetwardError
+from fleetward_core.tokens import INSTANCE_HEADER, OWN_ROUTES, instance_token
 
 _LOCAL = r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?"
 _LOCAL_HOST = re.compile(_LOCAL, re.IGNORECASE)
@@ -29,10 +34,12 @@ class LocalOnly:
 
 
 class TokenOnly:
-    def __init__(self, app: ASGIApp, token: str, file_name: str = "token") -> None:
+    def __init__(self, app: ASGIApp, token: str, file_name: str = "token", hint: str = "") -> None:
         self._app = app
         self._expected = f"Bearer {token}".encode()
-        self._hint = f"send the file `{file_name}` in fleetward's home folder as a bearer token"
+        self._hint = (
+            hint or f"send the file `{file_name}` in fleetward's home folder as a bearer token"
+        )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         given, app = Headers(scope=scope).get("authorization", ""), self._app
@@ -43,3 +50,34 @@ class TokenOnly:
                 {"WWW-Authenticate": "Bearer"},
             )
         await app(scope, receive, send)
+
+
+class ScopedTokens:
+    """The home's token opens every route. An instance's opens only those that check its scope."""
+
+    def __init__(self, app: ASGIApp, token: str) -> None:
+        self._app = app
+        self._token = token
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        instance = scope_of(Request(scope))
+        if instance is None:
+            app: ASGIApp = TokenOnly(self._app, self._token)
+        elif scope["path"].startswith(OWN_ROUTES):
+            hint = f"that is not the token of {instance!r}; `fleetward token` prints it"
+            app = TokenOnly(self._app, instance_token(self._token, instance), hint=hint)
+        else:
+            app = PlainTextResponse("an instance's token does not open this", HTTPStatus.FORBIDDEN)
+        await app(scope, receive, send)
+
+
+def scope_of(request: Request) -> str | None:
+    """The one instance that the sender may speak for; None if it has the home's token."""
+    named = request.headers.get(INSTANCE_HEADER)
+    return None if named is None else unquote(named)
+
+
+def check_scope(request: Request, instance: str) -> None:
+    """Every route under `/own/` calls this for each instance that a request is about."""
+    if (own := scope_of(request)) not in (None, instance):
+        raise FleetwardError(f"this token is for {own!r}, and cannot speak for {instance!r}")

@@ -14,7 +14,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 
-from fleetward.daemon.access import LocalOnly, TokenOnly
+from fleetward.daemon.access import LocalOnly, ScopedTokens, TokenOnly
 from fleetward.daemon.background import Repeater, serve_http
 from fleetward.daemon.export import export_route
 from fleetward.daemon.ports import listen
@@ -82,7 +82,9 @@ def start_listeners(
         routes=[
             Route("/healthz", health),
             *over_http.routes(intake.receiver),
-            Mount("/api/v1", routes=api_routes, middleware=[Middleware(TokenOnly, home.token())]),
+            Mount(
+                "/api/v1", routes=api_routes, middleware=[Middleware(ScopedTokens, home.token())]
+            ),
         ],
         middleware=[Middleware(LocalOnly)],
     )

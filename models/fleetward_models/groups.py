@@ -10,13 +10,17 @@ from fleetward_core.incidents import Assessment, Finding
 from fleetward_core.settings import Detect
 from fleetward_core.vocabulary import FLEET, Activity, IncidentKind, State
 from fleetward_models.detectors.base import whole
+from fleetward_models.detectors.heartbeat import dead_for_s
 
 _SERVICE_HOLD_S = 60
 _SIGMAS = 4
 
 _parked = is_one_of("activity", Activity.AT_PROMPT) & pl.col("pane_detail").is_not_null()
 _crashed = is_one_of("activity", Activity.EXITED) & pl.col("clean_exit").eq_missing(False)
-_is_down = pl.col("in_pane") & (_parked | _crashed)
+_down_for_s = (
+    pl.when(pl.col("in_pane") & (_parked | _crashed)).then("activity_s").otherwise(dead_for_s)
+)
+_is_down = _down_for_s.is_not_null()
 
 
 def with_outages(features: pl.DataFrame, limits: Detect) -> pl.DataFrame:
@@ -25,7 +29,7 @@ def with_outages(features: pl.DataFrame, limits: Detect) -> pl.DataFrame:
     hit = (
         is_one_of("activity", Activity.RETRYING)
         | (pl.col("maybe_mid_turn") & refused)
-        | (_is_down & (pl.col("activity_s") < limits.outage_s))
+        | (_down_for_s < limits.outage_s)
     )
     count = pl.col("hit").sum().over("now")
     at_work = (pl.col("hit") | pl.col("mid_turn")).sum().over("now")

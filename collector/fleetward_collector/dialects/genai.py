@@ -14,8 +14,10 @@ from fleetward_collector.dialects.conventions import (
     OPERATION,
     in_genai_words,
 )
+from fleetward_collector.dialects.signals import told_phase
 from fleetward_collector.fingerprints import fingerprints
 from fleetward_collector.recent import Recent
+from fleetward_core import signals
 from fleetward_core.events import Event, EventKind, Origin, Phase
 from fleetward_core.records import STATUS_ERROR, Attributes, Batch, Log, Span
 from fleetward_core.vocabulary import INSTANCE_ATTRIBUTE
@@ -76,6 +78,10 @@ class GenAi(Dialect):
             subagent=agent if is_helper else None,
         )
         operation = values.get(OPERATION)
+        if span.name == signals.START_MARKER:
+            if operation in _CALLS or not is_helper:
+                yield _start(values, event)
+            return
         if INTERRUPT in values:
             trace.question, trace.asked_at = text(values[INTERRUPT]), span.occurred_at
         elif operation in _CALLS:
@@ -84,26 +90,44 @@ class GenAi(Dialect):
             yield _call(span, values, partial(event, ok=ok))
             return
         if (operation in _AGENT_OPERATIONS and not is_helper) or span.parent_span_id is None:
-            if trace.question:
-                key = (span.trace_id, trace.asked_at)
-                yield event(EventKind.QUESTION, key, phase=Phase.PROMPT, detail=trace.question)
-            else:
-                yield event(
-                    EventKind.TURN_ENDED, phase=Phase.ENDED, ok=ok and not trace.agent_failed
-                )
+            yield from _ending(span, trace, partial(event, ok=ok and not trace.agent_failed))
+
+
+def _start(values: Attributes, event: "partial[Event]") -> Event:
+    if values.get(OPERATION) == "execute_tool":
+        tool = text(values.get("gen_ai.tool.name"))
+        waits = fingerprints(tool, values.get("gen_ai.tool.call.arguments"))["deliberate_wait"]
+        return event(EventKind.TOOL_STARTED, name=tool, phase=Phase.TOOL, deliberate_wait=waits)
+    if values.get(OPERATION) in _MODEL_OPERATIONS:
+        model = text(values.get("gen_ai.request.model"))
+        return event(EventKind.MODEL_STARTED, name=model, phase=Phase.MODEL)
+    return event(**base.prompt_of(values.get(signals.TEXT)), phase=Phase.MODEL)
+
+
+def _ending(span: Span, trace: _Trace, event: "partial[Event]") -> Iterator[Event]:
+    """The end of a run is the instance's end, unless the sender says that it lives on."""
+    phase = told_phase(span.attributes) or Phase.ENDED
+    if trace.question:
+        key = (span.trace_id, trace.asked_at)
+        yield event(EventKind.QUESTION, key, phase=Phase.PROMPT, ok=None, detail=trace.question)
+    elif phase != Phase.MODEL:
+        yield event(EventKind.TURN_ENDED, phase=phase, detail=text(span.status_message))
 
 
 def _call(span: Span, values: Attributes, event: "partial[Event]") -> Event:
+    told = told_phase(values)
     if values[OPERATION] == "execute_tool":
         tool = text(values.get("gen_ai.tool.name")) or text(span.name.rpartition(" ")[2])
         result = values.get("gen_ai.tool.call.result", span.status_message or None)
         prints = fingerprints(tool, values.get("gen_ai.tool.call.arguments"), result)
-        size = base.size_of(result)
-        return event(EventKind.TOOL_CALL, name=tool, phase=Phase.MODEL, output_size=size, **prints)
+        if values.get("error.type") == signals.CANCELLED:  # being stopped is no new work
+            prints = fingerprints(tool, None)
+        size, phase = base.size_of(result), told or Phase.MODEL
+        return event(EventKind.TOOL_CALL, name=tool, phase=phase, output_size=size, **prints)
     return event(
         EventKind.MODEL_CALL,
         name=text(values.get("gen_ai.response.model", values.get("gen_ai.request.model"))),
-        phase=_phase_after(span, values),
+        phase=told or _phase_after(span, values),
         status_code=base.http_status(values.get("error.type"))
         or base.status_in(span.status_message),
         input_tokens=count(values.get("gen_ai.usage.input_tokens")),

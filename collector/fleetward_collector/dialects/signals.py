@@ -1,36 +1,69 @@
 """What an agent or its orchestrator says outright, in spans or log records of these names."""
 
+import math
 from collections.abc import Iterator
 
 from fleetward_collector.dialects import base
-from fleetward_collector.dialects.base import Dialect, count, text
-from fleetward_core.events import Event, EventKind, Origin
-from fleetward_core.records import Log, Span
-from fleetward_core.vocabulary import CLIENT_ATTRIBUTE, INSTANCE_ATTRIBUTE
+from fleetward_collector.dialects.base import Dialect, count, number, text
+from fleetward_core import signals
+from fleetward_core.events import Event, EventKind, Origin, Phase
+from fleetward_core.records import STATUS_ERROR, Attributes, Log, Span
+from fleetward_core.signals import Signal
+from fleetward_core.vocabulary import CLIENT_ATTRIBUTE, INSTANCE_ATTRIBUTE, Activity
 
-_KINDS = {
-    "fleetward.checkpoint": EventKind.CHECKPOINT,
-    "fleetward.message": EventKind.MESSAGE,
-    "fleetward.queue": EventKind.QUEUE,
-    "fleetward.wait": EventKind.WAIT,
+# The kind of each, and the attributes that give its event's name and amount.
+_READINGS: dict[str, tuple[EventKind, str, str]] = {
+    Signal.CHECKPOINT: (EventKind.CHECKPOINT, signals.STATUS, ""),
+    Signal.HEARTBEAT: (EventKind.HEARTBEAT, signals.LEAD, signals.INTERVAL),
+    Signal.IDLE: (EventKind.IDLE, "", ""),
+    Signal.MESSAGE: (EventKind.MESSAGE, signals.PEER, ""),
+    Signal.QUEUE: (EventKind.QUEUE, signals.LEAD, signals.DEPTH),
+    Signal.STATUS: (EventKind.STATUS, "", signals.PERCENT),
+    Signal.WAIT: (EventKind.WAIT, signals.PEER, ""),
 }
-_NAMED_BY = {EventKind.CHECKPOINT: "fleetward.status", EventKind.QUEUE: "fleetward.lead"}
+_PHASES: dict[str | None, Phase] = {
+    Activity.WORKING: Phase.MODEL,
+    Activity.AT_PROMPT: Phase.PROMPT,
+    Activity.EXITED: Phase.ENDED,
+}
 
 
 class Signals(Dialect):
     def recognises(self, record: Span | Log, origin: Origin) -> bool:
-        return record.name in _KINDS
+        return record.name in _READINGS
 
     def events(self, record: Span | Log, origin: Origin) -> Iterator[Event]:
-        values, resource, kind = record.attributes, record.resource, _KINDS[record.name]
+        values, resource = record.attributes, record.resource
         owner = text(values.get("gen_ai.conversation.id") or resource.get(INSTANCE_ATTRIBUTE))
         if owner is None:
             return
+        kind, name, amount = _READINGS[record.name]
+        error = _error(record)
         # A tool that the agent runs may speak for it here: that is how a CLI agent can.
         client = text(resource.get(CLIENT_ATTRIBUTE) or record.service)
         yield base.event_maker(record, origin, client, owner)(
             kind,
-            name=text(values.get(_NAMED_BY.get(kind, "fleetward.peer"))),
-            detail=text(values.get("fleetward.text")),
-            amount=count(values.get("fleetward.depth")),
+            name=text(values.get(name)),
+            amount=_amount(kind, values.get(amount)),
+            detail=error or text(values.get(signals.TEXT)),
+            ok=False if error else None,
+            phase=told_phase(values),
         )
+
+
+def told_phase(values: Attributes) -> Phase | None:
+    """What the sender says that the instance is doing from now on, if it says."""
+    return _PHASES.get(text(values.get(signals.ACTIVITY)))
+
+
+def _amount(kind: EventKind, value: object) -> int | None:
+    if kind == EventKind.HEARTBEAT:
+        return math.ceil(number(value) or 0) or None
+    amount = count(value)
+    return min(amount, 100) if amount and kind == EventKind.STATUS else amount
+
+
+def _error(record: Span | Log) -> str | None:
+    if isinstance(record, Span) and record.status_code == STATUS_ERROR:
+        return text(record.status_message) or "an error"
+    return text(record.attributes.get("error.type"))

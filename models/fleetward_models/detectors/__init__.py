@@ -4,6 +4,7 @@ from fleetward_models.detectors.base import Detector
 from fleetward_models.detectors.crashed import crashed
 from fleetward_models.detectors.degraded import low_output, no_tools, slow_progress
 from fleetward_models.detectors.error_loop import error_loop
+from fleetward_models.detectors.heartbeat import lost_heartbeat
 from fleetward_models.detectors.learned import classifier, forest
 from fleetward_models.detectors.loop import exact_loop, near_loop, reported_loop
 from fleetward_models.detectors.lost_turn import lost_turn, refused_turn
@@ -15,6 +16,7 @@ from fleetward_models.detectors.teamwork import deadlock, imbalance, waiting
 
 RULES: tuple[Detector, ...] = (
     crashed,
+    lost_heartbeat,
     dialog,
     question,
     rate_limited,

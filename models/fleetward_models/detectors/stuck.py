@@ -23,8 +23,8 @@ def silence(limits: Detect) -> Claim:
     # With finished spans alone, we cannot tell which of the two it is waiting for.
     usual_s = (
         pl.when(seen_waiting)
-        .then("usual_wait_s")
-        .otherwise(pl.max_horizontal("usual_wait_s", "usual_tool_s"))
+        .then("learnt_wait_s")
+        .otherwise(pl.max_horizontal("learnt_wait_s", "learnt_tool_s"))
     )
     limit_s = (
         pl.when("on_purpose")
@@ -43,6 +43,8 @@ def silence(limits: Detect) -> Claim:
         .then(pl.lit("waiting for a tool"))
         .when(seen_waiting)
         .then(pl.lit("waiting for the model"))
+        .when(pl.col("open_tool").is_not_null())
+        .then(pl.format("waiting for the tool {}", "open_tool"))
         .otherwise(pl.lit("in the middle of a turn"))
     )
     # Streaming and busy tools show life, which puts the alarm off as far as the ceiling.

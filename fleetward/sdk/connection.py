@@ -1,0 +1,73 @@
+"""Requests to a daemon that may start, stop or change its port at any time."""
+
+import json
+import os
+from dataclasses import dataclass
+from http import HTTPStatus
+from http.client import HTTPConnection, HTTPException
+from typing import Any
+from urllib.parse import quote
+
+from fleetward.sdk.identity import Identity, is_out_of_reach
+from fleetward_core.client import LOOPBACK
+from fleetward_core.errors import FleetwardError
+from fleetward_core.home import Home
+from fleetward_core.tokens import INSTANCE_HEADER
+
+_TIMEOUT_S = 10
+
+
+class AwayError(FleetwardError):
+    """The daemon is not running, or cannot answer now. Trying again later may work."""
+
+
+@dataclass(frozen=True)
+class Connection:
+    home: Home
+    worker: Identity | None = None  # if it has a token, that is used in place of the home's
+
+    def call(self, path: str, request: object, wait_s: float = 0) -> Any:
+        """JSON to and from a route of the API, which may take `wait_s` to answer."""
+        port = self.port()  # first, so that no token is made in a home that has no daemon
+        headers = {"Content-Type": "application/json", **self._credentials()}
+        body = json.dumps(request).encode()
+        return json.loads(post(port, f"/api/v1/{path}", body, headers, wait_s))
+
+    def port(self) -> int:
+        given = os.environ.get("FLEETWARD_PORT", "")
+        if given.isdecimal() and int(given) < 2**16 and is_out_of_reach(self.home):
+            return int(given)
+        try:
+            address = self.home.daemon()
+        except (OSError, FleetwardError) as error:
+            raise AwayError(f"cannot tell whether the daemon runs: {error}") from error
+        if address is None:
+            raise AwayError("the daemon is not running; start `fleetward up`")
+        return address.port
+
+    def _credentials(self) -> dict[str, str]:
+        if self.worker and self.worker.token:
+            return {
+                "Authorization": f"Bearer {quote(self.worker.token)}",
+                INSTANCE_HEADER: quote(self.worker.name),
+            }
+        if is_out_of_reach(self.home):
+            raise FleetwardError(f"cannot read the token in {self.home.path}")
+        return {"Authorization": f"Bearer {self.home.token()}"}
+
+
+def post(port: int, path: str, body: bytes, headers: dict[str, str], wait_s: float = 0) -> bytes:
+    # http.client, unlike urllib, never hands a token to a proxy named in the environment.
+    connection = HTTPConnection(LOOPBACK, port, timeout=_TIMEOUT_S + wait_s)
+    try:
+        connection.request("POST", path, body, headers)
+        response = connection.getresponse()
+        content = response.read()
+    except (OSError, HTTPException) as error:
+        raise AwayError(f"the daemon on port {port} did not answer: {error}") from error
+    finally:
+        connection.close()
+    if response.status == HTTPStatus.OK:
+        return content
+    is_passing = response.status >= HTTPStatus.INTERNAL_SERVER_ERROR
+    raise (AwayError if is_passing else FleetwardError)(content.decode(errors="replace"))

@@ -1,0 +1,46 @@
+"""Turns whatever an agent hands over into text that is short and can be sent."""
+
+from collections.abc import Mapping
+
+import orjson
+
+Values = Mapping[str, object]
+
+_ENDS = 4000  # characters kept from each end
+_OPTIONS = orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS
+
+
+def attributes_of(values: Values) -> dict[str, str | float]:
+    return {key: _attribute(value) for key, value in values.items() if value is not None}
+
+
+def _attribute(value: object) -> str | float:
+    if (type(value) is int or type(value) is float) and abs(value) < 2**63:
+        return value
+    return as_text(value)
+
+
+def as_text(value: object) -> str:
+    """Never raises. Equal values give equal text, which is how repetition is seen."""
+    try:
+        text = value if isinstance(value, str) else _written(value)
+    except Exception:  # such as a __repr__ that fails
+        return f"<{type(value).__name__}>"
+    if len(text) > 2 * _ENDS:
+        text = f"{text[:_ENDS]} [{len(text) - 2 * _ENDS} characters] {text[-_ENDS:]}"
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def error_text(error: BaseException) -> str:
+    try:
+        words = str(error)
+    except Exception:
+        words = ""
+    return as_text(type(error).__name__ + (f": {words}" if words else ""))
+
+
+def _written(value: object) -> str:
+    try:
+        return orjson.dumps(value, default=repr, option=_OPTIONS).decode()
+    except orjson.JSONEncodeError:
+        return repr(value)

@@ -1,0 +1,70 @@
+"""Who an instance is, and its proof of that."""
+
+import os
+import socket
+from dataclasses import dataclass, field
+from urllib.parse import unquote
+
+from fleetward_core import tokens
+from fleetward_core.errors import FleetwardError
+from fleetward_core.home import Home
+from fleetward_core.vocabulary import BINDING_ATTRIBUTE, CLIENT_ATTRIBUTE, INSTANCE_ATTRIBUTE
+
+_LONGEST_NAME = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Identity:
+    name: str
+    token: str | None = field(default=None, repr=False)  # None: it is derived from the home's
+    traits: dict[str, str] = field(default_factory=dict)  # further resource attributes
+
+    def __post_init__(self) -> None:
+        check_name(self.name)
+
+    def resource(self, home: Home) -> dict[str, str]:
+        token = self.token
+        if token is None and not is_out_of_reach(home):
+            token = tokens.instance_token(home.token(), self.name)
+        return {
+            "host.name": socket.gethostname(),
+            **self.traits,
+            INSTANCE_ATTRIBUTE: self.name,
+            BINDING_ATTRIBUTE: token or "",
+        }
+
+
+def is_out_of_reach(home: Home) -> bool:
+    """As it is for a worker in a sandbox, which has its own token and the port at most."""
+    return not os.access(home.path, os.R_OK | os.W_OK)
+
+
+def inherited() -> Identity | None:
+    """The one that `fleetward run` gave to this process, or to an agent that started it."""
+    pairs = (p.partition("=") for p in os.environ.get("OTEL_RESOURCE_ATTRIBUTES", "").split(","))
+    given = {key.strip(): unquote(value.strip()) for key, _, value in pairs}
+    if not (given.get(INSTANCE_ATTRIBUTE) and given.get(BINDING_ATTRIBUTE)):
+        return None
+    traits = {key: given[key] for key in (CLIENT_ATTRIBUTE,) if key in given}
+    return Identity(given[INSTANCE_ATTRIBUTE], given[BINDING_ATTRIBUTE], traits)
+
+
+def identify(name: str, token: str | None, traits: dict[str, str] | None = None) -> Identity:
+    if (own := inherited()) and own.name == name:
+        return Identity(name, token or own.token, traits or own.traits)
+    return Identity(name, token, traits or {})
+
+
+def instance_token(name: str) -> str:
+    """A token with which a worker can report for the instance `name`, and for no other."""
+    return tokens.instance_token(Home.locate().token(), check_name(name))
+
+
+def check_name(name: str) -> str:
+    fits = isinstance(name, str) and 0 < len(name) <= _LONGEST_NAME
+    if not (fits and name.isprintable() and name == name.strip()):
+        raise FleetwardError(
+            f"{name!r} cannot be an instance's name: give 1 to {_LONGEST_NAME} printable "
+            "characters, with no space at either end"
+        )
+    return name

@@ -1,0 +1,171 @@
+"""One agent, as it tells of its own life and work."""
+
+import os
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar, Token
+from typing import Any, Self
+
+from opentelemetry.trace import Span, set_span_in_context
+
+from fleetward.sdk.calls import ModelCall, ToolCall
+from fleetward.sdk.content import Values, as_text, attributes_of, error_text
+from fleetward.sdk.identity import identify, inherited
+from fleetward.sdk.life import MODEL, OPERATION, TOOL, TURN, Life
+from fleetward.sdk.reporter import CheckpointStatus, Reporter
+from fleetward.sdk.voice import NO_PARENT, Voice, end, tracer
+from fleetward_core import signals
+from fleetward_core.errors import FleetwardError
+from fleetward_core.home import Home
+from fleetward_core.vocabulary import CLIENT_ATTRIBUTE
+
+# The instance whose block this thread or task is in, and the span of its turn. It is not
+# OpenTelemetry's current span, or the user's spans would have a parent that their backend lacks.
+current: ContextVar[tuple[Life, Span | None] | None] = ContextVar("fleetward", default=None)
+
+
+class Instance(Reporter):
+    """An agent under supervision, from now until `close` or the end of its `with` block.
+
+    Any thread or task may call it. Only `flush` waits for the daemon, and nothing fails without it.
+    """
+
+    def __init__(
+        self,
+        name: str | None = None,
+        *,
+        role: str | None = None,
+        parent: str | None = None,
+        task: str | None = None,
+        task_type: str | None = None,
+        project: str | None = None,
+        heartbeat_s: float = 30,
+        token: str | None = None,
+    ) -> None:
+        if not 0.1 <= heartbeat_s <= 600:
+            raise FleetwardError(f"heartbeat_s must be from 0.1 to 600, not {heartbeat_s!r}")
+        traits = {"role": role, "task": task, "task_type": task_type, "project": project}
+        named = {f"fleetward.{key}": as_text(value) for key, value in traits.items() if value}
+        named["service.name"] = os.environ.get("OTEL_SERVICE_NAME") or "sdk"
+        identity = identify(_default_name() if name is None else name, token, named)
+        super().__init__(Voice(Home.locate(), identity))
+        self._life = Life(self._voice, parent, heartbeat_s)
+        self._entered: Token[Any] | None = None
+        if task:
+            self.status(task)
+
+    def __enter__(self) -> Self:
+        self._entered = current.set((self._life, None))
+        return self
+
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        _leave(self._entered)
+        self.close(error if isinstance(error, Exception) else None)
+
+    def close(self, error: BaseException | None = None) -> None:
+        """It has finished or, with an error, crashed."""
+        self._life.close(error)
+
+    @contextmanager
+    def turn(self, prompt: str | None = None) -> Iterator[None]:
+        """One piece of work. Silence inside a turn is a hang; between turns it is rest."""
+        with self._span(TURN, self.name, {signals.TEXT: prompt}, dict) as span:
+            entered = current.set((self._life, span))
+            try:
+                yield
+            finally:
+                _leave(entered)
+
+    @contextmanager
+    def tool(self, name: str, arguments: object = None) -> Iterator[ToolCall]:
+        call = ToolCall()
+        given = {"gen_ai.tool.name": name, "gen_ai.tool.call.arguments": arguments}
+
+        def outcome() -> Values:
+            failure = "tool_error" if call.failed else None
+            return {"gen_ai.tool.call.result": call.result, "error.type": failure}
+
+        with self._span(TOOL, name, given, outcome):
+            yield call
+
+    @contextmanager
+    def model_call(self, model: str) -> Iterator[ModelCall]:
+        call = ModelCall()
+
+        def outcome() -> Values:
+            return {
+                "gen_ai.usage.input_tokens": call.input_tokens,
+                "gen_ai.usage.output_tokens": call.output_tokens,
+                "operation.cost": call.cost_usd,
+            }
+
+        with self._span(MODEL, model, {"gen_ai.request.model": model}, outcome):
+            yield call
+
+    @contextmanager
+    def waiting_for(self, peer: str) -> Iterator[None]:
+        """It cannot go on until the instance `peer` answers."""
+        self._life.set_waiting(peer, True)
+        try:
+            yield
+        finally:
+            self._life.set_waiting(peer, False)
+
+    def checkpoint(self, status: CheckpointStatus, text: str | None = None) -> None:
+        """`progress` and `completed` count as new work, and `blocked` calls a person.
+
+        Outside any turn, `started` begins a piece of work, and `completed` or `failed` ends it.
+        """
+        super().checkpoint(status, text)
+        if status in ("started", "completed", "failed"):
+            self._life.set_task(status == "started")
+
+    def queued(self, depth: int) -> None:
+        """How many items of work wait for it. Call it whenever that changes."""
+        self._life.set_depth(depth)
+
+    def idle(self, reason: str) -> None:
+        """Why it has nothing to do. Its heartbeats repeat this until it next works."""
+        self._life.set_idle(reason)
+
+    @contextmanager
+    def _span(
+        self, operation: str, name: str, given: Values, outcome: Callable[[], Values]
+    ) -> Iterator[Span]:
+        life, turn = current.get() or (None, None)
+        parent = set_span_in_context(turn, NO_PARENT) if turn and life is self._life else NO_PARENT
+        values = attributes_of({OPERATION: operation, "gen_ai.conversation.id": self.name, **given})
+        span = tracer().start_span(f"{operation} {as_text(name)}", parent, attributes=values)
+        self._life.begin(span, operation, values)
+        failure = error_type = None
+        try:
+            yield span
+        except BaseException as error:
+            failure, error_type = error_text(error), _error_type(error)
+            raise
+        finally:
+            ending = {**outcome(), "error.type": error_type} if failure else outcome()
+            span.set_attributes(attributes_of(ending))
+            end(span, failure)
+            self._life.finish(span, operation)
+
+
+def _default_name() -> str:
+    """The name that `fleetward run` gave, unless that belongs to a CLI agent that started us."""
+    own = inherited()
+    if own and CLIENT_ATTRIBUTE not in own.traits:
+        return own.name
+    return f"agent-{secrets.token_hex(4)}"
+
+
+def _error_type(error: BaseException) -> str:
+    """The providers' libraries give an HTTP status this name, and a 429 is not a hang."""
+    status = getattr(error, "status_code", None)
+    return str(status) if isinstance(status, int) else type(error).__name__
+
+
+def _leave(entered: Token[Any] | None) -> None:
+    with suppress(ValueError, RuntimeError):  # a generator may be closed in another context
+        if entered:
+            current.reset(entered)

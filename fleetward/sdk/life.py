@@ -1,0 +1,122 @@
+"""Keeps track of whether an instance is at work, and tells the daemon so at each heartbeat."""
+
+import os
+import sys
+import threading
+import time
+from collections import Counter
+
+from fleetward.sdk.content import Values, error_text
+from fleetward.sdk.outbox import outbox_of
+from fleetward.sdk.parcels import Notes
+from fleetward.sdk.voice import Voice
+from fleetward_core import signals
+from fleetward_core.signals import Signal
+from fleetward_core.vocabulary import Activity
+
+OPERATION = "gen_ai.operation.name"
+TURN, TOOL, MODEL = "invoke_agent", "execute_tool", "chat"
+
+
+class Life:
+    """Each change is sent under the lock, so the last that the daemon hears is the true one."""
+
+    def __init__(self, voice: Voice, parent: str | None, heartbeat_s: float) -> None:
+        self.voice = voice
+        self._parent, self._heartbeat_s = parent, heartbeat_s
+        self._rlock, self._pid = threading.RLock(), os.getpid()
+        self._open: Counter[str] = Counter()  # spans, by operation
+        self._has_task = self._closed = False
+        self._peers: list[str] = []  # those that it waits for
+        self._depth = 0
+        self._idle_reason: str | None = None
+        self._due_at = time.monotonic() + heartbeat_s
+        self._beat(self._activity)
+        outbox_of(voice.home).living.add(self)
+        outbox_of(voice.home).wake()
+
+    def begin(self, span: object, operation: str, marker: Values) -> None:
+        with self._lock:
+            self._idle_reason = None
+            self._open[operation] += 1
+            is_inner_turn = operation == TURN and self._open[TURN] > 1
+            if not (is_inner_turn or self._closed):
+                self.voice.send(span, marker=marker)
+
+    def finish(self, span: object, operation: str | None, notes: Notes = ()) -> None:
+        with self._lock:
+            if operation:
+                self._open[operation] -= 1
+            self.voice.send(span, ((signals.ACTIVITY, self._activity), *notes))
+
+    def set_task(self, has_task: bool) -> None:
+        """A task that is begun inside a turn ends with that turn."""
+        with self._lock:
+            before = self._activity
+            self._has_task = has_task and (self._has_task or not self._open[TURN])
+            if self._activity != before:
+                self._idle_reason = None
+                self._beat(self._activity)
+
+    def set_waiting(self, peer: str, is_waiting: bool) -> None:
+        """The daemon knows one wait at a time, so it is told the latest that still stands."""
+        with self._lock:
+            (self._peers.append if is_waiting else self._peers.remove)(peer)
+            self.voice.say(Signal.WAIT, {signals.PEER: self._peers[-1] if self._peers else None})
+
+    def set_depth(self, depth: int) -> None:
+        with self._lock:
+            self._depth = depth
+            self.voice.say(Signal.QUEUE, {signals.DEPTH: depth, signals.LEAD: self._parent})
+
+    def set_idle(self, reason: str) -> None:
+        with self._lock:
+            self._idle_reason, self._has_task = reason, False
+            self.voice.say(Signal.IDLE, {signals.TEXT: reason, signals.ACTIVITY: self._rest})
+
+    def close(self, error: BaseException | None) -> None:
+        with self._lock:
+            if not self._closed:
+                self._closed = True
+                outbox_of(self.voice.home).living.discard(self)
+                self._beat(self._activity, None if error is None else error_text(error))
+
+    def end_with_process(self) -> None:
+        uncaught = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
+        self.close(uncaught if isinstance(uncaught, Exception) else None)
+
+    def beat_if_due(self, now: float) -> float:
+        with self._lock:
+            if now >= self._due_at and not self._closed:
+                self._due_at = now + self._heartbeat_s
+                self._beat(self._rest)
+                if self._depth:  # the daemon forgets what it is not told again
+                    self.set_depth(self._depth)
+            return self._due_at
+
+    @property
+    def _activity(self) -> str:
+        if self._closed:
+            return Activity.EXITED.value
+        at_work = self._has_task or any(self._open.values())
+        return (Activity.WORKING if at_work else Activity.AT_PROMPT).value
+
+    @property
+    def _rest(self) -> str | None:
+        """None while it works, when its open spans say more than this could."""
+        return None if self._activity == Activity.WORKING else self._activity
+
+    @property
+    def _lock(self) -> threading.RLock:
+        if self._pid != os.getpid():  # another thread may have held it at the fork
+            self._rlock, self._pid = threading.RLock(), os.getpid()
+        return self._rlock
+
+    def _beat(self, activity: str | None, error: str | None = None) -> None:
+        values = {
+            signals.ACTIVITY: activity,
+            signals.INTERVAL: self._heartbeat_s,
+            signals.LEAD: self._parent,
+            signals.TEXT: self._idle_reason,
+        }
+        self.voice.say(Signal.HEARTBEAT, values, error)

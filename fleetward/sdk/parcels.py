@@ -1,0 +1,79 @@
+"""Spans on their way out, and the OTLP request that they become."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.trace import SpanContext
+
+from fleetward.sdk.content import Values, attributes_of
+from fleetward.sdk.identity import Identity
+from fleetward_core import signals
+from fleetward_core.home import Home
+from fleetward_core.vocabulary import CLIENT_ATTRIBUTE
+
+Notes = tuple[tuple[str, str], ...]
+
+
+class Parcel(NamedTuple):
+    span: ReadableSpan
+    owner: Identity | None  # None leaves the span's resource as it is
+    notes: Notes = ()  # attributes that are added to it
+    marker: Values | None = None  # if it stands for the span's start: its attributes
+
+
+def encode(parcels: Sequence[Parcel], home: Home) -> bytes:
+    """This is slow, so it is done in the sender's thread and not in the agent's."""
+    groups: dict[tuple[Identity | None, Notes], list[ReadableSpan]] = {}
+    for parcel in parcels:
+        span = parcel.span if parcel.marker is None else _start_of(parcel.span, parcel.marker)
+        groups.setdefault((parcel.owner, parcel.notes), []).append(span)
+    request = ExportTraceServiceRequest()
+    for (owner, notes), spans in groups.items():
+        for part in encode_spans(spans).resource_spans:
+            _stamp(part, owner.resource(home) if owner else {}, notes)
+            request.resource_spans.append(part)
+    return request.SerializeToString()
+
+
+def _start_of(span: ReadableSpan, values: Values) -> ReadableSpan:
+    """An instant at the span's start, in its place in the trace."""
+    context = span.context
+    return ReadableSpan(
+        signals.START_MARKER,
+        SpanContext(context.trace_id, context.span_id ^ (2**64 - 1), is_remote=False),
+        span.parent,
+        span.resource,
+        attributes_of(values),
+        start_time=span.start_time,
+        end_time=span.start_time,
+        instrumentation_scope=span.instrumentation_scope,
+    )
+
+
+def _stamp(part: ResourceSpans, resource: Mapping[str, str], notes: Notes) -> None:
+    if resource:
+        # A name or a client that the process inherited is some other agent's.
+        _put(part.resource.attributes, resource, drop=[CLIENT_ATTRIBUTE])
+    for key, value in notes:
+        for scope in part.scope_spans:
+            for span in scope.spans:
+                span.attributes.add(key=key, value=AnyValue(string_value=value))
+
+
+def _put(
+    attributes: "RepeatedCompositeFieldContainer[KeyValue]",
+    values: Mapping[str, str],
+    drop: Iterable[str],
+) -> None:
+    replaced = {*values, *drop}
+    for index in reversed(range(len(attributes))):
+        if attributes[index].key in replaced:
+            del attributes[index]
+    for key, value in values.items():
+        attributes.add(key=key, value=AnyValue(string_value=value))

@@ -1,0 +1,114 @@
+"""For apps that OpenTelemetry traces already."""
+
+import sys
+from asyncio import CancelledError
+from typing import NamedTuple
+
+from opentelemetry.context import Context
+from opentelemetry.sdk import trace
+
+from fleetward.sdk.content import Values
+from fleetward.sdk.instance import Instance, current
+from fleetward.sdk.life import MODEL, OPERATION, TOOL, TURN, Life
+from fleetward.sdk.outbox import outbox_of
+from fleetward.sdk.parcels import Parcel
+from fleetward_core import signals
+from fleetward_core.home import Home
+
+_MOST_OPEN = 100_000  # against spans that are never ended
+
+# How the GenAI conventions, OpenInference and OpenLLMetry say what a span is.
+_OPERATIONS = {
+    OPERATION: {
+        "invoke_agent": TURN,
+        "invoke_workflow": TURN,
+        "execute_tool": TOOL,
+        "chat": MODEL,
+        "generate_content": MODEL,
+        "text_completion": MODEL,
+    },
+    "openinference.span.kind": {"AGENT": TURN, "CHAIN": TURN, "TOOL": TOOL, "LLM": MODEL},
+    "traceloop.span.kind": {"agent": TURN, "workflow": TURN, "tool": TOOL},
+}
+# What a marker carries, and where each convention keeps it.
+_MARKED = {
+    "gen_ai.agent.name": ("agent.name",),
+    "gen_ai.conversation.id": ("session.id", "traceloop.association.properties.thread_id"),
+    "gen_ai.request.model": ("llm.model_name",),
+    "gen_ai.tool.call.arguments": (),
+    "gen_ai.tool.name": ("tool.name", "traceloop.entity.name"),
+    "pydantic_ai.root_conversation_id": (),
+}
+
+
+class _Open(NamedTuple):
+    life: Life | None
+    operation: str | None
+    in_turn: bool
+    handling: BaseException | None  # what was being handled as it began
+
+
+class SpanProcessor(trace.SpanProcessor):
+    """Sends a provider's spans to the daemon, and a marker as each turn or call starts.
+
+    A span belongs to the instance whose `with` block or turn it starts in, else to its parent's,
+    else to `instance`.
+    """
+
+    def __init__(self, instance: Instance | None = None) -> None:
+        self._default = instance._life if instance else None
+        self._home = Home.locate()
+        self._open: dict[int, _Open] = {}  # by span id
+
+    def on_start(self, span: trace.Span, parent_context: Context | None = None) -> None:
+        above = self._open.get(span.parent.span_id) if span.parent else None
+        here = current.get()
+        life = here[0] if here else above.life if above else self._default
+        in_turn = bool(above and above.in_turn and above.life is life)
+        operation = _operation(span, is_owned=life is not None)
+        if operation == TURN and in_turn:
+            operation = None
+        if len(self._open) >= _MOST_OPEN:
+            return
+        self._open[span.context.span_id] = _Open(
+            life, operation, in_turn or operation == TURN, sys.exception()
+        )
+        if operation and life:
+            life.begin(span, operation, _marker(span, operation))
+        elif operation:
+            outbox_of(self._home).put(Parcel(span, None, marker=_marker(span, operation)))
+
+    def on_end(self, span: trace.ReadableSpan) -> None:
+        began = self._open.pop(span.context.span_id, None)
+        # OpenTelemetry leaves a cancelled span looking like a success, which would pass for work.
+        error = sys.exception()
+        is_cancelled = began and isinstance(error, CancelledError) and error is not began.handling
+        notes = (("error.type", signals.CANCELLED),) if is_cancelled else ()
+        if began and began.life:
+            began.life.finish(span, began.operation, notes)
+        else:
+            outbox_of(self._home).put(Parcel(span, None, notes))
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        return outbox_of(self._home).flush(timeout_millis / 1000)
+
+
+def _operation(span: trace.Span, is_owned: bool) -> str | None:
+    values = span.attributes or {}
+    for key, operations in _OPERATIONS.items():
+        if key in values:
+            return operations.get(str(values[key]))
+    # OpenInference for LangChain describes a span only as it ends. The outermost is the run.
+    scope = span.instrumentation_scope.name if span.instrumentation_scope else ""
+    return TURN if is_owned and scope.startswith("openinference.instrumentation.lang") else None
+
+
+def _marker(span: trace.Span, operation: str) -> Values:
+    values = span.attributes or {}
+    found = {
+        key: next((values[name] for name in (key, *others) if name in values), None)
+        for key, others in _MARKED.items()
+    }
+    if operation == TOOL:
+        found["gen_ai.tool.name"] = found["gen_ai.tool.name"] or span.name.rpartition(" ")[2]
+    return {OPERATION: operation, **found}

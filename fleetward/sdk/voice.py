@@ -1,0 +1,48 @@
+"""Makes an instance's spans and hands them to the outbox."""
+
+from dataclasses import dataclass
+from functools import cache
+
+from opentelemetry.context import Context
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import ReadableSpan, SpanLimits, TracerProvider
+from opentelemetry.sdk.trace.sampling import ALWAYS_ON
+from opentelemetry.trace import Span, StatusCode, Tracer
+
+from fleetward.sdk.content import Values, attributes_of
+from fleetward.sdk.identity import Identity
+from fleetward.sdk.outbox import outbox_of
+from fleetward.sdk.parcels import Notes, Parcel
+from fleetward_core.home import Home
+from fleetward_core.signals import Signal
+
+NO_PARENT = Context()
+
+
+@cache
+def tracer() -> Tracer:
+    """Of a provider of our own, so that the user's sees none of our spans and samples none out."""
+    limits = SpanLimits(max_span_attributes=64, max_span_attribute_length=SpanLimits.UNSET)
+    provider = TracerProvider(ALWAYS_ON, Resource({}), shutdown_on_exit=False, span_limits=limits)
+    return provider.get_tracer("fleetward.sdk")
+
+
+@dataclass(frozen=True)
+class Voice:
+    home: Home
+    identity: Identity
+
+    def say(self, signal: Signal, values: Values, error: str | None = None) -> None:
+        span = tracer().start_span(signal.value, NO_PARENT, attributes=attributes_of(values))
+        end(span, error)
+        self.send(span)
+
+    def send(self, span: object, notes: Notes = (), marker: Values | None = None) -> None:
+        if isinstance(span, ReadableSpan):  # it is not under OTEL_SDK_DISABLED
+            outbox_of(self.home).put(Parcel(span, self.identity, notes, marker))
+
+
+def end(span: Span, error: str | None) -> None:
+    if error is not None:
+        span.set_status(StatusCode.ERROR, error)
+    span.end()

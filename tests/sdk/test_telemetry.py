@@ -1,0 +1,299 @@
+import asyncio
+import socket
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import pytest
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+import fleetward
+from fleetward.sdk import outbox
+from fleetward.sdk.connection import Connection
+from fleetward.sdk.identity import Identity
+from fleetward.sdk.reporter import Proxy
+from fleetward_core.home import DaemonAddress
+from tests.support import wait_until
+from tests.support.daemon import fleetward as command
+from tests.support.daemon import rows
+from tests.support.sdk import HASTY, daemon_for, events_of, incident_of
+
+
+@pytest.fixture
+def client(home):
+    with daemon_for(home, detect=HASTY) as running:
+        yield running
+
+
+def python(program):
+    return subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+
+
+def test_all_that_an_instance_says_becomes_bound_events(client):
+    with fleetward.Instance("coder", role="developer", parent="lead", task="Fix it") as agent:
+        agent.queued(2)
+        with agent.turn("Go"):
+            with agent.model_call("a-model") as answer:
+                answer.input_tokens, answer.output_tokens, answer.cost_usd = 900, 40, 0.02
+            with agent.tool("bash", {"command": "ls"}) as call:
+                call.result = "a.py"
+            agent.message("reviewer", "Have a look")
+            with agent.waiting_for("reviewer"):
+                agent.status("Waiting", percent=40)
+            agent.checkpoint("completed", "Fixed")
+        agent.idle("no work")
+    assert agent.flush()
+
+    assert events_of(client, "coder", "kind, name, phase, amount, detail") == [
+        ("heartbeat", "lead", "prompt", 30, None),
+        ("status", None, None, None, "Fix it"),
+        ("queue", "lead", None, 2, None),
+        ("prompt", None, "model", None, "Go"),
+        ("model_started", "a-model", "model", None, None),
+        ("model_call", "a-model", "model", None, None),
+        ("tool_started", "bash", "tool", None, None),
+        ("tool_call", "bash", "model", None, None),
+        ("message", "reviewer", None, None, "Have a look"),
+        ("wait", "reviewer", None, None, None),
+        ("status", None, None, 40, "Waiting"),
+        ("wait", None, None, None, None),
+        ("checkpoint", "completed", None, None, "Fixed"),
+        ("turn_ended", None, "prompt", None, None),
+        ("idle", None, "prompt", None, "no work"),
+        ("heartbeat", "lead", "ended", 30, "no work"),
+    ]
+    assert set(events_of(client, "coder", "origin, role")) == {("bound", "developer")}
+    [row] = client.status(everything=True)
+    assert (row["tool_calls"], row["input_tokens"], row["cost_usd"]) == (1, 900, 0.02)
+    assert fleetward.instance_token("coder") not in str(rows(client, "FROM spans"))
+
+
+def test_a_hang_is_seen_while_heartbeats_go_on_and_rest_is_not_a_hang(client):
+    with (
+        fleetward.Instance("resting", heartbeat_s=0.2) as resting,
+        fleetward.Instance("hung", heartbeat_s=0.2) as hung,
+    ):
+        with resting.turn(), resting.tool("read"):
+            pass
+        with resting.tool("outside any turn"):
+            pass
+        resting.idle("the queue is empty")
+        with hung.turn(), hung.tool("fetch"):
+            assert "waiting for the tool fetch" in incident_of(client, "hung")["evidence"]
+        assert [each["instance"] for each in client.incidents()] == ["hung"]
+        beats = events_of(client, "resting", "kind, detail")
+        assert ("heartbeat", "the queue is empty") in beats
+
+
+def test_an_exception_is_recorded_and_reaches_the_caller_unchanged(client):
+    error = ValueError("no such file")
+    with (
+        pytest.raises(ValueError) as raised,
+        fleetward.Instance("failing") as agent,
+        agent.turn(),
+        agent.tool("read"),
+    ):
+        raise error
+    assert raised.value is error
+    incident = incident_of(client, "failing")
+    assert incident["kind"] == "crashed"
+    assert "ValueError: no such file" in incident["evidence"]
+    assert ("tool_call", False) in events_of(client, "failing", "kind, ok")
+
+
+def test_odd_values_neither_raise_nor_cost_other_spans(client):
+    class Unprintable:
+        def __repr__(self):
+            raise RuntimeError
+
+    ring = []
+    ring.append(ring)
+    values = [
+        Unprintable(),
+        ring,
+        "\ud800",
+        b"\xff",
+        10**30,
+        float("nan"),
+        {(1, 2): {3}},
+        "x" * 10**7,
+    ]
+    with fleetward.Instance("odd") as agent:
+        for value in values:
+            with agent.tool(value, value) as call:
+                call.result = value
+            agent.status(value, value)
+            agent.queued(value)
+    assert agent.flush()
+    kinds = [kind for (kind,) in events_of(client, "odd", "kind")]
+    assert kinds.count("tool_call") == kinds.count("status") == len(values)
+
+
+def test_an_instance_rests_only_when_the_last_of_its_threads_and_tasks_is_done(client):
+    agent, together = fleetward.Instance("busy"), threading.Barrier(4)
+
+    def in_thread(number):
+        with agent.turn(), agent.tool("work", number):
+            together.wait()
+
+    async def in_task(number, started):
+        with agent.turn(), agent.tool("work", number):
+            await started.wait()
+
+    async def tasks():
+        started = asyncio.Barrier(4)
+        await asyncio.gather(*(in_task(number, started) for number in range(4)))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(in_thread, range(4)))
+    asyncio.run(tasks())
+    agent.close()
+    assert agent.flush()
+
+    kinds = [kind for (kind,) in events_of(client, "busy", "kind")]
+    assert [kinds.count(kind) for kind in ("prompt", "tool_call", "turn_ended")] == [2, 8, 2]
+    parents = "SELECT DISTINCT parent_span_id FROM spans WHERE name = 'execute_tool work'"
+    assert len(rows(client, parents)) == 8
+
+
+def test_the_users_own_tracing_is_left_as_it_was():
+    theirs, provider = InMemorySpanExporter(), TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(theirs))
+    before, tracer = trace.get_tracer_provider(), provider.get_tracer("app")
+    with (
+        tracer.start_as_current_span("request") as request,
+        fleetward.Instance("guest") as agent,
+        agent.turn(),
+    ):
+        tracer.start_span("query").end()
+    query, _ = theirs.get_finished_spans()
+    assert query.parent == request.get_span_context()
+    assert trace.get_tracer_provider() is before
+
+
+def test_the_processor_shows_a_traced_apps_hang_and_its_cancelling_is_not_work(client):
+    provider = TracerProvider(shutdown_on_exit=False)
+    provider.add_span_processor(fleetward.SpanProcessor())
+
+    def span(operation, **values):
+        values = {"gen_ai.operation.name": operation, **values}
+        return provider.get_tracer("app").start_as_current_span(operation, attributes=values)
+
+    async def run(name):
+        call = {"gen_ai.tool.name": "fetch", "gen_ai.tool.call.arguments": "{}"}
+        with span("invoke_agent", **{"gen_ai.conversation.id": name}), span("execute_tool", **call):
+            await asyncio.Event().wait()
+
+    async def hang_both():
+        tasks = [asyncio.create_task(run("loose"))]
+        with fleetward.Instance("owned"):
+            tasks.append(asyncio.create_task(run("a-conversation")))
+            for name, task in zip(("loose", "owned"), tasks, strict=True):
+                assert (await asyncio.to_thread(incident_of, client, name))["kind"] == "stuck"
+                task.cancel()
+                with suppress(asyncio.CancelledError):
+                    await task
+
+    asyncio.run(hang_both())
+    assert provider.force_flush()
+    assert events_of(client, "loose", "kind, phase, origin")[-1] == (
+        "turn_ended",
+        "ended",
+        "unbound",
+    )
+    assert events_of(client, "owned")[1:-1] == [
+        ("prompt", None, "model"),
+        ("tool_started", "fetch", "tool"),
+        ("tool_call", "fetch", "model"),
+        ("turn_ended", None, "prompt"),
+    ]
+    assert incident_of(client, "owned", lambda each: each["outcome"])["outcome"] == "finished"
+
+
+def test_with_no_daemon_nothing_is_made_and_the_latest_spans_wait_for_one(home, monkeypatch):
+    monkeypatch.setattr(outbox, "MOST_WAITING", 50)
+    with fleetward.Instance("early") as agent:
+        assert not agent.flush(timeout_s=600)
+        for number in range(2000):
+            agent.status(str(number))
+    assert not home.path.exists()
+    with daemon_for(home) as client:
+        wait_until(agent.flush)
+        said = events_of(client, "early", "detail")
+    assert ("1999",) in said
+    assert len(said) < 1000
+
+
+def test_a_daemon_that_never_answers_holds_up_no_call(home):
+    with socket.create_server(("127.0.0.1", 0)) as mute, home.daemon_lock():
+        home.announce(DaemonAddress(1, mute.getsockname()[1], None))
+        agent = fleetward.Instance("patient")
+        with mute.accept()[0] as sender:
+            with agent, agent.turn(), agent.tool("read"):
+                agent.checkpoint("progress")
+            assert not agent.flush(timeout_s=0.1)
+            sender.recv(2**20)
+            sender.setblocking(False)
+            with pytest.raises(BlockingIOError):  # it has not hung up, so it was waiting all along
+                while sender.recv(2**20):
+                    pass
+
+
+def test_a_process_says_how_it_ended_and_imports_nothing_heavy(client):
+    ended = python("""
+import multiprocessing, sys, fleetward
+def child():
+    fleetward.Instance("child").checkpoint("completed")
+fleetward.Instance("parent")
+process = multiprocessing.get_context("fork").Process(target=child)
+process.start(); process.join()
+[getattr(fleetward, name) for name in fleetward.__all__ if name != "features"]
+print(*sys.modules)
+raise KeyError("oops")
+""")
+    heavy = {"duckdb", "polars", "pyarrow", "numpy", "sklearn", "streamlit", "grpc", "starlette"}
+    assert "fleetward.sdk.instance" in ended.stdout
+    assert not heavy & set(ended.stdout.split())
+    assert events_of(client, "child", "phase, ok")[-1] == ("ended", None)
+    assert events_of(client, "parent", "phase, detail") == [
+        ("prompt", None),
+        ("ended", "KeyError: 'oops'"),
+    ]
+
+
+def test_a_workers_token_speaks_for_its_own_instance_alone(client, home):
+    token = command("token", "mine").stdout.strip()
+    for name in ("mine", "theirs"):
+        worker = Proxy(name, token)
+        worker.wait_for("lead")
+        assert worker.flush()
+    assert events_of(client, "mine", "origin") == [("bound",)]
+    assert events_of(client, "theirs", "origin") == [("unbound",)]
+    with pytest.raises(fleetward.FleetwardError, match="does not open"):
+        Connection(home, Identity("mine", token)).call("steer", {"instance": None, "mode": "auto"})
+    with pytest.raises(fleetward.FleetwardError, match="not the token of 'theirs'"):
+        Connection(home, Identity("theirs", token)).call("own/anything", {})
+
+
+def test_a_worker_that_cannot_see_the_home_needs_only_its_token_and_the_port(
+    client, home, monkeypatch
+):
+    given = f"fleetward.instance=boxed,fleetward.binding={fleetward.instance_token('boxed')}"
+    monkeypatch.setenv("OTEL_RESOURCE_ATTRIBUTES", given)
+    monkeypatch.setenv("FLEETWARD_PORT", str(client.port))
+    monkeypatch.setenv("FLEETWARD_HOME", str(home.path.parent / "elsewhere"))
+    with fleetward.Instance() as agent:
+        assert agent.flush()
+    assert set(events_of(client, "boxed", "origin")) == {("bound",)}
+    assert not (home.path.parent / "elsewhere").exists()
+
+
+@pytest.mark.parametrize("name", ["", " a", "a\nb", "x" * 201, 7])
+def test_a_name_that_could_not_be_stored_is_refused(name):
+    with pytest.raises(fleetward.FleetwardError, match="cannot be an instance's name"):
+        fleetward.Instance(name)
