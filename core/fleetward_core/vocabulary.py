@@ -9,6 +9,9 @@ BINDING_ATTRIBUTE = "fleetward.binding"
 
 # What an incident of the whole fleet has in place of an instance's name.
 FLEET = "(fleet)"
+# The same for the task board, and what comes before the id of one of its tasks.
+BOARD = "(board)"
+TASK_PREFIX = "task:"
 
 # Starts every message that we type, so that it is never a command and we know its echo.
 MESSAGE_PREFIX = "[fleetward]"
@@ -64,7 +67,26 @@ class IncidentKind(StrEnum):
     IMBALANCE = "imbalance"
     OVERSPEND = "overspend"
     OUTAGE = "outage"
+    TASK_UNREADABLE = "task_unreadable"
+    TASK_NO_PROGRESS = "task_no_progress"
+    TASK_REGRESSED = "task_regressed"
+    TASK_UNBLOCKED = "task_unblocked"
+    TASK_UNASSIGNED = "task_unassigned"
+    TASK_STALLED = "task_stalled"
+    TASK_ORPHANED = "task_orphaned"
+    TASK_IDLE_AGENT = "task_idle_agent"
+    TASK_FLAPPING = "task_flapping"
+    TASK_MISSING_DEPENDENCY = "task_missing_dependency"
+    TASK_MISSING_TOOL = "task_missing_tool"
+    TASK_CYCLE = "task_cycle"
+    TASK_DISAGREEMENT = "task_disagreement"
+    TASK_TWO_TEAMS = "task_two_teams"
+    TASK_RUNNER_GONE = "task_runner_gone"
+    TASK_FALSE_COMPLETION = "task_false_completion"
+    TASK_OUTSIDE_ARTIFACT = "task_outside_artifact"
 
+
+TASK_KINDS = frozenset(kind for kind in IncidentKind if kind.startswith("task_"))
 
 # Ways of getting nowhere. They often hold together, and are then one incident.
 NO_PROGRESS = (

@@ -20,6 +20,7 @@ from fleetward.cli import (
     steer,
 )
 from fleetward.cli.options import Config
+from fleetward.cli.tasks import tasks
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -51,6 +52,7 @@ for name, command in _COMMANDS.items():
     # What follows an agent's program on `run` is the agent's, with or without `--`.
     app.command(name, context_settings={"allow_interspersed_args": name != "run"})(command)
 app.add_typer(models.models, name="models")
+app.add_typer(tasks, name="tasks")
 
 
 def _show_version(asked: bool) -> None:
@@ -70,3 +72,4 @@ def fleetward(
     """Watch a fleet of AI agents, catch the stuck ones and get them working again."""
     if config:
         context.default_map = {name: {"config": config} for name in _COMMANDS}
+        context.default_map["tasks"] = {name: {"config": config} for name in ("check", "fix")}

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from fleetward_core.settings.act import Act, Notify
+from fleetward_core.settings.board import Board
 from fleetward_core.settings.detect import Detect
 from fleetward_core.settings.intake import Receive, Store
 from fleetward_core.settings.section import Port, Section
@@ -42,6 +43,7 @@ class Settings(Section):
     detect: Detect = Detect()
     act: Act = Act()
     notify: Notify = Notify()
+    board: Board = Board()
     instances: tuple[InstanceRule, ...] = ()
 
     @field_validator("ignore", mode="before")

@@ -1,0 +1,1 @@
+"""The task board: a project's tasks.md, its faults and their remedies."""

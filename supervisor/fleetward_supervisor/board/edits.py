@@ -1,0 +1,123 @@
+"""The changes that the board makes to a file. Tasks that it adds are named after their cause."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from fleetward_supervisor.board.file.document import Changes, Document
+from fleetward_supervisor.board.file.markup import Name
+from fleetward_supervisor.board.plan import provision_id
+from fleetward_supervisor.board.task import QUARANTINED, Status, Task, key_of
+
+US = "fleetward"
+
+
+@dataclass(frozen=True)
+class Edit:
+    words: str  # what it does, for people
+    changes: dict[str, Changes] = field(default_factory=dict)  # by task
+    additions: dict[str, Changes] = field(default_factory=dict)
+
+
+def apply(document: Document, edits: Iterable[Edit]) -> None:
+    changes: dict[str, Changes] = {}
+    additions: dict[str, tuple[str, Changes]] = {}
+    for edit in edits:
+        changes |= edit.changes
+        for name, fields in edit.additions.items():
+            if document.find(name) is None:
+                additions.setdefault(key_of(name), (name, fields))
+    document.change(changes)
+    document.add(dict(additions.values()))
+
+
+def make_ready(task: Task) -> Edit:
+    fields = {Name.STATUS: Status.READY} | _cleared(task, Name.BLOCKER)
+    return Edit(f"make {task.id} ready", {task.id: fields})
+
+
+def requeue(task: Task) -> Edit:
+    fields = {Name.STATUS: Status.READY} | _cleared(task, Name.AGENT)
+    return Edit(f"requeue {task.id}", {task.id: fields})
+
+
+def assign(task: Task, agent: str) -> Edit:
+    fields = {Name.STATUS: Status.ASSIGNED, Name.AGENT: agent} | _cleared(task, Name.BLOCKER)
+    return Edit(f"give {task.id} to {agent}", {task.id: fields})
+
+
+def start(task: Task, agent: str, now: float) -> Edit:
+    started = {Name.STATUS: Status.IN_PROGRESS, Name.STARTED: timestamp(now)}
+    return Edit(f"start {task.id}", {task.id: {**assign(task, agent).changes[task.id], **started}})
+
+
+def reopen(task: Task, flaw: str) -> Edit:
+    """It is pending, not ready, since what it depends on may be reopened too."""
+    fields: dict[Name, str | None] = {Name.STATUS: Status.PENDING, Name.COMPLETED: None}
+    fields |= _cleared(task, Name.AGENT) | _cleared(task, Name.BLOCKER)
+    fields |= {Name.PROGRESS: "0"} if task.progress else {}
+    if task.added_by == US:  # or there would be no end of them
+        return Edit(f"reopen {task.id}", {task.id: fields})
+    name = _derived("verify", task)
+    check = _new(
+        f"Verify {task.id}",
+        f"{task.id} was marked completed, but {flaw}. Check that its work is now really done.",
+        after=task.id,
+    )
+    return Edit(f"reopen {task.id} and add {name}", {task.id: fields}, {name: check})
+
+
+def quarantine(task: Task, why: str) -> Edit:
+    name = _derived("investigate", task)
+    before = f" Its last blocker was: {task.blocker}" if task.blocker else ""
+    reason = f"{QUARANTINED} by {US}: {why}. Remove this line to release it.{before}"
+    fields = {Name.STATUS: Status.BLOCKED, Name.BLOCKER: reason} | _cleared(task, Name.AGENT)
+    if task.added_by == US:
+        return Edit(f"quarantine {task.id}", {task.id: fields})
+    inquiry = _new(
+        f"Investigate {task.id}",
+        f"{task.id} was quarantined: {why}. Find the cause, and write it in that task's entry.",
+    )
+    return Edit(f"quarantine {task.id} and add {name}", {task.id: fields}, {name: inquiry})
+
+
+def add_placeholder(name: str, dependent: Task) -> Edit:
+    placeholder = _new(
+        f"Placeholder for {name}",
+        f"{dependent.id} depends on this task, which was not in the file. "
+        "Work out what it needs from it, and provide that.",
+    )
+    return Edit(f"add a placeholder for {name}", additions={name: placeholder})
+
+
+def add_provision(tool: str, task: Task) -> Edit:
+    name = provision_id(tool)
+    provision = _new(
+        f"Provide {tool}", f"{task.id} is blocked for lack of {tool}. Make it available."
+    )
+    return Edit(f"add {name}", additions={name: provision})
+
+
+def timestamp(now: float) -> str:
+    return datetime.fromtimestamp(now, UTC).astimezone().strftime("%Y-%m-%d %H:%M:%S")
+
+
+def _cleared(task: Task, name: Name) -> dict[Name, str | None]:
+    """A field that says "none" already is left as it is."""
+    return {name: None} if (task.agent if name == Name.AGENT else task.blocker) else {}
+
+
+def _derived(verb: str, task: Task) -> str:
+    stem = re.sub(r"[^\w.-]+", "-", task.id).strip("-.")
+    return f"{verb}-{stem}"
+
+
+def _new(title: str, description: str, after: str | None = None) -> Changes:
+    return {
+        Name.TITLE: title,
+        Name.STATUS: Status.PENDING if after else Status.READY,
+        Name.DESCRIPTION: description,
+        Name.DEPENDENCIES: after or "none",
+        Name.ADDED_BY: US,
+    }

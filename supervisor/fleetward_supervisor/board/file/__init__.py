@@ -1,0 +1,1 @@
+"""Reads and edits tasks.md, which belongs to its users."""

@@ -1,0 +1,75 @@
+"""Signs that a file is half written. Such a file is reported and never edited."""
+
+import re
+
+from fleetward_supervisor.board.file import values
+from fleetward_supervisor.board.file.lines import Lines
+from fleetward_supervisor.board.file.markup import NAMES, Entry, Name, is_open
+from fleetward_supervisor.board.file.reading import Problem
+from fleetward_supervisor.board.task import Task
+
+_CONFLICT = re.compile(r"(?:<{7}|>{7})(?: |$)")
+_FREE_TEXT = (None, Name.TITLE, Name.DESCRIPTION, Name.CRITERIA)
+
+
+def find_damage(
+    lines: Lines, entries: list[Entry], tasks: list[tuple[Task, Entry]], left_open: int | None
+) -> Problem | None:
+    bare = lines.bare()
+    for at, line in enumerate(bare):
+        if "\0" in line:
+            return _damage(at, "it holds zero bytes")
+        if _CONFLICT.match(line):
+            return _damage(at, "it holds a merge conflict")
+    if not lines.content():
+        return _damage(0, "it is empty")
+    if lines.rest:
+        return _damage(len(bare) - 1, "it ends in the middle of a character")
+    if left_open is not None and not any(entry.at > left_open for entry in entries):
+        return _damage(left_open, "a comment or a block of code is never closed")
+    if not tasks:
+        return None
+    if tasks[-1][1] is entries[-1] and entries[-1].end == len(bare) and (why := _cut(lines, tasks)):
+        hint = "" if lines.is_terminated else "; if it is whole, end it with a line break"
+        return _damage(len(bare) - 1, why + hint)
+    if not lines.is_terminated and (
+        bare[-1].strip() in ("#", "##") or entries[-1].at == len(bare) - 1
+    ):
+        return _damage(len(bare) - 1, "it ends in a heading")
+    return None
+
+
+def _cut(lines: Lines, tasks: list[tuple[Task, Entry]]) -> str | None:
+    (task, entry), others = tasks[-1], [entry for _, entry in tasks[:-1]]
+    bare = lines.bare()
+    if not any(line.strip() for line in bare[entry.at + 1 :]):
+        return f"it ends at the heading of {task.id}"
+    field = next((f for f in entry.fields if not any(map(str.strip, bare[f.end :]))), None)
+    name, value = (field.name, " ".join(field.texts).strip()) if field else (None, "")
+    if name in (Name.DEPENDENCIES, Name.ARTIFACTS, Name.METADATA) and is_open(value.rstrip(",;")):
+        return f"the {name} of {task.id} has a bracket that is never closed"
+    if name == Name.STATUS and values.is_cut_status(value):
+        return f"the status of {task.id} stops at {value!r}"
+    if lines.is_terminated:
+        return None
+
+    stub = re.sub("[^a-z]", "", bare[-1].lower())
+    is_label = ":" not in bare[-1] and any(label.startswith(stub) for label in NAMES)
+    is_mark = not stub and bare[-1].strip() not in ("-", "*", "- *", "- **", "#", "##")
+    if (is_label and not is_mark) or (name == Name.DEPENDENCIES and is_open(value)):
+        return "it ends in the middle of a field"
+    for usual in (Name.STATUS, Name.DEPENDENCIES):
+        has_enough = len(others) >= (1 if usual == Name.STATUS else 2)
+        if has_enough and not entry.all(usual) and all(other.all(usual) for other in others):
+            return f"it ends before the {usual} of {task.id}"
+    ids = {each.id for each, _ in tasks}
+    lost = [other for each, _ in tasks for other in each.dependencies if other not in ids]
+    is_mid_sentence = name in _FREE_TEXT and bare[-1].rstrip()[-1:].isalnum()
+    is_mid_id = name == Name.DEPENDENCIES and any(i.startswith(tuple(lost)) for i in ids)
+    if lost and (is_mid_sentence or is_mid_id):
+        return f"it ends in the middle of a line, with no {lost[0]}"
+    return None
+
+
+def _damage(at: int, why: str) -> Problem:
+    return Problem(max(at, 0) + 1, None, f"the file looks half written: {why}")

@@ -1,0 +1,180 @@
+"""A tasks.md in memory. An edit changes the lines that it means to, in the dialect around them."""
+
+import re
+from collections.abc import Mapping
+
+from fleetward_core.errors import FleetwardError
+from fleetward_core.text import inert
+from fleetward_supervisor.board.file import values
+from fleetward_supervisor.board.file.damage import find_damage
+from fleetward_supervisor.board.file.lines import Lines
+from fleetward_supervisor.board.file.markup import Entry, Field, Name, find_entries, visible
+from fleetward_supervisor.board.file.reading import read_tasks, status_fields
+from fleetward_supervisor.board.task import Status, Task, key_of
+
+Changes = Mapping[Name, str | None]  # None takes a field out
+
+
+class Document:
+    def __init__(self, content: bytes) -> None:
+        self._lines = Lines.of(content)
+        self._read()
+
+    def content(self) -> bytes:
+        return self._lines.content()
+
+    def lines(self) -> list[str]:
+        return self._lines.bare()
+
+    def find(self, name: str) -> Task | None:
+        found = self._by_key.get(key_of(name))
+        return found[0] if found else None
+
+    def is_sound(self, task: Task) -> bool:
+        """Whether it has one status and an id of its own."""
+        return key_of(task.id) not in self._unsound
+
+    def change(self, changes: Mapping[str, Changes]) -> None:
+        """By task. They are made from the last line up, so that the file is read again once."""
+        edits = [
+            edit
+            for name, fields in changes.items()
+            for field_name, value in fields.items()
+            for edit in self._edits(self._by_key[key_of(name)][1], field_name, value)
+        ]
+        # A line is rewritten before anything is put in front of it.
+        for _, (at, end, columns, text) in sorted(
+            enumerate(edits), key=lambda e: (e[1][0], e[1][1] > e[1][0], e[0]), reverse=True
+        ):
+            if columns:
+                self._lines.rewrite(at, *columns, text or "")
+            else:
+                self._lines.splice(at, end, [] if text is None else [text])
+        self._read()
+
+    def add(self, tasks: Mapping[str, Changes]) -> None:
+        """After the last task, and written as that one is."""
+        if not tasks:
+            return
+        bare = self.lines()
+        last = self._entries[-1] if self._entries else None
+        at = last.end if last else len(bare)
+        while at and re.fullmatch(r"[\s`*_-]*", bare[at - 1]) and not self._closes_code(at - 1):
+            at -= 1
+        new = []
+        for name, given in tasks.items():
+            fields = {label: value for label, value in given.items() if value is not None}
+            heading = f"### {_one_line(name)}"
+            if last and not last.all(Name.TITLE) and ": " in last.heading and Name.TITLE in fields:
+                heading += f": {_one_line(fields.pop(Name.TITLE))}"
+            new += ["", heading, *(self._line(last, *field) for field in fields.items())]
+        self._lines.splice(at, at, new if at else new[1:])
+        self._read()
+        if missing := [name for name in tasks if self.find(name) is None]:
+            raise FleetwardError(f"{missing[0]!r} cannot be the id of a task")
+
+    def _read(self) -> None:
+        bare = self.lines()
+        self._shown, left_open = visible(bare)
+        entries = find_entries(self._shown)
+        found, self.problems = read_tasks(entries, bare)
+        self.damage = find_damage(self._lines, entries, found, left_open)
+        self.tasks = [task for task, _ in found]
+        self._entries = [entry for _, entry in found]
+        self._by_key = {key_of(task.id): (task, entry) for task, entry in reversed(found)}
+        self._unsound = {key_of(problem.task or "") for problem in self.problems}
+        # The first use of each label shows how this file spells it.
+        self._samples = {
+            field.name: field
+            for entry in reversed(self._entries)
+            for field in entry.fields
+            if field.label and not field.is_nested
+        }
+
+    def _closes_code(self, at: int) -> bool:
+        return self._shown[at].strip() != self._lines.items[at].strip()
+
+    def _edits(
+        self, entry: Entry, name: Name, value: str | None
+    ) -> list[tuple[int, int, tuple[int, int] | None, str | None]]:
+        """Each is a range of lines, the columns if it is within one, and the text to put there."""
+        fields = status_fields(entry) if name == Name.STATUS else entry.all(name)
+        if not fields:
+            anchor = next((f for f in status_fields(entry) if not f.is_nested), None)
+            at = anchor.end if anchor else entry.at + 1
+            return [] if value is None else [(at, at, None, self._line(entry, name, value))]
+        edits: list[tuple[int, int, tuple[int, int] | None, str | None]] = []
+        for field in fields:
+            line = self._lines.items[field.at].rstrip("\r\n")
+            is_kept = value is not None and (name == Name.STATUS or field is fields[0])
+            if field.end > field.at + 1 and (name != Name.STATUS or not field.texts[0]):
+                edits += self._removals(field.at + 1, field.end)
+            if value is not None and is_kept and field.label is None:
+                edits.append((field.at + 1, field.at + 1, None, f"- {_one_line(value)}"))
+            elif is_kept or "<!--" in line:  # a comment outlives the value beside it
+                text = self._spelt(name, value or "", line[slice(*field.value)])
+                start, end = field.value
+                gap = " " * (start == end and bool(text) and not line[:start].endswith(" "))
+                edits.append((field.at, field.at + 1, field.value, gap + text))
+            else:
+                edits.append((field.at, field.at + 1, None, None))
+        return edits
+
+    def _removals(self, start: int, end: int) -> list[tuple[int, int, None, None]]:
+        plain = (at for at in range(start, end) if not self._closes_code(at))
+        return [(at, at + 1, None, None) for at in plain if self._shown[at].strip()]
+
+    def _line(self, entry: Entry | None, name: Name, value: str) -> str:
+        own = [f for f in (entry.fields if entry else ()) if f.label and not f.is_nested]
+        model = next((f for each in (name, Name.STATUS) for f in own if f.name == each), None)
+        model = model or next((f for f in own if f.name), None)
+        text = self._spelt(name, value, "")
+        if model is None or model.label is None:
+            return f"- {name}: {text}"
+        line = self._lines.items[model.at]
+        before, after = line[: model.label[0]], line[model.label[1] : model.value[0]].rstrip()
+        before = re.sub(r"[^\x00-\x7f\w•]+\s*|<!--.*?-->", "", before)
+        closing = "**" * (before.count("**") > after.count("**"))
+        return f"{before}{self._label(name)}{after.partition('<!--')[0].rstrip()} {text}{closing}"
+
+    def _label(self, name: Name) -> str:
+        sample = self._samples.get(name)
+        if sample is None or sample.label is None:
+            return name
+        return self._lines.items[sample.at][slice(*sample.label)]
+
+    def _spelt(self, name: Name, value: str, old: str) -> str:
+        if name == Name.PROGRESS and old.endswith("%") and value:
+            return f"{value}%"
+        if name != Name.STATUS:
+            return _one_line(value)
+        spellings = (
+            (values.status(field.texts[0]), values.STATUS.fullmatch(field.texts[0]))
+            for field in self._status_fields()
+        )
+        used = next((found["words"] for s, found in spellings if found and s == value), None)
+        return _status_in_place_of(Status(value), used, old)
+
+    def _status_fields(self) -> list[Field]:
+        return [field for entry in self._entries for field in entry.all(Name.STATUS)]
+
+
+def _status_in_place_of(status: Status, used: str | None, old: str) -> str:
+    """In the same case and marks, with its remark, but without a symbol of the old status."""
+    found = values.STATUS.fullmatch(old)
+    if found is None:
+        return used or status
+    words = used or status.value
+    if found["words"].isupper():
+        words = words.upper()
+    elif found["words"][0].isupper():
+        words = words.replace("_", " ").title()
+    elif not words.islower():
+        words = status.value
+    before = re.sub(r"\[[ xX~]\]\s*|[^\x00-\x7f]+\s*", "", old[: found.start("words")])
+    return before + words + re.sub(r"\s*[^\x00-\x7f\w]+$", "", found["remark"])
+
+
+def _one_line(text: str) -> str:
+    """Text from an agent can start no task, field or comment."""
+    return " ".join(inert(text).replace("<!--", "<! --").split())

@@ -1,0 +1,140 @@
+"""Reads the values of fields, however people and agents spell them."""
+
+import json
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+
+from dateutil import parser as dates
+
+from fleetward_supervisor.board.task import Status
+
+_STATUSES = {status.replace("_", ""): status for status in Status} | {
+    "done": Status.COMPLETED,
+    "complete": Status.COMPLETED,
+    "todo": Status.PENDING,
+    "notstarted": Status.PENDING,
+    "inreview": Status.REVIEW,
+    "underreview": Status.REVIEW,
+    "needsreview": Status.REVIEW,
+}
+# The words, between any decoration and any remark: ✅ **Done** (merged on Monday)
+STATUS = re.compile(
+    r"(?:\[[ xX~]\]|[\W_])*+(?P<words>[A-Za-z]+(?:(?:\s+|[_-])[A-Za-z]+)?)(?![^\W_])"
+    r"(?P<remark>[^\w(|/]*+\(.*|[*_`]*\s+[-\u2013\u2014#]+\s.*|[^\w|/?]*|_+)"
+)
+_NOTHING = re.compile(
+    r"(?i)[\W_]*(?:none|n/?a|null|nil|no|nobody|unassigned|not assigned|"
+    r"no (?:deps|dependency|dependencies|blockers?|artifacts))?[\W_]*"
+    r"|[\W_]*(?:none|n/a)[*_`]*(?: yet|\s*\(.*| [-\u2013\u2014] .*)"
+)
+_LINK = re.compile(r"\[([^\[\]]+)\]\([^()]*\)")
+_PRIORITIES = {"critical": 0, "urgent": 0, "highest": 0, "high": 1, "low": 3, "lowest": 4}
+_WRAPPING = " \t`'\"\u2018\u2019\u201c\u201d"
+
+
+def status(text: str) -> Status | None:
+    found = STATUS.fullmatch(text)
+    return _STATUSES.get(re.sub("[^a-z]", "", found["words"].lower())) if found else None
+
+
+def is_cut_status(text: str) -> bool:
+    letters = re.sub("[^a-z]", "", text.lower())
+    return status(text) is None and any(known.startswith(letters) for known in _STATUSES)
+
+
+def remark(text: str) -> str | None:
+    """What follows a status, such as the reason in `blocked (no API key)`."""
+    found = STATUS.fullmatch(text)
+    return something(found["remark"].strip(" ()*_`#-\u2013\u2014")) if found else None
+
+
+def something(text: str) -> str | None:
+    return None if _NOTHING.fullmatch(text) else text
+
+
+def plain(text: str) -> str:
+    return _LINK.sub(r"\1", text).strip(_WRAPPING + "*_@")
+
+
+def references(texts: Iterable[str]) -> Iterator[str]:
+    for text in filter(something, texts):
+        bare = re.sub(r"(?<=[\w`*\]])\s+\([^()]*\)", "", _LINK.sub(r"\1", text))
+        for item in re.split(r"[,;]", bare):
+            if something(name := item.strip(_WRAPPING + "[]()*_.")):
+                yield name
+
+
+def paths(texts: Iterable[str]) -> Iterator[str]:
+    for text in filter(something, texts):
+        text = re.sub(r"\[[^\[\]]*\]\(([^()]+)\)", r"\1", text)
+        text = re.sub(r"(?<=\S)\s+\([^()]*\)(?=\s*(?:[,;\]]|$))", "", text)
+        if text.count("`") >= 2:
+            yield from filter(something, re.findall("`([^`]+)`", text))
+            continue
+        for item in re.split(r"[,;]", text):
+            path = re.split(r"(?<=[\w/])(?: [-\u2013\u2014]|:) ", item.strip())[0].strip(_WRAPPING)
+            path = _without_list_brackets(path).strip(_WRAPPING)
+            if something(path):
+                yield path
+
+
+def _without_list_brackets(path: str) -> str:
+    """Those of pages/[id].tsx are a part of its name."""
+    if path.startswith("[") and (path.endswith("]") or path.count("[") > path.count("]")):
+        path = path[1:]
+    return path[:-1] if path.endswith("]") and path.count("]") > path.count("[") else path
+
+
+def percentage(text: str) -> int | None:
+    found = re.match(r"\W*(\d{1,9}(?:[.,]\d+)?)\s*(?:(?:/|of)\s*([1-9]\d{0,8}))?", text)
+    if found is None:
+        return None
+    number = float(found[1].replace(",", "."))
+    return min(round(100 * number / int(found[2] or 100)), 100)
+
+
+def priority(text: str) -> int:
+    if found := re.search(r"(?i)\bp?(\d)\b", text):
+        return int(found[1])
+    return next((_PRIORITIES[w] for w in re.findall(r"\w+", text.lower()) if w in _PRIORITIES), 2)
+
+
+def metadata(texts: Iterable[str]) -> dict[str, object]:
+    try:
+        value = json.loads(" ".join(texts).strip("` "))
+    except (ValueError, RecursionError):
+        return {}
+    return {key.lower(): each for key, each in value.items()} if isinstance(value, dict) else {}
+
+
+def day_comes_first(texts: Iterable[str]) -> bool | None:
+    """As far as any of a file's dates shows it."""
+    for text in texts:
+        if (found := re.match(r"(\d\d?)[/-](\d\d?)[/-]", text)) and max(
+            map(int, found.groups())
+        ) > 12:
+            return int(found[1]) > 12
+    return None
+
+
+def moment(text: str, day_first: bool | None) -> float | None:
+    """In local time, unless it names a zone. 01/02/2026 is not guessed at."""
+    text = plain(text)
+    numbers = re.match(r"(\d\d?)([/.-])(\d\d?)\2", text)
+    if numbers and numbers[2] == ".":
+        day_first = True
+    if numbers and day_first is None and int(numbers[1]) != int(numbers[3]):
+        return None
+    if len(re.findall(r"\d", text)) < 4 or len(text) > 60:
+        return None
+    try:
+        return datetime.fromisoformat(text).timestamp()
+    except (ValueError, OverflowError, OSError):
+        pass
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of a zone's name that it does not know
+            return float(dates.parse(text, dayfirst=bool(numbers and day_first)).timestamp())
+    except (ValueError, OverflowError, OSError):
+        return None

@@ -1,0 +1,133 @@
+"""Checks and mends a project with no daemon, from what its files show."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+
+from fleetward_core.client import Row
+from fleetward_core.errors import FleetwardError
+from fleetward_core.settings.board import Board
+from fleetward_core.text import iso_time
+from fleetward_core.vocabulary import IncidentKind
+from fleetward_supervisor.board import edits, teams
+from fleetward_supervisor.board.faults import Fault, file_faults, plan_faults
+from fleetward_supervisor.board.file.document import Document
+from fleetward_supervisor.board.file.storage import TaskFile, named_file, read_bytes
+from fleetward_supervisor.board.plan import Plan
+from fleetward_supervisor.board.requirements import unreferenced
+from fleetward_supervisor.board.task import Status, Task, key_of
+from fleetward_supervisor.board.verifying import artifact_flaw, failed_checks
+
+
+def find_file(given: Path) -> TaskFile:
+    """A project's folder, or the file in it."""
+    given = given.expanduser()
+    if given.is_file():
+        return TaskFile(given.parent.resolve() / given.name)
+    if not given.is_dir():
+        raise FleetwardError(f"there is no folder {given}")
+    path = named_file(given.resolve(), "tasks.md")
+    if not path.exists():
+        raise FleetwardError(f"there is no tasks.md in {given}")
+    return TaskFile(path)
+
+
+class Inspection:
+    def __init__(self, file: TaskFile, settings: Board) -> None:
+        self._file = file
+        self._project = file.path.parent
+        is_ours = settings.project is None or find_folder(settings.project) == self._project
+        self._settings = settings if is_ours else Board()  # its commands are for another project
+        self._checked: dict[str, str | None] = {}
+        self._known_before: set[str] = set()
+        with suppress(FleetwardError):
+            self._known_before = {key_of(t.id) for t in Document(read_bytes(file.backup)).tasks}
+
+    def report(self) -> Row:
+        plan, faults = self.examine(Document(self._file.read()))
+        return board_row(self._file.path, plan, faults)
+
+    def examine(self, document: Document) -> tuple[Plan, list[Fault]]:
+        if document.damage:  # what else seems wrong may be only what is not written yet
+            return Plan(document), list(file_faults(document))
+        flaws = self._flaws(document)
+        plan = Plan(document, flaws)
+        faults = [
+            *file_faults(document),
+            *plan_faults(plan, self._project, flaws, self._known_before),
+        ]
+        processes = teams.runners(self._project, self._settings.runner)
+        if told := teams.two_teams(teams.team_ids(self._project), processes):
+            faults.append(Fault(IncidentKind.TASK_TWO_TEAMS, None, told))
+        return plan, faults
+
+    def mend(self, document: Document) -> list[Fault]:
+        """Returns the faults that are left. One remedy can call for another, as in reopening."""
+        tried: set[str] = set()
+        while True:
+            faults = self.examine(document)[1]
+            due = [fault.edit for fault in faults if fault.edit and fault.edit.words not in tried]
+            if not due:
+                return faults
+            tried |= {edit.words for edit in due}
+            edits.apply(document, due)
+
+    def _flaws(self, document: Document) -> dict[str, str]:
+        completed = [task for task in document.tasks if task.status == Status.COMPLETED]
+        flaws = {task.id: artifact_flaw(self._project, task) for task in completed}
+        due = [task for task in completed if not flaws[task.id] and task.id not in self._checked]
+        failed = failed_checks(self._project, due, self._settings.checks)
+        self._checked |= {task.id: failed.get(task.id) for task in due}
+        return {name: flaw for name in flaws if (flaw := flaws[name] or self._checked[name])}
+
+
+def find_folder(project: Path) -> Path:
+    project = project.expanduser()
+    return (project.parent if project.is_file() else project).resolve()
+
+
+def board_row(file: Path, plan: Plan, faults: Iterable[Fault]) -> Row:
+    tasks = plan.document.tasks
+    shares = [100 if t.status == Status.COMPLETED else t.progress or 0 for t in tasks]
+    return {
+        "file": str(file),
+        "completed": sum(task.status == Status.COMPLETED for task in tasks),
+        "progress": round(sum(shares) / len(shares), 1) if shares else None,
+        "tasks": [task_row(task, plan.obstacle(task)) for task in tasks],
+        "faults": [_fault_row(fault) for fault in faults],
+        "unreferenced_requirements": [asdict(each) for each in unreferenced(file.parent, tasks)],
+        "agents": None,  # only a daemon knows these
+        "updated_at": None,
+        "progressed_at": None,
+    }
+
+
+def task_row(task: Task, obstacle: str | None) -> Row:
+    clear = "its dependencies are done" if task.dependencies else "it waits for nothing"
+    return {
+        "id": task.id,
+        "title": task.title,
+        "status": task.status,
+        "dependencies": list(task.dependencies),
+        "agent": task.agent,
+        "role": task.role,
+        "progress": task.progress,
+        "artifacts": list(task.artifacts),
+        "blocker": task.blocker,
+        "quarantined": task.is_quarantined,
+        "started_at": iso_time(task.started_at),
+        "completed_at": iso_time(task.completed_at),
+        "assignable": obstacle is None,
+        "reason": obstacle or f"it can be assigned: {clear}",
+    }
+
+
+def _fault_row(fault: Fault) -> Row:
+    return {
+        "kind": fault.kind,
+        "task": fault.task.id if fault.task else None,
+        "message": fault.message,
+        "line": fault.line or (fault.task.line if fault.task else None),
+        "remedy": fault.edit.words if fault.edit else None,
+    }

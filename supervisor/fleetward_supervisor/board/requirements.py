@@ -1,0 +1,74 @@
+"""Finds the requirements that no task refers to."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from fleetward_supervisor.board.file.lines import Lines, readable
+from fleetward_supervisor.board.file.markup import BULLET, visible
+from fleetward_supervisor.board.file.storage import named_file, read_bytes
+from fleetward_supervisor.board.task import Task
+
+_ID = r"(?:[A-Z]{1,6}[_-]?|(?i:req(?:uirement)?|n?fr)[ _-]?)(?:[A-Z]+-)?\d+(?:\.\d+)*"
+_DEFINED = re.compile(rf"(?:[\W_]|\d+[.)]\s|\[[xX]\])*(?P<id>{_ID})(?![\w-])[\W_]*(?P<text>.*)")
+_NOT_AN_ID = re.compile(r"(?i)(utf|iso|sha|rfc|ipv|mp|es|html|css|http|aes|md|ec|x)[_-]?\d+|S3")
+_HEADING = re.compile(r"\s*#{2,}\s+")
+_FILLER = re.compile(r"must|shou|shal|will|with|that|this|from|have|able|when|each|supp|user")
+
+
+@dataclass(frozen=True)
+class Requirement:
+    id: str | None
+    line: int
+    text: str
+
+
+def unreferenced(project: Path, tasks: Sequence[Task]) -> list[Requirement]:
+    """One with an id is looked for by that. One without, by most of its words in one task."""
+    file = named_file(project, "requirements.md")
+    if not file.exists():
+        return []
+    lines = [readable(line) for line in visible(Lines.of(read_bytes(file)).bare())[0]]
+    if named := _named(lines):
+        mentions = re.findall(rf"(?i)(?<![^\W_]){_ID}", "\n".join(task.text for task in tasks))
+        keys = {_key(mention) for mention in mentions}
+        covered = keys | {key.rpartition(".")[0] for key in keys}  # 3.1 is a part of 3
+        return [each for key, each in named.items() if key not in covered]
+    stems = [_stems(task.text) for task in tasks]
+    return [
+        each
+        for each in _listed(lines)
+        if (own := _stems(each.text)) and all(2 * len(own & other) < len(own) for other in stems)
+    ]
+
+
+def _named(lines: list[str]) -> dict[str, Requirement]:
+    named: dict[str, Requirement] = {}
+    for number, line in enumerate(lines, 1):
+        if (found := _DEFINED.match(line)) and not _NOT_AN_ID.fullmatch(found["id"]):
+            text = found["text"].strip(" |*")
+            named.setdefault(_key(found["id"]), Requirement(found["id"], number, text))
+    return named
+
+
+def _listed(lines: list[str]) -> list[Requirement]:
+    """The outermost list items or, if there are none, the headings."""
+    for mark in (BULLET, _HEADING):
+        found = [
+            Requirement(None, number, line[start.end() :].strip())
+            for number, line in enumerate(lines, 1)
+            if (start := mark.match(line)) and not line.startswith(("  ", "\t"))
+        ]
+        if found:
+            return found
+    return []
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[ _-]|(?<!\d)0+(?=\d)", "", name.lower().replace("requirement", "req"))
+
+
+def _stems(text: str) -> set[str]:
+    stems = {word[:4] for word in re.findall(r"[^\W\d_]{4,}", text.casefold())}
+    return {stem for stem in stems if not _FILLER.fullmatch(stem)}

@@ -1,0 +1,117 @@
+"""Whether a task that says it is completed is so."""
+
+import os
+import re
+import signal
+import subprocess
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from fleetward_core.settings.board import Check
+from fleetward_core.text import duration
+from fleetward_supervisor.board.task import Task
+
+_TASK_VARIABLE = "TASK_ID"
+
+
+def locate(project: Path, artifact: str) -> Path | None:
+    """None if it is outside the project, by its name or through a link."""
+    text = artifact.replace("\\", "/")
+    is_absolute = bool(re.match(r"/|~/|[A-Za-z]:/", text))
+    if is_absolute and not Path(os.path.realpath(text)).is_relative_to(project):
+        # It may have been written on another machine, or before the project was moved.
+        _, found, text = text.rpartition(f"/{project.name}/")
+        if not found:
+            return None
+    path = Path(os.path.realpath(project / text))
+    return path if path.is_relative_to(project) else None
+
+
+def outside_artifacts(project: Path, task: Task) -> list[str]:
+    return [name for name in task.artifacts if "\0" in name or locate(project, name) is None]
+
+
+def artifact_flaw(project: Path, task: Task) -> str | None:
+    flaws = []
+    for name in task.artifacts:
+        path = None if "\0" in name else locate(project, name)
+        if path is None:
+            flaws.append(f"{name} is outside the project")
+        elif not (found := _matches(project, path)):
+            flaws.append(f"{name} is missing")
+        elif not any(_has_content(project, each) for each in found):
+            flaws.append(f"{name} is empty")
+    more = f", and {len(flaws) - 3} more" if len(flaws) > 3 else ""
+    return ", ".join(flaws[:3]) + more if flaws else None
+
+
+def artifacts_touched_at(project: Path, task: Task) -> float:
+    times = [0.0]
+    for name in task.artifacts:
+        with suppress(OSError, ValueError):
+            times += [path.stat().st_mtime] if (path := locate(project, name)) else []
+    return max(times)
+
+
+def checks_for(task: Task, checks: Iterable[Check]) -> list[Check]:
+    return [c for c in checks if fnmatchcase(task.id.casefold(), c.match.casefold())]
+
+
+def failed_checks(project: Path, tasks: Iterable[Task], checks: Sequence[Check]) -> dict[str, str]:
+    """By task. A command that does not ask for the task's id runs once for them all."""
+    results: dict[tuple[Check, str | None], str | None] = {}
+    failures = {}
+    for task in tasks:
+        for check in checks_for(task, checks):
+            run = (check, task.id if _TASK_VARIABLE in check.command else None)
+            if run not in results:
+                results[run] = _run(project, *run)
+            if failure := results[run]:
+                failures[task.id] = f"its acceptance command `{check.command}` {failure}"
+                break
+    return failures
+
+
+def _run(project: Path, check: Check, task_id: str | None) -> str | None:
+    """The id is an agent's text, so it goes in a variable and never into the command."""
+    try:
+        process = subprocess.Popen(
+            check.command,
+            shell=True,
+            cwd=project,
+            env=os.environ | ({_TASK_VARIABLE: task_id} if task_id else {}),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+    except (OSError, ValueError) as error:
+        return f"did not start: {error}"
+    try:
+        code = process.wait(check.timeout_s)
+    except subprocess.TimeoutExpired:
+        return f"did not end in {duration(check.timeout_s)}"
+    finally:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+    return f"ended with status {code}" if code else None
+
+
+def _matches(project: Path, path: Path) -> list[Path]:
+    with suppress(OSError, ValueError):
+        if path.exists():
+            return [path]
+        if "*" in str(path):
+            return list(project.glob(str(path.relative_to(project))))
+    return []
+
+
+def _has_content(project: Path, path: Path) -> bool:
+    with suppress(OSError, RuntimeError):
+        files = path.rglob("*") if path.is_dir() and not path.is_symlink() else [path]
+        inside = (file for file in files if file.resolve().is_relative_to(project))
+        return any(file.is_file() and file.stat().st_size for file in inside)
+    return False

@@ -1,0 +1,192 @@
+import difflib
+import tempfile
+import threading
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fleetward_core.errors import FleetwardError
+from fleetward_core.settings.board import Board
+from fleetward_supervisor.board.file.document import Document
+from fleetward_supervisor.board.file.markup import Name
+from fleetward_supervisor.board.file.storage import TaskFile
+from fleetward_supervisor.board.inspection import Inspection
+from fleetward_supervisor.board.task import Status
+from tests.support.project import SAMPLE, entry, tasks_in, write_tasks
+
+_IDS = [f"task-{number}" for number in range(1, 7)]
+_FORMS = ("{}: {}", "- {}: {}", "- **{}**: {}", "* **{}:** {}", " {} :  {} ", "**{}: {}**")
+_NOISE = ("", "Some prose, é.", "<!-- a comment -->", "## Part", "### Notes", "```\n### x\n```")
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
+_properties = settings(max_examples=150, deadline=None, database=None)
+
+
+@st.composite
+def boards(draw):
+    lines = []
+    for name in draw(st.lists(st.sampled_from(_IDS), unique=True, min_size=1)):
+        needs = draw(st.lists(st.sampled_from([*_IDS, "a design"]), max_size=2))
+        status = draw(st.sampled_from([*Status, "Done", "In Progress", "PENDING", "odd"]))
+        optional = {
+            "Dependencies": draw(st.sampled_from([", ", "; ", "\n    - "])).join(needs),
+            "Blocker": draw(st.sampled_from(["Waiting on dependencies", "No key", "none"])),
+            "Artifacts": draw(st.sampled_from(["there.txt", "gone.txt", "../out"])),
+            "Assigned Agent": "dev-1",
+            "Progress": "100%",
+            "Completed": "2026-01-05",
+            "Description": "Two\n  lines.",
+        }
+        fields = [("Status", status), *(f for f in optional.items() if draw(st.booleans()))]
+        lines.append(f"### {name}{draw(st.sampled_from(['', ': A title']))}")
+        for label, value in draw(st.permutations(fields)):
+            form = draw(st.sampled_from(_FORMS[:-1] if "\n" in value else _FORMS))
+            lines.append(form.format(label, value))
+        lines += draw(st.lists(st.sampled_from(_NOISE), max_size=2))
+    text = "\n".join(lines) + draw(st.sampled_from(["", "\n"]))
+    text = text.replace("\n", draw(st.sampled_from(["\n", "\r\n"])))
+    return text.encode(draw(st.sampled_from(_ENCODINGS)))
+
+
+_marks = st.sampled_from([b"", b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff", b"\xff\xfe\0\0"])
+_spoilt = st.builds(
+    lambda content, at, junk: content[: at % len(content)] + junk + content[at % len(content) :],
+    boards(),
+    st.integers(0, 5000),
+    st.binary(max_size=4),
+)
+
+
+@_properties
+@given(boards() | _spoilt | st.builds(bytes.__add__, _marks, st.binary()))
+def test_reading_and_writing_back_changes_no_byte(content):
+    document = Document(content)
+    document.change({})
+    assert document.content() == content
+
+
+@_properties
+@given(boards() | _spoilt)
+def test_fix_twice_equals_fix_once(content):
+    with tempfile.TemporaryDirectory() as folder:
+        (Path(folder) / "there.txt").write_text("work")
+
+        def fixed(content):
+            document = Document(content)
+            left = Inspection(TaskFile(Path(folder).resolve() / "tasks.md"), Board()).mend(document)
+            assert not [fault for fault in left if fault.edit]
+            return document.content()
+
+        once = fixed(content)
+        assert fixed(once) == once
+    assert {task.id for task in Document(content).tasks} <= {t.id for t in Document(once).tasks}
+
+
+@_properties
+@given(boards(), st.sampled_from(Status), st.text())
+def test_an_edit_changes_what_it_means_to_whatever_the_text(content, status, text):
+    document = Document(content)
+    first, *others = document.tasks
+    if not document.is_sound(first):
+        return
+    lines = document.lines()
+    document.change({first.id: {Name.STATUS: status, Name.BLOCKER: f"No {text} key"}})
+    edited, *rest = Document(document.content()).tasks
+    unplaced = {"line": 0, "text": ""}
+    assert [replace(task, **unplaced) for task in rest] == [replace(t, **unplaced) for t in others]
+    assert edited == replace(first, status=status, blocker=edited.blocker, text=edited.text)
+    assert all("Status" in line or "Blocker" in line for line in changed(lines, document.lines()))
+
+
+def changed(before, after):
+    diff = list(difflib.unified_diff(before, after, n=0, lineterm=""))[2:]
+    return [line for line in diff if not line.startswith("@")]
+
+
+def test_an_edit_is_written_in_the_dialect_around_it():
+    document = Document(SAMPLE.encode())
+    document.change(
+        {
+            "task-002": {Name.STATUS: "assigned", Name.BLOCKER: None, Name.AGENT: "a"},
+            "task-004": {Name.STATUS: "ready", Name.AGENT: "b"},
+        }
+    )
+    document.add({"task-007": {Name.TITLE: "Rest", Name.STATUS: "ready"}})
+    assert changed(SAMPLE.splitlines(), document.lines()) == [
+        "-Blocker: Waiting on dependencies: ['task-001']",
+        "-Status: blocked",
+        "+Status: assigned",
+        "+Assigned Agent: a",
+        "-- **Status**: pending <!-- not before May -->",
+        "+- **Status**: ready <!-- not before May -->",
+        "+- **Assigned Agent**: b",
+        "+### task-007: Rest",
+        "+- **Status**: ready",
+        "+",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("Pending", "In Progress"), ("`READY`", "`IN_PROGRESS`"), ("⏳ ready (x)", "in_progress (x)")],
+)
+def test_a_status_keeps_its_case_and_remark(old, new):
+    document = Document(entry("a", old).encode())
+    document.change({"a": {Name.STATUS: "in_progress"}})
+    assert document.content().decode() == entry("a", new)
+
+
+@pytest.mark.parametrize("encoding", _ENCODINGS)
+def test_encoding_and_line_ends_are_kept(encoding):
+    def saved(text):
+        return text.rstrip().replace("\n", "\r\n").encode(encoding)
+
+    document = Document(saved("é\n" + entry("a", "pending")))
+    document.add({"b": {Name.STATUS: "ready", Name.DEPENDENCIES: "é"}})
+    assert document.content() == saved("é\n" + entry("a", "pending") + entry("b", "ready", "é"))
+
+
+def make_ready(document):
+    document.change({"a": {Name.STATUS: "ready"}})
+
+
+def test_an_edit_starts_again_if_someone_wrote_in_between(tmp_path):
+    file = TaskFile(write_tasks(tmp_path, entry("a", "pending")) / "tasks.md")
+    theirs = iter([entry("a", "pending") + entry("b", "done")])
+
+    def slowly(document):
+        for text in theirs:
+            file.path.write_text(text)
+        make_ready(document)
+
+    file.edit(slowly)
+    assert file.path.read_text() == entry("a", "ready") + entry("b", "done")
+    assert file.backup.read_text() == entry("a", "pending") + entry("b", "done")
+    assert sorted(tmp_path.iterdir()) == [file.path, file.backup]
+
+
+def test_edits_at_the_same_time_all_count(tmp_path):
+    write_tasks(tmp_path, entry("a", "ready", progress=0))
+
+    def add_one(document):
+        document.change({"a": {Name.PROGRESS: str(document.find("a").progress + 1)}})
+
+    files = [TaskFile(tmp_path / "tasks.md") for _ in range(4)]
+    threads = [threading.Thread(target=file.edit, args=[add_one]) for file in files]
+    for step in (threading.Thread.start, threading.Thread.join):
+        list(map(step, threads))
+    assert tasks_in(tmp_path)["a"].progress == 4
+
+
+def test_a_link_and_permissions_are_kept_and_a_read_only_file_is_respected(tmp_path):
+    real, file = tmp_path / "real.md", TaskFile(tmp_path / "tasks.md")
+    real.write_text(entry("a", "pending"))
+    file.path.symlink_to(real)
+    real.chmod(0o444)
+    with pytest.raises(FleetwardError, match="read-only"):
+        file.edit(make_ready)
+    real.chmod(0o664)
+    file.edit(make_ready)
+    assert (real.read_text(), real.stat().st_mode & 0o777) == (entry("a", "ready"), 0o664)
