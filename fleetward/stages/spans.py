@@ -1,30 +1,28 @@
 """Exports every attempt as a span: to the daemon if one runs, and to the program's own tracing."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from functools import cache
-from http.client import HTTPConnection, HTTPException
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from opentelemetry import trace
 from opentelemetry.context import Context
-from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
+from fleetward.sdk.outbox import outbox_of
+from fleetward.sdk.parcels import Parcel
 from fleetward.stages.history import PROCESS_DIED
 from fleetward.stages.outcome import Outcome, StageState
-from fleetward_core.client import LOOPBACK
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 
 _SCOPE = "fleetward.stages"
+_FLUSH_S = 1
 
 
 class AttemptSpans:
     def __init__(self, home: Home, pipeline: str, run_id: str) -> None:
-        self._to_daemon = _to_daemon(home)
+        self._home = home
         self._values: dict[str, str | int] = {
             "fleetward.stage.pipeline": pipeline,
             "fleetward.stage.run_id": run_id,
@@ -54,7 +52,9 @@ class AttemptSpans:
 
     def flush(self) -> None:
         """So that a kill in the next stage does not take this one's spans with it."""
-        self._to_daemon.force_flush()
+        with suppress(OSError, FleetwardError):
+            if self._home.daemon():
+                outbox_of(self._home).flush(_FLUSH_S)
 
     def _start(
         self, stage: str, retries: int, parent: Context | None = None, at: int | None = None
@@ -78,30 +78,4 @@ class AttemptSpans:
             span.set_status(trace.StatusCode.ERROR, summary)
         span.end(at)
         if isinstance(span, ReadableSpan):
-            self._to_daemon.on_end(span)
-
-
-@cache
-def _to_daemon(home: Home) -> BatchSpanProcessor:
-    processor = BatchSpanProcessor(_Exporter(home), schedule_delay_millis=200)
-    TracerProvider().add_span_processor(processor)  # which flushes it at exit
-    return processor
-
-
-class _Exporter(SpanExporter):
-    def __init__(self, home: Home) -> None:
-        self._home = home
-
-    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
-        try:
-            if address := self._home.daemon():
-                with closing(HTTPConnection(LOOPBACK, address.port, timeout=5)) as connection:
-                    body = encode_spans(spans).SerializeToString()
-                    connection.request(
-                        "POST", "/v1/traces", body, {"Content-Type": "application/x-protobuf"}
-                    )
-                    connection.getresponse()
-                return SpanExportResult.SUCCESS
-        except (OSError, HTTPException, FleetwardError):
-            pass
-        return SpanExportResult.FAILURE
+            outbox_of(self._home).put(Parcel(span, None))
