@@ -42,8 +42,16 @@ class Reports:
     def incidents(self, limit: int | None = None) -> list[Row]:
         journal = Journal(self.database)
         incidents = journal.incidents() if limit is None else journal.latest_incidents(limit)
+        return self._with_decisions(incidents)
+
+    def incidents_where(self, clause: str, **parameters: object) -> list[Row]:
+        return self._with_decisions(
+            Journal(self.database).incidents(f"WHERE {clause}", **parameters)
+        )
+
+    def _with_decisions(self, incidents: list[Incident]) -> list[Row]:
         decisions: dict[int, list[Decision]] = {}
-        for decision in journal.decisions(incidents):
+        for decision in Journal(self.database).decisions(incidents) if incidents else ():
             decisions.setdefault(decision.incident_id, []).append(decision)
         return [incident_row(incident, decisions.get(incident.id, ())) for incident in incidents]
 

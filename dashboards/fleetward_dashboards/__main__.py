@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+from importlib import import_module
 from pathlib import Path
 
 from fleetward_core.client import LOOPBACK
@@ -21,6 +22,12 @@ _OPTIONS = (
     "--server.enableXsrfProtection=true",
     "--client.toolbarMode=viewer",
     "--client.showErrorDetails=type",
+    "--client.showErrorLinks=false",
+    "--runner.magicEnabled=false",
+    # Its own accent is red, which here means trouble.
+    "--theme.light.primaryColor=#2563eb",
+    "--theme.dark.primaryColor=#3b82f6",
+    "--theme.baseFontSize=15",
 )
 
 
@@ -29,12 +36,15 @@ def _end_with_parent() -> None:
     os._exit(0)
 
 
-def main(port: str) -> None:
+def main(port: str, *history_port: str) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    for slow in ("altair", "pandas"):  # now, so that the first visitor does not wait for them
+        import_module(slow)
     from streamlit.web import cli
 
-    cli.main(["run", str(Path(__file__).with_name("page.py")), f"--server.port={port}", *_OPTIONS])
+    script = str(Path(__file__).with_name("app.py"))
+    cli.main(["run", script, f"--server.port={port}", *_OPTIONS, "--", *history_port])
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

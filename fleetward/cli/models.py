@@ -9,10 +9,8 @@ from fleetward.cli import output
 from fleetward.cli.offline import Labels, Seed, Sources, open_study
 from fleetward.cli.options import Commands, Config, Json
 from fleetward.cli.read import open_reports
-from fleetward_core.client import Row
-from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
-from fleetward_core.text import local_time
+from fleetward_core.story import of_model, on_held_out
 
 models = typer.Typer(no_args_is_help=True, help="List the models, or switch between them.")
 
@@ -40,7 +38,7 @@ def train(
         f"{model.summary['runs_left_out']} bad ones were left out."
     )
     for name, result in ((model.name, trained.new), (study.model.name, trained.old)):
-        print(f"  On held-out runs, {name} {_verdict(vars(result))}.")
+        print(f"  On held-out runs, {name} {on_held_out(vars(result))}.")
     if trained.new.is_no_worse_than(trained.old):
         shelf.use(model.name)
         print(f"It is now in use. To go back: fleetward models use {study.model.name}")
@@ -49,41 +47,17 @@ def train(
     output.fail_on(study.history.problems)
 
 
-def _verdict(result: Row) -> str:
-    return "catches {caught} of {bad} bad and flags {flagged} of {healthy} healthy".format(**result)
-
-
 @models.command("list")
 def list_(as_json: Json = False) -> None:
     """Show every model, and which is in use."""
+    from fleetward.views.models import shelved
     from fleetward_models.learning.shelf import Shelf
 
-    shelf, rows = Shelf.of(Home.locate()), []
-    for name in shelf.names():
-        row: Row = {"name": name, "in_use": name == shelf.in_use(), "problem": None}
-        try:
-            model = shelf.load(name)
-            row |= model.summary | {"features": {s.name: s.inputs for s in model.scorers}}
-        except FleetwardError as error:
-            row["problem"] = str(error)
-        rows.append(row)
+    rows = shelved(Shelf.of(Home.locate()))
     if as_json:
         output.print_json(rows)
-        return
-    output.print_table(
-        [
-            {
-                "Model": row["name"],
-                "In use": "yes" if row["in_use"] else "",
-                "Trained": local_time(row["trained_at"]) if "trained_at" in row else "-",
-                "Runs": str(row.get("runs", "-")),
-                "On held-out runs": _verdict(row["held_out"])
-                if "held_out" in row
-                else row["problem"] or "-",
-            }
-            for row in rows
-        ]
-    )
+    else:
+        output.print_table([of_model(row) for row in rows])
 
 
 @models.command()

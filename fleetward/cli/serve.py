@@ -1,4 +1,4 @@
-"""The command that starts the daemon."""
+"""The commands that serve until they are stopped."""
 
 from typing import Annotated
 
@@ -50,4 +50,38 @@ def up(
         stopping.wait()
 
 
-COMMANDS: Commands = {"up": up}
+def dashboard(
+    port: Annotated[
+        int,
+        typer.Option(
+            "--dashboard-port",
+            "--port",
+            min=0,
+            max=65_535,
+            help="[default: any free one]",
+            show_default=False,
+        ),
+    ] = 0,
+    config: Config = None,
+) -> None:
+    """Serve the dashboard alone, on stored history. It goes live while a daemon runs."""
+    from fleetward.config import load_settings
+    from fleetward.daemon.dashboard import serve_dashboard
+    from fleetward.daemon.lifetime import narrate_to_terminal, stop_request
+    from fleetward.daemon.ports import free_port
+    from fleetward_core.home import Home
+
+    home = Home.locate()
+    settings, port = load_settings(home, config), free_port(port, "--dashboard-port")
+    stopping = stop_request()
+    narrate_to_terminal()
+    from fleetward.daemon.viewer import serve_history  # takes seconds to import
+
+    with serve_history(home, settings) as history, serve_dashboard(home, port, history) as url:
+        print(
+            f"The dashboard is at {url}\nIt watches no agent itself. Ctrl-C stops it.", flush=True
+        )
+        stopping.wait()
+
+
+COMMANDS: Commands = {"up": up, "dashboard": dashboard}

@@ -15,13 +15,14 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def serve_dashboard(home: Home, port: int) -> Iterator[str]:
+def serve_dashboard(home: Home, port: int, history_port: int | None = None) -> Iterator[str]:
     """Yields its address. It ends when its standard input does, so even if we are killed."""
     log_file = home.path / "dashboard.log"
+    ports = [str(each) for each in (port, history_port) if each]
     leaving = threading.Event()
-    with log_file.open("wb") as output:
+    with log_file.open("ab" if history_port else "wb") as output:
         child = subprocess.Popen(
-            [sys.executable, "-P", "-m", "fleetward_dashboards", str(port)],
+            [sys.executable, "-P", "-m", "fleetward_dashboards", *ports],
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,

@@ -3,6 +3,7 @@
 import socket
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from fleetward.daemon import api
@@ -10,8 +11,11 @@ from fleetward.daemon.background import Repeater
 from fleetward.daemon.intake import open_intake, start_listeners
 from fleetward.daemon.sources import open_sources
 from fleetward.daemon.stages import stages_route
+from fleetward.daemon.views import make_view, views_route
 from fleetward.importer import Importer
 from fleetward.reports import Reports
+from fleetward.views.live import Live
+from fleetward.views.source import Source
 from fleetward_collector.terminal.relaunch import Relauncher
 from fleetward_core.client import Row
 from fleetward_core.events import Origin
@@ -43,12 +47,13 @@ def start_parts(
         relauncher = Relauncher(sources.tmux, home)
         reach = PaneReach(sources.tmux, sources.watcher, relauncher, settings.act.helpers)
     notifier = stack.enter_context(Notifier(channels))
+    model = ModelInUse(Shelf.of(home))
     supervisor = Supervisor(
         intake.database,
         intake.writer,
         settings,
         clock,
-        model=ModelInUse(Shelf.of(home)),
+        model=model,
         reach=reach,
         tell=notifier.tell,
         export=lambda batch: intake.ingest.submit(batch, Origin.SUPERVISOR),
@@ -56,9 +61,13 @@ def start_parts(
     wakefulness = Wakefulness(settings.act.keep_awake)
     stack.callback(wakefulness.hold, False)
     stack.callback(supervisor.settle)
+    reports = Reports(intake.database, settings, clock)
+    live = Live(supervisor.watch, sources.watcher, reports, lambda: about())
+    source = Source(home, reports, model, live)
 
     def tick() -> None:
-        supervisor.tick()
+        with live.tick():
+            supervisor.tick()
         wakefulness.hold(supervisor.fleet_is_at_work)
 
     ticking = Repeater("decision loop", settings.tick_s, tick)
@@ -77,9 +86,9 @@ def start_parts(
             "unread_screens": supervisor.watch.unread_screens,
         }
 
-    reports = Reports(intake.database, settings, clock)
     routes = [
         *api.routes(reports, supervisor, Importer(intake.writer, supervisor.add_past), about),
+        views_route(partial(make_view, source)),
         *intake.api_routes,
         *sources.api_routes,
         stages_route(home, settings.store),

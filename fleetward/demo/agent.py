@@ -25,6 +25,7 @@ from fleetward.demo.console import ENTER, ESCAPE, Console, raw_terminal
 
 FAULTS = ("hang", "loop", "error_loop", "dialog")
 
+_USD_PER_TOKEN = 0.0001
 _AREAS = ("orders", "users", "invoices", "search", "mail", "auth", "reports", "stock", "cart")
 _PARTS = ("models", "views", "forms", "tasks", "client", "schema", "cache", "admin", "hooks")
 
@@ -120,6 +121,7 @@ class Agent:
         self.wait(step.thinks_s)
         span.set_attribute("gen_ai.usage.input_tokens", self._dice.randint(4000, 6000))
         span.set_attribute("gen_ai.usage.output_tokens", step.tokens)
+        span.set_attribute("operation.cost", _USD_PER_TOKEN * step.tokens)
         span.end()
 
     def _run_tool(self, step: Step) -> None:
@@ -144,8 +146,9 @@ class Agent:
         return {"gen_ai.operation.name": operation, "gen_ai.conversation.id": self._conversation}
 
 
-def start_tracing() -> Tracer:
-    provider = TracerProvider(resource=Resource.create({"service.name": "simulated"}))
+def start_tracing(task: str | None = None) -> Tracer:
+    about = {"service.name": "simulated", "fleetward.task_type": task or ""}
+    provider = TracerProvider(resource=Resource.create(about))
     exporter = OTLPSpanExporter(timeout=2)
     provider.add_span_processor(BatchSpanProcessor(exporter, schedule_delay_millis=500))
     return provider.get_tracer(__name__)
@@ -162,7 +165,7 @@ def main() -> None:
 
     dice = random.Random(arguments.task)
     sound = sound_work(dice, arguments.pace)
-    agent = Agent(start_tracing(), Console(), dice, arguments.resume)
+    agent = Agent(start_tracing(arguments.task), Console(), dice, arguments.resume)
     with raw_terminal(), agent.session():
         if arguments.task:
             fault = faulty_work(arguments.fault, arguments.pace)

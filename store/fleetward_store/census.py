@@ -7,6 +7,7 @@ calls, and a call reads only the events that are new.
 import threading
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fleetward_core.events import EventKind, Origin, Phase
 from fleetward_store.database import Cursor, Database
@@ -27,7 +28,7 @@ _TOTALS = {
     "told_project": (_when(_IS_TOLD, "project"), _LATEST),
     "folder": (_when(f"origin = '{Origin.PANE}'", "project"), _LATEST),
     "prompt": (_when(f"kind = '{EventKind.PROMPT}'", "detail"), _LATEST),
-    "checkpoint": (_when(f"kind = '{EventKind.CHECKPOINT}'", "detail"), _LATEST),
+    "word": (_when(f"kind IN ('{EventKind.CHECKPOINT}', '{EventKind.STATUS}')", "detail"), _LATEST),
     "job": ("coalesce(task_type, role)", _LATEST),
     # A pane alone cannot count calls, so without telemetry they are unknown.
     "reports": (_IS_TOLD, "bool_or({})"),
@@ -60,7 +61,7 @@ _WITH_CONDITION = """
     )
     SELECT
         instance, client, host, coalesce(told_project, folder) AS project,
-        coalesce(prompt, checkpoint, job) AS task, reports, imported, tool_calls, tool_failures,
+        coalesce(prompt, word, job) AS task, reports, imported, tool_calls, tool_failures,
         input_tokens, output_tokens, cost_usd, first_seen_at, last_seen_at,
         totals.ended_at = occurred_at AS ended,
         state, activity, score, busy_ratio, drivers, epoch(latest.ended_at) AS assessed_at,
@@ -79,13 +80,27 @@ class Census:
         self._lock = threading.Lock()
 
     def take(self, database: Database) -> pa.Table:
+        totals = self.catch_up(database)
         with database.cursor() as cursor:
-            with self._lock:
-                totals = self._catch_up(cursor)
             cursor.register("totals", totals)
             return cursor.sql(_WITH_CONDITION).to_arrow_table()
 
-    def _catch_up(self, cursor: Cursor) -> pa.Table:
+    def catch_up(self, database: Database) -> pa.Table:
+        with self._lock, database.cursor() as cursor:
+            return self._with_new_events(cursor)
+
+    def outline(self) -> dict[str, object]:
+        """How many instances, and which projects and hosts, as at the last count."""
+        if (totals := self._totals) is None:
+            return {"known": 0, "project": [], "host": []}
+        places = {
+            "project": pc.coalesce(totals["told_project"], totals["folder"]),
+            "host": totals["host"],
+        }
+        named = {key: sorted(of.drop_null().unique().to_pylist()) for key, of in places.items()}
+        return {"known": len(totals), **named}
+
+    def _with_new_events(self, cursor: Cursor) -> pa.Table:
         rows = f"SELECT instance, {_AMOUNTS} FROM events WHERE seq > {self._counted_to}"
         if self._totals is not None:
             cursor.register("earlier", self._totals)

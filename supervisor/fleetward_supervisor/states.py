@@ -4,7 +4,7 @@ from fleetward_core.incidents import Assessment, Incident, StateInterval
 from fleetward_core.vocabulary import IncidentKind, State
 
 # The most pressing first.
-_STATE_OF_KIND = {
+STATE_OF_KIND = {
     IncidentKind.CRASHED: State.DEAD,
     IncidentKind.NEEDS_INPUT: State.BLOCKED,
     IncidentKind.RATE_LIMITED: State.RATE_LIMITED,
@@ -23,7 +23,7 @@ class StateLog:
     def observe(self, seen: Assessment, troubles: list[Incident]) -> StateInterval:
         """The time since the last tick is put down to the condition found at this one."""
         kinds = {incident.kind for incident in troubles}
-        state = next((state for kind, state in _STATE_OF_KIND.items() if kind in kinds), seen.state)
+        state = next((state for kind, state in STATE_OF_KIND.items() if kind in kinds), seen.state)
         condition = (state, seen.activity, seen.progressing and not troubles)
         before = self._current.get(seen.instance)
         if before is None:

@@ -1,3 +1,4 @@
+import re
 import shutil
 from contextlib import contextmanager
 from http.client import HTTPConnection
@@ -22,6 +23,19 @@ def _answers(url):
         connection.close()
 
 
+def origin_of(url):
+    return f"http://{urlsplit(url).netloc}/"
+
+
+def go_to(page, title):
+    page.get_by_test_id("stTopNavLink").filter(has_text=title, visible=True).click()
+
+
+def cell(page, text):
+    """A table is drawn on a canvas, and keeps its cells for screen readers too."""
+    return page.locator("[role=gridcell]").filter(has_text=text).first
+
+
 @contextmanager
 def page_at(url, **options):
     """Yields the page and the addresses that it asked for. Only its own server is let through."""
@@ -31,16 +45,13 @@ def page_at(url, **options):
     wait_until(lambda: _answers(url))
     expect.set_options(timeout=60_000)
     asked = []
-
-    def screen(route):
-        asked.append(route.request.url)
-        is_own = urlsplit(route.request.url).netloc == urlsplit(url).netloc
-        route.continue_() if is_own else route.abort()
-
+    elsewhere = re.compile(f"^(?!{re.escape(origin_of(url))})")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=_OFFLINE)
         page = browser.new_page(**options)
-        page.route("**/*", screen)
+        page.set_default_timeout(60_000)
+        page.on("request", lambda request: asked.append(request.url))
+        page.route(elsewhere, lambda route: route.abort())
         page.goto(url)
         yield page, asked
         browser.close()

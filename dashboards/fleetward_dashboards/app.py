@@ -1,0 +1,18 @@
+"""The dashboard. Streamlit runs this file as a script, once for each visit and each click."""
+
+from pathlib import Path
+
+import streamlit as st
+
+from fleetward_dashboards import frame, gate
+from fleetward_dashboards.links import register
+from fleetward_dashboards.tabs import TABS
+
+st.set_page_config(
+    page_title="fleetward", page_icon=Path(__file__).with_name("icon.svg"), layout="wide"
+)
+st.html(Path(__file__).with_name("style.css"))
+st.logo(str(Path(__file__).with_name("icon.svg")))
+page = st.navigation(register({tab.path: frame.page_of(tab) for tab in TABS}), position="top")
+if gate.is_admitted():
+    page.run()

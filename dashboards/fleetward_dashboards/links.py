@@ -1,0 +1,60 @@
+"""Links from one page to another. A page's subject is in its address, so that can be shared."""
+
+from collections.abc import Callable
+
+import streamlit as st
+from streamlit.navigation.page import StreamlitPage
+
+_SUBJECT_KEYS = {"incident": "id", "instance": "name"}
+
+
+def register(pages: dict[str, StreamlitPage]) -> list[StreamlitPage]:
+    st.session_state["pages"] = pages
+    return list(pages.values())
+
+
+def subject_of(path: str) -> str | None:
+    return st.query_params.get(_SUBJECT_KEYS[path]) or None
+
+
+def _address(path: str, subject: object) -> dict[str, str]:
+    filters = {key: v for key, v in st.query_params.items() if key not in _SUBJECT_KEYS.values()}
+    return filters | {_SUBJECT_KEYS[path]: str(subject)}
+
+
+def link(path: str, subject: object, label: str) -> None:
+    page = st.session_state["pages"][path]
+    st.page_link(page, label=f":primary[{label} ›]", query_params=_address(path, subject))
+
+
+def go_soon(path: str, subject: object) -> None:
+    """For a widget's callback, which cannot change the page itself."""
+    st.session_state["going_to"] = (path, str(subject))
+
+
+def go_if_asked() -> None:
+    if going_to := st.session_state.pop("going_to", None):
+        path, subject = going_to
+        st.switch_page(st.session_state["pages"][path], query_params=_address(path, subject))
+
+
+def pick_subject(path: str, shown: str, others: list[str], label: Callable[[str], str]) -> None:
+    """Also pins the one shown, or the page would move on to another as it is being read."""
+    name, key = _SUBJECT_KEYS[path], f"pick {path}"
+
+    def choose() -> None:
+        st.query_params[name] = st.session_state[key]
+
+    if st.query_params.get(name) != shown:
+        st.query_params[name] = shown
+    st.session_state[key] = shown
+    options = others if shown in others else [shown, *others]
+    st.selectbox(
+        path.title(),
+        options,
+        format_func=label,
+        key=key,
+        on_change=choose,
+        label_visibility="collapsed",
+        width=420,
+    )

@@ -1,0 +1,149 @@
+"""The parts that several pages have."""
+
+from datetime import datetime
+
+import streamlit as st
+
+from fleetward_core.client import LOOPBACK, Row
+from fleetward_core.text import counted, duration, inert
+from fleetward_core.vocabulary import DecisionStatus
+from fleetward_dashboards.daemon import Visit, send
+from fleetward_dashboards.tables import table
+
+_SCREEN_PX = 420
+_CONFIRMATIONS = {
+    "approve": "Approved. It is carried out at the next tick, if the trouble is still there.",
+    "reject": "Rejected. Nothing more will be done about it.",
+    "acknowledge": "It is yours: no more actions or reminders.",
+    "right": "Marked as real.",
+    "wrong": "Marked as a false alarm.",
+}
+_INPUTS = {
+    "repeated_share": "Repeats of a call and its result",
+    "repeated_call_share": "Repeats of a call",
+    "repeated_result_share": "Repeats of a result",
+    "failure_share": "Failed calls",
+    "stale_calls": "Calls with nothing new (log₂)",
+    "slowdown": "Slow-down (log₂)",
+    "lasting_slowdown": "Lasting slow-down (log₂)",
+    "silence": "Silence (log₂)",
+}
+
+
+def heading(title: str, note: str | None = None) -> None:
+    st.subheader(title, anchor=False)
+    if note:
+        st.caption(note)
+
+
+def input_label(name: str) -> str:
+    return _INPUTS.get(name, name)
+
+
+def seconds_of(iso: str) -> float:
+    return datetime.fromisoformat(iso).timestamp()
+
+
+def money(usd: float | None) -> str:
+    return "no data" if usd is None else f"${usd:,.2f}"
+
+
+def answer_button(label: str, incident: int, word: str, disabled: bool = False) -> None:
+    st.button(
+        label,
+        key=f"{word} {incident}",
+        type="primary" if word == "approve" else "secondary",
+        disabled=disabled,
+        on_click=send,
+        args=(lambda client: client.answer(incident, word), _CONFIRMATIONS[word]),
+    )
+
+
+def answer_buttons(incident: Row) -> None:
+    """For an incident that is open."""
+    if incident["decisions"] and incident["decisions"][-1]["status"] == DecisionStatus.PROPOSED:
+        answer_button("Approve", incident["id"], "approve")
+        answer_button("Reject", incident["id"], "reject")
+    if not incident["acknowledged_at"]:
+        answer_button("Acknowledge", incident["id"], "acknowledge")
+
+
+def screen(text: str) -> None:
+    """Its last lines, with runs of blank ones closed up, since a screen ends in what is newest."""
+    lines = [inert(line) for line in text.splitlines()]
+    kept = [line for line, before in zip(lines, ["", *lines], strict=False) if line or before]
+    with st.container(
+        height=_SCREEN_PX if len(kept) > 18 else "content", border=False, autoscroll=True
+    ):
+        st.code("\n".join(kept), language=None)
+
+
+def features(scores: Row) -> None:
+    def amount(value: float | None, unit: str) -> str:
+        if value is None:
+            return "-"
+        return duration(value) if unit == "seconds" else f"{value:,.0f}"
+
+    inputs = [
+        {
+            "Feature": input_label(row["name"]),
+            "Value": f"{row['value']:.2f}",
+            "Usual": f"up to {row['high']:.2f}",
+            "Stands out": "▲ yes" if row["value"] > row["high"] else "",
+        }
+        for row in sorted(scores["inputs"], key=lambda row: row["value"] <= row["high"])
+    ]
+    baselines = [
+        {
+            "Feature": row["name"],
+            "Value": amount(row["value"], row["unit"]),
+            "Usual": amount(row["usual"], row["unit"]),
+            "Stands out": "",
+        }
+        for row in scores["baselines"]
+    ]
+    table("features", [*inputs, *baselines])
+    st.caption(
+        "For the first rows, usual is what 95% of the model's healthy runs stayed under. For the "
+        "last three it is this instance's own baseline, or a default while it has too little past."
+    )
+
+
+def nothing_to_show(visit: Visit, known: int) -> None:
+    if known:
+        st.info(
+            f"No instance matches these filters. {counted(known, 'instance')} on record: "
+            "choose a longer period, or another project or host."
+        )
+        return
+    first = "" if visit.is_live else " Start `fleetward up` first, except to load past runs."
+    heading("No agents yet", f"Connect one, and it shows here within seconds.{first}")
+    endpoint = f"http://{LOOPBACK}:{visit.port}"
+    ways = (
+        (
+            "Claude Code",
+            "One that is in tmux already is found by itself.",
+            "fleetward run -- claude",
+        ),
+        ("Codex", "One that is in tmux already is found by itself.", "fleetward run -- codex"),
+        (
+            "Gemini CLI",
+            "One that is in tmux already is found by itself.",
+            "fleetward run -- gemini",
+        ),
+        (
+            "Any OpenTelemetry agent",
+            "pydantic-ai, openai-agents, LangGraph and others.",
+            f"export OTEL_EXPORTER_OTLP_ENDPOINT={endpoint}",
+        ),
+        (
+            "Past runs",
+            "Transcripts, OTLP files, trajectories.",
+            "fleetward import --detect ~/.claude/projects",
+        ),
+        ("Just looking", "Simulated agents go wrong and get mended.", "fleetward demo"),
+    )
+    with st.grid(3, min_column_width=360):
+        for title, note, command in ways:
+            with st.card(title, caption=note):
+                st.code(command, language=None, wrap_lines=True)

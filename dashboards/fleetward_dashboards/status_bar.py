@@ -1,0 +1,97 @@
+"""The bar at the foot of every page: whether to believe the page, and the pause switch."""
+
+import time
+
+import streamlit as st
+
+from fleetward_core.client import Row
+from fleetward_core.errors import FleetwardError
+from fleetward_core.text import counted, duration, inert, iso_time, local_time
+from fleetward_core.vocabulary import FLEET
+from fleetward_dashboards.daemon import connect, send, show_news
+
+_REFRESH_S = 2
+_LOST_TOUCH = (
+    "This page has lost touch with fleetward, which has stopped or cannot be reached. "
+    "What you see is out of date."
+)
+
+
+def draw() -> Row | None:
+    """Returns the daemon's pulse, or None if nothing answers."""
+    pulse = _pulse()
+    if pulse is None:
+        st.error("The daemon is not answering, so nothing here is known to be watched.")
+        st.markdown("Start it with `fleetward up`. If it is running, see `fleetward doctor`.")
+    st.session_state["first_pulse"] = pulse
+    with st.bottom:
+        _bar(_identity(pulse))
+    return pulse
+
+
+def _pulse() -> Row | None:
+    try:
+        return connect().view("pulse")
+    except FleetwardError:
+        return None
+
+
+def _identity(pulse: Row | None) -> object:
+    """When this changes, the whole page is drawn again."""
+    return pulse and [pulse.get(key) for key in ("is_live", "changed_at", "project", "host")]
+
+
+@st.fragment(run_every=_REFRESH_S)
+def _bar(drawn_for: object) -> None:
+    is_first = "first_pulse" in st.session_state
+    pulse = st.session_state.pop("first_pulse") if is_first else _pulse()
+    if _identity(pulse) != drawn_for:
+        st.rerun()
+    beat = st.session_state["beat"] = 1 - st.session_state.get("beat", 0)
+    if pulse and pulse["is_live"]:
+        worries = [f"▲ {inert(worry)}" for worry in (*pulse["problems"], *pulse["warnings"])]
+        with st.container(gap=None):
+            for worry in worries:
+                st.text(worry, wrap=False)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.markdown(_condition(pulse), width="stretch")
+        st.html(f'<div class="lost-touch beat-{beat}">{_LOST_TOUCH}</div>', width="content")
+        if pulse and pulse["is_live"]:
+            _switch(FLEET in pulse["paused"])
+    show_news()
+
+
+def _condition(pulse: Row | None) -> str:
+    if pulse is None:
+        return ":red-badge[✖ No answer] The daemon is not answering."
+    if not pulse["is_live"]:
+        return (
+            ":orange-badge[○ Not watching] The daemon is not running, so this is stored history. "
+            "`fleetward up` starts it."
+        )
+    if pulse["stale_s"]:
+        health = f":red-badge[✖ Stale] No agent has been assessed for {duration(pulse['stale_s'])}"
+    elif pulse["problems"]:
+        health = ":red-badge[✖ Failing] Part of the daemon is failing, so this may be out of date"
+    else:
+        health = f":green-badge[● Live] as at {local_time(iso_time(time.time()) or '')}"
+    paused = ""
+    if FLEET in pulse["paused"]:
+        paused = " · :orange-badge[Acting is paused]"
+    elif pulse["paused"]:
+        paused = (
+            f" · :orange-badge[Acting is paused for {counted(len(pulse['paused']), 'instance')}]"
+        )
+    return f"{health} · mode **{pulse['mode']}**{paused}"
+
+
+def _switch(is_paused: bool) -> None:
+    label = "Resume acting" if is_paused else "Pause acting"
+    st.button(
+        label,
+        key=label,
+        type="primary" if is_paused else "secondary",
+        on_click=send,
+        args=(lambda client: client.steer(None, paused=not is_paused),),
+        width=150,
+    )

@@ -1,0 +1,71 @@
+"""Tables. They draw text as it is, and can be sorted, searched and downloaded."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+import streamlit as st
+
+from fleetward_core import cells
+from fleetward_core.client import Row
+from fleetward_core.text import inert
+from fleetward_dashboards import links
+
+_ROW_PX = 35
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]")  # noqa: RUF001 (some spreadsheets take the wide forms)
+_OPEN = " "  # the heading of the column of buttons
+
+
+def as_frame(rows: Sequence[Row]) -> pa.Table:
+    """All data goes to the browser this way, since a chart's can be downloaded too."""
+    return pa.Table.from_pylist(
+        [{key: _harmless(cell) for key, cell in row.items()} for row in rows]
+    )
+
+
+def _harmless(cell: object) -> object:
+    """A spreadsheet runs a cell that starts like a formula, unless a quote comes first."""
+    if not isinstance(cell, str):
+        return cell
+    text = inert(cell)
+    return f"'{text}" if text != "-" and _FORMULA.match(text) else text
+
+
+def table(
+    key: str,
+    rows: Sequence[Row],
+    columns: Mapping[str, Any] | None = None,
+    opens: tuple[str, Sequence[object]] | None = None,
+    rows_in_view: int = 12,
+) -> None:
+    """`opens` is a page, and for each row the subject that its button opens there."""
+    frame, config = as_frame(rows), dict(columns or {})
+    if opens:
+        path, subjects = opens
+        frame = frame.add_column(0, _OPEN, [["View ›"] * len(rows)])
+        config[_OPEN] = st.column_config.ButtonColumn(
+            width=56,
+            pinned=True,
+            type="tertiary",
+            key=f"open {key}",
+            on_click=lambda: links.go_soon(path, subjects[st.session_state[f"open {key}"].row]),
+        )
+    fits = len(rows) <= rows_in_view
+    st.dataframe(
+        frame,
+        key=key,
+        column_config=config,
+        hide_index=True,
+        height="content" if fits else _ROW_PX * (rows_in_view + 1),
+        placeholder="-",
+    )
+
+
+def incidents(rows: Sequence[Row], if_none: str) -> None:
+    if not rows:
+        st.caption(if_none)
+        return
+    shown = [cells.of_incident(row) | {"ID": row["id"]} for row in rows]
+    columns = {"ID": st.column_config.NumberColumn(width=56, format="plain", pinned=True)}
+    table("incidents", shown, columns, ("incident", [row["id"] for row in rows]), rows_in_view=8)

@@ -1,0 +1,28 @@
+"""The pages, one to a module."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from fleetward_dashboards.daemon import Visit
+from fleetward_dashboards.tabs import fleet, incident, instance, kpis, models, network
+
+
+@dataclass(frozen=True)
+class Tab:
+    title: str
+    draw: Callable[[Visit], None]
+    refresh_s: float
+
+    @property
+    def path(self) -> str:
+        return self.title.lower()
+
+
+TABS = (
+    Tab("Fleet", fleet.draw, 3),
+    Tab("KPIs", kpis.draw, 15),
+    Tab("Incident", incident.draw, 5),
+    Tab("Instance", instance.draw, 10),
+    Tab("Network", network.draw, 5),
+    Tab("Models", models.draw, 30),
+)

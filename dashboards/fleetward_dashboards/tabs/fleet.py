@@ -1,0 +1,156 @@
+"""Does anything need me, what happened, and what did it cost?"""
+
+import time
+from collections import Counter
+
+import streamlit as st
+from streamlit import column_config as column
+
+from fleetward_core.client import Row
+from fleetward_core.marks import STATE_MARKS, marked
+from fleetward_core.text import counted, duration, inert, local_time
+from fleetward_core.vocabulary import DecisionStatus
+from fleetward_dashboards import charts, links, panels, tables
+from fleetward_dashboards.daemon import Visit
+
+_CARDS_SHOWN = 6
+_COLUMNS = {
+    "State": column.MultiselectColumn(
+        options=[marked(state) for state in STATE_MARKS],
+        color=[f"{charts.colour_of(state)}55" for state in STATE_MARKS],
+        width=135,
+    ),
+    "For": column.TextColumn(help="Time in this state", width=70),
+    "Task": column.TextColumn(width=260),
+    "Score": column.NumberColumn(format="%.2f", help="How unusual its work is, from 0 to 1"),
+    "Trend": column.LineChartColumn(
+        help="The score in the last few minutes", y_min=0.3, y_max=0.9, color=charts.BLUE, width=90
+    ),
+    "Busy": column.ProgressColumn(
+        help="Of the last 5 minutes", format="%.0f%%", max_value=100, color=charts.GREY, width=100
+    ),
+    "Calls": column.NumberColumn(format="localized"),
+    "Cost": column.NumberColumn(format="dollar", help="In all its life"),
+}
+
+
+def draw(visit: Visit) -> None:
+    view = visit.view("fleet")
+    # One container, so that the tables below stay as they are when a card comes or goes.
+    with st.container():
+        if view["known"] or view["needs_you"]:
+            _needs_you(view["needs_you"], visit)
+    if not view["instances"]:
+        panels.nothing_to_show(visit, view["known"])
+        return
+    _totals(view, visit)
+    _instances(view["instances"])
+    if view["matching"] > len(view["instances"]):
+        st.caption(f"The first {len(view['instances']):,} of {view['matching']:,} are listed.")
+    if view["timeline"]:
+        drawn = len({bar["instance"] for bar in view["timeline"]})
+        some = f"Of the first {drawn} in the list." if drawn < view["matching"] else None
+        panels.heading("Timeline", some)
+        charts.state_timeline(view["timeline"], [row["instance"] for row in view["instances"]])
+    panels.heading("Incidents")
+    tables.incidents(view["incidents"], f"None {visit.period}.")
+
+
+def _needs_you(waiting: list[Row], visit: Visit) -> None:
+    if not waiting:
+        if visit.is_live:
+            st.success("✓ Nothing needs you.")
+        return
+    panels.heading(f"Needs you ({len(waiting)})")
+    # A new card goes last, so that no button moves from under the pointer.
+    for incident in sorted(waiting[:_CARDS_SHOWN], key=lambda row: row["id"]):
+        with st.container(border=True, key=f"card-{incident['id']}"):
+            _card(incident, visit)
+    if rest := waiting[_CARDS_SHOWN:]:
+        shown = [
+            {"Instance": row["instance"], "Kind": row["kind"], "Evidence": row["evidence"]}
+            for row in rest
+        ]
+        with st.expander(f"{len(rest):,} more, no more urgent than these", key="more"):
+            tables.table("waiting", shown, opens=("incident", [row["id"] for row in rest]))
+
+
+def _card(incident: Row, visit: Visit) -> None:
+    last = incident["decisions"][-1]
+    lines = [incident["evidence"]]
+    if last["status"] == DecisionStatus.PROPOSED:
+        to = f" {last['instance']}" if last["instance"] != incident["instance"] else ""
+        words = f", and send “{last['message']}”" if last["message"] else ""
+        lines += filter(None, [f"Proposed: {last['action']}{to}{words}", last["advice"]])
+    else:
+        lines[-1] += f" ({last['rationale']})"
+    with st.container(horizontal=True, vertical_alignment="center", key=f"title-{incident['id']}"):
+        st.badge(incident["kind"].replace("_", " "), color="orange")
+        st.text(inert(incident["instance"]))
+        st.caption(f"#{incident['id']} · since {local_time(incident['onset_at'])}", width="stretch")
+        links.link("incident", incident["id"], "Details")
+        if visit.is_live:
+            panels.answer_buttons(incident)
+    st.text("\n".join(map(inert, lines)))
+
+
+def _totals(view: Row, visit: Visit) -> None:
+    states = Counter(row["state"] for row in view["instances"])
+    outcomes = Counter[str]()
+    for row in view["incident_counts"]:
+        outcomes[row["outcome"]] += row["count"]
+    spent = view["spending"]
+    tokens = (spent["input_tokens"] or 0) + (spent["output_tokens"] or 0)
+    caveats = [
+        *["estimated from list prices"] * spent["is_estimated"],
+        *[f"{counted(spent['unpriced_calls'], 'call')} with no price"]
+        * bool(spent["unpriced_calls"]),
+    ]
+    figures = (
+        (
+            "Instances",
+            f"{view['matching']:,}",
+            [f"{states[state]:,} {state}" for state in STATE_MARKS if states[state]],
+        ),
+        (
+            f"Incidents {visit.period}",
+            f"{outcomes.total():,}",
+            [f"{count:,} {outcome}" for outcome, count in outcomes.most_common()],
+        ),
+        (
+            f"Cost {visit.period}",
+            panels.money(spent["cost_usd"]),
+            [*[counted(tokens, "token")] * bool(tokens), *caveats],
+        ),
+    )
+    for place, (label, value, notes) in zip(
+        st.columns(3, border=True, gap="small"), figures, strict=True
+    ):
+        with place.container(gap=None):
+            st.metric(label, value)
+            st.caption(" · ".join(notes).replace("_", " "))
+
+
+def _instances(rows: list[Row]) -> None:
+    now = time.time()
+    shown = [
+        {
+            "Instance": row["instance"],
+            "State": [marked(row["state"])],
+            "For": (
+                row["state_since"]
+                and row["is_open"]
+                and duration(max(now - panels.seconds_of(row["state_since"]), 0))
+            )
+            or None,
+            "Task": row["task"],
+            "Score": row["score"],
+            "Trend": row["trend"] if len(row["trend"]) > 1 else None,
+            "Busy": None if row["busy_ratio"] is None else 100 * row["busy_ratio"],
+            "Calls": row["tool_calls"],
+            "Cost": row["cost_usd"],
+            "Project": row["project"],
+        }
+        for row in rows
+    ]
+    tables.table("instances", shown, _COLUMNS, ("instance", [row["instance"] for row in rows]))

@@ -1,0 +1,151 @@
+"""What is one agent doing, and is that like it?"""
+
+import altair as alt
+import streamlit as st
+
+from fleetward_core import cells
+from fleetward_core.client import Row
+from fleetward_core.errors import FleetwardError
+from fleetward_core.marks import marked
+from fleetward_core.text import duration, inert, iso_time, local_time
+from fleetward_dashboards import charts, links, panels, tables
+from fleetward_dashboards.daemon import Visit
+
+_SCREEN_REFRESH_S = 2
+_RESULTS = {"✓ ok": charts.BLUE, "✖ failed": charts.RED}
+
+
+def draw(visit: Visit) -> None:
+    view = visit.view("instance", links.subject_of("instance"))
+    status = view["status"]
+    if status is None:
+        panels.nothing_to_show(visit, view["known"])
+        return
+    name = status["instance"]
+    with st.container(horizontal=True, vertical_alignment="center"):
+        links.pick_subject("instance", name, view["others"], inert)
+        st.text(inert(" · ".join(filter(None, map(status.get, ("client", "project", "host"))))))
+    _summary(status, view["kpis"])
+    left, right = st.columns(2, gap="medium")
+    with left:
+        panels.heading("Screen")
+        st.fragment(_screen, run_every=_SCREEN_REFRESH_S if visit.is_live else None)(visit, name)
+        panels.heading("Latest spans")
+        _waterfall(view["spans"])
+    with right:
+        panels.heading("Score, and features against baseline")
+        if view["scores"]["score"] is not None:
+            charts.score_history(view["scores"]["history"])
+            panels.features(view["scores"])
+    if view["timeline"]:
+        panels.heading("States")
+        charts.state_timeline(view["timeline"], [name])
+    panels.heading("Calls and messages")
+    _steps(view["steps"], visit)
+    panels.heading("Incidents")
+    tables.incidents(view["incidents"], f"None {visit.period}.")
+
+
+def _summary(status: Row, kpis: list[Row]) -> None:
+    shown, shares = cells.of_status(status), {row["name"]: cells.of_kpi(row) for row in kpis}
+    figures = {
+        "State": marked(status["state"]),
+        "Activity": status["activity"].replace("_", " "),
+        "Productive": shares["productive_time"]["Value"],
+        "Uptime": shares["uptime"]["Value"],
+        **{label: shown[label] for label in ("Calls", "Failed", "Tokens in", "Tokens out", "Cost")},
+    }
+    with st.container(border=True):
+        if status["task"]:
+            st.text(inert(status["task"]))
+        with st.container(horizontal=True, gap="large"):
+            for label, value in figures.items():
+                st.metric(label, value.replace("-", "no data"), width="content")
+
+
+def _screen(visit: Visit, name: str) -> None:
+    try:
+        text = visit.view("screen", name)["screen"]
+    except FleetwardError:
+        text = None
+    if text:
+        panels.screen(text)
+    else:
+        st.caption("It is in no pane that is being watched.")
+
+
+def _result(row: Row) -> str:
+    return "✖ failed" if row["ok"] is False else "✓ ok"
+
+
+def _waterfall(spans: list[Row]) -> None:
+    if not spans:
+        st.caption("It has told of no spans or timed calls.")
+        return
+    # A run's own span may have begun long before its latest calls, and would squeeze them.
+    first = min(span["start"] for span in spans if span["depth"] == max(s["depth"] for s in spans))
+    first = min([first, *(span["start"] for span in spans if span["end"] <= first)])
+    rows = [
+        {
+            "row": f"{number:02}{'│ ' * span['depth']}{'✖ ' * (not span['ok'])}{span['name']}",
+            "start": max(span["start"], first) * 1000,
+            "end": span["end"] * 1000,
+            "took": f"{span['end'] - span['start']:,.3f} s",
+            "result": _result(span),
+        }
+        for number, span in enumerate(spans)
+    ]
+    labels = {"labelExpr": "slice(datum.label, 2)", "labelAlign": "left", "labelPadding": 170}
+    base = alt.Chart(tables.as_frame(rows)).encode(
+        x=charts.time_axis("start", 4),
+        y=charts.lanes("row", labelLimit=165, labelOverlap=False, **labels),
+        color=charts.legend("result", _RESULTS),
+        tooltip=[charts.time_tip("start", "from"), "took:N", "result:N"],
+    )
+    # The tick shows a span that is too short for its bar to be seen.
+    chart = base.mark_bar(size=10).encode(x2="end:T") + base.mark_tick(
+        size=10, thickness=2, opacity=1
+    )
+    charts.draw(chart, 16 * len(rows), "The latest spans as a waterfall")
+
+
+def _steps(steps: list[Row], visit: Visit) -> None:
+    if not steps:
+        st.caption(f"None {visit.period}. A pane alone does not tell of calls.")
+        return
+    rows = [
+        {
+            "at": step["at"] * 1000,
+            "kind": step["kind"].replace("_", " "),
+            "name": step["name"] or "",
+            "result": _result(step),
+        }
+        for step in steps
+    ]
+    shapes = {"domain": list(_RESULTS), "range": ["circle", "triangle-down"]}
+    chart = (
+        alt.Chart(tables.as_frame(rows))
+        .mark_point(filled=True, size=50, opacity=0.9)
+        .encode(
+            x=charts.time_axis("at"),
+            y=charts.lanes("kind"),
+            color=charts.legend("result", _RESULTS),
+            shape=alt.Shape("result:N", title=None, scale=shapes),
+            tooltip=[charts.time_tip("at", "at"), "name:N", "result:N"],
+        )
+    )
+    kinds = len({row["kind"] for row in rows})
+    charts.draw(chart, charts.LANE_PX * kinds, "Calls and messages in time")
+    listed = [
+        {
+            "Time": local_time(iso_time(step["at"]) or ""),
+            "Kind": row["kind"],
+            "Name": step["name"],
+            "Result": None if step["ok"] is None else row["result"],
+            "Took": step["started_at"] and duration(step["at"] - step["started_at"]),
+            "Sub-agent": step["subagent"],
+            "Text": step["detail"],
+        }
+        for step, row in zip(steps, rows, strict=True)
+    ]
+    tables.table("steps", listed[::-1], rows_in_view=6)

@@ -1,0 +1,116 @@
+"""How well is it doing its job?"""
+
+import altair as alt
+import streamlit as st
+
+from fleetward_core import cells
+from fleetward_core.client import Row
+from fleetward_core.text import duration
+from fleetward_dashboards import charts, panels, tables
+from fleetward_dashboards.daemon import Visit
+
+_MEANINGS = {
+    "mttd": "From the last real progress to detection",
+    "mttr": "From detection to new work",
+    "false_positive_rate": "Marked wrong, of those reviewed",
+    "autonomous_resolution": "Mended with no person involved",
+    "user_intervention": "Needed a person, of those closed",
+    "uptime": "Some agent progressed, when there was work",
+    "productive_time": "Progressing, of all agent time",
+}
+_VERDICTS = {
+    "yes": ":green-badge[✓ meets {}]",
+    "no": ":red-badge[✖ misses {}]",
+    "": ":gray-badge[target {}]",
+}
+
+
+def draw(visit: Visit) -> None:
+    view = visit.view("kpis")
+    with st.grid(4, min_column_width=250):
+        for kpi in view["kpis"]:
+            with st.card(kpi["label"], caption=_MEANINGS.get(kpi["name"])):
+                _card(kpi, [point for point in view["trend"] if point["name"] == kpi["name"]])
+    panels.heading("By kind of incident")
+    if view["by_kind"]:
+        tables.table("kinds", [_of_kind(*pair) for pair in view["by_kind"].items()])
+    else:
+        st.caption(f"No incidents {visit.period}.")
+    if view["by_instance"]:
+        panels.heading("Least productive instances")
+        rows = [_of_instance(*pair) for pair in view["by_instance"].items()]
+        tables.table("instances", rows, opens=("instance", list(view["by_instance"])))
+
+
+def _card(kpi: Row, trend: list[Row]) -> None:
+    shown = cells.of_kpi(kpi)
+    with st.container(gap=None):
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.metric(kpi["label"], shown["Value"], label_visibility="collapsed", width="content")
+            st.markdown(_VERDICTS[shown["Met"]].format(f"\\{shown['Target']}"))
+        spread = ""
+        if kpi["median"] is not None:
+            spread = f" · median {duration(kpi['median'])} · p90 {duration(kpi['p90'])}"
+        st.caption(kpi["basis"] + spread)
+    if points := [point for point in trend if point["value"] is not None]:
+        _trend(kpi, points, (trend[0]["at"], trend[-1]["at"]))
+
+
+def _trend(kpi: Row, points: list[Row], period: tuple[float, float]) -> None:
+    is_share = kpi["unit"] == "share"
+    rows = [
+        {
+            "at": point["at"] * 1000,
+            "value": point["value"],
+            "figure": cells.of_kpi(kpi | point)["Value"],
+            "basis": point["basis"],
+        }
+        for point in points
+    ]
+    axis = {
+        "tickCount": 2,
+        **({"format": "%"} if is_share else {"labelExpr": "datum.label + ' s'"}),
+    }
+    line = (
+        alt.Chart(tables.as_frame(rows))
+        .mark_line(point={"color": charts.BLUE}, color=charts.BLUE)
+        .encode(
+            x=charts.time_axis("at", 3).scale(domain=[round(at * 1000) for at in period]),
+            y=alt.Y("value:Q", title=None, axis=axis, scale={"domain": [0, 1]} if is_share else {}),
+            tooltip=[charts.time_tip("at", "around"), "figure:N", "basis:N"],
+        )
+    )
+    target = alt.Chart(tables.as_frame([{"value": kpi["target"]}]))
+    rule = target.mark_rule(color=charts.GREY, strokeDash=[4, 3]).encode(y="value:Q")
+    charts.draw(line + rule, 70, f"{kpi['label']} over time, with its target as a dashed line")
+
+
+def _figure(kpi: Row) -> str:
+    shown = cells.of_kpi(kpi)
+    return {"yes": "✓ ", "no": "✖ ", "": ""}[shown["Met"]] + shown["Value"]
+
+
+def _of_kind(kind: str, kpis: list[Row]) -> Row:
+    row = {"Kind": kind}
+    for kpi in kpis:
+        if kpi["unit"] == "seconds":
+            times = [kpi["median"], kpi["p90"]] if kpi["samples"] else []
+            row[kpi["label"]] = _counted(kpi)
+            row[f"{kpi['label']} median, p90"] = ", ".join(map(duration, times)) or "-"
+        elif kpi["name"] not in ("uptime", "productive_time"):
+            row[kpi["label"]] = _counted(kpi)
+    return row
+
+
+def _counted(kpi: Row) -> str:
+    return _figure(kpi) + (f"  (n = {kpi['samples']:,})" if kpi["samples"] else "")
+
+
+def _of_instance(name: str, kpis: list[Row]) -> Row:
+    by_name = {kpi["name"]: kpi for kpi in kpis}
+    return {
+        "Instance": name,
+        "Productive time": _figure(by_name["productive_time"]),
+        "Uptime": _figure(by_name["uptime"]),
+        "Based on": by_name["productive_time"]["basis"],
+    }

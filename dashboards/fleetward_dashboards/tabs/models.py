@@ -1,0 +1,125 @@
+"""Can I trust it?"""
+
+import altair as alt
+import streamlit as st
+
+from fleetward_core.client import Row
+from fleetward_core.story import of_model
+from fleetward_dashboards import charts, panels, tables
+from fleetward_dashboards.daemon import Visit
+
+
+def draw(visit: Visit) -> None:
+    view = visit.view("models")
+    panels.heading("Model in use")
+    # The one chosen is not the one in use if it cannot be loaded.
+    shelf = [of_model(row | {"in_use": row["name"] == view["in_use"]}) for row in view["shelf"]]
+    tables.table("shelf", sorted(shelf, key=lambda row: row["In use"])[::-1], rows_in_view=5)
+    st.caption(
+        "`fleetward train` fits a model on your history and tests it on held-out runs. "
+        "`fleetward models use NAME` switches."
+    )
+    left, right = st.columns(2, gap="medium")
+    with left:
+        _evaluation(view["detectors"], visit)
+    with right:
+        _remedies(view["remedies"], visit)
+    left, right = st.columns(2, gap="medium")
+    with left:
+        _calibration(view)
+    with right:
+        _drift(view["drift"], visit)
+
+
+def _evaluation(detectors: list[Row], visit: Visit) -> None:
+    panels.heading("Evaluation", "By the incidents that you marked as real or as false alarms.")
+    rows = [
+        {
+            "Detector": row["detector"],
+            "Incidents": row["incidents"],
+            "Reviewed": row["reviewed"],
+            "False alarms": row["wrong"] if row["reviewed"] else None,
+            "Right": _share(row["reviewed"] - row["wrong"], row["reviewed"]),
+        }
+        for row in detectors
+    ]
+    if rows:
+        tables.table("detectors", rows)
+    else:
+        st.caption(f"No incidents {visit.period}.")
+
+
+def _remedies(remedies: list[Row], visit: Visit) -> None:
+    panels.heading("Which remedies work", "One has worked if new work followed it.")
+    rows = [
+        {
+            "Trouble": row["ladder"],
+            "Client": row["client"],
+            "Remedy": row["action"],
+            "Tried": row["tried"],
+            "Worked": _share(row["worked"], row["tried"]),
+            "Rejected": row["rejected"],
+        }
+        for row in remedies
+    ]
+    if rows:
+        tables.table("remedies", rows)
+    else:
+        st.caption(f"None has run its course {visit.period}.")
+
+
+def _share(part: int, whole: int) -> str:
+    return f"{part / whole:.0%}" if whole else "no data"
+
+
+def _calibration(view: Row) -> None:
+    panels.heading(
+        "Calibration",
+        "The share of healthy runs that ever keep up a score. Dots are the runs themselves, and "
+        "lines carry on beyond them. An alarm is raised below the dashed line, which aims at false "
+        f"alarms in {view['false_alarm_rate']:.1%} of healthy runs.",
+    )
+    names = dict.fromkeys(point["scorer"] for point in view["calibration"])
+    colours = dict(zip(names, (charts.BLUE, charts.AMBER, charts.GREEN), strict=False))
+    share = alt.Y(title=None, scale={"type": "log"}, axis={"format": "~%", "tickCount": 5})
+    base = alt.Chart(tables.as_frame(view["calibration"])).encode(
+        x=alt.X("score:Q", title="Score", scale={"zero": False}),
+        color=charts.legend("scorer", colours),
+    )
+    layers = [
+        base.mark_line().encode(y=share.field("share").type("quantitative")),
+        base.mark_point(filled=True)
+        .encode(y=share.field("seen").type("quantitative"), shape=alt.Shape("scorer:N", title=None))
+        .transform_filter("datum.seen > 0"),
+    ]
+    if view["alarm_share"]:
+        alarm = alt.Chart(tables.as_frame([{"share": view["alarm_share"]}]))
+        layers.append(alarm.mark_rule(color=charts.GREY, strokeDash=[4, 3]).encode(y="share:Q"))
+    charts.draw(alt.layer(*layers), 220, "How rare each score is among healthy runs")
+
+
+def _drift(drift: Row, visit: Visit) -> None:
+    panels.heading(
+        "Drift",
+        "How often work with no finding goes beyond what the model knows as usual. About 5% is to "
+        f"be expected. Beyond {drift['limit']:.0%}, the dashed line, it is time to train.",
+    )
+    if not drift["shares"]:
+        st.info("No agent has been seen at work yet." if visit.is_live else "It needs the daemon.")
+        return
+    rows = [
+        {"feature": panels.input_label(name), "share": share, "limit": drift["limit"]}
+        for name, share in drift["shares"].items()
+    ]
+    base = alt.Chart(tables.as_frame(rows))
+    bars = base.mark_bar(size=14, color=charts.BLUE).encode(
+        x=alt.X("share:Q", title=None, scale={"domain": [0, 1]}, axis={"format": "%"}),
+        y=charts.lanes("feature"),
+    )
+    figures = bars.mark_text(align="left", dx=6, color=charts.GREY).encode(
+        text=alt.Text("share:Q", format=".0%")
+    )
+    limit = base.mark_rule(color=charts.GREY, strokeDash=[4, 3]).encode(x="limit:Q")
+    charts.draw(bars + figures + limit, charts.LANE_PX * len(rows), "Drift of each feature")
+    if drift["ticks"] < drift["needed"]:
+        st.caption(f"Too early to judge: {drift['ticks']:,} of {drift['needed']:,} readings.")

@@ -1,0 +1,148 @@
+"""Who works for whom, who waits for whom, and is the work spread evenly?"""
+
+import html
+import json
+from collections.abc import Sequence
+
+import altair as alt
+import streamlit as st
+
+from fleetward_core import cells
+from fleetward_core.client import Row
+from fleetward_core.marks import marked
+from fleetward_core.text import counted, inert
+from fleetward_dashboards import charts, panels, tables
+from fleetward_dashboards.daemon import Visit, connect
+
+_EDGES_DRAWN = 30
+_LOADS_DRAWN = 20
+_NAME_LENGTH = 32
+_HEALTH_MARKS = {"healthy": "●", "degraded": "▼", "failing": "✖", "unknown": "?"}
+_NEEDS_A_DAEMON = "This is known only while the daemon runs."
+
+_Node = tuple[str, str]  # an instance's name, and that of a sub-agent within it or ""
+
+
+def draw(visit: Visit) -> None:
+    view = visit.view("network")
+    left, right = st.columns(2, gap="medium")
+    with left:
+        _family(view["family"], view["states"])
+    with right:
+        _waits(view["waits"], view["states"], visit)
+    panels.heading("Load balance")
+    if view["load"]:
+        _load(view["load"])
+    else:
+        st.caption("No instance is open." if visit.is_live else _NEEDS_A_DAEMON)
+    _stages(json.loads(connect().request("GET", "stages")))
+
+
+def _stages(stages: list[Row]) -> None:
+    panels.heading("Stage health")
+    if not stages:
+        st.caption("No supervised pipeline has run.")
+        return
+    rows = [
+        cells.of_stage(row) | {"Health": f"{_HEALTH_MARKS[row['health']]} {row['health']}"}
+        for row in stages
+    ]
+    tables.table("stages", rows)
+
+
+def _family(links: list[Row], states: Row) -> None:
+    panels.heading("Parents and children")
+    if not links:
+        st.caption("No instance has named a parent or a lead, or used a sub-agent.")
+        return
+    edges = [
+        (
+            (link["parent"], ""),
+            (link["parent"], link["child"]) if link["is_subagent"] else (link["child"], ""),
+            "",
+        )
+        for link in links
+    ]
+    _graph(edges, states)
+    if len(links) > _EDGES_DRAWN:
+        rows = [{"Parent": link["parent"], "Child": link["child"]} for link in links]
+        tables.table("family", rows, rows_in_view=6)
+
+
+def _waits(waits: list[Row], states: Row, visit: Visit) -> None:
+    panels.heading("Who waits for whom")
+    if not waits:
+        st.caption("Nobody waits for a peer." if visit.is_live else _NEEDS_A_DAEMON)
+        return
+    waits = sorted(waits, key=lambda wait: not wait["in_ring"])
+    if in_rings := sum(wait["in_ring"] for wait in waits):
+        st.error(f"⇄ In a cycle, which cannot end by itself: {counted(in_rings, 'instance')}.")
+    ring = f'color="{charts.RED}", fontcolor="{charts.RED}", penwidth=2.5, label=" cycle "'
+    _graph(
+        [((w["waiter"], ""), (w["awaited"], ""), ring if w["in_ring"] else "") for w in waits],
+        states,
+    )
+    if len(waits) > _EDGES_DRAWN:
+        rows = [
+            {"Instance": w["waiter"], "Waits for": w["awaited"], "In a cycle": w["in_ring"]}
+            for w in waits
+        ]
+        tables.table("waits", rows, rows_in_view=6)
+
+
+def _graph(edges: Sequence[tuple[_Node, _Node, str]], states: Row) -> None:
+    """Names appear only as quoted labels, so none can add a link or an image to the drawing."""
+    drawn = edges[:_EDGES_DRAWN]
+    nodes = {node: f"n{n}" for n, node in enumerate(end for *ends, _ in drawn for end in ends)}
+    lines = [
+        'graph [rankdir=LR, bgcolor="transparent", nodesep=0.15]',
+        'node [shape=box, style="rounded,filled", fontname="sans-serif", fontsize=11, penwidth=0]',
+        f'edge [color="{charts.GREY}", fontname="sans-serif", fontsize=10]',
+    ]
+    for (instance, subagent), key in nodes.items():
+        state = "sub-agent" if subagent else states.get(instance, "never seen")
+        label = f"{_quoted(subagent or instance)}\\n{marked(state)}"
+        lines.append(
+            f'{key} [label="{label}", tooltip=" ", fillcolor="{charts.colour_of(state)}55"]'
+        )
+    lines += [f"{nodes[tail]} -> {nodes[head]} [{style}]" for tail, head, style in drawn]
+    st.graphviz_chart("digraph {\n" + "\n".join(lines) + "\n}")
+    if len(edges) > len(drawn):
+        st.caption(f"The first {len(drawn)} of {len(edges):,} are drawn.")
+
+
+def _quoted(name: str) -> str:
+    short = name if len(name) <= _NAME_LENGTH else f"{name[: _NAME_LENGTH - 1]}…"
+    return html.escape(inert(short)).replace("\\", "\\\\")
+
+
+def _load(load: list[Row]) -> None:
+    load = sorted(load, key=lambda row: (-(row["queued"] or 0), -(row["busy_ratio"] or 0)))
+    if len(load) > _LOADS_DRAWN:
+        half = _LOADS_DRAWN // 2
+        st.caption(f"The {half} most and the {half} least loaded, of {len(load):,}.")
+        load = load[:half] + load[-half:]
+    rows = [
+        {
+            "instance": row["instance"],
+            "busy": row["busy_ratio"] or 0,
+            "note": " · ".join(
+                [
+                    "busy: no data" if row["busy_ratio"] is None else f"{row['busy_ratio']:.0%}",
+                    marked(row["state"]),
+                    *([] if row["queued"] is None else [f"{row['queued']:,} queued"]),
+                ]
+            ),
+        }
+        for row in load
+    ]
+    axis = {"format": "%", "values": [0, 0.25, 0.5, 0.75, 1]}
+    base = alt.Chart(tables.as_frame(rows)).encode(
+        x=alt.X(
+            "busy:Q", title="Busy in the last 5 minutes", scale={"domain": [0, 1.25]}, axis=axis
+        ),
+        y=charts.lanes("instance"),
+    )
+    notes = base.mark_text(align="left", dx=6, color=charts.GREY).encode(text="note:N")
+    chart = base.mark_bar(size=14, color=charts.BLUE) + notes
+    charts.draw(chart, charts.LANE_PX * len(rows), "How busy each instance is, and its queue")

@@ -1,0 +1,92 @@
+"""Serves the views from the store's file, for a dashboard that has no daemon behind it."""
+
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.routing import Mount
+
+from fleetward.daemon.access import LocalOnly, TokenOnly
+from fleetward.daemon.api import route
+from fleetward.daemon.background import serve_http
+from fleetward.daemon.ports import listen
+from fleetward.daemon.stages import stages_route
+from fleetward.daemon.views import make_view, views_route
+from fleetward.reports import Reports
+from fleetward.views.source import Source
+from fleetward_core.client import Row
+from fleetward_core.errors import FleetwardError
+from fleetward_core.home import Home
+from fleetward_core.settings import Settings
+from fleetward_core.vocabulary import Verdict
+from fleetward_models.learning.shelf import ModelInUse, Shelf
+from fleetward_store.census import Census
+from fleetward_store.database import Database
+from fleetward_store.journal import Journal
+
+
+class _Viewer:
+    """It has the file open only while it answers, so `up` and `import` can run beside it."""
+
+    def __init__(self, home: Home, settings: Settings) -> None:
+        self._home = home
+        self._settings = settings
+        self._model = ModelInUse(Shelf.of(home))
+        self._census = Census()
+        self._counted_at: float | None = None
+        self._turn = threading.Lock()
+
+    def view(self, name: str, choices: Mapping[str, str]) -> Row:
+        if name == "pulse":
+            with suppress(FleetwardError):  # it is in use or damaged, which the page will say
+                self._count_if_changed()
+            about = {"is_live": False, "changed_at": self._counted_at, "port": self._settings.port}
+            return about | self._census.outline()
+        with self._opened(read_only=True) as database:
+            reports = Reports(database, self._settings, time.time, self._census)
+            return make_view(Source(self._home, reports, self._model), name, choices)
+
+    def review(self, request: Request, _: bytes) -> Row:
+        if request.path_params["word"] not in tuple(Verdict):
+            raise FleetwardError("the daemon is not running; start `fleetward up`")
+        with self._opened(read_only=False) as database:
+            incident = Journal(database).incident(request.path_params["id"])
+            incident.verdict = Verdict(request.path_params["word"])
+            Journal(database).save([incident])
+        return {}
+
+    def _count_if_changed(self) -> None:
+        file = self._home.database
+        changed_at = file.stat().st_mtime if file.exists() else None
+        if changed_at != self._counted_at:
+            with self._opened(read_only=True) as database:
+                census = Census()  # afresh, as it may be another store by now
+                census.catch_up(database)
+                self._census, self._counted_at = census, changed_at
+
+    @contextmanager
+    def _opened(self, read_only: bool) -> Iterator[Database]:
+        file = self._home.database
+        with self._turn, Database(file if file.exists() else None, read_only) as database:
+            yield database
+
+
+@contextmanager
+def serve_history(home: Home, settings: Settings) -> Iterator[int]:
+    """Yields its port."""
+    viewer = _Viewer(home, settings)
+    routes = [
+        views_route(viewer.view),
+        route("POST", "/incidents/{id:int}/{word}", viewer.review),
+        stages_route(home, settings.store),
+    ]
+    app = Starlette(
+        routes=[Mount("/api/v1", routes=routes, middleware=[Middleware(TokenOnly, home.token())])],
+        middleware=[Middleware(LocalOnly)],
+    )
+    with listen(0, "--dashboard-port") as listener, serve_http(app, listener):
+        yield listener.getsockname()[1]

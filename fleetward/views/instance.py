@@ -1,0 +1,60 @@
+"""One instance: what it did lately, and how that compares with its usual self."""
+
+import polars as pl
+
+from fleetward.views.fleet import incidents, listed
+from fleetward.views.kpis import Period
+from fleetward.views.scores import latest_events, scores
+from fleetward.views.source import Scope, Source
+from fleetward.views.timeline import timeline
+from fleetward.views.waterfall import waterfall
+from fleetward_analytics.frames import is_kind
+from fleetward_core.client import Row
+from fleetward_core.errors import FleetwardError
+from fleetward_core.events import EventKind
+
+_STEPS_SHOWN = 300
+_NAMES_OFFERED = 2000
+_SIGNS_OF_LIFE = (
+    EventKind.ACTIVITY,
+    EventKind.OUTPUT,
+    EventKind.TOOL_OUTPUT,
+    EventKind.TOOL_BUSY,
+    EventKind.TOOL_STARTED,
+    EventKind.MODEL_STARTED,
+    EventKind.HEARTBEAT,
+    EventKind.STREAMING,
+    EventKind.BLIND,
+)
+
+
+def instance(source: Source, scope: Scope) -> Row:
+    """With no subject, the one that most wants looking at."""
+    known = source.reports.instances()
+    others = [row["instance"] for row in listed(source, scope, known)[:_NAMES_OFFERED]]
+    if not (scope.subject or others):
+        return {"others": [], "status": None, "known": len(known)}
+    name = scope.subject or others[0]
+    row = next((row for row in known if row["instance"] == name), None)
+    if row is None:
+        raise FleetwardError(f"there is no instance {name!r}; see `fleetward status --all`")
+    at = scope.now if row["is_open"] and source.live else row["last_seen_at"] or scope.now
+    events = latest_events(source, name, at)
+    steps = events.filter(~is_kind(*_SIGNS_OF_LIFE)).sort("occurred_at")
+    return {
+        "others": others,
+        "status": source.reports.status_row(row) | {"is_open": row["is_open"]},
+        "kpis": Period.load(source, scope.since, [name]).kpis(),
+        "timeline": timeline(source, scope, [row]),
+        "steps": steps.filter(pl.col("received_at") >= scope.since)
+        .tail(_STEPS_SHOWN)
+        .select("kind", "name", "ok", "detail", "subagent", "started_at", at="occurred_at")
+        .to_dicts(),
+        "spans": waterfall(source, name, steps),
+        "scores": scores(source, events, scope.since, at, at),
+        "incidents": incidents(source, scope, [name]),
+    }
+
+
+def screen(source: Source, scope: Scope) -> Row:
+    return {"screen": source.live.screen(scope.subject) if source.live else None}

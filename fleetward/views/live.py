@@ -1,0 +1,56 @@
+"""What only a running daemon knows: its last tick, and the panes' screens."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from fleetward.reports import Reports
+from fleetward_collector.terminal.watcher import Watcher
+from fleetward_core.client import Row
+from fleetward_store.screens import Screens
+from fleetward_supervisor.watch import Watch
+
+_TREND_POINTS = 24
+_TICKS_PER_POINT = 3
+
+
+class Live:
+    def __init__(
+        self, watch: Watch, watcher: Watcher | None, reports: Reports, about: Callable[[], Row]
+    ) -> None:
+        self.watch = watch
+        self.about = about
+        self.ticked_at = reports.clock()
+        self.tick_took_s: float | None = None
+        self.trends: dict[str, deque[float]] = {}
+        self._watcher = watcher
+        self._reports = reports
+        self._screens = Screens(reports.database, reports.settings.store)
+        self._ticks = 0
+
+    @contextmanager
+    def tick(self) -> Iterator[None]:
+        """Around each tick of the decision loop."""
+        began_at = time.monotonic()
+        yield
+        self._screens.keep_for_new_incidents(self.screen)
+        if self._ticks % _TICKS_PER_POINT == 0:
+            self._reports.census.catch_up(self._reports.database)
+            self.trends = {
+                row["instance"]: deque(
+                    [*self.trends.get(row["instance"], ()), round(row["score"], 2)], _TREND_POINTS
+                )
+                for row in self.features("score")
+            }
+        self._ticks += 1
+        self.ticked_at, self.tick_took_s = self._reports.clock(), time.monotonic() - began_at
+
+    def screen(self, instance: str) -> str | None:
+        trackers = self._watcher.trackers() if self._watcher else []
+        return next((tracker.screen for tracker in trackers if tracker.instance == instance), None)
+
+    def features(self, *columns: str) -> list[Row]:
+        """Of each open instance, at the last tick."""
+        scored = self.watch.scored
+        return [] if scored.is_empty() else scored.select("instance", *columns).to_dicts()

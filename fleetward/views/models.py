@@ -1,0 +1,78 @@
+"""The model in use, and the evidence for trusting it and the remedies."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from fleetward.views.fleet import IN_PERIOD
+from fleetward.views.source import AMONG_NAMES, SINCE, Scope, Source
+from fleetward_core.client import Row
+from fleetward_core.errors import FleetwardError
+from fleetward_core.vocabulary import Action, DecisionStatus, Verdict
+from fleetward_models.learning import drift
+from fleetward_models.learning.model import Scorer
+from fleetward_models.learning.shelf import Shelf
+
+_CURVE_POINTS = 120
+_RAREST_SHOWN = 1e-5
+
+
+def models(source: Source, scope: Scope) -> Row:
+    model, limits = source.model(), source.reports.settings.detect
+    names = None if scope.is_everywhere else scope.names(source.reports.instances())
+    chosen = {"since": scope.since, "names": names}
+    ticks, shares = source.live.watch.drift.shares() if source.live else (0, {})
+    return {
+        "in_use": model.name,
+        "shelf": shelved(Shelf.of(source.home)),
+        # Any scorer may raise the alarm, so each has an equal part of the rate.
+        "alarm_share": limits.false_alarm_rate / len(model.scorers),
+        "false_alarm_rate": limits.false_alarm_rate,
+        "calibration": [point for scorer in model.scorers for point in _calibration(scorer)],
+        "drift": {"ticks": ticks, "needed": drift.TICKS, "limit": drift.LIMIT, "shares": shares},
+        "detectors": source.rows(
+            f"""SELECT detector, count(*) AS incidents, count(verdict) AS reviewed,
+                    count(*) FILTER (verdict = '{Verdict.WRONG}') AS wrong
+                FROM incidents, unnest(detectors) AS each(detector) WHERE {IN_PERIOD}
+                GROUP BY ALL ORDER BY incidents DESC, detector""",
+            **chosen,
+        ),
+        "remedies": source.rows(
+            f"""SELECT ladder, client, action, count(worked) AS tried,
+                    count(*) FILTER (worked) AS worked,
+                    count(*) FILTER (status = '{DecisionStatus.REJECTED}') AS rejected
+                FROM decisions
+                WHERE action <> '{Action.ESCALATE}' AND created_at >= {SINCE} AND {AMONG_NAMES}
+                GROUP BY ALL HAVING tried + rejected > 0 ORDER BY tried DESC, ladder, action""",
+            **chosen,
+        ),
+    }
+
+
+def shelved(shelf: Shelf) -> list[Row]:
+    rows = []
+    for name in shelf.names():
+        row: Row = {"name": name, "in_use": name == shelf.in_use(), "problem": None}
+        try:
+            row |= _summary(shelf, name)
+        except FleetwardError as error:
+            row["problem"] = str(error)
+        rows.append(row)
+    return rows
+
+
+@lru_cache(maxsize=256)
+def _summary(shelf: Shelf, name: str) -> Row:
+    """A model's file is slow to read, and never changes."""
+    model = shelf.load(name)
+    return model.summary | {"features": {scorer.name: scorer.inputs for scorer in model.scorers}}
+
+
+def _calibration(scorer: Scorer) -> list[Row]:
+    scores = np.linspace(min(scorer.peaks), 1, _CURVE_POINTS)
+    peaks = np.array(scorer.peaks)
+    return [
+        {"scorer": scorer.name, "score": score, "share": share, "seen": (peaks >= score).mean()}
+        for score, share in zip(scores.tolist(), scorer.rarity(scores).tolist(), strict=True)
+        if share >= _RAREST_SHOWN
+    ]

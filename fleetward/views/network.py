@@ -1,0 +1,62 @@
+"""How the instances stand to one another."""
+
+from collections.abc import Mapping
+
+from fleetward.views.fleet import listed
+from fleetward.views.source import SINCE, Scope, Source
+from fleetward_core.client import Row
+from fleetward_core.events import EventKind
+
+
+def network(source: Source, scope: Scope) -> Row:
+    known = source.reports.instances()
+    rows = {row["instance"]: row for row in listed(source, scope, known)}
+    features = source.live.features("waits_on", "queued") if source.live else []
+    waits = {row["instance"]: row["waits_on"] for row in features if row["waits_on"]}
+    in_rings = _in_rings(waits)
+    states = {row["instance"]: source.reports.status_row(row)["state"] for row in known}
+    family = [
+        link for link in _family(source, scope) if link["parent"] in rows or link["child"] in rows
+    ]
+    shown = [
+        {"waiter": name, "awaited": peer, "in_ring": name in in_rings}
+        for name, peer in waits.items()
+        if name in rows or peer in rows
+    ]
+    named = {value for link in (*family, *shown) for value in link.values()}
+    return {
+        "family": family,
+        "waits": shown,
+        "states": {name: state for name, state in states.items() if name in named},
+        "load": [
+            {key: rows[row["instance"]][key] for key in ("instance", "state", "busy_ratio")}
+            | {"queued": row["queued"]}
+            for row in features
+            if row["instance"] in rows
+        ],
+    }
+
+
+def _family(source: Source, scope: Scope) -> list[Row]:
+    """A sub-agent is no instance, so it is named after the one that it works for."""
+    return source.rows(
+        f"""SELECT arg_max(name, seq) AS parent, instance AS child, false AS is_subagent
+            FROM events
+            WHERE kind IN $kinds AND name IS NOT NULL AND name <> instance
+                AND received_at >= {SINCE}
+            GROUP BY instance
+            UNION ALL
+            SELECT DISTINCT instance, subagent, true FROM events
+            WHERE subagent IS NOT NULL AND received_at >= {SINCE}
+            ORDER BY ALL""",
+        since=scope.since,
+        kinds=[EventKind.QUEUE.value, EventKind.HEARTBEAT.value],
+    )
+
+
+def _in_rings(waits: Mapping[str, str]) -> set[str]:
+    """Dropping those for whom nobody waits, again and again, leaves the rings."""
+    left = set(waits)
+    while left != (awaited := left & {waits[name] for name in left}):
+        left = awaited
+    return left

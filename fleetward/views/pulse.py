@@ -1,0 +1,39 @@
+"""Whether the fleet is being watched, and what waits for a person."""
+
+from collections import Counter
+
+from fleetward.views.source import Scope, Source
+from fleetward_core.client import Row
+from fleetward_core.vocabulary import DecisionStatus, Verdict
+
+_LEFT_TO_A_PERSON = (DecisionStatus.PROPOSED, DecisionStatus.SENT)
+
+
+def pulse(source: Source, scope: Scope) -> Row:
+    """For a running daemon. It reads nothing from the store, so it answers even if that is slow."""
+    assert source.live
+    late_s = scope.now - source.live.ticked_at
+    is_stale = late_s > source.reports.settings.blind_after_s
+    return {
+        **source.live.about(),
+        **source.reports.census.outline(),
+        "is_live": True,
+        "stale_s": late_s if is_stale else None,
+    }
+
+
+def headline(source: Source, _: Scope) -> Row:
+    states = Counter(row["state"] for row in source.reports.status())
+    return {"states": states, "needs_you": len(needs_you(source))}
+
+
+def needs_you(source: Source) -> list[Row]:
+    """The most urgent first. No filter applies, as none may hide these."""
+    waiting = [
+        row
+        for row in source.reports.incidents_where("closed_at IS NULL AND acknowledged_at IS NULL")
+        if row["verdict"] != Verdict.WRONG
+        and row["decisions"]
+        and row["decisions"][-1]["status"] in _LEFT_TO_A_PERSON
+    ]
+    return sorted(waiting, key=lambda row: row["decisions"][-1]["priority"])

@@ -1,0 +1,1 @@
+CREATE TABLE screens (incident_id BIGINT, screen VARCHAR);

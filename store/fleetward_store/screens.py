@@ -1,0 +1,34 @@
+"""Keeps the screen that an instance showed when an incident was detected."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from fleetward_core.settings.intake import Store
+from fleetward_store.database import Database
+from fleetward_store.journal import Journal
+from fleetward_store.writer import rewrites
+
+
+@dataclass(frozen=True)
+class _Screen:
+    incident_id: int
+    screen: str
+
+
+class Screens:
+    def __init__(self, database: Database, settings: Store) -> None:
+        self._database = database
+        self._rewrites = rewrites(settings)
+        self._next_id = Journal(database).next_id("incidents")
+
+    def keep_for_new_incidents(self, screen_of: Callable[[str], str | None]) -> None:
+        new = self._database.read(
+            "SELECT id, instance FROM incidents WHERE id >= $first AND NOT imported",
+            first=self._next_id,
+        ).to_pylist()
+        shown = [_Screen(row["id"], text) for row in new if (text := screen_of(row["instance"]))]
+        if shown:
+            with self._database.transaction() as cursor:
+                staged = self._database.stage(cursor, "screens", shown, self._rewrites)
+                cursor.execute(f"INSERT INTO screens BY NAME {staged}")
+        self._next_id = max((row["id"] + 1 for row in new), default=self._next_id)

@@ -1,0 +1,185 @@
+"""The dashboard in a real browser, over the real daemon."""
+
+import csv
+import json
+import re
+import subprocess
+import sys
+import time
+
+from playwright.sync_api import expect
+
+from fleetward_collector.terminal.launch import launch
+from tests.support import otlp, wait_until
+from tests.support.browser import cell, go_to, origin_of, page_at
+from tests.support.daemon import COMMAND, fleetward, in_process
+from tests.support.story import START
+
+HOSTILE = "![x](http://127.0.0.1:9/a.png) **bold** <img src=//127.0.0.1:9/b.png>"
+FORMULA = '=1+1 "\\'
+LOOPER = [
+    sys.executable,
+    "-m",
+    "fleetward.demo.agent",
+    "Mend it",
+    "--fault",
+    "loop",
+    "--pace",
+    "0.5",
+]
+TALL = {"viewport": {"width": 1400, "height": 1800}}
+
+
+def sees(page, text):
+    expect(page.get_by_text(text).first).to_be_visible()
+    expect(page.get_by_test_id("stException")).to_have_count(0)
+
+
+def press(page, label):
+    page.get_by_role("button", name=label).click()
+
+
+def view_the_first_row(page):
+    """Its button is drawn on a canvas, which does not tell when it is ready for a click."""
+
+    def has_left():
+        page.mouse.click(box["x"] + 28, box["y"] + 50, delay=100)
+        page.wait_for_timeout(500)
+        return "/instance" in page.url
+
+    box = page.locator("canvas").first.bounding_box()
+    wait_until(has_left)
+
+
+def test_a_person_finds_a_loop_approves_its_remedy_and_sees_the_agent_recover(home, tmux):
+    settings = {"dashboard": True, "dashboard_port": 0, "tmux_socket": tmux.socket, "tick_s": 0.5}
+    with (
+        in_process(home, time.time, **settings) as (daemon, client),
+        page_at(daemon.dashboard_url + "x", **TALL) as (page, asked),
+    ):
+        give_the_token(page, home)
+        tour_the_empty_pages(page, daemon)
+        launch(tmux, home, daemon.port, LOOPER, "search")
+        approve_the_remedy(page, client)
+        tour_the_full_pages(page, client)
+        send_hostile_text(daemon)
+        find_it_inert(page)
+        assert [url for url in asked if not url.startswith((origin_of(page.url), "blob:"))] == []
+
+
+def give_the_token(page, home):
+    sees(page, "That is not the token.")
+    expect(page.get_by_text("Pause acting")).to_have_count(0)
+    page.get_by_role("textbox").fill(home.token())
+    page.keyboard.press("Enter")
+
+
+def tour_the_empty_pages(page, daemon):
+    sees(page, "fleetward run -- codex")
+    sees(page, f"OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:{daemon.port}")
+    go_to(page, "KPIs")
+    expect(page.get_by_text("no data")).to_have_count(7)
+    for title, text in (
+        ("Incident", "its story is told here"),
+        ("Instance", "No agents yet"),
+        ("Network", "No supervised pipeline has run."),
+        ("Models", "No agent has been seen at work yet."),
+        ("Fleet", "No agents yet"),
+    ):
+        go_to(page, title)
+        sees(page, text)
+
+
+def approve_the_remedy(page, client):
+    sees(page, "Proposed: interrupt")
+    press(page, "Pause acting")
+    sees(page, "Acting is paused")
+    assert client.about()["paused"] == ["(fleet)"]
+    press(page, "Resume acting")
+    press(page, "Approve")
+    sees(page, "1 resolved")
+    sees(page, "Nothing needs you.")
+    expect(cell(page, "● active")).to_be_attached()
+    expect(cell(page, "Mend it")).to_be_attached()
+
+
+def tour_the_full_pages(page, client):
+    go_to(page, "KPIs")
+    sees(page, re.compile(r"1 resolved, 0 open · median \d+ s · p90"))
+    go_to(page, "Incident")
+    sees(page, "Resolved by new work")
+    expect(page.get_by_test_id("stCode").last).to_contain_text("grep -rn retry_limit")
+    expect(cell(page, "▲ yes")).to_be_attached()
+    press(page, "Real")
+    sees(page, "A person marked it right.")
+    assert client.incidents()[0]["verdict"] == "right"
+    page.get_by_text("Its instance").click()
+    expect(page.get_by_test_id("stCode")).to_contain_text(re.compile("pytest|patch"))
+    sees(page, "execute_tool")
+    go_to(page, "Network")
+    sees(page, "Busy in the last 5 minutes")
+    go_to(page, "Models")
+    sees(page, "Too early to judge")
+    expect(cell(page, "interrupt")).to_be_attached()
+
+
+def send_hostile_text(daemon):
+    def waits(name, peer):
+        wait = otlp.span("", time.time(), name, **{"fleetward.peer": peer})
+        return wait | {"name": "fleetward.wait"}
+
+    now = time.time()
+    calls = [otlp.tool_span(conversation=FORMULA, tool=HOSTILE, at=now - n) for n in range(6)]
+    place = {"fleetward.project": HOSTILE, "host.name": "far", "fleetward.task_type": HOSTILE}
+    otlp.send(daemon.port, "/v1/traces", otlp.traces(*calls, resource=place))
+    otlp.send(daemon.port, "/v1/traces", otlp.traces(waits(HOSTILE, "b"), waits("b", HOSTILE)))
+
+
+def find_it_inert(page):
+    go_to(page, "Network")
+    sees(page, "In a cycle, which cannot end by itself: 2 instances.")
+    expect(page.get_by_test_id("stGraphVizChart")).to_contain_text(HOSTILE[:30])
+
+    page.goto(origin_of(page.url) + "?host=far")  # a shared link, with no token in it
+    expect(page.get_by_test_id("stText").filter(has_text=HOSTILE)).to_be_visible()
+    expect(cell(page, "↻ looping")).to_be_attached()
+    page.evaluate("delete window.showSaveFilePicker; delete Window.prototype.showSaveFilePicker")
+    fleet = page.get_by_test_id("stDataFrame").first
+    fleet.hover()
+    with page.expect_download() as download:
+        fleet.get_by_role("button", name="Download as CSV").click()
+    [row] = csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
+    assert (row["Instance"], row["Task"]) == (f"'{FORMULA}", HOSTILE)
+
+    go_to(page, "Instance")
+    expect(cell(page, HOSTILE)).to_be_attached()
+    go_to(page, "Incident")
+    press(page, "Acknowledge")
+    sees(page, "A person took it over.")
+
+
+def test_imported_history_is_shown_with_no_daemon(home, tmp_path):
+    calls = [otlp.tool_span(at=START + 5 * n) for n in range(12)]
+    run = tmp_path / "run.json"
+    run.write_text(json.dumps(otlp.traces(*calls, resource={"host.name": "far"})))
+    assert fleetward("import", "--detect", run).returncode == 0
+    with subprocess.Popen([*COMMAND, "dashboard"], stdout=subprocess.PIPE, text=True) as process:
+        try:
+            address = process.stdout.readline().split()[-1]
+            with page_at(f"{address}&host=far", **TALL) as (page, _):
+                sees(page, "The daemon is not running, so this is stored history.")
+                sees(page, "↻ looping")
+                assert home.token() not in page.url
+                view_the_first_row(page)
+                sees(page, "It is in no pane")
+                expect(page).to_have_url(re.compile(r"/instance\?(?=.*host=far)(?=.*name=run-1)"))
+                go_to(page, "Incident")
+                expect(page).to_have_url(re.compile(r"/incident\?(?=.*host=far)(?=.*id=1)"))
+                press(page, "False alarm")
+                sees(page, "A person marked it wrong.")
+                with in_process(home, time.time) as (_, client):  # the file was not kept from it
+                    sees(page, "Pause acting")
+                    assert wait_until(client.incidents)[0]["verdict"] == "wrong"
+                sees(page, "Not watching")
+        finally:
+            process.terminate()
