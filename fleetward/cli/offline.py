@@ -1,6 +1,8 @@
 """The commands that study past runs: from files if any are named, else from the store."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,11 +11,13 @@ import typer
 from fleetward.cli import output, scores
 from fleetward.cli.options import Commands, Config, Json, Paths
 from fleetward.cli.read import open_reports
+from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.text import counted
 
 if TYPE_CHECKING:
+    from fleetward.study.cluster import Cluster
     from fleetward.study.history import History
     from fleetward_core.settings import Settings
     from fleetward_models.learning.model import Model
@@ -31,6 +35,9 @@ Changes = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting.")
 ]
 Seed = Annotated[int, typer.Option(min=0, max=2**31, help="For splits, forests and faults.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+]
 
 
 @dataclass(frozen=True)
@@ -41,14 +48,29 @@ class Study:
     model: "Model"
 
 
+@contextmanager
+def open_cluster(address: str | None) -> "Iterator[Cluster | None]":
+    if address is None:
+        yield None
+        return
+    from fleetward.study.scheduler import connected
+
+    with connected(address) as client:
+        from fleetward.study.cluster import Cluster  # only now is Dask known to be there
+
+        yield Cluster(client)
+
+
 def open_study(
     paths: list[Path] | None,
     config: Path | None,
     labels_file: Path | None = None,
     model: str | None = None,
     changes: list[str] | None = None,
+    cluster: "Cluster | None" = None,
 ) -> Study:
     from fleetward.config import load_settings
+    from fleetward.study.buckets import fetched
     from fleetward.study.history import load_history, stored_history
     from fleetward_models.learning.shelf import ModelInUse, Shelf
     from fleetward_models.scoring.labels import read_labels
@@ -58,7 +80,8 @@ def open_study(
     labels = read_labels(labels_file) if labels_file else []
     chosen = shelf.load(model) if model else ModelInUse(shelf)()
     if paths:
-        history = load_history(paths)
+        with fetched(paths, settings.store.s3) as files:
+            history = load_history(files)
     else:
         with open_reports(config) as reports:
             history = stored_history(reports)
@@ -67,13 +90,14 @@ def open_study(
         raise FleetwardError(f"no instance in {labels_file} is in these runs")
     if missing:
         output.warn(f"{counted(len(missing), 'labelled instance')} not found, such as {missing[0]}")
-    return Study(history, labels, settings, chosen)
+    return Study(replace(history, cluster=cluster), labels, settings, chosen)
 
 
 def replay(
     paths: Paths,
     model: ModelName = None,
     changes: Changes = None,
+    scheduler: Scheduler = None,
     as_json: Json = False,
     config: Config = None,
 ) -> None:
@@ -81,8 +105,10 @@ def replay(
     from fleetward.reports import incident_row
     from fleetward.study import replay as past
 
-    study = open_study(paths, config, None, model, changes)
-    incidents = past.replay(study.history, study.settings, study.model)
+    with open_cluster(scheduler) as cluster:
+        study = open_study(paths, config, None, model, changes)
+        run = cluster.replay if cluster else past.replay
+        incidents = run(study.history, study.settings, study.model)
     output.print_incidents([incident_row(incident) for incident in incidents], as_json)
     if not as_json:
         flagged = len({incident.instance for incident in incidents})
@@ -101,20 +127,31 @@ def evaluate(
     inject: Annotated[bool, typer.Option("--inject", help="Also splice faults in.")] = False,
     vary: Annotated[bool, typer.Option("--vary", help="Also move each limit by 10%.")] = False,
     seed: Seed = 0,
+    scheduler: Scheduler = None,
     as_json: Json = False,
     config: Config = None,
 ) -> None:
     """Score the detectors against labels. With none, show how often they raise an alarm."""
+    with open_cluster(scheduler) as cluster:
+        study = open_study(paths, config, labels, model, changes, cluster)
+        report = _evaluation(study, inject, vary, seed)
+    if as_json:
+        output.print_json(report)
+    else:
+        scores.print_evaluation(report)
+    output.fail_on(study.history.problems)
+
+
+def _evaluation(study: Study, inject: bool, vary: bool, seed: int) -> Row:
     from fleetward.study import evaluation, tuning
     from fleetward.study.trial import Trial
 
-    study = open_study(paths, config, labels, model, changes)
     if not study.history.horizons:
         output.fail_on(study.history.problems)
         raise FleetwardError("there are no runs to evaluate; name some files, or import them")
     trial = Trial.fair(study.history, study.labels, study.settings, study.model, seed)
     setting = (study.history, evaluation.Judge(study.history, study.labels), trial, study.settings)
-    report = {
+    return {
         "model": study.model.name,
         "forest_left_out": not trial.has_forest,
         "refitted_folds": trial.has_forest
@@ -127,11 +164,6 @@ def evaluate(
             for score in (evaluation.evaluate_injected(*setting, seed) if inject else ())
         ],
     }
-    if as_json:
-        output.print_json(report)
-    else:
-        scores.print_evaluation(report)
-    output.fail_on(study.history.problems)
 
 
 def tune(

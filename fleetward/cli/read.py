@@ -31,7 +31,8 @@ def open_reports(config: Path | None) -> "Iterator[DaemonClient | Reports]":
     from fleetward_store.database import Database
 
     settings = load_settings(home, config)
-    with Database(home.database if home.database.exists() else None, read_only=True) as database:
+    file = home.database if home.database.exists() else None
+    with Database(file, read_only=True, s3=settings.store.s3) as database:
         yield Reports(database, settings, time.time)
 
 

@@ -28,6 +28,7 @@ from fleetward_core.client import LOOPBACK
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
 from fleetward_core.settings.intake import Receive
+from fleetward_core.settings.s3 import S3
 from fleetward_store.database import Database, StoreBusyError
 from fleetward_store.retention import retain
 from fleetward_store.writer import Writer
@@ -49,7 +50,7 @@ class Intake:
 def open_intake(
     stack: ExitStack, home: Home, settings: Settings, clock: Callable[[], float]
 ) -> Intake:
-    database = stack.enter_context(_open(home.database))
+    database = stack.enter_context(_open(home.database, settings.store.s3))
     forwarder = None
     if url := settings.receive.forward_to:
         forwarder = stack.enter_context(Forwarder(url, settings.receive.headers()))
@@ -114,12 +115,12 @@ def _listen_remotely(
     stack.enter_context(serve_http(app, listener, tls))
 
 
-def _open(file: Path) -> Database:
+def _open(file: Path, s3: S3) -> Database:
     """A reading command that began before we did may still have the file for a moment."""
     deadline = time.monotonic() + _READER_GRACE_S
     while True:
         try:
-            return Database(file)
+            return Database(file, s3=s3)
         except StoreBusyError:
             if time.monotonic() > deadline:
                 raise

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from fleetward.study.history import History
-from fleetward.study.trial import Alarms, Trial, alarms
+from fleetward.study.trial import Alarms, Trial
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import NO_PROGRESS
 from fleetward_models.detectors import DETECTORS, RULES
@@ -98,10 +98,9 @@ class Judge:
 
 
 def evaluate(history: History, judge: Judge, trial: Trial, settings: Settings) -> Iterator[Score]:
-    scored = trial.scored(history, settings)
     singles = {d.__name__: (d,) for d in RULES if d(settings.detect).kind in NO_PROGRESS}
-    for name, detectors in (_SETS | singles).items():
-        yield judge.score(name, alarms(scored, settings, detectors))
+    for name, found in trial.alarms_by_set(history, settings, _SETS | singles).items():
+        yield judge.score(name, found)
     for name, rows in peer_alarms(history.events).items():
         yield judge.score(name, dict(rows.group_by("instance").agg("at").iter_rows()))
 
@@ -110,15 +109,16 @@ def evaluate_injected(
     history: History, judge: Judge, trial: Trial, settings: Settings, seed: int
 ) -> Iterator[InjectedScore]:
     """Only runs that raise no alarm as they are get a fault, so every alarm is the fault's."""
-    noisy = alarms(trial.scored(history, settings), settings)
+    noisy = trial.alarms(history, settings)
     quiet = history.only({label.instance for label in judge.healthy} - noisy.keys())
     for fault in FAULTS:
         events, onsets = inject(quiet.events, fault, seed)
-        scored = trial.scored(History.of(events), settings)
-        for name, detectors in _SETS.items():
+        for name, found in trial.alarms_by_set(
+            history.with_events(events), settings, _SETS
+        ).items():
             delays = [
                 min(after) - onsets[instance]
-                for instance, times in alarms(scored, settings, detectors).items()
+                for instance, times in found.items()
                 if (after := [at for at in times if at > onsets[instance]])
             ]
             share = intervals.share(len(delays), len(onsets))

@@ -1,10 +1,12 @@
 """Marks each tick of a history as an example of health, of trouble, or of neither."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import polars as pl
 
 from fleetward.study.history import History
+from fleetward.study.parts import Parts
 from fleetward_analytics.frames import by_limits
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import NO_PROGRESS
@@ -16,6 +18,27 @@ _LONGEST_RUN_S = 3600  # an agent that works for days is many examples, not one
 
 
 def examples(history: History, labels: Sequence[Label], settings: Settings) -> pl.DataFrame:
+    return for_fitting(marked(history, labels, settings))
+
+
+def marked(history: History, labels: Sequence[Label], settings: Settings) -> Parts:
+    return history.parts(settings).map(partial(_with_marks, labels, settings))
+
+
+def for_fitting(ticks: Parts) -> pl.DataFrame:
+    """The few columns that a model is fitted on, in an order that no partition changes."""
+    return pl.concat(ticks.gather(_narrowed)).sort("instance", "now")
+
+
+def _narrowed(ticks: pl.DataFrame) -> pl.DataFrame:
+    return ticks.select(
+        "instance", "now", "run", "group", "healthy", "marked_bad", "mid_turn", "^input_.*$"
+    )
+
+
+def _with_marks(
+    labels: Sequence[Label], settings: Settings, features: pl.DataFrame
+) -> pl.DataFrame:
     """Successful runs hold real loops and hangs too, so a run in which a rule held is not healthy.
 
     Nor are the ticks that lead up to it, which is why the whole run goes.
@@ -28,7 +51,7 @@ def examples(history: History, labels: Sequence[Label], settings: Settings) -> p
                 claim.holds for rule in RULES if (claim := rule(limits)).kind in NO_PROGRESS
             ).fill_null(False)
         )
-        for limits, part in by_limits(with_inputs(history.features(settings)), settings)
+        for limits, part in by_limits(with_inputs(features), settings)
     ).with_row_index("tick")
     spans = [label for label in labels if label.start or label.end]
     cleared = _within(ticks, [label for label in spans if label.label == HEALTHY])

@@ -1,13 +1,14 @@
 """Past runs, from files or from the store."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 import polars as pl
 
+from fleetward.study.parts import Parts, Whole
 from fleetward_analytics.features import compute_features
 from fleetward_analytics.frames import EVENT_COLUMNS, events_frame
 from fleetward_analytics.ticks import open_ticks
@@ -18,6 +19,7 @@ from fleetward_models.assess import with_peers
 
 if TYPE_CHECKING:
     from fleetward.reports import Reports
+    from fleetward.study.cluster import Cluster
     from fleetward_core.client import DaemonClient
 
 _ROWS_PER_QUERY = 500_000
@@ -28,6 +30,7 @@ class History:
     events: pl.DataFrame
     horizons: dict[str, float]  # for each instance, when the recording of it stopped
     problems: list[str] = field(default_factory=list)
+    cluster: "Cluster | None" = None  # where its features are computed, if not here
 
     @classmethod
     def of(cls, events: pl.DataFrame) -> Self:
@@ -36,7 +39,17 @@ class History:
 
     def only(self, instances: Collection[str]) -> "History":
         horizons = {name: at for name, at in self.horizons.items() if name in instances}
-        return History(self.events.filter(pl.col("instance").is_in(list(horizons))), horizons)
+        events = self.events.filter(pl.col("instance").is_in(list(horizons)))
+        return History(events, horizons, cluster=self.cluster)
+
+    def with_events(self, events: pl.DataFrame) -> "History":
+        return replace(History.of(events), cluster=self.cluster)
+
+    def parts(self, settings: Settings) -> Parts:
+        """Its features, wherever they are computed."""
+        if self.cluster:
+            return self.cluster.features(self, settings)
+        return Whole(self.features(settings))
 
     def features(self, settings: Settings) -> pl.DataFrame:
         """At every tick at which an instance was open, by instance and then by time."""

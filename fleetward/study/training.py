@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 
 import polars as pl
 
-from fleetward.study.examples import examples
+from fleetward.study.examples import for_fitting, marked
 from fleetward.study.history import History
+from fleetward.study.parts import Parts
 from fleetward.study.trial import alarms
 from fleetward_core.settings import Settings
 from fleetward_core.text import iso_time
@@ -47,11 +49,12 @@ def train(
     seed: int,
     now: float,
 ) -> Training:
-    ticks = examples(history, labels, settings)
+    parts = marked(history, labels, settings)
+    ticks = for_fitting(parts)
     is_held_out = folds(ticks, _HELD_OUT_ONE_IN, seed) == _HELD_OUT_ONE_IN - 1
     lessons = ticks.filter(~is_held_out)
     model = fit(lessons, settings, seed)
-    exam = _Exam(history, ticks.filter(is_held_out), settings, seed)
+    exam = _Exam(history, parts, ticks.filter(is_held_out), settings, seed)
     result = exam.sit(model)
     if not result.healthy:
         raise TooLittleHistoryError(
@@ -77,20 +80,30 @@ class _Exam:
     """History may hold no trouble at all, so its healthy runs are also tried with a slow-down."""
 
     def __init__(
-        self, history: History, ticks: pl.DataFrame, settings: Settings, seed: int
+        self, history: History, parts: Parts, held_out: pl.DataFrame, settings: Settings, seed: int
     ) -> None:
         self._settings = settings
-        # Each run is judged by itself, as an instance that works for days has both kinds.
-        runs = ticks.with_columns(instance="run")
-        self._healthy, self._bad = runs.filter("healthy"), runs.filter(~pl.col("healthy"))
-        sound = set(ticks.filter(pl.col("healthy").all().over("instance"))["instance"])
+        groups = held_out["group"].unique().to_list()
+        self._healthy, self._bad = (
+            parts.map(partial(_runs, groups, healthy)) for healthy in (True, False)
+        )
+        sound = set(held_out.filter(pl.col("healthy").all().over("instance"))["instance"])
         slowed, _ = inject(history.only(sound).events, "slow-down", seed)
-        self._slowed = History.of(slowed).features(settings)
+        self._slowed = history.with_events(slowed).parts(settings)
 
     def sit(self, model: Model) -> Result:
-        def count(ticks: pl.DataFrame) -> tuple[int, int]:
-            found = alarms(model.score(ticks), self._settings, LEARNED)
-            return len(found), ticks["instance"].n_unique()
+        def count(parts: Parts) -> tuple[int, int]:
+            counts = parts.gather(partial(_flagged, model, self._settings))
+            return sum(flagged for flagged, _ in counts), sum(runs for _, runs in counts)
 
         (caught, bad), (slow_caught, slow) = count(self._bad), count(self._slowed)
         return Result(caught + slow_caught, bad + slow, *count(self._healthy))
+
+
+def _runs(groups: list[str], healthy: bool, ticks: pl.DataFrame) -> pl.DataFrame:
+    """Each run is judged by itself, as an instance that works for days has both kinds."""
+    return ticks.filter(pl.col("group").is_in(groups), healthy=healthy).with_columns(instance="run")
+
+
+def _flagged(model: Model, settings: Settings, ticks: pl.DataFrame) -> tuple[int, int]:
+    return len(alarms(model.score(ticks), settings, LEARNED)), ticks["instance"].n_unique()

@@ -1,7 +1,8 @@
 """Runs detectors over a history, with no learned part judging a run that it was fitted on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import polars as pl
@@ -63,8 +64,25 @@ class Trial:
             ]
         )
 
-    def scored(self, history: History, settings: Settings) -> pl.DataFrame:
-        features = history.features(settings)
+    def alarms(self, history: History, settings: Settings) -> Alarms:
+        return self.alarms_by_set(history, settings, {"": DETECTORS})[""]
+
+    def alarms_by_set(
+        self, history: History, settings: Settings, sets: Mapping[str, Sequence[Detector]]
+    ) -> dict[str, Alarms]:
+        parts = history.parts(settings).gather(partial(self._alarms_in_part, settings, sets))
+        return {
+            name: dict(sorted(pair for part in parts for pair in part[name].items()))
+            for name in sets
+        }
+
+    def _alarms_in_part(
+        self, settings: Settings, sets: Mapping[str, Sequence[Detector]], features: pl.DataFrame
+    ) -> dict[str, Alarms]:
+        scored = self.scored(features)
+        return {name: alarms(scored, settings, detectors) for name, detectors in sets.items()}
+
+    def scored(self, features: pl.DataFrame) -> pl.DataFrame:
         return pl.concat(
             model.score(features.filter(pl.col("instance").is_in(list(names))))
             for model, names in self.models

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from fleetward.study.evaluation import Judge, Score
 from fleetward.study.history import History
-from fleetward.study.trial import Trial, alarms
+from fleetward.study.trial import Trial
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import digest
 from fleetward_core.settings import Detect, Settings
@@ -78,7 +78,7 @@ def _merit(score: Score) -> int:
 
 
 def _score(name: str, history: History, judge: Judge, trial: Trial, settings: Settings) -> Score:
-    return judge.score(name, alarms(trial.scored(history, settings), settings))
+    return judge.score(name, trial.alarms(history, settings))
 
 
 def _variants(

@@ -1,16 +1,18 @@
 """Where archived rows are: `<table>/date=<UTC day on which they occurred>/<name>.parquet`.
 
 The files are the only record of what is archived, so a person may delete or copy any of them.
+They are in a folder, in a bucket, or in both if a bucket was chosen later.
 """
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
-from pathlib import Path
+from pathlib import Path, PurePath, PurePosixPath
 
 import duckdb
 
 from fleetward_core.errors import FleetwardError
+from fleetward_store.bucket import Bucket
 from fleetward_store.connection import Cursor
 from fleetward_store.rows import Columns
 
@@ -26,10 +28,11 @@ class Archive:
     """A day is counted from 1970. A store in memory has no folder."""
 
     folder: Path | None
+    bucket: Bucket | None = None
 
     def day_folder(self, table: str, day: int) -> Path:
         assert self.folder
-        return self.folder / table / f"date={_EPOCH + timedelta(days=day)}"
+        return self.folder / day_name(table, day)
 
     def files(self, table: str = "*", suffix: str = ".parquet") -> list[Path]:
         pattern = f"{table}/{_DAY_FOLDER}/[!.]*{suffix}"
@@ -43,10 +46,17 @@ class Archive:
         folders = (self.day_folder(table, day) for day in days)
         return sorted(file for folder in folders for file in folder.glob("[!.]*.parquet"))
 
+    def ids_on(self, cursor: Cursor, table: str, day: int) -> tuple[str, int]:
+        """A subquery of the day's ids, for this cursor, and the number of their files."""
+        local, remote = self.files_at(table, [day * DAY_S]), self._objects(day_name(table, day))
+        return self._scan(cursor, table, "id", local, remote), len(local) + len(remote)
+
     def overlay(self, cursor: Cursor, table: str, columns: Columns) -> None:
         """For this cursor alone, put a view that adds the archived rows in the table's place."""
-        if not (files := self.files(table)):
+        local, remote = self.files(table), self._objects(PurePosixPath(table))
+        if not (local or remote):
             return
+        last_day = max(map(day_of, (*local, *remote)))
         [(catalog,)] = cursor.execute("SELECT current_database()").fetchall()
         live = f'"{catalog}".main.{table}'
         typed = ", ".join(f"{name}::{sql_type} AS {name}" for name, sql_type in columns.items())
@@ -54,9 +64,9 @@ class Archive:
             # A row is in both places between the writing of its file and its deletion.
             cursor.execute(f"""
                 CREATE TEMP VIEW {table} AS
-                SELECT {typed} FROM {scan(files)} ANTI JOIN (
+                FROM {self._scan(cursor, table, typed, local, remote)} ANTI JOIN (
                     SELECT id FROM {live}
-                    WHERE occurred_at < to_timestamp({(day_of(files[-1]) + 1) * DAY_S})
+                    WHERE occurred_at < to_timestamp({(last_day + 1) * DAY_S})
                 ) USING (id)
                 UNION ALL FROM {live}
             """)
@@ -64,8 +74,30 @@ class Archive:
             reason = str(error).splitlines()[0]
             raise FleetwardError(f"cannot read the archive ({reason}); move that aside") from error
 
+    def _objects(self, folder: PurePosixPath) -> list[PurePosixPath]:
+        names = self.bucket.files(folder) if self.bucket else []
+        return [name for name in names if len(name.parts) == 3 and name.parent.match(_DAY_FOLDER)]
 
-def day_of(file: Path) -> int:
+    def _scan(
+        self,
+        cursor: Cursor,
+        table: str,
+        columns: str,
+        local: Sequence[Path],
+        remote: Sequence[PurePosixPath],
+    ) -> str:
+        sources = [scan(local)] if local else []
+        if self.bucket and remote:
+            cursor.register(f"bucket_{table}", self.bucket.rows(remote))
+            sources.append(f"bucket_{table}")
+        return "(" + " UNION ALL ".join(f"SELECT {columns} FROM {one}" for one in sources) + ")"
+
+
+def day_name(table: str, day: int) -> PurePosixPath:
+    return PurePosixPath(table, f"date={_EPOCH + timedelta(days=day)}")
+
+
+def day_of(file: PurePath) -> int:
     return (date.fromisoformat(file.parent.name.removeprefix("date=")) - _EPOCH).days
 
 

@@ -10,7 +10,9 @@ from typing import Any, Self
 import pyarrow as pa
 
 from fleetward_core.errors import FleetwardError
+from fleetward_core.settings.s3 import S3
 from fleetward_store.archive import Archive
+from fleetward_store.bucket import Bucket
 from fleetward_store.connection import Cursor, StoreBusyError, is_usable, open_store
 from fleetward_store.rows import TIMESTAMP, Columns, to_arrow
 
@@ -24,9 +26,10 @@ log = logging.getLogger(__name__)
 class Database:
     """Safe to share between threads: each call takes a cursor of its own."""
 
-    def __init__(self, path: Path | None, read_only: bool = False) -> None:
+    def __init__(self, path: Path | None, read_only: bool = False, s3: S3 | None = None) -> None:
         """With no path, the database is empty and lives in memory."""
-        self.archive = Archive(path.absolute().with_name("archive") if path else None)
+        bucket = Bucket(s3.url, s3) if s3 and s3.url else None
+        self.archive = Archive(path.absolute().with_name("archive") if path else None, bucket)
         self._path, self._read_only = path, read_only
         self._connection = open_store(path, read_only, self.archive.folder)
         self._cursors: set[Cursor] = set()

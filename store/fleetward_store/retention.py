@@ -1,10 +1,11 @@
 """Moves old raw records to the archive, and keeps the archive under its cap.
 
-A file is on the disk before its rows are deleted, and each step looks at what is there now. So
-a crash at any point loses nothing, and the next pass carries on.
+A file is on the disk, or in the bucket, before its rows are deleted, and each step looks at what
+is there now. So a crash at any point loses nothing, and the next pass carries on.
 """
 
 import logging
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
@@ -12,8 +13,8 @@ from uuid import uuid4
 import duckdb
 
 from fleetward_core.settings.intake import Store
-from fleetward_store.archive import DAY_S, RAW_TABLES, day_of, scan
-from fleetward_store.database import Database
+from fleetward_store.archive import DAY_S, RAW_TABLES, Archive, day_name, day_of
+from fleetward_store.database import Cursor, Database
 from fleetward_store.parquet import DRAFT_SUFFIX, sync_folder, write_file
 
 _FILE_ROWS = 100_000
@@ -61,31 +62,41 @@ def _on(day: int) -> str:
 
 def _copy(database: Database, table: str, day: int, due: str) -> None:
     """Write the day's rows that are due and not in the archive yet."""
-    folder = database.archive.day_folder(table, day)
     while True:
         wanted = f"FROM {table} WHERE {_on(day)} AND {due}"
-        if files := database.archive.files_at(table, [day * DAY_S]):
-            wanted += f" AND id NOT IN (SELECT id FROM {scan(files)})"
         with database.snapshot(with_archived=()) as cursor:
+            archived, files = database.archive.ids_on(cursor, table, day)
+            if files:
+                wanted += f" AND id NOT IN {archived}"
             # A range of rows, because LIMIT would gather all of them in memory first.
             [(last,)] = cursor.execute(
                 f"SELECT max(rowid) FROM (SELECT rowid {wanted} ORDER BY rowid LIMIT {_FILE_ROWS})"
             ).fetchall()
             if last is None:
                 return
-            folder.mkdir(parents=True, exist_ok=True)
-            for parent in folder.parents[:3]:
-                sync_folder(parent)
-            file = folder / f"{len(files):05}-{uuid4().hex[:8]}.parquet"
-            write_file(cursor, f"{wanted} AND rowid <= {last}", table, file)
+            name = f"{files:05}-{uuid4().hex[:8]}.parquet"
+            _add(database.archive, cursor, f"{wanted} AND rowid <= {last}", table, day, name)
+
+
+def _add(archive: Archive, cursor: Cursor, sql: str, table: str, day: int, name: str) -> None:
+    if archive.bucket:
+        # By way of a file, since an upload that is cut short on our side would be completed.
+        with tempfile.TemporaryDirectory(prefix="fleetward-") as scratch:
+            write_file(cursor, sql, table, Path(scratch, name))
+            archive.bucket.upload(Path(scratch, name), day_name(table, day) / name)
+        return
+    folder = archive.day_folder(table, day)
+    folder.mkdir(parents=True, exist_ok=True)
+    for parent in folder.parents[:3]:
+        sync_folder(parent)
+    write_file(cursor, sql, table, folder / name)
 
 
 def _delete_archived(database: Database, table: str, day: int) -> None:
-    if files := database.archive.files_at(table, [day * DAY_S]):
-        with database.transaction() as cursor:
-            cursor.execute(
-                f"DELETE FROM {table} WHERE {_on(day)} AND id IN (SELECT id FROM {scan(files)})"
-            )
+    with database.transaction() as cursor:
+        archived, files = database.archive.ids_on(cursor, table, day)
+        if files:
+            cursor.execute(f"DELETE FROM {table} WHERE {_on(day)} AND id IN {archived}")
 
 
 def _prune(database: Database, cap: float) -> None:

@@ -194,7 +194,10 @@ def test_evaluate_without_labels_gives_alarm_rates_and_takes_changed_settings():
 def test_a_few_runs_that_the_model_has_seen_are_judged_by_the_rules_alone(history, labels, trained):
     few = history.only([name for name in history.horizons if trained.model.has_seen(name)][:5])
     trial = Trial.fair(few, labels, SETTINGS, trained.model, 0)
-    assert (trial.has_forest, trial.scored(few, SETTINGS)["forest_rate"].min()) == (False, 1)
+    assert (trial.has_forest, trial.scored(few.features(SETTINGS))["forest_rate"].min()) == (
+        False,
+        1,
+    )
 
 
 def test_a_model_that_cannot_be_tested_is_not_made(history):

@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 from pydantic import Field, field_validator, model_validator
 
 from fleetward_core.client import LOOPBACK
+from fleetward_core.settings.s3 import S3
 from fleetward_core.settings.section import Section
 
 _HEADER = re.compile(r" *([\w.-]+) *= *([ -~]+?) *", re.ASCII)
@@ -90,3 +91,4 @@ class Store(Section):
     content: Literal["redacted", "hashes"] = "redacted"
     archive_after_days: Annotated[int, Field(ge=0, le=36_500)] = 7
     max_gb: Annotated[float, Field(gt=0, le=1e6)] = 20
+    s3: S3 = S3()

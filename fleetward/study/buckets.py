@@ -1,0 +1,34 @@
+"""Lets a study name an archive in a bucket where it would name a folder."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from fleetward_core.errors import FleetwardError
+from fleetward_core.settings.s3 import S3, S3_SCHEME
+from fleetward_store.bucket import Bucket
+
+
+@contextmanager
+def fetched(paths: Sequence[Path], access: S3) -> Iterator[list[Path]]:
+    """The same paths, with a local copy of its events in place of each bucket."""
+    with tempfile.TemporaryDirectory(prefix="fleetward-") as scratch:
+        # A Path has lost one of the two slashes.
+        yield [
+            _copy(Bucket(S3_SCHEME + "/".join(path.parts[1:]), access), Path(scratch, str(number)))
+            if path.parts[:1] == ("s3:",) and len(path.parts) > 1
+            else path
+            for number, path in enumerate(paths)
+        ]
+
+
+def _copy(bucket: Bucket, folder: Path) -> Path:
+    names = [name for name in bucket.files() if f"{bucket.url}/{name}".split("/")[-3] == "events"]
+    if not names:
+        raise FleetwardError(f"{bucket.url} holds no archived events")
+    folder.mkdir()
+    for number, name in enumerate(names):
+        # Not under its own name, which could lead out of the folder.
+        bucket.download(name, folder / f"{number:06}-{name.name}")
+    return folder

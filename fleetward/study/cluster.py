@@ -1,0 +1,181 @@
+"""Runs the functions of a replay on Dask, with the same results as in one process.
+
+Timelines are built by instance. Outages, waits and peers' baselines are facts about a whole tick,
+so features are computed by slices of time. They are then dealt out by instance again, for scoring
+and for the fold into incidents.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from heapq import heappop, heappush
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+from dask.sizeof import sizeof
+
+from fleetward.study.parts import Rewrite, T
+from fleetward.study.replay import fold
+from fleetward_analytics.features import compute_features
+from fleetward_analytics.frames import by_limits, is_one_of
+from fleetward_analytics.services import service_ticks
+from fleetward_analytics.ticks import open_ticks
+from fleetward_analytics.timeline import build_timeline
+from fleetward_core.events import Phase
+from fleetward_core.incidents import Assessment, Incident
+from fleetward_core.settings import Settings
+from fleetward_models.assess import assess_instances, assess_services, with_peers
+from fleetward_models.groups import assess_fleet
+from fleetward_models.learning.model import Model
+
+if TYPE_CHECKING:
+    from fleetward.study.history import History
+
+_PARTS_PER_THREAD = 2
+_EVENTS_PER_PART = 250_000
+_POINTS_PER_SLICE = 100_000
+_LOOK_BACK_S = 90 * 60  # more than the hour that peers' baselines come from
+
+Future = Any  # Dask's
+
+# Workers import this module too. Without a frame's size they cannot tell when to spill to disk.
+sizeof.register(pl.DataFrame)(pl.DataFrame.estimated_size)  # type: ignore[no-untyped-call]
+
+
+@dataclass(frozen=True)
+class Cluster:
+    client: Any
+
+    def features(self, history: "History", settings: Settings) -> "Spread":
+        names, _, slices = self._spread(history, settings)
+        return self._by_instance(slices, names)
+
+    def replay(self, history: "History", settings: Settings, model: Model) -> list[Incident]:
+        names, timelines, slices = self._spread(history, settings)
+        fleet = [self.submit(_fleet, features, settings) for features in slices]
+        endings = [self.submit(_endings, timeline) for timeline in timelines]
+        of_groups = self.submit(_group_incidents, fleet, endings, settings)
+        found = self._by_instance(slices, names).gather(partial(_incidents, settings, model))
+        incidents = [incident for part in (*found, of_groups.result()) for incident in part]
+        incidents.sort(key=lambda incident: (incident.detected_at, incident.instance))
+        return [replace(incident, id=number) for number, incident in enumerate(incidents, start=1)]
+
+    def submit(self, work: Callable[..., object], *arguments: object) -> Future:
+        # Not pure, only to spare Dask the hashing of large frames.
+        return self.client.submit(work, *arguments, pure=False)
+
+    def _spread(
+        self, history: "History", settings: Settings
+    ) -> tuple[list[list[str]], list[Future], list[Future]]:
+        """Each part's instances, each part's timeline, and each slice's features."""
+        threads = max(sum(self.client.nthreads().values()), 1)
+        count = max(_PARTS_PER_THREAD * threads, len(history.events) // _EVENTS_PER_PART)
+        names, timelines, ticks = _dealt(history.events, count), [], []
+        for instances in names:
+            part = history.only(set(instances))
+            timelines.append(self.submit(partial(build_timeline, part.events, settings)))
+            ticks.append(self.submit(partial(open_ticks, part.events, part.horizons, settings)))
+        crowds = pl.concat(Spread(self, ticks).gather(_crowds))
+        slices = []
+        for first, last in _slices(crowds, threads):
+            cuts = [
+                self.submit(_cut, *pair, first, last) for pair in zip(timelines, ticks, strict=True)
+            ]
+            slices.append(self.submit(_features, cuts, settings))
+        return names, timelines, slices
+
+    def _by_instance(self, slices: list[Future], names: list[list[str]]) -> "Spread":
+        picks = (partial(_rows_of, instances) for instances in names)
+        return Spread(
+            self, [self.submit(_joined, Spread(self, slices).map(pick).futures) for pick in picks]
+        )
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Parts that stay on the workers."""
+
+    cluster: Cluster
+    futures: list[Future]
+
+    def map(self, rewrite: Rewrite) -> "Spread":
+        return Spread(self.cluster, [self.cluster.submit(rewrite, part) for part in self.futures])
+
+    def gather(self, work: Callable[[pl.DataFrame], T]) -> list[T]:
+        results = [self.cluster.submit(work, part) for part in self.futures]
+        return list(self.cluster.client.gather(results))
+
+
+def _dealt(events: pl.DataFrame, count: int) -> list[list[str]]:
+    """The largest instances first, each to the part that has the fewest events."""
+    sizes = events.group_by("instance").len().sort("len", "instance", descending=True)
+    parts: list[list[str]] = [[] for _ in range(max(min(count, len(sizes)), 1))]
+    loads = [(0, number) for number in range(len(parts))]
+    for instance, size in sizes.iter_rows():
+        load, number = heappop(loads)
+        parts[number].append(instance)
+        heappush(loads, (load + size, number))
+    return parts
+
+
+def _crowds(ticks: pl.DataFrame) -> pl.DataFrame:
+    return ticks.group_by("now").len()
+
+
+def _slices(crowds: pl.DataFrame, at_least: int) -> list[tuple[float, float]]:
+    """The first and the last tick of each. A tick is never split."""
+    size = min(_POINTS_PER_SLICE, int(crowds["len"].sum()) // at_least + 1)
+    ticks = crowds.group_by("now").agg(pl.col("len").cast(pl.Int64).sum()).sort("now")
+    slices = ticks.group_by(pl.col("len").cum_sum() // size, maintain_order=True)
+    return slices.agg(first=pl.min("now"), last=pl.max("now")).drop("len").rows() or [(0, 0)]
+
+
+def _cut(
+    timeline: pl.DataFrame, ticks: pl.DataFrame, first: float, last: float
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """A slice's points, and the rows that their features can depend on."""
+    points = ticks.filter(pl.col("now").is_between(first, last))
+    is_recent = pl.col("received_at") >= first - _LOOK_BACK_S
+    is_last_before = is_recent.shift(-1, fill_value=True).over("instance")
+    is_open = pl.col("instance").is_in(points["instance"].unique().implode())
+    wanted = is_recent | (is_last_before & is_open)
+    return timeline.filter(wanted, pl.col("received_at") <= last), points
+
+
+def _features(
+    cuts: Sequence[tuple[pl.DataFrame, pl.DataFrame]], settings: Settings
+) -> pl.DataFrame:
+    timeline, points = (pl.concat(frames) for frames in zip(*cuts, strict=True))
+    return with_peers(compute_features(timeline, points), settings)
+
+
+def _rows_of(instances: list[str], features: pl.DataFrame) -> pl.DataFrame:
+    return features.filter(pl.col("instance").is_in(instances))
+
+
+def _joined(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat(frames).sort("instance", "now")
+
+
+def _incidents(settings: Settings, model: Model, features: pl.DataFrame) -> list[Incident]:
+    parts = by_limits(model.score(features), settings)
+    return fold(
+        (seen for limits, part in parts for seen in assess_instances(part, limits)), settings
+    )
+
+
+def _fleet(features: pl.DataFrame, settings: Settings) -> list[Assessment]:
+    return sorted(assess_fleet(features, settings.detect), key=lambda seen: seen.at)
+
+
+def _endings(timeline: pl.DataFrame) -> pl.DataFrame:
+    """All that services are judged by."""
+    return timeline.filter(is_one_of("phase", Phase.ENDED))
+
+
+def _group_incidents(
+    fleet: list[list[Assessment]], endings: list[pl.DataFrame], settings: Settings
+) -> list[Incident]:
+    runs = pl.concat(endings).sort("instance", maintain_order=True)
+    services = assess_services(runs, service_ticks(runs, settings.tick_s), settings)
+    return fold((seen for part in (*fleet, services) for seen in part), settings)

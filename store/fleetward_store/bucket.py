@@ -1,0 +1,91 @@
+"""The archive on S3-compatible storage, laid out as in a folder.
+
+It goes through pyarrow, which has an S3 client built in. DuckDB's is an extension that it would
+download, and which a user's query could then point at any address.
+"""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import pyarrow as pa
+
+from fleetward_core.errors import FleetwardError
+from fleetward_core.settings.s3 import S3, S3_SCHEME
+
+_NO_METADATA = "AWS_EC2_METADATA_DISABLED"
+_CONNECT_S, _SILENCE_S = 5, 20
+
+
+class Bucket:
+    """A bucket, or a prefix in one. The names that it takes and gives are relative to that."""
+
+    def __init__(self, url: str, access: S3) -> None:
+        self.url = url.rstrip("/")
+        self._root = PurePosixPath(url.removeprefix(S3_SCHEME))
+        self._access = access
+
+    def files(self, folder: PurePosixPath | str = "") -> list[PurePosixPath]:
+        from pyarrow import fs
+
+        below = fs.FileSelector(str(self._root / folder), allow_not_found=True, recursive=True)
+        with self._explained("list"):
+            found = self._storage.get_file_info(below)
+        names = (PurePosixPath(info.path) for info in found if info.is_file)
+        return sorted(name.relative_to(self._root) for name in names if name.match("[!.]*.parquet"))
+
+    def rows(self, files: Sequence[PurePosixPath]) -> Any:
+        """A dataset, of which DuckDB fetches only the columns and row groups that it needs."""
+        from pyarrow import dataset
+
+        with self._explained("read"):
+            return dataset.dataset([str(self._root / f) for f in files], filesystem=self._storage)
+
+    def upload(self, file: Path, name: PurePosixPath) -> None:
+        """An object appears whole or not at all."""
+        with self._explained("write to"), file.open("rb") as source:
+            size = os.fstat(source.fileno()).st_size
+            with self._storage.open_output_stream(str(self._root / name)) as sink:
+                sink.upload(source)
+            # Rows are deleted on the strength of this.
+            if self._storage.get_file_info(str(self._root / name)).size != size:
+                raise OSError(f"{name} did not arrive whole")
+
+    def download(self, name: PurePosixPath, file: Path) -> None:
+        with self._explained("read"), self._storage.open_input_file(str(self._root / name)) as got:
+            got.download(str(file))
+
+    @cached_property
+    def _storage(self) -> Any:
+        from pyarrow import fs
+
+        access = self._access
+        if access.access_key is None or access.secret_key is None:
+            raise FleetwardError(f"{self.url} needs store.s3.access_key and store.s3.secret_key")
+        # Even with keys and a region, the AWS SDK may ask a cloud's metadata address for defaults.
+        was_set = _NO_METADATA in os.environ
+        os.environ.setdefault(_NO_METADATA, "true")
+        try:
+            return fs.S3FileSystem(
+                access_key=access.access_key,
+                secret_key=access.secret_key.get_secret_value(),
+                region=access.region,
+                endpoint_override=access.endpoint,
+                connect_timeout=_CONNECT_S,
+                request_timeout=_SILENCE_S,
+                background_writes=False,
+            )
+        finally:
+            if not was_set:
+                os.environ.pop(_NO_METADATA, None)
+
+    @contextmanager
+    def _explained(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, pa.ArrowException) as error:
+            reason = " ".join(str(error).split())
+            raise FleetwardError(f"cannot {verb} {self.url}: {reason}") from error
