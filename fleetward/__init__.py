@@ -11,6 +11,7 @@ from fleetward_core.errors import FleetwardError
 if TYPE_CHECKING:
     from fleetward.frames import features
     from fleetward.sdk.calls import ModelCall, ToolCall
+    from fleetward.sdk.handlers import Command, CommandKind, Handlers
     from fleetward.sdk.identity import instance_token
     from fleetward.sdk.instance import Instance
     from fleetward.sdk.processor import SpanProcessor
@@ -25,7 +26,10 @@ if TYPE_CHECKING:
 
 __all__ = [
     "CircuitOpenError",
+    "Command",
+    "CommandKind",
     "FleetwardError",
+    "Handlers",
     "Instance",
     "ModelCall",
     "Pipeline",
@@ -45,6 +49,7 @@ __version__ = "0.1.0"
 _NAMES_BY_MODULE = {
     "frames": ("features",),
     "sdk.calls": ("ModelCall", "ToolCall"),
+    "sdk.handlers": ("Command", "CommandKind", "Handlers"),
     "sdk.identity": ("instance_token",),
     "sdk.instance": ("Instance",),
     "sdk.processor": ("SpanProcessor",),

@@ -25,6 +25,7 @@ def is_delivery(action: Action, ladder: str = "") -> pl.Expr:
 def with_signals(timeline: pl.DataFrame) -> pl.DataFrame:
     asks = is_kind(EventKind.QUESTION) | is_checkpoint("blocked")
     is_queue, is_wait = is_kind(EventKind.QUEUE), is_kind(EventKind.WAIT)
+    is_pause = is_delivery(Action.PAUSE)
     is_beat = is_kind(EventKind.HEARTBEAT)
     was_empty = pl.col("queued").shift().over("instance").fill_null(0) == 0
     # A person's own /compact begins at the prompt, with no work in that turn.
@@ -37,6 +38,7 @@ def with_signals(timeline: pl.DataFrame) -> pl.DataFrame:
         blocked_at=latest_time(is_checkpoint("blocked")),
         loop_reported_at=latest_time(is_kind(EventKind.LOOP_REPORTED)),
         terminated_at=latest_time(is_delivery(Action.TERMINATE)),
+        paused_at=carried(is_pause | is_delivery(Action.RESUME), pl.when(is_pause).then("at")),
         waits_on=carried(is_wait, pl.col("name")),
         waits_since=latest_time(is_wait),
         queued=carried(is_queue, pl.col("amount")),

@@ -5,6 +5,7 @@ import os
 import re
 import secrets
 import tempfile
+from base64 import b64decode, b64encode
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -79,6 +80,18 @@ class Home:
             )
         return token
 
+    def webhook_key(self) -> bytes:
+        """What commands to the webhook are signed with. The file has it as receivers expect it."""
+        file = self.path / "webhook-secret"
+        secret = self._secret(file, f"whsec_{b64encode(secrets.token_bytes(32)).decode()}")
+        with suppress(ValueError):
+            if len(key := b64decode(secret.removeprefix("whsec_"), validate=True)) >= 24:
+                return key
+        raise FleetwardError(
+            f"{file} must hold whsec_ and 24 bytes or more in base64; "
+            "delete it and a new secret will be made"
+        )
+
     def daemon_lock(self) -> FileLock:
         """Held for as long as a daemon runs; the system releases it if the daemon is killed."""
         return FileLock(self.folder("locks") / "daemon.lock")
@@ -102,9 +115,9 @@ class Home:
         except Timeout:
             return address
 
-    def _secret(self, file: Path) -> str:
+    def _secret(self, file: Path, new: str | None = None) -> str:
         if not file.exists():
-            draft = self._private_file(secrets.token_urlsafe(32))
+            draft = self._private_file(new or secrets.token_urlsafe(32))
             # A link fails if the name is taken, so two first uses agree on one token.
             with suppress(FileExistsError):
                 file.hardlink_to(draft)

@@ -26,6 +26,7 @@ class Finding:
     hold_s: float  # how long the claim must stand before it is an incident
     subject: str | None = None  # the tool, peer or notice that it is about
     lead: str | None = None
+    queued: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +84,9 @@ class Decision:
     status: DecisionStatus = DecisionStatus.HELD
     client: str | None = None
     message: str | None = None
+    command: str | None = None  # what a handler was sent, if one took it in place of a pane
+    peer: str | None = None
+    items: int | None = None  # of queued work, to be moved to the peer
     advice: str | None = None  # how the remedies for this have fared
     guard: str | None = None  # the one that objects now
     guards: list[str] = field(default_factory=list)  # all that have

@@ -120,6 +120,8 @@ class Action(StrEnum):
     SPAWN_HELPER = "spawn_helper"
     REBALANCE = "rebalance"
     COORDINATE = "coordinate"
+    PAUSE = "pause"  # only a handler can
+    RESUME = "resume"  # only at a person's word
     ESCALATE = "escalate"
 
 

@@ -68,11 +68,13 @@ def pause(instance: Instance = None) -> None:
 
 
 def resume(instance: Instance = None) -> None:
-    """Undo `pause`."""
-    still_paused = _daemon().steer(instance, paused=False)["is_paused"]
+    """Undo `pause`. An instance that a handler paused is told to go on."""
+    now = _daemon().steer(instance, paused=False)
+    if now["resumed"]:
+        print("Its resume handler will be called at the next tick.")
     print(
         "The whole fleet is still paused; `fleetward resume` ends that."
-        if still_paused
+        if now["is_paused"]
         else "Resumed."
     )
 

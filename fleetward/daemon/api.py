@@ -3,7 +3,9 @@
 import json
 from collections.abc import Callable
 from http import HTTPStatus
+from typing import TypeVar
 
+from pydantic import BaseModel, ValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
@@ -16,6 +18,8 @@ from fleetward_core.errors import FleetwardError
 from fleetward_core.incidents import Incident
 from fleetward_core.vocabulary import FLEET, Mode, Verdict
 from fleetward_supervisor.loop import Supervisor
+
+_Body = TypeVar("_Body", bound=BaseModel)
 
 _ARROW = "application/vnd.apache.arrow.stream"
 
@@ -49,7 +53,8 @@ def routes(
             steering.set_mode(instance, Mode(change["mode"]))
         if "paused" in change:
             steering.set_paused(instance, change["paused"])
-        return {"is_paused": steering.is_paused(instance or FLEET)}
+        resumed = bool(instance) and change.get("paused") is False and supervisor.resume(instance)
+        return {"is_paused": steering.is_paused(instance or FLEET), "resumed": resumed}
 
     def add_past(_: Request, body: bytes) -> Row:
         return {"new": importer.add_past([Incident(**row) for row in json.loads(body)])}
@@ -81,3 +86,11 @@ def route(method: str, path: str, work: Callable[[Request, bytes], object]) -> R
         return JSONResponse(result)
 
     return Route(path, endpoint, methods=[method])
+
+
+def read_body(shape: type[_Body], body: bytes) -> _Body:
+    try:
+        return shape.model_validate_json(body)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise FleetwardError(f"not a valid request: {first['msg']} at {first['loc']}") from None

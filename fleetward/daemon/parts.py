@@ -8,6 +8,7 @@ from pathlib import Path
 
 from fleetward.daemon import api
 from fleetward.daemon.background import Repeater
+from fleetward.daemon.handlers import HandlerDesk
 from fleetward.daemon.intake import open_intake, start_listeners
 from fleetward.daemon.sources import open_sources
 from fleetward.daemon.stages import stages_route
@@ -23,6 +24,7 @@ from fleetward_core.home import Home
 from fleetward_core.settings import Settings
 from fleetward_models.learning.shelf import ModelInUse, Shelf
 from fleetward_supervisor.acting.awake import Wakefulness
+from fleetward_supervisor.acting.handlers import HandlerReach
 from fleetward_supervisor.acting.panes import PaneReach
 from fleetward_supervisor.acting.reach import NoReach, Reach
 from fleetward_supervisor.loop import Supervisor
@@ -46,6 +48,7 @@ def start_parts(
     if sources.tmux and sources.watcher:
         relauncher = Relauncher(sources.tmux, home)
         reach = PaneReach(sources.tmux, sources.watcher, relauncher, settings.act.helpers)
+    desk = HandlerDesk(home, settings)
     notifier = stack.enter_context(Notifier(channels))
     model = ModelInUse(Shelf.of(home))
     supervisor = Supervisor(
@@ -54,7 +57,7 @@ def start_parts(
         settings,
         clock,
         model=model,
-        reach=reach,
+        reach=HandlerReach(desk.takers, reach),
         tell=notifier.tell,
         export=lambda batch: intake.ingest.submit(batch, Origin.SUPERVISOR),
     )
@@ -91,6 +94,9 @@ def start_parts(
         views_route(partial(make_view, source)),
         *intake.api_routes,
         *sources.api_routes,
+        *desk.api_routes,
         stages_route(home, settings.store),
     ]
-    return start_listeners(stack, home, settings, intake, listener, routes, problems)
+    grpc_port = start_listeners(stack, home, settings, intake, listener, routes, problems)
+    stack.callback(desk.close)
+    return grpc_port

@@ -8,11 +8,13 @@ from fleetward_analytics.frames import by_limits, is_one_of
 from fleetward_analytics.services import service_features
 from fleetward_core.incidents import Assessment, Finding
 from fleetward_core.settings import Detect, Settings
-from fleetward_core.vocabulary import Activity, State
+from fleetward_core.vocabulary import Activity, IncidentKind, State
 from fleetward_models.detectors import DETECTORS
 from fleetward_models.detectors.base import Detector
 from fleetward_models.groups import assess_fleet, find_shifts, with_outages
 from fleetward_models.teams import with_teams
+
+_EVEN_IF_PAUSED = (IncidentKind.CRASHED, IncidentKind.NEEDS_INPUT, IncidentKind.OVERSPEND)
 
 
 def with_peers(features: pl.DataFrame, settings: Settings) -> pl.DataFrame:
@@ -71,12 +73,15 @@ def _findings(
     spared = ~(pl.col("outage") & pl.col("hit"))
     for detector in detectors:
         claim = detector(limits)
-        holding = scored.filter(claim.holds, spared)
+        # One that we paused is meant to be doing nothing.
+        is_excused = pl.col("is_paused") & (claim.kind not in _EVEN_IF_PAUSED)
+        holding = scored.filter(claim.holds, spared, ~is_excused)
         if holding.is_empty():
             continue
         details = holding.select(
             "point",
             "lead",
+            "queued",
             evidence=claim.evidence,
             onset_at=pl.coalesce(claim.onset_at, "now"),
             hold_s=claim.hold_s,

@@ -11,7 +11,15 @@ from fleetward_core.incidents import Assessment, Decision, Incident, StateInterv
 from fleetward_core.records import Batch
 from fleetward_core.settings import Settings
 from fleetward_core.text import duration
-from fleetward_core.vocabulary import MID_TURN, Action, Activity, DecisionStatus, Outcome, Verdict
+from fleetward_core.vocabulary import (
+    MID_TURN,
+    Action,
+    Activity,
+    DecisionStatus,
+    Mode,
+    Outcome,
+    Verdict,
+)
 from fleetward_models.learning.model import Model
 from fleetward_store.database import Database
 from fleetward_store.journal import Journal
@@ -30,6 +38,7 @@ from fleetward_supervisor.states import StateLog
 from fleetward_supervisor.watch import Watch, own_event
 
 _CUT_SHORT = Delivery(DecisionStatus.UNCONFIRMED, "fleetward stopped in the middle of it")
+_SEND_AGAIN_S = 120
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +76,8 @@ class Supervisor:
         self._hands = Hands(self._act)
         self._lock = threading.Lock()
         for decision in self._intents():
-            self._decider.record(decision, _CUT_SHORT, clock())
+            if not self._may_send_again(decision):
+                self._decider.record(decision, _CUT_SHORT, clock())
 
     def tick(self) -> None:
         with self._lock:
@@ -96,6 +106,12 @@ class Supervisor:
             if incident.closed_at is not None:
                 raise FleetwardError(f"incident {incident_id} is over: {incident.outcome}")
             incident.acknowledged_at = incident.acknowledged_at or self._clock()
+
+    def resume(self, instance: str) -> bool:
+        with self._lock:
+            resumed = self._decider.resume(instance, self._clock())
+            self._save()
+            return resumed
 
     def add_past(self, incidents: Sequence[Incident]) -> int:
         """Stores incidents found in imported history, and returns how many were new."""
@@ -148,9 +164,17 @@ class Supervisor:
     def _intents(self) -> list[Decision]:
         return [d for d in self._ledger.all_decisions() if d.status == DecisionStatus.ACTING]
 
+    def _may_send_again(self, decision: Decision) -> bool:
+        """A handler knows a command by its id, which a pane cannot do with keys."""
+        is_recent = self._clock() - (decision.acted_at or 0) < _SEND_AGAIN_S
+        stopped = self.steering.fleet_mode == Mode.OBSERVE or self.steering.is_paused(
+            decision.instance
+        )
+        return decision.command is not None and is_recent and not stopped
+
     def _act(self, decision: Decision) -> Delivery:
         delivery = self._reach.carry_out(decision)
-        if delivery.status != DecisionStatus.REFUSED:
+        if delivery.status in (DecisionStatus.CONFIRMED, DecisionStatus.UNCONFIRMED):
             done = f"{decision.action} {decision.ladder}"
             event = own_event(EventKind.DELIVERY, decision.instance, self._clock(), name=done)
             self._writer.write(Batch(events=[event]))

@@ -10,6 +10,7 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 from fleetward_core.settings.act import Act, Notify
 from fleetward_core.settings.board import Board
 from fleetward_core.settings.detect import Detect
+from fleetward_core.settings.handlers import Handlers
 from fleetward_core.settings.intake import Receive, Store
 from fleetward_core.settings.section import Port, Section
 from fleetward_core.settings.sources import Sources
@@ -42,6 +43,7 @@ class Settings(Section):
     sources: Sources = Sources()
     detect: Detect = Detect()
     act: Act = Act()
+    handlers: Handlers = Handlers()
     notify: Notify = Notify()
     board: Board = Board()
     instances: tuple[InstanceRule, ...] = ()

@@ -12,14 +12,14 @@ Count = Annotated[int, Field(ge=0)]
 Ladder = tuple[Action, ...]
 
 _STEP = re.compile(r"(\w+)(?:\s*\*\s*([1-9]\d?))?")
-_FOR_ANY = (Action.INTERVENE, Action.INTERRUPT, Action.RESTART, Action.TERMINATE)
+_FOR_ANY = (Action.INTERVENE, Action.INTERRUPT, Action.RESTART, Action.TERMINATE, Action.PAUSE)
 _POSSIBLE = {
     "crashed": (Action.RESTART,),
     "error_loop": (*_FOR_ANY, Action.SPAWN_HELPER),
     "waiting": (*_FOR_ANY, Action.REASSIGN),
     "deadlock": (*_FOR_ANY, Action.COORDINATE),
     "imbalance": (Action.REBALANCE,),
-    "overspend": (Action.INTERRUPT, Action.TERMINATE),
+    "overspend": (Action.INTERRUPT, Action.TERMINATE, Action.PAUSE),
 }
 
 

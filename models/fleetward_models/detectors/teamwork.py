@@ -34,6 +34,7 @@ def waiting(limits: Detect) -> Claim:
         evidence=pl.format("at its prompt since {}, with {} queued", clock(since), "queued"),
         confidence=0.9,
         onset_at=since,
+        subject=pl.col("idle_peer"),
     )
 
 

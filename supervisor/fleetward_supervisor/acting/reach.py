@@ -3,8 +3,22 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+from fleetward_core.commands import CommandKind
 from fleetward_core.incidents import Decision
 from fleetward_core.vocabulary import Action, DecisionStatus, Mode
+
+# The commands that can carry out each action, the fittest first.
+_COMMANDS = {
+    Action.INTERVENE: (CommandKind.MESSAGE,),
+    Action.INTERRUPT: (CommandKind.INTERRUPT,),
+    Action.COORDINATE: (CommandKind.INTERRUPT, CommandKind.MESSAGE),
+    Action.REASSIGN: (CommandKind.REASSIGN, CommandKind.MESSAGE),
+    Action.REBALANCE: (CommandKind.REASSIGN, CommandKind.MESSAGE),
+    Action.SPAWN_HELPER: (CommandKind.SPAWN,),
+    Action.RESTART: (CommandKind.RESTART,),
+    Action.TERMINATE: (CommandKind.TERMINATE,),
+    Action.PAUSE: (CommandKind.PAUSE,),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +32,12 @@ class Access:
     can_resume: bool = False
     can_be_helped: bool = False
     helpers_at_work: int = 0  # in the whole fleet
+    commands: frozenset[CommandKind] = frozenset()  # those that a handler takes for it
+
+    def command_for(self, action: Action, can_move: bool = False) -> CommandKind | None:
+        """`can_move` says that there is a peer to give its work to."""
+        offered = self.commands if can_move else self.commands - {CommandKind.REASSIGN}
+        return next((kind for kind in _COMMANDS.get(action, ()) if kind in offered), None)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 
+from fleetward_core.commands import CommandKind
 from fleetward_core.errors import FleetwardError
 from fleetward_core.incidents import Assessment, Decision, Finding, Incident
 from fleetward_core.settings import Settings
@@ -98,6 +99,8 @@ class Decider:
         )
 
     def record(self, decision: Decision, delivery: Delivery, now: float) -> None:
+        if delivery.status == DecisionStatus.ACTING:  # left open for the next daemon
+            return
         incident = self._ledger.incident(decision.incident_id)
         decision.screen = delivery.screen
         if delivery.status == DecisionStatus.REFUSED:
@@ -105,7 +108,7 @@ class Decider:
             self._object(incident, decision, UNSAFE_SCREEN, delivery.result, now)
         else:
             self._set(decision, delivery.status, delivery.result)
-            if incident.kind == IncidentKind.OVERSPEND or decision.action == Action.TERMINATE:
+            if _is_for_a_person_to_undo(incident, decision):
                 self._escalate(incident, f"{decision.action} {delivery.status}", now)
         if incident.closed_at is not None:
             self._expire(incident, "the trouble passed first")
@@ -120,6 +123,25 @@ class Decider:
         last.answered_at = now
         self._set(last, DecisionStatus.APPROVED if approved else DecisionStatus.REJECTED)
         self._experience.learn(last)
+
+    def resume(self, instance: str, now: float) -> bool:
+        """A person's word that an instance may go on. False unless a handler has paused it."""
+        acts = [
+            act
+            for act in self._ledger.acts_since(0)
+            if act.instance == instance
+            and act.action in (Action.PAUSE, Action.RESUME)
+            and (act.action, act.status) != (Action.RESUME, DecisionStatus.UNCONFIRMED)
+        ]
+        last = max(acts, key=lambda act: act.id, default=None)
+        if last is None or last.action != Action.PAUSE or last.status == DecisionStatus.ACTING:
+            return False
+        incident = self._ledger.incident(last.incident_id)
+        step = self._planner.draft(incident, Action.RESUME, last.trigger, "a person asked", now)
+        step.status, step.command = DecisionStatus.ACTING, CommandKind.RESUME
+        step.answered_at = step.acted_at = now
+        self._ledger.note_decision(step)
+        return True
 
     def _take_next_step(self, incident: Incident, finding: Finding, seen: Assessment) -> None:
         if self._planner.next_action(incident) != Action.ESCALATE:
@@ -148,6 +170,7 @@ class Decider:
         else:
             decision.status, decision.guard = DecisionStatus.ACTING, None
             decision.acted_at = seen.at
+            self._planner.address(incident, decision, finding)
             self._ledger.note_decision(decision)
 
     def _object(
@@ -212,6 +235,13 @@ class Decider:
         if status == DecisionStatus.HELD or guard is None:
             told = f"{decision.action} {status}" + (f": {result}" if result else "")
             log.info("#%d %s %s", decision.incident_id, decision.instance, told)
+
+
+def _is_for_a_person_to_undo(incident: Incident, decision: Decision) -> bool:
+    if decision.action == Action.RESUME:
+        return decision.status != DecisionStatus.CONFIRMED
+    stops = decision.action in (Action.TERMINATE, Action.PAUSE)
+    return stops or incident.kind == IncidentKind.OVERSPEND
 
 
 def _is_failed_restart(decision: Decision) -> bool:

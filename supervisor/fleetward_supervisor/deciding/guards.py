@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from fleetward_core.commands import CommandKind
 from fleetward_core.settings import Act
 from fleetward_core.vocabulary import Action, DecisionStatus, Mode
 from fleetward_supervisor.acting.reach import Access
@@ -19,6 +20,7 @@ class Situation:
     limits: Act
     action: Action
     access: Access
+    command: CommandKind | None  # what a handler would get; None leaves it to the pane
     mode: Mode
     paused: bool
     approved: bool
@@ -59,12 +61,21 @@ def _holds(
 UNSAFE_SCREEN = _holds(
     "unsafe_screen",
     "its pane shows a draft, a dialog or an unknown screen, or takes no keys",
-    lambda s: s.action not in s.access.safe_now,
+    lambda s: not s.command and s.action not in s.access.safe_now,
     defers=True,
 )
 
 GUARDS = (
-    _blocks("no_pane", "it is in no pane that can be typed into", lambda s: not s.access.has_pane),
+    _blocks(
+        "no_pane",
+        "it is in no pane that can be typed into, and has no handler",
+        lambda s: not (s.access.has_pane or s.access.commands),
+    ),
+    _blocks(
+        "no_handler",
+        "it has no handler for that",
+        lambda s: not s.command and (s.action == Action.PAUSE or not s.access.has_pane),
+    ),
     _blocks("unbound_telemetry", "some of its telemetry could be anyone's", lambda s: s.unbound),
     _blocks(
         "no_rule_agrees",

@@ -56,7 +56,7 @@ def message_for(
 ) -> str | None:
     """None if the agent is only to be stopped."""
     text = _BY_ACTION.get(action) or _BY_LADDER.get(ladder)
-    if text is None or action in (Action.TERMINATE, Action.ESCALATE):
+    if text is None or action in (Action.TERMINATE, Action.PAUSE, Action.ESCALATE):
         return None
     names = {"instance": _named(instance, "an agent"), "report": _report(number)}
     is_peer = ladder in (IncidentKind.DEADLOCK, IncidentKind.IMBALANCE)

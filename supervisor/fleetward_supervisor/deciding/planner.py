@@ -1,7 +1,9 @@
 """Where an incident stands on its ladder, and the facts that the guards judge its next step by."""
 
+import math
 from itertools import takewhile
 
+from fleetward_core.commands import CommandKind
 from fleetward_core.incidents import Assessment, Decision, Finding, Incident
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import MID_TURN, Action, DecisionStatus, IncidentKind, Mode
@@ -15,6 +17,8 @@ from fleetward_supervisor.deciding.messages import message_for
 from fleetward_supervisor.people.steering import Steering
 
 _RELAPSE_S = 120  # trouble that is back this soon goes on up the ladder
+_HELPER_LIFE_S = 600
+_BETWEEN_PEERS = (IncidentKind.DEADLOCK, IncidentKind.IMBALANCE, IncidentKind.WAITING)
 _LEARNED = {detector.__name__ for detector in LEARNED}
 _PARKED = (IncidentKind.RATE_LIMITED, policy.LOST_TURN)
 _STAGGERED = (*_PARKED, IncidentKind.CRASHED)
@@ -37,7 +41,8 @@ class Planner:
         self._experience = experience
 
     def next_action(self, incident: Incident) -> Action:
-        return policy.step(policy.ladder_of(incident), len(self._taken(incident)), self._limits)
+        ladder, access = policy.ladder_of(incident), self._reach.access(incident.instance)
+        return policy.step(ladder, len(self._taken(incident)), self._limits, access)
 
     def ready_at(self, incident: Incident) -> float:
         ladder, taken = policy.ladder_of(incident), self._taken(incident)
@@ -66,26 +71,39 @@ class Planner:
         ladder, action = policy.ladder_of(incident), self.next_action(incident)
         rationale = f"step {len(self._taken(incident)) + 1} of the {ladder} ladder"
         decision = self.draft(incident, action, finding.evidence, rationale, seen.at)
-        if (
-            action == Action.REBALANCE
-            and finding.lead
-            and self._reach.access(finding.lead).has_pane
-        ):
-            decision.instance = finding.lead
+        if action == Action.REBALANCE and finding.lead and not self._moves(decision, finding):
+            lead = self._reach.access(finding.lead)
+            if lead.has_pane or lead.command_for(action):
+                decision.instance = finding.lead
         decision.client = seen.client
         decision.message = message_for(ladder, action, incident.id, seen.instance, finding.subject)
         decision.confidence = self._experience.confidence(decision, finding.confidence)
         decision.advice = self._experience.advice(decision)
         return decision
 
+    def address(self, incident: Incident, decision: Decision, finding: Finding) -> None:
+        """Settles, at the last moment, whether a handler gets it, and with what."""
+        decision.command = self._command(incident, decision, finding)
+        if decision.command and decision.ladder in _BETWEEN_PEERS:
+            decision.peer = finding.subject
+        if decision.command == CommandKind.REASSIGN:
+            # One that is at work keeps half. One that takes none of its work keeps none.
+            share = 0.5 if decision.action == Action.REBALANCE else 1
+            decision.items, decision.message = math.ceil(share * (finding.queued or 0)), None
+
     def situation(
         self, incident: Incident, decision: Decision, finding: Finding, seen: Assessment
     ) -> Situation:
         access, now = self._reach.access(decision.instance), seen.at
-        # An action on a lead is also one about the instance, so the stricter of their modes holds.
+        command = self._command(incident, decision, finding)
+        # An action on a lead is also one about the instance, and moved work lands on a peer, so
+        # the strictest of their modes holds.
+        touched = {incident.instance, decision.instance}
+        if command == CommandKind.REASSIGN and finding.subject:
+            touched.add(finding.subject)
         modes = [
             self._steering.mode(name, incident.kind, self._reach.access(name).mode)
-            for name in {incident.instance, decision.instance}
+            for name in touched
         ]
         mode = min(modes, key=list(Mode).index)
         if (
@@ -106,8 +124,9 @@ class Planner:
             limits=self._limits,
             action=decision.action,
             access=access,
+            command=command,
             mode=mode,
-            paused=any(map(self._steering.is_paused, (incident.instance, decision.instance))),
+            paused=any(map(self._steering.is_paused, touched)),
             approved=decision.answered_at is not None,
             unbound=seen.unbound,
             rule_agrees=bool(set(incident.detectors) - _LEARNED),
@@ -122,12 +141,21 @@ class Planner:
             recent_restarts=sum(
                 act.action == Action.RESTART and _is_fresh(act, now, RESTART_STORM_S) for act in own
             ),
-            helpers=access.helpers_at_work
-            + sum(
-                act.action == Action.SPAWN_HELPER and act.status == DecisionStatus.ACTING
-                for act in recent
-            ),
+            helpers=access.helpers_at_work + sum(_is_unseen_helper(act, now) for act in recent),
             acts_this_hour=sum(_is_fresh(act, now, 3600) for act in recent),
+        )
+
+    def _command(
+        self, incident: Incident, decision: Decision, finding: Finding
+    ) -> CommandKind | None:
+        can_move = decision.instance == incident.instance and self._moves(decision, finding)
+        return self._reach.access(decision.instance).command_for(decision.action, can_move)
+
+    def _moves(self, decision: Decision, finding: Finding) -> bool:
+        """Whether queued work itself can be moved, so that nobody need be asked to move it."""
+        has_both_ends = bool(finding.subject and finding.queued)
+        return (
+            has_both_ends and CommandKind.REASSIGN in self._reach.access(decision.instance).commands
         )
 
     def _awaits_person(self, instance: str, now: float) -> bool:
@@ -156,6 +184,12 @@ class Planner:
 
 def _spends(decision: Decision) -> bool:
     return policy.PACINGS[decision.ladder].spends_budget
+
+
+def _is_unseen_helper(act: Decision, now: float) -> bool:
+    """One that is on its way, or that a handler started where we cannot see when it is done."""
+    lasts = act.command is not None and _is_fresh(act, now, _HELPER_LIFE_S)
+    return act.action == Action.SPAWN_HELPER and (lasts or act.status == DecisionStatus.ACTING)
 
 
 def _is_fresh(act: Decision, now: float, for_s: float) -> bool:

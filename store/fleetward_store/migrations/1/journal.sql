@@ -13,7 +13,7 @@ CREATE TABLE decisions (
     id BIGINT, incident_id BIGINT, instance VARCHAR, client VARCHAR, ladder VARCHAR,
     action VARCHAR, status VARCHAR, trigger VARCHAR, rationale VARCHAR, priority INTEGER,
     confidence DOUBLE, advice VARCHAR, message VARCHAR, guard VARCHAR, guards VARCHAR[],
-    result VARCHAR, screen VARCHAR, worked BOOLEAN,
+    result VARCHAR, screen VARCHAR, worked BOOLEAN, command VARCHAR, peer VARCHAR, items BIGINT,
     created_at TIMESTAMPTZ, answered_at TIMESTAMPTZ, acted_at TIMESTAMPTZ
 );
 CREATE TABLE steers (instance VARCHAR, mode VARCHAR, paused BOOLEAN);

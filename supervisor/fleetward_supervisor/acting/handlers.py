@@ -1,0 +1,81 @@
+"""Hands a decision to whatever has offered to carry it out, and otherwise to the agent's pane."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Protocol
+
+from fleetward_core.commands import LONGEST_RESULT, Command, CommandKind
+from fleetward_core.incidents import Decision
+from fleetward_core.text import inert
+from fleetward_core.vocabulary import DecisionStatus, IncidentKind
+from fleetward_supervisor.acting.reach import Access, Delivery, Reach
+from fleetward_supervisor.deciding.messages import helper_brief
+
+_HELPER = "helper-"
+
+# The daemon is stopping. The intent stays as it is, and is sent again if it is soon back.
+LEFT_OPEN = Delivery(DecisionStatus.ACTING, "fleetward stopped before the answer came")
+
+
+class Taker(Protocol):
+    """The SDK's handlers, the webhook or an orchestrator's API."""
+
+    def kinds(self, instance: str) -> frozenset[CommandKind]: ...
+
+    def deliver(self, command: Command) -> Delivery: ...
+
+
+class HandlerReach:
+    def __init__(self, takers: Sequence[Taker], panes: Reach) -> None:
+        """The first taker that offers a command gets it."""
+        self._takers = takers
+        self._panes = panes
+
+    def access(self, instance: str) -> Access:
+        access = self._panes.access(instance)
+        kinds = frozenset[CommandKind]().union(*(taker.kinds(instance) for taker in self._takers))
+        can_spawn = CommandKind.SPAWN in kinds and not instance.startswith(_HELPER)
+        return replace(
+            access,
+            commands=kinds,
+            can_resume=access.can_resume or CommandKind.RESTART in kinds,
+            can_be_helped=access.can_be_helped or can_spawn,
+        )
+
+    def carry_out(self, decision: Decision) -> Delivery:
+        if decision.command is None:
+            return self._panes.carry_out(decision)
+        command = _command(decision, CommandKind(decision.command))
+        for taker in self._takers:
+            if command.kind in taker.kinds(command.instance):
+                return taker.deliver(command)
+        return Delivery(DecisionStatus.UNCONFIRMED, f"its {command.kind} handler is gone")
+
+
+def answered(who: str, ok: bool, result: object) -> Delivery:
+    words = inert(str(result or ""))[:LONGEST_RESULT].encode(errors="replace").decode().strip()
+    told = f"{who} {'did it' if ok else 'failed'}" + (f": {words}" if words else "")
+    return Delivery(DecisionStatus.CONFIRMED if ok else DecisionStatus.UNCONFIRMED, told)
+
+
+def _command(decision: Decision, kind: CommandKind) -> Command:
+    command = Command(
+        # With the time, as a new store counts its decisions from 1 again.
+        id=f"cmd_{decision.id}_{decision.created_at:.0f}",
+        kind=kind,
+        instance=decision.instance,
+        incident=decision.incident_id,
+        reason=decision.trigger,
+        issued_at=round(decision.acted_at or decision.created_at, 3),
+        message=decision.message,
+        peer=decision.peer,
+    )
+    if kind == CommandKind.SPAWN:
+        is_for_failure = decision.ladder == IncidentKind.ERROR_LOOP
+        brief = helper_brief(decision.incident_id) if is_for_failure else decision.message
+        return replace(
+            command, peer=f"{_HELPER}{decision.incident_id}-{decision.id}", message=brief
+        )
+    if kind == CommandKind.REASSIGN:
+        return replace(command, count=decision.items, message=None)
+    return command

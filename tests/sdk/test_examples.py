@@ -1,0 +1,61 @@
+"""The examples and the manual's programs, each as a process against `fleetward up`."""
+
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tests.support import wait_until
+from tests.support.daemon import up
+
+ROOT = Path(__file__).parents[2]
+EXAMPLES = ROOT / "examples"
+
+
+def output_of(*arguments):
+    command = [sys.executable, *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=150)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def is_settled(incident):
+    return incident["outcome"] and all(step["result"] for step in incident["decisions"])
+
+
+def test_the_examples_go_wrong_and_are_mended(home):
+    options = ["--config", EXAMPLES / "fleetward.toml", "--no-dashboard", "--no-tmux"]
+    with up(home, *options) as (_, client), ThreadPoolExecutor() as pool:
+        names = ("hung_tool.py", "circular_wait.py", "rebalance.py")
+        hung, ring, uneven = pool.map(output_of, (EXAMPLES / name for name in names))
+        wait_until(lambda: all(map(is_settled, client.incidents())))
+        incidents = client.incidents()
+
+    assert re.fullmatch(
+        "asking the primary\n.*waiting for the tool count_orders.*\nthe run was cancelled\n"
+        "asking the replica\n42 orders came in today.\n",
+        hung,
+    )
+    assert "they wait in a ring" in ring
+    assert (ring.count(" is done"), ring.count("from a guess")) == (3, 1)
+    moved = int(re.search(r"moved (\d+) pages to bob", uneven)[1])
+    assert moved > 0
+    assert f"ada translated {40 - moved} pages\nbob translated {moved} pages" in uneven
+
+    stories = [
+        (each["kind"], each["outcome"], [(d["command"], d["status"]) for d in each["decisions"]])
+        for each in incidents
+    ]
+    assert sorted(stories) == [
+        ("deadlock", "resolved", [("interrupt", "confirmed")]),
+        ("imbalance", "resolved", [("reassign", "confirmed")]),
+        ("stuck", "resolved", [("interrupt", "confirmed")]),
+    ]
+
+
+def test_the_programs_in_the_manual_run():
+    for page in ("sdk", "handlers"):
+        programs = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.S)
+        assert programs
+        output_of("-W", "error", "-c", "\n".join(programs))
