@@ -11,6 +11,7 @@ from fleetward_core.errors import FleetwardError
 if TYPE_CHECKING:
     from fleetward.frames import features
     from fleetward.sdk.calls import ModelCall, ToolCall
+    from fleetward.sdk.events import Subscription, subscribe
     from fleetward.sdk.handlers import Command, CommandKind, Handlers
     from fleetward.sdk.identity import instance_token
     from fleetward.sdk.instance import Instance
@@ -23,32 +24,67 @@ if TYPE_CHECKING:
     )
     from fleetward.stages.history import StageHealth, StageTransition
     from fleetward.stages.pipeline import Pipeline
+    from fleetward_core.stream import (
+        DecisionEvent,
+        ErrorEvent,
+        Event,
+        HealthEvent,
+        IdleEvent,
+        IncidentEvent,
+        MessageEvent,
+        ProgressEvent,
+        StateEvent,
+    )
 
 __all__ = [
     "CircuitOpenError",
     "Command",
     "CommandKind",
+    "DecisionEvent",
+    "ErrorEvent",
+    "Event",
     "FleetwardError",
     "Handlers",
+    "HealthEvent",
+    "IdleEvent",
+    "IncidentEvent",
     "Instance",
+    "MessageEvent",
     "ModelCall",
     "Pipeline",
+    "ProgressEvent",
     "SpanProcessor",
     "StageError",
     "StageHealth",
     "StageKilledError",
     "StageTimeoutError",
     "StageTransition",
+    "StateEvent",
+    "Subscription",
     "ToolCall",
     "__version__",
     "features",
     "instance_token",
+    "subscribe",
 ]
 __version__ = "0.1.0"
 
 _NAMES_BY_MODULE = {
     "frames": ("features",),
     "sdk.calls": ("ModelCall", "ToolCall"),
+    "sdk.events": (
+        "DecisionEvent",
+        "ErrorEvent",
+        "Event",
+        "HealthEvent",
+        "IdleEvent",
+        "IncidentEvent",
+        "MessageEvent",
+        "ProgressEvent",
+        "StateEvent",
+        "Subscription",
+        "subscribe",
+    ),
     "sdk.handlers": ("Command", "CommandKind", "Handlers"),
     "sdk.identity": ("instance_token",),
     "sdk.instance": ("Instance",),

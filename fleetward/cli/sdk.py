@@ -1,11 +1,16 @@
 """The commands that give programs in other languages what the SDK gives to Python."""
 
+import json
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
 from fleetward.cli.options import Commands
 from fleetward.sdk.identity import instance_token
+from fleetward_core.errors import FleetwardError
+from fleetward_core.home import Home
+from fleetward_core.text import iso_time
 
 
 def token(
@@ -15,4 +20,31 @@ def token(
     print(instance_token(instance))
 
 
-COMMANDS: Commands = {"token": token}
+def events(
+    types: Annotated[
+        list[str] | None, typer.Option("--type", help="Only of this type; may be repeated.")
+    ] = None,
+    instance: Annotated[str | None, typer.Option(help="Only of this instance.")] = None,
+    cursor: Annotated[str | None, typer.Option(help="Start after the event that had it.")] = None,
+    follow: Annotated[
+        bool,
+        typer.Option(help="Wait for more. Without it, start at the first and end at the last."),
+    ] = True,
+    _json: Annotated[bool, typer.Option("--json", help="It prints JSON either way.")] = False,
+) -> None:
+    """Print what happens in the fleet, one JSON object a line."""
+    from fleetward.sdk.connection import Connection
+    from fleetward.sdk.events import subscribe
+    from fleetward_core.stream import EVENT_TYPES
+
+    if unknown := set(types or ()) - set(EVENT_TYPES):
+        raise FleetwardError(f"{min(unknown)!r} is no type; they are {', '.join(EVENT_TYPES)}")
+    Connection(Home.locate()).port()  # a subscription would wait for a daemon without a word
+    kinds = [EVENT_TYPES[name] for name in types or ()]
+    stream = subscribe(*kinds, instance=instance, cursor=cursor, since=None if follow else 0)
+    while event := stream.get(timeout_s=None if follow else 0):
+        row = {"type": event.type, **asdict(event), "at": iso_time(event.at)}
+        print(json.dumps(row), flush=True)
+
+
+COMMANDS: Commands = {"events": events, "token": token}

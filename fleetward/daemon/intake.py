@@ -18,6 +18,7 @@ from fleetward.daemon.access import LocalOnly, ScopedTokens, TokenOnly
 from fleetward.daemon.background import Repeater, serve_http
 from fleetward.daemon.export import export_route
 from fleetward.daemon.ports import listen
+from fleetward.daemon.stream import stream_route
 from fleetward_collector.binding import Binder
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.otlp import over_http
@@ -60,7 +61,8 @@ def open_intake(
         "archiver", _RETENTION_EVERY_S, lambda: retain(database, settings.store, clock())
     )
     receiver = Receiver(ingest, forwarder)
-    return Intake(database, writer, ingest, receiver, [retention], [export_route(database)])
+    routes = [export_route(database), stream_route(database)]
+    return Intake(database, writer, ingest, receiver, [retention], routes)
 
 
 def start_listeners(

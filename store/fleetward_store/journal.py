@@ -7,6 +7,7 @@ from itertools import count
 from fleetward_core.errors import FleetwardError
 from fleetward_core.incidents import Decision, Incident, StateInterval, Steer
 from fleetward_core.settings.intake import Store
+from fleetward_core.stream import Change
 from fleetward_core.vocabulary import Action, DecisionStatus, IncidentKind, Mode, Outcome, Verdict
 from fleetward_store.database import Database
 from fleetward_store.writer import rewrites
@@ -23,9 +24,13 @@ class Journal:
         decisions: Sequence[Decision] = (),
         states: Sequence[StateInterval] = (),
         steers: Sequence[Steer] = (),
+        changes: Sequence[Change] = (),
     ) -> None:
         """Add new rows and replace changed ones, in one transaction."""
         with self._database.transaction() as cursor:
+            if changes:
+                staged = self._database.stage(cursor, "changes", changes, self._rewrites)
+                cursor.execute(f"INSERT INTO changes BY NAME {staged}")
             for table, rows, key in (
                 ("incidents", incidents, "id"),
                 ("decisions", decisions, "id"),

@@ -55,7 +55,7 @@ def test_the_examples_go_wrong_and_are_mended(home):
 
 
 def test_the_programs_in_the_manual_run():
-    for page in ("sdk", "handlers"):
+    for page in ("sdk", "handlers", "events"):
         programs = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.S)
         assert programs
         output_of("-W", "error", "-c", "\n".join(programs))

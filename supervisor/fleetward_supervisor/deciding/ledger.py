@@ -6,6 +6,7 @@ from itertools import count
 from fleetward_core.incidents import Decision, Incident, StateInterval
 from fleetward_core.settings import Act
 from fleetward_store.journal import Journal
+from fleetward_supervisor.changes import ChangeLog
 
 _MEMORY_S = 86_400
 
@@ -21,6 +22,7 @@ class Ledger:
         self._decisions: dict[int, list[Decision]] = {}  # by incident
         for decision in journal.decisions(recent):
             self._decisions.setdefault(decision.incident_id, []).append(decision)
+        self._news = ChangeLog(recent, self.all_decisions())
         self.decision_ids = count(journal.next_id("decisions"))
         self._unsaved_incidents: dict[int, Incident] = {}
         self._unsaved_decisions: dict[int, Decision] = {}
@@ -69,7 +71,10 @@ class Ledger:
     def save(self, now: float, states: Sequence[StateInterval] = ()) -> list[Decision]:
         """Returns the changed decisions. If the store fails, they wait for the next call."""
         changed = list(self._unsaved_decisions.values())
-        self._journal.save(list(self._unsaved_incidents.values()), changed, states)
+        incidents = list(self._unsaved_incidents.values())
+        self._news.note(incidents, changed, states, now)
+        self._journal.save(incidents, changed, states, changes=self._news.unsaved)
+        self._news.unsaved.clear()
         self._unsaved_incidents.clear()
         self._unsaved_decisions.clear()
         for incident in list(self._incidents.values()):
