@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fleetward.cli import output
-from fleetward.cli.offline import Labels, Seed, Sources, open_study
+from fleetward.cli.offline import Labels, Scheduler, Seed, Sources, open_cluster, open_study
 from fleetward.cli.options import Commands, Config, Json
 from fleetward.cli.read import open_reports
 from fleetward_core.home import Home
@@ -16,7 +16,11 @@ models = typer.Typer(no_args_is_help=True, help="List the models, or switch betw
 
 
 def train(
-    paths: Sources = None, labels: Labels = None, seed: Seed = 0, config: Config = None
+    paths: Sources = None,
+    labels: Labels = None,
+    seed: Seed = 0,
+    scheduler: Scheduler = None,
+    config: Config = None,
 ) -> None:
     """Fit a model on history, and use it if it is no worse than the one in use."""
     from fleetward.study import training
@@ -24,10 +28,14 @@ def train(
     from fleetward_models.learning.shelf import Shelf
     from fleetward_models.scoring.labels import labels_of_reviews
 
-    study, home = open_study(paths, config, labels), Home.locate()
-    with open_reports(config) as reports:
-        marks = [*labels_of_reviews(reports.incidents()), *study.labels]
-    trained = training.train(study.history, marks, study.settings, study.model, seed, time.time())
+    with open_cluster(scheduler) as cluster:
+        study = open_study(paths, config, labels, cluster=cluster)
+        with open_reports(config) as reports:
+            marks = [*labels_of_reviews(reports.incidents()), *study.labels]
+        trained = training.train(
+            study.history, marks, study.settings, study.model, seed, time.time()
+        )
+    home = Home.locate()
     home.create()
     shelf = Shelf.of(home)
     model = shelf.add(trained.model)
