@@ -37,8 +37,8 @@ class Call:
         self._policy = policy
         self._attempt = partial(work.function, *args, **kwargs)
         self._fallback = policy.fallback and partial(policy.fallback, *args, **kwargs)
-        inputs = (work.given, args, sorted(kwargs.items()))
-        self._key = run.key(work.name, inputs) if policy.remember else None
+        inputs = work.fingerprint(args, kwargs) if policy.remember else None
+        self._key = inputs and run.key(work.name, inputs)
         self._retries = 0
         self._breaker_is_open = False
         self._outcome: Outcome | None = None

@@ -45,6 +45,8 @@ class _Steady(pickle.Pickler):
             return str, (obj.__name__,)
         if isinstance(obj, type | FunctionType):
             return str, (f"{obj.__module__}.{obj.__qualname__}",)
+        if type(obj).__module__.startswith("fleetward."):  # the pipeline differs on a re-run
+            return str, (type(obj).__qualname__,)
         try:
             return obj.__reduce_ex__(_PROTOCOL)
         except Exception:  # a connection or a lock is a means, not an input

@@ -4,9 +4,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
 
-from fleetward.stages.fingerprint import fingerprint
 from fleetward.stages.recorder import Recorder
 from fleetward.stages.spans import AttemptSpans
 from fleetward_core.home import Home
@@ -30,10 +28,8 @@ class Run:
         self._calls = Counter[tuple[str, str]]()
         self._lock = threading.Lock()
 
-    def key(self, stage: str, inputs: Any) -> str | None:
+    def key(self, stage: str, digest: str) -> str:
         """What a re-run knows this call by: its inputs, and its turn among those with the same."""
-        if (digest := fingerprint(inputs)) is None:
-            return None
         with self._lock:
             self._calls[stage, digest] += 1
             return f"{digest} {self._calls[stage, digest]}"

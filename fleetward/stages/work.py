@@ -14,15 +14,12 @@ class Work:
     function: Callable[..., Any]
     name: str
     is_async: bool
-    given: object = None  # the inputs that it holds, beside its arguments
     coroutine: Any = None  # set if it is a coroutine object, which can run only once
 
     @classmethod
     def of(cls, stage: Any) -> Self:
         if inspect.iscoroutine(stage):
-            return cls(
-                lambda: stage, stage.__name__, True, inspect.getcoroutinelocals(stage), stage
-            )
+            return cls(lambda: stage, stage.__name__, True, stage)
         function = stage if inspect.isclass(stage) else getattr(stage, "execute", stage)
         if not callable(function):
             raise TypeError(
@@ -31,8 +28,16 @@ class Work:
             )
         if isinstance(stage, partial):
             inner = cls.of(stage.func)
-            return cls(stage, inner.name, inner.is_async, (inner.given, stage.args, stage.keywords))
-        return cls(function, _name(stage), is_async(function), _given(function))
+            return cls(stage, inner.name, inner.is_async)
+        return cls(function, _name(stage), is_async(function))
+
+    def fingerprint(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str | None:
+        """Of all the inputs of a call, as they are now."""
+        try:
+            held = _held_by(self.coroutine or self.function)
+        except ValueError:  # a variable of a lambda has no value yet
+            return None
+        return fingerprint((held, args, sorted(kwargs.items())))
 
 
 def is_async(function: Callable[..., Any]) -> bool:
@@ -51,13 +56,17 @@ def _name(stage: Any) -> str:
     return name if isinstance(name, str) and name else type(stage).__name__
 
 
-def _given(function: Callable[..., Any]) -> object:
+def _held_by(work: Any) -> object:
     """`Resize(a).execute()` and `lambda: resize(a)` must not be taken for the same with `b`."""
-    if inspect.ismethod(function):
-        return function.__self__
-    if not inspect.isfunction(function):
-        return function
-    if function.__name__ == "<lambda>":
-        inputs = inspect.getclosurevars(function)
-        return inputs.nonlocals, inputs.globals, function.__defaults__
+    if inspect.iscoroutine(work):
+        return inspect.getcoroutinelocals(work)
+    if isinstance(work, partial):
+        return _held_by(work.func), work.args, work.keywords
+    if inspect.ismethod(work):
+        return work.__self__
+    if not inspect.isfunction(work):
+        return work
+    if work.__name__ == "<lambda>":
+        variables = inspect.getclosurevars(work)
+        return variables.nonlocals, variables.globals, work.__defaults__
     return None

@@ -57,6 +57,30 @@ def test_each_call_is_matched_with_its_own_inputs(pipeline):
     assert states(pipeline).count("skipped") == 6
 
 
+class Job:
+    def __init__(self, pipeline):
+        self.pipeline = pipeline
+
+    def draw(self):
+        return os.urandom(8)
+
+
+def test_an_object_that_holds_its_pipeline_is_known_again(pipeline):
+    first, second = (job.pipeline.run(job.draw) for job in map(Job, (pipeline, resumed(pipeline))))
+    assert first == second
+
+
+def test_a_lambdas_variables_count_as_they_are_at_each_call(pipeline):
+    def squares(pipeline, sides):
+        square, found = pipeline.stage(lambda: side * side), []
+        for side in sides:  # noqa: B007
+            found.append(square())
+        return found
+
+    assert squares(pipeline, [2, 3]) == [4, 9] and squares(resumed(pipeline), [3, 4]) == [9, 16]
+    assert states(pipeline).count("skipped") == 1
+
+
 def test_equal_calls_are_matched_in_their_order(pipeline):
     first = [pipeline.run(os.urandom, 8) for _ in range(2)]
     again = resumed(pipeline)
