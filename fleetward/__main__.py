@@ -11,14 +11,9 @@ def main() -> None:
         hook.main()
         return
 
-    from fleetward.cli import app
-    from fleetward_core.errors import FleetwardError
-    from fleetward_core.text import inert
+    from fleetward.cli.failures import run
 
-    try:
-        app(prog_name="fleetward")
-    except FleetwardError as error:
-        sys.exit(f"fleetward: {inert(str(error))}")
+    sys.exit(run())
 
 
 if __name__ == "__main__":

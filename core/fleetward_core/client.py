@@ -4,7 +4,6 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from http import HTTPStatus
-from http.client import HTTPConnection, HTTPException
 from typing import Any, Self
 from urllib.parse import urlencode
 
@@ -69,6 +68,8 @@ class DaemonClient:
         return dict(json.loads(self.request("POST", "steer", body)))
 
     def request(self, method: str, path: str, body: bytes | None = None) -> bytes:
+        from http.client import HTTPConnection, HTTPException  # slow, and `--help` needs none
+
         # http.client, unlike urllib, never hands the token to a proxy named in the environment.
         connection = HTTPConnection(LOOPBACK, self.port, timeout=self.timeout_s)
         try:

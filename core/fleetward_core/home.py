@@ -9,12 +9,14 @@ from base64 import b64decode, b64encode
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from filelock import FileLock, Timeout
 from platformdirs import user_data_path
 
 from fleetward_core.errors import FleetwardError
+
+if TYPE_CHECKING:
+    from filelock import FileLock
 
 HOME_VARIABLE = "FLEETWARD_HOME"
 
@@ -92,8 +94,10 @@ class Home:
             "delete it and a new secret will be made"
         )
 
-    def daemon_lock(self) -> FileLock:
+    def daemon_lock(self) -> "FileLock":
         """Held for as long as a daemon runs; the system releases it if the daemon is killed."""
+        from filelock import FileLock  # slow, and `--help` needs none
+
         return FileLock(self.folder("locks") / "daemon.lock")
 
     def announce(self, address: DaemonAddress) -> None:
@@ -112,7 +116,7 @@ class Home:
             with self.daemon_lock().acquire(blocking=False):
                 self.withdraw()
                 return None
-        except Timeout:
+        except TimeoutError:
             return address
 
     def _secret(self, file: Path, new: str | None = None) -> str:

@@ -1,4 +1,4 @@
-"""An incident's course and a model's record in words, for the terminal and the dashboard alike."""
+"""Incidents, spending and models in words, for the terminal and the dashboard alike."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -6,7 +6,8 @@ from datetime import datetime
 
 from fleetward_core.cells import Cells
 from fleetward_core.client import Row
-from fleetward_core.text import duration, local_time
+from fleetward_core.text import counted, duration, local_time
+from fleetward_core.vocabulary import DecisionStatus
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,25 @@ def _step(decision: Row, incident: Row) -> Step:
         {label: text for label, text in details.items() if text},
         decision["screen"],
     )
+
+
+def way_out(incident: Row) -> str:
+    """The commands that answer an incident that waits for a person."""
+    last, number = incident["decisions"][-1], incident["id"]
+    if last["status"] == DecisionStatus.PROPOSED:
+        return f"{last['action']} is proposed; fleetward approve {number}, or reject {number}"
+    return f"fleetward explain {number}, then ack {number}"
+
+
+def spent(spending: Row) -> list[str]:
+    """What is to be said beside a cost."""
+    tokens = (spending["input_tokens"] or 0) + (spending["output_tokens"] or 0)
+    unpriced = spending["unpriced_calls"]
+    return [
+        *[counted(tokens, "token")] * bool(tokens),
+        *["estimated from list prices"] * spending["is_estimated"],
+        *[f"{counted(unpriced, 'call')} with no price"] * bool(unpriced),
+    ]
 
 
 def on_held_out(result: Row) -> str:

@@ -7,6 +7,8 @@ import typer
 from fleetward import __version__
 from fleetward.cli import (
     agents,
+    attach,
+    config,
     data,
     doctor,
     explain,
@@ -14,9 +16,11 @@ from fleetward.cli import (
     models,
     offline,
     read,
+    report,
     sdk,
     serve,
     stages,
+    status,
     steer,
 )
 from fleetward.cli.options import Config
@@ -24,7 +28,6 @@ from fleetward.cli.tasks import tasks
 
 app = typer.Typer(
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -35,6 +38,9 @@ _COMMANDS = {
     for module in (
         serve,
         agents,
+        attach,
+        status,
+        report,
         read,
         explain,
         stages,
@@ -44,6 +50,7 @@ _COMMANDS = {
         offline,
         models,
         sdk,
+        config,
         doctor,
     )
     for name, command in module.COMMANDS.items()

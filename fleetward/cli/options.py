@@ -1,10 +1,16 @@
 """Options that several commands take."""
 
+import re
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from fleetward_core.client import DaemonClient
+from fleetward_core.errors import FleetwardError
+from fleetward_core.home import Home
 
 Config = Annotated[
     Path | None,
@@ -26,3 +32,14 @@ Commands = dict[str, Callable[..., None]]
 IncidentId = Annotated[
     int, typer.Argument(metavar="ID", min=0, max=2**62, help="As `fleetward incidents` shows it.")
 ]
+
+
+def instance_names(incomplete: str) -> list[str]:
+    """For the shell's completion. It may expand what it is given, so odd names are left out."""
+    client = DaemonClient.find(Home.locate())
+    try:
+        rows = replace(client, timeout_s=2).status() if client else []
+    except FleetwardError:
+        return []
+    names = (row["instance"] for row in rows)
+    return [n for n in names if n.startswith(incomplete) and re.fullmatch(r"[\w.:/@%-]+", n)]

@@ -3,16 +3,20 @@
 import json
 import sys
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from fleetward_core import cells, text
+from fleetward_core import cells, marks, text
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 
+if TYPE_CHECKING:
+    from rich.table import Table
+
 _PROBLEMS_SHOWN = 20
-_COLOURS = {
-    **dict.fromkeys(("active", "healthy"), "green"),
-    **dict.fromkeys(("blocked", "rate_limited", "degraded"), "yellow"),
-    **dict.fromkeys(("stuck", "looping", "error_loop", "dead"), "bold red"),
+_COLOURS: dict[str, str] = {
+    **dict.fromkeys(marks.AT_WORK, "green"),
+    **dict.fromkeys(marks.HELD_UP, "yellow"),
+    **dict.fromkeys(marks.FAILING, "bold red"),
 }
 
 
@@ -33,20 +37,25 @@ def print_incidents(rows: Sequence[Row], as_json: bool) -> None:
 
 def print_table(rows: Sequence[dict[str, str]], if_empty: str = "") -> None:
     from rich.console import Console
+
+    if rows:
+        # In a pipe, a row stays on one line for grep.
+        Console(width=None if sys.stdout.isatty() else 100_000).print(table(rows))
+    else:
+        print(if_empty)
+
+
+def table(rows: Sequence[dict[str, str]]) -> "Table":
     from rich.table import Table
     from rich.text import Text
 
-    if not rows:
-        print(if_empty)
-        return
-    table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0), header_style="bold")
-    for heading in rows[0]:
-        table.add_column(Text(text.inert(heading)), overflow="fold")
+    grid = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0), header_style="bold")
+    for heading in rows[0] if rows else ():
+        grid.add_column(Text(text.inert(heading)), overflow="fold")
     for row in rows:
         styles = {"State": _COLOURS.get(row.get("State", ""), "")}
-        table.add_row(*(Text(text.inert(cell), styles.get(key, "")) for key, cell in row.items()))
-    # In a pipe, a row stays on one line for grep.
-    Console(width=None if sys.stdout.isatty() else 100_000).print(table)
+        grid.add_row(*(Text(text.inert(cell), styles.get(key, "")) for key, cell in row.items()))
+    return grid
 
 
 def fail_on(problems: list[str]) -> None:

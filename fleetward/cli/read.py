@@ -11,13 +11,11 @@ import typer
 from fleetward.cli import output
 from fleetward.cli.options import Commands, Config, Json
 from fleetward_core import cells
-from fleetward_core.client import DaemonClient, Row
+from fleetward_core.client import DaemonClient
 from fleetward_core.home import Home
 
 if TYPE_CHECKING:
     from fleetward.reports import Reports
-
-_NOT_RUNNING = "the daemon is not running; start `fleetward up`"
 
 
 @contextmanager
@@ -34,33 +32,6 @@ def open_reports(config: Path | None) -> "Iterator[DaemonClient | Reports]":
     file = home.database if home.database.exists() else None
     with Database(file, read_only=True, s3=settings.store.s3) as database:
         yield Reports(database, settings, time.time)
-
-
-def status(
-    everything: Annotated[
-        bool, typer.Option("--all", help="Add those that are finished, imported or long gone.")
-    ] = False,
-    as_json: Json = False,
-    config: Config = None,
-) -> None:
-    """Show how each instance is doing."""
-    with open_reports(config) as reports:
-        rows = reports.status(everything)
-        problems = (
-            _worries(reports.about()) if isinstance(reports, DaemonClient) else [_NOT_RUNNING]
-        )
-    if as_json:
-        output.print_json(rows)
-    else:
-        hint = "" if everything else " --all adds finished and imported ones."
-        output.print_table([cells.of_status(row) for row in rows], f"No instances.{hint}")
-    for problem in problems:
-        output.warn(problem)
-
-
-def _worries(about: Row) -> list[str]:
-    paused = [f"acting is paused for {name}" for name in about["paused"]]
-    return [*about["problems"], *about["warnings"], *paused]
 
 
 def incidents(as_json: Json = False, config: Config = None) -> None:
@@ -97,4 +68,4 @@ def query(
         output.print_table(shown, "No rows.")
 
 
-COMMANDS: Commands = {"status": status, "incidents": incidents, "kpis": kpis, "query": query}
+COMMANDS: Commands = {"incidents": incidents, "kpis": kpis, "query": query}

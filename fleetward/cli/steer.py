@@ -4,14 +4,19 @@ from typing import Annotated
 
 import typer
 
-from fleetward.cli.options import Commands, IncidentId
+from fleetward.cli.options import Commands, IncidentId, instance_names
 from fleetward_core.client import DaemonClient
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.vocabulary import Mode, Verdict
 
 Instance = Annotated[
-    str | None, typer.Argument(help="As `status` shows it. [default: all]", show_default=False)
+    str | None,
+    typer.Argument(
+        help="As `status` shows it. [default: all]",
+        show_default=False,
+        autocompletion=instance_names,
+    ),
 ]
 
 

@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from fleetward.views import fleet, incident, instance, kpis, models, network, pulse
+from fleetward.views import fleet, incident, instance, kpis, models, network, pulse, report, signals
 from fleetward.views.source import Scope, Source
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
@@ -25,6 +25,8 @@ _VIEWS: dict[str, Callable[[Source, Scope], Row]] = {
         instance.screen,
         network.network,
         models.models,
+        report.report,
+        signals.signals,
     )
 }
 

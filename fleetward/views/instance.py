@@ -57,4 +57,5 @@ def instance(source: Source, scope: Scope) -> Row:
 
 
 def screen(source: Source, scope: Scope) -> Row:
-    return {"screen": source.live.screen(scope.subject) if source.live else None}
+    tracker = source.live and source.live.tracker(scope.subject)
+    return {"screen": tracker and tracker.screen, "pane": tracker and tracker.pane.id}

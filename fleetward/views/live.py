@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from fleetward.reports import Reports
+from fleetward_collector.terminal.tracker import Tracker
 from fleetward_collector.terminal.watcher import Watcher
 from fleetward_core.client import Row
 from fleetward_store.screens import Screens
@@ -34,7 +35,7 @@ class Live:
         """Around each tick of the decision loop."""
         began_at = time.monotonic()
         yield
-        self._screens.keep_for_new_incidents(self.screen)
+        self._screens.keep_for_new_incidents(self._screen)
         if self._ticks % _TICKS_PER_POINT == 0:
             self._reports.census.catch_up(self._reports.database)
             self.trends = {
@@ -46,9 +47,13 @@ class Live:
         self._ticks += 1
         self.ticked_at, self.tick_took_s = self._reports.clock(), time.monotonic() - began_at
 
-    def screen(self, instance: str) -> str | None:
+    def tracker(self, instance: str) -> Tracker | None:
         trackers = self._watcher.trackers() if self._watcher else []
-        return next((tracker.screen for tracker in trackers if tracker.instance == instance), None)
+        return next((tracker for tracker in trackers if tracker.instance == instance), None)
+
+    def _screen(self, instance: str) -> str | None:
+        tracker = self.tracker(instance)
+        return tracker.screen if tracker else None
 
     def features(self, *columns: str) -> list[Row]:
         """Of each open instance, at the last tick."""

@@ -1,7 +1,5 @@
 """Whether the fleet is being watched, and what waits for a person."""
 
-from collections import Counter
-
 from fleetward.views.source import Scope, Source
 from fleetward_core.client import Row
 from fleetward_core.vocabulary import DecisionStatus, Verdict
@@ -22,9 +20,9 @@ def pulse(source: Source, scope: Scope) -> Row:
     }
 
 
-def headline(source: Source, _: Scope) -> Row:
-    states = Counter(row["state"] for row in source.reports.status())
-    return {"states": states, "needs_you": len(needs_you(source))}
+def headline(source: Source, scope: Scope) -> Row:
+    fleet = {"instances": source.reports.status(), "needs_you": needs_you(source)}
+    return pulse(source, scope) | fleet
 
 
 def needs_you(source: Source) -> list[Row]:

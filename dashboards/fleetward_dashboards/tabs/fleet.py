@@ -8,7 +8,8 @@ from streamlit import column_config as column
 
 from fleetward_core.client import Row
 from fleetward_core.marks import STATE_MARKS, marked
-from fleetward_core.text import counted, duration, inert, local_time
+from fleetward_core.story import spent
+from fleetward_core.text import duration, inert, local_time
 from fleetward_core.vocabulary import DecisionStatus
 from fleetward_dashboards import charts, links, panels, tables
 from fleetward_dashboards.daemon import Visit
@@ -99,13 +100,6 @@ def _totals(view: Row, visit: Visit) -> None:
     outcomes = Counter[str]()
     for row in view["incident_counts"]:
         outcomes[row["outcome"]] += row["count"]
-    spent = view["spending"]
-    tokens = (spent["input_tokens"] or 0) + (spent["output_tokens"] or 0)
-    caveats = [
-        *["estimated from list prices"] * spent["is_estimated"],
-        *[f"{counted(spent['unpriced_calls'], 'call')} with no price"]
-        * bool(spent["unpriced_calls"]),
-    ]
     figures = (
         (
             "Instances",
@@ -119,8 +113,8 @@ def _totals(view: Row, visit: Visit) -> None:
         ),
         (
             f"Cost {visit.period}",
-            panels.money(spent["cost_usd"]),
-            [*[counted(tokens, "token")] * bool(tokens), *caveats],
+            panels.money(view["spending"]["cost_usd"]),
+            spent(view["spending"]),
         ),
     )
     for place, (label, value, notes) in zip(

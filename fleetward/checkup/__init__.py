@@ -1,0 +1,59 @@
+"""The checks of `fleetward doctor`. One that fails does not keep the others from running."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from fleetward.checkup import agents, machine
+from fleetward.checkup.result import NOTE, OK, PROBLEM, Result
+from fleetward.config import load_settings
+from fleetward_core.client import DaemonClient
+from fleetward_core.errors import FleetwardError
+from fleetward_core.home import Home
+from fleetward_core.settings import Settings
+
+__all__ = ["PROBLEM", "check_up"]
+
+_PATIENCE_S = 30
+
+
+def check_up(config: Path | None, notify: bool) -> Iterator[Result]:
+    home = Home.locate()
+    try:
+        settings = load_settings(home, config)
+        yield Result(OK, "the settings are valid")
+    except FleetwardError as error:
+        settings = Settings()
+        yield Result(PROBLEM, str(error), "Mend it; `fleetward config --default` lists them all.")
+    client = DaemonClient.find(home)
+    checks = [
+        machine.tmux_server(home, settings),
+        _daemon(replace(client, timeout_s=_PATIENCE_S)) if client else _no_daemon(settings),
+        machine.store(home, settings, is_open=client is not None),
+        machine.notices(settings, notify),
+    ]
+    for check in checks:
+        try:
+            yield from check
+        except FleetwardError as error:
+            yield Result(PROBLEM, str(error))
+
+
+def _no_daemon(settings: Settings) -> Iterator[Result]:
+    yield Result(NOTE, "the daemon is not running, so no agent is watched", "Run `fleetward up`.")
+    yield from machine.ports(settings)
+
+
+def _daemon(client: DaemonClient) -> Iterator[Result]:
+    pulse = client.view("pulse")
+    yield Result(OK, f"the daemon is running on port {client.port}, in {pulse['mode']} mode")
+    for worry in (*pulse["problems"], *pulse["warnings"]):
+        yield Result(PROBLEM, worry)
+    if pulse["stale_s"]:
+        remedy = "See the output of `up`. If the machine is overloaded, raise tick_s."
+        yield Result(PROBLEM, f"no tick has ended for {pulse['stale_s']:.0f} s", remedy)
+    if pulse["paused"]:
+        yield Result(
+            NOTE, f"acting is paused for {', '.join(pulse['paused'])}", "Run `fleetward resume`."
+        )
+    yield from agents.check(client, pulse["unread_screens"])

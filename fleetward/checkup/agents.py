@@ -1,0 +1,88 @@
+"""Checks what is known of each agent, and what arrives that is not understood."""
+
+from collections.abc import Iterator
+
+from fleetward.checkup.result import NOTE, OK, PROBLEM, Result
+from fleetward_core.client import DaemonClient, Row
+from fleetward_core.text import counted
+
+_LAST_S = 3600
+_NAMES_SHOWN = 5
+_SERVICES_SHOWN = 10
+_ENOUGH_CALLS = 3
+
+_UNREAD = Result(
+    PROBLEM,
+    "the screen fits no profile, so nothing is typed into it",
+    "Its client may have changed. Try `fleetward screen`, and see Other programs in clients.md.",
+)
+_UNBOUND = Result(
+    PROBLEM,
+    "some telemetry under its name has no token, so nothing is typed into it for an hour",
+    "Start it with `fleetward run`, and let nothing else send with its fleetward.instance.",
+)
+_PANE_ALONE = Result(
+    NOTE,
+    "seen in its pane alone, so loops and cost are not seen",
+    "That is usual before its first turn. If it lasts, start it with `fleetward run -- COMMAND`.",
+)
+_TELEMETRY_ALONE = Result(
+    NOTE,
+    "seen through telemetry with no token, so it is watched and never acted on",
+    "Start it with `fleetward run -- COMMAND`, or use the SDK.",
+)
+_NO_CONTENT = Result(
+    NOTE,
+    "its tool calls have no arguments, so loops are not seen",
+    "Have its instrumentation record content (gen_ai.tool.call.arguments and .result).",
+)
+_NO_PRICE = Result(
+    NOTE, "its model has no known price", "Add the model to prices.toml in the home folder."
+)
+
+
+def check(client: DaemonClient, unread_screens: list[str]) -> Iterator[Result]:
+    """Instances of which the same is true share a line."""
+    view = client.view("signals", last_s=_LAST_S)
+    if not view["instances"]:
+        yield Result(NOTE, "no agent is open", "Start one with `fleetward run -- claude`.")
+    names_by_result: dict[Result, list[str]] = {}
+    for row in view["instances"]:
+        for result in _gaps(row, row["instance"] in unread_screens) or [_signals(row)]:
+            names_by_result.setdefault(result, []).append(row["instance"])
+    for result, names in names_by_result.items():
+        more = f" and {len(names) - _NAMES_SHOWN:,} more" * (len(names) > _NAMES_SHOWN)
+        finding = f"{', '.join(names[:_NAMES_SHOWN])}{more}: {result.finding}"
+        yield Result(result.level, finding, result.remedy)
+    for row in view["unmatched"][:_SERVICES_SHOWN]:
+        yield Result(
+            NOTE,
+            f"the service {row['service'] or '(unnamed)'} sent {counted(row['records'], 'record')} "
+            f"in the last hour, such as {row['commonest']!r}, and none matched a dialect",
+            "If it is an agent, give its spans gen_ai.operation.name, or instrument it with "
+            "OpenInference or OpenLLMetry. Otherwise they are just stored.",
+        )
+
+
+def _gaps(row: Row, is_unread: bool) -> list[Result]:
+    is_told = row["is_bound"] or row["is_unbound"]
+    gaps = {
+        _UNREAD: is_unread,
+        _UNBOUND: row["is_unbound"] and (row["has_pane"] or row["is_bound"]),
+        _PANE_ALONE: not is_told,
+        _TELEMETRY_ALONE: row["is_unbound"] and not (row["has_pane"] or row["is_bound"]),
+        _NO_CONTENT: row["calls"] >= _ENOUGH_CALLS and not row["calls_with_content"],
+        _NO_PRICE: row["has_tokens"] and not row["has_cost"],
+    }
+    return [result for result, holds in gaps.items() if holds]
+
+
+def _signals(row: Row) -> Result:
+    signals = {
+        "pane": row["has_pane"],
+        "telemetry or transcript": row["is_bound"],
+        "tool calls": row["calls"],
+        "tokens": row["has_tokens"],
+        "cost": row["has_cost"],
+    }
+    return Result(OK, ", ".join(name for name, is_there in signals.items() if is_there))

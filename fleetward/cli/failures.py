@@ -1,0 +1,52 @@
+"""Runs the command line so that whatever goes wrong is told in one line."""
+
+import io
+import sys
+import traceback
+from contextlib import suppress
+
+import typer
+
+from fleetward.cli import app
+from fleetward.cli.output import warn
+from fleetward_core.errors import FleetwardError
+from fleetward_core.home import Home
+
+
+def run() -> int:
+    """Returns the exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack an agent's characters
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        return int(app(prog_name="fleetward", standalone_mode=False) or 0)
+    except typer.TyperException as error:
+        _tell_of_usage(error)
+        return error.exit_code
+    except typer.Abort:
+        return 130
+    except FleetwardError as error:
+        warn(str(error))
+    except OSError as error:
+        warn(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except Exception as error:
+        warn(f"a fault of fleetward's own: {type(error).__name__}: {error}; {_keep_details()}")
+    return 1
+
+
+def _tell_of_usage(error: typer.TyperException) -> None:
+    message = error.format_message()
+    if message.startswith("Usage:"):  # no arguments at all ask for help
+        print(message, file=sys.stderr)
+        return
+    command = getattr(getattr(error, "ctx", None), "command_path", "fleetward")
+    cause = " ".join(message.split()).removesuffix(".")
+    warn(cause if cause.endswith("?") else f"{cause}; see `{command} --help`")
+
+
+def _keep_details() -> str:
+    home = Home.locate()
+    with suppress(OSError, FleetwardError):
+        home.create()
+        (home.path / "last-fault.txt").write_text(traceback.format_exc(), errors="replace")
+        return f"the details are in {home.path / 'last-fault.txt'}"
+    return "the details could not be saved"

@@ -1,0 +1,141 @@
+"""The command that shows the fleet: once, all the time, or in one line."""
+
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fleetward.cli import output
+from fleetward.cli.options import Commands, Config, Json
+from fleetward.cli.read import open_reports
+from fleetward_core import cells
+from fleetward_core.client import DaemonClient, Row
+from fleetward_core.errors import FleetwardError
+from fleetward_core.home import Home
+from fleetward_core.marks import STATE_MARKS
+from fleetward_core.story import way_out
+from fleetward_core.text import counted, inert
+from fleetward_core.vocabulary import FLEET
+
+NEEDS_YOU, NOT_WATCHING = 3, 4  # exit statuses
+
+_NOT_RUNNING = "the daemon is not running; start `fleetward up`"
+_WATCH_EVERY_S = 2
+_PATIENCE_S = 5
+_NEEDS_SHOWN = 5
+
+
+def status(
+    everything: Annotated[
+        bool, typer.Option("--all", help="Add those that are finished, imported or long gone.")
+    ] = False,
+    watch: Annotated[bool, typer.Option("--watch", help="Keep it up to date.")] = False,
+    line: Annotated[bool, typer.Option("--line", help="One line, for a status bar.")] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Exit with 3 if you are needed, 4 if nothing watches.")
+    ] = False,
+    as_json: Json = False,
+    config: Config = None,
+) -> None:
+    """Show how each instance is doing."""
+    if watch and (line or as_json or check or everything):
+        raise FleetwardError("--watch goes with no other flag")
+    if line and (as_json or everything):
+        raise FleetwardError("--line goes with no flag but --check")
+    if watch:
+        _watch()
+    if line:
+        headline = _headline()
+        print(_line(headline))
+    else:
+        headline = _print_once(everything, as_json, config)
+    if check and (headline is None or _is_failing(headline)):
+        raise typer.Exit(NOT_WATCHING)
+    if check and headline and headline["needs_you"]:
+        raise typer.Exit(NEEDS_YOU)
+
+
+def _print_once(everything: bool, as_json: bool, config: Path | None) -> Row | None:
+    with open_reports(config) as reports:
+        headline = reports.view("headline") if isinstance(reports, DaemonClient) else None
+        rows = headline["instances"] if headline and not everything else reports.status(everything)
+    if as_json:
+        output.print_json(rows)
+    else:
+        hint = "" if everything else " --all adds finished and imported ones."
+        output.print_table([cells.of_status(row) for row in rows], f"No instances.{hint}")
+    for worry in _worries(headline) if headline else [_NOT_RUNNING]:
+        output.warn(worry)
+    return headline
+
+
+def _headline() -> Row | None:
+    """It never opens the store, so that asking often cannot be in the way of `up` or `import`."""
+    client = DaemonClient.find(Home.locate())
+    try:
+        return replace(client, timeout_s=_PATIENCE_S).view("headline") if client else None
+    except FleetwardError:
+        return None
+
+
+def _is_failing(headline: Row) -> bool:
+    return bool(headline["problems"] or headline["stale_s"])
+
+
+def _worries(headline: Row) -> list[str]:
+    needs = headline["needs_you"]
+    return [
+        *(
+            f"#{row['id']} {row['instance']} needs you ({row['kind']}): {way_out(row)}"
+            for row in needs[:_NEEDS_SHOWN]
+        ),
+        *["more need you; see `fleetward report`"] * (len(needs) > _NEEDS_SHOWN),
+        *["the decision loop is late, so these states are stale"] * bool(headline["stale_s"]),
+        *headline["problems"],
+        *headline["warnings"],
+        *(f"acting is paused for {name}" for name in headline["paused"]),
+    ]
+
+
+def _line(headline: Row | None) -> str:
+    """It holds no agent's text, which tmux would read as its own formats."""
+    if headline is None:
+        return "fleetward: not watching"
+    states, needs = [row["state"] for row in headline["instances"]], len(headline["needs_you"])
+    tally = [f"{mark} {states.count(s)} {s}" for s, mark in STATE_MARKS.items() if s in states]
+    parts = [
+        *["fleetward is FAILING"] * _is_failing(headline),
+        *[f"{needs} NEED{'S' * (needs == 1)} YOU"] * bool(needs),
+        *["paused"] * (FLEET in headline["paused"]),
+        *(tally or [counted(0, "instance")]),
+    ]
+    return "  ".join(parts)
+
+
+def _watch() -> None:
+    """Until Ctrl-C. It outlasts a restart of the daemon."""
+    from rich.console import Group
+    from rich.live import Live
+    from rich.text import Text
+
+    def frame() -> Group:
+        headline = _headline()
+        title = Text(f"{time.strftime('%H:%M:%S')}  {_line(headline)}", "bold")
+        if headline is None:
+            return Group(title, Text("The daemon is not running, or does not answer."))
+        rows = sorted(headline["instances"], key=lambda row: list(STATE_MARKS).index(row["state"]))
+        worries = [Text(inert(worry), "yellow") for worry in _worries(headline)]
+        return Group(title, *worries, Text(), output.table([cells.of_status(row) for row in rows]))
+
+    if not sys.stdout.isatty():
+        raise FleetwardError("--watch needs a terminal; in a script, repeat `status --json`")
+    with Live(screen=True, auto_refresh=False) as live:
+        while True:
+            live.update(frame(), refresh=True)
+            time.sleep(_WATCH_EVERY_S)
+
+
+COMMANDS: Commands = {"status": status}

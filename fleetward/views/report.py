@@ -1,0 +1,35 @@
+"""A period in summary. Its keys are public, as the JSON of `fleetward report`."""
+
+from collections import Counter
+
+from fleetward.views.fleet import incident_counts, incidents, listed, spending
+from fleetward.views.kpis import Period
+from fleetward.views.pulse import needs_you, pulse
+from fleetward.views.source import SINCE, Scope, Source
+from fleetward_core.client import Row
+from fleetward_core.text import iso_time
+
+_COSTLIEST = 5
+
+
+def report(source: Source, scope: Scope) -> Row:
+    health = pulse(source, scope) if source.live else None
+    return {
+        "since": iso_time(scope.since),
+        "until": iso_time(scope.now),
+        "is_watching": health is not None and not (health["problems"] or health["stale_s"]),
+        "needs_you": needs_you(source),
+        "states": Counter(
+            row["state"] for row in listed(source, scope, source.reports.instances())
+        ),
+        "incident_counts": incident_counts(source, scope, None),
+        "incidents": incidents(source, scope, None),
+        "spending": spending(source, scope, None),
+        "costliest": source.rows(
+            f"""SELECT instance, sum(cost_usd) AS cost_usd FROM events
+                WHERE received_at >= {SINCE} AND events.cost_usd > 0
+                GROUP BY instance ORDER BY 2 DESC, 1 LIMIT {_COSTLIEST}""",
+            since=scope.since,
+        ),
+        "kpis": Period.load(source, scope.since, None).kpis(),
+    }
