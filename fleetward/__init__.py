@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fleetward.sdk.identity import instance_token
     from fleetward.sdk.instance import Instance
     from fleetward.sdk.processor import SpanProcessor
+    from fleetward.sdk.tasks import Task, TaskBoard
     from fleetward.stages.errors import (
         CircuitOpenError,
         StageError,
@@ -61,6 +62,8 @@ __all__ = [
     "StageTransition",
     "StateEvent",
     "Subscription",
+    "Task",
+    "TaskBoard",
     "ToolCall",
     "__version__",
     "features",
@@ -89,6 +92,7 @@ _NAMES_BY_MODULE = {
     "sdk.identity": ("instance_token",),
     "sdk.instance": ("Instance",),
     "sdk.processor": ("SpanProcessor",),
+    "sdk.tasks": ("Task", "TaskBoard"),
     "stages.errors": ("CircuitOpenError", "StageError", "StageKilledError", "StageTimeoutError"),
     "stages.history": ("StageHealth", "StageTransition"),
     "stages.pipeline": ("Pipeline",),

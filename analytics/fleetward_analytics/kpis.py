@@ -9,6 +9,7 @@ from fleetward_analytics.frames import is_one_of
 from fleetward_core.text import duration
 from fleetward_core.vocabulary import (
     MID_TURN,
+    TASK_KINDS,
     Action,
     Activity,
     DecisionStatus,
@@ -55,7 +56,7 @@ def compute_kpis(
     ]
 
 
-_SLOW_KINDS = (IncidentKind.DEGRADED, IncidentKind.WAITING, IncidentKind.IMBALANCE)
+_SLOW_KINDS = (IncidentKind.DEGRADED, IncidentKind.WAITING, IncidentKind.IMBALANCE, *TASK_KINDS)
 _SHARES = {
     "false_positive_rate": ("False positives", 0.05, True),
     "autonomous_resolution": ("Autonomous resolution", 0.70, False),

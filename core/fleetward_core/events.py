@@ -28,6 +28,7 @@ class EventKind(StrEnum):
     TOOL_OUTPUT = "tool_output"  # new text in the pane that shows a tool call
     TOOL_BUSY = "tool_busy"  # a tool's processes used CPU or I/O
     DELIVERY = "delivery"  # we acted; `name` is the action and its ladder
+    TASK = "task"  # it changed on the board; `name` is its status, and `amount` its progress
     BLIND = "blind"  # we were not watching from `started_at` to `occurred_at`
 
 

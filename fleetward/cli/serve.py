@@ -1,5 +1,6 @@
 """The commands that serve until they are stopped."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -21,6 +22,10 @@ def up(
     no_dashboard: NoDashboard = False,
     tmux_socket: TmuxSocket = None,
     no_tmux: Annotated[bool, typer.Option("--no-tmux", help="Watch no panes.")] = False,
+    project: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Watch this folder's tasks.md, and hand out its tasks."),
+    ] = None,
     config: Config = None,
 ) -> None:
     """Collect, watch and act, in the foreground."""
@@ -35,6 +40,7 @@ def up(
         home,
         config,
         mode=mode,
+        board__project=project,
         receive__host=host,
         port=port,
         grpc_port=grpc_port,

@@ -1,19 +1,22 @@
 """The commands for a project's task board."""
 
 import difflib
+import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fleetward.cli.options import Config, Json
 from fleetward.cli.output import print_json, print_table
-from fleetward_core.client import Row
+from fleetward_core.client import DaemonClient, Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
-from fleetward_core.settings.board import Board
 from fleetward_core.text import counted, inert
+
+if TYPE_CHECKING:
+    from fleetward_core.settings.board import Board
 
 tasks = typer.Typer(no_args_is_help=True, help="Check and mend a project's tasks.md.")
 
@@ -25,7 +28,12 @@ def check(project: Project = Path(), as_json: Json = False, config: Config = Non
     """Say why each task can or cannot be assigned, and list the faults."""
     from fleetward_supervisor.board.inspection import Inspection, find_file
 
-    board = Inspection(find_file(project), _settings(config)).report()
+    file = find_file(project)
+    board = Inspection(file, _settings(config)).report()
+    client = DaemonClient.find(Home.locate())
+    live = json.loads(client.request("GET", "tasks")) if client else None
+    if live and live["file"] == board["file"]:
+        board = _with_live(board, live)
     if as_json:
         print_json(board)
     else:
@@ -83,11 +91,35 @@ def fix(
         print(f"Applied. The file as it was is in {file.backup}.")
 
 
+@tasks.command()
+def replace(
+    agent: Annotated[str, typer.Argument(metavar="INSTANCE", help="As `status` shows it.")],
+) -> None:
+    """Stop one of the project's agents, and give its task to a new one."""
+    client = DaemonClient.find(Home.locate())
+    if client is None:
+        raise FleetwardError("the daemon is not running; start `fleetward up --project DIR`")
+    done = client.request("POST", "tasks/replace", json.dumps({"instance": agent}).encode())
+    print(inert(json.loads(done)) + ".")
+
+
+def _with_live(board: Row, live: Row) -> Row:
+    """The daemon knows the agents, and the faults that take time to show."""
+    found = {(fault["kind"], fault["task"]) for fault in board["faults"]}
+    more = [fault for fault in live["faults"] if (fault["kind"], fault["task"]) not in found]
+    reasons = {task["id"]: task for task in live["tasks"]}
+    for task in board["tasks"]:
+        if task["assignable"] and (known := reasons.get(task["id"])):
+            task |= {key: known[key] for key in ("assignable", "reason")}
+    only_live = {key: live[key] for key in ("agents", "updated_at", "progressed_at")}
+    return board | only_live | {"faults": [*board["faults"], *more]}
+
+
 def _changed(diff: list[str]) -> list[str]:
     return [line for line in diff if line.startswith(("+", "-"))]
 
 
-def _settings(config: Path | None) -> Board:
+def _settings(config: Path | None) -> "Board":
     from fleetward.config import load_settings
 
     return load_settings(Home.locate(), config).board
@@ -101,6 +133,11 @@ def _print_board(board: Row) -> None:
     print_table(rows, f"{board['file']} has no tasks. Each starts at a ### heading.")
     if rows:
         print(f"\n{board['completed']} of {counted(len(rows), 'task')} completed.")
+    if idle := [agent for agent in board["agents"] or () if not agent["tasks"]]:
+        print()
+        print_table(
+            [{"Agent": each["instance"], "Why it has no task": each["reason"]} for each in idle]
+        )
     if board["unreferenced_requirements"]:
         print("\nNo task refers to these requirements:")
     for each in board["unreferenced_requirements"]:

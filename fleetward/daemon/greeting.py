@@ -46,6 +46,7 @@ class Daemon:
                 ["this terminal", *["the dashboard"] * bool(self.dashboard_url), *self.channels]
             ),
             "Panes": panes,
+            **({"Project": project} if (project := self.settings.board.project) else {}),
             "OTLP": f"http://{LOOPBACK}:{self.port}, and gRPC on port {self.grpc_port}",
             **self._beyond_loopback(),
             "Dashboard": self.dashboard_url or "off",

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from fleetward.daemon import api
 from fleetward.daemon.background import Repeater
+from fleetward.daemon.board import board_routes, open_board
 from fleetward.daemon.handlers import HandlerDesk
 from fleetward.daemon.intake import open_intake, start_listeners
 from fleetward.daemon.sources import open_sources
@@ -51,6 +52,9 @@ def start_parts(
     desk = HandlerDesk(home, settings)
     notifier = stack.enter_context(Notifier(channels))
     model = ModelInUse(Shelf.of(home))
+    board = open_board(
+        stack, home, settings, intake.writer, sources, reach, listener.getsockname()[1], clock
+    )
     supervisor = Supervisor(
         intake.database,
         intake.writer,
@@ -60,6 +64,7 @@ def start_parts(
         reach=HandlerReach(desk.takers, reach),
         tell=notifier.tell,
         export=lambda batch: intake.ingest.submit(batch, Origin.SUPERVISOR),
+        board=board,
     )
     wakefulness = Wakefulness(settings.act.keep_awake)
     stack.callback(wakefulness.hold, False)
@@ -94,6 +99,7 @@ def start_parts(
         views_route(partial(make_view, source)),
         *intake.api_routes,
         *sources.api_routes,
+        *board_routes(board, supervisor.steering),
         *desk.api_routes,
         stages_route(home, settings.store),
     ]

@@ -67,6 +67,7 @@ _WITH_CONDITION = """
         state, activity, score, busy_ratio, drivers, epoch(latest.ended_at) AS assessed_at,
         epoch(coalesce(changed_at, first_at)) AS state_since
     FROM totals LEFT JOIN latest USING (instance) LEFT JOIN changes USING (instance)
+    WHERE last_seen_at IS NOT NULL  -- a task has only events of ours, and is no instance
     ORDER BY instance
 """
 

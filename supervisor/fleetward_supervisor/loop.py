@@ -13,6 +13,7 @@ from fleetward_core.settings import Settings
 from fleetward_core.text import duration
 from fleetward_core.vocabulary import (
     MID_TURN,
+    TASK_KINDS,
     Action,
     Activity,
     DecisionStatus,
@@ -26,6 +27,8 @@ from fleetward_store.journal import Journal
 from fleetward_store.writer import Writer
 from fleetward_supervisor.acting.hands import Hands
 from fleetward_supervisor.acting.reach import Delivery, Reach
+from fleetward_supervisor.board.live.board import LiveBoard
+from fleetward_supervisor.board.live.planning import BoardPlanner
 from fleetward_supervisor.deciding.decider import Decider
 from fleetward_supervisor.deciding.experience import Experience
 from fleetward_supervisor.deciding.ledger import Ledger
@@ -57,6 +60,7 @@ class Supervisor:
         reach: Reach,
         tell: Callable[[Notice], None],
         export: Callable[[Batch], object],
+        board: LiveBoard | None = None,
     ) -> None:
         self._writer = writer
         self._clock = clock
@@ -69,7 +73,9 @@ class Supervisor:
         self._ledger = Ledger(journal, settings.act, clock())
         self._fold = IncidentFold(self._ledger.open_incidents(), journal.next_id("incidents"))
         experience = Experience(journal.lessons())
-        planner = Planner(self._ledger, settings, reach, self.steering, experience)
+        basis = (self._ledger, settings, reach, self.steering, experience)
+        self._board = BoardPlanner(*basis, board) if board else None
+        planner = self._board or Planner(*basis)
         self._decider = Decider(self._ledger, planner, experience, settings, tell)
         self._states = StateLog()
         self._spans = DecisionSpans()
@@ -85,6 +91,10 @@ class Supervisor:
         assessments = self.watch.look()
         self.fleet_is_at_work = any(s.activity in MID_TURN and not s.is_group for s in assessments)
         with self._lock:
+            if self._board:
+                assessments = self._board.with_tasks(
+                    assessments, self.watch.scored, self.watch.was_blind
+                )
             present = {seen.instance for seen in assessments}
             for instance in self._fold.instances() - present:
                 self._note(self._fold.abandon(instance, self._clock()), None)
@@ -173,7 +183,8 @@ class Supervisor:
         return decision.command is not None and is_recent and not stopped
 
     def _act(self, decision: Decision) -> Delivery:
-        delivery = self._reach.carry_out(decision)
+        actor = self._board if self._board and decision.ladder in TASK_KINDS else self._reach
+        delivery = actor.carry_out(decision)
         if delivery.status in (DecisionStatus.CONFIRMED, DecisionStatus.UNCONFIRMED):
             done = f"{decision.action} {decision.ladder}"
             event = own_event(EventKind.DELIVERY, decision.instance, self._clock(), name=done)

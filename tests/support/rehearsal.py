@@ -13,7 +13,7 @@ from fleetward_supervisor.loop import Supervisor
 from tests.support import Clock
 from tests.support.story import START
 
-_OPEN = Access(has_pane=True, safe_now=frozenset(Action), can_resume=True, can_be_helped=True)
+OPEN = Access(has_pane=True, safe_now=frozenset(Action), can_resume=True, can_be_helped=True)
 
 
 class Rehearsal:
@@ -21,7 +21,7 @@ class Rehearsal:
         """Settings of [act] are given like the others. Long stories take a longer `tick_s`."""
         self.stories, self.story, self.journal = stories, stories[0], Journal(database)
         self.messages, self.notices, self.spans = [], [], []
-        self.status, self._access = DecisionStatus.CONFIRMED, _OPEN
+        self.status, self._access = DecisionStatus.CONFIRMED, OPEN
         self.clock, self._played = Clock(START), set()
         self._database, self._writer = database, Writer(database)
         act = {name: settings.pop(name) for name in Act.model_fields if name in settings}
@@ -41,7 +41,7 @@ class Rehearsal:
         )
 
     def limit(self, **access):
-        self._access = replace(_OPEN, **access)
+        self._access = replace(OPEN, **access)
 
     def access(self, instance):
         return self._access if any(s.instance == instance for s in self.stories) else Access()

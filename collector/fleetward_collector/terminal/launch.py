@@ -42,9 +42,11 @@ def launch(
     command: Sequence[str],
     name: str | None = None,
     mode: Mode | None = None,
+    folder: Path | None = None,
 ) -> str:
     """Return the instance's name, which is also the name of its tmux session."""
-    if shutil.which(command[0]) is None:
+    folder = folder or Path.cwd()
+    if shutil.which(folder / command[0] if "/" in command[0] else command[0]) is None:
         raise FleetwardError(f"cannot start {command[0]!r}: no such program on PATH")
     position, profile = _find_client(command)
     name = _claim_name(tmux, name, profile.name if profile else "agent")
@@ -57,7 +59,7 @@ def launch(
     ]
     command = [*command[: position + 1], *added, *command[position + 1 :]]
     environment = with_identity(_environment(profile, endpoint), name, Binder(home.token()))
-    with entry_command(home, command, str(Path.cwd()), environment) as entry:
+    with entry_command(home, command, str(folder), environment) as entry:
         open_session(tmux, name, mode, entry)
     return name
 

@@ -4,9 +4,9 @@ import shlex
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from fleetward_core.settings.section import Seconds, Section
+from fleetward_core.settings.section import Repeats, Seconds, Section
 
 
 def _joined(command: object) -> object:
@@ -30,7 +30,26 @@ class Check(Section):
     timeout_s: Seconds = 600
 
 
+class Template(Section):
+    """How to start an agent for the role that it is named after."""
+
+    command: Command
+
+
 class Board(Section):
     project: Path | None = None
     checks: tuple[Check, ...] = ()
     runner: Command | None = None
+    agents: dict[str, str] = Field(default_factory=dict)  # roles, by a pattern for names
+    templates: dict[str, Template] = Field(default_factory=dict)
+    clone: bool = True
+    max_agents: Annotated[int, Field(ge=0)] = 4
+    no_progress_s: Seconds = 600
+    unblocked_s: Seconds = 60
+    ready_s: Seconds = 120
+    assigned_s: Seconds = 300
+    in_progress_s: Seconds = 180
+    stopped_s: Seconds = 60
+    idle_s: Seconds = 180
+    disagree_s: Seconds = 30
+    flap_rounds: Repeats = 3

@@ -1,7 +1,7 @@
 """The changes that the board makes to a file. Tasks that it adds are named after their cause."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -32,6 +32,13 @@ def apply(document: Document, edits: Iterable[Edit]) -> None:
     document.add(dict(additions.values()))
 
 
+def combined(several: Sequence[Edit]) -> Edit | None:
+    words = ", and ".join(edit.words for edit in several)
+    changes = {name: fields for edit in several for name, fields in edit.changes.items()}
+    additions = {name: fields for edit in several for name, fields in edit.additions.items()}
+    return Edit(words, changes, additions) if several else None
+
+
 def make_ready(task: Task) -> Edit:
     fields = {Name.STATUS: Status.READY} | _cleared(task, Name.BLOCKER)
     return Edit(f"make {task.id} ready", {task.id: fields})
@@ -50,6 +57,27 @@ def assign(task: Task, agent: str) -> Edit:
 def start(task: Task, agent: str, now: float) -> Edit:
     started = {Name.STATUS: Status.IN_PROGRESS, Name.STARTED: timestamp(now)}
     return Edit(f"start {task.id}", {task.id: {**assign(task, agent).changes[task.id], **started}})
+
+
+def move(task: Task, status: Status, agent: str | None) -> Edit:
+    fields: dict[Name, str | None] = {Name.STATUS: status}
+    if status in (Status.READY, Status.PENDING):
+        fields |= _cleared(task, Name.AGENT)
+    elif agent and agent != task.agent:
+        fields[Name.AGENT] = agent
+    return Edit(f"set {task.id} to {status}", {task.id: fields})
+
+
+def complete(task: Task, artifacts: tuple[str, ...], now: float) -> Edit:
+    fields = {Name.STATUS: Status.COMPLETED, Name.COMPLETED: timestamp(now)}
+    fields |= {} if task.progress is None else {Name.PROGRESS: "100"}
+    fields |= {} if artifacts == task.artifacts else {Name.ARTIFACTS: listed(artifacts)}
+    return Edit(f"complete {task.id}", {task.id: fields})
+
+
+def listed(paths: Sequence[str]) -> str:
+    are_plain = all(re.fullmatch(r"[\w./\\*-]+", path) for path in paths)
+    return ", ".join(paths if are_plain else (f"`{path}`" for path in paths))
 
 
 def reopen(task: Task, flaw: str) -> Edit:

@@ -35,7 +35,7 @@ def file_faults(document: Document) -> Iterator[Fault]:
 
 
 def plan_faults(
-    plan: Plan, project: Path, flaws: Mapping[str, str], known_before: Collection[str]
+    plan: Plan, project: Path | None, flaws: Mapping[str, str], known_before: Collection[str]
 ) -> Iterator[Fault]:
     """`flaws` says, by task, why a completion is false. `known_before` has the keys of ids."""
     for ring in plan.cycles():
@@ -53,7 +53,7 @@ def plan_faults(
             told = f"{task.id} is {task.status} although {why}"
             yield Fault(IncidentKind.TASK_UNBLOCKED, task, told, edits.make_ready(task))
         # Doing the task again would not bring the path inside, so that is for a person.
-        if outside := outside_artifacts(project, task):
+        if project and (outside := outside_artifacts(project, task)):
             told = f"the artifact {outside[0]} of {task.id} is outside the project"
             yield Fault(IncidentKind.TASK_OUTSIDE_ARTIFACT, task, told)
         elif task.status == Status.COMPLETED and (flaw := flaws.get(task.id)):

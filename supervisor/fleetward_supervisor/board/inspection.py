@@ -14,7 +14,7 @@ from fleetward_supervisor.board import edits, teams
 from fleetward_supervisor.board.faults import Fault, file_faults, plan_faults
 from fleetward_supervisor.board.file.document import Document
 from fleetward_supervisor.board.file.storage import TaskFile, named_file, read_bytes
-from fleetward_supervisor.board.plan import Plan
+from fleetward_supervisor.board.plan import Plan, overall_progress
 from fleetward_supervisor.board.requirements import unreferenced
 from fleetward_supervisor.board.task import Status, Task, key_of
 from fleetward_supervisor.board.verifying import artifact_flaw, failed_checks
@@ -89,11 +89,10 @@ def find_folder(project: Path) -> Path:
 
 def board_row(file: Path, plan: Plan, faults: Iterable[Fault]) -> Row:
     tasks = plan.document.tasks
-    shares = [100 if t.status == Status.COMPLETED else t.progress or 0 for t in tasks]
     return {
         "file": str(file),
         "completed": sum(task.status == Status.COMPLETED for task in tasks),
-        "progress": round(sum(shares) / len(shares), 1) if shares else None,
+        "progress": overall_progress(tasks),
         "tasks": [task_row(task, plan.obstacle(task)) for task in tasks],
         "faults": [_fault_row(fault) for fault in faults],
         "unreferenced_requirements": [asdict(each) for each in unreferenced(file.parent, tasks)],
@@ -118,6 +117,7 @@ def task_row(task: Task, obstacle: str | None) -> Row:
         "quarantined": task.is_quarantined,
         "started_at": iso_time(task.started_at),
         "completed_at": iso_time(task.completed_at),
+        "text": task.text,
         "assignable": obstacle is None,
         "reason": obstacle or f"it can be assigned: {clear}",
     }

@@ -28,7 +28,7 @@ class Plan:
         self.document = document
         self.tasks = [task for task in document.tasks if document.is_sound(task)]
         self._done = {t.id for t in self.tasks if t.status in DONE and t.id not in doubted}
-        self._held = [task for task in self.tasks if task.status in HELD]
+        self.held = [task for task in self.tasks if task.status in HELD]
 
     def missing(self, task: Task) -> list[str]:
         return [name for name in task.dependencies if self.document.find(name) is None]
@@ -61,7 +61,7 @@ class Plan:
             return f"it has a blocker: {blocker}"
         if awaited := self.awaited(task):
             return "it waits for " + ", ".join(map(self._described, awaited))
-        for other in (*self._held, *also_held):
+        for other in (*self.held, *also_held):
             if shared := _shared_artifact(task, other):
                 return f"{other.id} is at work on {shared}"
         return None
@@ -109,6 +109,11 @@ class Plan:
         if says_more or is_vague:
             return [], True
         return [found.id for found in named if found and found.id != task.id], False
+
+
+def overall_progress(tasks: Collection[Task]) -> float | None:
+    shares = [100 if task.status == Status.COMPLETED else task.progress or 0 for task in tasks]
+    return round(sum(shares) / len(shares), 1) if shares else None
 
 
 def lacking_tool(task: Task) -> str | None:

@@ -4,10 +4,12 @@ import os
 import re
 import signal
 import subprocess
+import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
+from threading import Event
 
 from fleetward_core.settings.board import Check
 from fleetward_core.text import duration
@@ -59,7 +61,9 @@ def checks_for(task: Task, checks: Iterable[Check]) -> list[Check]:
     return [c for c in checks if fnmatchcase(task.id.casefold(), c.match.casefold())]
 
 
-def failed_checks(project: Path, tasks: Iterable[Task], checks: Sequence[Check]) -> dict[str, str]:
+def failed_checks(
+    project: Path, tasks: Iterable[Task], checks: Sequence[Check], stopping: Event | None = None
+) -> dict[str, str]:
     """By task. A command that does not ask for the task's id runs once for them all."""
     results: dict[tuple[Check, str | None], str | None] = {}
     failures = {}
@@ -67,14 +71,14 @@ def failed_checks(project: Path, tasks: Iterable[Task], checks: Sequence[Check])
         for check in checks_for(task, checks):
             run = (check, task.id if _TASK_VARIABLE in check.command else None)
             if run not in results:
-                results[run] = _run(project, *run)
+                results[run] = _run(project, *run, stopping or Event())
             if failure := results[run]:
                 failures[task.id] = f"its acceptance command `{check.command}` {failure}"
                 break
     return failures
 
 
-def _run(project: Path, check: Check, task_id: str | None) -> str | None:
+def _run(project: Path, check: Check, task_id: str | None, stopping: Event) -> str | None:
     """The id is an agent's text, so it goes in a variable and never into the command."""
     try:
         process = subprocess.Popen(
@@ -89,10 +93,11 @@ def _run(project: Path, check: Check, task_id: str | None) -> str | None:
         )
     except (OSError, ValueError) as error:
         return f"did not start: {error}"
+    deadline = time.monotonic() + check.timeout_s
     try:
-        code = process.wait(check.timeout_s)
-    except subprocess.TimeoutExpired:
-        return f"did not end in {duration(check.timeout_s)}"
+        while (code := process.poll()) is None:
+            if stopping.wait(0.02) or time.monotonic() > deadline:
+                return f"did not end in {duration(check.timeout_s)}"
     finally:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)

@@ -22,7 +22,6 @@ from fleetward_supervisor.deciding.experience import Experience
 from fleetward_supervisor.deciding.guards import LIFTING, UNSAFE_SCREEN, Guard, objection
 from fleetward_supervisor.deciding.ledger import Ledger
 from fleetward_supervisor.deciding.planner import Planner
-from fleetward_supervisor.deciding.policy import ladder_of
 from fleetward_supervisor.incidents import standing_finding
 from fleetward_supervisor.people.notices import Notice
 
@@ -63,8 +62,8 @@ class Decider:
             self._escalate(incident, f"{last.action} was not confirmed: {last.result}", seen.at)
         elif finding is None:
             self._expire(incident, "the trouble passed first")
-        elif last and status in PENDING and last.ladder != ladder_of(incident):
-            self._expire(incident, "the trouble is now of another kind")
+        elif last and status in PENDING and self._planner.is_outdated(incident, last):
+            self._expire(incident, "another step is called for now")
         elif last and status in PENDING:
             self._guard(incident, last, finding, seen)
         elif incident.held_at == seen.at:  # else it is back, but has not lasted long enough yet
@@ -156,7 +155,7 @@ class Decider:
         """Whether all that stopped its last step was a pause, a mode or a cap that is now over."""
         steps = [d for d in self._ledger.decisions(incident) if d.action != Action.ESCALATE]
         guard = LIFTING.get(steps[-1].guard or "") if steps else None
-        return (
+        return self._planner.has_new_step(incident) or (
             guard is not None
             and self._planner.next_action(incident) != Action.ESCALATE
             and not guard.objects(self._planner.situation(incident, steps[-1], finding, seen))

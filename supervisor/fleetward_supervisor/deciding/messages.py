@@ -58,13 +58,13 @@ def message_for(
     text = _BY_ACTION.get(action) or _BY_LADDER.get(ladder)
     if text is None or action in (Action.TERMINATE, Action.PAUSE, Action.ESCALATE):
         return None
-    names = {"instance": _named(instance, "an agent"), "report": _report(number)}
+    names = {"instance": named(instance, "an agent"), "report": _report(number)}
     is_peer = ladder in (IncidentKind.DEADLOCK, IncidentKind.IMBALANCE)
-    return _framed(text.format(subject=_named(subject, "a peer" if is_peer else "a tool"), **names))
+    return framed(text.format(subject=named(subject, "a peer" if is_peer else "a tool"), **names))
 
 
 def helper_brief(number: int) -> str:
-    return _framed(
+    return framed(
         "Another agent in this folder keeps getting the same failure. Look at the latest changes, "
         f"run the project's checks, and write the likely cause and its remedy to "
         f"{_report(number)}. Change no other file, and start no other agent."
@@ -75,9 +75,9 @@ def _report(number: int) -> str:
     return f"fleetward-help-{number}.md"
 
 
-def _named(name: str | None, otherwise: str) -> str:
+def named(name: str | None, otherwise: str) -> str:
     return name if name and _PLAIN_NAME.fullmatch(name) else otherwise
 
 
-def _framed(text: str) -> str:
+def framed(text: str) -> str:
     return f"{MESSAGE_PREFIX} {text} {_ENDING}"

@@ -44,6 +44,13 @@ class Planner:
         ladder, access = policy.ladder_of(incident), self._reach.access(incident.instance)
         return policy.step(ladder, len(self._taken(incident)), self._limits, access)
 
+    def is_outdated(self, incident: Incident, decision: Decision) -> bool:
+        return decision.ladder != policy.ladder_of(incident)
+
+    def has_new_step(self, incident: Incident) -> bool:
+        """Whether a way has opened up since it was escalated. A fixed ladder gains none."""
+        return False
+
     def ready_at(self, incident: Incident) -> float:
         ladder, taken = policy.ladder_of(incident), self._taken(incident)
         if not taken:
@@ -142,7 +149,11 @@ class Planner:
                 act.action == Action.RESTART and _is_fresh(act, now, RESTART_STORM_S) for act in own
             ),
             helpers=access.helpers_at_work + sum(_is_unseen_helper(act, now) for act in recent),
-            acts_this_hour=sum(_is_fresh(act, now, 3600) for act in recent),
+            acts_this_hour=sum(
+                _is_fresh(act, now, 3600)
+                for act in recent
+                if not (act.worked and (act.ladder, act.action) in policy.ROUTINE)
+            ),
         )
 
     def _command(

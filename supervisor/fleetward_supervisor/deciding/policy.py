@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from fleetward_core.incidents import Incident
 from fleetward_core.settings import Act
-from fleetward_core.vocabulary import Action, IncidentKind
+from fleetward_core.vocabulary import TASK_KINDS, Action, IncidentKind
 from fleetward_supervisor.acting.reach import Access
 
 LOST_TURN = "lost_turn"  # stuck, but at its prompt, where there is nothing to interrupt
@@ -21,7 +21,8 @@ class Pacing:
     spends_budget: bool = True  # those that do not are bounded by their back-off
 
 
-PACINGS = {
+PACINGS: dict[str, Pacing] = {
+    **{kind: Pacing(3, spends_budget=False) for kind in TASK_KINDS},  # rounds bound these
     IncidentKind.NEEDS_INPUT: Pacing(1),
     IncidentKind.OVERSPEND: Pacing(1),
     IncidentKind.CRASHED: Pacing(1, then_after_s=30, longest_s=600, spends_budget=False),
@@ -35,7 +36,17 @@ PACINGS = {
     IncidentKind.DEGRADED: Pacing(4, then_after_s=600),
     IncidentKind.WAITING: Pacing(4, spends_budget=False),
     IncidentKind.IMBALANCE: Pacing(5, then_after_s=300),
+    IncidentKind.TASK_STALLED: Pacing(3, then_after_s=120),
+    IncidentKind.TASK_IDLE_AGENT: Pacing(4, then_after_s=120),
+    IncidentKind.TASK_DISAGREEMENT: Pacing(4),
+    IncidentKind.TASK_TWO_TEAMS: Pacing(1),
+    IncidentKind.TASK_RUNNER_GONE: Pacing(1, then_after_s=30, longest_s=600),
 }
+# The ordinary flow of work, which must not use up the hour's remedies.
+ROUTINE = (
+    (IncidentKind.TASK_UNBLOCKED, Action.COORDINATE),
+    (IncidentKind.TASK_UNASSIGNED, Action.REASSIGN),
+)
 
 _IN = re.compile(r"(?i)\b(?:resets?|try again) in ((?:\d+ ?[dhms][a-z]*[ ,]*(?:and )?)+)")
 _AT = re.compile(r"(?i)\b(?:resets?|try again)(?: at)? (\d\d?)(?::([0-5]\d))? ?(am|pm)?(?![\w:])")

@@ -29,13 +29,25 @@ def find_damage(
         return _damage(left_open, "a comment or a block of code is never closed")
     if not tasks:
         return None
-    if tasks[-1][1] is entries[-1] and entries[-1].end == len(bare) and (why := _cut(lines, tasks)):
+    ends_in_a_task = tasks[-1][1] is entries[-1] and entries[-1].end == len(bare)
+    if why := (_cut(lines, tasks) if ends_in_a_task else None) or _stub(lines, entries[-1]):
         hint = "" if lines.is_terminated else "; if it is whole, end it with a line break"
         return _damage(len(bare) - 1, why + hint)
-    if not lines.is_terminated and (
-        bare[-1].strip() in ("#", "##") or entries[-1].at == len(bare) - 1
-    ):
-        return _damage(len(bare) - 1, "it ends in a heading")
+    return None
+
+
+def _stub(lines: Lines, entry: Entry) -> str | None:
+    """Too little of a heading or a label for it to be read as one."""
+    bare = lines.bare()
+    if lines.is_terminated:
+        return None
+    if bare[-1].strip() in ("#", "##") or entry.at == len(bare) - 1:
+        return "it ends in a heading"
+    label = re.fullmatch(r"\s*(?:[-*] ?\**)?([A-Za-z ]*)\**", bare[-1])
+    letters = label[1].lower().replace(" ", "") if label else "?"
+    is_begun = bare[-1].strip() not in ("", "***") and entry.end == len(bare)
+    if is_begun and any(name.startswith(letters) for name in NAMES):
+        return "it ends in the middle of a field"
     return None
 
 
@@ -53,10 +65,7 @@ def _cut(lines: Lines, tasks: list[tuple[Task, Entry]]) -> str | None:
     if lines.is_terminated:
         return None
 
-    stub = re.sub("[^a-z]", "", bare[-1].lower())
-    is_label = ":" not in bare[-1] and any(label.startswith(stub) for label in NAMES)
-    is_mark = not stub and bare[-1].strip() not in ("-", "*", "- *", "- **", "#", "##")
-    if (is_label and not is_mark) or (name == Name.DEPENDENCIES and is_open(value)):
+    if name == Name.DEPENDENCIES and is_open(value):
         return "it ends in the middle of a field"
     for usual in (Name.STATUS, Name.DEPENDENCIES):
         has_enough = len(others) >= (1 if usual == Name.STATUS else 2)

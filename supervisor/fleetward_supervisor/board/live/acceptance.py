@@ -1,0 +1,60 @@
+"""Verifies each completion once. Commands run in a thread, so that a test suite delays no tick."""
+
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+from fleetward_core.settings.board import Check
+from fleetward_supervisor.board.live.memory import Trace
+from fleetward_supervisor.board.task import Status, Task
+from fleetward_supervisor.board.verifying import artifact_flaw, checks_for, failed_checks
+
+_RETRY_S = 300  # for a task that failed them and was not reopened
+
+_Completion = tuple[str, float]  # a task's id, and when it was completed
+
+
+class Acceptance:
+    def __init__(self, project: Path | None, checks: tuple[Check, ...]) -> None:
+        self._project = project
+        self._checks = checks
+        self._pool = ThreadPoolExecutor(1, thread_name_prefix="acceptance")
+        self._stopping = threading.Event()
+        self._running: tuple[list[_Completion], Future[dict[str, str]]] | None = None
+        self._results: dict[_Completion, tuple[str | None, float]] = {}
+
+    def flaws(self, tasks: list[Task], traces: dict[str, Trace], now: float) -> dict[str, str]:
+        """Marks the tasks that pass as verified. Those that are being checked have no flaw yet."""
+        self._collect(now)
+        flaws, due = {}, {}
+        unverified = {
+            (task.id, traces[task.id].changed_at): task
+            for task in tasks
+            if task.status == Status.COMPLETED and not traces[task.id].verified
+        }
+        self._results = {key: self._results[key] for key in self._results.keys() & unverified}
+        for completion, task in unverified.items():
+            if self._project and (flaw := artifact_flaw(self._project, task)):
+                flaws[task.id] = flaw
+            elif self._project is None or not checks_for(task, self._checks):
+                traces[task.id].verified = True
+            elif completion not in self._results:
+                due[completion] = task
+            elif failure := self._results[completion][0]:
+                flaws[task.id] = failure
+                due |= {completion: task} if now - self._results[completion][1] > _RETRY_S else {}
+            else:
+                traces[task.id].verified = True
+        if due and self._project and self._running is None:
+            work = (self._project, list(due.values()), self._checks, self._stopping)
+            self._running = list(due), self._pool.submit(failed_checks, *work)
+        return flaws
+
+    def close(self) -> None:
+        self._stopping.set()
+        self._pool.shutdown()
+
+    def _collect(self, now: float) -> None:
+        if self._running and self._running[1].done():
+            (completions, outcome), self._running = self._running, None
+            self._results |= {key: (outcome.result().get(key[0]), now) for key in completions}

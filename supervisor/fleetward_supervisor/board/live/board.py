@@ -1,0 +1,217 @@
+"""The board's part of a tick: its faults become findings, like those of any detector."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from fleetward_core.client import Row
+from fleetward_core.incidents import Assessment, Finding, Incident
+from fleetward_core.settings import Settings
+from fleetward_core.text import iso_time
+from fleetward_core.vocabulary import BOARD, Activity, IncidentKind, Mode, State, Verdict
+from fleetward_supervisor.acting.reach import Reach
+from fleetward_supervisor.board import teams
+from fleetward_supervisor.board.edits import Edit
+from fleetward_supervisor.board.faults import Fault
+from fleetward_supervisor.board.inspection import board_row
+from fleetward_supervisor.board.live.cases import Case
+from fleetward_supervisor.board.live.course import Course, file_cases, task_cases
+from fleetward_supervisor.board.live.crew import Crew, Worker, is_member, role_of
+from fleetward_supervisor.board.live.dispatch import Dispatch, Round
+from fleetward_supervisor.board.live.hiring import Agency
+from fleetward_supervisor.board.live.holders import holder_cases, idle_cases
+from fleetward_supervisor.board.live.keeper import CUT_SHORT_S, Keeper, subject_of
+from fleetward_supervisor.board.live.remedies import Remedies
+from fleetward_supervisor.board.live.staffing import Staffing
+from fleetward_supervisor.people.steering import Steering
+
+_Key = tuple[str, IncidentKind]
+Features = Mapping[str, Mapping[str, Any]]  # by instance
+
+
+class LiveBoard:
+    def __init__(
+        self, keeper: Keeper, settings: Settings, reach: Reach, agency: Agency | None
+    ) -> None:
+        self.keeper = keeper
+        self.limits = settings.board
+        self.staffing = Staffing(keeper, settings, agency)
+        self.remedies = Remedies(keeper, self.staffing, self.limits, reach)
+        self.crew: Crew = {}
+        self.due: dict[_Key, Case] = {}
+        self._settings = settings
+        self._reach = reach
+        self._agency = agency
+        self._course = Course()
+        self._first_seen_at: dict[_Key, float] = {}
+        self._excused_at: dict[_Key, float] = {}
+        self._promised: dict[str, str] = {}
+        self._sidelined: Collection[str] = ()
+
+    def muster(self, seen: Sequence[Assessment], features: Features, steering: Steering) -> None:
+        with self.keeper.lock:
+            self.crew = {
+                each.instance: self._worker(each, features.get(each.instance, {}), steering)
+                for each in seen
+                if not each.is_group
+            }
+            for name in self.keeper.memory.hired.keys() & self.crew.keys():
+                self.keeper.memory.hired[name].at = 0  # it is no longer on its way
+
+    def assess(
+        self,
+        assessments: Sequence[Assessment],
+        incidents: Sequence[Incident],
+        sidelined: Collection[str],
+        was_blind: bool,
+    ) -> list[Assessment]:
+        """The agents' assessments with the board's findings added, and one for each task."""
+        with self.keeper.lock:
+            self.keeper.refresh()
+            self._trust(incidents)
+            self._sidelined = sidelined
+            if was_blind:
+                self._first_seen_at.clear()
+            cases, findings = self._judge()
+            self.keeper.save()
+            subjects = {BOARD, *map(subject_of, self.keeper.document.tasks)}
+            at = self.keeper.clock()
+
+        troubled = {incident.instance for incident in incidents}
+        if self.keeper.trouble:  # no task is known to be gone, or mended
+            subjects |= {i.instance for i in incidents if i.kind != IncidentKind.TASK_IDLE_AGENT}
+        result = [
+            replace(seen, findings=(*seen.findings, *findings.get(seen.instance, ())))
+            for seen in assessments
+        ]
+        for subject in sorted(subjects & {*troubled, *findings}):
+            own = [incident for incident in incidents if incident.instance == subject]
+            is_mended = not self.keeper.trouble and all(self._is_mended(i, cases) for i in own)
+            result.append(
+                Assessment(
+                    instance=subject,
+                    at=at,
+                    activity=Activity.WORKING,
+                    activity_since=at,
+                    state=State.HEALTHY,
+                    work_at=at if is_mended else None,
+                    work_seen_at=at if is_mended and subject not in findings else None,
+                    findings=tuple(findings.get(subject, ())),
+                    unbound=False,
+                    outage=any(seen.outage for seen in assessments),
+                    is_group=True,
+                )
+            )
+        return result
+
+    def report(self) -> Row:
+        """What `tasks check` prints, with what only the daemon knows."""
+        keeper = self.keeper
+        with keeper.lock:
+            now = self._round()
+            dispatch = Dispatch(now, self._promised, self._sidelined)
+            row = board_row(keeper.file.path, now.plan, map(_fault, self.due.values()))
+            for shown, task in zip(row["tasks"], now.plan.document.tasks, strict=True):
+                if task in dispatch.queue:
+                    shown["reason"] += f"; {dispatch.prospect(task)}"
+                elif shown["assignable"]:
+                    shown |= {"assignable": False, "reason": "it flaps"}
+            row["agents"] = [
+                {
+                    "instance": name,
+                    "role": worker.role,
+                    "tasks": (held := [task.id for task in now.held_by(name)]),
+                    "reason": None if held else dispatch.why_no_work(worker),
+                }
+                for name, worker in sorted(self.crew.items())
+                if worker.is_member or worker.is_waiting
+            ]
+            times = {"updated_at": keeper.updated_at, "progressed_at": keeper.memory.progressed_at}
+            return row | {name: iso_time(at) for name, at in times.items()}
+
+    def _round(self) -> Round:
+        return Round(self.keeper, self.staffing, self.limits, self.keeper.plan(), self.crew)
+
+    def _judge(self) -> tuple[dict[_Key, Case], dict[str, list[Finding]]]:
+        cases: dict[_Key, Case] = {}
+        findings: dict[str, list[Finding]] = {}
+        due: dict[_Key, Case] = {}
+
+        def weigh(found: Sequence[Case]) -> None:
+            for case in found:
+                cases[case.key] = case
+                if finding := self._finding(case):
+                    due[case.key] = case
+                    findings.setdefault(case.key[0], []).append(finding)
+
+        if trouble := self.keeper.trouble:
+            # The other clocks run on, or a file that is often being written would stop them all.
+            weigh([Case(IncidentKind.TASK_UNREADABLE, None, trouble, limit_s=CUT_SHORT_S)])
+        else:
+            now, project = self._round(), self.keeper.project
+            runners = teams.runners(project, self.limits.runner) if project else []
+            dispatch = Dispatch(now, self._promised, self._sidelined)
+            weigh([*file_cases(now), *task_cases(now), *dispatch.cases()])
+            weigh([*holder_cases(now, self._settings, bool(runners)), *idle_cases(now, dispatch)])
+            weigh([*self._course.team_cases(now, runners)])
+            ceiling_s = self._settings.detect.ceiling_s
+            weigh([*self._course.progress_cases(now, list(due.values()), ceiling_s)])
+            for clocks in (self._first_seen_at, self._excused_at):
+                for key in clocks.keys() - cases.keys():
+                    del clocks[key]
+            self._promised = {
+                subject: case.steps[0].agent or ""
+                for (subject, kind), case in due.items()
+                if kind == IncidentKind.TASK_UNASSIGNED and case.steps
+            }
+        self.due = due
+        return cases, findings
+
+    def _finding(self, case: Case) -> Finding | None:
+        at = self.keeper.clock()
+        onset_at = max(self._first_seen_at.setdefault(case.key, at), case.worked_at)
+        if case.is_excused:
+            self._excused_at[case.key] = at
+        if case.is_excused or at - max(onset_at, case.since) < case.limit_s:
+            return None
+        if case.kind == IncidentKind.TASK_UNASSIGNED:  # time in the queue is not time unnoticed
+            onset_at = max(onset_at, self._excused_at.get(case.key, 0) - case.limit_s)
+        return Finding(case.kind, case.kind, 0.9, case.message, onset_at, hold_s=0)
+
+    def _is_mended(self, incident: Incident, cases: Mapping[_Key, Case]) -> bool:
+        """An excuse, or a limit that is timed afresh, has mended nothing."""
+        key = (incident.instance, incident.kind)
+        return key in self.due or key not in cases or cases[key].worked_at > incident.held_at
+
+    def _trust(self, incidents: Sequence[Incident]) -> None:
+        """A person who marks the incident wrong has vouched for the completion."""
+        kinds = (IncidentKind.TASK_FALSE_COMPLETION, IncidentKind.TASK_OUTSIDE_ARTIFACT)
+        vouched = {i.instance for i in incidents if i.kind in kinds and i.verdict == Verdict.WRONG}
+        for task in self.keeper.document.tasks:
+            if task.id in self.keeper.flaws and subject_of(task) in vouched:
+                self.keeper.memory.traces[task.id].verified = True
+
+    def _worker(self, seen: Assessment, features: Mapping[str, Any], steering: Steering) -> Worker:
+        name, memory, access = seen.instance, self.keeper.memory, self._reach.access(seen.instance)
+        folder = self._agency.folder_of(name) if self._agency else None
+        mode = steering.mode(name, IncidentKind.TASK_UNASSIGNED, access.mode)
+        usual = steering.mode(BOARD, IncidentKind.TASK_UNASSIGNED, None)
+        beat_at, beat_s = features.get("beat_awaited_since"), features.get("beat_s")
+        is_stale = beat_s and beat_at and seen.at - beat_at > max(self.limits.stopped_s, 2 * beat_s)
+        return Worker(
+            name=name,
+            seen=seen,
+            access=access,
+            role=role_of(name, features.get("role"), self.limits, memory),
+            is_member=is_member(name, folder, self.keeper.project, self.limits, memory),
+            is_paused=name in steering.paused(),
+            is_only_observed=mode == Mode.OBSERVE != usual,
+            awaits_peer=features.get("waits_on") is not None,
+            is_silent=bool(is_stale) and seen.activity != Activity.EXITED,
+        )
+
+
+def _fault(case: Case) -> Fault:
+    return Fault(
+        case.kind, case.task, case.message, Edit(case.steps[0].words) if case.steps else None
+    )

@@ -1,0 +1,141 @@
+"""Faults in how the tasks, and the project as a whole, move."""
+
+from collections.abc import Iterator, Sequence
+
+import psutil
+
+from fleetward_core.text import counted
+from fleetward_core.vocabulary import MID_TURN, Action, IncidentKind
+from fleetward_supervisor.board import edits, teams
+from fleetward_supervisor.board.edits import Edit
+from fleetward_supervisor.board.faults import file_faults, plan_faults
+from fleetward_supervisor.board.live.cases import Case, Step, editing
+from fleetward_supervisor.board.live.dispatch import Round, is_flapping
+from fleetward_supervisor.board.plan import lacking_tool, provision_id
+from fleetward_supervisor.board.task import DONE, Status, key_of
+
+_RUNNER_GONE_S = 10  # one that restarts itself is back by then
+_RUNNER_RESTARTS = 5
+_TWO_RUNNERS_S = 5  # one that hands over to the next overlaps with it
+
+
+def file_cases(now: Round) -> Iterator[Case]:
+    """What `tasks check` finds too. A task's faults of one kind are one case."""
+    keeper, ever = now.keeper, now.keeper.memory.ever
+    faults = [
+        *file_faults(now.plan.document),
+        *plan_faults(now.plan, keeper.project, keeper.flaws, ever),
+    ]
+    for kind, task in dict.fromkeys((fault.kind, fault.task) for fault in faults):
+        own = [fault for fault in faults if fault.task is task and fault.kind == kind]
+        is_unblocked = kind == IncidentKind.TASK_UNBLOCKED
+        if own and not (is_unblocked and task and is_flapping(task, keeper, now.limits)):
+            edit = edits.combined([fault.edit for fault in own if fault.edit])
+            told = "; ".join(fault.message for fault in own)
+            steps = (editing(_once(edit, ever)),) if edit else ()
+            yield Case(kind, task, told, steps, now.limits.unblocked_s if is_unblocked else 0)
+
+
+def task_cases(now: Round) -> Iterator[Case]:
+    memory = now.keeper.memory
+    for task in now.plan.tasks:
+        trace = memory.traces[task.id]
+        if task.status not in DONE and is_flapping(task, now.keeper, now.limits):
+            why = f"it was taken up and fell back {counted(now.limits.flap_rounds, 'time')}"
+            step = editing(_once(edits.quarantine(task, why), memory.ever))
+            yield Case(IncidentKind.TASK_FLAPPING, task, f"{task.id} flaps: {why}", (step,))
+        tool = lacking_tool(task) if task.status == Status.BLOCKED else None
+        if tool and key_of(provision_id(tool)) not in memory.ever and task.added_by != edits.US:
+            step = editing(edits.add_provision(tool, task))
+            yield Case(IncidentKind.TASK_MISSING_TOOL, task, f"{task.id} lacks {tool}", (step,))
+        if report := memory.reports.get(task.id):
+            if report.at >= trace.changed_at and not task.is_quarantined:
+                moved = edits.move(task, report.status, report.agent)
+                edit = Edit(f"the report wins, as it is newer: {moved.words}", moved.changes)
+            else:
+                why = "the task is quarantined" if task.is_quarantined else "it changed later"
+                edit = Edit(f"the file wins, as {why}: {task.id} stays {task.status}")
+            told = (
+                f"the file has {task.id} as {_held(task.status, task.holder)}, "
+                f"but it was reported as {_held(report.status, report.agent)}"
+            )
+            steps, limit_s = (editing(edit),), now.limits.disagree_s
+            yield Case(IncidentKind.TASK_DISAGREEMENT, task, told, steps, limit_s, report.at)
+
+
+class Course:
+    def __init__(self) -> None:
+        self._first_look_at: float | None = None
+        self._team_ids: list[str] = []  # in the order in which they took the project
+        self._contested_at: float | None = None
+
+    def progress_cases(
+        self, now: Round, others: Sequence[Case], ceiling_s: float
+    ) -> Iterator[Case]:
+        keeper, at = now.keeper, now.keeper.clock()
+        self._first_look_at = self._first_look_at or at
+        if lost := keeper.memory.lost:
+            told = f"the completed count fell: {', '.join(lost[:10])} used to be completed"
+            yield Case(IncidentKind.TASK_REGRESSED, None, told)
+
+        progressed_at, limit_s = keeper.memory.progressed_at or 0, now.limits.no_progress_s
+        touched_at = keeper.updated_at or 0
+        is_touched = touched_at > max(progressed_at, self._first_look_at, at - limit_s)
+        if is_touched and _is_unfinished(now):
+            holders = (now.crew.get(task.holder or "") for task in now.plan.held)
+            is_busy = any(w and w.seen and w.seen.activity in MID_TURN for w in holders)
+            causes = (
+                IncidentKind.TASK_FLAPPING,
+                IncidentKind.TASK_STALLED,
+                IncidentKind.TASK_ORPHANED,
+            )
+            yield Case(
+                IncidentKind.TASK_NO_PROGRESS,
+                None,
+                "the file keeps changing, but overall progress does not, "
+                "and no flapping task or silent agent explains it",
+                limit_s=max(limit_s, ceiling_s) if is_busy else limit_s,
+                worked_at=progressed_at,
+                is_excused=any(case.kind in causes for case in others),
+            )
+
+    def team_cases(self, now: Round, runners: list[psutil.Process]) -> Iterator[Case]:
+        if now.keeper.project is None:
+            return
+        if told := teams.two_teams(self._teams(now), runners):
+            steps = tuple(
+                Step(Action.TERMINATE, f"stop the newer runner, process {newer.pid}", process=newer)
+                for newer in runners[-1:] * (len(runners) - 1)
+            )
+            yield Case(IncidentKind.TASK_TWO_TEAMS, None, told, steps, _TWO_RUNNERS_S)
+        if now.limits.runner and not runners and _is_unfinished(now):
+            steps = _RUNNER_RESTARTS * (Step(Action.RESTART, "start the runner"),)
+            told = "the runner is not running, and there is work left"
+            yield Case(IncidentKind.TASK_RUNNER_GONE, None, told, steps, _RUNNER_GONE_S)
+
+    def _teams(self, now: Round) -> list[str]:
+        """A new id is a new team. An old one that comes back shows that both are at work."""
+        assert now.keeper.project is not None
+        ids, at = teams.team_ids(now.keeper.project), now.keeper.clock()
+        if len(ids) == 1 and ids != self._team_ids[-1:]:
+            self._contested_at = at if ids[0] in self._team_ids else None
+            self._team_ids = [*self._team_ids[-20:], *ids]
+        if self._contested_at and at - self._contested_at < now.limits.no_progress_s:
+            return sorted(self._team_ids[-2:], key=self._team_ids.index)
+        return ids
+
+
+def _is_unfinished(now: Round) -> bool:
+    tasks = now.plan.tasks
+    return any(t.status not in (*DONE, Status.FAILED) and not t.is_quarantined for t in tasks)
+
+
+def _once(edit: Edit, ever: set[str]) -> Edit:
+    """A task that we added and a person took out is not added again."""
+    if any(key_of(name) in ever for name in edit.additions):
+        return Edit(edit.words.partition(" and add ")[0], edit.changes)
+    return edit
+
+
+def _held(status: Status | None, agent: str | None) -> str:
+    return f"{status} with {agent}" if agent else f"{status}"

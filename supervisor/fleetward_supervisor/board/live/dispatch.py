@@ -1,0 +1,151 @@
+"""Matches ready tasks with free agents, and says why any of either is left over."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+
+from fleetward_core.settings.board import Board
+from fleetward_core.vocabulary import Action, IncidentKind
+from fleetward_supervisor.board import edits
+from fleetward_supervisor.board.live import wording
+from fleetward_supervisor.board.live.cases import Case, Step
+from fleetward_supervisor.board.live.crew import Crew, Worker, specialisation, suits
+from fleetward_supervisor.board.live.hiring import Hire
+from fleetward_supervisor.board.live.keeper import Keeper, subject_of
+from fleetward_supervisor.board.live.staffing import Staffing
+from fleetward_supervisor.board.plan import Plan
+from fleetward_supervisor.board.task import Status, Task
+
+
+@dataclass(frozen=True)
+class Round:
+    """What one tick knows."""
+
+    keeper: Keeper
+    staffing: Staffing
+    limits: Board
+    plan: Plan
+    crew: Crew
+
+    def held_by(self, name: str) -> list[Task]:
+        return [task for task in self.plan.tasks if task.holder == name]
+
+
+def is_flapping(task: Task, keeper: Keeper, limits: Board) -> bool:
+    return keeper.memory.traces[task.id].rounds >= limits.flap_rounds
+
+
+class Dispatch:
+    def __init__(self, now: Round, promised: Mapping[str, str], sidelined: Collection[str]) -> None:
+        """`promised` keeps a proposal from changing under a person's eyes. A task in `sidelined`
+        has been left to a person, so it keeps no agent from the others. Both are by subject."""
+        self._now = now
+        self.queue = [t for t in now.plan.queue() if not is_flapping(t, now.keeper, now.limits)]
+        self._ready = sorted(
+            (task for task in self.queue if task.status == Status.READY),
+            key=lambda task: (subject_of(task) in sidelined, subject_of(task) not in promised),
+        )
+        self.offers: dict[str, Worker | Hire] = {}  # by task
+        self._offered: list[Task] = []
+        free = [
+            worker
+            for worker in now.crew.values()
+            if not (worker.occupation() or now.held_by(worker.name))
+            and (worker.can_take(Action.INTERVENE) or not worker.is_waiting)
+        ]
+        hired = now.keeper.memory.hired
+        free += [Worker(name=n, role=hired[n].role) for n in now.staffing.newcomers(now.crew)]
+        room = now.staffing.room(now.crew)
+        for task in self._ready:
+            if (free or room > 0) and self.is_open(task):
+                if worker := self._choose(task, free, promised.get(subject_of(task))):
+                    free.remove(worker)
+                    self.offers[task.id] = worker
+                elif room > 0 and (hire := now.staffing.source(task.role, now.crew)):
+                    self.offers[task.id], room = hire, room - 1
+                self._offered += [task] if task.id in self.offers else []
+
+    def is_open(self, task: Task) -> bool:
+        """Whether it is on offer to nobody, and collides with no task that is."""
+        return task.id not in self.offers and self._now.plan.obstacle(task, self._offered) is None
+
+    def cases(self) -> Iterator[Case]:
+        told: set[str | None] = set()
+        for task in self._ready:
+            steps, is_unstaffed = self._steps(task), self._is_unstaffed(task)
+            message = f"{task.id} is ready, and nobody has it"
+            yield Case(
+                IncidentKind.TASK_UNASSIGNED,
+                task,
+                f"{message}; {self.prospect(task)}" if is_unstaffed else message,
+                steps,
+                self._now.limits.ready_s,
+                # A queue behind busy agents is no fault, and one notice for each role is enough.
+                is_excused=not steps and (not is_unstaffed or task.role in told),
+            )
+            told |= {task.role} if is_unstaffed else set()
+
+    def offer_to(self, worker: Worker) -> Task | None:
+        return next((task for task in self._ready if self.offers.get(task.id) is worker), None)
+
+    def prospect(self, task: Task) -> str:
+        """For a task that nothing in the file holds up."""
+        offer = self.offers.get(task.id)
+        if offer is not None:
+            return f"it is next for {offer.name if isinstance(offer, Worker) else 'a new agent'}"
+        if task.status != Status.READY:
+            return "it has yet to be made ready"
+        if not self.is_open(task):
+            return "it shares an artifact with a task that goes first"
+        if self._is_unstaffed(task):
+            who = f"no {task.role}" if task.role else "no agent"
+            return f"{who} works on the project, and none can be started"
+        return "no agent that could take it is free"
+
+    def why_no_work(self, worker: Worker) -> str:
+        if occupation := worker.occupation():
+            return occupation
+        if task := self.offer_to(worker):
+            when = "" if worker.is_waiting else ", once it has rested long enough to be waiting"
+            return f"{task.id} is next for it{when}"
+        suitable = [task for task in self.queue if worker.suits(task)]
+        if not self.queue:
+            return "no task can be assigned"
+        if not suitable:
+            return f"no task that can be assigned is for a {worker.role}"
+        if not worker.can_take(Action.INTERVENE):
+            return "there is no way to tell it, so it has to claim a task itself"
+        return f"{suitable[0].id} would suit it, but {self.prospect(suitable[0])}"
+
+    def _choose(self, task: Task, free: list[Worker], promised: str | None) -> Worker | None:
+        let_go_by = self._now.keeper.memory.traces[task.id].let_go_by
+        return min(
+            (worker for worker in free if worker.suits(task)),
+            key=lambda worker: (
+                worker.name != promised,
+                worker.name == let_go_by,
+                not worker.is_waiting,
+                worker.role != specialisation(task.role),
+                worker.name,
+            ),
+            default=None,
+        )
+
+    def _steps(self, task: Task) -> tuple[Step, ...]:
+        offer, message = (
+            self.offers.get(task.id),
+            wording.assignment(task, self._now.keeper.file.path),
+        )
+        if isinstance(offer, Hire):
+            words = f"{offer.words}, and give it {task.id}"
+            return (Step(Action.SPAWN_HELPER, words, message=message, hire=offer),)
+        if offer is not None and offer.is_waiting:
+            edit = edits.assign(task, offer.name)
+            return (Step(Action.REASSIGN, edit.words, offer.name, message, edit, Action.INTERVENE),)
+        return ()
+
+    def _is_unstaffed(self, task: Task) -> bool:
+        crew = self._now.crew
+        roles = [worker.role for worker in crew.values() if worker.is_member and worker.is_alive]
+        # A holder that we cannot see, such as a thread of the runner, is an agent all the same.
+        roles += [specialisation(t.holder) for t in self._now.plan.held if t.holder not in crew]
+        return not any(suits(role, task.role) for role in roles) and self.is_open(task)

@@ -1,0 +1,106 @@
+"""Starts agents for the board: from a template of the user's, or as a clone of one that runs."""
+
+import re
+import shlex
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Protocol
+
+import psutil
+
+from fleetward_collector.binding import Binder
+from fleetward_collector.terminal import launch
+from fleetward_collector.terminal.profile import profile_of_program
+from fleetward_collector.terminal.relaunch import Relauncher
+from fleetward_collector.terminal.tmux import Tmux
+from fleetward_collector.terminal.watcher import Target, Watcher
+from fleetward_core.errors import FleetwardError
+from fleetward_core.home import Home
+from fleetward_supervisor.acting.keyboard import Visit
+
+_START_UP_S = 60
+
+
+@dataclass(frozen=True)
+class Hire:
+    role: str | None
+    command: str | None = None  # a template's
+    clone_of: str | None = None
+
+    @property
+    def words(self) -> str:
+        origin = f"a clone of {self.clone_of}" if self.clone_of else "an agent from its template"
+        return f"start {origin}" + (f" as a {self.role}" if self.role else "")
+
+
+Greet = Callable[[str], object]
+
+
+class Agency(Protocol):
+    def folder_of(self, instance: str) -> Path | None: ...
+
+    def can_clone(self, instance: str) -> bool: ...
+
+    def free_name(self, role: str | None, taken: set[str]) -> str: ...
+
+    def start(self, hire: Hire, name: str, project: Path) -> Greet | None:
+        """Returns once it is at its prompt; with None if it has no screen that we can read."""
+
+
+class PaneAgency:
+    def __init__(self, tmux: Tmux, watcher: Watcher, home: Home, port: int) -> None:
+        self._tmux = tmux
+        self._watcher = watcher
+        self._home = home
+        self._port = port
+        self._lock = threading.Lock()  # two at once would both start the tmux server
+
+    def folder_of(self, instance: str) -> Path | None:
+        target = self._watcher.target(instance)
+        if target is None:
+            return None
+        if target.pane.is_helper:  # it has a brief of its own
+            return self._home.path
+        with suppress(psutil.Error, OSError):
+            return Path(
+                target.invocation.folder if target.invocation else target.agent.process.cwd()
+            )
+        return None
+
+    def can_clone(self, instance: str) -> bool:
+        target = self._watcher.target(instance)
+        return bool(target and target.invocation and target.invocation.afresh())
+
+    def free_name(self, role: str | None, taken: set[str]) -> str:
+        stem = re.sub(r"[^a-z0-9]+", "-", role or "").strip("-")[:40] or "agent"
+        panes = self._tmux.panes()
+        taken = taken | {pane.instance or "" for pane in panes} | {pane.session for pane in panes}
+        return next(name for number in count(1) if (name := f"{stem}-{number}") not in taken)
+
+    def start(self, hire: Hire, name: str, project: Path) -> Greet | None:
+        with self._lock:
+            if hire.command is None:
+                self._clone(hire.clone_of or "", name)
+            else:
+                words = shlex.split(hire.command)
+                launch.launch(self._tmux, self._home, self._port, words, name, folder=project)
+                if not any(map(profile_of_program, words)):
+                    return None
+        pane_id = next((pane.id for pane in self._tmux.panes() if pane.session == name), "")
+        pane, agent = Relauncher(self._tmux, self._home).wait_for_agent(pane_id, _START_UP_S)
+        newcomer = Visit(self._tmux, Target(pane, agent))
+        newcomer.wait_for_prompt(_START_UP_S)
+        return newcomer.tell
+
+    def _clone(self, original: str, name: str) -> None:
+        target = self._watcher.target(original)
+        fresh = target.invocation.afresh() if target and target.invocation else None
+        if target is None or fresh is None:
+            raise FleetwardError(f"the command line of {original} is no longer known")
+        environment = launch.with_identity(fresh.environment, name, Binder(self._home.token()))
+        with launch.entry_command(self._home, fresh.command, fresh.folder, environment) as entry:
+            launch.open_session(self._tmux, name, target.pane.mode, entry)

@@ -1,0 +1,141 @@
+"""Faults between a task and its agent: it has stopped, it gets nowhere, or it never starts."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from fleetward_core.settings import Settings
+from fleetward_core.vocabulary import MID_TURN, NO_PROGRESS, Action, Activity, IncidentKind
+from fleetward_supervisor.board import edits
+from fleetward_supervisor.board.live import wording
+from fleetward_supervisor.board.live.cases import Case, Step, editing
+from fleetward_supervisor.board.live.crew import Worker
+from fleetward_supervisor.board.live.dispatch import Dispatch, Round
+from fleetward_supervisor.board.task import Status, Task
+from fleetward_supervisor.board.verifying import artifacts_touched_at
+
+
+def holder_cases(now: Round, settings: Settings, has_runner: bool) -> Iterator[Case]:
+    watched = now.keeper.memory.watched
+    for task in now.plan.held:
+        name = task.holder or ""
+        if any(name == entry or fnmatchcase(name, entry) for entry in settings.ignore):
+            continue
+        if worker := now.crew.get(name):
+            watched.add(name)
+            case = _stalled(now, task, worker) if worker.is_alive else _orphaned(now, task, worker)
+            yield replace(case, is_excused=True) if worker.is_paused else case
+        elif name in watched:
+            yield _orphaned(now, task, None)
+        else:
+            # Nothing shows whether a runner's agent is in a long build, so it is given the time.
+            yield _unseen(now, task, settings.detect.ceiling_s if has_runner else 0)
+
+
+def idle_cases(now: Round, dispatch: Dispatch) -> Iterator[Case]:
+    memory, message = now.keeper.memory, wording.invitation(now.keeper.file.path)
+    for name, worker in now.crew.items():
+        if name in memory.takers or worker.occupation() or worker.seen is None:
+            continue
+        worked_at, held = worker.seen.work_at or 0, now.held_by(name)
+        ignored = [task for task in held if worked_at < memory.traces[task.id].changed_at]
+        # A task that the board is about to hand out is not one that this agent has passed over.
+        is_awaited = dispatch.offer_to(worker) is not None
+        passed_over = [
+            task
+            for task in dispatch.queue
+            if not held and task.status == Status.READY and worker.suits(task)
+            if not is_awaited and dispatch.is_open(task)
+        ]
+        if work := ignored or passed_over:
+            yield Case(
+                IncidentKind.TASK_IDLE_AGENT,
+                None,
+                f"{name} has never started a task, though {work[0].id} is there for it",
+                (
+                    Step(Action.INTERVENE, f"nudge {name}", name, message),
+                    Step(Action.RESTART, f"restart {name}", name, message),
+                ),
+                now.limits.idle_s,
+                worked_at=worked_at,
+                agent=name,
+            )
+
+
+def _limit_s(now: Round, task: Task) -> float:
+    return now.limits.assigned_s if task.status == Status.ASSIGNED else now.limits.in_progress_s
+
+
+def _stalled(now: Round, task: Task, worker: Worker) -> Case:
+    assert worker.seen is not None
+    seen, name, file = worker.seen, worker.name, now.keeper.file.path
+    is_elsewhere = task.status == Status.ASSIGNED and any(
+        other.status == Status.IN_PROGRESS for other in now.held_by(name)
+    )
+    changed_at = now.keeper.memory.traces[task.id].changed_at
+    kinds = {finding.kind for finding in seen.findings}
+    # In a turn, the detectors know the allowances. A dialog or a limit is not the task's fault.
+    if seen.activity in MID_TURN:
+        is_still = bool(kinds) or is_elsewhere
+    else:
+        is_still = seen.activity == Activity.AT_PROMPT and not worker.awaits_peer
+    requeue = edits.requeue(task)
+    must_stop = seen.activity in MID_TURN and not is_elsewhere
+    stop = Action.INTERRUPT if must_stop else Action.INTERVENE
+    steps = (
+        Step(Action.INTERVENE, f"nudge {name}", name, wording.reminder(task, file)),
+        Step(Action.REASSIGN, requeue.words, name, wording.withdrawal(task, file), requeue, stop),
+    )
+    how = "has not started" if task.status == Status.ASSIGNED else "makes no progress on"
+    return Case(
+        IncidentKind.TASK_STALLED,
+        task,
+        f"{name} {how} {task.id}",
+        steps if worker.is_member else (),
+        _limit_s(now, task),
+        since=0 if seen.activity in MID_TURN or is_elsewhere else seen.activity_since,
+        worked_at=changed_at if is_elsewhere else max(changed_at, seen.work_at or 0),
+        is_excused=not is_still or bool(kinds - {*NO_PROGRESS, IncidentKind.WAITING}),
+    )
+
+
+def _unseen(now: Round, task: Task, allowance_s: float) -> Case:
+    keeper = now.keeper
+    written_at = artifacts_touched_at(keeper.project, task) if keeper.project else 0
+    who = f"{task.holder}, whom fleetward has never seen" if task.holder else "nobody"
+    return Case(
+        IncidentKind.TASK_STALLED,
+        task,
+        f"{task.id} is {task.status} with {who}, and neither it nor its artifacts change",
+        (editing(edits.requeue(task), Action.REASSIGN),),
+        max(_limit_s(now, task), allowance_s),
+        worked_at=max(
+            keeper.memory.traces[task.id].changed_at, written_at * (written_at <= keeper.clock())
+        ),
+    )
+
+
+def _orphaned(now: Round, task: Task, worker: Worker | None) -> Case:
+    name, requeue = task.holder or "", editing(edits.requeue(task), Action.REASSIGN)
+    steps: tuple[Step, ...] = (requeue,)
+    is_silent = worker is not None and worker.is_silent
+    file = now.keeper.file.path
+    if worker and worker.is_member and worker.has_died:  # one that a person quit is not replaced
+        hire = now.staffing.source(worker.role, now.crew, like=name)
+        if is_silent and worker.can_take(Action.RESTART):
+            words = f"restart {name}, and {requeue.words}"
+            message = wording.withdrawal(task, file)
+            steps = (Step(Action.RESTART, words, name, message, requeue.edit), requeue)
+        elif hire and now.staffing.room(now.crew) > 0 and task is now.held_by(name)[0]:
+            words = f"{requeue.words}, and {hire.words} in place of {name}"
+            steps = (
+                replace(requeue, words=words, message=wording.assignment(task, file), hire=hire),
+            )
+    how = "whose heartbeat is stale" if is_silent else "which has stopped"
+    return Case(
+        IncidentKind.TASK_ORPHANED,
+        task,
+        f"{task.id} is held by {name}, {how}",
+        steps,
+        0 if is_silent else now.limits.stopped_s,  # staleness has been timed already
+    )

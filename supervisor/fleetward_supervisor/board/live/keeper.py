@@ -1,0 +1,156 @@
+"""Follows tasks.md, turns its changes into events, and makes every edit of the daemon's."""
+
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from fleetward_core.errors import FleetwardError
+from fleetward_core.events import Event, EventKind, digest
+from fleetward_core.home import Home
+from fleetward_core.records import Batch
+from fleetward_core.settings.board import Board
+from fleetward_core.vocabulary import BOARD, TASK_PREFIX
+from fleetward_store.writer import Writer
+from fleetward_supervisor.board import edits
+from fleetward_supervisor.board.edits import Edit
+from fleetward_supervisor.board.file.document import Document
+from fleetward_supervisor.board.file.storage import TaskFile, UnsettledError
+from fleetward_supervisor.board.inspection import find_file
+from fleetward_supervisor.board.live.acceptance import Acceptance
+from fleetward_supervisor.board.live.memory import Memory
+from fleetward_supervisor.board.plan import Plan, overall_progress
+from fleetward_supervisor.board.task import Status, Task
+from fleetward_supervisor.watch import own_event
+
+CUT_SHORT_S = 30  # how long a file that lost its end is taken to be half written
+
+Result = TypeVar("Result")
+
+
+class Keeper:
+    """With no project, the tasks that orchestrators report are kept in the home folder."""
+
+    def __init__(
+        self, home: Home, settings: Board, writer: Writer, clock: Callable[[], float]
+    ) -> None:
+        self.clock = clock
+        self.lock = threading.RLock()
+        self._folder = home.folder("board")
+        own = TaskFile(self._folder / "tasks.md")
+        self.file = find_file(settings.project) if settings.project else own
+        self.project = self.file.path.parent if settings.project else None
+        self._memory_file = self._folder / f"{digest(self.file.path) % 2**64:016x}.json"
+        self.memory = Memory.load(self._memory_file)
+        self.document = Document(b"")  # the last that was whole
+        self.trouble: str | None = None  # why the file cannot be used now
+        self.flaws: dict[str, str] = {}
+        self.updated_at: float | None = None
+        self._writer = writer
+        self._acceptance = Acceptance(self.project, settings.checks)
+        self._saved = self.memory.model_dump_json()
+        self._touched_at = 0.0
+        self._cut_at: float | None = None
+        self._overall: tuple[int, float | None] | None = None
+        self._events: list[Event] = []
+
+    @property
+    def is_in_use(self) -> bool:
+        return self.project is not None or self.file.path.exists()
+
+    def plan(self) -> Plan:
+        traces = self.memory.traces
+        completed = (task.id for task in self.document.tasks if task.status == Status.COMPLETED)
+        return Plan(self.document, {name for name in completed if not traces[name].verified})
+
+    def refresh(self) -> None:
+        with self.lock:
+            try:
+                if (touched_at := self.file.touched_at()) != self._touched_at:
+                    self._touched_at, self.updated_at = touched_at, self.clock()
+                content = self.file.read_if_at_rest()
+                if content is not None:
+                    is_same = content == self.document.content() != b""
+                    self._take(self.document if is_same else Document(content))
+            except FleetwardError as error:
+                self.trouble = str(error)
+            self.save()
+
+    def edit(self, decide: Callable[[Plan], tuple[list[Edit], Result]]) -> Result:
+        """`decide` is given the file as it is now, and again if someone writes meanwhile."""
+
+        def change(document: Document) -> tuple[Document, Result]:
+            self._take(Document(document.content()))
+            chosen, result = decide(self.plan())
+            edits.apply(document, chosen)
+            return document, result
+
+        with self.lock:
+            if not self.is_in_use:
+                self.file.path.write_text("# Tasks that were reported to fleetward\n")
+            document, result = self.file.edit(change)
+            if document.content() != self.document.content():
+                self._touched_at, self.updated_at = self.file.touched_at(), self.clock()
+            self._observe(document, ours=True)
+            self.save()
+            return result
+
+    def record(self, kind: EventKind, instance: str, **fields: Any) -> None:
+        event = own_event(kind, instance, self.clock(), **fields)
+        event.id = digest(event.id, *fields.values())  # an edit can follow a reading at once
+        with self.lock:
+            self._events.append(event)
+
+    def save(self) -> None:
+        with self.lock:
+            if self._events:
+                self._writer.write(Batch(events=list(self._events)))
+                self._events.clear()
+            if (text := self.memory.model_dump_json()) != self._saved:
+                draft = self._memory_file.with_suffix(".new")
+                draft.write_text(text, "utf-8")
+                draft.replace(self._memory_file)
+                self._saved = text
+
+    def own_file(self, name: str) -> Path:
+        return self._folder / name
+
+    def close(self) -> None:
+        self._acceptance.close()
+
+    def _take(self, document: Document) -> None:
+        if damage := document.damage:
+            raise UnsettledError(f"{self.file.path}:{damage.line}: {damage.message}")
+        has_lost_tasks = len(document.tasks) < len(self.document.tasks)
+        if has_lost_tasks and self.document.content().startswith(document.content()):
+            self._cut_at = self._cut_at or self.clock()
+            if self.clock() - self._cut_at < CUT_SHORT_S:
+                raise UnsettledError(f"{self.file.path} has lost its end, and may be half written")
+        self._cut_at = self.trouble = None
+        self._observe(document, ours=False)
+
+    def _observe(self, document: Document, ours: bool) -> None:
+        self.document, now, tasks = document, self.clock(), document.tasks
+        changed = self.memory.observe(tasks, now, ours)
+        for task, was in changed:
+            facts = {"name": task.status, "amount": task.progress, "role": task.role}
+            self.record(EventKind.TASK, subject_of(task), detail=_told(task, was), **facts)
+        overall = sum(task.status == Status.COMPLETED for task in tasks), overall_progress(tasks)
+        if overall != self._overall and overall[1] is not None:
+            told = f"{overall[0]} of {len(tasks)} completed"
+            self.record(
+                EventKind.TASK, BOARD, name="progress", amount=round(overall[1]), detail=told
+            )
+        self._overall = overall
+        sound = [task for task in tasks if document.is_sound(task)]
+        self.flaws = self._acceptance.flaws(sound, self.memory.traces, now)
+
+
+def subject_of(task: Task | None) -> str:
+    """What its events and incidents have in place of an instance."""
+    return TASK_PREFIX + task.id if task else BOARD
+
+
+def _told(task: Task, was: Status | None) -> str:
+    move = f"{was} -> {task.status}" if was and was != task.status else f"{task.status}"
+    return move + (f", with {task.agent}" if task.agent else "")

@@ -1,0 +1,129 @@
+"""What the board has seen happen to each task. It is kept in the home folder over a restart."""
+
+import logging
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, Field, ValidationError
+
+from fleetward_supervisor.board.task import DONE, HELD, Status, Task, key_of
+
+_GOING = (Status.READY, *HELD)
+
+log = logging.getLogger(__name__)
+
+
+class Trace(BaseModel):
+    status: Status | None
+    agent: str | None = None
+    progress: int | None = None
+    quarantined: bool = False
+    changed_at: float  # when any of the above last changed
+    best: int = 0  # the highest progress so far
+    rounds: int = 0  # times that it has fallen back since it last got further
+    let_go_by: str | None = None
+    verified: bool = False
+
+
+class Report(BaseModel):
+    """An orchestrator's word on a task, kept for as long as the file says otherwise."""
+
+    status: Status
+    agent: str | None
+    at: float
+
+
+class Hired(BaseModel):
+    role: str | None
+    at: float
+
+
+class Memory(BaseModel):
+    version: Literal[1] = 1
+    traces: dict[str, Trace] = Field(default_factory=dict)  # by id
+    ever: set[str] = Field(default_factory=set)  # the keys of every id that the file has had
+    lost: list[str] = Field(default_factory=list)  # completed until someone else undid that
+    reports: dict[str, Report] = Field(default_factory=dict)
+    hired: dict[str, Hired] = Field(default_factory=dict)
+    takers: set[str] = Field(default_factory=set)  # agents that have started a task
+    claimers: set[str] = Field(default_factory=set)  # agents that have asked for one
+    watched: set[str] = Field(default_factory=set)  # holders that have been seen running
+    progressed_at: float | None = None
+
+    @classmethod
+    def load(cls, file: Path) -> Self:
+        try:
+            return cls.model_validate_json(file.read_bytes())
+        except FileNotFoundError:
+            return cls()
+        except ValidationError:
+            log.warning("%s cannot be read, so the board's history starts again", file)
+            return cls()
+
+    def observe(
+        self, tasks: list[Task], now: float, ours: bool
+    ) -> list[tuple[Task, Status | None]]:
+        """Returns the tasks that changed, each with the status that it had."""
+        was_completed = self._completed()
+        by_id = {task.id: task for task in reversed(tasks)}
+        before, self.traces = self.traces, {}
+        changed = []
+        for name, task in reversed(by_id.items()):
+            old = before.get(name)
+            self.traces[name] = new = self._next(task, old, now)
+            if new is not old:
+                changed.append((task, old.status if old else None))
+        self.ever |= set(map(key_of, by_id))
+        self.takers |= {
+            t.agent for t in tasks if t.agent and t.status in (Status.IN_PROGRESS, *DONE)
+        }
+        self.reports = {
+            name: report
+            for name, report in self.reports.items()
+            if name in by_id and not agrees(report, by_id[name])
+        }
+        completed = self._completed()
+        if len(completed) < len(was_completed) and not ours:
+            self.lost = sorted({*self.lost, *(was_completed - completed)})
+        elif len(completed) > len(was_completed):
+            self.lost = []  # it is rising again
+        return changed
+
+    def _completed(self) -> set[str]:
+        return {name for name, trace in self.traces.items() if trace.status == Status.COMPLETED}
+
+    def _next(self, task: Task, old: Trace | None, now: float) -> Trace:
+        facts = {
+            "status": task.status,
+            "agent": task.agent,
+            "progress": task.progress,
+            "quarantined": task.is_quarantined,
+        }
+        if old is None:
+            return Trace.model_validate(facts | {"changed_at": now, "best": task.progress or 0})
+        if task.status is None or all(getattr(old, key) == fact for key, fact in facts.items()):
+            return old
+        new = old.model_copy(update=facts | {"changed_at": now})
+        new.verified = old.verified and task.status == Status.COMPLETED
+        if task.status in DONE and old.status != task.status:
+            self.progressed_at = now
+        elif old.best < (task.progress or 0) < 100:
+            new.best, self.progressed_at = task.progress or 0, now
+            new.rounds = 0
+        if _fell_back(old.status, task.status):
+            new.rounds, new.let_go_by = new.rounds + 1, old.agent or old.let_go_by
+        if task.is_quarantined:  # whoever releases it starts the count afresh
+            new.rounds = 0
+        return new
+
+
+def agrees(report: Report, task: Task) -> bool:
+    is_same_holder = report.status not in HELD or report.agent in (None, task.agent)
+    return report.status == task.status and is_same_holder
+
+
+def _fell_back(old: Status | None, new: Status | None) -> bool:
+    """Once in each round, whether that goes through blocked or straight back to ready."""
+    if new == Status.BLOCKED:
+        return old in _GOING
+    return new in (Status.READY, Status.PENDING) and old in (*HELD, Status.COMPLETED)

@@ -1,0 +1,201 @@
+"""Carries out a step of the board's. An edit is made only if the task is still as it was judged."""
+
+import shlex
+import subprocess
+from contextlib import suppress
+from dataclasses import replace
+
+import psutil
+
+from fleetward_core.errors import FleetwardError
+from fleetward_core.events import EventKind
+from fleetward_core.incidents import Decision
+from fleetward_core.settings.board import Board
+from fleetward_core.vocabulary import Action, DecisionStatus, IncidentKind
+from fleetward_supervisor.acting.reach import Delivery, Reach
+from fleetward_supervisor.board import edits
+from fleetward_supervisor.board.edits import Edit
+from fleetward_supervisor.board.live import wording
+from fleetward_supervisor.board.live.cases import Case, Step
+from fleetward_supervisor.board.live.crew import Crew, Worker
+from fleetward_supervisor.board.live.hiring import Hire
+from fleetward_supervisor.board.live.keeper import Keeper
+from fleetward_supervisor.board.live.staffing import Staffing
+from fleetward_supervisor.board.plan import Plan
+from fleetward_supervisor.board.task import Status, Task
+
+_GRACE_S = 5
+_ORPHANED = IncidentKind.TASK_ORPHANED
+
+
+class Remedies:
+    def __init__(self, keeper: Keeper, staffing: Staffing, limits: Board, reach: Reach) -> None:
+        self._keeper = keeper
+        self._staffing = staffing
+        self._limits = limits
+        self._reach = reach
+        self._runners: list[subprocess.Popen[bytes]] = []
+
+    def carry_out(self, case: Case, step: Step, decision: Decision, crew: Crew) -> Delivery:
+        decision = replace(decision, action=step.delivered_as or step.action)
+        if step.process:
+            _stop_tree(step.process)
+        elif case.kind == IncidentKind.TASK_RUNNER_GONE:
+            self._start_runner()
+        elif step.agent and case.task and case.kind == IncidentKind.TASK_UNASSIGNED:
+            return self._give(case.task, step.agent, decision)
+        elif step.agent:
+            return self._tell(case, step, decision)
+        elif case.task:
+            if step.edit and (why_not := self._edit(case, case.task, step.edit)):
+                return Delivery(DecisionStatus.REFUSED, why_not)
+            if step.hire:
+                return self._hire(step.hire, case.task, crew)
+        return Delivery(DecisionStatus.CONFIRMED, f"done: {step.words}")
+
+    def replace_agent(self, name: str, crew: Crew) -> str:
+        """At a person's word. Returns what was done."""
+        worker, keeper = crew.get(name), self._keeper
+        if worker is None or not worker.is_member:
+            raise FleetwardError(f"{name!r} is not one of the project's agents")
+        hire = self._staffing.source(worker.role, crew, like=name)
+        if hire is None:
+            raise FleetwardError(
+                f"{name} cannot be cloned, and no template in board.templates fits"
+            )
+        if not worker.has_stopped:
+            stopped = self._reach.carry_out(_termination(worker, keeper.clock()))
+            if stopped.status != DecisionStatus.CONFIRMED:
+                raise FleetwardError(f"{name} was not stopped: {stopped.result}")
+        self._dismiss(name)
+
+        def decide(plan: Plan) -> tuple[list[Edit], list[Task]]:
+            held = [task for task in plan.held if task.holder == name]
+            return [edits.requeue(task) for task in held], held
+
+        tasks = keeper.edit(decide)
+        others = {other: each for other, each in crew.items() if other != name}
+        return f"{name} was stopped; {self._hire(hire, next(iter(tasks), None), others).result}"
+
+    def _give(self, task: Task, agent: str, decision: Decision) -> Delivery:
+        """The file first, so that nobody else can claim the task while the agent is being told."""
+        if why_not := self._assign(task, agent):
+            return Delivery(DecisionStatus.REFUSED, why_not)
+        delivery = self._reach.carry_out(decision)
+        if delivery.status == DecisionStatus.REFUSED:
+            with self._keeper.lock:
+                rounds = self._keeper.memory.traces[task.id].rounds
+                given = replace(task, status=Status.ASSIGNED, agent=agent, blocker=None)
+                if self._edit(None, given, edits.requeue(given)) is None:
+                    self._keeper.memory.traces[task.id].rounds = rounds  # it was never taken up
+        return delivery
+
+    def _tell(self, case: Case, step: Step, decision: Decision) -> Delivery:
+        """A task is taken from its agent only once that has been stopped."""
+        delivery = self._reach.carry_out(decision)
+        if step.edit and case.task and delivery.status == DecisionStatus.CONFIRMED:
+            if why_not := self._edit(None, case.task, step.edit):
+                told = f"the agent was told, but the task was not requeued: {why_not}"
+                return replace(delivery, status=DecisionStatus.UNCONFIRMED, result=told)
+            return replace(delivery, result=f"{delivery.result}; done: {step.edit.words}")
+        return delivery
+
+    def _hire(self, hire: Hire, task: Task | None, crew: Crew) -> Delivery:
+        name, greet = self._staffing.start(hire, crew)
+        if greet is None or task is None:
+            return Delivery(DecisionStatus.CONFIRMED, f"{name} was started")
+        if why_not := self._assign(task, name):
+            return Delivery(DecisionStatus.CONFIRMED, f"{name} was started, but {why_not}")
+        greet(wording.assignment(task, self._keeper.file.path))
+        return Delivery(DecisionStatus.CONFIRMED, f"{name} was started, and given {task.id}")
+
+    def _dismiss(self, agent: str) -> None:
+        """Or its crash would be mended, by telling it to go on with a task that it has lost."""
+        self._keeper.record(EventKind.DELIVERY, agent, name=f"{Action.TERMINATE} {_ORPHANED}")
+
+    def _assign(self, task: Task, agent: str) -> str | None:
+        """Returns why not."""
+
+        def decide(plan: Plan) -> tuple[list[Edit], str | None]:
+            current = plan.document.find(task.id)
+            if current is None or plan.obstacle(current):
+                return [], f"{task.id} can no longer be assigned"
+            if any(held.holder == agent for held in plan.held):
+                return [], f"{agent} has another task by now"
+            return [edits.assign(current, agent)], None
+
+        try:
+            return self._keeper.edit(decide)
+        except FleetwardError as error:
+            return str(error)
+
+    def _edit(self, case: Case | None, task: Task, edit: Edit) -> str | None:
+        """Returns why not."""
+        keeper, kind = self._keeper, case.kind if case else None
+
+        def decide(plan: Plan) -> tuple[list[Edit], str | None]:
+            current = plan.document.find(task.id)
+            is_same = current in plan.tasks and current and _facts(current) == _facts(task)
+            is_mended = (kind == IncidentKind.TASK_UNBLOCKED and not plan.is_clear(task)) or (
+                kind == IncidentKind.TASK_FALSE_COMPLETION and task.id not in keeper.flaws
+            )
+            return ([edit], None) if is_same and not is_mended else ([], f"{task.id} has changed")
+
+        try:
+            with keeper.lock:
+                if why_not := keeper.edit(decide):
+                    return why_not
+                if kind == IncidentKind.TASK_DISAGREEMENT:
+                    keeper.memory.reports.pop(task.id, None)
+                elif kind == _ORPHANED and task.holder:
+                    self._dismiss(task.holder)
+                keeper.save()
+        except FleetwardError as error:
+            return str(error)
+        return None
+
+    def _start_runner(self) -> None:
+        """It outlives the daemon, as the one before it did."""
+        self._runners = [runner for runner in self._runners if runner.poll() is None]
+        with self._keeper.own_file("runner.log").open("ab") as output:
+            self._runners.append(
+                subprocess.Popen(
+                    shlex.split(self._limits.runner or ""),
+                    cwd=self._keeper.project,
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    start_new_session=True,
+                )
+            )
+
+
+def _termination(worker: Worker, now: float) -> Decision:
+    return Decision(
+        id=round(now * 1000),  # it is in no incident, and a handler knows a command by its id
+        incident_id=0,
+        instance=worker.name,
+        ladder=_ORPHANED,
+        action=Action.TERMINATE,
+        command=worker.access.command_for(Action.TERMINATE),
+        trigger="a person asked",
+        rationale="it is being replaced",
+        priority=1,
+        confidence=1,
+        created_at=now,
+        acted_at=now,
+    )
+
+
+def _facts(task: Task) -> tuple[object, ...]:
+    return task.status, task.agent, task.blocker, task.dependencies
+
+
+def _stop_tree(top: psutil.Process) -> None:
+    with suppress(psutil.NoSuchProcess):
+        tree = [top, *top.children(recursive=True)]
+        for end in (psutil.Process.terminate, psutil.Process.kill):
+            for process in tree:
+                with suppress(psutil.NoSuchProcess):
+                    end(process)
+            tree = psutil.wait_procs(tree, _GRACE_S)[1]

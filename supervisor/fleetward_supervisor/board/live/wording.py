@@ -1,0 +1,36 @@
+"""What agents are told about tasks. Of the file's text, it holds a plain id at most."""
+
+from pathlib import Path
+
+from fleetward_supervisor.board.task import Task
+from fleetward_supervisor.deciding.messages import framed, named
+
+
+def assignment(task: Task, file: Path) -> str:
+    return framed(
+        f"You have been given {_name(task)} in {file}. Set its status to in_progress, do it, and "
+        "set it to completed once its artifacts exist. If you cannot, set it to blocked with a "
+        "Blocker line that says why."
+    )
+
+
+def reminder(task: Task, file: Path) -> str:
+    return framed(
+        f"You hold {_name(task)} in {file}, and it is not moving. Carry on with it, or set its "
+        "status to completed or blocked if that is how it stands."
+    )
+
+
+def withdrawal(task: Task, file: Path) -> str:
+    return framed(f"You no longer hold {_name(task)} in {file}. Do no more work on it.")
+
+
+def invitation(file: Path) -> str:
+    return framed(
+        f"There is work for you in {file}. Start the task that is assigned to you or, if there is "
+        "none, claim one that is ready."
+    )
+
+
+def _name(task: Task) -> str:
+    return named(task.id, f"the task at line {task.line}")

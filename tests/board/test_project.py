@@ -1,0 +1,127 @@
+"""The board in a real daemon."""
+
+import json
+import shutil
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+import fleetward
+import fleetward_collector
+from fleetward.sdk.tasks import TaskBoard
+from tests import support
+from tests.support import wait_until
+from tests.support.daemon import fleetward as command
+from tests.support.daemon import in_process, rows
+from tests.support.project import entry, tasks_in, write_tasks
+
+
+def test_a_troubled_project_ends_with_every_task_completed_or_quarantined(home, tmux, tmp_path):
+    shutil.copy(Path(support.__file__).with_name("task_agent.py"), tmp_path / "worker.py")
+    profile = Path(fleetward_collector.__file__).parent / "terminal/profiles/simulated.toml"
+    own = profile.read_text().replace(r"^fleetward\.demo\.agent$", r"worker\.py$")
+    (home.folder("profiles") / "simulated.toml").write_text(own)
+    titles, needs = {3: "It dies", 6: "It lies", 20: "It flaps"}, {9: "t-1, schema-setup"}
+    write_tasks(
+        tmp_path,
+        *(
+            entry(
+                f"t-{n}",
+                "pending",
+                needs.get(n) or (f"t-{n - 8}" if 8 < n < 20 else "none"),
+                title=titles.get(n, "Plain work"),
+                artifacts=f"t-{n}.txt",
+                role="tester" if n % 5 == 0 else "developer",
+            )
+            for n in range(1, 21)
+        ),
+    )
+    board = {
+        "project": tmp_path,
+        "templates": {
+            "developer": {"command": [sys.executable, "worker.py"]}
+        },  # testers are cloned
+        "checks": [{"match": "t-*", "command": 'grep -q right "$TASK_ID.txt"'}],
+        "max_agents": 4,
+        **dict.fromkeys(("unblocked_s", "ready_s", "stopped_s"), 0.2),
+    }
+    act, detect = (
+        {"cool_down_s": 0.1, "ladders": {"crashed": []}},
+        {"waiting_s": 0.2, "idle_s": 0.2},
+    )
+    settings = {"mode": "auto", "tmux_socket": tmux.socket, "act": act, "detect": detect}
+
+    with in_process(home, time.time, board=board, **settings) as (_, client):
+
+        def is_settled():
+            tasks = tasks_in(tmp_path).values()
+            is_over = all(task.status == "completed" or task.is_quarantined for task in tasks)
+            return is_over and all(incident["closed_at"] for incident in client.incidents())
+
+        wait_until(lambda: time.sleep(0.3) or is_settled(), 300)
+        kinds = {incident["kind"] for incident in client.incidents()}
+        kpis = {kpi["name"]: kpi["value"] for kpi in client.kpis() if kpi["kind"] is None}
+        names = {row["instance"] for row in client.status(everything=True)}
+        progress = rows(client, "SELECT amount FROM events WHERE name = 'progress' ORDER BY seq")
+        checked = command("tasks", "check", tmp_path, "--json")
+
+    tasks = tasks_in(tmp_path)
+    assert set(list(tasks)[20:]) == {"schema-setup", "verify-t-6", "investigate-t-20"}
+    assert [task.id for task in tasks.values() if task.status != "completed"] == ["t-20"]
+    assert "fell back 3 times" in tasks["t-20"].blocker
+    assert {(tmp_path / f"t-{n}.txt").read_text() for n in range(1, 20)} == {"right"}
+    work = [line.split() for line in (tmp_path / "work.log").read_text().splitlines()]
+    tries = Counter(task for task, _ in work)
+    assert {task: n for task, n in tries.items() if n > 1} == {"t-3": 2, "t-6": 2, "t-20": 3}
+    assert all(agent.startswith(tasks[task].role or "") for task, agent in work)
+    assert kinds >= {
+        "task_orphaned",
+        "task_flapping",
+        "task_missing_dependency",
+        "task_false_completion",
+    }
+    assert kpis["autonomous_resolution"] > 0.5
+    assert (progress[0]["amount"], progress[-1]["amount"]) == (0, 96)
+    assert all(name.startswith(("developer-", "tester-")) for name in names)
+    assert checked.returncode == 0
+    assert {each["reason"] for each in json.loads(checked.stdout)["agents"]} == {
+        "no task can be assigned"
+    }
+
+
+def test_agents_share_reported_tasks_and_two_never_hold_one(home):
+    with in_process(home, time.time):
+        lead = TaskBoard()
+        assert lead.tasks() == []
+        for number in range(6):
+            lead.report(f"job-{number}", title="Sum\n### up")
+        lead.report("last", dependencies="job-0", role="tester")
+        boards = [TaskBoard(f"dev-{number}") for number in range(8)]
+        with ThreadPoolExecutor(8) as pool:
+            claims = dict(zip(boards, pool.map(TaskBoard.claim, boards), strict=True))
+        holders = {task.id: board for board, task in claims.items() if task}
+        assert (len(holders), list(claims.values()).count(None)) == (6, 2)
+        assert [task.title for task in lead.tasks()] == [*6 * ["Sum ### up"], ""]
+
+        own, other = holders["job-0"], holders["job-1"]
+        thief = TaskBoard(claims[own].agent, token=fleetward.instance_token("thief"))
+        for refused, why in (
+            (lambda: other.claim("job-0"), "has it"),
+            (lambda: other.finish("job-0"), "does not hold job-0"),
+            (lambda: thief.finish("job-0"), "not the token of"),
+            (lambda: own.update("job-0", progress=101), "progress"),
+        ):
+            with pytest.raises(fleetward.FleetwardError, match=why):
+                refused()
+        assert own.update("job-0", progress=40).progress == 40
+        assert own.finish("job-0").status == "completed"
+        assert own.claim() is None
+        assert lead.report("job-1", "ready").assignable
+
+    with in_process(home, time.time):
+        assert TaskBoard("tester-1").claim("last").status == "in_progress"
+        assert holders["job-2"].claim().id == "job-2"

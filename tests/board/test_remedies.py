@@ -1,0 +1,254 @@
+"""Each fault, from its cause to its remedy, at the default limits."""
+
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from fleetward_core.events import EventKind
+from fleetward_core.vocabulary import Verdict
+from fleetward_supervisor.board import teams
+from tests.support import wait_until
+from tests.support.project import entry
+
+WAITS = entry("z", "blocked", blocker="The licence")  # keeps the project unfinished, and quiet
+
+
+def held(name="a", status="in_progress", by="dev-1", **fields):
+    return entry(name, status, assigned_agent=by, **fields)
+
+
+def test_a_file_that_is_touched_with_no_progress_is_escalated(shop):
+    shop.open(WAITS).tick()
+    for touch in range(5):
+        assert shop.steps() == []
+        shop.write(WAITS, f"Last updated: {touch}\n")
+        shop.tick(150)
+    assert shop.steps() == ["task_no_progress escalate sent"]
+    report = shop.board.report()
+    assert report["updated_at"] and report["progressed_at"] is None
+
+
+def test_a_fall_in_the_completed_count_is_escalated_though_we_were_down(shop):
+    shop.open(entry("a", "done"), entry("b", "done")).tick()
+    shop.write(entry("a", "failed"), entry("b", "done"))
+    shop.restart().tick(5)
+    assert shop.steps() == ["task_regressed escalate sent"]
+    assert "a used to be completed" in shop.notices[0]
+
+
+def test_a_task_whose_dependencies_are_done_is_made_ready_after_a_minute(shop, database):
+    shop.open(entry("a", "review"), entry("b", "pending", "a"), WAITS).wait(55)
+    assert shop.statuses()["b"] == "pending"
+    shop.tick(5).tick(5)
+    assert shop.statuses() == {"a": "review", "b": "ready", "z": "blocked"}
+    assert shop.outcomes() == [("task_unblocked", "resolved")]
+    told = database.read("SELECT detail FROM events WHERE instance = 'task:b' AND kind = 'task'")
+    assert sorted(told["detail"].to_pylist()) == ["pending", "pending -> ready"]
+
+
+def test_ready_tasks_go_to_waiting_agents_that_suit_them_and_do_not_collide(shop):
+    for name in ("dev-1", "dev-2", "tester-1", "dev-elsewhere"):
+        shop.agent(name)
+    shop.outsiders.add("dev-elsewhere")
+    shop.open(
+        entry("a", "ready", role="dev", artifacts="x.py"),
+        entry("b", "ready", role="dev", artifacts="x.py", priority="high"),
+    ).wait(180, 5)
+    assert shop.statuses() == {"a": "ready", "b": "assigned"}
+    [(agent, action, message)] = shop.told
+    assert (agent, action, shop.task("b").agent) == ("dev-1", "intervene", "dev-1")
+    assert f"given b in {shop.folder}/tasks.md" in message
+    reasons = {row["instance"]: row["reason"] for row in shop.board.report()["agents"]}
+    assert reasons["tester-1"] == reasons["dev-2"] == "no task can be assigned"
+    assert "does not work in the project's folder" in reasons["dev-elsewhere"]
+
+
+def test_agents_are_started_up_to_the_cap_when_tasks_outnumber_them(shop):
+    shop.agent("dev-1", "working")
+    tasks = [
+        entry(n, "ready", role=role) for n, role in (("a", "tester"), ("b", "dev"), ("c", "dev"))
+    ]
+    shop.open(*tasks, templates={"tester": {"command": "codex"}}, clone=True, max_agents=3)
+    shop.agents["dev-1"].prompt().every(20, 7, EventKind.STREAMING)
+    shop.wait(120, 5)
+    assert sorted(shop.hires) == [("dev-2", "dev-1"), ("tester-1", "codex")]
+    assert [shop.task(name).holder for name in "abc"] == ["tester-1", "dev-2", None]
+    assert shop.steps() == 2 * ["task_unassigned spawn_helper confirmed"]
+
+
+def test_a_task_that_nobody_can_take_is_escalated_once_and_handed_out_when_someone_can(shop):
+    shop.open(entry("a", "ready"), entry("b", "ready")).wait(120)
+    assert shop.steps() == ["task_unassigned escalate sent"]
+    shop.agent("dev-1")
+    shop.agent("dev-2")
+    shop.wait(180)
+    assert shop.statuses() == {"a": "assigned", "b": "assigned"}
+
+
+@pytest.mark.parametrize(("status", "waits"), [("assigned", (150, 145)), ("in_progress", (175,))])
+def test_a_holder_that_gets_nowhere_is_nudged_and_then_relieved(shop, status, waits):
+    shop.agent("dev-1")
+    shop.open(held(status=status), held("old", "done")).wait(*waits)
+    assert shop.told == []
+    shop.tick(5).tick(120)
+    assert shop.steps() == ["task_stalled intervene confirmed", "task_stalled reassign confirmed"]
+    assert "no longer hold a" in shop.told[1][2]
+    assert (shop.task("a").status, shop.task("a").agent) == ("ready", None)
+
+
+def test_a_long_build_or_a_dialog_is_no_stalled_task(shop):
+    shop.agent("dev-1", "working").prompt().work(1).every(20, 40, EventKind.TOOL_BUSY)
+    shop.agent("dev-2", "dialog")
+    shop.open(held(), held("b", by="dev-2")).wait(180, 180, 180)
+    assert [kind for kind, _ in shop.outcomes()] == ["needs_input"]
+
+
+def test_a_dead_holder_is_replaced_and_not_brought_back_to_its_task(shop):
+    agent = shop.agent("dev-1", "working").prompt()
+    shop.open(held(), clone=True, act={"ladders": {"crashed": []}}).tick()
+    agent.wait(1).pane("exited", ok=False)
+    shop.tick(5).tick(55)
+    assert shop.hires == []
+    shop.tick(5).tick(5)
+    assert (shop.hires, shop.task("a").holder) == ([("dev-2", "dev-1")], "dev-2")
+    assert shop.outcomes() == [("crashed", "abandoned"), ("task_orphaned", "resolved")]
+
+
+def test_only_an_agent_that_has_sent_a_heartbeat_can_have_a_stale_one(shop):
+    shop.agent("dev-1").add(EventKind.HEARTBEAT, amount=30)
+    shop.agent("dev-2")
+    shop.open(held(), held("b", by="dev-2")).wait(65)
+    assert shop.steps() == ["task_orphaned restart confirmed"]
+    assert shop.statuses() == {"a": "ready", "b": "in_progress"}
+
+
+def test_a_task_of_an_agent_that_was_never_seen_is_requeued_if_nothing_changes(shop):
+    shop.open(held(by="ghost"), held("b", by="ghost", progress=10)).wait(100)
+    shop.change("Progress: 10", "Progress: 20")
+    shop.wait(80)
+    assert shop.statuses() == {"a": "ready", "b": "in_progress"}
+
+
+def test_an_agent_that_never_takes_work_is_nudged_and_then_restarted(shop):
+    shop.agent("dev-1")
+    shop.open(held(status="assigned"), assigned_s=900).wait(180, 120)
+    assert shop.steps() == [
+        "task_idle_agent intervene confirmed",
+        "task_idle_agent restart confirmed",
+    ]
+
+
+def test_a_flapping_task_is_quarantined_and_investigated_once(shop):
+    def flap(rounds):
+        for status in rounds * ("in_progress", "blocked", "ready"):
+            shop.write(entry("a", status))
+            shop.board.keeper.refresh()
+
+    shop.open(entry("a", "ready")).tick()
+    flap(2)
+    assert shop.restart().tick(5).steps() == []
+    flap(1)
+    shop.tick(5).tick(60)
+    assert shop.statuses() == {"a": "blocked", "investigate-a": "ready"}
+    assert shop.task("a").blocker.startswith("Quarantined by fleetward: it was taken up and fell")
+    flap(3)  # a person has released it, and taken the investigation out
+    shop.clock.now += 30
+    flap(3)
+    assert shop.tick(5).statuses() == {"a": "blocked"}
+
+
+def test_a_missing_dependency_gets_a_placeholder_or_a_person(shop):
+    shop.open(entry("a", "pending", "db-setup, ci-setup"), entry("b", "pending", "the go-ahead"))
+    assert list(shop.wait().statuses()) == ["a", "b", "db-setup", "ci-setup"]
+    assert shop.steps() == [
+        "task_missing_dependency coordinate confirmed",
+        "task_missing_dependency escalate sent",
+    ]
+
+
+def test_a_missing_tool_gets_one_provisioning_task_which_lifts_the_blockers(shop):
+    shop.open(*(entry(name, "blocked", blocker="cargo: command not found") for name in "ab")).tick()
+    shop.change("Status: ready", "Status: done")
+    shop.wait(60)
+    assert shop.statuses() == {"a": "ready", "b": "ready", "provision-cargo": "completed"}
+
+
+def test_a_cycle_is_escalated_by_name(shop):
+    shop.open(entry("a", "pending", "b"), entry("b", "pending", "a")).tick()
+    assert shop.steps() == ["task_cycle escalate sent"]
+    assert "a -> b -> a" in shop.notices[0]
+
+
+def test_a_disagreement_is_won_by_the_newer_side_and_that_is_recorded(shop):
+    shop.open(held(), held("b")).tick()
+    for name in "ab":
+        shop.desk.report(name, "failed", None, None, None, [], [])
+    shop.change(held("b"), held("b", "review"))
+    shop.tick(5).tick(30).tick(5)
+    assert shop.statuses() == {"a": "failed", "b": "review"}
+    report_won, file_won = (d.result for d in shop.journal.decisions(shop.journal.incidents()))
+    assert "the report wins" in report_won and "the file wins" in file_won
+    assert shop.outcomes() == 2 * [("task_disagreement", "resolved")]
+
+
+@pytest.fixture
+def runner(tmp_path):
+    (tmp_path / "team.py").write_text("import time; time.sleep(120)")
+    command = f"{sys.executable} team.py"
+    yield command
+    for process in teams.runners(tmp_path, command):
+        process.kill()
+
+
+def test_of_two_runners_the_newer_is_stopped(shop, runner):
+    commands = (runner.split(), [sys.executable, "-u", "./team.py"], ["tail", "-f", "team.py"])
+    older, newer, other = (subprocess.Popen(command, cwd=shop.folder) for command in commands)
+    shop.open(WAITS, runner=runner).wait(5)
+    assert [psutil.pid_exists(each.pid) for each in (older, newer, other)] == [True, False, True]
+    assert shop.steps()[0] == "task_two_teams terminate confirmed"
+    for process in (older, newer, other):
+        process.kill()
+        process.wait()
+
+
+def test_two_teams_that_take_turns_at_the_team_id_are_escalated(shop):
+    shop.open(WAITS)
+    for team in ("red", "blue", "blue", "red", "red"):
+        assert shop.steps() == []
+        (shop.folder / ".team_id").write_text(team)
+        shop.tick(5)
+    assert "red, and the newer blue" in shop.notices[0]
+
+
+def test_a_runner_that_is_gone_is_restarted_within_the_budget(shop, runner):
+    shop.open(WAITS, runner=runner, act={"budget": 1}).wait(10, 5)
+    [process] = teams.runners(shop.folder, runner)
+    assert shop.outcomes() == [("task_runner_gone", "resolved")]
+    process.kill()
+    process.wait()
+    shop.restart().wait(60)
+    assert shop.steps()[1:] == [
+        "task_runner_gone restart blocked",
+        "task_runner_gone escalate sent",
+    ]
+    assert teams.runners(shop.folder, runner) == []
+
+
+def test_a_false_completion_is_reopened_with_a_verification_task(shop):
+    tasks = entry("a", "done", artifacts="a.py"), entry("b", "done"), entry("c", "done")
+    shop.open(*tasks, checks=[{"command": 'test "$TASK_ID" = c'}])
+    wait_until(lambda: shop.tick().statuses()["b"] == "pending")
+    assert shop.tick(5).statuses() == {
+        "c": "completed",
+        **dict.fromkeys(["a", "b", "verify-a", "verify-b"], "pending"),
+    }
+    assert shop.outcomes() == 2 * [("task_false_completion", "resolved")]  # and no regression
+
+
+def test_a_person_can_vouch_for_a_completion(shop):
+    shop.open(entry("a", "done", artifacts="a.py"), entry("b", "ready", "a"), mode="approve").tick()
+    assert shop.desk.claim("dev-1", None) is None
+    shop.supervisor.review(1, Verdict.WRONG)
+    assert shop.tick(5).desk.claim("dev-1", None)["id"] == "b"

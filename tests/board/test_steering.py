@@ -1,0 +1,97 @@
+"""The board's remedies wait for the same modes, approvals and guards as any other."""
+
+import pytest
+
+from fleetward_core.errors import FleetwardError
+from fleetward_core.vocabulary import DecisionStatus, Mode
+from tests.support.project import entry
+
+LACKS = entry("a", "pending", "db-setup")
+
+
+def test_observe_and_a_pause_leave_the_file_alone_until_they_end(shop):
+    shop.open(LACKS, mode="observe").tick()
+    assert shop.steps()[0] == "task_missing_dependency coordinate observed"
+    shop.supervisor.steering.set_mode(None, Mode.AUTO)
+    shop.supervisor.steering.set_paused(None, True)
+    assert list(shop.tick(5).statuses()) == ["a"]
+    shop.supervisor.steering.set_paused(None, False)
+    assert list(shop.tick(5).statuses()) == ["a", "db-setup"]
+
+
+def test_an_approval_is_for_the_agent_that_was_named_and_a_rejection_frees_it(shop):
+    shop.agent("dev-1")
+    shop.open(entry("a", "ready"), entry("b", "ready"), mode="approve").wait(180)
+    assert "(give a to dev-1)" in shop.notices[0]
+    shop.supervisor.answer(1, approved=False)
+    assert "(give b to dev-1)" in shop.tick(5).notices[1]
+
+    shop.agent("dev-2")
+    shop.tick(180)
+    shop.supervisor.answer(2, approved=True)
+    shop.supervisor.steering.set_paused("dev-1", True)
+    shop.tick(5).tick(5)
+    assert (shop.told, shop.steps()[-1]) == ([], "task_unassigned reassign proposed")
+    shop.supervisor.answer(2, approved=True)
+    assert [shop.tick(5).task("b").holder, shop.task("a").holder] == ["dev-2", None]
+
+
+def test_a_task_is_taken_back_if_its_agent_could_not_be_told(shop):
+    shop.agent("dev-1")
+    shop.status = DecisionStatus.REFUSED
+    shop.open(entry("a", "ready")).wait(180, 5, 5, 5)
+    assert (shop.statuses(), shop.task("a").agent) == ({"a": "ready"}, None)
+
+
+def test_routine_steps_that_worked_leave_the_hourly_cap_for_remedies(shop):
+    shop.open(entry("a", "pending"), act={"hourly_cap": 1}).wait(60, 5)
+    shop.write(entry("a", "failed"), entry("b", "pending", "x-1"))
+    shop.tick(5)
+    shop.change("### a", entry("c", "pending", "y-2") + "### a")
+    assert shop.tick(5).steps()[1:3] == [
+        "task_missing_dependency coordinate confirmed",
+        "task_missing_dependency coordinate blocked",
+    ]
+
+
+def test_a_file_that_has_lost_its_end_is_not_mended(shop):
+    first = entry("a", "pending", "b-1")
+    shop.open(first, entry("b-1", "failed")).tick()
+    shop.write(first)
+    shop.tick(5)
+    with pytest.raises(FleetwardError, match="lost its end"):
+        shop.desk.claim("dev-1", None)
+    assert shop.tick(30).steps() == ["task_missing_dependency escalate sent"]
+    shop.write(first, "### b-1\n- Stat")
+    assert "half written" in shop.tick(5).tick(30).notices[-1]
+    assert [outcome for _, outcome in shop.outcomes()] == [None, None]
+
+
+def test_after_a_restart_a_task_stays_with_its_agent_or_is_picked_up_again(shop):
+    for name in ("dev-1", "dev-2"):
+        shop.agent(name)
+    shop.open(entry("a", "ready"), entry("b", "ready"))
+    assert [shop.desk.claim(name, None)["id"] for name in shop.agents] == ["a", "b"]
+    shop.tick()
+    del shop.agents["dev-2"]
+    shop.clock.now += 7200  # time in which nobody watched is held against no agent
+    shop.restart().wait(60)
+    assert [shop.task(name).holder for name in "ab"] == ["dev-1", None]
+    assert (shop.desk.claim("dev-1", None)["id"], shop.told) == ("a", [])
+
+
+def test_a_person_can_have_an_agent_replaced(shop):
+    shop.agent("dev-1")
+    shop.open(entry("a", "in_progress", assigned_agent="dev-1"), clone=True, max_agents=1).tick()
+    done = shop.board.remedies.replace_agent("dev-1", shop.board.crew)
+    assert done == "dev-1 was stopped; dev-2 was started, and given a"
+    assert [told[:2] for told in shop.told] == [("dev-1", "terminate"), ("dev-2", "greet")]
+
+
+def test_finishing_is_refused_without_the_artifacts(shop):
+    shop.open(entry("a", "ready", artifacts="a.py")).desk.claim("dev-1", "a")
+    with pytest.raises(FleetwardError, match=r"a\.py is missing, \.\./b is outside the project"):
+        shop.desk.finish("dev-1", "a", ["../b"])
+    for name in ("a.py", "b, c.txt"):
+        (shop.folder / name).write_text("work")
+    assert shop.desk.finish("dev-1", "a", ["b, c.txt"])["artifacts"] == ["a.py", "b, c.txt"]

@@ -1,0 +1,127 @@
+"""A rehearsal with a project: the real board, file and store, and stand-ins for the panes."""
+
+import os
+from itertools import count
+
+from fleetward_core.records import Batch
+from fleetward_core.settings import Settings
+from fleetward_core.vocabulary import DecisionStatus, Mode
+from fleetward_models.learning.shipped import shipped_model
+from fleetward_store.journal import Journal
+from fleetward_store.writer import Writer
+from fleetward_supervisor.acting.reach import Access, Delivery
+from fleetward_supervisor.board.live.board import LiveBoard
+from fleetward_supervisor.board.live.desk import Desk
+from fleetward_supervisor.board.live.keeper import Keeper
+from fleetward_supervisor.loop import Supervisor
+from tests.support import Clock
+from tests.support.project import statuses, tasks_in, write_tasks
+from tests.support.rehearsal import OPEN
+from tests.support.story import START, Story
+
+
+class Workshop:
+    def __init__(self, database, home, folder):
+        self.folder, self.clock, self.journal = folder, Clock(START), Journal(database)
+        self.agents, self.outsiders, self.hires = {}, set(), []
+        self.told, self.notices, self.status = [], [], DecisionStatus.CONFIRMED
+        self._database, self._home, self._writer = database, home, Writer(database)
+        self._touches = count(1)
+        self.board = None
+
+    def open(self, *entries, mode=Mode.AUTO, act=None, **board):
+        self.write(*entries)
+        board = {"project": self.folder, "clone": False} | board
+        self._settings = Settings(mode=mode, tick_s=60, act=act or {}, board=board)
+        return self.restart()
+
+    def restart(self):
+        self.close()
+        keeper = Keeper(self._home, self._settings.board, self._writer, self.clock)
+        self.board = LiveBoard(keeper, self._settings, self, self)
+        self.supervisor = Supervisor(
+            self._database,
+            self._writer,
+            self._settings,
+            self.clock,
+            model=shipped_model,
+            reach=self,
+            tell=lambda notice: self.notices.append(notice.text),
+            export=lambda batch: None,
+            board=self.board,
+        )
+        self.desk = Desk(self.board, self.supervisor.steering.is_paused)
+        return self
+
+    def close(self):
+        if self.board:
+            self.board.keeper.close()
+
+    def write(self, *entries):
+        write_tasks(self.folder, *entries)
+        self._age()
+
+    def change(self, old, new):
+        file = self.folder / "tasks.md"
+        assert old in file.read_text()
+        file.write_text(file.read_text().replace(old, new, 1))
+        self._age()
+
+    def agent(self, name, activity="at_prompt"):
+        self.agents[name] = story = Story(name, start=self.clock.now - START)
+        return story.pane(activity)
+
+    def tick(self, after_s=0):
+        self.clock.now += after_s
+        for story in self.agents.values():
+            story.wait(max(self.clock.now - story.now, 0))
+            due = [event for event in story.events if event.received_at <= self.clock.now]
+            del story.events[: len(due)]
+            self._writer.write(Batch(events=due))
+        self.supervisor.tick()
+        self.supervisor.settle()
+        return self
+
+    def wait(self, *steps_s):
+        """A tick now, and one after each step. A step over 195 s would be a blind spell."""
+        for step_s in (0, *steps_s):
+            self.tick(step_s)
+        return self
+
+    def statuses(self):
+        return statuses(self.folder)
+
+    def task(self, name):
+        return tasks_in(self.folder)[name]
+
+    def steps(self):
+        decisions = self.journal.decisions(self.journal.incidents())
+        return [f"{d.ladder} {d.action} {d.status}" for d in decisions]
+
+    def outcomes(self):
+        return [(incident.kind, incident.outcome) for incident in self.journal.incidents()]
+
+    def _age(self):
+        """Or it would be given a moment, in case it is being written."""
+        os.utime(self.folder / "tasks.md", (0, next(self._touches)))
+
+    def access(self, instance):
+        return OPEN if instance in self.agents else Access()
+
+    def carry_out(self, decision):
+        self.told.append((decision.instance, decision.action, decision.message))
+        return Delivery(self.status, "as the test has it")
+
+    def folder_of(self, instance):
+        return self.folder.parent if instance in self.outsiders else self.folder
+
+    def can_clone(self, instance):
+        return True
+
+    def free_name(self, role, taken):
+        return next(name for n in count(1) if (name := f"{role or 'agent'}-{n}") not in taken)
+
+    def start(self, hire, name, project):
+        self.hires.append((name, hire.command or hire.clone_of))
+        self.agent(name, "working")
+        return lambda message: self.told.append((name, "greet", message))
