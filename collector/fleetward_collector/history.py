@@ -33,7 +33,10 @@ FORMATS = (
     Format(lambda head: True, read_json),
 )
 
-_KNOWN = "OTLP, a CLI agent's transcript, ATIF, OpenHands, mini-swe-agent or a fleetward export"
+_KNOWN = (
+    "OTLP, a CLI agent's transcript, a Madrox log, ATIF, OpenHands, mini-swe-agent "
+    "or a fleetward export"
+)
 _HEAD_BYTES = 4096
 # In a folder, damage to a file of any other name only means that it is not a run.
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".pb", ".binpb", ".parquet")

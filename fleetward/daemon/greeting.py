@@ -34,7 +34,7 @@ class Daemon:
             panes = f"watching the tmux server at {self.tmux_socket}"
         else:
             why = "tmux is not installed" if self.settings.tmux else "tmux is switched off"
-            panes, promise = f"none, as {why}; OTLP is still served", "it has no pane to type into"
+            panes = f"none, as {why}; OTLP and handlers are still served"
         facts = {
             "Mode": f"{mode}: {promise}",
             **(

@@ -61,7 +61,7 @@ def start_parts(
         settings,
         clock,
         model=model,
-        reach=HandlerReach(desk.takers, reach),
+        reach=HandlerReach([*desk.takers, *sources.takers], reach),
         tell=notifier.tell,
         export=lambda batch: intake.ingest.submit(batch, Origin.SUPERVISOR),
         board=board,

@@ -8,6 +8,7 @@ from starlette.routing import Route
 
 from fleetward.daemon.api import route
 from fleetward.daemon.background import Repeater
+from fleetward.daemon.madrox import open_madrox
 from fleetward_collector.hooks import parse_hook
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.terminal.export import PaneExporter
@@ -17,6 +18,7 @@ from fleetward_collector.transcripts.finder import Finder
 from fleetward_collector.transcripts.follower import Follower
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
+from fleetward_supervisor.acting.handlers import Taker
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Sources:
     watcher: Watcher | None
     chores: list[Repeater]
     api_routes: list[Route]
+    takers: list[Taker]
 
 
 def open_sources(
@@ -46,4 +49,5 @@ def open_sources(
         Repeater("transcript follower", settings.pane_poll_s, lambda: follower.poll(clock()))
     )
     hooks = route("POST", "/hook", lambda _, body: follower.take(parse_hook(body, clock())))
-    return Sources(tmux, watcher, chores, [hooks])
+    madrox, takers = open_madrox(ingest, settings, tmux, watcher, clock)
+    return Sources(tmux, watcher, chores + madrox, [hooks], takers)

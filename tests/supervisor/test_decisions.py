@@ -208,10 +208,10 @@ def test_no_key_is_sent_while_the_intent_cannot_be_stored(looping, monkeypatch):
     run = looping()
     save = Journal.save
 
-    def full_disk(journal, incidents, decisions, states):
+    def full_disk(journal, incidents, decisions, states, **more):
         if decisions:
             raise OSError("No space left on device")
-        save(journal, incidents, decisions, states)
+        save(journal, incidents, decisions, states, **more)
 
     with monkeypatch.context() as patch:
         patch.setattr(Journal, "save", full_disk)

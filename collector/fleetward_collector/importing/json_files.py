@@ -5,6 +5,7 @@ from pathlib import Path
 
 from fleetward_collector.importing import atif, mini_swe_agent, openhands
 from fleetward_collector.importing.documents import read_documents
+from fleetward_collector.madrox import records as madrox
 from fleetward_collector.otlp.from_json import SIGNAL_KEYS, decode_json
 from fleetward_collector.otlp.request import UndecodableError
 from fleetward_collector.steps import TRANSCRIPT_SCOPE, Step, as_batch
@@ -57,6 +58,13 @@ class _Content:
         if not row.keys().isdisjoint(SIGNAL_KEYS.values()):
             self.recognised = True
             return self._add_otlp(row)
+        if self._reader is None and madrox.recognises(row):
+            self.recognised = True
+            logs = list(madrox.read(row, self._file))
+            self._batch.logs += logs
+            return (
+                None if logs or not row.get("instance_id", True) else "it has no time or instance"
+            )
         read = next((read for recognises, read in _RUNS if recognises(row)), None)
         if read is None and self._reader is None:
             self._reader = next((one(self._file) for one in _STREAMS if one.recognises(row)), None)

@@ -12,6 +12,7 @@ from itertools import count
 from pathlib import Path
 
 from fleetward_collector.binding import Binder
+from fleetward_collector.madrox import names as madrox
 from fleetward_collector.terminal import pane_entry
 from fleetward_collector.terminal.profile import Profile, profile_of_program
 from fleetward_collector.terminal.tmux import (
@@ -125,6 +126,8 @@ def _claim_name(tmux: Tmux, name: str | None, stem: str) -> str:
         return next(free for number in count(1) if (free := f"{stem}-{number}") not in taken)
     if not _NAME.fullmatch(name):
         raise FleetwardError(f"{name!r} cannot be a name: use up to 64 letters, digits, - and _")
+    if name.startswith(madrox.PREFIX):
+        raise FleetwardError(f"{name!r} cannot be a name: Madrox kills sessions that begin so")
     holders = [pane for pane in panes if name in (pane.instance, pane.session)]
     if any(not pane.dead or pane.instance != name for pane in holders):
         raise FleetwardError(f"the name {name!r} is in use in tmux; choose another with --name")

@@ -11,6 +11,7 @@ from pathlib import Path
 import libtmux
 from libtmux.exc import LibTmuxException
 
+from fleetward_collector.madrox.names import instance_in
 from fleetward_collector.terminal.capture import Capture
 from fleetward_core.errors import FleetwardError
 from fleetward_core.settings import Settings
@@ -45,7 +46,7 @@ class Pane:
     server: str  # a restarted server hands out the same pane ids again
     pid: int
     session: str
-    place: str  # session:window/folder
+    place: str  # session:window/folder, or the instance that Madrox runs in it
     title: str
     cursor: tuple[int, int]
     width: int
@@ -194,7 +195,8 @@ def _parse(record: str) -> Pane:
         server=f"{values['pid']}@{values['start_time']}",
         pid=int(values["pane_pid"]),
         session=values["session_name"],
-        place=f"{values['session_name']}:{window}/{Path(values['pane_current_path']).name}",
+        place=instance_in(values["session_name"])
+        or f"{values['session_name']}:{window}/{Path(values['pane_current_path']).name}",
         title=values["pane_title"],
         cursor=(int(values["cursor_x"]), int(values["cursor_y"])),
         width=int(values["pane_width"]),

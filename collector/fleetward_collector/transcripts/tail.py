@@ -1,21 +1,15 @@
 """Reads the steps that a transcript has gained since the last look."""
 
 import json
-import logging
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from fleetward_collector.importing.documents import loads
 from fleetward_collector.steps import Step
+from fleetward_collector.transcripts.lines import Lines
 from fleetward_collector.transcripts.reader import Reader
-from fleetward_core.text import inert
 
-_BYTES_PER_LOOK = 4 * 2**20  # a long history is read over several polls
-_SEAM_BYTES = 4096
 _PAUSE_S = 1.5
-
-log = logging.getLogger(__name__)
 
 
 class Tail:
@@ -24,8 +18,7 @@ class Tail:
         self.file = file
         self.reader = kind(file, conversation)
         self.caught_up = False
-        self._offset = self._line = 0
-        self._seam = b""  # what lies just before the offset, if this is still the same file
+        self._lines = Lines(file)
         self._stamp: tuple[int, int, int] | None = None
         self._grew_at = 0.0
 
@@ -43,27 +36,12 @@ class Tail:
         return [step for step in found if step.at]
 
     def _read(self) -> Iterator[Step]:
-        with self.file.open("rb") as stream:
-            start = self._offset - len(self._seam)
-            if os.pread(stream.fileno(), len(self._seam), start) != self._seam:
-                # It was replaced or cut. What the new file repeats is stored only once.
-                self.reader = type(self.reader)(self.file, self.reader.conversation)
-                self._offset, self._line, self._seam = 0, 0, b""
-            stream.seek(self._offset)
-            lines = stream.readlines(_BYTES_PER_LOOK)
-            self.caught_up = not stream.read(1)
-        for line in lines:
-            if not line.endswith(b"\n"):  # it is still being written
-                return
-            self._offset, self._line = self._offset + len(line), self._line + 1
-            self._seam = line[-_SEAM_BYTES:]
-            try:
-                row = loads(line) if line.strip() else None
-            except json.JSONDecodeError as error:
-                log.warning("%s:%d is left out: %s", inert(str(self.file)), self._line, error.msg)
-                continue
-            if isinstance(row, dict):
-                yield from self.reader.read(row)
+        is_new, rows = self._lines.read()
+        if is_new:  # what the new file repeats is stored only once
+            self.reader = type(self.reader)(self.file, self.reader.conversation)
+        self.caught_up = self._lines.caught_up
+        for row in rows:
+            yield from self.reader.read(row)
 
     def _read_document(self) -> Iterator[Step]:
         """One that is written anew each time. Its reader knows which messages it has had."""

@@ -12,6 +12,7 @@ from fleetward_core.settings.board import Board
 from fleetward_core.settings.detect import Detect
 from fleetward_core.settings.handlers import Handlers
 from fleetward_core.settings.intake import Receive, Store
+from fleetward_core.settings.madrox import Madrox
 from fleetward_core.settings.section import Port, Section
 from fleetward_core.settings.sources import Sources
 from fleetward_core.vocabulary import Mode
@@ -44,6 +45,7 @@ class Settings(Section):
     detect: Detect = Detect()
     act: Act = Act()
     handlers: Handlers = Handlers()
+    madrox: Madrox = Madrox()
     notify: Notify = Notify()
     board: Board = Board()
     instances: tuple[InstanceRule, ...] = ()
@@ -65,6 +67,9 @@ class Settings(Section):
                 why = "no such setting" if first["type"] == "extra_forbidden" else first["msg"]
                 raise ValueError(f"for instances {rule.match!r}, {name}: {why}") from None
         return self
+
+    def ignores(self, instance: str) -> bool:
+        return any(instance == entry or fnmatchcase(instance, entry) for entry in self.ignore)
 
     def rules_for(self, instance: str) -> list[InstanceRule]:
         return [r for r in self.instances if instance == r.match or fnmatchcase(instance, r.match)]

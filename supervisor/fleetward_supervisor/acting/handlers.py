@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
 
+from fleetward_collector.madrox import names as madrox
 from fleetward_core.commands import LONGEST_RESULT, Command, CommandKind
 from fleetward_core.incidents import Decision
 from fleetward_core.text import inert
@@ -11,7 +12,7 @@ from fleetward_core.vocabulary import DecisionStatus, IncidentKind
 from fleetward_supervisor.acting.reach import Access, Delivery, Reach
 from fleetward_supervisor.deciding.messages import helper_brief
 
-_HELPER = "helper-"
+HELPER = "helper-"
 
 # The daemon is stopping. The intent stays as it is, and is sent again if it is soon back.
 LEFT_OPEN = Delivery(DecisionStatus.ACTING, "fleetward stopped before the answer came")
@@ -33,8 +34,10 @@ class HandlerReach:
 
     def access(self, instance: str) -> Access:
         access = self._panes.access(instance)
+        if instance.startswith(madrox.PREFIX):  # it would lose track of a process that we started
+            access = replace(access, can_resume=False, can_be_helped=False)
         kinds = frozenset[CommandKind]().union(*(taker.kinds(instance) for taker in self._takers))
-        can_spawn = CommandKind.SPAWN in kinds and not instance.startswith(_HELPER)
+        can_spawn = CommandKind.SPAWN in kinds and not instance.startswith(HELPER)
         return replace(
             access,
             commands=kinds,
@@ -73,9 +76,7 @@ def _command(decision: Decision, kind: CommandKind) -> Command:
     if kind == CommandKind.SPAWN:
         is_for_failure = decision.ladder == IncidentKind.ERROR_LOOP
         brief = helper_brief(decision.incident_id) if is_for_failure else decision.message
-        return replace(
-            command, peer=f"{_HELPER}{decision.incident_id}-{decision.id}", message=brief
-        )
+        return replace(command, peer=f"{HELPER}{decision.incident_id}-{decision.id}", message=brief)
     if kind == CommandKind.REASSIGN:
         return replace(command, count=decision.items, message=None)
     return command

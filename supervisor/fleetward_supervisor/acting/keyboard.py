@@ -64,27 +64,30 @@ class Visit:
         self.has_acted = False
         self.first_screen: str | None = None
 
+    def reading(self) -> Reading:
+        return self._look()[1]
+
     def is_at_prompt(self) -> bool:
-        return self._look()[1].safe_to_type
+        return self.reading().safe_to_type
 
     def wait_for_prompt(self, limit_s: float) -> None:
         """For several looks, as a client may draw its prompt just before a start-up dialog."""
         _, reading = self._wait_for(lambda now: now.safe_to_type, limit_s, _LOOKS_AT_START)
         if not reading.safe_to_type:
-            raise UnsafeError(f"it was started but got no message, because {_describe(reading)}")
+            raise UnsafeError(f"it was started but got no message, because {describe(reading)}")
 
     def tell(self, message: str) -> str:
         """With no Escape. In a running turn, the client keeps the message until it can take it."""
         pane, reading = self._look()
         if not (reading.safe_to_type or reading.safe_to_interrupt):
-            raise UnsafeError(_describe(reading))
+            raise UnsafeError(describe(reading))
         self._send(pane, message)
         return "it took the message"
 
     def interrupt(self, message: str | None) -> str:
         pane, before = self._look()
         if not before.safe_to_interrupt:
-            raise UnsafeError(_describe(before))
+            raise UnsafeError(describe(before))
         self.has_acted = True
         self._tmux.press(pane, "Escape")
 
@@ -98,14 +101,14 @@ class Visit:
             # The client has dropped this prompt from its history, so clearing it would lose it.
             self._submit(after.draft)
             return "interrupted, and its unanswered prompt was sent again"
-        raise UnsafeError(f"Escape was sent but no message, because {_describe(after)}")
+        raise UnsafeError(f"Escape was sent but no message, because {describe(after)}")
 
     def clear_to_stop(self) -> Pane:
         """Stopping a live agent would lose a person's draft, or pass over a dialog."""
         if self._target.agent.is_alive():
             pane, reading = self._look()
             if not (reading.safe_to_type or reading.safe_to_interrupt):
-                raise UnsafeError(_describe(reading))
+                raise UnsafeError(describe(reading))
         else:
             pane, _ = self._capture()
             if ProcessTable().find_agent(pane.pid):
@@ -125,7 +128,7 @@ class Visit:
 
         pane, reading = self._wait_for(holds_text, self._patience_s)
         if not holds_text(reading):
-            raise UnsafeError(f"the message was left unsent, because {_describe(reading)}")
+            raise UnsafeError(f"the message was left unsent, because {describe(reading)}")
         for _ in range(_ENTER_TRIES):
             self._tmux.press(pane, "Enter")
             pane, reading = self._wait_for(
@@ -134,9 +137,8 @@ class Visit:
             )
             if not holds_text(reading):
                 break
-        echoed = _squeezed(text)[-_TAIL_CHARACTERS:] in _squeezed("".join(reading.transcript))
         running = reading.activity in (*MID_TURN, Activity.DIALOG)
-        if holds_text(reading) or not (echoed or running):
+        if holds_text(reading) or not (shows_echo(reading, text) or running):
             raise UnsafeError("the message was typed, but the agent was not seen to take it")
 
     def _is_restored(self, draft: str, before: Reading, pane: Pane) -> bool:
@@ -146,7 +148,7 @@ class Visit:
         if _squeezed(draft) == _squeezed(self._last_echo(before)):
             return True
         # A long prompt is folded or partly out of view, which only an unattended pane excuses.
-        shown = _squeezed(draft)[-_TAIL_CHARACTERS:] in _squeezed("".join(before.transcript))
+        shown = shows_echo(before, draft)
         return not pane.watched and (shown or bool(self._profile.box.collapsed_paste.search(draft)))
 
     def _last_echo(self, reading: Reading) -> str:
@@ -188,11 +190,15 @@ class Visit:
         return pane, read_screen(capture, self._profile)
 
 
+def shows_echo(reading: Reading, text: str) -> bool:
+    return _squeezed(text)[-_TAIL_CHARACTERS:] in _squeezed("".join(reading.transcript))
+
+
 def _is_at_rest(reading: Reading) -> bool:
     return reading.activity in AT_REST
 
 
-def _describe(reading: Reading) -> str:
+def describe(reading: Reading) -> str:
     if reading.draft is not None:
         return "other text is in its input box"
     return _SEEN.get(reading.activity, "its turn is still running")

@@ -1,0 +1,1 @@
+"""Madrox, an orchestrator that runs Claude Code and Codex in tmux sessions of its own."""

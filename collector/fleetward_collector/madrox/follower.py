@@ -1,0 +1,61 @@
+"""Follows the files in Madrox's log folder."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+
+from fleetward_collector.importing.documents import loads
+from fleetward_collector.ingest import Ingest
+from fleetward_collector.madrox import records
+from fleetward_collector.transcripts.lines import Lines
+from fleetward_collector.transcripts.reader import part
+from fleetward_core.events import Origin
+from fleetward_core.records import Batch, Log
+
+_LOGS = ("audit/audit_*.jsonl", "instances/*/communication.jsonl")
+_STATE = "state/instances.json"
+_FRESH_S = 20  # an older line is history, which the live loop never sees
+_RECENT_S = 86_400  # a file that has not grown for longer is left to `import`
+_LIST_EVERY_S = 5
+
+
+class LogFollower:
+    def __init__(self, folder: Path, ingest: Ingest) -> None:
+        self._folder, self._ingest = folder, ingest
+        self._files: dict[Path, Lines] = {}
+        self._unstored: list[Log] = []
+        self._state_stamp: int | None = None
+        self._listed_at = 0.0
+
+    def poll(self, now: float) -> None:
+        """If the store fails, what was read waits for the next time."""
+        if not self._unstored:
+            self._read(now)
+        for origin, is_fresh in ((Origin.IMPORT, False), (Origin.PANE, True)):
+            due = [one for one in self._unstored if (now - one.occurred_at <= _FRESH_S) == is_fresh]
+            if due:
+                self._ingest.submit(Batch(logs=due), origin).result()
+        self._unstored = []
+
+    def _read(self, now: float) -> None:
+        if abs(now - self._listed_at) >= _LIST_EVERY_S:
+            found = (file for pattern in _LOGS for file in self._folder.glob(pattern))
+            recent = [file for file in found if _has_grown_since(file, now - _RECENT_S)]
+            self._files = {file: self._files.get(file) or Lines(file) for file in recent}
+            self._listed_at = now
+        for file, lines in self._files.items():
+            with suppress(OSError):
+                self._unstored += [
+                    log for row in lines.read()[1] for log in records.read(row, file)
+                ]
+        with suppress(OSError, json.JSONDecodeError):  # it may be half written
+            state = self._folder / _STATE
+            if (stamp := state.stat().st_mtime_ns) != self._state_stamp:
+                self._unstored += records.read(part(loads(state.read_bytes())), state)
+                self._state_stamp = stamp
+
+
+def _has_grown_since(file: Path, moment: float) -> bool:
+    with suppress(OSError):
+        return file.stat().st_mtime > moment
+    return False

@@ -1,0 +1,85 @@
+"""Asks Madrox which instances it has, who started each, and what those out of our sight show."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+
+from fleetward_collector.ingest import Ingest
+from fleetward_collector.madrox.api import Api, MadroxError
+from fleetward_collector.madrox.records import Member
+from fleetward_collector.madrox.screens import RemoteScreen
+from fleetward_collector.terminal.export import PaneExporter
+from fleetward_collector.terminal.screen import Reading
+from fleetward_collector.terminal.tracker import Report
+from fleetward_core.events import Origin
+from fleetward_core.records import Batch
+from fleetward_core.vocabulary import Activity
+
+_TELL_AGAIN_S = 300
+
+log = logging.getLogger(__name__)
+
+
+class MadroxRoster:
+    def __init__(
+        self,
+        api: Api,
+        ingest: Ingest,
+        has_pane: Callable[[str], bool],
+        is_ignored: Callable[[str], bool],
+    ) -> None:
+        self.api = api
+        self.living: dict[str, Member] = {}  # by instance; empty while Madrox does not answer
+        self._ingest, self._export = ingest, PaneExporter(ingest)
+        self._has_pane, self._is_ignored = has_pane, is_ignored
+        self._told: dict[str, tuple[Member, float]] = {}
+        self._screens: dict[str, RemoteScreen] = {}
+        self._in_sight: set[str] = set()  # the pane watcher tells of these, to their end
+        self._is_failing = False
+
+    def poll(self, now: float) -> None:
+        try:
+            listed = {member.instance: member for member in self.api.members()}
+        except MadroxError as error:
+            if not self._is_failing:
+                log.warning("%s; it will be tried again", error)
+            self.living, self._is_failing = {}, True
+            return  # with no reports, their activities soon count as unknown
+        self._is_failing = False
+        self.living = {name: member for name, member in listed.items() if not member.has_ended}
+        awake = {
+            name: member
+            for name, member in self.living.items()
+            if member.state != "suspended" and not self._is_ignored(name)
+        }
+        self._tell_of(awake, now)
+        self._in_sight = {name for name in awake if name in self._in_sight or self._has_pane(name)}
+        reports: list[Report | None] = [
+            self._screens.pop(name).ending(listed[name].state if name in listed else None, now)
+            for name in self._screens.keys() - awake.keys()
+        ]
+        for name, member in awake.items():
+            if name in self._in_sight:
+                self._screens.pop(name, None)
+            else:
+                screen = self._screens.setdefault(name, RemoteScreen(member))
+                reports.append(screen.report(self._reading(member), now))
+        self._export([report for report in reports if report])
+
+    def _tell_of(self, awake: dict[str, Member], now: float) -> None:
+        told, news = {}, []
+        for name, member in awake.items():
+            lasting = replace(member, state=None)
+            before, at = self._told.get(name, (None, 0.0))
+            if lasting != before or now - at >= _TELL_AGAIN_S:
+                news.append(member.record(at := now))
+            told[name] = lasting, at
+        if news:  # as seen from outside, like a pane: it is not the agent's own word
+            self._ingest.submit(Batch(logs=news), Origin.PANE).result()
+        self._told = told
+
+    def _reading(self, member: Member) -> Reading:
+        try:
+            return self.api.screen(member)[0]
+        except MadroxError:
+            return Reading(member.client, Activity.UNKNOWN)

@@ -1,0 +1,77 @@
+"""Follows an agent whose pane we cannot see, by the screens that Madrox serves."""
+
+from collections import Counter
+
+from fleetward_collector.madrox.records import Member
+from fleetward_collector.terminal.news import News
+from fleetward_collector.terminal.profile import profiles
+from fleetward_collector.terminal.screen import Reading
+from fleetward_collector.terminal.tracker import HEARTBEAT_S, Condition, Report
+from fleetward_core.events import EventKind
+from fleetward_core.vocabulary import MID_TURN, Activity
+
+_RUNNING_TOOL_LINES = 3
+
+
+class RemoteScreen:
+    def __init__(self, member: Member) -> None:
+        self._member = member
+        profile = next((each for each in profiles() if each.name == member.client), None)
+        self._patterns = profile.transcript if profile else None
+        self._news = News(self._patterns) if self._patterns else None
+        self._has_history = False
+        self._condition: Condition | None = None
+        self._reported_at: float | None = None
+
+    def report(self, reading: Reading, now: float) -> Report | None:
+        was_working = self._condition is not None and self._condition.activity in MID_TURN
+        has_ended = was_working and reading.safe_to_type and reading.detail is None
+        question = self._news.question(reading) if has_ended and self._news else None
+        condition = Condition(
+            reading.activity, reading.detail, reading.provider_status, self._shows_tool(reading)
+        )
+        sizes = self._take_news(reading)
+        is_due = now - (self._reported_at or 0) >= HEARTBEAT_S
+        if condition == self._condition and not sizes and not is_due:
+            return None
+        return self._report(condition, now, sizes, question)
+
+    def ending(self, state: str | None, now: float) -> Report:
+        has_failed = state in ("error", "timeout")
+        detail = f"Madrox gives its state as {state}" if has_failed else None
+        ended = Condition(Activity.EXITED, detail, clean_exit=not has_failed)
+        return self._report(ended, now, Counter(), None)
+
+    def _shows_tool(self, reading: Reading) -> bool:
+        if self._patterns is None or reading.activity not in MID_TURN:
+            return False
+        last_lines = [line for line in reading.transcript if line][-_RUNNING_TOOL_LINES:]
+        return any(map(self._patterns.running.search, last_lines))
+
+    def _take_news(self, reading: Reading) -> Counter[EventKind]:
+        if self._news is None or reading.activity in (Activity.UNKNOWN, Activity.DIALOG):
+            return Counter()
+        sizes = self._news.take(reading)
+        if reading.activity not in MID_TURN:
+            self._news.forget()
+            self._news.take(reading)
+        is_news, self._has_history = self._has_history, True  # the first screen is history
+        return sizes if is_news else Counter()
+
+    def _report(
+        self, condition: Condition, now: float, sizes: Counter[EventKind], question: str | None
+    ) -> Report:
+        member, since = self._member, min(self._reported_at or now, now)
+        self._condition, self._reported_at = condition, now
+        return Report(
+            instance=member.instance,
+            client=member.client,
+            folder="madrox",
+            condition=condition,
+            since=since,
+            at=now,
+            news=dict.fromkeys(sizes, now),
+            sizes=sizes,
+            question=question,
+            usage=None,
+        )

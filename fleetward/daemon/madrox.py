@@ -1,0 +1,41 @@
+"""Wires in a Madrox orchestrator, if the settings name one."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from fleetward.daemon.background import Repeater
+from fleetward_collector.ingest import Ingest
+from fleetward_collector.madrox.api import Api
+from fleetward_collector.madrox.follower import LogFollower
+from fleetward_collector.madrox.roster import MadroxRoster
+from fleetward_collector.terminal.tmux import Tmux
+from fleetward_collector.terminal.watcher import Watcher
+from fleetward_core.settings import Settings
+from fleetward_supervisor.acting.handlers import Taker
+from fleetward_supervisor.acting.madrox import MadroxTaker
+
+
+def open_madrox(
+    ingest: Ingest,
+    settings: Settings,
+    tmux: Tmux | None,
+    watcher: Watcher | None,
+    clock: Callable[[], float],
+) -> tuple[list[Repeater], list[Taker]]:
+    url, folder, every_s = settings.madrox.url, settings.madrox.log_dir, settings.pane_poll_s
+    chores, takers = list[Repeater](), list[Taker]()
+    if url:
+
+        def has_pane(instance: str) -> bool:
+            return bool(watcher and watcher.target(instance))
+
+        roster = MadroxRoster(Api(str(url)), ingest, has_pane, settings.ignores)
+        chores.append(Repeater("Madrox roster", every_s, lambda: roster.poll(clock())))
+        takers.append(MadroxTaker(roster, tmux, watcher, clock()))
+        if folder is None and (inherited := os.environ.get("MADROX_LOG_DIR")):
+            folder = Path(inherited)
+    if folder:
+        logs = LogFollower(folder, ingest)
+        chores.append(Repeater("Madrox log follower", every_s, lambda: logs.poll(clock())))
+    return chores, takers

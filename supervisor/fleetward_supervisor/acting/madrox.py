@@ -1,0 +1,162 @@
+"""Carries out commands through Madrox's API, which checks no screen and proves no delivery."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from fleetward_collector.madrox.records import Member
+from fleetward_collector.madrox.roster import MadroxRoster
+from fleetward_collector.terminal.screen import Reading
+from fleetward_collector.terminal.tmux import Tmux
+from fleetward_collector.terminal.watcher import Watcher
+from fleetward_core.commands import Command, CommandKind
+from fleetward_core.errors import FleetwardError
+from fleetward_core.text import inert
+from fleetward_core.vocabulary import AT_REST, MID_TURN, DecisionStatus
+from fleetward_supervisor.acting.handlers import HELPER
+from fleetward_supervisor.acting.keyboard import UnsafeError, Visit, describe, shows_echo
+from fleetward_supervisor.acting.reach import Delivery
+
+PATIENCE_S = 12
+
+_PAUSE_S = 0.4
+_SPAWNED_BY = {"claude": "spawn_claude", "codex": "spawn_codex"}
+
+
+class MadroxTaker:
+    def __init__(
+        self, roster: MadroxRoster, tmux: Tmux | None, watcher: Watcher | None, started_at: float
+    ) -> None:
+        self._roster, self._api = roster, roster.api
+        self._tmux, self._watcher = tmux, watcher
+        self._started_at = started_at
+
+    def kinds(self, instance: str) -> frozenset[CommandKind]:
+        living = self._roster.living
+        if (member := living.get(instance)) is None:
+            return frozenset()
+        offers = {
+            CommandKind.MESSAGE: True,
+            # Madrox sends Ctrl-C, which can open a menu or quit, so Escape is better where we can.
+            CommandKind.INTERRUPT: self._visit(member) is None,
+            CommandKind.SPAWN: member.client in _SPAWNED_BY
+            and not (member.name or "").startswith(HELPER),
+            CommandKind.TERMINATE: not _has_children(member, list(living.values())),
+        }
+        return frozenset(kind for kind, is_offered in offers.items() if is_offered)
+
+    def deliver(self, command: Command) -> Delivery:
+        member = self._roster.living.get(command.instance)
+        if member is None:
+            return Delivery(DecisionStatus.REFUSED, "Madrox no longer lists it")
+        if command.issued_at < self._started_at:  # Madrox knows no ids, and would do it twice
+            return Delivery(DecisionStatus.UNCONFIRMED, "fleetward stopped in the middle of it")
+        errand = _Errand(member, self._visit(member))
+        work = {
+            CommandKind.MESSAGE: self._tell,
+            CommandKind.INTERRUPT: self._interrupt,
+            CommandKind.SPAWN: self._spawn,
+            CommandKind.TERMINATE: self._terminate,
+        }[command.kind]
+        try:
+            status, result = DecisionStatus.CONFIRMED, work(errand, command)
+        except FleetwardError as error:
+            status = DecisionStatus.UNCONFIRMED if errand.has_acted else DecisionStatus.REFUSED
+            result = str(error)
+        return Delivery(status, result, errand.first_screen)
+
+    def _tell(self, errand: "_Errand", command: Command) -> str:
+        before, message = self._safe_reading(errand), inert(command.message or "")
+        self._use(errand, "send_to_instance", message=message, wait_for_response=False)
+
+        def is_taken(now: Reading) -> bool:
+            has_begun = before.safe_to_type and now.activity in MID_TURN
+            is_echoed = shows_echo(now, message) and now.transcript != before.transcript
+            return now.draft is None and (has_begun or is_echoed)
+
+        if not is_taken(self._wait_for(errand, is_taken)):
+            raise UnsafeError("Madrox said that it was sent, but the agent was not seen to take it")
+        return "it took the message from Madrox"
+
+    def _interrupt(self, errand: "_Errand", command: Command) -> str:
+        before = self._safe_reading(errand)
+        if before.safe_to_type and command.peer:  # it waits for that peer at its prompt
+            return self._tell(errand, command)
+        if not before.safe_to_interrupt:
+            raise UnsafeError(describe(before))
+        self._use(errand, "interrupt_instance")
+        after = self._wait_for(errand, lambda now: now.activity in AT_REST)
+        if not after.safe_to_type:
+            raise UnsafeError(f"Ctrl-C was sent but no message, because {describe(after)}")
+        return (
+            f"interrupted, and {self._tell(errand, command)}" if command.message else "interrupted"
+        )
+
+    def _spawn(self, errand: "_Errand", command: Command) -> str:
+        member = errand.member
+        # Madrox gives each instance a folder of its own.
+        place = f" That agent's folder is {member.folder} ." if member.folder else ""
+        errand.has_acted = True
+        self._api.use(
+            _SPAWNED_BY[member.client or ""],
+            name=command.peer,
+            role=member.role,
+            model=member.model,
+            parent_instance_id=member.parent_id or member.id,
+            initial_prompt=f"{command.message}{place}",
+        )
+        return f"Madrox started {command.peer}"
+
+    def _terminate(self, errand: "_Errand", command: Command) -> str:
+        self._safe_reading(errand)
+        if _has_children(errand.member, self._api.members()):
+            raise UnsafeError("Madrox would end its children with it")
+        self._use(errand, "terminate_instance", force=True)  # it refuses a busy one otherwise
+        if any(m.id == errand.member.id and not m.has_ended for m in self._api.members()):
+            raise UnsafeError("Madrox still lists it as running")
+        return "Madrox ended it"
+
+    def _use(self, errand: "_Errand", tool: str, **arguments: object) -> None:
+        errand.has_acted = True
+        self._api.use(tool, instance_id=errand.member.id, **arguments)
+
+    def _safe_reading(self, errand: "_Errand") -> Reading:
+        reading = self._look(errand)
+        if not (reading.safe_to_type or reading.safe_to_interrupt):
+            raise UnsafeError(describe(reading))
+        return reading
+
+    def _wait_for(self, errand: "_Errand", wanted: Callable[[Reading], bool]) -> Reading:
+        """Until two looks in a row agree, as a client draws a change over several frames."""
+        deadline, agreed = time.monotonic() + PATIENCE_S, 0
+        while True:
+            reading = self._look(errand)
+            agreed = agreed + 1 if wanted(reading) else 0
+            if agreed == 2 or time.monotonic() > deadline:
+                return reading
+            time.sleep(_PAUSE_S)
+
+    def _look(self, errand: "_Errand") -> Reading:
+        """At the pane itself if we can, which also shows whether the agent is what reads it."""
+        if errand.visit:
+            reading, screen = errand.visit.reading(), errand.visit.first_screen
+        else:
+            reading, screen = self._api.screen(errand.member)
+        errand.first_screen = errand.first_screen or screen
+        return reading
+
+    def _visit(self, member: Member) -> Visit | None:
+        target = self._watcher.target(member.instance) if self._watcher else None
+        return Visit(self._tmux, target) if target and self._tmux else None
+
+
+@dataclass
+class _Errand:
+    member: Member
+    visit: Visit | None
+    has_acted: bool = False
+    first_screen: str | None = None
+
+
+def _has_children(member: Member, members: list[Member]) -> bool:
+    return any(each.parent_id == member.id and not each.has_ended for each in members)

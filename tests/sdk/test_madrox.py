@@ -1,0 +1,195 @@
+import time
+from dataclasses import replace
+
+import pytest
+
+from fleetward_collector.binding import Binder
+from fleetward_collector.history import read_batches
+from fleetward_collector.ingest import Ingest
+from fleetward_collector.madrox.api import Api
+from fleetward_collector.madrox.roster import MadroxRoster
+from fleetward_collector.terminal.launch import launch
+from fleetward_core.commands import Command
+from fleetward_core.errors import FleetwardError
+from fleetward_store.writer import Writer
+from fleetward_supervisor.acting import madrox as acting
+from tests.support import wait_until
+from tests.support.daemon import rows
+from tests.support.madrox import SECRET, FakeMadrox, screen
+from tests.support.puppet import Puppet
+from tests.support.sdk import daemon_for, events_of, incident_of
+
+COMMAND = Command(
+    id="1",
+    kind="message",
+    instance="",
+    incident=1,
+    reason="",
+    issued_at=1,
+    message="[fleetward] Go",
+)
+
+
+def name_of(id):
+    return f"madrox-{id[:8]}"
+
+
+@pytest.fixture
+def madrox(tmp_path, monkeypatch):
+    """In a zone far from UTC, where a mistake about its times would show."""
+    with monkeypatch.context() as patch, FakeMadrox(tmp_path / "logs") as server:
+        patch.setenv("TZ", "WEST+7")
+        time.tzset()
+        yield server
+    time.tzset()
+
+
+@pytest.fixture
+def taker(madrox, database, monkeypatch):
+    """With `send`, which polls and then delivers a command."""
+    monkeypatch.setattr(acting, "PATIENCE_S", 1)
+    with Writer(database) as writer:
+        ingest = Ingest(writer, Binder("secret"), time.time)
+        roster = MadroxRoster(Api(madrox.url), ingest, lambda _: False, lambda _: False)
+        made = acting.MadroxTaker(roster, None, None, started_at=1)
+        made.poll = lambda: roster.poll(time.time())
+
+        def send(kind, id, poll=True, **more):
+            if poll:
+                made.poll()
+            return made.deliver(replace(COMMAND, kind=kind, instance=name_of(id), **more))
+
+        made.send = send
+        yield made
+
+
+def test_its_agents_are_found_followed_and_mended_through_its_api(home, madrox):
+    lead = madrox.add("lead")
+    hung = madrox.add("coder", "waiting_model_68s", parent=lead)
+    asking = madrox.add("tester", "permission_shell_frame1", parent=lead)
+    madrox.communicate("message_sent", lead, "Ship the release")
+    limits = {"stuck_in_pane_s": 1, "dialog_s": 0.5}
+    where = {"url": madrox.url, "log_dir": madrox.folder}
+
+    with daemon_for(home, mode="auto", detect=limits, madrox=where) as client:
+        stuck = incident_of(client, name_of(hung), lambda i: i["decisions"][0]["result"])
+        madrox.screens[hung] = screen("finished_turn_after_3_tool_failures")
+        ended = incident_of(client, name_of(hung), lambda incident: incident["outcome"])
+        assert incident_of(client, name_of(asking))["kind"] == "needs_input"
+        madrox.terminate_instance(asking, force=True)
+        wait_until(lambda: len(client.status()) == 2)
+
+        assert stuck["decisions"][0]["result"] == "interrupted, and it took the message from Madrox"
+        assert ended["outcome"] == "resolved"
+        assert [(tool, arguments["instance_id"]) for tool, arguments in madrox.calls] == [
+            ("interrupt_instance", hung),
+            ("send_to_instance", hung),
+        ]
+        assert ("heartbeat", name_of(lead)) in events_of(client, name_of(hung), "kind, name")
+        assert ("prompt", "Ship the release") in events_of(client, name_of(lead), "kind, detail")
+        assert {
+            (row["client"], row["input_tokens"], row["cost_usd"]) for row in client.status()
+        } == {("claude", None, None)}
+        assert SECRET not in str(rows(client, "FROM logs"))
+
+
+def test_an_agent_whose_pane_we_see_is_one_instance_and_is_never_restarted(home, madrox, tmux):
+    id = madrox.add("coder")
+    puppet = madrox.puppets[id] = Puppet(tmux, name=f"madrox-{id}")
+    act = {"cool_down_s": 0.2, "ladders": {"stuck": ["intervene", "interrupt", "restart"]}}
+    settings = {"tmux_socket": tmux.socket, "madrox": {"url": madrox.url}, "act": act}
+
+    with daemon_for(home, mode="auto", detect={"stuck_in_pane_s": 1}, **settings) as client:
+        incident = incident_of(client, name_of(id), lambda i: len(i["decisions"]) == 4)
+        assert [row["instance"] for row in client.status()] == [name_of(id)]
+
+    assert [(d["action"], d["command"], d["status"]) for d in incident["decisions"][:3]] == [
+        ("intervene", "message", "confirmed"),
+        ("interrupt", None, "confirmed"),
+        ("restart", None, "blocked"),
+    ]
+    assert [tool for tool, _ in madrox.calls] == ["send_to_instance"]
+    assert puppet.keys().count("\x1b\x1b[200~") == 1  # Escape, and then our paste
+
+
+@pytest.mark.parametrize("shows", ["permission_shell_frame1", "idle_half_typed", "killed_mid_turn"])
+def test_madrox_is_not_asked_to_touch_a_dialog_a_draft_or_a_shell(madrox, taker, shows):
+    id = madrox.add("coder", shows)
+    for kind in ("message", "interrupt", "terminate"):
+        assert taker.send(kind, id).status == "refused"
+    assert taker.send("interrupt", madrox.add("resting")).status == "refused"
+    assert madrox.calls == []
+
+
+def test_only_the_screen_confirms_a_message(madrox, taker):
+    id = madrox.add("coder")
+    for sends, told in (("fail", "the session is gone"), ("vanish", "not seen to take it")):
+        madrox.sends = sends
+        delivery = taker.send("message", id)
+        assert delivery.status == "unconfirmed"
+        assert told in delivery.result
+    assert all(arguments["wait_for_response"] is False for _, arguments in madrox.calls)
+    assert "stopped in the middle" in taker.send("message", id, issued_at=0).result
+    assert len(madrox.calls) == 2
+
+
+def test_a_busy_agent_is_terminated_but_never_one_with_children(madrox, taker):
+    lead = madrox.add("lead")
+    taker.poll()
+    child = madrox.add("coder", "running_tool_42s", parent=lead)
+    assert "its children" in taker.send("terminate", lead, poll=False).result
+    assert taker.send("terminate", child).status == "confirmed"
+    assert [each["state"] for each in madrox.instances.values()] == ["idle", "terminated"]
+
+
+def test_a_helper_is_spawned_by_madrox_and_gets_no_helper(madrox, taker):
+    lead = madrox.add("lead")
+    child = madrox.add("coder", parent=lead)
+    assert taker.send("spawn", child, peer="helper-1-1").status == "confirmed"
+    [(_, arguments)] = madrox.calls
+    assert arguments["parent_instance_id"] == lead
+    assert f"/workspaces/{child}" in arguments["initial_prompt"]
+    taker.poll()
+    assert "spawn" not in taker.kinds(name_of(list(madrox.instances)[-1]))
+
+
+def test_a_madrox_that_has_stopped_is_told_of_once_and_offers_nothing(madrox, taker, caplog):
+    id = madrox.add("coder")
+    taker.poll()
+    assert taker.kinds(name_of(id))
+    madrox.__exit__()
+    taker.poll()
+    taker.poll()
+    assert not taker.kinds(name_of(id))
+    assert caplog.text.count("Madrox did not answer") == 1
+
+
+def test_no_session_is_made_that_madrox_would_kill(home, tmux):
+    with pytest.raises(FleetwardError, match="Madrox kills"):
+        launch(tmux, home, 1, ["sleep", "60"], "madrox-mine")
+
+
+def test_its_log_folder_is_imported(madrox):
+    lead = madrox.add("lead")
+    child = madrox.add("coder", parent=lead)
+    madrox.communicate("message_sent", child, "Fix the tests")
+    madrox.communicate("message_received", child, "They pass now")
+    madrox.audit("message_exchange", child, tokens=6, response_time_seconds=2.5)
+    madrox.terminate_instance(child)
+
+    problems = []
+    batches = [batch for _, batch in read_batches([madrox.folder], problems)]
+    events = sorted((e for b in batches for e in b.events), key=lambda event: event.occurred_at)
+    assert problems == []
+    assert [
+        (e.kind, e.name or e.detail, e.phase) for e in events if e.instance == name_of(child)
+    ] == [
+        ("heartbeat", name_of(lead), None),
+        ("status", "Madrox started it as coder", None),
+        ("prompt", "Fix the tests", None),
+        ("message", "They pass now", None),
+        ("turn_ended", None, "ended"),
+    ]
+    assert all(abs(event.occurred_at - time.time()) < 600 for event in events)
+    assert {(event.output_tokens, event.cost_usd) for event in events} == {(None, None)}
+    assert SECRET not in str(batches)

@@ -1,0 +1,134 @@
+"""A stand-in for Madrox's server and log folder, with the habits that its source shows."""
+
+import json
+import re
+import threading
+import time
+import uuid
+from datetime import UTC, datetime
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from fleetward_collector.terminal.capture import Capture
+from tests.support import FIXTURES
+
+SECRET = "plain-words-that-no-pattern-would-catch"
+
+
+def screen(name):
+    """Madrox captures a pane without its styles."""
+    return "\n".join(Capture((FIXTURES / f"screens/claude/{name}.ansi").read_text()).lines)
+
+
+class FakeMadrox:
+    def __init__(self, folder):
+        self.folder = folder
+        self.instances, self.screens, self.puppets = {}, {}, {}
+        self.calls = []
+        self.sends = "work"  # or "fail", or "vanish": it says success and types nothing
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), self._handler())
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def add(self, name, shows="idle_fresh", parent=None):
+        """Returns its id. Its state is `idle` even while it works."""
+        id = str(uuid.uuid4())
+        self.screens[id] = screen(shows)
+        self.instances[id] = {
+            "id": id,
+            "name": name,
+            "role": "backend_developer",
+            "model": "a-model",
+            "state": "idle",
+            "instance_type": "claude",
+            "workspace_dir": f"/workspaces/{id}",
+            "parent_instance_id": parent,
+            "created_at": datetime.now(UTC).replace(tzinfo=None).isoformat(),
+            "environment_vars": {"HARMLESS_NAME": SECRET},
+        }
+        self._write("state/instances.json", "w", self.instances)
+        self.audit("instance_spawn", id, instance_name=name, role="backend_developer")
+        return id
+
+    def audit(self, event_type, id, **details):
+        row = {"level": "INFO", "event": event_type, "instance_id": id, "details": details}
+        self._log(f"audit/audit_{time.strftime('%Y%m%d')}.jsonl", event_type, row)
+
+    def communicate(self, event_type, id, content):
+        row = {"message": "a line for people", "content": content, "tokens": len(content.split())}
+        self._log(f"instances/{id}/communication.jsonl", event_type, row | {"cost": 0.5})
+
+    def send_to_instance(self, instance_id, message, wait_for_response=True, timeout_seconds=30):
+        if self.sends == "fail":
+            return {"success": False, "error": "the session is gone"}
+        if self.sends == "work":  # whatever the screen shows
+            self._type(instance_id, message)
+        time.sleep(timeout_seconds * wait_for_response)
+        return {"success": True}
+
+    def interrupt_instance(self, instance_id):
+        self.screens[instance_id] = screen("idle_fresh")
+        return {"success": True}
+
+    def spawn_claude(self, name, role, model, parent_instance_id, initial_prompt):
+        return {"success": True, "instance_id": self.add(name, parent=parent_instance_id)}
+
+    def terminate_instance(self, instance_id, force=False):
+        if not force and "esc to interrupt" in self.screens[instance_id]:
+            return {"success": False, "message": "try with force=true"}
+        for id, instance in self.instances.items():
+            if instance["parent_instance_id"] == instance_id:
+                self.terminate_instance(id, True)
+        self.instances[instance_id]["state"] = "terminated"
+        self.audit("instance_terminate", instance_id, force=force, final_state="terminated")
+        return {"success": True}
+
+    def _type(self, id, message):
+        self.communicate("message_sent", id, message)
+        if puppet := self.puppets.get(id):
+            puppet.tmux.paste(puppet.target.pane, message)
+            time.sleep(0.5)
+            puppet.tmux.press(puppet.target.pane, "Enter")
+        else:
+            self.screens[id] = f"❯ {message}\n\n{screen('waiting_model_frame1')}"
+
+    def _log(self, path, event_type, row):
+        now = datetime.now().isoformat()  # noqa: DTZ005 (local time, with no zone)
+        self._write(path, "a", {"timestamp": now, "event_type": event_type, **row})
+
+    def _write(self, path, mode, value):
+        (self.folder / path).parent.mkdir(parents=True, exist_ok=True)
+        with (self.folder / path).open(mode) as file:
+            file.write(json.dumps(value) + "\n")
+
+    def _handler(madrox):
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                terminal = re.fullmatch(r"/instances/([\w-]+)/terminal\?lines=\d+", self.path)
+                if self.path == "/instances":
+                    self.reply(200, {"instances": dict(madrox.instances)})
+                elif terminal and terminal[1] in madrox.screens:
+                    self.reply(200, {"content": madrox.screens[terminal[1]]})
+                else:
+                    self.reply(404, {"detail": "Not Found"})
+
+            def do_POST(self):
+                call = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                madrox.calls.append((call["tool"], call["arguments"]))
+                self.reply(200, getattr(madrox, call["tool"])(**call["arguments"]))
+
+            def reply(self, status, value):
+                self.send_response(status)
+                self.end_headers()
+                self.wfile.write(json.dumps(value).encode())
+
+            def log_message(self, *_):
+                pass
+
+        return Handler
