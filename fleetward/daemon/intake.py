@@ -73,8 +73,9 @@ def start_listeners(
     listener: socket.socket,
     api_routes: Sequence[BaseRoute],
     problems: Callable[[], list[str]],
+    *open_routes: BaseRoute,
 ) -> int:
-    """Returns the gRPC port."""
+    """Returns the gRPC port. The `open_routes` ask for no token."""
 
     async def health(_: Request) -> Response:
         if problems():
@@ -84,6 +85,7 @@ def start_listeners(
     app = Starlette(
         routes=[
             Route("/healthz", health),
+            *open_routes,
             *over_http.routes(intake.receiver),
             Mount(
                 "/api/v1", routes=api_routes, middleware=[Middleware(ScopedTokens, home.token())]

@@ -11,6 +11,7 @@ from fleetward.daemon.background import Repeater
 from fleetward.daemon.board import board_routes, open_board
 from fleetward.daemon.handlers import HandlerDesk
 from fleetward.daemon.intake import open_intake, start_listeners
+from fleetward.daemon.metrics import metrics_route
 from fleetward.daemon.sources import open_sources
 from fleetward.daemon.stages import stages_route
 from fleetward.daemon.views import make_view, views_route
@@ -103,6 +104,8 @@ def start_parts(
         *desk.api_routes,
         stages_route(home, settings.store),
     ]
-    grpc_port = start_listeners(stack, home, settings, intake, listener, routes, problems)
+    grpc_port = start_listeners(
+        stack, home, settings, intake, listener, routes, problems, metrics_route(source)
+    )
     stack.callback(desk.close)
     return grpc_port

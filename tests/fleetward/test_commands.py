@@ -11,8 +11,8 @@ import time
 import tomllib
 
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
-from fleetward.cli import failures
 from fleetward.config import load_settings, setting_names
 from fleetward_collector.terminal.launch import launch
 from fleetward_core.settings import Settings
@@ -21,19 +21,6 @@ from tests.support.daemon import COMMAND, in_process
 from tests.support.story import START
 
 HOSTILE = "\x1b]0;title\x07\x1b[31m![x](http://127.0.0.1:9/a.png) | #(id) <b>"
-
-
-@pytest.fixture
-def cli(monkeypatch, capsys):
-    """Runs a command in this process. Returns its status, its output and its lines of errors."""
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["fleetward", *map(str, arguments)])
-        monkeypatch.setattr(sys, "excepthook", sys.excepthook)
-        status, printed = failures.run(), capsys.readouterr()
-        return status, printed.out, printed.err.splitlines()
-
-    return run
 
 
 def send_a_night(daemon):
@@ -83,11 +70,28 @@ def test_the_morning_after(home, cli):
         assert re.findall(r"the service (\w+) sent 1 record .* 'GET /cart'", said) == ["shop"]
         assert "the service test" not in said
 
+        check_metrics(otlp.send(daemon.port, "/metrics", method="GET").content.decode())
+        assert otlp.send(daemon.port, "/metrics", method="GET", Host="evil.test").status == 403
+
     stored = json.loads(cli("report", "--since", "2001-01-01", "--json")[1])
     assert (stored["is_watching"], stored["costliest"]) == (
         False,
         [{"instance": "steady", "cost_usd": 2.5}],
     )
+
+
+def check_metrics(text):
+    samples = {
+        (sample.name.removeprefix("fleetward_"), *sample.labels.values()): sample.value
+        for family in text_string_to_metric_families(text)
+        for sample in family.samples
+    }
+    assert samples["instances", "looping"] == samples["incidents_total", "loop"] == 1
+    assert (samples["needs_you",], samples["cost_usd_total",]) == (1, 2.5)
+    assert (samples["kpi_target", "mttd"], samples["failing_parts",]) == (120, 0)
+    assert samples["mttd_seconds",] > 0
+    assert ("mttr_seconds",) not in samples
+    assert "looper" not in text
 
 
 def test_watch_and_attach_in_a_terminal(home, tmux, cli):
@@ -184,3 +188,11 @@ def test_a_fault_of_our_own_gets_one_line_and_its_traceback_is_kept(home, cli, m
     status, _, [line] = cli("config")
     assert (status, "ZeroDivisionError" in line) == (1, True)
     assert "Traceback" in (home.path / "last-fault.txt").read_text()
+
+
+def test_help_imports_nothing_slow():
+    command = [sys.executable, "-X", "importtime", *COMMAND[1:], "--help"]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    packages = set(re.findall(r"\| +(\w+)", imports))
+    assert "typer" in packages
+    assert not packages & {"pydantic", "rich", "polars", "duckdb", "pyarrow", "opentelemetry"}
