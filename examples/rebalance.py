@@ -13,17 +13,17 @@ from collections import deque
 import fleetward
 
 TEAM = f"example-{os.getpid()}"
-PAGES, SECONDS_A_PAGE = 40, 0.25
+PAGES, SECONDS_A_PAGE = 400, 0.25
+ENOUGH = 5  # the example stops once both have done this many
 
 changed = threading.Condition()
-translated = {}  # who did each page
 
 
 class Worker(threading.Thread):
     def __init__(self, name, pages=()):
         super().__init__(name=name, daemon=True)
         self.instance = fleetward.Instance(f"{TEAM}-{name}", parent=TEAM)
-        self.queue = deque(pages)
+        self.queue, self.done = deque(pages), []
         self.instance.queued(len(self.queue))
 
     def run(self):
@@ -33,20 +33,25 @@ class Worker(threading.Thread):
                     time.sleep(SECONDS_A_PAGE)
                     call.result = f"page {page}, in French"
                 with changed:
-                    translated[page] = self.name
+                    self.done.append(page)
                     changed.notify_all()
 
     def take(self):
         with changed:
             if not self.queue:
                 self.instance.idle("its queue is empty")
-            changed.wait_for(lambda: self.queue or len(translated) == PAGES)
-            page = self.queue.popleft() if self.queue else None
+            changed.wait_for(lambda: self.queue or is_over())
+            page = None if is_over() else self.queue.popleft()
             self.instance.queued(len(self.queue))
             return page
 
 
 workers = {each.instance.name: each for each in (Worker("ada", range(PAGES)), Worker("bob"))}
+
+
+def is_over():
+    done = [len(worker.done) for worker in workers.values()]
+    return min(done) >= ENOUGH or sum(done) == PAGES
 
 
 def reassign(command):
@@ -69,4 +74,4 @@ with fleetward.Handlers(f"{TEAM}-*", reassign=reassign):
     for worker in workers.values():
         worker.join()
 for worker in workers.values():
-    print(f"{worker.name} translated {list(translated.values()).count(worker.name)} pages")
+    print(f"{worker.name} translated {len(worker.done)} pages, and has {len(worker.queue)} to go")

@@ -40,8 +40,11 @@ def test_the_examples_go_wrong_and_are_mended(home):
     assert "they wait in a ring" in ring
     assert (ring.count(" is done"), ring.count("from a guess")) == (3, 1)
     moved = int(re.search(r"moved (\d+) pages to bob", uneven)[1])
-    assert moved > 0
-    assert f"ada translated {40 - moved} pages\nbob translated {moved} pages" in uneven
+    ada, bob = (
+        (int(done), int(left)) for done, left in re.findall(r"(\d+) pages, and has (\d+)", uneven)
+    )
+    assert (sum(ada), sum(bob)) == (400 - moved, moved)
+    assert bob[0] >= 5
 
     stories = [
         (each["kind"], each["outcome"], [(d["command"], d["status"]) for d in each["decisions"]])

@@ -17,16 +17,17 @@ AUTO = {"mode": "auto", "detect": HASTY, "act": {"cool_down_s": 0.2}}
 
 
 @contextmanager
-def registered(home, name, **handlers):
+def registered(home, name, token=None, **handlers):
     """Yields the commands that its handlers were called with, once the daemon knows of them."""
     called = queue.Queue()
 
     def noting(handler):
         return lambda command: (called.put(command), handler(command))[1]
 
-    with fleetward.Handlers(name, **{kind: noting(each) for kind, each in handlers.items()}):
+    noted = {kind: noting(each) for kind, each in handlers.items()}
+    with fleetward.Handlers(name, token=token, **noted):
         file = home.path / "handlers.json"
-        wait_until(lambda: file.exists() and name in file.read_text())
+        wait_until(lambda: file.exists() and f'"names":["{name}"]' in file.read_text())
         yield called
 
 
@@ -119,8 +120,9 @@ def test_a_command_outlives_the_daemon_and_is_carried_out_once(home):
 
 def test_a_command_whose_holder_leaves_goes_to_another_with_the_same_id(home):
     stuck = threading.Event()
-    with daemon_for(home, **AUTO) as client, hanging("agent"):
+    with daemon_for(home, **AUTO) as client, ExitStack() as agents:
         with registered(home, "agent", interrupt=lambda _: stuck.wait(60)) as called:
+            agents.enter_context(hanging("agent"))
             first = called.get(timeout=60)
         with registered(home, "agen?", interrupt=done) as called:
             assert called.get(timeout=60) == first
@@ -185,8 +187,8 @@ def test_a_workers_token_takes_commands_for_its_own_name_alone(home):
             worker.call("own/commands", [])
         token = fleetward.instance_token("own")
         with (
-            fleetward.Handlers("*", interrupt=fail, token=worker.worker.token),
-            fleetward.Handlers("own", interrupt=done, token=token),
+            registered(home, "*", worker.worker.token, interrupt=fail),
+            registered(home, "own", token, interrupt=done),
             hanging("other"),
             hanging("own", token=token),
         ):

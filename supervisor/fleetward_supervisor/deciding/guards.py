@@ -66,10 +66,12 @@ UNSAFE_SCREEN = _holds(
 )
 
 GUARDS = (
-    _blocks(
+    Guard(
         "no_pane",
-        "it is in no pane that can be typed into, and has no handler",
         lambda s: not (s.access.has_pane or s.access.commands),
+        DecisionStatus.BLOCKED,
+        "it is in no pane that can be typed into, and has no handler",
+        lifts=True,  # its orchestrator may only have been restarting
     ),
     _blocks(
         "no_handler",
