@@ -8,7 +8,7 @@ from tests.support.story import Story
 
 
 def handled(database, commands, *stories, **settings):
-    run = Rehearsal(database, *stories, tick_s=20, **settings)
+    run = Rehearsal(database, *stories, tick_s=60, **settings)
     run.limit(has_pane=False, safe_now=frozenset(), commands=frozenset(commands))
     return run
 
@@ -32,7 +32,7 @@ def sent(run):
 def test_half_a_busy_queue_is_moved_or_else_the_lead_is_asked(database, commands, expected):
     busy, idle, lead = born("busy", 5).prompt(), born("idle"), born("lead")
     run = handled(database, commands, busy, idle, lead)
-    run.play_until(run.steps, lambda: (busy.work(4, after=5), idle.wait(20), lead.wait(20)))
+    run.play_until(run.steps, lambda: (busy.work(6, after=10), idle.wait(60), lead.wait(60)))
     assert sent(run) == [expected]
 
 
@@ -40,7 +40,7 @@ def test_no_work_is_moved_to_a_peer_that_a_person_has_paused(database):
     busy, idle = born("busy", 5).prompt(), born("idle")
     run = handled(database, {"reassign"}, busy, idle)
     run.supervisor.steering.set_paused("idle", True)
-    run.play_until(run.steps, lambda: (busy.work(4, after=5), idle.wait(20)))
+    run.play_until(run.steps, lambda: (busy.work(6, after=10), idle.wait(60)))
     assert run.steps() == ["rebalance held paused"]
 
 
@@ -51,7 +51,7 @@ def test_no_work_is_moved_to_a_peer_that_a_person_has_paused(database):
 def test_a_queue_that_is_not_worked_on_goes_whole_to_an_idle_peer(database, peers, expected):
     stories = [born("lazy", 4), *map(born, peers)]
     run = handled(database, {"reassign", "message"}, *stories)
-    run.play_until(run.steps, lambda: [story.wait(20) for story in stories])
+    run.play_until(run.steps, lambda: [story.wait(60) for story in stories])
     assert sent(run) == [expected]
 
 
@@ -60,7 +60,7 @@ def test_helpers_that_a_handler_started_count_against_the_cap(database):
     ladders = {"error_loop": ["spawn_helper"]}
     run = handled(database, {"spawn"}, *stories, helpers=1, ladders=ladders)
     run.then(
-        stories[0].repeat(5, ok=False).wait(90), stories[1].wait(50).repeat(5, ok=False).wait(40)
+        stories[0].repeat(5, ok=False).wait(120), stories[1].wait(70).repeat(5, ok=False).wait(50)
     )
     assert [step for step in run.steps() if "spawn" in step] == [
         "spawn_helper confirmed",
@@ -71,7 +71,7 @@ def test_helpers_that_a_handler_started_count_against_the_cap(database):
 def test_a_handler_that_comes_late_still_gets_the_step(database):
     story = born("agent").prompt()
     run = handled(database, set(), story)
-    run.then(story.wait(340))
+    run.then(story.wait(420))
     run.limit(has_pane=False, commands=frozenset({"interrupt"}))
-    run.then(story.wait(20))
+    run.then(story.wait(60))
     assert run.steps() == ["interrupt blocked no_pane", "escalate sent", "interrupt confirmed"]
