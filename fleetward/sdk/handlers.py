@@ -89,7 +89,8 @@ class Handlers:
     def close(self) -> None:
         """Returns at once. A handler that is running goes on, and its result is reported."""
         self._closed.set()
-        threading.Thread(target=self._tell, args=("withdraw", {}), daemon=True).start()
+        with suppress(RuntimeError):  # no thread starts while the interpreter ends
+            threading.Thread(target=self._tell, args=("withdraw", {}), daemon=True).start()
 
     def _listen(self) -> None:
         told = None

@@ -45,12 +45,12 @@ class Instance(Reporter):
     ) -> None:
         if not 0.1 <= heartbeat_s <= 600:
             raise FleetwardError(f"heartbeat_s must be from 0.1 to 600, not {heartbeat_s!r}")
-        traits = {"role": role, "task": task, "task_type": task_type, "project": project}
+        traits = {"role": role, "task_type": task_type, "project": project}
         named = {f"fleetward.{key}": as_text(value) for key, value in traits.items() if value}
         named["service.name"] = os.environ.get("OTEL_SERVICE_NAME") or "sdk"
         identity = identify(_default_name() if name is None else name, token, named)
         super().__init__(Voice(Home.locate(), identity))
-        self._life = Life(self._voice, parent, heartbeat_s)
+        self._life = Life(self._voice, parent, task, heartbeat_s)
         self._entered: Token[Any] | None = None
         if task:
             self.status(task)

@@ -21,9 +21,11 @@ TURN, TOOL, MODEL = "invoke_agent", "execute_tool", "chat"
 class Life:
     """Each change is sent under the lock, so the last that the daemon hears is the true one."""
 
-    def __init__(self, voice: Voice, parent: str | None, heartbeat_s: float) -> None:
+    def __init__(
+        self, voice: Voice, parent: str | None, task: str | None, heartbeat_s: float
+    ) -> None:
         self.voice = voice
-        self._parent, self._heartbeat_s = parent, heartbeat_s
+        self._parent, self._task, self._heartbeat_s = parent, task, heartbeat_s
         self._rlock, self._pid = threading.RLock(), os.getpid()
         self._open: Counter[str] = Counter()  # spans, by operation
         self._has_task = self._closed = False
@@ -40,6 +42,8 @@ class Life:
             self._idle_reason = None
             self._open[operation] += 1
             is_inner_turn = operation == TURN and self._open[TURN] > 1
+            if operation == TURN and signals.TEXT not in marker:
+                marker = {**marker, signals.TEXT: self._task}
             if not (is_inner_turn or self._closed):
                 self.voice.send(span, marker=marker)
 

@@ -22,7 +22,7 @@ NO_PARENT = Context()
 @cache
 def tracer() -> Tracer:
     """Of a provider of our own, so that the user's sees none of our spans and samples none out."""
-    limits = SpanLimits(max_span_attributes=64, max_span_attribute_length=SpanLimits.UNSET)
+    limits = SpanLimits(*8 * [SpanLimits.UNSET])  # every one, or the environment would set it
     provider = TracerProvider(ALWAYS_ON, Resource({}), shutdown_on_exit=False, span_limits=limits)
     return provider.get_tracer("fleetward.sdk")
 

@@ -191,7 +191,7 @@ def test_the_processor_shows_a_traced_apps_hang_and_its_cancelling_is_not_work(c
 
     async def hang_both():
         tasks = [asyncio.create_task(run("loose"))]
-        with fleetward.Instance("owned"):
+        with fleetward.Instance("owned", task="Count"):
             tasks.append(asyncio.create_task(run("a-conversation")))
             for name, task in zip(("loose", "owned"), tasks, strict=True):
                 assert (await asyncio.to_thread(incident_of, client, name))["kind"] == "stuck"
@@ -206,7 +206,8 @@ def test_the_processor_shows_a_traced_apps_hang_and_its_cancelling_is_not_work(c
         "ended",
         "unbound",
     )
-    assert events_of(client, "owned")[1:-1] == [
+    assert ("prompt", "Count") in events_of(client, "owned", "kind, detail")
+    assert events_of(client, "owned")[2:-1] == [
         ("prompt", None, "model"),
         ("tool_started", "fetch", "tool"),
         ("tool_call", "fetch", "model"),
