@@ -14,10 +14,10 @@ from tests.clients import rig
 from tests.clients.rig import CLIENTS, belongs, fleetward, model_log
 
 PHRASES = {
-    "killed": "steady work",
     "stubborn loop": "stubborn loop",
     "limit once": "limit once",
     "draft": "endless loop",
+    "killed": "steady work",
 }
 DRAFT = "and while you are at it"
 LIMIT_S = 420
@@ -83,13 +83,12 @@ def main():
         for case in cases:
             rig.start(case, found)
             rig.wait_for_prompt(case)
-        for case in cases:
+            # One by one: a Gemini that starts would delete another's chat while that is empty.
             rig.ask(case)
+            rig.wait_for("its turn", partial(model_log, "requests", case), 60, 0.2)
             if case.scenario == "draft":
-                rig.wait_for("its turn", partial(model_log, "requests", case), 30, 0.2)
                 rig.output_of("tmux", "send-keys", "-l", "-t", case.session, DRAFT)
-        for case in cases:
-            if case.scenario == "killed":
+            elif case.scenario == "killed":
                 kill(case)
         rig.settle(cases, lambda: partial(judge, incidents=fleetward("incidents")), LIMIT_S)
 

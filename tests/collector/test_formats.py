@@ -344,3 +344,9 @@ def test_a_slash_command_is_a_prompt_only_if_it_is_for_the_model(tmp_path, outpu
     rows = [OLD_CLAUDE[0] | {"message": {"content": text}} for text in said] + OLD_CLAUDE[2:]
     events, _ = read(saved(tmp_path, SAVED["lines"](rows)))
     assert sum(event.kind == "prompt" for event in events) == prompts
+
+
+def test_a_tool_that_asks_a_person_is_a_question_and_no_hang(tmp_path):
+    asks = {"content": [{"type": "tool_use", "id": "q", "name": "AskUserQuestion", "input": {}}]}
+    events, _ = read(saved(tmp_path, SAVED["lines"]([OLD_CLAUDE[2] | {"message": asks}])))
+    assert max(events, key=lambda event: event.occurred_at).kind == "question"

@@ -70,7 +70,8 @@ def test_a_pane_that_closes_takes_two_polls_to_count_as_gone(tmux):
     watching.until("working")
     tmux.run(["kill-pane", "-t", puppet.id])
     assert [condition.activity for condition in watching.poll().values()] == ["working"]
-    assert watching.until("exited").detail == "its pane was closed"
+    closed = watching.until("exited")
+    assert (closed.detail, closed.clean_exit) == ("its pane was closed", False)
 
 
 def test_a_spinner_is_no_news_but_a_tool_line_is(tmux, home):

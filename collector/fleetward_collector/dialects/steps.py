@@ -12,6 +12,9 @@ from fleetward_collector.steps import ATTRIBUTES, PREFIX, StepKind
 from fleetward_core.events import Event, EventKind, Origin, Phase
 from fleetward_core.records import Log, Span
 
+# These tools return when a person has answered, however long that takes.
+_ASKS_A_PERSON = ("AskUserQuestion", "ExitPlanMode", "request_user_input", "ask_user")
+
 
 class Steps(Dialect):
     has_twins = True
@@ -39,6 +42,8 @@ class Steps(Dialect):
                 yield event(**base.prompt_of(step["message"]), phase=Phase.MODEL)
             case StepKind.MODEL_CALL:
                 yield _model_call(step, event)
+            case StepKind.TOOL_STARTED if step["tool"] in _ASKS_A_PERSON:
+                yield event(EventKind.QUESTION, phase=Phase.PROMPT, ok=None)
             case StepKind.TOOL_STARTED | StepKind.TOOL_CALL:
                 yield _tool_event(EventKind(kind), step, event)
             case StepKind.TURN_ENDED:

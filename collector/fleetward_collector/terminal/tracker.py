@@ -1,7 +1,7 @@
 """Follows one instance's pane from poll to poll, and says when there is something to report."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fleetward_collector.terminal.capture import Capture
 from fleetward_collector.terminal.invocation import Invocation
@@ -40,6 +40,9 @@ class Condition:
     clean_exit: bool | None = None  # None for an exit whose cause we could not see
 
 
+_DISMISSED = Condition(Activity.EXITED, "fleetward stopped it", clean_exit=True)
+
+
 @dataclass(frozen=True)
 class Report:
     instance: str
@@ -61,9 +64,11 @@ class Tracker:
         self.agent: Agent | None = None
         self.invocation: Invocation | None = None
         self.reading: Reading | None = None
-        self.conversation: str | None = None  # these two are set by the transcript follower
+        self.conversation: str | None = None  # these three are set by the transcript follower
         self.has_transcript = False
+        self.transcript_is_lost = False  # so a restart would lose the conversation
         self.told_conversation: str | None = None  # news for it, from bound telemetry
+        self.is_dismissed = False  # we stopped it for good
         self._resumed: str | None = None
         self._poll_s = poll_s
         self._condition = Condition(Activity.UNKNOWN)
@@ -92,6 +97,7 @@ class Tracker:
         arguments = self.invocation.arguments if self.invocation else []
         self._resumed = next((word for word in arguments if word == self.best_conversation), None)
         self.conversation = self.told_conversation = None
+        self.is_dismissed = False
 
     @property
     def best_conversation(self) -> str | None:
@@ -110,7 +116,9 @@ class Tracker:
             capture = Capture(screen, pane.title, pane.cursor)
             if capture != self._screen:
                 self._screen, self._unread = capture, True
-        if pane.dead:
+        if self.is_dismissed and not (self.agent and self.agent.is_alive()):
+            self._settle(_DISMISSED)
+        elif pane.dead:
             self._settle(self._exit_by_status(pane))
         elif self.agent is None:
             self._settle(Condition(Activity.UNKNOWN))
@@ -126,12 +134,16 @@ class Tracker:
         self._polled_at = now
 
     def vanish(self) -> None:
-        ended = Condition(Activity.EXITED, "its pane was closed")
-        was_busy = self._condition.activity in (*MID_TURN, Activity.DIALOG)
-        crashed = self._condition.clean_exit is False
-        self._condition = (
-            ended if was_busy or crashed else Condition(ended.activity, clean_exit=True)
-        )
+        """A pane closes with its first process, so one that goes in mid-turn may hide a crash."""
+        closed, last = Condition(Activity.EXITED, "its pane was closed"), self._condition
+        if self.is_dismissed:
+            self._condition = _DISMISSED
+        elif last.activity in MID_TURN:
+            self._condition = replace(closed, clean_exit=False)
+        elif last.activity == Activity.DIALOG or last.clean_exit is False:
+            self._condition = closed
+        else:
+            self._condition = Condition(Activity.EXITED, clean_exit=True)
 
     def report(self, now: float) -> Report | None:
         has_news = (

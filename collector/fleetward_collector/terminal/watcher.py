@@ -49,10 +49,15 @@ class Watcher:
         tracker = self._tracker(instance)
         if tracker is None or tracker.agent is None:
             return None
-        conversation = tracker.best_conversation
+        conversation = None if tracker.transcript_is_lost else tracker.best_conversation
         return Target(
             tracker.pane, tracker.agent, tracker.reading, tracker.invocation, conversation
         )
+
+    def dismiss(self, instance: str) -> None:
+        """Its exit, which we are about to cause, is no crash."""
+        if tracker := self._tracker(instance):
+            tracker.is_dismissed = True
 
     def trackers(self) -> list[Tracker]:
         return list(self._trackers.values())  # a copy, as other threads ask too

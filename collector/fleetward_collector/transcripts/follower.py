@@ -55,6 +55,9 @@ class Follower:
             is_id = CONVERSATION_ID.fullmatch(seat.conversation or "")
             seat.tracker.conversation = seat.conversation if is_id else None
             seat.tracker.has_transcript = seat.conversation in self._feeds
+            seat.tracker.transcript_is_lost = bool(
+                seat.file and not seat.place.can_resume(seat.file)
+            )
         for feed in self._feeds.values():
             feed.carry(self._ingest, now)
 

@@ -35,6 +35,9 @@ class Place(ABC):
         """The one that the process itself names, if this client's does."""
         return None
 
+    def can_resume(self, transcript: Path) -> bool:
+        return True
+
     @abstractmethod
     def files_of(self, conversation: str) -> Iterable[Path]: ...
 
@@ -100,6 +103,15 @@ class CodexPlace(Place):
 
 
 class GeminiPlace(Place):
+    def can_resume(self, transcript: Path) -> bool:
+        """Any Gemini that starts deletes the chats of its folder that are still empty.
+
+        Their owners go on in a new file with no heading, which can never be resumed.
+        """
+        with suppress(OSError), transcript.open("rb") as stream:
+            return b'"sessionId"' in stream.read(64)
+        return False
+
     def files_of(self, conversation: str) -> Iterable[Path]:
         return (
             file for chats in self._chats() for file in chats.glob(f"*-{conversation[:8]}.json*")

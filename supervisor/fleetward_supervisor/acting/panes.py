@@ -65,6 +65,7 @@ class PaneReach:
 
     def _terminate(self, visit: Visit, target: Target, decision: Decision) -> str:
         pane = visit.clear_to_stop()
+        self._watcher.dismiss(decision.instance)
         self._relauncher.stop_in(pane, target.agent)
         return "its processes were stopped, and its pane and files left as they are"
 
