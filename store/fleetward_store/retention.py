@@ -40,9 +40,29 @@ def retain(database: Database, settings: Store, now: float) -> None:
         _delete_archived(database, table, day)
     if days:
         _prune(database, share)
-        # Space is free only after a checkpoint. If a write is in the way, a later one does it.
-        with suppress(duckdb.TransactionException), database.cursor() as cursor:
-            cursor.execute("CHECKPOINT")
+        if _checkpoint(database) and _used_bytes(database) > share:
+            _drop_oldest_events(database, now)
+            _checkpoint(database)
+
+
+def _checkpoint(database: Database) -> bool:
+    """Space is free only after one. If a write is in the way, a later one does it."""
+    with suppress(duckdb.TransactionException), database.cursor() as cursor:
+        cursor.execute("CHECKPOINT")
+        return True
+    return False
+
+
+def _drop_oldest_events(database: Database, now: float) -> None:
+    """A tenth at a time, with the states of that time. The last day is always kept."""
+    tenth = database.read("SELECT approx_quantile(epoch(received_at), 0.1) FROM events")[0][0]
+    until = {"until": min((tenth.as_py() or 0) + 1, now - DAY_S)}
+    with database.transaction() as cursor:
+        cursor.execute("DELETE FROM states WHERE ended_at < to_timestamp($until)", until)
+        old = "DELETE FROM events WHERE received_at < to_timestamp($until)"
+        [(dropped,)] = cursor.execute(old, until).fetchall()
+    if dropped:
+        log.info("deleted the oldest %d events to stay under store.max_gb", dropped)
 
 
 def _used_bytes(database: Database) -> int:

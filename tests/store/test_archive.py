@@ -132,7 +132,7 @@ def test_the_cap_moves_young_records_too_and_deletes_the_oldest_days(store):
     assert (in_table(store), days(store)) == (0, ["date=2024-10-03", "date=2024-10-04"])
     assert sum(file.stat().st_size for file in store.archive.files()) <= 300e3
     assert queried(store).num_rows == 10
-    assert [store.select(table).num_rows for table in ("events", "incidents")] == [25, 1]
+    assert [store.select(table).num_rows for table in ("events", "incidents")] == [20, 1]
 
 
 def test_a_damaged_file_is_named_and_other_tables_can_still_be_read(store):
