@@ -4,13 +4,19 @@ A sample from a time of trouble stays out: one taken in a loop, and one so far a
 that it was a hang or a slow-down. So a baseline does not drift after the fault that it measures.
 """
 
+import math
 from dataclasses import dataclass
 
 import polars as pl
 
+from fleetward_analytics.memory import Memory, back, only_new
+from fleetward_analytics.scans import beside, filled, scan
+
 _SAMPLES = 40  # few enough to follow the slowing that comes with a growing context
 _MIN_SAMPLES = 8
 _TIMES_USUAL = 3
+
+_sample = pl.col("sample")
 
 
 @dataclass(frozen=True)
@@ -37,29 +43,48 @@ MEASURES = (
     Measure("work_gap_s", None, 300, 60),  # of waiting for the model, for each piece of new work
     Measure("token_s", 0.5, 0, None),  # of waiting for the model, for each token
     Measure("read_token_s", 0.5, 0, None),  # the same, also counting the tokens that it read
-    Measure("calls_per_answer", None, float("inf"), 0),
+    Measure("calls_per_answer", None, math.inf, 0),
 )
 
 
-def with_baselines(timeline: pl.DataFrame) -> pl.DataFrame:
+def with_baselines(timeline: pl.DataFrame, memory: Memory) -> pl.DataFrame:
     """Adds `sound_<name>`, the samples that count, and `usual_<name>`."""
-    in_loop = (pl.col("stale_calls") > 2) | (pl.col("failure_repeats") > 0)
-    for measure in MEASURES:
-        sample, sound, usual = (
-            pl.col(measure.name),
-            f"sound_{measure.name}",
-            f"usual_{measure.name}",
+    sound = memory.with_earlier("sound", _sound(_samples(timeline), memory), _SAMPLES)
+    for number, measure in enumerate(MEASURES):
+        facts = sound.filter(pl.col("measure") == number).select(
+            "row",
+            _sample.alias(f"sound_{measure.name}"),
+            measure.rolling(_sample).over("key").alias(f"usual_{measure.name}"),
         )
-        # The lower quartile holds until three samples in four are bad.
-        low = sample.rolling_quantile(0.25, window_size=_SAMPLES, min_samples=_MIN_SAMPLES).shift()
-        ceiling = (_TIMES_USUAL * low.over("instance")).clip(measure.never_trouble_below)
-        samples = (
-            timeline.filter(sample.is_not_null(), ~in_loop.fill_null(False))
-            .select("row", "instance", sample)
-            .filter((sample <= ceiling).fill_null(True))
-            .select(
-                "row", sample.alias(sound), measure.rolling(sample).over("instance").alias(usual)
-            )
+        timeline = beside(timeline, only_new(facts))
+    usual = [f"usual_{measure.name}" for measure in MEASURES]
+    return scan(timeline, **{name: filled(pl.col(name)) for name in usual})
+
+
+def _samples(timeline: pl.DataFrame) -> pl.DataFrame:
+    """One row for each sample of any measure, with its number in `MEASURES`."""
+    names = [measure.name for measure in MEASURES]
+    in_loop = ((pl.col("stale_calls") > 2) | (pl.col("failure_repeats") > 0)).fill_null(False)
+    number = pl.col("variable").replace_strict(names, range(len(names)), return_dtype=pl.UInt8)
+    return (
+        timeline.select("row", "received_at", "instance_key", *names, in_loop=in_loop)
+        .filter(~pl.col("in_loop"))
+        .unpivot(names, index=["row", "received_at", "instance_key"], value_name="sample")
+        .drop_nulls("sample")
+        .select(
+            "row",
+            "received_at",
+            "sample",
+            measure=number,
+            key=pl.struct("instance_key", "variable").hash(),
         )
-        timeline = timeline.join(samples, on="row", how="left", maintain_order="left")
-    return timeline.with_columns(pl.col("^usual_.*$").forward_fill().over("instance"))
+    )
+
+
+def _sound(samples: pl.DataFrame, memory: Memory) -> pl.DataFrame:
+    floors = pl.Series([measure.never_trouble_below for measure in MEASURES], dtype=pl.Float64)
+    # The lower quartile holds until three samples in four are bad.
+    low = _sample.rolling_quantile(0.25, window_size=_SAMPLES, min_samples=_MIN_SAMPLES).over("key")
+    ceiling = (_TIMES_USUAL * back(low)).clip(pl.lit(floors).gather(pl.col("measure")))
+    earlier = memory.with_earlier("samples", samples, _SAMPLES)
+    return only_new(earlier.filter((_sample <= ceiling).fill_null(True))).drop("position")

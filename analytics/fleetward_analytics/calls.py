@@ -1,8 +1,13 @@
-"""What each tool call adds to those before it: is it new, and how long has nothing been?"""
+"""What each tool call adds to those before it: is it new, and how long has nothing been?
+
+Counts start again with each stretch, so that evidence is used once.
+"""
 
 import polars as pl
 
-from fleetward_analytics.frames import is_kind, streak
+from fleetward_analytics.frames import is_kind
+from fleetward_analytics.memory import Memory, back, only_new, recent_count
+from fleetward_analytics.scans import Scan, beside, filled, running_count, scan
 from fleetward_core.events import EventKind
 from fleetward_core.settings import Detect
 
@@ -10,126 +15,140 @@ MAX_CYCLE = 5
 RECENT_CALLS = 20  # the window of the shares
 _MEMORY_S = 1800  # a call not seen for this long is new again
 _FAILURE_LINGERS = 3  # calls for which a repeated failure is still the current trouble
+_MOST_FAILURES = 1000  # that are counted
 
-_call, _result = pl.col("call_exact"), pl.col("result_exact")
-_failed = pl.col("ok").eq_missing(False)
-_same_stretch = (pl.col("instance") == pl.col("instance").shift()) & (
-    pl.col("stretch") == pl.col("stretch").shift()
-)
+_LENGTHS = range(1, MAX_CYCLE + 1)
+_SHARES = {
+    "repeated_share": "repeated",
+    "repeated_call_share": "call_seen",
+    "repeated_result_share": "result_seen",
+    "failure_share": "failed",
+}
+
+_is_call = is_kind(EventKind.TOOL_CALL)
+_call, _result, _failed = pl.col("call_exact"), pl.col("result_exact"), pl.col("failed")
+_is_whole = _call.is_not_null() & _result.is_not_null()
 
 
-def describe_calls(timeline: pl.DataFrame, limits: Detect) -> pl.DataFrame:
-    """One row for each tool call. Counts start again with each stretch: evidence is used once."""
-    return (
-        timeline.filter(is_kind(EventKind.TOOL_CALL))
-        .pipe(_with_novelty)
-        .pipe(_with_cycles)
-        .pipe(_with_failures, limits)
+def with_calls(timeline: pl.DataFrame, limits: Detect, memory: Memory) -> pl.DataFrame:
+    """Adds `new_call`, and the facts as at each row's last call."""
+    failed = pl.col("ok").eq_missing(False)
+    timeline = scan(timeline, successes=running_count(_is_call & ~failed))
+    calls = (
+        timeline.select(
+            "row", "kind", "received_at", "at", "instance_key", "task", "stretch", "subagent",
+            "name", "successes", "deliberate_wait", "^(call|result)_(exact|shape)$", failed=failed,
+        )
+        .filter(_is_call)
+        .rename({"row": "timeline_row"})
+        .with_row_index("row")
+        .pipe(_with_novelty, memory)
+        .pipe(_with_failures, limits, memory)
+    )  # fmt: skip
+    return _carried_on(beside(timeline, _among_recent_calls(calls, memory)))
+
+
+def _keyed(calls: pl.DataFrame, *identity: pl.Expr | str) -> pl.DataFrame:
+    key = pl.struct("instance_key", "subagent", *identity).hash()
+    return calls.select("row", "received_at", "at", key=key)
+
+
+def _with_novelty(calls: pl.DataFrame, memory: Memory) -> pl.DataFrame:
+    """Missing content is neither new nor repeated."""
+    for name, columns in {
+        "call_seen": ["call_exact"],
+        "result_seen": ["result_shape"],
+        "pair_seen": ["call_shape", "result_shape"],
+    }.items():
+        alike = memory.with_earlier(name, _keyed(calls, "task", *columns), 1, lasts_s=2 * _MEMORY_S)
+        is_seen = (pl.col("at") - back(pl.col("at")) <= _MEMORY_S).fill_null(False)
+        calls = beside(calls, only_new(alike.select("row", is_seen.alias(name))))
+    has_call, has_result = _call.is_not_null(), _result.is_not_null()
+    return calls.with_columns(
+        call_seen=has_call & pl.col("call_seen"),
+        result_seen=has_result & pl.col("result_seen"),
+        repeated=_is_whole & pl.col("pair_seen"),
+        new=pl.when(has_result)
+        .then(~pl.col("pair_seen"))
+        .otherwise(has_call & ~pl.col("call_seen")),
+    )
+
+
+def _with_failures(calls: pl.DataFrame, limits: Detect, memory: Memory) -> pl.DataFrame:
+    """How often a failure has come lately, from one call or with no success between."""
+    if not calls["failed"].any():
+        return calls.with_columns(repeats=pl.lit(None, pl.Int64))
+    signature = pl.coalesce("result_shape", "call_exact").alias("signature")
+    for name, known, identity in (
+        ("of_one_call", _is_whole, (_call, "result_shape")),
+        ("in_a_row", signature.is_not_null(), ("successes", signature)),
+    ):
+        failures = _keyed(calls.filter(_failed & known), "stretch", *identity)
+        alike = memory.with_earlier(name, failures, _MOST_FAILURES)
+        took_s = pl.col("at") - back(pl.col("at"), limits.error_repeats - 1)
+        repeats = pl.when(took_s <= limits.error_window_s).then(pl.col("position") + 1)
+        calls = beside(calls, only_new(alike.select("row", repeats.alias(name))))
+    return calls.with_columns(repeats=pl.max_horizontal("of_one_call", "in_a_row"))
+
+
+def _among_recent_calls(calls: pl.DataFrame, memory: Memory) -> pl.DataFrame:
+    rows = calls.select(
+        "received_at", "name", "call_exact", "deliberate_wait", "repeats", "new", *_SHARES.values(),
+        row="timeline_row",
+        key=pl.struct("instance_key", "stretch").hash(),
+        identity=pl.when(_is_whole).then(pl.struct("subagent", _call, _result).hash()),
+    )  # fmt: skip
+    identity, repeats = pl.col("identity"), pl.col("repeats")
+    follows = pl.col("position") > 0
+
+    def lingering(value: pl.Expr) -> pl.Expr:
+        noted = pl.when(repeats.is_not_null()).then(value)
+        return pl.coalesce(back(noted, steps) for steps in range(_FAILURE_LINGERS))
+
+    is_mended = ~_failed & (_call == lingering(_call))
+    return only_new(
+        memory.with_earlier("calls", rows, RECENT_CALLS)
+        .with_columns(repeats=pl.when(is_mended).then(0).otherwise(repeats))
         .select(
             "row",
-            "is_work",
-            "stale_calls",
-            "fresh_calls",
-            "cycle_length",
-            "cycle_repeats",
-            "failure_repeats",
-            "failing_tool",
-            repeated_share=_recent_share(pl.col("repeated")),
-            repeated_call_share=_recent_share(pl.col("call_seen")),
-            repeated_result_share=_recent_share(pl.col("result_seen")),
-            failure_share=_recent_share(_failed),
-            polling=_recent_polling(),
+            # Out of a full window, so that a stretch's first few calls cannot make a large share.
+            *(
+                (recent_count(pl.col(flag), RECENT_CALLS) / RECENT_CALLS).alias(share)
+                for share, flag in _SHARES.items()
+            ),
+            *((identity == back(identity, n)).alias(f"is_echo_{n}") for n in _LENGTHS),
+            new_call=pl.col("new") | ~(pl.col("repeated") | _failed),
+            is_stale=pl.col("repeated") & follows,
+            is_fresh=~(pl.col("result_seen") | _failed) & follows,
+            failure_repeats=lingering(repeats).fill_null(0),
+            failing_tool=lingering(pl.col("name")),
+            polling=recent_count(pl.col("deliberate_wait"), MAX_CYCLE) > 0,
             last_tool="name",
         )
     )
 
 
-def _seen_lately(*columns: str) -> pl.Expr:
-    before = pl.col("at").shift().over("instance", "task", "subagent", *columns)
-    return (pl.col("at") - before <= _MEMORY_S).fill_null(False)
+def _carried_on(timeline: pl.DataFrame) -> pl.DataFrame:
+    begins = pl.col("new_stretch")
 
+    def streak(flag: str) -> Scan:
+        holds = pl.col(flag).fill_null(False)
+        return running_count(holds, cleared_by=begins | (_is_call & ~holds))
 
-def _with_novelty(calls: pl.DataFrame) -> pl.DataFrame:
-    """Missing content is neither new nor repeated."""
-    has_call, has_result = _call.is_not_null(), _result.is_not_null()
-    return (
-        calls.with_columns(
-            call_seen=has_call & _seen_lately("call_exact"),
-            result_seen=has_result & _seen_lately("result_shape"),
-            pair_seen=_seen_lately("call_shape", "result_shape"),
-        )
-        .with_columns(
-            repeated=has_call & has_result & pl.col("pair_seen"),
-            new=pl.when(has_result)
-            .then(~pl.col("pair_seen"))
-            .otherwise(has_call & ~pl.col("call_seen")),
-        )
-        .with_columns(is_work=pl.col("new") | ~(pl.col("repeated") | _failed))
-        .with_columns(
-            stale_calls=streak(pl.col("repeated") & _same_stretch),
-            fresh_calls=streak(~(pl.col("result_seen") | _failed) & _same_stretch),
-        )
+    facts = (*_SHARES, "failure_repeats", "failing_tool", "polling", "last_tool")
+    rounds = [pl.col(f"echoes_{length}") // length + 1 for length in _LENGTHS]
+    most = pl.max_horizontal(rounds)
+    return scan(
+        timeline,
+        stale_calls=streak("is_stale"),
+        fresh_calls=streak("is_fresh"),
+        **{f"echoes_{length}": streak(f"is_echo_{length}") for length in _LENGTHS},
+        **{fact: filled(pl.col(fact), cleared_by=begins) for fact in facts},
+    ).with_columns(
+        # The cycle of identical calls and results that has gone round most often.
+        cycle_repeats=pl.when(pl.col("polling").is_not_null()).then(most),
+        cycle_length=pl.coalesce(
+            pl.when(each == most).then(length)
+            for length, each in zip(_LENGTHS, rounds, strict=True)
+        ),
     )
-
-
-def _with_cycles(calls: pl.DataFrame) -> pl.DataFrame:
-    """The cycle of identical calls and results that has gone round most often, up to this call."""
-    identity = pl.struct("instance", "stretch", "subagent", _call, _result).hash()
-    key = pl.col("key")
-    lengths = range(1, MAX_CYCLE + 1)
-    rounds = [streak(key == key.shift(length)) // length + 1 for length in lengths]
-    return (
-        calls.with_columns(key=pl.when(_call.is_not_null() & _result.is_not_null()).then(identity))
-        .with_columns(rounds=pl.concat_list(rounds))
-        .with_columns(
-            cycle_repeats=pl.col("rounds").list.max(),
-            cycle_length=pl.col("rounds").list.arg_max() + 1,
-        )
-    )
-
-
-def _with_failures(calls: pl.DataFrame, limits: Detect) -> pl.DataFrame:
-    """How often the latest failure has come lately, from one call or with no success between."""
-    needed = limits.error_repeats
-
-    def recurs(known: pl.Expr, *identity: pl.Expr | str) -> pl.Expr:
-        group = ["instance", "stretch", "subagent", "failed", *identity]
-        earlier = pl.col("at").shift(needed - 1).over(group)
-        within_window = pl.col("at") - earlier <= limits.error_window_s
-        return pl.when(pl.col("failed") & known & within_window).then(
-            pl.col("at").cum_count().over(group)
-        )
-
-    signature = pl.coalesce("result_shape", "call_exact")
-    repeats = pl.max_horizontal(
-        recurs(_call.is_not_null() & _result.is_not_null(), "call_exact", "result_shape"),
-        recurs(signature.is_not_null(), "successes", "signature"),
-    )
-
-    def lingering(value: pl.Expr) -> pl.Expr:
-        noted = pl.when(pl.col("repeats").is_not_null()).then(value)
-        return noted.forward_fill(_FAILURE_LINGERS - 1).over("instance", "stretch")
-
-    is_mended = ~pl.col("failed") & (_call == pl.col("failing_call"))
-
-    return (
-        calls.with_columns(failed=_failed, successes=(~_failed).cum_sum(), signature=signature)
-        .with_columns(repeats=repeats)
-        .with_columns(failing_call=lingering(_call))
-        .with_columns(repeats=pl.when(is_mended).then(0).otherwise("repeats"))
-        .with_columns(
-            failure_repeats=lingering(pl.col("repeats")).fill_null(0),
-            failing_tool=lingering(pl.col("name")),
-        )
-    )
-
-
-def _recent_share(condition: pl.Expr) -> pl.Expr:
-    """Out of a full window, so that the first few calls of a stretch cannot make a large share."""
-    recent = condition.cast(pl.Float64).rolling_sum(RECENT_CALLS, min_samples=1)
-    return recent.over("instance", "stretch") / RECENT_CALLS
-
-
-def _recent_polling() -> pl.Expr:
-    waits = pl.col("deliberate_wait").cast(pl.Int8).rolling_max(MAX_CYCLE, min_samples=1)
-    return waits.over("instance", "stretch") > 0

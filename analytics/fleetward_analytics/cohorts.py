@@ -4,17 +4,24 @@ import polars as pl
 
 from fleetward_analytics.baselines import MEASURES
 
+SLOT_S = 300
+
 # The closest peers first. The last is the whole fleet.
 _COHORTS = (("client", "model"), ("role",), ("task_type",), ())
-_SLOT_S = 300
+_IDENTITY = ("instance", "client", "model", "role", "task_type")
 _SLOTS = 12
 _MIN_SAMPLES = 20
 
 
-def with_fallbacks(features: pl.DataFrame, timeline: pl.DataFrame) -> pl.DataFrame:
+def with_fallbacks(features: pl.DataFrame, summaries: pl.DataFrame) -> pl.DataFrame:
     """Only slots that had ended by `now` count, so nothing is learnt from the future."""
-    features = features.with_columns(slot=pl.col("now") // _SLOT_S)
-    peers = _summaries(timeline).join(features.select("slot").unique(), on="slot")
+    features = features.with_columns(slot=pl.col("now") // SLOT_S)
+    peers = (
+        features.select(pl.col("slot").unique())
+        .join(pl.DataFrame({"ago": range(1, _SLOTS + 1)}), how="cross")
+        .select("slot", of_slot=pl.col("slot") - pl.col("ago"))
+        .join(summaries, on="of_slot")
+    )
     for cohort in _COHORTS:
         keys = ["slot", *cohort]
         measures = [m for m in MEASURES if m.default is not None or "model" in cohort]
@@ -42,23 +49,17 @@ def with_fallbacks(features: pl.DataFrame, timeline: pl.DataFrame) -> pl.DataFra
     )
 
 
-def _summaries(timeline: pl.DataFrame) -> pl.DataFrame:
-    """One row for each instance and slot, repeated under each later slot that it counts in."""
+def sound_samples(timeline: pl.DataFrame) -> pl.DataFrame:
+    """The part of a timeline that `summarise` reads."""
+    sound = pl.col("^sound_.*$")
+    rows = timeline.select("received_at", *_IDENTITY, sound)
+    return rows.filter(pl.any_horizontal(sound.is_not_null()))
+
+
+def summarise(samples: pl.DataFrame) -> pl.DataFrame:
+    """One row for each instance and slot."""
     sound = {measure: pl.col(f"sound_{measure.name}") for measure in MEASURES}
-    return (
-        timeline.filter(pl.any_horizontal(samples.is_not_null() for samples in sound.values()))
-        .group_by(
-            "instance",
-            "client",
-            "model",
-            "role",
-            "task_type",
-            slot=pl.col("received_at") // _SLOT_S,
-        )
-        .agg(
-            *(m.of(samples).alias(m.name) for m, samples in sound.items()),
-            *(samples.count().alias(f"count_{m.name}") for m, samples in sound.items()),
-        )
-        .join(pl.DataFrame({"later": range(1, _SLOTS + 1)}), how="cross")
-        .with_columns(slot=pl.col("slot") + pl.col("later"))
+    return samples.group_by(*_IDENTITY, of_slot=pl.col("received_at") // SLOT_S).agg(
+        *(m.of(values).alias(m.name) for m, values in sound.items()),
+        *(values.count().alias(f"count_{m.name}") for m, values in sound.items()),
     )

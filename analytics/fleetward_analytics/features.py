@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from fleetward_analytics.cohorts import with_fallbacks
+from fleetward_analytics.cohorts import sound_samples, summarise, with_fallbacks
 from fleetward_analytics.frames import is_one_of
 from fleetward_analytics.timeline import activity_at, pane_is_read_at
 from fleetward_analytics.totals import PROGRESSING_S, WINDOW_S, brought_up_to_now, window_figures
@@ -17,9 +17,19 @@ _now = pl.col("now")
 
 def compute_features(timeline: pl.DataFrame, points: pl.DataFrame) -> pl.DataFrame:
     """`points` has the columns `instance` and `now`. Only events received by `now` count."""
+    return features_of(timeline, totals_of(timeline), summarise(sound_samples(timeline)), points)
+
+
+def totals_of(timeline: pl.DataFrame) -> pl.DataFrame:
+    return timeline.select("instance", "received_at", "activity", "work_at", "^total_.*$")
+
+
+def features_of(
+    rows: pl.DataFrame, totals: pl.DataFrame, summaries: pl.DataFrame, points: pl.DataFrame
+) -> pl.DataFrame:
+    """Of the timeline's whole rows, it needs only the last one before each point."""
     points = points.sort("instance", "now")
-    current = _as_at(points, timeline)
-    totals = timeline.select("instance", "received_at", "activity", "work_at", "^total_.*$")
+    current = _as_at(points, rows)
     earlier = _as_at(points.with_columns(now=_now - WINDOW_S), totals)
     return (
         current.hstack(window_figures(current, earlier))
@@ -31,7 +41,7 @@ def compute_features(timeline: pl.DataFrame, points: pl.DataFrame) -> pl.DataFra
             unbound=(_now - pl.col("unbound_at") < _UNBOUND_FOR_S).fill_null(False),
             polling=pl.col("polling").fill_null(False),
         )
-        .pipe(with_fallbacks, timeline)
+        .pipe(with_fallbacks, summaries)
         .pipe(_with_waits)
         .pipe(_with_progress)
     )

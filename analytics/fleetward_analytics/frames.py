@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
+from functools import cache, reduce
+from operator import or_
 
 import polars as pl
 
@@ -54,9 +56,10 @@ def by_limits(frame: pl.DataFrame, settings: Settings) -> list[tuple[Detect, pl.
 
 
 def is_kind(*kinds: EventKind) -> pl.Expr:
-    return pl.col("kind").is_in([kind.value for kind in kinds])
+    return is_one_of("kind", *kinds)
 
 
+@cache
 def is_answer() -> pl.Expr:
     """A model call that is part of the conversation, and not for a title or the like."""
     answered = is_kind(EventKind.MODEL_CALL) & pl.col("ok") & pl.col("phase").is_not_null()
@@ -71,23 +74,10 @@ def seconds(length_s: float) -> timedelta:
     return timedelta(seconds=length_s)
 
 
+@cache
 def is_one_of(column: str, *words: str) -> pl.Expr:
-    return pl.col(column).is_in([str(word) for word in words]).fill_null(False)
-
-
-def latest_time(condition: pl.Expr, column: str = "at") -> pl.Expr:
-    """The latest time so far at which the condition held, even if events came out of order."""
-    return pl.when(condition).then(column).cum_max().forward_fill().over("instance")
-
-
-def carried(condition: pl.Expr, value: pl.Expr) -> pl.Expr:
-    """The value in the last row that met the condition, null or not."""
-    row = pl.when(condition).then(pl.int_range(pl.len())).forward_fill()
-    return value.gather(row).over("instance")
-
-
-def running_count(condition: pl.Expr) -> pl.Expr:
-    return condition.fill_null(False).cum_sum().over("instance").cast(pl.Int64)
+    """For a few words, comparing is several times as fast as `is_in`."""
+    return reduce(or_, (pl.col(column).eq_missing(str(word)) for word in words))
 
 
 def streak(condition: pl.Expr) -> pl.Expr:

@@ -5,7 +5,17 @@ A wait that is still going on is no part of this: it may yet prove to be a long,
 
 import polars as pl
 
-from fleetward_analytics.frames import is_answer, is_kind, moment, seconds
+from fleetward_analytics.frames import is_answer, is_kind, moment
+from fleetward_analytics.memory import Memory, back, only_new
+from fleetward_analytics.scans import (
+    beside,
+    carried,
+    filled,
+    latest_time,
+    previous,
+    running_sum,
+    scan,
+)
 from fleetward_core.events import EventKind
 from fleetward_core.settings import Detect
 
@@ -18,64 +28,85 @@ _wait, _at = pl.col("wait_s"), pl.col("at")
 
 def with_samples(timeline: pl.DataFrame) -> pl.DataFrame:
     """Time between turns, at dialogs and in tools is in no wait."""
-
-    def since_last(condition: pl.Expr, total: pl.Expr) -> pl.Expr:
-        before = pl.when(condition).then(total).forward_fill().shift().over("instance")
-        return pl.when(condition).then(total - before.fill_null(0))
-
     is_call = is_kind(EventKind.TOOL_CALL)
-    step_at = pl.when(is_answer() | is_call).then(_at).cum_max().forward_fill().shift()
-    began_at = pl.max_horizontal(step_at.over("instance"), "turn_started_at")
+    timeline = scan(timeline, answer_or_call_at=latest_time(is_answer() | is_call))
+    began_at = pl.max_horizontal(previous(timeline, "answer_or_call_at"), "turn_started_at")
     read = pl.col("input_tokens").fill_null(0) / _READ_PER_WRITTEN
     lasted = pl.col("occurred_at") - pl.col("started_at")
     # The first span that we see of a run is also where its turn seems to start.
     wait_s = pl.when(began_at < _at).then(_at - began_at).otherwise(lasted)
-    return (
+    timeline = (
         timeline.with_columns(
-            wait_s=pl.when(is_answer()).then(wait_s), tool_s=pl.when(is_call).then(lasted)
-        )
-        .with_columns(
-            waited_s=_wait.fill_null(0).cum_sum().over("instance"),
+            wait_s=pl.when(is_answer()).then(wait_s),
+            tool_s=pl.when(is_call).then(lasted),
             answered_tokens=pl.when(is_answer()).then(pl.col("output_tokens") + _CALL_TOKENS),
         )
-        .with_columns(
-            token_s=(_wait / pl.col("answered_tokens")).clip(1e-4),
-            read_token_s=(_wait / (pl.col("answered_tokens") + read)).clip(1e-5),
-            work_gap_s=pl.when(pl.col("waited_s") > 0).then(
-                since_last(pl.col("is_work"), pl.col("waited_s"))
-            ),
-            work_per_answer=since_last(is_answer(), pl.col("total_work")),
-            calls_per_answer=since_last(is_answer(), pl.col("total_tool_calls")),
+        .pipe(scan, waited_s=running_sum(_wait.fill_null(0)))
+        .pipe(
+            scan,
+            waited_by_work=carried(pl.col("is_work"), pl.col("waited_s")),
+            work_by_answer=carried(is_answer(), pl.col("total_work")),
+            calls_by_answer=carried(is_answer(), pl.col("total_tool_calls")),
         )
     )
 
+    def gained(condition: pl.Expr, total: str) -> pl.Expr:
+        return pl.when(condition).then(pl.col(total) - previous(timeline, total).fill_null(0))
 
-def with_recent_pace(timeline: pl.DataFrame, limits: Detect) -> pl.DataFrame:
-    def in_span(column: pl.Expr) -> pl.Expr:
-        return column.rolling_sum_by(moment("received_at"), seconds(limits.degraded_s))
-
-    tokens, received = pl.col("answered_tokens"), pl.col("received_at")
-    last_before_span = received.search_sorted(received - limits.degraded_s)
-    facts = {
-        "recent_wait_s": _wait.rolling_median(_FEW, min_samples=_FEW),
-        **{
-            f"{period}_{name}": pl.col(name).rolling_median(answers)
-            for period, answers in (("recent", _FEW), ("steady", _SEVERAL))
-            for name in ("token_s", "read_token_s")
-        },
-        "recent_began_at": (_at - _wait).shift(_FEW // 2),
-        "span_answers": in_span(_wait.is_not_null().cast(pl.Int64)),
-        "span_wait_s": in_span(_wait),
-        "span_work": in_span(pl.col("work_per_answer")),
-        "span_calls": in_span(pl.col("calls_per_answer")),
-        "span_tokens": pl.when(tokens.is_not_null()).then(in_span(tokens.fill_null(0))),
-        # From before the span, which a slow span has not dragged down yet.
-        "earlier_work_gap_s": pl.col("usual_work_gap_s").gather(last_before_span),
-        "span_is_full": _at - (_at - _wait).first() >= limits.degraded_s,
-    }
-    answers = timeline.filter(_wait.is_not_null()).select(
-        "row", *(fact.over("instance", "task").alias(name) for name, fact in facts.items())
+    return timeline.with_columns(
+        token_s=(_wait / pl.col("answered_tokens")).clip(1e-4),
+        read_token_s=(_wait / (pl.col("answered_tokens") + read)).clip(1e-5),
+        work_gap_s=gained(pl.col("is_work") & (pl.col("waited_s") > 0), "waited_by_work"),
+        work_per_answer=gained(is_answer(), "work_by_answer"),
+        calls_per_answer=gained(is_answer(), "calls_by_answer"),
     )
-    return timeline.join(answers, on="row", how="left", maintain_order="left").with_columns(
-        pl.col(*facts).forward_fill().over("instance", "task")
+
+
+def with_recent_pace(timeline: pl.DataFrame, limits: Detect, memory: Memory) -> pl.DataFrame:
+    rows = timeline.select(
+        "row", "received_at", "at", "wait_s", "token_s", "read_token_s", "answered_tokens",
+        "work_per_answer", "calls_per_answer", "usual_work_gap_s",
+        key=pl.struct("instance_key", "task").hash(),
+    ).drop_nulls("wait_s")  # fmt: skip
+    answers = memory.with_earlier("answers", rows, _SEVERAL, limits.degraded_s)
+    facts = only_new(_pace(answers, limits.degraded_s))
+    begins = pl.col("new_task")
+    carried_on = {name: filled(pl.col(name), begins) for name in facts.drop("row").columns}
+    timeline = scan(beside(timeline, facts), **carried_on)
+    is_full = pl.when(_wait.is_not_null()).then(_at - pl.col("task_began_at") >= limits.degraded_s)
+    return scan(timeline, span_is_full=filled(is_full, begins))
+
+
+def _pace(answers: pl.DataFrame, span_s: float) -> pl.DataFrame:
+    position, tokens = pl.col("position"), pl.col("answered_tokens")
+    # One line of time on which tasks lie far apart, so that no span reaches into another task.
+    time_ms = (position == 0).cum_sum().cast(pl.Int64) * 2**43 + moment("received_at").cast(
+        pl.Int64
+    )
+    span_ms = round(span_s * 1000)
+
+    def in_span(amount: pl.Expr) -> pl.Expr:
+        return amount.rolling_sum_by("time_ms", f"{span_ms}i")
+
+    def median(name: str, count: int) -> pl.Expr:
+        return pl.when(position >= count - 1).then(pl.col(name).rolling_median(count))
+
+    first_in_span = pl.col("time_ms").search_sorted(pl.col("time_ms") - span_ms)
+    return answers.with_columns(time_ms=time_ms).select(
+        "row",
+        *(
+            median(name, count).alias(f"{period}_{name}")
+            for period, count in (("recent", _FEW), ("steady", _SEVERAL))
+            for name in ("token_s", "read_token_s")
+        ),
+        recent_wait_s=median("wait_s", _FEW),
+        recent_began_at=back(_at - _wait, _FEW // 2),
+        span_answers=in_span(_wait.is_not_null().cast(pl.Int64)),
+        span_wait_s=in_span(_wait),
+        span_work=in_span(pl.col("work_per_answer")),
+        span_calls=in_span(pl.col("calls_per_answer")),
+        span_tokens=pl.when(tokens.is_not_null()).then(in_span(tokens.fill_null(0))),
+        # As the span began, before a slow span could drag it down.
+        earlier_work_gap_s=pl.col("usual_work_gap_s").gather(first_in_span),
+        task_began_at=pl.when(position == 0).then(_at - _wait),
     )

@@ -15,6 +15,19 @@ def _service_name() -> pl.Expr:
     )
 
 
+def ended_runs(timeline: pl.DataFrame) -> pl.DataFrame:
+    """The part of a timeline that the functions below read."""
+    return timeline.select(
+        "instance",
+        "client",
+        "role",
+        "phase",
+        "ok",
+        "total_cost_usd",
+        "^(started|occurred|received)_at$",
+    ).filter(is_one_of("phase", Phase.ENDED))
+
+
 def service_ticks(timeline: pl.DataFrame, tick_s: float) -> pl.DataFrame:
     """The ticks at which any service had lately ended a run."""
     first = (pl.col("received_at") / tick_s).ceil().cast(pl.Int64).unique()

@@ -2,20 +2,14 @@
 
 import polars as pl
 
-from fleetward_analytics.frames import carried, is_kind, is_one_of, latest_time
+from fleetward_analytics.frames import is_kind, is_one_of
+from fleetward_analytics.scans import carried, last_received, latest_time, previous, scan
 from fleetward_core.events import EventKind
 from fleetward_core.vocabulary import Action, Activity
 
 
 def is_checkpoint(*statuses: str) -> pl.Expr:
     return is_kind(EventKind.CHECKPOINT) & is_one_of("name", *statuses)
-
-
-def tells_of_work() -> pl.Expr:
-    """A checkpoint, or a percentage above the one before."""
-    percent = pl.when(is_kind(EventKind.STATUS)).then("amount")
-    rises = percent > percent.forward_fill().shift().over("instance").fill_null(0)
-    return is_checkpoint("progress", "completed") | rises.fill_null(False)
 
 
 def is_delivery(action: Action, ladder: str = "") -> pl.Expr:
@@ -27,12 +21,12 @@ def with_signals(timeline: pl.DataFrame) -> pl.DataFrame:
     is_queue, is_wait = is_kind(EventKind.QUEUE), is_kind(EventKind.WAIT)
     is_pause = is_delivery(Action.PAUSE)
     is_beat = is_kind(EventKind.HEARTBEAT)
-    was_empty = pl.col("queued").shift().over("instance").fill_null(0) == 0
     # A person's own /compact begins at the prompt, with no work in that turn.
     compacts = pl.col("changed") & is_one_of("activity", Activity.COMPACTING)
-    mid_task = carried(compacts, pl.col("work_at") >= pl.col("turn_started_at"))
-    before = carried(pl.col("changed"), pl.col("activity").shift())
-    return timeline.with_columns(
+    timeline = scan(
+        timeline,
+        compacted_mid_task=carried(compacts, pl.col("work_at") >= pl.col("turn_started_at")),
+        activity_before=carried(pl.col("changed"), pl.col("last_activity")),
         asked_at=latest_time(asks),
         question=carried(asks, pl.col("detail")),
         blocked_at=latest_time(is_checkpoint("blocked")),
@@ -43,9 +37,15 @@ def with_signals(timeline: pl.DataFrame) -> pl.DataFrame:
         waits_since=latest_time(is_wait),
         queued=carried(is_queue, pl.col("amount")),
         lead=carried(is_queue | (is_beat & pl.col("name").is_not_null()), pl.col("name")),
-        beat_at=latest_time(is_beat, "received_at"),
-        beat_awaited_since=latest_time(is_beat | is_kind(EventKind.BLIND), "received_at"),
+        beat_at=last_received(is_beat),
+        beat_awaited_since=last_received(is_beat | is_kind(EventKind.BLIND)),
         beat_s=carried(is_beat, pl.col("amount")),
         exit_error=carried(is_beat, pl.when(~pl.col("ok")).then("detail")),
-        stopped_by_compaction=(mid_task & (before == Activity.COMPACTING.value)).fill_null(False),
-    ).with_columns(queued_since=latest_time(was_empty & (pl.col("queued") > 0)))
+    )
+    was_empty = previous(timeline, "queued").fill_null(0) == 0
+    was_compacting = is_one_of("activity_before", Activity.COMPACTING)
+    return scan(
+        timeline, queued_since=latest_time(was_empty & (pl.col("queued") > 0))
+    ).with_columns(
+        stopped_by_compaction=(pl.col("compacted_mid_task") & was_compacting).fill_null(False)
+    )

@@ -6,18 +6,24 @@ No row depends on a later one, so features at any time are a look-up of the row 
 import polars as pl
 
 from fleetward_analytics.baselines import with_baselines
-from fleetward_analytics.calls import describe_calls
-from fleetward_analytics.frames import (
-    by_limits,
-    carried,
-    is_answer,
-    is_kind,
-    is_one_of,
-    latest_time,
-    running_count,
-)
+from fleetward_analytics.calls import with_calls
+from fleetward_analytics.frames import by_limits, is_answer, is_kind, is_one_of
+from fleetward_analytics.memory import Memory
 from fleetward_analytics.pace import with_recent_pace, with_samples
-from fleetward_analytics.signals import is_delivery, tells_of_work, with_signals
+from fleetward_analytics.scans import (
+    SCAFFOLDING,
+    carried,
+    filled,
+    in_order,
+    last_received,
+    latest_time,
+    least,
+    previous,
+    running_count,
+    scan,
+    with_time_order,
+)
+from fleetward_analytics.signals import is_checkpoint, is_delivery, with_signals
 from fleetward_analytics.totals import with_totals
 from fleetward_core.events import EventKind, Origin, Phase
 from fleetward_core.settings import Detect, Settings
@@ -51,24 +57,30 @@ _is_reading = is_kind(EventKind.ACTIVITY)
 
 def build_timeline(events: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     """Sorted by time within each instance."""
-    return pl.concat(_build(part, limits) for limits, part in by_limits(events, settings))
+    parts = by_limits(events, settings)
+    return pl.concat(timeline_rows(part, limits, Memory(), None) for limits, part in parts)
 
 
-def _build(events: pl.DataFrame, limits: Detect) -> pl.DataFrame:
+def timeline_rows(
+    events: pl.DataFrame, limits: Detect, memory: Memory, last_rows: pl.DataFrame | None
+) -> pl.DataFrame:
+    """Given the memory and the last rows that earlier events left, it goes on from those."""
     return (
-        events.sort("instance", "received_at", "occurred_at", maintain_order=True)
-        .with_row_index("row")
+        in_order(events, last_rows)
         .pipe(_with_our_time)
+        .pipe(with_time_order)
         .pipe(_with_boundaries)
-        .pipe(_with_calls, limits)
+        .pipe(with_calls, limits, memory)
+        .pipe(_with_work)
         .pipe(_with_activity)
         .pipe(_with_progress)
         .pipe(_with_identity)
         .pipe(with_signals)
         .pipe(with_totals)
         .pipe(with_samples)
-        .pipe(with_baselines)
-        .pipe(with_recent_pace, limits)
+        .pipe(with_baselines, memory)
+        .pipe(with_recent_pace, limits, memory)
+        .drop(SCAFFOLDING, strict=False)
     )
 
 
@@ -102,14 +114,19 @@ def _with_our_time(events: pl.DataFrame) -> pl.DataFrame:
     one of them would backdate all that follow.
     """
     occurred, received = pl.col("occurred_at"), pl.col("received_at")
-    newest = pl.when(_from_agent).then(occurred).max().over("instance", "received_at")
-    own_delay = pl.when(_from_agent).then(received - pl.col("newest"))
-    delay = pl.col("own_delay").cum_min().over("instance", "is_ahead")
-    error = pl.when(pl.col("delay").abs() > _SKEW_TOLERANCE_S).then("delay").otherwise(0)
+    newest = pl.when("from_agent").then(occurred).max().over("first_row", "received_at")
+    own_delay = pl.col("own_delay")
+    is_ahead = own_delay < -_SKEW_TOLERANCE_S
+    delay = pl.when(is_ahead).then("least_ahead").when(~is_ahead).then("least_delay")
+    error = pl.when(delay.abs() > _SKEW_TOLERANCE_S).then(delay).otherwise(0)
     return (
-        events.with_columns(newest=newest)
-        .with_columns(own_delay=own_delay, is_ahead=own_delay < -_SKEW_TOLERANCE_S)
-        .with_columns(delay=delay)
+        events.with_columns(from_agent=_from_agent)
+        .with_columns(own_delay=pl.when("from_agent").then(received - newest))
+        .pipe(
+            scan,
+            least_ahead=least(pl.when(is_ahead).then(own_delay)),
+            least_delay=least(pl.when(~is_ahead).then(own_delay)),
+        )
         .with_columns(at=pl.min_horizontal(occurred + error, received))
     )
 
@@ -117,33 +134,37 @@ def _with_our_time(events: pl.DataFrame) -> pl.DataFrame:
 def _with_boundaries(events: pl.DataFrame) -> pl.DataFrame:
     """A task runs from one person's prompt to the next. Our messages cut it into stretches."""
     new_task = is_kind(EventKind.PROMPT) | is_one_of("phase", Phase.ENDED)
-    return events.with_columns(
-        task=running_count(new_task),
-        stretch=running_count(new_task | is_kind(EventKind.NUDGE, EventKind.DELIVERY)),
+    new_stretch = new_task | is_kind(EventKind.NUDGE, EventKind.DELIVERY)
+    return scan(
+        events.with_columns(new_task=new_task, new_stretch=new_stretch),
+        task=running_count(pl.col("new_task")),
+        stretch=running_count(pl.col("new_stretch")),
     )
 
 
-def _with_calls(events: pl.DataFrame, limits: Detect) -> pl.DataFrame:
-    calls = describe_calls(events, limits)
-    facts = [name for name in calls.columns if name not in ("row", "is_work")]
-    joined = events.join(calls, on="row", how="left", maintain_order="left")
+def _with_work(events: pl.DataFrame) -> pl.DataFrame:
+    events = scan(
+        events,
+        told_events=running_count(pl.col("from_agent")),
+        percent=filled(pl.when(is_kind(EventKind.STATUS)).then("amount")),
+    )
     # A pane's lines stand in for calls only where there is no telemetry to tell them apart.
-    shown = is_kind(EventKind.TOOL_OUTPUT) & (running_count(_from_agent) == 0)
-    return joined.with_columns(
-        pl.col(facts).forward_fill().over("instance", "stretch"),
-        is_work=pl.col("is_work").fill_null(False) | shown | tells_of_work(),
-    )
+    shown = is_kind(EventKind.TOOL_OUTPUT) & (pl.col("told_events") == 0)
+    rises = pl.col("percent") > previous(events, "percent").fill_null(0)
+    told = is_checkpoint("progress", "completed") | rises
+    return events.with_columns(is_work=(pl.col("new_call") | shown | told).fill_null(False))
 
 
 def _with_activity(events: pl.DataFrame) -> pl.DataFrame:
-    has_phase = _from_agent & pl.col("phase").is_not_null()
+    has_phase = pl.col("from_agent") & pl.col("phase").is_not_null()
     # Signals are batched apart, so the newest event is not always the last to arrive.
     tells_phase = has_phase & (pl.col("at") >= pl.col("told_at"))
-    activity = pl.col("activity")
-    return (
-        events.with_columns(
-            seen_at=latest_time(~_is_ours, "received_at"),
-            unbound_at=latest_time(is_one_of("origin", Origin.UNBOUND), "received_at"),
+    starts_tool = is_kind(EventKind.TOOL_STARTED)
+    events = (
+        scan(
+            events,
+            seen_at=last_received(~_is_ours),
+            unbound_at=last_received(is_one_of("origin", Origin.UNBOUND)),
             told_at=latest_time(has_phase),
             pane_at=latest_time(_is_reading),
             pane_activity=carried(_is_reading, pl.col("name")),
@@ -153,25 +174,32 @@ def _with_activity(events: pl.DataFrame) -> pl.DataFrame:
             pane_status=carried(_is_reading, pl.col("status_code")),
             clean_exit=carried(_is_reading, pl.col("ok")),
         )
-        .with_columns(
+        .pipe(
+            scan,
             told_phase=carried(tells_phase, pl.col("phase")),
-            open_tool=carried(tells_phase, pl.when(is_kind(EventKind.TOOL_STARTED)).then("name")),
-            told_wait=carried(
-                tells_phase, is_kind(EventKind.TOOL_STARTED) & pl.col("deliberate_wait")
-            ),
+            open_tool=carried(tells_phase, pl.when(starts_tool).then("name")),
+            told_wait=carried(tells_phase, starts_tool & pl.col("deliberate_wait")),
         )
         .with_columns(activity=activity_at(pl.col("received_at")))
-        .with_columns(changed=activity.ne_missing(activity.shift()).over("instance"))
-        .with_columns(activity_since=latest_time(pl.col("changed")))
+    )
+    return (
+        events.with_columns(last_activity=previous(events, "activity"))
+        .with_columns(changed=pl.col("activity").ne_missing(pl.col("last_activity")))
+        .pipe(scan, activity_since=latest_time(pl.col("changed")))
     )
 
 
 def _with_progress(events: pl.DataFrame) -> pl.DataFrame:
     """Alive, moving and progressing are three facts: `life_at`, `step_at` and `work_at`."""
-    at_rest = ~is_one_of("activity", *MID_TURN, Activity.UNKNOWN)
-    was_at_rest = at_rest.shift(fill_value=True).over("instance")
+
+    def enters(*activities: Activity) -> pl.Expr:
+        return is_one_of("activity", *activities) & ~is_one_of("last_activity", *activities)
+
+    is_told = is_kind(EventKind.PROMPT, EventKind.NUDGE)
     # Leaving a dialog and our own blindness start the clock again, as a new prompt does.
-    starts = (was_at_rest & ~at_rest) | is_kind(EventKind.PROMPT, EventKind.NUDGE, EventKind.BLIND)
+    starts = enters(*MID_TURN, Activity.UNKNOWN) | is_told | is_kind(EventKind.BLIND)
+    # Our blindness answers no question and ends no wait: only the agent's going on does.
+    resumes = (enters(*MID_TURN) & ~_is_ours) | is_told
     printed = is_kind(EventKind.OUTPUT, EventKind.TOOL_OUTPUT)
     acted = is_kind(
         EventKind.TOOL_STARTED,
@@ -180,30 +208,29 @@ def _with_progress(events: pl.DataFrame) -> pl.DataFrame:
         EventKind.CHECKPOINT,
         EventKind.WAIT,
     )
-    # Our blindness answers no question and ends no wait: only the agent's going on does.
-    mid_turn = is_one_of("activity", *MID_TURN)
-    resumes = mid_turn & ~mid_turn.shift(fill_value=False).over("instance") & ~_is_ours
-    resumes |= is_kind(EventKind.PROMPT, EventKind.NUDGE)
-    status = pl.col("status_code")
-    return events.with_columns(starts=starts, resumes=resumes).with_columns(
-        resumed_at=latest_time(pl.col("resumes")).fill_null(0),
-        turn_started_at=latest_time(pl.col("starts")),
-        step_at=latest_time(pl.col("starts") | is_answer() | printed | acted | pl.col("is_work")),
+    status, is_work = pl.col("status_code"), pl.col("is_work")
+    return scan(
+        events,
+        resumed_at=latest_time(resumes),
+        turn_started_at=latest_time(starts),
+        step_at=latest_time(starts | is_answer() | printed | acted | is_work),
         output_at=latest_time(printed),
         life_at=latest_time(is_kind(EventKind.STREAMING, EventKind.TOOL_BUSY)),
-        work_at=latest_time(pl.col("is_work")),
-        work_seen_at=latest_time(pl.col("is_work"), "received_at"),
+        work_at=latest_time(is_work),
+        work_seen_at=last_received(is_work),
         refused_at=latest_time(status.is_not_null()),
         limited_at=latest_time(status == 429),
         hang_interrupts=running_count(is_delivery(Action.INTERRUPT, IncidentKind.STUCK)),
-    )
+    ).with_columns(pl.col("resumed_at").fill_null(0))
 
 
 def _with_identity(events: pl.DataFrame) -> pl.DataFrame:
     """What its peers are known by."""
     own = pl.col("subagent").is_null()
-    return events.with_columns(
-        pl.col("client", "task_type").forward_fill().over("instance"),
-        role=pl.when(own).then("role").forward_fill().over("instance"),
-        model=pl.when(own & is_answer()).then("name").forward_fill().over("instance"),
+    return scan(
+        events,
+        client=filled(pl.col("client")),
+        task_type=filled(pl.col("task_type")),
+        role=filled(pl.when(own).then("role")),
+        model=filled(pl.when(own & is_answer()).then("name")),
     )

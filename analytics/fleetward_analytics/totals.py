@@ -1,8 +1,12 @@
 """Running totals in the timeline, and the figures for a window, which are their differences."""
 
+from collections.abc import Callable
+from functools import partial
+
 import polars as pl
 
-from fleetward_analytics.frames import is_kind, is_one_of
+from fleetward_analytics.frames import is_kind
+from fleetward_analytics.scans import previous, running_sum, running_tally, scan
 from fleetward_core.events import EventKind
 from fleetward_core.vocabulary import MID_TURN, Activity
 
@@ -38,43 +42,47 @@ _AMOUNTS = {
 }
 
 
-def _time_gained(seconds: pl.Expr, since: pl.Expr) -> dict[str, pl.Expr]:
-    """How much of the `seconds` that follow a row were of each kind."""
-    busy = is_one_of("activity", *MID_TURN)
-    progressing_for = (pl.col("work_at") + PROGRESSING_S - since).clip(0, seconds).fill_null(0)
+def _time_gained(until: pl.Expr, of_row: Callable[[str], pl.Expr]) -> dict[str, pl.Expr]:
+    """How much of the time from a row until then was of each kind."""
+    since, activity = of_row("received_at"), of_row("activity")
+    seconds = until - since
+
+    def during(*activities: Activity) -> pl.Expr:
+        return activity.is_in([each.value for each in activities])
+
+    progressing_for = (of_row("work_at") + PROGRESSING_S - since).clip(0, seconds).fill_null(0)
     return {
-        "busy_s": seconds * busy,
-        "idle_s": seconds * is_one_of("activity", Activity.AT_PROMPT, Activity.DRAFTING),
-        "productive_s": progressing_for * busy,
-        "known_s": seconds * ~is_one_of("activity", Activity.UNKNOWN),
+        "busy_s": seconds * during(*MID_TURN),
+        "idle_s": seconds * during(Activity.AT_PROMPT, Activity.DRAFTING),
+        "productive_s": progressing_for * during(*MID_TURN),
+        "known_s": seconds * ~during(Activity.UNKNOWN),
     }
 
 
 def with_totals(timeline: pl.DataFrame) -> pl.DataFrame:
-    received = pl.col("received_at")
+    of_previous = partial(previous, timeline)
     # The gap before a `blind` event is time that we did not watch.
-    watched = pl.when(is_kind(EventKind.BLIND).shift(-1)).then(0).otherwise(received.diff(-1).abs())
-    times = _time_gained(pl.col("until_next_s"), received)
-    amounts = {name: amount.cast(pl.Float64) for name, amount in _AMOUNTS.items()}
-    return (
-        timeline.with_columns(until_next_s=watched, **{f"total_{n}": a for n, a in amounts.items()})
-        .with_columns(
-            pl.col(f"total_{name}" for name in amounts).cum_sum().forward_fill().over("instance"),
-            *(
-                gained.shift(fill_value=0).cum_sum().over("instance").alias(f"total_{name}")
-                for name, gained in times.items()
-            ),
-            total_work=pl.col("is_work").cum_sum().over("instance").cast(pl.Float64),
-        )
-        .drop("until_next_s")
+    until = (
+        pl.when(is_kind(EventKind.BLIND)).then(of_previous("received_at")).otherwise("received_at")
+    )
+    times = {
+        name: gained.fill_null(0.0) for name, gained in _time_gained(until, of_previous).items()
+    }
+    amounts = _AMOUNTS | times | {"work": pl.col("is_work")}
+    names = {f"total_{name}": name in (*times, "cost_usd") for name in amounts}
+    return scan(
+        timeline.with_columns(**{f"total_{name}": amount for name, amount in amounts.items()}),
+        **{
+            name: (running_sum if has_fractions else running_tally)(pl.col(name))
+            for name, has_fractions in names.items()
+        },
     )
 
 
 def brought_up_to_now(rows: pl.DataFrame) -> pl.DataFrame:
-    received = pl.col("received_at")
     return rows.with_columns(
         pl.col(f"total_{name}") + gained
-        for name, gained in _time_gained(pl.col("now") - received, received).items()
+        for name, gained in _time_gained(pl.col("now"), pl.col).items()
     )
 
 

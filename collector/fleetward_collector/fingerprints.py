@@ -14,14 +14,15 @@ from fleetward_core.events import digest
 
 _VOLATILE = re.compile(
     r"""
-      \b\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.,+Z-]*           # a date and time
-    | \b\d\d?:\d\d:\d\d(?:[.,]\d+)?                       # a time of day
-    | \b\d+(?:\.\d+)?\ ?(?:ms|s|secs?|seconds)\b          # a duration
-    | \b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b     # a UUID
-    | \b0x[0-9a-f]{6,}\b                                  # an address
-    | (?<=/)tmp[\w.-]{6,}                                 # a name from mktemp
-    | \b(?:pid|PID|PGID)[ =:]+\d+
-    """,
+    \b(?=\d|[a-f][0-9a-f]{7}-|tmp|[pP][iIG])(?:             # a quick test, for speed alone
+      \d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.,+Z-]*           # a date and time
+    | \d\d?:\d\d:\d\d(?:[.,]\d+)?                       # a time of day
+    | \d+(?:\.\d+)?\ ?(?:ms|s|secs?|seconds)\b          # a duration
+    | [0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b     # a UUID
+    | 0x[0-9a-f]{6,}\b                                  # an address
+    | (?<=/)tmp[\w.-]{6,}                               # a name from mktemp
+    | (?:pid|PID|PGID)[ =:]+\d+
+    )""",
     re.VERBOSE,
 )
 _NUMBER = re.compile(r"\d+")

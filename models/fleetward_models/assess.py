@@ -1,6 +1,8 @@
 """From scored features to assessments: the one path of live running, replay and evaluation."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
 
 import polars as pl
 
@@ -10,7 +12,7 @@ from fleetward_core.incidents import Assessment, Finding
 from fleetward_core.settings import Detect, Settings
 from fleetward_core.vocabulary import Activity, IncidentKind, State
 from fleetward_models.detectors import DETECTORS
-from fleetward_models.detectors.base import Detector
+from fleetward_models.detectors.base import Claim, Detector
 from fleetward_models.groups import assess_fleet, find_shifts, with_outages
 from fleetward_models.teams import with_teams
 
@@ -69,16 +71,12 @@ def _findings(
     scored: pl.DataFrame, limits: Detect, detectors: Sequence[Detector]
 ) -> dict[int, list[Finding]]:
     found: dict[int, list[Finding]] = {}
-    # An outage is one incident, not one for each instance that it hits.
-    spared = ~(pl.col("outage") & pl.col("hit"))
-    for detector in detectors:
-        claim = detector(limits)
-        # One that we paused is meant to be doing nothing.
-        is_excused = pl.col("is_paused") & (claim.kind not in _EVEN_IF_PAUSED)
-        holding = scored.filter(claim.holds, spared, ~is_excused)
-        if holding.is_empty():
+    claims = {detector.__name__: _claim(detector, limits) for detector in detectors}
+    holding = scored.select(claim.holds.alias(name) for name, claim in claims.items())
+    for name, claim in claims.items():
+        if not holding[name].any():
             continue
-        details = holding.select(
+        details = scored.filter(holding[name]).select(
             "point",
             "lead",
             "queued",
@@ -89,9 +87,19 @@ def _findings(
         )
         for row in details.iter_rows(named=True):
             found.setdefault(row.pop("point"), []).append(
-                Finding(detector.__name__, claim.kind, claim.confidence, **row)
+                Finding(name, claim.kind, claim.confidence, **row)
             )
     return found
+
+
+@lru_cache(maxsize=1024)
+def _claim(detector: Detector, limits: Detect) -> Claim:
+    claim = detector(limits)
+    # An outage is one incident, not one for each instance that it hits.
+    in_outage = pl.col("outage") & pl.col("hit")
+    # One that we paused is meant to be doing nothing.
+    is_excused = pl.col("is_paused") & (claim.kind not in _EVEN_IF_PAUSED)
+    return replace(claim, holds=claim.holds & ~in_outage & ~is_excused)
 
 
 def _state(limits: Detect) -> pl.Expr:

@@ -6,40 +6,46 @@ from fleetward_core.events import EventKind, Origin
 from fleetward_store.database import Database
 
 # Their `name` is one of a few states, and an event of one state says nothing of another.
-KINDS_WITH_STATES = (EventKind.ACTIVITY, EventKind.CHECKPOINT, EventKind.DELIVERY)
+_KINDS_WITH_STATES = (EventKind.ACTIVITY, EventKind.CHECKPOINT, EventKind.DELIVERY)
 
 
-def live_events(database: Database, after_seq: int, since: float) -> pa.Table:
+def live_events(database: Database, after_seq: int, since: float, limit: int) -> pa.Table:
     """Imported history is left out, so it never leads to an action."""
     return database.select(
         "events",
-        "WHERE seq > $after_seq AND received_at >= to_timestamp($since) AND origin <> $imported",
+        """WHERE seq > $after_seq AND received_at >= to_timestamp($since) AND origin <> $imported
+           ORDER BY seq LIMIT $limit""",
+        limit=limit,
         after_seq=after_seq,
         since=since,
         imported=Origin.IMPORT.value,
     )
 
 
-def last_of_each_kind(database: Database, names: list[str], before: float) -> pa.Table:
+def last_of_each_kind(database: Database, before: float) -> pa.Table:
+    """For the instances that have been heard of since then."""
     return database.select(
         "events",
         """WHERE seq IN (
                SELECT max(seq) FROM events
-               WHERE instance IN (SELECT unnest($names::VARCHAR[]))
+               WHERE instance IN (
+                       SELECT instance FROM events WHERE received_at >= to_timestamp($before)
+                   )
                    AND received_at < to_timestamp($before) AND origin <> $imported
                GROUP BY instance, kind, if(list_contains($with_states, kind), name, NULL)
-           )""",
-        names=names,
+           ) ORDER BY seq""",
         before=before,
         imported=Origin.IMPORT.value,
-        with_states=[kind.value for kind in KINDS_WITH_STATES],
+        with_states=[kind.value for kind in _KINDS_WITH_STATES],
     )
 
 
-def spending(database: Database, names: list[str]) -> pa.Table:
+def spending(database: Database, names: list[str], last_seq: int) -> pa.Table:
     return database.read(
-        """SELECT instance, sum(cost_usd) AS total_cost_usd,
-               sum(coalesce(input_tokens, 0) + output_tokens)::DOUBLE AS total_tokens
-           FROM events WHERE instance IN (SELECT unnest($names::VARCHAR[])) GROUP BY instance""",
+        """SELECT instance, sum(cost_usd) AS cost_usd,
+               sum(coalesce(input_tokens, 0) + output_tokens)::DOUBLE AS tokens
+           FROM events WHERE instance IN (SELECT unnest($names::VARCHAR[])) AND seq <= $last_seq
+           GROUP BY instance""",
         names=names,
+        last_seq=last_seq,
     )

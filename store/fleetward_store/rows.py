@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import fields
+from operator import attrgetter
 from typing import Any
 
 import orjson
@@ -25,16 +26,14 @@ ARROW_TYPES = {
 
 def to_arrow(rows: Sequence[Any], sql_types: Columns) -> pa.Table:
     """One column for each field of the rows, which are all of one dataclass."""
-    columns = {}
-    for field in fields(rows[0]):
-        values = [getattr(row, field.name) for row in rows]
-        if sql_types[field.name] == "JSON":
-            values = _as_json(values)
-        columns[field.name] = pa.array(values, ARROW_TYPES[sql_types[field.name]])
+    names, columns = [field.name for field in fields(rows[0])], {}
+    for name, values in zip(names, zip(*map(attrgetter(*names), rows), strict=True), strict=True):
+        cells = _as_json(values) if sql_types[name] == "JSON" else values
+        columns[name] = pa.array(cells, ARROW_TYPES[sql_types[name]])
     return pa.table(columns)
 
 
-def _as_json(values: list[Any]) -> list[bytes | None]:
+def _as_json(values: Sequence[Any]) -> list[bytes | None]:
     encoded: list[bytes | None] = []
     previous, text = None, None
     for value in values:

@@ -1,6 +1,7 @@
 """Folds assessments into incidents, one tick after another. Live running and replay share it."""
 
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from itertools import count
 
 from fleetward_core.incidents import Assessment, Finding, Incident
@@ -33,7 +34,8 @@ class IncidentFold:
     def __init__(self, open_incidents: Iterable[Incident] = (), first_id: int = 1) -> None:
         self.ids = count(first_id)
         self._open: dict[str, dict[IncidentKind, Incident]] = {}
-        self._holding_since: dict[str, dict[str, float]] = {}  # by instance and detector
+        # By instance and detector: when a finding began to hold, and the onset that it gave then.
+        self._holding_since: dict[str, dict[str, tuple[float, float]]] = {}
         # By incident: the last work that was known while it held. A time would not do, as an
         # event can be stamped before a tick and committed after it.
         self._work_before: dict[int, float] = {}
@@ -72,13 +74,15 @@ class IncidentFold:
 
     def _held(self, assessment: Assessment) -> Iterator[Finding]:
         before = self._holding_since.pop(assessment.instance, {})
-        since = {f.detector: before.get(f.detector, assessment.at) for f in assessment.findings}
-        if since:
-            self._holding_since[assessment.instance] = since
         for finding in assessment.findings:
+            since, onset_at = before.get(finding.detector, (assessment.at, finding.onset_at))
+            self._holding_since.setdefault(assessment.instance, {})[finding.detector] = (
+                since,
+                onset_at,
+            )
             # Ticks are never quite evenly spaced, and a hair's breadth must not cost a whole one.
-            if assessment.at - since[finding.detector] >= 0.95 * finding.hold_s:
-                yield finding
+            if assessment.at - since >= 0.95 * finding.hold_s:
+                yield replace(finding, onset_at=min(onset_at, finding.onset_at))
 
     def _begin(self, assessment: Assessment, finding: Finding, held: list[Finding]) -> Incident:
         incident = Incident(

@@ -6,7 +6,6 @@ from typing import Any
 
 import polars as pl
 
-from fleetward_analytics.features import compute_features
 from fleetward_core.events import Event, EventKind, Origin, digest
 from fleetward_core.incidents import Assessment
 from fleetward_core.records import Batch
@@ -64,17 +63,17 @@ class Watch:
             for name, at in self._heard_at.items()
             if now - at <= self._settings.detect_for(name).forget_s
         }
-        points = pl.DataFrame({"instance": pl.Series(list(self._heard_at), dtype=pl.String)})
-        features = compute_features(self._window.timeline, points.with_columns(now=now))
         model = self._model()
-        self.scored = scored = model.score(self._window.with_whole_spending(features))
+        self.scored = scored = model.score(self._window.features(list(self._heard_at), now))
         assessments = assess(scored, self._settings)
         self.unread_screens = scored.filter(pl.col("pane_activity") == Activity.UNKNOWN.value)[
             "instance"
         ].to_list()
         self._check_drift(model, scored, [seen.instance for seen in assessments if seen.findings])
+        if (runs := self._window.timeline.runs).is_empty():
+            return assessments
         tick = pl.DataFrame({"now": [now]}, schema={"now": pl.Float64})
-        return assessments + assess_services(self._window.timeline, tick, self._settings)
+        return assessments + assess_services(runs, tick, self._settings)
 
     def retire(self, instance: str) -> None:
         """It leaves the tick until it is heard from again."""

@@ -77,8 +77,7 @@ def test_features_are_the_same_with_baselines_from_peers_in_other_parts(
 ):
     parts = cluster.features(fleet, SETTINGS).gather(pl.DataFrame.clone)
     spread, alone = (
-        frame.sort("instance", "now").drop("row")
-        for frame in (pl.concat(parts), fleet.features(SETTINGS))
+        frame.sort("instance", "now") for frame in (pl.concat(parts), fleet.features(SETTINGS))
     )
     assert len(parts) == 4
     assert_frame_equal(spread, alone, check_exact=True)

@@ -3,6 +3,7 @@
 import pickle
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 import pytest
 from skops import io
@@ -14,6 +15,7 @@ from fleetward.study.trial import Trial
 from fleetward_core.errors import FleetwardError
 from fleetward_core.settings import Detect, Settings
 from fleetward_models.learning.drift import Drift
+from fleetward_models.learning.quick_forest import QuickForest
 from fleetward_models.learning.shelf import ModelInUse, Shelf
 from fleetward_models.learning.shipped import shipped_model
 from fleetward_models.scoring.labels import Label, read_labels
@@ -204,3 +206,11 @@ def test_a_model_that_cannot_be_tested_is_not_made(history):
     labels = [Label(name, "healthy", str(n % 3)) for n, name in enumerate(history.horizons)]
     with pytest.raises(FleetwardError, match="too little history to test"):
         training.train(history, labels, SETTINGS, shipped_model(), seed=1, now=0)
+
+
+def test_the_quick_scores_are_the_forests_own():
+    rows = np.random.default_rng(0).random((200, 4)) * 2
+    for scorer in shipped_model().scorers:
+        values = rows[:, : len(scorer.inputs)]
+        expected = -scorer.estimator.score_samples(values)
+        assert QuickForest(scorer.estimator).scores(values) == pytest.approx(expected)

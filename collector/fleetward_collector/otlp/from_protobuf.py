@@ -137,7 +137,7 @@ def _add_span(request: Request, source: Source, span: Span) -> None:
 
 
 def _attributes(pairs: Iterable[KeyValue], depth: int = 0) -> Attributes:
-    return {pair.key: _value(pair.value, depth) for pair in pairs}
+    return {pair.key: pair.value.string_value or _value(pair.value, depth) for pair in pairs}
 
 
 def _value(wrapped: AnyValue, depth: int) -> Any:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from fleetward_core.events import digest
 from fleetward_models.learning.inputs import CLASSIFIER, INPUTS, with_inputs
+from fleetward_models.learning.quick_forest import QuickForest
 
 _TAIL_SHARE = 0.05
 _THINNEST_TAIL = 4  # so that a few very even runs do not make every ripple an alarm
@@ -35,7 +36,7 @@ class Scorer:
         distinct, position = np.unique(self.matrix(rows), axis=0, return_inverse=True)
         if self.name == CLASSIFIER:
             return np.asarray(self.estimator.predict_proba(distinct)[position, 1])
-        return np.asarray(-self.estimator.score_samples(distinct)[position])
+        return np.asarray(self._forest.scores(distinct)[position])
 
     def rarity(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
         """The share of healthy runs that ever keep up such a score.
@@ -53,6 +54,10 @@ class Scorer:
         shape = -1 / min(np.log(beyond).mean() if len(beyond) else 0, -1 / _THINNEST_TAIL)
         reached = 1 - np.searchsorted(peaks, scores) / len(peaks)
         return np.where(scores > edge, _TAIL_SHARE * room_left(scores) ** shape, reached)
+
+    @cached_property
+    def _forest(self) -> QuickForest:
+        return QuickForest(self.estimator)
 
     @cached_property
     def _top(self) -> float:

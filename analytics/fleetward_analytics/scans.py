@@ -1,0 +1,120 @@
+"""Columns that run down each instance's rows, and can go on from where earlier rows left off.
+
+The rows are sorted by instance, so none of these needs `over`, which costs microseconds for each
+group: at a thousand instances and a hundred columns, that would be most of a tick.
+"""
+
+from collections.abc import Callable
+
+import polars as pl
+
+# From the column's value in the instance's last earlier row, which may be null, to the column.
+Scan = Callable[[pl.Expr], pl.Expr]
+
+_BEFORE = "before"  # a struct of that last earlier row
+SCAFFOLDING = (_BEFORE, "row", "first_row", "at_sorted", "at_rank")
+
+_row, _first_row = pl.col("row"), pl.col("first_row")
+
+
+def in_order(events: pl.DataFrame, last_rows: pl.DataFrame | None) -> pl.DataFrame:
+    """Readies events for `scan`. `last_rows` has one row for each instance that has a past."""
+    rows = events.sort("instance", "received_at", "occurred_at", maintain_order=True)
+    is_first = pl.col("instance").ne_missing(pl.col("instance").shift())
+    rows = rows.with_row_index("row").with_columns(
+        first_row=pl.when(is_first).then(_row).forward_fill(),
+        instance_key=pl.col("instance").hash(),
+    )
+    if last_rows is None:
+        return rows
+    places = last_rows.select("instance").with_row_index("place")
+    place = rows.select("instance").join(places, "instance", "left", maintain_order="left")["place"]
+    rows = rows.with_columns(last_rows[place].to_struct(_BEFORE))
+    # One writer's event can be committed just after another's later one.
+    return rows.with_columns(pl.max_horizontal("received_at", _before(rows, "received_at")))
+
+
+def with_time_order(rows: pl.DataFrame) -> pl.DataFrame:
+    """What `latest_time` needs, once the rows have `at`."""
+    order = rows.select(pl.arg_sort_by("first_row", "at")).to_series()
+    return rows.with_columns(at_sorted=rows["at"].gather(order), at_rank=order.arg_sort())
+
+
+def scan(rows: pl.DataFrame, /, **scans: Scan) -> pl.DataFrame:
+    return rows.with_columns(each(_before(rows, name)).alias(name) for name, each in scans.items())
+
+
+def previous(rows: pl.DataFrame, name: str) -> pl.Expr:
+    """A column's value in the instance's row before."""
+    return pl.when(_row > _first_row).then(pl.col(name).shift()).otherwise(_before(rows, name))
+
+
+def beside(rows: pl.DataFrame, facts: pl.DataFrame) -> pl.DataFrame:
+    """Adds facts about some of the rows, by their `row`. The others get nulls."""
+    place = pl.repeat(None, len(rows), dtype=pl.UInt32, eager=True)
+    place = place.scatter(facts["row"], pl.int_range(len(facts), dtype=pl.UInt32, eager=True))
+    return rows.hstack(facts.drop("row")[place])
+
+
+def carried(condition: pl.Expr, value: pl.Expr) -> Scan:
+    """The value in the last row that met the condition, null or not."""
+    last = pl.when(condition).then(_row).forward_fill()
+    return lambda before: pl.when(last >= _first_row).then(value.gather(last)).otherwise(before)
+
+
+def filled(value: pl.Expr, cleared_by: pl.Expr | None = None) -> Scan:
+    """The last value that was not null."""
+    is_given = value.is_not_null()
+    return carried(is_given if cleared_by is None else is_given | cleared_by, value)
+
+
+def latest_time(condition: pl.Expr) -> Scan:
+    """The latest `at` so far at which the condition held, even if events came out of order."""
+    # An instance's ranks are its own row numbers, so a lower one is an earlier instance's.
+    rank = pl.when(condition).then("at_rank").cum_max().forward_fill()
+    own = pl.when(rank >= _first_row).then(pl.col("at_sorted").gather(rank))
+    return lambda before: pl.max_horizontal(own, before)
+
+
+def last_received(condition: pl.Expr) -> Scan:
+    return carried(condition, pl.col("received_at"))
+
+
+def least(value: pl.Expr) -> Scan:
+    return lambda before: pl.min_horizontal(
+        value.cum_min().forward_fill().over("first_row"), before
+    )
+
+
+def running_count(condition: pl.Expr, cleared_by: pl.Expr | None = None) -> Scan:
+    """A row that clears the count must not meet the condition."""
+    amount = condition.fill_null(False).cast(pl.Int64)
+    if cleared_by is None:
+        return lambda before: _sum_of_whole(amount) + before.fill_null(0)
+    last = pl.when(cleared_by).then(_row).forward_fill()
+    return lambda before: (
+        pl.when(last >= _first_row)
+        .then(amount.cum_sum() - amount.cum_sum().gather(last))
+        .otherwise(_sum_of_whole(amount) + before.fill_null(0))
+    )
+
+
+def running_sum(amount: pl.Expr) -> Scan:
+    """Null until an amount has been given. By group, or others' sums would round this one."""
+    own = amount.cum_sum().forward_fill().over("first_row")
+    return lambda before: pl.coalesce(own + before, own, before)
+
+
+def running_tally(amount: pl.Expr) -> Scan:
+    """As `running_sum`, and faster, for whole numbers."""
+    is_known = pl.when(amount.is_not_null()).then(_row).forward_fill() >= _first_row
+    own = pl.when(is_known).then(_sum_of_whole(amount.fill_null(0).cast(pl.Int64)).cast(pl.Float64))
+    return lambda before: pl.coalesce(own + before, own, before)
+
+
+def _sum_of_whole(amount: pl.Expr) -> pl.Expr:
+    return amount.cum_sum() - (amount.cum_sum() - amount).gather(_first_row)
+
+
+def _before(rows: pl.DataFrame, name: str) -> pl.Expr:
+    return pl.col(_BEFORE).struct.field(name) if _BEFORE in rows else pl.lit(None)

@@ -1,0 +1,53 @@
+"""The live timeline, fed a few events at a time, against the one that is built in one go."""
+
+import random
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from fleetward_analytics.features import compute_features
+from fleetward_analytics.frames import events_frame
+from fleetward_analytics.live import LiveTimeline
+from fleetward_analytics.timeline import build_timeline
+from fleetward_core.events import EventKind, Phase
+from fleetward_core.settings import Settings
+from tests.support.story import START, Story
+
+SETTINGS = Settings(instances=[{"match": "b", "detect": {"error_repeats": 3, "degraded_s": 60}}])
+LENGTH_S = 2400
+
+
+def anything(name, dice):
+    story = Story(name, client="a-client", role="coder")
+    moves = (
+        lambda: story.work(dice.randint(1, 30), after=dice.choice([1, 4, 20])),
+        lambda: story.work(3, after=dice.uniform(1, 9), tokens=dice.choice([None, 900])),
+        lambda: story.repeat(dice.randint(1, 25), dice.choice("xy"), ok=dice.random() < 0.5),
+        lambda: [story.call("x", "one").call("y", "two") for _ in range(4)],
+        lambda: story.call("sleep 5", None),
+        lambda: story.pane(dice.choice(["working", "at_prompt", "dialog", "compacting"])),
+        lambda: story.wait(dice.uniform(0, 120)),
+        lambda: story.add(dice.choice(list(EventKind)), name="progress", amount=dice.randint(0, 9)),
+        lambda: story.add(EventKind.TOOL_STARTED, phase=Phase.TOOL, name="bash"),
+        lambda: story.add(EventKind.STREAMING, occurred_at=story.now - 50),
+        lambda: story.add(EventKind.MODEL_CALL, occurred_at=story.now + 500, status_code=429),
+        lambda: dice.choice([story.prompt, story.end])(),
+    )
+    while story.now < START + LENGTH_S:
+        dice.choice(moves)()
+    return story.events
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_it_gives_the_same_features_however_the_events_are_batched(seed):
+    dice = random.Random(seed)
+    events = events_frame([event for name in "abc" for event in anything(name, dice)])
+    ticks = sorted(START + dice.uniform(0, LENGTH_S) for _ in range(12))
+    live, found = LiveTimeline(SETTINGS, 5400), []
+    for before, now in zip([0, *ticks], ticks, strict=False):
+        live.extend(events.filter(pl.col("received_at").is_between(before, now, "right")), now)
+        found.append(live.features(list("abc"), now))
+    points = pl.DataFrame({"instance": list("abc")}).join(pl.DataFrame({"now": ticks}), how="cross")
+    expected = compute_features(build_timeline(events, SETTINGS), points)
+    assert_frame_equal(pl.concat(found).sort("instance", "now"), expected)
