@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 IN_RIG = "$(RIG)/isolate" "$(CURDIR)/$(BIN)/python" -m
 
-.PHONY: run demo test lint test-clients constraints
+.PHONY: run demo test lint test-clients bench constraints
 
 run: .venv/installed
 	$(BIN)/fleetward up $(ARGS)
@@ -42,3 +42,8 @@ $(BIN)/python:
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) --editable '.[dev]'
 	@touch .venv/installed $@
+
+# PEERS may name environments that hold other servers: "--mlflow FOLDER --phoenix FOLDER".
+bench: .venv/installed-dev
+	$(BIN)/python -m benchmarks.ingest $(PEERS)
+	for each in tick panes files soak sdk; do $(BIN)/python -m benchmarks.$$each || exit; done

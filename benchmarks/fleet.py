@@ -8,21 +8,17 @@ import argparse
 import json
 import os
 import random
-import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Any
 
+from benchmarks.daemon import Daemon, daemon
 from benchmarks.fleet_report import report
 from fleetward_collector.terminal import profile
 from fleetward_collector.terminal.launch import launch
-from fleetward_collector.terminal.tmux import Tmux
-from fleetward_core.client import DaemonClient
-from fleetward_core.home import Home
 
 Part = dict[str, Any]
 
@@ -35,7 +31,7 @@ _FAULTS = (*_NUDGED, "crash", "dialog", "overspend")
 _OF_EACH = 2
 _HEALTHY = 4 * ["steady"] + 3 * ["build"] + 3 * ["draft"]
 # Not a threshold of detection: there is no limit on spending unless one is set.
-_CONFIG = "[detect]\nmax_tokens = 4_000_000\n[act]\nkeep_awake = false\n"
+_CONFIG = "[detect]\nmax_tokens = 4_000_000\n"
 
 
 def cast(seed: int) -> list[Part]:
@@ -70,33 +66,15 @@ def cast(seed: int) -> list[Part]:
     return [{"ignores": False} | part for part in parts]
 
 
-@contextmanager
-def daemon(folder: Path, mode: str) -> Iterator[tuple[Home, Tmux, DaemonClient]]:
-    home, tmux = Home(folder), Tmux(folder / "tmux", user_config=False)
+def served(mode: str) -> AbstractContextManager[Daemon]:
     simulated = (Path(profile.__file__).with_name("profiles") / "simulated.toml").read_text()
     ours = simulated.replace(r"fleetward\.demo\.agent", r"benchmarks\.actor")
-    (home.folder("profiles") / "actor.toml").write_text(ours)
-    home.config.write_text(_CONFIG)
-    flags = f"--mode {mode} --port 0 --grpc-port 0 --no-dashboard --tmux-socket {tmux.socket}"
-    with subprocess.Popen(
-        [sys.executable, "-m", "fleetward", "up", *flags.split()],
-        env=os.environ | {"FLEETWARD_HOME": str(folder), "HOME": str(folder)},
-        stdout=None if mode == "auto" else subprocess.DEVNULL,
-    ) as process:
-        try:
-            while (client := DaemonClient.find(home)) is None:
-                if process.poll() is not None:
-                    sys.exit("the daemon did not start")
-                time.sleep(0.2)
-            client.about()
-            yield home, tmux, client
-        finally:
-            process.terminate()
-            process.wait()
-            subprocess.run(["tmux", "-S", tmux.socket, "kill-server"])
+    files = {"profiles/actor.toml": ours, "fleetward.toml": _CONFIG}
+    return daemon(f"--mode {mode} --no-dashboard", files)
 
 
-def start(part: Part, begin: float, home: Home, tmux: Tmux, client: DaemonClient) -> None:
+def start(part: Part, begin: float, fleet: Daemon) -> None:
+    home = fleet.home
     file = home.path / f"{part['name']}.json"
     released_by = str(home.path / f"{part.get('team')}.released")
     file.write_text(json.dumps(part | {"at": begin + part["at"], "released_by": released_by}))
@@ -104,7 +82,7 @@ def start(part: Part, begin: float, home: Home, tmux: Tmux, client: DaemonClient
     command += [sys.executable, "-m", "benchmarks.actor", str(file)]
     if part["fault"] == "crash" and part["first"]:  # as if started from a shell, which outlives it
         command = ["sh", "-c", f'"$@"; exec cat > {home.path}/shell.keys', "sh", *command]
-    launch(tmux, home, client.port, command, part["name"])
+    launch(fleet.tmux, home, fleet.client.port, command, part["name"])
 
 
 def main() -> None:
@@ -115,17 +93,14 @@ def main() -> None:
     parts = cast(arguments.seed)
     with tempfile.TemporaryDirectory(dir="/tmp") as scratch, ExitStack() as stack:
         os.environ["FLEETWARD_HOME"] = scratch
-        fleets = {
-            mode: stack.enter_context(daemon(Path(scratch) / mode, mode))
-            for mode in ("auto", "observe")
-        }
+        fleets = {mode: stack.enter_context(served(mode)) for mode in ("auto", "observe")}
         begin = time.time()
         for part in parts:
             for fleet in fleets.values():
-                start(part, begin, *fleet)
+                start(part, begin, fleet)
             time.sleep(1)  # so that starting them does not starve those that run
         time.sleep(max(begin + 60 * arguments.minutes - time.time(), 0))
-        passed = report(parts, {mode: (home, client) for mode, (home, _, client) in fleets.items()})
+        passed = report(parts, {mode: (each.home, each.client) for mode, each in fleets.items()})
     sys.exit(0 if passed else 1)
 
 

@@ -1,0 +1,46 @@
+"""The real decision loop on a store in a scratch folder, with a clock that is moved by hand."""
+
+import logging
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from fleetward_core.settings import Settings
+from fleetward_models.learning.shipped import shipped_model
+from fleetward_store.database import Database
+from fleetward_store.writer import Writer
+from fleetward_supervisor.acting.reach import NoReach
+from fleetward_supervisor.loop import Supervisor
+
+START = 1_800_000_000.0
+
+
+class BenchLoop:
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self.database, self.settings, self.now = database, settings, START
+        self.writer = Writer(database)
+        self.supervisor = Supervisor(
+            database,
+            self.writer,
+            settings,
+            lambda: self.now,
+            model=shipped_model,
+            reach=NoReach(),
+            tell=lambda notice: None,
+            export=self.writer.write,
+        )
+
+    def tick(self) -> float:
+        """Returns the CPU-seconds that it took, in all threads."""
+        began = time.process_time()
+        self.supervisor.tick()
+        return time.process_time() - began
+
+
+@contextmanager
+def scratch_database() -> Iterator[tuple[Path, Database]]:
+    logging.disable(logging.WARNING)
+    with tempfile.TemporaryDirectory() as folder, Database(Path(folder) / "bench.duckdb") as opened:
+        yield Path(folder), opened

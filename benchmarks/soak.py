@@ -1,0 +1,49 @@
+"""Thirty days of a fleet of 200 with churn, through ingest, the loop and retention.
+
+usage: python -m benchmarks.soak
+The clock leaps an hour between ticks, and the store's cap is cut to fit the thinned traffic.
+"""
+
+from itertools import islice
+
+import psutil
+
+from benchmarks.loop import START, BenchLoop, scratch_database
+from benchmarks.traffic import requests
+from fleetward_collector.binding import Binder
+from fleetward_collector.ingest import Ingest
+from fleetward_collector.otlp.from_protobuf import decode_protobuf
+from fleetward_core.settings import Settings
+from fleetward_store.retention import retain
+
+_DAYS, _AGENTS, _REPLACED_HOURLY, _SPANS_AN_HOUR = 30, 200, 10, 6
+_SETTINGS = Settings.model_validate({"store": {"max_gb": 0.06, "archive_after_days": 1}})
+
+
+def main() -> None:
+    with scratch_database() as (folder, database):
+        loop = BenchLoop(database, _SETTINGS)
+        ingest = Ingest(loop.writer, Binder("secret"), lambda: loop.now, _SETTINGS)
+        with loop.writer:
+            for hour in range(24 * _DAYS):
+                loop.now, first = START + 3600 * hour, hour * _REPLACED_HOURLY
+                work = (
+                    islice(requests(_SPANS_AN_HOUR, 1, loop.now - 30, 5, agent), 1)
+                    for agent in range(first, first + _AGENTS)
+                )
+                # Requests that are joined are one request.
+                whole = b"".join(body for bodies in work for body in bodies)
+                ingest.submit(decode_protobuf("traces", whole).batch).result()
+                loop.tick()
+                retain(database, _SETTINGS.store, loop.now)
+                if hour % 72 == 71:
+                    disk = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+                    print(
+                        f"day {hour // 24 + 1}: {psutil.Process().memory_info().rss / 1e6:.0f} MB "
+                        f"of memory, {disk / 1e6:.0f} MB of disk",
+                        flush=True,
+                    )
+
+
+if __name__ == "__main__":
+    main()
