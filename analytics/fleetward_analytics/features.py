@@ -67,7 +67,9 @@ def _with_waits(features: pl.DataFrame) -> pl.DataFrame:
     return features.with_columns(
         waits_on=waits_on,
         said_blocked=_still_stands("blocked_at"),
-        is_paused=_still_stands("paused_at"),
+        # The call that was under way still ends, so one piece of work does not show a resuming.
+        is_paused=(pl.col("paused_at") >= pl.col("resumed_at")).fill_null(False)
+        & (pl.col("work_since_pause") <= 1),
         has_asked=_still_stands("asked_at"),
         was_terminated=(pl.col("terminated_at") >= pl.col("resumed_at")).fill_null(False),
         mid_turn=mid_turn,

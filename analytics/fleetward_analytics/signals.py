@@ -3,7 +3,14 @@
 import polars as pl
 
 from fleetward_analytics.frames import is_kind, is_one_of
-from fleetward_analytics.scans import carried, last_received, latest_time, previous, scan
+from fleetward_analytics.scans import (
+    carried,
+    last_received,
+    latest_time,
+    previous,
+    running_count,
+    scan,
+)
 from fleetward_core.events import EventKind
 from fleetward_core.vocabulary import Action, Activity
 
@@ -21,6 +28,8 @@ def with_signals(timeline: pl.DataFrame) -> pl.DataFrame:
     is_queue, is_wait = is_kind(EventKind.QUEUE), is_kind(EventKind.WAIT)
     is_pause = is_delivery(Action.PAUSE)
     is_beat = is_kind(EventKind.HEARTBEAT)
+    # A killed process could not take back its wait or its queue, so the next one's start does.
+    is_born = is_beat & pl.col("ok").fill_null(False)
     # A person's own /compact begins at the prompt, with no work in that turn.
     compacts = pl.col("changed") & is_one_of("activity", Activity.COMPACTING)
     timeline = scan(
@@ -33,9 +42,10 @@ def with_signals(timeline: pl.DataFrame) -> pl.DataFrame:
         loop_reported_at=latest_time(is_kind(EventKind.LOOP_REPORTED)),
         terminated_at=latest_time(is_delivery(Action.TERMINATE)),
         paused_at=carried(is_pause | is_delivery(Action.RESUME), pl.when(is_pause).then("at")),
-        waits_on=carried(is_wait, pl.col("name")),
+        work_since_pause=running_count(pl.col("is_work"), cleared_by=is_pause),
+        waits_on=carried(is_wait | is_born, pl.when(is_wait).then("name")),
         waits_since=latest_time(is_wait),
-        queued=carried(is_queue, pl.col("amount")),
+        queued=carried(is_queue | is_born, pl.when(is_queue).then("amount")),
         lead=carried(is_queue | (is_beat & pl.col("name").is_not_null()), pl.col("name")),
         beat_at=last_received(is_beat),
         beat_awaited_since=last_received(is_beat | is_kind(EventKind.BLIND)),

@@ -33,7 +33,7 @@ class Life:
         self._depth = 0
         self._idle_reason: str | None = None
         self._due_at = time.monotonic() + heartbeat_s
-        self._beat(self._activity)
+        self._beat(Activity.STARTING.value)
         outbox_of(voice.home).living.add(self)
         outbox_of(voice.home).wake()
 

@@ -67,6 +67,7 @@ def test_all_that_an_instance_says_becomes_bound_events(client):
         ("idle", None, "prompt", None, "no work"),
         ("heartbeat", "lead", "ended", 30, "no work"),
     ]
+    assert events_of(client, "coder", "ok")[0] == (True,)  # a new life
     assert set(events_of(client, "coder", "origin, role")) == {("bound", "developer")}
     [row] = client.status(everything=True)
     assert (row["tool_calls"], row["input_tokens"], row["cost_usd"]) == (1, 900, 0.02)

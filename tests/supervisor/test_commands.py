@@ -75,3 +75,21 @@ def test_a_handler_that_comes_late_still_gets_the_step(database):
     run.limit(has_pane=False, commands=frozenset({"interrupt"}))
     run.then(story.wait(60))
     assert run.steps() == ["interrupt blocked no_pane", "escalate sent", "interrupt confirmed"]
+
+
+def test_a_paused_agent_is_left_alone_until_it_is_resumed(database):
+    story = born("agent").prompt().work()
+    run = handled(database, {"pause", "interrupt"}, story, detect={"max_cost_usd": 0.02})
+    run.then(story.wait(60))
+    run.then(story.work(1).wait(420))  # the call that was under way still ends
+    assert [incident.kind for incident in run.journal.incidents()].count("stuck") == 0
+    assert run.supervisor.resume("agent")
+    run.then(story.wait(420))
+    assert [step[1] for step in sent(run)][:2] == ["pause", "resume"]
+    assert "stuck" in [incident.kind for incident in run.journal.incidents()]
+
+
+def test_a_new_life_inherits_no_wait_and_no_queue():
+    story = born("agent", 3).prompt().add(EventKind.WAIT, name="nobody").wait(5)
+    story.add(EventKind.HEARTBEAT, phase=Phase.PROMPT, ok=True)
+    assert story.wait(300).kinds() == []

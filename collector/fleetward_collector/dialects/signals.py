@@ -22,6 +22,7 @@ _READINGS: dict[str, tuple[EventKind, str, str]] = {
     Signal.WAIT: (EventKind.WAIT, signals.PEER, ""),
 }
 _PHASES: dict[str | None, Phase] = {
+    Activity.STARTING: Phase.PROMPT,
     Activity.WORKING: Phase.MODEL,
     Activity.AT_PROMPT: Phase.PROMPT,
     Activity.EXITED: Phase.ENDED,
@@ -38,7 +39,7 @@ class Signals(Dialect):
         if owner is None:
             return
         kind, name, amount = _READINGS[record.name]
-        error = _error(record)
+        error, is_first = _error(record), values.get(signals.ACTIVITY) == Activity.STARTING
         # A tool that the agent runs may speak for it here: that is how a CLI agent can.
         client = text(resource.get(CLIENT_ATTRIBUTE) or record.service)
         yield base.event_maker(record, origin, client, owner)(
@@ -46,7 +47,7 @@ class Signals(Dialect):
             name=text(values.get(name)),
             amount=_amount(kind, values.get(amount)),
             detail=error or text(values.get(signals.TEXT)),
-            ok=False if error else None,
+            ok=False if error else is_first or None,
             phase=told_phase(values),
         )
 
