@@ -35,6 +35,7 @@ if TYPE_CHECKING:
         MessageEvent,
         ProgressEvent,
         StateEvent,
+        TaskEvent,
     )
 
 __all__ = [
@@ -64,6 +65,7 @@ __all__ = [
     "Subscription",
     "Task",
     "TaskBoard",
+    "TaskEvent",
     "ToolCall",
     "__version__",
     "features",
@@ -85,6 +87,7 @@ _NAMES_BY_MODULE = {
         "MessageEvent",
         "ProgressEvent",
         "StateEvent",
+        "TaskEvent",
         "Subscription",
         "subscribe",
     ),

@@ -88,6 +88,16 @@ class DecisionEvent(Event):
     result: str | None
 
 
+@dataclass(frozen=True, kw_only=True)
+class TaskEvent(Event):
+    type = "task"
+
+    task: str
+    status: str | None
+    percent: int | None
+    text: str | None
+
+
 EVENT_TYPES = {each.type: each for each in Event.__subclasses__()}
 
 

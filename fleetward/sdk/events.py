@@ -20,6 +20,7 @@ from fleetward_core.stream import (
     MessageEvent,
     ProgressEvent,
     StateEvent,
+    TaskEvent,
 )
 
 __all__ = [
@@ -33,6 +34,7 @@ __all__ = [
     "ProgressEvent",
     "StateEvent",
     "Subscription",
+    "TaskEvent",
     "subscribe",
 ]
 

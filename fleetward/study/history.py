@@ -14,6 +14,7 @@ from fleetward_analytics.frames import EVENT_COLUMNS, events_frame
 from fleetward_analytics.ticks import open_ticks
 from fleetward_analytics.timeline import build_timeline
 from fleetward_collector.history import read_batches
+from fleetward_core.events import Origin
 from fleetward_core.settings import Settings
 from fleetward_models.assess import with_peers
 
@@ -81,6 +82,8 @@ def stored_history(reports: "DaemonClient | Reports") -> History:
         sql = f"SELECT seq, {columns} FROM events WHERE seq > {after} ORDER BY seq"
         page = pl.read_ipc_stream(reports.query(f"{sql} LIMIT {_ROWS_PER_QUERY}"))
         if page.is_empty():
-            return History.of(pl.concat(frames))
+            # A task has only events of ours, and is no run.
+            is_agent = (pl.col("origin") != Origin.SUPERVISOR.value).any().over("instance")
+            return History.of(pl.concat(frames).filter(is_agent))
         after = page["seq"][-1]
         frames.append(page.drop("seq"))

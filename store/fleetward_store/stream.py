@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import EventKind as Kind
 from fleetward_core.events import Origin
+from fleetward_core.vocabulary import BOARD, TASK_PREFIX
 from fleetward_store.database import Database
 
 PAGE = 500
@@ -31,6 +32,7 @@ _TYPE_OF_EVENT = f"""CASE
     WHEN kind IN ('{Kind.MESSAGE}', '{Kind.PROMPT}', '{Kind.NUDGE}') THEN 'message'
     WHEN kind IN ('{Kind.CHECKPOINT}', '{Kind.STATUS}') THEN 'progress'
     WHEN kind = '{Kind.IDLE}' THEN 'idle'
+    WHEN kind = '{Kind.TASK}' AND instance <> '{BOARD}' THEN 'task'
     WHEN kind IN ({", ".join(f"'{kind}'" for kind in _SOURCES)}) AND NOT ok THEN 'error'
 END"""
 _LIVE_EVENTS = f"""(
@@ -120,6 +122,9 @@ def _fields(row: _Row) -> _Row:
             return {"sender": sender, "recipient": row["instance"], "text": text}
         case "progress":
             return {"checkpoint": name, "percent": row["amount"], "text": text}
+        case "task":
+            task = row["instance"].removeprefix(TASK_PREFIX)
+            return {"task": task, "status": name, "percent": row["amount"], "text": text}
         case "idle":
             return {"reason": text}
     name = None if kind == Kind.HEARTBEAT else name

@@ -46,6 +46,7 @@ def test_each_task_is_told_why_it_can_or_cannot_be_assigned(tmp_path):
         tmp_path,
         entry("a", "in_progress", assigned_agent="dev-1", artifacts="src/"),
         entry("b", "ready", artifacts="./src/b.py"),
+        entry("g", "ready", artifacts="*.md, s*"),
         entry("c", "pending", "a, r"),
         entry("d", "blocked (legal has to agree)"),
         entry("r", "review"),
@@ -54,6 +55,7 @@ def test_each_task_is_told_why_it_can_or_cannot_be_assigned(tmp_path):
     assert [(task["assignable"], task["reason"]) for task in check(tmp_path)["tasks"]] == [
         (False, "dev-1 has it"),
         (False, "a is at work on ./src/b.py"),
+        (False, "a is at work on s*"),
         (False, "it waits for a (in_progress)"),
         (False, "it has a blocker: legal has to agree"),
         (False, "it is in review"),

@@ -18,7 +18,15 @@ from fleetward_supervisor.board.task import Status
 from tests.support.project import SAMPLE, entry, tasks_in, write_tasks
 
 _IDS = [f"task-{number}" for number in range(1, 7)]
-_FORMS = ("{}: {}", "- {}: {}", "- **{}**: {}", "* **{}:** {}", " {} :  {} ", "**{}: {}**")
+_FORMS = (
+    "{}: {}",
+    "- {}: {}",
+    "- **{}**: {}",
+    "* **{}:** {}",
+    " {} :  {} ",
+    "| {} | {} |",
+    "**{}: {}**",
+)
 _NOISE = ("", "Some prose, é.", "<!-- a comment -->", "## Part", "### Notes", "```\n### x\n```")
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 _properties = settings(max_examples=150, deadline=None, database=None)
@@ -42,7 +50,7 @@ def boards(draw):
         fields = [("Status", status), *(f for f in optional.items() if draw(st.booleans()))]
         lines.append(f"### {name}{draw(st.sampled_from(['', ': A title']))}")
         for label, value in draw(st.permutations(fields)):
-            form = draw(st.sampled_from(_FORMS[:-1] if "\n" in value else _FORMS))
+            form = draw(st.sampled_from(_FORMS[:-2] if "\n" in value else _FORMS))
             lines.append(form.format(label, value))
         lines += draw(st.lists(st.sampled_from(_NOISE), max_size=2))
     text = "\n".join(lines) + draw(st.sampled_from(["", "\n"]))

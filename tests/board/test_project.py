@@ -12,7 +12,6 @@ import pytest
 
 import fleetward
 import fleetward_collector
-from fleetward.sdk.tasks import TaskBoard
 from tests import support
 from tests.support import wait_until
 from tests.support.daemon import fleetward as command
@@ -95,20 +94,20 @@ def test_a_troubled_project_ends_with_every_task_completed_or_quarantined(home, 
 
 def test_agents_share_reported_tasks_and_two_never_hold_one(home):
     with in_process(home, time.time):
-        lead = TaskBoard()
+        lead = fleetward.TaskBoard()
         assert lead.tasks() == []
         for number in range(6):
             lead.report(f"job-{number}", title="Sum\n### up")
         lead.report("last", dependencies="job-0", role="tester")
-        boards = [TaskBoard(f"dev-{number}") for number in range(8)]
+        boards = [fleetward.TaskBoard(f"dev-{number}") for number in range(8)]
         with ThreadPoolExecutor(8) as pool:
-            claims = dict(zip(boards, pool.map(TaskBoard.claim, boards), strict=True))
+            claims = dict(zip(boards, pool.map(fleetward.TaskBoard.claim, boards), strict=True))
         holders = {task.id: board for board, task in claims.items() if task}
         assert (len(holders), list(claims.values()).count(None)) == (6, 2)
         assert [task.title for task in lead.tasks()] == [*6 * ["Sum ### up"], ""]
 
         own, other = holders["job-0"], holders["job-1"]
-        thief = TaskBoard(claims[own].agent, token=fleetward.instance_token("thief"))
+        thief = fleetward.TaskBoard(claims[own].agent, token=fleetward.instance_token("thief"))
         for refused, why in (
             (lambda: other.claim("job-0"), "has it"),
             (lambda: other.finish("job-0"), "does not hold job-0"),
@@ -121,7 +120,14 @@ def test_agents_share_reported_tasks_and_two_never_hold_one(home):
         assert own.finish("job-0").status == "completed"
         assert own.claim() is None
         assert lead.report("job-1", "ready").assignable
+        events = fleetward.subscribe(fleetward.TaskEvent, instance="task:job-0", since=0)
+        assert [events.get(timeout_s=30).status for _ in range(4)] == [
+            "ready",
+            "in_progress",
+            "in_progress",
+            "completed",
+        ]
 
     with in_process(home, time.time):
-        assert TaskBoard("tester-1").claim("last").status == "in_progress"
+        assert fleetward.TaskBoard("tester-1").claim("last").status == "in_progress"
         assert holders["job-2"].claim().id == "job-2"

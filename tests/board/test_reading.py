@@ -53,6 +53,9 @@ RESPELLINGS = {
     "symbols": lambda text: text.replace(": completed", ": ✅ **Completed** (on Monday)"),
     "colon in bold": lambda text: text.replace("**:", ":**"),
     "bold line": lambda text: re.sub(r"- \*\*(Status)\*\*: (\w+)\n", r"**\1: \2**\n", text),
+    "quoted": lambda text: text.replace("- **", "> **"),
+    "table": lambda text: re.sub(r"- (\*\*[\w ]+\*\*): (.*)", r"| \1 | \2 |", text),
+    "dated status": lambda text: text.replace(": completed", ": Completed ✅ 2026-01-05"),
     "dashed heading": lambda text: text.replace("task-003: ", "✅ [task-003] - "),
     "fenced whole": lambda text: "```markdown\n" + re.sub(r"(?s)```.*```", "", text) + "```\n",
     "iso dates": lambda text: text.replace("2026-01-15 09", "2026-01-15T09"),
@@ -82,6 +85,7 @@ def test_other_spellings_read_the_same(name):
         "`Task 1` and [task-2](#task-2)",
         "task-1 task-2",
         "#1, #2.",
+        "task-1 through task-2",
     ],
 )
 def test_a_list_of_dependencies_is_read_in_any_form(spelling):
@@ -109,6 +113,12 @@ def test_an_ambiguous_date_is_told_by_the_others_or_not_at_all():
     assert told == datetime.fromisoformat("2026-02-01").timestamp()
 
 
+def test_notes_are_not_fields_but_indented_fields_are():
+    noted = entry("a", "done", notes="\n  - Dependencies: postgres")
+    indented = "### b\n- Description:\n  Text.\n  Status: ready\n  Dependencies: a\n"
+    assert [task.dependencies for task in facts(noted + indented)] == [(), ("a",)]
+
+
 def test_a_subtask_does_not_lend_its_status():
     [task] = facts(entry("Task 2.1: Build", "ready") + "#### Step one\nStatus: done\n")
     assert (task.id, task.status) == ("Task 2.1", "ready")
@@ -119,6 +129,7 @@ def test_a_subtask_does_not_lend_its_status():
     [
         (entry("a", "ready") + entry("A", "done"), 5, "duplicate id A, which line 1 has too"),
         (entry("a", "ready") + entry("b", "nearly done"), 6, "unknown status 'nearly done'"),
+        ("### ✅ task-1\n- Title: One\n", 1, "task-1 needs a line such as"),
         (entry("a", "ready") + "Status: done\n", 5, "a has another status on line 2"),
     ],
 )

@@ -252,3 +252,9 @@ def test_a_person_can_vouch_for_a_completion(shop):
     assert shop.desk.claim("dev-1", None) is None
     shop.supervisor.review(1, Verdict.WRONG)
     assert shop.tick(5).desk.claim("dev-1", None)["id"] == "b"
+
+
+def test_a_role_with_no_template_waits_for_an_agent_to_clone(shop):
+    tasks = entry("a", "ready", role="dev"), entry("b", "ready", role="tester")
+    shop.open(*tasks, templates={"dev": {"command": "claude"}}, clone=True).wait(120, 5)
+    assert (shop.hires, shop.notices) == ([("dev-1", "claude"), ("tester-1", "dev-1")], [])

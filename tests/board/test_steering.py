@@ -95,3 +95,10 @@ def test_finishing_is_refused_without_the_artifacts(shop):
     for name in ("a.py", "b, c.txt"):
         (shop.folder / name).write_text("work")
     assert shop.desk.finish("dev-1", "a", ["b, c.txt"])["artifacts"] == ["a.py", "b, c.txt"]
+
+
+def test_a_failure_of_the_board_is_escalated_and_the_agents_stay_supervised(shop, monkeypatch):
+    shop.agent("dev-1", "dialog")
+    shop.open(LACKS)
+    monkeypatch.setattr(shop.board.keeper, "plan", lambda: 1 / 0)
+    assert shop.wait(30).steps() == ["needs_input escalate sent", "task_unreadable escalate sent"]

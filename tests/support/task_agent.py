@@ -12,7 +12,6 @@ from pathlib import Path
 
 import fleetward
 from fleetward.demo.console import ENTER, Console, raw_terminal
-from fleetward.sdk.tasks import TaskBoard
 
 
 def is_first_try(task):
@@ -36,7 +35,7 @@ def do(board, task):
         board.finish(task.id)
 
 
-board, console = TaskBoard(), Console()
+board, console = fleetward.TaskBoard(), Console()
 with raw_terminal():
     while True:
         if ENTER not in list(console.keys(0.1)) or not console.draft:

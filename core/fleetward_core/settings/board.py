@@ -37,7 +37,7 @@ class Template(Section):
 
 
 class Board(Section):
-    project: Path | None = None
+    project: Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())] | None = None
     checks: tuple[Check, ...] = ()
     runner: Command | None = None
     agents: dict[str, str] = Field(default_factory=dict)  # roles, by a pattern for names

@@ -37,7 +37,7 @@ class Inspection:
     def __init__(self, file: TaskFile, settings: Board) -> None:
         self._file = file
         self._project = file.path.parent
-        is_ours = settings.project is None or find_folder(settings.project) == self._project
+        is_ours = settings.project in (None, self._project, file.path)
         self._settings = settings if is_ours else Board()  # its commands are for another project
         self._checked: dict[str, str | None] = {}
         self._known_before: set[str] = set()
@@ -80,11 +80,6 @@ class Inspection:
         failed = failed_checks(self._project, due, self._settings.checks)
         self._checked |= {task.id: failed.get(task.id) for task in due}
         return {name: flaw for name in flaws if (flaw := flaws[name] or self._checked[name])}
-
-
-def find_folder(project: Path) -> Path:
-    project = project.expanduser()
-    return (project.parent if project.is_file() else project).resolve()
 
 
 def board_row(file: Path, plan: Plan, faults: Iterable[Fault]) -> Row:

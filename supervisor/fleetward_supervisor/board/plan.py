@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Collection, Iterator
-from fnmatch import fnmatchcase
 from graphlib import CycleError, TopologicalSorter
 
 from fleetward_supervisor.board.file.document import Document
+from fleetward_supervisor.board.footprint import Footprint
 from fleetward_supervisor.board.task import DONE, HELD, UNSTARTED, Status, Task, key_of
 
 # A blocker with no other words than these, and ids, says only that it waits for other tasks.
@@ -29,6 +29,7 @@ class Plan:
         self.tasks = [task for task in document.tasks if document.is_sound(task)]
         self._done = {t.id for t in self.tasks if t.status in DONE and t.id not in doubted}
         self.held = [task for task in self.tasks if task.status in HELD]
+        self._in_hand = Footprint(self.held)
 
     def missing(self, task: Task) -> list[str]:
         return [name for name in task.dependencies if self.document.find(name) is None]
@@ -47,7 +48,7 @@ class Plan:
         """Whether nothing keeps it from being ready."""
         return task.status in UNSTARTED and not (self.awaited(task) or self.other_blocker(task))
 
-    def obstacle(self, task: Task, also_held: Collection[Task] = ()) -> str | None:
+    def obstacle(self, task: Task) -> str | None:
         """Why it cannot be assigned."""
         if not self.document.is_sound(task):
             return "its status or its id has to be put right first"
@@ -61,10 +62,7 @@ class Plan:
             return f"it has a blocker: {blocker}"
         if awaited := self.awaited(task):
             return "it waits for " + ", ".join(map(self._described, awaited))
-        for other in (*self.held, *also_held):
-            if shared := _shared_artifact(task, other):
-                return f"{other.id} is at work on {shared}"
-        return None
+        return self._in_hand.collision(task)
 
     def queue(self) -> list[Task]:
         """What can be assigned, the most urgent first."""
@@ -124,16 +122,3 @@ def lacking_tool(task: Task) -> str | None:
 
 def provision_id(tool: str) -> str:
     return f"provision-{key_of(tool).replace('+', 'p')}"
-
-
-def _shared_artifact(one: Task, other: Task) -> str | None:
-    for mine in one.artifacts:
-        for theirs in other.artifacts:
-            a, b = _normal(mine), _normal(theirs)
-            if any(f"{x}/".startswith(f"{y}/") or fnmatchcase(x, y) for x, y in ((a, b), (b, a))):
-                return mine
-    return None
-
-
-def _normal(path: str) -> str:
-    return "/".join(part for part in re.split(r"[\\/]", path) if part not in ("", "."))

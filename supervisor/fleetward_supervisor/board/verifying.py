@@ -20,7 +20,7 @@ _TASK_VARIABLE = "TASK_ID"
 
 def locate(project: Path, artifact: str) -> Path | None:
     """None if it is outside the project, by its name or through a link."""
-    text = artifact.replace("\\", "/")
+    text = artifact.replace("\\", "/").replace("\0", " ")
     is_absolute = bool(re.match(r"/|~/|[A-Za-z]:/", text))
     if is_absolute and not Path(os.path.realpath(text)).is_relative_to(project):
         # It may have been written on another machine, or before the project was moved.
@@ -32,13 +32,13 @@ def locate(project: Path, artifact: str) -> Path | None:
 
 
 def outside_artifacts(project: Path, task: Task) -> list[str]:
-    return [name for name in task.artifacts if "\0" in name or locate(project, name) is None]
+    return [name for name in task.artifacts if locate(project, name) is None]
 
 
 def artifact_flaw(project: Path, task: Task) -> str | None:
     flaws = []
     for name in task.artifacts:
-        path = None if "\0" in name else locate(project, name)
+        path = locate(project, name)
         if path is None:
             flaws.append(f"{name} is outside the project")
         elif not (found := _matches(project, path)):

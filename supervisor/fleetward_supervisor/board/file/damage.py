@@ -43,7 +43,7 @@ def _stub(lines: Lines, entry: Entry) -> str | None:
         return None
     if bare[-1].strip() in ("#", "##") or entry.at == len(bare) - 1:
         return "it ends in a heading"
-    label = re.fullmatch(r"\s*(?:[-*] ?\**)?([A-Za-z ]*)\**", bare[-1])
+    label = re.fullmatch(r"\s*(?:[-*] ?\**)?([A-Za-z ]*)\**", bare[-1][:80])
     letters = label[1].lower().replace(" ", "") if label else "?"
     is_begun = bare[-1].strip() not in ("", "***") and entry.end == len(bare)
     if is_begun and any(name.startswith(letters) for name in NAMES):

@@ -8,7 +8,7 @@ from fleetward_core.text import inert
 from fleetward_supervisor.board.file import values
 from fleetward_supervisor.board.file.damage import find_damage
 from fleetward_supervisor.board.file.lines import Lines
-from fleetward_supervisor.board.file.markup import Entry, Field, Name, find_entries, visible
+from fleetward_supervisor.board.file.markup import Entry, Name, find_entries, visible
 from fleetward_supervisor.board.file.reading import read_tasks, status_fields
 from fleetward_supervisor.board.task import Status, Task, key_of
 
@@ -83,7 +83,13 @@ class Document:
         self._entries = [entry for _, entry in found]
         self._by_key = {key_of(task.id): (task, entry) for task, entry in reversed(found)}
         self._unsound = {key_of(problem.task or "") for problem in self.problems}
-        # The first use of each label shows how this file spells it.
+        # The first use of each status and label shows how this file spells it.
+        stated = (entry.text(Name.STATUS) for entry in reversed(self._entries))
+        self._spellings = {
+            values.status(text): said["words"]
+            for text in stated
+            if (said := values.STATUS.fullmatch(text))
+        }
         self._samples = {
             field.name: field
             for entry in reversed(self._entries)
@@ -100,7 +106,7 @@ class Document:
         """Each is a range of lines, the columns if it is within one, and the text to put there."""
         fields = status_fields(entry) if name == Name.STATUS else entry.all(name)
         if not fields:
-            anchor = next((f for f in status_fields(entry) if not f.is_nested), None)
+            anchor = next(iter(status_fields(entry)), None)
             at = anchor.end if anchor else entry.at + 1
             return [] if value is None else [(at, at, None, self._line(entry, name, value))]
         edits: list[tuple[int, int, tuple[int, int] | None, str | None]] = []
@@ -113,6 +119,7 @@ class Document:
                 edits.append((field.at + 1, field.at + 1, None, f"- {_one_line(value)}"))
             elif is_kept or "<!--" in line:  # a comment outlives the value beside it
                 text = self._spelt(name, value or "", line[slice(*field.value)])
+                text = text.replace("|", "/") if line.lstrip().startswith("|") else text
                 start, end = field.value
                 gap = " " * (start == end and bool(text) and not line[:start].endswith(" "))
                 edits.append((field.at, field.at + 1, field.value, gap + text))
@@ -134,7 +141,8 @@ class Document:
         line = self._lines.items[model.at]
         before, after = line[: model.label[0]], line[model.label[1] : model.value[0]].rstrip()
         before = re.sub(r"[^\x00-\x7f\w•]+\s*|<!--.*?-->", "", before)
-        closing = "**" * (before.count("**") > after.count("**"))
+        text = text.replace("|", "/") if "|" in before else text
+        closing = " |" if "|" in before else "**" * (before.count("**") > after.count("**"))
         return f"{before}{self._label(name)}{after.partition('<!--')[0].rstrip()} {text}{closing}"
 
     def _label(self, name: Name) -> str:
@@ -148,15 +156,7 @@ class Document:
             return f"{value}%"
         if name != Name.STATUS:
             return _one_line(value)
-        spellings = (
-            (values.status(field.texts[0]), values.STATUS.fullmatch(field.texts[0]))
-            for field in self._status_fields()
-        )
-        used = next((found["words"] for s, found in spellings if found and s == value), None)
-        return _status_in_place_of(Status(value), used, old)
-
-    def _status_fields(self) -> list[Field]:
-        return [field for entry in self._entries for field in entry.all(Name.STATUS)]
+        return _status_in_place_of(Status(value), self._spellings.get(Status(value)), old)
 
 
 def _status_in_place_of(status: Status, used: str | None, old: str) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from fleetward_supervisor.board.file.lines import readable
+from fleetward_supervisor.board.file.values import status
 
 
 class Name(StrEnum):
@@ -54,9 +55,12 @@ _PROSE = (Name.DESCRIPTION, Name.CRITERIA)
 BULLET = re.compile(r"\s*(?:[-*+•–]|\d+[.)])\s+(?:\[[ xX]\]\s+)?")  # noqa: RUF001
 _HEADING = re.compile(r"[\s\ufeff]*(#{1,6})(?!#)(?:\s+|(?<=###))(.*)")
 _FIELD = re.compile(
-    r"(?P<indent>\s*+)(?:[-*+•–]\s*?|\d+[.)]\s+)?\s*+(?:[^\x00-\x7f\w]++\s*+)?(?P<bold>[*_`]{0,2})"  # noqa: RUF001
+    r"[\s>]*+(?:[-*+•–]\s*?|\d+[.)]\s+)?\s*+(?:[^\x00-\x7f\w]++\s*+)?(?P<bold>[*_`]{0,2})"  # noqa: RUF001
     r"(?P<label>[A-Za-z](?:[A-Za-z\s_-]{0,28}[A-Za-z])?)\s*+"
     r"(?:(?P=bold)\s*+[:\uff1a]|[:\uff1a]\s*+(?P=bold))\s*"
+)
+_ROW = re.compile(
+    r"\s*+\|[\s*_]*+(?P<label>[A-Za-z](?:[A-Za-z ]{0,28}[A-Za-z])?)[\s*_:]*+\|\s*+(?=[^|]*\|\s*$)"
 )
 _FENCE = re.compile(r"\s*(?:[-*+] +)?(`{3,}(?=[^`]*$)|~{3,})\s*(\w*)")
 _CODE_OR_COMMENT = re.compile(r"`[^`]*`|<!--.*?-->")
@@ -151,12 +155,25 @@ def _fields(shown: list[str], start: int, end: int) -> list[Field]:
                 if found and in_subsection:  # a subtask's status is not the task's
                     found.is_nested = any(each.name == found.name for each in fields)
             fields += [found] if found else []
+    _lift_out(fields)
     return fields
 
 
+def _lift_out(fields: list[Field]) -> None:
+    """If a task's only status is indented under other text, so are the fields beside it."""
+    taken = {each.name for each in fields if not each.is_nested}
+    first = next((f for f in fields if f.name == Name.STATUS and status(f.texts[0])), None)
+    if first and Name.STATUS not in taken:
+        for each in fields[fields.index(first) :]:
+            if each.indent == first.indent and each.name not in taken:
+                each.is_nested = False
+                taken.add(each.name)
+
+
 def _field(line: str, at: int) -> Field | None:
-    found = _FIELD.match(line)
-    if found is None:
+    if found := _ROW.match(line):  # of a table with two columns
+        line = line.rstrip().removesuffix("|")
+    elif (found := _FIELD.match(line)) is None:
         # The whole line may be bold: **Status: done**
         found = _FIELD.match(re.sub(r"\*\*(?=\w)", "  ", line, count=1))
         if found is None:
@@ -174,6 +191,8 @@ def _continues(above: Field, line: str, at: int, found: Field | None) -> bool:
     is_deeper, so_far = indent >= above.indent + 2, " ".join(above.texts).strip()
     if above.name in (*_LISTS, Name.METADATA) and is_open(so_far):
         return not (found and found.name)
+    if above.name is None and not above.texts[0]:  # such as notes, with a list below
+        return is_deeper
     if above.name in _PROSE:
         # Stray spaces before a field do not make it a part of the text above.
         is_item = bool(BULLET.match(line)) or not above.texts[0] or len(above.texts) > 1

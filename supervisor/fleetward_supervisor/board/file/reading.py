@@ -17,11 +17,14 @@ _HEADINGS = (
 )
 _DECORATION = re.compile(r"^(?:\[[ xX~]\]|\W)*(?:(?i:task(?: id)?):\s*(?=\S*[\d_-]))?")
 _SURELY_AN_ID = re.compile(r"(?i)task[\s_#-]*\d[\w.-]*")
-_LIKE_AN_ID = re.compile(r"(?i)(?:task\s+\S+|\S*[\d_-]\S*)")
+_LIKE_AN_ID = re.compile(r"(?i)(?:task\s+\S+|(?=\S*[\d_-])\S+)")
 _ABOUT_THE_FILE = re.compile(
     r"(?i)(?:(?:task|project|overall|current|status|progress)s?\s+)*"
     r"(?:legend|key|template|format|example|summary|overview|note|status|statuses|value)s?\W*"
 )
+# A task that says in some other way how it stands must not be taken for pending, and done again.
+_HINTS_AT_A_STATUS = re.compile(r"(?im)^\W*(?:status|state)\b|\A.*(?:[✅✓✔☑]|\[x\]|~~|\bdone\b)")
+_RANGE = re.compile(r"(?i)(\S+(?: \d+)?)(?: (?:to|through|thru) | ?\.\. ?)(\S+(?: \d+)?)")
 _TELLING = (Name.TITLE, Name.DEPENDENCIES, Name.AGENT, Name.ARTIFACTS, Name.CRITERIA, Name.HOURS)
 _ROLE_KEYS = ("agent_type", "role", "specialisation", "specialization")
 
@@ -59,10 +62,7 @@ def read_tasks(
 
 def status_fields(entry: Entry) -> list[Field]:
     """Those that hold a status. A line of a description may look like one and hold none."""
-    fields = [f for f in entry.fields if f.name == Name.STATUS and values.status(_value(f))]
-    return [field for field in fields if not field.is_nested] or (
-        [] if entry.all(Name.STATUS) else fields[:1]
-    )
+    return [field for field in entry.all(Name.STATUS) if values.status(_value(field))]
 
 
 def _value(field: Field) -> str:
@@ -87,14 +87,15 @@ def _is_task(entry: Entry) -> bool:
     if _SURELY_AN_ID.fullmatch(name) or status_fields(entry):
         return True
     signs = sum(bool(entry.all(each)) for each in (Name.STATUS, *_TELLING))
-    return signs >= (1 if _LIKE_AN_ID.fullmatch(name) else 2)
+    return signs >= (1 if _LIKE_AN_ID.fullmatch(name) and name[0].isalpha() else 2)
 
 
 def _task(entry: Entry, lines: list[str], day_first: bool | None) -> Task:
     name, title = _split_heading(entry)
     stated = {values.status(_value(field)) for field in status_fields(entry)}
     status = stated.pop() if len(stated) == 1 else None
-    if not status_fields(entry) and not entry.all(Name.STATUS):
+    text = readable("\n".join(lines[entry.at : entry.end])).strip()
+    if not entry.all(Name.STATUS) and not _HINTS_AT_A_STATUS.search(text):
         status = Status.PENDING
     blocker = values.something("; ".join(entry.texts(Name.BLOCKER)))
     if status == Status.BLOCKED:
@@ -117,7 +118,7 @@ def _task(entry: Entry, lines: list[str], day_first: bool | None) -> Task:
         added_by=entry.text(Name.ADDED_BY) or None,
         started_at=values.moment(entry.text(Name.STARTED), day_first),
         completed_at=values.moment(entry.text(Name.COMPLETED), day_first),
-        text=readable("\n".join(lines[entry.at : entry.end])).strip(),
+        text=text,
     )
 
 
@@ -127,6 +128,8 @@ def _status_problems(task: Task, entry: Entry) -> Iterator[Problem]:
     if fields := status_fields(entry):
         told = f"{task.id} has another status on line {fields[0].at + 1}"
         yield Problem(fields[-1].at + 1, task.id, told)
+    elif not entry.all(Name.STATUS):
+        yield Problem(task.line, task.id, f"{task.id} needs a line such as `Status: pending`")
     else:
         field = entry.all(Name.STATUS)[0]
         told = f"unknown status {_value(field)[:60]!r}; use one of {', '.join(Status)}"
@@ -142,6 +145,10 @@ def _resolver(ids: dict[str, str]) -> Callable[[str], list[str]]:
     def resolve(reference: str) -> list[str]:
         if name := known(reference) or known(re.split(_PARTING, reference)[0]):
             return [name]
+        if (span := _RANGE.fullmatch(reference)) and all(ends := [*map(known, span.groups())]):
+            order = list(ids.values())
+            first, last = sorted(order.index(end or "") for end in ends)
+            return order[first : last + 1]
         for parting in (r"(?i)^and\s+|\s+(?:and|&|\+)\s+", r"\s+"):
             parts = [values.plain(part) for part in re.split(parting, reference) if part]
             if (

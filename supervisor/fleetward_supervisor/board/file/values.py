@@ -22,12 +22,12 @@ _STATUSES = {status.replace("_", ""): status for status in Status} | {
 # The words, between any decoration and any remark: ✅ **Done** (merged on Monday)
 STATUS = re.compile(
     r"(?:\[[ xX~]\]|[\W_])*+(?P<words>[A-Za-z]+(?:(?:\s+|[_-])[A-Za-z]+)?)(?![^\W_])"
-    r"(?P<remark>[^\w(|/]*+\(.*|[*_`]*\s+[-\u2013\u2014#]+\s.*|[^\w|/?]*|_+)"
+    r"(?P<remark>[^\w(|/]*+\(.*|[*_`]*\s+[-\u2013\u2014#]+\s.*|[^\w|/?]*(?:\s\d[\d\s:%./-]*)?|_+)"
 )
 _NOTHING = re.compile(
-    r"(?i)[\W_]*(?:none|n/?a|null|nil|no|nobody|unassigned|not assigned|"
+    r"(?i)[\W_]*+(?:none|n/?a|null|nil|no|nobody|unassigned|not assigned|"
     r"no (?:deps|dependency|dependencies|blockers?|artifacts))?[\W_]*"
-    r"|[\W_]*(?:none|n/a)[*_`]*(?: yet|\s*\(.*| [-\u2013\u2014] .*)"
+    r"|[\W_]*+(?:none|n/a)[*_`]*(?: yet|\s*\(.*| [-\u2013\u2014] .*)"
 )
 _LINK = re.compile(r"\[([^\[\]]+)\]\([^()]*\)")
 _PRIORITIES = {"critical": 0, "urgent": 0, "highest": 0, "high": 1, "low": 3, "lowest": 4}
@@ -60,7 +60,7 @@ def plain(text: str) -> str:
 
 def references(texts: Iterable[str]) -> Iterator[str]:
     for text in filter(something, texts):
-        bare = re.sub(r"(?<=[\w`*\]])\s+\([^()]*\)", "", _LINK.sub(r"\1", text))
+        bare = re.sub(r"(?<=[\w`*\]])\s+\([^()]*\)", "", _LINK.sub(r"\1", " ".join(text.split())))
         for item in re.split(r"[,;]", bare):
             if something(name := item.strip(_WRAPPING + "[]()*_.")):
                 yield name

@@ -17,7 +17,7 @@ from fleetward_supervisor.board.inspection import board_row
 from fleetward_supervisor.board.live.cases import Case
 from fleetward_supervisor.board.live.course import Course, file_cases, task_cases
 from fleetward_supervisor.board.live.crew import Crew, Worker, is_member, role_of
-from fleetward_supervisor.board.live.dispatch import Dispatch, Round
+from fleetward_supervisor.board.live.dispatch import Dispatch, Round, is_flapping
 from fleetward_supervisor.board.live.hiring import Agency
 from fleetward_supervisor.board.live.holders import holder_cases, idle_cases
 from fleetward_supervisor.board.live.keeper import CUT_SHORT_S, Keeper, subject_of
@@ -67,12 +67,16 @@ class LiveBoard:
     ) -> list[Assessment]:
         """The agents' assessments with the board's findings added, and one for each task."""
         with self.keeper.lock:
-            self.keeper.refresh()
-            self._trust(incidents)
             self._sidelined = sidelined
             if was_blind:
                 self._first_seen_at.clear()
-            cases, findings = self._judge()
+            try:
+                self.keeper.refresh()
+                self._trust(incidents)
+                cases, findings = self._judge()
+            except Exception as error:  # agents write the file, and must stay supervised
+                self.keeper.trouble = f"the board failed: {type(error).__name__}: {error}"
+                cases, findings = self._judge()
             self.keeper.save()
             subjects = {BOARD, *map(subject_of, self.keeper.document.tasks)}
             at = self.keeper.clock()
@@ -112,7 +116,7 @@ class LiveBoard:
             dispatch = Dispatch(now, self._promised, self._sidelined)
             row = board_row(keeper.file.path, now.plan, map(_fault, self.due.values()))
             for shown, task in zip(row["tasks"], now.plan.document.tasks, strict=True):
-                if task in dispatch.queue:
+                if shown["assignable"] and not is_flapping(task, keeper, self.limits):
                     shown["reason"] += f"; {dispatch.prospect(task)}"
                 elif shown["assignable"]:
                     shown |= {"assignable": False, "reason": "it flaps"}

@@ -8,9 +8,10 @@ from fleetward_core.text import counted
 from fleetward_core.vocabulary import MID_TURN, Action, IncidentKind
 from fleetward_supervisor.board import edits, teams
 from fleetward_supervisor.board.edits import Edit
-from fleetward_supervisor.board.faults import file_faults, plan_faults
+from fleetward_supervisor.board.faults import Fault, file_faults, plan_faults
 from fleetward_supervisor.board.live.cases import Case, Step, editing
 from fleetward_supervisor.board.live.dispatch import Round, is_flapping
+from fleetward_supervisor.board.live.keeper import subject_of
 from fleetward_supervisor.board.plan import lacking_tool, provision_id
 from fleetward_supervisor.board.task import DONE, Status, key_of
 
@@ -22,14 +23,16 @@ _TWO_RUNNERS_S = 5  # one that hands over to the next overlaps with it
 def file_cases(now: Round) -> Iterator[Case]:
     """What `tasks check` finds too. A task's faults of one kind are one case."""
     keeper, ever = now.keeper, now.keeper.memory.ever
-    faults = [
+    grouped: dict[tuple[IncidentKind, str], list[Fault]] = {}
+    for fault in (
         *file_faults(now.plan.document),
         *plan_faults(now.plan, keeper.project, keeper.flaws, ever),
-    ]
-    for kind, task in dict.fromkeys((fault.kind, fault.task) for fault in faults):
-        own = [fault for fault in faults if fault.task is task and fault.kind == kind]
+    ):
+        grouped.setdefault((fault.kind, subject_of(fault.task)), []).append(fault)
+    for own in grouped.values():
+        kind, task = own[0].kind, own[0].task
         is_unblocked = kind == IncidentKind.TASK_UNBLOCKED
-        if own and not (is_unblocked and task and is_flapping(task, keeper, now.limits)):
+        if not (is_unblocked and task and is_flapping(task, keeper, now.limits)):
             edit = edits.combined([fault.edit for fault in own if fault.edit])
             told = "; ".join(fault.message for fault in own)
             steps = (editing(_once(edit, ever)),) if edit else ()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from fleetward_core.settings.board import Board
 from fleetward_core.vocabulary import Action, IncidentKind
 from fleetward_supervisor.board import edits
+from fleetward_supervisor.board.footprint import Footprint
 from fleetward_supervisor.board.live import wording
 from fleetward_supervisor.board.live.cases import Case, Step
 from fleetward_supervisor.board.live.crew import Crew, Worker, specialisation, suits
@@ -45,7 +46,7 @@ class Dispatch:
             key=lambda task: (subject_of(task) in sidelined, subject_of(task) not in promised),
         )
         self.offers: dict[str, Worker | Hire] = {}  # by task
-        self._offered: list[Task] = []
+        self._offered = Footprint()
         free = [
             worker
             for worker in now.crew.values()
@@ -62,11 +63,16 @@ class Dispatch:
                     self.offers[task.id] = worker
                 elif room > 0 and (hire := now.staffing.source(task.role, now.crew)):
                     self.offers[task.id], room = hire, room - 1
-                self._offered += [task] if task.id in self.offers else []
+                if task.id in self.offers:
+                    self._offered.add(task)
+        self._roles = _roles_at_work(now) | {offer.role for offer in self.offers.values()}
+        self._is_hiring = room > 0 and any(
+            isinstance(offer, Hire) or offer.seen is None for offer in self.offers.values()
+        )
 
     def is_open(self, task: Task) -> bool:
         """Whether it is on offer to nobody, and collides with no task that is."""
-        return task.id not in self.offers and self._now.plan.obstacle(task, self._offered) is None
+        return task.id not in self.offers and self._offered.collision(task) is None
 
     def cases(self) -> Iterator[Case]:
         told: set[str | None] = set()
@@ -144,8 +150,12 @@ class Dispatch:
         return ()
 
     def _is_unstaffed(self, task: Task) -> bool:
-        crew = self._now.crew
-        roles = [worker.role for worker in crew.values() if worker.is_member and worker.is_alive]
-        # A holder that we cannot see, such as a thread of the runner, is an agent all the same.
-        roles += [specialisation(t.holder) for t in self._now.plan.held if t.holder not in crew]
-        return not any(suits(role, task.role) for role in roles) and self.is_open(task)
+        if self._now.limits.clone and self._is_hiring:  # the newcomer can be cloned for any role
+            return False
+        return not any(suits(role, task.role) for role in self._roles) and self.is_open(task)
+
+
+def _roles_at_work(now: Round) -> set[str | None]:
+    """A holder that we cannot see, such as a thread of the runner, is an agent all the same."""
+    seen = {worker.role for worker in now.crew.values() if worker.is_member and worker.is_alive}
+    return seen | {specialisation(t.holder) for t in now.plan.held if t.holder not in now.crew}

@@ -89,7 +89,8 @@ class BoardPlanner(Planner):
     def has_new_step(self, incident: Incident) -> bool:
         """Such as an agent that has come free, for a task that nobody could take."""
         step, earlier = self._next_step(incident), self._ledger.decisions(incident)
-        return step is not None and not any(_is_for(step, each, incident) for each in earlier)
+        tried = (each for each in earlier if each.status != DecisionStatus.EXPIRED)
+        return step is not None and not any(_is_for(step, each, incident) for each in tried)
 
     def situation(
         self, incident: Incident, decision: Decision, finding: Finding, seen: Assessment

@@ -1,0 +1,51 @@
+"""The files that some tasks work on, so that no other is given the same ones."""
+
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+from fleetward_supervisor.board.task import Task
+
+_Path = tuple[str, ...]
+
+
+class Footprint:
+    def __init__(self, tasks: Iterable[Task] = ()) -> None:
+        self._paths: dict[_Path, str] = {}  # and whose each is
+        self._folders: dict[_Path, str] = {}  # every folder above one of those
+        self._patterns: dict[_Path, str] = {}
+        for task in tasks:
+            self.add(task)
+
+    def add(self, task: Task) -> None:
+        for artifact in task.artifacts:
+            path = _parts(artifact)
+            self._paths[path] = task.id
+            self._folders |= dict.fromkeys(_above(path), task.id)
+            self._patterns |= {path: task.id} if "*" in artifact else {}
+
+    def collision(self, task: Task) -> str | None:
+        for artifact in task.artifacts:
+            path = _parts(artifact)
+            loose = self._paths if "*" in artifact else self._patterns
+            owners = (
+                self._folders.get(path),
+                *map(self._paths.get, (path, *_above(path))),
+                *(owner for other, owner in loose.items() if _match(path, other)),
+            )
+            if owner := next(filter(None, owners), None):
+                return f"{owner} is at work on {artifact}"
+        return None
+
+
+def _parts(artifact: str) -> _Path:
+    return tuple(part for part in re.split(r"[\\/]", artifact) if part not in ("", "."))
+
+
+def _above(path: _Path) -> list[_Path]:
+    return [path[:length] for length in range(len(path))]
+
+
+def _match(one: _Path, other: _Path) -> bool:
+    a, b = "/".join(one), "/".join(other)
+    return fnmatchcase(a, b) or fnmatchcase(b, a)
