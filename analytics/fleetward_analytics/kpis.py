@@ -38,7 +38,8 @@ class Kpi:
 def compute_kpis(
     incidents: pl.DataFrame, decisions: pl.DataFrame, states: pl.DataFrame
 ) -> list[Kpi]:
-    incidents = _with_involvement(incidents, decisions)
+    troubles = incidents.filter(~is_one_of("kind", IncidentKind.REQUEST))
+    incidents = _with_involvement(troubles, decisions)
     # Nobody could act on an imported incident, so it says nothing of who mended it.
     closed = incidents.filter(pl.col("closed_at").is_not_null(), ~pl.col("imported"))
     reviewed = incidents.drop_nulls("verdict")

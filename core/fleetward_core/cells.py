@@ -85,5 +85,15 @@ def of_transition(row: Row) -> Cells:
     }
 
 
+def of_work(row: Row) -> Cells:
+    percent = "" if row["percent"] is None else f"{row['percent']}%"
+    return {
+        "Time": local_time(row["at"]),
+        "Kind": row["kind"],
+        "About": row["status"] or row["peer"] or percent,
+        "Text": row["text"] or "",
+    }
+
+
 def _time_taken(seconds: float | None) -> str:
     return "-" if seconds is None else f"{seconds:.2f} s" if seconds < 10 else duration(seconds)

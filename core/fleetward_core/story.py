@@ -7,7 +7,7 @@ from datetime import datetime
 from fleetward_core.cells import Cells
 from fleetward_core.client import Row
 from fleetward_core.text import counted, duration, local_time
-from fleetward_core.vocabulary import DecisionStatus
+from fleetward_core.vocabulary import DecisionStatus, IncidentKind
 
 
 @dataclass(frozen=True)
@@ -23,12 +23,15 @@ def story(row: Row) -> Iterator[Step]:
         lapse = datetime.fromisoformat(row[end]) - datetime.fromisoformat(row[start])
         return duration(lapse.total_seconds())
 
-    yield Step(row["onset_at"], "The trouble began.")
-    yield Step(
-        row["detected_at"],
-        f"Detected {after('onset_at', 'detected_at')} later by "
-        f"{', '.join(row['detectors'])}: {row['evidence']}",
-    )
+    if row["kind"] == IncidentKind.REQUEST:
+        yield Step(row["detected_at"], row["evidence"])
+    else:
+        yield Step(row["onset_at"], "The trouble began.")
+        yield Step(
+            row["detected_at"],
+            f"Detected {after('onset_at', 'detected_at')} later by "
+            f"{', '.join(row['detectors'])}: {row['evidence']}",
+        )
     yield from (_step(decision, row) for decision in row["decisions"])
     if row["acknowledged_at"]:
         yield Step(row["acknowledged_at"], "A person took it over.")

@@ -16,6 +16,11 @@ TASK_PREFIX = "task:"
 # Starts every message that we type, so that it is never a command and we know its echo.
 MESSAGE_PREFIX = "[fleetward]"
 
+# Of a supervisor's own words. A client folds a longer paste, which we then cannot check.
+LONGEST_MESSAGE = 600
+
+SUPERVISOR_AGENT = "fleetward-supervisor"
+
 
 class Activity(StrEnum):
     """What an instance is doing."""
@@ -67,6 +72,7 @@ class IncidentKind(StrEnum):
     IMBALANCE = "imbalance"
     OVERSPEND = "overspend"
     OUTAGE = "outage"
+    REQUEST = "request"  # no trouble, but an action that a supervisor asked for
     TASK_UNREADABLE = "task_unreadable"
     TASK_NO_PROGRESS = "task_no_progress"
     TASK_REGRESSED = "task_regressed"
@@ -122,6 +128,7 @@ class Action(StrEnum):
     COORDINATE = "coordinate"
     PAUSE = "pause"  # only a handler can
     RESUME = "resume"  # only at a person's word
+    CONSULT = "consult"  # hands the incident to the supervisor agent
     ESCALATE = "escalate"
 
 

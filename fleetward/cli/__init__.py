@@ -22,6 +22,7 @@ from fleetward.cli import (
     stages,
     status,
     steer,
+    tools,
 )
 from fleetward.cli.options import Config
 from fleetward.cli.tasks import tasks
@@ -44,6 +45,7 @@ _COMMANDS = {
         read,
         explain,
         stages,
+        tools,
         steer,
         files,
         data,

@@ -7,7 +7,7 @@ from fleetward_core.client import LOOPBACK
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
 from fleetward_core.text import inert
-from fleetward_core.vocabulary import Mode
+from fleetward_core.vocabulary import SUPERVISOR_AGENT, Mode
 
 _PROMISES = {
     Mode.OBSERVE: "records what it would do, and types nothing",
@@ -46,6 +46,7 @@ class Daemon:
                 ["this terminal", *["the dashboard"] * bool(self.dashboard_url), *self.channels]
             ),
             "Panes": panes,
+            **self._agent(),
             **({"Project": project} if (project := self.settings.board.project) else {}),
             "OTLP": f"http://{LOOPBACK}:{self.port}, and gRPC on port {self.grpc_port}",
             **self._beyond_loopback(),
@@ -54,6 +55,15 @@ class Daemon:
         }
         lines = [f"  {label:<10} {fact}" for label, fact in facts.items()]
         return "\n".join(["fleetward is up. Ctrl-C stops it.", *lines])
+
+    def _agent(self) -> dict[str, str]:
+        agent, act = self.settings.agent, self.settings.act
+        if not agent.command:
+            return {}
+        fact = f"{SUPERVISOR_AGENT} gets what the ladders cannot mend, with no approval needed"
+        if act.budget <= len(act.ladders.loop):
+            fact += f"; they can spend all of act.budget ({act.budget}), so raise it to let it act"
+        return {"Agent": fact}
 
     def _beyond_loopback(self) -> dict[str, str]:
         receive, facts = self.settings.receive, {}

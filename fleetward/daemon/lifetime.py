@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 
 from filelock import Timeout
 
+from fleetward.agent.kit import check_agent
 from fleetward.daemon.dashboard import serve_dashboard
 from fleetward.daemon.greeting import Daemon
 from fleetward.daemon.ports import free_port, listen
@@ -37,6 +38,7 @@ def running(
                 f"fleetward is up already for {home.path}; stop it, or set FLEETWARD_HOME"
             ) from None
         check_remote(home, settings)
+        check_agent(settings.agent, has_tmux=settings.tmux and tmux.is_installed())
         ways = channels(settings.notify)
         shared = settings.receive.is_everywhere
         listener = stack.enter_context(listen(settings.port, "--port", shared=shared))

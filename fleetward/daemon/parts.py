@@ -7,11 +7,13 @@ from functools import partial
 from pathlib import Path
 
 from fleetward.daemon import api
+from fleetward.daemon.agent import open_agent
 from fleetward.daemon.background import Repeater
 from fleetward.daemon.board import board_routes, open_board
 from fleetward.daemon.handlers import HandlerDesk
 from fleetward.daemon.intake import open_intake, start_listeners
 from fleetward.daemon.metrics import metrics_route
+from fleetward.daemon.oversight import oversight_routes
 from fleetward.daemon.sources import open_sources
 from fleetward.daemon.stages import stages_route
 from fleetward.daemon.views import make_view, views_route
@@ -46,6 +48,7 @@ def start_parts(
     """Returns the gRPC port."""
     intake = open_intake(stack, home, settings, clock)
     sources = open_sources(intake.ingest, home, settings, tmux_socket, clock)
+    port = listener.getsockname()[1]
     reach: Reach = NoReach()
     if sources.tmux and sources.watcher:
         relauncher = Relauncher(sources.tmux, home)
@@ -53,8 +56,16 @@ def start_parts(
     desk = HandlerDesk(home, settings)
     notifier = stack.enter_context(Notifier(channels))
     model = ModelInUse(Shelf.of(home))
-    board = open_board(
-        stack, home, settings, intake.writer, sources, reach, listener.getsockname()[1], clock
+    board = open_board(stack, home, settings, intake.writer, sources, reach, port, clock)
+    agent = open_agent(
+        stack,
+        home,
+        settings.agent,
+        port,
+        intake=intake,
+        sources=sources,
+        tell=notifier.tell,
+        clock=clock,
     )
     supervisor = Supervisor(
         intake.database,
@@ -65,6 +76,7 @@ def start_parts(
         reach=HandlerReach([*desk.takers, *sources.takers], reach),
         tell=notifier.tell,
         export=lambda batch: intake.ingest.submit(batch, Origin.SUPERVISOR),
+        has_agent=lambda: agent is not None and agent.is_on_duty(),
         board=board,
     )
     wakefulness = Wakefulness(settings.act.keep_awake)
@@ -81,6 +93,9 @@ def start_parts(
 
     ticking = Repeater("decision loop", settings.tick_s, tick)
     chores = [stack.enter_context(chore) for chore in (*intake.chores, *sources.chores, ticking)]
+    if agent:
+        keeping = Repeater("keeper", settings.tick_s, lambda: agent.keep(supervisor.open_instances))
+        chores.append(stack.enter_context(keeping))
 
     def problems() -> list[str]:
         return [problem for chore in chores if (problem := chore.problem())]
@@ -89,9 +104,12 @@ def start_parts(
         return {
             "mode": supervisor.steering.fleet_mode,
             "paused": supervisor.steering.paused(),
-            "port": listener.getsockname()[1],
+            "port": port,
             "problems": problems(),
-            "warnings": [*notifier.warnings(), *filter(None, [supervisor.watch.warning])],
+            "warnings": [
+                *notifier.warnings(),
+                *filter(None, [supervisor.watch.warning, agent and agent.warning]),
+            ],
             "unread_screens": supervisor.watch.unread_screens,
         }
 
@@ -100,6 +118,7 @@ def start_parts(
         views_route(partial(make_view, source)),
         *intake.api_routes,
         *sources.api_routes,
+        *oversight_routes(reports, supervisor, sources.watcher),
         *board_routes(board, supervisor.steering),
         *desk.api_routes,
         stages_route(home, settings.store),

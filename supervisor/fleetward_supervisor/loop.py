@@ -17,6 +17,7 @@ from fleetward_core.vocabulary import (
     Action,
     Activity,
     DecisionStatus,
+    IncidentKind,
     Mode,
     Outcome,
     Verdict,
@@ -29,10 +30,12 @@ from fleetward_supervisor.acting.hands import Hands
 from fleetward_supervisor.acting.reach import Delivery, Reach
 from fleetward_supervisor.board.live.board import LiveBoard
 from fleetward_supervisor.board.live.planning import BoardPlanner
+from fleetward_supervisor.deciding.consultant import Consultant
 from fleetward_supervisor.deciding.decider import Decider
 from fleetward_supervisor.deciding.experience import Experience
 from fleetward_supervisor.deciding.ledger import Ledger
 from fleetward_supervisor.deciding.planner import Planner
+from fleetward_supervisor.deciding.requests import Request, Requests
 from fleetward_supervisor.incidents import IncidentFold, standing_finding
 from fleetward_supervisor.people.notices import Notice
 from fleetward_supervisor.people.steering import Steering
@@ -60,6 +63,7 @@ class Supervisor:
         reach: Reach,
         tell: Callable[[Notice], None],
         export: Callable[[Batch], object],
+        has_agent: Callable[[], bool] = lambda: False,
         board: LiveBoard | None = None,
     ) -> None:
         self._writer = writer
@@ -70,13 +74,17 @@ class Supervisor:
         self.watch = Watch(database, writer, settings, model, clock)
         self.steering = Steering(journal, settings)
         self.fleet_is_at_work = False
+        self.open_instances: set[str] = set()
         self._ledger = Ledger(journal, settings.act, clock())
-        self._fold = IncidentFold(self._ledger.open_incidents(), journal.next_id("incidents"))
+        found = [i for i in self._ledger.open_incidents() if i.kind != IncidentKind.REQUEST]
+        self._fold = IncidentFold(found, journal.next_id("incidents"))
         experience = Experience(journal.lessons())
         basis = (self._ledger, settings, reach, self.steering, experience)
         self._board = BoardPlanner(*basis, board) if board else None
         planner = self._board or Planner(*basis)
-        self._decider = Decider(self._ledger, planner, experience, settings, tell)
+        consultant = Consultant(self._ledger, planner, settings, has_agent)
+        self._decider = Decider(self._ledger, planner, experience, consultant, settings, tell)
+        self._requests = Requests(self._ledger, planner, self._decider, self._fold.ids)
         self._states = StateLog()
         self._spans = DecisionSpans()
         self._hands = Hands(self._act)
@@ -99,7 +107,11 @@ class Supervisor:
             for instance in self._fold.instances() - present:
                 self._note(self._fold.abandon(instance, self._clock()), None)
             self._states.keep(set() if self.watch.was_blind else present)
-            self._save([state for seen in assessments if (state := self._supervise(seen))])
+            states = [state for seen in assessments if (state := self._supervise(seen))]
+            instances = {seen.instance: seen for seen in assessments if not seen.is_group}
+            self._requests.advance(instances, self._clock())
+            self.open_instances = set(instances)
+            self._save(states)
             for decision in self._intents():  # only now that they are stored
                 self._hands.start(decision)
 
@@ -123,6 +135,16 @@ class Supervisor:
             self._save()
             return resumed
 
+    def request(self, request: Request) -> int:
+        with self._lock:
+            incident_id = self._requests.open(request, self._clock())
+            self._save()
+            return incident_id
+
+    def escalate(self, incident_id: int, why: str) -> None:
+        with self._changing(incident_id) as incident:
+            self._decider.call_person(incident, why, self._clock())
+
     def add_past(self, incidents: Sequence[Incident]) -> int:
         """Stores incidents found in imported history, and returns how many were new."""
         with self._lock:
@@ -139,7 +161,8 @@ class Supervisor:
         earlier = self._fold.open_incidents(seen.instance)
         unsettled = [i.id for i in earlier if self._decider.is_unsettled(i, seen)]
         # While we stop and start an agent, its exit is neither a crash nor an ending.
-        if not any(self._is_being_stopped(incident) for incident in earlier):
+        is_asked_to_end = seen.instance in self._requests.being_terminated
+        if not (is_asked_to_end or any(self._is_being_stopped(incident) for incident in earlier)):
             self._note(self._fold.step(seen, unsettled), seen)
             for incident in self._fold.open_incidents(seen.instance):
                 self._decider.advance(incident, seen)

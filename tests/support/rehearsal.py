@@ -22,6 +22,7 @@ class Rehearsal:
         self.stories, self.story, self.journal = stories, stories[0], Journal(database)
         self.messages, self.notices, self.spans = [], [], []
         self.status, self._access = DecisionStatus.CONFIRMED, OPEN
+        self.agent_is_on_duty = False
         self.clock, self._played = Clock(START), set()
         self._database, self._writer = database, Writer(database)
         act = {name: settings.pop(name) for name in Act.model_fields if name in settings}
@@ -38,6 +39,7 @@ class Rehearsal:
             reach=self,
             tell=self.notices.append,
             export=lambda batch: self.spans.extend(batch.spans),
+            has_agent=lambda: self.agent_is_on_duty,
         )
 
     def limit(self, **access):

@@ -49,7 +49,7 @@ def launch(
     folder = folder or Path.cwd()
     if shutil.which(folder / command[0] if "/" in command[0] else command[0]) is None:
         raise FleetwardError(f"cannot start {command[0]!r}: no such program on PATH")
-    position, profile = _find_client(command)
+    position, profile = find_client(command)
     name = _claim_name(tmux, name, profile.name if profile else "agent")
     endpoint = f"http://{LOOPBACK}:{port}"
     added = [
@@ -109,7 +109,7 @@ def open_session(
     ).strip()
 
 
-def _find_client(command: Sequence[str]) -> tuple[int, Profile | None]:
+def find_client(command: Sequence[str]) -> tuple[int, Profile | None]:
     """The client is the command itself, or what a wrapper such as `npx` or `env` runs."""
     for position, word in enumerate(command):
         if profile := profile_of_program(word):

@@ -84,6 +84,13 @@ class Resume(Section):
     requires: tuple[str, ...] = ()
 
 
+class Supervise(Section):
+    """What makes it the supervisor agent. docs/supervisor-agent.md gives the placeholders."""
+
+    arguments: tuple[str, ...] = ()
+    files: dict[str, str] = Field(default_factory=dict)  # by their names in its own folder
+
+
 class Profile(Section):
     name: str
     program: Pattern  # the executable, or the script or module that an interpreter runs
@@ -96,6 +103,7 @@ class Profile(Section):
     transcript: Transcript
     launch: Launch = Launch()
     resume: Resume | None = None
+    supervise: Supervise | None = None
 
 
 class PlainProfile(Profile):

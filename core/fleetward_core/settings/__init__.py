@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from fleetward_core.settings.act import Act, Notify
+from fleetward_core.settings.agent import Agent
 from fleetward_core.settings.board import Board
 from fleetward_core.settings.detect import Detect
 from fleetward_core.settings.handlers import Handlers
@@ -47,6 +48,7 @@ class Settings(Section):
     handlers: Handlers = Handlers()
     madrox: Madrox = Madrox()
     notify: Notify = Notify()
+    agent: Agent = Agent()
     board: Board = Board()
     instances: tuple[InstanceRule, ...] = ()
 

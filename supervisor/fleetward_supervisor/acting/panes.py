@@ -7,14 +7,14 @@ from fleetward_collector.terminal.relaunch import Relauncher
 from fleetward_collector.terminal.tmux import Tmux
 from fleetward_collector.terminal.watcher import Target, Watcher
 from fleetward_core.incidents import Decision
-from fleetward_core.vocabulary import Action, DecisionStatus
+from fleetward_core.vocabulary import Action, DecisionStatus, IncidentKind
 from fleetward_supervisor.acting.keyboard import Keyboard, UnsafeError, Visit
 from fleetward_supervisor.acting.reach import Access, Delivery
 from fleetward_supervisor.deciding.messages import helper_brief
 
 _TYPING_S = 60  # a person's last key keeps us out of their pane for this long
 _START_UP_S = 60
-_GENTLE = {Action.INTERVENE, Action.REASSIGN, Action.REBALANCE}  # never with Escape
+_GENTLE = {Action.INTERVENE, Action.REASSIGN, Action.REBALANCE, Action.CONSULT}  # never with Escape
 _AT_ANY_TIME = {*_GENTLE, Action.COORDINATE, Action.SPAWN_HELPER, Action.RESTART, Action.TERMINATE}
 
 
@@ -73,7 +73,9 @@ class PaneReach:
         invocation = target.invocation and target.invocation.afresh()
         if invocation is None:
             raise UnsafeError("its command line is no longer known")
-        _send(visit, target, decision)
+        is_asked_for = decision.ladder == IncidentKind.REQUEST  # then the message is the helper's
+        if not is_asked_for:
+            _send(visit, target, decision)
         helpers = self._helpers()
         for done in list(filter(_is_done, helpers))[
             : max(len(helpers) + 1 - self._most_helpers, 0)
@@ -82,6 +84,10 @@ class PaneReach:
                 self._tmux.run(["kill-pane", "-t", done.pane.id])
         name = f"helper-{decision.incident_id}-{decision.id}"
         pane_id = self._relauncher.start_helper(name, invocation, target.pane.mode)
+        visit.has_acted = True
+        if is_asked_for:
+            self._greet(pane_id, decision.message or "")
+            return f"{name} was started, and took its task"
         self._greet(pane_id, helper_brief(decision.incident_id))
         return f"{name} was started and briefed, and the agent was told"
 

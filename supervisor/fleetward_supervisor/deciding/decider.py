@@ -18,6 +18,7 @@ from fleetward_core.vocabulary import (
     Verdict,
 )
 from fleetward_supervisor.acting.reach import Delivery
+from fleetward_supervisor.deciding.consultant import OUT_OF_REMEDIES, Consultant
 from fleetward_supervisor.deciding.experience import Experience
 from fleetward_supervisor.deciding.guards import LIFTING, UNSAFE_SCREEN, Guard, objection
 from fleetward_supervisor.deciding.ledger import Ledger
@@ -36,12 +37,14 @@ class Decider:
         ledger: Ledger,
         planner: Planner,
         experience: Experience,
+        consultant: Consultant,
         settings: Settings,
         tell: Callable[[Notice], None],
     ) -> None:
         self._ledger = ledger
         self._planner = planner
         self._experience = experience
+        self._consultant = consultant
         self._settings = settings
         self._tell = tell
         self._deferred_since: dict[int, float] = {}  # by decision
@@ -52,26 +55,28 @@ class Decider:
         if status in (DecisionStatus.ACTING, DecisionStatus.REJECTED):
             return
         if incident.verdict == Verdict.WRONG or incident.acknowledged_at:
-            self._expire(incident, "a person has taken it over")
+            self.expire(incident, "a person has taken it over")
         elif last and status == DecisionStatus.SENT:
             if finding and self._is_free_again(incident, finding, seen):
                 self._take_next_step(incident, finding, seen)
             elif finding:
                 self._remind(incident, last, seen.at)
+        elif last and last.action == Action.CONSULT and status != DecisionStatus.EXPIRED:
+            self._follow_consultation(incident, last, finding, seen)
         elif last and status == DecisionStatus.UNCONFIRMED and seen.activity in AT_REST:
             self._escalate(incident, f"{last.action} was not confirmed: {last.result}", seen.at)
         elif finding is None:
-            self._expire(incident, "the trouble passed first")
+            self.expire(incident, "the trouble passed first")
         elif last and status in PENDING and self._planner.is_outdated(incident, last):
-            self._expire(incident, "another step is called for now")
+            self.expire(incident, "another step is called for now")
         elif last and status in PENDING:
-            self._guard(incident, last, finding, seen)
+            self.guard(incident, last, finding, seen)
         elif incident.held_at == seen.at:  # else it is back, but has not lasted long enough yet
             self._take_next_step(incident, finding, seen)
 
     def conclude(self, incident: Incident, seen: Assessment | None) -> None:
         """For an incident that has just closed."""
-        self._expire(incident, "the trouble passed first")
+        self.expire(incident, "the trouble passed first")
         decisions = self._ledger.decisions(incident)
         self._credit(incident)
         last = decisions[-1] if decisions else None
@@ -85,6 +90,9 @@ class Decider:
             acts = [d.action for d in decisions if d.status == DecisionStatus.CONFIRMED]
             if acts[-1:] == [Action.INTERRUPT]:
                 self._escalate(incident, "it answered the interrupt, then stopped working", seen.at)
+            elif acts[-1:] == [Action.CONSULT]:
+                why = "it stopped working while the supervisor agent had it"
+                self._escalate(incident, why, seen.at)
 
     def is_unsettled(self, incident: Incident, seen: Assessment) -> bool:
         """Whether the agent may be at its prompt only because we interrupted it."""
@@ -110,7 +118,7 @@ class Decider:
             if _is_for_a_person_to_undo(incident, decision):
                 self._escalate(incident, f"{decision.action} {delivery.status}", now)
         if incident.closed_at is not None:
-            self._expire(incident, "the trouble passed first")
+            self.expire(incident, "the trouble passed first")
             self._credit(incident)
 
     def answer(self, incident: Incident, approved: bool, now: float) -> None:
@@ -142,14 +150,40 @@ class Decider:
         self._ledger.note_decision(step)
         return True
 
+    def call_person(self, incident: Incident, why: str, now: float) -> None:
+        last = self._ledger.last_decision(incident)
+        if incident.closed_at is not None:
+            raise FleetwardError(f"incident {incident.id} is over: {incident.outcome}")
+        if last and last.status in (DecisionStatus.SENT, DecisionStatus.PROPOSED):
+            raise FleetwardError(f"a person has been called already for incident {incident.id}")
+        self.expire(incident, "a person was called")
+        self._escalate(incident, why, now)
+
     def _take_next_step(self, incident: Incident, finding: Finding, seen: Assessment) -> None:
         if self._planner.next_action(incident) != Action.ESCALATE:
-            self._guard(incident, self._planner.draft_step(incident, finding, seen), finding, seen)
+            self.guard(incident, self._planner.draft_step(incident, finding, seen), finding, seen)
         elif seen.at >= self._planner.ready_at(incident):
             has_tried = any(decision.acted_at for decision in self._ledger.decisions(incident))
             why = "every remedy was tried" if has_tried else "there is no remedy left to try"
             is_question = incident.kind == IncidentKind.NEEDS_INPUT
-            self._escalate(incident, "only a person may answer" if is_question else why, seen.at)
+            self._hand_on(incident, "only a person may answer" if is_question else why, seen.at)
+
+    def _hand_on(self, incident: Incident, rationale: str, now: float) -> None:
+        if consultation := self._consultant.draft(incident, rationale, now):
+            self._ledger.note_decision(consultation)
+        else:
+            self._escalate(incident, rationale, now)
+
+    def _follow_consultation(
+        self, incident: Incident, last: Decision, finding: Finding | None, seen: Assessment
+    ) -> None:
+        if finding is None:
+            self.expire(incident, "the trouble passed first")
+        elif why := self._consultant.why_give_up(last, seen.at):
+            self.expire(incident, why)
+            self._escalate(incident, f"{last.rationale}, and {why}", seen.at)
+        elif last.status in PENDING:
+            self.guard(incident, last, finding, seen)
 
     def _is_free_again(self, incident: Incident, finding: Finding, seen: Assessment) -> bool:
         """Whether all that stopped its last step was a pause, a mode or a cap that is now over."""
@@ -161,7 +195,7 @@ class Decider:
             and not guard.objects(self._planner.situation(incident, steps[-1], finding, seen))
         )
 
-    def _guard(
+    def guard(
         self, incident: Incident, decision: Decision, finding: Finding, seen: Assessment
     ) -> None:
         if guard := objection(self._planner.situation(incident, decision, finding, seen)):
@@ -183,8 +217,9 @@ class Decider:
         self._set(decision, status, reason, guard.name)
         if status == DecisionStatus.PROPOSED and is_first:
             self._tell(Notice.proposal(incident, decision))
-        elif status not in PENDING:
-            self._escalate(incident, f"no {decision.action}, because {reason}", now)
+        elif status not in PENDING and incident.kind != IncidentKind.REQUEST:  # its sender is told
+            pass_on = self._hand_on if guard.name in OUT_OF_REMEDIES else self._escalate
+            pass_on(incident, f"no {decision.action}, because {reason}", now)
 
     def _remind(self, incident: Incident, last: Decision, now: float) -> None:
         told = sum(d.action == Action.ESCALATE for d in self._ledger.decisions(incident))
@@ -205,7 +240,7 @@ class Decider:
                 self._ledger.note_decision(act)
                 self._experience.learn(act)
 
-    def _expire(self, incident: Incident, why: str) -> None:
+    def expire(self, incident: Incident, why: str) -> None:
         last = self._ledger.last_decision(incident)
         if last and last.status in PENDING:
             self._set(last, DecisionStatus.EXPIRED, why)

@@ -5,6 +5,7 @@ from itertools import count
 
 from fleetward_core.incidents import Decision, Incident, StateInterval
 from fleetward_core.settings import Act
+from fleetward_core.vocabulary import IncidentKind
 from fleetward_store.journal import Journal
 from fleetward_supervisor.changes import ChangeLog
 
@@ -52,8 +53,10 @@ class Ledger:
         own = [each for each in self._incidents.values() if each.instance == incident.instance]
         for earlier in sorted(own, key=lambda each: each.id, reverse=True):
             if trouble_began - (earlier.closed_at or trouble_began) < gap_s:
-                acts += [d for d in self.decisions(earlier) if d.acted_at is not None]
-                trouble_began = min(trouble_began, earlier.onset_at)
+                done = [d for d in self.decisions(earlier) if d.acted_at is not None]
+                acts += done
+                if done or earlier.kind != IncidentKind.REQUEST:  # a refused one was no trouble
+                    trouble_began = min(trouble_began, earlier.onset_at)
         return sorted(acts, key=lambda decision: decision.id)
 
     def note_incident(self, incident: Incident) -> bool:

@@ -2,7 +2,9 @@
 
 import re
 
-from fleetward_core.vocabulary import MESSAGE_PREFIX, Action, IncidentKind
+from fleetward_core.errors import FleetwardError
+from fleetward_core.text import inert
+from fleetward_core.vocabulary import LONGEST_MESSAGE, MESSAGE_PREFIX, Action, IncidentKind
 from fleetward_supervisor.deciding.policy import LOST_TURN
 
 # A fixed ending, so that no message ends in something that a client would complete.
@@ -69,6 +71,21 @@ def helper_brief(number: int) -> str:
         f"run the project's checks, and write the likely cause and its remedy to "
         f"{_report(number)}. Change no other file, and start no other agent."
     )
+
+
+def consultation(number: int, kind: IncidentKind, instance: str) -> str:
+    return framed(
+        f"Incident {number} ({kind}, {named(instance, 'an agent')}) has outlasted the usual "
+        "remedies. Look into it with your fleetward tools, then mend it or escalate it."
+    )
+
+
+def relayed(words: str) -> str:
+    """A supervisor's own words: the one message that is not ours."""
+    line = " ".join(inert(words.encode(errors="replace").decode()).split())
+    if not 0 < len(line) <= LONGEST_MESSAGE:
+        raise FleetwardError(f"give 1 to {LONGEST_MESSAGE} characters of text, not {len(line)}")
+    return framed(f"From a supervisor: {line}")
 
 
 def _report(number: int) -> str:

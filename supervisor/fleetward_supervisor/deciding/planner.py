@@ -1,12 +1,20 @@
 """Where an incident stands on its ladder, and the facts that the guards judge its next step by."""
 
 import math
+from dataclasses import replace
 from itertools import takewhile
 
 from fleetward_core.commands import CommandKind
 from fleetward_core.incidents import Assessment, Decision, Finding, Incident
 from fleetward_core.settings import Settings
-from fleetward_core.vocabulary import MID_TURN, Action, DecisionStatus, IncidentKind, Mode
+from fleetward_core.vocabulary import (
+    MID_TURN,
+    SUPERVISOR_AGENT,
+    Action,
+    DecisionStatus,
+    IncidentKind,
+    Mode,
+)
 from fleetward_models.detectors import LEARNED
 from fleetward_supervisor.acting.reach import Reach
 from fleetward_supervisor.deciding import policy
@@ -127,6 +135,9 @@ class Planner:
         last_act_at = max([incident.detected_at, *(act.acted_at or 0 for act in own)])
         shown_at = min(seen.activity_since, last_act_at)
         reset_at = policy.reset_time(finding.subject or "", shown_at) or 0
+        if decision.instance == SUPERVISOR_AGENT:  # a copy would have its tools and not its limits
+            access = replace(access, can_be_helped=False)
+        is_consultation = decision.action == Action.CONSULT  # it does nothing to the troubled one
         return Situation(
             limits=self._limits,
             action=decision.action,
@@ -134,14 +145,15 @@ class Planner:
             command=command,
             mode=mode,
             paused=any(map(self._steering.is_paused, touched)),
-            approved=decision.answered_at is not None,
+            approved=decision.answered_at is not None or is_consultation,
             unbound=seen.unbound,
             rule_agrees=bool(set(incident.detectors) - _LEARNED),
             outage=seen.outage,
             awaits_person=self._awaits_person(decision.instance, now),
             # A client that is still retrying needs no message.
             parked=is_parking and (waits or now < reset_at or seen.activity in MID_TURN),
-            cooling=waits or any(_is_fresh(act, now, self._cool_down_s(decision)) for act in own),
+            cooling=not is_consultation
+            and (waits or any(_is_fresh(act, now, self._cool_down_s(decision)) for act in own)),
             crowded=decision.ladder in _STAGGERED
             and any(act.ladder in _STAGGERED and _is_fresh(act, now, STAGGER_S) for act in recent),
             over_budget=_spends(decision) and sum(map(_spends, spent)) >= self._limits.budget,

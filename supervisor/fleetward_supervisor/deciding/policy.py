@@ -10,6 +10,7 @@ from fleetward_core.vocabulary import TASK_KINDS, Action, IncidentKind
 from fleetward_supervisor.acting.reach import Access
 
 LOST_TURN = "lost_turn"  # stuck, but at its prompt, where there is nothing to interrupt
+CONSULT = "consult"  # follows any ladder, if there is a supervisor agent
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ PACINGS: dict[str, Pacing] = {
     IncidentKind.DEGRADED: Pacing(4, then_after_s=600),
     IncidentKind.WAITING: Pacing(4, spends_budget=False),
     IncidentKind.IMBALANCE: Pacing(5, then_after_s=300),
+    IncidentKind.REQUEST: Pacing(3),
+    CONSULT: Pacing(2, spends_budget=False),
     IncidentKind.TASK_STALLED: Pacing(3, then_after_s=120),
     IncidentKind.TASK_IDLE_AGENT: Pacing(4, then_after_s=120),
     IncidentKind.TASK_DISAGREEMENT: Pacing(4),

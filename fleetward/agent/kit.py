@@ -1,0 +1,70 @@
+"""The supervisor agent's command line and folder, which give it our prompt and our tools."""
+
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from fleetward_collector.terminal.launch import find_client
+from fleetward_collector.terminal.profile import Supervise
+from fleetward_core.errors import FleetwardError
+from fleetward_core.home import HOME_VARIABLE, Home
+from fleetward_core.settings.agent import Agent
+from fleetward_core.text import duration
+from fleetward_core.vocabulary import SUPERVISOR_AGENT
+
+
+def check_agent(settings: Agent, has_tmux: bool) -> None:
+    if not settings.command:
+        return
+    if not has_tmux:
+        raise FleetwardError("agent.command is set, but the supervisor agent needs tmux")
+    if shutil.which(settings.command[0]) is None:
+        raise FleetwardError(f"agent.command: there is no program {settings.command[0]!r} on PATH")
+    _recipe(settings)
+
+
+def equip(home: Home, settings: Agent, folder: Path) -> list[str]:
+    """Writes its files, and returns its command. None of the user's own files is touched."""
+    position, recipe = _recipe(settings)
+    arguments = ["-m", "fleetward", "mcp", "--supervisor", "--instance", SUPERVISOR_AGENT]
+    # Clients pass few variables on, each in its own way. `env` is the same for all.
+    path = [f"PYTHONPATH={value}"] if (value := os.environ.get("PYTHONPATH")) else []
+    server = [*path, f"{HOME_VARIABLE}={home.path}", sys.executable, "-P", *arguments]
+    # A JSON list of strings is TOML too.
+    values = {"{prompt}": _prompt(settings), "{server}": json.dumps(server, ensure_ascii=False)}
+
+    def filled(text: str) -> str:
+        for mark, value in values.items():
+            text = text.replace(mark, value)
+        return text
+
+    for name, content in recipe.files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(filled(content), "utf-8")
+    program, own = settings.command[: position + 1], settings.command[position + 1 :]
+    return [*program, *map(filled, recipe.arguments), *own]
+
+
+def _recipe(settings: Agent) -> tuple[int, Supervise]:
+    position, profile = find_client(settings.command)
+    if profile is None or profile.supervise is None:
+        raise FleetwardError(
+            f"agent.command: {settings.command[0]!r} cannot be given our tools; "
+            "use claude, codex or gemini, or write it a profile with a [supervise] table"
+        )
+    return position, profile.supervise
+
+
+def _prompt(settings: Agent) -> str:
+    return (
+        Path(__file__)
+        .with_name("prompt.md")
+        .read_text("utf-8")
+        .format(
+            patience=duration(settings.patience_s),
+            tokens=f"{settings.max_tokens:,}",
+            cost=f"{settings.max_cost_usd:g}",
+        )
+    )

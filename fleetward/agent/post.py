@@ -1,0 +1,65 @@
+"""The supervisor agent's pane."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from fleetward.agent.kit import equip
+from fleetward_collector.terminal.launch import launch
+from fleetward_collector.terminal.processes import Agent as Process
+from fleetward_collector.terminal.profile import plain_profile
+from fleetward_collector.terminal.relaunch import stop
+from fleetward_collector.terminal.tmux import Tmux, TmuxError
+from fleetward_collector.terminal.watcher import Watcher
+from fleetward_core.home import Home
+from fleetward_core.settings.agent import Agent
+from fleetward_core.vocabulary import SUPERVISOR_AGENT
+
+log = logging.getLogger(__name__)
+
+
+class PanePost:
+    def __init__(
+        self,
+        tmux: Tmux,
+        watcher: Watcher,
+        home: Home,
+        port: int,
+        settings: Agent,
+        note_stop: Callable[[], None],
+    ) -> None:
+        """`note_stop` records its end, which the watcher does not see when the daemon stops."""
+        self._tmux = tmux
+        self._watcher = watcher
+        self._home = home
+        self._port = port
+        self._settings = settings
+        self._note_stop = note_stop
+        self._folder = home.folder("agent").resolve()
+
+    def start(self) -> None:
+        self.stop()  # a daemon that was killed has left its agent, with an old port and settings
+        command = equip(self._home, self._settings, self._folder)
+        launch(self._tmux, self._home, self._port, command, SUPERVISOR_AGENT, folder=self._folder)
+        seen_by = self._tmux.attach_command(SUPERVISOR_AGENT)
+        log.info("%s is started. To see it: %s", SUPERVISOR_AGENT, seen_by)
+
+    def stop(self) -> None:
+        """A limit holds in every mode and on every screen, so no guard is asked."""
+        for pane in self._tmux.panes():
+            if pane.instance == SUPERVISOR_AGENT and not pane.dead:
+                with suppress(psutil.Error, TmuxError):
+                    process = psutil.Process(pane.pid)
+                    # That of a daemon with another home is not ours to stop.
+                    if Path(process.cwd()).is_relative_to(self._folder):
+                        self._watcher.dismiss(SUPERVISOR_AGENT)
+                        stop(Process(process, plain_profile(SUPERVISOR_AGENT)))
+                        self._note_stop()
+                        self._tmux.run(["kill-pane", "-t", pane.id])
+
+    def is_filled(self) -> bool:
+        target = self._watcher.target(SUPERVISOR_AGENT)
+        return target is not None and target.agent.is_alive()

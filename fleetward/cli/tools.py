@@ -1,0 +1,54 @@
+"""The MCP server's command, and the one that shows what workers have reported."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from fleetward.cli import output
+from fleetward.cli.options import Commands, Config, Json
+from fleetward.cli.read import open_reports
+from fleetward_core import cells
+from fleetward_core.client import DaemonClient
+
+
+def mcp(
+    supervisor: Annotated[
+        bool, typer.Option("--supervisor", help="Add the tools that see and steer the fleet.")
+    ] = False,
+    instance: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Whom it reports for. [default: the agent that starts it]"
+        ),
+    ] = None,
+) -> None:
+    """Serve tools to an agent, by MCP over standard input and output."""
+    from fleetward.tools.caller import Caller
+    from fleetward.tools.server import build_server
+
+    build_server(Caller(instance), supervisor).run()
+
+
+def worklog(
+    instance: Annotated[str, typer.Argument(show_default=False)],
+    limit: Annotated[int, typer.Option(min=1, max=2**31, help="The most entries to show.")] = 200,
+    as_json: Json = False,
+    config: Config = None,
+) -> None:
+    """Show the statuses, checkpoints, waits and messages that an instance has reported."""
+    with open_reports(config) as reports:
+        if isinstance(reports, DaemonClient):
+            asked = json.dumps({"instance": instance, "limit": limit}).encode()
+            rows = json.loads(reports.request("POST", "work-log", asked))
+        else:
+            from fleetward_store.accounts import checked_work_log
+
+            rows = checked_work_log(reports.database, instance, limit)
+    if as_json:
+        output.print_json(rows)
+    else:
+        output.print_table([cells.of_work(row) for row in rows], "It has reported nothing.")
+
+
+COMMANDS: Commands = {"mcp": mcp, "worklog": worklog}

@@ -1,0 +1,45 @@
+"""Wires the supervisor agent into the daemon."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+
+from fleetward.agent.keeper import Keeper
+from fleetward.agent.post import PanePost
+from fleetward.daemon.intake import Intake
+from fleetward.daemon.sources import Sources
+from fleetward_core.events import EventKind, Origin
+from fleetward_core.home import Home
+from fleetward_core.records import Batch
+from fleetward_core.settings.agent import Agent
+from fleetward_core.vocabulary import SUPERVISOR_AGENT, Activity
+from fleetward_store.accounts import spent_since
+from fleetward_supervisor.people.notices import Notice
+from fleetward_supervisor.watch import own_event
+
+
+def open_agent(
+    stack: ExitStack,
+    home: Home,
+    settings: Agent,
+    port: int,
+    *,
+    intake: Intake,
+    sources: Sources,
+    tell: Callable[[Notice], None],
+    clock: Callable[[], float],
+) -> Keeper | None:
+    if not (settings.command and sources.tmux and sources.watcher):
+        return None
+
+    def note_stop() -> None:
+        ended = own_event(
+            EventKind.ACTIVITY, SUPERVISOR_AGENT, clock(), name=Activity.EXITED, ok=True
+        )
+        intake.writer.write(Batch(events=[replace(ended, origin=Origin.PANE)]))
+
+    post = PanePost(sources.tmux, sources.watcher, home, port, settings, note_stop)
+    stack.callback(post.stop)  # with no daemon, nothing would hold it to its limits
+    spent = partial(spent_since, intake.database, SUPERVISOR_AGENT)
+    return Keeper(settings, post, spent_since=spent, tell=tell, clock=clock)

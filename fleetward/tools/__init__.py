@@ -1,0 +1,1 @@
+"""The tools that `fleetward mcp` offers to agents."""

@@ -1,0 +1,81 @@
+"""Which instance an MCP server speaks for."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import psutil
+
+from fleetward.sdk.connection import Connection
+from fleetward.sdk.identity import Identity, identify, inherited
+from fleetward_core.errors import FleetwardError
+from fleetward_core.home import HOME_VARIABLE, Home
+from fleetward_core.vocabulary import BINDING_ATTRIBUTE
+
+_IDENTITY = "OTEL_RESOURCE_ATTRIBUTES"
+_OF_AN_AGENT = (_IDENTITY, HOME_VARIABLE, "XDG_DATA_HOME", "FLEETWARD_PORT")
+_ANCESTORS = 6
+
+
+@dataclass(frozen=True)
+class Tool:
+    function: Callable[..., Any]
+    reads_only: bool = False
+    destroys: bool = False
+
+
+class Caller:
+    def __init__(self, name: str | None = None) -> None:
+        _regain_environment()
+        self.home = Home.locate()
+        self._identity = own = inherited()
+        if own and name not in (None, own.name):
+            raise FleetwardError(f"this agent's token is for {own.name!r}, and not for {name!r}")
+        if name is not None:
+            self._identity = identify(name, None)
+
+    def identity(self) -> Identity:
+        """One that `run` did not start is known by its process, once the daemon has found it."""
+        if self._identity is None:
+            name = self.ask_as_supervisor("whose", [process.pid for process in _ancestors()])
+            if name is None:
+                raise FleetwardError(
+                    "it is not known which instance you are; start the agent with `fleetward run` "
+                    "or in tmux, or this server with `fleetward mcp --instance NAME`"
+                )
+            self._identity = Identity(name)
+        return self._identity
+
+    def ask(self, path: str, request: object) -> Any:
+        """A route under /own/, with the instance's own token."""
+        return Connection(self.home, self.identity()).call(path, request)
+
+    def ask_as_supervisor(self, path: str, request: object) -> Any:
+        return Connection(self.home).call(path, request)
+
+
+def _regain_environment() -> None:
+    """Clients start an MCP server with few of their variables, so they are read from the client."""
+    if inherited():
+        return
+    for process in _ancestors():
+        with suppress(psutil.Error, OSError):
+            theirs = process.environ()
+            if f"{BINDING_ATTRIBUTE}=" in theirs.get(_IDENTITY, ""):
+                os.environ[_IDENTITY] = theirs[_IDENTITY]
+                for name in theirs.keys() & set(_OF_AN_AGENT):
+                    os.environ.setdefault(name, theirs[name])
+                return
+
+
+def _ancestors() -> list[psutil.Process]:
+    """Short of tmux, whose server has the variables of whichever agent started it."""
+    found = []
+    with suppress(psutil.Error, OSError):
+        for process in psutil.Process().parents()[:_ANCESTORS]:
+            if process.name().startswith("tmux"):
+                break
+            found.append(process)
+    return found

@@ -1,0 +1,144 @@
+"""The supervisor agent: starting it, its work through MCP, and stopping it."""
+
+import json
+import sys
+import time
+import tomllib
+from pathlib import Path
+
+import psutil
+import pytest
+
+from fleetward.agent.keeper import Keeper
+from fleetward.agent.kit import equip
+from fleetward_collector.terminal import profile
+from fleetward_collector.terminal.invocation import Invocation
+from fleetward_collector.terminal.launch import launch
+from fleetward_core.errors import FleetwardError
+from fleetward_core.home import Home
+from fleetward_core.settings.agent import Agent
+from fleetward_core.vocabulary import SUPERVISOR_AGENT, Mode
+from tests.support import Clock, scripted_supervisor, wait_until
+from tests.support.daemon import in_process
+
+
+class Post:
+    def __init__(self, **settings):
+        self.steps, self.notices, self.spent, self.clock = [], [], (0, 0), Clock(0)
+        self.keeper = Keeper(
+            Agent(**settings),
+            self,
+            spent_since=lambda _: self.spent,
+            tell=self.notices.append,
+            clock=self.clock,
+        )
+
+    def start(self):
+        self.steps.append("start")
+
+    def stop(self):
+        self.steps.append("stop")
+
+    def is_filled(self):
+        return self.steps[-1] == "start"
+
+    def at(self, now, *instances):
+        self.clock.now = now
+        self.keeper.keep({SUPERVISOR_AGENT, *instances})
+        return self.keeper.is_on_duty()
+
+
+@pytest.mark.parametrize(
+    ("spent", "now", "limit"),
+    [((200_000, 0), 2, "max_tokens"), ((0, 5), 2, "max_cost_usd"), ((0, 0), 86_400, "max_s")],
+)
+def test_it_is_stopped_for_good_at_each_limit_and_a_person_is_told(spent, now, limit):
+    post = Post()
+    post.spent = (199_999, 4.99)
+    assert post.at(0, "api") and post.at(now - 1, "api")
+    post.spent = spent
+    assert not post.at(now, "api")
+    post.spent = (0, 0)
+    assert not post.at(now + 1, "api") and post.steps == ["start", "stop"]
+    [notice] = post.notices
+    assert f"agent.{limit}" in notice.text
+
+
+def test_it_waits_for_a_fleet_stops_after_it_and_comes_back_for_the_next():
+    post = Post()
+    assert post.at(0) and post.at(1000) and post.at(1001, "api") and post.at(1060)
+    assert not post.at(1062) and not post.at(2000)
+    assert post.at(2001, "ui") and (post.steps, post.notices) == (["start", "stop", "start"], [])
+
+
+@pytest.mark.parametrize("client", ["claude", "codex", "gemini"])
+def test_each_client_is_given_the_prompt_and_the_tools_and_keeps_them_on_a_restart(
+    tmp_path, client
+):
+    home = Home(tmp_path / 'a "home" é')
+    command = equip(home, Agent(command=f"{client} --model small"), tmp_path)
+    files = [file for file in tmp_path.rglob("*") if file.is_file()]
+    assert any("200,000 tokens or $5" in file.read_text() for file in files)
+    settings = [json.loads(file.read_text()) for file in files if file.suffix == ".json"]
+    servers = [each["mcpServers"]["fleetward"] for each in settings] + [
+        tomllib.loads(word)["mcp_servers"]["fleetward"] for word in command if "mcp_servers" in word
+    ]
+    assert {f"FLEETWARD_HOME={home.path}", sys.executable, "--supervisor"} <= set(
+        servers[0]["args"]
+    )
+
+    options = [*command[1:], *["--no-daemon"] * (client == "codex")]
+    rules = profile.profile_of_program(client).resume
+    assert Invocation([client], options, "/", {}, rules).afresh().arguments == options
+
+
+@pytest.mark.parametrize(
+    ("command", "has_tmux", "named"),
+    [
+        ("no-such", True, "no program 'no-such'"),
+        ("sh", True, "our tools"),
+        ("sh", False, "needs tmux"),
+    ],
+)
+def test_an_agent_that_cannot_serve_is_refused_at_start(home, tmux, command, has_tmux, named):
+    settings = {"agent": {"command": command}} | ({"tmux_socket": tmux.socket} if has_tmux else {})
+    with pytest.raises(FleetwardError, match=named), in_process(home, time.time, **settings):
+        pass
+
+
+def test_it_mends_what_the_ladder_could_not_and_is_stopped_at_its_limit(home, tmux):
+    def panes():
+        return [pane for pane in tmux.panes() if pane.instance == SUPERVISOR_AGENT]
+
+    simulated = Path(profile.__file__).with_name("profiles") / "simulated.toml"
+    text = simulated.read_text().replace("program = '", "program = 'scripted_supervisor|")
+    (home.folder("profiles") / simulated.name).write_text(text + scripted_supervisor.PROFILE)
+    command = [sys.executable, scripted_supervisor.__file__]
+    settings = {"mode": Mode.AUTO, "tmux_socket": tmux.socket, "tick_s": 0.5}
+    settings["act"] = {"ladders": {"loop": []}}
+
+    with in_process(home, time.time, agent={"command": command}, **settings) as (daemon, client):
+        wait_until(lambda: [row["activity"] for row in client.status()] == ["at_prompt"])
+        assert "get_incident" in (home.path / "agent" / "PROMPT.md").read_text()
+        looping = ["-m", "fleetward.demo.agent", "--pace", "0.3", "--fault", "loop", "A task"]
+        launch(tmux, home, daemon.port, [sys.executable, *looping], "api")
+        wait_until(lambda: any(row["resolved_at"] for row in client.incidents()))
+        wait_until(lambda: "acting" not in str(client.incidents()))
+        loop, request = client.incidents()
+        assert [(d["action"], d["status"]) for d in loop["decisions"]] == [("consult", "confirmed")]
+        assert (
+            request["evidence"]
+            == f"{SUPERVISOR_AGENT} asks to interrupt: Stop grep -rn retry_limit"
+        )
+        assert {row["name"]: row["value"] for row in client.kpis()}["autonomous_resolution"] == 1
+        spent = wait_until(lambda: client.status()[1]["input_tokens"])
+        first = psutil.Process(panes()[0].pid)
+    assert not panes()
+    wait_until(lambda: not first.is_running())
+
+    # What it has spent is not forgotten, and its end was no crash.
+    agent = {"command": command, "max_tokens": spent}
+    with in_process(home, time.time, agent=agent, **settings) as (_, client):
+        assert "agent.max_tokens" in wait_until(lambda: client.about()["warnings"])[0]
+        wait_until(lambda: [row["instance"] for row in client.status()] == ["api"])
+        assert not panes() and len(client.incidents()) == 2
