@@ -10,12 +10,12 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
 from fleetward import __version__
-from fleetward.tools import acting, looking, reporting
+from fleetward.tools import acting, looking, reporting, tasks
 from fleetward.tools.caller import Caller, Tool
 from fleetward_core.errors import FleetwardError
 
 # Each gives some tools for a caller.
-WORKER_TOOLS: tuple[Callable[[Caller], list[Tool]], ...] = (reporting.tools,)
+WORKER_TOOLS: tuple[Callable[[Caller], list[Tool]], ...] = (reporting.tools, tasks.tools)
 SUPERVISOR_TOOLS = (*WORKER_TOOLS, looking.tools, acting.tools)
 
 _FOR_A_WORKER = (

@@ -17,6 +17,7 @@ from tests.support import wait_until
 from tests.support.daemon import fleetward as command
 from tests.support.daemon import in_process, rows
 from tests.support.project import entry, tasks_in, write_tasks
+from tests.support.tools import mcp_tools
 
 
 def test_a_troubled_project_ends_with_every_task_completed_or_quarantined(home, tmux, tmp_path):
@@ -131,3 +132,23 @@ def test_agents_share_reported_tasks_and_two_never_hold_one(home):
     with in_process(home, time.time):
         assert fleetward.TaskBoard("tester-1").claim("last").status == "in_progress"
         assert holders["job-2"].claim().id == "job-2"
+
+
+def test_a_worker_claims_updates_and_finishes_a_task_through_mcp(home, tmp_path):
+    write_tasks(tmp_path, entry("a", "ready", artifacts="a.py"), entry("b", "pending", "a"))
+    with (
+        in_process(home, time.time, board={"project": tmp_path}),
+        mcp_tools("--instance", "dev-1") as tools,
+    ):
+        assert [task["assignable"] for task in tools.call("list_tasks")["tasks"]] == [True, False]
+        assert "it waits for a" in tools.refusal("claim_task", task="b")
+        assert "Artifacts: a.py" in tools.call("claim_task")["task"]["text"]
+        assert tools.call("update_task", task="a", progress=60)["task"]["progress"] == 60
+        assert "a.py is missing" in tools.refusal("finish_task", task="a")
+        (tmp_path / "a.py").write_text("pass")
+        tools.call("finish_task", task="a")
+        assert tools.call("claim_task")["task"]["id"] == "b"
+    assert [task.holder or task.status for task in tasks_in(tmp_path).values()] == [
+        "completed",
+        "dev-1",
+    ]

@@ -20,9 +20,11 @@ from fleetward_collector.terminal.tmux import Tmux
 from fleetward_collector.terminal.watcher import Target, Watcher
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
+from fleetward_core.vocabulary import SUPERVISOR_AGENT
 from fleetward_supervisor.acting.keyboard import Visit
 
 _START_UP_S = 60
+_NO_PROJECT = Path("/")
 
 
 @dataclass(frozen=True)
@@ -63,8 +65,8 @@ class PaneAgency:
         target = self._watcher.target(instance)
         if target is None:
             return None
-        if target.pane.is_helper:  # it has a brief of its own
-            return self._home.path
+        if target.pane.is_helper or instance == SUPERVISOR_AGENT:  # each has a brief of its own
+            return _NO_PROJECT
         with suppress(psutil.Error, OSError):
             return Path(
                 target.invocation.folder if target.invocation else target.agent.process.cwd()
