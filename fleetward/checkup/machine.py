@@ -68,8 +68,9 @@ def store(home: Home, settings: Settings, is_open: bool) -> Iterator[Result]:
         if not is_open:
             with Database(home.database, read_only=True):
                 pass
-        size_mb = home.database.stat().st_size / 1e6
-        yield Result(OK, f"the store {home.database} opens, and takes {size_mb:,.0f} MB")
+        files = home.path.glob(f"{home.database.name}*")  # its log holds the latest writes
+        size_mb = sum(file.stat().st_size for file in files) / 1e6
+        yield Result(OK, f"the store {home.database} opens, and takes {size_mb:,.1f} MB")
     if (free_gb := shutil.disk_usage(home.path).free / 1e9) < _LOW_DISK_GB:
         remedy = f"Free some space, or lower store.max_gb from {settings.store.max_gb:g}."
         yield Result(PROBLEM, f"its disk has only {free_gb:.1f} GB free", remedy)

@@ -12,6 +12,7 @@ from fleetward_analytics.frames import is_kind
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import EventKind
+from fleetward_store.accounts import work_log
 
 _STEPS_SHOWN = 300
 _NAMES_OFFERED = 2000
@@ -50,6 +51,7 @@ def instance(source: Source, scope: Scope) -> Row:
         .tail(_STEPS_SHOWN)
         .select("kind", "name", "ok", "detail", "subagent", "started_at", at="occurred_at")
         .to_dicts(),
+        "work_log": work_log(source.reports.database, name, _STEPS_SHOWN),
         "spans": waterfall(source, name, steps),
         "scores": scores(source, events, scope.since, at, at),
         "incidents": incidents(source, scope, [name]),

@@ -8,7 +8,7 @@ from fleetward.views.fleet import IN_PERIOD
 from fleetward.views.source import AMONG_NAMES, SINCE, Scope, Source
 from fleetward_analytics.kpis import compute_kpis
 from fleetward_core.client import Row
-from fleetward_core.vocabulary import State
+from fleetward_core.vocabulary import IncidentKind, State
 
 _TREND_POINTS = 8
 _INSTANCES_SHOWN = 10
@@ -53,7 +53,7 @@ class Period:
 def kpis(source: Source, scope: Scope) -> Row:
     names = None if scope.is_everywhere else scope.names(source.reports.instances())
     period = Period.load(source, scope.since, names)
-    kinds = sorted(period.incidents["kind"].unique())
+    kinds = sorted(set(period.incidents["kind"]) - {IncidentKind.REQUEST})  # which is no fault
     return {
         "kpis": period.kpis(),
         "trend": _trend(period, scope),

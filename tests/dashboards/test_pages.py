@@ -51,8 +51,10 @@ def view_the_first_row(page):
     wait_until(has_left)
 
 
-def test_a_person_finds_a_loop_approves_its_remedy_and_sees_the_agent_recover(home, tmux):
-    settings = {"dashboard": True, "dashboard_port": 0, "tmux_socket": tmux.socket, "tick_s": 0.5}
+def test_a_person_finds_a_loop_approves_its_remedy_and_sees_the_agent_recover(home, tmux, tmp_path):
+    (tmp_path / "tasks.md").write_text(f"### task-001\nStatus: completed\n- Title: {HOSTILE}\n")
+    settings = {"dashboard": True, "dashboard_port": 0, "tmux_socket": tmux.socket, "tick_s": 1}
+    settings["board"] = {"project": tmp_path}
     with (
         in_process(home, time.time, **settings) as (daemon, client),
         page_at(daemon.dashboard_url + "x", **TALL) as (page, asked),
@@ -118,6 +120,8 @@ def tour_the_full_pages(page, client):
     sees(page, "execute_tool")
     go_to(page, "Network")
     sees(page, "Busy in the last 5 minutes")
+    sees(page, "1 of 1 task done")
+    expect(cell(page, HOSTILE)).to_be_attached()
     go_to(page, "Models")
     sees(page, "Too early to judge")
     expect(cell(page, "interrupt")).to_be_attached()
@@ -130,7 +134,9 @@ def send_hostile_text(daemon):
 
     now = time.time()
     calls = [otlp.tool_span(conversation=FORMULA, tool=HOSTILE, at=now - n) for n in range(6)]
-    place = {"fleetward.project": HOSTILE, "host.name": "far", "fleetward.task_type": HOSTILE}
+    status = {"fleetward.text": "Half way", "fleetward.percent": 50}
+    calls.append(otlp.span("", now - 9, FORMULA, **status) | {"name": "fleetward.status"})
+    place = {"fleetward.project": HOSTILE, "host.name": "far"}
     otlp.send(daemon.port, "/v1/traces", otlp.traces(*calls, resource=place))
     otlp.send(daemon.port, "/v1/traces", otlp.traces(waits(HOSTILE, "b"), waits("b", HOSTILE)))
 
@@ -149,10 +155,11 @@ def find_it_inert(page):
     with page.expect_download() as download:
         fleet.get_by_role("button", name="Download as CSV").click()
     [row] = csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
-    assert (row["Instance"], row["Task"]) == (f"'{FORMULA}", HOSTILE)
+    assert (row["Instance"], row["Task"]) == (f"'{FORMULA}", "Half way")
 
     go_to(page, "Instance")
     expect(cell(page, HOSTILE)).to_be_attached()
+    expect(cell(page, re.compile("^50%$"))).to_be_attached()
     go_to(page, "Incident")
     press(page, "Acknowledge")
     sees(page, "A person took it over.")

@@ -13,6 +13,7 @@ from fleetward_core.text import duration, inert, local_time
 from fleetward_core.vocabulary import DecisionStatus
 from fleetward_dashboards import charts, links, panels, tables
 from fleetward_dashboards.daemon import Visit
+from fleetward_dashboards.tabs import board
 
 _CARDS_SHOWN = 6
 _COLUMNS = {
@@ -45,7 +46,7 @@ def draw(visit: Visit) -> None:
         panels.nothing_to_show(visit, view["known"])
         return
     _totals(view, visit)
-    _instances(view["instances"])
+    _instances(view["instances"], board.tasks_held(board.read(visit)))
     if view["matching"] > len(view["instances"]):
         st.caption(f"The first {len(view['instances']):,} of {view['matching']:,} are listed.")
     if view["timeline"]:
@@ -125,7 +126,7 @@ def _totals(view: Row, visit: Visit) -> None:
             st.caption(" · ".join(notes).replace("_", " "))
 
 
-def _instances(rows: list[Row]) -> None:
+def _instances(rows: list[Row], tasks_held: dict[str, str]) -> None:
     now = time.time()
     shown = [
         {
@@ -137,7 +138,7 @@ def _instances(rows: list[Row]) -> None:
                 and duration(max(now - panels.seconds_of(row["state_since"]), 0))
             )
             or None,
-            "Task": row["task"],
+            "Task": tasks_held.get(row["instance"]) or row["task"],
             "Score": row["score"],
             "Trend": row["trend"] if len(row["trend"]) > 1 else None,
             "Busy": None if row["busy_ratio"] is None else 100 * row["busy_ratio"],

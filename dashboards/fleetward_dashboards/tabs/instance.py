@@ -42,6 +42,8 @@ def draw(visit: Visit) -> None:
         charts.state_timeline(view["timeline"], [name])
     panels.heading("Calls and messages")
     _steps(view["steps"], visit)
+    panels.heading("Work log")
+    _work_log(view["work_log"])
     panels.heading("Incidents")
     tables.incidents(view["incidents"], f"None {visit.period}.")
 
@@ -107,6 +109,14 @@ def _waterfall(spans: list[Row]) -> None:
         size=10, thickness=2, opacity=1
     )
     charts.draw(chart, 16 * len(rows), "The latest spans as a waterfall")
+
+
+def _work_log(entries: list[Row]) -> None:
+    rows = [cells.of_work(entry) for entry in reversed(entries)]
+    if rows:
+        tables.table("work log", rows, rows_in_view=6)
+    else:
+        st.caption("It has reported no status or checkpoint. An agent can, by the SDK or MCP.")
 
 
 def _steps(steps: list[Row], visit: Visit) -> None:

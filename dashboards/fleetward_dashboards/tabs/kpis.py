@@ -5,7 +5,7 @@ import streamlit as st
 
 from fleetward_core import cells
 from fleetward_core.client import Row
-from fleetward_core.text import duration
+from fleetward_core.text import duration, iso_time
 from fleetward_dashboards import charts, panels, tables
 from fleetward_dashboards.daemon import Visit
 
@@ -75,7 +75,7 @@ def _trend(kpi: Row, points: list[Row], period: tuple[float, float]) -> None:
         alt.Chart(tables.as_frame(rows))
         .mark_line(point={"color": charts.BLUE}, color=charts.BLUE)
         .encode(
-            x=charts.time_axis("at", 3).scale(domain=[round(at * 1000) for at in period]),
+            x=charts.time_axis("at", 3).scale(domain=[iso_time(at) for at in period]),
             y=alt.Y("value:Q", title=None, axis=axis, scale={"domain": [0, 1]} if is_share else {}),
             tooltip=[charts.time_tip("at", "around"), "figure:N", "basis:N"],
         )

@@ -13,6 +13,7 @@ from fleetward_core.marks import marked
 from fleetward_core.text import counted, inert
 from fleetward_dashboards import charts, panels, tables
 from fleetward_dashboards.daemon import Visit, connect
+from fleetward_dashboards.tabs import board
 
 _EDGES_DRAWN = 30
 _LOADS_DRAWN = 20
@@ -35,6 +36,7 @@ def draw(visit: Visit) -> None:
         _load(view["load"])
     else:
         st.caption("No instance is open." if visit.is_live else _NEEDS_A_DAEMON)
+    board.draw(board.read(visit))
     _stages(json.loads(connect().request("GET", "stages")))
 
 
