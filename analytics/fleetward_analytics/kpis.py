@@ -38,8 +38,7 @@ class Kpi:
 def compute_kpis(
     incidents: pl.DataFrame, decisions: pl.DataFrame, states: pl.DataFrame
 ) -> list[Kpi]:
-    troubles = incidents.filter(~is_one_of("kind", IncidentKind.REQUEST))
-    incidents = _with_involvement(troubles, decisions)
+    incidents = _with_involvement(*_without_requests(incidents, decisions))
     # Nobody could act on an imported incident, so it says nothing of who mended it.
     closed = incidents.filter(pl.col("closed_at").is_not_null(), ~pl.col("imported"))
     reviewed = incidents.drop_nulls("verdict")
@@ -63,6 +62,24 @@ _SHARES = {
     "autonomous_resolution": ("Autonomous resolution", 0.70, False),
     "user_intervention": ("User intervention", 0.10, True),
 }
+
+
+def _without_requests(
+    incidents: pl.DataFrame, decisions: pl.DataFrame
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """A request is no trouble. Its decisions count for those that its instance had at the time."""
+    is_request = is_one_of("kind", IncidentKind.REQUEST)
+    troubles = incidents.filter(~is_request)
+    during = (
+        incidents.filter(is_request)
+        .select("instance", incident_id="id", asked_at="detected_at")
+        .join(troubles, on="instance")
+        .filter(pl.col("asked_at").is_between("detected_at", pl.coalesce("closed_at", "asked_at")))
+    )
+    lent = decisions.join(during.select("incident_id", trouble="id"), on="incident_id")
+    return troubles, pl.concat(
+        [decisions, lent.with_columns(incident_id="trouble").drop("trouble")]
+    )
 
 
 def _with_involvement(incidents: pl.DataFrame, decisions: pl.DataFrame) -> pl.DataFrame:

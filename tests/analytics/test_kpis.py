@@ -68,6 +68,21 @@ def test_with_no_data_no_kpi_has_a_value(database):
     assert [row["value"] for row in kpis(database).values()] == 7 * [None]
 
 
+def test_a_request_is_no_incident_but_approving_it_is_a_persons_help(database):
+    Journal(database).save(
+        [
+            incident(1, 0, 10, 30, "resolved"),
+            incident(2, 20, 20, 25, "finished", kind="request"),
+            incident(3, 100, 110, 130, "resolved"),
+            incident(4, 120, 120, 125, "finished", kind="request"),
+        ],
+        [decision(2, "intervene", "confirmed", START + 22), decision(4, "intervene", "confirmed")],
+    )
+    found = kpis(database)
+    assert (found["mttd"]["value"], found["mttd"]["samples"]) == (10, 2)
+    assert found["autonomous_resolution"]["value"] == found["user_intervention"]["value"] == 0.5
+
+
 def test_each_kpi_of_incidents_follows_its_definition(database):
     Journal(database).save(
         [

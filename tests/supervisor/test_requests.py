@@ -2,6 +2,7 @@
 
 import pytest
 
+from fleetward_core.commands import CommandKind
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import EventKind, Origin
 from fleetward_core.vocabulary import SUPERVISOR_AGENT, Action, DecisionStatus, Mode
@@ -40,6 +41,16 @@ def test_a_request_meets_the_guards_of_any_decision(database, options, access, s
     ask(run)
     go_on(run)
     assert run.steps() == [step] and len(run.messages) == step.endswith("confirmed")
+
+
+def test_an_agent_in_no_pane_gets_a_request_through_its_handler(database):
+    run = working(database, Story().prompt())
+    run.limit(has_pane=False, safe_now=frozenset(), commands=frozenset({CommandKind.MESSAGE}))
+    ask(run, Action.TERMINATE)
+    ask(run)
+    go_on(run)
+    assert run.steps() == ["terminate blocked no_handler", "intervene confirmed"]
+    assert run.decisions()[1].command == "message"
 
 
 def test_telemetry_that_could_be_anyones_gets_no_key_on_request_either(database):

@@ -5,6 +5,7 @@ import shlex
 import sys
 import time
 
+from fleetward import Instance
 from fleetward_collector.terminal.launch import launch
 from fleetward_core.tokens import instance_token
 from fleetward_core.vocabulary import Mode
@@ -95,6 +96,9 @@ def test_a_supervisor_sees_the_fleet_and_acts_within_modes_and_budgets(home, tmu
     def step(request):
         return boss.call("get_incident", id=request["id"])["decisions"][0]
 
+    def placed():
+        return {row["instance"]: row for row in boss.call("get_topology")["instances"]}
+
     def state_of(name):
         rows = boss.call("get_states", include_finished=True)["instances"]
         return next((row for row in rows if row["instance"] == name), {})
@@ -106,7 +110,6 @@ def test_a_supervisor_sees_the_fleet_and_acts_within_modes_and_budgets(home, tmu
         with in_process(home, time.time, **settings) as (daemon, client):
             launch(tmux, home, daemon.port, [*AGENT, "Use password=hunter2hunter2"], "api")
             wait_until(lambda: state_of("api").get("tool_calls"))
-            assert boss.call("get_topology")["instances"][0]["instance"] == "api"
             seen = boss.call("get_transcript", instance="api", limit=1)
             assert '"command"' in seen["entries"][0]["content"]["gen_ai.tool.call.arguments"]
             assert "Use password=[redacted]" in seen["screen"]
@@ -142,3 +145,14 @@ def test_a_supervisor_sees_the_fleet_and_acts_within_modes_and_budgets(home, tmu
             wait_until(lambda: boss.call("get_incidents") == {"incidents": []})
             assert {row["name"]: row["samples"] for row in client.kpis()}["mttd"] == 0
             assert "is over" in boss.refusal("escalate", id=asked["id"], note="Look")
+
+            with Instance("lead"), Instance("coder", role="developer", parent="lead") as coder:
+                with coder.tool("bash", {"command": "make"}) as call:
+                    call.result = "no rule"
+                coder.checkpoint("progress", "Built")
+                with coder.waiting_for("lead"):
+                    wait_until(lambda: placed().get("coder", {}).get("waits_for") == "lead")
+                assert placed()["lead"]["children"] == ["coder"]
+                assert placed()["coder"]["role"] == "developer"
+                assert "no rule" in str(boss.call("get_transcript", instance="coder"))
+                assert "Built" in str(boss.call("get_work_log", instance="coder"))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fleetward_core.incidents import Assessment
 from fleetward_core.settings.board import Board
-from fleetward_core.vocabulary import Action, Activity, IncidentKind, State
+from fleetward_core.vocabulary import SUPERVISOR_AGENT, Action, Activity, IncidentKind, State
 from fleetward_supervisor.acting.reach import Access
 from fleetward_supervisor.board.live.memory import Memory
 from fleetward_supervisor.board.task import Task, key_of
@@ -106,6 +106,8 @@ def is_member(
     name: str, folder: Path | None, project: Path | None, settings: Board, memory: Memory
 ) -> bool:
     """tasks.md can name anyone, so it cannot draw in an agent that works somewhere else."""
+    if name == SUPERVISOR_AGENT:  # it takes no task, and a clone of it would have no limits
+        return False
     is_listed = any(name == each or fnmatchcase(name, each) for each in settings.agents)
     if is_listed or name in memory.claimers:
         return True
