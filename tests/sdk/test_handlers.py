@@ -177,6 +177,21 @@ def test_a_crash_is_restarted_and_a_helper_is_spawned(home):
     assert "write the likely cause" in commands["spawn"].message
 
 
+def test_a_supervisors_requests_reach_handlers_too(home):
+    with (
+        daemon_for(home, mode="auto", act={"cool_down_s": 0.2}) as client,
+        registered(home, "agent", message=done, terminate=done) as called,
+        fleetward.Instance("agent"),
+    ):
+        wait_until(lambda: [row for row in client.status() if row["state"] != "unknown"])
+        for action in ("intervene", "terminate"):
+            asked = {"action": action, "instance": "agent", "text": "Wrap up", "by": "a test"}
+            Connection(home).call("requests", asked)
+        commands = {(command := called.get(timeout=60)).kind: command for _ in range(2)}
+    assert "Wrap up" in commands["message"].message
+    assert commands["terminate"].message is None
+
+
 def test_a_workers_token_takes_commands_for_its_own_name_alone(home):
     offer = {"listener": "x", "kinds": ["interrupt"], "has": [], "wait_s": 0}
     with daemon_for(home, **AUTO) as client:
