@@ -117,7 +117,10 @@ def _among_recent_calls(calls: pl.DataFrame, memory: Memory) -> pl.DataFrame:
                 for share, flag in _SHARES.items()
             ),
             *((identity == back(identity, n)).alias(f"is_echo_{n}") for n in _LENGTHS),
-            new_call=pl.col("new") | ~(pl.col("repeated") | _failed),
+            # An old call that fails in a new way, as one that we cut short does, is no work.
+            new_call=pl.when(_failed)
+            .then(pl.col("new") & ~pl.col("call_seen"))
+            .otherwise(~pl.col("repeated")),
             is_stale=pl.col("repeated") & follows,
             is_fresh=~(pl.col("result_seen") | _failed) & follows,
             failure_repeats=lingering(repeats).fill_null(0),

@@ -327,3 +327,9 @@ def test_a_conversation_that_is_resumed_the_next_day_was_not_stuck():
 def test_our_blindness_does_not_turn_a_termination_into_a_crash():
     story = in_pane().work().wait(1).add(EventKind.DELIVERY, name="terminate loop")
     assert story.pane("exited", ok=False).wait(60).add(EventKind.BLIND).wait(60).kinds() == []
+
+
+def test_a_looping_call_that_fails_in_another_way_has_not_recovered():
+    story = Story().repeat(6, "make", ok=False, after=5).add(EventKind.NUDGE)
+    story.call("make", "cancelled", ok=False).wait(20).repeat(6, "make", ok=False, after=5)
+    assert [incident.outcome for incident in story.incidents()] == [None]

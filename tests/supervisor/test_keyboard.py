@@ -155,3 +155,10 @@ def test_an_interrupt_with_no_message_is_escape_alone_and_keeps_the_screen(tmux)
     delivery = interrupt(puppet, None)
     assert (delivery.status, puppet.keys()) == ("confirmed", ESCAPE)
     assert "Pondering" in delivery.screen
+
+
+@pytest.mark.parametrize(("quirks", "pastes"), [([], 1), (["drops_first_paste"], 2)])
+def test_a_greeting_is_pasted_again_only_if_it_was_lost(tmux, quirks, pastes):
+    puppet = Puppet(tmux, "idle", *quirks)
+    assert visit(puppet, lambda keys: keys.greet(MESSAGE, 30)).status == "confirmed"
+    assert puppet.keys() == pastes * pasted() + ENTER

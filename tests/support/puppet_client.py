@@ -40,7 +40,9 @@ while True:
     typed = os.read(0, 65_536).decode()
     with open(log, "a", newline="") as file:  # noqa: PTH123
         file.write(typed)
-    if paste := re.fullmatch(r"\x1b\[200~(.*)\x1b\[201~", typed, re.DOTALL):
+    if "drops_first_paste" in quirks:
+        quirks.remove("drops_first_paste")
+    elif paste := re.fullmatch(r"\x1b\[200~(.*)\x1b\[201~", typed, re.DOTALL):
         draft += paste[1] + " and a person's words" * ("typed_over" in quirks)
         dialog = "dialog_after_paste" in quirks
     elif typed == "\x1b" and "deaf" not in quirks:

@@ -20,6 +20,7 @@ _PAUSE_S = 0.4  # a client loses an Enter that follows a paste more closely
 _PATIENCE_S = 12
 _ENTER_TRIES = 3
 _LOOKS_AT_START = 6
+_PASTES_AT_START = 2
 _TAIL_CHARACTERS = 60
 
 _SEEN = {
@@ -70,11 +71,22 @@ class Visit:
     def is_at_prompt(self) -> bool:
         return self.reading().safe_to_type
 
-    def wait_for_prompt(self, limit_s: float) -> None:
+    def wait_for_prompt(self, limit_s: float) -> Pane:
         """For several looks, as a client may draw its prompt just before a start-up dialog."""
-        _, reading = self._wait_for(lambda now: now.safe_to_type, limit_s, _LOOKS_AT_START)
+        pane, reading = self._wait_for(lambda now: now.safe_to_type, limit_s, _LOOKS_AT_START)
         if not reading.safe_to_type:
             raise UnsafeError(f"it was started but got no message, because {describe(reading)}")
+        return pane
+
+    def greet(self, message: str, limit_s: float) -> str:
+        """A client that is starting may also draw its prompt before it reads any keys."""
+        for _ in range(_PASTES_AT_START):
+            self._tmux.paste(self.wait_for_prompt(limit_s), inert(message))
+            _, reading = self._wait_for(lambda now: not now.safe_to_type, self._patience_s)
+            if not reading.safe_to_type:
+                break
+        self._submit(inert(message))
+        return "it took the message"
 
     def tell(self, message: str) -> str:
         """With no Escape. In a running turn, the client keeps the message until it can take it."""

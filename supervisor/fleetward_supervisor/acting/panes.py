@@ -9,7 +9,7 @@ from fleetward_collector.terminal.watcher import Target, Watcher
 from fleetward_core.incidents import Decision
 from fleetward_core.vocabulary import Action, DecisionStatus, IncidentKind
 from fleetward_supervisor.acting.keyboard import Keyboard, UnsafeError, Visit
-from fleetward_supervisor.acting.reach import Access, Delivery
+from fleetward_supervisor.acting.reach import Access, Delivery, helper_name
 from fleetward_supervisor.deciding.messages import helper_brief
 
 _TYPING_S = 60  # a person's last key keeps us out of their pane for this long
@@ -82,7 +82,7 @@ class PaneReach:
         ]:
             if not done.pane.watched:
                 self._tmux.run(["kill-pane", "-t", done.pane.id])
-        name = f"helper-{decision.incident_id}-{decision.id}"
+        name = helper_name(decision)
         pane_id = self._relauncher.start_helper(name, invocation, target.pane.mode)
         visit.has_acted = True
         if is_asked_for:
@@ -93,9 +93,7 @@ class PaneReach:
 
     def _greet(self, pane_id: str, message: str) -> None:
         pane, agent = self._relauncher.wait_for_agent(pane_id, _START_UP_S)
-        newcomer = Visit(self._tmux, Target(pane, agent))
-        newcomer.wait_for_prompt(_START_UP_S)
-        newcomer.tell(message)
+        Visit(self._tmux, Target(pane, agent)).greet(message, _START_UP_S)
 
     def _helpers(self) -> list[Target]:
         names = [tracker.instance for tracker in self._watcher.trackers() if tracker.pane.is_helper]

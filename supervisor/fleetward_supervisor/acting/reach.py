@@ -61,3 +61,7 @@ class NoReach:
 
     def carry_out(self, decision: Decision) -> Delivery:
         return Delivery(DecisionStatus.REFUSED, "no panes are watched")
+
+
+def helper_name(decision: Decision) -> str:
+    return f"helper-{decision.incident_id}-{decision.id}"

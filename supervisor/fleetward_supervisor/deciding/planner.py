@@ -16,7 +16,7 @@ from fleetward_core.vocabulary import (
     Mode,
 )
 from fleetward_models.detectors import LEARNED
-from fleetward_supervisor.acting.reach import Reach
+from fleetward_supervisor.acting.reach import Reach, helper_name
 from fleetward_supervisor.deciding import policy
 from fleetward_supervisor.deciding.experience import Experience
 from fleetward_supervisor.deciding.guards import RESTART_STORM_S, STAGGER_S, Situation
@@ -160,7 +160,8 @@ class Planner:
             recent_restarts=sum(
                 act.action == Action.RESTART and _is_fresh(act, now, RESTART_STORM_S) for act in own
             ),
-            helpers=access.helpers_at_work + sum(_is_unseen_helper(act, now) for act in recent),
+            helpers=access.helpers_at_work
+            + sum(self._is_unseen_helper(act, now) for act in recent),
             acts_this_hour=sum(
                 _is_fresh(act, now, 3600)
                 for act in recent
@@ -179,6 +180,17 @@ class Planner:
         has_both_ends = bool(finding.subject and finding.queued)
         return (
             has_both_ends and CommandKind.REASSIGN in self._reach.access(decision.instance).commands
+        )
+
+    def _is_unseen_helper(self, act: Decision, now: float) -> bool:
+        """One that is on its way, or that a handler started where we cannot see when it is done."""
+        if act.action != Action.SPAWN_HELPER:
+            return False
+        if act.command is not None:
+            return act.status == DecisionStatus.ACTING or _is_fresh(act, now, _HELPER_LIFE_S)
+        return (
+            act.status == DecisionStatus.ACTING
+            and not self._reach.access(helper_name(act)).has_pane
         )
 
     def _awaits_person(self, instance: str, now: float) -> bool:
@@ -207,12 +219,6 @@ class Planner:
 
 def _spends(decision: Decision) -> bool:
     return policy.PACINGS[decision.ladder].spends_budget
-
-
-def _is_unseen_helper(act: Decision, now: float) -> bool:
-    """One that is on its way, or that a handler started where we cannot see when it is done."""
-    lasts = act.command is not None and _is_fresh(act, now, _HELPER_LIFE_S)
-    return act.action == Action.SPAWN_HELPER and (lasts or act.status == DecisionStatus.ACTING)
 
 
 def _is_fresh(act: Decision, now: float, for_s: float) -> bool:

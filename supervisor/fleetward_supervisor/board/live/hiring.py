@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Protocol
@@ -96,7 +97,7 @@ class PaneAgency:
         pane, agent = Relauncher(self._tmux, self._home).wait_for_agent(pane_id, _START_UP_S)
         newcomer = Visit(self._tmux, Target(pane, agent))
         newcomer.wait_for_prompt(_START_UP_S)
-        return newcomer.tell
+        return partial(newcomer.greet, limit_s=_START_UP_S)
 
     def _clone(self, original: str, name: str) -> None:
         target = self._watcher.target(original)
