@@ -24,6 +24,7 @@ class Reports:
     settings: Settings
     clock: Callable[[], float]
     census: Census = field(default_factory=Census)
+    elsewhere: Callable[[], Iterable[Row]] = tuple  # the instances of child daemons
 
     def status(self, everything: bool = False) -> list[Row]:
         return [self.status_row(row) for row in self.instances() if everything or row["is_open"]]
@@ -31,13 +32,23 @@ class Reports:
     def instances(self) -> list[Row]:
         """The census, and whether each instance `is_over` and `is_open`."""
         troubled = {incident.instance for incident in Journal(self.database).open_incidents()}
-        rows: list[Row] = self.census.take(self.database).to_pylist()
+        census = self.census.take(self.database)
+        rows: list[Row] = census.to_pylist()
         for row in rows:
             exited = row["activity"] == Activity.EXITED if row["state"] else row["ended"]
             gone = self.clock() - (row["last_seen_at"] or 0) > self.settings.detect.forget_s
             row["is_over"] = bool(exited) and row["instance"] not in troubled
             row["is_open"] = not (row["is_over"] or gone or row["imported"])
-        return rows
+        # A child of another version may lack a column.
+        return rows + [dict.fromkeys(census.column_names) | row for row in self.elsewhere()]
+
+    def outline(self) -> Row:
+        """How many instances, and which projects and hosts. It reads nothing from the store."""
+        own: Row = self.census.outline()
+        rows = list(self.elsewhere())
+        places = {key: {*own[key], *(row.get(key) for row in rows)} for key in ("project", "host")}
+        named = {key: sorted(filter(None, names)) for key, names in places.items()}
+        return {"known": own["known"] + len(rows), **named}
 
     def incidents(self, limit: int | None = None) -> list[Row]:
         journal = Journal(self.database)

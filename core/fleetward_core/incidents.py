@@ -67,6 +67,8 @@ class Incident:
     verdict: Verdict | None = None
     acknowledged_at: float | None = None
     imported: bool = False  # found in past runs, so nothing was done about it
+    host: str | None = None  # the child that has it in hand; this is a copy
+    host_id: int | None = None  # its id there
 
 
 @dataclass(slots=True, kw_only=True)

@@ -12,6 +12,8 @@ FLEET = "(fleet)"
 # The same for the task board, and what comes before the id of one of its tasks.
 BOARD = "(board)"
 TASK_PREFIX = "task:"
+# What is paused on a child while its parent has paused the whole fleet.
+PARENT = "(parent)"
 
 # Starts every message that we type, so that it is never a command and we know its echo.
 MESSAGE_PREFIX = "[fleetward]"
@@ -72,6 +74,7 @@ class IncidentKind(StrEnum):
     IMBALANCE = "imbalance"
     OVERSPEND = "overspend"
     OUTAGE = "outage"
+    SILENT_HOST = "silent_host"
     REQUEST = "request"  # no trouble, but an action that a supervisor asked for
     TASK_UNREADABLE = "task_unreadable"
     TASK_NO_PROGRESS = "task_no_progress"

@@ -24,6 +24,7 @@ from fleetward.cli import (
     steer,
     tools,
 )
+from fleetward.cli.hosts import hosts
 from fleetward.cli.options import Config
 from fleetward.cli.tasks import tasks
 
@@ -61,6 +62,7 @@ for name, command in _COMMANDS.items():
     # What follows an agent's program on `run` is the agent's, with or without `--`.
     app.command(name, context_settings={"allow_interspersed_args": name != "run"})(command)
 app.add_typer(models.models, name="models")
+app.add_typer(hosts, name="hosts")
 app.add_typer(tasks, name="tasks")
 
 

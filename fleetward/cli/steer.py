@@ -20,7 +20,7 @@ Instance = Annotated[
 ]
 
 
-def _daemon() -> DaemonClient:
+def running_daemon() -> DaemonClient:
     if client := DaemonClient.find(Home.locate()):
         return client
     raise FleetwardError("the daemon is not running; start `fleetward up`")
@@ -28,19 +28,19 @@ def _daemon() -> DaemonClient:
 
 def approve(incident: IncidentId) -> None:
     """Carry out what is proposed for an incident."""
-    _daemon().answer(incident, "approve")
+    running_daemon().answer(incident, "approve")
     print(f"Approved. If incident {incident} still holds at the next tick, it will be acted on.")
 
 
 def reject(incident: IncidentId) -> None:
     """Turn down what is proposed for an incident."""
-    _daemon().answer(incident, "reject")
+    running_daemon().answer(incident, "reject")
     print(f"Rejected. Nothing more will be done about incident {incident}.")
 
 
 def ack(incident: IncidentId) -> None:
     """Take an incident over: no more actions or reminders."""
-    _daemon().answer(incident, "acknowledge")
+    running_daemon().answer(incident, "acknowledge")
     print(f"Incident {incident} is yours.")
 
 
@@ -62,19 +62,19 @@ def review(incident: IncidentId, verdict: Verdict) -> None:
 
 def mode(mode: Mode, instance: Instance = None) -> None:
     """Change the mode at once, for the fleet or for one instance."""
-    _daemon().steer(instance, mode=mode)
+    running_daemon().steer(instance, mode=mode)
     print(f"The mode is now {mode}" + (" for that instance." if instance else ", until `up` ends."))
 
 
 def pause(instance: Instance = None) -> None:
     """Start no action until `resume`. Watching and telling go on."""
-    _daemon().steer(instance, paused=True)
+    running_daemon().steer(instance, paused=True)
     print("Paused.")
 
 
 def resume(instance: Instance = None) -> None:
     """Undo `pause`. An instance that a handler paused is told to go on."""
-    now = _daemon().steer(instance, paused=False)
+    now = running_daemon().steer(instance, paused=False)
     if now["resumed"]:
         print("Its resume handler will be called at the next tick.")
     print(

@@ -11,6 +11,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
+from fleetward.hosts.relay import Relay
 from fleetward.importer import Importer
 from fleetward.reports import Reports
 from fleetward_core.client import Row
@@ -25,7 +26,11 @@ _ARROW = "application/vnd.apache.arrow.stream"
 
 
 def routes(
-    reports: Reports, supervisor: Supervisor, importer: Importer, about: Callable[[], Row]
+    reports: Reports,
+    supervisor: Supervisor,
+    importer: Importer,
+    about: Callable[[], Row],
+    relay: Relay,
 ) -> list[Route]:
     def incidents(request: Request, _: bytes) -> list[Row]:
         limit = request.query_params.get("limit", "")
@@ -60,7 +65,7 @@ def routes(
         return {"new": importer.add_past([Incident(**row) for row in json.loads(body)])}
 
     return [
-        route("POST", "/steer", steer),
+        route("POST", "/steer", relay.steering(steer)),
         route("POST", "/incidents", add_past),
         route("GET", "/incidents/{id:int}", lambda r, _: reports.incident(r.path_params["id"])),
         route("GET", "/about", lambda *_: about()),
@@ -69,7 +74,7 @@ def routes(
         route("GET", "/kpis", lambda *_: reports.kpis()),
         route("POST", "/query", lambda _, body: reports.query(body.decode(errors="replace"))),
         route("POST", "/import", lambda _, body: importer.import_documents(body.split(b"\n"))),
-        route("POST", "/incidents/{id:int}/{word}", answer),
+        route("POST", "/incidents/{id:int}/{word}", relay.answering(answer)),
     ]
 
 

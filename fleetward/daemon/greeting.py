@@ -74,4 +74,8 @@ class Daemon:
                 facts["Remote"] += "; NOT encrypted, as receive.tls_cert is not set"
         if receive.forward_to:
             facts["Forwards"] = f"to {receive.forward_to}, unredacted"
+        if (hosts := self.settings.hosts).parent:
+            facts["Parent"] = f"{hosts.parent}, where this host is {hosts.name}"
+        if hosts.redis:
+            facts["Redis"] = "holds the budgets and leases, and actions wait for it"
         return facts

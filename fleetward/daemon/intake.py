@@ -74,8 +74,9 @@ def start_listeners(
     api_routes: Sequence[BaseRoute],
     problems: Callable[[], list[str]],
     *open_routes: BaseRoute,
+    host_routes: Sequence[BaseRoute] = (),
 ) -> int:
-    """Returns the gRPC port. The `open_routes` ask for no token."""
+    """Returns the gRPC port. The `open_routes` ask for no token, and the `host_routes` theirs."""
 
     async def health(_: Request) -> Response:
         if problems():
@@ -87,6 +88,7 @@ def start_listeners(
             Route("/healthz", health),
             *open_routes,
             *over_http.routes(intake.receiver),
+            *host_routes,
             Mount(
                 "/api/v1", routes=api_routes, middleware=[Middleware(ScopedTokens, home.token())]
             ),
@@ -99,22 +101,29 @@ def start_listeners(
     )
     if receive.is_remote:
         _listen_remotely(
-            stack, home, receive, intake.receiver, listener.getsockname()[1], grpc_port
+            stack, home, receive, intake.receiver, listener.getsockname()[1], grpc_port, host_routes
         )
     stack.enter_context(serve_http(app, listener))
     return grpc_port
 
 
 def _listen_remotely(
-    stack: ExitStack, home: Home, receive: Receive, receiver: Receiver, port: int, grpc_port: int
+    stack: ExitStack,
+    home: Home,
+    receive: Receive,
+    receiver: Receiver,
+    port: int,
+    grpc_port: int,
+    host_routes: Sequence[BaseRoute],
 ) -> None:
-    """Servers of their own, which have no route but OTLP's, so no mistake can expose the API."""
+    """Servers of their own, for OTLP and for children alone, so no mistake can expose the API."""
     token, shared = home.otlp_token(), receive.is_everywhere
     tls = (receive.tls_cert, receive.tls_key) if receive.tls_cert and receive.tls_key else None
     stack.enter_context(
         serve_grpc(receiver, receive.address(grpc_port), token=token, tls=tls, share_port=shared)
     )
-    app = TokenOnly(Starlette(routes=over_http.routes(receiver)), token, home.otlp_token_file.name)
+    otlp = TokenOnly(Starlette(routes=over_http.routes(receiver)), token, home.otlp_token_file.name)
+    app = Starlette(routes=[*host_routes, Mount("", otlp)])
     listener = stack.enter_context(listen(port, "--port", receive.host, shared))
     stack.enter_context(serve_http(app, listener, tls))
 

@@ -7,6 +7,7 @@ from starlette.routing import Route
 
 from fleetward.daemon.access import check_scope
 from fleetward.daemon.api import route
+from fleetward.hosts.relay import Relay
 from fleetward.reports import Reports
 from fleetward_collector.terminal.watcher import Watcher
 from fleetward_core.client import Row
@@ -18,7 +19,7 @@ from fleetward_supervisor.loop import Supervisor
 
 
 def oversight_routes(
-    reports: Reports, supervisor: Supervisor, watcher: Watcher | None
+    reports: Reports, supervisor: Supervisor, watcher: Watcher | None, relay: Relay
 ) -> list[Route]:
     database = reports.database
     trackers = watcher.trackers if watcher else list
@@ -61,8 +62,8 @@ def oversight_routes(
         route("POST", "/whose", whose),
         route("POST", "/topology", lambda *_: _topology(reports, supervisor)),
         route("POST", "/transcript", transcript),
-        route("POST", "/requests", ask_for),
-        route("POST", "/escalations", escalate),
+        route("POST", "/requests", relay.requesting(ask_for)),
+        route("POST", "/escalations", relay.escalating(escalate)),
     ]
 
 

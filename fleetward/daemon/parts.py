@@ -11,11 +11,13 @@ from fleetward.daemon.agent import open_agent
 from fleetward.daemon.background import Repeater
 from fleetward.daemon.board import board_routes, open_board
 from fleetward.daemon.handlers import HandlerDesk
+from fleetward.daemon.hosts import HostDesk
 from fleetward.daemon.intake import open_intake, start_listeners
 from fleetward.daemon.metrics import metrics_route
 from fleetward.daemon.oversight import oversight_routes
 from fleetward.daemon.sources import open_sources
 from fleetward.daemon.stages import stages_route
+from fleetward.daemon.ties import Ties
 from fleetward.daemon.views import make_view, views_route
 from fleetward.importer import Importer
 from fleetward.reports import Reports
@@ -67,6 +69,7 @@ def start_parts(
         tell=notifier.tell,
         clock=clock,
     )
+    ties = Ties(stack, home, settings)
     supervisor = Supervisor(
         intake.database,
         intake.writer,
@@ -76,13 +79,17 @@ def start_parts(
         reach=HandlerReach([*desk.takers, *sources.takers], reach),
         tell=notifier.tell,
         export=lambda batch: intake.ingest.submit(batch, Origin.SUPERVISOR),
+        commons=ties.commons,
+        widen=ties.family.widen,
         has_agent=lambda: agent is not None and agent.is_on_duty(),
         board=board,
     )
     wakefulness = Wakefulness(settings.act.keep_awake)
     stack.callback(wakefulness.hold, False)
     stack.callback(supervisor.settle)
-    reports = Reports(intake.database, settings, clock)
+    reports = Reports(intake.database, settings, clock, elsewhere=ties.family.children.instances)
+    hosts = HostDesk(home, ties.family, supervisor, reports, notifier.tell)
+    sharing = ties.chores(reports, supervisor.steering, port)
     live = Live(supervisor.watch, sources.watcher, reports, lambda: about())
     source = Source(home, reports, model, live)
 
@@ -92,7 +99,9 @@ def start_parts(
         wakefulness.hold(supervisor.fleet_is_at_work)
 
     ticking = Repeater("decision loop", settings.tick_s, tick)
-    chores = [stack.enter_context(chore) for chore in (*intake.chores, *sources.chores, ticking)]
+    chores = [
+        stack.enter_context(chore) for chore in (*intake.chores, *sources.chores, *sharing, ticking)
+    ]
     if agent:
         keeping = Repeater("keeper", settings.tick_s, lambda: agent.keep(supervisor.open_instances))
         chores.append(stack.enter_context(keeping))
@@ -103,28 +112,41 @@ def start_parts(
     def about() -> Row:
         return {
             "mode": supervisor.steering.fleet_mode,
-            "paused": supervisor.steering.paused(),
+            "paused": supervisor.steering.paused() + ties.family.children.paused(),
             "port": port,
             "problems": problems(),
             "warnings": [
                 *notifier.warnings(),
+                *ties.warnings(),
                 *filter(None, [supervisor.watch.warning, agent and agent.warning]),
             ],
             "unread_screens": supervisor.watch.unread_screens,
         }
 
     routes = [
-        *api.routes(reports, supervisor, Importer(intake.writer, supervisor.add_past), about),
+        *api.routes(
+            reports, supervisor, Importer(intake.writer, supervisor.add_past), about, hosts.relay
+        ),
         views_route(partial(make_view, source)),
         *intake.api_routes,
         *sources.api_routes,
-        *oversight_routes(reports, supervisor, sources.watcher),
+        *oversight_routes(reports, supervisor, sources.watcher, hosts.relay),
         *board_routes(board, supervisor.steering),
         *desk.api_routes,
+        *hosts.api_routes,
         stages_route(home, settings.store),
     ]
     grpc_port = start_listeners(
-        stack, home, settings, intake, listener, routes, problems, metrics_route(source)
+        stack,
+        home,
+        settings,
+        intake,
+        listener,
+        routes,
+        problems,
+        metrics_route(source),
+        host_routes=hosts.routes,
     )
     stack.callback(desk.close)
+    stack.callback(hosts.close)
     return grpc_port

@@ -14,7 +14,7 @@ def pulse(source: Source, scope: Scope) -> Row:
     is_stale = late_s > source.reports.settings.blind_after_s
     return {
         **source.live.about(),
-        **source.reports.census.outline(),
+        **source.reports.outline(),
         "is_live": True,
         "stale_s": late_s if is_stale else None,
     }

@@ -57,7 +57,9 @@ def assess_fleet(features: pl.DataFrame, limits: Detect) -> Iterator[Assessment]
     )
     for now, holds, evidence, onset_at, at_rest, since, *work in ticks.iter_rows():
         finding = Finding("outage", IncidentKind.OUTAGE, 0.9, evidence, onset_at or now, 0)
-        yield _assessment(FLEET, now, finding if holds else None, since if at_rest else None, *work)
+        yield group_assessment(
+            FLEET, now, finding if holds else None, since if at_rest else None, *work
+        )
 
 
 def find_shifts(services: pl.DataFrame, limits: Detect) -> Iterator[Assessment]:
@@ -92,14 +94,14 @@ def find_shifts(services: pl.DataFrame, limits: Detect) -> Iterator[Assessment]:
         finding = told and Finding(
             "service_shift", IncidentKind.DEGRADED, 0.8, told, now - RECENT_S / 2, _SERVICE_HOLD_S
         )
-        yield _assessment(name, now, finding, None if running else last_at, last_at, last_at)
+        yield group_assessment(name, now, finding, None if running else last_at, last_at, last_at)
 
 
 def _medians(figure: str, digits: int) -> list[pl.Expr]:
     return [pl.col(f"{period}_{figure}").round(digits) for period in ("recent", "usual")]
 
 
-def _assessment(
+def group_assessment(
     name: str,
     now: float,
     finding: Finding | None,

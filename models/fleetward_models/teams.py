@@ -29,7 +29,7 @@ def with_teams(features: pl.DataFrame) -> pl.DataFrame:
     faults = [
         (name, now, fault, unbound)
         for (now,), tick in waiting.partition_by("now", as_dict=True).items()
-        for name, fault, unbound in _wait_faults(
+        for name, fault, unbound in wait_faults(
             tick.rows_by_key("instance", named=True, unique=True)
         )
     ]
@@ -43,7 +43,7 @@ def with_teams(features: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _wait_faults(nodes: Mapping[str, Mapping[str, object]]) -> list[tuple[str, str, bool]]:
+def wait_faults(nodes: Mapping[str, Mapping[str, object]]) -> list[tuple[str, str, bool]]:
     """Each instance waits for at most one, so following the waits finds every cycle."""
     faults = []
     for name, node in nodes.items():

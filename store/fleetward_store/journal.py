@@ -63,9 +63,10 @@ class Journal:
         return self.incidents("WHERE closed_at IS NULL")
 
     def incidents_since(self, since: float) -> list[Incident]:
-        """Those that are open, or closed since then."""
+        """This daemon's own that are open, or closed since then."""
         return self.incidents(
-            "WHERE closed_at IS NULL OR closed_at >= to_timestamp($since)", since=since
+            "WHERE host IS NULL AND (closed_at IS NULL OR closed_at >= to_timestamp($since))",
+            since=since,
         )
 
     def latest_incidents(self, limit: int) -> list[Incident]:
@@ -73,14 +74,15 @@ class Journal:
         return self.incidents("ORDER BY closed_at IS NOT NULL, id DESC LIMIT $limit", limit=limit)
 
     def decisions(self, incidents: Sequence[Incident]) -> list[Decision]:
-        first = min((incident.id for incident in incidents), default=0)
-        wanted = {incident.id for incident in incidents}
-        found = self._decisions("WHERE incident_id >= $first", first=first)
-        return [decision for decision in found if decision.incident_id in wanted]
+        ids = [incident.id for incident in incidents]
+        return self._decisions("WHERE incident_id IN (SELECT unnest($ids::BIGINT[]))", ids=ids)
 
     def lessons(self) -> list[Decision]:
-        """The decisions that were rejected, or whose outcome is known."""
-        return self._decisions(f"WHERE worked IS NOT NULL OR status = '{DecisionStatus.REJECTED}'")
+        """This daemon's decisions that were rejected, or whose outcome is known."""
+        return self._decisions(
+            f"""WHERE (worked IS NOT NULL OR status = '{DecisionStatus.REJECTED}')
+                AND incident_id NOT IN (SELECT id FROM incidents WHERE host IS NOT NULL)"""
+        )
 
     def _decisions(self, clause: str, **parameters: object) -> list[Decision]:
         rows = self._database.select("decisions", clause, **parameters).to_pylist()

@@ -5,6 +5,8 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+import polars as pl
+
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import EventKind
 from fleetward_core.incidents import Assessment, Decision, Incident, StateInterval
@@ -30,6 +32,7 @@ from fleetward_supervisor.acting.hands import Hands
 from fleetward_supervisor.acting.reach import Delivery, Reach
 from fleetward_supervisor.board.live.board import LiveBoard
 from fleetward_supervisor.board.live.planning import BoardPlanner
+from fleetward_supervisor.deciding.commons import Alone, Commons
 from fleetward_supervisor.deciding.consultant import Consultant
 from fleetward_supervisor.deciding.decider import Decider
 from fleetward_supervisor.deciding.experience import Experience
@@ -65,7 +68,12 @@ class Supervisor:
         export: Callable[[Batch], object],
         has_agent: Callable[[], bool] = lambda: False,
         board: LiveBoard | None = None,
+        commons: Commons | None = None,
+        widen: Callable[[Sequence[Assessment], pl.DataFrame, float], list[Assessment]]
+        | None = None,
     ) -> None:
+        """`widen` adds what other hosts know to a tick's assessments."""
+        self._widen = widen
         self._writer = writer
         self._clock = clock
         self._reach = reach
@@ -78,12 +86,15 @@ class Supervisor:
         self._ledger = Ledger(journal, settings.act, clock())
         found = [i for i in self._ledger.open_incidents() if i.kind != IncidentKind.REQUEST]
         self._fold = IncidentFold(found, journal.next_id("incidents"))
+        self.incident_ids, self.decision_ids = self._fold.ids, self._ledger.decision_ids
         experience = Experience(journal.lessons())
         basis = (self._ledger, settings, reach, self.steering, experience)
         self._board = BoardPlanner(*basis, board) if board else None
         planner = self._board or Planner(*basis)
         consultant = Consultant(self._ledger, planner, settings, has_agent)
-        self._decider = Decider(self._ledger, planner, experience, consultant, settings, tell)
+        self._decider = Decider(
+            self._ledger, planner, experience, consultant, settings, tell, commons or Alone()
+        )
         self._requests = Requests(self._ledger, planner, self._decider, self._fold.ids)
         self._states = StateLog()
         self._spans = DecisionSpans()
@@ -97,6 +108,8 @@ class Supervisor:
         with self._lock:
             self._collect_deliveries()  # first, so that their events are in this tick
         assessments = self.watch.look()
+        if self._widen:
+            assessments = self._widen(assessments, self.watch.scored, self._clock())
         self.fleet_is_at_work = any(s.activity in MID_TURN and not s.is_group for s in assessments)
         with self._lock:
             if self._board:

@@ -12,6 +12,7 @@ from fleetward_core.settings.agent import Agent
 from fleetward_core.settings.board import Board
 from fleetward_core.settings.detect import Detect
 from fleetward_core.settings.handlers import Handlers
+from fleetward_core.settings.hosts import Hosts
 from fleetward_core.settings.intake import Receive, Store
 from fleetward_core.settings.madrox import Madrox
 from fleetward_core.settings.section import Port, Section
@@ -50,6 +51,7 @@ class Settings(Section):
     notify: Notify = Notify()
     agent: Agent = Agent()
     board: Board = Board()
+    hosts: Hosts = Hosts()
     instances: tuple[InstanceRule, ...] = ()
 
     @field_validator("ignore", mode="before")

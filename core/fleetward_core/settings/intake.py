@@ -61,7 +61,7 @@ class Receive(Section):
     def _forwarding_is_whole(self) -> Self:
         if self.headers() and self.forward_to is None:
             raise ValueError("forward_headers needs forward_to")
-        if self.forward_to is not None and not _is_base_url(self.forward_to):
+        if self.forward_to is not None and not is_base_url(self.forward_to):
             raise ValueError(
                 "forward_to must be an OTLP/HTTP base URL such as http://localhost:6006, "
                 "with no /v1/traces, query or password"
@@ -77,7 +77,7 @@ class Receive(Section):
         return self
 
 
-def _is_base_url(text: str) -> bool:
+def is_base_url(text: str) -> bool:
     try:
         url = urlsplit(text)
         reachable = url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0

@@ -18,7 +18,7 @@ class S3(Section):
     endpoint: str | None = None  # None is Amazon's, for the region
     region: Annotated[str, Field(pattern=r"^[\w-]+$")] = "us-east-1"
     access_key: str | None = None
-    secret_key: SecretStr | None = None
+    secret_key: SecretStr | None = Field(default=None, repr=False)
 
     # Checked here because a single field's error would show its value.
     @model_validator(mode="after")

@@ -18,9 +18,10 @@ from fleetward_core.vocabulary import (
     Verdict,
 )
 from fleetward_supervisor.acting.reach import Delivery
+from fleetward_supervisor.deciding.commons import Commons
 from fleetward_supervisor.deciding.consultant import OUT_OF_REMEDIES, Consultant
 from fleetward_supervisor.deciding.experience import Experience
-from fleetward_supervisor.deciding.guards import LIFTING, UNSAFE_SCREEN, Guard, objection
+from fleetward_supervisor.deciding.guards import LIFTING, SHARED, UNSAFE_SCREEN, Guard, objection
 from fleetward_supervisor.deciding.ledger import Ledger
 from fleetward_supervisor.deciding.planner import Planner
 from fleetward_supervisor.incidents import standing_finding
@@ -40,6 +41,7 @@ class Decider:
         consultant: Consultant,
         settings: Settings,
         tell: Callable[[Notice], None],
+        commons: Commons,
     ) -> None:
         self._ledger = ledger
         self._planner = planner
@@ -47,6 +49,7 @@ class Decider:
         self._consultant = consultant
         self._settings = settings
         self._tell = tell
+        self._commons = commons
         self._deferred_since: dict[int, float] = {}  # by decision
 
     def advance(self, incident: Incident, seen: Assessment) -> None:
@@ -193,12 +196,14 @@ class Decider:
             guard is not None
             and self._planner.next_action(incident) != Action.ESCALATE
             and not guard.objects(self._planner.situation(incident, steps[-1], finding, seen))
+            and not (guard.name in SHARED and self._commons.objection(steps[-1], take=False))
         )
 
     def guard(
         self, incident: Incident, decision: Decision, finding: Finding, seen: Assessment
     ) -> None:
-        if guard := objection(self._planner.situation(incident, decision, finding, seen)):
+        guard = objection(self._planner.situation(incident, decision, finding, seen))
+        if guard := guard or SHARED.get(self._commons.objection(decision, take=True) or ""):
             self._object(incident, decision, guard, guard.reason, seen.at)
         else:
             decision.status, decision.guard = DecisionStatus.ACTING, None

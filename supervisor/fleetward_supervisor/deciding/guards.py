@@ -7,6 +7,7 @@ from fleetward_core.commands import CommandKind
 from fleetward_core.settings import Act
 from fleetward_core.vocabulary import Action, DecisionStatus, Mode
 from fleetward_supervisor.acting.reach import Access
+from fleetward_supervisor.deciding import commons
 
 RESTART_STORM_S = 900
 STAGGER_S = 5
@@ -143,7 +144,23 @@ GUARDS = (
 )
 
 
-LIFTING = {guard.name: guard for guard in GUARDS if guard.lifts}
+def _shared(name: str, status: DecisionStatus, reason: str) -> Guard:
+    return Guard(name, lambda _: False, status, reason, status == DecisionStatus.HELD, lifts=True)
+
+
+# Redis names one of these. It is asked last, since asking takes the lease and spends the budget.
+SHARED = {
+    guard.name: guard
+    for guard in (
+        _shared(commons.REDIS_AWAY, DecisionStatus.HELD, "Redis cannot be used"),
+        _shared(commons.LEASE, DecisionStatus.HELD, "another daemon is acting on it"),
+        _shared(
+            commons.SHARED_CAP, DecisionStatus.BLOCKED, "the hosts' actions this hour are spent"
+        ),
+        _shared(commons.SHARED_HELPERS, DecisionStatus.BLOCKED, "the hosts have helpers enough"),
+    )
+}
+LIFTING = {guard.name: guard for guard in GUARDS if guard.lifts} | SHARED
 
 
 def objection(situation: Situation) -> Guard | None:

@@ -26,6 +26,7 @@ PACINGS: dict[str, Pacing] = {
     **{kind: Pacing(3, spends_budget=False) for kind in TASK_KINDS},  # rounds bound these
     IncidentKind.NEEDS_INPUT: Pacing(1),
     IncidentKind.OVERSPEND: Pacing(1),
+    IncidentKind.SILENT_HOST: Pacing(1),
     IncidentKind.CRASHED: Pacing(1, then_after_s=30, longest_s=600, spends_budget=False),
     IncidentKind.STUCK: Pacing(2),
     IncidentKind.LOOP: Pacing(2),

@@ -2,7 +2,7 @@
 
 from fleetward_core.incidents import Steer
 from fleetward_core.settings import Settings
-from fleetward_core.vocabulary import FLEET, IncidentKind, Mode
+from fleetward_core.vocabulary import FLEET, PARENT, IncidentKind, Mode
 from fleetward_store.journal import Journal
 
 
@@ -33,7 +33,7 @@ class Steering:
         return next(filter(None, choices), self.fleet_mode)
 
     def is_paused(self, instance: str) -> bool:
-        return self._of(FLEET).paused or self._of(instance).paused
+        return any(self._of(name).paused for name in (FLEET, PARENT, instance))
 
     def paused(self) -> list[str]:
         return sorted(name for name, steer in self._steers.items() if steer.paused)

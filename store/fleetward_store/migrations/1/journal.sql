@@ -7,7 +7,7 @@ CREATE TABLE incidents (
     id BIGINT, instance VARCHAR, kind VARCHAR, detectors VARCHAR[], evidence VARCHAR,
     confidence DOUBLE, onset_at TIMESTAMPTZ, detected_at TIMESTAMPTZ, held_at TIMESTAMPTZ,
     closed_at TIMESTAMPTZ, outcome VARCHAR, verdict VARCHAR, acknowledged_at TIMESTAMPTZ,
-    imported BOOLEAN
+    imported BOOLEAN, host VARCHAR, host_id BIGINT
 );
 CREATE TABLE decisions (
     id BIGINT, incident_id BIGINT, instance VARCHAR, client VARCHAR, ladder VARCHAR,

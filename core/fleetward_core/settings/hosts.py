@@ -1,0 +1,42 @@
+"""Settings for a fleet on several hosts. See docs/hosts.md."""
+
+import re
+from typing import Annotated, Self
+
+from pydantic import Field, SecretStr, model_validator
+
+from fleetward_core.settings.intake import is_base_url
+from fleetward_core.settings.section import Seconds, Section
+
+HOST_NAMES = "up to 63 letters, digits, dots, hyphens and underscores"
+
+
+def is_host_name(name: str) -> bool:
+    return bool(re.fullmatch(r"[A-Za-z0-9][\w.-]{0,62}", name, re.ASCII))
+
+
+class Hosts(Section):
+    parent: str | None = None
+    name: str | None = None
+    token: SecretStr | None = Field(default=None, repr=False)
+    silent_s: Seconds = 60
+    redis: SecretStr | None = Field(default=None, repr=False)
+    lease_s: Annotated[float, Field(ge=1, le=86_400)] = 60
+
+    # Checked here because a single field's error would show its value.
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if len({value is None for value in (self.parent, self.name, self.token)}) > 1:
+            raise ValueError("parent, name and token must be given together")
+        if self.parent is not None and not is_base_url(self.parent):
+            raise ValueError("parent must be a base URL such as https://hub:4318")
+        if self.name is not None and not is_host_name(self.name):
+            raise ValueError(f"name must be {HOST_NAMES}")
+        if self.token is not None and not re.fullmatch(
+            "[0-9a-f]{64}", self.token.get_secret_value()
+        ):
+            raise ValueError("token must be what `fleetward hosts token NAME` prints on the parent")
+        schemes = ("redis://", "rediss://", "unix://")
+        if self.redis is not None and not self.redis.get_secret_value().startswith(schemes):
+            raise ValueError(f"redis must be a URL that starts with {', '.join(schemes)}")
+        return self

@@ -1,0 +1,139 @@
+"""The parent's side: the routes that children speak."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from http import HTTPStatus
+
+import duckdb
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Mount, Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from fleetward.daemon.access import TokenOnly
+from fleetward.daemon.api import read_body, route
+from fleetward.daemon.bell import Bell
+from fleetward.hosts import wire
+from fleetward.hosts.family import Family
+from fleetward.hosts.mirror import Mirror
+from fleetward.hosts.orders import Orders
+from fleetward.hosts.relay import Relay
+from fleetward.reports import Reports
+from fleetward_core.client import Row
+from fleetward_core.errors import FleetwardError
+from fleetward_core.home import Home
+from fleetward_core.settings.hosts import is_host_name
+from fleetward_core.tokens import host_token
+from fleetward_core.vocabulary import FLEET
+from fleetward_store.journal import Journal
+from fleetward_supervisor.loop import Supervisor
+from fleetward_supervisor.people.notices import Notice
+
+
+class HostDesk:
+    """Every daemon has one, but only a holder of a host's token can make it a parent."""
+
+    def __init__(
+        self,
+        home: Home,
+        family: Family,
+        supervisor: Supervisor,
+        reports: Reports,
+        tell: Callable[[Notice], None],
+    ) -> None:
+        self._family, self._children = family, family.children
+        self._steering = supervisor.steering
+        self._clock = reports.clock
+        self._secret = home.token()
+        self._journal = Journal(reports.database, reports.settings.store)
+        self._mirror = Mirror(self._journal, supervisor.incident_ids, supervisor.decision_ids, tell)
+        self._bell = Bell()
+        self._orders = Orders(home.path / "orders.json", self._bell.ring)
+        self.relay = Relay(self._children, self._orders, self._journal, self._bell.ring)
+        self._app = Starlette(
+            routes=[
+                Route("/logs", self._report, methods=["POST"]),
+                Route("/orders", self._poll, methods=["POST"]),
+            ],
+            exception_handlers={
+                FleetwardError: _refusal,
+                ClientDisconnect: _refusal,
+                duckdb.Error: _excuse,
+            },
+        )
+        self.routes = [Mount(wire.ROUTES, self._door)]
+        self.api_routes = [
+            route("GET", "/hosts", lambda *_: self._children.rows(self._clock())),
+            route("POST", "/hosts/forget", self._forget),
+        ]
+
+    def close(self) -> None:
+        """Before the server stops, which would wait for every poll to end."""
+        self._orders.close()
+
+    async def _door(self, scope: Scope, receive: Receive, send: Send) -> None:
+        host = Headers(scope=scope).get(wire.HOST_HEADER, "")
+        app: ASGIApp = PlainTextResponse(f"{wire.HOST_HEADER} is no name", HTTPStatus.UNAUTHORIZED)
+        if is_host_name(host):
+            hint = f"that is not the token that `fleetward hosts token {host}` prints on the parent"
+            app = TokenOnly(self._app, host_token(self._secret, host), hint=hint)
+        await app(scope, receive, send)
+
+    async def _report(self, request: Request) -> Response:
+        await run_in_threadpool(self._store, request.headers, await _body(request))
+        return Response(media_type="application/x-protobuf")  # OTLP's success is empty
+
+    def _store(self, headers: Headers, body: bytes) -> None:
+        if self._family.from_parent:
+            raise FleetwardError("this daemon has a parent itself, so it cannot be one")
+        for report in wire.reports_in(body, headers.get("content-encoding") == "gzip"):
+            self._children.hear(headers[wire.HOST_HEADER], report.snapshot, self._clock())
+            self._mirror.store(headers[wire.HOST_HEADER], report)
+
+    async def _poll(self, request: Request) -> Response:
+        host, poll = request.headers[wire.HOST_HEADER], read_body(wire.Poll, await _body(request))
+        orders = list[wire.Order]()
+        with (
+            self._orders.listening(host, poll.answers),
+            self._bell.heard() as rung,
+            suppress(TimeoutError),
+        ):
+            async with asyncio.timeout(poll.wait_s):
+                while not (orders := self._orders.waiting_for(host)):
+                    if self._is_paused() != poll.paused or self._orders.is_closed:
+                        break
+                    await rung.wait()
+                    rung.clear()
+        ruling = self._family.ruling_for(host)
+        reply = wire.Reply(ruling=ruling, paused=self._is_paused(), orders=orders)
+        return Response(reply.model_dump_json(), media_type="application/json")
+
+    def _is_paused(self) -> bool:
+        return self._steering.is_paused(FLEET)
+
+    def _forget(self, _: Request, body: bytes) -> Row:
+        host = body.decode(errors="replace")
+        self._children.forget(host)
+        self._mirror.abandon(host, self._clock())
+        return {}
+
+
+async def _body(request: Request) -> bytes:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > wire.MAX_REPORT_BYTES:
+            raise FleetwardError(f"the body is over {wire.MAX_REPORT_BYTES >> 20} MiB")
+    return bytes(body)
+
+
+def _excuse(_: Request, error: Exception) -> Response:
+    return PlainTextResponse(str(error).partition("\n")[0], HTTPStatus.SERVICE_UNAVAILABLE)
+
+
+def _refusal(_: Request, error: Exception) -> Response:
+    return PlainTextResponse(str(error), HTTPStatus.BAD_REQUEST)

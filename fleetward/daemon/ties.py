@@ -1,0 +1,66 @@
+"""Wires what a daemon shares with others: as a parent, as a child, and through Redis."""
+
+import hashlib
+from contextlib import ExitStack
+
+from fleetward.daemon.background import Repeater
+from fleetward.hosts.backlog import Backlog
+from fleetward.hosts.children import Children
+from fleetward.hosts.family import Family
+from fleetward.hosts.snapshots import Snapshots
+from fleetward.hosts.uplink import Uplink
+from fleetward.reports import Reports
+from fleetward_core.client import DaemonClient
+from fleetward_core.home import Home
+from fleetward_core.settings import Settings
+from fleetward_store.journal import Journal
+from fleetward_supervisor.deciding.commons import RedisCommons
+from fleetward_supervisor.people.steering import Steering
+
+# A lease lasts while there is an open incident that we have acted on.
+_IN_HAND = """
+    SELECT DISTINCT instance FROM decisions WHERE acted_at IS NOT NULL
+        AND incident_id IN (SELECT id FROM incidents WHERE closed_at IS NULL AND host IS NULL)
+"""
+
+
+class Ties:
+    def __init__(self, stack: ExitStack, home: Home, settings: Settings) -> None:
+        self._home = home
+        self._settings = settings
+        self._uplink: Uplink | None = None
+        self.family = Family(Children(home.path / "hosts", settings), settings)
+        self.commons: RedisCommons | None = None
+        if url := settings.hosts.redis:
+            me = hashlib.sha256(f"daemon {home.token()}".encode()).hexdigest()[:16]
+            self.commons = RedisCommons(url.get_secret_value(), me, settings)
+            stack.callback(self.commons.close)
+
+    def chores(self, reports: Reports, steering: Steering, port: int) -> list[Repeater]:
+        """To be called before the first tick."""
+        hosts, database, chores = self._settings.hosts, reports.database, []
+        if commons := self.commons:
+
+            def renew() -> None:
+                commons.renew(database.read(_IN_HAND)[0].to_pylist())
+
+            chores.append(Repeater("lease keeper", hosts.lease_s / 4, renew))
+        if hosts.parent and hosts.token:
+            # A parent with a new home gives out new tokens, and needs everything again.
+            link = hashlib.sha256(hosts.token.get_secret_value().encode()).hexdigest()[:16]
+            self._uplink = uplink = Uplink(
+                self._settings,
+                Backlog(database, self._home.path / "parent.json", link),
+                Snapshots(reports, self.family, steering).take,
+                Journal(database),
+                steering,
+                DaemonClient(port, self._home.token()),
+                reports.clock,
+            )
+            self.family.from_parent = uplink.ruling
+            chores.append(Repeater("reporter", uplink.round_s, uplink.go_round))
+        return chores
+
+    def warnings(self) -> list[str]:
+        own = (part.warning for part in (self._uplink, self.commons) if part)
+        return [*filter(None, own), *self.family.children.warnings()]

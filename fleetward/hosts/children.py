@@ -1,0 +1,123 @@
+"""The hosts that report to this daemon, and how each was when it last did."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from fleetward.hosts.wire import Snapshot, qualified
+from fleetward_core.client import Row
+from fleetward_core.errors import FleetwardError
+from fleetward_core.incidents import Assessment, Finding
+from fleetward_core.settings import Settings
+from fleetward_core.text import counted, duration, iso_time
+from fleetward_core.vocabulary import PARENT, IncidentKind
+from fleetward_models.groups import group_assessment
+
+_HOST_PREFIX = "host:"
+_SKEW_S = 30
+_CENSUS_TIMES = ("assessed_at", "last_seen_at")
+
+log = logging.getLogger(__name__)
+
+
+class Child(BaseModel):
+    heard_at: float  # when a report last showed a new tick
+    skew_s: float  # how far its clock is behind ours
+    snapshot: Snapshot
+
+
+class Children:
+    def __init__(self, folder: Path, settings: Settings) -> None:
+        """The folder outlives the daemon, so a child that dies while it is down is missed."""
+        self._folder = folder
+        self._settings = settings
+        self._lock = threading.Lock()
+        self.known: dict[str, Child] = {}  # replaced and never changed, so any thread may read it
+        for file in sorted(folder.glob("*.json")):
+            try:
+                self.known[file.stem] = Child.model_validate_json(file.read_bytes())
+            except (OSError, ValueError):
+                log.warning("cannot read %s, so that host is unknown until it reports", file)
+
+    def hear(self, host: str, snapshot: Snapshot, now: float) -> None:
+        with self._lock:
+            before = self.known.get(host)
+            # One whose loop has stalled supervises nothing, however well it reports.
+            stalled = before if before and before.snapshot.ticked_at == snapshot.ticked_at else None
+            child = Child(
+                heard_at=stalled.heard_at if stalled else now,
+                skew_s=now - snapshot.sent_at,
+                snapshot=snapshot,
+            )
+            self.known = self.known | {host: child}
+            with suppress(OSError):  # it is written again in a few seconds
+                self._folder.mkdir(exist_ok=True)
+                draft = self._folder / f"{host}.draft"
+                draft.write_text(child.model_dump_json(), "utf-8")
+                draft.replace(self._folder / f"{host}.json")
+        if before is None:
+            log.info("the host %s reports here", host)
+
+    def forget(self, host: str) -> None:
+        with self._lock:
+            if host not in self.known:
+                raise FleetwardError(f"there is no host {host!r}; see `fleetward hosts list`")
+            (self._folder / f"{host}.json").unlink(missing_ok=True)
+            self.known = {name: child for name, child in self.known.items() if name != host}
+
+    def place_of(self, name: str) -> tuple[str, str] | None:
+        """The instance and the host that a name of the form `instance@host` stands for."""
+        instance, _, host = name.rpartition("@")
+        rows = child.snapshot.instances if (child := self.known.get(host)) else []
+        return (instance, host) if any(row.instance == instance for row in rows) else None
+
+    def assess(self, now: float, awake_since: float) -> Iterator[Assessment]:
+        for host, child in self.known.items():
+            finding, heard_at = None, child.heard_at
+            # While we were down or asleep, it could not be heard.
+            if now - max(heard_at, awake_since) > self._settings.hosts.silent_s:
+                count = sum(row.is_open for row in child.snapshot.instances)
+                evidence = (
+                    f"no tick of its daemon has been reported for {duration(now - heard_at)}; "
+                    f"it had {counted(count, 'open instance')}"
+                )
+                finding = Finding("silent_host", IncidentKind.SILENT_HOST, 1, evidence, heard_at, 0)
+            yield group_assessment(_HOST_PREFIX + host, now, finding, None, heard_at, heard_at)
+
+    def instances(self) -> Iterator[Row]:
+        """Rows of the census, by our clock."""
+        for host, child in self.known.items():
+            for row in (each.model_dump() for each in child.snapshot.instances):
+                times = {key: row[key] and row[key] + child.skew_s for key in _CENSUS_TIMES}
+                yield row | times | {"instance": qualified(row["instance"], host), "host": host}
+
+    def rows(self, now: float) -> list[Row]:
+        return [
+            {
+                "host": host,
+                "is_silent": now - child.heard_at > self._settings.hosts.silent_s,
+                "heard_at": iso_time(child.heard_at),
+                "instances": sum(row.is_open for row in child.snapshot.instances),
+                **child.snapshot.model_dump(include={"version", "mode", "paused", "kpis"}),
+            }
+            for host, child in sorted(self.known.items())
+        ]
+
+    def paused(self) -> list[str]:
+        return [
+            qualified(name, host)
+            for host, child in self.known.items()
+            for name in child.snapshot.paused
+            if name != PARENT
+        ]
+
+    def warnings(self) -> list[str]:
+        return [
+            f"the clock of {host} is {duration(abs(child.skew_s))} off, and so are its incidents"
+            for host, child in self.known.items()
+            if abs(child.skew_s) > _SKEW_S
+        ]

@@ -1,0 +1,146 @@
+"""The child's side: reports to the parent, and fetches its rulings and orders.
+
+The child makes every connection, so it needs no open port. Nothing here is in a tick's way.
+"""
+
+import json
+import logging
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from http import HTTPStatus
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from urllib.parse import quote, urlsplit
+
+from fleetward.hosts.backlog import Backlog
+from fleetward.hosts.wire import (
+    HOST_HEADER,
+    ROUTES,
+    Answer,
+    Order,
+    Poll,
+    Reply,
+    Report,
+    Ruling,
+    Seen,
+    Snapshot,
+    as_otlp,
+)
+from fleetward_core.client import DaemonClient
+from fleetward_core.errors import FleetwardError
+from fleetward_core.settings import Settings
+from fleetward_core.vocabulary import PARENT
+from fleetward_store.journal import Journal
+from fleetward_supervisor.people.steering import Steering
+
+_LONGEST_ROUND_S = 5
+_TIMEOUT_S = 30
+_TURNS = 10  # in one round, while there is more to send or to answer
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Uplink:
+    settings: Settings
+    backlog: Backlog
+    snapshot: Callable[[], Snapshot]
+    journal: Journal
+    steering: Steering
+    own_api: DaemonClient
+    clock: Callable[[], float]
+
+    def __post_init__(self) -> None:
+        self.round_s = min(self.settings.tick_s, _LONGEST_ROUND_S)
+        self.warning: str | None = None
+        self._ruling = Ruling(), -math.inf
+        self._answers: list[Answer] = []  # kept until the parent has them
+
+    def ruling(self) -> Ruling:
+        """With the parent away, a host knows only what it sees."""
+        ruling, given_at = self._ruling
+        return ruling if abs(self.clock() - given_at) <= self.settings.blind_after_s else Ruling()
+
+    def go_round(self) -> None:
+        try:
+            for _ in range(_TURNS):
+                has_more = self._report()
+                self._poll(0 if has_more or self._answers else self.round_s)
+                if not (has_more or self._answers):
+                    break
+        except _AwayError as error:
+            warning = f"the parent is not getting reports ({error}); they are kept for it"
+            if warning != self.warning:
+                log.warning("%s", warning)
+            self.warning = warning
+        else:
+            if self.warning:
+                log.info("the parent gets reports again")
+            self.warning = None
+
+    def _report(self) -> bool:
+        page = self.backlog.next_page(self.clock())
+        report = Report(snapshot=self.snapshot(), cases=page.cases, states=page.states)
+        protobuf = {"Content-Type": "application/x-protobuf", "Content-Encoding": "gzip"}
+        self._post("logs", as_otlp(self.settings.hosts.name or "", report), protobuf)
+        self.backlog.stored(page)
+        return page.is_full
+
+    def _poll(self, wait_s: float) -> None:
+        is_paused = PARENT in self.steering.paused()
+        poll = Poll(answers=self._answers, paused=is_paused, wait_s=wait_s)
+        content = self._post("orders", poll.model_dump_json().encode(), {})
+        try:
+            reply = Reply.model_validate_json(content)
+        except ValueError:
+            raise _AwayError("its answer is not a parent's") from None
+        self._ruling = reply.ruling, self.clock()
+        if reply.paused != is_paused:
+            self.steering.set_paused(PARENT, reply.paused)
+        self._answers = [self._obey(order) for order in reply.orders]
+
+    def _obey(self, order: Order) -> Answer:
+        """By the same door as the word of a person on this host, so past no guard."""
+        path, content = str(order.kind), order.content
+        try:
+            if order.incident:
+                self._check(order.incident, content.get("word"))
+                content = content | {"id": order.incident.id}
+            if order.kind == "answer":
+                path = f"incidents/{content['id']}/{quote(content['word'], safe='')}"
+            result = self.own_api.request("POST", path, json.dumps(content).encode())
+        except FleetwardError as error:
+            return Answer(id=order.id, ok=False, result=str(error))
+        return Answer(id=order.id, ok=True, result=result.decode())
+
+    def _check(self, seen: Seen, word: object) -> None:
+        incident = self.journal.incident(seen.id)
+        if abs(incident.detected_at - seen.detected_at) > 1:
+            raise FleetwardError("that incident is from a store that was moved aside")
+        has_moved_on = len(self.journal.decisions([incident])) != seen.decisions
+        if has_moved_on and word in ("approve", "reject"):
+            raise FleetwardError("that proposal has just been overtaken; look at it again")
+
+    def _post(self, route: str, body: bytes, headers: dict[str, str]) -> bytes:
+        hosts = self.settings.hosts
+        url, token = urlsplit(hosts.parent or ""), hosts.token and hosts.token.get_secret_value()
+        headers = headers | {HOST_HEADER: hosts.name or "", "Authorization": f"Bearer {token}"}
+        # http.client follows no redirect and no proxy, so the token goes nowhere else.
+        connect = HTTPSConnection if url.scheme == "https" else HTTPConnection
+        connection = connect(url.netloc, timeout=_TIMEOUT_S)
+        try:
+            connection.request("POST", f"{url.path.rstrip('/')}{ROUTES}/{route}", body, headers)
+            response = connection.getresponse()
+            content = response.read()
+        except (OSError, HTTPException, UnicodeError) as error:
+            raise _AwayError(getattr(error, "strerror", None) or error) from error
+        finally:
+            connection.close()
+        if response.status != HTTPStatus.OK:
+            reason = content[:200].decode(errors="replace").strip()
+            raise _AwayError(f"it answers {response.status}: {reason}")
+        return content
+
+
+class _AwayError(Exception):
+    pass

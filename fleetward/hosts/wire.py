@@ -1,0 +1,157 @@
+"""What a child and its parent say to each other. docs/hosts.md describes it."""
+
+import gzip
+import zlib
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from google.protobuf.message import DecodeError
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+from pydantic import BaseModel, Field, ValidationError
+
+from fleetward_core.client import Row
+from fleetward_core.errors import FleetwardError
+from fleetward_core.incidents import Decision, Incident, StateInterval
+from fleetward_core.vocabulary import Activity, State
+
+HOST_HEADER = "Fleetward-Host"
+ROUTES = "/hosts/v1"
+MAX_REPORT_BYTES = 64 * 2**20
+
+_EVENT = "fleetward.host.report.v1"
+
+
+class Sighting(BaseModel):
+    """What a rule that spans hosts needs to know of an instance."""
+
+    instance: str
+    activity: Activity
+    mid_turn: bool
+    hit: bool  # by a provider's error, or dead, just now
+    is_paused: bool
+    unbound: bool
+    waits_on: str | None
+    waits_since: float | None
+    step_at: float | None
+    work_at: float | None
+
+
+class CensusRow(BaseModel, extra="allow"):
+    instance: str
+    state: State | None
+    activity: Activity | None
+    is_open: bool
+    is_over: bool
+    assessed_at: float | None
+    last_seen_at: float | None
+
+
+class Snapshot(BaseModel):
+    """How a host is now. Each takes the place of the one before."""
+
+    sent_at: float
+    ticked_at: float | None
+    version: str
+    mode: str
+    paused: list[str]
+    instances: list[CensusRow]
+    sightings: list[Sighting]
+    kpis: list[Row]
+
+
+class Case(BaseModel):
+    incident: Incident
+    decisions: list[Decision]  # all of them, in order
+
+
+class Report(BaseModel):
+    snapshot: Snapshot
+    cases: list[Case]  # these two are what has changed since the last that was stored
+    states: list[StateInterval]
+
+
+class WaitFault(BaseModel):
+    waits_on: str
+    fault: str
+    unbound: bool
+
+
+class Ruling(BaseModel):
+    """What only the parent can know about a host's instances."""
+
+    waits: dict[str, WaitFault] = Field(default_factory=dict)
+    outage: bool = False
+
+
+class Seen(BaseModel):
+    """An incident as the parent had it, so that an answer reaches no other and no later step."""
+
+    id: int
+    detected_at: float
+    decisions: int
+
+
+class Order(BaseModel):
+    """A call of the parent's API that is about something of the child's."""
+
+    id: str
+    kind: Literal["answer", "escalations", "steer", "requests"]  # the only ones that go down
+    incident: Seen | None = None
+    content: dict[str, Any]
+
+
+class Answer(BaseModel):
+    id: str
+    ok: bool
+    result: str
+
+
+class Poll(BaseModel):
+    answers: list[Answer]
+    paused: bool  # as the child has it, so that a change ends the wait
+    wait_s: float = Field(ge=0, le=60)
+
+
+class Reply(BaseModel):
+    ruling: Ruling
+    paused: bool
+    orders: list[Order]
+
+
+def as_otlp(host: str, report: Report) -> bytes:
+    """A gzipped OTLP request of one log record."""
+    request = ExportLogsServiceRequest()
+    logs = request.resource_logs.add()
+    for key, value in {"service.name": "fleetward", "host.name": host}.items():
+        logs.resource.attributes.add(key=key).value.string_value = value
+    record = logs.scope_logs.add().log_records.add(event_name=_EVENT)
+    record.time_unix_nano = round(report.snapshot.sent_at * 1e9)
+    record.body.string_value = report.model_dump_json()
+    return gzip.compress(request.SerializeToString(), compresslevel=1)
+
+
+def reports_in(body: bytes, is_gzipped: bool) -> Iterator[Report]:
+    try:
+        if is_gzipped:
+            unzip = zlib.decompressobj(wbits=31)
+            body = unzip.decompress(body, MAX_REPORT_BYTES)
+            if not unzip.eof:
+                raise FleetwardError("the report is cut short, or too large")
+        request = ExportLogsServiceRequest.FromString(body)
+    except (zlib.error, DecodeError) as error:
+        raise FleetwardError(f"not an OTLP request in protobuf: {error}") from error
+    for logs in request.resource_logs:
+        for record in (record for scope in logs.scope_logs for record in scope.log_records):
+            if record.event_name != _EVENT:
+                raise FleetwardError(f"this parent reads only {_EVENT}; upgrade it first")
+            try:
+                yield Report.model_validate_json(record.body.string_value)
+            except ValidationError as error:
+                where = ".".join(map(str, error.errors()[0]["loc"]))
+                raise FleetwardError(
+                    f"this parent cannot read the report at {where!r}; upgrade it first"
+                ) from error
+
+
+def qualified(instance: str, host: str) -> str:
+    return f"{instance}@{host}"

@@ -1,0 +1,125 @@
+"""From a child's store, over the wire, to its parent's."""
+
+import gzip
+from dataclasses import replace
+from itertools import count
+
+import pytest
+from pydantic import ValidationError
+
+from fleetward.hosts import backlog as backlogs
+from fleetward.hosts.backlog import Backlog
+from fleetward.hosts.mirror import Mirror
+from fleetward.hosts.wire import Report, as_otlp, reports_in
+from fleetward.reports import Reports
+from fleetward_collector.otlp.from_protobuf import decode_protobuf
+from fleetward_core.errors import FleetwardError
+from fleetward_core.settings import Settings
+from fleetward_core.settings.hosts import Hosts
+from fleetward_store.journal import Journal
+from tests.hosts.test_spanning import snapshot
+from tests.support.rehearsal import Rehearsal
+from tests.support.story import in_pane
+
+
+@pytest.fixture
+def child(host):
+    """One loop that was mended, and one dialog that waits for a person."""
+    mended = in_pane(instance="mended").work().repeat(9, after=8).work(8, after=8)
+    asks = in_pane(instance="asks").work(10, after=9).pane("dialog").wait(60)
+    return host(mended, asks, tick_s=20).play()
+
+
+class Link:
+    def __init__(self, child, database, tmp_path):
+        self.child, self.notices, self._file = child, [], tmp_path / "parent.json"
+        self.mirror = Mirror(Journal(database), count(100), count(100), self.notices.append)
+        self.restart()
+
+    def restart(self, link="one"):
+        self.backlog = Backlog(self.child._database, self._file, link)
+
+    def send(self, is_answered=True, later_s=0):
+        page = self.backlog.next_page(self.child.clock() + later_s)
+        sent = as_otlp("east", Report(snapshot=snapshot(1), cases=page.cases, states=page.states))
+        for report in reports_in(sent, is_gzipped=True):
+            self.mirror.store("east", report)
+        if is_answered:
+            self.backlog.stored(page)
+        return page
+
+
+@pytest.fixture
+def link(child, database, tmp_path):
+    return Link(child, database, tmp_path)
+
+
+def kpis(database):
+    return Reports(database, Settings(), float).kpis()
+
+
+def test_pages_and_lost_answers_leave_the_parent_with_the_childs_kpis(link, database, monkeypatch):
+    monkeypatch.setattr(backlogs, "_CASES", 1)
+    link.send(is_answered=False)
+    assert link.send().is_full
+    link.restart()
+    assert [len(link.send().cases) for _ in range(3)] == [1, 1, 0]
+    assert link.send().states == []
+    assert kpis(database) == kpis(link.child._database)
+    assert [(n.type, n.instance) for n in link.notices] == [("escalation", "asks@east")]
+
+
+def test_a_late_review_goes_up_and_another_parent_gets_everything(link, database):
+    for _ in range(2):
+        link.send(later_s=10 * 86_400)
+    link.restart()
+    assert [case.incident.instance for case in link.send().cases] == ["asks"]
+    [closed] = link.child.journal.incidents("WHERE closed_at IS NOT NULL")
+    link.child.supervisor.review(closed.id, "wrong")
+    link.send()
+    assert len(Journal(database).incidents("WHERE verdict = 'wrong'")) == 1
+    link.restart("another")
+    assert len(link.send().cases) == 2
+
+
+def test_a_child_with_a_new_store_overwrites_nothing(link, database):
+    page = link.send()
+    for case in page.cases:
+        case.incident = replace(case.incident, detected_at=case.incident.detected_at + 999)
+    link.mirror.store("east", Report(snapshot=snapshot(1), cases=page.cases, states=[]))
+    assert len(Journal(database).incidents()) == 4
+
+
+def test_a_parent_neither_acts_on_nor_closes_a_childs_incident(link, database):
+    link.send()
+    before = Journal(database).incidents()
+    parent = Rehearsal(database, in_pane().work().wait(20)).play()
+    assert (Journal(database).incidents(), parent.messages, parent.journal.lessons()) == (
+        before,
+        [],
+        [],
+    )
+
+
+def test_a_report_is_otlp_and_one_of_another_format_is_refused():
+    body = gzip.decompress(as_otlp("east", Report(snapshot=snapshot(1), cases=[], states=[])))
+    [record] = decode_protobuf("logs", body, 2**20).batch.logs
+    assert record.resource["host.name"] == "east"
+    for old, new in ((b".v1", b".v2"), (b'"cases"', b'"files"')):
+        with pytest.raises(FleetwardError, match="upgrade it first"):
+            list(reports_in(body.replace(old, new), is_gzipped=False))
+
+
+@pytest.mark.parametrize(
+    ("changed", "cause"),
+    [
+        ({"token": None}, "given together"),
+        ({"token": "secret"}, "fleetward hosts token"),
+        ({"name": "a@b"}, "letters"),
+        ({"parent": "hub:4318"}, "base URL"),
+        ({"redis": "hub:6379"}, "redis://"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused(changed, cause):
+    with pytest.raises(ValidationError, match=cause):
+        Hosts(**{"parent": "http://127.0.0.1:1", "name": "east", "token": "0" * 64} | changed)

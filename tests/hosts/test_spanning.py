@@ -1,0 +1,117 @@
+"""Waits and outages that no one host can see."""
+
+import pytest
+
+from fleetward.hosts.children import Children
+from fleetward.hosts.family import Family
+from fleetward.hosts.spanning import assess_all_hosts, wait_rulings
+from fleetward.hosts.wire import Ruling, Sighting, Snapshot, WaitFault
+from fleetward_core.events import EventKind
+from fleetward_core.settings import Detect, Settings
+from fleetward_supervisor.incidents import IncidentFold
+from tests.support.story import in_pane
+
+
+def seen(instance, waits_on=None, activity="working", **facts):
+    usual = dict.fromkeys(("waits_since", "step_at", "work_at"))
+    usual |= {"mid_turn": activity == "working", "hit": False, "is_paused": False, "unbound": False}
+    return Sighting(instance=instance, waits_on=waits_on, activity=activity, **usual | facts)
+
+
+def snapshot(ticked_at):
+    empty = {key: [] for key in ("paused", "instances", "sightings", "kpis")}
+    return Snapshot(sent_at=0, ticked_at=ticked_at, version="1", mode="auto", **empty)
+
+
+@pytest.mark.parametrize(
+    ("west", "north", "fault"),
+    [
+        ([seen("b", "a")], [], "they wait in a ring: a on east -> b on west -> a on east"),
+        ([seen("b", "c")], [seen("c", "a@east")], "b on west -> c on north -> a on east"),
+        ([seen("b", activity="at_prompt")], [], "it waits for b on west, which is idle"),
+        ([seen("b", activity="exited")], [], "it waits for b, which is not running"),
+        ([seen("b")], [], None),
+        ([seen("b", activity="exited")], [seen("b")], None),
+        ([seen("b", "a")], [seen("b")], None),  # which of them it means is not known
+        ([seen("b", "a"), seen("a")], [], None),  # a name means the nearest
+    ],
+)
+def test_a_wait_is_followed_across_hosts(west, north, fault):
+    rulings = wait_rulings({"east": [seen("a", "b")], "west": west, "north": north}, {})
+    assert list(rulings) == ["east"] * bool(fault)
+    assert fault is None or rulings["east"]["a"].fault.endswith(fault)
+
+
+def test_a_peer_on_a_silent_host_may_yet_answer():
+    heard = {"east": [seen("a", "b", "at_prompt"), seen("c", "a")]}
+    assert wait_rulings(heard, {"west": [seen("b", "a")]}) == {}
+
+
+def child(host, tmp_path, ruling, *stories):
+    family = Family(Children(tmp_path, Settings()), Settings())
+    family.from_parent = lambda: ruling
+    return host(*stories, ties={"widen": family.widen}, tick_s=20).play()
+
+
+@pytest.mark.parametrize(
+    ("told", "steps"),
+    [
+        ({}, []),
+        ({"waits_on": "b", "unbound": False}, ["coordinate confirmed"]),
+        (
+            {"waits_on": "b", "unbound": True},
+            ["coordinate blocked unbound_telemetry", "escalate sent"],
+        ),
+        ({"waits_on": "an earlier peer", "unbound": False}, []),
+    ],
+)
+def test_a_child_acts_on_a_wait_for_another_host_only_on_its_parents_word(
+    host, tmp_path, told, steps
+):
+    story = in_pane(instance="a").work().add(EventKind.WAIT, name="b").wait(125)
+    ruling = Ruling(waits={"a": WaitFault(fault="a ring", **told)} if told else {})
+    assert child(host, tmp_path, ruling, story).steps() == steps
+
+
+def test_with_its_parent_away_a_child_still_sees_a_ring_of_its_own(host, tmp_path):
+    ring = [
+        in_pane(instance=a).work().add(EventKind.WAIT, name=b).wait(105) for a, b in ("ab", "ba")
+    ]
+    assert child(host, tmp_path, Ruling(), *ring).steps() == ["coordinate confirmed"]
+
+
+def test_in_an_outage_of_all_hosts_a_child_holds_its_hand(host, tmp_path):
+    looping = in_pane(instance="looping").work().repeat(12, after=8)
+    refused = in_pane(instance="refused").work().pane("retrying", status_code=429).wait(100)
+    rehearsal = child(host, tmp_path, Ruling(outage=True), looping, refused)
+    assert rehearsal.steps() == ["interrupt held outage"]
+    assert [incident.instance for incident in rehearsal.journal.incidents()] == ["looping"]
+
+
+def test_an_outage_needs_two_hosts_and_most_of_those_at_work_and_ends_with_new_work():
+    def assessed(east, west, now=100):
+        return assess_all_hosts({"east": east, "west": west}, Detect(), now)
+
+    down, well = seen("x", hit=True, work_at=50), seen("y", work_at=90)
+    assert not assessed([down] * 3, [well]).findings
+    assert not assessed([down] * 2, [down, *[well] * 3]).findings
+    fold = IncidentFold()
+    [incident] = fold.step(assessed([down] * 2, [down, well]))
+    assert incident.evidence.startswith("3 of 4 instances at work, on 2 hosts")
+    assert fold.step(assessed([well], [well], 110)) == []
+    fold.step(assessed([well], [seen("x", work_at=115)], 120))
+    assert incident.outcome == "resolved"
+
+
+def test_silence_is_a_stalled_loop_too_but_not_the_parents_own_absence(tmp_path):
+    def is_silent(now, awake_since=0):
+        [assessment] = Children(tmp_path, Settings()).assess(now, awake_since)
+        return bool(assessment.findings)
+
+    children = Children(tmp_path, Settings())
+    children.hear("east", snapshot(ticked_at=7), 100)
+    children.hear("east", snapshot(ticked_at=7), 155)
+    assert (is_silent(159), is_silent(161), is_silent(900, awake_since=850)) == (False, True, False)
+    children.hear("east", snapshot(ticked_at=8), 170)
+    assert not is_silent(171)
+    assert "the clock of east" in children.warnings()[0]
