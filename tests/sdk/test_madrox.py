@@ -73,7 +73,7 @@ def test_its_agents_are_found_followed_and_mended_through_its_api(home, madrox):
 
     with daemon_for(home, mode="auto", detect=limits, madrox=where) as client:
         stuck = incident_of(client, name_of(hung), lambda i: i["decisions"][0]["result"])
-        madrox.screens[hung] = screen("finished_turn_after_3_tool_failures")
+        madrox.screens[hung] = f"● Bash(pytest --last-failed)\n\n{screen('idle_fresh')}"
         ended = incident_of(client, name_of(hung), lambda incident: incident["outcome"])
         assert incident_of(client, name_of(asking))["kind"] == "needs_input"
         madrox.terminate_instance(asking, force=True)
