@@ -60,9 +60,9 @@ class Daemon:
         agent, act = self.settings.agent, self.settings.act
         if not agent.command:
             return {}
-        fact = f"{SUPERVISOR_AGENT} gets what the ladders cannot mend, with no approval needed"
+        fact = f"{SUPERVISOR_AGENT} is handed what the ladders cannot mend"
         if act.budget <= len(act.ladders.loop):
-            fact += f"; they can spend all of act.budget ({act.budget}), so raise it to let it act"
+            fact += f"; raise act.budget ({act.budget}), or they may leave it none to act with"
         return {"Agent": fact}
 
     def _beyond_loopback(self) -> dict[str, str]:
