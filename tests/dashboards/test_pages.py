@@ -97,6 +97,7 @@ def approve_the_remedy(page, client):
     press(page, "Pause acting")
     sees(page, "Acting is paused")
     assert client.about()["paused"] == ["(fleet)"]
+    sees(page, "Nothing waits for your answer. Still open: 1 incident.")
     press(page, "Resume acting")
     press(page, "Approve")
     sees(page, "1 resolved")

@@ -9,7 +9,7 @@ from streamlit import column_config as column
 from fleetward_core.client import Row
 from fleetward_core.marks import STATE_MARKS, marked
 from fleetward_core.story import spent
-from fleetward_core.text import duration, inert, local_time
+from fleetward_core.text import counted, duration, inert, local_time
 from fleetward_core.vocabulary import DecisionStatus
 from fleetward_dashboards import charts, links, panels, tables
 from fleetward_dashboards.daemon import Visit
@@ -41,7 +41,7 @@ def draw(visit: Visit) -> None:
     # One container, so that the tables below stay as they are when a card comes or goes.
     with st.container():
         if view["known"] or view["needs_you"]:
-            _needs_you(view["needs_you"], visit)
+            _needs_you(view, visit)
     if not view["instances"]:
         panels.nothing_to_show(visit, view["known"])
         return
@@ -58,9 +58,14 @@ def draw(visit: Visit) -> None:
     tables.incidents(view["incidents"], f"None {visit.period}.")
 
 
-def _needs_you(waiting: list[Row], visit: Visit) -> None:
-    if not waiting:
-        if visit.is_live:
+def _needs_you(view: Row, visit: Visit) -> None:
+    if not (waiting := view["needs_you"]):
+        still_open = sum(r["count"] for r in view["incident_counts"] if r["outcome"] == "open")
+        if visit.is_live and still_open:  # such as those that a pause holds back
+            st.info(
+                f"Nothing waits for your answer. Still open: {counted(still_open, 'incident')}."
+            )
+        elif visit.is_live:
             st.success("✓ Nothing needs you.")
         return
     panels.heading(f"Needs you ({len(waiting)})")
