@@ -14,7 +14,7 @@ from benchmarks.loop import START
 from benchmarks.traffic import STEP_S, requests
 
 _SPANS_A_RUN = 512
-_RUNS = (100, 1000)
+_RUNS = (50, 500)
 
 
 def measure(command: str, folder: Path, spans: int) -> None:

@@ -19,7 +19,7 @@ from benchmarks import peers
 from benchmarks.daemon import cpu_s, daemon
 from benchmarks.traffic import requests
 
-_SPANS, _PEER_SPANS = 204_800, 5120
+_SPANS, _PEER_SPANS = 102_400, 2560
 
 
 def bodies(spans: int, each: int, team: int = 0) -> list[bytes]:

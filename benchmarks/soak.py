@@ -1,7 +1,7 @@
 """Thirty days of a fleet of 200 with churn, through ingest, the loop and retention.
 
 usage: python -m benchmarks.soak
-The clock leaps an hour between ticks, and the store's cap is cut to fit the thinned traffic.
+The clock leaps three hours between ticks, and the store's cap is cut to fit the thinned traffic.
 """
 
 from itertools import islice
@@ -16,8 +16,9 @@ from fleetward_collector.otlp.from_protobuf import decode_protobuf
 from fleetward_core.settings import Settings
 from fleetward_store.retention import retain
 
-_DAYS, _AGENTS, _REPLACED_HOURLY, _SPANS_AN_HOUR = 30, 200, 10, 6
-_SETTINGS = Settings.model_validate({"store": {"max_gb": 0.06, "archive_after_days": 1}})
+_DAYS, _LEAPS_A_DAY = 30, 8
+_AGENTS, _REPLACED_A_LEAP, _SPANS_A_LEAP = 200, 30, 10
+_SETTINGS = Settings.model_validate({"store": {"max_gb": 0.04, "archive_after_days": 1}})
 
 
 def main() -> None:
@@ -25,10 +26,10 @@ def main() -> None:
         loop = BenchLoop(database, _SETTINGS)
         ingest = Ingest(loop.writer, Binder("secret"), lambda: loop.now, _SETTINGS)
         with loop.writer:
-            for hour in range(24 * _DAYS):
-                loop.now, first = START + 3600 * hour, hour * _REPLACED_HOURLY
+            for leap in range(1, _LEAPS_A_DAY * _DAYS + 1):
+                loop.now, first = START + leap * 86_400 / _LEAPS_A_DAY, leap * _REPLACED_A_LEAP
                 work = (
-                    islice(requests(_SPANS_AN_HOUR, 1, loop.now - 30, 5, agent), 1)
+                    islice(requests(_SPANS_A_LEAP, 1, loop.now - 50, 5, agent), 1)
                     for agent in range(first, first + _AGENTS)
                 )
                 # Requests that are joined are one request.
@@ -36,10 +37,10 @@ def main() -> None:
                 ingest.submit(decode_protobuf("traces", whole).batch).result()
                 loop.tick()
                 retain(database, _SETTINGS.store, loop.now)
-                if hour % 72 == 71:
+                if leap % (3 * _LEAPS_A_DAY) == 0:
                     disk = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
                     print(
-                        f"day {hour // 24 + 1}: {psutil.Process().memory_info().rss / 1e6:.0f} MB "
+                        f"day {leap // _LEAPS_A_DAY}: {psutil.Process().memory_info().rss / 1e6:.0f} MB "
                         f"of memory, {disk / 1e6:.0f} MB of disk",
                         flush=True,
                     )

@@ -18,10 +18,10 @@ _TICKS = 60  # five minutes, so that the work done once in that time is in the m
 _PAST_AGENTS = 20
 
 
-def measure(instances: int, past_days: int = 0) -> None:
+def measure(instances: int, past_days: int = 0, recent_s: int = _HOUR_S) -> None:
     with scratch_database() as (_, database):
         _store_past(database, past_days)
-        for start in range(int(START - _HOUR_S), int(START), 300):
+        for start in range(int(START - recent_s), int(START), 300):
             store_work(database, range(instances), start, start + 300)
         events = database.read("SELECT count(*) FROM events")[0][0]
         loop = BenchLoop(database, Settings())
@@ -61,4 +61,4 @@ if __name__ == "__main__":
         measure(40)
         measure(1000)
         measure(1000, past_days=30)
-        measure(10_000)
+        measure(10_000, recent_s=600)  # an hour of them would take minutes to read at the start
