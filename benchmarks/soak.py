@@ -39,11 +39,9 @@ def main() -> None:
                 retain(database, _SETTINGS.store, loop.now)
                 if leap % (3 * _LEAPS_A_DAY) == 0:
                     disk = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
-                    print(
-                        f"day {leap // _LEAPS_A_DAY}: {psutil.Process().memory_info().rss / 1e6:.0f} MB "
-                        f"of memory, {disk / 1e6:.0f} MB of disk",
-                        flush=True,
-                    )
+                    memory = psutil.Process().memory_info().rss
+                    day, sizes = leap // _LEAPS_A_DAY, (memory / 1e6, disk / 1e6)
+                    print("day {}: {:.0f} MB of memory, {:.0f} MB of disk".format(day, *sizes))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
 from fleetward_collector.terminal.invocation import Invocation
 from fleetward_collector.terminal.processes import Agent, ProcessTable
@@ -123,7 +122,7 @@ class Watcher:
 
     def _track(self, pane: Pane, table: ProcessTable, look_for_agent: bool) -> Tracker | None:
         tracker = self._trackers.get((pane.server, pane.id))
-        if tracker is None and self._is_ignored(pane.instance or pane.place):
+        if tracker is None and self._settings.ignores(pane.instance or pane.place):
             return None
         agent = None
         if look_for_agent and not pane.dead:
@@ -140,6 +139,3 @@ class Watcher:
     def _name(self, pane: Pane) -> str:
         name = inert(pane.instance or pane.place).strip()[:180]
         return name if self._tracker(name) is None else f"{name}{pane.id}"
-
-    def _is_ignored(self, name: str) -> bool:
-        return any(name == entry or fnmatchcase(name, entry) for entry in self._settings.ignore)
