@@ -25,7 +25,6 @@ dashboard = false
 grpc_port = 0
 detect.deadlock_s = 2
 act.keep_awake = false
-hosts.silent_s = 8
 """
 
 
@@ -59,6 +58,8 @@ class Daemon:
 
     def steps(self, instance, kind):
         decisions = (self.incident(instance, kind) or {}).get("decisions", [])
+        # A step expires, and is drafted again, if the parent's word is late.
+        decisions = [each for each in decisions if each["status"] != "expired"]
         return [" ".join(filter(None, (d["action"], d["status"], d["guard"]))) for d in decisions]
 
     @contextmanager
@@ -215,6 +216,8 @@ def without_the_parent_nothing_is_lost(fleet):
         assert "not getting reports" in west.client.about()["warnings"][0]
         west.kill()  # so that only its disk has it
         west.start()
+        # Only from here on, as a busy machine can hold up a living child for as long.
+        parent.home.config.write_text(parent.home.config.read_text() + "\nhosts.silent_s = 5")
         parent.start()
         west.wait(), parent.wait()
         wait_until(lambda: "eve@west NEEDS YOU (needs_input)" in parent.log())
