@@ -52,7 +52,7 @@ class Actor:
         self.console = WatchfulConsole(self)
         dice = random.Random(f"{part.get('name')} {resumed and time.time()}")
         self.sound = sound_work(dice, PACE_S)
-        self.tracer = start_tracing()
+        self.tracer = start_tracing(timeout_s=60)  # some of its signals are sent only once
         self.agent = Agent(self.tracer, self.console, dice, resumed)
 
     def note(self, what: str, **more: object) -> None:

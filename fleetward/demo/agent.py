@@ -146,10 +146,10 @@ class Agent:
         return {"gen_ai.operation.name": operation, "gen_ai.conversation.id": self._conversation}
 
 
-def start_tracing(task: str | None = None) -> Tracer:
+def start_tracing(task: str | None = None, timeout_s: float = 2) -> Tracer:
     about = {"service.name": "simulated", "fleetward.task_type": task or ""}
     provider = TracerProvider(resource=Resource.create(about))
-    exporter = OTLPSpanExporter(timeout=2)
+    exporter = OTLPSpanExporter(timeout=timeout_s)
     provider.add_span_processor(BatchSpanProcessor(exporter, schedule_delay_millis=500))
     return provider.get_tracer(__name__)
 

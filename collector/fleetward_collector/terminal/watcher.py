@@ -42,6 +42,7 @@ class Watcher:
         self._trackers: dict[tuple[str, str], Tracker] = {}  # by server and pane id
         self._missing: set[tuple[str, str]] = set()
         self._answered_at: float | None = None
+        self._read_at = 0.0
         self._failing = False
 
     def target(self, instance: str) -> Target | None:
@@ -73,7 +74,7 @@ class Watcher:
             panes = []
         else:
             self._failing = False
-        since = (self._answered_at or 0) - 1  # tmux keeps the time of output in whole seconds
+        since = self._read_at - 1  # tmux keeps the time of output in whole seconds
         self._answered_at = self._answered_at if self._failing else now
 
         reports = self._drop_closed(panes, now)
@@ -88,6 +89,8 @@ class Watcher:
         for pane, tracker in tracked:
             tracker.observe(pane, screens.get(pane.id), table, now)
             reports.append(tracker.report(now))
+        # Only now, or a capture that failed would hide a pane that prints no more.
+        self._read_at = self._read_at if self._failing else now
         told = self._export([report for report in reports if report]) or {}
         for _, tracker in tracked:
             tracker.told_conversation = told.get(tracker.instance, tracker.told_conversation)
