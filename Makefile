@@ -11,8 +11,9 @@ run: .venv/installed
 demo: .venv/installed
 	$(BIN)/fleetward demo $(ARGS)
 
+# The workers fill the cores, so the libraries' own threads would only get in each other's way.
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
+	POLARS_MAX_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

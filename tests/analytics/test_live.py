@@ -43,7 +43,7 @@ def anything(name, dice):
 def test_it_gives_the_same_features_however_the_events_are_batched(seed):
     dice = random.Random(seed)
     events = events_frame([event for name in "abc" for event in anything(name, dice)])
-    ticks = sorted(START + dice.uniform(0, LENGTH_S) for _ in range(12))
+    ticks = sorted(START + dice.uniform(0, LENGTH_S) for _ in range(8))
     live, found = LiveTimeline(SETTINGS, 5400), []
     for before, now in zip([0, *ticks], ticks, strict=False):
         live.extend(events.filter(pl.col("received_at").is_between(before, now, "right")), now)

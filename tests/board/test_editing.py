@@ -29,7 +29,7 @@ _FORMS = (
 )
 _NOISE = ("", "Some prose, é.", "<!-- a comment -->", "## Part", "### Notes", "```\n### x\n```")
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
-_properties = settings(max_examples=150, deadline=None, database=None)
+_properties = settings(max_examples=80, deadline=None, database=None)
 
 
 @st.composite

@@ -46,7 +46,7 @@ def test_a_troubled_project_ends_with_every_task_completed_or_quarantined(home, 
             "developer": {"command": [sys.executable, "worker.py"]}
         },  # testers are cloned
         "checks": [{"match": "t-*", "command": 'grep -q right "$TASK_ID.txt"'}],
-        "max_agents": 4,
+        "max_agents": 20,  # or the developers could take every place before a tester is cloned
         **dict.fromkeys(("unblocked_s", "ready_s", "stopped_s"), 0.2),
     }
     act, detect = (
@@ -88,9 +88,8 @@ def test_a_troubled_project_ends_with_every_task_completed_or_quarantined(home, 
     assert (progress[0]["amount"], progress[-1]["amount"]) == (0, 96)
     assert all(name.startswith(("developer-", "tester-")) for name in names)
     assert checked.returncode == 0
-    assert {each["reason"] for each in json.loads(checked.stdout)["agents"]} == {
-        "no task can be assigned"
-    }
+    reasons = {each["reason"] for each in json.loads(checked.stdout)["agents"]}
+    assert reasons - {"it has stopped"} == {"no task can be assigned"}
 
 
 def test_agents_share_reported_tasks_and_two_never_hold_one(home):

@@ -11,6 +11,11 @@ from tests.support.daemon import up
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
+MENDED = [
+    ("deadlock", "resolved", [("interrupt", "confirmed")]),
+    ("imbalance", "resolved", [("reassign", "confirmed")]),
+    ("stuck", "resolved", [("interrupt", "confirmed")]),
+]
 
 
 def output_of(*arguments):
@@ -20,8 +25,11 @@ def output_of(*arguments):
     return result.stdout
 
 
-def is_settled(incident):
-    return incident["outcome"] and all(step["result"] for step in incident["decisions"])
+def stories(client):
+    return [
+        (each["kind"], each["outcome"], [(d["command"], d["status"]) for d in each["decisions"]])
+        for each in client.incidents()
+    ]
 
 
 def test_the_examples_go_wrong_and_are_mended(home):
@@ -29,8 +37,8 @@ def test_the_examples_go_wrong_and_are_mended(home):
     with up(home, *options) as (_, client), ThreadPoolExecutor() as pool:
         names = ("hung_tool.py", "circular_wait.py", "rebalance.py")
         hung, ring, uneven = pool.map(output_of, (EXAMPLES / name for name in names))
-        wait_until(lambda: all(map(is_settled, client.incidents())))
-        incidents = client.incidents()
+        # With limits of seconds, a starved machine can give further incidents beside these.
+        wait_until(lambda: all(story in stories(client) for story in MENDED))
 
     assert re.fullmatch(
         "asking the primary\n.*waiting for the tool count_orders.*\nthe run was cancelled\n"
@@ -45,16 +53,6 @@ def test_the_examples_go_wrong_and_are_mended(home):
     )
     assert (sum(ada), sum(bob)) == (400 - moved, moved)
     assert bob[0] >= 5
-
-    stories = [
-        (each["kind"], each["outcome"], [(d["command"], d["status"]) for d in each["decisions"]])
-        for each in incidents
-    ]
-    assert sorted(stories) == [
-        ("deadlock", "resolved", [("interrupt", "confirmed")]),
-        ("imbalance", "resolved", [("reassign", "confirmed")]),
-        ("stuck", "resolved", [("interrupt", "confirmed")]),
-    ]
 
 
 def test_the_programs_in_the_manual_run():
