@@ -62,7 +62,7 @@ def rate(
 
 
 def own_rate(spans: int, each: int, clients: int) -> float:
-    with daemon("--no-dashboard --no-tmux") as served:
+    with daemon("--no-dashboard") as served:
 
         def stored() -> int:
             return int(served.rows("SELECT count(*) AS n FROM events")[0]["n"])

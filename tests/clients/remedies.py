@@ -73,7 +73,9 @@ def judge(case, incidents):
     requests = model_log("requests", case)
     assert requests and requests[0]["step"] == "error", "it was not limited"
     assert requests[-1]["step"] == "say", "it has not finished its task"
-    assert steps in ([], ["intervene confirmed"]) and all(row["closed_at"] for row in own), own
+    # A message that waits for the limit to pass expires if the client gets through by itself.
+    assert steps in ([], ["intervene confirmed"], ["intervene expired"]), steps
+    assert all(row["closed_at"] for row in own), own
     return f"{course}; finished {requests[-1]['time'] - case.asked_at:.0f} s after the limit"
 
 
