@@ -39,7 +39,6 @@ def _draw(tab: Tab) -> None:
 
 
 def _body(tab: Tab, visit: Visit) -> None:
-    links.go_if_asked()
     try:
         tab.draw(visit)
     except FleetwardError as error:
@@ -47,6 +46,7 @@ def _body(tab: Tab, visit: Visit) -> None:
         st.text(str(error))
         st.button("Try again")
     show_news()
+    links.go_if_asked()
 
 
 def _filters(pulse: Row) -> Visit:
@@ -89,5 +89,8 @@ def _chosen(key: str) -> str | None:
 
 
 def _choose(key: str) -> None:
-    st.session_state["filters"][key] = st.session_state[key]
-    st.query_params.pop(key, None)
+    chosen = st.session_state["filters"][key] = st.session_state[key]
+    if chosen:
+        st.query_params[key] = chosen
+    else:
+        st.query_params.pop(key, None)

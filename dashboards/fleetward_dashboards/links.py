@@ -1,15 +1,28 @@
 """Links from one page to another. A page's subject is in its address, so that can be shared."""
 
 from collections.abc import Callable
+from urllib.parse import urlencode
 
 import streamlit as st
 from streamlit.navigation.page import StreamlitPage
 
 _SUBJECT_KEYS = {"incident": "id", "instance": "name"}
 
+# The browser has to lead. `st.switch_page` races the timed reruns, which still name the old page.
+_GO = """
+export default function ({ data }) {
+  const address = new URL(data, location.href).href;
+  if (address === location.href) return;
+  history.pushState({}, "", address);
+  dispatchEvent(new PopStateEvent("popstate"));
+}
+"""
+_go = st.components.v2.component("fleetward_go", js=_GO)
+
 
 def register(pages: dict[str, StreamlitPage]) -> list[StreamlitPage]:
     st.session_state["pages"] = pages
+    st.session_state.pop("going_to", None)
     return list(pages.values())
 
 
@@ -29,13 +42,13 @@ def link(path: str, subject: object, label: str) -> None:
 
 def go_soon(path: str, subject: object) -> None:
     """For a widget's callback, which cannot change the page itself."""
-    st.session_state["going_to"] = (path, str(subject))
+    st.session_state["going_to"] = f"{path}?{urlencode(_address(path, subject))}"
 
 
 def go_if_asked() -> None:
-    if going_to := st.session_state.pop("going_to", None):
-        path, subject = going_to
-        st.switch_page(st.session_state["pages"][path], query_params=_address(path, subject))
+    """It asks again at each refresh, until the next page is drawn."""
+    if address := st.session_state.get("going_to"):
+        _go(key="go", data=address)
 
 
 def pick_subject(path: str, shown: str, others: list[str], label: Callable[[str], str]) -> None:
