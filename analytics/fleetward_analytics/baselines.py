@@ -11,6 +11,7 @@ import polars as pl
 
 from fleetward_analytics.memory import Memory, back, only_new
 from fleetward_analytics.scans import beside, filled, scan
+from fleetward_analytics.steps import Steps, planned
 
 _SAMPLES = 40  # few enough to follow the slowing that comes with a growing context
 _MIN_SAMPLES = 8
@@ -46,45 +47,54 @@ MEASURES = (
     Measure("calls_per_answer", None, math.inf, 0),
 )
 
+_NAMES = [measure.name for measure in MEASURES]
+_FLOORS = pl.Series([measure.never_trouble_below for measure in MEASURES], dtype=pl.Float64)
+
+_in_loop = ((pl.col("stale_calls") > 2) | (pl.col("failure_repeats") > 0)).fill_null(False)
+_number = pl.col("variable").replace_strict(_NAMES, range(len(_NAMES)), return_dtype=pl.UInt8)
+# The lower quartile holds until three samples in four are bad.
+_low = _sample.rolling_quantile(0.25, window_size=_SAMPLES, min_samples=_MIN_SAMPLES).over("key")
+_ceiling = (_TIMES_USUAL * back(_low)).clip(pl.lit(_FLOORS).gather(pl.col("measure")))
+
 
 def with_baselines(timeline: pl.DataFrame, memory: Memory) -> pl.DataFrame:
     """Adds `sound_<name>`, the samples that count, and `usual_<name>`."""
-    sound = memory.with_earlier("sound", _sound(_samples(timeline), memory), _SAMPLES)
+    rows = timeline.select("row", "received_at", "instance_key", *_NAMES, in_loop=_in_loop).filter(
+        ~pl.col("in_loop"), pl.any_horizontal(pl.col(_NAMES).is_not_null())
+    )
+    facts = memory.unless_none(rows, "samples", lambda: _facts(rows, memory))
+    return _carried_on(beside(timeline, facts))
+
+
+def _facts(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
+    sound = memory.with_earlier("sound", _sound(_samples(rows), memory), _SAMPLES)
+    facts = rows.select(timeline_row="row")
     for number, measure in enumerate(MEASURES):
-        facts = sound.filter(pl.col("measure") == number).select(
+        own = sound.filter(sound["measure"] == number).select(
             "row",
             _sample.alias(f"sound_{measure.name}"),
             measure.rolling(_sample).over("key").alias(f"usual_{measure.name}"),
         )
-        timeline = beside(timeline, only_new(facts))
-    usual = [f"usual_{measure.name}" for measure in MEASURES]
-    return scan(timeline, **{name: filled(pl.col(name)) for name in usual})
+        facts = beside(facts, only_new(own))
+    return facts.rename({"timeline_row": "row"})
 
 
-def _samples(timeline: pl.DataFrame) -> pl.DataFrame:
+def _samples(rows: pl.DataFrame) -> pl.DataFrame:
     """One row for each sample of any measure, with its number in `MEASURES`."""
-    names = [measure.name for measure in MEASURES]
-    in_loop = ((pl.col("stale_calls") > 2) | (pl.col("failure_repeats") > 0)).fill_null(False)
-    number = pl.col("variable").replace_strict(names, range(len(names)), return_dtype=pl.UInt8)
+    key = pl.struct("instance_key", "variable").hash()
     return (
-        timeline.select("row", "received_at", "instance_key", *names, in_loop=in_loop)
-        .filter(~pl.col("in_loop"))
-        .unpivot(names, index=["row", "received_at", "instance_key"], value_name="sample")
+        rows.with_row_index("place")
+        .unpivot(_NAMES, index=["place", "received_at", "instance_key"], value_name="sample")
         .drop_nulls("sample")
-        .select(
-            "row",
-            "received_at",
-            "sample",
-            measure=number,
-            key=pl.struct("instance_key", "variable").hash(),
-        )
+        .select("received_at", "sample", row="place", measure=_number, key=key)
     )
 
 
 def _sound(samples: pl.DataFrame, memory: Memory) -> pl.DataFrame:
-    floors = pl.Series([measure.never_trouble_below for measure in MEASURES], dtype=pl.Float64)
-    # The lower quartile holds until three samples in four are bad.
-    low = _sample.rolling_quantile(0.25, window_size=_SAMPLES, min_samples=_MIN_SAMPLES).over("key")
-    ceiling = (_TIMES_USUAL * back(low)).clip(pl.lit(floors).gather(pl.col("measure")))
     earlier = memory.with_earlier("samples", samples, _SAMPLES)
-    return only_new(earlier.filter((_sample <= ceiling).fill_null(True))).drop("position")
+    return only_new(earlier.filter((_sample <= _ceiling).fill_null(True))).drop("position")
+
+
+@planned
+def _carried_on(timeline: Steps) -> Steps:
+    return scan(timeline, **{f"usual_{name}": filled(pl.col(f"usual_{name}")) for name in _NAMES})

@@ -3,11 +3,13 @@
 Counts start again with each stretch, so that evidence is used once.
 """
 
+
 import polars as pl
 
 from fleetward_analytics.frames import is_kind
 from fleetward_analytics.memory import Memory, back, only_new, recent_count
 from fleetward_analytics.scans import Scan, beside, filled, running_count, scan
+from fleetward_analytics.steps import Steps, planned
 from fleetward_core.events import EventKind
 from fleetward_core.settings import Detect
 
@@ -24,28 +26,38 @@ _SHARES = {
     "repeated_result_share": "result_seen",
     "failure_share": "failed",
 }
+_CARRIED = (*_SHARES, "failure_repeats", "failing_tool", "polling", "last_tool")
 
 _is_call = is_kind(EventKind.TOOL_CALL)
 _call, _result, _failed = pl.col("call_exact"), pl.col("result_exact"), pl.col("failed")
+_has_failed = pl.col("ok").eq_missing(False)
+_is_seen = (pl.col("at") - back(pl.col("at")) <= _MEMORY_S).fill_null(False)
 _is_whole = _call.is_not_null() & _result.is_not_null()
 
 
 def with_calls(timeline: pl.DataFrame, limits: Detect, memory: Memory) -> pl.DataFrame:
     """Adds `new_call`, and the facts as at each row's last call."""
-    failed = pl.col("ok").eq_missing(False)
-    timeline = scan(timeline, successes=running_count(_is_call & ~failed))
-    calls = (
-        timeline.select(
-            "row", "kind", "received_at", "at", "instance_key", "task", "stretch", "subagent",
-            "name", "successes", "deliberate_wait", "^(call|result)_(exact|shape)$", failed=failed,
+    timeline = _with_successes(timeline)
+    calls = timeline.select(
+        "row", "kind", "received_at", "at", "instance_key", "task", "stretch", "subagent",
+        "name", "successes", "deliberate_wait", "^(call|result)_(exact|shape)$", failed=_has_failed,
+    ).filter(_is_call)  # fmt: skip
+
+    def facts() -> pl.DataFrame:
+        return (
+            calls.rename({"row": "timeline_row"})
+            .with_row_index("row")
+            .pipe(_with_novelty, memory)
+            .pipe(_with_failures, limits, memory)
+            .pipe(_among_recent_calls, memory)
         )
-        .filter(_is_call)
-        .rename({"row": "timeline_row"})
-        .with_row_index("row")
-        .pipe(_with_novelty, memory)
-        .pipe(_with_failures, limits, memory)
-    )  # fmt: skip
-    return _carried_on(beside(timeline, _among_recent_calls(calls, memory)))
+
+    return _carried_on(beside(timeline, memory.unless_none(calls, "calls", facts)))
+
+
+@planned
+def _with_successes(timeline: Steps) -> Steps:
+    return scan(timeline, successes=running_count(_is_call & ~_has_failed))
 
 
 def _keyed(calls: pl.DataFrame, *identity: pl.Expr | str) -> pl.DataFrame:
@@ -61,8 +73,12 @@ def _with_novelty(calls: pl.DataFrame, memory: Memory) -> pl.DataFrame:
         "pair_seen": ["call_shape", "result_shape"],
     }.items():
         alike = memory.with_earlier(name, _keyed(calls, "task", *columns), 1, lasts_s=2 * _MEMORY_S)
-        is_seen = (pl.col("at") - back(pl.col("at")) <= _MEMORY_S).fill_null(False)
-        calls = beside(calls, only_new(alike.select("row", is_seen.alias(name))))
+        calls = beside(calls, only_new(alike.select("row", _is_seen.alias(name))))
+    return _judged(calls)
+
+
+@planned
+def _judged(calls: Steps) -> Steps:
     has_call, has_result = _call.is_not_null(), _result.is_not_null()
     return calls.with_columns(
         call_seen=has_call & pl.col("call_seen"),
@@ -98,6 +114,12 @@ def _among_recent_calls(calls: pl.DataFrame, memory: Memory) -> pl.DataFrame:
         key=pl.struct("instance_key", "stretch").hash(),
         identity=pl.when(_is_whole).then(pl.struct("subagent", _call, _result).hash()),
     )  # fmt: skip
+    recent = memory.with_earlier("calls", rows, RECENT_CALLS)
+    return only_new(_with_repetition(recent).select("row", "new_call", "^is_.*$", *_CARRIED))
+
+
+@planned
+def _with_repetition(calls: Steps) -> Steps:
     identity, repeats = pl.col("identity"), pl.col("repeats")
     follows = pl.col("position") > 0
 
@@ -106,39 +128,34 @@ def _among_recent_calls(calls: pl.DataFrame, memory: Memory) -> pl.DataFrame:
         return pl.coalesce(back(noted, steps) for steps in range(_FAILURE_LINGERS))
 
     is_mended = ~_failed & (_call == lingering(_call))
-    return only_new(
-        memory.with_earlier("calls", rows, RECENT_CALLS)
-        .with_columns(repeats=pl.when(is_mended).then(0).otherwise(repeats))
-        .select(
-            "row",
-            # Out of a full window, so that a stretch's first few calls cannot make a large share.
-            *(
-                (recent_count(pl.col(flag), RECENT_CALLS) / RECENT_CALLS).alias(share)
-                for share, flag in _SHARES.items()
-            ),
-            *((identity == back(identity, n)).alias(f"is_echo_{n}") for n in _LENGTHS),
-            # An old call that fails in a new way, as one that we cut short does, is no work.
-            new_call=pl.when(_failed)
-            .then(pl.col("new") & ~pl.col("call_seen"))
-            .otherwise(~pl.col("repeated")),
-            is_stale=pl.col("repeated") & follows,
-            is_fresh=~(pl.col("result_seen") | _failed) & follows,
-            failure_repeats=lingering(repeats).fill_null(0),
-            failing_tool=lingering(pl.col("name")),
-            polling=recent_count(pl.col("deliberate_wait"), MAX_CYCLE) > 0,
-            last_tool="name",
-        )
+    return calls.with_columns(repeats=pl.when(is_mended).then(0).otherwise(repeats)).with_columns(
+        # Out of a full window, so that a stretch's first few calls cannot make a large share.
+        *(
+            (recent_count(pl.col(flag), RECENT_CALLS) / RECENT_CALLS).alias(share)
+            for share, flag in _SHARES.items()
+        ),
+        *((identity == back(identity, n)).alias(f"is_echo_{n}") for n in _LENGTHS),
+        # An old call that fails in a new way, as one that we cut short does, is no work.
+        new_call=pl.when(_failed)
+        .then(pl.col("new") & ~pl.col("call_seen"))
+        .otherwise(~pl.col("repeated")),
+        is_stale=pl.col("repeated") & follows,
+        is_fresh=~(pl.col("result_seen") | _failed) & follows,
+        failure_repeats=lingering(repeats).fill_null(0),
+        failing_tool=lingering(pl.col("name")),
+        polling=recent_count(pl.col("deliberate_wait"), MAX_CYCLE) > 0,
+        last_tool=pl.col("name"),
     )
 
 
-def _carried_on(timeline: pl.DataFrame) -> pl.DataFrame:
+@planned
+def _carried_on(timeline: Steps) -> Steps:
     begins = pl.col("new_stretch")
 
     def streak(flag: str) -> Scan:
         holds = pl.col(flag).fill_null(False)
         return running_count(holds, cleared_by=begins | (_is_call & ~holds))
 
-    facts = (*_SHARES, "failure_repeats", "failing_tool", "polling", "last_tool")
     rounds = [pl.col(f"echoes_{length}") // length + 1 for length in _LENGTHS]
     most = pl.max_horizontal(rounds)
     return scan(
@@ -146,7 +163,7 @@ def _carried_on(timeline: pl.DataFrame) -> pl.DataFrame:
         stale_calls=streak("is_stale"),
         fresh_calls=streak("is_fresh"),
         **{f"echoes_{length}": streak(f"is_echo_{length}") for length in _LENGTHS},
-        **{fact: filled(pl.col(fact), cleared_by=begins) for fact in facts},
+        **{fact: filled(pl.col(fact), cleared_by=begins) for fact in _CARRIED},
     ).with_columns(
         # The cycle of identical calls and results that has gone round most often.
         cycle_repeats=pl.when(pl.col("polling").is_not_null()).then(most),

@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from fleetward_analytics.baselines import MEASURES
+from fleetward_analytics.baselines import MEASURES, Measure
+from fleetward_analytics.steps import Steps, planned
 
 SLOT_S = 300
 
@@ -13,40 +14,64 @@ _SLOTS = 12
 _MIN_SAMPLES = 20
 
 
-def with_fallbacks(features: pl.DataFrame, summaries: pl.DataFrame) -> pl.DataFrame:
-    """Only slots that had ended by `now` count, so nothing is learnt from the future."""
-    features = features.with_columns(slot=pl.col("now") // SLOT_S)
-    peers = (
-        features.select(pl.col("slot").unique())
+Peers = list[pl.DataFrame]  # for each cohort, what is usual for its members in each slot
+
+
+def peers_at(times: pl.Series, summaries: pl.DataFrame) -> Peers:
+    """Only slots that had ended by a time count, so nothing is learnt from the future."""
+    earlier = (
+        pl.DataFrame({"slot": (times // SLOT_S).unique()})
         .join(pl.DataFrame({"ago": range(1, _SLOTS + 1)}), how="cross")
         .select("slot", of_slot=pl.col("slot") - pl.col("ago"))
         .join(summaries, on="of_slot")
     )
-    for cohort in _COHORTS:
-        keys = ["slot", *cohort]
-        measures = [m for m in MEASURES if m.default is not None or "model" in cohort]
-        usual = peers.group_by(keys).agg(
+    return [
+        earlier.group_by("slot", *cohort).agg(
             pl.when(pl.sum(f"count_{m.name}") >= _MIN_SAMPLES)
             .then(pl.median(m.name))
-            .alias(f"peer_{m.name}")
-            for m in measures
+            .alias(_column(cohort, m.name))
+            for m in MEASURES
+            if _is_guide(cohort, m)
         )
-        features = features.join(usual, on=keys, how="left", maintain_order="left")
-        if cohort == ("task_type",):
-            features = features.with_columns(task_work_per_hour=3600 / pl.col("peer_work_gap_s"))
-        features = features.with_columns(
-            pl.coalesce(f"usual_{m.name}", f"peer_{m.name}") for m in measures
-        ).drop("^peer_.*$")
-    return features.drop("slot").with_columns(
+        for cohort in _COHORTS
+    ]
+
+
+def with_fallbacks(features: pl.DataFrame, peers: Peers) -> pl.DataFrame:
+    usual = features.select(*_IDENTITY, slot=pl.col("now") // SLOT_S)
+    for cohort, members in zip(_COHORTS, peers, strict=True):
+        usual = usual.join(members, on=["slot", *cohort], how="left", maintain_order="left")
+    return _falling_back(features.hstack(usual.select("^peer_.*$"))).drop("^peer_.*$")
+
+
+@planned
+def _falling_back(features: Steps) -> Steps:
+    return features.with_columns(
+        *(
+            pl.coalesce(
+                f"usual_{m.name}", *(_column(c, m.name) for c in _COHORTS if _is_guide(c, m))
+            )
+            for m in MEASURES
+        ),
+        task_work_per_hour=3600 / pl.col(_column(("task_type",), "work_gap_s")),
+    ).with_columns(
         *(
             pl.col(f"usual_{m.name}").fill_null(m.default)
             for m in MEASURES
             if m.default is not None
         ),
         # These stay null, or a guess would override a short limit that a person has set.
-        learnt_wait_s="usual_wait_s",
-        learnt_tool_s="usual_tool_s",
+        learnt_wait_s=pl.col("usual_wait_s"),
+        learnt_tool_s=pl.col("usual_tool_s"),
     )
+
+
+def _is_guide(cohort: tuple[str, ...], measure: Measure) -> bool:
+    return measure.default is not None or "model" in cohort
+
+
+def _column(cohort: tuple[str, ...], measure: str) -> str:
+    return "_".join(("peer", *cohort, measure))
 
 
 def sound_samples(timeline: pl.DataFrame) -> pl.DataFrame:

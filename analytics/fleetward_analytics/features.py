@@ -2,8 +2,9 @@
 
 import polars as pl
 
-from fleetward_analytics.cohorts import sound_samples, summarise, with_fallbacks
+from fleetward_analytics.cohorts import Peers, peers_at, sound_samples, summarise, with_fallbacks
 from fleetward_analytics.frames import is_one_of
+from fleetward_analytics.steps import Steps, planned
 from fleetward_analytics.timeline import activity_at, pane_is_read_at
 from fleetward_analytics.totals import PROGRESSING_S, WINDOW_S, brought_up_to_now, window_figures
 from fleetward_core.events import Phase
@@ -17,7 +18,8 @@ _now = pl.col("now")
 
 def compute_features(timeline: pl.DataFrame, points: pl.DataFrame) -> pl.DataFrame:
     """`points` has the columns `instance` and `now`. Only events received by `now` count."""
-    return features_of(timeline, totals_of(timeline), summarise(sound_samples(timeline)), points)
+    peers = peers_at(points["now"], summarise(sound_samples(timeline)))
+    return features_of(timeline, totals_of(timeline), peers, points)
 
 
 def totals_of(timeline: pl.DataFrame) -> pl.DataFrame:
@@ -25,7 +27,7 @@ def totals_of(timeline: pl.DataFrame) -> pl.DataFrame:
 
 
 def features_of(
-    rows: pl.DataFrame, totals: pl.DataFrame, summaries: pl.DataFrame, points: pl.DataFrame
+    rows: pl.DataFrame, totals: pl.DataFrame, peers: Peers, points: pl.DataFrame
 ) -> pl.DataFrame:
     """Of the timeline's whole rows, it needs only the last one before each point."""
     points = points.sort("instance", "now")
@@ -34,14 +36,21 @@ def features_of(
     return (
         current.hstack(window_figures(current, earlier))
         .filter(pl.col("received_at").is_not_null())
-        .with_columns(
+        .pipe(with_fallbacks, peers)
+        .pipe(_as_of_now)
+    )
+
+
+@planned
+def _as_of_now(features: Steps) -> Steps:
+    return (
+        features.with_columns(
             pl.col(_COUNTS).fill_null(0),
             activity=activity_at(_now),
             in_pane=pane_is_read_at(_now),
             unbound=(_now - pl.col("unbound_at") < _UNBOUND_FOR_S).fill_null(False),
             polling=pl.col("polling").fill_null(False),
         )
-        .pipe(with_fallbacks, summaries)
         .pipe(_with_waits)
         .pipe(_with_progress)
     )
@@ -54,7 +63,7 @@ def _as_at(points: pl.DataFrame, timeline: pl.DataFrame) -> pl.DataFrame:
     ).pipe(brought_up_to_now)
 
 
-def _with_waits(features: pl.DataFrame) -> pl.DataFrame:
+def _with_waits(features: Steps) -> Steps:
     in_pane = pl.col("in_pane")
     mid_turn = is_one_of("activity", *MID_TURN)
     on_tool = (in_pane & pl.col("pane_tool")) | is_one_of("told_phase", Phase.TOOL)
@@ -92,7 +101,7 @@ def _still_stands(time: str) -> pl.Expr:
     return (pl.col(time) >= pl.max_horizontal("resumed_at", "work_at")).fill_null(False)
 
 
-def _with_progress(features: pl.DataFrame) -> pl.DataFrame:
+def _with_progress(features: Steps) -> Steps:
     # With calls to go by, a changing screen proves nothing: a loop changes it too.
     has_calls = pl.col("last_tool").is_not_null()
     news_at = pl.max_horizontal("work_at", "life_at", pl.when(~has_calls).then("output_at"))

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from fleetward_analytics.cohorts import SLOT_S, sound_samples, summarise
+from fleetward_analytics.cohorts import SLOT_S, Peers, peers_at, sound_samples, summarise
 from fleetward_analytics.features import features_of, totals_of
 from fleetward_analytics.frames import by_limits, events_frame
 from fleetward_analytics.memory import Memory
@@ -24,6 +24,7 @@ class LiveTimeline:
         self._totals = totals_of(self._last_rows)
         self._samples = sound_samples(self._last_rows)
         self._summaries = summarise(self._samples)
+        self._peers: dict[float, Peers] = {}  # of the slot that is under way
         self.runs = ended_runs(self._last_rows)
 
     def extend(self, events: pl.DataFrame, now: float) -> None:
@@ -42,11 +43,10 @@ class LiveTimeline:
     def features(self, instances: list[str], now: float) -> pl.DataFrame:
         is_recent = _received >= now - self._length_s
         self._last_rows, self.runs = self._last_rows.filter(is_recent), self.runs.filter(is_recent)
-        self._close_slots(now)
         points = pl.DataFrame({"instance": instances}, {"instance": pl.String})
         # The clock may have been set back.
         current = self._last_rows.with_columns(_received.clip(upper_bound=now))
-        return features_of(current, self._totals, self._summaries, points.with_columns(now=now))
+        return features_of(current, self._totals, self._peers_at(now), points.with_columns(now=now))
 
     def _memory(self, limits: Detect) -> Memory:
         return self._memories.setdefault(limits, Memory(self._length_s))
@@ -58,12 +58,16 @@ class LiveTimeline:
         last_old = self._totals.filter(is_old).filter(pl.col("instance").is_last_distinct(), known)
         self._totals = _joined(last_old, self._totals.filter(~is_old))
 
-    def _close_slots(self, now: float) -> None:
+    def _peers_at(self, now: float) -> Peers:
         is_over = self._samples["received_at"] < now // SLOT_S * SLOT_S
         if is_over.any():
             kept = self._summaries.filter(pl.col("of_slot") * SLOT_S >= now - self._length_s)
             self._summaries = _joined(kept, summarise(self._samples.filter(is_over)))
             self._samples = self._samples.filter(~is_over)
+        slot = now // SLOT_S
+        if is_over.any() or slot not in self._peers:
+            self._peers = {slot: peers_at(pl.Series([now], dtype=pl.Float64), self._summaries)}
+        return self._peers[slot]
 
 
 def _joined(earlier: pl.DataFrame, later: pl.DataFrame) -> pl.DataFrame:

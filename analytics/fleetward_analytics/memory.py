@@ -1,8 +1,12 @@
 """The few earlier rows that a rolling figure needs, kept from one batch of events to the next."""
 
 import math
+from collections.abc import Callable
+from typing import cast
 
 import polars as pl
+
+from fleetward_analytics.steps import Steps, planned
 
 _key, _received = pl.col("key"), pl.col("received_at")
 _index = pl.int_range(pl.len())
@@ -12,6 +16,7 @@ class Memory:
     def __init__(self, lasts_s: float = math.inf) -> None:
         self._lasts_s = lasts_s
         self._tables: dict[str, pl.DataFrame] = {}
+        self._no_facts: dict[str, pl.DataFrame] = {}
 
     def with_earlier(
         self,
@@ -26,25 +31,40 @@ class Memory:
         Returns each key's rows together and in order, with their `position` among them. The last
         `count` of each key, and those of its last `span_s`, are kept for the next call.
         """
-        others = rows.clear()
-        if (kept := self._tables.get(table)) is not None and not rows.is_empty():
-            is_fresh = _received >= rows.select(_received.min()).item() - min(
-                lasts_s, self._lasts_s
-            )
+        others = kept = self._tables.get(table, rows.clear())
+        if len(rows) and len(kept):
+            earliest = cast(float, rows["received_at"].min())
+            is_fresh = kept["received_at"] >= earliest - min(lasts_s, self._lasts_s)
             is_wanted = kept["key"].is_in(rows["key"].implode())
             others = kept.filter(is_fresh & ~is_wanted)
-            rows = pl.concat([kept.filter(is_fresh & is_wanted), rows])
-        elif kept is not None:
-            others = kept
-        rows = rows.sort("key", maintain_order=True)
-        first = pl.when(_key.ne_missing(_key.shift())).then(_index).forward_fill()
-        last = pl.when(_key.ne_missing(_key.shift(-1))).then(_index).backward_fill()
-        stays = last - _index < count
-        if span_s:
-            stays |= _received.gather(last) - _received <= span_s
-        latest = rows.filter(stays).with_columns(row=pl.lit(None, pl.UInt32))
-        self._tables[table] = pl.concat([others, latest], rechunk=True)
-        return rows.with_columns(position=_index - first)
+            rows = kept.filter(is_fresh & is_wanted).vstack(rows)
+        rows = _placed(rows.sort("key", maintain_order=True), count, span_s)
+        stays = rows.drop_in_place("stays")
+        latest = rows.filter(stays)
+        latest.drop_in_place("position")
+        latest.replace_column(latest.get_column_index("row"), latest["row"].clear(len(latest)))
+        self._tables[table] = others.vstack(latest).rechunk()
+        return rows
+
+    def unless_none(
+        self, rows: pl.DataFrame, name: str, facts: Callable[[], pl.DataFrame]
+    ) -> pl.DataFrame:
+        """The facts about some rows. Most small batches have none, and then little is to do."""
+        if rows.is_empty() and name in self._no_facts:
+            return self._no_facts[name]
+        found = facts()
+        self._no_facts[name] = found.clear()
+        return found
+
+
+@planned
+def _placed(rows: Steps, count: int, span_s: float) -> Steps:
+    first = pl.when(_key.ne_missing(_key.shift())).then(_index).forward_fill()
+    last = pl.when(_key.ne_missing(_key.shift(-1))).then(_index).backward_fill()
+    stays = last - _index < count
+    if span_s:
+        stays |= _received.gather(last) - _received <= span_s
+    return rows.with_columns(position=_index - first, stays=stays)
 
 
 def back(value: pl.Expr, steps: int = 1) -> pl.Expr:

@@ -3,6 +3,8 @@
 A wait that is still going on is no part of this: it may yet prove to be a long, good answer.
 """
 
+from functools import cache
+
 import polars as pl
 
 from fleetward_analytics.frames import is_answer, is_kind, moment
@@ -16,6 +18,7 @@ from fleetward_analytics.scans import (
     running_sum,
     scan,
 )
+from fleetward_analytics.steps import Steps, planned
 from fleetward_core.events import EventKind
 from fleetward_core.settings import Detect
 
@@ -24,9 +27,12 @@ _READ_PER_WRITTEN = 50  # a model that caches nothing reads about this much fast
 _FEW, _SEVERAL = 5, 10
 
 _wait, _at = pl.col("wait_s"), pl.col("at")
+# One line of time on which tasks lie far apart, so that no span reaches into another task.
+_task_offset = (pl.col("position") == 0).cum_sum().cast(pl.Int64) * 2**43
+_time_ms = (_task_offset + moment("received_at").cast(pl.Int64)).alias("time_ms")
 
 
-def with_samples(timeline: pl.DataFrame) -> pl.DataFrame:
+def with_samples(timeline: Steps) -> Steps:
     """Time between turns, at dialogs and in tools is in no wait."""
     is_call = is_kind(EventKind.TOOL_CALL)
     timeline = scan(timeline, answer_or_call_at=latest_time(is_answer() | is_call))
@@ -68,21 +74,26 @@ def with_recent_pace(timeline: pl.DataFrame, limits: Detect, memory: Memory) -> 
         "work_per_answer", "calls_per_answer", "usual_work_gap_s",
         key=pl.struct("instance_key", "task").hash(),
     ).drop_nulls("wait_s")  # fmt: skip
-    answers = memory.with_earlier("answers", rows, _SEVERAL, limits.degraded_s)
-    facts = only_new(_pace(answers, limits.degraded_s))
+    span_s = limits.degraded_s
+
+    def facts() -> pl.DataFrame:
+        answers = memory.with_earlier("answers", rows, _SEVERAL, span_s)
+        return only_new(answers.with_columns(_time_ms).select("row", **_pace(span_s)))
+
+    return _carried_on(beside(timeline, memory.unless_none(rows, "answers", facts)), span_s)
+
+
+@planned
+def _carried_on(timeline: Steps, span_s: float) -> Steps:
     begins = pl.col("new_task")
-    carried_on = {name: filled(pl.col(name), begins) for name in facts.drop("row").columns}
-    timeline = scan(beside(timeline, facts), **carried_on)
-    is_full = pl.when(_wait.is_not_null()).then(_at - pl.col("task_began_at") >= limits.degraded_s)
+    timeline = scan(timeline, **{name: filled(pl.col(name), begins) for name in _pace(span_s)})
+    is_full = pl.when(_wait.is_not_null()).then(_at - pl.col("task_began_at") >= span_s)
     return scan(timeline, span_is_full=filled(is_full, begins))
 
 
-def _pace(answers: pl.DataFrame, span_s: float) -> pl.DataFrame:
+@cache
+def _pace(span_s: float) -> dict[str, pl.Expr]:
     position, tokens = pl.col("position"), pl.col("answered_tokens")
-    # One line of time on which tasks lie far apart, so that no span reaches into another task.
-    time_ms = (position == 0).cum_sum().cast(pl.Int64) * 2**43 + moment("received_at").cast(
-        pl.Int64
-    )
     span_ms = round(span_s * 1000)
 
     def in_span(amount: pl.Expr) -> pl.Expr:
@@ -92,13 +103,13 @@ def _pace(answers: pl.DataFrame, span_s: float) -> pl.DataFrame:
         return pl.when(position >= count - 1).then(pl.col(name).rolling_median(count))
 
     first_in_span = pl.col("time_ms").search_sorted(pl.col("time_ms") - span_ms)
-    return answers.with_columns(time_ms=time_ms).select(
-        "row",
-        *(
-            median(name, count).alias(f"{period}_{name}")
-            for period, count in (("recent", _FEW), ("steady", _SEVERAL))
-            for name in ("token_s", "read_token_s")
-        ),
+    medians = {
+        f"{period}_{name}": median(name, count)
+        for period, count in (("recent", _FEW), ("steady", _SEVERAL))
+        for name in ("token_s", "read_token_s")
+    }
+    return dict(
+        medians,
         recent_wait_s=median("wait_s", _FEW),
         recent_began_at=back(_at - _wait, _FEW // 2),
         span_answers=in_span(_wait.is_not_null().cast(pl.Int64)),

@@ -8,11 +8,12 @@ from collections.abc import Callable
 
 import polars as pl
 
+from fleetward_analytics.steps import BEFORE, Steps
+
 # From the column's value in the instance's last earlier row, which may be null, to the column.
 Scan = Callable[[pl.Expr], pl.Expr]
 
-_BEFORE = "before"  # a struct of that last earlier row
-SCAFFOLDING = (_BEFORE, "row", "first_row", "at_sorted", "at_rank")
+SCAFFOLDING = (BEFORE, "row", "first_row", "at_sorted", "at_rank", "tool_type")
 
 _row, _first_row = pl.col("row"), pl.col("first_row")
 
@@ -29,9 +30,9 @@ def in_order(events: pl.DataFrame, last_rows: pl.DataFrame | None) -> pl.DataFra
         return rows
     places = last_rows.select("instance").with_row_index("place")
     place = rows.select("instance").join(places, "instance", "left", maintain_order="left")["place"]
-    rows = rows.with_columns(last_rows[place].to_struct(_BEFORE))
+    rows = rows.with_columns(last_rows[place].to_struct(BEFORE))
     # One writer's event can be committed just after another's later one.
-    return rows.with_columns(pl.max_horizontal("received_at", _before(rows, "received_at")))
+    return rows.with_columns(pl.max_horizontal("received_at", _before("received_at")))
 
 
 def with_time_order(rows: pl.DataFrame) -> pl.DataFrame:
@@ -40,20 +41,24 @@ def with_time_order(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(at_sorted=rows["at"].gather(order), at_rank=order.arg_sort())
 
 
-def scan(rows: pl.DataFrame, /, **scans: Scan) -> pl.DataFrame:
-    return rows.with_columns(each(_before(rows, name)).alias(name) for name, each in scans.items())
+def scan(rows: Steps, /, **scans: Scan) -> Steps:
+    return rows.with_columns(
+        **{name: each(_before(name, rows.has_past)) for name, each in scans.items()}
+    )
 
 
-def previous(rows: pl.DataFrame, name: str) -> pl.Expr:
+def previous(rows: Steps, name: str) -> pl.Expr:
     """A column's value in the instance's row before."""
-    return pl.when(_row > _first_row).then(pl.col(name).shift()).otherwise(_before(rows, name))
+    earlier = _before(name, rows.has_past)
+    return pl.when(_row > _first_row).then(pl.col(name).shift()).otherwise(earlier)
 
 
 def beside(rows: pl.DataFrame, facts: pl.DataFrame) -> pl.DataFrame:
     """Adds facts about some of the rows, by their `row`. The others get nulls."""
-    place = pl.repeat(None, len(rows), dtype=pl.UInt32, eager=True)
-    place = place.scatter(facts["row"], pl.int_range(len(facts), dtype=pl.UInt32, eager=True))
-    return rows.hstack(facts.drop("row")[place])
+    columns = facts.with_row_index("place").to_dict()
+    place = pl.Series(dtype=pl.UInt32).clear(len(rows))
+    place = place.scatter(columns.pop("row"), columns.pop("place"))
+    return rows.hstack([column.gather(place) for column in columns.values()])
 
 
 def carried(condition: pl.Expr, value: pl.Expr) -> Scan:
@@ -116,5 +121,5 @@ def _sum_of_whole(amount: pl.Expr) -> pl.Expr:
     return amount.cum_sum() - (amount.cum_sum() - amount).gather(_first_row)
 
 
-def _before(rows: pl.DataFrame, name: str) -> pl.Expr:
-    return pl.col(_BEFORE).struct.field(name) if _BEFORE in rows else pl.lit(None)
+def _before(name: str, has_past: bool = True) -> pl.Expr:
+    return pl.col(BEFORE).struct.field(name) if has_past else pl.lit(None)

@@ -11,6 +11,7 @@ from fleetward_analytics.scans import (
     running_count,
     scan,
 )
+from fleetward_analytics.steps import Steps
 from fleetward_core.events import EventKind
 from fleetward_core.vocabulary import Action, Activity
 
@@ -23,7 +24,7 @@ def is_delivery(action: Action, ladder: str = "") -> pl.Expr:
     return is_kind(EventKind.DELIVERY) & pl.col("name").str.starts_with(f"{action} {ladder}")
 
 
-def with_signals(timeline: pl.DataFrame) -> pl.DataFrame:
+def with_signals(timeline: Steps) -> Steps:
     asks = is_kind(EventKind.QUESTION) | is_checkpoint("blocked")
     is_queue, is_wait = is_kind(EventKind.QUEUE), is_kind(EventKind.WAIT)
     is_pause = is_delivery(Action.PAUSE)

@@ -24,6 +24,7 @@ from fleetward_analytics.scans import (
     with_time_order,
 )
 from fleetward_analytics.signals import is_checkpoint, is_delivery, with_signals
+from fleetward_analytics.steps import Steps, planned
 from fleetward_analytics.totals import with_totals
 from fleetward_core.events import EventKind, Origin, Phase
 from fleetward_core.settings import Detect, Settings
@@ -71,16 +72,23 @@ def timeline_rows(
         .pipe(with_time_order)
         .pipe(_with_boundaries)
         .pipe(with_calls, limits, memory)
-        .pipe(_with_work)
+        .pipe(_with_running_facts)
+        .pipe(with_baselines, memory)
+        .pipe(with_recent_pace, limits, memory)
+        .drop(SCAFFOLDING, strict=False)
+    )
+
+
+@planned
+def _with_running_facts(events: Steps) -> Steps:
+    return (
+        events.pipe(_with_work)
         .pipe(_with_activity)
         .pipe(_with_progress)
         .pipe(_with_identity)
         .pipe(with_signals)
         .pipe(with_totals)
         .pipe(with_samples)
-        .pipe(with_baselines, memory)
-        .pipe(with_recent_pace, limits, memory)
-        .drop(SCAFFOLDING, strict=False)
     )
 
 
@@ -106,7 +114,8 @@ def pane_is_read_at(time: pl.Expr) -> pl.Expr:
     return (fresh & (pl.col("pane_activity") != Activity.UNKNOWN.value)).fill_null(False)
 
 
-def _with_our_time(events: pl.DataFrame) -> pl.DataFrame:
+@planned
+def _with_our_time(events: Steps) -> Steps:
     """Add `at`: when an event occurred by our clock.
 
     A wrong clock puts off all of a sender's records, and lateness only some. So the least delay
@@ -131,7 +140,8 @@ def _with_our_time(events: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _with_boundaries(events: pl.DataFrame) -> pl.DataFrame:
+@planned
+def _with_boundaries(events: Steps) -> Steps:
     """A task runs from one person's prompt to the next. Our messages cut it into stretches."""
     new_task = is_kind(EventKind.PROMPT) | is_one_of("phase", Phase.ENDED)
     new_stretch = new_task | is_kind(EventKind.NUDGE, EventKind.DELIVERY)
@@ -142,7 +152,7 @@ def _with_boundaries(events: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _with_work(events: pl.DataFrame) -> pl.DataFrame:
+def _with_work(events: Steps) -> Steps:
     events = scan(
         events,
         told_events=running_count(pl.col("from_agent")),
@@ -155,7 +165,7 @@ def _with_work(events: pl.DataFrame) -> pl.DataFrame:
     return events.with_columns(is_work=(pl.col("new_call") | shown | told).fill_null(False))
 
 
-def _with_activity(events: pl.DataFrame) -> pl.DataFrame:
+def _with_activity(events: Steps) -> Steps:
     has_phase = pl.col("from_agent") & pl.col("phase").is_not_null()
     # Signals are batched apart, so the newest event is not always the last to arrive.
     tells_phase = has_phase & (pl.col("at") >= pl.col("told_at"))
@@ -189,7 +199,7 @@ def _with_activity(events: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _with_progress(events: pl.DataFrame) -> pl.DataFrame:
+def _with_progress(events: Steps) -> Steps:
     """Alive, moving and progressing are three facts: `life_at`, `step_at` and `work_at`."""
 
     def enters(*activities: Activity) -> pl.Expr:
@@ -224,7 +234,7 @@ def _with_progress(events: pl.DataFrame) -> pl.DataFrame:
     ).with_columns(pl.col("resumed_at").fill_null(0))
 
 
-def _with_identity(events: pl.DataFrame) -> pl.DataFrame:
+def _with_identity(events: Steps) -> Steps:
     """What its peers are known by."""
     own = pl.col("subagent").is_null()
     return scan(

@@ -1,30 +1,36 @@
 """Running totals in the timeline, and the figures for a window, which are their differences."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 import polars as pl
 
 from fleetward_analytics.frames import is_kind
 from fleetward_analytics.scans import previous, running_sum, running_tally, scan
+from fleetward_analytics.steps import Steps, planned
 from fleetward_core.events import EventKind
 from fleetward_core.vocabulary import MID_TURN, Activity
 
 WINDOW_S = 300
 PROGRESSING_S = 60  # an instance is progressing for this long after new work
 
-# A call is of the first type that its tool's name matches.
+# A call is of the first type that has a word in its tool's name.
 _TOOL_TYPES = {
-    "shell": "bash|shell|exec|command|terminal|stdin",
-    "edit": "edit|write|patch|replace|create",
-    "read": "read|view|grep|glob|search|list|fetch|find",
-    "other": "",
+    "shell": ["bash", "shell", "exec", "command", "terminal", "stdin"],
+    "edit": ["edit", "write", "patch", "replace", "create"],
+    "read": ["read", "view", "grep", "glob", "search", "list", "fetch", "find"],
 }
+_OTHER_TOOL = "other"
 
 _is_call = is_kind(EventKind.TOOL_CALL)
 _tool_type = pl.coalesce(
-    pl.when(pl.col("name").fill_null("").str.contains(f"(?i){pattern}")).then(pl.lit(name))
-    for name, pattern in _TOOL_TYPES.items()
+    *(
+        pl.when(pl.col("name").str.contains_any(words, ascii_case_insensitive=True)).then(
+            pl.lit(name)
+        )
+        for name, words in _TOOL_TYPES.items()
+    ),
+    pl.lit(_OTHER_TOOL),
 )
 _is_message_in = is_kind(EventKind.PROMPT, EventKind.NUDGE)
 
@@ -32,7 +38,10 @@ _is_message_in = is_kind(EventKind.PROMPT, EventKind.NUDGE)
 _AMOUNTS = {
     "tool_calls": pl.when(_is_call).then(1),
     "tool_failures": pl.when(_is_call).then(~pl.col("ok")),
-    **{f"{name}_calls": pl.when(_is_call).then(_tool_type == name) for name in _TOOL_TYPES},
+    **{
+        f"{name}_calls": pl.when(_is_call).then(pl.col("tool_type") == name)
+        for name in (*_TOOL_TYPES, _OTHER_TOOL)
+    },
     "messages_in": pl.when(_is_message_in).then(1),
     "messages_out": pl.when(is_kind(EventKind.TURN_ENDED, EventKind.MESSAGE)).then(1),
     "checkpoints": pl.when(is_kind(EventKind.CHECKPOINT)).then(1),
@@ -59,7 +68,7 @@ def _time_gained(until: pl.Expr, of_row: Callable[[str], pl.Expr]) -> dict[str, 
     }
 
 
-def with_totals(timeline: pl.DataFrame) -> pl.DataFrame:
+def with_totals(timeline: Steps) -> Steps:
     of_previous = partial(previous, timeline)
     # The gap before a `blind` event is time that we did not watch.
     until = (
@@ -71,7 +80,9 @@ def with_totals(timeline: pl.DataFrame) -> pl.DataFrame:
     amounts = _AMOUNTS | times | {"work": pl.col("is_work")}
     names = {f"total_{name}": name in (*times, "cost_usd") for name in amounts}
     return scan(
-        timeline.with_columns(**{f"total_{name}": amount for name, amount in amounts.items()}),
+        timeline.with_columns(tool_type=_tool_type).with_columns(
+            **{f"total_{name}": amount for name, amount in amounts.items()}
+        ),
         **{
             name: (running_sum if has_fractions else running_tally)(pl.col(name))
             for name, has_fractions in names.items()
@@ -79,18 +90,24 @@ def with_totals(timeline: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def brought_up_to_now(rows: pl.DataFrame) -> pl.DataFrame:
+@planned
+def brought_up_to_now(rows: Steps) -> Steps:
     return rows.with_columns(
-        pl.col(f"total_{name}") + gained
-        for name, gained in _time_gained(pl.col("now"), pl.col).items()
+        *(
+            pl.col(f"total_{name}") + gained
+            for name, gained in _time_gained(pl.col("now"), pl.col).items()
+        )
     )
 
 
 def window_figures(now: pl.DataFrame, earlier: pl.DataFrame) -> pl.DataFrame:
     """Both hold the totals at the same points, `WINDOW_S` apart."""
     totals = pl.col("^total_.*$")
-    gained = now.select(totals) - earlier.select(totals.fill_null(0))
+    return (now.select(totals) - earlier.select(totals.fill_null(0))).select(_figures_of_gains())
 
+
+@cache
+def _figures_of_gains() -> list[pl.Expr]:
     def total(name: str) -> pl.Expr:
         return pl.col(f"total_{name}")
 
@@ -98,18 +115,18 @@ def window_figures(now: pl.DataFrame, earlier: pl.DataFrame) -> pl.DataFrame:
         return pl.when(total("known_s") > 0).then((total(name) / total("known_s")).clip(0, 1))
 
     calls = total("tool_calls")
-    return gained.select(
+    return [
         *(
             total(name).cast(pl.Int64).alias(f"window_{name}")
             for name in _AMOUNTS
             if name not in ("tokens", "cost_usd")
         ),
-        busy_ratio=ratio("busy_s"),
-        productive_ratio=ratio("productive_s"),
-        idle_ratio=ratio("idle_s"),
-        error_rate=pl.when(calls > 0).then(total("tool_failures") / calls),
-        work_per_hour=total("work") * 3600 / WINDOW_S,
-        checkpoints_per_hour=total("checkpoints") * 3600 / WINDOW_S,
-        tokens_per_hour=total("tokens") * 3600 / WINDOW_S,
-        cost_per_hour=total("cost_usd") * 3600 / WINDOW_S,
-    )
+        ratio("busy_s").alias("busy_ratio"),
+        ratio("productive_s").alias("productive_ratio"),
+        ratio("idle_s").alias("idle_ratio"),
+        pl.when(calls > 0).then(total("tool_failures") / calls).alias("error_rate"),
+        (total("work") * 3600 / WINDOW_S).alias("work_per_hour"),
+        (total("checkpoints") * 3600 / WINDOW_S).alias("checkpoints_per_hour"),
+        (total("tokens") * 3600 / WINDOW_S).alias("tokens_per_hour"),
+        (total("cost_usd") * 3600 / WINDOW_S).alias("cost_per_hour"),
+    ]

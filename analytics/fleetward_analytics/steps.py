@@ -1,0 +1,47 @@
+"""Runs of `with_columns` whose expressions are built once.
+
+A tick's frames are small, so building the expressions would cost more than evaluating them.
+"""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from functools import cache, wraps
+from typing import Any, Self
+
+import polars as pl
+
+BEFORE = "before"  # a struct column: the instance's last earlier row, where rows have a past
+
+_AS_WRITTEN = pl.QueryOptFlags.none(simplify_expression=True)
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Stands in for a frame, and notes the columns that are added to it."""
+
+    has_past: bool
+    added: tuple[tuple[pl.Expr, ...], ...] = ()
+
+    def with_columns(self, *columns: pl.Expr, **named: pl.Expr) -> Self:
+        step = (*columns, *(column.alias(name) for name, column in named.items()))
+        return replace(self, added=(*self.added, step))
+
+    def pipe(self, stage: Callable[..., Self], *arguments: Any, **named: Any) -> Self:
+        return stage(self, *arguments, **named)
+
+
+def planned(stage: Callable[..., Steps]) -> Callable[..., pl.DataFrame]:
+    """Makes a function of steps into one of frames. It runs once for each set of arguments."""
+
+    @cache
+    def plan(has_past: bool, *arguments: Hashable) -> Steps:
+        return stage(Steps(has_past), *arguments)
+
+    @wraps(stage)
+    def run(rows: pl.DataFrame, *arguments: Hashable) -> pl.DataFrame:
+        query = rows.lazy()
+        for columns in plan(BEFORE in rows, *arguments).added:
+            query = query.with_columns(columns)
+        return query.collect(engine="in-memory", optimizations=_AS_WRITTEN)
+
+    return run
