@@ -131,8 +131,12 @@ def _ending(
     incident: Incident, assessment: Assessment, work_before: float, unsettled: bool
 ) -> tuple[Outcome, float] | None:
     # A reply is not recovery. Only work that came after the trouble was last seen is.
-    if assessment.work_at and (assessment.work_seen_at or 0) > work_before:
+    # An agent's last export can arrive after its crash, so the work's own time counts too.
+    is_news = (assessment.work_seen_at or 0) > work_before
+    if is_news and assessment.work_at and assessment.work_at >= incident.onset_at:
         return Outcome.RESOLVED, assessment.work_at
+    if assessment.outage:  # that hides the findings of those it hits, and ends none of them
+        return None
     if assessment.activity == Activity.EXITED:
         died = assessment.state == State.DEAD
         return Outcome.ABANDONED if died else Outcome.FINISHED, assessment.activity_since

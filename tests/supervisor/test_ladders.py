@@ -313,3 +313,25 @@ def test_a_restart_that_leaves_no_agent_is_escalated(database):
     run.play_until(run.steps, lambda: run.story.wait(15))
     run.then(run.story.pane("exited").wait(15))
     assert run.steps() == ["restart unconfirmed", "escalate sent"]
+
+
+def test_work_from_before_a_crash_that_arrives_after_its_restart_is_no_recovery(database):
+    story = in_pane().work().wait(5).pane("exited", ok=False)
+    crashed_at, run = story.now, Rehearsal(database, story, **QUICK)
+    run.play_until(run.steps, lambda: story.wait(15))
+    story.pane("starting").add(EventKind.TOOL_CALL, name="late", occurred_at=crashed_at - 1)
+    run.then(story.pane("working").wait(15))
+    assert run.outcomes() == [None]
+    run.then(story.work(10))
+    assert run.outcomes() == ["resolved"]
+
+
+def test_an_outage_does_not_close_the_crash_that_it_began_with(database):
+    first, *others = (in_pane(instance=name).work() for name in "abc")
+    run = Rehearsal(database, first, *others, mode=Mode.APPROVE, **QUICK)
+    run.then(first.pane("exited", ok=False).wait(15), *(each.wait(15) for each in others))
+    run.then(first.wait(15), *(each.pane("exited", ok=False).wait(15) for each in others))
+    assert [(each.kind, each.outcome) for each in run.journal.incidents()] == [
+        ("crashed", None),
+        ("outage", None),
+    ]
