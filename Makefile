@@ -47,4 +47,4 @@ $(BIN)/python:
 # PEERS may name environments that hold other servers: "--mlflow FOLDER --phoenix FOLDER".
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.ingest $(PEERS)
-	for each in tick panes files soak sdk pages; do $(BIN)/python -m benchmarks.$$each || exit; done
+	for each in intake tick panes files soak sdk pages; do $(BIN)/python -m benchmarks.$$each || exit; done

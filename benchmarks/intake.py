@@ -1,22 +1,19 @@
 """Measures the intake: the cost of redaction, and the daemon's memory under a flood.
 
-Usage: python benchmarks/intake.py
+usage: python -m benchmarks.intake
 """
 
 import os
-import subprocess
-import sys
-import tempfile
+import re
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
-from pathlib import Path
 
 import grpc
-import psutil
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from benchmarks.daemon import Daemon, daemon
 from fleetward_collector.otlp.from_protobuf import decode_protobuf
 from fleetward_store.database import Database
 from fleetward_store.redaction import redact
@@ -69,39 +66,26 @@ def flood(transport: str, port: int, body: bytes, until: float) -> Counter[str]:
     return answers
 
 
-def memory_under_flood(home: Path) -> None:
-    command = [sys.executable, "-m", "fleetward", "up", "--no-tmux", "--no-dashboard"]
-    with subprocess.Popen(
-        [*command, "--port", "0", "--grpc-port", "0"],
-        env=os.environ | {"FLEETWARD_HOME": str(home)},
-        stdout=subprocess.PIPE,
-        text=True,
-    ) as daemon:
-        try:
-            assert daemon.stdout
-            words = next(line for line in daemon.stdout if "and gRPC on port" in line).split()
-            ports = {"http": int(words[1].rpartition(":")[2].rstrip(",")), "grpc": int(words[-1])}
-            process = psutil.Process(daemon.pid)
-            print(f"at rest: {process.memory_info().rss >> 20} MiB")
-            for _ in range(ROUNDS):
-                body, until, peak = spans(1500, 1, 10_000), time.monotonic() + ROUND_S, 0
-                with ThreadPoolExecutor(SENDERS) as pool:
-                    runs = [
-                        pool.submit(flood, transport, port, body, until)
-                        for transport, port in [*ports.items()] * (SENDERS // 2)
-                    ]
-                    while not all(run.done() for run in runs):
-                        peak = max(peak, process.memory_info().rss)
-                        time.sleep(0.02)
-                answers = sum((run.result() for run in runs), Counter[str]())
-                print(
-                    f"{SENDERS} senders of {len(body) >> 20} MiB: {peak >> 20} MiB, {dict(answers)}"
-                )
-        finally:
-            daemon.terminate()
+def memory_under_flood(served: Daemon) -> None:
+    while not (grpc_ports := re.findall(r"gRPC on port (\d+)", served.said())):
+        time.sleep(0.1)
+    ports = {"http": served.client.port, "grpc": int(grpc_ports[0])}
+    print(f"at rest: {served.process.memory_info().rss >> 20} MiB")
+    for _ in range(ROUNDS):
+        body, until, peak = spans(1500, 1, 10_000), time.monotonic() + ROUND_S, 0
+        with ThreadPoolExecutor(SENDERS) as pool:
+            runs = [
+                pool.submit(flood, transport, port, body, until)
+                for transport, port in [*ports.items()] * (SENDERS // 2)
+            ]
+            while not all(run.done() for run in runs):
+                peak = max(peak, served.process.memory_info().rss)
+                time.sleep(0.02)
+        answers = sum((run.result() for run in runs), Counter[str]())
+        print(f"{SENDERS} senders of {len(body) >> 20} MiB: {peak >> 20} MiB, {dict(answers)}")
 
 
 if __name__ == "__main__":
     redaction_cost()
-    with tempfile.TemporaryDirectory() as scratch:
-        memory_under_flood(Path(scratch))
+    with daemon("--no-dashboard") as running:
+        memory_under_flood(running)

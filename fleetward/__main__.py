@@ -1,5 +1,6 @@
 """The `fleetward` command."""
 
+import gc
 import sys
 
 
@@ -11,6 +12,9 @@ def main() -> None:
         hook.main()
         return
 
+    # Records come by the thousand and hold no cycles. At Python's default, looking for some
+    # takes an eighth of ingest and of start-up.
+    gc.set_threshold(100_000)
     from fleetward.cli.failures import run
 
     sys.exit(run())

@@ -1,10 +1,11 @@
 """Stores past runs. The daemon does it while it has the store, else the command."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 import orjson
 
-from fleetward_core.client import Row
+from fleetward_core.client import DaemonClient, Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import Event, Origin
 from fleetward_core.incidents import Incident
@@ -12,16 +13,29 @@ from fleetward_core.records import Batch, Log, MetricPoint, Span
 from fleetward_store.writer import Writer
 
 _GROUP_BYTES = 4 * 2**20
+_GROUP_RECORDS = 4000
+
+_Item = TypeVar("_Item")
 
 
-def in_groups(batches: Iterable[Batch]) -> Iterator[list[bytes]]:
-    """Each batch as a line of JSON. A commit for each small file would take most of the time."""
-    group: list[bytes] = []
+def import_into(target: "DaemonClient | Importer", batches: Iterable[Batch]) -> int:
+    """Returns how many records were new. Small files share a commit, which is the costly part."""
+    if isinstance(target, Importer):
+        groups = _grouped(batches, lambda batch: len(batch.records), _GROUP_RECORDS)
+        return sum(map(target.store, groups))
+    documents = _grouped(map(orjson.dumps, batches), len, _GROUP_BYTES)
+    return sum(target.import_documents(group)["new"] for group in documents)
+
+
+def _grouped(
+    items: Iterable[_Item], size: Callable[[_Item], int], full: int
+) -> Iterator[list[_Item]]:
+    group: list[_Item] = []
     held = 0
-    for batch in batches:
-        group.append(orjson.dumps(batch))
-        held += len(group[-1])
-        if held >= _GROUP_BYTES:
+    for item in items:
+        group.append(item)
+        held += size(item)
+        if held >= full:
             yield group
             group, held = [], 0
     if group:
@@ -33,17 +47,27 @@ class Importer:
         self._writer = writer
         self.add_past = add_past
 
+    def store(self, batches: Iterable[Batch]) -> int:
+        merged = Batch()
+        for batch in batches:
+            merged.extend(batch)
+        return self._writer.write(merged)
+
     def import_documents(self, documents: list[bytes]) -> Row:
-        """Takes one of the groups that `in_groups` makes."""
-        batch = Batch()
+        """Each is a batch, as JSON."""
         try:
-            for rows in map(orjson.loads, documents):
-                batch.spans += [Span(**row) for row in rows["spans"]]
-                batch.logs += [Log(**row) for row in rows["logs"]]
-                batch.metrics += [MetricPoint(**row) for row in rows["metrics"]]
-                batch.events += [Event(**row | {"origin": Origin.IMPORT}) for row in rows["events"]]
+            batches = [_batch_of(orjson.loads(document)) for document in documents]
         except (ValueError, TypeError, KeyError) as error:
             raise FleetwardError(
                 f"the daemon cannot read this import ({error}); restart it if it is older"
             ) from error
-        return {"new": self._writer.write(batch)}
+        return {"new": self.store(batches)}
+
+
+def _batch_of(rows: Row) -> Batch:
+    return Batch(
+        [Span(**row) for row in rows["spans"]],
+        [Log(**row) for row in rows["logs"]],
+        [MetricPoint(**row) for row in rows["metrics"]],
+        [Event(**row | {"origin": Origin.IMPORT}) for row in rows["events"]],
+    )

@@ -12,6 +12,10 @@ from fleetward_core.records import Attributes, Batch
 from fleetward_core.settings import Settings
 from fleetward_store.writer import Writer
 
+# A commit costs as much as 200 records, so the exports of a fleet's panes wait for each other.
+_WAIT_S_AN_INSTANCE = 0.0125
+_LONGEST_WAIT_S = 0.5
+
 
 class Ingest:
     def __init__(
@@ -35,10 +39,13 @@ class Ingest:
         """Only code inside the daemon names an origin; the network has to prove one."""
         with self._lock:
             now = self._clock()
-            self._mapper.map(batch, now, lambda source: origin or self._origin(source))
+            origins = self._mapper.map(batch, now, lambda source: origin or self._origin(source))
             if (warning := self._roster.admit(batch, now)) and warn:
                 warn(warning)
-            return self._writer.submit(batch)
+            # The CLIs export in the background. Any other sender may be holding up its agent.
+            is_patient = origin is None and origins == {Origin.BOUND}
+            wait_s = min(_LONGEST_WAIT_S, _WAIT_S_AN_INSTANCE * len(self._roster))
+            return self._writer.submit(batch, wait_s if is_patient else 0)
 
     def _origin(self, resource: Attributes) -> Origin:
         return Origin.BOUND if self._binder.proves(resource) else Origin.UNBOUND

@@ -29,7 +29,8 @@ class Mapper:
 
     def map(
         self, batch: Batch, received_at: float | None, origin_of: Callable[[Attributes], Origin]
-    ) -> None:
+    ) -> set[Origin]:
+        """Returns where the records came from."""
         origins: dict[int, Origin] = {}
         for record in batch.records:
             record.received_at = received_at or record.occurred_at
@@ -44,6 +45,7 @@ class Mapper:
         records: list[Span | Log] = [*batch.spans, *batch.logs]
         for record in records:
             batch.events += self._events(record, origins[id(record.resource)])
+        return set(origins.values())
 
     def _events(self, record: Span | Log, origin: Origin) -> Iterator[Event]:
         if origin == Origin.BOUND and record.name == _ATTACHED:

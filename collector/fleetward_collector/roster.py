@@ -21,6 +21,9 @@ class Roster:
         self._ended_at: OrderedDict[str, float] = OrderedDict()  # by the sender's clock
         self._told_at = -float("inf")
 
+    def __len__(self) -> int:
+        return len(self._heard_at)
+
     def admit(self, batch: Batch, now: float) -> str | None:
         """Take out the events of instances that there is no room for, and say so if any."""
         while self._heard_at and now - next(iter(self._heard_at.values())) > self._forget_s:

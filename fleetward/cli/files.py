@@ -44,7 +44,7 @@ def import_(
     config: Config = None,
 ) -> None:
     """Load past runs into the store. They never lead to an action."""
-    from fleetward.importer import in_groups
+    from fleetward.importer import import_into
     from fleetward_collector.history import find_files, read_batches
 
     files, problems = find_files(paths), list[str]()
@@ -59,7 +59,7 @@ def import_(
             yield batch
 
     with _importer(config) as importer:
-        new = sum(importer.import_documents(group)["new"] for group in in_groups(batches()))
+        new = import_into(importer, batches())
     print(
         f"Read {counted(records, 'record')} of {counted(len(instances), 'instance')} "
         f"from {counted(len(read), 'file')}; {new:,} new."

@@ -102,6 +102,7 @@ def _claim(detector: Detector, limits: Detect) -> Claim:
     return replace(claim, holds=claim.holds & ~in_outage & ~is_excused)
 
 
+@lru_cache(maxsize=128)
 def _state(limits: Detect) -> pl.Expr:
     """The state of an instance that has no incident."""
     exited = is_one_of("activity", Activity.EXITED)

@@ -18,6 +18,8 @@ _GRAPH = {
 
 def with_teams(features: pl.DataFrame) -> pl.DataFrame:
     """Adds `wait_fault`, for the one instance that answers for each, and `idle_peer`."""
+    if features["waits_on"].null_count() == len(features):
+        return _with_idle_peer(features.with_columns(wait_fault=pl.lit(None, pl.String)))
     waiting = features.filter(pl.col("waits_on").is_not_null().any().over("now")).select(
         "now",
         "instance",
@@ -39,6 +41,7 @@ def with_teams(features: pl.DataFrame) -> pl.DataFrame:
             pl.DataFrame(faults, _GRAPH, orient="row"), keys, "left", maintain_order="left"
         )
         .with_columns(unbound=pl.col("unbound") | pl.col("wait_unbound").fill_null(False))
+        .drop("wait_unbound")
         .pipe(_with_idle_peer)
     )
 

@@ -26,8 +26,9 @@ ARROW_TYPES = {
 
 def to_arrow(rows: Sequence[Any], sql_types: Columns) -> pa.Table:
     """One column for each field of the rows, which are all of one dataclass."""
-    names, columns = [field.name for field in fields(rows[0])], {}
-    for name, values in zip(names, zip(*map(attrgetter(*names), rows), strict=True), strict=True):
+    columns = {}
+    for name in (field.name for field in fields(rows[0])):
+        values = list(map(attrgetter(name), rows))
         cells = _as_json(values) if sql_types[name] == "JSON" else values
         columns[name] = pa.array(cells, ARROW_TYPES[sql_types[name]])
     return pa.table(columns)

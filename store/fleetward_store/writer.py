@@ -1,8 +1,11 @@
 """The one thread that stores telemetry. It commits whatever is waiting as one group."""
 
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from queue import Empty, Full, Queue
 from typing import Self
@@ -21,6 +24,7 @@ from fleetward_store.redaction import redact
 from fleetward_store.rows import Columns
 
 _MAX_WAITING = 256
+_WORTH_A_COMMIT = 200  # records, which cost about as much as the commit itself
 # A record comes again with the same time, but two signals may time one event differently.
 _TIME_SLACK_S = {"spans": 0.001, "logs": 0.001, "metrics": 0.001, "events": 60.0}
 # A record that has no time is given that of its arrival, which is later for a retry.
@@ -29,7 +33,12 @@ _RETRY_S = 300.0
 _STORE_FAULTS = (duckdb.FatalException, duckdb.TransactionException)
 _DEFAULTS = Store()
 
-_Job = tuple[Batch, Future[None]]
+
+@dataclass(frozen=True)
+class _Job:
+    batch: Batch
+    committed: Future[None]
+    due: float  # by `time.monotonic`
 
 
 class OverloadedError(FleetwardError):
@@ -98,15 +107,15 @@ class Writer:
             self._closing.set()
         self._thread.join()
 
-    def submit(self, batch: Batch) -> Future[None]:
-        """The future is done when the batch is committed."""
+    def submit(self, batch: Batch, may_wait_s: float = 0) -> Future[None]:
+        """The future is done when the batch is committed. It may wait for others to join it."""
         committed: Future[None] = Future()
         committed.set_running_or_notify_cancel()  # a sender that hangs up cannot cancel it
         with self._door:
             if self._closing.is_set():
                 raise OverloadedError("the store is closing")
             try:
-                self._waiting.put_nowait((batch, committed))
+                self._waiting.put_nowait(_Job(batch, committed, time.monotonic() + may_wait_s))
             except Full:
                 raise OverloadedError("the store is behind") from None
         return committed
@@ -122,22 +131,31 @@ class Writer:
                 group = [self._waiting.get(timeout=0.2)]
             except Empty:
                 continue
+            with suppress(Empty):
+                while (patience_s := _patience_s(group)) > 0:
+                    group.append(self._waiting.get(timeout=patience_s))
             group += [self._waiting.get_nowait() for _ in range(self._waiting.qsize())]
             self._commit(group)
 
     def _commit(self, group: list[_Job]) -> None:
         merged = Batch()
-        for batch, _ in group:
-            merged.extend(batch)
+        for job in group:
+            merged.extend(job.batch)
         try:
             self.write(merged)
         except Exception as error:
             if len(group) == 1 or isinstance(error, _STORE_FAULTS):
-                for _, committed in group:
-                    committed.set_exception(error)
+                for job in group:
+                    job.committed.set_exception(error)
             else:  # one bad batch must not fail its neighbours
                 for job in group:
                     self._commit([job])
         else:
-            for _, committed in group:
-                committed.set_result(None)
+            for job in group:
+                job.committed.set_result(None)
+
+
+def _patience_s(group: list[_Job]) -> float:
+    if sum(len(job.batch.records) for job in group) >= _WORTH_A_COMMIT:
+        return 0
+    return min(job.due for job in group) - time.monotonic()

@@ -1,3 +1,5 @@
+from concurrent.futures import wait
+
 import duckdb
 import pytest
 
@@ -77,3 +79,12 @@ def test_a_query_can_read_the_store_and_do_nothing_else(database, tmp_path, sql)
 def test_an_endless_query_is_stopped(database):
     with pytest.raises(FleetwardError, match="stopped after"):
         run_query(database, "SELECT sum(hash(range)) FROM range(1e15::BIGINT)", time_limit_s=0.3)
+
+
+def test_a_batch_that_may_wait_is_committed_with_the_first_that_may_not(database):
+    with Writer(database) as writer:
+        patient = writer.submit(batch_of(otlp.tool_span()), may_wait_s=600)
+        assert not wait([patient], timeout=0.3).done
+        writer.submit(batch_of(otlp.tool_span())).result(timeout=60)
+        assert patient.done()
+    assert database.select("spans").num_rows == 2

@@ -1,6 +1,5 @@
 """What every dialect is, and the helpers that read loosely typed attributes."""
 
-import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -90,6 +89,8 @@ def start_of(log: Log) -> float | None:
 
 def text(value: Any) -> str | None:
     """A short, single line, or None for anything blank."""
+    if value is None:
+        return None
     if isinstance(value, str):
         value = value[:_MAX_TEXT]
         return (value if value.isprintable() else inert(value)).strip() or None
@@ -104,11 +105,11 @@ def number(value: Any) -> float | None:
     """A plausible amount, whether it came as a number or as text."""
     if value is None:
         return None
-    with suppress(TypeError, ValueError):
+    try:
         amount = float(value)
-        if math.isfinite(amount) and 0 <= amount < 1e12:
-            return amount
-    return None
+    except (TypeError, ValueError):
+        return None
+    return amount if 0 <= amount < 1e12 else None
 
 
 def count(*values: Any) -> int | None:

@@ -1,6 +1,7 @@
 """What the learned detectors see. Each input is 0 at its best and grows as things get worse."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import polars as pl
 
@@ -39,11 +40,16 @@ CLASSIFIER = "classifier"
 
 def with_inputs(features: pl.DataFrame) -> pl.DataFrame:
     """Adds `input_<name>`. A missing signal, a deliberate wait or rest is no evidence."""
+    return features.with_columns(_columns())
+
+
+@cache
+def _columns() -> list[pl.Expr]:
     at_work = pl.col("maybe_mid_turn") & ~pl.col("polling")
-    return features.with_columns(
+    return [
         pl.when(at_work)
         .then(spec.value.clip(0, spec.worst).round(2))
         .fill_null(0.0)
         .alias(f"input_{name}")
         for name, spec in INPUTS.items()
-    )
+    ]

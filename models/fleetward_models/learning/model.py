@@ -92,7 +92,7 @@ class Model:
         return rows.with_columns(
             *(pl.Series(f"{name}_rate", np.min(each, axis=0)) for name, each in rates.items()),
             score=pl.Series(np.max(forest_scores, axis=0)),
-            drivers=self._drivers(),
+            drivers=self._drivers,
         )
 
     def highs(self) -> dict[str, float]:
@@ -100,6 +100,7 @@ class Model:
             name: high for s in self.scorers for name, high in zip(s.inputs, s.high, strict=True)
         }
 
+    @cached_property
     def _drivers(self) -> pl.Expr:
         """The inputs that are above nearly all healthy windows."""
         beyond = (
