@@ -146,17 +146,17 @@ def test_a_person_approves_one_proposal_and_rejects_another(home, tmux):
 
 
 @pytest.mark.usefixtures("tmux")
-def test_the_demo_mends_a_hang_and_a_loop_and_leaves_the_rest_alone():
-    def agents():
-        commands = (process.info["cmdline"] or [] for process in psutil.process_iter(["cmdline"]))
-        return sum("fleetward.demo.agent" in command for command in commands)
+def test_the_demo_mends_a_hang_and_a_loop_and_leaves_the_rest_alone(tmp_path):
+    def left_running():
+        environments = (each.info["environ"] or {} for each in psutil.process_iter(["environ"]))
+        return any(each.get("DEMO_OF_TEST") == str(tmp_path) for each in environments)
 
-    before = agents()
-    result = fleetward("demo", "--once", "--no-dashboard")
+    marked = os.environ | {"DEMO_OF_TEST": str(tmp_path)}
+    result = fleetward("demo", "--once", "--no-dashboard", env=marked)
     assert (result.returncode, result.stderr) == (0, "")
     told = [line.split(maxsplit=2)[2] for line in result.stdout.splitlines() if "  #" in line]
     for start in ("billing stuck", "billing resolved", "search loop", "search resolved"):
         assert any(line.startswith(start) for line in told)
     assert not any(line.startswith(("api", "docs", "deploy interrupt")) for line in told)
     assert "stuck_in_pane_s = 20 (default 100)" in result.stdout
-    wait_until(lambda: agents() <= before)
+    wait_until(lambda: not left_running())

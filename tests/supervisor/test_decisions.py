@@ -17,13 +17,13 @@ from tests.support.story import Story, in_pane
 @pytest.fixture
 def looping(database):
     def rehearse(story=None, **options):
-        return Rehearsal(database, (story or in_pane()).work(), **options)
+        return Rehearsal(database, (story or in_pane()).work(), **{"tick_s": 15} | options)
 
     return rehearse
 
 
 def test_a_loop_is_interrupted_once_and_resolved_by_new_work(looping):
-    run = looping()
+    run = looping(tick_s=5)
     run.loop_until_decided()
     assert (run.steps(), run.outcomes()) == (["interrupt confirmed"], [None])
     run.then(run.story.work(5))
@@ -46,7 +46,7 @@ def test_interrupts_are_a_cool_down_apart(looping):
     run.loop_until_decided()
     run.then(run.story.repeat(30, after=5))
     assert run.steps() == ["interrupt confirmed", "interrupt held cool_down"]
-    run.then(run.story.repeat(11, after=5))
+    run.then(run.story.repeat(12, after=5))
     assert run.steps() == 2 * ["interrupt confirmed"]
 
 
@@ -110,7 +110,7 @@ def test_a_rejection_ends_the_proposals(looping):
 
 
 def test_an_approval_that_comes_after_recovery_expires(looping):
-    run = looping(mode=Mode.APPROVE)
+    run = looping(mode=Mode.APPROVE, tick_s=5)
     run.loop_until_decided()
     run.supervisor.answer(1, approved=True)
     run.then(run.story.work(5))
@@ -172,7 +172,7 @@ def test_an_unsafe_screen_defers_and_then_escalates(looping):
 
 
 def test_a_refusal_at_the_keyboard_spends_no_budget(looping):
-    run = looping(budget=1)
+    run = looping(budget=1, tick_s=5)
     run.status = DecisionStatus.REFUSED
     run.loop_until_decided()
     run.status = DecisionStatus.CONFIRMED
@@ -195,7 +195,7 @@ def test_each_interrupt_doubles_the_patience_with_a_slow_thinker(looping):
 
 
 def test_time_asleep_is_not_silence(looping):
-    run = looping().play()
+    run = looping(tick_s=5).play()
     run.story.wait(3000)
     run.clock.now = run.story.now - 5
     run.then(run.story.wait(90))
@@ -205,7 +205,7 @@ def test_time_asleep_is_not_silence(looping):
 
 
 def test_no_key_is_sent_while_the_intent_cannot_be_stored(looping, monkeypatch):
-    run = looping()
+    run = looping(tick_s=5)
     save = Journal.save
 
     def full_disk(journal, incidents, decisions, states, **more):
@@ -224,14 +224,14 @@ def test_no_key_is_sent_while_the_intent_cannot_be_stored(looping, monkeypatch):
 
 def test_the_live_loop_and_replay_find_the_same_incidents(looping):
     story = in_pane().work().repeat(12).work(4).wait(130).work().pane("dialog").wait(30)
-    run = looping(story.pane("working"), mode=Mode.OBSERVE)
+    run = looping(story.pane("working"), mode=Mode.OBSERVE, tick_s=5)
     run.then(run.story.wait(10))
     assert [incident.kind for incident in story.incidents()] == ["loop", "stuck", "needs_input"]
     assert run.journal.incidents() == story.incidents()
 
 
 def test_a_pause_holds_at_once_and_outlives_a_restart(looping):
-    run = looping()
+    run = looping(tick_s=5)
     run.supervisor.steering.set_paused(None, True)
     run.restart()
     run.loop_until_decided()
@@ -282,7 +282,7 @@ def test_a_pane_that_a_person_is_typing_in_is_left_alone(looping):
 
 
 def test_a_decision_is_exported_as_a_span_once(looping):
-    run = looping()
+    run = looping(tick_s=5)
     run.loop_until_decided()
     run.then(run.story.work(5))
     [span] = run.spans

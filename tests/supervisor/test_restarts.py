@@ -78,7 +78,7 @@ def test_terminating_stops_the_whole_tree_and_is_no_crash(home, tmux):
 
 def test_a_helper_is_started_beside_the_agent_and_both_are_told(home, tmux):
     def screen(name):
-        return "".join(tmux.run(["capture-pane", "-p", "-t", f"={name}:"]).split())
+        return "".join(tmux.run(["capture-pane", "-p", "-S", "-", "-t", f"={name}:"]).split())
 
     with served(home, tmux, act={"ladders": {"error_loop": ["spawn_helper"]}}) as (daemon, client):
         launch(tmux, home, daemon.port, [*AGENT, "--fault", "error_loop"], "api")

@@ -1,12 +1,15 @@
 """The product as its user meets it: the command, and the daemon."""
 
+import io
 import json
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from unittest.mock import patch
 
 import pyarrow as pa
 
+from fleetward.cli.failures import run
 from fleetward.daemon.lifetime import running
 from fleetward_core.client import DaemonClient
 from fleetward_core.settings import Settings
@@ -16,9 +19,27 @@ COMMAND = [sys.executable, "-m", "fleetward"]
 ANY_PORTS = ["--port", "0", "--grpc-port", "0"]
 
 
+# A process would spend seconds on importing scikit-learn. The manual's test runs them as processes.
+_HEAVY = ("replay", "train", "evaluate", "tune", "models")
+
+
 def fleetward(*arguments, **options):
-    command = [*COMMAND, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=170, **options)
+    words = list(map(str, arguments))
+    if words and (words[0] in _HEAVY or "--detect" in words) and not options:
+        return _in_this_process(words)
+    return subprocess.run(
+        [*COMMAND, *words], capture_output=True, text=True, timeout=170, **options
+    )
+
+
+def _in_this_process(words):
+    with (
+        patch.object(sys, "argv", ["fleetward", *words]),
+        redirect_stdout(io.StringIO()) as out,
+        redirect_stderr(io.StringIO()) as errors,
+    ):
+        status = run()
+    return subprocess.CompletedProcess(words, status, out.getvalue(), errors.getvalue())
 
 
 def fleetward_json(*arguments):
