@@ -20,6 +20,7 @@ _WAITING_PROGRAMS = ("sleep", "gh", "kubectl", "inotifywait")
 _BUSY_CPU_SHARE = 0.02
 _BUSY_BYTES_PER_S = 20_000
 _GONE = (psutil.Error, OSError)
+_NOT_READING = (psutil.STATUS_ZOMBIE, psutil.STATUS_STOPPED)
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Agent:
     def has_keyboard(self, pane_pid: int) -> bool:
         """After a crash or Ctrl-Z, a shell reads the pane under the agent's last screen."""
         try:
-            running = self.is_alive() and self.process.status() != psutil.STATUS_STOPPED
+            running = self.process.is_running() and self.process.status() not in _NOT_READING
             return running and os.getpgid(self.process.pid) == _foreground_group(pane_pid)
         except _GONE:
             return False

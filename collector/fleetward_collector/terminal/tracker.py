@@ -122,15 +122,15 @@ class Tracker:
             self._settle(self._exit_by_status(pane))
         elif self.agent is None:
             self._settle(Condition(Activity.UNKNOWN))
-        elif not self.agent.is_alive():
-            self._settle(self._exit_by_screen(self.agent))
-        elif not self.agent.has_keyboard(pane.pid):
-            self._settle(Condition(Activity.UNKNOWN, "it is suspended or in the background"))
-        else:
+        elif self.agent.has_keyboard(pane.pid):
             self._settle(self._live_condition(self.agent, table, now))
             # All panes in one poll, so that the process table is read once.
             if now // _USAGE_EVERY_S != self._usage_round:
                 self._usage, self._usage_round = usage_of(self.agent, table), now // _USAGE_EVERY_S
+        elif self.agent.is_alive():
+            self._settle(Condition(Activity.UNKNOWN, "it is suspended or in the background"))
+        else:
+            self._settle(self._exit_by_screen(self.agent))
         self._polled_at = now
 
     def vanish(self) -> None:
@@ -238,7 +238,8 @@ class Tracker:
         if self._sampler is None:
             # The turn began after the last poll; start times are only good to a second.
             self._sampler = ToolSampler(agent, self._polled_at and self._polled_at - 2)
-        if now - self._sampler.sampled_at >= _POLLS_PER_SAMPLE * self._poll_s:
+        every_s = _POLLS_PER_SAMPLE * self._poll_s  # in rounds, like the usage
+        if now // every_s != self._sampler.sampled_at // every_s:
             self._tools = self._sampler.sample(table, now)
             if self._tools.busy:
                 self._unreported[EventKind.TOOL_BUSY] = now
