@@ -1,5 +1,7 @@
 """Features at (instance, time) points. The live loop passes one tick, and replay all of them."""
 
+from collections.abc import Iterable, Iterator
+
 import polars as pl
 
 from fleetward_analytics.cohorts import Peers, peers_at, sound_samples, summarise, with_fallbacks
@@ -18,8 +20,16 @@ _now = pl.col("now")
 
 def compute_features(timeline: pl.DataFrame, points: pl.DataFrame) -> pl.DataFrame:
     """`points` has the columns `instance` and `now`. Only events received by `now` count."""
-    peers = peers_at(points["now"], summarise(sound_samples(timeline)))
-    return features_of(timeline, totals_of(timeline), peers, points)
+    [features] = features_in_batches(timeline, [points])
+    return features
+
+
+def features_in_batches(
+    timeline: pl.DataFrame, batches: Iterable[pl.DataFrame]
+) -> Iterator[pl.DataFrame]:
+    totals, summaries = totals_of(timeline), summarise(sound_samples(timeline))
+    for points in batches:
+        yield features_of(timeline, totals, peers_at(points["now"], summaries), points)
 
 
 def totals_of(timeline: pl.DataFrame) -> pl.DataFrame:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from fleetward.study.history import History
-from fleetward_analytics.features import compute_features
+from fleetward_analytics.features import features_in_batches
 from fleetward_analytics.services import service_ticks
 from fleetward_analytics.ticks import open_ticks
 from fleetward_analytics.timeline import build_timeline
@@ -17,7 +17,7 @@ from fleetward_models.assess import assess, assess_services
 from fleetward_models.learning.model import Model
 from fleetward_supervisor.incidents import IncidentFold
 
-_POINTS_PER_BATCH = 100_000
+_POINTS_PER_BATCH = 25_000
 
 
 def replay(history: History, settings: Settings, model: Model) -> list[Incident]:
@@ -50,6 +50,7 @@ def _assessments(history: History, settings: Settings, model: Model) -> Iterator
     ticks = open_ticks(history.events, history.horizons, settings).sort("now")
     # A tick is never split, as an outage is a fact about all of its instances.
     batch = pl.col("now").rank("min") // _POINTS_PER_BATCH
-    for points in ticks.with_columns(batch=batch).partition_by("batch", include_key=False):
-        yield from assess(model.score(compute_features(timeline, points)), settings)
+    batches = ticks.with_columns(batch=batch).partition_by("batch", include_key=False)
+    for features in features_in_batches(timeline, batches):
+        yield from assess(model.score(features), settings)
     yield from assess_services(timeline, service_ticks(timeline, settings.tick_s), settings)
