@@ -38,22 +38,33 @@ class Kpi:
 def compute_kpis(
     incidents: pl.DataFrame, decisions: pl.DataFrame, states: pl.DataFrame
 ) -> list[Kpi]:
-    incidents = _with_involvement(*_without_requests(incidents, decisions))
+    troubles = troubles_of(incidents, decisions)
+    real = _real(troubles)
+    by_kind = (_mttd(real.filter(kind=kind), kind) for kind in sorted(real["kind"].unique()))
+    return [*of_troubles(troubles), *of_states(states), *by_kind]
+
+
+def troubles_of(incidents: pl.DataFrame, decisions: pl.DataFrame) -> pl.DataFrame:
+    """The incidents that count, each with who had a hand in it."""
+    return _with_involvement(*_without_requests(incidents, decisions))
+
+
+def of_troubles(troubles: pl.DataFrame, kind: str | None = None) -> list[Kpi]:
+    """`kind` is given if all are of one."""
     # Nobody could act on an imported incident, so it says nothing of who mended it.
-    closed = incidents.filter(pl.col("closed_at").is_not_null(), ~pl.col("imported"))
-    reviewed = incidents.drop_nulls("verdict")
-    real = incidents.filter(~is_one_of("verdict", Verdict.WRONG))
-    kinds = sorted(real["kind"].unique())
+    closed = troubles.filter(pl.col("closed_at").is_not_null(), ~pl.col("imported"))
+    reviewed, real = troubles.drop_nulls("verdict"), _real(troubles)
     return [
-        _mttd(real),
+        _mttd(real, kind),
         _mttr(real),
         _share("false_positive_rate", reviewed, is_one_of("verdict", Verdict.WRONG), "reviewed"),
         _share("autonomous_resolution", closed, pl.col("mended") & ~pl.col("person"), "closed"),
         _share("user_intervention", closed, pl.col("person"), "closed"),
-        _uptime(states),
-        _productive_time(states),
-        *(_mttd(real.filter(pl.col("kind") == kind), kind) for kind in kinds),
     ]
+
+
+def of_states(states: pl.DataFrame) -> list[Kpi]:
+    return [_uptime(states), _productive_time(states)]
 
 
 _SLOW_KINDS = (IncidentKind.DEGRADED, IncidentKind.WAITING, IncidentKind.IMBALANCE, *TASK_KINDS)
@@ -62,6 +73,10 @@ _SHARES = {
     "autonomous_resolution": ("Autonomous resolution", 0.70, False),
     "user_intervention": ("User intervention", 0.10, True),
 }
+
+
+def _real(troubles: pl.DataFrame) -> pl.DataFrame:
+    return troubles.filter(~is_one_of("verdict", Verdict.WRONG))
 
 
 def _without_requests(
@@ -107,18 +122,18 @@ def _times(
     return figures.item(0, 0), figures.item(0, 1), figures.item(0, 2)
 
 
-def _mttd(incidents: pl.DataFrame, kind: str | None = None) -> Kpi:
+def _mttd(incidents: pl.DataFrame, kind: str | None) -> Kpi:
     value, *spread = _times(incidents, pl.col("detected_at") - pl.col("onset_at"))
     target = None if kind in _SLOW_KINDS else 120
     label, count = f"MTTD, {kind}" if kind else "MTTD", len(incidents)
-    basis = f"{count} detected"
+    basis = f"{count:,} detected"
     return Kpi("mttd", label, value, "seconds", target, True, count, basis, kind, *spread)
 
 
 def _mttr(incidents: pl.DataFrame) -> Kpi:
     resolved = incidents.filter(is_one_of("outcome", Outcome.RESOLVED))
     value, *spread = _times(resolved, pl.col("closed_at") - pl.col("detected_at"))
-    basis = f"{len(resolved)} resolved, {incidents['closed_at'].null_count()} open"
+    basis = f"{len(resolved):,} resolved, {incidents['closed_at'].null_count():,} open"
     return Kpi("mttr", "MTTR", value, "seconds", 300, True, len(resolved), basis, None, *spread)
 
 
@@ -126,29 +141,32 @@ def _share(name: str, incidents: pl.DataFrame, condition: pl.Expr, among: str) -
     label, target, lower_is_better = _SHARES[name]
     count = len(incidents)
     value = _mean(incidents, condition)
-    return Kpi(name, label, value, "share", target, lower_is_better, count, f"{count} {among}")
+    return Kpi(name, label, value, "share", target, lower_is_better, count, f"{count:,} {among}")
 
 
 def _covered_s(intervals: pl.DataFrame) -> float:
-    """The length of the union of the intervals."""
+    """The length of the union of the intervals, which are in the order of their starts."""
     covered_until = pl.col("ended_at").cum_max().shift()
     fresh_s = pl.col("ended_at") - pl.max_horizontal("started_at", covered_until)
-    return float(intervals.sort("started_at").select(fresh_s.clip(0).sum()).item())
+    return float(intervals.select(fresh_s.clip(0).sum()).item())
 
 
 def _uptime(states: pl.DataFrame) -> Kpi:
     in_hand = is_one_of("activity", *MID_TURN, Activity.DIALOG) | is_one_of(
         "state", State.BLOCKED, State.RATE_LIMITED, State.DEAD
     )
-    in_hand_s = _covered_s(states.filter(in_hand | pl.col("progressing")))
-    value = _covered_s(states.filter("progressing")) / in_hand_s if in_hand_s else None
+    spells = states.select("started_at", "ended_at", "progressing", in_hand=in_hand)
+    spells = spells.filter(pl.col("in_hand") | pl.col("progressing")).sort("started_at")
+    in_hand_s = _covered_s(spells)
+    value = _covered_s(spells.filter("progressing")) / in_hand_s if in_hand_s else None
     basis = f"{duration(in_hand_s)} with work in hand"
     return Kpi("uptime", "Uptime", value, "share", 0.95, False, len(states), basis)
 
 
 def _productive_time(states: pl.DataFrame) -> Kpi:
-    observed = states.filter(pl.col("state") != State.FINISHED.value)
-    length_s = pl.col("ended_at") - pl.col("started_at")
+    length_s = pl.col("length_s")
+    observed = states.select("progressing", length_s=pl.col("ended_at") - pl.col("started_at"))
+    observed = observed.filter(states["state"] != State.FINISHED.value)
     observed_s, productive_s = observed.select(
         observed=length_s.sum(), productive=length_s.filter("progressing").sum()
     ).row(0)

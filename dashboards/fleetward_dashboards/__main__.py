@@ -24,6 +24,8 @@ _OPTIONS = (
     "--client.showErrorDetails=type",
     "--client.showErrorLinks=false",
     "--runner.magicEnabled=false",
+    # Else it sweeps all of its memory after each refresh, even of the status bar alone.
+    "--runner.postScriptGC=false",
     # Its own accent is red, which here means trouble.
     "--theme.light.primaryColor=#2563eb",
     "--theme.dark.primaryColor=#3b82f6",

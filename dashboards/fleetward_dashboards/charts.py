@@ -1,4 +1,7 @@
-"""The charts that several pages draw. Their colours can be read on light and on dark."""
+"""The charts that several pages draw. Their colours can be read on light and on dark.
+
+A channel is always given as an object: for each bare string, altair indexes its whole schema anew.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -42,7 +45,9 @@ def time_tip(field: str, title: str) -> alt.Tooltip:
 
 def lanes(field: str, **axis: object) -> alt.Y:
     """In the order of the rows."""
-    return alt.Y(f"{field}:N", title=None, sort=None, axis={"labelLimit": 240, **axis})
+    return alt.Y(
+        f"{field}:N", title=None, sort=None, axis={"labelLimit": 240, "labelFlush": False, **axis}
+    )
 
 
 def legend(field: str, colours: dict[str, str]) -> alt.Color:
@@ -71,12 +76,17 @@ def state_timeline(bars: Sequence[Row], order: Sequence[str]) -> None:
     colours = {marked(s): colour_of(s) for s in (*STATE_MARKS, RECORDED) if s in present}
     base = alt.Chart(as_frame(rows)).encode(x=time_axis("start"), y=lanes("instance"))
     blocks = base.mark_bar().encode(
-        x2="end:T",
+        x2=alt.X2("end:T"),
         size=alt.Size("size:Q", scale=None),
         color=legend("state", colours),
-        tooltip=["instance:N", "state:N", time_tip("start", "from"), "lasted:N"],
+        tooltip=[
+            alt.Tooltip("instance:N"),
+            alt.Tooltip("state:N"),
+            time_tip("start", "from"),
+            alt.Tooltip("lasted:N"),
+        ],
     )
-    marks = base.mark_text(align="left", dx=1, color="white").encode(text="mark:N")
+    marks = base.mark_text(align="left", dx=1, color="white").encode(text=alt.Text("mark:N"))
     count = len({bar["instance"] for bar in bars})
     draw(blocks + marks, LANE_PX * count, "Each instance's states over time")
 
@@ -98,9 +108,11 @@ def score_history(history: Sequence[Row], moments: dict[str, float] | None = Non
     ]
     layers = [line]
     if marks:
-        base = alt.Chart(as_frame(marks)).encode(x="at:T")
+        base = alt.Chart(as_frame(marks)).encode(x=alt.X("at:T"))
         layers += [
             base.mark_rule(color=GREY, strokeDash=[4, 3]),
-            base.mark_text(color=GREY, align="left", dx=4).encode(text="label:N", y="score:Q"),
+            base.mark_text(color=GREY, align="left", dx=4).encode(
+                text=alt.Text("label:N"), y=alt.Y("score:Q")
+            ),
         ]
     draw(alt.layer(*layers), 170, "The anomaly score over time")

@@ -1,14 +1,14 @@
 """The KPIs of a period: whole, over time, by kind of incident and by instance."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import polars as pl
 
 from fleetward.views.fleet import IN_PERIOD
 from fleetward.views.source import AMONG_NAMES, SINCE, Scope, Source
-from fleetward_analytics.kpis import compute_kpis
+from fleetward_analytics.kpis import Kpi, of_states, of_troubles, troubles_of
 from fleetward_core.client import Row
-from fleetward_core.vocabulary import IncidentKind, State
+from fleetward_core.vocabulary import State
 
 _TREND_POINTS = 8
 _INSTANCES_SHOWN = 10
@@ -16,60 +16,59 @@ _INSTANCES_SHOWN = 10
 
 @dataclass(frozen=True)
 class Period:
-    incidents: pl.DataFrame
-    decisions: pl.DataFrame
+    troubles: pl.DataFrame
     states: pl.DataFrame
 
     @classmethod
     def load(cls, source: Source, since: float, names: list[str] | None) -> "Period":
         database, chosen = source.reports.database, {"since": since, "names": names}
-        tables = (
-            database.select("incidents", f"WHERE {IN_PERIOD}", **chosen),
-            database.read("SELECT incident_id, action, status, answered_at FROM decisions"),
-            database.read(
-                f"""SELECT instance, state, activity, progressing, epoch(ended_at) AS ended_at,
-                        greatest(epoch(started_at), $since) AS started_at
-                    FROM states WHERE states.ended_at >= {SINCE} AND {AMONG_NAMES}""",
-                **chosen,
-            ),
+        incidents = database.select("incidents", f"WHERE {IN_PERIOD}", **chosen)
+        decisions = database.read("SELECT incident_id, action, status, answered_at FROM decisions")
+        states = database.read(
+            f"""SELECT instance, state, activity, progressing, epoch(ended_at) AS ended_at,
+                    greatest(epoch(started_at), $since) AS started_at
+                FROM states WHERE states.ended_at >= {SINCE} AND {AMONG_NAMES}""",
+            **chosen,
         )
-        return cls(*map(pl.DataFrame, tables))
+        troubles = troubles_of(pl.DataFrame(incidents), pl.DataFrame(decisions))
+        return cls(troubles, pl.DataFrame(states))
 
     def kpis(self) -> list[Row]:
-        found = compute_kpis(self.incidents, self.decisions, self.states)
-        return [asdict(kpi) for kpi in found if kpi.kind is None]
+        return _rows([*of_troubles(self.troubles), *of_states(self.states)])
 
     def between(self, start: float, end: float) -> "Period":
         """An incident belongs to the part in which it was detected."""
         times = pl.col("started_at", "ended_at")
         states = self.states.filter(pl.col("ended_at") > start, pl.col("started_at") < end)
-        incidents = self.incidents.filter(pl.col("detected_at").is_between(start, end, "right"))
-        return Period(incidents, self.decisions, states.with_columns(times.clip(start, end)))
-
-    def of_kind(self, kind: str) -> "Period":
-        return Period(self.incidents.filter(kind=kind), self.decisions, self.states.clear())
+        troubles = self.troubles.filter(pl.col("detected_at").is_between(start, end, "right"))
+        return Period(troubles, states.with_columns(times.clip(start, end)))
 
 
 def kpis(source: Source, scope: Scope) -> Row:
     names = None if scope.is_everywhere else scope.names(source.reports.instances())
     period = Period.load(source, scope.since, names)
-    kinds = sorted(set(period.incidents["kind"]) - {IncidentKind.REQUEST})  # which is no fault
     return {
         "kpis": period.kpis(),
         "trend": _trend(period, scope),
-        "by_kind": {kind: period.of_kind(kind).kpis() for kind in kinds},
+        "by_kind": {
+            kind: _rows(of_troubles(period.troubles.filter(kind=kind), kind))
+            for kind in sorted(period.troubles["kind"].unique())
+        },
         "by_instance": {
-            name: Period(period.incidents.clear(), period.decisions.clear(), states).kpis()
+            name: _rows(of_states(period.states.filter(instance=name)))
             for name in _least_productive(period.states)
-            for states in [period.states.filter(instance=name)]
         },
     }
+
+
+def _rows(kpis: list[Kpi]) -> list[Row]:
+    return [vars(kpi) for kpi in kpis]
 
 
 def _trend(period: Period, scope: Scope) -> list[Row]:
     """Over the part of the period for which there is anything."""
     states = period.states
-    times = pl.concat([period.incidents["detected_at"], states["started_at"], states["ended_at"]])
+    times = pl.concat([period.troubles["detected_at"], states["started_at"], states["ended_at"]])
     if times.is_empty():
         return []
     first, last = times.to_frame("at").select(a=pl.min("at"), b=pl.max("at")).row(0)

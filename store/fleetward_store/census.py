@@ -7,7 +7,6 @@ calls, and a call reads only the events that are new.
 import threading
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from fleetward_core.events import EventKind, Origin, Phase
 from fleetward_store.database import Cursor, Database
@@ -38,8 +37,8 @@ _TOTALS = {
     "input_tokens": ("input_tokens", _SUM),
     "output_tokens": ("output_tokens", _SUM),
     "cost_usd": ("cost_usd", "sum({})"),
-    "first_seen_at": ("epoch(received_at)", "min({})"),
-    "last_seen_at": (_when(f"origin <> '{Origin.SUPERVISOR}'", "epoch(received_at)"), "max({})"),
+    "first_seen_at": ("received_at", "min({})"),
+    "last_seen_at": (_when(f"origin <> '{Origin.SUPERVISOR}'", "received_at"), "max({})"),
     "occurred_at": ("occurred_at", "max({})"),
     "ended_at": (_when(f"phase = '{Phase.ENDED}'", "occurred_at"), "max({})"),
     "seq": ("seq", "max({})"),
@@ -48,25 +47,25 @@ _AMOUNTS = ", ".join(f"{amount} AS {name}" for name, (amount, _) in _TOTALS.item
 _MERGED = ", ".join(f"{merge.format(name)} AS {name}" for name, (_, merge) in _TOTALS.items())
 
 _WITH_CONDITION = """
-    WITH spells AS (
-        SELECT instance, min(started_at) AS first_at, max(started_at) AS last_at
-        FROM states GROUP BY instance
+    WITH by_state AS (
+        SELECT instance, min(started_at) AS first_at, max(started_at) AS last_at,
+            max(ended_at) AS left_at
+        FROM states GROUP BY instance, state
+    ), spells AS (  -- the present state began when the one before it was last left
+        SELECT instance, max(last_at) AS started_at,
+            coalesce(max(left_at, 2)[2], min(first_at)) AS since
+        FROM by_state GROUP BY instance
     ), latest AS MATERIALIZED (
-        SELECT states.*, first_at FROM states JOIN spells USING (instance)
-        WHERE started_at = last_at
-    ), changes AS (
-        SELECT instance, max(states.ended_at) AS changed_at
-        FROM states JOIN latest USING (instance) WHERE states.state <> latest.state
-        GROUP BY instance
+        FROM states JOIN spells USING (instance, started_at)
     )
     SELECT
         instance, client, host, coalesce(told_project, folder) AS project,
         coalesce(prompt, word, job) AS task, reports, imported, tool_calls, tool_failures,
-        input_tokens, output_tokens, cost_usd, first_seen_at, last_seen_at,
-        totals.ended_at = occurred_at AS ended,
+        input_tokens, output_tokens, cost_usd, epoch(first_seen_at) AS first_seen_at,
+        epoch(last_seen_at) AS last_seen_at, totals.ended_at = occurred_at AS ended,
         state, activity, score, busy_ratio, drivers, epoch(latest.ended_at) AS assessed_at,
-        epoch(coalesce(changed_at, first_at)) AS state_since
-    FROM totals LEFT JOIN latest USING (instance) LEFT JOIN changes USING (instance)
+        epoch(since) AS state_since
+    FROM totals LEFT JOIN latest USING (instance)
     WHERE last_seen_at IS NOT NULL  -- a task has only events of ours, and is no instance
     ORDER BY instance
 """
@@ -94,12 +93,13 @@ class Census:
         """How many instances, and which projects and hosts, as at the last count."""
         if (totals := self._totals) is None:
             return {"known": 0, "project": [], "host": []}
-        places = {
-            "project": pc.coalesce(totals["told_project"], totals["folder"]),
-            "host": totals["host"],
+        told, folders, hosts = (totals[c].to_pylist() for c in ("told_project", "folder", "host"))
+        projects = (project or folder for project, folder in zip(told, folders, strict=True))
+        return {
+            "known": len(totals),
+            "project": sorted(set(filter(None, projects))),
+            "host": sorted(set(filter(None, hosts))),
         }
-        named = {key: sorted(of.drop_null().unique().to_pylist()) for key, of in places.items()}
-        return {"known": len(totals), **named}
 
     def _with_new_events(self, cursor: Cursor) -> pa.Table:
         rows = f"SELECT instance, {_AMOUNTS} FROM events WHERE seq > {self._counted_to}"

@@ -77,11 +77,15 @@ def _trend(kpi: Row, points: list[Row], period: tuple[float, float]) -> None:
         .encode(
             x=charts.time_axis("at", 3).scale(domain=[iso_time(at) for at in period]),
             y=alt.Y("value:Q", title=None, axis=axis, scale={"domain": [0, 1]} if is_share else {}),
-            tooltip=[charts.time_tip("at", "around"), "figure:N", "basis:N"],
+            tooltip=[
+                charts.time_tip("at", "around"),
+                alt.Tooltip("figure:N"),
+                alt.Tooltip("basis:N"),
+            ],
         )
     )
     target = alt.Chart(tables.as_frame([{"value": kpi["target"]}]))
-    rule = target.mark_rule(color=charts.GREY, strokeDash=[4, 3]).encode(y="value:Q")
+    rule = target.mark_rule(color=charts.GREY, strokeDash=[4, 3]).encode(y=alt.Y("value:Q"))
     charts.draw(line + rule, 70, f"{kpi['label']} over time, with its target as a dashed line")
 
 
@@ -93,12 +97,11 @@ def _figure(kpi: Row) -> str:
 def _of_kind(kind: str, kpis: list[Row]) -> Row:
     row = {"Kind": kind}
     for kpi in kpis:
+        label = kpi["label"].removesuffix(f", {kind}")
+        row[label] = _counted(kpi)
         if kpi["unit"] == "seconds":
             times = [kpi["median"], kpi["p90"]] if kpi["samples"] else []
-            row[kpi["label"]] = _counted(kpi)
-            row[f"{kpi['label']} median, p90"] = ", ".join(map(duration, times)) or "-"
-        elif kpi["name"] not in ("uptime", "productive_time"):
-            row[kpi["label"]] = _counted(kpi)
+            row[f"{label} median, p90"] = ", ".join(map(duration, times)) or "-"
     return row
 
 

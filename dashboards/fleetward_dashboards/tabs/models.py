@@ -94,7 +94,9 @@ def _calibration(view: Row) -> None:
     ]
     if view["alarm_share"]:
         alarm = alt.Chart(tables.as_frame([{"share": view["alarm_share"]}]))
-        layers.append(alarm.mark_rule(color=charts.GREY, strokeDash=[4, 3]).encode(y="share:Q"))
+        layers.append(
+            alarm.mark_rule(color=charts.GREY, strokeDash=[4, 3]).encode(y=alt.Y("share:Q"))
+        )
     charts.draw(alt.layer(*layers), 220, "How rare each score is among healthy runs")
 
 
@@ -119,7 +121,7 @@ def _drift(drift: Row, visit: Visit) -> None:
     figures = bars.mark_text(align="left", dx=6, color=charts.GREY).encode(
         text=alt.Text("share:Q", format=".0%")
     )
-    limit = base.mark_rule(color=charts.GREY, strokeDash=[4, 3]).encode(x="limit:Q")
+    limit = base.mark_rule(color=charts.GREY, strokeDash=[4, 3]).encode(x=alt.X("limit:Q"))
     charts.draw(bars + figures + limit, charts.LANE_PX * len(rows), "Drift of each feature")
     if drift["ticks"] < drift["needed"]:
         st.caption(f"Too early to judge: {drift['ticks']:,} of {drift['needed']:,} readings.")

@@ -145,6 +145,6 @@ def _load(load: list[Row]) -> None:
         ),
         y=charts.lanes("instance"),
     )
-    notes = base.mark_text(align="left", dx=6, color=charts.GREY).encode(text="note:N")
+    notes = base.mark_text(align="left", dx=6, color=charts.GREY).encode(text=alt.Text("note:N"))
     chart = base.mark_bar(size=14, color=charts.BLUE) + notes
     charts.draw(chart, charts.LANE_PX * len(rows), "How busy each instance is, and its queue")
