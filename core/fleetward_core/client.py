@@ -42,7 +42,8 @@ class DaemonClient:
     def view(self, name: str, **choices: object) -> Row:
         """What one of the dashboard's pages shows. A choice that is None is left out."""
         given = {key: value for key, value in choices.items() if value is not None}
-        return dict(json.loads(self.request("GET", f"views/{name}?{urlencode(given)}")))
+        query = urlencode(given, errors="replace")
+        return dict(json.loads(self.request("GET", f"views/{name}?{query}")))
 
     def query(self, sql: str) -> bytes:
         """The result as an Arrow IPC stream."""

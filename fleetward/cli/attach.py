@@ -36,7 +36,7 @@ def attach(
     server = tmux.Tmux(socket)
     pane = pane or next((p.id for p in server.panes() if instance in (p.instance, p.place)), None)
     if pane is None:
-        raise FleetwardError(f"no pane holds an instance {instance!r}; see `fleetward status`")
+        raise FleetwardError(f"no pane on this host holds {instance!r}; see `fleetward status`")
     if "TMUX" in os.environ and tmux.default_socket().resolve() == socket.resolve():
         server.run(["switch-client", "-t", pane])
         return

@@ -1,6 +1,7 @@
 """Runs the command line so that whatever goes wrong is told in one line."""
 
 import io
+import os
 import sys
 import traceback
 from contextlib import suppress
@@ -18,7 +19,10 @@ def run() -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack an agent's characters
         sys.stdout.reconfigure(errors="replace")
     try:
-        return int(app(prog_name="fleetward", standalone_mode=False) or 0)
+        try:
+            return int(app(prog_name="fleetward", standalone_mode=False) or 0)
+        finally:
+            _flush()
     except typer.TyperException as error:
         _tell_of_usage(error)
         return error.exit_code
@@ -26,11 +30,23 @@ def run() -> int:
         return 130
     except FleetwardError as error:
         warn(str(error))
+    except BrokenPipeError:  # its reader has had enough, as `head` does
+        pass
     except OSError as error:
         warn(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except Exception as error:
         warn(f"a fault of fleetward's own: {type(error).__name__}: {error}; {_keep_details()}")
     return 1
+
+
+def _flush() -> None:
+    """Left to Python's exit, a failure to write would be told with its own noise."""
+    try:
+        if sys.stdout:
+            sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
 
 
 def _tell_of_usage(error: typer.TyperException) -> None:

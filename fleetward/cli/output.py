@@ -1,23 +1,16 @@
 """Prints results. Agents' text is shown as it is, and is never markup or a terminal escape."""
 
 import json
+import os
+import shutil
 import sys
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
 
-from fleetward_core import cells, marks, text
+from fleetward_core import cells, text
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 
-if TYPE_CHECKING:
-    from rich.table import Table
-
 _PROBLEMS_SHOWN = 20
-_COLOURS: dict[str, str] = {
-    **dict.fromkeys(marks.AT_WORK, "green"),
-    **dict.fromkeys(marks.HELD_UP, "yellow"),
-    **dict.fromkeys(marks.FAILING, "bold red"),
-}
 
 
 def print_json(value: object) -> None:
@@ -35,27 +28,17 @@ def print_incidents(rows: Sequence[Row], as_json: bool) -> None:
         print_table([cells.of_incident(row) for row in rows], "No incidents.")
 
 
-def print_table(rows: Sequence[dict[str, str]], if_empty: str = "") -> None:
-    from rich.console import Console
-
-    if rows:
-        # In a pipe, a row stays on one line for grep.
-        Console(width=None if sys.stdout.isatty() else 100_000).print(table(rows))
-    else:
-        print(if_empty)
+def print_table(rows: Sequence[cells.Cells], if_empty: str = "", spare: Sequence[str] = ()) -> None:
+    print("\n".join(table_lines(rows, spare)) if rows else if_empty)
 
 
-def table(rows: Sequence[dict[str, str]]) -> "Table":
-    from rich.table import Table
-    from rich.text import Text
+def table_lines(rows: Sequence[cells.Cells], spare: Sequence[str]) -> Iterator[str]:
+    from fleetward.cli.table import lines  # `--help` needs none
 
-    grid = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0), header_style="bold")
-    for heading in rows[0] if rows else ():
-        grid.add_column(Text(text.inert(heading)), overflow="fold")
-    for row in rows:
-        styles = {"State": _COLOURS.get(row.get("State", ""), "")}
-        grid.add_row(*(Text(text.inert(cell), styles.get(key, "")) for key, cell in row.items()))
-    return grid
+    if not sys.stdout.isatty():  # in a pipe, a row stays on one line for grep
+        return lines(rows, None, coloured=False)
+    coloured = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    return lines(rows, shutil.get_terminal_size().columns, coloured, spare)
 
 
 def fail_on(problems: list[str]) -> None:

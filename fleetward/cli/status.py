@@ -11,14 +11,13 @@ import typer
 from fleetward.cli import output
 from fleetward.cli.options import Commands, Config, Json
 from fleetward.cli.read import open_reports
-from fleetward_core import cells
+from fleetward_core import cells, pauses
 from fleetward_core.client import DaemonClient, Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.marks import STATE_MARKS
 from fleetward_core.story import way_out
 from fleetward_core.text import counted, inert
-from fleetward_core.vocabulary import FLEET
 
 NEEDS_YOU, NOT_WATCHING = 3, 4  # exit statuses
 
@@ -26,6 +25,7 @@ _NOT_RUNNING = "the daemon is not running; start `fleetward up`"
 _WATCH_EVERY_S = 2
 _PATIENCE_S = 5
 _NEEDS_SHOWN = 5
+_SPARE_COLUMNS = ("Tokens out", "Tokens in", "Busy", "Score", "Failed", "Calls", "Activity")
 
 
 def status(
@@ -66,7 +66,8 @@ def _print_once(everything: bool, as_json: bool, config: Path | None) -> Row | N
         output.print_json(rows)
     else:
         hint = "" if everything else " --all adds finished and imported ones."
-        output.print_table([cells.of_status(row) for row in rows], f"No instances.{hint}")
+        shown = [cells.of_status(row) for row in rows]
+        output.print_table(shown, f"No instances.{hint}", _SPARE_COLUMNS)
     for worry in _worries(headline) if headline else [_NOT_RUNNING]:
         output.warn(worry)
     return headline
@@ -96,7 +97,7 @@ def _worries(headline: Row) -> list[str]:
         *["the decision loop is late, so these states are stale"] * bool(headline["stale_s"]),
         *headline["problems"],
         *headline["warnings"],
-        *(f"acting is paused for {name}" for name in headline["paused"]),
+        *(f"acting is {pauses.in_words(name)}" for name in headline["paused"]),
     ]
 
 
@@ -109,7 +110,7 @@ def _line(headline: Row | None) -> str:
     parts = [
         *["fleetward is FAILING"] * _is_failing(headline),
         *[f"{needs} NEED{'S' * (needs == 1)} YOU"] * bool(needs),
-        *["paused"] * (FLEET in headline["paused"]),
+        *["paused"] * pauses.holds_all(headline["paused"]),
         *(tally or [counted(0, "instance")]),
     ]
     return "  ".join(parts)
@@ -128,7 +129,9 @@ def _watch() -> None:
             return Group(title, Text("The daemon is not running, or does not answer."))
         rows = sorted(headline["instances"], key=lambda row: list(STATE_MARKS).index(row["state"]))
         worries = [Text(inert(worry), "yellow") for worry in _worries(headline)]
-        return Group(title, *worries, Text(), output.table([cells.of_status(row) for row in rows]))
+        shown = [cells.of_status(row) for row in rows[: live.console.height]]
+        table = output.table_lines(shown, _SPARE_COLUMNS) if shown else ()
+        return Group(title, *worries, Text(), *map(Text.from_ansi, table))
 
     if not sys.stdout.isatty():
         raise FleetwardError("--watch needs a terminal; in a script, repeat `status --json`")

@@ -38,7 +38,7 @@ def test_the_morning_after(home, cli):
     assert cli("status", "--line", "--check")[:2] == (4, "fleetward: not watching\n")
     clock = Clock(START)
     with in_process(home, clock) as (daemon, client):
-        assert cli("status", "--line", "--check")[:2] == (0, "0 instances\n")
+        wait_until(lambda: cli("status", "--line", "--check")[:2] == (0, "0 instances\n"))
         send_a_night(daemon)
         wait_until(lambda: client.view("headline")["needs_you"])
         clock.now += 1
@@ -118,11 +118,12 @@ def test_watch_and_attach_in_a_terminal(home, tmux, cli):
         assert not re.search(r"\x1b\[3[0-7]m", plain("-e"))
         wait_until(lambda: "Tidy the cellar" in visitor())
         wait_until(lambda: "cellar: pane, telemetry or transcript, tool calls" in cli("doctor")[1])
-        assert "no pane holds an instance 'attic'" in cli("attach", "attic")[2][0]
+        assert "no pane on this host holds" in cli("attach", "not UTF-8 \udcff")[2][0]
 
         asked = {"_FLEETWARD_COMPLETE": "complete_bash", "COMP_WORDS": "fleetward attach ce"}
         environment = os.environ | asked | {"COMP_CWORD": "2"}
-        assert subprocess.check_output(COMMAND, env=environment, text=True) == "cellar\n"
+        # It offers nothing rather than wait for a busy daemon.
+        wait_until(lambda: subprocess.check_output(COMMAND, env=environment) == b"cellar\n")
     wait_until(lambda: "not watching" in plain())
 
 
@@ -188,6 +189,15 @@ def test_a_fault_of_our_own_gets_one_line_and_its_traceback_is_kept(home, cli, m
     status, _, [line] = cli("config")
     assert (status, "ZeroDivisionError" in line) == (1, True)
     assert "Traceback" in (home.path / "last-fault.txt").read_text()
+
+
+def test_a_reader_that_has_left_is_no_fault(monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    reading, writing = os.pipe()
+    os.close(reading)
+    ended = subprocess.run([*COMMAND, "status", "--line"], stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (ended.returncode, ended.stderr) == (1, b"")
 
 
 def test_help_imports_nothing_slow():
