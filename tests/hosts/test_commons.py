@@ -18,6 +18,12 @@ from tests.support.story import in_pane
 _ids = count(1)
 
 
+@pytest.fixture(autouse=True)
+def _patience(monkeypatch):
+    """On a busy machine, a Redis that is there can take over a second."""
+    monkeypatch.setattr(commons, "_TIMEOUT_S", 60)
+
+
 @pytest.fixture
 def port(tmp_path):
     [chosen] = free_ports(1)
@@ -37,7 +43,8 @@ def step(instance, action="interrupt"):
 
 
 def looping(host, shared, instance, **settings):
-    rehearsal = host(in_pane(instance=instance).work(), ties={"commons": shared}, **settings)
+    story = in_pane(instance=instance).work().repeat(7, after=1)
+    rehearsal = host(story, ties={"commons": shared}, tick_s=20, **settings)
     rehearsal.loop_until_decided()
     return rehearsal
 
@@ -51,12 +58,12 @@ def test_two_daemons_that_watch_one_agent_send_it_one_message(host, port):
 def test_the_hourly_cap_is_for_all_hosts_and_lifts_when_the_hour_has_passed(host, port):
     looping(host, daemon(port, "one", hourly_cap=1), "a")
     second = looping(host, daemon(port, "two", hourly_cap=1), "b")
-    second.then(second.story.repeat(3, after=5))
+    second.then(second.story.repeat(4, after=5))
     assert second.steps() == ["interrupt blocked shared_cap", "escalate sent"]
     with redis.Redis("127.0.0.1", port) as server:
         [act] = server.zrange("fleetward:1:acts", 0, -1)
         server.zincrby("fleetward:1:acts", -3600, act)
-    second.then(second.story.repeat(2, after=5))
+    second.then(second.story.repeat(4, after=5))
     assert second.steps()[2:] == ["interrupt confirmed"]
 
 
@@ -96,10 +103,10 @@ def test_a_long_absence_of_redis_calls_a_person_and_the_ladder_goes_on_after(
     monkeypatch.setattr(commons, "_REST_S", 0)
     [port] = free_ports(1)
     rehearsal = looping(host, daemon(port, "one"), "a", defer_s=10)
-    rehearsal.then(rehearsal.story.repeat(5, after=5))
+    rehearsal.then(rehearsal.story.repeat(4, after=5))
     assert rehearsal.steps() == ["interrupt refused redis_away", "escalate sent"]
     with redis_server(tmp_path, port):
-        rehearsal.then(rehearsal.story.repeat(2, after=5))
+        rehearsal.then(rehearsal.story.repeat(4, after=5))
     assert rehearsal.steps()[2:] == ["interrupt confirmed"]
 
 

@@ -3,6 +3,7 @@
 import gzip
 from dataclasses import replace
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
 from pydantic import ValidationError
@@ -16,18 +17,32 @@ from fleetward_collector.otlp.from_protobuf import decode_protobuf
 from fleetward_core.errors import FleetwardError
 from fleetward_core.settings import Settings
 from fleetward_core.settings.hosts import Hosts
+from fleetward_store.database import Database
 from fleetward_store.journal import Journal
 from tests.hosts.test_spanning import snapshot
 from tests.support.rehearsal import Rehearsal
 from tests.support.story import in_pane
 
 
-@pytest.fixture
-def child(host):
+@pytest.fixture(scope="module")
+def played():
     """One loop that was mended, and one dialog that waits for a person."""
     mended = in_pane(instance="mended").work().repeat(9, after=8).work(8, after=8)
     asks = in_pane(instance="asks").work(10, after=9).pane("dialog").wait(60)
-    return host(mended, asks, tick_s=20).play()
+    with Database(None) as database:
+        rehearsal = Rehearsal(database, mended, asks, tick_s=20).play()
+        yield database, rehearsal.clock()
+
+
+@pytest.fixture
+def child(played):
+    """A copy of its journal, which a test may change."""
+    original, now = played
+    with Database(None) as database:
+        with database.cursor() as cursor:
+            for table in ("incidents", "decisions", "states"):
+                cursor.from_arrow(original.read(f"FROM {table}")).insert_into(table)
+        yield SimpleNamespace(database=database, journal=Journal(database), now=now)
 
 
 class Link:
@@ -37,10 +52,10 @@ class Link:
         self.restart()
 
     def restart(self, link="one"):
-        self.backlog = Backlog(self.child._database, self._file, link)
+        self.backlog = Backlog(self.child.database, self._file, link)
 
     def send(self, is_answered=True, later_s=0):
-        page = self.backlog.next_page(self.child.clock() + later_s)
+        page = self.backlog.next_page(self.child.now + later_s)
         sent = as_otlp("east", Report(snapshot=snapshot(1), cases=page.cases, states=page.states))
         for report in reports_in(sent, is_gzipped=True):
             self.mirror.store("east", report)
@@ -65,7 +80,7 @@ def test_pages_and_lost_answers_leave_the_parent_with_the_childs_kpis(link, data
     link.restart()
     assert [len(link.send().cases) for _ in range(3)] == [1, 1, 0]
     assert link.send().states == []
-    assert kpis(database) == kpis(link.child._database)
+    assert kpis(database) == kpis(link.child.database)
     assert [(n.type, n.instance) for n in link.notices] == [("escalation", "asks@east")]
 
 
@@ -75,7 +90,7 @@ def test_a_late_review_goes_up_and_another_parent_gets_everything(link, database
     link.restart()
     assert [case.incident.instance for case in link.send().cases] == ["asks"]
     [closed] = link.child.journal.incidents("WHERE closed_at IS NOT NULL")
-    link.child.supervisor.review(closed.id, "wrong")
+    link.child.journal.save([replace(closed, verdict="wrong")])
     link.send()
     assert len(Journal(database).incidents("WHERE verdict = 'wrong'")) == 1
     link.restart("another")
@@ -93,7 +108,7 @@ def test_a_child_with_a_new_store_overwrites_nothing(link, database):
 def test_a_parent_neither_acts_on_nor_closes_a_childs_incident(link, database):
     link.send()
     before = Journal(database).incidents()
-    parent = Rehearsal(database, in_pane().work().wait(20)).play()
+    parent = Rehearsal(database, in_pane().work().wait(40), tick_s=20).play()
     assert (Journal(database).incidents(), parent.messages, parent.journal.lessons()) == (
         before,
         [],

@@ -48,9 +48,10 @@ def test_a_peer_on_a_silent_host_may_yet_answer():
 
 
 def child(host, tmp_path, ruling, *stories):
-    family = Family(Children(tmp_path, Settings()), Settings())
+    hasty = {"tick_s": 20, "detect": {"deadlock_s": 20}}
+    family = Family(Children(tmp_path, Settings()), Settings(**hasty))
     family.from_parent = lambda: ruling
-    return host(*stories, ties={"widen": family.widen}, tick_s=20).play()
+    return host(*stories, ties={"widen": family.widen}, **hasty).play()
 
 
 @pytest.mark.parametrize(
@@ -68,14 +69,14 @@ def child(host, tmp_path, ruling, *stories):
 def test_a_child_acts_on_a_wait_for_another_host_only_on_its_parents_word(
     host, tmp_path, told, steps
 ):
-    story = in_pane(instance="a").work().add(EventKind.WAIT, name="b").wait(125)
+    story = in_pane(instance="a").work().add(EventKind.WAIT, name="b").wait(60)
     ruling = Ruling(waits={"a": WaitFault(fault="a ring", **told)} if told else {})
     assert child(host, tmp_path, ruling, story).steps() == steps
 
 
 def test_with_its_parent_away_a_child_still_sees_a_ring_of_its_own(host, tmp_path):
     ring = [
-        in_pane(instance=a).work().add(EventKind.WAIT, name=b).wait(105) for a, b in ("ab", "ba")
+        in_pane(instance=a).work().add(EventKind.WAIT, name=b).wait(60) for a, b in ("ab", "ba")
     ]
     assert child(host, tmp_path, Ruling(), *ring).steps() == ["coordinate confirmed"]
 
