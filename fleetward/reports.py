@@ -30,7 +30,7 @@ class Reports:
         return [self.status_row(row) for row in self.instances() if everything or row["is_open"]]
 
     def instances(self) -> list[Row]:
-        """The census, and whether each instance `is_over` and `is_open`."""
+        """The census, and whether each instance `is_over`, `is_open` and `is_elsewhere`."""
         troubled = {incident.instance for incident in Journal(self.database).open_incidents()}
         census = self.census.take(self.database)
         rows: list[Row] = census.to_pylist()
@@ -39,8 +39,9 @@ class Reports:
             gone = self.clock() - (row["last_seen_at"] or 0) > self.settings.detect.forget_s
             row["is_over"] = bool(exited) and row["instance"] not in troubled
             row["is_open"] = not (row["is_over"] or gone or row["imported"])
-        # A child of another version may lack a column.
-        return rows + [dict.fromkeys(census.column_names) | row for row in self.elsewhere()]
+            row["is_elsewhere"] = False
+        blank = dict.fromkeys(census.column_names)  # a child of another version may lack a column
+        return rows + [blank | row | {"is_elsewhere": True} for row in self.elsewhere()]
 
     def outline(self) -> Row:
         """How many instances, and which projects and hosts. It reads nothing from the store."""

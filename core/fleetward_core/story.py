@@ -81,6 +81,7 @@ def spent(spending: Row) -> list[str]:
         *[counted(tokens, "token")] * bool(tokens),
         *["estimated from list prices"] * spending["is_estimated"],
         *[f"{counted(unpriced, 'call')} with no price"] * bool(unpriced),
+        *["other hosts are not counted"] * spending["is_of_this_host_alone"],
     ]
 
 

@@ -1,13 +1,15 @@
 """The bar at the foot of every page: whether to believe the page, and the pause switch."""
 
 import time
+from collections import Counter
 
 import streamlit as st
 
+from fleetward_core import pauses
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.text import counted, duration, inert, iso_time, local_time
-from fleetward_core.vocabulary import FLEET
+from fleetward_core.vocabulary import FLEET, PARENT
 from fleetward_dashboards.daemon import connect, send, show_news
 
 _REFRESH_S = 2
@@ -57,7 +59,7 @@ def _bar(drawn_for: object) -> None:
         st.markdown(_condition(pulse), width="stretch")
         st.html(f'<div class="lost-touch beat-{beat}">{_LOST_TOUCH}</div>', width="content")
         if pulse and pulse["is_live"]:
-            _switch(FLEET in pulse["paused"])
+            _switch(pauses.holds_all(pulse["paused"]))
     show_news()
 
 
@@ -75,14 +77,18 @@ def _condition(pulse: Row | None) -> str:
         health = ":red-badge[✖ Failing] Part of the daemon is failing, so this may be out of date"
     else:
         health = f":green-badge[● Live] as at {local_time(iso_time(time.time()) or '')}"
-    paused = ""
-    if FLEET in pulse["paused"]:
-        paused = " · :orange-badge[Acting is paused]"
-    elif pulse["paused"]:
-        paused = (
-            f" · :orange-badge[Acting is paused for {counted(len(pulse['paused']), 'instance')}]"
-        )
-    return f"{health} · mode **{pulse['mode']}**{paused}"
+    others = Counter(mode for mode in pulse["host_modes"].values() if mode != pulse["mode"])
+    modes = [f"**{mode}** on {counted(count, 'other host')}" for mode, count in others.items()]
+    return " · ".join([health, f"mode **{pulse['mode']}**", *modes, *_pauses(pulse["paused"])])
+
+
+def _pauses(paused: list[str]) -> list[str]:
+    if PARENT in paused:
+        return [":orange-badge[Acting is paused by the parent]"]
+    if FLEET in paused:
+        return [":orange-badge[Acting is paused]"]
+    nouns = Counter("host" if pauses.is_a_host(name) else "instance" for name in paused)
+    return [f":orange-badge[Acting is paused for {counted(n, noun)}]" for noun, n in nouns.items()]
 
 
 def _switch(is_paused: bool) -> None:

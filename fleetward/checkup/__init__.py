@@ -7,6 +7,7 @@ from pathlib import Path
 from fleetward.checkup import agents, machine
 from fleetward.checkup.result import NOTE, OK, PROBLEM, Result
 from fleetward.config import load_settings
+from fleetward_core import pauses
 from fleetward_core.client import DaemonClient
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
@@ -52,8 +53,6 @@ def _daemon(client: DaemonClient) -> Iterator[Result]:
     if pulse["stale_s"]:
         remedy = "See the output of `up`. If the machine is overloaded, raise tick_s."
         yield Result(PROBLEM, f"no tick has ended for {pulse['stale_s']:.0f} s", remedy)
-    if pulse["paused"]:
-        yield Result(
-            NOTE, f"acting is paused for {', '.join(pulse['paused'])}", "Run `fleetward resume`."
-        )
+    for name in pulse["paused"]:
+        yield Result(NOTE, f"acting is {pauses.in_words(name)}")
     yield from agents.check(client, pulse["unread_screens"])

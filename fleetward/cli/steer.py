@@ -5,9 +5,11 @@ from typing import Annotated
 import typer
 
 from fleetward.cli.options import Commands, IncidentId, instance_names
+from fleetward_core import pauses
 from fleetward_core.client import DaemonClient
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
+from fleetward_core.text import inert
 from fleetward_core.vocabulary import Mode, Verdict
 
 Instance = Annotated[
@@ -62,8 +64,11 @@ def review(incident: IncidentId, verdict: Verdict) -> None:
 
 def mode(mode: Mode, instance: Instance = None) -> None:
     """Change the mode at once, for the fleet or for one instance."""
-    running_daemon().steer(instance, mode=mode)
+    daemon = running_daemon()
+    daemon.steer(instance, mode=mode)
     print(f"The mode is now {mode}" + (" for that instance." if instance else ", until `up` ends."))
+    if instance is None and daemon.view("pulse")["host_modes"]:
+        print("The other hosts keep their own modes; `fleetward pause` holds them all.")
 
 
 def pause(instance: Instance = None) -> None:
@@ -74,14 +79,13 @@ def pause(instance: Instance = None) -> None:
 
 def resume(instance: Instance = None) -> None:
     """Undo `pause`. An instance that a handler paused is told to go on."""
-    now = running_daemon().steer(instance, paused=False)
+    daemon = running_daemon()
+    now = daemon.steer(instance, paused=False)
     if now["resumed"]:
         print("Its resume handler will be called at the next tick.")
-    print(
-        "The whole fleet is still paused; `fleetward resume` ends that."
-        if now["is_paused"]
-        else "Resumed."
-    )
+    left = daemon.about()["paused"] if now["is_paused"] or instance is None else []
+    lines = [inert(f"Acting is still {pauses.in_words(name)}.") for name in left]
+    print("\n".join(lines) or "Resumed.")
 
 
 COMMANDS: Commands = {

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from fleetward_core import pauses
 from fleetward_core.client import LOOPBACK
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
@@ -38,7 +39,7 @@ class Daemon:
         facts = {
             "Mode": f"{mode}: {promise}",
             **(
-                {"Paused": f"{inert(', '.join(self.paused))}, until `fleetward resume`"}
+                {"Acting": inert("; ".join(map(pauses.in_words, self.paused)))}
                 if self.paused
                 else {}
             ),

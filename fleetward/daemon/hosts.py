@@ -53,7 +53,7 @@ class HostDesk:
         self._mirror = Mirror(self._journal, supervisor.incident_ids, supervisor.decision_ids, tell)
         self._bell = Bell()
         self._orders = Orders(home.path / "orders.json", self._bell.ring)
-        self.relay = Relay(self._children, self._orders, self._journal, self._bell.ring)
+        self.relay = Relay(family, self._orders, self._journal, self._bell.ring)
         self._app = Starlette(
             routes=[
                 Route("/logs", self._report, methods=["POST"]),
@@ -108,8 +108,8 @@ class HostDesk:
                         break
                     await rung.wait()
                     rung.clear()
-        ruling = self._family.ruling_for(host)
-        reply = wire.Reply(ruling=ruling, paused=self._is_paused(), orders=orders)
+        ruling = self._family.ruling_for(host).model_copy(update={"paused": self._is_paused()})
+        reply = wire.Reply(ruling=ruling, orders=orders)
         return Response(reply.model_dump_json(), media_type="application/json")
 
     def _is_paused(self) -> bool:

@@ -23,8 +23,9 @@ from fleetward import __version__
 from fleetward.views.kpis import Period
 from fleetward.views.pulse import needs_you, pulse
 from fleetward.views.source import Scope, Source
+from fleetward_core import pauses
 from fleetward_core.errors import FleetwardError
-from fleetward_core.vocabulary import FLEET, State
+from fleetward_core.vocabulary import State
 
 _KEPT_S = 5  # so that nobody can keep the store busy by asking
 _UNITS = {"seconds": "seconds", "share": "ratio"}
@@ -75,7 +76,7 @@ class _Collector:
         facts = {(__version__, str(now["mode"])): 1}
         yield _family("info", "Its version and mode", facts, ("version", "mode"))
         yield _family("failing_parts", "Parts of the daemon that fail", len(now["problems"]))
-        yield _family("paused", "Whether acting is paused for all", FLEET in now["paused"])
+        yield _family("paused", "Whether acting is paused for all", pauses.holds_all(now["paused"]))
         yield _family("last_tick_timestamp_seconds", "When the last tick ended", live.ticked_at)
         yield _family("last_tick_duration_seconds", "How long it took", live.tick_took_s)
         yield _family("store_bytes", "The store's file", source.home.database.stat().st_size)
@@ -98,8 +99,10 @@ class _Collector:
         for name, key in (("incidents_total", "total"), ("open_incidents", "open")):
             by_kind = {(row["kind"],): row[key] for row in counts}
             yield _family(name, f"Incidents, {key}", by_kind, ("kind",))
+        # A child stops telling of an instance that is long gone, and a counter may never fall.
+        own = [row for row in watched if not row["is_elsewhere"]]
         for key, meaning in _TOTALS.items():
-            yield _family(f"{key}_total", meaning, sum(row[key] or 0 for row in watched))
+            yield _family(f"{key}_total", meaning, sum(row[key] or 0 for row in own))
 
     def _kpis(self) -> Iterator[Metric]:
         kpis = Period.load(self._source, 0, None).kpis()

@@ -90,7 +90,7 @@ def start_parts(
     reports = Reports(intake.database, settings, clock, elsewhere=ties.family.children.instances)
     hosts = HostDesk(home, ties.family, supervisor, reports, notifier.tell)
     sharing = ties.chores(reports, supervisor.steering, port)
-    live = Live(supervisor.watch, sources.watcher, reports, lambda: about())
+    live = Live(supervisor.watch, sources.watcher, ties.family, reports, lambda: about())
     source = Source(home, reports, model, live)
 
     def tick() -> None:

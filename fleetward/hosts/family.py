@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import polars as pl
 
 from fleetward.hosts.children import Children
-from fleetward.hosts.spanning import HERE, assess_all_hosts, ruled, sightings, wait_rulings
+from fleetward.hosts.spanning import HERE, assess_all_hosts, ruled, sightings, wait_rulings, waits
 from fleetward.hosts.wire import Ruling, Sighting
 from fleetward_core.incidents import Assessment
 from fleetward_core.settings import Settings
@@ -17,6 +17,7 @@ class Family:
         self.children = children
         self.from_parent: Callable[[], Ruling] | None = None
         self.own: list[Sighting] = []
+        self.waits: dict[str, str] = {}  # on a parent: who waits for whom, on all hosts
         self.ticked_at: float | None = None
         self._settings = settings
         self._rulings: dict[str, Ruling] = {}
@@ -24,6 +25,9 @@ class Family:
 
     def ruling_for(self, host: str) -> Ruling:
         return self._rulings.get(host) or Ruling()
+
+    def is_held_from_above(self) -> bool:
+        return self.from_parent is not None and self.from_parent().paused
 
     def widen(
         self, assessments: Sequence[Assessment], scored: pl.DataFrame, now: float
@@ -48,11 +52,9 @@ class Family:
         fresh_s = min(self._settings.blind_after_s, self._settings.hosts.silent_s)
         for host, child in self.children.known.items():
             (heard if now - child.heard_at <= fresh_s else silent)[host] = child.snapshot.sightings
-        of_all, waits = (
-            assess_all_hosts(heard, self._settings.detect, now),
-            wait_rulings(heard, silent),
-        )
+        of_all = assess_all_hosts(heard, self._settings.detect, now)
+        faults, self.waits = wait_rulings(heard, silent), waits(heard, silent)
         self._rulings = {
-            host: Ruling(waits=waits.get(host, {}), outage=bool(of_all.findings)) for host in heard
+            host: Ruling(waits=faults.get(host, {}), outage=bool(of_all.findings)) for host in heard
         }
         return of_all

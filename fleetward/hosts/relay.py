@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from starlette.requests import Request
 
-from fleetward.hosts.children import Children
+from fleetward.hosts.family import Family
 from fleetward.hosts.orders import Orders
 from fleetward.hosts.wire import Seen
 from fleetward_core.client import Row
@@ -18,7 +18,7 @@ Work = Callable[[Request, bytes], object]
 
 @dataclass(frozen=True)
 class Relay:
-    children: Children
+    family: Family
     orders: Orders
     journal: Journal
     ring: Callable[[], None]  # wakes the children's polls
@@ -41,7 +41,10 @@ class Relay:
     def steering(self, here: Work) -> Work:
         def work(request: Request, body: bytes) -> object:
             change = json.loads(body)
-            if place := self.children.place_of(change["instance"] or ""):
+            # Else this host would act until the parent's next word paused it again.
+            if change == {"instance": None, "paused": False} and self.family.is_held_from_above():
+                raise FleetwardError("the parent has paused every host; `fleetward resume` there")
+            if place := self.family.children.place_of(change["instance"] or ""):
                 instance, host = place
                 return self.orders.give(host, kind="steer", content=change | {"instance": instance})
             result = here(request, body)
@@ -53,7 +56,7 @@ class Relay:
     def requesting(self, here: Work) -> Work:
         def work(request: Request, body: bytes) -> object:
             asked = json.loads(body)
-            if not (place := self.children.place_of(asked["instance"])):
+            if not (place := self.family.children.place_of(asked["instance"])):
                 return here(request, body)
             instance, host = place
             there = self.orders.give(host, kind="requests", content=asked | {"instance": instance})
@@ -72,7 +75,7 @@ class Relay:
         incident = next(iter(self.journal.incidents("WHERE id = $id", id=incident_id)), None)
         if incident is None or incident.host is None or incident.host_id is None:
             return False
-        if incident.host not in self.children.known:
+        if incident.host not in self.family.children.known:
             raise FleetwardError(f"the host {incident.host} has been forgotten")
         steps = len(self.journal.decisions([incident]))
         seen = Seen(id=incident.host_id, detected_at=incident.detected_at, decisions=steps)

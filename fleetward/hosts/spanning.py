@@ -4,7 +4,7 @@ So a deadlock is one incident, on the host of the instance that answers for it, 
 host's ladder through that host's guards.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import median
 
@@ -21,6 +21,7 @@ ALL_HOSTS = "(all hosts)"
 HERE = "the parent"  # no host can have this name
 
 Hosts = Mapping[str, Sequence[Sighting]]
+_Place = tuple[str, Sighting]  # with its host
 
 
 def sightings(scored: pl.DataFrame, limits: Detect) -> list[Sighting]:
@@ -30,19 +31,26 @@ def sightings(scored: pl.DataFrame, limits: Detect) -> list[Sighting]:
     return [Sighting(**row) for row in rows.iter_rows(named=True)]
 
 
+def waits(heard: Hosts, silent: Hosts) -> dict[str, str]:
+    """Who waits for whom, by the names that the parent shows."""
+
+    def shown(host: str, seen: Sighting) -> str:
+        return seen.instance if host == HERE else qualified(seen.instance, host)
+
+    return {
+        shown(host, each): shown(*found[0]) if len(found) == 1 else each.waits_on
+        for (host, each), found in _awaited(heard, silent)
+        if each.waits_on
+    }
+
+
 def wait_rulings(heard: Hosts, silent: Hosts) -> dict[str, dict[str, WaitFault]]:
     """By host and instance. Nothing is known of those on a silent host, so they may yet answer."""
-    places: dict[str, list[tuple[str, Sighting]]] = {}  # by each name that a wait may give
-    for host, seen in (*heard.items(), *silent.items()):
-        for each in seen:
-            for name in (each.instance, qualified(each.instance, host)):
-                if each.activity != Activity.EXITED:
-                    places.setdefault(name, []).append((host, each))
-    owners = {_node(host, each): (host, each) for host, seen in heard.items() for each in seen}
+    owners: dict[str, _Place] = {}
     nodes: dict[str, dict[str, object]] = {}
-    for node, (host, each) in owners.items():
-        found = places.get(each.waits_on or "", [])
-        found = [place for place in found if place[0] == host] or found
+    for (host, each), found in _awaited(heard, silent):
+        node = _node(host, each)
+        owners[node] = host, each
         is_unknown = len(found) > 1 or any(where in silent for where, _ in found)
         peer = _node(*found[0]) if found else each.waits_on
         nodes[node] = {
@@ -58,6 +66,20 @@ def wait_rulings(heard: Hosts, silent: Hosts) -> dict[str, dict[str, WaitFault]]
             waits_on=each.waits_on or "", fault=fault, unbound=unbound
         )
     return rulings
+
+
+def _awaited(heard: Hosts, silent: Hosts) -> Iterator[tuple[_Place, list[_Place]]]:
+    """Each instance that is heard of, and those that its wait may mean: the nearest of the name."""
+    places: dict[str, list[_Place]] = {}  # by each name that a wait may give
+    for host, seen in (*heard.items(), *silent.items()):
+        for each in seen:
+            for name in (each.instance, qualified(each.instance, host)):
+                if each.activity != Activity.EXITED:
+                    places.setdefault(name, []).append((host, each))
+    for host, seen in heard.items():
+        for each in seen:
+            found = places.get(each.waits_on or "", [])
+            yield (host, each), [place for place in found if place[0] == host] or found
 
 
 def _node(host: str, seen: Sighting) -> str:

@@ -6,8 +6,10 @@ The child makes every connection, so it needs no open port. Nothing here is in a
 import json
 import logging
 import math
+import ssl
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from urllib.parse import quote, urlsplit
@@ -55,6 +57,9 @@ class Uplink:
         self.warning: str | None = None
         self._ruling = Ruling(), -math.inf
         self._answers: list[Answer] = []  # kept until the parent has them
+        self._url = urlsplit(self.settings.hosts.parent or "")
+        # Once, since reading the authorities' certificates takes longer than a report.
+        self._tls = ssl.create_default_context() if self._url.scheme == "https" else None
 
     def ruling(self) -> Ruling:
         """With the parent away, a host knows only what it sees."""
@@ -64,8 +69,11 @@ class Uplink:
     def go_round(self) -> None:
         try:
             for _ in range(_TURNS):
-                has_more = self._report()
-                self._poll(0 if has_more or self._answers else self.round_s)
+                has_more = False
+                try:
+                    has_more = self._report()
+                finally:  # a pause must come down even while no report can go up
+                    self._poll(0 if has_more or self._answers else self.round_s)
                 if not (has_more or self._answers):
                     break
         except _AwayError as error:
@@ -95,8 +103,8 @@ class Uplink:
         except ValueError:
             raise _AwayError("its answer is not a parent's") from None
         self._ruling = reply.ruling, self.clock()
-        if reply.paused != is_paused:
-            self.steering.set_paused(PARENT, reply.paused)
+        if reply.ruling.paused != is_paused:
+            self.steering.set_paused(PARENT, reply.ruling.paused)
         self._answers = [self._obey(order) for order in reply.orders]
 
     def _obey(self, order: Order) -> Answer:
@@ -114,24 +122,32 @@ class Uplink:
         return Answer(id=order.id, ok=True, result=result.decode())
 
     def _check(self, seen: Seen, word: object) -> None:
-        incident = self.journal.incident(seen.id)
-        if abs(incident.detected_at - seen.detected_at) > 1:
-            raise FleetwardError("that incident is from a store that was moved aside")
+        incident = next(iter(self.journal.incidents("WHERE id = $id", id=seen.id)), None)
+        if incident is None or abs(incident.detected_at - seen.detected_at) > 1:
+            raise FleetwardError(
+                "that incident is from a store that was moved aside; "
+                f"`fleetward hosts forget {self.settings.hosts.name}` closes it"
+            )
         has_moved_on = len(self.journal.decisions([incident])) != seen.decisions
         if has_moved_on and word in ("approve", "reject"):
             raise FleetwardError("that proposal has just been overtaken; look at it again")
 
     def _post(self, route: str, body: bytes, headers: dict[str, str]) -> bytes:
-        hosts = self.settings.hosts
-        url, token = urlsplit(hosts.parent or ""), hosts.token and hosts.token.get_secret_value()
+        hosts, url = self.settings.hosts, self._url
+        token = hosts.token and hosts.token.get_secret_value()
         headers = headers | {HOST_HEADER: hosts.name or "", "Authorization": f"Bearer {token}"}
         # http.client follows no redirect and no proxy, so the token goes nowhere else.
-        connect = HTTPSConnection if url.scheme == "https" else HTTPConnection
+        connect = partial(HTTPSConnection, context=self._tls) if self._tls else HTTPConnection
         connection = connect(url.netloc, timeout=_TIMEOUT_S)
         try:
             connection.request("POST", f"{url.path.rstrip('/')}{ROUTES}/{route}", body, headers)
             response = connection.getresponse()
             content = response.read()
+        except ssl.SSLCertVerificationError as error:
+            raise _AwayError(
+                f"its certificate is not trusted: {error.verify_message.removesuffix('.')}; "
+                "for a private one, set SSL_CERT_FILE and start again"
+            ) from error
         except (OSError, HTTPException, UnicodeError) as error:
             raise _AwayError(getattr(error, "strerror", None) or error) from error
         finally:

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, ValidationError
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.incidents import Decision, Incident, StateInterval
-from fleetward_core.vocabulary import Activity, State
+from fleetward_core.vocabulary import Activity, Mode, State
 
 HOST_HEADER = "Fleetward-Host"
 ROUTES = "/hosts/v1"
@@ -52,7 +52,7 @@ class Snapshot(BaseModel):
     sent_at: float
     ticked_at: float | None
     version: str
-    mode: str
+    mode: Mode
     paused: list[str]
     instances: list[CensusRow]
     sightings: list[Sighting]
@@ -81,6 +81,7 @@ class Ruling(BaseModel):
 
     waits: dict[str, WaitFault] = Field(default_factory=dict)
     outage: bool = False
+    paused: bool = False
 
 
 class Seen(BaseModel):
@@ -114,7 +115,6 @@ class Poll(BaseModel):
 
 class Reply(BaseModel):
     ruling: Ruling
-    paused: bool
     orders: list[Order]
 
 

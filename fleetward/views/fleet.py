@@ -69,7 +69,7 @@ def incident_counts(source: Source, scope: Scope, names: list[str] | None) -> li
 
 def spending(source: Source, scope: Scope, names: list[str] | None) -> Row:
     """Within the period, unlike an instance's totals. A call of no known price adds no cost."""
-    return source.rows(
+    [own] = source.rows(
         f"""SELECT sum(cost_usd) AS cost_usd, sum(input_tokens)::BIGINT AS input_tokens,
                 sum(output_tokens)::BIGINT AS output_tokens,
                 coalesce(bool_or(cost_estimated), false) AS is_estimated,
@@ -78,4 +78,6 @@ def spending(source: Source, scope: Scope, names: list[str] | None) -> Row:
         """,
         since=scope.since,
         **({} if names is None else {"names": names}),
-    )[0]
+    )
+    others = {row["instance"] for row in source.reports.elsewhere()}  # their events stay with them
+    return own | {"is_of_this_host_alone": bool(others if names is None else others & set(names))}

@@ -30,6 +30,8 @@ def incident(source: Source, scope: Scope) -> Row:
         "others": listing,
         "incident": source.reports.incident(found.id),
         "screen": saved[0]["screen"] if saved else None,
-        "is_of_an_instance": not events.is_empty(),
+        "is_elsewhere": found.host is not None,
+        "is_of_an_instance": not events.is_empty()
+        or any(row["instance"] == found.instance for row in source.reports.elsewhere()),
         "scores": scores(source, events, found.onset_at - _AROUND_S, end, found.detected_at),
     }

@@ -45,6 +45,7 @@ def instance(source: Source, scope: Scope) -> Row:
     return {
         "others": others,
         "status": source.reports.status_row(row) | {"is_open": row["is_open"]},
+        "is_elsewhere": row["is_elsewhere"],
         "kpis": Period.load(source, scope.since, [name]).kpis(),
         "timeline": timeline(source, scope, [row]),
         "steps": steps.filter(pl.col("received_at") >= scope.since)

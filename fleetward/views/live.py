@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from fleetward.hosts.family import Family
 from fleetward.reports import Reports
 from fleetward_collector.terminal.tracker import Tracker
 from fleetward_collector.terminal.watcher import Watcher
@@ -18,9 +19,15 @@ _TICKS_PER_POINT = 3
 
 class Live:
     def __init__(
-        self, watch: Watch, watcher: Watcher | None, reports: Reports, about: Callable[[], Row]
+        self,
+        watch: Watch,
+        watcher: Watcher | None,
+        family: Family,
+        reports: Reports,
+        about: Callable[[], Row],
     ) -> None:
         self.watch = watch
+        self._family = family
         self.about = about
         self.ticked_at = reports.clock()
         self.tick_took_s: float | None = None
@@ -54,6 +61,17 @@ class Live:
     def _screen(self, instance: str) -> str | None:
         tracker = self.tracker(instance)
         return tracker.screen if tracker else None
+
+    def waits(self) -> dict[str, str]:
+        """Who waits for whom, on this host and on those that report to it."""
+        if self._family.children.known:
+            return self._family.waits
+        rows = self.features("waits_on")
+        return {row["instance"]: row["waits_on"] for row in rows if row["waits_on"]}
+
+    def host_modes(self) -> dict[str, str]:
+        """Of each host that reports here."""
+        return {host: child.snapshot.mode for host, child in self._family.children.known.items()}
 
     def features(self, *columns: str) -> list[Row]:
         """Of each open instance, at the last tick."""

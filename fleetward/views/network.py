@@ -11,8 +11,10 @@ from fleetward_core.events import EventKind
 def network(source: Source, scope: Scope) -> Row:
     known = source.reports.instances()
     rows = {row["instance"]: row for row in listed(source, scope, known)}
-    features = source.live.features("waits_on", "queued") if source.live else []
-    waits = {row["instance"]: row["waits_on"] for row in features if row["waits_on"]}
+    waits = source.live.waits() if source.live else {}
+    queues = {row["instance"]: None for row in known if row["is_elsewhere"] and row["is_open"]}
+    if source.live:
+        queues |= {row["instance"]: row["queued"] for row in source.live.features("queued")}
     in_rings = _in_rings(waits)
     states = {row["instance"]: source.reports.status_row(row)["state"] for row in known}
     family = [
@@ -29,10 +31,10 @@ def network(source: Source, scope: Scope) -> Row:
         "waits": shown,
         "states": {name: state for name, state in states.items() if name in named},
         "load": [
-            {key: rows[row["instance"]][key] for key in ("instance", "state", "busy_ratio")}
-            | {"queued": row["queued"]}
-            for row in features
-            if row["instance"] in rows
+            {key: rows[name][key] for key in ("instance", "state", "busy_ratio")}
+            | {"queued": queued}
+            for name, queued in queues.items()
+            if name in rows
         ],
     }
 

@@ -15,6 +15,7 @@ def pulse(source: Source, scope: Scope) -> Row:
     return {
         **source.live.about(),
         **source.reports.outline(),
+        "host_modes": source.live.host_modes(),
         "is_live": True,
         "stale_s": late_s if is_stale else None,
     }

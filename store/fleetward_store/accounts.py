@@ -49,7 +49,9 @@ _RECORDS = """
 
 def check_known(database: Database, instance: str) -> None:
     if not database.read("SELECT 1 FROM events WHERE instance = $name LIMIT 1", name=instance):
-        raise FleetwardError(f"there is no instance {instance!r}; see `fleetward status --all`")
+        raise FleetwardError(
+            f"there is no instance {instance!r} on this host; see `fleetward status --all`"
+        )
 
 
 def work_log(database: Database, instance: str, limit: int) -> list[Row]:
@@ -104,7 +106,11 @@ def relations(database: Database, names: list[str]) -> dict[str, Row]:
         names=names,
         naming_a_lead=[EventKind.HEARTBEAT.value, EventKind.QUEUE.value],
     ).to_pylist()
-    return {row["instance"]: row | {"subagents": row["subagents"] or []} for row in rows}
+    # An instance of another host has no events here.
+    unknown = [{"instance": name, "role": None, "parent": None} for name in names]
+    return {
+        row["instance"]: row | {"subagents": row.get("subagents") or []} for row in unknown + rows
+    }
 
 
 def spent_since(database: Database, instance: str, since: float) -> tuple[int, float]:

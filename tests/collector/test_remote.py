@@ -1,9 +1,7 @@
 """`--host`, with another loopback address standing in for the network."""
 
-import shutil
 import socket
 import ssl
-import subprocess
 from http.client import HTTPConnection, HTTPSConnection
 
 import grpc
@@ -19,6 +17,7 @@ from fleetward_core.errors import FleetwardError
 from tests.support import otlp
 from tests.support.daemon import up
 from tests.support.intake import LOGS_EXPORT, column, receiving
+from tests.support.servers import certificate
 
 HOST = "127.0.0.2"
 
@@ -33,14 +32,7 @@ def _second_address():
 
 @pytest.fixture
 def tls(tmp_path):
-    if shutil.which("openssl") is None:
-        pytest.skip("openssl is not installed")
-    files = {"tls_cert": tmp_path / "cert.pem", "tls_key": tmp_path / "key.pem"}
-    command = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=test"
-    places = ["-out", files["tls_cert"], "-keyout", files["tls_key"]]
-    name = ["-addext", f"subjectAltName=IP:{HOST}"]
-    subprocess.run([*command.split(), *name, *places], check=True, capture_output=True)
-    return files
+    return certificate(tmp_path, HOST)
 
 
 def status(connection, token, path="/v1/logs", method="POST"):

@@ -11,7 +11,7 @@ from fleetward.views.source import Source
 from fleetward_collector.mapper import Mapper
 from fleetward_collector.otlp.from_json import decode_json
 from fleetward_core.errors import FleetwardError
-from fleetward_core.incidents import Incident, StateInterval
+from fleetward_core.incidents import Decision, Incident, StateInterval
 from fleetward_core.settings import Settings
 from fleetward_core.settings.intake import Store
 from fleetward_models.learning.shipped import shipped_model
@@ -91,6 +91,20 @@ def test_kpis_have_a_median_a_p90_a_trend_and_a_split(database, view):
     assert view("kpis", last_s=4800)["kpis"][-1]["value"] == 0.25
 
 
+def test_a_kind_has_its_own_target_and_the_credit_for_what_was_requested(database, view):
+    slow, request = (
+        incident(1, "a", START, 900, "degraded"),
+        incident(2, "a", START + 1, 0, "request"),
+    )
+    told = dict.fromkeys(("client", "ladder", "trigger", "rationale"), "")
+    done = {"action": "intervene", "status": "confirmed", "priority": 3, "confidence": 1}
+    step = Decision(id=1, incident_id=2, instance="a", created_at=START, **told, **done)
+    Journal(database).save([slow, request], [step])
+    [kpis] = view("kpis")["by_kind"].values()
+    by_name = {kpi["name"]: kpi for kpi in kpis}
+    assert (by_name["mttd"]["target"], by_name["autonomous_resolution"]["value"]) == (None, 1)
+
+
 def test_a_timeline_has_few_bars_and_keeps_a_moment_of_trouble(database, view):
     store(database, chat(START, "a", 1))
     flicker = [("active", 2), ("healthy", 1)] * 600
@@ -119,8 +133,7 @@ def test_a_waterfall_nests_its_own_spans_even_if_their_parents_form_a_ring(datab
 def test_only_those_in_a_cycle_are_marked(database, view):
     waits = {"a": "b", "b": "a", "c": "a", "d": "ghost", "e": "e"}
     store(database, *(chat(START, name, 1) for name in waits))
-    rows = [{"instance": name, "waits_on": peer, "queued": None} for name, peer in waits.items()]
-    shown = view("network", SimpleNamespace(features=lambda *_: rows))["waits"]
+    shown = view("network", SimpleNamespace(waits=lambda: waits, features=lambda _: []))["waits"]
     assert {wait["waiter"] for wait in shown if wait["in_ring"]} == {"a", "b", "e"}
 
 
@@ -134,7 +147,8 @@ def test_the_screen_at_detection_is_kept_once_and_without_its_secrets(database, 
 
 @pytest.mark.parametrize(("ticked_at", "stale_s"), [(NOW - 5, None), (NOW - 90, 90)])
 def test_a_late_decision_loop_is_called_stale(view, ticked_at, stale_s):
-    assert view("pulse", SimpleNamespace(ticked_at=ticked_at, about=dict))["stale_s"] == stale_s
+    live = SimpleNamespace(ticked_at=ticked_at, about=dict, host_modes=dict)
+    assert view("pulse", live)["stale_s"] == stale_s
 
 
 @pytest.mark.parametrize(

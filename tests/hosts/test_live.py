@@ -1,47 +1,64 @@
-"""A parent, two children and Redis, as real processes. Each is killed in turn."""
+"""A parent behind TLS, two children and Redis, as real processes. Each is killed in turn."""
 
 import json
-import os
+import ssl
 import sys
+import time
 from contextlib import ExitStack, contextmanager
-from http.client import HTTPConnection
+from functools import partial
+from http.client import HTTPSConnection
 
 import pytest
 
 import fleetward
+from fleetward.hosts import wire
+from fleetward.hosts.backlog import Backlog
+from fleetward.hosts.uplink import Uplink
 from fleetward_core.client import LOOPBACK, DaemonClient
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
+from fleetward_core.settings import Settings
 from fleetward_core.tokens import host_token, instance_token
-from tests.support import wait_until
-from tests.support.daemon import fleetward as command
+from fleetward_store.database import Database
+from fleetward_store.journal import Journal
+from fleetward_supervisor.people.steering import Steering
+from tests import support
+from tests.hosts.test_spanning import snapshot
+from tests.support import otlp
 from tests.support.daemon import rows
-from tests.support.servers import free_ports, process, redis_server
+from tests.support.servers import certificate, free_ports, process, redis_server
 
 SETTINGS = """
-tick_s = 0.5
+tick_s = 1
 tmux = false
 dashboard = false
 grpc_port = 0
-detect.deadlock_s = 2
+detect.deadlock_s = 1
 act.keep_awake = false
 """
 
+# Each look costs a daemon a query, and three of them share the cores with the other tests.
+wait_until = partial(support.wait_until, limit_s=120, every_s=0.25)
+
+
+def section(name, values):
+    return "".join(f'{name}.{key} = "{value}"\n' for key, value in values.items())
+
 
 class Daemon:
-    def __init__(self, folder, port, settings):
-        self.home, self._port, self._running = Home(folder), port, ExitStack()
+    def __init__(self, folder, port, settings, cli, **variables):
+        self.home, self._cli, self._running = Home(folder), cli, ExitStack()
+        self._variables = variables | {"FLEETWARD_HOME": str(folder), "POLARS_MAX_THREADS": "1"}
         self.home.create()
         self.home.config.write_text(f"port = {port}\n{SETTINGS}{settings}")
         self.client = DaemonClient(port, self.home.token())
 
     def start(self):
-        folder = self.home.path
-        up = process(folder, sys.executable, "-m", "fleetward", "up", FLEETWARD_HOME=str(folder))
+        up = process(self.home.path, sys.executable, "-m", "fleetward", "up", **self._variables)
         self._running.enter_context(up)
 
     def wait(self):
-        wait_until(self.home.daemon, 120)
+        wait_until(self.home.daemon)
         return self.client.about()
 
     def kill(self):
@@ -49,6 +66,13 @@ class Daemon:
 
     def log(self):
         return (self.home.path / "servers.log").read_text()
+
+    def says(self, *arguments):
+        """All that a command prints on this host."""
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("FLEETWARD_HOME", str(self.home.path))
+            _, printed, errors = self._cli(*arguments)
+        return printed + "\n".join(errors)
 
     def incident(self, instance, kind):
         found = (
@@ -75,24 +99,24 @@ class Daemon:
 
 
 class Fleet:
-    def __init__(self, folder):
+    def __init__(self, folder, cli):
         hub, east, west, self._redis_port = free_ports(4)
-        self._folder, self._redis = folder, ExitStack()
+        self._folder, self._cli, self._redis = folder, cli, ExitStack()
         # Bound to an address of its own, so that the children come by the door for other machines.
-        self.parent = Daemon(folder / "hub", hub, 'receive.host = "127.0.0.2"')
-        self.url = f"http://127.0.0.2:{hub}"
+        receive = {"host": "127.0.0.2"} | certificate(folder, "127.0.0.2")
+        self.parent = Daemon(folder / "hub", hub, section("receive", receive), cli)
+        self.url, self.certificate = f"https://127.0.0.2:{hub}", str(receive["tls_cert"])
         self.east, self.west = self._child("east", east), self._child("west", west)
         self.daemons = (self.parent, self.east, self.west)
 
+    def ties(self, name):
+        token = self.parent.says("hosts", "token", name).strip()
+        return {"parent": self.url, "name": name, "token": token}
+
     def _child(self, name, port):
-        hosts = {
-            "parent": self.url,
-            "name": name,
-            "token": host_token(self.parent.home.token(), name),
-            "redis": f"redis://{LOOPBACK}:{self._redis_port}",
-        }
-        settings = "".join(f'hosts.{key} = "{value}"\n' for key, value in hosts.items())
-        return Daemon(self._folder / name, port, settings)
+        hosts = self.ties(name) | {"redis": f"redis://{LOOPBACK}:{self._redis_port}"}
+        trust = {"SSL_CERT_FILE": self.certificate}
+        return Daemon(self._folder / name, port, section("hosts", hosts), self._cli, **trust)
 
     def start_redis(self):
         self._redis.enter_context(redis_server(self._folder, self._redis_port))
@@ -116,12 +140,12 @@ class Fleet:
             a.flush()
 
 
-@pytest.fixture(scope="module")
-def fleet(tmp_path_factory):
+@pytest.fixture
+def fleet(tmp_path, cli):
     if sys.platform != "linux":
         pytest.skip("only Linux has a second loopback address")
     with ExitStack() as stack:
-        made = Fleet(tmp_path_factory.mktemp("hosts"))
+        made = Fleet(tmp_path, cli)
         stack.callback(made.kill_redis)
         made.start_redis()
         for daemon in made.daemons:
@@ -138,10 +162,10 @@ def test_a_parent_two_children_and_redis_with_each_killed_in_turn(fleet):
         a_request_above_meets_the_guards_below,
         a_pause_above_holds_every_host,
         without_redis_actions_wait,
-        without_the_parent_nothing_is_lost,
-        a_silent_child_is_an_incident,
         deaths_on_two_hosts_are_one_outage,
         only_a_hosts_own_token_opens_its_door,
+        without_the_parent_nothing_is_lost_and_a_silent_child_is_an_incident,
+        a_child_that_is_gone_for_good_is_forgotten,
     ):
         act(fleet)
 
@@ -156,13 +180,10 @@ def a_deadlock_across_hosts_is_approved_above_and_undone_below(fleet):
         wait_until(lambda: f"fleetward approve {incident['id']}" in parent.log())
         shown = {row["instance"]: (row["host"], row["state"]) for row in parent.client.status()}
         assert (shown["ann@east"], shown["bob@west"][0]) == (("east", "deadlocked"), "west")
-        assert parent.client.view("pulse")["host"] == ["east", "west"]
-        assert len(parent.client.view("fleet", host="west")["instances"]) == 1
-        assert parent.client.view("instance", subject="ann@east")["incidents"]
-        assert parent.client.view("incident", subject=incident["id"])["incident"]
+        check_what_is_shown_of_the_ring(parent.client, incident)
 
-        parent.client.steer("ann@east", paused=True)
-        assert parent.client.about()["paused"] == ["ann@east"]
+        parent.says("pause", "ann@east")
+        assert "still paused for ann@east" in parent.says("resume")
         wait_until(lambda: parent.steps("ann@east", "deadlock") == ["coordinate held paused"])
         with pytest.raises(FleetwardError, match=r"on east, .* has no proposal waiting"):
             parent.client.answer(incident["id"], "approve")
@@ -178,6 +199,23 @@ def a_deadlock_across_hosts_is_approved_above_and_undone_below(fleet):
     assert next(row for row in parent.client.kpis() if row["name"] == "mttr")["samples"] == 1
 
 
+def check_what_is_shown_of_the_ring(client, incident):
+    assert client.view("pulse")["host"] == ["east", "west"]
+    west = client.view("fleet", host="west")
+    assert (len(west["instances"]), west["spending"]["is_of_this_host_alone"]) == (1, True)
+    instance = client.view("instance", subject="ann@east")
+    assert (len(instance["incidents"]), instance["is_elsewhere"]) == (1, True)
+    story = client.view("incident", subject=incident["id"])
+    assert story["is_elsewhere"] and story["is_of_an_instance"]
+    network = client.view("network")
+    assert {tuple(wait.values()) for wait in network["waits"]} == {
+        ("ann@east", "bob@west", True),
+        ("bob@west", "ann@east", True),
+    }
+    for listed in (network["load"], json.loads(client.request("POST", "topology"))):
+        assert {row["instance"] for row in listed} == {"ann@east", "bob@west"}
+
+
 def a_request_above_meets_the_guards_below(fleet):
     parent = fleet.parent
     with fleet.west.agent("fay") as (fay, commands), fay.turn("work"):
@@ -190,74 +228,54 @@ def a_request_above_meets_the_guards_below(fleet):
 
 
 def a_pause_above_holds_every_host(fleet):
-    for paused in (True, False):
-        fleet.parent.client.steer(None, paused=paused)
-        for child in (fleet.east, fleet.west):
-            wait_until(lambda: child.client.about()["paused"] == ["(parent)"] * paused)  # noqa: B023
+    def wait_for_both(paused):
+        wait_until(lambda: all(c.client.about()["paused"] == paused for c in fleet.daemons[1:]))
+
+    fleet.parent.says("pause")
+    wait_for_both(["(parent)"])
+    assert "the parent has paused every host" in fleet.east.says("resume")
+    assert "paused" in fleet.east.says("status", "--line")
+    metrics = otlp.send(fleet.east.client.port, "/metrics", method="GET").content
+    assert b"fleetward_paused 1" in metrics
+    check_a_child_that_cannot_report(fleet)
+    assert fleet.parent.says("resume") == "Resumed.\n"
+    wait_for_both([])
+
+
+def check_a_child_that_cannot_report(fleet):
+    """One that does not trust the parent hears nothing. One that is too new is held as well."""
+
+    def one_round():
+        settings = Settings(hosts=fleet.ties("north"))
+        with Database(None) as database:
+            backlog = Backlog(database, fleet.parent.home.path / "north.json", "")
+            steering = Steering(journal := Journal(database), settings)
+            uplink = Uplink(
+                settings, backlog, lambda: snapshot(1), journal, steering, None, time.time
+            )
+            uplink.go_round()
+        return uplink.warning, steering.paused()
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(wire, "_EVENT", "fleetward.host.report.v2")
+        warning, paused = one_round()
+        assert ("set SSL_CERT_FILE" in warning, paused) == (True, [])
+        patch.setenv("SSL_CERT_FILE", fleet.certificate)
+        warning, paused = one_round()
+        assert ("upgrade it first" in warning, paused) == (True, ["(parent)"])
 
 
 def without_redis_actions_wait(fleet):
     fleet.kill_redis()
-    fleet.east.client.steer(None, mode="auto")
+    fleet.east.says("mode", "auto")
+    assert "other hosts keep their own" in fleet.parent.says("mode", "approve")
     with fleet.ring("cat", "dan") as (to_cat, _):
         wait_until(lambda: fleet.east.steps("cat", "deadlock") == ["coordinate held redis_away"])
-        assert "Redis" in fleet.east.client.about()["warnings"][0]
+        assert "Redis cannot be used" in fleet.east.says("status")
         assert to_cat == []
         fleet.start_redis()
         wait_until(lambda: to_cat)
-
-
-def without_the_parent_nothing_is_lost(fleet):
-    parent, west = fleet.parent, fleet.west
-    parent.kill()
-    with west.agent("eve") as (eve, _), eve.turn("work"):
-        eve.checkpoint("blocked", "Which branch?")
-        wait_until(lambda: west.steps("eve", "needs_input") == ["escalate sent"])
-        assert "not getting reports" in west.client.about()["warnings"][0]
-        west.kill()  # so that only its disk has it
-        west.start()
-        # Only from here on, as a busy machine can hold up a living child for as long.
-        parent.home.config.write_text(parent.home.config.read_text() + "\nhosts.silent_s = 5")
-        parent.start()
-        west.wait(), parent.wait()
-        wait_until(lambda: "eve@west NEEDS YOU (needs_input)" in parent.log())
-    count = "SELECT count(*) AS n FROM states WHERE instance = '{}'"
-    wait_until(
-        lambda: (
-            rows(parent.client, count.format("eve@west")) == rows(west.client, count.format("eve"))
-        )
-    )
-    assert parent.log().count("eve@west NEEDS YOU") == 1
-    assert sum(i["instance"] == "ann@east" for i in parent.client.incidents()) == 1
-
-
-def a_silent_child_is_an_incident(fleet):
-    parent, east = fleet.parent, fleet.east
-
-    def silences():
-        return [i for i in parent.client.incidents() if i["instance"] == "host:east"]
-
-    def on_parent(*arguments):
-        environment = os.environ | {"FLEETWARD_HOME": str(parent.home.path)}
-        return command("hosts", *arguments, env=environment).stdout
-
-    wait_until(lambda: all(each["outcome"] for each in silences()))
-    east.kill()
-    [silence] = wait_until(lambda: [each for each in silences() if not each["outcome"]])
-    assert (silence["kind"], silence["decisions"][0]["action"]) == ("silent_host", "escalate")
-    listed = json.loads(on_parent("list", "--json"))[0]
-    assert (listed["host"], listed["is_silent"], listed["kpis"][0]["name"]) == (
-        "east",
-        True,
-        "mttd",
-    )
-    east.start()
-    wait_until(lambda: parent.client.incident(silence["id"])["outcome"] == "resolved")
-
-    fleet.west.kill()
-    assert "forgotten" in on_parent("forget", "west")
-    assert [line.split()[0] for line in on_parent("list").splitlines()] == ["Host", "east"]
-    assert on_parent("token", "east").strip() in east.home.config.read_text()
+    wait_until(lambda: fleet.parent.client.view("pulse")["host_modes"]["east"] == "auto")
 
 
 def deaths_on_two_hosts_are_one_outage(fleet):
@@ -272,7 +290,8 @@ def deaths_on_two_hosts_are_one_outage(fleet):
 
 def only_a_hosts_own_token_opens_its_door(fleet):
     def status(token, path="/hosts/v1/logs", host="east", body=b""):
-        connection = HTTPConnection(fleet.url.removeprefix("http://"))
+        trust = ssl.create_default_context(cafile=fleet.certificate)
+        connection = HTTPSConnection(fleet.url.removeprefix("https://"), context=trust)
         headers = {"Authorization": f"Bearer {token}", "Fleetward-Host": host}
         connection.request("POST", path, body, headers)
         with connection.getresponse() as response:
@@ -290,3 +309,44 @@ def only_a_hosts_own_token_opens_its_door(fleet):
     assert {status(token) for token in others} == {401}
     assert {status(own, path) for path in ("/v1/logs", "/api/v1/steer")} == {401}
     assert status(host_token(home.token(), "../east"), host="../east") == 401
+
+
+def without_the_parent_nothing_is_lost_and_a_silent_child_is_an_incident(fleet):
+    parent, west = fleet.parent, fleet.west
+    parent.kill()
+    with west.agent("eve") as (eve, _), eve.turn("work"):
+        eve.checkpoint("blocked", "Which branch?")
+        wait_until(lambda: west.steps("eve", "needs_input") == ["escalate sent"])
+        wait_until(lambda: "not getting reports" in west.says("status"))
+        west.kill()  # so that only its disk has it
+        # Only from here on, as a busy machine can hold up a living child for as long.
+        parent.home.config.write_text(parent.home.config.read_text() + "hosts.silent_s = 3")
+        parent.start()
+        parent.wait()
+        silence = wait_until(lambda: parent.incident("host:west", "silent_host"))
+        assert silence["decisions"][0]["action"] == "escalate"
+        listed = json.loads(parent.says("hosts", "list", "--json"))[1]
+        assert (listed["host"], listed["is_silent"]) == ("west", True)
+        assert listed["kpis"][0]["name"] == "mttd"
+        west.start()
+        west.wait()
+        wait_until(lambda: "eve@west NEEDS YOU (needs_input)" in parent.log())
+    wait_until(lambda: parent.client.incident(silence["id"])["outcome"] == "resolved")
+    count = "SELECT count(*) AS n FROM states WHERE instance = '{}'"
+    wait_until(
+        lambda: (
+            rows(parent.client, count.format("eve@west")) == rows(west.client, count.format("eve"))
+        )
+    )
+    assert parent.log().count("eve@west NEEDS YOU") == 1
+    assert sum(i["instance"] == "ann@east" for i in parent.client.incidents()) == 1
+
+
+def a_child_that_is_gone_for_good_is_forgotten(fleet):
+    def is_forgotten():  # its last report may still be on its way
+        fleet.parent.says("hosts", "forget", "east")
+        listed = fleet.parent.says("hosts", "list").splitlines()
+        return [line.split()[0] for line in listed] == ["Host", "west"]
+
+    fleet.east.kill()
+    wait_until(is_forgotten)

@@ -5,12 +5,12 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 EXAMPLE_RUN = Path(__file__).parents[2] / "examples" / "looping-run.jsonl"
 
 
-def wait_until(condition, limit_s=60):
+def wait_until(condition, limit_s=60, every_s=0.05):
     """Returns the first true value."""
     deadline = time.monotonic() + limit_s
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition did not come true in time"
-        time.sleep(0.05)
+        time.sleep(every_s)
     return value
 
 

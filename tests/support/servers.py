@@ -27,6 +27,18 @@ def is_listening(port):
         return probe.connect_ex((LOOPBACK, port)) == 0
 
 
+def certificate(folder, address):
+    """The settings of [receive] for a certificate that has signed itself."""
+    if shutil.which("openssl") is None:
+        pytest.skip("openssl is not installed")
+    files = {"tls_cert": folder / "cert.pem", "tls_key": folder / "key.pem"}
+    command = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=test"
+    places = ["-out", files["tls_cert"], "-keyout", files["tls_key"]]
+    name = ["-addext", f"subjectAltName=IP:{address}"]
+    subprocess.run([*command.split(), *name, *places], check=True, capture_output=True)
+    return files
+
+
 @contextmanager
 def process(folder, program, *arguments, **variables):
     """It gets none of our environment, so no proxy, key or configuration of the user's."""

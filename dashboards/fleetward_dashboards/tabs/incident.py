@@ -27,6 +27,10 @@ def draw(visit: Visit) -> None:
     with st.container(border=True):
         _verdict(incident, visit)
         st.text(inert(incident["evidence"]))
+    if view["is_elsewhere"]:
+        _course(incident)
+        st.caption("The screen and the score are on the dashboard of the incident's own host.")
+        return
     left, right = st.columns(2, gap="medium")
     with left:
         _course(incident)

@@ -26,6 +26,18 @@ def draw(visit: Visit) -> None:
         links.pick_subject("instance", name, view["others"], inert)
         st.text(inert(" · ".join(filter(None, map(status.get, ("client", "project", "host"))))))
     _summary(status, view["kpis"])
+    if view["timeline"]:
+        panels.heading("States")
+        charts.state_timeline(view["timeline"], [name])
+    if view["is_elsewhere"]:
+        st.caption("Its screen, calls, score and work log are on the dashboard of its own host.")
+    else:
+        _work(view, visit, name)
+    panels.heading("Incidents")
+    tables.incidents(view["incidents"], f"None {visit.period}.")
+
+
+def _work(view: Row, visit: Visit, name: str) -> None:
     left, right = st.columns(2, gap="medium")
     with left:
         panels.heading("Screen")
@@ -37,15 +49,10 @@ def draw(visit: Visit) -> None:
         if view["scores"]["score"] is not None:
             charts.score_history(view["scores"]["history"])
             panels.features(view["scores"])
-    if view["timeline"]:
-        panels.heading("States")
-        charts.state_timeline(view["timeline"], [name])
     panels.heading("Calls and messages")
     _steps(view["steps"], visit)
     panels.heading("Work log")
     _work_log(view["work_log"])
-    panels.heading("Incidents")
-    tables.incidents(view["incidents"], f"None {visit.period}.")
 
 
 def _summary(status: Row, kpis: list[Row]) -> None:
@@ -102,10 +109,10 @@ def _waterfall(spans: list[Row]) -> None:
         x=charts.time_axis("start", 4),
         y=charts.lanes("row", labelLimit=165, labelOverlap=False, **labels),
         color=charts.legend("result", _RESULTS),
-        tooltip=[charts.time_tip("start", "from"), "took:N", "result:N"],
+        tooltip=[charts.time_tip("start", "from"), alt.Tooltip("took:N"), alt.Tooltip("result:N")],
     )
     # The tick shows a span that is too short for its bar to be seen.
-    chart = base.mark_bar(size=10).encode(x2="end:T") + base.mark_tick(
+    chart = base.mark_bar(size=10).encode(x2=alt.X2("end:T")) + base.mark_tick(
         size=10, thickness=2, opacity=1
     )
     charts.draw(chart, 16 * len(rows), "The latest spans as a waterfall")
@@ -141,7 +148,7 @@ def _steps(steps: list[Row], visit: Visit) -> None:
             y=charts.lanes("kind"),
             color=charts.legend("result", _RESULTS),
             shape=alt.Shape("result:N", title=None, scale=shapes),
-            tooltip=[charts.time_tip("at", "at"), "name:N", "result:N"],
+            tooltip=[charts.time_tip("at", "at"), alt.Tooltip("name:N"), alt.Tooltip("result:N")],
         )
     )
     kinds = len({row["kind"] for row in rows})
