@@ -74,6 +74,9 @@ class Daemon:
             _, printed, errors = self._cli(*arguments)
         return printed + "\n".join(errors)
 
+    def metrics(self):
+        return otlp.send(self.client.port, "/metrics", method="GET").content.decode()
+
     def incident(self, instance, kind):
         found = (
             i for i in self.client.incidents() if (i["instance"], i["kind"]) == (instance, kind)
@@ -219,7 +222,10 @@ def check_what_is_shown_of_the_ring(client, incident):
 def a_request_above_meets_the_guards_below(fleet):
     parent = fleet.parent
     with fleet.west.agent("fay") as (fay, commands), fay.turn("work"):
-        wait_until(lambda: "fay@west" in fleet.at_work())
+        with fay.tool("ls"):
+            pass
+        wait_until(lambda: any(row["tool_calls"] for row in parent.client.status()))
+        assert "fleetward_tool_calls_total 0" in parent.metrics()  # it is the child's to count
         asked = {"action": "terminate", "instance": "fay@west", "text": "done", "by": "a test"}
         number = json.loads(parent.client.request("POST", "requests", json.dumps(asked).encode()))
         assert parent.client.incident(number)["instance"] == "fay@west"
@@ -234,9 +240,8 @@ def a_pause_above_holds_every_host(fleet):
     fleet.parent.says("pause")
     wait_for_both(["(parent)"])
     assert "the parent has paused every host" in fleet.east.says("resume")
-    assert "paused" in fleet.east.says("status", "--line")
-    metrics = otlp.send(fleet.east.client.port, "/metrics", method="GET").content
-    assert b"fleetward_paused 1" in metrics
+    wait_until(lambda: "paused" in fleet.east.says("status", "--line"))
+    assert "fleetward_paused 1" in fleet.east.metrics()
     check_a_child_that_cannot_report(fleet)
     assert fleet.parent.says("resume") == "Resumed.\n"
     wait_for_both([])

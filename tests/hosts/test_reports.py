@@ -11,7 +11,8 @@ from pydantic import ValidationError
 from fleetward.hosts import backlog as backlogs
 from fleetward.hosts.backlog import Backlog
 from fleetward.hosts.mirror import Mirror
-from fleetward.hosts.wire import Report, as_otlp, reports_in
+from fleetward.hosts.uplink import Uplink
+from fleetward.hosts.wire import Order, Report, as_otlp, reports_in
 from fleetward.reports import Reports
 from fleetward_collector.otlp.from_protobuf import decode_protobuf
 from fleetward_core.errors import FleetwardError
@@ -22,6 +23,8 @@ from fleetward_store.journal import Journal
 from tests.hosts.test_spanning import snapshot
 from tests.support.rehearsal import Rehearsal
 from tests.support.story import in_pane
+
+TIES = {"parent": "http://127.0.0.1:1", "name": "east", "token": "0" * 64}
 
 
 @pytest.fixture(scope="module")
@@ -116,6 +119,23 @@ def test_a_parent_neither_acts_on_nor_closes_a_childs_incident(link, database):
     )
 
 
+@pytest.mark.parametrize(
+    ("changed", "words"),
+    [
+        ({"decisions": 0}, "overtaken"),
+        ({"detected_at": 1}, "hosts forget east"),
+        ({"id": 99}, "hosts forget east"),
+    ],
+)
+def test_an_approval_of_another_step_or_another_stores_incident_is_refused(child, changed, words):
+    [incident] = child.journal.open_incidents()
+    seen = {"id": incident.id, "detected_at": incident.detected_at, "decisions": 1} | changed
+    order = Order(id="1", kind="answer", incident=seen, content={"word": "approve"})
+    settings = Settings(hosts=TIES)
+    answer = Uplink(settings, None, None, child.journal, None, None, float)._obey(order)
+    assert (answer.ok, words in answer.result) == (False, True)
+
+
 def test_a_report_is_otlp_and_one_of_another_format_is_refused():
     body = gzip.decompress(as_otlp("east", Report(snapshot=snapshot(1), cases=[], states=[])))
     [record] = decode_protobuf("logs", body, 2**20).batch.logs
@@ -137,4 +157,4 @@ def test_a_report_is_otlp_and_one_of_another_format_is_refused():
 )
 def test_settings_that_cannot_work_are_refused(changed, cause):
     with pytest.raises(ValidationError, match=cause):
-        Hosts(**{"parent": "http://127.0.0.1:1", "name": "east", "token": "0" * 64} | changed)
+        Hosts(**TIES | changed)
