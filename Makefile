@@ -3,6 +3,9 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 IN_RIG = "$(RIG)/isolate" "$(CURDIR)/$(BIN)/python" -m
 
+# Or each of the many processes that the tests start would compile the project anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run demo test lint test-clients bench constraints
 
 run: .venv/installed

@@ -1,16 +1,15 @@
 import os
 import shutil
-import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
-from fleetward.cli import failures
 from fleetward_collector.terminal.tmux import Tmux, TmuxError
 from fleetward_core.home import Home
 from fleetward_store.database import Database
+from tests.support.daemon import in_this_process
 
 
 def pytest_addoption(parser):
@@ -57,13 +56,11 @@ def database():
 
 
 @pytest.fixture
-def cli(monkeypatch, capsys):
+def cli():
     """Runs a command in this process. Returns its status, its output and its lines of errors."""
 
     def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["fleetward", *map(str, arguments)])
-        monkeypatch.setattr(sys, "excepthook", sys.excepthook)
-        status, printed = failures.run(), capsys.readouterr()
-        return status, printed.out, printed.err.splitlines()
+        result = in_this_process(list(map(str, arguments)))
+        return result.returncode, result.stdout, result.stderr.splitlines()
 
     return run

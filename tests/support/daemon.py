@@ -26,15 +26,16 @@ _HEAVY = ("replay", "train", "evaluate", "tune", "models")
 def fleetward(*arguments, **options):
     words = list(map(str, arguments))
     if words and (words[0] in _HEAVY or "--detect" in words) and not options:
-        return _in_this_process(words)
+        return in_this_process(words)
     return subprocess.run(
         [*COMMAND, *words], capture_output=True, text=True, timeout=170, **options
     )
 
 
-def _in_this_process(words):
+def in_this_process(words):
     with (
         patch.object(sys, "argv", ["fleetward", *words]),
+        patch.object(sys, "excepthook"),  # typer puts its own there
         redirect_stdout(io.StringIO()) as out,
         redirect_stderr(io.StringIO()) as errors,
     ):
