@@ -112,6 +112,16 @@ def test_a_completion_needs_its_artifacts_inside_the_project_and_not_empty(tmp_p
     ]
 
 
+def test_a_path_from_another_machine_is_found_from_inside_the_project(tmp_path, monkeypatch):
+    project = tmp_path / "shop"
+    (project / "shop").mkdir(parents=True)
+    (project / "shop" / "till.py").write_text("x")
+    monkeypatch.chdir(project)
+    paths = (r"C:\work\shop\shop\till.py", "/home/shop/shop/shop/till.py", "~/.profile")
+    write_tasks(project, *(entry(f"t{n}", "done", artifacts=p) for n, p in enumerate(paths)))
+    assert faults(project) == [("task_outside_artifact", "t2")]
+
+
 def test_a_false_completion_is_reopened_and_frees_no_other_task(tmp_path):
     write_tasks(tmp_path, entry("a", "done", artifacts="a.py"), entry("b", "pending", "a"))
     run("fix", tmp_path, "-y")
@@ -152,12 +162,15 @@ def test_a_task_that_cannot_be_read_holds_up_no_other(tmp_path):
 @pytest.mark.parametrize(
     ("requirements", "lines"),
     [
-        ("## REQ-01: Export\n- **REQ-2**: Import\n| REQ-10 | Print |\n- UTF-8 only\n", [2, 3]),
+        ("## REQ-01: Export\n- **REQ-5**: Import\n| REQ-10 | Print |\n- UTF-8 only\n", [2, 3]),
+        ("### Requirement 1\n### Requirement 2\n### Requirement 3\n### Requirement 4\n", [4]),
         ("# Needs\n- Users can export invoices\n- Dark theme\n  - in the editor too\n", [3]),
     ],
 )
 def test_requirements_that_no_task_refers_to_are_reported(tmp_path, requirements, lines):
     (tmp_path / "requirements.md").write_text(requirements)
-    write_tasks(tmp_path, entry("a", "ready", title="Exporting an invoice (req-1)"))
+    write_tasks(
+        tmp_path, entry("a", "ready", title="Exporting an invoice (req-1)", requirements="2.1, 3.2")
+    )
     assert [each["line"] for each in check(tmp_path)["unreferenced_requirements"]] == lines
     assert "No task refers to these requirements" in run("check", tmp_path).stdout

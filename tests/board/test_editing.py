@@ -29,12 +29,13 @@ _FORMS = (
 )
 _NOISE = ("", "Some prose, é.", "<!-- a comment -->", "## Part", "### Notes", "```\n### x\n```")
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
-_properties = settings(max_examples=80, deadline=None, database=None)
+_properties = settings(max_examples=80, deadline=None, database=None, derandomize=True)
 
 
 @st.composite
-def boards(draw):
-    lines = []
+def boards(draw, starts=("###", "###", "####", "##", "- [ ]")):
+    lines, start = [], draw(st.sampled_from(starts))
+    break_ = "\n  " if start == "- [ ]" else "\n"
     for name in draw(st.lists(st.sampled_from(_IDS), unique=True, min_size=1)):
         needs = draw(st.lists(st.sampled_from([*_IDS, "a design"]), max_size=2))
         status = draw(st.sampled_from([*Status, "Done", "In Progress", "PENDING", "odd"]))
@@ -48,10 +49,10 @@ def boards(draw):
             "Description": "Two\n  lines.",
         }
         fields = [("Status", status), *(f for f in optional.items() if draw(st.booleans()))]
-        lines.append(f"### {name}{draw(st.sampled_from(['', ': A title']))}")
+        lines.append(f"{start} {name}{draw(st.sampled_from(['', ': A title']))}")
         for label, value in draw(st.permutations(fields)):
             form = draw(st.sampled_from(_FORMS[:-2] if "\n" in value else _FORMS))
-            lines.append(form.format(label, value))
+            lines[-1] += f"\n{form.format(label, value)}".replace("\n", break_)
         lines += draw(st.lists(st.sampled_from(_NOISE), max_size=2))
     text = "\n".join(lines) + draw(st.sampled_from(["", "\n"]))
     text = text.replace("\n", draw(st.sampled_from(["\n", "\r\n"])))
@@ -93,7 +94,7 @@ def test_fix_twice_equals_fix_once(content):
 
 
 @_properties
-@given(boards(), st.sampled_from(Status), st.text())
+@given(boards(("###", "####", "##")), st.sampled_from(Status), st.text())
 def test_an_edit_changes_what_it_means_to_whatever_the_text(content, status, text):
     document = Document(content)
     first, *others = document.tasks

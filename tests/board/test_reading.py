@@ -86,11 +86,35 @@ def test_other_spellings_read_the_same(name):
         "task-1 task-2",
         "#1, #2.",
         "task-1 through task-2",
+        "task-1-task-2",
+        "Tasks 1\u20132",
+        "task-1 ✅, ~~task-2~~",
     ],
 )
 def test_a_list_of_dependencies_is_read_in_any_form(spelling):
     text = entry("task-1", "done") + entry("task-2", "done") + entry("c", "ready", spelling)
     assert facts(text + "Some prose.\n")[2].dependencies == ("task-1", "task-2")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "**Dependencies**\n- task-1",
+        "- Depends on task-1",
+        "- Requires: task-1",
+        "- Dependencies (hard): task-1",
+        "- Dependencies:\n  - task-1\n  - Blocks: task-9",
+        "- Requires: Python 3\n- Depends on the weather\n- Deps: task-1",
+    ],
+)
+def test_a_dependency_is_read_under_other_labels(line):
+    text = entry("task-1", "ready") + f"### task-2\n- Status: pending\n{line}\n"
+    assert facts(text)[1].dependencies == ("task-1",)
+
+
+@pytest.mark.parametrize("label", ["blocked", "reason", "notes", "waiting_on"])
+def test_the_cause_of_a_block_is_read_under_other_labels(label):
+    assert facts(entry("a", "blocked", **{label: "No key"}))[0].blocker == "No key"
 
 
 @pytest.mark.parametrize(
@@ -104,6 +128,22 @@ def test_paths_are_read_without_their_marks_and_remarks():
     listed = "\n  - `a b.py` (new)\n  - [pages/[id].tsx, c.py]\n  - [the guide](d.md)\n  - e/ - all"
     [task] = facts(entry("a", "done", artifacts=listed))
     assert task.artifacts == ("a b.py", "pages/[id].tsx", "c.py", "d.md", "e/")
+
+
+@pytest.mark.parametrize(
+    ("listed", "paths"),
+    [
+        ("`a.py`, b.py", ("a.py", "b.py")),
+        ("a.py and **b.py**", ("a.py", "b.py")),
+        ("src/{a,b}.py", ("src/a.py", "src/b.py")),
+        ("a.py:10-20, b.py.", ("a.py", "b.py")),
+        ("`a.py` - adds `Store` and `load()`", ("a.py",)),
+        ("My notes.md, https://example.com/pull/4, #4", ("My notes.md",)),
+        ("Updated the guide and the tests", ()),
+    ],
+)
+def test_only_what_names_a_file_is_an_artifact(listed, paths):
+    assert facts(entry("a", "done", artifacts=listed))[0].artifacts == paths
 
 
 def test_an_ambiguous_date_is_told_by_the_others_or_not_at_all():
@@ -120,8 +160,26 @@ def test_notes_are_not_fields_but_indented_fields_are():
 
 
 def test_a_subtask_does_not_lend_its_status():
-    [task] = facts(entry("Task 2.1: Build", "ready") + "#### Step one\nStatus: done\n")
-    assert (task.id, task.status) == ("Task 2.1", "ready")
+    steps = "- [x] Step\n  - Status: done\n#### Step two\nOwner: al\nStatus: done\nDepends: x\n"
+    [task] = facts("### Task 2.1: Build\nStatus: ready\n" + steps)
+    assert (task.id, task.status, task.agent, task.dependencies) == ("Task 2.1", "ready", None, ())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "## Completed (1)\n### task-1\n- Title: One\n",
+        "### task-1: One (completed)\n- Role: dev\n",
+        "### task-1\n- [x] Dig\n- [x] Pour\n",
+        "### task-1\n- Completed: 2026-01-05\n",
+        "### task-1\n- Progress: 80%\n",
+        "### task-1\n- Stage: done\n",
+        "### task-1\n| Owner | Status | Size |\n|--|--|--|\n| al | done | M |\n",
+    ],
+)
+def test_a_task_that_says_in_another_way_how_it_stands_is_not_pending(text):
+    [problem] = read(text).problems
+    assert "task-1 needs a line such as" in problem.message
 
 
 @pytest.mark.parametrize(
@@ -130,6 +188,13 @@ def test_a_subtask_does_not_lend_its_status():
         (entry("a", "ready") + entry("A", "done"), 5, "duplicate id A, which line 1 has too"),
         (entry("a", "ready") + entry("b", "nearly done"), 6, "unknown status 'nearly done'"),
         ("### ✅ task-1\n- Title: One\n", 1, "task-1 needs a line such as"),
+        (
+            "### a\nStatus: pending\n**Size**: M | **Depends on**: b\n",
+            3,
+            "Dependencies of a on its",
+        ),
+        ("### task-1\n**Priority**: high · **Status**: done\n", 2, "Status of task-1 on its own"),
+        (entry("~~a: Dropped~~", "pending"), 1, "a is struck out"),
         (entry("a", "ready") + "Status: done\n", 5, "a has another status on line 2"),
     ],
 )

@@ -13,6 +13,7 @@ from fleetward_supervisor.board.task import Task
 _ID = r"(?:[A-Z]{1,6}[_-]?|(?i:req(?:uirement)?|n?fr)[ _-]?)(?:[A-Z]+-)?\d+(?:\.\d+)*"
 _DEFINED = re.compile(rf"(?:[\W_]|\d+[.)]\s|\[[xX]\])*(?P<id>{_ID})(?![\w-])[\W_]*(?P<text>.*)")
 _NOT_AN_ID = re.compile(r"(?i)(utf|iso|sha|rfc|ipv|mp|es|html|css|http|aes|md|ec|x)[_-]?\d+|S3")
+_NUMBERS = re.compile(r"(?i)requirements?[*_]*:[*_ ]*(\d[\d., ]*)")
 _HEADING = re.compile(r"\s*#{2,}\s+")
 _FILLER = re.compile(r"must|shou|shal|will|with|that|this|from|have|able|when|each|supp|user")
 
@@ -31,7 +32,9 @@ def unreferenced(project: Path, tasks: Sequence[Task]) -> list[Requirement]:
         return []
     lines = [readable(line) for line in visible(Lines.of(read_bytes(file)).bare())[0]]
     if named := _named(lines):
-        mentions = re.findall(rf"(?i)(?<![^\W_]){_ID}", "\n".join(task.text for task in tasks))
+        text = "\n".join(task.text for task in tasks)
+        mentions = re.findall(rf"(?i)(?<![^\W_]){_ID}", text)
+        mentions += [f"req{n}" for row in _NUMBERS.findall(text) for n in re.split("[, ]+", row)]
         keys = {_key(mention) for mention in mentions}
         covered = keys | {key.rpartition(".")[0] for key in keys}  # 3.1 is a part of 3
         return [each for key, each in named.items() if key not in covered]

@@ -21,14 +21,16 @@ _TASK_VARIABLE = "TASK_ID"
 def locate(project: Path, artifact: str) -> Path | None:
     """None if it is outside the project, by its name or through a link."""
     text = artifact.replace("\\", "/").replace("\0", " ")
-    is_absolute = bool(re.match(r"/|~/|[A-Za-z]:/", text))
-    if is_absolute and not Path(os.path.realpath(text)).is_relative_to(project):
-        # It may have been written on another machine, or before the project was moved.
-        _, found, text = text.rpartition(f"/{project.name}/")
-        if not found:
-            return None
-    path = Path(os.path.realpath(project / text))
-    return path if path.is_relative_to(project) else None
+    is_here = text.startswith("/") and Path(os.path.realpath(text)).is_relative_to(project)
+    names = [text]
+    if re.match(r"/|~/|[A-Za-z]:/", text) and not is_here:
+        # It may have been written on another machine, or before the project was moved. The
+        # project's name can be in it twice, as that of a package or of the folder above.
+        parts = text.split("/")
+        names = ["/".join(parts[n + 1 :]) for n, part in enumerate(parts) if part == project.name]
+    paths = (Path(os.path.realpath(project / name)) for name in names)
+    inside = [path for path in paths if path.is_relative_to(project)]
+    return next(filter(os.path.exists, inside), inside[-1] if inside else None)
 
 
 def outside_artifacts(project: Path, task: Task) -> list[str]:

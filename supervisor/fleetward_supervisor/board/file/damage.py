@@ -3,9 +3,10 @@
 import re
 
 from fleetward_supervisor.board.file import values
+from fleetward_supervisor.board.file.layout import Problem
 from fleetward_supervisor.board.file.lines import Lines
-from fleetward_supervisor.board.file.markup import NAMES, Entry, Name, is_open
-from fleetward_supervisor.board.file.reading import Problem
+from fleetward_supervisor.board.file.markup import NAMES, Name, is_open
+from fleetward_supervisor.board.file.outline import Entry
 from fleetward_supervisor.board.task import Task
 
 _CONFLICT = re.compile(r"(?:<{7}|>{7})(?: |$)")
@@ -41,7 +42,7 @@ def _stub(lines: Lines, entry: Entry) -> str | None:
     bare = lines.bare()
     if lines.is_terminated:
         return None
-    if bare[-1].strip() in ("#", "##") or entry.at == len(bare) - 1:
+    if bare[-1].strip() in ("#", "##") or (entry.at == len(bare) - 1 and not entry.box):
         return "it ends in a heading"
     label = re.fullmatch(r"\s*(?:[-*] ?\**)?([A-Za-z ]*)\**", bare[-1][:80])
     letters = label[1].lower().replace(" ", "") if label else "?"
@@ -54,7 +55,7 @@ def _stub(lines: Lines, entry: Entry) -> str | None:
 def _cut(lines: Lines, tasks: list[tuple[Task, Entry]]) -> str | None:
     (task, entry), others = tasks[-1], [entry for _, entry in tasks[:-1]]
     bare = lines.bare()
-    if not any(line.strip() for line in bare[entry.at + 1 :]):
+    if not (entry.box or any(line.strip() for line in bare[entry.at + 1 :])):
         return f"it ends at the heading of {task.id}"
     field = next((f for f in entry.fields if not any(map(str.strip, bare[f.end :]))), None)
     name, value = (field.name, " ".join(field.texts).strip()) if field else (None, "")
@@ -69,7 +70,8 @@ def _cut(lines: Lines, tasks: list[tuple[Task, Entry]]) -> str | None:
         return "it ends in the middle of a field"
     for usual in (Name.STATUS, Name.DEPENDENCIES):
         has_enough = len(others) >= (1 if usual == Name.STATUS else 2)
-        if has_enough and not entry.all(usual) and all(other.all(usual) for other in others):
+        is_usual = has_enough and not entry.box and all(other.all(usual) for other in others)
+        if is_usual and not entry.all(usual):
             return f"it ends before the {usual} of {task.id}"
     ids = {each.id for each, _ in tasks}
     lost = [other for each, _ in tasks for other in each.dependencies if other not in ids]

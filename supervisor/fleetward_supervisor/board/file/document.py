@@ -7,12 +7,16 @@ from fleetward_core.errors import FleetwardError
 from fleetward_core.text import inert
 from fleetward_supervisor.board.file import values
 from fleetward_supervisor.board.file.damage import find_damage
+from fleetward_supervisor.board.file.layout import find_layout, status_fields
 from fleetward_supervisor.board.file.lines import Lines
-from fleetward_supervisor.board.file.markup import Entry, Name, find_entries, visible
-from fleetward_supervisor.board.file.reading import read_tasks, status_fields
+from fleetward_supervisor.board.file.markup import Name, visible
+from fleetward_supervisor.board.file.outline import Entry
+from fleetward_supervisor.board.file.reading import read_tasks
 from fleetward_supervisor.board.task import Status, Task, key_of
 
 Changes = Mapping[Name, str | None]  # None takes a field out
+# A range of lines, the columns if it is within one, and the text to put there.
+_Edit = tuple[int, int, tuple[int, int] | None, str | None]
 
 
 class Document:
@@ -40,8 +44,10 @@ class Document:
             edit
             for name, fields in changes.items()
             for field_name, value in fields.items()
-            for edit in self._edits(self._by_key[key_of(name)][1], field_name, value)
+            for edit in self._change(self._by_key[key_of(name)][1], field_name, value)
         ]
+        if not edits:
+            return
         # A line is rewritten before anything is put in front of it.
         for _, (at, end, columns, text) in sorted(
             enumerate(edits), key=lambda e: (e[1][0], e[1][1] > e[1][0], e[0]), reverse=True
@@ -64,21 +70,30 @@ class Document:
         new = []
         for name, given in tasks.items():
             fields = {label: value for label, value in given.items() if value is not None}
-            heading = f"### {_one_line(name)}"
-            if last and not last.all(Name.TITLE) and ": " in last.heading and Name.TITLE in fields:
-                heading += f": {_one_line(fields.pop(Name.TITLE))}"
-            new += ["", heading, *(self._line(last, *field) for field in fields.items())]
+            new += self._entry(last, _one_line(name), fields)
         self._lines.splice(at, at, new if at else new[1:])
         self._read()
         if missing := [name for name in tasks if self.find(name) is None]:
             raise FleetwardError(f"{missing[0]!r} cannot be the id of a task")
 
+    def _entry(self, model: Entry | None, name: str, fields: dict[Name, str]) -> list[str]:
+        if model and model.box:
+            start = [f"{model.box['bullet']}[ ] {_one_line(fields.pop(Name.TITLE, name))}"]
+            fields = {Name.ID: name} | fields
+        else:
+            start = ["", f"{'#' * (model.level if model else 3)} {name}"]
+            is_titled = model and not model.all(Name.TITLE) and ": " in model.heading
+            if is_titled and Name.TITLE in fields:
+                start[1] += f": {_one_line(fields.pop(Name.TITLE))}"
+        return [*start, *(self._line(model, *field) for field in fields.items())]
+
     def _read(self) -> None:
         bare = self.lines()
         self._shown, left_open = visible(bare)
-        entries = find_entries(self._shown)
-        found, self.problems = read_tasks(entries, bare)
-        self.damage = find_damage(self._lines, entries, found, left_open)
+        layout = find_layout(self._shown)
+        found, problems = read_tasks(layout.tasks, bare)
+        self.problems = sorted([*layout.problems, *problems], key=lambda problem: problem.line)
+        self.damage = find_damage(self._lines, layout.entries, found, left_open)
         self.tasks = [task for task, _ in found]
         self._entries = [entry for _, entry in found]
         self._by_key = {key_of(task.id): (task, entry) for task, entry in reversed(found)}
@@ -100,16 +115,24 @@ class Document:
     def _closes_code(self, at: int) -> bool:
         return self._shown[at].strip() != self._lines.items[at].strip()
 
-    def _edits(
-        self, entry: Entry, name: Name, value: str | None
-    ) -> list[tuple[int, int, tuple[int, int] | None, str | None]]:
-        """Each is a range of lines, the columns if it is within one, and the text to put there."""
+    def _change(self, entry: Entry, name: Name, value: str | None) -> list[_Edit]:
+        if entry.box is None or name != Name.STATUS:
+            return self._edits(entry, name, value)
+        is_done, mark = value == Status.COMPLETED, entry.box["mark"]
+        is_open = value in (Status.PENDING, Status.READY)
+        if is_done or is_open or values.box_status(mark) == Status.COMPLETED:
+            mark = "x" if is_done else " "
+        tick: _Edit = (entry.at, entry.at + 1, entry.box.span("mark"), mark)
+        box_says_it = (is_done or is_open) and not entry.all(Name.STATUS)
+        return [tick, *([] if box_says_it else self._edits(entry, name, value))]
+
+    def _edits(self, entry: Entry, name: Name, value: str | None) -> list[_Edit]:
         fields = status_fields(entry) if name == Name.STATUS else entry.all(name)
         if not fields:
             anchor = next(iter(status_fields(entry)), None)
-            at = anchor.end if anchor else entry.at + 1
+            at = anchor.end if anchor else entry.body
             return [] if value is None else [(at, at, None, self._line(entry, name, value))]
-        edits: list[tuple[int, int, tuple[int, int] | None, str | None]] = []
+        edits: list[_Edit] = []
         for field in fields:
             line = self._lines.items[field.at].rstrip("\r\n")
             is_kept = value is not None and (name == Name.STATUS or field is fields[0])
@@ -137,7 +160,8 @@ class Document:
         model = model or next((f for f in own if f.name), None)
         text = self._spelt(name, value, "")
         if model is None or model.label is None:
-            return f"- {name}: {text}"
+            indent = " " * len(entry.box["bullet"].expandtabs(4)) if entry and entry.box else ""
+            return f"{indent}- {self._label(name)}: {text}"
         line = self._lines.items[model.at]
         before, after = line[: model.label[0]], line[model.label[1] : model.value[0]].rstrip()
         before = re.sub(r"[^\x00-\x7f\w•]+\s*|<!--.*?-->", "", before)

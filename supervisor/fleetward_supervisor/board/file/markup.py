@@ -1,11 +1,12 @@
-"""Finds the `###` entries of a file and the fields in them, by line and column.
+"""Finds the fields of an entry, by line and column.
 
 A Markdown library would give neither columns nor the fields that are not list items.
 """
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import StrEnum
+from itertools import pairwise
 
 from fleetward_supervisor.board.file.lines import readable
 from fleetward_supervisor.board.file.values import status
@@ -38,9 +39,10 @@ _SPELLINGS = {
     Name.ID: "taskid",
     Name.AGENT: "assignedto assignee assigned agent owner",
     Name.ROLE: "specialisation specialization agenttype",
-    Name.DEPENDENCIES: "dependency dependson depends deps prerequisites",
+    Name.DEPENDENCIES: "dependency dependson depends deps prerequisites dependsupon dependenton",
     Name.ARTIFACTS: "artifact artefacts artefact",
-    Name.BLOCKER: "blockers blockedby blockedreason blockermessage",
+    Name.BLOCKER: "blockers blocked blockedby blockedon blockedreason blockreason blockingreason "
+    "blockerreason blockermessage waitingon waitingfor",
     Name.STARTED: "startedat",
     Name.COMPLETED: "completedat",
 }
@@ -53,11 +55,17 @@ _LISTS = (Name.DEPENDENCIES, Name.ARTIFACTS, Name.BLOCKER)
 _PROSE = (Name.DESCRIPTION, Name.CRITERIA)
 
 BULLET = re.compile(r"\s*(?:[-*+•–]|\d+[.)])\s+(?:\[[ xX]\]\s+)?")  # noqa: RUF001
-_HEADING = re.compile(r"[\s\ufeff]*(#{1,6})(?!#)(?:\s+|(?<=###))(.*)")
+BOX = re.compile(r"(?P<bullet>[\s\ufeff]*(?:[-*+•]|\d+[.)])\s+)\[(?P<mark>[ xX\W])\]\*?\s+(?=\S)")
+HEADING = re.compile(r"[\s\ufeff]*(#{1,6})(?!#)(?:\s+|(?<=###))(.*)")
 _FIELD = re.compile(
     r"[\s>]*+(?:[-*+•–]\s*?|\d+[.)]\s+)?\s*+(?:[^\x00-\x7f\w]++\s*+)?(?P<bold>[*_`]{0,2})"  # noqa: RUF001
     r"(?P<label>[A-Za-z](?:[A-Za-z\s_-]{0,28}[A-Za-z])?)\s*+"
     r"(?:(?P=bold)\s*+[:\uff1a]|[:\uff1a]\s*+(?P=bold))\s*"
+)
+# With no colon, or as "Requires", it is a field only if a list of tasks is all that follows.
+_LOOSE_NEEDS = re.compile(
+    r"(?i)[\s>*_+-]*+(?P<label>depends on|dependencies|blocked by|requires(?=.*\d))"
+    r"(?: \(\w+\))?[\s*_:]*+(?=(?:(?:task[ _-]?|T|#)\d[\w.]*+(?:[\s,;&]|and)*+)*+$)"
 )
 _ROW = re.compile(
     r"\s*+\|[\s*_]*+(?P<label>[A-Za-z](?:[A-Za-z ]{0,28}[A-Za-z])?)[\s*_:]*+\|\s*+(?=[^|]*\|\s*$)"
@@ -72,27 +80,14 @@ class Field:
     at: int  # its first line
     end: int  # the line after its last
     indent: int
-    label: tuple[int, int] | None  # columns; None if it is a heading of its own
+    label: tuple[int, int] | None  # columns; None if it has no colon, as a heading has none
     value: tuple[int, int]
     texts: list[str]  # the value on its first line, then each further line
     is_nested: bool = False  # it may be only a part of another field's text
 
-
-@dataclass
-class Entry:
-    heading: str
-    at: int
-    end: int  # the line after its last
-    fields: list[Field] = field(default_factory=list)
-
-    def all(self, name: Name) -> list[Field]:
-        return [each for each in self.fields if each.name == name and not each.is_nested]
-
-    def texts(self, name: Name) -> list[str]:
-        return [text for each in self.all(name) for text in each.texts if text]
-
-    def text(self, name: Name) -> str:
-        return next(iter(self.texts(name)), "")
+    @property
+    def first_text(self) -> str:
+        return next(filter(None, self.texts), "")
 
 
 def visible(lines: list[str]) -> tuple[list[str], int | None]:
@@ -118,44 +113,50 @@ def visible(lines: list[str]) -> tuple[list[str], int | None]:
     return shown, left_open
 
 
-def find_entries(shown: list[str]) -> list[Entry]:
-    headings = [(at, found) for at, line in enumerate(shown) if (found := _HEADING.match(line))]
-    bounds = [(at, found) for at, found in headings if len(found[1]) <= 3]
-    ends = [*(at for at, _ in bounds[1:]), len(shown)]
-    return [
-        Entry(readable(found[2]).strip().rstrip("#").strip(), at, end, _fields(shown, at + 1, end))
-        for (at, found), end in zip(bounds, ends, strict=False)
-        if len(found[1]) == 3
-    ]
+def indent_of(line: str) -> int:
+    return len(line.expandtabs(4)) - len(line.expandtabs(4).lstrip())
 
 
 def name_of(label: str) -> Name | None:
     return NAMES.get(re.sub("[^a-z]", "", label.lower()))
 
 
-def _fields(shown: list[str], start: int, end: int) -> list[Field]:
+def find_fields(shown: list[str], start: int, end: int) -> list[Field]:
+    """Less those of a subtask, whose status and agent are not the task's."""
+    bounds = [start, *(at for at in range(start, end) if HEADING.match(shown[at])), end]
     fields: list[Field] = []
-    current, in_subsection = None, False
+    for first, last in pairwise(bounds):
+        part = _part(shown, first, last)
+        taken = {each.name for each in fields if not each.is_nested}
+        own = {each.name for each in part if not each.is_nested}
+        for each in part:
+            each.is_nested |= each.label is not None and each.name in taken
+        fields += [] if Name.STATUS in taken & own else part
+    _lift_out(fields)
+    return fields
+
+
+def _part(shown: list[str], start: int, end: int) -> list[Field]:
+    """With no heading in it, but on its first line."""
+    fields: list[Field] = []
+    current, step_indent = None, None
     for at in range(start, end):
         line = shown[at]
-        if heading := _HEADING.match(line):
+        if not line.strip() or (step_indent is not None and indent_of(line) >= step_indent + 2):
+            continue
+        found, step_indent = _field(line, at), None
+        if heading := HEADING.match(line):
             name = name_of(heading[2])
-            current = Field(name, at, at + 1, -2, None, (0, 0), [""]) if name in _LISTS else None
-            fields += [current] if current else []
-            in_subsection = True
-        elif line.strip():
-            found = _field(line, at)
-            if current and _continues(current, line, at, found):
-                current.texts.append(readable(BULLET.sub("", line, count=1)).strip())
-                current.end = at + 1
-                if found:
-                    found.is_nested = True
-            else:
-                current = found
-                if found and in_subsection:  # a subtask's status is not the task's
-                    found.is_nested = any(each.name == found.name for each in fields)
-            fields += [found] if found else []
-    _lift_out(fields)
+            found = Field(name, at, at + 1, -2, None, (0, 0), [""]) if name in _LISTS else None
+            current = found
+        elif current and _continues(current, line, at, found):
+            current.texts.append(readable(BULLET.sub("", line, count=1)).strip())
+            current.end = at + 1
+            if found:
+                found.is_nested = True
+        else:
+            current, step_indent = found, indent_of(line) if BOX.match(line) else None
+        fields += [found] if found else []
     return fields
 
 
@@ -171,6 +172,9 @@ def _lift_out(fields: list[Field]) -> None:
 
 
 def _field(line: str, at: int) -> Field | None:
+    if (found := _LOOSE_NEEDS.match(line)) and not _is_named(line):
+        indent, span = indent_of(line), (found.end(), len(line.rstrip()))
+        return Field(Name.DEPENDENCIES, at, at + 1, indent, None, span, [line[slice(*span)]])
     if found := _ROW.match(line):  # of a table with two columns
         line = line.rstrip().removesuffix("|")
     elif (found := _FIELD.match(line)) is None:
@@ -181,14 +185,17 @@ def _field(line: str, at: int) -> Field | None:
         line = line.rstrip().removesuffix("**")
     start = min(found.end(), len(line.rstrip()) + 1)
     value = line[start:].rstrip()
-    indent = len(line.expandtabs(4)) - len(line.expandtabs(4).lstrip())
+    indent = indent_of(line)
     name, span = name_of(found["label"]), (start, start + len(value))
     return Field(name, at, at + 1, indent, found.span("label"), span, [readable(value).strip()])
 
 
+def _is_named(line: str) -> bool:
+    return bool((found := _FIELD.match(line)) and name_of(found["label"]))
+
+
 def _continues(above: Field, line: str, at: int, found: Field | None) -> bool:
-    indent = len(line.expandtabs(4)) - len(line.expandtabs(4).lstrip())
-    is_deeper, so_far = indent >= above.indent + 2, " ".join(above.texts).strip()
+    is_deeper, so_far = indent_of(line) >= above.indent + 2, " ".join(above.texts).strip()
     if above.name in (*_LISTS, Name.METADATA) and is_open(so_far):
         return not (found and found.name)
     if above.name is None and not above.texts[0]:  # such as notes, with a list below

@@ -1,41 +1,33 @@
-"""Tells the entries that are tasks from those that are not, and reads them."""
+"""Reads the entries that are tasks. What cannot be told for sure is a problem, never a guess."""
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from fleetward_supervisor.board.file import values
+from fleetward_supervisor.board.file import checklist, values
+from fleetward_supervisor.board.file.layout import (
+    LIKE_AN_ID,
+    PARTING,
+    Problem,
+    split_heading,
+    status_fields,
+)
 from fleetward_supervisor.board.file.lines import readable
-from fleetward_supervisor.board.file.markup import Entry, Field, Name
-from fleetward_supervisor.board.task import Status, Task, key_of
+from fleetward_supervisor.board.file.markup import Name, name_of
+from fleetward_supervisor.board.file.outline import Entry
+from fleetward_supervisor.board.task import UNSTARTED, Status, Task, key_of
 
-_PARTING = r"\s*[:|\u2013\u2014]\s*|\s+-+\s+"
-_NUMBERED = r"(?i:task)\s+#?\w*\d[\w.-]*?|(?=[\w.-]*\d)\w[\w.-]*?"
-_HEADINGS = (
-    re.compile(rf"(?P<id>{_NUMBERED})[.)\]]?(?:(?:{_PARTING}|\s+)(?P<title>.*))?"),
-    re.compile(rf"(?P<id>\w[\w./-]*)\]?(?:(?:{_PARTING}|(?<=\])\s+)(?P<title>.*))?"),
-)
-_DECORATION = re.compile(r"^(?:\[[ xX~]\]|\W)*(?:(?i:task(?: id)?):\s*(?=\S*[\d_-]))?")
-_SURELY_AN_ID = re.compile(r"(?i)task[\s_#-]*\d[\w.-]*")
-_LIKE_AN_ID = re.compile(r"(?i)(?:task\s+\S+|(?=\S*[\d_-])\S+)")
-_ABOUT_THE_FILE = re.compile(
-    r"(?i)(?:(?:task|project|overall|current|status|progress)s?\s+)*"
-    r"(?:legend|key|template|format|example|summary|overview|note|status|statuses|value)s?\W*"
-)
-# A task that says in some other way how it stands must not be taken for pending, and done again.
-_HINTS_AT_A_STATUS = re.compile(r"(?im)^\W*(?:status|state)\b|\A.*(?:[✅✓✔☑]|\[x\]|~~|\bdone\b)")
+_UNDER_WAY = r"done|completed?|finished|in[ _-](?:progress|review)|blocked|cancell?ed|archived?"
+_HINT_IN_HEADING = re.compile(rf"(?i)[✅✓✔☑🚧🔄]|\[x\]|~~|\bdone\b|[^\w\s]\s*(?:{_UNDER_WAY})\W*$")
+_HINT_IN_SECTION = re.compile(rf"(?i)\W*(?:recently )?(?:{_UNDER_WAY})(?: tasks| work)?[\W\d]*")
+_HINT_IN_TEXT = re.compile(r"(?im)^\W*(?:status|state)\b|\bstatus[\s*_]*[:|]|\[x\]|^\W*[✅✓✔☑]")
+_LATER_LABEL = re.compile(r"(?:[|·•,;]|\s\*\*|\s\s)[\s*_]*+([A-Za-z][A-Za-z ]{0,20})[*_]*:")
+_DECISIVE = (Name.STATUS, Name.DEPENDENCIES, Name.AGENT, Name.BLOCKER)
+_FREE_TEXT = (Name.TITLE, Name.DESCRIPTION, Name.CRITERIA, Name.BLOCKER, Name.METADATA)
+_NEEDS = re.compile(r"(?i)[(\[]\s*(?:depends(?: on)?|dependencies|deps|blocked by)\b:?([^()\[\]]+)")
 _RANGE = re.compile(r"(?i)(\S+(?: \d+)?)(?: (?:to|through|thru) | ?\.\. ?)(\S+(?: \d+)?)")
-_TELLING = (Name.TITLE, Name.DEPENDENCIES, Name.AGENT, Name.ARTIFACTS, Name.CRITERIA, Name.HOURS)
+_DASHED_RANGE = re.compile(r"(.*?\d) ?[-\u2013] ?(.*\d)")
 _ROLE_KEYS = ("agent_type", "role", "specialisation", "specialization")
-
-
-@dataclass(frozen=True)
-class Problem:
-    """Something in the file that only its writer can put right."""
-
-    line: int
-    task: str | None
-    message: str
 
 
 def read_tasks(
@@ -43,8 +35,8 @@ def read_tasks(
 ) -> tuple[list[tuple[Task, Entry]], list[Problem]]:
     dated = (entry.text(name) for entry in entries for name in (Name.STARTED, Name.COMPLETED))
     day_first = values.day_comes_first(dated)
-    found = [(_task(entry, lines, day_first), entry) for entry in entries if _is_task(entry)]
-    problems = [problem for task, entry in found for problem in _status_problems(task, entry)]
+    found = [(_task(entry, lines, day_first), entry) for entry in entries]
+    problems = [problem for task, entry in found for problem in _problems(task, entry)]
 
     first: dict[str, Task] = {}
     for task, _ in found:
@@ -57,49 +49,44 @@ def read_tasks(
         named = (name for each in task.dependencies for name in resolve(each))
         task = replace(task, dependencies=tuple(dict.fromkeys(named)))
         tasks.append((task, entry))
-    return tasks, sorted(problems, key=lambda problem: problem.line)
+    return checklist.in_order(tasks) if entries and entries[0].box else tasks, problems
 
 
-def status_fields(entry: Entry) -> list[Field]:
-    """Those that hold a status. A line of a description may look like one and hold none."""
-    return [field for field in entry.all(Name.STATUS) if values.status(_value(field))]
+def _status(entry: Entry, text: str) -> Status | None:
+    ticked = values.box_status(entry.box["mark"]) if entry.box else None
+    if ticked == Status.COMPLETED:  # whoever ticks it seldom puts a line below it right too
+        return ticked
+    if entry.all(Name.STATUS):
+        stated = {values.status(field.first_text) for field in status_fields(entry)}
+        return stated.pop() if len(stated) == 1 else None
+    if entry.box:
+        return None if _HINT_IN_SECTION.fullmatch(entry.section) else ticked
+    return None if _hints_at_a_status(entry, text) else Status.PENDING
 
 
-def _value(field: Field) -> str:
-    return next(filter(None, field.texts), "")
-
-
-def _split_heading(entry: Entry) -> tuple[str, str]:
-    heading = _DECORATION.sub("", re.sub(r"\*\*|`|~~", "", values.plain(entry.heading))).strip()
-    if given := values.plain(entry.text(Name.ID)):
-        return given, heading.removeprefix(given).strip(" :-")
-    undecorated = re.sub(r"[^\x00-\x7f\w]+$", "", heading).strip()
-    for pattern in _HEADINGS:
-        if found := pattern.fullmatch(undecorated):
-            return found["id"], (found["title"] or "").strip()
-    return heading, heading
-
-
-def _is_task(entry: Entry) -> bool:
-    name, _ = _split_heading(entry)
-    if not name or _ABOUT_THE_FILE.fullmatch(name):
-        return False
-    if _SURELY_AN_ID.fullmatch(name) or status_fields(entry):
-        return True
-    signs = sum(bool(entry.all(each)) for each in (Name.STATUS, *_TELLING))
-    return signs >= (1 if _LIKE_AN_ID.fullmatch(name) and name[0].isalpha() else 2)
+def _hints_at_a_status(entry: Entry, text: str) -> bool:
+    """A task that says in some other way how it stands must not be done again."""
+    own = (field for field in entry.fields if not field.is_nested)
+    return bool(
+        _HINT_IN_HEADING.search(entry.heading)
+        or _HINT_IN_SECTION.fullmatch(entry.section)
+        or _HINT_IN_TEXT.search(text)
+        or any(map(values.something, (entry.text(Name.STARTED), entry.text(Name.COMPLETED))))
+        or values.percentage(entry.text(Name.PROGRESS))
+        or any(field.name not in _FREE_TEXT and values.status(field.first_text) for field in own)
+    )
 
 
 def _task(entry: Entry, lines: list[str], day_first: bool | None) -> Task:
-    name, title = _split_heading(entry)
-    stated = {values.status(_value(field)) for field in status_fields(entry)}
-    status = stated.pop() if len(stated) == 1 else None
+    name, title = split_heading(entry)
     text = readable("\n".join(lines[entry.at : entry.end])).strip()
-    if not entry.all(Name.STATUS) and not _HINTS_AT_A_STATUS.search(text):
-        status = Status.PENDING
+    status = _status(entry, text)
+    needs = [*entry.texts(Name.DEPENDENCIES), *_NEEDS.findall(entry.heading)]
     blocker = values.something("; ".join(entry.texts(Name.BLOCKER)))
     if status == Status.BLOCKED:
-        blocker = blocker or values.remark(entry.text(Name.STATUS))
+        # With nothing to wait for, it is blocked for some other cause, which its notes may give.
+        labels = ("reason",) if any(values.references(needs)) else ("reason", "note", "notes")
+        blocker = blocker or values.remark(entry.text(Name.STATUS)) or _under(labels, entry, lines)
     more = values.metadata(entry.texts(Name.METADATA))
     roles = (entry.text(Name.ROLE), *(more.get(key) for key in _ROLE_KEYS))
     role = next((each for each in roles if each and isinstance(each, str)), "")
@@ -108,11 +95,11 @@ def _task(entry: Entry, lines: list[str], day_first: bool | None) -> Task:
         line=entry.at + 1,
         status=status,
         title=entry.text(Name.TITLE) or title,
-        agent=values.something(values.plain(entry.text(Name.AGENT))),
+        agent=values.name(entry.text(Name.AGENT)),
         role=values.something(key_of(values.plain(readable(role)))),
         priority=values.priority(entry.text(Name.PRIORITY) or str(more.get("priority", ""))),
         progress=values.percentage(entry.text(Name.PROGRESS)),
-        dependencies=tuple(values.references(entry.texts(Name.DEPENDENCIES))),
+        dependencies=tuple(values.references(needs)),
         artifacts=tuple(dict.fromkeys(values.paths(entry.texts(Name.ARTIFACTS)))),
         blocker=blocker,
         added_by=entry.text(Name.ADDED_BY) or None,
@@ -122,7 +109,22 @@ def _task(entry: Entry, lines: list[str], day_first: bool | None) -> Task:
     )
 
 
-def _status_problems(task: Task, entry: Entry) -> Iterator[Problem]:
+def _under(labels: tuple[str, ...], entry: Entry, lines: list[str]) -> str | None:
+    for field in entry.fields:
+        if field.label and lines[field.at][slice(*field.label)].lower() in labels:
+            return values.something(field.first_text)
+    return None
+
+
+def _problems(task: Task, entry: Entry) -> Iterator[Problem]:
+    for field in entry.fields:
+        later = map(name_of, _LATER_LABEL.findall(field.texts[0]))
+        hidden = next((name for name in later if name in _DECISIVE), None)
+        if hidden and not (field.is_nested or field.name in _FREE_TEXT or entry.all(hidden)):
+            yield Problem(field.at + 1, task.id, f"put the {hidden} of {task.id} on its own line")
+            return
+    if task.status in UNSTARTED and re.fullmatch(r"~~.*~~", entry.heading):
+        yield Problem(task.line, task.id, f"{task.id} is struck out, but {task.status}")
     if task.status is not None:
         return
     if fields := status_fields(entry):
@@ -132,27 +134,30 @@ def _status_problems(task: Task, entry: Entry) -> Iterator[Problem]:
         yield Problem(task.line, task.id, f"{task.id} needs a line such as `Status: pending`")
     else:
         field = entry.all(Name.STATUS)[0]
-        told = f"unknown status {_value(field)[:60]!r}; use one of {', '.join(Status)}"
+        told = f"unknown status {field.first_text[:60]!r}; use one of {', '.join(Status)}"
         yield Problem(field.at + 1, task.id, told)
 
 
 def _resolver(ids: dict[str, str]) -> Callable[[str], list[str]]:
     def known(name: str) -> str | None:
-        key = key_of(values.plain(name).replace("#", ""))
+        key = re.sub("^tasks-", "task-", key_of(values.plain(name).replace("#", "")))
         keys = (key_of(name), key, f"task-{key}", key.removeprefix("task-"))
         return next((ids[each] for each in keys if each in ids), None)
 
     def resolve(reference: str) -> list[str]:
-        if name := known(reference) or known(re.split(_PARTING, reference)[0]):
+        if name := known(reference):
             return [name]
-        if (span := _RANGE.fullmatch(reference)) and all(ends := [*map(known, span.groups())]):
+        span = _RANGE.fullmatch(reference) or _DASHED_RANGE.fullmatch(reference)
+        if span and all(ends := [*map(known, span.groups())]):
             order = list(ids.values())
             first, last = sorted(order.index(end or "") for end in ends)
             return order[first : last + 1]
+        if name := known(re.split(PARTING, reference)[0]):
+            return [name]
         for parting in (r"(?i)^and\s+|\s+(?:and|&|\+)\s+", r"\s+"):
             parts = [values.plain(part) for part in re.split(parting, reference) if part]
             if (
-                all(known(part) or _LIKE_AN_ID.fullmatch(part) for part in parts)
+                all(known(part) or LIKE_AN_ID.fullmatch(part) for part in parts)
                 and "-" not in parts
             ):
                 return [known(part) or part for part in parts]

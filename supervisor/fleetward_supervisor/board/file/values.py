@@ -25,11 +25,16 @@ STATUS = re.compile(
     r"(?P<remark>[^\w(|/]*+\(.*|[*_`]*\s+[-\u2013\u2014#]+\s.*|[^\w|/?]*(?:\s\d[\d\s:%./-]*)?|_+)"
 )
 _NOTHING = re.compile(
-    r"(?i)[\W_]*+(?:none|n/?a|null|nil|no|nobody|unassigned|not assigned|"
+    r"(?i)[\W_]*+(?:none|n/?a|null|nil|no|false|nobody|unassigned|not assigned|"
     r"no (?:deps|dependency|dependencies|blockers?|artifacts))?[\W_]*"
     r"|[\W_]*+(?:none|n/a)[*_`]*(?: yet|\s*\(.*| [-\u2013\u2014] .*)"
 )
+GROUP = re.compile(r"(?i)(?:phase|milestone|sprint|epic|stage|wave|week|(?:user )?story)\b")
+_BOXES = {" ": Status.PENDING} | dict.fromkeys("-~/", Status.IN_PROGRESS)
+_BOXES |= dict.fromkeys("xX✓✔✅", Status.COMPLETED)
 _LINK = re.compile(r"\[([^\[\]]+)\]\([^()]*\)")
+_FILE = re.compile(r"\.[A-Za-z]\w*$|[/\\]$")
+_NO_FILE = re.compile(r"(?i)https?://.*|#\d+|tbd")
 _PRIORITIES = {"critical": 0, "urgent": 0, "highest": 0, "high": 1, "low": 3, "lowest": 4}
 _WRAPPING = " \t`'\"\u2018\u2019\u201c\u201d"
 
@@ -37,6 +42,10 @@ _WRAPPING = " \t`'\"\u2018\u2019\u201c\u201d"
 def status(text: str) -> Status | None:
     found = STATUS.fullmatch(text)
     return _STATUSES.get(re.sub("[^a-z]", "", found["words"].lower())) if found else None
+
+
+def box_status(mark: str) -> Status | None:
+    return _BOXES.get(mark)
 
 
 def is_cut_status(text: str) -> bool:
@@ -58,26 +67,47 @@ def plain(text: str) -> str:
     return _LINK.sub(r"\1", text).strip(_WRAPPING + "*_@")
 
 
+def name(text: str) -> str | None:
+    """Without a remark, as in `@dev-1 (since Monday)`."""
+    bare = plain(re.sub(r"(?<=\S)\s+\([^()]*\)$", "", text))
+    return None if bare.lower() == "tbd" else something(bare)
+
+
 def references(texts: Iterable[str]) -> Iterator[str]:
     for text in filter(something, texts):
         bare = re.sub(r"(?<=[\w`*\]])\s+\([^()]*\)", "", _LINK.sub(r"\1", " ".join(text.split())))
         for item in re.split(r"[,;]", bare):
-            if something(name := item.strip(_WRAPPING + "[]()*_.")):
-                yield name
+            item = re.sub(r"[✅✓✔☑⏳\ufe0f]", "", item).strip(_WRAPPING + "[]()*_.~")
+            if something(item) and not re.match(r"(?i)blocks\W*:", item):
+                yield item
 
 
 def paths(texts: Iterable[str]) -> Iterator[str]:
+    """A link to the web, or a sentence, names no file whose absence would reopen a task."""
     for text in filter(something, texts):
         text = re.sub(r"\[[^\[\]]*\]\(([^()]+)\)", r"\1", text)
         text = re.sub(r"(?<=\S)\s+\([^()]*\)(?=\s*(?:[,;\]]|$))", "", text)
-        if text.count("`") >= 2:
-            yield from filter(something, re.findall("`([^`]+)`", text))
-            continue
-        for item in re.split(r"[,;]", text):
-            path = re.split(r"(?<=[\w/])(?: [-\u2013\u2014]|:) ", item.strip())[0].strip(_WRAPPING)
-            path = _without_list_brackets(path).strip(_WRAPPING)
-            if something(path):
-                yield path
+        for item in re.findall(r"(?:`[^`]*`|\{[^{}]*\}|[^,;])+", text):
+            for path in _paths_in(item.strip()):
+                if something(path) and not _NO_FILE.fullmatch(path):
+                    yield from _expanded(re.sub(r"(?<=\w)(?::|#L)\d+(?:-L?\d+)?$", "", path))
+
+
+def _paths_in(item: str) -> list[str]:
+    start = re.split(r"(?<=[\w/`*])(?: [-\u2013\u2014]|:) ", item)[0]
+    if quoted := re.findall("`([^`]+)`", start) or re.findall("`([^`]+)`", item):
+        return [path for path in quoted if path == quoted[0] or _FILE.search(path)]
+    path = _without_list_brackets(start.strip(_WRAPPING)).strip(_WRAPPING)
+    path = re.sub(r"(?<!\S)\*\*(\w[^*]*)\*\*(?!\S)|(\.\w+)\.$", r"\1\2", path)
+    words = [word for word in path.split() if word not in ("and", "&", "+")]
+    if len(words) > 1 and all(map(_FILE.search, words)):
+        return words
+    return [path] if len(words) == 1 or _FILE.search(path) or re.match(r"\S*[/\\]", path) else []
+
+
+def _expanded(path: str) -> list[str]:
+    found = re.fullmatch(r"([^{}]*)\{([^{}]*,[^{}]*)\}(.*)", path)
+    return [found[1] + part.strip() + found[3] for part in found[2].split(",")] if found else [path]
 
 
 def _without_list_brackets(path: str) -> str:

@@ -1,0 +1,46 @@
+"""What a checklist leaves unsaid: that it is done in order, and which items can start."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from fleetward_supervisor.board.file.markup import Name
+from fleetward_supervisor.board.file.outline import Entry
+from fleetward_supervisor.board.task import DONE, Status, Task
+
+_PARALLEL = "[P]"  # GitHub Spec Kit's mark
+
+
+def in_order(found: list[tuple[Task, Entry]]) -> list[tuple[Task, Entry]]:
+    """An item that names no dependency waits for the one before, or for a run of parallel ones."""
+    needs = {task.id: task.dependencies for task, _ in found}
+    named = {name for names in needs.values() for name in names}
+    done = {task.id for task, _ in found if task.status in DONE}
+    before: list[str] = []
+    run: list[str] = []
+    tasks = []
+    for task, entry in found:
+        if _PARALLEL not in entry.heading and run:
+            before, run = run, []
+        if not (task.id in done or task.dependencies or entry.all(Name.DEPENDENCIES)):
+            # What the file says outright comes first, so the order must close no cycle.
+            free = (n for n in before if task.id not in named or not _awaits(n, task.id, needs))
+            needs[task.id] = tuple(name for name in free if name != task.id)
+            task = replace(task, dependencies=needs[task.id])
+        if _PARALLEL in entry.heading:
+            run.append(task.id)
+        else:
+            before = [task.id]
+        is_open = task.status == Status.PENDING and not (entry.all(Name.STATUS) or task.blocker)
+        if is_open and done.issuperset(task.dependencies):
+            task = replace(task, status=Status.READY)
+        tasks.append((task, entry))
+    return tasks
+
+
+def _awaits(one: str, other: str, needs: Mapping[str, tuple[str, ...]]) -> bool:
+    seen, ahead = {one}, [one]
+    while ahead:
+        further = set(needs.get(ahead.pop(), ())) - seen
+        seen |= further
+        ahead += further
+    return other in seen

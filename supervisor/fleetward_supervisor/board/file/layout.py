@@ -1,0 +1,168 @@
+"""Tells the entries that are tasks from those that are not, and finds their ids."""
+
+import re
+from bisect import bisect
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from fleetward_supervisor.board.file import values
+from fleetward_supervisor.board.file.markup import BULLET, HEADING, Field, Name, find_fields
+from fleetward_supervisor.board.file.outline import Entry, find_headings, find_items
+from fleetward_supervisor.board.task import key_of
+
+PARTING = r"\s*[:|\u2013\u2014]\s*|\s+-+\s+"
+LIKE_AN_ID = re.compile(r"(?i)(?:task\s+\S+|(?=\S*[\d_-])\S+)")
+
+_NUMBERED = r"(?i:task)\s+#?\w*\d[\w.-]*?|(?=[\w.-]*\d)\w[\w.-]*?"
+_HEADINGS = (
+    re.compile(rf"(?P<id>{_NUMBERED})[.)\]]?(?:(?:{PARTING}|\s+)(?P<title>.*))?"),
+    re.compile(rf"(?P<id>\w[\w./-]*)\]?(?:(?:{PARTING}|(?<=\])\s+)(?P<title>.*))?"),
+)
+_DECORATION = re.compile(r"^(?:\[[ xX~]\]|\W)*(?:(?i:task(?: id)?):\s*(?=\S*[\d_-]))?")
+_SURELY_AN_ID = re.compile(r"(?i:task)[\s_#-]*\d[\w.-]*|T-?\d[\d.]*")
+# T001, API-3, 2.1 and `4.` are ids. The first words of `OAuth2 login` and `3 retries` are not.
+_STARTS_WITH_AN_ID = re.compile(
+    r"(?i:task)[\s_#-]*[A-Za-z]?\d|(?:[A-Za-z]+-)+\d|T\d|[A-Z]{1,4}\d\d|\d+[.):]"
+)
+_ABOUT_THE_FILE = re.compile(
+    r"(?i)(?:(?:task|project|overall|current|status|progress)s?\s+)*"
+    r"(?:legend|key|template|format|example|summary|overview|note|status|statuses|value)s?\W*"
+)
+_TELLING = (Name.TITLE, Name.DEPENDENCIES, Name.AGENT, Name.ARTIFACTS, Name.CRITERIA, Name.HOURS)
+_STATUS_COLUMN = re.compile(r"(?i)\|[\s*_]*+(?:status|state|done)[\s*_]*+(?:\||$)")
+_RULE = re.compile(r"[\s|:-]+")
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something in the file that only its writer can put right."""
+
+    line: int
+    task: str | None
+    message: str
+
+
+@dataclass(frozen=True)
+class Layout:
+    entries: list[Entry]  # all that have the shape of the file's tasks
+    tasks: list[Entry]
+    problems: list[Problem]
+
+
+def find_layout(shown: list[str]) -> Layout:
+    """A file's tasks all have one shape: `###`, else `####`, else `##`, else a checklist."""
+    shapes = {level: find_headings(shown, level) for level in (3, 4, 2)}
+    shapes[0] = find_items(shown)
+    clear = {level: list(filter(_is_clearly_a_task, each)) for level, each in shapes.items()}
+    starts = sorted(entry.at for entries in clear.values() for entry in entries)
+    tasks = {
+        level: [e for e in shapes[level] if _is_task(e) and not _is_group(e, starts, shown)]
+        for level in (3, 4, 2)
+    }
+    tasks[0] = clear[0]
+    outer = {level: _outside(tasks[3], each) for level, each in clear.items()}
+    named = (n for n in (4, 2) if any(map(_is_clearly_a_task, _outside(tasks[3], tasks[n]))))
+    level = 3 if any(map(_has_an_id, tasks[3])) else next(named, 3 if tasks[3] else 0)
+
+    problems = list(_unnamed_items(shapes[0])) if level == 0 else []
+    if not tasks[level]:
+        return Layout(shapes[level], [], list(_nothing_read(shapes[0], shown))[:1])
+    ids = {key_of(split_heading(entry)[0]) for entry in tasks[level]}
+    for stray in _outside(tasks[level], [*outer[4], *outer[2]]):
+        if key_of(name := split_heading(stray)[0]) not in ids and not _holds(stray, starts):
+            told = f"{name} is not read, as the other tasks start at {'#' * level} headings"
+            problems.append(Problem(stray.at + 1, None, told))
+    return Layout(shapes[level], tasks[level], problems)
+
+
+def split_heading(entry: Entry) -> tuple[str, str]:
+    """Its id and its title."""
+    heading = _bare(entry.heading)
+    if given := values.plain(entry.text(Name.ID)):
+        return given, heading.removeprefix(given).strip(" :-")
+    undecorated = re.sub(r"[^\x00-\x7f\w]+$", "", heading).strip()
+    for pattern in _HEADINGS:
+        if found := pattern.fullmatch(undecorated):
+            return found["id"], (found["title"] or "").strip()
+    return heading, heading
+
+
+def status_fields(entry: Entry) -> list[Field]:
+    """Those that hold a status. A line of a description may look like one and hold none."""
+    return [field for field in entry.all(Name.STATUS) if values.status(field.first_text)]
+
+
+def _bare(heading: str) -> str:
+    return _DECORATION.sub("", re.sub(r"\*\*|`|~~", "", values.plain(heading))).strip()
+
+
+def _has_an_id(entry: Entry) -> bool:
+    return bool(LIKE_AN_ID.fullmatch(split_heading(entry)[0]))
+
+
+def _is_task(entry: Entry) -> bool:
+    name, _ = split_heading(entry)
+    if not name or _ABOUT_THE_FILE.fullmatch(name):
+        return False
+    if name.endswith(":") and not (entry.all(Name.TITLE) or entry.all(Name.DEPENDENCIES)):
+        return False  # it introduces a list, whatever a careless program has written under it
+    if _SURELY_AN_ID.fullmatch(name) or status_fields(entry):
+        return True
+    signs = sum(bool(entry.all(each)) for each in (Name.STATUS, *_TELLING))
+    return signs >= (1 if LIKE_AN_ID.fullmatch(name) and name[0].isalpha() else 2)
+
+
+def _is_clearly_a_task(entry: Entry) -> bool:
+    has_an_id = entry.all(Name.ID) or _STARTS_WITH_AN_ID.match(_bare(entry.heading))
+    return bool(has_an_id and (entry.box or entry.all(Name.STATUS)))
+
+
+def _is_group(entry: Entry, starts: list[int], shown: list[str]) -> bool:
+    """A phase, say: it has tasks under it, and is none by its own id and fields."""
+    if not _holds(entry, starts):
+        return False
+    if entry.level < 3:
+        return any(shown[at].lstrip().startswith("#") for at in _inner(entry, starts))
+    name, own = split_heading(entry)[0], find_fields(shown, entry.body, _inner(entry, starts)[0])
+    if _SURELY_AN_ID.fullmatch(name):
+        return False
+    is_stated = any(field.name in (Name.STATUS, *_TELLING) for field in own)
+    return not is_stated or bool(values.GROUP.match(name))
+
+
+def _inner(entry: Entry, starts: list[int]) -> list[int]:
+    return starts[bisect(starts, entry.at) : bisect(starts, entry.end - 1)]
+
+
+def _holds(entry: Entry, starts: list[int]) -> bool:
+    return bool(_inner(entry, starts))
+
+
+def _outside(tasks: list[Entry], entries: list[Entry]) -> list[Entry]:
+    taken = {at for task in tasks for at in range(task.at, task.end)}
+    return [entry for entry in entries if entry.at not in taken]
+
+
+def _unnamed_items(items: list[Entry]) -> Iterator[Problem]:
+    """Those in a list of tasks. A list with no id in it is about something else."""
+    edges = {at for item in filter(_is_clearly_a_task, items) for at in (item.at, item.end)}
+    for item in items:
+        if edges & {item.at, item.end} and not _is_clearly_a_task(item):
+            yield Problem(item.at + 1, None, "this item is not read, as it starts with no id")
+
+
+def _nothing_read(items: list[Entry], shown: list[str]) -> Iterator[Problem]:
+    """A file whose tasks cannot be read must not pass for one with no faults."""
+    how = "start each task with a heading such as `### task-1`"
+    for item in items:
+        told = "no task is read from this checklist; give each item an id, as in `- [ ] T1 Build`"
+        yield Problem(item.at + 1, None, told)
+    for at, line in enumerate(shown[:-1]):
+        if _RULE.fullmatch(shown[at + 1]) and _STATUS_COLUMN.search(line):
+            yield Problem(at + 1, None, f"no task is read from a table; {how}")
+    for field in find_fields(shown, 0, len(shown)):
+        if field.name == Name.STATUS and values.status(field.first_text):
+            yield Problem(field.at + 1, None, f"this status belongs to no task; {how}")
+    for at, line in enumerate(shown):
+        if (HEADING.match(line) or BULLET.match(line)) and _STARTS_WITH_AN_ID.match(_bare(line)):
+            yield Problem(at + 1, None, f"this is not read as a task; {how} and a `Status:` line")
