@@ -56,6 +56,7 @@ def start_parts(
         relauncher = Relauncher(sources.tmux, home)
         reach = PaneReach(sources.tmux, sources.watcher, relauncher, settings.act.helpers)
     desk = HandlerDesk(home, settings)
+    reach = HandlerReach([*desk.takers, *sources.takers], reach)
     notifier = stack.enter_context(Notifier(channels))
     model = ModelInUse(Shelf.of(home))
     board = open_board(stack, home, settings, intake.writer, sources, reach, port, clock)
@@ -76,7 +77,7 @@ def start_parts(
         settings,
         clock,
         model=model,
-        reach=HandlerReach([*desk.takers, *sources.takers], reach),
+        reach=reach,
         tell=notifier.tell,
         export=lambda batch: intake.ingest.submit(batch, Origin.SUPERVISOR),
         commons=ties.commons,

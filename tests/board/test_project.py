@@ -1,6 +1,7 @@
 """The board in a real daemon."""
 
 import json
+import queue
 import shutil
 import sys
 import time
@@ -9,9 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 import fleetward
 import fleetward_collector
+from fleetward.cli.tasks import tasks as cli
 from tests import support
 from tests.support import wait_until
 from tests.support.daemon import fleetward as command
@@ -151,3 +154,26 @@ def test_a_worker_claims_updates_and_finishes_a_task_through_mcp(home, tmp_path)
         "completed",
         "dev-1",
     ]
+
+
+def test_an_agent_of_the_sdk_is_given_a_task_and_replaced_through_its_handlers(
+    home, tmux, tmp_path
+):
+    write_tasks(tmp_path, entry("a", "ready"))
+    template = {"dev": {"command": "sleep 600"}}
+    board = {"project": tmp_path, "agents": {"dev-*": "dev"}, "templates": template}
+    board |= {"ready_s": 0.1, "max_agents": 0}
+    settings = {"mode": "auto", "tmux_socket": tmux.socket, "detect": {"idle_s": 0.1}}
+    commands = queue.Queue()
+    with (
+        in_process(home, time.time, board=board, **settings),
+        fleetward.Handlers("dev-1", message=commands.put, terminate=commands.put),
+        fleetward.Instance("dev-1"),
+    ):
+        assert "You have been given a in" in commands.get(timeout=60).message
+        assert fleetward.TaskBoard("dev-1").claim().id == "a"
+        replaced = CliRunner().invoke(cli, ["replace", "dev-1"], catch_exceptions=False)
+        assert replaced.stdout == "dev-1 was stopped; dev-2 was started.\n"
+        assert commands.get_nowait().kind == "terminate"
+        assert [pane.instance for pane in tmux.panes()] == ["dev-2"]
+        assert fleetward.TaskBoard("dev-2").claim().id == "a"

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import threading
 
 import psutil
 import pytest
@@ -258,3 +259,45 @@ def test_a_role_with_no_template_waits_for_an_agent_to_clone(shop):
     tasks = entry("a", "ready", role="dev"), entry("b", "ready", role="tester")
     shop.open(*tasks, templates={"dev": {"command": "claude"}}, clone=True).wait(120, 5)
     assert (shop.hires, shop.notices) == ([("dev-1", "claude"), ("tester-1", "dev-1")], [])
+
+
+def test_a_place_is_kept_for_a_role_that_is_needed_later(shop):
+    tasks = [
+        *(entry(name, "ready", role="dev") for name in "abc"),
+        entry("t", "pending", "a", role="qa"),
+    ]
+    templates = {"dev": {"command": "claude"}, "qa": {"command": "codex"}}
+    shop.open(*tasks, templates=templates, max_agents=3).wait(120, 5)
+    assert sorted(shop.hires) == [("dev-1", "claude"), ("dev-2", "claude")]
+    shop.change("assigned", "done")
+    shop.change("pending", "ready")
+    shop.wait(120)
+    assert (shop.task("t").holder, shop.notices) == ("qa-1", [])
+
+
+def test_a_holder_is_known_however_the_file_spells_its_name(shop):
+    shop.agent("dev-1", "working").prompt().work(1).every(20, 20, EventKind.TOOL_BUSY)
+    shop.open(held(by="Dev 1 (since Monday)"), entry("b", "ready")).wait(180)
+    assert (shop.steps(), shop.desk.claim("dev-1", None)["id"]) == ([], "a")
+    assert shop.desk.finish("dev-1", "a", [])["status"] == "completed"
+
+
+def test_an_agent_that_is_being_started_is_told_of_no_other_task(shop, monkeypatch):
+    may_go_on = threading.Event()
+
+    def start_slowly(hire, name, project):
+        shop.agent(name)
+        may_go_on.wait(60)
+        return lambda message: shop.told.append((name, "greet", message))
+
+    monkeypatch.setattr(shop, "start", start_slowly)
+    tasks = entry("a", "ready"), entry("b", "ready", priority="low")
+    shop.open(*tasks, templates={"dev": {"command": "claude"}}, max_agents=1).tick()
+    shop.tick(120, settle=False)
+    wait_until(lambda: shop.agents)
+    shop.change("low", "high")
+    shop.tick(settle=False).tick(180, settle=False)
+    may_go_on.set()
+    shop.supervisor.settle()
+    assert [told[:2] for told in shop.told] == [("dev-1", "greet")]
+    assert shop.statuses() == {"a": "assigned", "b": "ready"}

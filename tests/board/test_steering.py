@@ -80,12 +80,30 @@ def test_after_a_restart_a_task_stays_with_its_agent_or_is_picked_up_again(shop)
     assert (shop.desk.claim("dev-1", None)["id"], shop.told) == ("a", [])
 
 
-def test_a_person_can_have_an_agent_replaced(shop):
+def test_a_person_can_have_an_agent_replaced_though_the_cap_is_reached(shop):
     shop.agent("dev-1")
+    shop.agent("dev-2")
     shop.open(entry("a", "in_progress", assigned_agent="dev-1"), clone=True, max_agents=1).tick()
     done = shop.board.remedies.replace_agent("dev-1", shop.board.crew)
-    assert done == "dev-1 was stopped; dev-2 was started, and given a"
-    assert [told[:2] for told in shop.told] == [("dev-1", "terminate"), ("dev-2", "greet")]
+    assert done == "dev-1 was stopped; dev-3 was started, and given a"
+    assert [told[:2] for told in shop.told] == [("dev-1", "terminate"), ("dev-3", "greet")]
+
+
+@pytest.mark.parametrize(
+    ("name", "clone", "why"),
+    [
+        ("dev-2", True, "not one of the project's agents"),
+        ("dev-1", False, "cannot be cloned"),
+        ("dev-1", True, "was not stopped"),
+    ],
+)
+def test_an_agent_that_cannot_be_replaced_keeps_its_task(shop, name, clone, why):
+    shop.agent("dev-1")
+    shop.status = DecisionStatus.REFUSED
+    shop.open(entry("a", "in_progress", assigned_agent="dev-1"), clone=clone).tick()
+    with pytest.raises(FleetwardError, match=why):
+        shop.board.remedies.replace_agent(name, shop.board.crew)
+    assert (shop.task("a").holder, shop.hires) == ("dev-1", [])
 
 
 def test_finishing_is_refused_without_the_artifacts(shop):

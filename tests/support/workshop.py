@@ -71,7 +71,7 @@ class Workshop:
         self.agents[name] = story = Story(name, start=self.clock.now - START)
         return story.pane(activity)
 
-    def tick(self, after_s=0):
+    def tick(self, after_s=0, settle=True):
         self.clock.now += after_s
         for story in self.agents.values():
             story.wait(max(self.clock.now - story.now, 0))
@@ -79,7 +79,8 @@ class Workshop:
             del story.events[: len(due)]
             self._writer.write(Batch(events=due))
         self.supervisor.tick()
-        self.supervisor.settle()
+        if settle:
+            self.supervisor.settle()
         return self
 
     def wait(self, *steps_s):

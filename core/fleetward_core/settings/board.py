@@ -1,4 +1,4 @@
-"""The task board. docs/tasks.md says what each setting does."""
+"""The task board. docs/task-board.md and docs/tasks-file.md say what each setting does."""
 
 import shlex
 from pathlib import Path

@@ -46,6 +46,10 @@ class Task:
         """Files go on naming an agent long after it has let go."""
         return self.agent if self.status in HELD else None
 
+    def is_held_by(self, agent: str) -> bool:
+        """People and agents write `Developer 1` for developer-1."""
+        return self.holder is not None and key_of(self.holder) == key_of(agent)
+
     @property
     def is_quarantined(self) -> bool:
         return self.status not in DONE and (self.blocker or "").startswith(QUARANTINED)

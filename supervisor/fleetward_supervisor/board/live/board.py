@@ -208,6 +208,7 @@ class LiveBoard:
             access=access,
             role=role_of(name, features.get("role"), self.limits, memory),
             is_member=is_member(name, folder, self.keeper.project, self.limits, memory),
+            is_starting=name in self.staffing.starting,
             is_paused=name in steering.paused(),
             is_only_observed=mode == Mode.OBSERVE != usual,
             awaits_peer=features.get("waits_on") is not None,

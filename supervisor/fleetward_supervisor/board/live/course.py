@@ -85,7 +85,7 @@ class Course:
         touched_at = keeper.updated_at or 0
         is_touched = touched_at > max(progressed_at, self._first_look_at, at - limit_s)
         if is_touched and _is_unfinished(now):
-            holders = (now.crew.get(task.holder or "") for task in now.plan.held)
+            holders = map(now.holder_of, now.plan.held)
             is_busy = any(w and w.seen and w.seen.activity in MID_TURN for w in holders)
             causes = (
                 IncidentKind.TASK_FLAPPING,

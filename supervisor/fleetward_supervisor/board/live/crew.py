@@ -28,6 +28,7 @@ class Worker:
     access: Access = field(default_factory=Access)
     role: str | None = None  # with none, it takes any task
     is_member: bool = True  # of this project
+    is_starting: bool = False  # we started it, and have yet to give it its task
     is_paused: bool = False
     is_only_observed: bool = False  # while the rest of the fleet is acted on
     awaits_peer: bool = False
@@ -49,7 +50,7 @@ class Worker:
 
     @property
     def is_waiting(self) -> bool:
-        return self.seen is not None and self.seen.state in _RESTING
+        return self.seen is not None and self.seen.state in _RESTING and not self.is_starting
 
     def suits(self, task: Task) -> bool:
         return suits(self.role, task.role)
@@ -113,7 +114,7 @@ def is_member(
         return True
     if folder is not None and project is not None:
         return folder.is_relative_to(project)
-    is_named = any(trace.agent == name for trace in memory.traces.values())
+    is_named = any(key_of(trace.agent or "") == key_of(name) for trace in memory.traces.values())
     return name in memory.hired or (is_named and folder is None)
 
 

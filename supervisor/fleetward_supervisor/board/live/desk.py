@@ -38,7 +38,7 @@ class Desk:
 
         def decide(plan: Plan) -> _Choice:
             keeper.memory.claimers.add(agent)
-            own = [task for task in plan.held if task.holder == agent]
+            own = [task for task in plan.held if task.is_held_by(agent)]
             own.sort(key=lambda task: task.status != Status.IN_PROGRESS)
             if wanted is not None:
                 task = _find(plan, wanted)
@@ -129,7 +129,7 @@ class Desk:
             keeper.memory.reports.pop(task.id, None)
             if agrees(report, task):
                 return [], task.id
-            is_uncontested = task.holder is None or agent in (None, task.holder)
+            is_uncontested = task.holder is None or agent is None or task.is_held_by(agent)
             if task.added_by == _REPORTED and is_uncontested and not task.is_quarantined:
                 return [edits.move(_find(plan, name), status, agent)], task.id
             keeper.memory.reports[task.id] = report
@@ -167,7 +167,7 @@ def _find(plan: Plan, name: str) -> Task:
 
 def _own(plan: Plan, name: str, agent: str) -> Task:
     task = _find(plan, name)
-    if task.holder != agent:
+    if not task.is_held_by(agent):
         now = f"{task.holder} has it" if task.holder else f"it is {task.status}"
         raise FleetwardError(f"{agent} does not hold {task.id}: {now}")
     return task

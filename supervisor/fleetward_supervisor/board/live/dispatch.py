@@ -14,7 +14,7 @@ from fleetward_supervisor.board.live.hiring import Hire
 from fleetward_supervisor.board.live.keeper import Keeper, subject_of
 from fleetward_supervisor.board.live.staffing import Staffing
 from fleetward_supervisor.board.plan import Plan
-from fleetward_supervisor.board.task import Status, Task
+from fleetward_supervisor.board.task import UNSTARTED, Status, Task
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,11 @@ class Round:
     crew: Crew
 
     def held_by(self, name: str) -> list[Task]:
-        return [task for task in self.plan.tasks if task.holder == name]
+        return [task for task in self.plan.held if task.is_held_by(name)]
+
+    def holder_of(self, task: Task) -> Worker | None:
+        spelt_otherwise = (worker for name, worker in self.crew.items() if task.is_held_by(name))
+        return self.crew.get(task.holder or "") or next(spelt_otherwise, None)
 
 
 def is_flapping(task: Task, keeper: Keeper, limits: Board) -> bool:
@@ -56,13 +60,17 @@ class Dispatch:
         hired = now.keeper.memory.hired
         free += [Worker(name=n, role=hired[n].role) for n in now.staffing.newcomers(now.crew)]
         room = now.staffing.room(now.crew)
+        lacking = _roles_lacking(now, [worker.role for worker in free])
         for task in self._ready:
             if (free or room > 0) and self.is_open(task):
                 if worker := self._choose(task, free, promised.get(subject_of(task))):
                     free.remove(worker)
                     self.offers[task.id] = worker
                 elif room > 0 and (hire := now.staffing.source(task.role, now.crew)):
-                    self.offers[task.id], room = hire, room - 1
+                    # The last places are kept for the roles that have no agent yet.
+                    still = {role for role in lacking if not suits(hire.role, role)}
+                    if still != lacking or room > len(lacking):
+                        self.offers[task.id], room, lacking = hire, room - 1, still
                 if task.id in self.offers:
                     self._offered.add(task)
         self._roles = _roles_at_work(now) | {offer.role for offer in self.offers.values()}
@@ -104,7 +112,9 @@ class Dispatch:
             return "it shares an artifact with a task that goes first"
         if self._is_unstaffed(task):
             who = f"no {task.role}" if task.role else "no agent"
-            return f"{who} works on the project, and none can be started"
+            is_full = self._now.staffing.room(self._now.crew) <= 0
+            why = "board.max_agents is reached" if is_full else "none can be started"
+            return f"{who} works on the project, and {why}"
         return "no agent that could take it is free"
 
     def why_no_work(self, worker: Worker) -> str:
@@ -158,4 +168,15 @@ class Dispatch:
 def _roles_at_work(now: Round) -> set[str | None]:
     """A holder that we cannot see, such as a thread of the runner, is an agent all the same."""
     seen = {worker.role for worker in now.crew.values() if worker.is_member and worker.is_alive}
-    return seen | {specialisation(t.holder) for t in now.plan.held if t.holder not in now.crew}
+    return seen | {specialisation(t.holder) for t in now.plan.held if now.holder_of(t) is None}
+
+
+def _roles_lacking(now: Round, on_their_way: list[str | None]) -> set[str | None]:
+    """Those that a task needs, now or later, and that no agent has."""
+    left = (t for t in now.plan.tasks if t.status in UNSTARTED and not now.plan.other_blocker(t))
+    roles = {*_roles_at_work(now), *on_their_way}
+    return {
+        needed
+        for needed in {specialisation(task.role) for task in left}
+        if not any(suits(role, needed) for role in roles) and now.staffing.could_fill(needed)
+    }

@@ -11,7 +11,7 @@ from fleetward_supervisor.board.live import wording
 from fleetward_supervisor.board.live.cases import Case, Step, editing
 from fleetward_supervisor.board.live.crew import Worker
 from fleetward_supervisor.board.live.dispatch import Dispatch, Round
-from fleetward_supervisor.board.task import Status, Task
+from fleetward_supervisor.board.task import Status, Task, key_of
 from fleetward_supervisor.board.verifying import artifacts_touched_at
 
 
@@ -19,9 +19,9 @@ def holder_cases(now: Round, settings: Settings, has_runner: bool) -> Iterator[C
     watched = now.keeper.memory.watched
     for task in now.plan.held:
         name = task.holder or ""
-        if any(name == entry or fnmatchcase(name, entry) for entry in settings.ignore):
+        if any(task.is_held_by(each) or fnmatchcase(name, each) for each in settings.ignore):
             continue
-        if worker := now.crew.get(name):
+        if worker := now.holder_of(task):
             watched.add(name)
             case = _stalled(now, task, worker) if worker.is_alive else _orphaned(now, task, worker)
             yield replace(case, is_excused=True) if worker.is_paused else case
@@ -34,8 +34,9 @@ def holder_cases(now: Round, settings: Settings, has_runner: bool) -> Iterator[C
 
 def idle_cases(now: Round, dispatch: Dispatch) -> Iterator[Case]:
     memory, message = now.keeper.memory, wording.invitation(now.keeper.file.path)
+    takers = set(map(key_of, memory.takers))
     for name, worker in now.crew.items():
-        if name in memory.takers or worker.occupation() or worker.seen is None:
+        if key_of(name) in takers or worker.occupation() or worker.seen is None:
             continue
         worked_at, held = worker.seen.work_at or 0, now.held_by(name)
         ignored = [task for task in held if worked_at < memory.traces[task.id].changed_at]
@@ -116,7 +117,8 @@ def _unseen(now: Round, task: Task, allowance_s: float) -> Case:
 
 
 def _orphaned(now: Round, task: Task, worker: Worker | None) -> Case:
-    name, requeue = task.holder or "", editing(edits.requeue(task), Action.REASSIGN)
+    name = worker.name if worker else task.holder or ""
+    requeue = editing(edits.requeue(task), Action.REASSIGN)
     steps: tuple[Step, ...] = (requeue,)
     is_silent = worker is not None and worker.is_silent
     file = now.keeper.file.path

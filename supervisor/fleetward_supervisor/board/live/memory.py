@@ -118,7 +118,8 @@ class Memory(BaseModel):
 
 
 def agrees(report: Report, task: Task) -> bool:
-    is_same_holder = report.status not in HELD or report.agent in (None, task.agent)
+    names_a_holder = report.status in HELD and report.agent is not None
+    is_same_holder = not names_a_holder or task.is_held_by(report.agent or "")
     return report.status == task.status and is_same_holder
 
 

@@ -49,6 +49,9 @@ class Remedies:
         elif case.task:
             if step.edit and (why_not := self._edit(case, case.task, step.edit)):
                 return Delivery(DecisionStatus.REFUSED, why_not)
+            if case.kind == _ORPHANED:
+                for name in filter(case.task.is_held_by, crew):
+                    self._dismiss(name)
             if step.hire:
                 return self._hire(step.hire, case.task, crew)
         return Delivery(DecisionStatus.CONFIRMED, f"done: {step.words}")
@@ -70,12 +73,12 @@ class Remedies:
         self._dismiss(name)
 
         def decide(plan: Plan) -> tuple[list[Edit], list[Task]]:
-            held = [task for task in plan.held if task.holder == name]
+            held = [task for task in plan.held if task.is_held_by(name)]
             return [edits.requeue(task) for task in held], held
 
         tasks = keeper.edit(decide)
-        others = {other: each for other, each in crew.items() if other != name}
-        return f"{name} was stopped; {self._hire(hire, next(iter(tasks), None), others).result}"
+        started = self._hire(hire, next(iter(tasks), None), crew, capped=False)  # one for one
+        return f"{name} was stopped; {started.result}"
 
     def _give(self, task: Task, agent: str, decision: Decision) -> Delivery:
         """The file first, so that nobody else can claim the task while the agent is being told."""
@@ -100,13 +103,13 @@ class Remedies:
             return replace(delivery, result=f"{delivery.result}; done: {step.edit.words}")
         return delivery
 
-    def _hire(self, hire: Hire, task: Task | None, crew: Crew) -> Delivery:
-        name, greet = self._staffing.start(hire, crew)
-        if greet is None or task is None:
-            return Delivery(DecisionStatus.CONFIRMED, f"{name} was started")
-        if why_not := self._assign(task, name):
-            return Delivery(DecisionStatus.CONFIRMED, f"{name} was started, but {why_not}")
-        greet(wording.assignment(task, self._keeper.file.path))
+    def _hire(self, hire: Hire, task: Task | None, crew: Crew, capped: bool = True) -> Delivery:
+        with self._staffing.start(hire, crew, capped) as (name, greet):
+            if greet is None or task is None:
+                return Delivery(DecisionStatus.CONFIRMED, f"{name} was started")
+            if why_not := self._assign(task, name):
+                return Delivery(DecisionStatus.CONFIRMED, f"{name} was started, but {why_not}")
+            greet(wording.assignment(task, self._keeper.file.path))
         return Delivery(DecisionStatus.CONFIRMED, f"{name} was started, and given {task.id}")
 
     def _dismiss(self, agent: str) -> None:
@@ -120,7 +123,7 @@ class Remedies:
             current = plan.document.find(task.id)
             if current is None or plan.obstacle(current):
                 return [], f"{task.id} can no longer be assigned"
-            if any(held.holder == agent for held in plan.held):
+            if any(held.is_held_by(agent) for held in plan.held):
                 return [], f"{agent} has another task by now"
             return [edits.assign(current, agent)], None
 
@@ -147,8 +150,6 @@ class Remedies:
                     return why_not
                 if kind == IncidentKind.TASK_DISAGREEMENT:
                     keeper.memory.reports.pop(task.id, None)
-                elif kind == _ORPHANED and task.holder:
-                    self._dismiss(task.holder)
                 keeper.save()
         except FleetwardError as error:
             return str(error)

@@ -1,5 +1,9 @@
 """Which further agent could be started, within the cap."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
 from fleetward_core.errors import FleetwardError
 from fleetward_core.settings import Settings
 from fleetward_supervisor.board.live.crew import START_UP_S, Crew, specialisation, suits
@@ -16,6 +20,7 @@ class Staffing:
         self._limits = settings.board
         self._rest_s = settings.act.refill_s
         self._agency = agency if keeper.project else None
+        self.starting: set[str] = set()  # nobody else may type to these until they are greeted
         self._failed_at: dict[str | None, list[float]] = {}  # by role
 
     def room(self, crew: Crew) -> int:
@@ -26,6 +31,11 @@ class Staffing:
         """Those that were started, and have not been seen yet."""
         now, hired = self._keeper.clock(), self._keeper.memory.hired
         return {n for n, each in hired.items() if n not in crew and now - each.at < START_UP_S}
+
+    def could_fill(self, role: str | None) -> bool:
+        """Now, or once there is an agent to clone."""
+        templates = self._limits.templates
+        return self._limits.clone or any(suits(specialisation(name), role) for name in templates)
 
     def source(self, needed: str | None, crew: Crew, like: str | None = None) -> Hire | None:
         """A template for the role, then a general one, then a clone."""
@@ -50,10 +60,11 @@ class Staffing:
         failures = self._failed_at.get(hire.role, []) if hire else []
         return None if sum(now - at < self._rest_s for at in failures) >= _FAILURES else hire
 
-    def start(self, hire: Hire, crew: Crew) -> tuple[str, Greet | None]:
+    @contextmanager
+    def start(self, hire: Hire, crew: Crew, capped: bool) -> Iterator[tuple[str, Greet | None]]:
         keeper, agency = self._keeper, self._agency
         with keeper.lock:
-            if agency is None or keeper.project is None or self.room(crew) < 1:
+            if agency is None or keeper.project is None or (capped and self.room(crew) < 1):
                 raise FleetwardError("no further agent may be started")
             taken = {*crew, *keeper.memory.hired, *keeper.memory.takers}
             name = agency.free_name(
@@ -61,10 +72,16 @@ class Staffing:
             )
             keeper.memory.hired[name] = Hired(role=hire.role, at=keeper.clock())
             keeper.save()
+            self.starting.add(name)
         try:
-            greet = agency.start(hire, name, keeper.project)
+            yield name, self._launch(agency, hire, name, keeper.project)
+        finally:
+            self.starting.discard(name)
+
+    def _launch(self, agency: Agency, hire: Hire, name: str, project: Path) -> Greet | None:
+        try:
+            return agency.start(hire, name, project)
         except Exception:
-            keeper.memory.hired[name].at = 0
-            self._failed_at.setdefault(hire.role, []).append(keeper.clock())
+            self._keeper.memory.hired[name].at = 0
+            self._failed_at.setdefault(hire.role, []).append(self._keeper.clock())
             raise
-        return name, greet
