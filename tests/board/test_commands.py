@@ -5,6 +5,8 @@ import pytest
 from typer.testing import CliRunner
 
 from fleetward.cli.tasks import tasks
+from fleetward_core.errors import FleetwardError
+from fleetward_supervisor.board.inspection import find_file
 from tests.support.daemon import fleetward, refusal
 from tests.support.project import SAMPLE, entry, statuses, tasks_in, write_tasks
 
@@ -32,13 +34,14 @@ def test_check_then_fix_as_a_user_runs_them(tmp_path):
     assert checked.returncode == 1
     assert "task_unblocked: task-002 is blocked although" in checked.stdout
 
-    shown = fleetward("tasks", "fix", tmp_path, input="")
+    shown = run("fix", tmp_path)
     assert "-Status: blocked\n+Status: ready\n" in shown.stdout
     assert (tmp_path / "tasks.md").read_text() == SAMPLE
-    assert fleetward("tasks", "fix", tmp_path, "--yes").returncode == 0
+    assert run("fix", tmp_path, "--yes").exit_code == 0
     assert (tmp_path / "tasks.md.fleetward.bak").read_text() == SAMPLE
     assert faults(tmp_path) == []
-    assert "there is no folder" in refusal("tasks", "check", tmp_path / "gone")
+    with pytest.raises(FleetwardError, match="there is no folder"):
+        find_file(tmp_path / "gone")
 
 
 def test_each_task_is_told_why_it_can_or_cannot_be_assigned(tmp_path):

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.settings.board import Board
+from fleetward_supervisor.board.file import storage
 from fleetward_supervisor.board.file.document import Document
 from fleetward_supervisor.board.file.markup import Name
 from fleetward_supervisor.board.file.storage import TaskFile
@@ -67,6 +68,12 @@ _spoilt = st.builds(
     st.binary(max_size=4),
 )
 
+# Not st.text(), which first spends seconds on a table of all Unicode.
+_traps = ("\n### x\n", "\r", "\u2028", "<!--", "-->", "```", "|", "**", "Status: done", "é", "✅")
+_texts = st.lists(st.sampled_from(_traps) | st.binary().map(lambda b: b.decode("latin-1"))).map(
+    "".join
+)
+
 
 @_properties
 @given(boards() | _spoilt | st.builds(bytes.__add__, _marks, st.binary()))
@@ -94,7 +101,7 @@ def test_fix_twice_equals_fix_once(content):
 
 
 @_properties
-@given(boards(("###", "####", "##")), st.sampled_from(Status), st.text())
+@given(boards(("###", "####", "##")), st.sampled_from(Status), _texts)
 def test_an_edit_changes_what_it_means_to_whatever_the_text(content, status, text):
     document = Document(content)
     first, *others = document.tasks
@@ -176,7 +183,8 @@ def test_an_edit_starts_again_if_someone_wrote_in_between(tmp_path):
     assert sorted(tmp_path.iterdir()) == [file.path, file.backup]
 
 
-def test_edits_at_the_same_time_all_count(tmp_path):
+def test_edits_at_the_same_time_all_count(tmp_path, monkeypatch):
+    monkeypatch.setattr(storage, "_QUIET_S", 0)  # so that only the lock keeps them apart
     write_tasks(tmp_path, entry("a", "ready", progress=0))
 
     def add_one(document):

@@ -15,15 +15,18 @@ from typer.testing import CliRunner
 import fleetward
 import fleetward_collector
 from fleetward.cli.tasks import tasks as cli
+from fleetward_supervisor.acting import keyboard
 from tests import support
 from tests.support import wait_until
-from tests.support.daemon import fleetward as command
 from tests.support.daemon import in_process, rows
 from tests.support.project import entry, tasks_in, write_tasks
 from tests.support.tools import mcp_tools
 
 
-def test_a_troubled_project_ends_with_every_task_completed_or_quarantined(home, tmux, tmp_path):
+def test_a_troubled_project_ends_with_every_task_completed_or_quarantined(
+    home, tmux, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(keyboard, "_PAUSE_S", 0.1)  # this agent, unlike the clients, loses no keys
     shutil.copy(Path(support.__file__).with_name("task_agent.py"), tmp_path / "worker.py")
     profile = Path(fleetward_collector.__file__).parent / "terminal/profiles/simulated.toml"
     own = profile.read_text().replace(r"^fleetward\.demo\.agent$", r"worker\.py$")
@@ -47,9 +50,8 @@ def test_a_troubled_project_ends_with_every_task_completed_or_quarantined(home, 
         "project": tmp_path,
         "templates": {
             "developer": {"command": [sys.executable, "worker.py"]}
-        },  # testers are cloned
+        },  # and a cloned tester
         "checks": [{"match": "t-*", "command": 'grep -q right "$TASK_ID.txt"'}],
-        "max_agents": 20,  # or the developers could take every place before a tester is cloned
         **dict.fromkeys(("unblocked_s", "ready_s", "stopped_s"), 0.2),
     }
     act, detect = (
@@ -61,16 +63,22 @@ def test_a_troubled_project_ends_with_every_task_completed_or_quarantined(home, 
     with in_process(home, time.time, board=board, **settings) as (_, client):
 
         def is_settled():
+            time.sleep(0.3)  # or the asking would take the daemon's time
             tasks = tasks_in(tmp_path).values()
             is_over = all(task.status == "completed" or task.is_quarantined for task in tasks)
             return is_over and all(incident["closed_at"] for incident in client.incidents())
 
-        wait_until(lambda: time.sleep(0.3) or is_settled(), 300)
+        def is_checked_with_everyone_at_rest():
+            checked = CliRunner().invoke(cli, ["check", str(tmp_path), "--json"])
+            reasons = {each["reason"] for each in json.loads(checked.stdout)["agents"]}
+            return checked.exit_code == 0 and reasons == {"no task can be assigned"}
+
+        wait_until(is_settled, 300)
+        wait_until(is_checked_with_everyone_at_rest)  # the last screens are read a moment later
         kinds = {incident["kind"] for incident in client.incidents()}
         kpis = {kpi["name"]: kpi["value"] for kpi in client.kpis() if kpi["kind"] is None}
         names = {row["instance"] for row in client.status(everything=True)}
         progress = rows(client, "SELECT amount FROM events WHERE name = 'progress' ORDER BY seq")
-        checked = command("tasks", "check", tmp_path, "--json")
 
     tasks = tasks_in(tmp_path)
     assert set(list(tasks)[20:]) == {"schema-setup", "verify-t-6", "investigate-t-20"}
@@ -89,10 +97,8 @@ def test_a_troubled_project_ends_with_every_task_completed_or_quarantined(home, 
     }
     assert kpis["autonomous_resolution"] > 0.5
     assert (progress[0]["amount"], progress[-1]["amount"]) == (0, 96)
-    assert all(name.startswith(("developer-", "tester-")) for name in names)
-    assert checked.returncode == 0
-    reasons = {each["reason"] for each in json.loads(checked.stdout)["agents"]}
-    assert reasons - {"it has stopped"} == {"no task can be assigned"}
+    assert {name.partition("-")[0] for name in names} == {"developer", "tester"}
+    assert len(names) <= 5  # the cap, and one in place of the dead one
 
 
 def test_agents_share_reported_tasks_and_two_never_hold_one(home):

@@ -10,6 +10,7 @@ import pytest
 from fleetward_core.events import EventKind
 from fleetward_core.vocabulary import Verdict
 from fleetward_supervisor.board import teams
+from fleetward_supervisor.board.task import Status
 from tests.support import wait_until
 from tests.support.project import entry
 
@@ -111,7 +112,7 @@ def test_a_dead_holder_is_replaced_and_not_brought_back_to_its_task(shop):
     shop.open(held(), clone=True, act={"ladders": {"crashed": []}}).tick()
     agent.wait(1).pane("exited", ok=False)
     shop.tick(5).tick(55)
-    assert shop.hires == []
+    assert (shop.hires, shop.board.report()["agents"]) == ([], [])
     shop.tick(5).tick(5)
     assert (shop.hires, shop.task("a").holder) == ([("dev-2", "dev-1")], "dev-2")
     assert shop.outcomes() == [("crashed", "abandoned"), ("task_orphaned", "resolved")]
@@ -158,6 +159,18 @@ def test_a_flapping_task_is_quarantined_and_investigated_once(shop):
     shop.clock.now += 30
     flap(3)
     assert shop.tick(5).statuses() == {"a": "blocked"}
+
+
+def test_a_task_that_flaps_while_its_agent_starts_is_not_handed_out_again(shop, monkeypatch):
+    def start_while_another_has_a_go(hire, name, project):
+        shop.desk.claim("other", "a")
+        shop.desk.update("other", "a", Status.READY, None, None)
+        return shop.told.append
+
+    monkeypatch.setattr(shop, "start", start_while_another_has_a_go)
+    shop.open(entry("a", "ready"), templates={"dev": {"command": "claude"}}, flap_rounds=2)
+    start_while_another_has_a_go(None, None, None)
+    assert (shop.wait(120).statuses(), shop.told) == ({"a": "ready"}, [])
 
 
 def test_a_missing_dependency_gets_a_placeholder_or_a_person(shop):

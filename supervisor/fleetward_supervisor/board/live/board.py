@@ -128,7 +128,7 @@ class LiveBoard:
                     "reason": None if held else dispatch.why_no_work(worker),
                 }
                 for name, worker in sorted(self.crew.items())
-                if worker.is_member or worker.is_waiting
+                if (worker.is_member or worker.is_waiting) and not worker.has_stopped
             ]
             times = {"updated_at": keeper.updated_at, "progressed_at": keeper.memory.progressed_at}
             return row | {name: iso_time(at) for name, at in times.items()}

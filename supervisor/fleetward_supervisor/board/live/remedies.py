@@ -18,6 +18,7 @@ from fleetward_supervisor.board.edits import Edit
 from fleetward_supervisor.board.live import wording
 from fleetward_supervisor.board.live.cases import Case, Step
 from fleetward_supervisor.board.live.crew import Crew, Worker
+from fleetward_supervisor.board.live.dispatch import is_flapping
 from fleetward_supervisor.board.live.hiring import Hire
 from fleetward_supervisor.board.live.keeper import Keeper
 from fleetward_supervisor.board.live.staffing import Staffing
@@ -118,17 +119,18 @@ class Remedies:
 
     def _assign(self, task: Task, agent: str) -> str | None:
         """Returns why not."""
+        keeper = self._keeper
 
         def decide(plan: Plan) -> tuple[list[Edit], str | None]:
             current = plan.document.find(task.id)
-            if current is None or plan.obstacle(current):
+            if not current or plan.obstacle(current) or is_flapping(current, keeper, self._limits):
                 return [], f"{task.id} can no longer be assigned"
             if any(held.is_held_by(agent) for held in plan.held):
                 return [], f"{agent} has another task by now"
             return [edits.assign(current, agent)], None
 
         try:
-            return self._keeper.edit(decide)
+            return keeper.edit(decide)
         except FleetwardError as error:
             return str(error)
 

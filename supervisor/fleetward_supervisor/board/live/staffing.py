@@ -25,7 +25,7 @@ class Staffing:
 
     def room(self, crew: Crew) -> int:
         alive = {name for name, worker in crew.items() if worker.is_member and worker.is_alive}
-        return self._limits.max_agents - len(alive | self.newcomers(crew))
+        return self._limits.max_agents - len(alive | self.newcomers(crew) | self.starting)
 
     def newcomers(self, crew: Crew) -> set[str]:
         """Those that were started, and have not been seen yet."""
