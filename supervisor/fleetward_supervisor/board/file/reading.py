@@ -26,7 +26,7 @@ _DECISIVE = (Name.STATUS, Name.DEPENDENCIES, Name.AGENT, Name.BLOCKER)
 _FREE_TEXT = (Name.TITLE, Name.DESCRIPTION, Name.CRITERIA, Name.BLOCKER, Name.METADATA)
 _NEEDS = re.compile(r"(?i)[(\[]\s*(?:depends(?: on)?|dependencies|deps|blocked by)\b:?([^()\[\]]+)")
 _RANGE = re.compile(r"(?i)(\S+(?: \d+)?)(?: (?:to|through|thru) | ?\.\. ?)(\S+(?: \d+)?)")
-_DASHED_RANGE = re.compile(r"(.*?\d) ?[-\u2013] ?(.*\d)")
+_DASHED_RANGE = re.compile(r"(.{0,60}?\d) ?[-\u2013] ?(.{0,60}\d)")
 _ROLE_KEYS = ("agent_type", "role", "specialisation", "specialization")
 
 
