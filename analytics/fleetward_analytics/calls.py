@@ -3,7 +3,6 @@
 Counts start again with each stretch, so that evidence is used once.
 """
 
-
 import polars as pl
 
 from fleetward_analytics.frames import is_kind

@@ -57,7 +57,7 @@ def test_ready_tasks_go_to_waiting_agents_that_suit_them_and_do_not_collide(shop
     shop.open(
         entry("a", "ready", role="dev", artifacts="x.py"),
         entry("b", "ready", role="dev", artifacts="x.py", priority="high"),
-    ).wait(180, 5)
+    ).wait(180)
     assert shop.statuses() == {"a": "ready", "b": "assigned"}
     [(agent, action, message)] = shop.told
     assert (agent, action, shop.task("b").agent) == ("dev-1", "intervene", "dev-1")
@@ -280,7 +280,7 @@ def test_a_place_is_kept_for_a_role_that_is_needed_later(shop):
         entry("t", "pending", "a", role="qa"),
     ]
     templates = {"dev": {"command": "claude"}, "qa": {"command": "codex"}}
-    shop.open(*tasks, templates=templates, max_agents=3).wait(120, 5)
+    shop.open(*tasks, templates=templates, max_agents=3).wait(120)
     assert sorted(shop.hires) == [("dev-1", "claude"), ("dev-2", "claude")]
     shop.change("assigned", "done")
     shop.change("pending", "ready")

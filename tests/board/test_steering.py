@@ -89,21 +89,21 @@ def test_a_person_can_have_an_agent_replaced_though_the_cap_is_reached(shop):
     assert [told[:2] for told in shop.told] == [("dev-1", "terminate"), ("dev-3", "greet")]
 
 
-@pytest.mark.parametrize(
-    ("name", "clone", "why"),
-    [
-        ("dev-2", True, "not one of the project's agents"),
-        ("dev-1", False, "cannot be cloned"),
-        ("dev-1", True, "was not stopped"),
-    ],
-)
-def test_an_agent_that_cannot_be_replaced_keeps_its_task(shop, name, clone, why):
+def test_an_agent_that_cannot_be_replaced_keeps_its_task(shop):
     shop.agent("dev-1")
+    shop.agent("qa-1")
     shop.status = DecisionStatus.REFUSED
-    shop.open(entry("a", "in_progress", assigned_agent="dev-1"), clone=clone).tick()
-    with pytest.raises(FleetwardError, match=why):
-        shop.board.remedies.replace_agent(name, shop.board.crew)
+    task = entry("a", "in_progress", assigned_agent="dev-1")
+    shop.open(task, templates={"dev": {"command": "claude"}}).tick()
+    for name, why in (
+        ("dev-2", "not one of the project's agents"),
+        ("qa-1", "cannot be cloned"),
+        ("dev-1", "was not stopped"),
+    ):
+        with pytest.raises(FleetwardError, match=why):
+            shop.board.remedies.replace_agent(name, shop.board.crew)
     assert (shop.task("a").holder, shop.hires) == ("dev-1", [])
+    assert [told[0] for told in shop.told] == ["dev-1"]
 
 
 def test_finishing_is_refused_without_the_artifacts(shop):

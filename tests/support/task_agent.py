@@ -8,6 +8,7 @@ import re
 import signal
 import time
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 import fleetward
@@ -47,7 +48,7 @@ with raw_terminal():
         with suppress(fleetward.FleetwardError):
             if given := re.search(r"given (\S+)", message):
                 do(board, board.claim(given[1]))
-                # It asks for one more by itself, so that claims and assignments cross.
-                if more := board.claim():
+                # It asks for two more by itself, so that claims and assignments cross.
+                for more in islice(iter(board.claim, None), 2):
                     do(board, more)
         console.busy_since = None
