@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.settings.board import Board
+from fleetward_supervisor.board.file import storage
 from fleetward_supervisor.board.file.document import Document
 from fleetward_supervisor.board.file.markup import Name
 from fleetward_supervisor.board.file.storage import TaskFile
@@ -29,12 +30,13 @@ _FORMS = (
 )
 _NOISE = ("", "Some prose, é.", "<!-- a comment -->", "## Part", "### Notes", "```\n### x\n```")
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
-_properties = settings(max_examples=80, deadline=None, database=None)
+_properties = settings(max_examples=80, deadline=None, database=None, derandomize=True)
 
 
 @st.composite
-def boards(draw):
-    lines = []
+def boards(draw, starts=("###", "###", "####", "##", "- [ ]")):
+    lines, start = [], draw(st.sampled_from(starts))
+    break_ = "\n  " if start == "- [ ]" else "\n"
     for name in draw(st.lists(st.sampled_from(_IDS), unique=True, min_size=1)):
         needs = draw(st.lists(st.sampled_from([*_IDS, "a design"]), max_size=2))
         status = draw(st.sampled_from([*Status, "Done", "In Progress", "PENDING", "odd"]))
@@ -48,10 +50,10 @@ def boards(draw):
             "Description": "Two\n  lines.",
         }
         fields = [("Status", status), *(f for f in optional.items() if draw(st.booleans()))]
-        lines.append(f"### {name}{draw(st.sampled_from(['', ': A title']))}")
+        lines.append(f"{start} {name}{draw(st.sampled_from(['', ': A title']))}")
         for label, value in draw(st.permutations(fields)):
             form = draw(st.sampled_from(_FORMS[:-2] if "\n" in value else _FORMS))
-            lines.append(form.format(label, value))
+            lines[-1] += f"\n{form.format(label, value)}".replace("\n", break_)
         lines += draw(st.lists(st.sampled_from(_NOISE), max_size=2))
     text = "\n".join(lines) + draw(st.sampled_from(["", "\n"]))
     text = text.replace("\n", draw(st.sampled_from(["\n", "\r\n"])))
@@ -64,6 +66,12 @@ _spoilt = st.builds(
     boards(),
     st.integers(0, 5000),
     st.binary(max_size=4),
+)
+
+# Not st.text(), which first spends seconds on a table of all Unicode.
+_traps = ("\n### x\n", "\r", "\u2028", "<!--", "-->", "```", "|", "**", "Status: done", "é", "✅")
+_texts = st.lists(st.sampled_from(_traps) | st.binary().map(lambda b: b.decode("latin-1"))).map(
+    "".join
 )
 
 
@@ -93,7 +101,7 @@ def test_fix_twice_equals_fix_once(content):
 
 
 @_properties
-@given(boards(), st.sampled_from(Status), st.text())
+@given(boards(("###", "####", "##")), st.sampled_from(Status), _texts)
 def test_an_edit_changes_what_it_means_to_whatever_the_text(content, status, text):
     document = Document(content)
     first, *others = document.tasks
@@ -175,7 +183,8 @@ def test_an_edit_starts_again_if_someone_wrote_in_between(tmp_path):
     assert sorted(tmp_path.iterdir()) == [file.path, file.backup]
 
 
-def test_edits_at_the_same_time_all_count(tmp_path):
+def test_edits_at_the_same_time_all_count(tmp_path, monkeypatch):
+    monkeypatch.setattr(storage, "_QUIET_S", 0)  # so that only the lock keeps them apart
     write_tasks(tmp_path, entry("a", "ready", progress=0))
 
     def add_one(document):

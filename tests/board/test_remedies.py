@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import threading
 
 import psutil
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from fleetward_core.events import EventKind
 from fleetward_core.vocabulary import Verdict
 from fleetward_supervisor.board import teams
+from fleetward_supervisor.board.task import Status
 from tests.support import wait_until
 from tests.support.project import entry
 
@@ -55,7 +57,7 @@ def test_ready_tasks_go_to_waiting_agents_that_suit_them_and_do_not_collide(shop
     shop.open(
         entry("a", "ready", role="dev", artifacts="x.py"),
         entry("b", "ready", role="dev", artifacts="x.py", priority="high"),
-    ).wait(180, 5)
+    ).wait(180)
     assert shop.statuses() == {"a": "ready", "b": "assigned"}
     [(agent, action, message)] = shop.told
     assert (agent, action, shop.task("b").agent) == ("dev-1", "intervene", "dev-1")
@@ -110,7 +112,7 @@ def test_a_dead_holder_is_replaced_and_not_brought_back_to_its_task(shop):
     shop.open(held(), clone=True, act={"ladders": {"crashed": []}}).tick()
     agent.wait(1).pane("exited", ok=False)
     shop.tick(5).tick(55)
-    assert shop.hires == []
+    assert (shop.hires, shop.board.report()["agents"]) == ([], [])
     shop.tick(5).tick(5)
     assert (shop.hires, shop.task("a").holder) == ([("dev-2", "dev-1")], "dev-2")
     assert shop.outcomes() == [("crashed", "abandoned"), ("task_orphaned", "resolved")]
@@ -157,6 +159,18 @@ def test_a_flapping_task_is_quarantined_and_investigated_once(shop):
     shop.clock.now += 30
     flap(3)
     assert shop.tick(5).statuses() == {"a": "blocked"}
+
+
+def test_a_task_that_flaps_while_its_agent_starts_is_not_handed_out_again(shop, monkeypatch):
+    def start_while_another_has_a_go(hire, name, project):
+        shop.desk.claim("other", "a")
+        shop.desk.update("other", "a", Status.READY, None, None)
+        return shop.told.append
+
+    monkeypatch.setattr(shop, "start", start_while_another_has_a_go)
+    shop.open(entry("a", "ready"), templates={"dev": {"command": "claude"}}, flap_rounds=2)
+    start_while_another_has_a_go(None, None, None)
+    assert (shop.wait(120).statuses(), shop.told) == ({"a": "ready"}, [])
 
 
 def test_a_missing_dependency_gets_a_placeholder_or_a_person(shop):
@@ -258,3 +272,45 @@ def test_a_role_with_no_template_waits_for_an_agent_to_clone(shop):
     tasks = entry("a", "ready", role="dev"), entry("b", "ready", role="tester")
     shop.open(*tasks, templates={"dev": {"command": "claude"}}, clone=True).wait(120, 5)
     assert (shop.hires, shop.notices) == ([("dev-1", "claude"), ("tester-1", "dev-1")], [])
+
+
+def test_a_place_is_kept_for_a_role_that_is_needed_later(shop):
+    tasks = [
+        *(entry(name, "ready", role="dev") for name in "abc"),
+        entry("t", "pending", "a", role="qa"),
+    ]
+    templates = {"dev": {"command": "claude"}, "qa": {"command": "codex"}}
+    shop.open(*tasks, templates=templates, max_agents=3).wait(120)
+    assert sorted(shop.hires) == [("dev-1", "claude"), ("dev-2", "claude")]
+    shop.change("assigned", "done")
+    shop.change("pending", "ready")
+    shop.wait(120)
+    assert (shop.task("t").holder, shop.notices) == ("qa-1", [])
+
+
+def test_a_holder_is_known_however_the_file_spells_its_name(shop):
+    shop.agent("dev-1", "working").prompt().work(1).every(20, 20, EventKind.TOOL_BUSY)
+    shop.open(held(by="Dev 1 (since Monday)"), entry("b", "ready")).wait(180)
+    assert (shop.steps(), shop.desk.claim("dev-1", None)["id"]) == ([], "a")
+    assert shop.desk.finish("dev-1", "a", [])["status"] == "completed"
+
+
+def test_an_agent_that_is_being_started_is_told_of_no_other_task(shop, monkeypatch):
+    may_go_on = threading.Event()
+
+    def start_slowly(hire, name, project):
+        shop.agent(name)
+        may_go_on.wait(60)
+        return lambda message: shop.told.append((name, "greet", message))
+
+    monkeypatch.setattr(shop, "start", start_slowly)
+    tasks = entry("a", "ready"), entry("b", "ready", priority="low")
+    shop.open(*tasks, templates={"dev": {"command": "claude"}}, max_agents=1).tick()
+    shop.tick(120, settle=False)
+    wait_until(lambda: shop.agents)
+    shop.change("low", "high")
+    shop.tick(settle=False).tick(180, settle=False)
+    may_go_on.set()
+    shop.supervisor.settle()
+    assert [told[:2] for told in shop.told] == [("dev-1", "greet")]
+    assert shop.statuses() == {"a": "assigned", "b": "ready"}

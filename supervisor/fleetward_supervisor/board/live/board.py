@@ -128,7 +128,7 @@ class LiveBoard:
                     "reason": None if held else dispatch.why_no_work(worker),
                 }
                 for name, worker in sorted(self.crew.items())
-                if worker.is_member or worker.is_waiting
+                if (worker.is_member or worker.is_waiting) and not worker.has_stopped
             ]
             times = {"updated_at": keeper.updated_at, "progressed_at": keeper.memory.progressed_at}
             return row | {name: iso_time(at) for name, at in times.items()}
@@ -208,6 +208,7 @@ class LiveBoard:
             access=access,
             role=role_of(name, features.get("role"), self.limits, memory),
             is_member=is_member(name, folder, self.keeper.project, self.limits, memory),
+            is_starting=name in self.staffing.starting,
             is_paused=name in steering.paused(),
             is_only_observed=mode == Mode.OBSERVE != usual,
             awaits_peer=features.get("waits_on") is not None,
