@@ -10,11 +10,13 @@ _KINDS_WITH_STATES = (EventKind.ACTIVITY, EventKind.CHECKPOINT, EventKind.DELIVE
 
 
 def live_events(database: Database, after_seq: int, since: float, limit: int) -> pa.Table:
-    """Imported history is left out, so it never leads to an action."""
+    """Imported history is left out, so it never leads to an action. Tasks have no features."""
     return database.select(
         "events",
         """WHERE seq > $after_seq AND received_at >= to_timestamp($since) AND origin <> $imported
+               AND kind <> $task
            ORDER BY seq LIMIT $limit""",
+        task=EventKind.TASK.value,
         limit=limit,
         after_seq=after_seq,
         since=since,
