@@ -13,7 +13,7 @@ from fleetward_store.texts import as_stored
 def stages_route(home: Home, settings: Store) -> Route:
     def health() -> list[Row]:
         rows = health_rows(home)
-        errors = as_stored([row["last_error"] for row in rows], settings)  # they can quote secrets
+        errors = as_stored([row["last_error"] for row in rows], settings)  # it may keep only hashes
         return [row | {"last_error": error} for row, error in zip(rows, errors, strict=True)]
 
     return route("GET", "/stages", lambda *_: health())

@@ -1,11 +1,13 @@
 """Makes an instance's spans and hands them to the outbox."""
 
+import secrets
 from dataclasses import dataclass
 from functools import cache
 
 from opentelemetry.context import Context
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, SpanLimits, TracerProvider
+from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from opentelemetry.trace import Span, StatusCode, Tracer
 
@@ -19,12 +21,29 @@ from fleetward_core.signals import Signal
 NO_PARENT = Context()
 
 
+class _Ids(IdGenerator):
+    """OpenTelemetry's own draw on `random`. In a program that seeds it, that would change the
+    program's numbers, and each run would send the ids of the last, which pass for repeats.
+    """
+
+    def generate_span_id(self) -> int:
+        return secrets.randbits(64) or 1
+
+    def generate_trace_id(self) -> int:
+        return secrets.randbits(128) or 1
+
+
+def private_provider(resource: Resource) -> TracerProvider:
+    """So that the user's provider sees none of our spans, and samples none out."""
+    limits = SpanLimits(*8 * [SpanLimits.UNSET])  # every one, or the environment would set it
+    return TracerProvider(
+        ALWAYS_ON, resource, shutdown_on_exit=False, id_generator=_Ids(), span_limits=limits
+    )
+
+
 @cache
 def tracer() -> Tracer:
-    """Of a provider of our own, so that the user's sees none of our spans and samples none out."""
-    limits = SpanLimits(*8 * [SpanLimits.UNSET])  # every one, or the environment would set it
-    provider = TracerProvider(ALWAYS_ON, Resource({}), shutdown_on_exit=False, span_limits=limits)
-    return provider.get_tracer("fleetward.sdk")
+    return private_provider(Resource({})).get_tracer("fleetward.sdk")
 
 
 @dataclass(frozen=True)

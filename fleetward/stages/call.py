@@ -13,11 +13,13 @@ from typing import Any
 
 from fleetward.stages import running
 from fleetward.stages.child import Child
+from fleetward.stages.child_main import enclosing_runs
 from fleetward.stages.errors import CircuitOpenError, StageError
 from fleetward.stages.outcome import FAILURES, Outcome, StageState
 from fleetward.stages.policy import Policy
 from fleetward.stages.run import Run
 from fleetward.stages.work import Work
+from fleetward_core.redaction import redacted
 from fleetward_core.text import duration, inert
 
 _LARGEST_RESULT = 256 * 2**20
@@ -50,7 +52,7 @@ class Call:
             if self._is_admitted():
                 with self._attempting():
                     if self._policy.process:
-                        self._outcome = Child(name, self._attempt, limit_s).run()
+                        self._outcome = self._child().run()
                     else:
                         self._outcome = running.in_thread(name, self._plain_attempt, limit_s)
         self._run.spans.flush()
@@ -63,14 +65,18 @@ class Call:
             if self._is_admitted():
                 with self._attempting():
                     if self._policy.process:
-                        self._outcome = await Child(name, self._attempt, limit_s).run_async()
+                        self._outcome = await self._child().run_async()
                     else:
                         self._outcome = await running.in_task(name, self._attempt, limit_s)
         if self._work.coroutine and not (self._outcome and self._outcome.lingers):
             self._work.coroutine.close()  # it may never have been started
-        await asyncio.to_thread(self._run.spans.flush)
+        await running.aside(self._run.spans.flush)
         value = self._conclude()
         return await value if inspect.iscoroutine(value) and self._falls_back() else value
+
+    def _child(self) -> Child:
+        runs = enclosing_runs | {self._recorder.pipeline: (self._recorder.run_id, self._run.resume)}
+        return Child(self._name, self._attempt, self._policy.timeout_s, runs)
 
     def _plain_attempt(self) -> Any:
         value = self._attempt()
@@ -110,7 +116,7 @@ class Call:
     def _is_admitted(self) -> bool:
         name, reset_s = self._name, self._policy.breaker_reset_s
         if self._run.is_lingering(name):
-            error = StageError(f"stage {name} timed out earlier, and that attempt is still running")
+            error = StageError(f"an earlier attempt of stage {name} is still running")
         elif left_s := self._recorder.refused_for_s(name, self._retries, reset_s):
             why = f"has failed too often in a row, and is not tried for {duration(left_s)} more"
             error = CircuitOpenError(f"stage {name} {why}")
@@ -176,4 +182,6 @@ def _summary(outcome: Outcome) -> str:
             text = reprlib.repr(outcome.value)
         elif str(error):
             text += f": {error}"
-    return text[:_LONGEST_SUMMARY].encode(errors="replace").decode()
+    # Cut last, since half of a secret may not look like one.
+    text = redacted(text[: 4 * _LONGEST_SUMMARY])[:_LONGEST_SUMMARY]
+    return text.encode(errors="replace").decode()

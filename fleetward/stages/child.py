@@ -19,9 +19,11 @@ from typing import Any
 import psutil
 from opentelemetry import propagate
 
+from fleetward.stages.child_main import Runs
 from fleetward.stages.errors import StageError, StageKilledError
 from fleetward.stages.outcome import Outcome, StageState
 from fleetward.stages.parcels import pack_work, unpack_outcome
+from fleetward.stages.running import aside
 
 _START_UP_S = 60
 _EXIT_S = 5  # for its exit handlers, once it has answered
@@ -38,7 +40,10 @@ class ChildTracebackError(Exception):
 
 
 class Child:
-    def __init__(self, name: str, work: Callable[[], Any], limit_s: float | None) -> None:
+    def __init__(
+        self, name: str, work: Callable[[], Any], limit_s: float | None, runs: Runs
+    ) -> None:
+        self._runs = runs
         self._name = name
         self._work = work
         self._limit_s = limit_s
@@ -47,7 +52,7 @@ class Child:
     def run(self) -> Outcome:
         try:
             propagate.inject(trace := dict[str, str]())
-            parcel, classes = pack_work((self._work, trace))
+            parcel, classes = pack_work((self._work, trace, self._runs))
         except Exception as error:
             return self._fault("or its arguments cannot be sent to a child process", error)
         line, theirs = Pipe()
@@ -67,7 +72,7 @@ class Child:
         return answer if isinstance(answer, Outcome) else self._open(answer, classes)
 
     async def run_async(self) -> Outcome:
-        running = asyncio.ensure_future(asyncio.to_thread(self.run))
+        running = aside(self.run)
         try:
             return await asyncio.shield(running)
         except asyncio.CancelledError:

@@ -14,6 +14,11 @@ from opentelemetry import context, propagate
 from fleetward.stages.errors import StageError
 from fleetward.stages.parcels import pack_outcome, unpack_work
 
+Runs = dict[str, tuple[str, bool]]  # by pipeline: the run's id, and whether it resumes
+
+# Those that this process is a stage of. A pipeline that it imports anew must not begin another.
+enclosing_runs: Runs = {}
+
 
 def serve(line: Connection) -> None:
     os.set_inheritable(line.fileno(), False)
@@ -22,7 +27,8 @@ def serve(line: Connection) -> None:
     classes: list[type] = []
     answer: tuple[object, BaseException | None, str]
     try:
-        (work, trace), classes = unpack_work(parcel)
+        (work, trace, runs), classes = unpack_work(parcel)
+        enclosing_runs.update(runs)
         context.attach(propagate.extract(trace))
         line.send_bytes(b"")
         value = work()
@@ -32,7 +38,7 @@ def serve(line: Connection) -> None:
     try:
         parcel = pack_outcome(answer, classes)
     except Exception as error:
-        what = "exception" if answer[1] else "result"
+        what = "result" if answer[1] is None else "exception"
         fault = StageError(f"the stage's {what} cannot leave its child process: {error}")
         parcel = pack_outcome((None, fault, answer[2] or traceback.format_exc()), classes)
     line.send_bytes(parcel)

@@ -41,7 +41,15 @@ class _Homeward(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, BaseException) and not _is_rebuilt_by_its_args(obj):
-            return _exception, (type(obj), obj.args), _portable(vars(obj))
+            if isinstance(obj, BaseExceptionGroup):  # it has no other way to be made
+                return super().reducer_override(obj)
+            # An error that holds its connection is still that error without it.
+            arguments = tuple(
+                each if isinstance(each, BaseException) or _can_cross(each) else repr(each)
+                for each in obj.args
+            )
+            state = {name: each if _can_cross(each) else None for name, each in vars(obj).items()}
+            return _exception, (type(obj), arguments), state
         return super().reducer_override(obj)
 
 
@@ -82,22 +90,17 @@ def _is_rebuilt_by_its_args(error: BaseException) -> bool:
     try:
         recipe: Any = error.__reduce__()
         make, arguments, *state = recipe
-        cloudpickle.dumps(state)
-        return bool(make(*arguments).args == error.args)
+        return _can_cross((arguments, state)) and bool(make(*arguments).args == error.args)
     except Exception:
         return False
 
 
-def _portable(attributes: dict[str, Any]) -> dict[str, Any]:
-    """An error that holds its connection is still that error without it."""
-    kept = {}
-    for name, value in attributes.items():
-        try:
-            cloudpickle.dumps(value)
-            kept[name] = value
-        except Exception:
-            kept[name] = None
-    return kept
+def _can_cross(value: object) -> bool:
+    try:
+        cloudpickle.dumps(value)
+    except Exception:
+        return False
+    return True
 
 
 def _exception(kind: type[BaseException], arguments: tuple[Any, ...]) -> BaseException:

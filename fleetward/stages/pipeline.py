@@ -9,6 +9,7 @@ from typing import Any, ParamSpec, Protocol, TypeVar, Unpack, overload
 
 from fleetward.stages import history
 from fleetward.stages.call import Call
+from fleetward.stages.child_main import enclosing_runs
 from fleetward.stages.history import StageHealth, StageTransition
 from fleetward.stages.policy import Options, Policy
 from fleetward.stages.run import Run
@@ -92,7 +93,8 @@ class Pipeline:
         if work is ...:
             return partial(self.stage, name=name, **options)
         task = Work.of(work)
-        task = task if name is None else replace(task, name=_checked("a stage's name", name))
+        if name is not None:
+            task = replace(task, name=_checked("a stage's name", name), origin=None)
         policy = _fitted(Policy.of(self._options | options), task)
 
         def supervised(*args: Any, **kwargs: Any) -> Any:
@@ -123,9 +125,11 @@ class Pipeline:
     def _begun(self) -> Run:
         """Not before its first stage, as a module that only defines stages should touch no file."""
         with self._lock:
-            self._run = self._run or Run(
-                Home.locate(), self.name, self._run_id, self._resume, self._afresh
-            )
+            if self._run is None:
+                run_id, resume, afresh = self._run_id, self._resume, self._afresh
+                if (outer := enclosing_runs.get(self.name)) and run_id in (None, outer[0]):
+                    (run_id, resume), afresh = outer, False
+                self._run = Run(Home.locate(), self.name, run_id, resume, afresh)
             return self._run
 
 

@@ -13,6 +13,7 @@ _Exceptions = type[Exception] | tuple[type[Exception], ...]
 _BREAKER_FAILURES = 5
 _LONGEST_WAIT_S = 300
 _JITTER = 0.25
+_DICE = random.SystemRandom()  # the program may have seeded the shared ones
 
 
 class Options(TypedDict, total=False):
@@ -70,7 +71,7 @@ class Policy:
     def wait_s(self, retries_so_far: int) -> float:
         """The jitter keeps stages that failed together from retrying together."""
         doubled = self.backoff_s * 2.0 ** min(retries_so_far, 64)
-        return min(doubled, max(self.backoff_s, _LONGEST_WAIT_S)) * random.uniform(1, 1 + _JITTER)
+        return min(doubled, max(self.backoff_s, _LONGEST_WAIT_S)) * _DICE.uniform(1, 1 + _JITTER)
 
     def _need(self, name: str, holds: bool, wanted: str) -> None:
         if not holds:

@@ -75,7 +75,8 @@ class Recorder:
         """How long the breaker still refuses this stage. With 0, the attempt may go ahead."""
         with self._writing():
             open_until = self._open_until(stage)
-            if open_until is not None and (left_s := open_until - self._clock()) > 0:
+            # With more than `reset_s` left, the option was lowered or the clock was set back.
+            if open_until is not None and 0 < (left_s := open_until - self._clock()) <= reset_s + 1:
                 return left_s
             if open_until is not None:  # one trial, and the others wait for how it goes
                 self._open(stage, reset_s)

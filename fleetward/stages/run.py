@@ -11,6 +11,7 @@ from fleetward_core.home import Home
 
 # Attempts that could not be stopped, by pipeline and stage. They outlast the run that began them.
 _lingering: dict[tuple[str, str], list[Callable[[], bool]]] = {}
+_noting = threading.Lock()
 
 
 class Run:
@@ -35,7 +36,9 @@ class Run:
             return f"{digest} {self._calls[stage, digest]}"
 
     def note_lingering(self, stage: str, is_running: Callable[[], bool]) -> None:
-        _lingering.setdefault((self.recorder.pipeline, stage), []).append(is_running)
+        key = self.recorder.pipeline, stage
+        with _noting:
+            _lingering[key] = [is_running, *(on for on in _lingering.get(key, ()) if on())]
 
     def is_lingering(self, stage: str) -> bool:
         return any(is_on() for is_on in _lingering.get((self.recorder.pipeline, stage), ()))

@@ -4,9 +4,13 @@ import asyncio
 import contextvars
 import threading
 from collections.abc import Awaitable, Callable
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any, TypeVar
 
 from fleetward.stages.outcome import Outcome, StageState
+
+_T = TypeVar("_T")
 
 CLEAN_UP_S = 5.0  # for a cancelled coroutine's `finally` blocks
 
@@ -27,10 +31,17 @@ def in_thread(name: str, work: Callable[[], Any], limit_s: float | None) -> Outc
         name=f"stage {name}",
         daemon=True,
     )
-    thread.start()
-    thread.join(min(limit_s, threading.TIMEOUT_MAX))
+
+    def is_on() -> bool:  # `is_alive` is false once a `join` has been interrupted
+        return thread.ident is not None and not outcomes
+
+    try:
+        thread.start()
+        thread.join(min(limit_s, threading.TIMEOUT_MAX))
+    except BaseException as error:  # Ctrl-C reaches the caller, and not the stage
+        return replace(Outcome.raised(error), lingers=is_on)
     if not outcomes:
-        return Outcome.timed_out(name, limit_s, _THREAD_GOES_ON, thread.is_alive)
+        return Outcome.timed_out(name, limit_s, _THREAD_GOES_ON, is_on)
     _adopt(context)
     return outcomes[0]
 
@@ -50,6 +61,15 @@ async def in_task(name: str, work: Callable[[], Awaitable[Any]], limit_s: float 
     if task.done():
         return Outcome.timed_out(name, limit_s, "It was cancelled.")
     return Outcome.timed_out(name, limit_s, _TASK_GOES_ON, lambda: not task.done())
+
+
+def aside(work: Callable[[], _T]) -> "asyncio.Future[_T]":
+    """In a thread of its own, since the loop's few may all be held by stages that hang."""
+    pool = ThreadPoolExecutor(1)
+    try:
+        return asyncio.wrap_future(pool.submit(contextvars.copy_context().run, work))
+    finally:
+        pool.shutdown(wait=False)
 
 
 async def _outcome(work: Callable[[], Awaitable[Any]]) -> Outcome:

@@ -6,11 +6,11 @@ from contextlib import contextmanager, suppress
 from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
-from opentelemetry.sdk.trace.sampling import ALWAYS_ON
+from opentelemetry.sdk.trace import ReadableSpan
 
 from fleetward.sdk.outbox import outbox_of
 from fleetward.sdk.parcels import Parcel
+from fleetward.sdk.voice import private_provider
 from fleetward.stages.history import PROCESS_DIED
 from fleetward.stages.outcome import Outcome, StageState
 from fleetward_core.errors import FleetwardError
@@ -28,8 +28,7 @@ class AttemptSpans:
             "fleetward.stage.run_id": run_id,
         }
         resource = Resource.create({"service.name": pipeline})
-        provider = TracerProvider(sampler=ALWAYS_ON, resource=resource, shutdown_on_exit=False)
-        self._own_tracer = provider.get_tracer(_SCOPE)
+        self._own_tracer = private_provider(resource).get_tracer(_SCOPE)
 
     @contextmanager
     def attempt(self, stage: str, retries: int) -> Iterator[Callable[[Outcome, str], None]]:

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
@@ -15,11 +15,12 @@ class Work:
     name: str
     is_async: bool
     coroutine: Any = None  # set if it is a coroutine object, which can run only once
+    origin: str | None = None  # tells apart two functions that only happen to have one name
 
     @classmethod
     def of(cls, stage: Any) -> Self:
         if inspect.iscoroutine(stage):
-            return cls(lambda: stage, stage.__name__, True, stage)
+            return cls(lambda: stage, _name(stage), True, stage)
         function = stage if inspect.isclass(stage) else getattr(stage, "execute", stage)
         if not callable(function):
             raise TypeError(
@@ -28,8 +29,14 @@ class Work:
             )
         if isinstance(stage, partial):
             inner = cls.of(stage.func)
-            return cls(stage, inner.name, inner.is_async)
-        return cls(function, _name(stage), is_async(function))
+            return replace(inner, function=stage)
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError(
+                f"{_name(stage)} is a generator, whose work would be done after the stage has "
+                "ended; hand over a function that collects its items"
+            )
+        origin = getattr(function, "__module__", None)
+        return cls(function, _name(stage), is_async(function), origin=origin)
 
     def fingerprint(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str | None:
         """Of all the inputs of a call, as they are now."""
@@ -37,7 +44,7 @@ class Work:
             held = _held_by(self.coroutine or self.function)
         except ValueError:  # a variable of a lambda has no value yet
             return None
-        return fingerprint((held, args, sorted(kwargs.items())))
+        return fingerprint((self.origin, held, args, sorted(kwargs.items())))
 
 
 def is_async(function: Callable[..., Any]) -> bool:
@@ -53,7 +60,14 @@ def _name(stage: Any) -> str:
         constants = [each for each in code.co_consts if not inspect.iscode(each)]
         digest = fingerprint((code.co_code, code.co_names, code.co_freevars, constants))
         return f"lambda-{(digest or '')[:6]}"
-    return name if isinstance(name, str) and name else type(stage).__name__
+    if not (isinstance(name, str) and name):
+        return type(stage).__name__
+    # Many classes have a `run`, and those must not share a breaker either.
+    if inspect.ismethod(stage):
+        owner = stage.__self__
+        return f"{(owner if inspect.isclass(owner) else type(owner)).__name__}.{name}"
+    scoped = getattr(stage, "__qualname__", name).rpartition("<locals>.")[2]
+    return scoped.removesuffix(".execute") if scoped.endswith(f".{name}") else name
 
 
 def _held_by(work: Any) -> object:

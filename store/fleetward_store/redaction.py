@@ -4,7 +4,6 @@ The patterns run in RE2, whose time is linear in the text. One pass over the row
 stored finds the few cells that may hold a secret, and only those are taken apart.
 """
 
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -12,46 +11,13 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fleetward_core.vocabulary import BINDING_ATTRIBUTE
+from fleetward_core.redaction import REDACTED, RULES, SECRET_KEY, SUSPECT, URL_PASSWORD
 from fleetward_store.rows import Columns
 
-REDACTED = "[redacted]"
 MAX_TEXT = 65_536
 
 # Other rows and the panes are found by these, so they have to stay as they are.
 _IDENTIFIERS = ("instance", "conversation", "trace_id", "span_id", "parent_span_id")
-
-_NAME = (
-    r"(?i:pass(?:word|wd|phrase)|_pwd|secret|token|credentials?|authorization|cookie"
-    rf"|(?:api|access|account|auth|private|secret)[_.-]?key|{re.escape(BINDING_ATTRIBUTE)})"
-)
-_VENDOR_KEY = (
-    r"(?:sk-|[sr]k_live_|[sr]k_test_|github_pat_|glpat-|xox[a-z]-|AIza|ya29\.|pypi-AgE)[\w-]{20,}"
-    r"|(?:gh[pousr]|hf|npm|gsk)_[A-Za-z0-9]{30,}|A[KS]IA[A-Z0-9]{16}"
-    r"|eyJ[\w-]+\.eyJ[\w-]+\.[\w-]*"
-)
-_PRIVATE_KEY = r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----"
-_ASSIGNED = r" *(?::=|=>|[:=]) *"
-# Text is often JSON itself, so a match never ends inside an escape or takes a closing quote.
-_WORD = r"""[^\s"'\\=][^\s"'\\]*"""
-# In each, the first group stays and the rest of the match goes.
-_RULES = (
-    rf"""({_PRIVATE_KEY})(?:[^"']*?-----END [A-Z ]*-----|[^"']*[^"'\\])""",
-    rf"(^|[^A-Za-z0-9]|\\[nrt]|%3[Dd])(?:{_VENDOR_KEY})",
-    r"((?i:bearer) +)[\w.~+/=-]{16,}",
-    rf"""({_NAME}["']?{_ASSIGNED}")(?:[^"\\\n,}}\]]|\\.)(?:[^"\\\n]|\\.)*""",
-    rf"""({_NAME}(?:\\*["'])?{_ASSIGNED}\\+")(?:[^"\\\n]|\\+[^"\\\n])+""",
-    rf"""({_NAME}(?:\\*["'])?{_ASSIGNED}')[^'"\\\n]+""",
-    r"""((?i:cookie): *)[^"'\\\n]+""",
-    rf"({_NAME}{_ASSIGNED}(?i:(?:basic|bearer|token) +)?){_WORD}",
-    rf"""(--[\w-]*{_NAME} +(?:\\*["'])?)[^\s"'\\-][^\s"'\\]*""",
-)
-_URL_PASSWORD = r"""(://[^\s/:"']*:)[^\s/"']+@"""
-_SUSPECT = (
-    rf"""{_NAME}[\\"' ]*[:=]|--[\w-]*{_NAME}|{_VENDOR_KEY}|{_PRIVATE_KEY}"""
-    r"|(?i:bearer) |://[^ /]*@"
-)
-_SECRET_KEY = re.compile(rf"{_NAME}\Z")
 
 
 def redact(rows: pa.Table, types: Columns) -> pa.Table:
@@ -63,7 +29,7 @@ def redact(rows: pa.Table, types: Columns) -> pa.Table:
     # As one array, since Arrow compiles the pattern anew for each.
     cells = pa.concat_arrays([chunk for name in names for chunk in rows[name].chunks])
     suspect = pc.or_(
-        pc.match_substring_regex(cells.view(pa.large_binary()), _SUSPECT),
+        pc.match_substring_regex(cells.view(pa.large_binary()), SUSPECT),
         pc.greater(pc.binary_length(cells), MAX_TEXT),
     ).fill_null(False)
     for position, name in enumerate(names):
@@ -82,9 +48,9 @@ def _clean(cells: list[str], are_json: bool) -> list[str]:
     for value in values.values():
         _with_text(value, lambda text: found.setdefault(text, text))
     texts = pa.array(list(found), pa.large_binary())  # a pattern for bytes compiles faster
-    for rule in _RULES:
+    for rule in RULES:
         texts = pc.replace_substring_regex(texts, rule, rf"\1{REDACTED}")
-    texts = pc.replace_substring_regex(texts, _URL_PASSWORD, rf"\1{REDACTED}@")
+    texts = pc.replace_substring_regex(texts, URL_PASSWORD, rf"\1{REDACTED}@")
     safe = dict(zip(found, map(_cut, texts.cast(pa.large_string()).to_pylist()), strict=True))
     for cell, value in values.items():
         cleaned = _with_text(value, safe.__getitem__)
@@ -95,7 +61,7 @@ def _clean(cells: list[str], are_json: bool) -> list[str]:
 def _with_text(value: Any, change: Callable[[str], str], label: str = "") -> Any:
     """A copy with every string changed. One whose key or flag names a secret is dropped whole."""
     if isinstance(value, str):
-        return REDACTED if value and _SECRET_KEY.search(label[-24:]) else change(value)
+        return REDACTED if value and SECRET_KEY.search(label[-24:]) else change(value)
     if isinstance(value, dict):
         return {change(key): _with_text(item, change, key) for key, item in value.items()}
     if isinstance(value, list):

@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import inspect
+import random
 import subprocess
 import sys
 import threading
@@ -60,7 +61,7 @@ def test_a_decorated_stage_keeps_its_face(pipeline):
     assert shop.price("tea", count=2) == 6 and asyncio.run(shop.look()) is shop
     assert list(inspect.signature(shop.price).parameters) == ["item", "count"]
     assert shop.price.__doc__ == "In cents." and inspect.iscoroutinefunction(shop.look)
-    assert list(pipeline.health()) == ["price", "stock"]
+    assert list(pipeline.health()) == ["Shop.price", "stock"]
 
 
 @pytest.mark.parametrize("error", [ValueError("no"), StopIteration(), SystemExit(3)])
@@ -182,3 +183,55 @@ def test_stages_import_nothing_heavy():
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert "fleetward.stages.call" in loaded
     assert not {"duckdb", "polars", "pyarrow", "numpy", "sklearn", "streamlit"} & set(loaded)
+
+
+def test_a_generator_is_refused_as_its_work_would_go_unwatched(pipeline):
+    def pages():
+        yield 1
+
+    async def later_pages():
+        yield 1
+
+    for work in (pages, later_pages, partial(pages)):
+        with pytest.raises(TypeError, match="pages is a generator"):
+            pipeline.stage(work)
+
+
+def test_methods_of_different_classes_share_no_breaker(pipeline):
+    class Extract:
+        @pipeline.stage(breaker_failures=1)
+        def execute(self):
+            raise ValueError
+
+        def run(self):
+            raise ValueError
+
+    class Load:
+        @pipeline.stage
+        def execute(self):
+            return "loaded"
+
+        def run(self):
+            return "loaded"
+
+    for broken in (Extract().execute, pipeline.stage(Extract().run, breaker_failures=1)):
+        with pytest.raises(ValueError):
+            broken()
+    assert Load().execute() == pipeline.run(Load().run) == "loaded"
+    assert list(pipeline.health()) == ["Extract", "Extract.run", "Load", "Load.run"]
+
+
+def test_a_shorter_reset_time_lets_a_mended_stage_through(pipeline):
+    work = flaky(ValueError())
+    with pytest.raises(ValueError):
+        pipeline.stage(work, breaker_failures=1)()
+    assert pipeline.stage(work, breaker_reset_s=0)() == "done"
+
+
+def test_a_seeded_program_draws_the_same_numbers_as_without_supervision(pipeline):
+    random.seed(1)
+    expected = random.random()
+    random.seed(1)
+    with fleetward.Instance("seeded") as agent, agent.turn():
+        pipeline.run(flaky(ConnectionError()))
+        assert pipeline.run(random.random) == expected

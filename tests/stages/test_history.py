@@ -175,3 +175,20 @@ def test_history_is_kept_for_thirty_days(pipeline, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: later)
     pipeline.run(str)
     assert {t.stage for t in pipeline.history()} == set(pipeline.health()) == {"str"}
+
+
+def test_functions_of_one_name_do_not_get_each_others_results(pipeline):
+    extract, load = {"__name__": "extract"}, {"__name__": "load"}
+    for module in (extract, load):
+        exec("def main(): return __name__", module)
+    pipeline.run(extract["main"])
+    assert resumed(pipeline).run(load["main"]) == "load"
+
+
+def test_no_secret_in_an_error_or_a_summary_is_stored_or_logged(pipeline, home, caplog):
+    error = ConnectionError(f"{'.' * 450} postgres://app:{'hunter2' * 9}@db is down")
+    assert pipeline.stage(flaky(error, then={"token": "hunter2"}), remember=False)()
+    assert "postgres://app:[redacted]@db" in pipeline.health()["work"].last_error
+    stored = b"".join(file.read_bytes() for file in home.path.glob("stages.sqlite*"))
+    assert b"postgres" in stored and b"hunter2" not in stored
+    assert "postgres" in caplog.text and "hunter2" not in caplog.text

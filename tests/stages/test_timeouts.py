@@ -1,12 +1,14 @@
 """Stopping a stage: in a task, in a thread and in a child process."""
 
 import asyncio
+import importlib
 import os
 import signal
 import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import psutil
@@ -94,6 +96,45 @@ def test_a_thread_is_said_to_be_unstoppable_and_nothing_starts_beside_it(pipelin
     assert pipeline.run(work) is True
 
 
+def test_nothing_starts_beside_a_thread_that_ctrl_c_left_running(pipeline):
+    release = threading.Event()
+
+    def work():
+        os.kill(os.getpid(), signal.SIGUSR1)
+        release.wait()
+
+    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            pipeline.run(work)
+        with pytest.raises(fleetward.StageError, match="still running"):
+            pipeline.stage(print, name="work")()
+    finally:
+        release.set()
+        signal.signal(signal.SIGUSR1, before)
+    assert states(pipeline) == ["started", "cancelled", "refused"]
+
+
+def test_a_timeout_holds_though_the_stage_has_used_up_the_loops_threads(pipeline):
+    release = threading.Event()
+
+    @pipeline.stage(timeout_s=0.05, retries=0)
+    async def hangs():
+        await asyncio.to_thread(release.wait)
+
+    async def main():
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
+        try:
+            async with asyncio.timeout(30):
+                with pytest.raises(fleetward.StageTimeoutError):
+                    await hangs()
+                assert await pipeline.stage(asyncio.sleep, process=True)(0, "ran") == "ran"
+        finally:
+            release.set()
+
+    asyncio.run(main())
+
+
 def test_with_no_timeout_it_runs_in_the_callers_thread(pipeline):
     assert pipeline.stage(threading.get_ident, timeout_s=None)() == threading.get_ident()
 
@@ -145,6 +186,14 @@ def test_a_childs_exception_keeps_its_class_text_attributes_and_traceback(pipeli
     assert raised.value.status == 429 and "in work" in str(raised.value.__cause__)
 
 
+def test_an_exception_whose_argument_cannot_cross_is_still_that_exception(pipeline):
+    def work():
+        raise ConnectionError("lost", threading.Lock())
+
+    with pytest.raises(ConnectionError, match=r"lost.*lock object"):
+        pipeline.stage(work, process=True, retries=0)()
+
+
 def test_what_cannot_cross_between_processes_is_named(pipeline):
     with pytest.raises(fleetward.StageError, match=r"cannot be sent to a child process.*lock"):
         pipeline.stage(print, process=True)(threading.Lock())
@@ -159,6 +208,19 @@ def test_a_stage_in_a_child_may_call_another(pipeline):
     assert {t.run_id for t in pipeline.history()} == {pipeline.run_id}
     again = fleetward.Pipeline(pipeline.name, resume=True)
     assert again.run(abs, -1) == 1 and states(again)[-1] == "skipped"
+
+
+def test_a_child_that_imports_the_pipeline_anew_joins_its_run(tmp_path, monkeypatch):
+    (tmp_path / "nested_stages.py").write_text(
+        "import fleetward\n"
+        "pipeline = fleetward.Pipeline('nested')\n"
+        "@pipeline.stage(process=True)\n"
+        "def outer(): return pipeline.run(abs, -2)\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    module = importlib.import_module("nested_stages")
+    assert module.outer() == 2
+    assert {t.run_id for t in module.pipeline.history()} == {module.pipeline.run_id}
 
 
 def test_a_child_does_not_outlive_a_pipeline_that_is_killed(tmp_path):
