@@ -102,9 +102,15 @@ _NAMES_BY_MODULE = {
 }
 
 
-def __getattr__(name: str) -> object:
-    """polars and scikit-learn take seconds to import, so only those who use them wait."""
-    for module, names in _NAMES_BY_MODULE.items():
-        if name in names:
-            return getattr(import_module(f"fleetward.{module}"), name)
-    raise AttributeError(f"module 'fleetward' has no attribute {name!r}")
+if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
+
+    def __getattr__(name: str) -> object:
+        """polars and scikit-learn take seconds to import, so only those who use them wait."""
+        for module, names in _NAMES_BY_MODULE.items():
+            if name in names:
+                return getattr(import_module(f"fleetward.{module}"), name)
+        raise AttributeError(f"module 'fleetward' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,6 +1,9 @@
 """Turns whatever an agent hands over into text that is short and can be sent."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from decimal import Decimal
+from numbers import Integral, Real
 
 import orjson
 
@@ -15,8 +18,12 @@ def attributes_of(values: Values) -> dict[str, str | float]:
 
 
 def _attribute(value: object) -> str | float:
-    if (type(value) is int or type(value) is float) and abs(value) < 2**63:
-        return value
+    # Not only int and float: counts often come from numpy, and prices as a Decimal.
+    if not isinstance(value, str | bool) and isinstance(value, Real | Decimal):
+        with suppress(ArithmeticError, TypeError, ValueError):
+            number = int(value) if isinstance(value, Integral) else float(value)
+            if abs(number) < 2**63:
+                return number
     return as_text(value)
 
 

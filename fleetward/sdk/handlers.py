@@ -81,9 +81,12 @@ class Handlers:
 
     def start(self) -> Self:
         """Returns at once. If the daemon is away, they are registered when it is back."""
-        with suppress(RuntimeError):
-            self._loop = asyncio.get_running_loop()
-        self._thread.start()
+        if self._closed.is_set():
+            raise FleetwardError("these Handlers are closed; make new ones")
+        if self._thread.ident is None:
+            with suppress(RuntimeError):
+                self._loop = asyncio.get_running_loop()
+            self._thread.start()
         return self
 
     def close(self) -> None:

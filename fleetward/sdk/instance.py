@@ -142,7 +142,8 @@ class Instance(Reporter):
         try:
             yield span
         except BaseException as error:
-            failure, error_type = error_text(error), _error_type(error)
+            if not isinstance(error, GeneratorExit):  # a stream's reader has merely had enough
+                failure, error_type = error_text(error), _error_type(error)
             raise
         finally:
             ending = {**outcome(), "error.type": error_type} if failure else outcome()

@@ -4,18 +4,21 @@ import os
 import sys
 import threading
 import time
-from collections import Counter
+from weakref import WeakValueDictionary
 
 from fleetward.sdk.content import Values, error_text
 from fleetward.sdk.outbox import outbox_of
 from fleetward.sdk.parcels import Notes
 from fleetward.sdk.voice import Voice
 from fleetward_core import signals
+from fleetward_core.home import Home
 from fleetward_core.signals import Signal
 from fleetward_core.vocabulary import Activity
 
 OPERATION = "gen_ai.operation.name"
 TURN, TOOL, MODEL = "invoke_agent", "execute_tool", "chat"
+
+_latest: "WeakValueDictionary[tuple[Home, str], Life]" = WeakValueDictionary()  # by name
 
 
 class Life:
@@ -27,12 +30,17 @@ class Life:
         self.voice = voice
         self._parent, self._task, self._heartbeat_s = parent, task, heartbeat_s
         self._rlock, self._pid = threading.RLock(), os.getpid()
-        self._open: Counter[str] = Counter()  # spans, by operation
+        self._born_in = self._pid
+        self._successor: Life | None = None
+        self._open = dict.fromkeys((TURN, TOOL, MODEL), 0)  # spans, by operation
         self._has_task = self._closed = False
         self._peers: list[str] = []  # those that it waits for
         self._depth = 0
         self._idle_reason: str | None = None
         self._due_at = time.monotonic() + heartbeat_s
+        if earlier := _latest.get(key := (voice.home, voice.identity.name)):
+            earlier._give_way(self)
+        _latest[key] = self
         self._beat(Activity.STARTING.value)
         outbox_of(voice.home).living.add(self)
         outbox_of(voice.home).wake()
@@ -44,7 +52,7 @@ class Life:
             is_inner_turn = operation == TURN and self._open[TURN] > 1
             if operation == TURN and signals.TEXT not in marker:
                 marker = {**marker, signals.TEXT: self._task}
-            if not (is_inner_turn or self._closed):
+            if not (is_inner_turn or self._closed or self._successor):
                 self.voice.send(span, marker=marker)
 
     def finish(self, span: object, operation: str | None, notes: Notes = ()) -> None:
@@ -66,21 +74,21 @@ class Life:
         """The daemon knows one wait at a time, so it is told the latest that still stands."""
         with self._lock:
             (self._peers.append if is_waiting else self._peers.remove)(peer)
-            self.voice.say(Signal.WAIT, {signals.PEER: self._peers[-1] if self._peers else None})
+            self._say(Signal.WAIT, {signals.PEER: self._peers[-1] if self._peers else None})
 
     def set_depth(self, depth: int) -> None:
         with self._lock:
             self._depth = depth
-            self.voice.say(Signal.QUEUE, {signals.DEPTH: depth, signals.LEAD: self._parent})
+            self._say(Signal.QUEUE, {signals.DEPTH: depth, signals.LEAD: self._parent})
 
     def set_idle(self, reason: str) -> None:
         with self._lock:
             self._idle_reason, self._has_task = reason, False
-            self.voice.say(Signal.IDLE, {signals.TEXT: reason, signals.ACTIVITY: self._rest})
+            self._say(Signal.IDLE, {signals.TEXT: reason, signals.ACTIVITY: self._rest})
 
     def close(self, error: BaseException | None) -> None:
         with self._lock:
-            if not self._closed:
+            if not self._closed and os.getpid() == self._born_in:  # a fork's end is not ours
                 self._closed = True
                 outbox_of(self.voice.home).living.discard(self)
                 self._beat(self._activity, None if error is None else error_text(error))
@@ -100,9 +108,12 @@ class Life:
 
     @property
     def _activity(self) -> str:
-        if self._closed:
+        life = self
+        while life._successor:
+            life = life._successor
+        if life._closed:
             return Activity.EXITED.value
-        at_work = self._has_task or any(self._open.values())
+        at_work = life._has_task or any(life._open.values())
         return (Activity.WORKING if at_work else Activity.AT_PROMPT).value
 
     @property
@@ -116,6 +127,16 @@ class Life:
             self._rlock, self._pid = threading.RLock(), os.getpid()
         return self._rlock
 
+    def _give_way(self, successor: "Life") -> None:
+        """A restart can leave a thread behind, whose end must not pass for that of the new life."""
+        with self._lock:
+            self._successor = successor
+            outbox_of(self.voice.home).living.discard(self)
+
+    def _say(self, signal: Signal, values: Values, error: str | None = None) -> None:
+        if self._successor is None:
+            self.voice.say(signal, values, error)
+
     def _beat(self, activity: str | None, error: str | None = None) -> None:
         values = {
             signals.ACTIVITY: activity,
@@ -123,4 +144,4 @@ class Life:
             signals.LEAD: self._parent,
             signals.TEXT: self._idle_reason,
         }
-        self.voice.say(Signal.HEARTBEAT, values, error)
+        self._say(Signal.HEARTBEAT, values, error)

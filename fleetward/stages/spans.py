@@ -8,6 +8,7 @@ from opentelemetry.context import Context
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
 
+from fleetward.sdk.instance import current
 from fleetward.sdk.outbox import outbox_of
 from fleetward.sdk.parcels import Parcel
 from fleetward.sdk.voice import private_provider
@@ -76,5 +77,8 @@ class AttemptSpans:
         if state != StageState.COMPLETED:
             span.set_status(trace.StatusCode.ERROR, summary)
         span.end(at)
-        if isinstance(span, ReadableSpan):
+        # As the root of a traced agent's run, it would otherwise say that some instance has ended.
+        if here := current.get():
+            here[0].finish(span, None)
+        elif isinstance(span, ReadableSpan):
             outbox_of(self._home).put(Parcel(span, None))

@@ -10,6 +10,7 @@ from standardwebhooks import Webhook
 import fleetward
 from fleetward.sdk.connection import Connection
 from fleetward.sdk.identity import Identity
+from fleetward_supervisor.acting.handlers import answered
 from tests.support import wait_until
 from tests.support.sdk import HASTY, daemon_for, incident_of
 
@@ -265,3 +266,14 @@ def test_the_webhook_is_signed_and_tried_again_with_the_same_id(home):
     assert first == again
     assert (first["version"], first["kind"]) == (1, "interrupt")
     assert {path for path, _, _ in requests} == {"/hook?team=a"}
+
+
+def test_a_handlers_answer_is_redacted_before_a_notice_can_quote_it():
+    assert answered("it", False, "token=hunter2").result == "it failed: token=[redacted]"
+
+
+def test_handlers_start_once_and_say_so_when_they_are_closed():
+    with fleetward.Handlers("agent", message=done).start() as handlers:
+        pass
+    with pytest.raises(fleetward.FleetwardError, match="are closed"):
+        handlers.start()

@@ -4,8 +4,10 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
+from decimal import Decimal
 
+import numpy
 import pytest
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
@@ -162,6 +164,61 @@ def test_an_instance_rests_only_when_the_last_of_its_threads_and_tasks_is_done(c
     assert len(rows(client, parents)) == 8
 
 
+def test_a_stream_that_is_left_early_has_not_failed_and_any_kind_of_number_counts(client):
+    def stream(agent):
+        with agent.turn(), agent.model_call("a-model") as call:
+            call.input_tokens, call.cost_usd = numpy.int64(900), Decimal("0.25")
+            yield from "abc"
+
+    with fleetward.Instance("streaming") as agent:
+        agent.status(percent=numpy.float32(40))
+        with closing(stream(agent)) as words:
+            next(words)
+    assert agent.flush()
+    events = events_of(client, "streaming", "kind, ok, amount, input_tokens, cost_usd")
+    assert ("model_call", True, None, 900, 0.25) in events
+    assert ("status", None, 40, None, None) in events
+    assert not [event for event in events if event[1] is False]
+
+
+@pytest.mark.parametrize("is_closed_first", [False, True])
+def test_the_thread_that_a_restart_left_behind_cannot_end_its_successor(client, is_closed_first):
+    name = f"restarted-{is_closed_first}"
+    with ExitStack() as hung:
+        old = hung.enter_context(fleetward.Instance(name))
+        for block in (old.turn(), old.waiting_for("lead"), old.tool("fetch")):
+            hung.enter_context(block)
+        if is_closed_first:
+            old.close()
+        new = fleetward.Instance(name)
+        with new.turn("Again"), new.waiting_for("db"):
+            hung.close()
+            assert new.flush()
+            events = events_of(client, name, "kind, name, phase")
+    new.close()
+    assert events[-3:] == [
+        ("prompt", None, "model"),
+        ("wait", "db", None),
+        ("tool_call", "fetch", "model"),
+    ]
+
+
+def test_a_stage_that_runs_a_traced_agent_does_not_end_its_instance(client):
+    provider = TracerProvider(shutdown_on_exit=False)
+    provider.add_span_processor(fleetward.SpanProcessor())
+
+    def ask():
+        values = {"gen_ai.operation.name": "invoke_agent", "gen_ai.conversation.id": "chat-1"}
+        provider.get_tracer("app").start_span("run", attributes=values).end()
+
+    with fleetward.Instance("staged") as agent:
+        fleetward.Pipeline("staged").run(ask)
+        assert agent.flush()
+        assert events_of(client, "chat-1") == []
+        assert set(events_of(client, "staged", "origin")) == {("bound",)}
+        assert events_of(client, "staged", "kind, phase")[-1] == ("turn_ended", "prompt")
+
+
 def test_the_users_own_tracing_is_left_as_it_was():
     theirs, provider = InMemorySpanExporter(), TracerProvider()
     provider.add_span_processor(SimpleSpanProcessor(theirs))
@@ -248,10 +305,14 @@ def test_a_daemon_that_never_answers_holds_up_no_call(home):
 
 def test_a_process_says_how_it_ended_and_imports_nothing_heavy(client):
     ended = python("""
-import multiprocessing, sys, fleetward
+import multiprocessing, os, sys, fleetward
 def child():
     fleetward.Instance("child").checkpoint("completed")
-fleetward.Instance("parent")
+parent = fleetward.Instance("parent")
+if os.fork() == 0:
+    parent.close()  # as on its way out of a `with` block
+    sys.exit()
+os.wait()
 process = multiprocessing.get_context("fork").Process(target=child)
 process.start(); process.join()
 [getattr(fleetward, name) for name in fleetward.__all__ if name != "features"]
