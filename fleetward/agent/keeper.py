@@ -46,6 +46,8 @@ class Keeper:
     def keep(self, instances: set[str]) -> None:
         """If it crashes or a person quits it, that is handled as with any agent, and not here."""
         now = self._clock()
+        if not self._is_wanted and self._post.is_filled():  # a crash's restart came after its stop
+            self._post.stop()
         if self.warning:
             return
         if instances - {SUPERVISOR_AGENT}:

@@ -14,6 +14,7 @@ from fleetward_core.client import Row
 from fleetward_core.vocabulary import Action
 from fleetward_store import accounts
 from fleetward_store.texts import as_stored
+from fleetward_supervisor.deciding.messages import supervisors_words
 from fleetward_supervisor.deciding.requests import Request
 from fleetward_supervisor.loop import Supervisor
 
@@ -50,7 +51,7 @@ def oversight_routes(
 
     def escalate(_: HttpRequest, body: bytes) -> None:
         asked = json.loads(body)
-        supervisor.escalate(asked["id"], f"{asked['by']} says: {asked['note']}")
+        supervisor.escalate(asked["id"], f"{asked['by']} says: {supervisors_words(asked['note'])}")
 
     return [
         route("POST", "/own/work-log", own_work_log),

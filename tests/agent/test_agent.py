@@ -17,7 +17,11 @@ from fleetward_collector.terminal.launch import launch
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.settings.agent import Agent
+from fleetward_core.settings.handlers import Handlers
 from fleetward_core.vocabulary import SUPERVISOR_AGENT, Mode
+from fleetward_supervisor.acting.handlers import HandlerReach
+from fleetward_supervisor.acting.reach import NoReach
+from fleetward_supervisor.acting.webhook import Webhook
 from tests.support import Clock, scripted_supervisor, wait_until
 from tests.support.daemon import in_process
 
@@ -40,7 +44,7 @@ class Post:
         self.steps.append("stop")
 
     def is_filled(self):
-        return self.steps[-1] == "start"
+        return self.steps[-1:] == ["start"]
 
     def at(self, now, *instances):
         self.clock.now = now
@@ -62,6 +66,14 @@ def test_it_is_stopped_for_good_at_each_limit_and_a_person_is_told(spent, now, l
     assert not post.at(now + 1, "api") and post.steps == ["start", "stop"]
     [notice] = post.notices
     assert f"agent.{limit}" in notice.text
+    post.start()  # as by the restart of a crash that came just before the limit
+    post.at(now + 2, "api")
+    assert not post.is_filled()
+
+
+def test_an_orchestrators_handlers_are_not_asked_to_act_on_it():
+    reach = HandlerReach([Webhook(Handlers(webhook="http://127.0.0.1:1"), b"")], NoReach())
+    assert reach.access("api").commands and not reach.access(SUPERVISOR_AGENT).commands
 
 
 def test_it_waits_for_a_fleet_stops_after_it_and_comes_back_for_the_next():

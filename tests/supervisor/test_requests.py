@@ -125,6 +125,25 @@ def test_a_person_is_told_why_an_agent_was_terminated(database):
     assert run.messages == [None] and "It deletes the tests" in run.notices[0].text
 
 
+def test_a_secret_in_a_request_reaches_neither_a_notice_nor_the_agent(database):
+    run = working(database, mode=Mode.APPROVE)
+    number = ask(run, text="Log in with password=hunter2 \udc80")
+    go_on(run)
+    run.supervisor.answer(number, approved=True)
+    go_on(run)
+    for told in (run.notices[0].text, run.messages[0]):
+        assert "Log in with password=[redacted] ?" in told
+
+
+def test_an_interrupt_is_only_a_message_if_the_turn_has_ended(database):
+    run = working(database, in_pane().work(5).pane("at_prompt").wait(20))
+    run.then(run.story.pane("at_prompt").wait(20))
+    run.limit(safe_now=frozenset({Action.INTERVENE}))
+    ask(run, Action.INTERRUPT)
+    run.then(run.story.wait(40))
+    assert run.steps() == ["intervene confirmed"]
+
+
 @pytest.mark.parametrize(
     ("action", "text"),
     [(Action.RESTART, "x"), (Action.INTERVENE, " \n"), (Action.INTERVENE, "x" * 601)],
@@ -160,6 +179,15 @@ def test_what_the_ladder_could_not_mend_goes_to_the_agent_and_no_person_is_calle
     assert run.steps() == ["interrupt confirmed", "consult confirmed", "interrupt confirmed"]
     assert (run.outcomes(), run.notices) == (["resolved", "finished"], [])
     assert [decision.worked for decision in run.decisions()[:2]] == [False, True]
+
+
+def test_the_agent_has_a_budget_though_the_ladder_has_spent_all_of_its_own(database):
+    run = with_an_agent(database, budget=1, cool_down_s=20, agent={"patience_s": 600})
+    loop_until(run, "consult confirmed")
+    for _ in range(2):
+        ask(run)
+        run.then(run.story.repeat(8, after=5))
+    assert run.steps()[2:] == ["intervene confirmed", "intervene blocked budget"]
 
 
 def test_a_person_is_called_when_its_time_is_up_even_across_a_restart(database):

@@ -7,8 +7,9 @@ from typing import Protocol
 from fleetward_collector.madrox import names as madrox
 from fleetward_core.commands import LONGEST_RESULT, Command, CommandKind
 from fleetward_core.incidents import Decision
+from fleetward_core.redaction import redacted
 from fleetward_core.text import inert
-from fleetward_core.vocabulary import DecisionStatus, IncidentKind
+from fleetward_core.vocabulary import SUPERVISOR_AGENT, DecisionStatus, IncidentKind
 from fleetward_supervisor.acting.reach import Access, Delivery, Reach
 from fleetward_supervisor.deciding.messages import helper_brief
 
@@ -34,6 +35,8 @@ class HandlerReach:
 
     def access(self, instance: str) -> Access:
         access = self._panes.access(instance)
+        if instance == SUPERVISOR_AGENT:  # it is ours, though an orchestrator's `*` matches it
+            return access
         if instance.startswith(madrox.PREFIX):  # it would lose track of a process that we started
             access = replace(access, can_resume=False, can_be_helped=False)
         kinds = frozenset[CommandKind]().union(*(taker.kinds(instance) for taker in self._takers))
@@ -56,7 +59,8 @@ class HandlerReach:
 
 
 def answered(who: str, ok: bool, result: object) -> Delivery:
-    words = inert(str(result or ""))[:LONGEST_RESULT].encode(errors="replace").decode().strip()
+    said = redacted(str(result or "")[: 4 * LONGEST_RESULT])  # a notice may quote it
+    words = inert(said)[:LONGEST_RESULT].encode(errors="replace").decode().strip()
     told = f"{who} {'did it' if ok else 'failed'}" + (f": {words}" if words else "")
     return Delivery(DecisionStatus.CONFIRMED if ok else DecisionStatus.UNCONFIRMED, told)
 

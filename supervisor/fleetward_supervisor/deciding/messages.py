@@ -3,6 +3,7 @@
 import re
 
 from fleetward_core.errors import FleetwardError
+from fleetward_core.redaction import redacted
 from fleetward_core.text import inert
 from fleetward_core.vocabulary import LONGEST_MESSAGE, MESSAGE_PREFIX, Action, IncidentKind
 from fleetward_supervisor.deciding.policy import LOST_TURN
@@ -80,12 +81,17 @@ def consultation(number: int, kind: IncidentKind, instance: str) -> str:
     )
 
 
-def relayed(words: str) -> str:
-    """A supervisor's own words: the one message that is not ours."""
+def supervisors_words(words: str) -> str:
+    """Redacted for the agent too, so that it gets nothing but what a person was shown."""
     line = " ".join(inert(words.encode(errors="replace").decode()).split())
     if not 0 < len(line) <= LONGEST_MESSAGE:
         raise FleetwardError(f"give 1 to {LONGEST_MESSAGE} characters of text, not {len(line)}")
-    return framed(f"From a supervisor: {line}")
+    return redacted(line)
+
+
+def relayed(words: str) -> str:
+    """The one message that is not ours."""
+    return framed(f"From a supervisor: {words}")
 
 
 def _report(number: int) -> str:

@@ -130,6 +130,9 @@ class Planner:
         recent = self._ledger.acts_since(now - max(3600, self._limits.cool_down_s))
         own = [act for act in recent if act.instance == decision.instance]
         spent = self._ledger.acts_in_spell(incident, self._limits.refill_s)
+        if decision.ladder == IncidentKind.REQUEST:
+            # The supervisor agent is consulted when the budget is gone, so it gets one of its own.
+            spent = list(takewhile(lambda act: act.action != Action.CONSULT, reversed(spent)))
         waits, is_parking = now < self.ready_at(incident), decision.ladder in _PARKED
         # `activity_since` alone would slide along with the window of events.
         last_act_at = max([incident.detected_at, *(act.acted_at or 0 for act in own)])

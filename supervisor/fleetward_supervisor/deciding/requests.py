@@ -20,8 +20,9 @@ from fleetward_core.vocabulary import (
     Verdict,
 )
 from fleetward_supervisor.deciding.decider import Decider
+from fleetward_supervisor.deciding.guards import UNSAFE_SCREEN
 from fleetward_supervisor.deciding.ledger import Ledger
-from fleetward_supervisor.deciding.messages import relayed
+from fleetward_supervisor.deciding.messages import relayed, supervisors_words
 from fleetward_supervisor.deciding.planner import Planner
 
 _POSSIBLE = (Action.INTERVENE, Action.INTERRUPT, Action.SPAWN_HELPER, Action.TERMINATE)
@@ -50,11 +51,11 @@ class Requests:
         """Returns the id of its incident. The next tick takes it to the guards."""
         if request.action not in _POSSIBLE:
             raise FleetwardError(f"a request can be to {', '.join(_POSSIBLE)}")
-        message = relayed(request.text)
+        words = supervisors_words(request.text)
         for incident, step in self._under_way():
             if (step.instance, step.action) == (request.instance, request.action):
                 raise FleetwardError(f"request {incident.id} to {step.action} it is still open")
-        evidence = inert(f"{request.by} asks to {request.action}: {request.text.strip()}")
+        evidence = inert(f"{request.by} asks to {request.action}: {words}")
         incident = Incident(
             id=next(self._incident_ids),
             instance=request.instance,
@@ -67,7 +68,7 @@ class Requests:
             held_at=now,
         )
         step = self._planner.draft(incident, request.action, evidence, "it was asked for", now)
-        step.message = None if request.action == Action.TERMINATE else message
+        step.message = None if request.action == Action.TERMINATE else relayed(words)
         self._ledger.note_incident(incident)
         self._ledger.note_decision(step)
         return incident.id
@@ -98,6 +99,9 @@ class Requests:
                 incident.kind, incident.kind, 1, incident.evidence, incident.onset_at, 0
             )
             step.client = seen.client
+            is_held = (step.action, step.guard) == (Action.INTERRUPT, UNSAFE_SCREEN.name)
+            if is_held and seen.activity == Activity.AT_PROMPT:  # or it would hit the next turn
+                step.action = Action.INTERVENE
             self._decider.guard(incident, step, claim, seen)
 
     def _under_way(self) -> list[tuple[Incident, Decision]]:
