@@ -10,7 +10,7 @@ import sys
 
 import fleetward
 
-TEAM = f"example-{os.getpid()}"
+TEAM = f"example-ring-{os.getpid()}"
 NEEDS = {"planner": "coder", "coder": "tester", "tester": "planner"}
 
 
@@ -37,7 +37,7 @@ class Member:
 async def main():
     team = {role: Member(role) for role in NEEDS}
     by_name = {member.instance.name: member for member in team.values()}
-    if not team["planner"].instance.flush():
+    if not team["planner"].instance.flush(60):
         sys.exit("First start `fleetward up --config examples/fleetward.toml`.")
 
     async def interrupt(command):

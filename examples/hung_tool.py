@@ -56,7 +56,7 @@ async def main():
         fleetward.Instance(f"example-analyst-{os.getpid()}", task=TASK) as instance,
         fleetward.Handlers(instance.name, interrupt=interrupt),
     ):
-        if not instance.flush():
+        if not instance.flush(60):
             sys.exit("First start `fleetward up --config examples/fleetward.toml`.")
         while True:
             run = asyncio.create_task(analyst.run(" ".join([TASK, *advice])))

@@ -1,13 +1,14 @@
-"""The examples and the manual's programs, each as a process against `fleetward up`."""
+"""The examples and the manual's programs, each as a process against a daemon."""
 
 import re
 import subprocess
 import sys
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.support import wait_until
-from tests.support.daemon import up
+from tests.support.sdk import daemon_for
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
@@ -33,12 +34,13 @@ def stories(client):
 
 
 def test_the_examples_go_wrong_and_are_mended(home):
-    options = ["--config", EXAMPLES / "fleetward.toml", "--no-dashboard", "--no-tmux"]
-    with up(home, *options) as (_, client), ThreadPoolExecutor() as pool:
+    settings = tomllib.loads((EXAMPLES / "fleetward.toml").read_text())
+    with daemon_for(home, **settings) as client, ThreadPoolExecutor() as pool:
         names = ("hung_tool.py", "circular_wait.py", "rebalance.py")
         hung, ring, uneven = pool.map(output_of, (EXAMPLES / name for name in names))
-        # With limits of seconds, a starved machine can give further incidents beside these.
-        wait_until(lambda: all(story in stories(client) for story in MENDED))
+        wait_until(lambda: all(each["outcome"] for each in client.incidents()))
+        wait_until(lambda: "acting" not in str(stories(client)))
+        assert sorted(stories(client)) == MENDED
 
     assert re.fullmatch(
         "asking the primary\n.*waiting for the tool count_orders.*\nthe run was cancelled\n"
@@ -56,7 +58,9 @@ def test_the_examples_go_wrong_and_are_mended(home):
 
 
 def test_the_programs_in_the_manual_run():
-    for page in ("sdk", "handlers", "events"):
-        programs = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.S)
-        assert programs
-        output_of("-W", "error", "-c", "\n".join(programs))
+    programs = []
+    for page in ("sdk", "handlers", "events", "stages"):
+        found = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.S)
+        assert found
+        programs += [f"exec({program!r}, {{}})" for program in found]
+    output_of("-W", "error", "-c", "\n".join(programs))
