@@ -3,12 +3,12 @@
 import os
 import secrets
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar, Token
-from typing import Any, Self
+from contextlib import contextmanager
+from typing import Self
 
 from opentelemetry.trace import Span, set_span_in_context
 
+from fleetward.sdk.blocks import Block, current
 from fleetward.sdk.calls import ModelCall, ToolCall
 from fleetward.sdk.content import Values, as_text, attributes_of, error_text
 from fleetward.sdk.identity import identify, inherited
@@ -19,10 +19,6 @@ from fleetward_core import signals
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.vocabulary import CLIENT_ATTRIBUTE
-
-# The instance whose block this thread or task is in, and the span of its turn. It is not
-# OpenTelemetry's current span, or the user's spans would have a parent that their backend lacks.
-current: ContextVar[tuple[Life, Span | None] | None] = ContextVar("fleetward", default=None)
 
 
 class Instance(Reporter):
@@ -51,16 +47,17 @@ class Instance(Reporter):
         identity = identify(_default_name() if name is None else name, token, named)
         super().__init__(Voice(Home.locate(), identity))
         self._life = Life(self._voice, parent, task, heartbeat_s)
-        self._entered: Token[Any] | None = None
+        self._block: Block | None = None
         if task:
             self.status(task)
 
     def __enter__(self) -> Self:
-        self._entered = current.set((self._life, None))
+        self._block = Block(self._life)
         return self
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
-        _leave(self._entered)
+        if self._block:
+            self._block.leave()
         self.close(error if isinstance(error, Exception) else None)
 
     def close(self, error: BaseException | None = None) -> None:
@@ -71,11 +68,11 @@ class Instance(Reporter):
     def turn(self, prompt: str | None = None) -> Iterator[None]:
         """One piece of work. Silence inside a turn is a hang; between turns it is rest."""
         with self._span(TURN, self.name, {signals.TEXT: prompt}, dict) as span:
-            entered = current.set((self._life, span))
+            block = Block(self._life, span)
             try:
                 yield
             finally:
-                _leave(entered)
+                block.leave()
 
     @contextmanager
     def tool(self, name: str, arguments: object = None) -> Iterator[ToolCall]:
@@ -133,8 +130,9 @@ class Instance(Reporter):
     def _span(
         self, operation: str, name: str, given: Values, outcome: Callable[[], Values]
     ) -> Iterator[Span]:
-        life, turn = current.get() or (None, None)
-        parent = set_span_in_context(turn, NO_PARENT) if turn and life is self._life else NO_PARENT
+        here = current.get()
+        turn = here.turn if here and here.life is self._life else None
+        parent = set_span_in_context(turn, NO_PARENT) if turn else NO_PARENT
         values = attributes_of({OPERATION: operation, "gen_ai.conversation.id": self.name, **given})
         span = tracer().start_span(f"{operation} {as_text(name)}", parent, attributes=values)
         self._life.begin(span, operation, values)
@@ -164,9 +162,3 @@ def _error_type(error: BaseException) -> str:
     """The providers' libraries give an HTTP status this name, and a 429 is not a hang."""
     status = getattr(error, "status_code", None)
     return str(status) if isinstance(status, int) else type(error).__name__
-
-
-def _leave(entered: Token[Any] | None) -> None:
-    with suppress(ValueError, RuntimeError):  # a generator may be closed in another context
-        if entered:
-            current.reset(entered)

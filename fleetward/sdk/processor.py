@@ -7,8 +7,9 @@ from typing import NamedTuple
 from opentelemetry.context import Context
 from opentelemetry.sdk import trace
 
+from fleetward.sdk.blocks import current
 from fleetward.sdk.content import Values
-from fleetward.sdk.instance import Instance, current
+from fleetward.sdk.instance import Instance
 from fleetward.sdk.life import MODEL, OPERATION, TOOL, TURN, Life
 from fleetward.sdk.outbox import outbox_of
 from fleetward.sdk.parcels import Parcel
@@ -63,7 +64,7 @@ class SpanProcessor(trace.SpanProcessor):
     def on_start(self, span: trace.Span, parent_context: Context | None = None) -> None:
         above = self._open.get(span.parent.span_id) if span.parent else None
         here = current.get()
-        life = here[0] if here else above.life if above else self._default
+        life = here.life if here else above.life if above else self._default
         in_turn = bool(above and above.in_turn and above.life is life)
         operation = _operation(span, is_owned=life is not None)
         if operation == TURN and in_turn:

@@ -8,7 +8,7 @@ from opentelemetry.context import Context
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
 
-from fleetward.sdk.instance import current
+from fleetward.sdk.blocks import current
 from fleetward.sdk.outbox import outbox_of
 from fleetward.sdk.parcels import Parcel
 from fleetward.sdk.voice import private_provider
@@ -79,6 +79,6 @@ class AttemptSpans:
         span.end(at)
         # As the root of a traced agent's run, it would otherwise say that some instance has ended.
         if here := current.get():
-            here[0].finish(span, None)
+            here.life.finish(span, None)
         elif isinstance(span, ReadableSpan):
             outbox_of(self._home).put(Parcel(span, None))

@@ -10,6 +10,8 @@ from fleetward_supervisor.deciding.requests import Request
 from tests.support.rehearsal import Rehearsal
 from tests.support.story import Story, in_pane
 
+ONE_STEP = {"loop": ["interrupt"]}
+
 
 def ask(run, action=Action.INTERVENE, text="Try the other flag"):
     return run.supervisor.request(Request(action, "agent", text, "lead"))
@@ -62,29 +64,29 @@ def test_telemetry_that_could_be_anyones_gets_no_key_on_request_either(database)
 
 def test_a_message_does_not_pass_for_the_answer_to_a_question(database):
     run = working(database)
-    run.then(run.story.add(EventKind.CHECKPOINT, name="blocked").wait(60))
+    run.then(run.story.add(EventKind.CHECKPOINT, name="blocked").wait(40))
     ask(run)
     run.then(run.story.wait(20))
     assert run.steps()[-1] == "intervene held awaits_person"
 
 
 def test_requests_and_ladders_spend_one_budget_and_keep_one_cool_down(database):
-    run = working(database, budget=2)
+    run = working(database, budget=2, cool_down_s=40)
     loop_until(run, "confirmed")
     ask(run)
     go_on(run)
     assert run.steps() == ["interrupt confirmed", "intervene held cool_down"]
-    go_on(run, 60)
+    go_on(run)
     run.restart()
     loop_until(run, "escalate")
     assert run.steps()[1:] == ["intervene confirmed", "interrupt blocked budget", "escalate sent"]
 
 
 def test_asking_in_vain_does_not_keep_the_budget_from_refilling(database):
-    run = working(database, budget=1, refill_s=100)
+    run = working(database, budget=1, refill_s=30, cool_down_s=20)
     for _ in range(3):
         ask(run)
-        go_on(run, 80)
+        go_on(run, 40)
     assert [step.split()[1] for step in run.steps()] == ["confirmed", "blocked", "confirmed"]
 
 
@@ -118,6 +120,14 @@ def test_a_proposal_does_not_wait_for_ever(database, ending):
     assert run.journal.incident(number).closed_at and not run.messages
 
 
+@pytest.mark.parametrize(("start", "status"), [(30, "confirmed"), (50, "expired")])
+def test_a_request_waits_one_tick_for_an_instance_that_is_not_seen_yet(database, start, status):
+    run = working(database, in_pane(start=start))
+    ask(run)
+    run.play()
+    assert run.steps() == [f"intervene {status}"]
+
+
 def test_a_person_is_told_why_an_agent_was_terminated(database):
     run = working(database)
     ask(run, Action.TERMINATE, "It deletes the tests")
@@ -136,8 +146,8 @@ def test_a_secret_in_a_request_reaches_neither_a_notice_nor_the_agent(database):
 
 
 def test_an_interrupt_is_only_a_message_if_the_turn_has_ended(database):
-    run = working(database, in_pane().work(5).pane("at_prompt").wait(20))
-    run.then(run.story.pane("at_prompt").wait(20))
+    run = working(database)
+    run.story.pane("at_prompt")
     run.limit(safe_now=frozenset({Action.INTERVENE}))
     ask(run, Action.INTERRUPT)
     run.then(run.story.wait(40))
@@ -152,13 +162,13 @@ def test_a_request_that_cannot_be_met_is_refused_and_leaves_nothing(database, ac
     run = working(database)
     with pytest.raises(FleetwardError):
         ask(run, action, text)
-    go_on(run)
+    run.supervisor.settle()
     assert run.outcomes() == []
 
 
 def with_an_agent(database, **options):
-    """A looping instance whose ladder has one step, and the supervisor agent at its prompt."""
-    options = {"ladders": {"loop": ["interrupt"]}, "agent": {"patience_s": 60}} | options
+    """A looping instance whose ladder has no step, and the supervisor agent at its prompt."""
+    options = {"ladders": {"loop": []}, "cool_down_s": 20, "agent": {"patience_s": 40}} | options
     resting = Story(SUPERVISOR_AGENT).pane("at_prompt").wait(3000)
     run = Rehearsal(database, in_pane().work(), resting, tick_s=20, **options)
     run.agent_is_on_duty = True
@@ -170,19 +180,19 @@ def loop_until(run, word):
 
 
 def test_what_the_ladder_could_not_mend_goes_to_the_agent_and_no_person_is_called(database):
-    run = with_an_agent(database)
+    run = with_an_agent(database, ladders=ONE_STEP, agent={"patience_s": 60})
     loop_until(run, "consult confirmed")
     assert run.decisions()[1].instance == SUPERVISOR_AGENT and "Incident 1" in run.messages[1]
     ask(run, Action.INTERRUPT)
     run.then(run.story.repeat(4, after=5))
-    go_on(run, 80)
+    go_on(run, 40)
     assert run.steps() == ["interrupt confirmed", "consult confirmed", "interrupt confirmed"]
     assert (run.outcomes(), run.notices) == (["resolved", "finished"], [])
     assert [decision.worked for decision in run.decisions()[:2]] == [False, True]
 
 
 def test_the_agent_has_a_budget_though_the_ladder_has_spent_all_of_its_own(database):
-    run = with_an_agent(database, budget=1, cool_down_s=20, agent={"patience_s": 600})
+    run = with_an_agent(database, ladders=ONE_STEP, budget=1, agent={"patience_s": 600})
     loop_until(run, "consult confirmed")
     for _ in range(2):
         ask(run)
@@ -191,13 +201,13 @@ def test_the_agent_has_a_budget_though_the_ladder_has_spent_all_of_its_own(datab
 
 
 def test_a_person_is_called_when_its_time_is_up_even_across_a_restart(database):
-    run = with_an_agent(database, budget=0)
+    run = with_an_agent(database, ladders=ONE_STEP, budget=0)
     loop_until(run, "consult confirmed")
     run.restart()
     loop_until(run, "escalate")
     _, consulted, escalated = run.decisions()
-    assert escalated.created_at - consulted.acted_at == 60
-    assert "budget" in escalated.rationale and "not mended it in 60 s" in escalated.rationale
+    assert escalated.created_at - consulted.acted_at == 40
+    assert "budget" in escalated.rationale and "not mended it in 40 s" in escalated.rationale
 
 
 @pytest.mark.parametrize(
@@ -214,7 +224,7 @@ def test_a_person_is_called_when_the_agent_cannot_help(database, mishap, told):
     loop_until(run, "consult")
     mishap(run)
     loop_until(run, "escalate")
-    run.then(run.story.repeat(8, after=5))
+    run.then(run.story.repeat(4, after=5))
     [notice] = run.notices
     assert told in notice.text
     with pytest.raises(FleetwardError, match="called already"):
@@ -229,7 +239,7 @@ def test_an_agent_that_only_stops_working_is_not_forgotten(database):
 
 
 def test_questions_and_observed_troubles_go_straight_to_a_person(database):
-    run = with_an_agent(database, mode=Mode.OBSERVE)
+    run = with_an_agent(database, ladders=ONE_STEP, mode=Mode.OBSERVE)
     loop_until(run, "escalate")
     run.then(run.story.work(5).pane("dialog").wait(60))
     assert run.steps() == ["interrupt observed mode", "escalate sent", "escalate sent"]

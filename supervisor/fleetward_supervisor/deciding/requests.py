@@ -45,6 +45,7 @@ class Requests:
         self._planner = planner
         self._decider = decider
         self._incident_ids = incident_ids
+        self._new: set[int] = set()  # opened since the last tick's assessments may have been made
         self.being_terminated: set[str] = set()
 
     def open(self, request: Request, now: float) -> int:
@@ -71,15 +72,18 @@ class Requests:
         step.message = None if request.action == Action.TERMINATE else relayed(words)
         self._ledger.note_incident(incident)
         self._ledger.note_decision(step)
+        self._new.add(incident.id)
         return incident.id
 
     def advance(self, assessments: Mapping[str, Assessment], now: float) -> None:
         for incident, step in self._under_way():
-            if step.status in PENDING:
-                self._judge(incident, step, assessments.get(incident.instance), now)
+            seen = assessments.get(incident.instance)
+            if step.status in PENDING and (seen or incident.id not in self._new):
+                self._judge(incident, step, seen, now)
             if step.status not in (*PENDING, DecisionStatus.ACTING):
                 incident.closed_at, incident.outcome = now, Outcome.FINISHED
                 self._ledger.note_incident(incident)
+        self._new.clear()
         ending = (Action.TERMINATE, DecisionStatus.ACTING)
         self.being_terminated = {
             s.instance for _, s in self._under_way() if (s.action, s.status) == ending
