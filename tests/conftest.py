@@ -1,11 +1,13 @@
 import os
 import shutil
+import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
+from fleetward.cli import failures
 from fleetward_collector.terminal.tmux import Tmux, TmuxError
 from fleetward_core.home import Home
 from fleetward_store.database import Database
@@ -52,3 +54,16 @@ def tmux(home):
 def database():
     with Database(None) as opened:
         yield opened
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs a command in this process. Returns its status, its output and its lines of errors."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["fleetward", *map(str, arguments)])
+        monkeypatch.setattr(sys, "excepthook", sys.excepthook)
+        status, printed = failures.run(), capsys.readouterr()
+        return status, printed.out, printed.err.splitlines()
+
+    return run

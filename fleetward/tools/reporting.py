@@ -16,6 +16,8 @@ Limit = Annotated[int, Field(ge=1, le=200, description="The most entries to retu
 
 _Text = Annotated[str, Field(min_length=1, max_length=2000, description="One or two sentences.")]
 
+_PATIENCE_S = 20  # for a daemon that is slow; one that is away costs no wait
+
 
 def tools(caller: Caller) -> list[Tool]:
     def say(what: Callable[[Proxy], None]) -> str:
@@ -24,7 +26,7 @@ def tools(caller: Caller) -> list[Tool]:
         with suppress(AwayError):
             caller.ask("own/work-log", {"instance": identity.name, "limit": 0})
         what(proxy := Proxy(identity.name, identity.token))
-        if proxy.flush():
+        if proxy.flush(_PATIENCE_S):
             return f"Recorded for {identity.name}."
         return "fleetward is not answering, so this is held until it does. Carry on."
 

@@ -14,6 +14,7 @@ from fleetward.agent.kit import equip
 from fleetward_collector.terminal import profile
 from fleetward_collector.terminal.invocation import Invocation
 from fleetward_collector.terminal.launch import launch
+from fleetward_collector.terminal.processes import Agent as Process
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.settings.agent import Agent
@@ -126,7 +127,7 @@ def test_it_mends_what_the_ladder_could_not_and_is_stopped_at_its_limit(home, tm
     text = simulated.read_text().replace("program = '", "program = 'scripted_supervisor|")
     (home.folder("profiles") / simulated.name).write_text(text + scripted_supervisor.PROFILE)
     command = [sys.executable, scripted_supervisor.__file__]
-    settings = {"mode": Mode.AUTO, "tmux_socket": tmux.socket, "tick_s": 0.5}
+    settings = {"mode": Mode.AUTO, "tmux_socket": tmux.socket, "tick_s": 1, "pane_poll_s": 0.5}
     settings["act"] = {"ladders": {"loop": []}}
 
     with in_process(home, time.time, agent={"command": command}, **settings) as (daemon, client):
@@ -144,9 +145,9 @@ def test_it_mends_what_the_ladder_could_not_and_is_stopped_at_its_limit(home, tm
         )
         assert {row["name"]: row["value"] for row in client.kpis()}["autonomous_resolution"] == 1
         spent = wait_until(lambda: client.status()[1]["input_tokens"])
-        first = psutil.Process(panes()[0].pid)
-    assert not panes()
-    wait_until(lambda: not first.is_running())
+        first = Process(psutil.Process(panes()[0].pid), profile.plain_profile("first"))
+        assert first.is_alive()
+    assert not (panes() or first.is_alive())  # tmux may leave it a zombie
 
     # What it has spent is not forgotten, and its end was no crash.
     agent = {"command": command, "max_tokens": spent}

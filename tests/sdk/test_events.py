@@ -9,9 +9,8 @@ import fleetward
 from fleetward_core.text import iso_time
 from fleetward_store import stream
 from tests.support import FIXTURES
-from tests.support.daemon import fleetward as command
-from tests.support.daemon import refusal, rows
-from tests.support.sdk import HASTY, daemon_for
+from tests.support.daemon import rows
+from tests.support.sdk import HASTY, QUIET, daemon_for
 
 
 def until(subscription, is_last):
@@ -68,16 +67,16 @@ def test_a_cursor_resumes_after_its_event_across_pages_and_restarts(home, monkey
     neglected = fleetward.subscribe(fleetward.ProgressEvent, instance="a")
     agents = [fleetward.Instance(name) for name in "ab"]
     for numbers in (range(30), range(30, 60)):
-        with daemon_for(home):
+        with daemon_for(home, tick_s=1):
             for number in numbers:
                 for agent in agents:
                     agent.status(str(number))
-            assert agent.flush()
+            assert agent.flush(60)
             events = until(fleetward.subscribe(since=0), lambda e: e.type == "health")
     for agent in agents:
         agent.close()
 
-    with daemon_for(home):
+    with daemon_for(home, **QUIET):
         assert [int(event.text) for event in islice(neglected, 60)] == list(range(60))
         assert neglected.get(timeout_s=0) is None
         events = list(islice(fleetward.subscribe(since=0), 122))
@@ -88,20 +87,21 @@ def test_a_cursor_resumes_after_its_event_across_pages_and_restarts(home, monkey
         assert fleetward.subscribe(fleetward.ProgressEvent).get(timeout_s=0) is None
 
 
-def test_events_can_be_awaited_or_printed_and_history_gives_none(home):
-    with daemon_for(home) as client:
+def test_events_can_be_awaited_or_printed_and_history_gives_none(home, cli):
+    with daemon_for(home, **QUIET) as client:
         subscription = fleetward.subscribe(fleetward.ErrorEvent, since=0)
-        command("import", FIXTURES / "transcripts/claude.jsonl.gz")
+        cli("import", FIXTURES / "transcripts/claude.jsonl.gz")
         assert rows(client, "FROM events WHERE NOT ok AND kind = 'tool_call'")
         fleetward.Instance("agent").close(OSError("disk full"))
         event = asyncio.run(asyncio.wait_for(anext(aiter(subscription)), 60))
         assert (event.source, event.text) == ("exit", "OSError: disk full")
 
-        printed = command("events", "--type", "error", "--no-follow").stdout
+        printed = cli("events", "--type", "error", "--no-follow")[1]
         assert json.loads(printed) == {"type": "error", **asdict(event), "at": iso_time(event.at)}
         for cursor, why in (("nonsense", "is not a cursor"), ("1-999999-0", "another store's")):
             with pytest.raises(fleetward.FleetwardError, match=why):
                 fleetward.subscribe(cursor=cursor).get(timeout_s=0)
-    assert "not running" in refusal("events", "--no-follow")
+    status, _, [line] = cli("events", "--no-follow")
+    assert status == 1 and "not running" in line
     with pytest.raises(fleetward.FleetwardError, match="takes classes"):
         fleetward.subscribe("incident")

@@ -17,7 +17,7 @@ from tests.support import wait_until
 from tests.support.daemon import rows
 from tests.support.madrox import SECRET, FakeMadrox, screen
 from tests.support.puppet import Puppet
-from tests.support.sdk import daemon_for, events_of, incident_of
+from tests.support.sdk import daemon_for, events_of, first_step, incident_of
 
 COMMAND = Command(
     id="1",
@@ -71,15 +71,15 @@ def test_its_agents_are_found_followed_and_mended_through_its_api(home, madrox):
     limits = {"stuck_in_pane_s": 1, "dialog_s": 0.5}
     where = {"url": madrox.url, "log_dir": madrox.folder}
 
-    with daemon_for(home, mode="auto", detect=limits, madrox=where) as client:
-        stuck = incident_of(client, name_of(hung), lambda i: i["decisions"][0]["result"])
+    with daemon_for(home, mode="auto", detect=limits, madrox=where, tick_s=0.5) as client:
+        step = first_step(client, name_of(hung), "confirmed", "unconfirmed")
         madrox.screens[hung] = f"● Bash(pytest --last-failed)\n\n{screen('idle_fresh')}"
         ended = incident_of(client, name_of(hung), lambda incident: incident["outcome"])
         assert incident_of(client, name_of(asking))["kind"] == "needs_input"
         madrox.terminate_instance(asking, force=True)
         wait_until(lambda: len(client.status()) == 2)
 
-        assert stuck["decisions"][0]["result"] == "interrupted, and it took the message from Madrox"
+        assert step["result"] == "interrupted, and it took the message from Madrox"
         assert ended["outcome"] == "resolved"
         assert [(tool, arguments["instance_id"]) for tool, arguments in madrox.calls] == [
             ("interrupt_instance", hung),
@@ -98,6 +98,7 @@ def test_an_agent_whose_pane_we_see_is_one_instance_and_is_never_restarted(home,
     puppet = madrox.puppets[id] = Puppet(tmux, name=f"madrox-{id}")
     act = {"cool_down_s": 0.2, "ladders": {"stuck": ["intervene", "interrupt", "restart"]}}
     settings = {"tmux_socket": tmux.socket, "madrox": {"url": madrox.url}, "act": act}
+    settings |= {"tick_s": 0.5, "pane_poll_s": 0.5}
 
     with daemon_for(home, mode="auto", detect={"stuck_in_pane_s": 1}, **settings) as client:
         incident = incident_of(client, name_of(id), lambda i: len(i["decisions"]) == 4)

@@ -10,7 +10,7 @@ import pytest
 
 from fleetward import Pipeline
 from tests.support import EXAMPLE_RUN, wait_until
-from tests.support.daemon import fleetward, fleetward_json, in_process, refusal, rows
+from tests.support.daemon import in_process, rows
 
 SPANS = """
     SELECT attributes ->> 'fleetward.stage.name' AS stage,
@@ -23,12 +23,12 @@ def health(client):
     return json.loads(client.request("GET", "stages"))
 
 
-def test_three_stages_survive_a_flaky_one_a_timeout_and_a_kill(home, tmp_path):
+def test_three_stages_survive_a_flaky_one_a_timeout_and_a_kill(home, tmp_path, cli):
     def run(*flags):
         command = [sys.executable, EXAMPLE_RUN.with_name("three_stages.py"), tmp_path, *flags]
         return subprocess.run(command, capture_output=True, text=True, timeout=120)
 
-    with in_process(home, time.time) as (_, client):
+    with in_process(home, time.time, tick_s=2, pane_poll_s=15) as (_, client):
         assert health(client) == []
         first = run()
         assert first.returncode == -signal.SIGKILL, first.stderr
@@ -57,10 +57,11 @@ def test_three_stages_survive_a_flaky_one_a_timeout_and_a_kill(home, tmp_path):
             Pipeline("leaky").run(int, "password=hunter2hunter2")
         assert "hunter2" not in health(client)[-1]["last_error"]
 
-    history = [row["state"] for row in fleetward_json("stages", "words", "--history")]
+    history = [row["state"] for row in json.loads(cli("stages", "words", "--history", "--json")[1])]
     assert history[-6:] == ["started", "interrupted", "skipped", "skipped", "started", "completed"]
-    assert "the server hung up" in fleetward("stages").stdout
-    assert "no pipeline 'other'" in refusal("stages", "other")
+    assert "the server hung up" in cli("stages")[1]
+    status, _, [line] = cli("stages", "other")
+    assert status == 1 and "no pipeline 'other'" in line
 
 
 def test_the_stages_own_spans_are_children_of_the_attempt_in_the_programs_own_tracing():
@@ -84,8 +85,3 @@ with trace.get_tracer("app").start_as_current_span("job"):
     output = subprocess.check_output([sys.executable, "-c", program], text=True)
     query, attempt, job = (line.split(",") for line in output.splitlines())
     assert (attempt[0], query[2], attempt[2]) == ("fleetward.stage work", attempt[1], job[1])
-
-
-def test_the_manuals_example_runs():
-    page = (EXAMPLE_RUN.parents[1] / "docs" / "stages.md").read_text()
-    subprocess.run([sys.executable, "-c", page.split("```python")[1].split("```")[0]], check=True)

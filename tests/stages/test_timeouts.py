@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib
+import itertools
 import os
 import signal
 import subprocess
@@ -10,12 +11,13 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
 import fleetward
-from fleetward.stages import running
+from fleetward.stages import child, running
 from tests.support import wait_until
 from tests.support.stages import states
 
@@ -30,7 +32,7 @@ def is_gone(pid):
 def test_a_coroutine_is_cancelled_and_has_cleaned_up_before_its_retry(pipeline):
     steps = []
 
-    @pipeline.stage(timeout_s=0.5)
+    @pipeline.stage(timeout_s=0.05)
     async def slow():
         steps.append("began")
         if len(steps) == 1:
@@ -139,15 +141,21 @@ def test_with_no_timeout_it_runs_in_the_callers_thread(pipeline):
     assert pipeline.stage(threading.get_ident, timeout_s=None)() == threading.get_ident()
 
 
-def test_a_child_is_killed_with_all_that_it_started(pipeline, tmp_path):
+def test_a_child_is_killed_with_all_that_it_started(pipeline, tmp_path, monkeypatch):
     def work():
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         helpers = [subprocess.Popen(["sleep", "600"], start_new_session=own) for own in (0, 1)]
         (tmp_path / "pids").write_text(f"{os.getpid()} {helpers[0].pid} {helpers[1].pid}")
+        (tmp_path / "ready").touch()
         time.sleep(600)
 
+    def clock():  # time runs out once they are all there, however long that takes
+        return time.monotonic() + (next(leaps) if (tmp_path / "ready").exists() else 0)
+
+    leaps = itertools.count(0, 20)
+    monkeypatch.setattr(child, "time", SimpleNamespace(monotonic=clock))
     with pytest.raises(fleetward.StageTimeoutError) as raised:
-        pipeline.stage(work, process=True, timeout_s=2, retries=0)()
+        pipeline.stage(work, process=True, timeout_s=60, retries=0)()
     assert raised.value.stopped
     wait_until(lambda: all(map(is_gone, (tmp_path / "pids").read_text().split())))
 
@@ -234,9 +242,9 @@ def test_a_child_does_not_outlive_a_pipeline_that_is_killed(tmp_path):
     )
     command = [sys.executable, "-c", "import slow; slow.work()"]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as parent:
-        child = int(parent.stdout.readline())
+        pid = int(parent.stdout.readline())
         assert fleetward.Pipeline("p").health()["work"].running == 1
         parent.kill()
-    wait_until(lambda: is_gone(child))
+    wait_until(lambda: is_gone(pid))
     health = fleetward.Pipeline("p").health()["work"]
     assert (health.running, health.last_state, health.health) == (0, "interrupted", "degraded")

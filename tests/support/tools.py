@@ -29,13 +29,17 @@ class Tools:
 
 
 @contextmanager
-def connected(command, arguments, environment):
-    server = StdioServerParameters(command=command, args=list(arguments), env=environment)
+def served(server):
+    """A server in this process, or the parameters that start one."""
     with (
         start_blocking_portal() as portal,
         portal.wrap_async_context_manager(Client(server)) as client,
     ):
         yield Tools(portal, client)
+
+
+def connected(command, arguments, environment):
+    return served(StdioServerParameters(command=command, args=list(arguments), env=environment))
 
 
 def mcp_tools(*flags, **variables):

@@ -1,34 +1,43 @@
 """`fleetward mcp`, with the official client and a real daemon."""
 
-import os
+import json
 import shlex
 import sys
 import time
 
 from fleetward import Instance
+from fleetward.tools.caller import Caller
+from fleetward.tools.server import build_server
 from fleetward_collector.terminal.launch import launch
 from fleetward_core.tokens import instance_token
 from fleetward_core.vocabulary import Mode
 from tests.support import EXAMPLE_RUN, wait_until
-from tests.support.daemon import fleetward, fleetward_json, in_process, refusal, rows
-from tests.support.tools import mcp_tools
+from tests.support.daemon import in_process, rows
+from tests.support.tools import mcp_tools, served
 
-AGENT = [sys.executable, "-m", "fleetward.demo.agent", "--pace", "4"]
+IDENTITY = "OTEL_RESOURCE_ATTRIBUTES"
+# Its first step never ends, so nothing scrolls off its screen however slow the machine is.
+AGENT = [sys.executable, "-m", "fleetward.demo.agent", "--pace", "3600"]
 
 
 def as_worker(home, name, token_of=None):
     token = instance_token(home.token(), token_of or name)
-    return {"OTEL_RESOURCE_ATTRIBUTES": f"fleetward.instance={name},fleetward.binding={token}"}
+    return {IDENTITY: f"fleetward.instance={name},fleetward.binding={token}"}
 
 
-def test_a_worker_reports_for_itself_and_for_nobody_else(home):
+def test_a_worker_reports_for_itself_and_for_nobody_else(home, cli, monkeypatch):
+    def refusal(*arguments):
+        status, _, [line] = cli(*arguments)
+        assert status == 1
+        return line
+
     with mcp_tools(**as_worker(home, "api")) as api:
         listed = api.listed()
         assert {"report_status", "log_checkpoint", "wait_for_peer"} <= set(listed)
         assert not {"send", "spawn", "terminate", "get_transcript"} & set(listed)
         assert "held until" in api.call("log_checkpoint", status="started", text="Paging")
 
-        with in_process(home, time.time, detect={"deadlock_s": 0.1}) as (_, client):
+        with in_process(home, time.time, tick_s=1, detect={"deadlock_s": 0.1}) as (_, client):
             assert (
                 api.call("report_status", text="[b]=1+1\x1b[2J", percent=40) == "Recorded for api."
             )
@@ -46,21 +55,21 @@ def test_a_worker_reports_for_itself_and_for_nobody_else(home):
             ]
             assert api.call("my_work_log", limit=1)["entries"] == entries[-1:]
 
-            with mcp_tools(**as_worker(home, "db", token_of="api")) as impostor:
-                assert "not the token of 'db'" in impostor.refusal("report_status", text="x")
-            with mcp_tools("--instance", "db") as db:
+            with served(build_server(Caller("db"), supervises=False)) as db:
                 db.call("wait_for_peer", peer="api")
+            monkeypatch.setenv(IDENTITY, as_worker(home, "db", token_of="api")[IDENTITY])
+            with served(build_server(Caller(), supervises=False)) as impostor:
+                assert "not the token of 'db'" in impostor.refusal("report_status", text="x")
             assert wait_until(client.incidents)[0]["kind"] == "deadlock"
             told = rows(
                 client, "SELECT DISTINCT origin FROM events WHERE kind IN ('wait', 'status')"
             )
             assert told == [{"origin": "bound"}]
 
-    assert fleetward_json("worklog", "api") == entries
-    assert "40%" in (table := fleetward("worklog", "api").stdout) and "\x1b" not in table
+    assert json.loads(cli("worklog", "api", "--json")[1]) == entries
+    assert "40%" in (table := cli("worklog", "api")[1]) and "\x1b" not in table
     assert "no instance 'ui'" in refusal("worklog", "ui")
-    environment = os.environ | as_worker(home, "api")
-    assert "token is for 'api'" in refusal("mcp", "--instance", "db", env=environment)
+    assert "token is for 'db'" in refusal("mcp", "--instance", "api")
 
 
 def test_a_server_finds_its_agent_though_the_client_passes_on_no_variables(home, tmux, tmp_path):
@@ -74,7 +83,10 @@ def test_a_server_finds_its_agent_though_the_client_passes_on_no_variables(home,
         "        try: tools.call('report_status', text='here'); time.sleep(600)\n"
         "        except AssertionError: time.sleep(0.2)\n"
     )
-    with in_process(home, time.time, tmux_socket=tmux.socket) as (daemon, client):
+    with in_process(home, time.time, tmux_socket=tmux.socket, tick_s=2, pane_poll_s=0.5) as (
+        daemon,
+        client,
+    ):
         tmux.run(
             [
                 "new-session",
@@ -89,7 +101,8 @@ def test_a_server_finds_its_agent_though_the_client_passes_on_no_variables(home,
         wait_until(lambda: len(rows(client, query)) == 2)
         found, named = rows(client, query)
         assert found["instance"].startswith("found") and named["instance"] == "named"
-        assert found["origin"] == named["origin"] == "bound" and len(client.status()) == 2
+        assert found["origin"] == named["origin"] == "bound"
+        assert len(client.status()) == 2
 
 
 def test_a_supervisor_sees_the_fleet_and_acts_within_modes_and_budgets(home, tmux):
@@ -103,16 +116,17 @@ def test_a_supervisor_sees_the_fleet_and_acts_within_modes_and_budgets(home, tmu
         rows = boss.call("get_states", include_finished=True)["instances"]
         return next((row for row in rows if row["instance"] == name), {})
 
-    settings = {"tmux_socket": tmux.socket, "tick_s": 0.5, "act": {"cool_down_s": 0.1}}
+    settings = {"tmux_socket": tmux.socket, "tick_s": 0.5, "pane_poll_s": 0.5}
+    settings |= {"act": {"cool_down_s": 0.1, "budget": 2}, "detect": {"stuck_in_pane_s": 1000}}
     with mcp_tools("--supervisor") as boss:
         assert "start `fleetward up`" in boss.refusal("get_states")
         assert boss.listed()["get_transcript"].annotations.read_only_hint
         with in_process(home, time.time, **settings) as (daemon, client):
             launch(tmux, home, daemon.port, [*AGENT, "Use password=hunter2hunter2"], "api")
-            wait_until(lambda: state_of("api").get("tool_calls"))
-            seen = boss.call("get_transcript", instance="api", limit=1)
-            assert '"command"' in seen["entries"][0]["content"]["gen_ai.tool.call.arguments"]
-            assert "Use password=[redacted]" in seen["screen"]
+            wait_until(lambda: state_of("api").get("activity") == "working")
+            assert (
+                "Use password=[redacted]" in boss.call("get_transcript", instance="api")["screen"]
+            )
             assert "no instance 'ui'" in boss.refusal("send", instance="ui", message="Hello")
             assert "which instance you are" in boss.refusal("report_status", text="x")
 
@@ -138,8 +152,8 @@ def test_a_supervisor_sees_the_fleet_and_acts_within_modes_and_budgets(home, tmu
 
             assert boss.call("terminate", instance=helper, reason="Done")["status"] == "confirmed"
             wait_until(lambda: state_of(helper)["activity"] == "exited")
-            assert boss.call("send", instance="api", message="Third")["status"] == "confirmed"
-            assert boss.call("send", instance="api", message="Fourth")["guard"] == "budget"
+            third = boss.call("send", instance="api", message="Third")
+            assert (step(third)["action"], third["guard"]) == ("intervene", "budget")
 
             assert {row["kind"] for row in client.incidents()} == {"request"}
             wait_until(lambda: boss.call("get_incidents") == {"incidents": []})
@@ -154,5 +168,7 @@ def test_a_supervisor_sees_the_fleet_and_acts_within_modes_and_budgets(home, tmu
                     wait_until(lambda: placed().get("coder", {}).get("waits_for") == "lead")
                 assert placed()["lead"]["children"] == ["coder"]
                 assert placed()["coder"]["role"] == "developer"
-                assert "no rule" in str(boss.call("get_transcript", instance="coder"))
+                seen, _ = boss.call("get_transcript", instance="coder", limit=2)["entries"]
+                assert '"command"' in seen["content"]["gen_ai.tool.call.arguments"]
+                assert "no rule" in str(seen)
                 assert "Built" in str(boss.call("get_work_log", instance="coder"))
