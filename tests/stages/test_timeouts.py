@@ -98,22 +98,15 @@ def test_a_thread_is_said_to_be_unstoppable_and_nothing_starts_beside_it(pipelin
     assert pipeline.run(work) is True
 
 
-def test_nothing_starts_beside_a_thread_that_ctrl_c_left_running(pipeline):
+def test_nothing_starts_beside_a_thread_that_ctrl_c_left_running(pipeline, monkeypatch):
     release = threading.Event()
-
-    def work():
-        os.kill(os.getpid(), signal.SIGUSR1)
-        release.wait()
-
-    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            pipeline.run(work)
-        with pytest.raises(fleetward.StageError, match="still running"):
-            pipeline.stage(print, name="work")()
-    finally:
-        release.set()
-        signal.signal(signal.SIGUSR1, before)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        # A real signal that came just before the wait would not end it.
+        patch.setattr(threading.Thread, "join", lambda *_: signal.default_int_handler(0, None))
+        pipeline.stage(release.wait, name="work")()
+    with pytest.raises(fleetward.StageError, match="still running"):
+        pipeline.stage(print, name="work")()
+    release.set()
     assert states(pipeline) == ["started", "cancelled", "refused"]
 
 
