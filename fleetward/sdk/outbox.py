@@ -8,6 +8,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Protocol
 
 from fleetward.sdk.connection import AwayError, Connection, post
@@ -154,6 +155,11 @@ def _forget() -> None:
     _opening = threading.Lock()
     _outboxes.clear()
 
+
+# The sender would import these on first use, and a child that is forked just then inherits the
+# import's lock, so that its own sender waits for ever.
+for _module in ("filelock", "encodings.idna", "encodings.utf_8_sig"):
+    import_module(_module)
 
 atexit.register(_finish)
 os.register_at_fork(after_in_child=_forget)

@@ -272,6 +272,16 @@ raise KeyError("oops")
     ]
 
 
+def test_the_sender_imports_nothing_since_a_fork_in_an_import_leaves_it_locked(client):
+    ended = python("""
+import sys
+from fleetward import Instance
+before = set(sys.modules)
+print(Instance("forking").flush(60), *set(sys.modules) - before)
+""")
+    assert ended.stdout == "True\n"
+
+
 def test_a_workers_token_speaks_for_its_own_instance_alone(client, cli):
     home, token = Home.locate(), cli("token", "mine")[1].strip()
     for name in ("mine", "theirs"):

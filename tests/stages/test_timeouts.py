@@ -99,7 +99,7 @@ def test_a_thread_is_said_to_be_unstoppable_and_nothing_starts_beside_it(pipelin
 
 
 def test_nothing_starts_beside_a_thread_that_ctrl_c_left_running(pipeline, monkeypatch):
-    release = threading.Event()
+    release, run_id = threading.Event(), pipeline.run_id  # beginning a run joins threads too
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         # A real signal that came just before the wait would not end it.
         patch.setattr(threading.Thread, "join", lambda *_: signal.default_int_handler(0, None))
@@ -107,7 +107,8 @@ def test_nothing_starts_beside_a_thread_that_ctrl_c_left_running(pipeline, monke
     with pytest.raises(fleetward.StageError, match="still running"):
         pipeline.stage(print, name="work")()
     release.set()
-    assert states(pipeline) == ["started", "cancelled", "refused"]
+    history = pipeline.history(run_id=run_id)
+    assert [each.state for each in history] == ["started", "cancelled", "refused"]
 
 
 def test_a_timeout_holds_though_the_stage_has_used_up_the_loops_threads(pipeline):
