@@ -6,11 +6,12 @@ from contextlib import contextmanager, suppress
 from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
-from opentelemetry.sdk.trace.sampling import ALWAYS_ON
+from opentelemetry.sdk.trace import ReadableSpan
 
+from fleetward.sdk.blocks import current
 from fleetward.sdk.outbox import outbox_of
 from fleetward.sdk.parcels import Parcel
+from fleetward.sdk.voice import private_provider
 from fleetward.stages.history import PROCESS_DIED
 from fleetward.stages.outcome import Outcome, StageState
 from fleetward_core.errors import FleetwardError
@@ -28,8 +29,7 @@ class AttemptSpans:
             "fleetward.stage.run_id": run_id,
         }
         resource = Resource.create({"service.name": pipeline})
-        provider = TracerProvider(sampler=ALWAYS_ON, resource=resource, shutdown_on_exit=False)
-        self._own_tracer = provider.get_tracer(_SCOPE)
+        self._own_tracer = private_provider(resource).get_tracer(_SCOPE)
 
     @contextmanager
     def attempt(self, stage: str, retries: int) -> Iterator[Callable[[Outcome, str], None]]:
@@ -77,5 +77,8 @@ class AttemptSpans:
         if state != StageState.COMPLETED:
             span.set_status(trace.StatusCode.ERROR, summary)
         span.end(at)
-        if isinstance(span, ReadableSpan):
+        # As the root of a traced agent's run, it would otherwise say that some instance has ended.
+        if here := current.get():
+            here.life.finish(span, None)
+        elif isinstance(span, ReadableSpan):
             outbox_of(self._home).put(Parcel(span, None))

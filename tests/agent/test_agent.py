@@ -14,10 +14,15 @@ from fleetward.agent.kit import equip
 from fleetward_collector.terminal import profile
 from fleetward_collector.terminal.invocation import Invocation
 from fleetward_collector.terminal.launch import launch
+from fleetward_collector.terminal.processes import Agent as Process
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.settings.agent import Agent
+from fleetward_core.settings.handlers import Handlers
 from fleetward_core.vocabulary import SUPERVISOR_AGENT, Mode
+from fleetward_supervisor.acting.handlers import HandlerReach
+from fleetward_supervisor.acting.reach import NoReach
+from fleetward_supervisor.acting.webhook import Webhook
 from tests.support import Clock, scripted_supervisor, wait_until
 from tests.support.daemon import in_process
 
@@ -40,7 +45,7 @@ class Post:
         self.steps.append("stop")
 
     def is_filled(self):
-        return self.steps[-1] == "start"
+        return self.steps[-1:] == ["start"]
 
     def at(self, now, *instances):
         self.clock.now = now
@@ -62,6 +67,14 @@ def test_it_is_stopped_for_good_at_each_limit_and_a_person_is_told(spent, now, l
     assert not post.at(now + 1, "api") and post.steps == ["start", "stop"]
     [notice] = post.notices
     assert f"agent.{limit}" in notice.text
+    post.start()  # as by the restart of a crash that came just before the limit
+    post.at(now + 2, "api")
+    assert not post.is_filled()
+
+
+def test_an_orchestrators_handlers_are_not_asked_to_act_on_it():
+    reach = HandlerReach([Webhook(Handlers(webhook="http://127.0.0.1:1"), b"")], NoReach())
+    assert reach.access("api").commands and not reach.access(SUPERVISOR_AGENT).commands
 
 
 def test_it_waits_for_a_fleet_stops_after_it_and_comes_back_for_the_next():
@@ -114,7 +127,7 @@ def test_it_mends_what_the_ladder_could_not_and_is_stopped_at_its_limit(home, tm
     text = simulated.read_text().replace("program = '", "program = 'scripted_supervisor|")
     (home.folder("profiles") / simulated.name).write_text(text + scripted_supervisor.PROFILE)
     command = [sys.executable, scripted_supervisor.__file__]
-    settings = {"mode": Mode.AUTO, "tmux_socket": tmux.socket, "tick_s": 0.5}
+    settings = {"mode": Mode.AUTO, "tmux_socket": tmux.socket, "tick_s": 1, "pane_poll_s": 0.5}
     settings["act"] = {"ladders": {"loop": []}}
 
     with in_process(home, time.time, agent={"command": command}, **settings) as (daemon, client):
@@ -132,9 +145,9 @@ def test_it_mends_what_the_ladder_could_not_and_is_stopped_at_its_limit(home, tm
         )
         assert {row["name"]: row["value"] for row in client.kpis()}["autonomous_resolution"] == 1
         spent = wait_until(lambda: client.status()[1]["input_tokens"])
-        first = psutil.Process(panes()[0].pid)
-    assert not panes()
-    wait_until(lambda: not first.is_running())
+        first = Process(psutil.Process(panes()[0].pid), profile.plain_profile("first"))
+        assert first.is_alive()
+    assert not (panes() or first.is_alive())  # tmux may leave it a zombie
 
     # What it has spent is not forgotten, and its end was no crash.
     agent = {"command": command, "max_tokens": spent}

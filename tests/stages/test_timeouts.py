@@ -1,19 +1,23 @@
 """Stopping a stage: in a task, in a thread and in a child process."""
 
 import asyncio
+import importlib
+import itertools
 import os
 import signal
 import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
 import fleetward
-from fleetward.stages import running
+from fleetward.stages import child, running
 from tests.support import wait_until
 from tests.support.stages import states
 
@@ -28,7 +32,7 @@ def is_gone(pid):
 def test_a_coroutine_is_cancelled_and_has_cleaned_up_before_its_retry(pipeline):
     steps = []
 
-    @pipeline.stage(timeout_s=0.5)
+    @pipeline.stage(timeout_s=0.05)
     async def slow():
         steps.append("began")
         if len(steps) == 1:
@@ -94,19 +98,58 @@ def test_a_thread_is_said_to_be_unstoppable_and_nothing_starts_beside_it(pipelin
     assert pipeline.run(work) is True
 
 
+def test_nothing_starts_beside_a_thread_that_ctrl_c_left_running(pipeline, monkeypatch):
+    release, run_id = threading.Event(), pipeline.run_id  # beginning a run joins threads too
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        # A real signal that came just before the wait would not end it.
+        patch.setattr(threading.Thread, "join", lambda *_: signal.default_int_handler(0, None))
+        pipeline.stage(release.wait, name="work")()
+    with pytest.raises(fleetward.StageError, match="still running"):
+        pipeline.stage(print, name="work")()
+    release.set()
+    history = pipeline.history(run_id=run_id)
+    assert [each.state for each in history] == ["started", "cancelled", "refused"]
+
+
+def test_a_timeout_holds_though_the_stage_has_used_up_the_loops_threads(pipeline):
+    release = threading.Event()
+
+    @pipeline.stage(timeout_s=0.05, retries=0)
+    async def hangs():
+        await asyncio.to_thread(release.wait)
+
+    async def main():
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
+        try:
+            async with asyncio.timeout(30):
+                with pytest.raises(fleetward.StageTimeoutError):
+                    await hangs()
+                assert await pipeline.stage(asyncio.sleep, process=True)(0, "ran") == "ran"
+        finally:
+            release.set()
+
+    asyncio.run(main())
+
+
 def test_with_no_timeout_it_runs_in_the_callers_thread(pipeline):
     assert pipeline.stage(threading.get_ident, timeout_s=None)() == threading.get_ident()
 
 
-def test_a_child_is_killed_with_all_that_it_started(pipeline, tmp_path):
+def test_a_child_is_killed_with_all_that_it_started(pipeline, tmp_path, monkeypatch):
     def work():
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         helpers = [subprocess.Popen(["sleep", "600"], start_new_session=own) for own in (0, 1)]
         (tmp_path / "pids").write_text(f"{os.getpid()} {helpers[0].pid} {helpers[1].pid}")
+        (tmp_path / "ready").touch()
         time.sleep(600)
 
+    def clock():  # time runs out once they are all there, however long that takes
+        return time.monotonic() + (next(leaps) if (tmp_path / "ready").exists() else 0)
+
+    leaps = itertools.count(0, 20)
+    monkeypatch.setattr(child, "time", SimpleNamespace(monotonic=clock))
     with pytest.raises(fleetward.StageTimeoutError) as raised:
-        pipeline.stage(work, process=True, timeout_s=2, retries=0)()
+        pipeline.stage(work, process=True, timeout_s=60, retries=0)()
     assert raised.value.stopped
     wait_until(lambda: all(map(is_gone, (tmp_path / "pids").read_text().split())))
 
@@ -145,6 +188,14 @@ def test_a_childs_exception_keeps_its_class_text_attributes_and_traceback(pipeli
     assert raised.value.status == 429 and "in work" in str(raised.value.__cause__)
 
 
+def test_an_exception_whose_argument_cannot_cross_is_still_that_exception(pipeline):
+    def work():
+        raise ConnectionError("lost", threading.Lock())
+
+    with pytest.raises(ConnectionError, match=r"lost.*lock object"):
+        pipeline.stage(work, process=True, retries=0)()
+
+
 def test_what_cannot_cross_between_processes_is_named(pipeline):
     with pytest.raises(fleetward.StageError, match=r"cannot be sent to a child process.*lock"):
         pipeline.stage(print, process=True)(threading.Lock())
@@ -161,6 +212,19 @@ def test_a_stage_in_a_child_may_call_another(pipeline):
     assert again.run(abs, -1) == 1 and states(again)[-1] == "skipped"
 
 
+def test_a_child_that_imports_the_pipeline_anew_joins_its_run(tmp_path, monkeypatch):
+    (tmp_path / "nested_stages.py").write_text(
+        "import fleetward\n"
+        "pipeline = fleetward.Pipeline('nested')\n"
+        "@pipeline.stage(process=True)\n"
+        "def outer(): return pipeline.run(abs, -2)\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    module = importlib.import_module("nested_stages")
+    assert module.outer() == 2
+    assert {t.run_id for t in module.pipeline.history()} == {module.pipeline.run_id}
+
+
 def test_a_child_does_not_outlive_a_pipeline_that_is_killed(tmp_path):
     (tmp_path / "slow.py").write_text(
         "import os, threading, time, fleetward\n"
@@ -172,9 +236,9 @@ def test_a_child_does_not_outlive_a_pipeline_that_is_killed(tmp_path):
     )
     command = [sys.executable, "-c", "import slow; slow.work()"]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as parent:
-        child = int(parent.stdout.readline())
+        pid = int(parent.stdout.readline())
         assert fleetward.Pipeline("p").health()["work"].running == 1
         parent.kill()
-    wait_until(lambda: is_gone(child))
+    wait_until(lambda: is_gone(pid))
     health = fleetward.Pipeline("p").health()["work"]
     assert (health.running, health.last_state, health.health) == (0, "interrupted", "degraded")

@@ -20,8 +20,9 @@ from fleetward_core.vocabulary import (
     Verdict,
 )
 from fleetward_supervisor.deciding.decider import Decider
+from fleetward_supervisor.deciding.guards import UNSAFE_SCREEN
 from fleetward_supervisor.deciding.ledger import Ledger
-from fleetward_supervisor.deciding.messages import relayed
+from fleetward_supervisor.deciding.messages import relayed, supervisors_words
 from fleetward_supervisor.deciding.planner import Planner
 
 _POSSIBLE = (Action.INTERVENE, Action.INTERRUPT, Action.SPAWN_HELPER, Action.TERMINATE)
@@ -44,17 +45,18 @@ class Requests:
         self._planner = planner
         self._decider = decider
         self._incident_ids = incident_ids
+        self._new: set[int] = set()  # opened since the last tick's assessments may have been made
         self.being_terminated: set[str] = set()
 
     def open(self, request: Request, now: float) -> int:
         """Returns the id of its incident. The next tick takes it to the guards."""
         if request.action not in _POSSIBLE:
             raise FleetwardError(f"a request can be to {', '.join(_POSSIBLE)}")
-        message = relayed(request.text)
+        words = supervisors_words(request.text)
         for incident, step in self._under_way():
             if (step.instance, step.action) == (request.instance, request.action):
                 raise FleetwardError(f"request {incident.id} to {step.action} it is still open")
-        evidence = inert(f"{request.by} asks to {request.action}: {request.text.strip()}")
+        evidence = inert(f"{request.by} asks to {request.action}: {words}")
         incident = Incident(
             id=next(self._incident_ids),
             instance=request.instance,
@@ -67,18 +69,21 @@ class Requests:
             held_at=now,
         )
         step = self._planner.draft(incident, request.action, evidence, "it was asked for", now)
-        step.message = None if request.action == Action.TERMINATE else message
+        step.message = None if request.action == Action.TERMINATE else relayed(words)
         self._ledger.note_incident(incident)
         self._ledger.note_decision(step)
+        self._new.add(incident.id)
         return incident.id
 
     def advance(self, assessments: Mapping[str, Assessment], now: float) -> None:
         for incident, step in self._under_way():
-            if step.status in PENDING:
-                self._judge(incident, step, assessments.get(incident.instance), now)
+            seen = assessments.get(incident.instance)
+            if step.status in PENDING and (seen or incident.id not in self._new):
+                self._judge(incident, step, seen, now)
             if step.status not in (*PENDING, DecisionStatus.ACTING):
                 incident.closed_at, incident.outcome = now, Outcome.FINISHED
                 self._ledger.note_incident(incident)
+        self._new.clear()
         ending = (Action.TERMINATE, DecisionStatus.ACTING)
         self.being_terminated = {
             s.instance for _, s in self._under_way() if (s.action, s.status) == ending
@@ -98,6 +103,9 @@ class Requests:
                 incident.kind, incident.kind, 1, incident.evidence, incident.onset_at, 0
             )
             step.client = seen.client
+            is_held = (step.action, step.guard) == (Action.INTERRUPT, UNSAFE_SCREEN.name)
+            if is_held and seen.activity == Activity.AT_PROMPT:  # or it would hit the next turn
+                step.action = Action.INTERVENE
             self._decider.guard(incident, step, claim, seen)
 
     def _under_way(self) -> list[tuple[Incident, Decision]]:
