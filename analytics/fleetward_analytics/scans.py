@@ -13,9 +13,9 @@ from fleetward_analytics.steps import BEFORE, Steps
 # From the column's value in the instance's last earlier row, which may be null, to the column.
 Scan = Callable[[pl.Expr], pl.Expr]
 
-SCAFFOLDING = (BEFORE, "row", "first_row", "at_sorted", "at_rank", "tool_type")
+SCAFFOLDING = (BEFORE, "row", "first_row", "is_first", "at_sorted", "at_rank", "tool_type")
 
-_row, _first_row = pl.col("row"), pl.col("first_row")
+_row, _first_row, _is_first = pl.col("row"), pl.col("first_row"), pl.col("is_first")
 
 
 def in_order(events: pl.DataFrame, last_rows: pl.DataFrame | None) -> pl.DataFrame:
@@ -23,6 +23,7 @@ def in_order(events: pl.DataFrame, last_rows: pl.DataFrame | None) -> pl.DataFra
     rows = events.sort("instance", "received_at", "occurred_at", maintain_order=True)
     is_first = pl.col("instance").ne_missing(pl.col("instance").shift())
     rows = rows.with_row_index("row").with_columns(
+        is_first=is_first,
         first_row=pl.when(is_first).then(_row).forward_fill(),
         instance_key=pl.col("instance").hash(),
     )
@@ -30,9 +31,11 @@ def in_order(events: pl.DataFrame, last_rows: pl.DataFrame | None) -> pl.DataFra
         return rows
     places = last_rows.select("instance").with_row_index("place")
     place = rows.select("instance").join(places, "instance", "left", maintain_order="left")["place"]
-    rows = rows.with_columns(last_rows[place].to_struct(BEFORE))
+    past = last_rows[place]
     # One writer's event can be committed just after another's later one.
-    return rows.with_columns(pl.max_horizontal("received_at", _before("received_at")))
+    return rows.with_columns(
+        past.to_struct(BEFORE), pl.max_horizontal("received_at", past["received_at"])
+    )
 
 
 def with_time_order(rows: pl.DataFrame) -> pl.DataFrame:
@@ -43,14 +46,13 @@ def with_time_order(rows: pl.DataFrame) -> pl.DataFrame:
 
 def scan(rows: Steps, /, **scans: Scan) -> Steps:
     return rows.with_columns(
-        **{name: each(_before(name, rows.has_past)) for name, each in scans.items()}
+        **{name: each(rows.before(name)) for name, each in scans.items()}
     )
 
 
 def previous(rows: Steps, name: str) -> pl.Expr:
     """A column's value in the instance's row before."""
-    earlier = _before(name, rows.has_past)
-    return pl.when(_row > _first_row).then(pl.col(name).shift()).otherwise(earlier)
+    return pl.when(_is_first).then(rows.before(name)).otherwise(pl.col(name).shift())
 
 
 def beside(rows: pl.DataFrame, facts: pl.DataFrame) -> pl.DataFrame:
@@ -63,8 +65,8 @@ def beside(rows: pl.DataFrame, facts: pl.DataFrame) -> pl.DataFrame:
 
 def carried(condition: pl.Expr, value: pl.Expr) -> Scan:
     """The value in the last row that met the condition, null or not."""
-    last = pl.when(condition).then(_row).forward_fill()
-    return lambda before: pl.when(last >= _first_row).then(value.gather(last)).otherwise(before)
+    last = pl.when(condition | _is_first).then(_row).forward_fill()
+    return lambda before: pl.when(condition).then(value).otherwise(before).gather(last)
 
 
 def filled(value: pl.Expr, cleared_by: pl.Expr | None = None) -> Scan:
@@ -96,30 +98,30 @@ def running_count(condition: pl.Expr, cleared_by: pl.Expr | None = None) -> Scan
     amount = condition.fill_null(False).cast(pl.Int64)
     if cleared_by is None:
         return lambda before: _sum_of_whole(amount) + before.fill_null(0)
-    last = pl.when(cleared_by).then(_row).forward_fill()
-    return lambda before: (
-        pl.when(last >= _first_row)
-        .then(amount.cum_sum() - amount.cum_sum().gather(last))
-        .otherwise(_sum_of_whole(amount) + before.fill_null(0))
-    )
+    sum_so_far = amount.cum_sum()
+
+    def count(before: pl.Expr) -> pl.Expr:
+        brought = pl.when(cleared_by).then(0).when(_is_first).then(amount + before.fill_null(0))
+        return sum_so_far - (sum_so_far - brought).forward_fill()
+
+    return count
 
 
 def running_sum(amount: pl.Expr) -> Scan:
     """Null until an amount has been given. By group, or others' sums would round this one."""
-    own = amount.cum_sum().forward_fill().over("first_row")
-    return lambda before: pl.coalesce(own + before, own, before)
+    return _on_top(amount.cum_sum().forward_fill().over("first_row"))
 
 
 def running_tally(amount: pl.Expr) -> Scan:
     """As `running_sum`, and faster, for whole numbers."""
     is_known = pl.when(amount.is_not_null()).then(_row).forward_fill() >= _first_row
-    own = pl.when(is_known).then(_sum_of_whole(amount.fill_null(0).cast(pl.Int64)).cast(pl.Float64))
-    return lambda before: pl.coalesce(own + before, own, before)
+    own = _sum_of_whole(amount.fill_null(0).cast(pl.Int64)).cast(pl.Float64)
+    return _on_top(pl.when(is_known).then(own))
+
+
+def _on_top(own: pl.Expr) -> Scan:
+    return lambda before: (own + before.fill_null(0)).fill_null(before)
 
 
 def _sum_of_whole(amount: pl.Expr) -> pl.Expr:
     return amount.cum_sum() - (amount.cum_sum() - amount).gather(_first_row)
-
-
-def _before(name: str, has_past: bool = True) -> pl.Expr:
-    return pl.col(BEFORE).struct.field(name) if has_past else pl.lit(None)

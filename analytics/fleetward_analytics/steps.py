@@ -5,13 +5,14 @@ A tick's frames are small, so building the expressions would cost more than eval
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from functools import cache, wraps
+from functools import cache, cached_property, wraps
 from typing import Any, Self
 
 import polars as pl
 
 BEFORE = "before"  # a struct column: the instance's last earlier row, where rows have a past
 
+_EARLIER = f"{BEFORE}."
 _AS_WRITTEN = pl.QueryOptFlags.none(simplify_expression=True)
 
 
@@ -29,6 +30,17 @@ class Steps:
     def pipe(self, stage: Callable[..., Self], *arguments: Any, **named: Any) -> Self:
         return stage(self, *arguments, **named)
 
+    def before(self, name: str) -> pl.Expr:
+        """A column's value in the instance's last earlier row."""
+        # Not `struct.field`: in a branch of `when`, polars would filter every field of the struct.
+        return pl.col(_EARLIER + name) if self.has_past else pl.lit(None)
+
+    @cached_property
+    def recalled(self) -> list[str]:
+        """The columns that `before` has named."""
+        read = {name for step in self.added for each in step for name in each.meta.root_names()}
+        return sorted(name for name in read if name.startswith(_EARLIER))
+
 
 def planned(stage: Callable[..., Steps]) -> Callable[..., pl.DataFrame]:
     """Makes a function of steps into one of frames. It runs once for each set of arguments."""
@@ -39,9 +51,15 @@ def planned(stage: Callable[..., Steps]) -> Callable[..., pl.DataFrame]:
 
     @wraps(stage)
     def run(rows: pl.DataFrame, *arguments: Hashable) -> pl.DataFrame:
+        steps = plan(BEFORE in rows, *arguments)
+        if steps.recalled:
+            past = rows[BEFORE].struct.unnest()
+            rows = rows.hstack(
+                [past[name.removeprefix(_EARLIER)].alias(name) for name in steps.recalled]
+            )
         query = rows.lazy()
-        for columns in plan(BEFORE in rows, *arguments).added:
+        for columns in steps.added:
             query = query.with_columns(columns)
-        return query.collect(engine="in-memory", optimizations=_AS_WRITTEN)
+        return query.drop(steps.recalled).collect(engine="in-memory", optimizations=_AS_WRITTEN)
 
     return run
