@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from functools import lru_cache
 from importlib.resources import files
 from typing import Annotated
 
@@ -38,10 +39,7 @@ class Prices:
         """A model that is not listed gets no cost, rather than a neighbour's."""
         if call.cost_usd is not None or call.name is None or call.input_tokens is None:
             return
-        name = call.name.lower()
-        bare = name.rpartition("/")[2].rpartition("anthropic.")[2]
-        names = (name, bare, _EDITION.sub("", bare))
-        if price := next(filter(None, map(self._prices.get, names)), None):
+        if price := next(filter(None, map(self._prices.get, _spellings(call.name))), None):
             cached = min(call.cached_tokens or 0, call.input_tokens)
             call.cost_estimated = True
             call.cost_usd = (
@@ -49,6 +47,13 @@ class Prices:
                 + cached * (price.input if price.cached is None else price.cached)
                 + (call.output_tokens or 0) * price.output
             ) / 1e6
+
+
+@lru_cache(maxsize=256)
+def _spellings(model: str) -> tuple[str, ...]:
+    name = model.lower()
+    bare = name.rpartition("/")[2].rpartition("anthropic.")[2]
+    return name, bare, _EDITION.sub("", bare)
 
 
 def _own_prices(home: Home) -> dict[str, Price]:

@@ -34,11 +34,12 @@ def to_arrow(rows: Sequence[Any], sql_types: Columns) -> pa.Table:
     return pa.table(columns)
 
 
-def _as_json(values: Sequence[Any]) -> list[bytes | None]:
-    encoded: list[bytes | None] = []
+def _as_json(values: Sequence[Any]) -> list[str | None]:
+    """Decoded at once, since each of orjson's results holds a buffer of some kilobytes."""
+    encoded: list[str | None] = []
     previous, text = None, None
     for value in values:
         if value is not previous:  # a run of records shares one resource
-            previous, text = value, None if value is None else orjson.dumps(value)
+            previous, text = value, None if value is None else orjson.dumps(value).decode()
         encoded.append(text)
     return encoded
