@@ -1,11 +1,17 @@
 """The real decision loop on a store in a scratch folder, with a clock that is moved by hand."""
 
+# ruff: noqa: E402
+
 import logging
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from fleetward.daemon.thrift import load_libraries_thriftily
+
+load_libraries_thriftily()  # as the daemon does, before anything uses them
 
 from fleetward_core.settings import Settings
 from fleetward_models.learning.shipped import shipped_model

@@ -45,9 +45,7 @@ def with_time_order(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def scan(rows: Steps, /, **scans: Scan) -> Steps:
-    return rows.with_columns(
-        **{name: each(rows.before(name)) for name, each in scans.items()}
-    )
+    return rows.with_columns(**{name: each(rows.before(name)) for name, each in scans.items()})
 
 
 def previous(rows: Steps, name: str) -> pl.Expr:

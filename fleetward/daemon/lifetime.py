@@ -16,6 +16,7 @@ from fleetward.daemon.dashboard import serve_dashboard
 from fleetward.daemon.greeting import Daemon
 from fleetward.daemon.ports import free_port, listen
 from fleetward.daemon.remote import check_remote
+from fleetward.daemon.thrift import load_libraries_thriftily
 from fleetward_collector.terminal import tmux
 from fleetward_core.client import DaemonClient
 from fleetward_core.errors import FleetwardError
@@ -53,6 +54,7 @@ def running(
         # From here on, commands and exporters wait in the listener's queue instead of failing.
         home.announce(DaemonAddress(os.getpid(), port, str(socket) if socket else None))
         stack.callback(home.withdraw)
+        load_libraries_thriftily()
         from fleetward.daemon.parts import start_parts  # takes seconds to import
 
         grpc_port = start_parts(stack, home, settings, listener, socket, ways, clock)

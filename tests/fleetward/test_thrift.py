@@ -1,0 +1,22 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+PROBE = """
+import os
+from fleetward.daemon.thrift import load_libraries_thriftily
+load_libraries_thriftily()
+import polars
+print(polars.thread_pool_size(), os.environ.get("POLARS_MAX_THREADS"))
+"""
+
+
+@pytest.mark.parametrize(("own", "said"), [({}, "1 None"), ({"POLARS_MAX_THREADS": "3"}, "3 3")])
+def test_polars_gets_one_thread_unless_told_and_the_environment_stays_the_users(own, said):
+    others = {name: value for name, value in os.environ.items() if name != "POLARS_MAX_THREADS"}
+
+    printed = subprocess.check_output([sys.executable, "-c", PROBE], env=others | own, text=True)
+
+    assert printed.strip() == said
