@@ -77,14 +77,16 @@ def test_terminating_stops_the_whole_tree_and_is_no_crash(home, tmux):
 
 
 def test_a_helper_is_started_beside_the_agent_and_both_are_told(home, tmux):
-    def screen(name):
-        return "".join(tmux.run(["capture-pane", "-p", "-S", "-", "-t", f"={name}:"]).split())
+    def screen_with_brief():
+        text = "".join(tmux.run(["capture-pane", "-p", "-t", "=helper-1-1:"]).split())
+        return "fleetward-help-1.md" in text and text
 
     with served(home, tmux, act={"ladders": {"error_loop": ["spawn_helper"]}}) as (daemon, client):
         launch(tmux, home, daemon.port, [*AGENT, "--fault", "error_loop"], "api")
+        # Before the decision is confirmed: by then the helper's work may have filled its screen.
+        wait_until(lambda: agent_of(tmux, "helper-1-1"))
+        assert "launchprompt" not in wait_until(screen_with_brief)
         first_step(client, "confirmed")
-        assert "fleetward-help-1.md" in screen("helper-1-1")
-        assert "launchprompt" not in screen("helper-1-1")
         wait_until(lambda: client.incidents()[0]["resolved_at"])
         wait_until(lambda: [bool(row["tool_calls"]) for row in client.status()] == [True, True])
 
