@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import tempfile
@@ -14,6 +15,12 @@ from tests.support.daemon import in_this_process
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+
+
+def pytest_collection_finish():
+    """Or each collection of garbage would walk through all the libraries again."""
+    gc.freeze()
+    gc.set_threshold(100_000)  # as the command has it
 
 
 @pytest.hookimpl(wrapper=True)

@@ -4,6 +4,7 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import dask
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -155,7 +156,7 @@ def test_a_cluster_that_cannot_be_used_is_named(address, tmp_path, monkeypatch, 
         refused(empty, "lost the scheduler", killed)
 
 
-def test_no_scheduler_at_the_address_is_one_line(monkeypatch):
-    monkeypatch.setenv("DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT", "1s")
+def test_no_scheduler_at_the_address_is_one_line():
     nowhere = f"127.0.0.1:{free_ports(1)[0]}"
-    assert "cannot reach" in refusal("evaluate", EXAMPLE_RUN, "--scheduler", nowhere)
+    with dask.config.set({"distributed.comm.timeouts.connect": "1s"}):
+        assert "cannot reach" in refusal("evaluate", EXAMPLE_RUN, "--scheduler", nowhere)

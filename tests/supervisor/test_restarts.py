@@ -20,9 +20,7 @@ ID = "0199aaaa-bbbb-4ccc-8ddd-eeeeffff0000"
 
 
 def served(home, tmux, **settings):
-    return in_process(
-        home, time.time, mode=Mode.AUTO, tmux_socket=tmux.socket, tick_s=0.5, **settings
-    )
+    return in_process(home, time.time, mode=Mode.AUTO, tmux_socket=tmux.socket, **settings)
 
 
 def agent_of(tmux, name):

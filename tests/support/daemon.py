@@ -73,7 +73,7 @@ def up(home, *arguments, **options):
 @contextmanager
 def in_process(home, clock, **settings):
     """The same daemon in this process, on a clock of the test's. Yields it and a client."""
-    quick = {"port": 0, "grpc_port": 0, "dashboard": False, "tick_s": 0.2, "pane_poll_s": 0.2}
+    quick = {"port": 0, "grpc_port": 0, "dashboard": False, "tick_s": 0.5, "pane_poll_s": 0.2}
     settings["act"] = {"keep_awake": False} | settings.get("act", {})
     chosen = Settings(**quick | {"tmux": "tmux_socket" in settings} | settings)
     with running(home, chosen, clock) as daemon:
