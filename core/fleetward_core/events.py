@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from enum import StrEnum
 from hashlib import blake2b
 
-_EMPTY_HASH = blake2b(digest_size=8)
-
 
 class EventKind(StrEnum):
     PROMPT = "prompt"  # a message from a person or an orchestrator; `detail` is its start
@@ -93,6 +91,5 @@ class Event:
 
 def digest(*parts: object) -> int:
     """A signed 64-bit hash that is the same in every process and release."""
-    hashed = _EMPTY_HASH.copy()
-    hashed.update("\x1f".join(map(str, parts)).encode("utf-8", "replace"))
-    return int.from_bytes(hashed.digest(), signed=True)
+    data = "\x1f".join(map(str, parts)).encode(errors="replace")
+    return int.from_bytes(blake2b(data, digest_size=8).digest(), signed=True)
