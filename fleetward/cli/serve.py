@@ -30,7 +30,9 @@ def up(
 ) -> None:
     """Collect, watch and act, in the foreground."""
     from fleetward.config import load_settings
-    from fleetward.daemon.lifetime import narrate_to_terminal, running, stop_request
+    from fleetward.daemon.lifetime import running
+    from fleetward.daemon.logs import narrate_to_terminal
+    from fleetward.daemon.signals import stop_request
     from fleetward_core.home import Home
 
     if no_tmux and tmux_socket:
@@ -73,8 +75,9 @@ def dashboard(
     """Serve the dashboard alone, on stored history. It goes live while a daemon runs."""
     from fleetward.config import load_settings
     from fleetward.daemon.dashboard import serve_dashboard
-    from fleetward.daemon.lifetime import narrate_to_terminal, stop_request
+    from fleetward.daemon.logs import narrate_to_terminal
     from fleetward.daemon.ports import free_port
+    from fleetward.daemon.signals import stop_request
     from fleetward_core.home import Home
 
     home = Home.locate()

@@ -1,10 +1,6 @@
 """Starts the daemon and stops it."""
 
-import logging
 import os
-import signal
-import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -22,7 +18,6 @@ from fleetward_core.client import DaemonClient
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import DaemonAddress, Home
 from fleetward_core.settings import Settings
-from fleetward_core.text import inert
 from fleetward_supervisor.people.channels import channels
 
 
@@ -63,24 +58,3 @@ def running(
             [way.name for way in ways],
         )
         yield Daemon(home, settings, port, grpc_port, socket, dashboard_url, names, paused)
-
-
-def stop_request() -> threading.Event:
-    """Set by Ctrl-C or SIGTERM, or when the terminal closes."""
-    stopping = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            signal.signal(number, lambda *_: stopping.set())
-    return stopping
-
-
-class _InertFormatter(logging.Formatter):
-    def formatMessage(self, record: logging.LogRecord) -> str:
-        return inert(super().formatMessage(record))
-
-
-def narrate_to_terminal() -> None:
-    handler = logging.StreamHandler(sys.stdout)
-    handler.setFormatter(_InertFormatter("%(asctime)s  %(message)s", "%H:%M:%S"))
-    handler.addFilter(lambda r: r.levelno >= logging.WARNING or r.name.startswith("fleetward"))
-    logging.basicConfig(level=logging.INFO, handlers=[handler])

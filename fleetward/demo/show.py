@@ -9,7 +9,9 @@ from pathlib import Path
 
 from fleetward.cli import output
 from fleetward.daemon.greeting import Daemon
-from fleetward.daemon.lifetime import narrate_to_terminal, running, stop_request
+from fleetward.daemon.lifetime import running
+from fleetward.daemon.logs import narrate_to_terminal
+from fleetward.daemon.signals import stop_request
 from fleetward_collector.terminal import tmux
 from fleetward_collector.terminal.launch import launch
 from fleetward_core import cells

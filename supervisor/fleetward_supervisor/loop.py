@@ -135,6 +135,8 @@ class Supervisor:
     def review(self, incident_id: int, verdict: Verdict) -> None:
         with self._changing(incident_id) as incident:
             incident.verdict = verdict
+            if incident.closed_at is not None:
+                self._decider.credit(incident)
 
     def acknowledge(self, incident_id: int) -> None:
         with self._changing(incident_id) as incident:

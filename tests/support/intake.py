@@ -11,8 +11,9 @@ from types import SimpleNamespace
 
 from fleetward.config import load_settings
 from fleetward.daemon.intake import open_intake, start_listeners
-from fleetward.daemon.lifetime import narrate_to_terminal, stop_request
+from fleetward.daemon.logs import narrate_to_terminal
 from fleetward.daemon.ports import listen
+from fleetward.daemon.signals import stop_request
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
 

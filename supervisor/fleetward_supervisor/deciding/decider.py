@@ -81,7 +81,7 @@ class Decider:
         """For an incident that has just closed."""
         self.expire(incident, "the trouble passed first")
         decisions = self._ledger.decisions(incident)
-        self._credit(incident)
+        self.credit(incident)
         last = decisions[-1] if decisions else None
         if incident.kind == IncidentKind.OVERSPEND and last and last.action == Action.ESCALATE:
             return  # it has stopped, and what to do about its limit is still a person's choice
@@ -122,7 +122,7 @@ class Decider:
                 self._escalate(incident, f"{decision.action} {delivery.status}", now)
         if incident.closed_at is not None:
             self.expire(incident, "the trouble passed first")
-            self._credit(incident)
+            self.credit(incident)
 
     def answer(self, incident: Incident, approved: bool, now: float) -> None:
         """An approval is only noted here. The next tick checks that the trouble is still there."""
@@ -231,19 +231,10 @@ class Decider:
         if now - last.created_at >= self._settings.notify.remind_s * 2 ** (told - 1):
             self._escalate(incident, "a reminder: it is still waiting", now)
 
-    def _credit(self, incident: Incident) -> None:
-        """The last remedy worked if new work followed it with no person's help."""
-        decisions = self._ledger.decisions(incident)
-        acts = [decision for decision in decisions if decision.acted_at is not None]
-        helped = bool(acts) and any(
-            d.action == Action.ESCALATE and d.id > acts[-1].id for d in decisions
-        )
-        for act in acts:
-            if act.worked is None and act.status != DecisionStatus.ACTING:
-                mended = incident.outcome == Outcome.RESOLVED and not helped
-                act.worked = mended and act is acts[-1]
-                self._ledger.note_decision(act)
-                self._experience.learn(act)
+    def credit(self, incident: Incident) -> None:
+        """Records which of a closed incident's remedies worked."""
+        for decision in self._experience.credit(incident, self._ledger.decisions(incident)):
+            self._ledger.note_decision(decision)
 
     def expire(self, incident: Incident, why: str) -> None:
         last = self._ledger.last_decision(incident)

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from fleetward_core.incidents import Decision
-from fleetward_core.vocabulary import Action, DecisionStatus
+from fleetward_core.incidents import Decision, Incident
+from fleetward_core.vocabulary import Action, DecisionStatus, Outcome
 
 _PROVEN_AFTER = 5  # approvals that worked, with no rejection since
 _PROVEN_RATE = 0.8
@@ -30,6 +30,21 @@ class Experience:
             if decision.answered_at is not None or self.is_proven(decision):
                 self._approved[remedy] += 1
                 self._approved_and_worked[remedy] += decision.worked
+
+    def credit(self, incident: Incident, decisions: list[Decision]) -> list[Decision]:
+        """The last remedy worked if new work followed it with no person's help.
+
+        Returns the decisions that it changed.
+        """
+        acts = [decision for decision in decisions if decision.acted_at is not None]
+        helped = bool(acts) and any(
+            d.action == Action.ESCALATE and d.id > acts[-1].id for d in decisions
+        )
+        judged = [a for a in acts if a.worked is None and a.status != DecisionStatus.ACTING]
+        for act in judged:
+            act.worked = incident.outcome == Outcome.RESOLVED and not helped and act is acts[-1]
+            self.learn(act)
+        return judged
 
     def confidence(self, decision: Decision, prior: float) -> float:
         """The success rate, drawn towards the detector's own confidence while there are few."""
