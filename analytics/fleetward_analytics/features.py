@@ -13,6 +13,8 @@ from fleetward_core.events import Phase
 from fleetward_core.vocabulary import MID_TURN, Activity
 
 _UNBOUND_FOR_S = 3600  # longer than any evidence is kept for
+CATCH_UP_S = 30  # one heartbeat of the pane watcher, and time for an exporter to try again
+_LATE_S = 5  # an event this much older than the end of a blind time is still current
 _COUNTS = ("stale_calls", "fresh_calls", "cycle_repeats", "failure_repeats")
 
 _now = pl.col("now")
@@ -104,7 +106,16 @@ def _with_waits(features: Steps) -> Steps:
         without_step_s=_now - pl.col("step_at"),
         without_life_s=_now - pl.max_horizontal("step_at", "life_at"),
         activity_s=_now - pl.col("activity_since"),
+        catching_up=_is_catching_up(mid_turn),
     )
+
+
+def _is_catching_up(mid_turn: pl.Expr) -> pl.Expr:
+    """We have just been blind, and what the agent did meanwhile may still be on its way."""
+    blind_at = pl.col("blind_at")
+    # A working pane does not show whether the work is a loop.
+    heard_at = pl.max_horizontal("told_at", pl.when(~mid_turn).then("pane_at"), 0)
+    return ((_now - blind_at < CATCH_UP_S) & (heard_at < blind_at - _LATE_S)).fill_null(False)
 
 
 def _still_stands(time: str) -> pl.Expr:

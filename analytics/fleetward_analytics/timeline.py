@@ -28,7 +28,7 @@ from fleetward_analytics.steps import Steps, planned
 from fleetward_analytics.totals import with_totals
 from fleetward_core.events import EventKind, Origin, Phase
 from fleetward_core.settings import Detect, Settings
-from fleetward_core.vocabulary import MID_TURN, Action, Activity, IncidentKind
+from fleetward_core.vocabulary import AT_REST, MID_TURN, Action, Activity, IncidentKind
 
 PANE_STALE_S = 90  # three missed heartbeats of the watcher
 _SKEW_TOLERANCE_S = 30  # less than this is an exporter's batching, not a wrong clock
@@ -39,6 +39,19 @@ _ACTIVITY_OF_PHASE = {
     Phase.PROMPT: Activity.AT_PROMPT,
     Phase.ENDED: Activity.EXITED,
 }
+
+_SIGNS_OF_WORKING = (
+    EventKind.PROMPT,
+    EventKind.NUDGE,
+    EventKind.OUTPUT,
+    EventKind.TOOL_OUTPUT,
+    EventKind.TOOL_STARTED,
+    EventKind.TOOL_CALL,
+    EventKind.TOOL_BUSY,
+    EventKind.STREAMING,
+    EventKind.CHECKPOINT,
+    EventKind.WAIT,
+)
 
 # By kind and not by origin, which an export loses when it is imported.
 _is_ours = is_kind(EventKind.DELIVERY, EventKind.BLIND)
@@ -85,6 +98,7 @@ def _with_running_facts(events: Steps) -> Steps:
         events.pipe(_with_work)
         .pipe(_with_activity)
         .pipe(_with_progress)
+        .pipe(_with_changes)
         .pipe(_with_identity)
         .pipe(with_signals)
         .pipe(with_totals)
@@ -232,6 +246,31 @@ def _with_progress(events: Steps) -> Steps:
         limited_at=latest_time(status == 429),
         hang_interrupts=running_count(is_delivery(Action.INTERRUPT, IncidentKind.STUCK)),
     ).with_columns(pl.col("resumed_at").fill_null(0))
+
+
+def _with_changes(events: Steps) -> Steps:
+    """When the agent last did anything and last began a turn, apart from what we did or missed.
+
+    `step_at` and `activity_since` would not do: both also move when we were blind.
+    """
+    is_known = _is_reading & ~is_one_of("name", Activity.UNKNOWN)
+    events = scan(events, shown=carried(is_known, pl.col("name")))
+    events = events.with_columns(shown_before=previous(events, "shown"))
+    is_prompt = is_kind(EventKind.PROMPT)
+    leaves_prompt = is_one_of("shown", *MID_TURN) & is_one_of("shown_before", *AT_REST)
+    moves = (
+        is_answer()
+        | pl.col("is_work")
+        | (pl.col("shown") != pl.col("shown_before"))
+        | is_kind(*_SIGNS_OF_WORKING)
+    )
+    return scan(
+        events,
+        moved_at=latest_time(moves),
+        new_turn_at=latest_time(is_prompt | leaves_prompt),
+        delivered_at=latest_time(is_kind(EventKind.DELIVERY)),
+        blind_at=latest_time(is_kind(EventKind.BLIND)),
+    )
 
 
 def _with_identity(events: Steps) -> Steps:

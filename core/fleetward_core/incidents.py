@@ -49,6 +49,13 @@ class Assessment:
     unbound: bool = True  # some of the telemetry could have come from anyone
     outage: bool = False
     is_group: bool = False  # the fleet or a service, which have incidents but no state
+    catching_up: bool = False  # we were blind just now, and have not heard from it since
+    # When each of these last happened, or 0.
+    moved_at: float = 0  # it did anything at all, new or not
+    beat_at: float = 0  # it sent a heartbeat
+    new_turn_at: float = 0
+    delivered_at: float = 0  # an action of ours reached it
+    blind_at: float = 0  # a time in which we were blind ended
 
 
 @dataclass(slots=True, kw_only=True)

@@ -59,6 +59,8 @@ def assess_instances(
         "outage",
         "unbound",
         "client",
+        "catching_up",
+        pl.col("moved_at", "beat_at", "new_turn_at", "delivered_at", "blind_at").fill_null(0),
         at="now",
         state=_state(limits),
     )

@@ -7,6 +7,7 @@ from itertools import count
 from fleetward_core.incidents import Assessment, Finding, Incident
 from fleetward_core.vocabulary import (
     AT_REST,
+    MID_TURN,
     NO_PROGRESS,
     Activity,
     IncidentKind,
@@ -16,8 +17,14 @@ from fleetward_core.vocabulary import (
 )
 from fleetward_supervisor.deciding.policy import LOST_TURN
 
+UNVERIFIED = "unverified"  # in place of a detector's name
+
 # Telemetry of a turn's last work can arrive this long after the pane shows its prompt.
 _SETTLE_S = 15
+_DELIVERY_SLACK_S = 1  # a delivery can be stamped before a tick and committed after it
+# Each of these has a clear beginning, so one that begins again is a new fault.
+_FAULTS_OF_A_TURN = (IncidentKind.STUCK, IncidentKind.LOOP, IncidentKind.ERROR_LOOP)
+_FAULTS_OF_A_STOP = (IncidentKind.NEEDS_INPUT, IncidentKind.CRASHED)
 
 
 def family(kind: IncidentKind) -> IncidentKind:
@@ -28,6 +35,41 @@ def standing_finding(incident: Incident, assessment: Assessment) -> Finding | No
     """The most specific finding that says the incident's trouble is still there."""
     related = (f for f in assessment.findings if family(f.kind) == family(incident.kind))
     return next(related, None)
+
+
+def _is_unverified(incident: Incident, seen: Assessment) -> bool:
+    """Whether we have been blind since its trouble was last seen, and know nothing against it.
+
+    Silence is timed afresh after a blind time, so a missing finding is then no sign of recovery.
+    """
+    beat_at = seen.beat_at if incident.kind == IncidentKind.CRASHED else 0
+    has_changed = max(seen.moved_at, beat_at) > incident.held_at or _follows_remedy(incident, seen)
+    return seen.blind_at > incident.held_at and not has_changed
+
+
+def last_known_finding(incident: Incident, seen: Assessment) -> Finding | None:
+    """The standing finding or, while the incident is unverified, what it last said."""
+    finding = standing_finding(incident, seen)
+    if finding or not _is_unverified(incident, seen):
+        return finding
+    return Finding(
+        UNVERIFIED, incident.kind, incident.confidence, incident.evidence, incident.onset_at, 0
+    )
+
+
+def still_stands(incident: Incident, seen: Assessment) -> bool:
+    """Whether nothing speaks against an open incident. That we sent a remedy does not."""
+    gets_nowhere = incident.kind in NO_PROGRESS and seen.activity in MID_TURN
+    shows_life = incident.kind == IncidentKind.STUCK and seen.progressing  # a loop is alive too
+    is_same_turn = seen.new_turn_at <= incident.held_at or _follows_remedy(incident, seen)
+    return last_known_finding(incident, seen) is not None or (
+        gets_nowhere and is_same_turn and not shows_life
+    )
+
+
+def _follows_remedy(incident: Incident, seen: Assessment) -> bool:
+    """Whether an action of ours reached the agent since its trouble was last seen."""
+    return seen.delivered_at + _DELIVERY_SLACK_S > incident.held_at
 
 
 class IncidentFold:
@@ -57,7 +99,17 @@ class IncidentFold:
         changed = []
         for incident in self.open_incidents(assessment.instance):
             related = [f for f in held if family(f.kind) == family(incident.kind)]
-            if self._advance(incident, assessment, related, incident.id in unsettled):
+            if (
+                related
+                and incident.id not in unsettled
+                and self._end_for(incident, assessment, related)
+            ):
+                changed.append(incident)
+                held = [
+                    replace(f, onset_at=max(f.onset_at, incident.held_at)) if f in related else f
+                    for f in held
+                ]
+            elif self._advance(incident, assessment, related, incident.id in unsettled):
                 changed.append(incident)
         for finding in held:
             if family(finding.kind) not in self._open.get(assessment.instance, {}):
@@ -100,6 +152,16 @@ class IncidentFold:
         self._work_before[incident.id] = assessment.work_seen_at or 0
         return incident
 
+    def _end_for(self, incident: Incident, assessment: Assessment, held: list[Finding]) -> bool:
+        """Closes the incident if the findings are of another fault, which it would hide."""
+        if not _is_another_fault(incident, assessment, held):
+            return False
+        work_before = self._work_before.get(incident.id, incident.held_at)
+        ended_at = min(max(held[0].onset_at, incident.held_at), assessment.at)
+        ending = _resolution(incident, assessment, work_before) or (Outcome.FINISHED, ended_at)
+        self._close(incident, *ending)
+        return True
+
     def _advance(
         self, incident: Incident, assessment: Assessment, held: list[Finding], unsettled: bool
     ) -> bool:
@@ -127,14 +189,44 @@ class IncidentFold:
             del self._open[incident.instance]
 
 
-def _ending(
-    incident: Incident, assessment: Assessment, work_before: float, unsettled: bool
+def _is_another_fault(incident: Incident, seen: Assessment, held: list[Finding]) -> bool:
+    finding, last_held_at = held[0], incident.held_at
+    if incident.kind == IncidentKind.NEEDS_INPUT and all(
+        each.evidence != incident.evidence for each in held
+    ):
+        return True  # it asks something else
+    if min(finding.onset_at, seen.moved_at) <= last_held_at:
+        return False
+    # Trouble that is back after our remedy is a relapse, and goes on up the same ladder.
+    follows_remedy = _follows_remedy(incident, seen)
+    if incident.kind in _FAULTS_OF_A_STOP:
+        return not follows_remedy
+    if incident.kind not in _FAULTS_OF_A_TURN or finding.kind not in _FAULTS_OF_A_TURN:
+        return False
+    has_begun_anew = max(seen.new_turn_at, seen.work_at or 0) > last_held_at
+    return all(each.kind != incident.kind for each in held) or (
+        has_begun_anew and not follows_remedy
+    )
+
+
+def _resolution(
+    incident: Incident, assessment: Assessment, work_before: float
 ) -> tuple[Outcome, float] | None:
     # A reply is not recovery. Only work that came after the trouble was last seen is.
     # An agent's last export can arrive after its crash, so the work's own time counts too.
     is_news = (assessment.work_seen_at or 0) > work_before
     if is_news and assessment.work_at and assessment.work_at >= incident.onset_at:
         return Outcome.RESOLVED, assessment.work_at
+    return None
+
+
+def _ending(
+    incident: Incident, assessment: Assessment, work_before: float, unsettled: bool
+) -> tuple[Outcome, float] | None:
+    if resolution := _resolution(incident, assessment, work_before):
+        return resolution
+    if assessment.catching_up:  # its activity may be out of date
+        return None
     if assessment.outage:  # that hides the findings of those it hits, and ends none of them
         return None
     if assessment.activity == Activity.EXITED:

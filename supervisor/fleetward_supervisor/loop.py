@@ -16,11 +16,11 @@ from fleetward_core.text import duration
 from fleetward_core.vocabulary import (
     MID_TURN,
     TASK_KINDS,
+    TASK_PREFIX,
     Action,
     Activity,
     DecisionStatus,
     IncidentKind,
-    Mode,
     Outcome,
     Verdict,
 )
@@ -28,26 +28,24 @@ from fleetward_models.learning.model import Model
 from fleetward_store.database import Database
 from fleetward_store.journal import Journal
 from fleetward_store.writer import Writer
-from fleetward_supervisor.acting.hands import Hands
 from fleetward_supervisor.acting.reach import Delivery, Reach
 from fleetward_supervisor.board.live.board import LiveBoard
 from fleetward_supervisor.board.live.planning import BoardPlanner
 from fleetward_supervisor.deciding.commons import Alone, Commons
 from fleetward_supervisor.deciding.consultant import Consultant
 from fleetward_supervisor.deciding.decider import Decider
+from fleetward_supervisor.deciding.dispatcher import Dispatcher
 from fleetward_supervisor.deciding.experience import Experience
 from fleetward_supervisor.deciding.ledger import Ledger
 from fleetward_supervisor.deciding.planner import Planner
 from fleetward_supervisor.deciding.requests import Request, Requests
-from fleetward_supervisor.incidents import IncidentFold, standing_finding
+from fleetward_supervisor.failures import InstanceFailures
+from fleetward_supervisor.incidents import IncidentFold, still_stands
 from fleetward_supervisor.people.notices import Notice
 from fleetward_supervisor.people.steering import Steering
 from fleetward_supervisor.spans import DecisionSpans
 from fleetward_supervisor.states import StateLog
 from fleetward_supervisor.watch import Watch, own_event
-
-_CUT_SHORT = Delivery(DecisionStatus.UNCONFIRMED, "fleetward stopped in the middle of it")
-_SEND_AGAIN_S = 120
 
 log = logging.getLogger(__name__)
 
@@ -71,15 +69,20 @@ class Supervisor:
         commons: Commons | None = None,
         widen: Callable[[Sequence[Assessment], pl.DataFrame, float], list[Assessment]]
         | None = None,
+        is_losing_telemetry: Callable[[], bool] = lambda: False,
     ) -> None:
-        """`widen` adds what other hosts know to a tick's assessments."""
+        """`widen` adds what other hosts know to a tick's assessments.
+
+        `is_losing_telemetry` tells of a store that refuses agents' records while it takes ours.
+        """
+        self._is_losing_telemetry = is_losing_telemetry
         self._widen = widen
-        self._writer = writer
         self._clock = clock
         self._reach = reach
         self._export = export
         self._journal = journal = Journal(database, settings.store)
-        self.watch = Watch(database, writer, settings, model, clock)
+        self._failures = InstanceFailures()
+        self.watch = Watch(database, writer, settings, model, clock, self._failures)
         self.steering = Steering(journal, settings)
         self.fleet_is_at_work = False
         self.open_instances: set[str] = set()
@@ -98,35 +101,23 @@ class Supervisor:
         self._requests = Requests(self._ledger, planner, self._decider, self._fold.ids)
         self._states = StateLog()
         self._spans = DecisionSpans()
-        self._hands = Hands(self._act)
+        self._dispatcher = Dispatcher(
+            self._ledger, planner, self._decider, settings, clock, self._act
+        )
         self._lock = threading.Lock()
-        for decision in self._intents():
-            if not self._may_send_again(decision):
-                self._decider.record(decision, _CUT_SHORT, clock())
 
     def tick(self) -> None:
+        try:
+            self._tick()
+        except Exception:
+            self.watch.note_failure()
+            raise
         with self._lock:
-            self._collect_deliveries()  # first, so that their events are in this tick
-        assessments = self.watch.look()
-        if self._widen:
-            assessments = self._widen(assessments, self.watch.scored, self._clock())
-        self.fleet_is_at_work = any(s.activity in MID_TURN and not s.is_group for s in assessments)
-        with self._lock:
-            if self._board:
-                assessments = self._board.with_tasks(
-                    assessments, self.watch.scored, self.watch.was_blind
-                )
-            present = {seen.instance for seen in assessments}
-            for instance in self._fold.instances() - present:
-                self._note(self._fold.abandon(instance, self._clock()), None)
-            self._states.keep(set() if self.watch.was_blind else present)
-            states = [state for seen in assessments if (state := self._supervise(seen))]
-            instances = {seen.instance: seen for seen in assessments if not seen.is_group}
-            self._requests.advance(instances, self._clock())
-            self.open_instances = set(instances)
-            self._save(states)
-            for decision in self._intents():  # only now that they are stored
-                self._hands.start(decision)
+            self._failures.end_tick()
+
+    def problems(self) -> list[str]:
+        """A sentence for each instance that the last tick could not supervise."""
+        return self._failures.problems
 
     def answer(self, incident_id: int, approved: bool) -> None:
         with self._changing(incident_id) as incident:
@@ -145,7 +136,7 @@ class Supervisor:
             incident.acknowledged_at = incident.acknowledged_at or self._clock()
 
     def resume(self, instance: str) -> bool:
-        with self._lock:
+        with self._lock, self._dispatcher.dispatching():
             resumed = self._decider.resume(instance, self._clock())
             self._save()
             return resumed
@@ -167,12 +158,52 @@ class Supervisor:
 
     def settle(self) -> None:
         """Let the actions that are under way end, and store how they went."""
-        self._hands.wait()
+        self._dispatcher.wait()
         with self._lock:
             self._collect_deliveries()
             self._save()
 
-    def _supervise(self, seen: Assessment) -> StateInterval | None:
+    def _tick(self) -> None:
+        with self._lock:
+            self._collect_deliveries()  # first, so that their events are in this tick
+        if self._is_losing_telemetry():
+            self.watch.note_failure()
+        assessments = self.watch.look()
+        if self._widen:
+            assessments = self._widen(assessments, self.watch.scored, self._clock())
+        self.fleet_is_at_work = any(s.activity in MID_TURN and not s.is_group for s in assessments)
+        with self._lock, self._dispatcher.dispatching():
+            if self._board:
+                assessments = self._board.with_tasks(
+                    assessments, self.watch.scored, self.watch.was_blind
+                )
+            self._save(self._supervise_all(assessments))
+
+    def _supervise_all(self, assessments: list[Assessment]) -> list[StateInterval]:
+        now = self._clock()
+        present = {seen.instance for seen in assessments} | self._failures.instances()
+        for instance in self._fold.instances() - present:
+            if instance.startswith(TASK_PREFIX) or not self.watch.is_catching_up:
+                with self._failures.caught(instance):
+                    self._note(self._fold.abandon(instance, now), None)
+        self._states.keep(set() if self.watch.was_blind else present)
+        troubles = {}
+        for seen in assessments:
+            with self._failures.caught(seen.instance):
+                troubles[seen.instance] = self._supervise(seen)
+        instances = {seen.instance: seen for seen in assessments if not seen.is_group}
+        self._requests.advance(instances, now, self._failures)
+        failing = self._failures.instances() - {s.instance for s in assessments if s.is_group}
+        self.open_instances = instances.keys() | failing
+        return [
+            self._states.observe_unknown(name, now, self._fold.open_incidents(name))
+            if name in failing
+            else self._states.observe(instances[name], troubles[name])
+            for name in sorted(self.open_instances)
+        ]
+
+    def _supervise(self, seen: Assessment) -> list[Incident]:
+        """Returns the incidents that its state should show."""
         earlier = self._fold.open_incidents(seen.instance)
         unsettled = [i.id for i in earlier if self._decider.is_unsettled(i, seen)]
         # While we stop and start an agent, its exit is neither a crash nor an ending.
@@ -183,15 +214,14 @@ class Supervisor:
                 self._decider.advance(incident, seen)
 
         incidents = self._fold.open_incidents(seen.instance)
-        troubles = [
+        if seen.activity == Activity.EXITED and not incidents and not seen.outage:
+            self.watch.retire(seen.instance)
+        return [
             incident
             for incident in incidents
             if incident.verdict != Verdict.WRONG
-            and (standing_finding(incident, seen) or incident.id in unsettled)
+            and (still_stands(incident, seen) or incident.id in unsettled)
         ]
-        if seen.activity == Activity.EXITED and not incidents and not seen.outage:
-            self.watch.retire(seen.instance)
-        return None if seen.is_group else self._states.observe(seen, troubles)
 
     def _is_being_stopped(self, incident: Incident) -> bool:
         last = self._ledger.last_decision(incident)
@@ -199,9 +229,11 @@ class Supervisor:
         return drastic and last is not None and last.status == DecisionStatus.ACTING
 
     def _note(self, changed: list[Incident], seen: Assessment | None) -> None:
+        # All are noted first: the fold tells of a change only once, and concluding may fail.
+        new = {incident.id for incident in changed if self._ledger.note_incident(incident)}
         for incident in changed:
             name = f"#{incident.id} {incident.instance}"
-            if self._ledger.note_incident(incident):
+            if incident.id in new:
                 log.warning("%s %s: %s", name, incident.kind, incident.evidence)
             if incident.closed_at is not None:
                 took = duration(incident.closed_at - incident.detected_at)
@@ -209,32 +241,26 @@ class Supervisor:
                 log.info("%s %s, %s after detection", name, how or incident.outcome, took)
                 self._decider.conclude(incident, seen)
 
-    def _intents(self) -> list[Decision]:
-        return [d for d in self._ledger.all_decisions() if d.status == DecisionStatus.ACTING]
-
-    def _may_send_again(self, decision: Decision) -> bool:
-        """A handler knows a command by its id, which a pane cannot do with keys."""
-        is_recent = self._clock() - (decision.acted_at or 0) < _SEND_AGAIN_S
-        stopped = self.steering.fleet_mode == Mode.OBSERVE or self.steering.is_paused(
-            decision.instance
-        )
-        return decision.command is not None and is_recent and not stopped
-
     def _act(self, decision: Decision) -> Delivery:
         actor = self._board if self._board and decision.ladder in TASK_KINDS else self._reach
         delivery = actor.carry_out(decision)
         if delivery.status in (DecisionStatus.CONFIRMED, DecisionStatus.UNCONFIRMED):
             done = f"{decision.action} {decision.ladder}"
             event = own_event(EventKind.DELIVERY, decision.instance, self._clock(), name=done)
-            self._writer.write(Batch(events=[event]))
+            self.watch.record(event)
         return delivery
 
     def _collect_deliveries(self) -> None:
-        for decision, delivery in self._hands.finished():
-            self._decider.record(decision, delivery, self._clock())
+        for decision, delivery in self._dispatcher.finished():
+            with self._failures.caught(decision.instance):
+                self._decider.record(decision, delivery, self._clock())
 
     def _save(self, states: Sequence[StateInterval] = ()) -> None:
-        changed = self._ledger.save(self._clock(), states)
+        try:
+            changed = self._ledger.save(self._clock(), states)
+        except Exception:
+            self.watch.note_failure()
+            raise
         if changed and (batch := self._spans.of(changed, self._clock())).spans:
             self._export(batch)
 

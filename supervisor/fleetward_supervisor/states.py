@@ -1,7 +1,7 @@
 """Keeps each instance's condition as intervals of observed time, which the KPIs are made of."""
 
 from fleetward_core.incidents import Assessment, Incident, StateInterval
-from fleetward_core.vocabulary import IncidentKind, State
+from fleetward_core.vocabulary import Activity, IncidentKind, State
 
 # The most pressing first.
 STATE_OF_KIND = {
@@ -44,6 +44,12 @@ class StateLog:
             drivers=seen.drivers,
         )
         return self._current[seen.instance]
+
+    def observe_unknown(self, instance: str, at: float, troubles: list[Incident]) -> StateInterval:
+        """For an instance that could not be supervised at this tick."""
+        return self.observe(
+            Assessment(instance, at, Activity.UNKNOWN, at, State.UNKNOWN, None, None, ()), troubles
+        )
 
     def keep(self, instances: set[str]) -> None:
         """For the others, the time until they are next observed belongs to no interval."""

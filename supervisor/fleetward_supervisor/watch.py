@@ -1,11 +1,13 @@
 """The detecting half of a tick: from the store to an assessment of each open instance."""
 
 import logging
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
 import polars as pl
 
+from fleetward_analytics.features import CATCH_UP_S
 from fleetward_core.events import Event, EventKind, Origin, digest
 from fleetward_core.incidents import Assessment
 from fleetward_core.records import Batch
@@ -16,6 +18,7 @@ from fleetward_models.learning.drift import Drift
 from fleetward_models.learning.model import Model
 from fleetward_store.database import Database
 from fleetward_store.writer import Writer
+from fleetward_supervisor.failures import InstanceFailures
 from fleetward_supervisor.window import EventWindow
 
 log = logging.getLogger(__name__)
@@ -42,7 +45,9 @@ class Watch:
         settings: Settings,
         model: Callable[[], Model],
         clock: Callable[[], float],
+        failures: InstanceFailures,
     ) -> None:
+        self._failures = failures
         self._writer = writer
         self._settings = settings
         self._model = model
@@ -51,6 +56,10 @@ class Watch:
         self.drift = Drift()
         self._heard_at: dict[str, float] = {}  # the open instances
         self._looked_at: float | None = None
+        self._has_missed = False
+        self._blind_until = 0.0
+        self._unstored: deque[Event] = deque()
+        self._unassessable: set[str] = set()
         self.scored = pl.DataFrame()  # the features of the last tick
         self.was_blind = False
         self.unread_screens: list[str] = []
@@ -64,8 +73,8 @@ class Watch:
             if now - at <= self._settings.detect_for(name).forget_s
         }
         model = self._model()
-        self.scored = scored = model.score(self._window.features(list(self._heard_at), now))
-        assessments = assess(scored, self._settings)
+        scored, assessments = self._assess_all(model, now)
+        self.scored = scored
         self.unread_screens = scored.filter(pl.col("pane_activity") == Activity.UNKNOWN.value)[
             "instance"
         ].to_list()
@@ -75,22 +84,75 @@ class Watch:
         tick = pl.DataFrame({"now": [now]}, schema={"now": pl.Float64})
         return assessments + assess_services(runs, tick, self._settings)
 
+    @property
+    def is_catching_up(self) -> bool:
+        """Whether an instance that is missing may only not have been heard from again yet."""
+        return (self._looked_at or 0) - self._blind_until < CATCH_UP_S
+
+    def note_failure(self) -> None:
+        """Telemetry may have been lost since the last look, so that time is blind too."""
+        self._has_missed = True
+
+    def record(self, event: Event) -> None:
+        """Stores an event of our own, at the next look if not now. Any thread may call this."""
+        try:
+            self._writer.write(Batch(events=[event]))
+        except Exception:
+            self._unstored.append(event)
+            self.note_failure()
+
     def retire(self, instance: str) -> None:
         """It leaves the tick until it is heard from again."""
         self._heard_at.pop(instance, None)
 
+    def _assess_all(self, model: Model, now: float) -> tuple[pl.DataFrame, list[Assessment]]:
+        """All in one frame, leaving out each instance that raises an exception by itself."""
+
+        def assess_some(instances: set[str]) -> tuple[pl.DataFrame, list[Assessment]]:
+            scored = model.score(self._window.features(sorted(instances), now))
+            return scored, assess(scored, self._settings)
+
+        def leave_out_failing(suspects: set[str]) -> None:
+            for instance in suspects:
+                try:
+                    assess_some({instance})
+                    self._unassessable.discard(instance)
+                except Exception as error:
+                    self._unassessable.add(instance)
+                    self._failures.add(instance, error)
+
+        for instance in self._window.unreadable.keys() & self._heard_at.keys():
+            self._failures.add(instance, self._window.unreadable[instance])
+        instances = self._heard_at.keys() - self._window.unreadable.keys()
+        self._unassessable &= instances
+        leave_out_failing(set(self._unassessable))
+        try:
+            return assess_some(instances - self._unassessable)
+        except Exception:
+            leave_out_failing(instances - self._unassessable)
+            return assess_some(instances - self._unassessable)
+
     def _catch_up(self) -> float:
         self._heard_at |= self._window.refresh(self._clock())
         now = float(self._clock())
+        has_missed, self._has_missed = self._has_missed, False
         self.was_blind = (
-            self._looked_at is None or abs(now - self._looked_at) > self._settings.blind_after_s
+            has_missed
+            or self._looked_at is None
+            or abs(now - self._looked_at) > self._settings.blind_after_s
         )
-        if self.was_blind:  # we were down or asleep, and that time is not the agents' silence
+        # We were down, asleep or unable to store, and that time is not the agents' silence. If the
+        # store still fails, so does this write, and nothing is assessed.
+        if self.was_blind:
+            late = list(self._unstored)
             gaps = [
                 own_event(EventKind.BLIND, n, now, started_at=self._looked_at)
                 for n in self._heard_at
             ]
-            self._writer.write(Batch(events=gaps))
+            self._writer.write(Batch(events=late + gaps))
+            for _ in late:
+                self._unstored.popleft()
+            self._blind_until = now
             self._heard_at |= self._window.refresh(now)
         self._looked_at = now
         return now

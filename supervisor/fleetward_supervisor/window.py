@@ -4,12 +4,14 @@ import polars as pl
 
 from fleetward_analytics.frames import EVENT_COLUMNS
 from fleetward_analytics.live import LiveTimeline
+from fleetward_analytics.timeline import build_timeline
 from fleetward_core.events import Origin
 from fleetward_core.settings import Settings
 from fleetward_store.database import Database
 from fleetward_store.queries import last_of_each_kind, live_events, spending
 
 _EVENTS_AT_ONCE = 50_000  # bounds the memory that catching up takes
+_READ_AGAIN_S = 600  # how long an instance is left out after its events raised an exception
 _SPENT = ("tokens", "cost_usd")
 _PEERS_S = 4200  # as far back as peers' baselines and services' usual figures reach
 
@@ -22,24 +24,34 @@ class EventWindow:
         limits = [settings.detect, *rules]
         self._length_s = max(_PEERS_S, *(each.forget_s + each.ceiling_s for each in limits))
         self._limits_spending = any(each.max_tokens or each.max_cost_usd for each in limits)
-        self._last_seq, self._refreshed_at = 0, 0.0
+        self._refreshed_at = 0.0
+        self.unreadable: dict[str, Exception] = {}  # by instance
+        self._retry_at = 0.0
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._last_seq = 0
         self._spent_earlier = pl.DataFrame(
             schema={"instance": pl.String, **dict.fromkeys(_SPENT, pl.Float64)}
         )
-        self.timeline = LiveTimeline(settings, self._length_s)
+        self.timeline = LiveTimeline(self._settings, self._length_s)
 
     def refresh(self, now: float) -> dict[str, float]:
         """Take in what was stored since the last call. Returns who was heard from, and when."""
+        if self.unreadable and now >= self._retry_at:
+            self.unreadable = {}
+            self._start_afresh()
         since, heard_at = now - self._length_s, dict[str, float]()
         if self._refreshed_at < since:  # some events may never be read
             self._spent_earlier = self._spent_earlier.clear()
         self._refreshed_at = now
         while len(fresh := self._read(since)):
+            batches = [fresh]
             if self._last_seq == 0:
                 # A question, a wait or a queue can stand all night, and through a restart.
-                earlier = pl.DataFrame(last_of_each_kind(self._database, since))
-                self.timeline.extend(earlier.select(EVENT_COLUMNS.keys()), now)
-            self.timeline.extend(fresh.select(EVENT_COLUMNS.keys()), now)
+                batches.insert(0, pl.DataFrame(last_of_each_kind(self._database, since)))
+            if not all(self._extend(batch, now) for batch in batches):
+                continue
             self._last_seq = fresh["seq"][-1]
             heard = fresh.filter(pl.col("origin") != Origin.SUPERVISOR.value)
             heard_at |= dict(heard.group_by("instance").agg(pl.max("received_at")).iter_rows())
@@ -50,6 +62,27 @@ class EventWindow:
     def features(self, instances: list[str], now: float) -> pl.DataFrame:
         features = self.timeline.features(instances, now)
         return self._with_whole_spending(features) if self._limits_spending else features
+
+    def _extend(self, events: pl.DataFrame, now: float) -> bool:
+        """False if some instance's events raised. Then all the others' have to be read again."""
+        events = events.select(EVENT_COLUMNS.keys())
+        if self.unreadable:
+            events = events.filter(~pl.col("instance").is_in(list(self.unreadable)))
+        try:
+            self.timeline.extend(events, now)
+        except Exception:
+            self._start_afresh()  # the timeline may have taken in a part of them
+            known = len(self.unreadable)
+            for (instance,), own in events.group_by("instance"):
+                try:
+                    build_timeline(own, self._settings)
+                except Exception as error:
+                    self.unreadable[str(instance)] = error
+            if len(self.unreadable) == known:
+                raise
+            self._retry_at = now + _READ_AGAIN_S
+            return False
+        return True
 
     def _read(self, since: float) -> pl.DataFrame:
         return pl.DataFrame(live_events(self._database, self._last_seq, since, _EVENTS_AT_ONCE))

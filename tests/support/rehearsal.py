@@ -22,7 +22,7 @@ class Rehearsal:
         self.stories, self.story, self.journal = stories, stories[0], Journal(database)
         self.messages, self.notices, self.spans = [], [], []
         self.status, self._access = DecisionStatus.CONFIRMED, OPEN
-        self.agent_is_on_duty = False
+        self.agent_is_on_duty = self.is_losing_telemetry = False
         self.clock, self._played = Clock(START), set()
         self._database, self._writer = database, Writer(database)
         act = {name: settings.pop(name) for name in Act.model_fields if name in settings}
@@ -40,6 +40,7 @@ class Rehearsal:
             tell=self.notices.append,
             export=lambda batch: self.spans.extend(batch.spans),
             has_agent=lambda: self.agent_is_on_duty,
+            is_losing_telemetry=lambda: self.is_losing_telemetry,
         )
 
     def limit(self, **access):
@@ -90,6 +91,11 @@ class Rehearsal:
     def act_times(self):
         """In seconds from the start."""
         return [d.acted_at - START for d in self.decisions() if d.acted_at]
+
+    def states(self):
+        """Each instance's latest."""
+        rows = self._database.select("states", "ORDER BY ended_at").to_pylist()
+        return {row["instance"]: row["state"] for row in rows}
 
     def outcomes(self):
         return [incident.outcome for incident in self.journal.incidents()]

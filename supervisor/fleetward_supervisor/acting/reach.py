@@ -42,7 +42,7 @@ class Access:
 
 @dataclass(frozen=True)
 class Delivery:
-    status: DecisionStatus  # confirmed, unconfirmed, or refused if nothing was touched
+    status: DecisionStatus  # confirmed, unconfirmed, or refused or held if nothing was touched
     result: str
     screen: str | None = None  # as it was just before
 

@@ -11,7 +11,6 @@ from fleetward_core.vocabulary import (
     AT_REST,
     PENDING,
     Action,
-    Activity,
     DecisionStatus,
     IncidentKind,
     Outcome,
@@ -21,10 +20,17 @@ from fleetward_supervisor.acting.reach import Delivery
 from fleetward_supervisor.deciding.commons import Commons
 from fleetward_supervisor.deciding.consultant import OUT_OF_REMEDIES, Consultant
 from fleetward_supervisor.deciding.experience import Experience
-from fleetward_supervisor.deciding.guards import LIFTING, SHARED, UNSAFE_SCREEN, Guard, objection
+from fleetward_supervisor.deciding.guards import (
+    LIFTING,
+    SHARED,
+    UNSAFE_SCREEN,
+    Guard,
+    objection,
+    withheld,
+)
 from fleetward_supervisor.deciding.ledger import Ledger
 from fleetward_supervisor.deciding.planner import Planner
-from fleetward_supervisor.incidents import standing_finding
+from fleetward_supervisor.incidents import last_known_finding
 from fleetward_supervisor.people.notices import Notice
 
 _LONGEST_ACTION_S = 120
@@ -53,7 +59,7 @@ class Decider:
         self._deferred_since: dict[int, float] = {}  # by decision
 
     def advance(self, incident: Incident, seen: Assessment) -> None:
-        last, finding = self._ledger.last_decision(incident), standing_finding(incident, seen)
+        last, finding = self._ledger.last_decision(incident), last_known_finding(incident, seen)
         status = last.status if last else None
         if status in (DecisionStatus.ACTING, DecisionStatus.REJECTED):
             return
@@ -89,7 +95,7 @@ class Decider:
             self._escalate(incident, f"restart was not confirmed: {last.result}", seen.at)
         elif any(d.status == DecisionStatus.SENT or "approval" in d.guards for d in decisions):
             self._tell(Notice.ended(incident))
-        elif seen and incident.outcome == Outcome.FINISHED and seen.activity != Activity.EXITED:
+        elif seen and incident.outcome == Outcome.FINISHED and seen.activity in AT_REST:
             acts = [d.action for d in decisions if d.status == DecisionStatus.CONFIRMED]
             if acts[-1:] == [Action.INTERRUPT]:
                 self._escalate(incident, "it answered the interrupt, then stopped working", seen.at)
@@ -113,7 +119,9 @@ class Decider:
             return
         incident = self._ledger.incident(decision.incident_id)
         decision.screen = delivery.screen
-        if delivery.status == DecisionStatus.REFUSED:
+        if delivery.status == DecisionStatus.HELD:
+            self._withdraw(incident, decision, delivery.result, now)
+        elif delivery.status == DecisionStatus.REFUSED:
             decision.acted_at = None
             self._object(incident, decision, UNSAFE_SCREEN, delivery.result, now)
         else:
@@ -123,6 +131,16 @@ class Decider:
         if incident.closed_at is not None:
             self.expire(incident, "the trouble passed first")
             self.credit(incident)
+
+    def _withdraw(self, incident: Incident, decision: Decision, why: str, now: float) -> None:
+        """An intent that was not sent spends nothing, and has to pass every guard again."""
+        decision.acted_at = None
+        if decision.action == Action.RESUME:  # no ladder would try it again
+            self._set(decision, DecisionStatus.REFUSED, why)
+            self._escalate(incident, f"no resume, because {why}", now)
+        else:
+            status = DecisionStatus.APPROVED if decision.answered_at else DecisionStatus.HELD
+            self._set(decision, status, why)
 
     def answer(self, incident: Incident, approved: bool, now: float) -> None:
         """An approval is only noted here. The next tick checks that the trouble is still there."""
@@ -150,6 +168,8 @@ class Decider:
         step = self._planner.draft(incident, Action.RESUME, last.trigger, "a person asked", now)
         step.status, step.command = DecisionStatus.ACTING, CommandKind.RESUME
         step.answered_at = step.acted_at = now
+        if guard := withheld(self._planner.consent(incident, step, None)):
+            raise FleetwardError(f"{instance} stays paused by its handler, because {guard.reason}")
         self._ledger.note_decision(step)
         return True
 
@@ -206,9 +226,9 @@ class Decider:
         if guard := guard or SHARED.get(self._commons.objection(decision, take=True) or ""):
             self._object(incident, decision, guard, guard.reason, seen.at)
         else:
+            self._planner.address(incident, decision, finding)
             decision.status, decision.guard = DecisionStatus.ACTING, None
             decision.acted_at = seen.at
-            self._planner.address(incident, decision, finding)
             self._ledger.note_decision(decision)
 
     def _object(

@@ -17,14 +17,30 @@ _DRASTIC = (Action.RESTART, Action.TERMINATE)
 
 
 @dataclass(frozen=True, kw_only=True)
+class Consent:
+    """What people allow. They can change it at any moment, also between two ticks."""
+
+    mode: Mode
+    paused: bool
+    approved: bool
+
+    @property
+    def is_observing(self) -> bool:
+        return self.mode == Mode.OBSERVE
+
+    @property
+    def lacks_approval(self) -> bool:
+        return self.mode == Mode.APPROVE and not self.approved
+
+
+@dataclass(frozen=True, kw_only=True)
 class Situation:
     limits: Act
     action: Action
     access: Access
     command: CommandKind | None  # what a handler would get; None leaves it to the pane
-    mode: Mode
-    paused: bool
-    approved: bool
+    consent: Consent
+    unverified: bool  # all that speaks for the trouble was seen before a blind time
     unbound: bool
     rule_agrees: bool
     outage: bool
@@ -66,6 +82,28 @@ UNSAFE_SCREEN = _holds(
     defers=True,
 )
 
+_MODE = Guard(
+    "mode",
+    lambda s: s.consent.is_observing,
+    DecisionStatus.OBSERVED,
+    "the mode is observe",
+    lifts=True,
+)
+_PAUSED = Guard(
+    "paused",
+    lambda s: s.consent.paused,
+    DecisionStatus.HELD,
+    "acting is paused",
+    defers=True,
+    lifts=True,
+)
+_APPROVAL = Guard(
+    "approval",
+    lambda s: s.consent.lacks_approval,
+    DecisionStatus.PROPOSED,
+    "it waits for a person's approval",
+)
+
 GUARDS = (
     Guard(
         "no_pane",
@@ -104,32 +142,19 @@ GUARDS = (
         lambda s: s.action == Action.RESTART and s.recent_restarts >= _RESTARTS_IN_A_STORM,
     ),
     _blocks("budget", "its budget of interventions is spent", lambda s: s.over_budget),
-    Guard(
-        "mode",
-        lambda s: s.mode == Mode.OBSERVE,
-        DecisionStatus.OBSERVED,
-        "the mode is observe",
-        lifts=True,
-    ),
-    Guard(
-        "paused",
-        lambda s: s.paused,
-        DecisionStatus.HELD,
-        "acting is paused",
-        defers=True,
-        lifts=True,
-    ),
+    _MODE,
+    _PAUSED,
     _holds("outage", "most of the fleet is down with it", lambda s: s.outage),
     _holds(
         "awaits_person", "it waits for a person's answer", lambda s: s.awaits_person, defers=True
     ),
     _holds("parked", "the provider's limit or error is given time to pass", lambda s: s.parked),
     _holds("cool_down", "the last step is given time to work", lambda s: s.cooling),
-    Guard(
-        "approval",
-        lambda s: s.mode == Mode.APPROVE and not s.approved,
-        DecisionStatus.PROPOSED,
-        "it waits for a person's approval",
+    _APPROVAL,
+    _holds(
+        "blind",
+        "fleetward was blind for a while, and waits to see that the trouble is still there",
+        lambda s: s.unverified,
     ),
     Guard(
         "hourly_cap",
@@ -161,6 +186,15 @@ SHARED = {
     )
 }
 LIFTING = {guard.name: guard for guard in GUARDS if guard.lifts} | SHARED
+
+
+def withheld(consent: Consent) -> Guard | None:
+    """The guard by which people forbid an action now."""
+    if consent.is_observing:
+        return _MODE
+    if consent.paused:
+        return _PAUSED
+    return _APPROVAL if consent.lacks_approval else None
 
 
 def objection(situation: Situation) -> Guard | None:

@@ -19,9 +19,10 @@ from fleetward_models.detectors import LEARNED
 from fleetward_supervisor.acting.reach import Reach, helper_name
 from fleetward_supervisor.deciding import policy
 from fleetward_supervisor.deciding.experience import Experience
-from fleetward_supervisor.deciding.guards import RESTART_STORM_S, STAGGER_S, Situation
+from fleetward_supervisor.deciding.guards import RESTART_STORM_S, STAGGER_S, Consent, Situation
 from fleetward_supervisor.deciding.ledger import Ledger
 from fleetward_supervisor.deciding.messages import message_for
+from fleetward_supervisor.incidents import UNVERIFIED
 from fleetward_supervisor.people.steering import Steering
 
 _RELAPSE_S = 120  # trouble that is back this soon goes on up the ladder
@@ -106,16 +107,11 @@ class Planner:
             share = 0.5 if decision.action == Action.REBALANCE else 1
             decision.items, decision.message = math.ceil(share * (finding.queued or 0)), None
 
-    def situation(
-        self, incident: Incident, decision: Decision, finding: Finding, seen: Assessment
-    ) -> Situation:
-        access, now = self._reach.access(decision.instance), seen.at
-        command = self._command(incident, decision, finding)
+    def consent(self, incident: Incident, decision: Decision, receiver: str | None) -> Consent:
+        """`receiver` is the peer that work would be moved to. Any thread may call this."""
         # An action on a lead is also one about the instance, and moved work lands on a peer, so
         # the strictest of their modes holds.
-        touched = {incident.instance, decision.instance}
-        if command == CommandKind.REASSIGN and finding.subject:
-            touched.add(finding.subject)
+        touched = {incident.instance, decision.instance, receiver or decision.instance}
         modes = [
             self._steering.mode(name, incident.kind, self._reach.access(name).mode)
             for name in touched
@@ -127,6 +123,18 @@ class Planner:
             and self._experience.is_proven(decision)
         ):
             mode = Mode.AUTO
+        return Consent(
+            mode=mode,
+            paused=any(map(self._steering.is_paused, touched)),
+            approved=decision.answered_at is not None or decision.action == Action.CONSULT,
+        )
+
+    def situation(
+        self, incident: Incident, decision: Decision, finding: Finding, seen: Assessment
+    ) -> Situation:
+        access, now = self._reach.access(decision.instance), seen.at
+        command = self._command(incident, decision, finding)
+        receiver = finding.subject if command == CommandKind.REASSIGN else None
         recent = self._ledger.acts_since(now - max(3600, self._limits.cool_down_s))
         own = [act for act in recent if act.instance == decision.instance]
         spent = self._ledger.acts_in_spell(incident, self._limits.refill_s)
@@ -141,14 +149,15 @@ class Planner:
         if decision.instance == SUPERVISOR_AGENT:  # a copy would have its tools and not its limits
             access = replace(access, can_be_helped=False)
         is_consultation = decision.action == Action.CONSULT  # it does nothing to the troubled one
+        is_in_doubt = finding.detector == UNVERIFIED
         return Situation(
             limits=self._limits,
             action=decision.action,
             access=access,
             command=command,
-            mode=mode,
-            paused=any(map(self._steering.is_paused, touched)),
-            approved=decision.answered_at is not None or is_consultation,
+            consent=self.consent(incident, decision, receiver),
+            # A person who has approved need not wait for the trouble to be detected all over again.
+            unverified=seen.catching_up or (is_in_doubt and decision.answered_at is None),
             unbound=seen.unbound,
             rule_agrees=bool(set(incident.detectors) - _LEARNED),
             outage=seen.outage,

@@ -24,6 +24,7 @@ from fleetward_supervisor.deciding.guards import UNSAFE_SCREEN
 from fleetward_supervisor.deciding.ledger import Ledger
 from fleetward_supervisor.deciding.messages import relayed, supervisors_words
 from fleetward_supervisor.deciding.planner import Planner
+from fleetward_supervisor.failures import InstanceFailures
 
 _POSSIBLE = (Action.INTERVENE, Action.INTERRUPT, Action.SPAWN_HELPER, Action.TERMINATE)
 _LIFE_S = 1800  # nothing shows whether a request still makes sense, so it does not wait for ever
@@ -75,11 +76,14 @@ class Requests:
         self._new.add(incident.id)
         return incident.id
 
-    def advance(self, assessments: Mapping[str, Assessment], now: float) -> None:
+    def advance(
+        self, assessments: Mapping[str, Assessment], now: float, failures: InstanceFailures
+    ) -> None:
         for incident, step in self._under_way():
             seen = assessments.get(incident.instance)
             if step.status in PENDING and (seen or incident.id not in self._new):
-                self._judge(incident, step, seen, now)
+                with failures.caught(incident.instance):
+                    self._judge(incident, step, seen, now)
             if step.status not in (*PENDING, DecisionStatus.ACTING):
                 incident.closed_at, incident.outcome = now, Outcome.FINISHED
                 self._ledger.note_incident(incident)

@@ -1,0 +1,52 @@
+"""Keeps one instance's exception from stopping the tick for the others."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from fleetward_core.redaction import redacted
+from fleetward_core.text import inert
+
+_LONGEST_CAUSE = 200
+
+log = logging.getLogger(__name__)
+
+
+class InstanceFailures:
+    """Only `problems` may be read from another thread."""
+
+    def __init__(self) -> None:
+        self._earlier: dict[str, Exception] = {}  # of the tick before
+        self._current: dict[str, Exception] = {}
+        self.problems: list[str] = []
+
+    def instances(self) -> set[str]:
+        """Those that have failed in this tick."""
+        return set(self._current)
+
+    def add(self, instance: str, error: Exception) -> None:
+        known = self._current.get(instance) or self._earlier.get(instance)
+        if type(error) is not type(known):
+            log.error("%s cannot be supervised", instance, exc_info=error)
+        self._current.setdefault(instance, error)
+
+    @contextmanager
+    def caught(self, instance: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.add(instance, error)
+
+    def end_tick(self) -> None:
+        for instance in self._earlier.keys() - self._current.keys():
+            log.info("%s no longer fails to be supervised", instance)
+        self._earlier, self._current = self._current, {}
+        self.problems = [
+            inert(f"{instance} cannot be supervised: {_cause(self._earlier[instance])}")
+            for instance in sorted(self._earlier)
+        ]
+
+
+def _cause(error: Exception) -> str:
+    first_line = redacted(str(error)).partition("\n")[0]
+    return f"{type(error).__name__}: {first_line[:_LONGEST_CAUSE]}"
