@@ -128,6 +128,9 @@ class IncidentFold:
         before = self._holding_since.pop(assessment.instance, {})
         for finding in assessment.findings:
             since, onset_at = before.get(finding.detector, (assessment.at, finding.onset_at))
+            if _has_begun_anew(finding, assessment, since):
+                since, onset_at = assessment.at, finding.onset_at
+            since = max(since, assessment.blind_at)  # nobody saw it hold while we were blind
             self._holding_since.setdefault(assessment.instance, {})[finding.detector] = (
                 since,
                 onset_at,
@@ -189,6 +192,13 @@ class IncidentFold:
             del self._open[incident.instance]
 
 
+def _has_begun_anew(finding: Finding, seen: Assessment, since: float) -> bool:
+    """One fault can end and the next begin between two ticks, so that the finding never lapses."""
+    if finding.kind in _FAULTS_OF_A_STOP:
+        return min(finding.onset_at, seen.moved_at) > since
+    return finding.kind in _FAULTS_OF_A_TURN and seen.new_turn_at > since
+
+
 def _is_another_fault(incident: Incident, seen: Assessment, held: list[Finding]) -> bool:
     finding, last_held_at = held[0], incident.held_at
     if incident.kind == IncidentKind.NEEDS_INPUT and all(
@@ -203,10 +213,8 @@ def _is_another_fault(incident: Incident, seen: Assessment, held: list[Finding])
         return not follows_remedy
     if incident.kind not in _FAULTS_OF_A_TURN or finding.kind not in _FAULTS_OF_A_TURN:
         return False
-    has_begun_anew = max(seen.new_turn_at, seen.work_at or 0) > last_held_at
-    return all(each.kind != incident.kind for each in held) or (
-        has_begun_anew and not follows_remedy
-    )
+    went_on = max(seen.new_turn_at, seen.work_at or 0) > last_held_at
+    return all(each.kind != incident.kind for each in held) or (went_on and not follows_remedy)
 
 
 def _resolution(

@@ -18,7 +18,9 @@ def test_a_hang_after_an_escalated_loop_gets_its_own_incident_and_notice(databas
     assert (run.outcomes(), run.states()) == (["finished", None], {"agent": "stuck"})
 
 
-@pytest.mark.parametrize(("first", "second"), [("stuck", "stuck"), ("stuck", "loop")])
+@pytest.mark.parametrize(
+    ("first", "second"), [("loop", "loop"), ("stuck", "stuck"), ("stuck", "loop")]
+)
 def test_a_fault_in_a_persons_next_turn_is_a_new_one(first, second):
     story = FAULTS[first](in_pane().work()).pane("at_prompt").wait(1).pane("working").prompt()
     assert FAULTS[second](story).kinds() == [first, second]

@@ -151,11 +151,6 @@ GUARDS = (
     _holds("parked", "the provider's limit or error is given time to pass", lambda s: s.parked),
     _holds("cool_down", "the last step is given time to work", lambda s: s.cooling),
     _APPROVAL,
-    _holds(
-        "blind",
-        "fleetward was blind for a while, and waits to see that the trouble is still there",
-        lambda s: s.unverified,
-    ),
     Guard(
         "hourly_cap",
         lambda s: s.acts_this_hour >= s.limits.hourly_cap,
@@ -166,6 +161,11 @@ GUARDS = (
     _holds("stagger", "agents are brought back one at a time", lambda s: s.crowded),
     _holds("person_typing", "a person is typing in its pane", lambda s: s.access.person_typing),
     UNSAFE_SCREEN,
+    _holds(
+        "blind",
+        "fleetward was blind for a while, and waits to see that the trouble is still there",
+        lambda s: s.unverified,
+    ),
 )
 
 
