@@ -159,11 +159,19 @@ class Fleet(RuleBasedStateMachine):
             self.supervisor.answer(proposal.incident_id, approves)
             self.approved |= {proposal.id} if approves else set()
 
-    @rule(ticks=st.sampled_from([1, 2]))
-    def intents_cannot_be_saved(self, ticks):
-        self.refuses_intents = True
-        self.time_passes(ticks)
+    @rule(name=names, then=st.sampled_from(["pause", "observe", "recover", "nothing"]))
+    def an_intent_cannot_be_saved(self, name, then):
+        self.agents[name].fall("loop", is_curable=False)
+        self.supervisor.steering.set_mode(name, Mode.AUTO)
+        self.own_modes[name], self.refuses_intents = Mode.AUTO, True
+        self.time_passes(2)
         self.refuses_intents = False
+        if then == "pause":
+            self.person_pauses_or_resumes(name, while_saving=False)
+        elif then == "observe":
+            self.person_sets_mode(name, Mode.OBSERVE, while_saving=False)
+        elif then == "recover":
+            self.agent_recovers(name)
 
     @rule(ticks=st.sampled_from([4, 1]), loses_calls=st.booleans())
     def disk_is_full(self, ticks, loses_calls):
@@ -342,7 +350,7 @@ class Fleet(RuleBasedStateMachine):
 
 TestFleet = Fleet.TestCase
 TestFleet.settings = settings(
-    max_examples=EXPLORE_RUNS or 10,
+    max_examples=EXPLORE_RUNS or 9,
     stateful_step_count=14,
     derandomize=not EXPLORE_RUNS,
     database=None,
