@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 
 from fleetward_collector.binding import Binder
+from fleetward_collector.counters import SIGNALS, Counters, sizes
 from fleetward_collector.mapper import Mapper
 from fleetward_collector.roster import Roster
 from fleetward_core.events import Origin
@@ -32,11 +33,29 @@ class Ingest:
         self._mapper = Mapper()
         self._roster = Roster(settings.receive.max_instances, settings.detect.forget_s)
         self._lock = threading.Lock()
+        self.accepted, self.refused = Counters(*SIGNALS), Counters(*SIGNALS)
+
+    def problems(self) -> list[str]:
+        return self._roster.problems(self._clock())
 
     def submit(
         self, batch: Batch, origin: Origin | None = None, warn: Callable[[str], None] | None = None
     ) -> Future[None]:
         """Only code inside the daemon names an origin; the network has to prove one."""
+        counts = sizes(batch)
+        try:
+            committed = self._submit(batch, origin, warn)
+        except Exception:
+            self.refused.add(**counts)
+            raise
+        committed.add_done_callback(
+            lambda done: (self.refused if done.exception() else self.accepted).add(**counts)
+        )
+        return committed
+
+    def _submit(
+        self, batch: Batch, origin: Origin | None, warn: Callable[[str], None] | None
+    ) -> Future[None]:
         with self._lock:
             now = self._clock()
             origins = self._mapper.map(batch, now, lambda source: origin or self._origin(source))

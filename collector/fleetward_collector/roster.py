@@ -5,9 +5,11 @@ from collections import OrderedDict
 
 from fleetward_core.events import Event, EventKind, Origin, Phase
 from fleetward_core.records import Batch
+from fleetward_core.text import counted
 from fleetward_core.vocabulary import Activity
 
 _ENDS_REMEMBERED = 20_000
+_REFUSALS_REMEMBERED = 20_000
 _TELL_EVERY_S = 600
 
 log = logging.getLogger(__name__)
@@ -19,10 +21,21 @@ class Roster:
         self._forget_s = forget_s
         self._heard_at: OrderedDict[str, float] = OrderedDict()  # the longest silent first
         self._ended_at: OrderedDict[str, float] = OrderedDict()  # by the sender's clock
+        self._refused_at: OrderedDict[str, float] = OrderedDict()  # the longest silent first
         self._told_at = -float("inf")
 
     def __len__(self) -> int:
         return len(self._heard_at)
+
+    def problems(self, now: float) -> list[str]:
+        """An instance is unsupervised until it is admitted, ends or is forgotten."""
+        count = sum(now - at <= self._forget_s for at in list(self._refused_at.values()))
+        if not count:
+            return []
+        return [
+            f"no supervision for {counted(count, 'instance')} past the limit of {self._limit}; "
+            "raise receive.max_instances"
+        ]
 
     def admit(self, batch: Batch, now: float) -> str | None:
         """Take out the events of instances that there is no room for, and say so if any."""
@@ -34,6 +47,11 @@ class Roster:
         refused = {
             name for name, events in by_instance.items() if not self._fits(name, events, now)
         }
+        for name in by_instance:
+            self._refused_at.pop(name, None)
+        self._refused_at.update(dict.fromkeys(refused, now))
+        while len(self._refused_at) > _REFUSALS_REMEMBERED:
+            self._refused_at.popitem(last=False)
         if not refused:
             return None
         batch.events = [event for event in batch.events if event.instance not in refused]

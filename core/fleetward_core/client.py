@@ -1,19 +1,27 @@
 """The client of the daemon's read and control API."""
 
 import json
+import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
 from http import HTTPStatus
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import urlencode
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.incidents import Incident
 
+if TYPE_CHECKING:
+    from socket import socket
+
 Row = dict[str, Any]
 
 LOOPBACK = "127.0.0.1"
+
+_START_S = 60  # a daemon announces itself, and then loads its libraries
+_CHECK_EVERY_S = 1
 
 
 @dataclass(frozen=True)
@@ -21,11 +29,20 @@ class DaemonClient:
     port: int
     token: str
     timeout_s: float = 120
+    pid: int | None = None
+    announced_at: float = 0.0
 
     @classmethod
     def find(cls, home: Home) -> Self | None:
         address = home.daemon()
-        return cls(address.port, home.token()) if address else None
+        if address is None:
+            return None
+        return cls(address.port, home.token(), pid=address.pid, announced_at=home.announced_at())
+
+    def within(self, timeout_s: float) -> Self:
+        """A client that gives up sooner, though not on a daemon that may still be starting."""
+        starting_s = min(self.announced_at + _START_S - time.time(), _START_S)
+        return replace(self, timeout_s=max(timeout_s, starting_s))
 
     def about(self) -> Row:
         return dict(json.loads(self.request("GET", "about")))
@@ -76,6 +93,7 @@ class DaemonClient:
         try:
             headers = {"Authorization": f"Bearer {self.token}"}
             connection.request(method, f"/api/v1/{path}", body, headers)
+            self._wait_for_answer(connection.sock)
             response = connection.getresponse()
             content = response.read()
         except (OSError, HTTPException) as error:
@@ -87,3 +105,31 @@ class DaemonClient:
         if response.status != HTTPStatus.OK:
             raise FleetwardError(content.decode(errors="replace"))
         return content
+
+    def _wait_for_answer(self, connection: "socket") -> None:
+        """The system accepts connections for a suspended process, which would never answer."""
+        from socket import MSG_PEEK
+
+        deadline = time.monotonic() + self.timeout_s
+        connection.settimeout(min(_CHECK_EVERY_S, self.timeout_s))
+        while True:
+            try:
+                connection.recv(1, MSG_PEEK)
+                break
+            except TimeoutError:
+                if self.pid and _is_suspended(self.pid):
+                    raise FleetwardError(
+                        "the daemon is suspended, so no agent is watched; "
+                        f"`kill -CONT {self.pid}` resumes it"
+                    ) from None
+                if time.monotonic() >= deadline:
+                    raise
+        connection.settimeout(self.timeout_s)
+
+
+def _is_suspended(pid: int) -> bool:
+    import psutil
+
+    with suppress(psutil.Error):
+        return psutil.Process(pid).status() == psutil.STATUS_STOPPED
+    return False

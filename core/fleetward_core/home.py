@@ -29,6 +29,18 @@ class DaemonAddress:
 
 
 @dataclass(frozen=True)
+class HomeIdentity:
+    """Changes if a file that a running daemon needs is deleted.
+
+    The daemon keeps the lock and the store open, so no new file can take their inodes.
+    """
+
+    lock: int | None
+    store: int | None
+    is_reachable: bool
+
+
+@dataclass(frozen=True)
 class Home:
     path: Path
 
@@ -48,6 +60,14 @@ class Home:
     @property
     def otlp_token_file(self) -> Path:
         return self.path / "otlp-token"
+
+    @property
+    def gaps(self) -> Path:
+        return self.path / "gaps.json"
+
+    @property
+    def _lock_file(self) -> Path:
+        return self.path / "locks" / "daemon.lock"
 
     @property
     def _address_file(self) -> Path:
@@ -98,13 +118,23 @@ class Home:
         """Held for as long as a daemon runs; the system releases it if the daemon is killed."""
         from filelock import FileLock  # slow, and `--help` needs none
 
-        return FileLock(self.folder("locks") / "daemon.lock")
+        self.folder(self._lock_file.parent.name)
+        return FileLock(self._lock_file)
+
+    def identity(self) -> HomeIdentity:
+        reachable = all(map(os.path.exists, (self.path / "token", self._address_file)))
+        return HomeIdentity(_inode(self._lock_file), _inode(self.database), reachable)
 
     def announce(self, address: DaemonAddress) -> None:
         self._private_file(json.dumps(asdict(address))).replace(self._address_file)
 
     def withdraw(self) -> None:
         self._address_file.unlink(missing_ok=True)
+
+    def announced_at(self) -> float:
+        with suppress(OSError):
+            return self._address_file.stat().st_mtime
+        return 0.0
 
     def daemon(self) -> DaemonAddress | None:
         try:
@@ -138,3 +168,9 @@ class Home:
         except OSError as error:
             raise FleetwardError(f"cannot write in {self.path}: {error.strerror}") from error
         return Path(file.name)
+
+
+def _inode(file: Path) -> int | None:
+    with suppress(OSError):
+        return file.stat().st_ino
+    return None

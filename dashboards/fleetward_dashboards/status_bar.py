@@ -13,6 +13,7 @@ from fleetward_core.vocabulary import FLEET, PARENT
 from fleetward_dashboards.daemon import connect, send, show_news
 
 _REFRESH_S = 2
+_WORRIES_SHOWN = 4
 _LOST_TOUCH = (
     "This page has lost touch with fleetward, which has stopped or cannot be reached. "
     "What you see is out of date."
@@ -52,9 +53,11 @@ def _bar(drawn_for: object) -> None:
     beat = st.session_state["beat"] = 1 - st.session_state.get("beat", 0)
     if pulse and pulse["is_live"]:
         worries = [f"▲ {inert(worry)}" for worry in (*pulse["problems"], *pulse["warnings"])]
+        if (more := len(worries) - _WORRIES_SHOWN) > 1:
+            worries[_WORRIES_SHOWN:] = [f"and {more} more; `fleetward doctor` lists all"]
         with st.container(gap=None):
             for worry in worries:
-                st.text(worry, wrap=False)
+                st.text(worry)
     with st.container(horizontal=True, vertical_alignment="center"):
         st.markdown(_condition(pulse), width="stretch")
         st.html(f'<div class="lost-touch beat-{beat}">{_LOST_TOUCH}</div>', width="content")

@@ -1,7 +1,6 @@
 """The checks of `fleetward doctor`. One that fails does not keep the others from running."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from fleetward.checkup import agents, machine
@@ -12,10 +11,12 @@ from fleetward_core.client import DaemonClient
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
+from fleetward_core.text import duration
 
 __all__ = ["PROBLEM", "check_up"]
 
-_PATIENCE_S = 30
+_PATIENCE_S = 5
+_STORE_PATIENCE_S = 30
 
 
 def check_up(config: Path | None, notify: bool) -> Iterator[Result]:
@@ -29,14 +30,14 @@ def check_up(config: Path | None, notify: bool) -> Iterator[Result]:
     client = DaemonClient.find(home)
     checks = [
         machine.tmux_server(home, settings),
-        _daemon(replace(client, timeout_s=_PATIENCE_S)) if client else _no_daemon(settings),
+        _daemon(client) if client else _no_daemon(settings),
         machine.store(home, settings, is_open=client is not None),
         machine.notices(settings, notify),
     ]
     for check in checks:
         try:
             yield from check
-        except FleetwardError as error:
+        except (FleetwardError, OSError) as error:
             yield Result(PROBLEM, str(error))
 
 
@@ -46,13 +47,13 @@ def _no_daemon(settings: Settings) -> Iterator[Result]:
 
 
 def _daemon(client: DaemonClient) -> Iterator[Result]:
-    pulse = client.view("pulse")
+    pulse = client.within(_PATIENCE_S).view("pulse")
     yield Result(OK, f"the daemon is running on port {client.port}, in {pulse['mode']} mode")
     for worry in (*pulse["problems"], *pulse["warnings"]):
         yield Result(PROBLEM, worry)
     if pulse["stale_s"]:
         remedy = "See the output of `up`. If the machine is overloaded, raise tick_s."
-        yield Result(PROBLEM, f"no tick has ended for {pulse['stale_s']:.0f} s", remedy)
+        yield Result(NOTE, f"the last tick ended {duration(pulse['stale_s'])} ago", remedy)
     for name in pulse["paused"]:
         yield Result(NOTE, f"acting is {pauses.in_words(name)}")
-    yield from agents.check(client, pulse["unread_screens"])
+    yield from agents.check(client.within(_STORE_PATIENCE_S), pulse["unread_screens"])

@@ -17,11 +17,14 @@ from fleetward_core.home import Home
 if TYPE_CHECKING:
     from fleetward.reports import Reports
 
+_PATIENCE_S = 10
+
 
 @contextmanager
 def open_reports(config: Path | None) -> "Iterator[DaemonClient | Reports]":
     home = Home.locate()
     if client := DaemonClient.find(home):
+        client.within(_PATIENCE_S).about()  # a query may take long, but a hung daemon never answers
         yield client
         return
     from fleetward.config import load_settings

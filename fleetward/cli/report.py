@@ -19,7 +19,7 @@ from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.marks import STATE_MARKS
 from fleetward_core.story import spent, way_out
-from fleetward_core.text import counted, inert, local_time
+from fleetward_core.text import counted, duration, inert, local_time
 
 _UNITS_S = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 _AMOUNT = re.compile(r"(\d{1,9}(?:\.\d+)?) *([smhdw])")
@@ -87,8 +87,8 @@ def _seconds_since(when: str) -> float:
 
 def _parts(summary: Row) -> Iterator[_Part]:
     yield f"The fleet from {local_time(summary['since'])} to {local_time(summary['until'])}."
-    if not summary["is_watching"]:
-        yield "The daemon is not running, or is failing, so nothing is being watched now."
+    yield from _gaps(summary)
+    is_complete = summary["is_watching"] and not summary.get("gaps")
     yield _Heading("Needs you")
     yield [
         {
@@ -100,7 +100,7 @@ def _parts(summary: Row) -> Iterator[_Part]:
             "Next": way_out(row),
         }
         for row in summary["needs_you"]
-    ] or "Nothing."
+    ] or ("Nothing." if is_complete else "Nothing that fleetward saw, but it has gaps.")
     yield from _what_happened(summary)
     yield _Heading("What it cost")
     cost = summary["spending"]["cost_usd"]
@@ -116,6 +116,26 @@ def _parts(summary: Row) -> Iterator[_Part]:
     ]
     yield _Heading("How well it went")
     yield [cells.of_kpi(row) for row in summary["kpis"]]
+
+
+def _gaps(summary: Row) -> Iterator[_Part]:
+    """A daemon of an earlier release, still running after an upgrade, sends neither key."""
+    if problems := summary.get("problems"):
+        yield _Heading("Failing now")
+        yield [{"Problem": problem} for problem in problems]
+    elif not summary["is_watching"]:
+        yield "The daemon is not running, so nothing is being watched now."
+    if gaps := summary.get("gaps"):
+        yield _Heading("Gaps")
+        yield "In these times fleetward could not see or do everything, and may have missed things."
+        yield [
+            {
+                "Start": local_time(gap["started_at"]),
+                "Length": duration(gap["length_s"]) + ("" if gap["ended_at"] else " so far"),
+                "Cause": gap["cause"],
+            }
+            for gap in gaps
+        ]
 
 
 def _what_happened(summary: Row) -> Iterator[_Part]:

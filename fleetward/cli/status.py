@@ -24,6 +24,7 @@ NEEDS_YOU, NOT_WATCHING = 3, 4  # exit statuses
 _NOT_RUNNING = "the daemon is not running; start `fleetward up`"
 _WATCH_EVERY_S = 2
 _PATIENCE_S = 5
+_STORE_PATIENCE_S = 10
 _NEEDS_SHOWN = 5
 _SPARE_COLUMNS = ("Tokens out", "Tokens in", "Busy", "Score", "Failed", "Calls", "Activity")
 
@@ -51,17 +52,32 @@ def status(
         headline = _headline()
         print(_line(headline))
     else:
-        headline = _print_once(everything, as_json, config)
+        try:
+            headline = _print_once(everything, as_json, config, check)
+        except FleetwardError as error:
+            if not check:
+                raise
+            output.warn(str(error))
+            headline = None
     if check and (headline is None or _is_failing(headline)):
         raise typer.Exit(NOT_WATCHING)
     if check and headline and headline["needs_you"]:
         raise typer.Exit(NEEDS_YOU)
 
 
-def _print_once(everything: bool, as_json: bool, config: Path | None) -> Row | None:
-    with open_reports(config) as reports:
-        headline = reports.view("headline") if isinstance(reports, DaemonClient) else None
-        rows = headline["instances"] if headline and not everything else reports.status(everything)
+def _print_once(everything: bool, as_json: bool, config: Path | None, check: bool) -> Row | None:
+    if client := DaemonClient.find(Home.locate()):
+        problems = client.within(_PATIENCE_S).about()["problems"]
+        try:
+            headline = (client.within(_STORE_PATIENCE_S) if check else client).view("headline")
+            rows = client.status(everything) if everything else headline["instances"]
+        except FleetwardError:
+            for problem in problems:  # they are likely to say why
+                output.warn(problem)
+            raise
+    else:
+        with open_reports(config) as reports:
+            headline, rows = None, reports.status(everything)
     if as_json:
         output.print_json(rows)
     else:
@@ -94,7 +110,6 @@ def _worries(headline: Row) -> list[str]:
             for row in needs[:_NEEDS_SHOWN]
         ),
         *["more need you; see `fleetward report`"] * (len(needs) > _NEEDS_SHOWN),
-        *["the decision loop is late, so these states are stale"] * bool(headline["stale_s"]),
         *headline["problems"],
         *headline["warnings"],
         *(f"acting is {pauses.in_words(name)}" for name in headline["paused"]),

@@ -4,9 +4,10 @@ from typing import Annotated
 
 import typer
 
+from fleetward.cli import output
 from fleetward.cli.options import Commands, IncidentId, instance_names
 from fleetward_core import pauses
-from fleetward_core.client import DaemonClient
+from fleetward_core.client import DaemonClient, Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.text import inert
@@ -26,6 +27,14 @@ def running_daemon() -> DaemonClient:
     if client := DaemonClient.find(Home.locate()):
         return client
     raise FleetwardError("the daemon is not running; start `fleetward up`")
+
+
+def _warn_if_unsaved(result: Row) -> None:
+    if why := result.get("unsaved"):
+        output.warn(
+            f"this is in effect but not saved ({why}); the daemon keeps trying, "
+            "and a restart before then would undo it"
+        )
 
 
 def approve(incident: IncidentId) -> None:
@@ -65,7 +74,7 @@ def review(incident: IncidentId, verdict: Verdict) -> None:
 def mode(mode: Mode, instance: Instance = None) -> None:
     """Change the mode at once, for the fleet or for one instance."""
     daemon = running_daemon()
-    daemon.steer(instance, mode=mode)
+    _warn_if_unsaved(daemon.steer(instance, mode=mode))
     print(f"The mode is now {mode}" + (" for that instance." if instance else ", until `up` ends."))
     if instance is None and daemon.view("pulse")["host_modes"]:
         print("The other hosts keep their own modes; `fleetward pause` holds them all.")
@@ -73,8 +82,9 @@ def mode(mode: Mode, instance: Instance = None) -> None:
 
 def pause(instance: Instance = None) -> None:
     """Start no action until `resume`. Watching and telling go on."""
-    running_daemon().steer(instance, paused=True)
+    result = running_daemon().steer(instance, paused=True)
     print("Paused.")
+    _warn_if_unsaved(result)
 
 
 def resume(instance: Instance = None) -> None:
@@ -86,6 +96,7 @@ def resume(instance: Instance = None) -> None:
     left = daemon.about()["paused"] if now["is_paused"] or instance is None else []
     lines = [inert(f"Acting is still {pauses.in_words(name)}.") for name in left]
     print("\n".join(lines) or "Resumed.")
+    _warn_if_unsaved(now)
 
 
 COMMANDS: Commands = {

@@ -1,7 +1,11 @@
 """The read and control API, which `DaemonClient` speaks. It is private to fleetward."""
 
+import asyncio
 import json
+import logging
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from http import HTTPStatus
 from typing import TypeVar
 
@@ -23,6 +27,10 @@ from fleetward_supervisor.loop import Supervisor
 _Body = TypeVar("_Body", bound=BaseModel)
 
 _ARROW = "application/vnd.apache.arrow.stream"
+_LOOKUP_S = 2
+_URGENT_THREADS = 16
+
+log = logging.getLogger(__name__)
 
 
 def routes(
@@ -30,6 +38,7 @@ def routes(
     supervisor: Supervisor,
     importer: Importer,
     about: Callable[[], Row],
+    pulse: Callable[[], Row],
     relay: Relay,
 ) -> list[Route]:
     def incidents(request: Request, _: bytes) -> list[Row]:
@@ -48,27 +57,15 @@ def routes(
             raise FleetwardError("the answers are approve, reject, acknowledge, right and wrong")
         return {}
 
-    def steer(_: Request, body: bytes) -> Row:
-        change, steering = json.loads(body), supervisor.steering
-        instance = change["instance"]
-        known = {row["instance"] for row in reports.status(everything=True)}
-        if instance is not None and instance not in known:
-            raise FleetwardError(f"there is no instance {instance!r}; see `fleetward status`")
-        if "mode" in change:
-            steering.set_mode(instance, Mode(change["mode"]))
-        if "paused" in change:
-            steering.set_paused(instance, change["paused"])
-        resumed = bool(instance) and change.get("paused") is False and supervisor.resume(instance)
-        return {"is_paused": steering.is_paused(instance or FLEET), "resumed": resumed}
-
     def add_past(_: Request, body: bytes) -> Row:
         return {"new": importer.add_past([Incident(**row) for row in json.loads(body)])}
 
     return [
-        route("POST", "/steer", relay.steering(steer)),
+        route("POST", "/steer", relay.steering(_steering(reports, supervisor)), is_urgent=True),
         route("POST", "/incidents", add_past),
         route("GET", "/incidents/{id:int}", lambda r, _: reports.incident(r.path_params["id"])),
-        route("GET", "/about", lambda *_: about()),
+        route("GET", "/about", lambda *_: about(), is_urgent=True),
+        route("GET", "/views/pulse", lambda *_: pulse(), is_urgent=True),
         route("GET", "/status", lambda r, _: reports.status(r.query_params.get("all") == "1")),
         route("GET", "/incidents", incidents),
         route("GET", "/kpis", lambda *_: reports.kpis()),
@@ -78,12 +75,52 @@ def routes(
     ]
 
 
-def route(method: str, path: str, work: Callable[[Request, bytes], object]) -> Route:
-    """`work` runs in a thread, and returns an Arrow stream or anything that JSON can hold."""
+def _steering(reports: Reports, supervisor: Supervisor) -> Callable[[Request, bytes], Row]:
+    lookups = ThreadPoolExecutor(1, "lookup")
+
+    def is_unknown(instance: str) -> bool:
+        """Only the store can tell, and a pause must not depend on the store."""
+        if instance in supervisor.open_instances or instance in supervisor.steering.paused():
+            return False
+        lookup = lookups.submit(reports.instances)
+        try:
+            return all(row["instance"] != instance for row in lookup.result(_LOOKUP_S))
+        except Exception as error:
+            lookup.cancel()
+            log.warning("%r is taken as a name, as the store gave no list: %r", instance, error)
+            return False
+
+    def steer(_: Request, body: bytes) -> Row:
+        change, steering = json.loads(body), supervisor.steering
+        instance = change["instance"]
+        if instance is not None and is_unknown(instance):
+            raise FleetwardError(f"there is no instance {instance!r}; see `fleetward status`")
+        if "mode" in change:
+            steering.set_mode(instance, Mode(change["mode"]))
+        if "paused" in change:
+            steering.set_paused(instance, change["paused"])
+        resumed = bool(instance) and change.get("paused") is False and supervisor.resume(instance)
+        is_paused = steering.is_paused(instance or FLEET)
+        return {"is_paused": is_paused, "resumed": resumed, "unsaved": steering.unsaved()}
+
+    return steer
+
+
+def route(
+    method: str, path: str, work: Callable[[Request, bytes], object], is_urgent: bool = False
+) -> Route:
+    """`work` runs in a thread, and returns an Arrow stream or anything that JSON can hold.
+
+    An urgent route has threads of its own, as requests that wait for the store can fill the pool.
+    """
+    own = ThreadPoolExecutor(_URGENT_THREADS, "urgent") if is_urgent else None
 
     async def endpoint(request: Request) -> Response:
         try:
-            result = await run_in_threadpool(work, request, await request.body())
+            call = partial(work, request, await request.body())
+            result = await (
+                asyncio.wrap_future(own.submit(call)) if own else run_in_threadpool(call)
+            )
         except FleetwardError as error:
             return PlainTextResponse(str(error), HTTPStatus.BAD_REQUEST)
         if isinstance(result, bytes):

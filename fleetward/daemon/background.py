@@ -1,4 +1,4 @@
-"""The daemon's threads. Each is named, and its failure is told and shows in `/healthz`."""
+"""The daemon's threads. Each is named, logs its failures and reports them as problems."""
 
 import logging
 import socket
@@ -13,8 +13,9 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from fleetward_core.errors import FleetwardError
+from fleetward_core.problems import FailureLog, Problem, cause_of
 
-_STALLED_S = 120
+_STALLED_S = 55
 _RETRY_S = 10
 _DRAIN_S = 10
 
@@ -24,12 +25,16 @@ log = logging.getLogger(__name__)
 class Repeater:
     """Calls a function at an interval. A failure, such as a full disk, is not the end of it."""
 
-    def __init__(self, name: str, interval_s: float, work: Callable[[], None]) -> None:
-        self._name = name
+    def __init__(
+        self, name: str, interval_s: float, work: Callable[[], None], stalled_s: float = _STALLED_S
+    ) -> None:
+        self.name = name
+        self._stalled_s = stalled_s
         self._interval_s = interval_s
         self._work = work
         self._failure: str | None = None
-        self._finished_at = time.monotonic()
+        self._failure_log = FailureLog(log)
+        self._busy_since: float | None = None
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
 
@@ -41,31 +46,33 @@ class Repeater:
         self._stopping.set()
         self._thread.join(_DRAIN_S)
 
-    def problem(self) -> str | None:
-        if time.monotonic() - self._finished_at > self._interval_s + _STALLED_S:
-            return f"the {self._name} has not come round for over {_STALLED_S} s"
-        return self._failure
+    def problems(self) -> list[str | Problem]:
+        found: list[str | Problem] = [failure] if (failure := self._failure) else []
+        if (since := self._busy_since) and (busy_s := time.monotonic() - since) > self._stalled_s:
+            found.append(Problem(f"the {self.name} is stuck in one round", busy_s))
+        return found
 
     def _run(self) -> None:
         while not self._stopping.is_set():
-            due = time.monotonic() + self._interval_s
+            self._busy_since = began_at = time.monotonic()
             self._attempt()
-            self._finished_at = time.monotonic()
-            pause = max(due - self._finished_at, self._interval_s / 10)
+            self._busy_since = None
+            pause = max(began_at + self._interval_s - time.monotonic(), self._interval_s / 10)
             self._stopping.wait(min(pause, _RETRY_S) if self._failure else pause)
 
     def _attempt(self) -> None:
+        was_failing = self._failure is not None
         try:
             self._work()
         except BaseException as error:  # a panic in polars is not an Exception
-            failure = f"the {self._name} failed: {type(error).__name__}: {error}"
-            if self._failure is None:
-                log.error("%s; it will keep trying", failure)
-            self._failure = failure
+            self._failure = f"the {self.name} failed: {cause_of(error)}"
+            message = f"{self._failure}; it will keep trying"
+            if not (self._failure_log.record(message, error) or was_failing):
+                log.error("%s", message)
         else:
-            if self._failure:
-                log.info("the %s works again", self._name)
             self._failure = None
+            if was_failing:
+                log.info("the %s works again", self.name)
 
 
 @contextmanager

@@ -5,43 +5,113 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from http import HTTPStatus
+from http.client import HTTPConnection, HTTPException
+from typing import Self
 
 from fleetward_core.client import LOOPBACK
 from fleetward_core.home import HOME_VARIABLE, Home
+from fleetward_core.problems import cause_of
+
+_POLL_S = 1
+_PROBE_TIMEOUT_S = 2
+_HUNG_AFTER_S = 120
+_FIRST_BACKOFF_S, _LONGEST_BACKOFF_S = 1, 300
 
 log = logging.getLogger(__name__)
 
 
-@contextmanager
-def serve_dashboard(home: Home, port: int, history_port: int | None = None) -> Iterator[str]:
-    """Yields its address. It ends when its standard input does, so even if we are killed."""
-    log_file = home.path / "dashboard.log"
-    ports = [str(each) for each in (port, history_port) if each]
-    leaving = threading.Event()
-    with log_file.open("ab" if history_port else "wb") as output:
-        child = subprocess.Popen(
-            [sys.executable, "-P", "-m", "fleetward_dashboards", *ports],
-            stdin=subprocess.PIPE,
-            stdout=output,
-            stderr=output,
-            cwd=home.path,  # away from any project's own Streamlit settings
-            env=os.environ | {HOME_VARIABLE: str(home.path)},
-            start_new_session=True,
-        )
+class Dashboard:
+    """Starts it again, with back-off, whenever it exits or stops answering."""
 
-    def watch() -> None:
-        status = child.wait()
-        if not leaving.is_set():
-            log.error(
-                "the dashboard ended with status %d (see %s); the rest goes on", status, log_file
+    def __init__(self, home: Home, port: int, history_port: int | None = None) -> None:
+        self.url = f"http://{LOOPBACK}:{port}/?token={home.token()}"
+        self._home = home
+        self._port = port
+        self._history_port = history_port
+        self._log_file = home.path / "dashboard.log"
+        self._problems: list[str] = []
+        self._leaving = threading.Event()
+        self._thread = threading.Thread(target=self._supervise, name="dashboard", daemon=True)
+
+    def __enter__(self) -> Self:
+        self._child = self._start("ab" if self._history_port else "wb")
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._leaving.set()
+        self._child.kill()  # it keeps no state
+        self._thread.join()
+
+    def problems(self) -> list[str]:
+        return self._problems
+
+    def _start(self, log_mode: str) -> subprocess.Popen[bytes]:
+        """It ends when its standard input does, so even if we are killed."""
+        ports = [str(each) for each in (self._port, self._history_port) if each]
+        with self._log_file.open(log_mode) as output:
+            return subprocess.Popen(
+                [sys.executable, "-P", "-m", "fleetward_dashboards", *ports],
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                cwd=self._home.path,  # away from any project's own Streamlit settings
+                env=os.environ | {HOME_VARIABLE: str(self._home.path)},
+                start_new_session=True,
             )
 
-    threading.Thread(target=watch, name="dashboard", daemon=True).start()
-    with child:
-        try:
-            yield f"http://{LOOPBACK}:{port}/?token={home.token()}"
-        finally:
-            leaving.set()
-            child.kill()  # it keeps no state
+    def _supervise(self) -> None:
+        backoff_s, started_at = _FIRST_BACKOFF_S, time.monotonic()
+        why = self._wait_for_end()
+        while not self._leaving.is_set():
+            if time.monotonic() - started_at > _LONGEST_BACKOFF_S:
+                backoff_s = _FIRST_BACKOFF_S
+            self._problems = [f"the dashboard {why} (see {self._log_file}), and is being restarted"]
+            log.error(
+                "the dashboard %s (see %s); restarting in %d s", why, self._log_file, backoff_s
+            )
+            if self._leaving.wait(backoff_s):
+                return
+            backoff_s, started_at = min(2 * backoff_s, _LONGEST_BACKOFF_S), time.monotonic()
+            try:
+                self._child = self._start("ab")
+            except OSError as error:
+                why = f"cannot start: {cause_of(error)}"
+            else:
+                why = self._wait_for_end()
+
+    def _wait_for_end(self) -> str:
+        silent_s = 0  # counted in polls, so that a sleep of the machine adds nothing
+        with self._child as child:
+            while silent_s < _HUNG_AFTER_S and not self._leaving.wait(_POLL_S):
+                if child.poll() is not None:
+                    return f"ended with status {child.returncode}"
+                try:
+                    self._probe()
+                except TimeoutError:
+                    silent_s += _POLL_S + _PROBE_TIMEOUT_S
+                except (OSError, HTTPException):
+                    silent_s += _POLL_S
+                else:
+                    if self._problems:
+                        log.info("the dashboard works again")
+                    silent_s, self._problems = 0, []
+            child.kill()
+        return f"did not answer for {_HUNG_AFTER_S} s"
+
+    def _probe(self) -> None:
+        with closing(HTTPConnection(LOOPBACK, self._port, timeout=_PROBE_TIMEOUT_S)) as connection:
+            connection.request("GET", "/_stcore/health")
+            if (status := connection.getresponse().status) != HTTPStatus.OK:
+                raise HTTPException(status)
+
+
+@contextmanager
+def serve_dashboard(home: Home, port: int, history_port: int | None = None) -> Iterator[str]:
+    """Yields its address."""
+    with Dashboard(home, port, history_port) as dashboard:
+        yield dashboard.url

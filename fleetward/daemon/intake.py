@@ -1,5 +1,6 @@
 """The way from the network to the disk: the store, its writer and the listeners."""
 
+import logging
 import socket
 import time
 from collections.abc import Callable, Sequence
@@ -10,6 +11,7 @@ from pathlib import Path
 
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
+from starlette.middleware.exceptions import ExceptionMiddleware
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
@@ -27,6 +29,7 @@ from fleetward_collector.otlp.over_grpc import serve_grpc
 from fleetward_collector.otlp.receiver import Receiver
 from fleetward_core.client import LOOPBACK
 from fleetward_core.home import Home
+from fleetward_core.problems import FailureLog, cause_of
 from fleetward_core.settings import Settings
 from fleetward_core.settings.intake import Receive
 from fleetward_core.settings.s3 import S3
@@ -36,6 +39,8 @@ from fleetward_store.writer import Writer
 
 _READER_GRACE_S = 5
 _RETENTION_EVERY_S = 600
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -58,7 +63,10 @@ def open_intake(
     writer = stack.enter_context(Writer(database, settings.store))
     ingest = Ingest(writer, Binder(home.token()), clock, settings)
     retention = Repeater(
-        "archiver", _RETENTION_EVERY_S, lambda: retain(database, settings.store, clock())
+        "archiver",
+        _RETENTION_EVERY_S,
+        lambda: retain(database, settings.store, clock()),
+        stalled_s=_RETENTION_EVERY_S,
     )
     receiver = Receiver(ingest, forwarder)
     routes = [export_route(database), stream_route(database)]
@@ -72,26 +80,35 @@ def start_listeners(
     intake: Intake,
     listener: socket.socket,
     api_routes: Sequence[BaseRoute],
-    problems: Callable[[], list[str]],
+    failing: Callable[[], list[str]],
     *open_routes: BaseRoute,
     host_routes: Sequence[BaseRoute] = (),
 ) -> int:
     """Returns the gRPC port. The `open_routes` ask for no token, and the `host_routes` theirs."""
+    failure_log = FailureLog(log)
 
     async def health(_: Request) -> Response:
-        if problems():
-            return PlainTextResponse("not well; see its log\n", HTTPStatus.SERVICE_UNAVAILABLE)
+        if sources := failing():  # their names alone, as this asks for no token
+            text = f"failing: {', '.join(sources)}; see `fleetward doctor`\n"
+            return PlainTextResponse(text, HTTPStatus.SERVICE_UNAVAILABLE)
         return PlainTextResponse("ok\n")
 
+    async def fail(request: Request, error: Exception) -> Response:
+        text = f"the daemon failed to answer: {cause_of(error)}"
+        failure_log.record(f"{request.url.path}: {text}", error)
+        return PlainTextResponse(f"{text}; see its log", HTTPStatus.INTERNAL_SERVER_ERROR)
+
+    api_middleware = [
+        Middleware(ScopedTokens, home.token()),
+        Middleware(ExceptionMiddleware, handlers={Exception: fail}),
+    ]
     app = Starlette(
         routes=[
             Route("/healthz", health),
             *open_routes,
             *over_http.routes(intake.receiver),
             *host_routes,
-            Mount(
-                "/api/v1", routes=api_routes, middleware=[Middleware(ScopedTokens, home.token())]
-            ),
+            Mount("/api/v1", routes=api_routes, middleware=api_middleware),
         ],
         middleware=[Middleware(LocalOnly)],
     )

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from filelock import Timeout
 
 from fleetward.agent.kit import check_agent
-from fleetward.daemon.dashboard import serve_dashboard
+from fleetward.daemon.dashboard import Dashboard
 from fleetward.daemon.greeting import Daemon
 from fleetward.daemon.ports import free_port, listen
 from fleetward.daemon.remote import check_remote
@@ -40,21 +40,28 @@ def running(
         listener = stack.enter_context(listen(settings.port, "--port", shared=shared))
         port = listener.getsockname()[1]
         free_port(settings.grpc_port, "--grpc-port")
-        dashboard_url = None
+        dashboard = None
         if settings.dashboard:
             dashboard_port = free_port(settings.dashboard_port, "--dashboard-port")
-            dashboard_url = stack.enter_context(serve_dashboard(home, dashboard_port))
+            dashboard = stack.enter_context(Dashboard(home, dashboard_port))
         socket = tmux.chosen_socket(settings) if settings.tmux and tmux.is_installed() else None
 
         # From here on, commands and exporters wait in the listener's queue instead of failing.
         home.announce(DaemonAddress(os.getpid(), port, str(socket) if socket else None))
-        stack.callback(home.withdraw)
+        stack.callback(_withdraw, home, home.identity().lock)
         load_libraries_thriftily()
         from fleetward.daemon.parts import start_parts  # takes seconds to import
 
-        grpc_port = start_parts(stack, home, settings, listener, socket, ways, clock)
+        grpc_port = start_parts(stack, home, settings, listener, socket, ways, dashboard, clock)
         paused, names = (
             DaemonClient(port, home.token()).about()["paused"],
             [way.name for way in ways],
         )
-        yield Daemon(home, settings, port, grpc_port, socket, dashboard_url, names, paused)
+        url = dashboard.url if dashboard else None
+        yield Daemon(home, settings, port, grpc_port, socket, url, names, paused)
+
+
+def _withdraw(home: Home, lock_id: int | None) -> None:
+    """If the home folder was deleted, the address in it now may be another daemon's."""
+    if home.identity().lock == lock_id:
+        home.withdraw()

@@ -4,30 +4,36 @@ It asks for no token, so that a scraper need not hold the one that can steer age
 no label names an instance or holds an agent's text.
 """
 
+import asyncio
+import logging
 import math
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from http import HTTPStatus
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 import psutil
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.metrics_core import Metric
 from starlette.requests import Request
-from starlette.responses import PlainTextResponse, Response
+from starlette.responses import Response
 from starlette.routing import Route
 
 from fleetward import __version__
+from fleetward.daemon.health import Health
+from fleetward.daemon.intake import Intake
 from fleetward.views.kpis import Period
 from fleetward.views.pulse import needs_you, pulse
 from fleetward.views.source import Scope, Source
 from fleetward_core import pauses
-from fleetward_core.errors import FleetwardError
+from fleetward_core.problems import FailureLog
 from fleetward_core.vocabulary import State
 
 _KEPT_S = 5  # so that nobody can keep the store busy by asking
+_STORE_WAIT_S = 5  # half of Prometheus's default scrape timeout
 _UNITS = {"seconds": "seconds", "share": "ratio"}
 _TOTALS = {
     "tool_calls": "Tool calls",
@@ -36,6 +42,10 @@ _TOTALS = {
     "output_tokens": "Tokens that models wrote",
     "cost_usd": "Cost in US dollars, reported or estimated",
 }
+
+Queues = Mapping[str, Callable[[], int]]
+
+log = logging.getLogger(__name__)
 
 
 def _family(
@@ -55,19 +65,65 @@ def _family(
     return family
 
 
+def _by_label(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
+    return _family(name, meaning, {(key,): value for key, value in values.items()}, (label,))
+
+
 class _Collector:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, health: Health, intake: Intake, queues: Queues) -> None:
         self._source = source
+        self._sources = health.sources
+        self._intake = intake
+        self._queues = queues
         self._lock = threading.Lock()
-        self._kept: list[Metric] = []
-        self._kept_at = -math.inf
+        self._reader = ThreadPoolExecutor(1, "metrics")
+        self._reading: Future[list[Metric] | None] | None = None
+        self._read_at = -math.inf
+        self._failure_log = FailureLog(log)
 
     def collect(self) -> Iterator[Metric]:
+        stored = self._stored()
         yield from self._health()
+        yield from self._telemetry()
+        yield _family("store_readable", "Whether the store answered in time", stored is not None)
+        yield from stored or ()
+
+    def _stored(self) -> list[Metric] | None:
+        """None if the store fails or is slow, which must not hold up the other figures."""
         with self._lock:
-            if time.monotonic() - self._kept_at > _KEPT_S:
-                self._kept, self._kept_at = [*self._fleet(), *self._kpis()], time.monotonic()
-        yield from self._kept
+            reading = self._reading
+            if reading is None or (reading.done() and time.monotonic() - self._read_at > _KEPT_S):
+                reading = self._reading = self._reader.submit(self._read)
+        with suppress(TimeoutError):
+            return reading.result(_STORE_WAIT_S)
+        return None
+
+    def _read(self) -> list[Metric] | None:
+        try:
+            return [*self._fleet(), *self._kpis()]
+        except Exception as error:
+            self._failure_log.record("/metrics cannot read the store", error)
+            return None
+        finally:
+            self._read_at = time.monotonic()
+
+    def _telemetry(self) -> Iterator[Metric]:
+        ingest, receiver = self._intake.ingest, self._intake.receiver
+        for name, meaning, label, counters in (
+            ("records_accepted", "Records that were committed", "signal", ingest.accepted),
+            ("records_refused", "Records that could not be stored", "signal", ingest.refused),
+            ("records_dropped", "Records that were discarded", "reason", receiver.dropped),
+            (
+                "requests_refused",
+                "OTLP requests refused whole",
+                "reason",
+                receiver.refused_requests,
+            ),
+        ):
+            yield _by_label(f"{name}_total", meaning, label, counters.read())
+        depths = {name: depth() for name, depth in self._queues.items()}
+        yield _by_label("queue_depth", "Items that wait in a queue", "queue", depths)
+        yield _family("receiving_bytes", "Memory of the requests under way", receiver.room.taken)
 
     def _health(self) -> Iterator[Metric]:
         source, live, process = self._source, self._source.live, psutil.Process()
@@ -75,11 +131,14 @@ class _Collector:
         now = pulse(source, Scope(source.reports.clock()))
         facts = {(__version__, str(now["mode"])): 1}
         yield _family("info", "Its version and mode", facts, ("version", "mode"))
-        yield _family("failing_parts", "Parts of the daemon that fail", len(now["problems"]))
+        failing = {part: bool(problems) for part, problems in self._sources().items()}
+        yield _family("failing_parts", "Parts of the daemon that fail", sum(failing.values()))
+        yield _by_label("part_failing", "Whether this part fails", "part", failing)
         yield _family("paused", "Whether acting is paused for all", pauses.holds_all(now["paused"]))
         yield _family("last_tick_timestamp_seconds", "When the last tick ended", live.ticked_at)
         yield _family("last_tick_duration_seconds", "How long it took", live.tick_took_s)
-        yield _family("store_bytes", "The store's file", source.home.database.stat().st_size)
+        with suppress(OSError):  # a deleted home is among the failing parts
+            yield _family("store_bytes", "The store's file", source.home.database.stat().st_size)
         # The library's own figures of the process need Linux.
         yield _family("cpu_seconds_total", "CPU time of the daemon", sum(process.cpu_times()[:2]))
         yield _family("resident_memory_bytes", "Memory of the daemon", process.memory_info().rss)
@@ -112,13 +171,12 @@ class _Collector:
             yield _family(f"kpi_{key}", meaning, {(k["name"],): k[key] for k in kpis}, ("kpi",))
 
 
-def metrics_route(source: Source) -> Route:
-    collector = _Collector(source)
+def metrics_route(source: Source, health: Health, intake: Intake, queues: Queues) -> Route:
+    collector = _Collector(source, health, intake, queues)
 
-    def endpoint(_: Request) -> Response:  # not async, so it runs in a thread
-        try:
-            return Response(generate_latest(collector), media_type=CONTENT_TYPE_PLAIN_0_0_4)
-        except FleetwardError:
-            return PlainTextResponse("not well; see its log\n", HTTPStatus.SERVICE_UNAVAILABLE)
+    async def endpoint(_: Request) -> Response:
+        # Not in Starlette's pool, which requests that wait for the store can fill.
+        content = await asyncio.to_thread(generate_latest, collector)
+        return Response(content, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     return Route("/metrics", endpoint)

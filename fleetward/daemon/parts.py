@@ -1,5 +1,6 @@
 """Wires the daemon's parts together. They stop in the reverse of the order that they start in."""
 
+import math
 import socket
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -10,7 +11,9 @@ from fleetward.daemon import api
 from fleetward.daemon.agent import open_agent
 from fleetward.daemon.background import Repeater
 from fleetward.daemon.board import board_routes, open_board
+from fleetward.daemon.dashboard import Dashboard
 from fleetward.daemon.handlers import HandlerDesk
+from fleetward.daemon.health import POLL_S, Health
 from fleetward.daemon.hosts import HostDesk
 from fleetward.daemon.intake import open_intake, start_listeners
 from fleetward.daemon.metrics import metrics_route
@@ -45,6 +48,7 @@ def start_parts(
     listener: socket.socket,
     tmux_socket: Path | None,
     channels: list[Channel],
+    dashboard: Dashboard | None,
     clock: Callable[[], float],
 ) -> int:
     """Returns the gRPC port."""
@@ -58,6 +62,7 @@ def start_parts(
     desk = HandlerDesk(home, settings)
     reach = HandlerReach([*desk.takers, *sources.takers], reach)
     notifier = stack.enter_context(Notifier(channels))
+    health = stack.enter_context(Health(home, clock, notifier.tell, settings.blind_after_s))
     model = ModelInUse(Shelf.of(home))
     board = open_board(stack, home, settings, intake.writer, sources, reach, port, clock)
     agent = open_agent(
@@ -87,11 +92,14 @@ def start_parts(
     )
     wakefulness = Wakefulness(settings.act.keep_awake)
     stack.callback(wakefulness.hold, False)
+    stack.callback(supervisor.steering.save)
     stack.callback(supervisor.settle)
     reports = Reports(intake.database, settings, clock, elsewhere=ties.family.children.instances)
     hosts = HostDesk(home, ties.family, supervisor, reports, notifier.tell)
     sharing = ties.chores(reports, supervisor.steering, port)
-    live = Live(supervisor.watch, sources.watcher, ties.family, reports, lambda: about())
+    live = Live(
+        supervisor.watch, sources.watcher, ties.family, reports, lambda: about(), health.gaps
+    )
     source = Source(home, reports, model, live)
 
     def tick() -> None:
@@ -99,26 +107,37 @@ def start_parts(
             supervisor.tick()
         wakefulness.hold(supervisor.fleet_is_at_work)
 
-    ticking = Repeater("decision loop", settings.tick_s, tick)
-    chores = [
-        stack.enter_context(chore) for chore in (*intake.chores, *sources.chores, *sharing, ticking)
-    ]
+    # `live.problems` notices a stuck tick, and sooner.
+    ticking = Repeater("decision loop", settings.tick_s, tick, stalled_s=math.inf)
+    saving = Repeater("steering saver", settings.tick_s, supervisor.steering.save)
+    chores = [*intake.chores, *sources.chores, *sharing, saving]
     if agent:
-        keeping = Repeater("keeper", settings.tick_s, lambda: agent.keep(supervisor.open_instances))
-        chores.append(stack.enter_context(keeping))
+        chores.append(
+            Repeater("keeper", settings.tick_s, lambda: agent.keep(supervisor.open_instances))
+        )
 
-    def problems() -> list[str]:
-        return [problem for chore in chores if (problem := chore.problem())]
+    health.add("decision loop", lambda: [*ticking.problems(), *live.problems()])
+    health.add("store", intake.writer.problems)
+    health.add("instance limit", intake.ingest.problems)
+    health.add("steering", supervisor.steering.problems)
+    health.add("notices", notifier.problems)
+    health.add("other hosts", ties.problems)
+    if dashboard:
+        health.add("dashboard", dashboard.problems)
+    monitor = Repeater("health monitor", min(POLL_S, settings.tick_s), health.poll)
+    for chore in (*chores, monitor):
+        health.add(chore.name, chore.problems)
+    for chore in (*chores, ticking, monitor):
+        stack.enter_context(chore)
 
     def about() -> Row:
         return {
             "mode": supervisor.steering.fleet_mode,
             "paused": supervisor.steering.paused() + ties.family.children.paused(),
             "port": port,
-            "problems": problems(),
+            "problems": health.problems(),
             "warnings": [
-                *notifier.warnings(),
-                *ties.warnings(),
+                *ties.family.children.warnings(),
                 *filter(None, [supervisor.watch.warning, agent and agent.warning]),
             ],
             "unread_screens": supervisor.watch.unread_screens,
@@ -126,7 +145,12 @@ def start_parts(
 
     routes = [
         *api.routes(
-            reports, supervisor, Importer(intake.writer, supervisor.add_past), about, hosts.relay
+            reports,
+            supervisor,
+            Importer(intake.writer, supervisor.add_past),
+            about,
+            partial(make_view, source, "pulse", {}),
+            hosts.relay,
         ),
         views_route(partial(make_view, source)),
         *intake.api_routes,
@@ -137,6 +161,7 @@ def start_parts(
         *hosts.api_routes,
         stages_route(home, settings.store),
     ]
+    queues = {"writer": intake.writer.queue_depth, "notices": notifier.queue_depth}
     grpc_port = start_listeners(
         stack,
         home,
@@ -144,8 +169,8 @@ def start_parts(
         intake,
         listener,
         routes,
-        problems,
-        metrics_route(source),
+        health.failing,
+        metrics_route(source, health, intake, queues),
         host_routes=hosts.routes,
     )
     stack.callback(desk.close)

@@ -17,6 +17,7 @@ from fleetward_store.journal import Journal
 from fleetward_supervisor.deciding.commons import RedisCommons
 from fleetward_supervisor.people.steering import Steering
 
+_REPORTER_STALLED_S = 120  # one round is several requests, each with a timeout of its own
 # A lease lasts while there is an open incident that we have acted on.
 _IN_HAND = """
     SELECT DISTINCT instance FROM decisions WHERE acted_at IS NOT NULL
@@ -58,9 +59,10 @@ class Ties:
                 reports.clock,
             )
             self.family.from_parent = uplink.ruling
-            chores.append(Repeater("reporter", uplink.round_s, uplink.go_round))
+            chores.append(
+                Repeater("reporter", uplink.round_s, uplink.go_round, _REPORTER_STALLED_S)
+            )
         return chores
 
-    def warnings(self) -> list[str]:
-        own = (part.warning for part in (self._uplink, self.commons) if part)
-        return [*filter(None, own), *self.family.children.warnings()]
+    def problems(self) -> list[str]:
+        return [text for part in (self._uplink, self.commons) if part and (text := part.warning)]

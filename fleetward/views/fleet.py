@@ -19,6 +19,7 @@ def fleet(source: Source, scope: Scope) -> Row:
     by_name = {row["instance"]: row for row in known}
     return {
         "needs_you": needs_you(source),
+        "problems": source.live.about()["problems"] if source.live else [],
         "known": len(known),
         "matching": len(rows),
         "instances": [

@@ -5,11 +5,13 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from fleetward.gaps import GapLog
 from fleetward.hosts.family import Family
 from fleetward.reports import Reports
 from fleetward_collector.terminal.tracker import Tracker
 from fleetward_collector.terminal.watcher import Watcher
 from fleetward_core.client import Row
+from fleetward_core.problems import Problem
 from fleetward_store.screens import Screens
 from fleetward_supervisor.watch import Watch
 
@@ -25,10 +27,12 @@ class Live:
         family: Family,
         reports: Reports,
         about: Callable[[], Row],
+        gaps: GapLog,
     ) -> None:
         self.watch = watch
         self._family = family
         self.about = about
+        self.gaps = gaps
         self.ticked_at = reports.clock()
         self.tick_took_s: float | None = None
         self.trends: dict[str, deque[float]] = {}
@@ -53,6 +57,14 @@ class Live:
             }
         self._ticks += 1
         self.ticked_at, self.tick_took_s = self._reports.clock(), time.monotonic() - began_at
+
+    def problems(self) -> list[Problem]:
+        late_s = self._reports.clock() - self.ticked_at
+        if late_s <= self._reports.settings.blind_after_s:
+            return []
+        return [
+            Problem("the decision loop is completing no ticks, so no agent is assessed", late_s)
+        ]
 
     def tracker(self, instance: str) -> Tracker | None:
         trackers = self._watcher.trackers() if self._watcher else []

@@ -2,9 +2,10 @@
 
 from collections import Counter
 
+from fleetward.gaps import GapLog
 from fleetward.views.fleet import incident_counts, incidents, listed, spending
 from fleetward.views.kpis import Period
-from fleetward.views.pulse import needs_you, pulse
+from fleetward.views.pulse import needs_you
 from fleetward.views.source import SINCE, Scope, Source
 from fleetward_core.client import Row
 from fleetward_core.text import iso_time
@@ -13,11 +14,15 @@ _COSTLIEST = 5
 
 
 def report(source: Source, scope: Scope) -> Row:
-    health = pulse(source, scope) if source.live else None
+    live = source.live
+    problems = live.about()["problems"] if live else []
+    gaps = live.gaps if live else GapLog.load(source.home)
     return {
         "since": iso_time(scope.since),
         "until": iso_time(scope.now),
-        "is_watching": health is not None and not (health["problems"] or health["stale_s"]),
+        "is_watching": live is not None and not problems,
+        "problems": problems,
+        "gaps": gaps.rows(scope.since, scope.now),
         "needs_you": needs_you(source),
         "states": Counter(
             row["state"] for row in listed(source, scope, source.reports.instances())

@@ -1,5 +1,6 @@
 """The one thread that stores telemetry. It commits whatever is waiting as one group."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -15,6 +16,7 @@ import pyarrow as pa
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import Event
+from fleetward_core.problems import FailureLog, Problem, cause_of
 from fleetward_core.records import Batch, Record
 from fleetward_core.settings.intake import Store
 from fleetward_store.archive import RAW_TABLES, scan
@@ -31,7 +33,11 @@ _TIME_SLACK_S = {"spans": 0.001, "logs": 0.001, "metrics": 0.001, "events": 60.0
 _RETRY_S = 300.0
 # These are no batch's fault, so it is of no use to try each alone.
 _STORE_FAULTS = (duckdb.FatalException, duckdb.TransactionException)
+_PROBE_AFTER_S = 5
+_STALLED_S = 30
 _DEFAULTS = Store()
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -96,6 +102,10 @@ class Writer:
         self._door = threading.Lock()  # so that no batch slips in behind the last commit
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, name="writer")
+        self._failure: str | None = None
+        self._failed_at = 0.0
+        self._busy_since: float | None = None
+        self._failure_log = FailureLog(log)
 
     def __enter__(self) -> Self:
         self._thread.start()
@@ -123,10 +133,45 @@ class Writer:
     def write(self, batch: Batch) -> int:
         """Commit a batch in this thread, and return how many of its records were new."""
         with self._turn:  # two open transactions would not see each other's duplicates
-            return store_batch(self._database, batch, self._settings)
+            self._busy_since = time.monotonic()
+            try:
+                return store_batch(self._database, batch, self._settings)
+            except BaseException as error:
+                self._note_failure(error)
+                raise
+            finally:
+                self._busy_since = None
+
+    def queue_depth(self) -> int:
+        return self._waiting.qsize()
+
+    def problems(self) -> list[str | Problem]:
+        found: list[str | Problem] = [failure] if (failure := self._failure) else []
+        if (since := self._busy_since) and (busy_s := time.monotonic() - since) > _STALLED_S:
+            found.append(Problem("telemetry cannot be stored: a write does not return", busy_s))
+        if self._waiting.full():
+            found.append("telemetry is being refused, as the store is behind")
+        return found
+
+    def _note_failure(self, error: BaseException) -> None:
+        self._failed_at = time.monotonic()
+        self._failure = failure = f"telemetry cannot be stored: {cause_of(error)}"
+        self._failure_log.record(failure, error)
+
+    def _probe(self) -> None:
+        """Clears a failure by a write of its own, since the senders may have given up."""
+        if self._failure and time.monotonic() - self._failed_at > _PROBE_AFTER_S:
+            try:
+                with self._database.transaction() as cursor:
+                    cursor.execute("UPDATE schema_version SET version = version")
+            except Exception as error:
+                self._note_failure(error)
+            else:
+                self._failure = None
 
     def _run(self) -> None:
         while not (self._closing.is_set() and self._waiting.empty()):
+            self._probe()
             try:
                 group = [self._waiting.get(timeout=0.2)]
             except Empty:
@@ -143,10 +188,11 @@ class Writer:
             merged.extend(job.batch)
         try:
             self.write(merged)
-        except Exception as error:
+        except BaseException as error:  # a library's panic must not end the thread
             if len(group) == 1 or isinstance(error, _STORE_FAULTS):
+                told = error if isinstance(error, Exception) else RuntimeError(cause_of(error))
                 for job in group:
-                    job.committed.set_exception(error)
+                    job.committed.set_exception(told)
             else:  # one bad batch must not fail its neighbours
                 for job in group:
                     self._commit([job])

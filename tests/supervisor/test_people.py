@@ -59,7 +59,7 @@ def test_a_failed_delivery_is_tried_again_and_arrives_once(inbox, caplog):
     inbox.refusals += [503, 302]
     with Notifier(channels(Notify(webhook=f"http://{inbox.address}/secret")), 0.05) as notifier:
         notifier.tell(notice(1))
-        wait_until(lambda: inbox.received and not notifier.warnings())
+        wait_until(lambda: inbox.received and not notifier.problems())
     assert [[each["id"] for each in body["notices"]] for body in inbox.received] == [
         ["escalation-1"]
     ]

@@ -9,11 +9,12 @@ from functools import partial
 
 from google.protobuf.message import Message
 
+from fleetward_collector.counters import Counters
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.otlp.forward import Forwarder
 from fleetward_collector.otlp.from_json import decode_json, parse
 from fleetward_collector.otlp.from_protobuf import acknowledgement, decode_protobuf
-from fleetward_collector.otlp.request import Body, Request
+from fleetward_collector.otlp.request import Body, Request, TooLargeError, UndecodableError
 from fleetward_collector.otlp.room import Claim, Room
 
 MAX_WEIGHT = 48 * 2**20
@@ -32,6 +33,8 @@ class Receipt:
 class Receiver:
     def __init__(self, ingest: Ingest, forwarder: Forwarder | None = None) -> None:
         self.room = Room()
+        self.dropped = Counters("invalid")  # records
+        self.refused_requests = Counters("invalid", "unavailable")
         self._ingest = ingest
         self._forwarder = forwarder
         self._decoding = threading.Semaphore(_DECODERS)
@@ -40,7 +43,12 @@ class Receiver:
     def take(self, body: Body, claim: Claim) -> Receipt:
         with self._decoding:
             claim.ask(0)  # those that were decoded while this one waited may have used the room
-            request = _decode(body)
+            try:
+                request = _decode(body)
+            except (UndecodableError, TooLargeError):
+                self.refused_requests.add(invalid=1)
+                raise
+            self.dropped.add(invalid=request.rejected)
             claim.note(request.weight)
 
             def warn(warning: str) -> None:
@@ -53,6 +61,7 @@ class Receiver:
 
     def excuse(self, error: Exception) -> str:
         """Why a sender has to try again. It goes into the log too, but not for every request."""
+        self.refused_requests.add(unavailable=1)
         reason = str(error).partition("\n")[0]
         if time.monotonic() - self._told_at > _TELL_EVERY_S:
             self._told_at = time.monotonic()

@@ -40,7 +40,7 @@ def draw(visit: Visit) -> None:
     view = visit.view("fleet")
     # One container, so that the tables below stay as they are when a card comes or goes.
     with st.container():
-        if view["known"] or view["needs_you"]:
+        if view["known"] or view["needs_you"] or view["problems"]:
             _needs_you(view, visit)
     if not view["instances"]:
         panels.nothing_to_show(visit, view["known"])
@@ -61,7 +61,9 @@ def draw(visit: Visit) -> None:
 def _needs_you(view: Row, visit: Visit) -> None:
     if not (waiting := view["needs_you"]):
         still_open = sum(r["count"] for r in view["incident_counts"] if r["outcome"] == "open")
-        if visit.is_live and still_open:  # such as those that a pause holds back
+        if view["problems"]:
+            st.error("fleetward is failing, so it may miss what needs you. The bar below says why.")
+        elif visit.is_live and still_open:  # such as those that a pause holds back
             st.info(
                 f"Nothing waits for your answer. Still open: {counted(still_open, 'incident')}."
             )

@@ -8,6 +8,7 @@ from typing import Self
 
 from tenacity import RetryError, Retrying, stop_when_event_set, wait_exponential
 
+from fleetward_core.problems import FailureLog
 from fleetward_supervisor.people.channels import Channel
 from fleetward_supervisor.people.notices import Notice
 
@@ -36,14 +37,17 @@ class Notifier:
             courier.join(_DRAIN_S)
 
     def tell(self, notice: Notice) -> None:
-        if notice.type != "ended":  # the terminal has been told of that already
-            log.warning("%s", notice.text)
-        for courier in self._couriers:
+        for courier in self._couriers:  # first, as the terminal may block
             courier.waiting.append(notice)
             courier.has_news.set()
+        if notice.type != "ended":  # the terminal has been told of that already
+            log.warning("%s", notice.text)
 
-    def warnings(self) -> list[str]:
+    def problems(self) -> list[str]:
         return [courier.failure for courier in self._couriers if courier.failure]
+
+    def queue_depth(self) -> int:
+        return sum(len(courier.waiting) + len(courier.in_hand) for courier in self._couriers)
 
 
 class _Courier(threading.Thread):
@@ -51,10 +55,11 @@ class _Courier(threading.Thread):
         super().__init__(name=f"notify {channel.name}", daemon=True)
         self._channel = channel
         self._gather_s = gather_s
-        self._in_hand = deque[Notice](maxlen=_MOST_WAITING)
+        self.in_hand = deque[Notice](maxlen=_MOST_WAITING)
         self.waiting = deque[Notice](maxlen=_MOST_WAITING)
         self.has_news, self.closing = threading.Event(), threading.Event()
         self.failure: str | None = None
+        self._failure_log = FailureLog(log)
 
     def run(self) -> None:
         retrying = Retrying(
@@ -75,15 +80,17 @@ class _Courier(threading.Thread):
         self.closing.wait(seconds)
 
     def _send(self) -> None:
-        self._in_hand.extend(self.waiting.popleft() for _ in range(len(self.waiting)))
-        if not self._in_hand:
+        self.in_hand.extend(self.waiting.popleft() for _ in range(len(self.waiting)))
+        if not self.in_hand:
             return
         try:
-            self._channel.send(list(self._in_hand))
+            self._channel.send(list(self.in_hand))
         except Exception as error:
-            if self.failure is None:
+            if not isinstance(error, OSError):
+                self._failure_log.record(f"sending to {self._channel.name} failed", error)
+            elif self.failure is None:
                 log.error("cannot reach %s (%s); it will be tried again", self._channel.name, error)
             self.failure = f"notices are not reaching {self._channel.name}"
             raise
-        self._in_hand.clear()
+        self.in_hand.clear()
         self.failure = None

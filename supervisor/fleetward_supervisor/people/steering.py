@@ -1,19 +1,37 @@
 """Modes and pauses that people set while the daemon runs."""
 
+import logging
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+
 from fleetward_core.incidents import Steer
+from fleetward_core.problems import FailureLog, cause_of
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import FLEET, PARENT, IncidentKind, Mode
 from fleetward_store.journal import Journal
 
+_SAVE_WAIT_S = 2
+
+log = logging.getLogger(__name__)
+
 
 class Steering:
-    """All of it outlives a restart but the fleet's mode, which `up` is given anew."""
+    """All of it outlives a restart but the fleet's mode, which `up` is given anew.
+
+    A change takes effect at once, in memory, whether or not the store can save it.
+    """
 
     def __init__(self, journal: Journal, settings: Settings) -> None:
         self._journal = journal
         self._settings = settings
         self._steers = {steer.instance: steer for steer in journal.steers()}
         self._fleet_mode: Mode | None = None
+        self._saved = self._steers
+        self._save_error: str | None = None
+        self._changing = threading.Lock()
+        self._saver = ThreadPoolExecutor(1, "steering")
+        self._saving: Future[None] | None = None
+        self._failure_log = FailureLog(log)
 
     @property
     def fleet_mode(self) -> Mode:
@@ -41,17 +59,48 @@ class Steering:
     def set_mode(self, instance: str | None, mode: Mode) -> None:
         if instance is None:
             self._fleet_mode = mode
-        else:
-            self._save(Steer(instance, mode, self._of(instance).paused))
+            return
+        with self._changing:
+            steer = Steer(instance, mode, self._of(instance).paused)
+            self._steers = self._steers | {instance: steer}
+        self.save()
 
     def set_paused(self, instance: str | None, paused: bool) -> None:
         """Resuming the fleet resumes every instance."""
-        for name in [instance] if instance else [FLEET] if paused else self.paused():
-            self._save(Steer(name, self._of(name).mode, paused))
+        with self._changing:
+            names = [instance] if instance else [FLEET] if paused else self.paused()
+            self._steers = self._steers | {n: Steer(n, self._of(n).mode, paused) for n in names}
+        self.save()
+
+    def save(self) -> None:
+        """Stores what is not stored yet. It waits only briefly, and `unsaved` tells the result."""
+        with self._changing:
+            if self._steers == self._saved:
+                return
+            saving = self._saving
+            if saving is None or saving.running() or saving.done():  # else one is queued already
+                saving = self._saving = self._saver.submit(self._write)
+        wait([saving], _SAVE_WAIT_S)
+
+    def unsaved(self) -> str | None:
+        """Why a change is not in the store yet."""
+        return None if self._steers == self._saved else self._save_error or "the store is busy"
+
+    def problems(self) -> list[str]:
+        if self._save_error and (why := self.unsaved()):
+            return [f"a pause or mode is not saved, so a restart would undo it: {why}"]
+        return []
 
     def _of(self, instance: str) -> Steer:
         return self._steers.get(instance) or Steer(instance, None, False)
 
-    def _save(self, steer: Steer) -> None:
-        self._steers[steer.instance] = steer  # first, so that a pause holds even on a full disk
-        self._journal.save(steers=[steer])
+    def _write(self) -> None:
+        steers = self._steers
+        changed = [steer for name, steer in steers.items() if steer != self._saved.get(name)]
+        try:
+            self._journal.save(steers=changed)
+        except Exception as error:
+            self._save_error = cause_of(error)
+            self._failure_log.record("cannot save a pause or mode; it will be tried again", error)
+        else:
+            self._saved, self._save_error = steers, None

@@ -1,0 +1,151 @@
+"""What each command and route says while a real daemon is failing."""
+
+import json
+import signal
+import threading
+import time
+
+import duckdb
+import psutil
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from fleetward.daemon.dashboard import Dashboard
+from fleetward.daemon.ports import free_port
+from fleetward_store.database import Database
+from fleetward_supervisor.loop import Supervisor
+from tests.support import Clock, otlp, wait_until
+from tests.support.daemon import in_process, rows, up
+from tests.support.story import START
+
+
+def get(daemon, path):
+    response = otlp.send(daemon.port, path, method="GET")
+    return response.status, response.content.decode()
+
+
+def metrics(daemon):
+    return {
+        (sample.name.removeprefix("fleetward_"), *sample.labels.values()): sample.value
+        for family in text_string_to_metric_families(get(daemon, "/metrics")[1])
+        for sample in family.samples
+    }
+
+
+def send(daemon, *names):
+    spans = [otlp.tool_span(conversation=name) for name in names]
+    return otlp.send(daemon.port, "/v1/traces", otlp.traces(*spans)).status
+
+
+def test_a_failing_store_shows_everywhere_and_a_pause_holds(home, cli, monkeypatch, caplog):
+    def fail(_):
+        raise duckdb.IOException("cannot write /private/place")
+
+    clock = Clock(START)
+    with in_process(home, clock, tick_s=0.1) as (daemon, client):
+        assert send(daemon, "api") == 200
+        with monkeypatch.context() as patch:
+            patch.setattr(Database, "cursor", fail)
+            assert send(daemon, "web", "db") == 503
+            status, said, [warning] = cli("pause", "api")
+            assert (status, said, "not saved" in warning) == (0, "Paused.\n", True)
+            assert client.about()["paused"] == ["api"]
+
+            status, _, errors = cli("status", "--check")
+            assert (status, "telemetry cannot be stored" in str(errors)) == (4, True)
+            assert "PROBLEM telemetry cannot be stored" in cli("doctor")[1]
+            status, text = get(daemon, "/healthz")
+            assert (status, "store" in text, "private" in text) == (503, True, False)
+            figures = metrics(daemon)
+            assert (figures["part_failing", "store"], figures["store_readable",]) == (1, 0)
+            assert figures["records_accepted_total", "spans"] == 1
+            assert figures["records_refused_total", "spans"] == 2
+            assert figures["queue_depth", "writer"] == 0
+
+            for _ in range(4):
+                clock.now += 15
+                wait_until(lambda: json.loads(home.gaps.read_text())["alive_at"] == clock.now)
+            wait_until(lambda: "fleetward is FAILING" in caplog.text)
+        wait_until(lambda: get(daemon, "/healthz")[0] == 200)
+        assert rows(client, "SELECT instance FROM steers WHERE paused") == [{"instance": "api"}]
+        report = cli("report")[1]
+        assert "telemetry cannot be stored" in report
+        assert "Nothing." not in report
+
+
+def test_a_stuck_loop_and_a_busy_store_hold_up_no_notice_and_no_pause(
+    home, cli, monkeypatch, caplog
+):
+    clock, freed, stuck = Clock(START), threading.Event(), threading.Event()
+    transaction = Database.transaction
+
+    def tick(_):
+        stuck.set()
+        freed.wait()
+
+    with in_process(home, clock, tick_s=0.1) as (_, client):
+        monkeypatch.setattr(Supervisor, "tick", tick)
+        monkeypatch.setattr(Database, "transaction", lambda db: freed.wait() and transaction(db))
+        try:
+            wait_until(stuck.is_set)
+            for _ in range(4):
+                clock.now += 15
+                wait_until(lambda: json.loads(home.gaps.read_text())["alive_at"] == clock.now)
+            wait_until(lambda: "FAILING since" in caplog.text)
+            assert cli("status", "--line", "--check")[0] == 4
+            status, _, [warning] = cli("pause")
+            assert (status, "the store is busy" in warning) == (0, True)
+            assert client.about()["paused"]
+        finally:
+            freed.set()
+
+
+def test_instances_past_the_limit_are_a_problem_until_they_are_supervised(home, cli):
+    clock = Clock(START)
+    with in_process(home, clock, receive={"max_instances": 1}) as (daemon, client):
+        send(daemon, "one", "two", "three")
+        status, _, errors = cli("status", "--check")
+        assert (status, "2 instances past the limit of 1" in str(errors)) == (4, True)
+        clock.now += daemon.settings.detect.forget_s + 1
+        wait_until(lambda: not client.about()["problems"])
+
+        otlp.send(daemon.port, "/v1/traces", otlp.traces(otlp.tool_span() | {"traceId": ""}))
+        otlp.send(daemon.port, "/v1/traces", b"{")
+        figures = metrics(daemon)
+        assert figures["records_dropped_total", "invalid"] == 1
+        assert figures["requests_refused_total", "invalid"] == 1
+
+
+def test_no_command_waits_for_a_suspended_daemon(home, cli):
+    with up(home, "--no-tmux", "--no-dashboard") as (process, _):
+        process.send_signal(signal.SIGSTOP)
+        try:
+            status, _, [error] = cli("status", "--check")
+            assert (status, "suspended" in error) == (4, True)
+            assert cli("status", "--line", "--check")[:2] == (4, "fleetward: not watching\n")
+            assert "PROBLEM the daemon is suspended" in cli("doctor")[1]
+            assert "suspended" in cli("report")[2][0]
+        finally:
+            process.kill()
+    assert "killed" in json.loads(cli("report", "--json")[1])["gaps"][-1]["cause"]
+
+
+@pytest.mark.parametrize("flags", [["--check"], ["--check", "--json"]])
+def test_check_exits_with_4_when_the_store_cannot_be_opened(home, cli, flags):
+    home.create()
+    home.database.write_text("not a database")
+    assert cli("status", *flags)[0] == 4
+
+
+def test_a_dead_dashboard_is_a_problem_until_it_is_back(home):
+    def children():
+        return [c for c in psutil.Process().children() if c.create_time() >= began - 1]
+
+    began = time.time()
+    with Dashboard(home, free_port(0, "--dashboard-port")) as dashboard:
+        [first] = children()
+        first.kill()
+        assert "ended with status -9" in wait_until(dashboard.problems)[0]
+        wait_until(lambda: not dashboard.problems())
+        [second] = children()
+    assert not second.is_running()
