@@ -163,7 +163,9 @@ class Writer:
         if self._failure and time.monotonic() - self._failed_at > _PROBE_AFTER_S:
             try:
                 with self._database.transaction() as cursor:
-                    cursor.execute("UPDATE schema_version SET version = version")
+                    # An UPDATE that changes nothing would not reach the disk.
+                    versions = cursor.execute("DELETE FROM schema_version RETURNING *").fetchall()
+                    cursor.executemany("INSERT INTO schema_version VALUES (?)", versions)
             except Exception as error:
                 self._note_failure(error)
             else:

@@ -1,6 +1,7 @@
 """What each command and route says while a real daemon is failing."""
 
 import json
+import resource
 import signal
 import threading
 import time
@@ -16,6 +17,7 @@ from fleetward_store.database import Database
 from fleetward_supervisor.loop import Supervisor
 from tests.support import Clock, otlp, wait_until
 from tests.support.daemon import in_process, rows, up
+from tests.support.intake import receiving
 from tests.support.story import START
 
 
@@ -67,6 +69,7 @@ def test_a_failing_store_shows_everywhere_and_a_pause_holds(home, cli, monkeypat
                 wait_until(lambda: json.loads(home.gaps.read_text())["alive_at"] == clock.now)
             wait_until(lambda: "fleetward is FAILING" in caplog.text)
         wait_until(lambda: get(daemon, "/healthz")[0] == 200)
+        assert rows(client, "FROM schema_version") == [{"version": 1}]
         assert rows(client, "SELECT instance FROM steers WHERE paused") == [{"instance": "api"}]
         report = cli("report")[1]
         assert "telemetry cannot be stored" in report
@@ -85,9 +88,9 @@ def test_a_stuck_loop_and_a_busy_store_hold_up_no_notice_and_no_pause(
 
     with in_process(home, clock, tick_s=0.1) as (_, client):
         monkeypatch.setattr(Supervisor, "tick", tick)
-        monkeypatch.setattr(Database, "transaction", lambda db: freed.wait() and transaction(db))
         try:
             wait_until(stuck.is_set)
+            monkeypatch.setattr(Database, "transaction", lambda d: freed.wait() and transaction(d))
             for _ in range(4):
                 clock.now += 15
                 wait_until(lambda: json.loads(home.gaps.read_text())["alive_at"] == clock.now)
@@ -98,6 +101,25 @@ def test_a_stuck_loop_and_a_busy_store_hold_up_no_notice_and_no_pause(
             assert client.about()["paused"]
         finally:
             freed.set()
+
+
+def test_the_writer_says_that_it_fails_for_as_long_as_the_disk_is_full(home, monkeypatch):
+    def is_still_failing_after_probes():
+        failed_at = {writer._failed_at}
+        wait_until(lambda: failed_at.add(writer._failed_at) or len(failed_at) > 2, limit_s=20)
+        return bool(writer.problems())
+
+    monkeypatch.setattr("fleetward_store.writer._PROBE_AFTER_S", 0)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with receiving(home) as served:
+        writer = served.writer
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1, limits[1]))
+        try:
+            assert send(served, "api") == 503
+            assert is_still_failing_after_probes()
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        wait_until(lambda: not writer.problems())
 
 
 def test_instances_past_the_limit_are_a_problem_until_they_are_supervised(home, cli):

@@ -123,8 +123,8 @@ def test_old_gaps_are_merged_and_never_dropped():
 
 def test_a_deleted_home_is_a_problem_even_if_another_daemon_has_made_it_again(daemon, home):
     shutil.rmtree(home.path)
-    with home.daemon_lock():
-        daemon.run(61)
+    (home.folder("locks") / "daemon.lock").touch()
+    daemon.run(61)
     assert "deleted" in daemon.told[0].text
     assert not home.gaps.exists()
 
