@@ -157,7 +157,9 @@ def test_a_full_disk_gives_503_and_the_daemon_recovers_by_itself(home, failing):
 
         process.rlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
         assert send(refused).status == 200
+        if failing == "checkpoint":  # another thread writes the log, so wait for the line
+            assert any("opened again" in line for line in daemon.stdout)
         daemon.kill()
-        assert ("opened again" in daemon.stdout.read()) == (failing == "checkpoint")
+        assert "opened again" not in daemon.stdout.read()
     with Database(home.database) as database:
         assert column(database, "SELECT count(*) FROM spans") == [600 * sent]
