@@ -15,9 +15,17 @@ def main() -> None:
     # Records come by the thousand and hold no cycles. At Python's default, looking for some
     # takes an eighth of ingest and of start-up.
     gc.set_threshold(100_000)
-    from fleetward.cli.failures import run
+    from fleetward import interrupts
 
-    sys.exit(run())
+    interrupts.install()
+    try:
+        from fleetward.cli.failures import run
+
+        sys.exit(run())
+    except (KeyboardInterrupt, Exception):
+        if not interrupts.was_pressed():
+            raise
+        sys.exit(interrupts.EXIT_STATUS)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import typer
 
+from fleetward import interrupts
 from fleetward.cli import app
 from fleetward.cli.output import warn
 from fleetward_core.errors import FleetwardError
@@ -21,13 +22,17 @@ def run() -> int:
     try:
         try:
             return int(app(prog_name="fleetward", standalone_mode=False) or 0)
+        except Exception:
+            if interrupts.was_pressed():
+                return interrupts.EXIT_STATUS
+            raise
         finally:
             _flush()
     except typer.TyperException as error:
         _tell_of_usage(error)
         return error.exit_code
-    except typer.Abort:
-        return 130
+    except (typer.Abort, KeyboardInterrupt):
+        return interrupts.EXIT_STATUS
     except FleetwardError as error:
         warn(str(error))
     except BrokenPipeError:  # its reader has had enough, as `head` does

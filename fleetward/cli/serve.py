@@ -52,9 +52,10 @@ def up(
         tmux=False if no_tmux else True if tmux_socket else None,
     )
     stopping = stop_request()
-    narrate_to_terminal()
+    say = narrate_to_terminal()
     with running(home, settings) as daemon:
-        print(daemon.greeting(), flush=True)
+        if not stopping.is_set():
+            say(daemon.greeting())
         stopping.wait()
 
 
@@ -83,13 +84,12 @@ def dashboard(
     home = Home.locate()
     settings, port = load_settings(home, config), free_port(port, "--dashboard-port")
     stopping = stop_request()
-    narrate_to_terminal()
+    say = narrate_to_terminal()
     from fleetward.daemon.viewer import serve_history  # takes seconds to import
 
     with serve_history(home, settings) as history, serve_dashboard(home, port, history) as url:
-        print(
-            f"The dashboard is at {url}\nIt watches no agent itself. Ctrl-C stops it.", flush=True
-        )
+        if not stopping.is_set():
+            say(f"The dashboard is at {url}\nIt watches no agent itself. Ctrl-C stops it.")
         stopping.wait()
 
 

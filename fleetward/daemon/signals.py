@@ -1,13 +1,46 @@
-"""Turns the signals that stop a serving command into an event."""
+"""Turns the signals that stop a serving command into a request that its main thread waits for."""
 
+import math
 import signal
-import threading
+import time
+
+_POLL_S = 0.1
+# A wrapper such as `uv run` may pass on a Ctrl-C that the terminal has sent to us already.
+_SAME_PRESS_S = 1
 
 
-def stop_request() -> threading.Event:
+class StopRequest:
+    """Not a `threading.Event`, which can miss a signal in three ways.
+
+    Python runs a handler only when the main thread wakes. A wait with no timeout does not wake if
+    another thread takes the signal, or if a library has set `SA_RESTART`, as polars does. And
+    `Event.set` takes a lock, which the interrupted thread may hold.
+    """
+
+    def __init__(self) -> None:
+        self._asked_at: float | None = None
+
+    def is_set(self) -> bool:
+        return self._asked_at is not None
+
+    def wait(self, timeout_s: float = math.inf) -> bool:
+        deadline = time.monotonic() + timeout_s
+        while not self.is_set() and (left_s := deadline - time.monotonic()) > 0:
+            time.sleep(min(left_s, _POLL_S))
+        return self.is_set()
+
+    def handle(self, number: int, _frame: object) -> None:
+        """A second Ctrl-C gives up on whatever the start or the stop is waiting for."""
+        if self._asked_at is None:
+            self._asked_at = time.monotonic()
+        elif number == signal.SIGINT and time.monotonic() - self._asked_at > _SAME_PRESS_S:
+            raise KeyboardInterrupt
+
+
+def stop_request() -> StopRequest:
     """Set by Ctrl-C or SIGTERM, or when the terminal closes."""
-    stopping = threading.Event()
+    stopping = StopRequest()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            signal.signal(number, lambda *_: stopping.set())
+            signal.signal(number, stopping.handle)
     return stopping

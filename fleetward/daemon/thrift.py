@@ -1,6 +1,8 @@
 """Sets the libraries up for a process that runs for weeks on small frames."""
 
 import os
+import signal
+import threading
 
 _THRIFTY = {
     # Handing a tick's small pieces of work between threads takes up to a quarter of its CPU.
@@ -23,3 +25,6 @@ def load_libraries_thriftily() -> None:
     finally:
         for name in ours:  # or the agents and commands that we start would inherit them
             del os.environ[name]
+    # polars has put its own handler in front of ours, which would fail the tick that is under way.
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))

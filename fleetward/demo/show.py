@@ -3,7 +3,7 @@
 import shlex
 import sys
 import tempfile
-import threading
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from fleetward.cli import output
 from fleetward.daemon.greeting import Daemon
 from fleetward.daemon.lifetime import running
 from fleetward.daemon.logs import narrate_to_terminal
-from fleetward.daemon.signals import stop_request
+from fleetward.daemon.signals import StopRequest, stop_request
 from fleetward_collector.terminal import tmux
 from fleetward_collector.terminal.launch import launch
 from fleetward_core import cells
@@ -39,7 +39,7 @@ def run_demo(dashboard_port: int | None, once: bool) -> None:
     if not tmux.is_installed():
         raise FleetwardError("the demo needs tmux, which is not installed")
     stopping = stop_request()
-    narrate_to_terminal()
+    say = narrate_to_terminal()
     # A socket's path may be only about 100 bytes long, which rules out some temporary folders.
     with tempfile.TemporaryDirectory(prefix="fleetward-demo-", dir="/tmp") as scratch:
         home, server = Home(Path(scratch)), tmux.Tmux(Path(scratch) / "tmux", user_config=False)
@@ -56,26 +56,31 @@ def run_demo(dashboard_port: int | None, once: bool) -> None:
         )
         try:
             with running(home, settings) as daemon:
-                _perform(daemon, server, stopping, once)
+                if not stopping.is_set():
+                    _perform(daemon, server, stopping, say, once)
+        except tmux.TmuxError:
+            if not stopping.is_set():  # Ctrl-C ends the tmux command that is under way, too
+                raise
         finally:
             with suppress(tmux.TmuxError):
                 server.run(["kill-server"])
 
 
-def _perform(daemon: Daemon, server: tmux.Tmux, stopping: threading.Event, once: bool) -> None:
+def _perform(
+    daemon: Daemon, server: tmux.Tmux, stopping: StopRequest, say: Callable[[str], None], once: bool
+) -> None:
     for name, arguments in _CAST.items():
         command = [sys.executable, "-P", "-m", "fleetward.demo.agent", *arguments]
         launch(server, daemon.home, daemon.port, command, name)
     usual = Settings()
-    print(
+    say(
         f"{daemon.greeting()}\n\n"
         f"{len(_CAST)} simulated agents are at work. One will hang, one will loop and one will "
         "stop at a dialog,\nwhich only a person may answer. Two thresholds are shortened for the "
         f"demo:\n  stuck_in_pane_s = {_STUCK_S} (default {usual.detect.stuck_in_pane_s:g}), "
         f"tick_s = {_TICK_S} (default {usual.tick_s:g})\n"
         f"In another terminal:\n  {server.attach_command('billing')}\n"
-        f"  {HOME_VARIABLE}={shlex.quote(str(daemon.home.path))} fleetward status\n",
-        flush=True,
+        f"  {HOME_VARIABLE}={shlex.quote(str(daemon.home.path))} fleetward status\n"
     )
     client = DaemonClient(daemon.port, daemon.home.token())
     for _ in range(_GIVE_UP_S):
@@ -88,10 +93,9 @@ def _perform(daemon: Daemon, server: tmux.Tmux, stopping: threading.Event, once:
             return
     else:
         raise FleetwardError(f"the agents were not mended within {_GIVE_UP_S} s")
-    print("\nThe hang and the loop are mended.\n")
-    output.print_table([cells.of_status(row) for row in client.status()])
-    print()
-    output.print_table([cells.of_kpi(row) for row in client.kpis()])
+    states = output.table_lines([cells.of_status(row) for row in client.status()], ())
+    kpis = output.table_lines([cells.of_kpi(row) for row in client.kpis()], ())
+    say("\n".join(["", "The hang and the loop are mended.", "", *states, "", *kpis]))
     if not once:
-        print("\nThe demo goes on until Ctrl-C.", flush=True)
+        say("\nThe demo goes on until Ctrl-C.")
         stopping.wait()
