@@ -2,11 +2,13 @@
 
 import json
 import logging
+import os
 import urllib.request
 from base64 import b64encode
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
+from ipaddress import ip_address
 from typing import TYPE_CHECKING
 from urllib.parse import unquote_to_bytes, urlsplit
 
@@ -46,7 +48,26 @@ def _through_apprise(url: str, number: int) -> Channel:
     )
     if not services.add(url):
         raise FleetwardError(f"entry {number} of notify.urls is not an address that apprise knows")
+    for service in services:
+        if _is_loopback(host := (service.host or "").strip("[]")):
+            _exempt_from_proxy(host)
     return Channel(str(services[0].service_name), partial(_notify, services))
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        address = ip_address(host)
+    except ValueError:
+        return f".{host}".lower().rstrip(".").endswith(".localhost")
+    address = getattr(address, "ipv4_mapped", None) or address
+    return address.is_loopback or address.is_unspecified
+
+
+def _exempt_from_proxy(host: str) -> None:
+    """apprise has no setting for this, and reads the environment for every request."""
+    proxies = urllib.request.getproxies_environment()
+    if proxies and proxies.get("no") != "*":
+        os.environ["no_proxy"] = ",".join(filter(None, (proxies.get("no"), host.lower())))
 
 
 def _notify(services: "apprise.Apprise", notices: Sequence[Notice]) -> None:
@@ -77,4 +98,5 @@ def _post(url: str, notices: Sequence[Notice]) -> None:
     if login:  # urllib would take it for part of the host, and quote it in its error
         headers["Authorization"] = f"Basic {b64encode(unquote_to_bytes(login)).decode()}"
     request = urllib.request.Request(parts._replace(netloc=host).geturl(), body.encode(), headers)
-    urllib.request.build_opener(_NoRedirects).open(request, timeout=_TIMEOUT_S).close()
+    proxies = urllib.request.ProxyHandler({} if _is_loopback(parts.hostname or "") else None)
+    urllib.request.build_opener(_NoRedirects, proxies).open(request, timeout=_TIMEOUT_S).close()
