@@ -23,12 +23,15 @@ from fleetward.hosts.mirror import Mirror
 from fleetward.hosts.orders import Orders
 from fleetward.hosts.relay import Relay
 from fleetward.reports import Reports
+from fleetward_core.bugs import describe_bug
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.settings.hosts import is_host_name
 from fleetward_core.tokens import host_token
 from fleetward_core.vocabulary import FLEET
+from fleetward_store.database import StoreUnavailableError
+from fleetward_store.failures import is_transient
 from fleetward_store.journal import Journal
 from fleetward_supervisor.loop import Supervisor
 from fleetward_supervisor.people.notices import Notice
@@ -62,7 +65,10 @@ class HostDesk:
             exception_handlers={
                 FleetwardError: _refusal,
                 ClientDisconnect: _refusal,
-                duckdb.Error: _excuse,
+                StoreUnavailableError: _failure,
+                duckdb.Error: _failure,
+                OSError: _failure,
+                Exception: _bug,
             },
         )
         self.routes = [Mount(wire.ROUTES, self._door)]
@@ -131,8 +137,15 @@ async def _body(request: Request) -> bytes:
     return bytes(body)
 
 
-def _excuse(_: Request, error: Exception) -> Response:
+def _failure(_: Request, error: Exception) -> Response:
+    if not is_transient(error):
+        raise error
     return PlainTextResponse(str(error).partition("\n")[0], HTTPStatus.SERVICE_UNAVAILABLE)
+
+
+def _bug(_: Request, error: Exception) -> Response:
+    """Starlette raises the error again afterwards, and the server logs its traceback."""
+    return PlainTextResponse(describe_bug(error), HTTPStatus.INTERNAL_SERVER_ERROR)
 
 
 def _refusal(_: Request, error: Exception) -> Response:

@@ -16,11 +16,15 @@ from fleetward_store.bucket import Bucket
 from fleetward_store.connection import Cursor, StoreBusyError, is_usable, open_store
 from fleetward_store.rows import TIMESTAMP, Columns, to_arrow
 
-__all__ = ["Cursor", "Database", "StoreBusyError"]
+__all__ = ["Cursor", "Database", "StoreBusyError", "StoreUnavailableError"]
 
 _CURSOR_GRACE_S = 5
 
 log = logging.getLogger(__name__)
+
+
+class StoreUnavailableError(FleetwardError):
+    """The store is closed, or is recovering from a failed write."""
 
 
 class Database:
@@ -54,7 +58,7 @@ class Database:
     def cursor(self) -> Iterator[Cursor]:
         with self._changed:
             if self._closed:
-                raise FleetwardError("the store is closed")
+                raise StoreUnavailableError("the store is closed")
             if self._broken:
                 self._reopen()
             cursor = self._connection.cursor()
@@ -129,10 +133,13 @@ class Database:
         if not self._changed.wait_for(
             lambda: not (self._broken and self._cursors), _CURSOR_GRACE_S
         ):
-            raise FleetwardError("the store is recovering from a failed write; try again")
+            raise StoreUnavailableError("the store is recovering from a failed write; try again")
         if self._broken:  # unless another thread has mended it while this one waited
             self._connection.close()
-            self._connection = open_store(self._path, self._read_only, self.archive.folder)
+            try:
+                self._connection = open_store(self._path, self._read_only, self.archive.folder)
+            except FleetwardError as error:
+                raise StoreUnavailableError(str(error)) from error
             self._broken, self._reopened = False, True
 
     def _recall_cursors(self) -> None:

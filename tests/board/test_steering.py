@@ -115,8 +115,26 @@ def test_finishing_is_refused_without_the_artifacts(shop):
     assert shop.desk.finish("dev-1", "a", ["b, c.txt"])["artifacts"] == ["a.py", "b, c.txt"]
 
 
-def test_a_failure_of_the_board_is_escalated_and_the_agents_stay_supervised(shop, monkeypatch):
+@pytest.mark.parametrize("part", ["plan", "save"])
+def test_a_bug_in_the_board_is_ours_and_the_agents_stay_supervised(shop, monkeypatch, caplog, part):
     shop.agent("dev-1", "dialog")
     shop.open(LACKS)
-    monkeypatch.setattr(shop.board.keeper, "plan", lambda: 1 / 0)
-    assert shop.wait(30).steps() == ["needs_input escalate sent", "task_unreadable escalate sent"]
+    with monkeypatch.context() as patch:
+        patch.setattr(shop.board.keeper, part, lambda: 1 / 0)
+        assert shop.wait(30).steps() == ["needs_input escalate sent"]
+    [problem] = shop.board.problems()
+    assert "tasks are not being supervised: a bug in fleetward (ZeroDivisionError)" in problem
+    assert caplog.text.count("Traceback") == 1
+    assert (list(shop.tick(5).statuses()), shop.board.problems()) == (["a", "db-setup"], [])
+
+
+def test_an_incident_stays_open_while_the_board_cannot_save(shop, monkeypatch, caplog):
+    def full_disk():
+        raise OSError("No space left on device")
+
+    shop.open(LACKS, mode="observe").tick()
+    before = shop.outcomes()
+    monkeypatch.setattr(shop.board.keeper, "save", full_disk)
+    assert shop.wait(60, 60, 60).outcomes() == before == [("task_missing_dependency", None)]
+    assert shop.board.problems() == ["tasks are not being supervised: No space left on device"]
+    assert "Traceback" not in caplog.text

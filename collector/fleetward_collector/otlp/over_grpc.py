@@ -11,7 +11,9 @@ import grpc
 
 from fleetward_collector.otlp.receiver import Receiver
 from fleetward_collector.otlp.request import MAX_BODY_BYTES, Body, TooLargeError, UndecodableError
+from fleetward_core.bugs import describe_bug, log_bug
 from fleetward_core.errors import FleetwardError
+from fleetward_store.failures import is_transient
 
 _SERVICES = {
     "traces": "opentelemetry.proto.collector.trace.v1.TraceService",
@@ -87,9 +89,20 @@ def _export(
     except grpc.RpcError:  # the sender has gone, or gRPC has refused the message itself
         raise
     except Exception as error:
-        context.set_code(_CODES.get(type(error), grpc.StatusCode.UNAVAILABLE))
-        context.set_details(str(error) if type(error) in _CODES else receiver.excuse(error))
+        code, reason = _refusal(receiver, error)
+        context.set_code(code)
+        context.set_details(reason)
         return b""
+
+
+def _refusal(receiver: Receiver, error: Exception) -> tuple[grpc.StatusCode, str]:
+    """Exporters send a batch again after UNAVAILABLE, and drop it after INTERNAL."""
+    if code := _CODES.get(type(error)):
+        return code, str(error)
+    if is_transient(error):
+        return grpc.StatusCode.UNAVAILABLE, receiver.excuse(error)
+    log_bug("an OTLP/gRPC request was not stored", error)
+    return grpc.StatusCode.INTERNAL, describe_bug(error)
 
 
 def _receive(receiver: Receiver, signal: str, messages: Iterator[bytes]) -> bytes:

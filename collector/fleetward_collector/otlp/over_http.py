@@ -19,6 +19,8 @@ from fleetward_collector.otlp.from_json import SIGNAL_KEYS
 from fleetward_collector.otlp.receiver import Receiver
 from fleetward_collector.otlp.request import MAX_BODY_BYTES, Body, TooLargeError, UndecodableError
 from fleetward_collector.otlp.room import Claim
+from fleetward_core.bugs import describe_bug, log_bug
+from fleetward_store.failures import is_transient
 
 _JSON = "application/json"
 _PROTOBUF = "application/x-protobuf"
@@ -43,13 +45,21 @@ def routes(receiver: Receiver) -> list[Route]:
         try:
             return _reply(await _receive(receiver, http, media_type), media_type, HTTPStatus.OK)
         except Exception as error:
-            # Exporters send a batch again after a 503, and drop it after a 500.
-            status = _STATUSES.get(type(error), HTTPStatus.SERVICE_UNAVAILABLE)
-            reason = str(error) if type(error) in _STATUSES else receiver.excuse(error)
+            status, reason = _refusal(receiver, error)
             _release_frames(error)
             return _reply(Status(message=reason), media_type, status)
 
     return [Route(f"/v1/{signal}", export, methods=["POST"]) for signal in SIGNAL_KEYS]
+
+
+def _refusal(receiver: Receiver, error: Exception) -> tuple[HTTPStatus, str]:
+    """Exporters send a batch again after a 503, and drop it after a 500."""
+    if status := _STATUSES.get(type(error)):
+        return status, str(error)
+    if is_transient(error):
+        return HTTPStatus.SERVICE_UNAVAILABLE, receiver.excuse(error)
+    log_bug("an OTLP/HTTP request was not stored", error)
+    return HTTPStatus.INTERNAL_SERVER_ERROR, describe_bug(error)
 
 
 def _release_frames(error: BaseException | None) -> None:

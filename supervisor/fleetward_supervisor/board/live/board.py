@@ -1,14 +1,17 @@
 """The board's part of a tick: its faults become findings, like those of any detector."""
 
+import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from fleetward_core.bugs import describe_bug, log_bug
 from fleetward_core.client import Row
 from fleetward_core.incidents import Assessment, Finding, Incident
 from fleetward_core.settings import Settings
 from fleetward_core.text import iso_time
 from fleetward_core.vocabulary import BOARD, Activity, IncidentKind, Mode, State, Verdict
+from fleetward_store.failures import is_transient
 from fleetward_supervisor.acting.reach import Reach
 from fleetward_supervisor.board import teams
 from fleetward_supervisor.board.edits import Edit
@@ -27,6 +30,10 @@ from fleetward_supervisor.people.steering import Steering
 
 _Key = tuple[str, IncidentKind]
 Features = Mapping[str, Mapping[str, Any]]  # by instance
+
+_UNSUPERVISED = "tasks are not being supervised"
+
+log = logging.getLogger(__name__)
 
 
 class LiveBoard:
@@ -47,20 +54,18 @@ class LiveBoard:
         self._excused_at: dict[_Key, float] = {}
         self._promised: dict[str, str] = {}
         self._sidelined: Collection[str] = ()
+        self._failure: str | None = None
 
-    def muster(self, seen: Sequence[Assessment], features: Features, steering: Steering) -> None:
-        with self.keeper.lock:
-            self.crew = {
-                each.instance: self._worker(each, features.get(each.instance, {}), steering)
-                for each in seen
-                if not each.is_group
-            }
-            for name in self.keeper.memory.hired.keys() & self.crew.keys():
-                self.keeper.memory.hired[name].at = 0  # it is no longer on its way
+    def problems(self) -> list[str]:
+        """Why the last tick could not supervise the tasks. A fault in the file is an incident."""
+        failure = self._failure
+        return [failure] if failure and self.keeper.is_in_use else []
 
     def assess(
         self,
         assessments: Sequence[Assessment],
+        features: Features,
+        steering: Steering,
         incidents: Sequence[Incident],
         sidelined: Collection[str],
         was_blind: bool,
@@ -71,18 +76,21 @@ class LiveBoard:
             if was_blind:
                 self._first_seen_at.clear()
             try:
+                self._muster(assessments, features, steering)
                 self.keeper.refresh()
                 self._trust(incidents)
                 cases, findings = self._judge()
-            except Exception as error:  # agents write the file, and must stay supervised
-                self.keeper.trouble = f"the board failed: {type(error).__name__}: {error}"
-                cases, findings = self._judge()
-            self.keeper.save()
+                self.keeper.save()
+                self._failure = None
+            except Exception as error:  # the agents must stay supervised
+                self._fail(error)
+                cases, findings = {}, {}
+            is_unknown = bool(self._failure or self.keeper.trouble)
             subjects = {BOARD, *map(subject_of, self.keeper.document.tasks)}
             at = self.keeper.clock()
 
         troubled = {incident.instance for incident in incidents}
-        if self.keeper.trouble:  # no task is known to be gone, or mended
+        if is_unknown:  # no task is known to be gone, or mended
             subjects |= {i.instance for i in incidents if i.kind != IncidentKind.TASK_IDLE_AGENT}
         result = [
             replace(seen, findings=(*seen.findings, *findings.get(seen.instance, ())))
@@ -90,7 +98,7 @@ class LiveBoard:
         ]
         for subject in sorted(subjects & {*troubled, *findings}):
             own = [incident for incident in incidents if incident.instance == subject]
-            is_mended = not self.keeper.trouble and all(self._is_mended(i, cases) for i in own)
+            is_mended = not is_unknown and all(self._is_mended(i, cases) for i in own)
             result.append(
                 Assessment(
                     instance=subject,
@@ -132,6 +140,25 @@ class LiveBoard:
             ]
             times = {"updated_at": keeper.updated_at, "progressed_at": keeper.memory.progressed_at}
             return row | {name: iso_time(at) for name, at in times.items()}
+
+    def _muster(self, seen: Sequence[Assessment], features: Features, steering: Steering) -> None:
+        self.crew = {
+            each.instance: self._worker(each, features.get(each.instance, {}), steering)
+            for each in seen
+            if not each.is_group
+        }
+        for name in self.keeper.memory.hired.keys() & self.crew.keys():
+            self.keeper.memory.hired[name].at = 0  # it is no longer on its way
+
+    def _fail(self, error: Exception) -> None:
+        reason = str(error).partition("\n")[0] if is_transient(error) else describe_bug(error)
+        failure = f"{_UNSUPERVISED}: {reason}"
+        if failure != self._failure:
+            if is_transient(error):
+                log.warning("%s", failure)
+            else:
+                log_bug(_UNSUPERVISED, error)
+        self._failure, self.due = failure, {}
 
     def _round(self) -> Round:
         return Round(self.keeper, self.staffing, self.limits, self.keeper.plan(), self.crew)

@@ -49,9 +49,10 @@ class BoardPlanner(Planner):
         if not self._board.keeper.is_in_use:
             return assessments
         features = scored.select(_FEATURES).rows_by_key("instance", named=True, unique=True)
-        self._board.muster(assessments, features, self._steering)
         incidents = [each for each in self._ledger.open_incidents() if each.kind in TASK_KINDS]
-        return self._board.assess(assessments, incidents, self._sidelined(incidents), was_blind)
+        return self._board.assess(
+            assessments, features, self._steering, incidents, self._sidelined(incidents), was_blind
+        )
 
     def carry_out(self, decision: Decision) -> Delivery:
         incident = self._ledger.incident(decision.incident_id)
