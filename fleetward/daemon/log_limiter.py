@@ -40,7 +40,7 @@ class LogLimiter:
         return [f"left out {count:,} more like this: {last}" for count, last in left_out.values()]
 
 
-def _raised_at(record: logging.LogRecord) -> Hashable:
+def _raised_at(record: logging.LogRecord) -> tuple[object, ...] | None:
     """One bug is one kind of record, whatever values its message quotes."""
     if not record.exc_info:
         return None

@@ -1,12 +1,17 @@
 """Turns the signals that stop a serving command into a request that its main thread waits for."""
 
 import math
+import os
 import signal
+import threading
 import time
+
+from fleetward.interrupts import EXIT_STATUS
 
 _POLL_S = 0.1
 # A wrapper such as `uv run` may pass on a Ctrl-C that the terminal has sent to us already.
 _SAME_PRESS_S = 1
+_CLEAN_UP_S = 2
 
 
 class StopRequest:
@@ -34,6 +39,10 @@ class StopRequest:
         if self._asked_at is None:
             self._asked_at = time.monotonic()
         elif number == signal.SIGINT and time.monotonic() - self._asked_at > _SAME_PRESS_S:
+            # Python would wait for every thread. What was acknowledged survives this, as a kill.
+            deadline = threading.Timer(_CLEAN_UP_S, os._exit, [EXIT_STATUS])
+            deadline.daemon = True
+            deadline.start()
             raise KeyboardInterrupt
 
 

@@ -110,6 +110,7 @@ def test_a_second_ctrl_c_ends_a_stop_that_hangs():
         from fleetward.daemon.signals import stop_request
 
         stopping = stop_request()
+        threading.Thread(target=threading.Event().wait).start()
         print("serving")
         stopping.wait()
         print("stopping")
@@ -119,3 +120,4 @@ def test_a_second_ctrl_c_ends_a_stop_that_hangs():
         terminal.press(CTRL_C)
         terminal.wait_for("stopping")
         wait_until(lambda: terminal.press(CTRL_C) or "Interrupt" in terminal.text(), every_s=0.3)
+        assert terminal.exit_status() == 130
