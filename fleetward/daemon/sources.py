@@ -1,6 +1,6 @@
 """What the daemon reads for itself, as opposed to what is sent to it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from fleetward.daemon.madrox import open_madrox
 from fleetward_collector.hooks import parse_hook
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.terminal.export import PaneExporter
+from fleetward_collector.terminal.open_instances import OpenInstances
 from fleetward_collector.terminal.tmux import Tmux
 from fleetward_collector.terminal.watcher import Watcher
 from fleetward_collector.transcripts.finder import Finder
@@ -28,6 +29,11 @@ class Sources:
     chores: list[Repeater]
     api_routes: list[Route]
     takers: list[Taker]
+    checks: Sequence[Callable[[], list[str]]] = ()
+
+    def problems(self) -> list[str]:
+        """One sentence for each thing that cannot be seen right now. It never blocks."""
+        return [problem for check in self.checks for problem in check()]
 
 
 def open_sources(
@@ -41,7 +47,8 @@ def open_sources(
     chores = []
     if tmux_socket:
         tmux = Tmux(tmux_socket)
-        panes = watcher = Watcher(tmux, settings, PaneExporter(ingest))
+        left_open = OpenInstances.of(home, str(tmux_socket))
+        panes = watcher = Watcher(tmux, settings, PaneExporter(ingest, left_open), left_open)
         chores.append(Repeater("pane watcher", settings.pane_poll_s, lambda: panes.poll(clock())))
     finder = Finder(tmux) if settings.sources.transcripts else None
     follower = Follower(ingest, watcher.trackers if watcher else list, finder)
@@ -49,5 +56,6 @@ def open_sources(
         Repeater("transcript follower", settings.pane_poll_s, lambda: follower.poll(clock()))
     )
     hooks = route("POST", "/hook", lambda _, body: follower.take(parse_hook(body, clock())))
-    madrox, takers = open_madrox(ingest, settings, tmux, watcher, clock)
-    return Sources(tmux, watcher, chores + madrox, [hooks], takers)
+    madrox, takers, madrox_checks = open_madrox(ingest, home, settings, tmux, watcher, clock)
+    checks = [*([watcher.problems] if watcher else []), follower.problems, *madrox_checks]
+    return Sources(tmux, watcher, chores + madrox, [hooks], takers, checks)

@@ -1,5 +1,6 @@
 """Makes an instance's spans and hands them to the outbox."""
 
+import logging
 import secrets
 from dataclasses import dataclass
 from functools import cache
@@ -9,7 +10,7 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, SpanLimits, TracerProvider
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
-from opentelemetry.trace import Span, StatusCode, Tracer
+from opentelemetry.trace import NoOpTracer, Span, StatusCode, Tracer
 
 from fleetward.sdk.content import Values, attributes_of
 from fleetward.sdk.identity import Identity
@@ -19,6 +20,8 @@ from fleetward_core.home import Home
 from fleetward_core.signals import Signal
 
 NO_PARENT = Context()
+
+log = logging.getLogger("fleetward")
 
 
 class _Ids(IdGenerator):
@@ -43,7 +46,12 @@ def private_provider(resource: Resource) -> TracerProvider:
 
 @cache
 def tracer() -> Tracer:
-    return private_provider(Resource({})).get_tracer("fleetward.sdk")
+    made = private_provider(Resource({})).get_tracer("fleetward.sdk")
+    if isinstance(made, NoOpTracer):
+        log.warning(
+            "fleetward: OTEL_SDK_DISABLED is true, so this process's agents are not watched"
+        )
+    return made
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,18 @@
 """Follows the files in Madrox's log folder."""
 
 import json
+import os
 from contextlib import suppress
 from pathlib import Path
 
 from fleetward_collector.importing.documents import loads
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.madrox import records
-from fleetward_collector.transcripts.lines import Lines
+from fleetward_collector.transcripts.lines import Lines, read_problem
 from fleetward_collector.transcripts.reader import part
 from fleetward_core.events import Origin
 from fleetward_core.records import Batch, Log
+from fleetward_core.text import inert
 
 _LOGS = ("audit/audit_*.jsonl", "instances/*/communication.jsonl")
 _STATE = "state/instances.json"
@@ -26,6 +28,11 @@ class LogFollower:
         self._unstored: list[Log] = []
         self._state_stamp: int | None = None
         self._listed_at = 0.0
+        self._problems: list[str] = []
+
+    def problems(self) -> list[str]:
+        """One sentence for each log, or for their folder, that could not be read."""
+        return self._problems
 
     def poll(self, now: float) -> None:
         """If the store fails, what was read waits for the next time."""
@@ -38,21 +45,35 @@ class LogFollower:
         self._unstored = []
 
     def _read(self, now: float) -> None:
+        try:
+            os.scandir(self._folder).close()  # `glob` would hide the error
+        except OSError as error:
+            problem = f"Madrox's log folder {self._folder} cannot be read: {error.strerror}"
+            self._problems = [inert(problem)]
+            return
+        problems = []
         if abs(now - self._listed_at) >= _LIST_EVERY_S:
             found = (file for pattern in _LOGS for file in self._folder.glob(pattern))
             recent = [file for file in found if _has_grown_since(file, now - _RECENT_S)]
             self._files = {file: self._files.get(file) or Lines(file) for file in recent}
             self._listed_at = now
         for file, lines in self._files.items():
-            with suppress(OSError):
+            try:
                 self._unstored += [
                     log for row in lines.read()[1] for log in records.read(row, file)
                 ]
-        with suppress(OSError, json.JSONDecodeError):  # it may be half written
-            state = self._folder / _STATE
+            except OSError as error:
+                problems.append(read_problem(file, error))
+        state = self._folder / _STATE
+        try:
             if (stamp := state.stat().st_mtime_ns) != self._state_stamp:
                 self._unstored += records.read(part(loads(state.read_bytes())), state)
                 self._state_stamp = stamp
+        except json.JSONDecodeError:
+            pass  # it may be half written
+        except OSError as error:
+            problems.append(read_problem(state, error))
+        self._problems = list(filter(None, problems))
 
 
 def _has_grown_since(file: Path, moment: float) -> bool:

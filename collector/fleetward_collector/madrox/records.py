@@ -38,6 +38,7 @@ class Member:
     parent_id: str | None
     folder: str | None
     state: str | None
+    has_worktree: bool | None = None  # None if Madrox does not say
 
     @classmethod
     def read(cls, row: Any) -> Self | None:
@@ -45,8 +46,9 @@ class Member:
         if instance := instance_of(row.get("id")):
             keys = ("name", "instance_type", "role", "model", "parent_instance_id", "workspace_dir")
             name, client, role, model, parent, folder = (text(row.get(key)) for key in keys)
-            state = text(row.get("state"))
-            return cls(row["id"], instance, name, client, role, model, parent, folder, state)
+            state, worktree = text(row.get("state")), row.get("use_worktree")
+            about = (name, client, role, model, parent, folder, state)
+            return cls(row["id"], instance, *about, None if worktree is None else bool(worktree))
         return None
 
     @property

@@ -9,10 +9,12 @@ from fleetward_collector.madrox.api import Api, MadroxError
 from fleetward_collector.madrox.records import Member
 from fleetward_collector.madrox.screens import RemoteScreen
 from fleetward_collector.terminal.export import PaneExporter
+from fleetward_collector.terminal.open_instances import OpenInstances
 from fleetward_collector.terminal.screen import Reading
 from fleetward_collector.terminal.tracker import Report
 from fleetward_core.events import Origin
 from fleetward_core.records import Batch
+from fleetward_core.text import inert
 from fleetward_core.vocabulary import Activity
 
 _TELL_AGAIN_S = 300
@@ -27,25 +29,33 @@ class MadroxRoster:
         ingest: Ingest,
         has_pane: Callable[[str], bool],
         is_ignored: Callable[[str], bool],
+        open_instances: OpenInstances | None = None,
     ) -> None:
         self.api = api
         self.living: dict[str, Member] = {}  # by instance; empty while Madrox does not answer
-        self._ingest, self._export = ingest, PaneExporter(ingest)
+        self._open_instances = open_instances or OpenInstances()
+        self._ingest, self._export = ingest, PaneExporter(ingest, self._open_instances)
         self._has_pane, self._is_ignored = has_pane, is_ignored
         self._told: dict[str, tuple[Member, float]] = {}
         self._screens: dict[str, RemoteScreen] = {}
         self._in_sight: set[str] = set()  # the pane watcher tells of these, to their end
-        self._is_failing = False
+        self._api_problem: str | None = None
+        self._screen_problems: list[str] = []
+
+    def problems(self) -> list[str]:
+        """One sentence for each thing that Madrox did not serve at the last poll."""
+        return [self._api_problem] if self._api_problem else self._screen_problems
 
     def poll(self, now: float) -> None:
         try:
             listed = {member.instance: member for member in self.api.members()}
         except MadroxError as error:
-            if not self._is_failing:
+            if self._api_problem is None:
                 log.warning("%s; it will be tried again", error)
-            self.living, self._is_failing = {}, True
+            self.living, self._api_problem = {}, inert(f"Madrox's agents cannot be seen: {error}")
+            self._export([])  # any that a failed export left
             return  # with no reports, their activities soon count as unknown
-        self._is_failing = False
+        self._api_problem = None
         self.living = {name: member for name, member in listed.items() if not member.has_ended}
         awake = {
             name: member
@@ -58,12 +68,15 @@ class MadroxRoster:
             self._screens.pop(name).ending(listed[name].state if name in listed else None, now)
             for name in self._screens.keys() - awake.keys()
         ]
+        reports += self._open_instances.end_missing(awake, now)
+        problems: list[str] = []
         for name, member in awake.items():
             if name in self._in_sight:
                 self._screens.pop(name, None)
             else:
                 screen = self._screens.setdefault(name, RemoteScreen(member))
-                reports.append(screen.report(self._reading(member), now))
+                reports.append(screen.report(self._reading(member, problems), now))
+        self._screen_problems = problems
         self._export([report for report in reports if report])
 
     def _tell_of(self, awake: dict[str, Member], now: float) -> None:
@@ -78,8 +91,10 @@ class MadroxRoster:
             self._ingest.submit(Batch(logs=news), Origin.PANE).result()
         self._told = told
 
-    def _reading(self, member: Member) -> Reading:
+    def _reading(self, member: Member, problems: list[str]) -> Reading:
         try:
             return self.api.screen(member)[0]
-        except MadroxError:
+        except MadroxError as error:
+            if member.state != "initializing":  # it has no pane yet
+                problems.append(inert(f"the screen of {member.instance} cannot be read: {error}"))
             return Reading(member.client, Activity.UNKNOWN)

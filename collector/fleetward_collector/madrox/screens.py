@@ -1,6 +1,7 @@
 """Follows an agent whose pane we cannot see, by the screens that Madrox serves."""
 
 from collections import Counter
+from dataclasses import replace
 
 from fleetward_collector.madrox.records import Member
 from fleetward_collector.terminal.news import News
@@ -40,7 +41,7 @@ class RemoteScreen:
         has_failed = state in ("error", "timeout")
         detail = f"Madrox gives its state as {state}" if has_failed else None
         ended = Condition(Activity.EXITED, detail, clean_exit=not has_failed)
-        return self._report(ended, now, Counter(), None)
+        return replace(self._report(ended, now, Counter(), None), is_last=True)
 
     def _shows_tool(self, reading: Reading) -> bool:
         if self._patterns is None or reading.activity not in MID_TURN:

@@ -70,6 +70,7 @@ def entry_command(
     home: Home, command: Sequence[str], folder: str, environment: dict[str, str]
 ) -> Iterator[list[str]]:
     """What a pane is to run. A file keeps keys out of `ps`, and the command away from quoting."""
+    environment = _with_loopback_unproxied(environment)
     with tempfile.NamedTemporaryFile("w", dir=home.folder("launch"), delete=False) as file:
         json.dump({"command": command, "folder": folder, "environment": environment}, file)
     try:
@@ -142,6 +143,23 @@ def _environment(profile: Profile | None, endpoint: str) -> dict[str, str]:
     for key, value in (profile.launch.environment if profile else _GENERIC_ENVIRONMENT).items():
         environment[key] = value.replace("{endpoint}", endpoint)
     return _with_attributes(environment, {CLIENT_ATTRIBUTE: profile.name if profile else None})
+
+
+def _with_loopback_unproxied(environment: dict[str, str]) -> dict[str, str]:
+    """Or its telemetry, with the token that binds it, would go to the user's proxy."""
+    names_a_proxy = any(name.lower().endswith("_proxy") for name in environment)
+    if sys.platform == "darwin" and not names_a_proxy:
+        return environment  # there, any such variable makes Python ignore the system's proxy
+    # Programs differ in which spelling they read first, so one that is missing copies the other.
+    either = environment.get("no_proxy") or environment.get("NO_PROXY", "")
+    changed = {}
+    for name in ("no_proxy", "NO_PROXY", *(environment.keys() & {"no_grpc_proxy"})):
+        given = environment.get(name) or either
+        hosts = [host.strip() for host in given.split(",") if host.strip()]
+        if hosts != ["*"]:  # which means every host only while it stands alone
+            hosts += [host for host in (LOOPBACK, "localhost") if host not in hosts]
+        changed[name] = ",".join(hosts)
+    return environment | changed
 
 
 def _with_attributes(

@@ -47,7 +47,7 @@ _DISMISSED = Condition(Activity.EXITED, "fleetward stopped it", clean_exit=True)
 class Report:
     instance: str
     client: str | None
-    folder: str
+    folder: str | None
     condition: Condition
     since: float  # the report before this one
     at: float
@@ -55,6 +55,7 @@ class Report:
     sizes: Counter[EventKind]  # characters of new text
     question: str | None
     usage: Usage | None
+    is_last: bool = False  # the instance is no longer watched
 
 
 class Tracker:
@@ -64,9 +65,11 @@ class Tracker:
         self.agent: Agent | None = None
         self.invocation: Invocation | None = None
         self.reading: Reading | None = None
-        self.conversation: str | None = None  # these three are set by the transcript follower
+        self.conversation: str | None = None  # these four are set by the transcript follower
         self.has_transcript = False
         self.transcript_is_lost = False  # so a restart would lose the conversation
+        self.turn_is_open = False  # by its transcript
+        self.drawn_at = 0.0  # when its screen last changed
         self.told_conversation: str | None = None  # news for it, from bound telemetry
         self.is_dismissed = False  # we stopped it for good
         self._resumed: str | None = None
@@ -97,7 +100,7 @@ class Tracker:
         arguments = self.invocation.arguments if self.invocation else []
         self._resumed = next((word for word in arguments if word == self.best_conversation), None)
         self.conversation = self.told_conversation = None
-        self.is_dismissed = False
+        self.is_dismissed = self.turn_is_open = False
 
     @property
     def best_conversation(self) -> str | None:
@@ -115,7 +118,7 @@ class Tracker:
         if screen is not None:
             capture = Capture(screen, pane.title, pane.cursor)
             if capture != self._screen:
-                self._screen, self._unread = capture, True
+                self._screen, self._unread, self.drawn_at = capture, True, now
         if self.is_dismissed and not (self.agent and self.agent.is_alive()):
             self._settle(_DISMISSED)
         elif pane.dead:
@@ -133,7 +136,7 @@ class Tracker:
             self._settle(self._exit_by_screen(self.agent))
         self._polled_at = now
 
-    def vanish(self) -> None:
+    def vanish(self, now: float) -> Report | None:
         """A pane closes with its first process, so one that goes in mid-turn may hide a crash."""
         closed, last = Condition(Activity.EXITED, "its pane was closed"), self._condition
         if self.is_dismissed:
@@ -144,6 +147,8 @@ class Tracker:
             self._condition = closed
         else:
             self._condition = Condition(Activity.EXITED, clean_exit=True)
+        report = self.report(now)
+        return report and replace(report, is_last=True)
 
     def report(self, now: float) -> Report | None:
         has_news = (

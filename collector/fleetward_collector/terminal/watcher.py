@@ -1,10 +1,12 @@
 """Polls a tmux server, finds the agents in its panes and reports what they do."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from fleetward_collector.terminal.invocation import Invocation
+from fleetward_collector.terminal.open_instances import OpenInstances
 from fleetward_collector.terminal.processes import Agent, ProcessTable
 from fleetward_collector.terminal.profile import profiles
 from fleetward_collector.terminal.screen import Reading
@@ -13,7 +15,7 @@ from fleetward_collector.terminal.tracker import Report, Tracker
 from fleetward_core.settings import Settings
 from fleetward_core.text import inert
 
-# A server that fails to answer for this long is gone, whatever its error says.
+# Once tmux has failed for this long, the panes whose agents are dead count as closed.
 _GIVE_UP_S = 300
 
 # Stores reports. May return the conversation that each instance's bound telemetry last named.
@@ -31,19 +33,28 @@ class Target:
     reading: Reading | None = None  # as at the last poll
     invocation: Invocation | None = None
     conversation: str | None = None  # a UUID, tied to this agent; it is kept after its death
+    turn_is_open: bool = False  # by its transcript, whatever its screen shows
 
 
 class Watcher:
-    def __init__(self, tmux: Tmux, settings: Settings, export: Export) -> None:
+    def __init__(
+        self,
+        tmux: Tmux,
+        settings: Settings,
+        export: Export,
+        open_instances: OpenInstances | None = None,
+    ) -> None:
         profiles()  # a faulty one of the user's is refused at start
         self._tmux = tmux
         self._settings = settings
         self._export = export
+        self._open_instances = open_instances or OpenInstances()
         self._trackers: dict[tuple[str, str], Tracker] = {}  # by server and pane id
         self._missing: set[tuple[str, str]] = set()
         self._answered_at: float | None = None
         self._read_at = 0.0
-        self._failing = False
+        self._tmux_problem: str | None = None
+        self._pane_problems: dict[str, str] = {}  # by pane id
 
     def target(self, instance: str) -> Target | None:
         tracker = self._tracker(instance)
@@ -51,7 +62,12 @@ class Watcher:
             return None
         conversation = None if tracker.transcript_is_lost else tracker.best_conversation
         return Target(
-            tracker.pane, tracker.agent, tracker.reading, tracker.invocation, conversation
+            tracker.pane,
+            tracker.agent,
+            tracker.reading,
+            tracker.invocation,
+            conversation,
+            tracker.turn_is_open,
         )
 
     def dismiss(self, instance: str) -> None:
@@ -62,38 +78,63 @@ class Watcher:
     def trackers(self) -> list[Tracker]:
         return list(self._trackers.values())  # a copy, as other threads ask too
 
-    def poll(self, now: float) -> None:
-        try:
-            panes = self._tmux.panes()
-        except TmuxError as error:
-            if not self._failing:
-                log.warning("cannot read the panes: %s", error)
-            self._failing = True
-            if now - (self._answered_at or now) < _GIVE_UP_S:
-                return  # with no reports, the panes' activities soon count as unknown
-            panes = []
-        else:
-            self._failing = False
-        since = self._read_at - 1  # tmux keeps the time of output in whole seconds
-        self._answered_at = self._answered_at if self._failing else now
+    def problems(self) -> list[str]:
+        """One sentence for each thing that could not be read at the last poll."""
+        return [self._tmux_problem] if self._tmux_problem else list(self._pane_problems.values())
 
-        reports = self._drop_closed(panes, now)
+    def poll(self, now: float) -> None:
+        reports: list[Report | None] = []
+        try:
+            self._read_panes(reports, now)
+            self._tmux_problem = None
+        except TmuxError as error:  # with no reports, the panes' activities soon count as unknown
+            problem = inert(f"the panes cannot be read: {error}")
+            if self._tmux_problem is None:
+                log.warning("%s", problem)
+            self._tmux_problem = problem
+            if now - (self._answered_at or now) >= _GIVE_UP_S:
+                living = [t.pane for t in self.trackers() if t.agent and t.agent.is_alive()]
+                reports += self._drop_closed(living, now)
+        finally:  # a tracker makes each report only once
+            told = self._export([report for report in reports if report]) or {}
+        for tracker in self.trackers():
+            tracker.told_conversation = told.get(tracker.instance, tracker.told_conversation)
+
+    def _read_panes(self, reports: list[Report | None], now: float) -> None:
+        panes = self._tmux.panes()
+        self._answered_at = now
+        since = self._read_at - 1  # tmux keeps the time of output in whole seconds
+        reports += self._drop_closed(panes, now)
         table = ProcessTable()
         changed = {p.id for p in panes if p.output_at >= since or self._just_died(p)}
-        tracked = [
-            (pane, tracker)
-            for pane in panes
-            if (tracker := self._track(pane, table, look_for_agent=pane.id in changed))
-        ]
+        changed |= self._pane_problems.keys()
+        problems: dict[str, str] = {}
+        tracked = []
+        for pane in panes:
+            with self._isolated(pane, problems):
+                if tracker := self._track(pane, table, look_for_agent=pane.id in changed):
+                    tracked.append((pane, tracker))
         screens = self._tmux.capture([pane.id for pane, _ in tracked if pane.id in changed])
         for pane, tracker in tracked:
-            tracker.observe(pane, screens.get(pane.id), table, now)
-            reports.append(tracker.report(now))
+            with self._isolated(pane, problems):
+                tracker.observe(pane, screens.get(pane.id), table, now)
+                reports.append(tracker.report(now))
+        present = {tracker.instance for _, tracker in tracked}
+        present |= {pane.instance or pane.place for pane in panes if pane.id in problems}
+        reports += self._open_instances.end_missing(present, now)
         # Only now, or a capture that failed would hide a pane that prints no more.
-        self._read_at = self._read_at if self._failing else now
-        told = self._export([report for report in reports if report]) or {}
-        for _, tracker in tracked:
-            tracker.told_conversation = told.get(tracker.instance, tracker.told_conversation)
+        self._read_at, self._pane_problems = now, problems
+
+    @contextmanager
+    def _isolated(self, pane: Pane, problems: dict[str, str]) -> Iterator[None]:
+        """A failure in one pane must not stop the others from being watched."""
+        try:
+            yield
+        except Exception as error:
+            name, cause = pane.instance or pane.place, f"{type(error).__name__}: {error}"
+            problems[pane.id] = inert(f"the pane of {name} cannot be read: {cause}")
+            if pane.id not in self._pane_problems:
+                log.exception("%s", problems[pane.id])
 
     def _tracker(self, instance: str) -> Tracker | None:
         return next((tracker for tracker in self.trackers() if tracker.instance == instance), None)
@@ -116,12 +157,8 @@ class Watcher:
             if places.get(tracker.instance, place) != place
             and not (tracker.agent and tracker.agent.is_alive())
         }
-        reports = []
-        for tracker in map(self._trackers.pop, closed):
-            if tracker.instance not in names:
-                tracker.vanish()
-                reports.append(tracker.report(now))
-        return reports
+        dropped = [self._trackers.pop(place) for place in closed]
+        return [tracker.vanish(now) for tracker in dropped if tracker.instance not in names]
 
     def _track(self, pane: Pane, table: ProcessTable, look_for_agent: bool) -> Tracker | None:
         tracker = self._trackers.get((pane.server, pane.id))

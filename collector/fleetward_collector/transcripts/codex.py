@@ -125,6 +125,8 @@ class CodexTranscript(Reader):
                 yield from self.rest(for_good=True)
                 self._prompt = self.step(StepKind.PROMPT, message=said)
                 yield self._prompt
+        elif kind in ("task_started", "turn_started"):
+            self.records_every_end = True
         elif kind in ("task_complete", "turn_complete", "turn_aborted"):
             self._ending, error = None, part(event, "error")
             if error:

@@ -6,6 +6,7 @@ from fleetward_collector.ingest import Ingest
 from fleetward_collector.steps import TRANSCRIPT_SCOPE, Step, StepKind, as_batch
 from fleetward_collector.transcripts import READERS
 from fleetward_collector.transcripts.tail import Tail
+from fleetward_collector.transcripts.turn import Turn
 from fleetward_core.events import Origin
 
 # An older step is history: it counts in the totals, and the live loop never sees it.
@@ -19,11 +20,15 @@ class Feed:
     ) -> None:
         """`instance` is the pane's that it belongs to. Each step waits until it is `lag_s` old."""
         self.file, self.conversation, self.instance = file, conversation, instance
+        self.turn = Turn()
         self._client, self._lag_s = client, lag_s
         self._tails = {file: Tail(file, READERS[client], conversation)}
         self._waiting: list[tuple[float, Step]] = []  # with the time at which each is due
         self._announced = instance is None
         self._listed_at = 0.0
+
+    def problems(self) -> list[str]:
+        return [tail.problem for tail in self._tails.values() if tail.problem]
 
     def carry(self, ingest: Ingest, now: float, last: bool = False) -> None:
         """If the store fails, the steps wait for the next time."""
@@ -44,8 +49,12 @@ class Feed:
             self._listed_at = now
             for file in (self.file.parent / self.conversation).rglob("*.jsonl"):
                 self._tails.setdefault(file, Tail(file, READERS[self._client]))
-        for tail in self._tails.values():
-            self._waiting += [(min(step.at, now) + self._lag_s, step) for step in tail.steps(now)]
+        for file, tail in self._tails.items():
+            steps = tail.steps(now)
+            self._waiting += [(min(step.at, now) + self._lag_s, step) for step in steps]
+            if file == self.file:
+                self.turn.follow(steps, now)
+                self.turn.end_is_always_recorded = tail.reader.records_every_end
 
     def _submit(self, ingest: Ingest, steps: list[Step], origin: Origin) -> None:
         if steps:

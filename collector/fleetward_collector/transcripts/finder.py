@@ -1,7 +1,6 @@
 """Finds the transcript of each pane's agent. A match that is in doubt is reported, not made."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -22,10 +21,18 @@ from fleetward_collector.transcripts.places import (
     written_at,
 )
 from fleetward_collector.transcripts.tail import Tail
+from fleetward_core.text import inert
 
 UNREADABLE = (psutil.Error, OSError, TmuxError)
 
 _RECHECK_S = 6  # a pane that has its transcript seldom changes it
+
+
+def search_problem(instance: str, error: Exception) -> str | None:
+    """None if the agent or the file has only just gone."""
+    if isinstance(error, psutil.NoSuchProcess | FileNotFoundError):
+        return None
+    return inert(f"the transcript of {instance} cannot be looked for: {error}")
 
 
 @dataclass
@@ -39,6 +46,7 @@ class Seat:
     file: Path | None = None
     is_told: bool = False  # by its process, its hooks or its bound telemetry, and not its screen
     in_doubt_since: float | None = None  # more than one pairing has fitted it since then
+    problem: str | None = None  # why the last search for its transcript failed
 
     def tell(self, conversation: str | None, file: Path | None = None) -> None:
         if conversation and CONVERSATION_ID.fullmatch(conversation):
@@ -59,11 +67,14 @@ class Finder:
         self._rechecked_at = now if is_round else self._rechecked_at
         due = [seat for seat in living if is_round or seat.file is None]
         for seat in due:
-            with suppress(*UNREADABLE):
+            seat.problem = None
+            try:
                 seat.tell(seat.place.own_conversation())
                 if seat.is_told and seat.conversation and not (seat.file and seat.file.exists()):
                     files = seat.place.files_of(seat.conversation)
                     seat.file = max(files, key=written_at, default=seat.file)
+            except UNREADABLE as error:
+                seat.problem = search_problem(seat.tracker.instance, error)
         taken = {seat.file for seat in living}
         self._by_screens([seat for seat in due if not seat.is_told], taken, now)
 
@@ -79,8 +90,12 @@ class Finder:
                 for seat, files in offered
                 if files
             ]
-        except UNREADABLE:
+        except UNREADABLE as error:
+            for seat in seats:
+                seat.problem = search_problem(seat.tracker.instance, error)
             return  # without one of the panes, its transcript could pass for another's
+        for file, (tail, _) in previews.items():
+            owners[file].problem = owners[file].problem or tail.problem
         if not all(tail.caught_up for tail, _ in previews.values()):
             return
         verdicts = match(claimants)

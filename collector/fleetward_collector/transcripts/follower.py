@@ -12,8 +12,8 @@ from fleetward_collector.recent import Recent
 from fleetward_collector.steps import HOOK_SCOPE, TRANSCRIPT_SCOPE, Step, StepKind, as_batch
 from fleetward_collector.terminal.tracker import HEARTBEAT_S, Tracker
 from fleetward_collector.transcripts.feed import Feed
-from fleetward_collector.transcripts.finder import UNREADABLE, Finder, Seat
-from fleetward_collector.transcripts.places import CONVERSATION_ID, PLACES
+from fleetward_collector.transcripts.finder import UNREADABLE, Finder, Seat, search_problem
+from fleetward_collector.transcripts.places import CONVERSATION_ID, PLACES, START_SLACK_S
 from fleetward_core.events import Origin
 
 _MAX_WAITING_HOOKS = 2000
@@ -38,10 +38,16 @@ class Follower:
         self._hooked: dict[str, Hook] = {}  # by conversation: the last hook to name its file
         self._has_worked: Recent[bool] = Recent()
         self._in_doubt: set[str] = set()
+        self._unseated: list[str | None] = []  # why agents' processes could not be read
+        self._problems: list[str] = []
 
     def take(self, hook: Hook) -> None:
         """From any thread."""
         self._hooks.append(hook)
+
+    def problems(self) -> list[str]:
+        """One sentence for each transcript that could not be found or read. From any thread."""
+        return self._problems
 
     def poll(self, now: float) -> None:
         self._update_seats()
@@ -60,17 +66,44 @@ class Follower:
             )
         for feed in self._feeds.values():
             feed.carry(self._ingest, now)
+        for seat in self._seats.values():
+            seat.tracker.turn_is_open = self._is_turn_open(seat, now)
+        self._problems = self._find_problems() if self._finder else []
+
+    def _is_turn_open(self, seat: Seat, now: float) -> bool:
+        feed = self._feeds.get(seat.conversation or "")
+        if feed is None or feed.turn.opened_at is None:
+            return False
+        says_busy = None
+        with suppress(*UNREADABLE):
+            says_busy = seat.place.says_busy()
+        started_at = seat.place.started_at + START_SLACK_S
+        return feed.turn.is_open(
+            now, started_at=started_at, says_busy=says_busy, drawn_at=seat.tracker.drawn_at
+        )
+
+    def _find_problems(self) -> list[str]:
+        found = [
+            *self._unseated,
+            *(seat.problem for seat in self._seats.values() if seat.agent.is_alive()),
+            *(problem for feed in self._feeds.values() for problem in feed.problems()),
+            *map(_ambiguity, sorted(self._in_doubt)),
+        ]
+        return list(dict.fromkeys(filter(None, found)))
 
     def _update_seats(self) -> None:
-        seats = {}
+        seats, self._unseated = {}, []
         for tracker in self._trackers():
             seat, agent = self._seats.get(tracker.instance), tracker.agent
             if seat and seat.tracker is tracker and seat.agent == agent:
                 seats[tracker.instance] = seat
             elif agent and agent.profile.name in PLACES:
-                with suppress(*UNREADABLE):
+                try:
                     place = PLACES[agent.profile.name](agent.process)
                     seats[tracker.instance] = Seat(tracker, agent, place)
+                except UNREADABLE as error:
+                    if agent.is_alive():
+                        self._unseated.append(search_problem(tracker.instance, error))
         for seat in seats.values():
             told, seat.tracker.told_conversation = seat.tracker.told_conversation, None
             seat.tell(told)
@@ -120,14 +153,18 @@ class Follower:
     def _report_doubts(self, now: float) -> None:
         doubts = {name: seat for name, seat in self._seats.items() if _is_ambiguous(seat, now)}
         for name in doubts.keys() - self._in_doubt:
-            problem = (
-                f"the transcript of {name} is ambiguous: other agents in its folder show the same "
-                "words. Only its screen is watched until they differ; `fleetward run` avoids this"
-            )
+            problem = _ambiguity(name)
             log.warning("%s", problem)
             note = Step(StepKind.NOTE, now, doubts[name].agent.profile.name, name, message=problem)
             self._ingest.submit(as_batch([note], TRANSCRIPT_SCOPE, name), Origin.BOUND).result()
         self._in_doubt = set(doubts)
+
+
+def _ambiguity(instance: str) -> str:
+    return (
+        f"the transcript of {instance} is ambiguous: other agents in its folder show the same "
+        "words. Only its screen is watched until they differ; `fleetward run` avoids this"
+    )
 
 
 def _is_ambiguous(seat: Seat, now: float) -> bool:

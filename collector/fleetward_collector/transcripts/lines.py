@@ -15,6 +15,13 @@ _SEAM_BYTES = 4096
 log = logging.getLogger(__name__)
 
 
+def read_problem(file: Path, error: OSError) -> str | None:
+    """None for a missing file: clients make theirs late, and delete them."""
+    if isinstance(error, FileNotFoundError):
+        return None
+    return inert(f"{file} cannot be read: {error.strerror}")
+
+
 class Lines:
     def __init__(self, file: Path) -> None:
         self.caught_up = False

@@ -35,6 +35,10 @@ class Place(ABC):
         """The one that the process itself names, if this client's does."""
         return None
 
+    def says_busy(self) -> bool | None:
+        """Whether the process itself says that a turn is running. None if it does not say."""
+        return None
+
     def can_resume(self, transcript: Path) -> bool:
         return True
 
@@ -59,10 +63,16 @@ class ClaudePlace(Place):
         return self._root("CLAUDE_CONFIG_DIR", ".claude")
 
     def own_conversation(self) -> str | None:
+        return str(status.get("sessionId")) if (status := self._status()) else None
+
+    def says_busy(self) -> bool | None:
+        return {"idle": False, "busy": True, "waiting": True}.get(str(self._status().get("status")))
+
+    def _status(self) -> Row:
         status = _first_row(self._home / "sessions" / f"{self.process.pid}.json", whole=True)
         # A killed process leaves its file behind, for another to inherit with its pid.
         is_ours = (time_of(status.get("startedAt")) or 0) >= self.started_at
-        return str(status.get("sessionId")) if is_ours else None
+        return status if is_ours else {}
 
     def files_of(self, conversation: str) -> Iterable[Path]:
         return self._home.glob(f"projects/*/{conversation}.jsonl")

@@ -27,6 +27,7 @@ class Reader(ABC):
         self.conversation = conversation
         self.subagent: str | None = None
         self.began_at: float | None = None  # if the file says
+        self.records_every_end = False  # of a turn, even of one that was interrupted
         self.at = 0.0  # of the last row that had a time
 
     @staticmethod

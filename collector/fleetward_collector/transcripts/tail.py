@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fleetward_collector.importing.documents import loads
 from fleetward_collector.steps import Step
-from fleetward_collector.transcripts.lines import Lines
+from fleetward_collector.transcripts.lines import Lines, read_problem
 from fleetward_collector.transcripts.reader import Reader
 
 _PAUSE_S = 1.5
@@ -18,19 +18,22 @@ class Tail:
         self.file = file
         self.reader = kind(file, conversation)
         self.caught_up = False
+        self.problem: str | None = None  # why the last look failed
         self._lines = Lines(file)
         self._stamp: tuple[int, int, int] | None = None
         self._grew_at = 0.0
 
     def steps(self, now: float) -> list[Step]:
         """A file that is not there yet, or no longer, has none."""
+        self.problem = None
         try:
             status = self.file.stat()
             stamp = (status.st_ino, status.st_size, status.st_mtime_ns)
             if stamp == self._stamp and self.caught_up:
                 return list(self.reader.rest(False)) if now - self._grew_at >= _PAUSE_S else []
             found = list(self._read_document() if self.file.suffix == ".json" else self._read())
-        except OSError:
+        except OSError as error:
+            self.problem = read_problem(self.file, error)
             return []
         self._stamp, self._grew_at = stamp, now
         return [step for step in found if step.at]

@@ -8,13 +8,14 @@ from fleetward_collector.madrox.records import Member
 from fleetward_collector.madrox.roster import MadroxRoster
 from fleetward_collector.terminal.screen import Reading
 from fleetward_collector.terminal.tmux import Tmux
-from fleetward_collector.terminal.watcher import Watcher
+from fleetward_collector.terminal.watcher import Target, Watcher
 from fleetward_core.commands import Command, CommandKind
 from fleetward_core.errors import FleetwardError
 from fleetward_core.text import inert
 from fleetward_core.vocabulary import AT_REST, MID_TURN, DecisionStatus
 from fleetward_supervisor.acting.handlers import HELPER
 from fleetward_supervisor.acting.keyboard import UnsafeError, Visit, describe, shows_echo
+from fleetward_supervisor.acting.panes import check_at_prompt
 from fleetward_supervisor.acting.reach import Delivery
 
 PATIENCE_S = 12
@@ -35,10 +36,14 @@ class MadroxTaker:
         living = self._roster.living
         if (member := living.get(instance)) is None:
             return frozenset()
+        target = self._target(member)
         offers = {
-            CommandKind.MESSAGE: True,
+            # A running turn that we can see is left to the pane's steps, which wait or interrupt.
+            CommandKind.MESSAGE: not (
+                target and target.reading and target.reading.activity in MID_TURN
+            ),
             # Madrox sends Ctrl-C, which can open a menu or quit, so Escape is better where we can.
-            CommandKind.INTERRUPT: self._visit(member) is None,
+            CommandKind.INTERRUPT: target is None,
             CommandKind.SPAWN: member.client in _SPAWNED_BY
             and not (member.name or "").startswith(HELPER),
             CommandKind.TERMINATE: not _has_children(member, list(living.values())),
@@ -66,13 +71,15 @@ class MadroxTaker:
         return Delivery(status, result, errand.first_screen)
 
     def _tell(self, errand: "_Errand", command: Command) -> str:
-        before, message = self._safe_reading(errand), inert(command.message or "")
+        """Madrox presses Enter without looking, so only an agent at its prompt gets a message."""
+        before, message = self._look(errand), inert(command.message or "")
+        target = self._target(errand.member)
+        check_at_prompt(before, turn_is_open=bool(target and target.turn_is_open))
         self._use(errand, "send_to_instance", message=message, wait_for_response=False)
 
         def is_taken(now: Reading) -> bool:
-            has_begun = before.safe_to_type and now.activity in MID_TURN
             is_echoed = shows_echo(now, message) and now.transcript != before.transcript
-            return now.draft is None and (has_begun or is_echoed)
+            return now.draft is None and (now.activity in MID_TURN or is_echoed)
 
         if not is_taken(self._wait_for(errand, is_taken)):
             raise UnsafeError("Madrox said that it was sent, but the agent was not seen to take it")
@@ -108,9 +115,11 @@ class MadroxTaker:
         return f"Madrox started {command.peer}"
 
     def _terminate(self, errand: "_Errand", command: Command) -> str:
-        self._safe_reading(errand)
-        if _has_children(errand.member, self._api.members()):
+        members = self._api.members()
+        _check_keeps_files(next((m for m in members if m.id == errand.member.id), None))
+        if _has_children(errand.member, members):
             raise UnsafeError("Madrox would end its children with it")
+        self._safe_reading(errand)
         self._use(errand, "terminate_instance", force=True)  # it refuses a busy one otherwise
         if any(m.id == errand.member.id and not m.has_ended for m in self._api.members()):
             raise UnsafeError("Madrox still lists it as running")
@@ -145,8 +154,11 @@ class MadroxTaker:
         errand.first_screen = errand.first_screen or screen
         return reading
 
+    def _target(self, member: Member) -> Target | None:
+        return self._watcher.target(member.instance) if self._watcher else None
+
     def _visit(self, member: Member) -> Visit | None:
-        target = self._watcher.target(member.instance) if self._watcher else None
+        target = self._target(member)
         return Visit(self._tmux, target) if target and self._tmux else None
 
 
@@ -158,5 +170,22 @@ class _Errand:
     first_screen: str | None = None
 
 
+def _check_keeps_files(member: Member | None) -> None:
+    """Madrox ends an agent with `git worktree remove --force`, if it gave the agent a worktree."""
+    if member is None:
+        raise UnsafeError("Madrox no longer lists it")
+    if member.has_worktree is None:
+        raise UnsafeError(
+            "Madrox does not say whether it has a git worktree, which would be deleted with it"
+        )
+    if member.has_worktree:
+        worktree = inert(f"its git worktree {member.folder or ''}").strip()
+        raise UnsafeError(
+            f"Madrox would delete {worktree} with any uncommitted work; "
+            "save that work, then end the agent in Madrox"
+        )
+
+
 def _has_children(member: Member, members: list[Member]) -> bool:
-    return any(each.parent_id == member.id and not each.has_ended for each in members)
+    """A child that has failed counts, as Madrox would terminate it too and delete its worktree."""
+    return any(each.parent_id == member.id and each.state != "terminated" for each in members)

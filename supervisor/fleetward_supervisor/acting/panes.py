@@ -4,18 +4,22 @@ import time
 from collections.abc import Callable
 
 from fleetward_collector.terminal.relaunch import Relauncher
+from fleetward_collector.terminal.screen import Reading
 from fleetward_collector.terminal.tmux import Tmux
 from fleetward_collector.terminal.watcher import Target, Watcher
 from fleetward_core.incidents import Decision
 from fleetward_core.vocabulary import Action, DecisionStatus, IncidentKind
-from fleetward_supervisor.acting.keyboard import Keyboard, UnsafeError, Visit
+from fleetward_supervisor.acting.keyboard import Keyboard, UnsafeError, Visit, describe
 from fleetward_supervisor.acting.reach import Access, Delivery, helper_name
 from fleetward_supervisor.deciding.messages import helper_brief
 
 _TYPING_S = 60  # a person's last key keeps us out of their pane for this long
 _START_UP_S = 60
-_GENTLE = {Action.INTERVENE, Action.REASSIGN, Action.REBALANCE, Action.CONSULT}  # never with Escape
-_AT_ANY_TIME = {*_GENTLE, Action.COORDINATE, Action.SPAWN_HELPER, Action.RESTART, Action.TERMINATE}
+# These wait for the prompt. Escape would cost a healthy agent its work, and an Enter in a running
+# turn could land on a dialog.
+_GENTLE = {Action.INTERVENE, Action.REASSIGN, Action.REBALANCE, Action.CONSULT}
+# These type nothing into a running turn, or press Escape first.
+_AT_ANY_TIME = {Action.COORDINATE, Action.SPAWN_HELPER, Action.RESTART, Action.TERMINATE}
 
 
 class PaneReach:
@@ -100,15 +104,25 @@ class PaneReach:
         return [target for name in names if (target := self._watcher.target(name))]
 
 
+def check_at_prompt(reading: Reading, turn_is_open: bool) -> None:
+    """Raises UnsafeError unless the screen and the transcript agree that no turn is running."""
+    if not reading.safe_to_type:
+        raise UnsafeError(describe(reading))
+    if turn_is_open:
+        raise UnsafeError("its screen shows a prompt, but its transcript shows a running turn")
+
+
 def _send(visit: Visit, target: Target, decision: Decision) -> str:
-    is_gentle = decision.action in _GENTLE
-    if (
-        decision.message
-        and decision.action != Action.INTERRUPT
-        and (is_gentle or visit.is_at_prompt())
-    ):
-        return visit.tell(decision.message)
+    if decision.message and decision.action != Action.INTERRUPT:
+        reading = visit.reading()
+        if decision.action in _GENTLE or reading.safe_to_type:
+            check_at_prompt(reading, target.turn_is_open)
+            return visit.tell(decision.message)
     return visit.interrupt(decision.message)
+
+
+def _is_at_prompt(target: Target) -> bool:
+    return bool(target.reading and target.reading.safe_to_type and not target.turn_is_open)
 
 
 def _safe_actions(target: Target) -> set[Action]:
@@ -119,7 +133,7 @@ def _safe_actions(target: Target) -> set[Action]:
         return {Action.RESTART}
     if reading and reading.safe_to_interrupt:
         return {*_AT_ANY_TIME, Action.INTERRUPT}
-    return _AT_ANY_TIME if reading and reading.safe_to_type else set()
+    return _AT_ANY_TIME | _GENTLE if _is_at_prompt(target) else set()
 
 
 def _is_done(helper: Target) -> bool:
@@ -127,4 +141,4 @@ def _is_done(helper: Target) -> bool:
     if not helper.agent.is_alive():
         return True
     is_new = time.time() - helper.agent.process.create_time() < _START_UP_S
-    return not is_new and helper.reading is not None and helper.reading.safe_to_type
+    return not is_new and _is_at_prompt(helper)

@@ -1,0 +1,56 @@
+"""Remembers which instances have no stored end, so that the next daemon can end those that left."""
+
+import json
+from collections import Counter
+from collections.abc import Container, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from fleetward_collector.dialects.base import json_object, text
+from fleetward_collector.terminal.tracker import Condition, Report
+from fleetward_core.events import digest
+from fleetward_core.home import Home
+from fleetward_core.vocabulary import Activity
+
+# Nobody saw how it ended, so this is neither a crash nor a clean exit.
+_UNSEEN_END = Condition(Activity.EXITED, "it ended while fleetward was not watching")
+
+
+class OpenInstances:
+    def __init__(self, file: Path | None = None) -> None:
+        """With no file, nothing outlives the daemon."""
+        self._file = file
+        self._saved: dict[str, str | None] = {}  # each instance's client
+        if file:
+            with suppress(OSError):
+                listed = json_object(file.read_text(errors="replace"))
+                self._saved = {name: text(client) for name, client in listed.items()}
+        self._open, self._inherited = dict(self._saved), dict(self._saved)
+
+    @classmethod
+    def of(cls, home: Home, server: str) -> Self:
+        """A file for each server, as a daemon that watches another cannot tell what has left."""
+        return cls(home.folder("watched") / f"{abs(digest(server)):x}.json")
+
+    def end_missing(self, present: Container[str], now: float) -> list[Report]:
+        """Last reports for the previous daemon's instances that are gone. Each is returned once."""
+        inherited, self._inherited = self._inherited, {}
+        return [
+            Report(name, client, None, _UNSEEN_END, now, now, {}, Counter(), None, None, True)
+            for name, client in inherited.items()
+            if name not in present
+        ]
+
+    def note(self, stored: Sequence[Report]) -> None:
+        for report in stored:
+            if report.is_last or report.condition.clean_exit:
+                self._open.pop(report.instance, None)
+            else:
+                self._open[report.instance] = report.client
+        if self._file and self._open != self._saved:
+            with suppress(OSError):  # it is tried again with the next report
+                draft = self._file.with_suffix(".new")
+                draft.write_text(json.dumps(self._open))
+                draft.replace(self._file)
+                self._saved = dict(self._open)
