@@ -36,22 +36,26 @@ class _Ids(IdGenerator):
         return secrets.randbits(128) or 1
 
 
-def private_provider(resource: Resource) -> TracerProvider:
+def private_tracer(resource: Resource, scope: str) -> Tracer:
     """So that the user's provider sees none of our spans, and samples none out."""
     limits = SpanLimits(*8 * [SpanLimits.UNSET])  # every one, or the environment would set it
-    return TracerProvider(
+    provider = TracerProvider(
         ALWAYS_ON, resource, shutdown_on_exit=False, id_generator=_Ids(), span_limits=limits
     )
+    made = provider.get_tracer(scope)
+    if isinstance(made, NoOpTracer):
+        _warn_disabled()
+    return made
+
+
+@cache
+def _warn_disabled() -> None:
+    log.warning("fleetward: OTEL_SDK_DISABLED is true, so the daemon sees nothing of this process")
 
 
 @cache
 def tracer() -> Tracer:
-    made = private_provider(Resource({})).get_tracer("fleetward.sdk")
-    if isinstance(made, NoOpTracer):
-        log.warning(
-            "fleetward: OTEL_SDK_DISABLED is true, so this process's agents are not watched"
-        )
-    return made
+    return private_tracer(Resource({}), "fleetward.sdk")
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 from fleetward.sdk.blocks import current
 from fleetward.sdk.outbox import outbox_of
 from fleetward.sdk.parcels import Parcel
-from fleetward.sdk.voice import private_provider
+from fleetward.sdk.voice import private_tracer
 from fleetward.stages.history import PROCESS_DIED
 from fleetward.stages.outcome import Outcome, StageState
 from fleetward_core.errors import FleetwardError
@@ -20,35 +20,38 @@ from fleetward_core.home import Home
 _SCOPE = "fleetward.stages"
 _FLUSH_S = 1
 
+_Values = dict[str, str | int]
+
 
 class AttemptSpans:
     def __init__(self, home: Home, pipeline: str, run_id: str) -> None:
         self._home = home
-        self._values: dict[str, str | int] = {
+        self._values: _Values = {
             "fleetward.stage.pipeline": pipeline,
             "fleetward.stage.run_id": run_id,
         }
         resource = Resource.create({"service.name": pipeline})
-        self._own_tracer = private_provider(resource).get_tracer(_SCOPE)
+        self._own_tracer = private_tracer(resource, _SCOPE)
 
     @contextmanager
     def attempt(self, stage: str, retries: int) -> Iterator[Callable[[Outcome, str], None]]:
         """The stage's own spans are its children. The block is given the way to end it."""
-        span = self._start(stage, retries)
+        values = self._values_of(stage, retries)
+        span = self._start(stage, values)
 
         def end(outcome: Outcome, summary: str) -> None:
             if outcome.error is not None:
-                span.set_attribute("error.type", type(outcome.error).__qualname__)
-            self._end(span, outcome.state, summary)
+                values["error.type"] = type(outcome.error).__qualname__
+            self._end(span, values, outcome.state, summary)
 
         with trace.use_span(span):
             yield end
 
     def interrupted(self, stage: str, retries: int, run_id: str, started_at: float) -> None:
         """For an attempt whose process died. When that was is not known, so it has no length."""
-        span = self._start(stage, retries, Context(), at := round(started_at * 1e9))
-        span.set_attribute("fleetward.stage.run_id", run_id)
-        self._end(span, StageState.INTERRUPTED, PROCESS_DIED, at)
+        values = self._values_of(stage, retries) | {"fleetward.stage.run_id": run_id}
+        span = self._start(stage, values, Context(), at := round(started_at * 1e9))
+        self._end(span, values, StageState.INTERRUPTED, PROCESS_DIED, at)
 
     def flush(self) -> None:
         """So that a kill in the next stage does not take this one's spans with it."""
@@ -56,11 +59,12 @@ class AttemptSpans:
             if self._home.daemon():
                 outbox_of(self._home).flush(_FLUSH_S)
 
+    def _values_of(self, stage: str, retries: int) -> _Values:
+        return self._values | {"fleetward.stage.name": stage, "fleetward.stage.retries": retries}
+
     def _start(
-        self, stage: str, retries: int, parent: Context | None = None, at: int | None = None
+        self, stage: str, values: _Values, parent: Context | None = None, at: int | None = None
     ) -> trace.Span:
-        values = dict(self._values)
-        values |= {"fleetward.stage.name": stage, "fleetward.stage.retries": retries}
         # Ours serves if the program has no tracing, or samples this one out.
         for tracer in (trace.get_tracer(_SCOPE), self._own_tracer):
             span = tracer.start_span(
@@ -71,14 +75,41 @@ class AttemptSpans:
         return span
 
     def _end(
-        self, span: trace.Span, state: StageState, summary: str, at: int | None = None
+        self,
+        span: trace.Span,
+        values: _Values,
+        state: StageState,
+        summary: str,
+        at: int | None = None,
     ) -> None:
-        span.set_attribute("fleetward.stage.state", state.value)
+        values = values | {"fleetward.stage.state": state.value}
+        span.set_attributes(values)
         if state != StageState.COMPLETED:
             span.set_status(trace.StatusCode.ERROR, summary)
         span.end(at)
+        if not isinstance(span, ReadableSpan):
+            return
+        whole = _with_values(span, values)
         # As the root of a traced agent's run, it would otherwise say that some instance has ended.
         if here := current.get():
-            here.life.finish(span, None)
-        elif isinstance(span, ReadableSpan):
-            outbox_of(self._home).put(Parcel(span, None))
+            here.life.finish(whole, None)
+        else:
+            outbox_of(self._home).put(Parcel(whole, None))
+
+
+def _with_values(span: ReadableSpan, values: _Values) -> ReadableSpan:
+    """A copy with our attributes whole, as the program's tracing may have limits that cut them."""
+    return ReadableSpan(
+        span.name,
+        span.context,
+        span.parent,
+        span.resource,
+        {**(span.attributes or {}), **values},
+        span.events,
+        span.links,
+        span.kind,
+        status=span.status,
+        start_time=span.start_time,
+        end_time=span.end_time,
+        instrumentation_scope=span.instrumentation_scope,
+    )

@@ -51,7 +51,7 @@ def tools(caller: Caller) -> list[Tool]:
     def send(instance: Name, message: _Text, interrupt: bool = False) -> Row:
         """Send an instance a message. With `interrupt`, its running turn is cancelled first.
 
-        An agent that hangs or loops may not read a message until it is interrupted.
+        Otherwise a message to a pane waits for the turn to end, and is refused if that takes long.
         """
         return request(Action.INTERRUPT if interrupt else Action.INTERVENE, instance, message)
 

@@ -1,5 +1,6 @@
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -59,7 +60,7 @@ def taker(madrox, database, monkeypatch):
                 made.poll()
             return made.deliver(replace(COMMAND, kind=kind, instance=name_of(id), **more))
 
-        made.send = send
+        made.send, made.problems = send, roster.problems
         yield made
 
 
@@ -96,20 +97,19 @@ def test_its_agents_are_found_followed_and_mended_through_its_api(home, madrox):
 def test_an_agent_whose_pane_we_see_is_one_instance_and_is_never_restarted(home, madrox, tmux):
     id = madrox.add("coder")
     puppet = madrox.puppets[id] = Puppet(tmux, name=f"madrox-{id}")
-    act = {"cool_down_s": 0.2, "ladders": {"stuck": ["intervene", "interrupt", "restart"]}}
+    act = {"cool_down_s": 0.2, "ladders": {"stuck": ["interrupt", "restart"]}}
     settings = {"tmux_socket": tmux.socket, "madrox": {"url": madrox.url}, "act": act}
     settings |= {"tick_s": 0.5, "pane_poll_s": 0.5}
 
     with daemon_for(home, mode="auto", detect={"stuck_in_pane_s": 1}, **settings) as client:
-        incident = incident_of(client, name_of(id), lambda i: len(i["decisions"]) == 4)
+        incident = incident_of(client, name_of(id), lambda i: len(i["decisions"]) == 3)
         assert [row["instance"] for row in client.status()] == [name_of(id)]
 
-    assert [(d["action"], d["command"], d["status"]) for d in incident["decisions"][:3]] == [
-        ("intervene", "message", "confirmed"),
+    assert [(d["action"], d["command"], d["status"]) for d in incident["decisions"][:2]] == [
         ("interrupt", None, "confirmed"),
         ("restart", None, "blocked"),
     ]
-    assert [tool for tool, _ in madrox.calls] == ["send_to_instance"]
+    assert madrox.calls == []
     assert puppet.keys().count("\x1b\x1b[200~") == 1  # Escape, and then our paste
 
 
@@ -120,6 +120,35 @@ def test_madrox_is_not_asked_to_touch_a_dialog_a_draft_or_a_shell(madrox, taker,
         assert taker.send(kind, id).status == "refused"
     assert taker.send("interrupt", madrox.add("resting")).status == "refused"
     assert madrox.calls == []
+
+
+def test_madrox_is_not_asked_to_type_into_a_running_turn(madrox, taker):
+    delivery = taker.send("message", madrox.add("coder", "running_tool_42s"))
+    assert (delivery.status, madrox.calls) == ("refused", [])
+
+
+def test_no_worktree_is_lost_to_a_termination(madrox, taker):
+    lead, unsaid = madrox.add("lead"), madrox.add("older")
+    del madrox.instances[unsaid]["use_worktree"]
+    coder = madrox.add("coder", parent=lead, worktree=True)
+    work = Path(madrox.instances[coder]["workspace_dir"], "uncommitted.py")
+    work.touch()
+    assert f"would delete its git worktree {work.parent}" in taker.send("terminate", coder).result
+    assert "does not say" in taker.send("terminate", unsaid).result
+    madrox.instances[coder]["state"] = "error"
+    assert "its children" in taker.send("terminate", lead).result
+    assert (madrox.calls, work.exists()) == ([], True)
+
+
+def test_a_person_is_told_why_an_agent_with_a_worktree_was_not_terminated(home, madrox):
+    id = madrox.add("coder", "waiting_model_68s", worktree=True)
+    act = {"defer_s": 0.5, "ladders": {"stuck": ["terminate"]}}
+    settings = {"madrox": {"url": madrox.url}, "act": act, "tick_s": 0.5, "pane_poll_s": 0.5}
+    with daemon_for(home, mode="auto", detect={"stuck_in_pane_s": 1}, **settings) as client:
+        incident = incident_of(client, name_of(id), lambda i: len(i["decisions"]) == 2)
+    refused, told = incident["decisions"]
+    assert (refused["status"], told["action"], madrox.calls) == ("refused", "escalate", [])
+    assert "uncommitted work" in told["rationale"]
 
 
 def test_only_the_screen_confirms_a_message(madrox, taker):
@@ -158,10 +187,17 @@ def test_a_madrox_that_has_stopped_is_told_of_once_and_offers_nothing(madrox, ta
     id = madrox.add("coder")
     taker.poll()
     assert taker.kinds(name_of(id))
+    assert taker.problems() == []
+    del madrox.screens[id]
+    taker.poll()
+    [problem] = taker.problems()
+    assert problem.startswith(f"the screen of {name_of(id)} cannot be read")
     madrox.__exit__()
     taker.poll()
     taker.poll()
     assert not taker.kinds(name_of(id))
+    [problem] = taker.problems()
+    assert problem.startswith("Madrox's agents cannot be seen: Madrox did not answer")
     assert caplog.text.count("Madrox did not answer") == 1
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import threading
 import time
 import uuid
@@ -36,10 +37,12 @@ class FakeMadrox:
         self._server.shutdown()
         self._server.server_close()
 
-    def add(self, name, shows="idle_fresh", parent=None):
+    def add(self, name, shows="idle_fresh", parent=None, worktree=False):
         """Returns its id. Its state is `idle` even while it works."""
         id = str(uuid.uuid4())
         self.screens[id] = screen(shows)
+        workspace = self.folder.parent / "workspaces" / id
+        workspace.mkdir(parents=True)
         self.instances[id] = {
             "id": id,
             "name": name,
@@ -47,7 +50,9 @@ class FakeMadrox:
             "model": "a-model",
             "state": "idle",
             "instance_type": "claude",
-            "workspace_dir": f"/workspaces/{id}",
+            "workspace_dir": str(workspace),
+            "use_worktree": worktree,
+            "git_repo": str(self.folder.parent) if worktree else None,
             "parent_instance_id": parent,
             "created_at": datetime.now(UTC).replace(tzinfo=None).isoformat(),
             "environment_vars": {"HARMLESS_NAME": SECRET},
@@ -83,9 +88,11 @@ class FakeMadrox:
         if not force and "esc to interrupt" in self.screens[instance_id]:
             return {"success": False, "message": "try with force=true"}
         for id, instance in self.instances.items():
-            if instance["parent_instance_id"] == instance_id:
+            if instance["parent_instance_id"] == instance_id and instance["state"] != "terminated":
                 self.terminate_instance(id, True)
         self.instances[instance_id]["state"] = "terminated"
+        if self.instances[instance_id]["git_repo"]:  # `git worktree remove --force`
+            shutil.rmtree(self.instances[instance_id]["workspace_dir"])
         self.audit("instance_terminate", instance_id, force=force, final_state="terminated")
         return {"success": True}
 

@@ -25,10 +25,10 @@ class ClaudeTranscript(Transcript):
         project = re.sub(r"\W|_", "-", str(folder))
         super().__init__(home / ".claude/projects" / project / f"{self.id}.jsonl")
 
-    def claim(self, pid):
+    def claim(self, pid, **more):
         """As newer versions do."""
         (self.home / ".claude/sessions").mkdir(exist_ok=True)
-        status = {"pid": pid, "sessionId": self.id, "startedAt": time.time() * 1000}
+        status = {"pid": pid, "sessionId": self.id, "startedAt": time.time() * 1000, **more}
         (self.home / f".claude/sessions/{pid}.json").write_text(json.dumps(status))
 
     def message(self, role, content, at=None, **more):

@@ -1,0 +1,99 @@
+"""A message is typed only at a prompt that the screen and the transcript agree on."""
+
+import gzip
+import time
+
+import pytest
+
+from fleetward_collector.transcripts import READERS
+from fleetward_collector.transcripts.tail import Tail
+from fleetward_collector.transcripts.turn import STILL_S, Turn
+from fleetward_core.incidents import Decision
+from fleetward_core.vocabulary import Action
+from fleetward_store.writer import Writer
+from fleetward_supervisor.acting.panes import PaneReach
+from tests.collector.test_following import Fleet
+from tests.support import FIXTURES
+from tests.support.puppet import Puppet
+
+GENTLE = {Action.INTERVENE, Action.REASSIGN, Action.REBALANCE, Action.CONSULT}
+
+
+class Agent:
+    def __init__(self, tmux, fleet, *quirks):
+        self.fleet, self.puppet = fleet, Puppet(tmux, *quirks)
+        self.name = fleet.name(self.puppet)
+        self.reach = PaneReach(tmux, fleet.watcher, None, 0)
+
+    def safe_now(self):
+        self.fleet.poll()
+        return self.reach.access(self.name).safe_now
+
+    def send(self, action):
+        step = Decision(1, 1, self.name, "degraded", action, "", "", 4, 1, 0, message="Go on")
+        return self.reach.carry_out(step)
+
+
+@pytest.fixture
+def agent(tmux, database):
+    with Writer(database) as writer:
+        yield lambda *quirks: Agent(tmux, Fleet(tmux, database, writer), *quirks)
+
+
+def test_a_gentle_step_neither_types_into_a_running_turn_nor_interrupts_it(agent):
+    working = agent()
+    assert Action.INTERRUPT in working.safe_now()
+    assert working.safe_now().isdisjoint(GENTLE)
+    assert {working.send(action).status for action in GENTLE} == {"refused"}
+    assert working.puppet.keys() == ""
+
+
+def test_a_prompt_is_not_safe_until_the_transcript_has_ended_the_turn(agent):
+    idle = agent("idle")
+    transcript = idle.fleet.transcript()
+    transcript.claim(idle.puppet.agent.process.pid)
+    transcript.message("assistant", [{"type": "tool_use", "id": "1", "name": "Bash", "input": {}}])
+    idle.safe_now()
+    idle.fleet.ahead_s += 3600
+    assert idle.safe_now() == set()
+    for action in (Action.INTERVENE, Action.COORDINATE):
+        assert "its transcript shows a running turn" in idle.send(action).result
+    assert idle.puppet.keys() == ""
+
+    transcript.prompt("[Request interrupted by user for tool use]")
+    assert idle.safe_now() >= GENTLE
+    assert idle.send(Action.INTERVENE).status == "confirmed"
+
+
+def test_a_turn_whose_end_is_not_recorded_does_not_block_the_prompt_for_ever(agent):
+    idle = agent("idle")
+    transcript, pid = idle.fleet.transcript(at=time.time() - 600), idle.puppet.agent.process.pid
+    transcript.claim(pid)
+    assert idle.safe_now() >= GENTLE  # that turn was an earlier process's
+
+    transcript.prompt("Escape will take this back")
+    assert idle.safe_now() == set()
+    transcript.claim(pid, status="idle")
+    assert idle.safe_now() >= GENTLE
+    transcript.claim(pid, status="busy")
+    idle.fleet.ahead_s += STILL_S
+    assert idle.safe_now() == set()
+    transcript.claim(pid)  # with no status, a still screen has to do
+    assert idle.safe_now() >= GENTLE
+
+
+@pytest.mark.parametrize("client", READERS)
+def test_real_transcripts_are_open_in_each_call_and_closed_before_each_prompt(client, tmp_path):
+    file = tmp_path / "chat.jsonl"
+    file.write_bytes(gzip.decompress((FIXTURES / f"transcripts/{client}.jsonl.gz").read_bytes()))
+    tail = Tail(file, READERS[client])
+    steps = tail.steps(0)
+    turn = Turn(end_is_always_recorded=tail.reader.records_every_end)
+    seen = set()
+    for step in steps:
+        is_open = turn.is_open(STILL_S, started_at=0, says_busy=None, drawn_at=0)
+        if step.kind in ("prompt", "tool_call"):
+            seen.add((step.kind, is_open))
+        turn.follow([step], 0)
+    assert seen == {("prompt", False), ("tool_call", True)}
+    assert turn.end_is_always_recorded == (client == "codex")
