@@ -2,13 +2,13 @@
 
 import gzip
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from fleetward_collector.transcripts import READERS
 from fleetward_collector.transcripts.tail import Tail
 from fleetward_collector.transcripts.turn import STILL_S, Turn
-from fleetward_core.incidents import Decision
 from fleetward_core.vocabulary import Action
 from fleetward_store.writer import Writer
 from fleetward_supervisor.acting.panes import PaneReach
@@ -30,7 +30,7 @@ class Agent:
         return self.reach.access(self.name).safe_now
 
     def send(self, action):
-        step = Decision(1, 1, self.name, "degraded", action, "", "", 4, 1, 0, message="Go on")
+        step = SimpleNamespace(instance=self.name, action=action, message="[fleetward] Go on")
         return self.reach.carry_out(step)
 
 

@@ -49,7 +49,7 @@ class PaneExporter:
             self._drop_oldest()
         if reports and not self._points:
             self._points = self._metrics.collect(reports[-1].at)
-        named = {}
+        named: dict[str, str] = {}
         while self._queue:
             named |= self._store_batch()
         for instance, conversation in named.items():
