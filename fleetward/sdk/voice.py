@@ -1,5 +1,6 @@
 """Makes an instance's spans and hands them to the outbox."""
 
+import logging
 import secrets
 from dataclasses import dataclass
 from functools import cache
@@ -9,7 +10,7 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, SpanLimits, TracerProvider
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
-from opentelemetry.trace import Span, StatusCode, Tracer
+from opentelemetry.trace import NoOpTracer, Span, StatusCode, Tracer
 
 from fleetward.sdk.content import Values, attributes_of
 from fleetward.sdk.identity import Identity
@@ -19,6 +20,8 @@ from fleetward_core.home import Home
 from fleetward_core.signals import Signal
 
 NO_PARENT = Context()
+
+log = logging.getLogger("fleetward")
 
 
 class _Ids(IdGenerator):
@@ -33,17 +36,26 @@ class _Ids(IdGenerator):
         return secrets.randbits(128) or 1
 
 
-def private_provider(resource: Resource) -> TracerProvider:
+def private_tracer(resource: Resource, scope: str) -> Tracer:
     """So that the user's provider sees none of our spans, and samples none out."""
     limits = SpanLimits(*8 * [SpanLimits.UNSET])  # every one, or the environment would set it
-    return TracerProvider(
+    provider = TracerProvider(
         ALWAYS_ON, resource, shutdown_on_exit=False, id_generator=_Ids(), span_limits=limits
     )
+    made = provider.get_tracer(scope)
+    if isinstance(made, NoOpTracer):
+        _warn_disabled()
+    return made
+
+
+@cache
+def _warn_disabled() -> None:
+    log.warning("fleetward: OTEL_SDK_DISABLED is true, so the daemon sees nothing of this process")
 
 
 @cache
 def tracer() -> Tracer:
-    return private_provider(Resource({})).get_tracer("fleetward.sdk")
+    return private_tracer(Resource({}), "fleetward.sdk")
 
 
 @dataclass(frozen=True)
