@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 from fleetward_collector.dialects import base
 from fleetward_collector.dialects.base import Dialect, text
+from fleetward_collector.terminal.dialog import LONGEST_DESCRIPTION
 from fleetward_core.events import Event, EventKind, Origin, Phase
 from fleetward_core.records import Log, Span
+from fleetward_core.text import inert
 from fleetward_core.vocabulary import INSTANCE_ATTRIBUTE
 
 PREFIX = "fleetward.pane."
@@ -28,7 +30,7 @@ class Pane(Dialect):
             deliberate_wait=values.get("tool_waiting", False),
             ok=values.get("clean_exit"),
             status_code=values.get("provider_status"),
-            detail=text(values.get("detail")),
+            detail=inert(values.get("detail", "")[:LONGEST_DESCRIPTION]).strip() or None,
         )
         for sign in record.events:
             yield event(

@@ -14,6 +14,7 @@ _INVERTED = r"\x1b\[(?:0;)?7m(?:\x1b\[[\d;]*m)*"
 class InputBox:
     top: int  # the first line of the box, with its heading
     prompt_row: int
+    bottom: int  # the line that closes the box
     footer: list[str]
     draft: str | None  # None for an empty box; a draft may be white space alone
 
@@ -42,7 +43,7 @@ def find_box(capture: Capture, shape: Box) -> InputBox | None:
     draft = _draft(capture, shape, range(row, end))
     if not bordered and draft is None and len(lines[row]) <= 2:
         return None  # without borders or a hint, this may be a draft that starts with blank lines
-    return InputBox(top, row, footer, draft)
+    return InputBox(top, row, end, footer, draft)
 
 
 def _top(lines: list[str], border: int, shape: Box) -> int | None:

@@ -19,6 +19,7 @@ from fleetward_core.settings import Section
 Pattern = re.Pattern[str]
 
 _NEVER = re.compile(r"(?!)")
+_ALWAYS = re.compile("")
 
 
 class Box(Section):
@@ -33,6 +34,21 @@ class Box(Section):
     not_footer: Pattern = _NEVER
     placeholder: Pattern = _NEVER  # the hint in an empty box, for when it is not drawn dim
     collapsed_paste: Pattern = _NEVER
+    decoration: Pattern = _NEVER  # animated characters, which are read as spaces
+    insert_mode: Pattern = _NEVER  # in the box or its footer: Escape only leaves vim's insert mode
+
+
+class Safe(Section):
+    """What the screen must show before the client gets a key."""
+
+    cursor: bool = False  # the cursor is in the box
+    footer: Pattern | None = None  # one of the lines under an empty box
+    hint: Pattern = _ALWAYS  # the prompt's row in an empty box
+    other_view: Pattern = _NEVER  # in the box or its footer: keys would go to another agent
+    title: Pattern = _ALWAYS  # the pane's title while no turn is running
+    turn_end: Pattern = _NEVER  # the line that closes a turn
+    after_turn: Pattern = _NEVER  # starts each paragraph that may follow that line
+    overlay: Pattern = _NEVER  # in the last paragraph above the box, when no turn is running
 
 
 class Busy(Section):
@@ -46,6 +62,7 @@ class Busy(Section):
     retrying: Pattern = _NEVER  # in the status line: the provider answered with an error
     compacting: Pattern = _NEVER
     counter: Pattern = _NEVER  # in the status line: a figure that grows as the answer streams
+    background: Pattern = _NEVER  # the last paragraph: it waits for sub-agents, and ignores Escape
 
 
 class Dialog(Section):
@@ -53,6 +70,8 @@ class Dialog(Section):
     closing: Pattern = _NEVER  # the last lines of the screen
     option: Pattern  # the selected choice, on a screen with no input box
     over_box: Pattern = _NEVER  # the line above the box, when a dialog leaves the box in view
+    top: Pattern | None = None  # the line above its text; by default, a blank one
+    noise: Pattern = _NEVER  # a line of its text that is left out of reports
 
 
 class Transcript(Section):
@@ -101,6 +120,7 @@ class Profile(Section):
     busy: Busy
     dialog: Dialog
     transcript: Transcript
+    safe: Safe = Safe()
     launch: Launch = Launch()
     resume: Resume | None = None
     supervise: Supervise | None = None
@@ -120,7 +140,7 @@ def plain_profile(name: str) -> Profile:
         box=Box(top=_NEVER, prompt=_NEVER, bottom=_NEVER, footer_lines=0),
         busy=Busy(status=_NEVER, status_lines=0),
         dialog=Dialog(option=_NEVER),
-        transcript=Transcript(echo=_NEVER, tool=re.compile("")),
+        transcript=Transcript(echo=_NEVER, tool=_ALWAYS),
     )
 
 

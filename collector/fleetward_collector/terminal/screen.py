@@ -4,8 +4,10 @@ import re
 from dataclasses import dataclass, replace
 
 from fleetward_collector.terminal.capture import Capture
+from fleetward_collector.terminal.dialog import describe_dialog
 from fleetward_collector.terminal.input_box import InputBox, find_box
 from fleetward_collector.terminal.profile import PlainProfile, Profile, profiles
+from fleetward_collector.terminal.safety import focus_obstacle, has_overlay, paragraphs_since_echo
 from fleetward_core.vocabulary import MID_TURN, Activity
 
 _SHELL = re.compile(r"-?((ba|da|z|k|c|tc|fi|a|x?on)?sh|nu|pwsh|elvish)")
@@ -22,18 +24,21 @@ class Reading:
     draft: str | None = None
     transcript: tuple[str, ...] = ()  # the lines above the status line and the box
     counter: str | None = None
-    detail: str | None = None  # a dialog's question, or the provider's error
+    detail: str | None = None  # a dialog's text and choices, or the provider's error
     provider_status: int | None = None
     takes_keys: bool = True
+    obstacle: str | None = None  # why no key may be sent, although the input box is in view
+    insert_mode: bool = False  # vim's, which takes one Escape to leave
 
     @property
     def safe_to_type(self) -> bool:
-        return self.activity == Activity.AT_PROMPT
+        return self.activity == Activity.AT_PROMPT and self.obstacle is None
 
     @property
     def safe_to_interrupt(self) -> bool:
         """Escape answers a dialog too, and can cost a person their draft."""
-        return self.takes_keys and self.activity in MID_TURN and self.draft is None
+        is_clear = self.draft is None and self.obstacle is None
+        return self.takes_keys and self.activity in MID_TURN and is_clear
 
 
 def read_saved_screen(capture: Capture, command: str) -> Reading:
@@ -60,21 +65,46 @@ def read_screen(capture: Capture, profile: Profile) -> Reading:
     if isinstance(profile, PlainProfile):
         lines = tuple(capture.lines)
         return Reading(profile.name, Activity.WORKING, transcript=lines, takes_keys=False)
+    capture = replace(capture, raw=profile.box.decoration.sub(" ", capture.raw))
     box = find_box(capture, profile.box)
     if _shows_dialog(capture, profile, box):
-        return Reading(profile.name, Activity.DIALOG, detail=_question(capture, profile))
+        return Reading(profile.name, Activity.DIALOG, detail=describe_dialog(capture, profile, box))
     if box is None:
         return Reading(profile.name, Activity.UNKNOWN)
 
     status_row = _status_row(capture, profile, box)
-    transcript = tuple(capture.lines[: box.top if status_row is None else status_row])
-    reading = Reading(profile.name, Activity.WORKING, box.draft, transcript)
+    box_and_footer = capture.lines[box.prompt_row :]
+    reading = Reading(
+        profile.name,
+        Activity.WORKING,
+        box.draft,
+        tuple(capture.lines[: box.top if status_row is None else status_row]),
+        obstacle=focus_obstacle(capture, profile.safe, box),
+        insert_mode=any(map(profile.box.insert_mode.search, box_and_footer)),
+    )
     if status_row is not None:
         return _with_status(reading, profile, capture.lines[status_row : box.top])
     if profile.busy.title.search(capture.title) or any(map(profile.busy.footer.search, box.footer)):
         return reading
+    return _with_no_status(reading, capture, profile, box)
+
+
+def _with_no_status(reading: Reading, capture: Capture, profile: Profile, box: InputBox) -> Reading:
+    """The lack of a spinner does not show that the client rests; the rest of the screen must."""
+    paragraphs = paragraphs_since_echo(capture, profile, box)
+    last = paragraphs[-1][0] if paragraphs else ""
+    if profile.busy.background.search(last):
+        counters = [found for line in box.footer for found in profile.busy.counter.findall(line)]
+        waits = "it waits for its background agents"
+        return replace(reading, counter=" ".join(counters) or None, obstacle=waits)
     if profile.busy.doubt.search(capture.raw_lines[box.prompt_row]):
+        # Insert mode hides the interrupt hint. Escape there interrupts nothing, and shows the hint.
+        is_streaming = reading.insert_mode and not profile.safe.turn_end.search(last)
+        return reading if is_streaming else replace(reading, activity=Activity.UNKNOWN)
+    if reading.obstacle or not profile.safe.title.search(capture.title):
         return replace(reading, activity=Activity.UNKNOWN)
+    if has_overlay(paragraphs, profile.safe):
+        reading = replace(reading, obstacle="something unknown is shown above its input box")
     if box.draft is not None:
         return replace(reading, activity=Activity.DRAFTING)
     return _with_error(replace(reading, activity=Activity.AT_PROMPT), _last_error(reading, profile))
@@ -93,16 +123,6 @@ def _shows_dialog(capture: Capture, profile: Profile, box: InputBox | None) -> b
     return any(map(dialog.closing.search, box.footer[-2:])) or (
         box.draft is not None and any(map(dialog.over_box.search, above))
     )
-
-
-def _question(capture: Capture, profile: Profile) -> str | None:
-    """The last question above the choices."""
-    shown = [line for line in capture.lines if line][-_DIALOG_LINES:]
-    choices = [at for at, line in enumerate(shown) if profile.dialog.option.search(line)]
-    texts = [line.strip("│ ") for line in shown[: choices[-1] if choices else None]]
-    headings = [text.removeprefix("?").strip() for text in texts if text.startswith("?  ")]
-    questions = [text for text in texts if text.endswith("?") and text[0].isupper()]
-    return next(iter(headings[-1:] or questions[-1:]), None)
 
 
 def _status_row(capture: Capture, profile: Profile, box: InputBox) -> int | None:

@@ -16,6 +16,7 @@ def dialog(limits: Detect) -> Claim:
         evidence=asks.fill_null("a dialog is waiting for an answer"),
         confidence=0.95,
         onset_at=pl.col("activity_since"),
+        subject=pl.col("pane_detail"),
     )
 
 
