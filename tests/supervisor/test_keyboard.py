@@ -74,7 +74,7 @@ def test_a_prompt_that_the_client_puts_back_is_sent_again_unchanged(tmux):
 def test_a_shell_under_a_stale_busy_screen_gets_nothing(tmux, how):
     puppet = Puppet(tmux, in_shell=True)
     puppet.agent.process.send_signal(how)
-    wait_until(lambda: "bash" in puppet.screen().rpartition("esc to interrupt")[2])
+    wait_until(lambda: "bash-" in puppet.screen())
     before = puppet.screen()
     delivery = interrupt(puppet)
     assert (delivery.status, puppet.screen()) == ("refused", before)
@@ -134,9 +134,9 @@ def test_a_message_arrives_as_plain_text(tmux):
     assert puppet.keys() == ESCAPE + pasted("[fleetward] a [201~ b #{pane_id} $HOME;") + ENTER
 
 
-@pytest.mark.parametrize("quirks", [(), ("idle",)], ids=["in a turn", "at its prompt"])
+@pytest.mark.parametrize("quirks", [(), ("vim",)], ids=["usual mode", "vim mode"])
 def test_a_nudge_never_has_an_escape(tmux, quirks):
-    puppet = Puppet(tmux, *quirks)
+    puppet = Puppet(tmux, "idle", *quirks)
     assert visit(puppet, lambda keys: keys.tell(MESSAGE)).status == "confirmed"
     assert puppet.keys() == pasted() + ENTER
 
@@ -145,9 +145,38 @@ def test_a_nudge_never_has_an_escape(tmux, quirks):
     ("quirk", "keys"), [("dialog", ""), ("draft", ""), ("dialog_after_paste", pasted())]
 )
 def test_a_nudge_has_no_enter_for_a_dialog_or_a_draft(tmux, quirk, keys):
-    puppet = Puppet(tmux, quirk)
+    puppet = Puppet(tmux, "idle", quirk)
     assert visit(puppet, lambda keys: keys.tell(MESSAGE)).status != "confirmed"
     assert puppet.keys() == keys
+
+
+@pytest.mark.parametrize(
+    ("quirks", "status", "keys"),
+    [
+        ([], "refused", ""),
+        (["idle", "turn_after_paste"], "unconfirmed", pasted()),
+        (["idle", "loses_an_enter", "turn_after_enter"], "unconfirmed", pasted() + ENTER),
+    ],
+    ids=["before the paste", "after the paste", "after a lost Enter"],
+)
+def test_a_running_turn_gets_no_paste_and_no_enter(tmux, quirks, status, keys):
+    puppet = Puppet(tmux, *quirks)
+    assert (visit(puppet, lambda keys: keys.tell(MESSAGE)).status, puppet.keys()) == (status, keys)
+
+
+@pytest.mark.parametrize(
+    ("quirk", "status", "keys"),
+    [
+        ("plain", "confirmed", 2 * ESCAPE + pasted() + ENTER),
+        ("ends_in_normal_mode", "confirmed", ESCAPE + pasted() + ENTER),
+        ("dialog_in_normal_mode", "unconfirmed", ESCAPE),
+        ("deaf", "unconfirmed", ESCAPE),
+    ],
+    ids=lambda value: value if value.isidentifier() else "",
+)
+def test_in_vim_mode_only_a_turn_that_still_runs_gets_a_second_escape(tmux, quirk, status, keys):
+    puppet = Puppet(tmux, "vim", quirk)
+    assert (interrupt(puppet).status, puppet.keys()) == (status, keys)
 
 
 def test_an_interrupt_with_no_message_is_escape_alone_and_keeps_the_screen(tmux):

@@ -16,6 +16,7 @@ busy, draft, dialog = (
     "half a thought" * ("draft" in quirks),
     "dialog" in quirks,
 )
+inserting = "vim" in quirks
 
 
 def draw():
@@ -25,12 +26,16 @@ def draw():
         return textwrap.wrap(line, width - 2, subsequent_indent="  ")
 
     rows = [row for line in transcript for row in (*wrap(line), "")]
+    cursor = ""
     if dialog:
         rows += [" Do you want to proceed?", " ❯ 1. Yes", "   2. No", "", " Esc to cancel"]
     else:
         footer = "  esc to interrupt" if busy else "  ? for shortcuts"
-        rows += ["✻ Pondering…" * busy, "─" * width, *wrap(f"❯ {draft}"), "─" * width, footer]
-    sys.stdout.write("\x1b[?2004h\x1b[H\x1b[2J" + "\r\n".join(rows))
+        footer = "  -- INSERT --" if inserting else footer
+        box = wrap(f"❯ {draft}")
+        rows += ["✻ Pondering…" * busy, "─" * width, *box, "─" * width, footer]
+        cursor = f"\x1b[2A\x1b[{max(len(box[-1]), 2) + 1}G"
+    sys.stdout.write("\x1b[?2004h\x1b[H\x1b[2J" + "\r\n".join(rows) + cursor)
     sys.stdout.flush()
 
 
@@ -45,6 +50,10 @@ while True:
     elif paste := re.fullmatch(r"\x1b\[200~(.*)\x1b\[201~", typed, re.DOTALL):
         draft += paste[1] + " and a person's words" * ("typed_over" in quirks)
         dialog = "dialog_after_paste" in quirks
+        busy |= "turn_after_paste" in quirks
+    elif typed == "\x1b" and inserting and "deaf" not in quirks:
+        inserting = False
+        busy, dialog = "ends_in_normal_mode" not in quirks, "dialog_in_normal_mode" in quirks
     elif typed == "\x1b" and "deaf" not in quirks:
         if "dies_on_escape" in quirks:
             break
@@ -55,6 +64,7 @@ while True:
             draft = "wait, I meant"
     elif typed == "\r" and "loses_an_enter" in quirks:
         quirks.remove("loses_an_enter")
+        busy |= "turn_after_enter" in quirks
     elif typed == "\r" and "loses_every_enter" not in quirks:
         transcript.append(f"❯ {draft}")
         busy, draft = True, ""

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 import psutil
 from filelock import FileLock, Timeout
@@ -20,6 +21,7 @@ _PAUSE_S = 0.4  # a client loses an Enter that follows a paste more closely
 _PATIENCE_S = 12
 _ENTER_TRIES = 3
 _LOOKS_AT_START = 6
+_LOOKS_BETWEEN_ESCAPES = 4  # long enough that no client takes the two for a double press
 _PASTES_AT_START = 2
 _TAIL_CHARACTERS = 60
 
@@ -89,9 +91,9 @@ class Visit:
         return "it took the message"
 
     def tell(self, message: str) -> str:
-        """With no Escape. In a running turn, the client keeps the message until it can take it."""
+        """Only at the prompt: a running turn can open a dialog, which Enter would approve."""
         pane, reading = self._look()
-        if not (reading.safe_to_type or reading.safe_to_interrupt):
+        if not reading.safe_to_type:
             raise UnsafeError(describe(reading))
         self._send(pane, message)
         return "it took the message"
@@ -102,6 +104,8 @@ class Visit:
             raise UnsafeError(describe(before))
         self.has_acted = True
         self._tmux.press(pane, "Escape")
+        if before.insert_mode:
+            self._escape_in_normal_mode()
 
         pane, after = self._wait_for(_is_at_rest, self._patience_s)
         if message is None and _is_at_rest(after):
@@ -128,6 +132,21 @@ class Visit:
         self.has_acted = True
         return pane
 
+    def _escape_in_normal_mode(self) -> None:
+        """The first Escape only left vim's insert mode. The turn may have ended or asked since."""
+        pane, reading = self._wait_for(
+            lambda now: not now.insert_mode or _is_at_rest(now),
+            self._patience_s,
+            _LOOKS_BETWEEN_ESCAPES,
+        )
+        if _is_at_rest(reading):
+            return
+        if reading.insert_mode:
+            raise UnsafeError("Escape was sent, but the agent stayed in vim's insert mode")
+        if not reading.safe_to_interrupt:
+            raise UnsafeError(f"Escape only left vim's insert mode, and then {describe(reading)}")
+        self._tmux.press(pane, "Escape")
+
     def _send(self, pane: Pane, message: str) -> None:
         self.has_acted = True
         self._tmux.paste(pane, inert(message))
@@ -135,19 +154,22 @@ class Visit:
 
     def _submit(self, text: str) -> None:
         def holds_text(reading: Reading) -> bool:
-            has_box = _is_at_rest(reading) or reading.activity in MID_TURN
-            return has_box and _squeezed(reading.draft or "") == _squeezed(text)
+            return _squeezed(reading.draft or "") == _squeezed(text)
 
-        pane, reading = self._wait_for(holds_text, self._patience_s)
-        if not holds_text(reading):
-            raise UnsafeError(f"the message was left unsent, because {describe(reading)}")
+        def is_ready(reading: Reading) -> bool:
+            return holds_text(reading) and _is_at_rest(reading) and reading.obstacle is None
+
+        pane, reading = self._wait_for(is_ready, self._patience_s)
+        if not is_ready(reading):
+            reason = describe(replace(reading, draft=None) if holds_text(reading) else reading)
+            raise UnsafeError(f"the message was left unsent, because {reason}")
         for _ in range(_ENTER_TRIES):
             self._tmux.press(pane, "Enter")
             pane, reading = self._wait_for(
                 lambda now: now.activity != Activity.UNKNOWN and not holds_text(now),
                 self._patience_s / _ENTER_TRIES,
             )
-            if not holds_text(reading):
+            if not is_ready(reading):
                 break
         running = reading.activity in (*MID_TURN, Activity.DIALOG)
         if holds_text(reading) or not (shows_echo(reading, text) or running):
@@ -213,7 +235,7 @@ def _is_at_rest(reading: Reading) -> bool:
 def describe(reading: Reading) -> str:
     if reading.draft is not None:
         return "other text is in its input box"
-    return _SEEN.get(reading.activity, "its turn is still running")
+    return reading.obstacle or _SEEN.get(reading.activity, "its turn is still running")
 
 
 def _squeezed(text: str) -> str:
