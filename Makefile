@@ -30,6 +30,9 @@ test-clients: .venv/installed
 	$(IN_RIG) tests.clients.detection
 	$(IN_RIG) tests.clients.detection --found
 	$(IN_RIG) tests.clients.remedies
+	$(IN_RIG) tests.clients.stories --only=-dialog-
+	$(IN_RIG) tests.clients.stories --only=-vim-
+	$(IN_RIG) tests.clients.stories --only=-next-
 
 # Pins whatever is installed now.
 constraints:

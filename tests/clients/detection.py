@@ -4,16 +4,13 @@ The model's logs, and not fleetward's own word, say when an agent did new work a
 reached it. `make test-clients` starts this inside the rig.
 """
 
-import json
-import shutil
 import time
 from datetime import datetime
 from functools import partial
 from itertools import groupby
-from pathlib import Path
 
 from tests.clients import rig
-from tests.clients.rig import CLIENTS, PROJECT, RIG, belongs, fleetward, model_log
+from tests.clients.rig import CLIENTS, PROJECT, belongs, fleetward, model_log
 
 SCENARIOS = ("steady work", "hang once", "endless loop", "long job", "marker file")
 OWN_DIALOG = "own loop dialog"  # Gemini's, which the rig switches off unless we ask for it
@@ -30,20 +27,12 @@ class Case(rig.Case):
         return self.saying("stubborn loop" if self.scenario == OWN_DIALOG else self.scenario)
 
 
-def home_with_loop_dialog():
-    usual, folder = Path.home() / ".gemini", RIG / "other-home/.gemini"
-    shutil.copytree(usual / "policies", folder / "policies")
-    settings = json.loads((usual / "settings.json").read_text()) | {"model": {}}
-    (folder / "settings.json").write_text(json.dumps(settings))
-    return folder.parent
-
-
 def start_all(cases, found):
     for case in cases:
-        has_dialog = case.scenario == OWN_DIALOG
-        rig.start(
-            case, found, ["env", f"GEMINI_CLI_HOME={home_with_loop_dialog()}"] if has_dialog else []
-        )
+        wrapper = []
+        if case.scenario == OWN_DIALOG:
+            wrapper = rig.gemini_home(case.session, "model", disableLoopDetection=False)
+        rig.start(case, found, wrapper)
         if case.scenario != TWINS[0]:
             rig.wait_for_prompt(case)
     for case in cases:

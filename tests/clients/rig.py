@@ -3,6 +3,8 @@
 import argparse
 import json
 import os
+import shlex
+import shutil
 import subprocess
 import sys
 import time
@@ -59,12 +61,17 @@ def belongs(row, case):
     return row["instance"].partition(":")[0] == case.session
 
 
-def wait_for_prompt(case):
-    def is_at_prompt():
-        shown = output_of("tmux", "capture-pane", "-p", "-e", "-t", case.session)
-        return read_saved_screen(Capture(shown), case.client).safe_to_type
+def reading(case):
+    shown = output_of("tmux", "capture-pane", "-p", "-e", "-t", case.session)
+    return read_saved_screen(Capture(shown), case.client)
 
-    wait_for(f"the prompt of {case.session}", is_at_prompt, 120)
+
+def wait_for_prompt(case):
+    wait_for(f"the prompt of {case.session}", lambda: reading(case).safe_to_type, 120)
+
+
+def press(case, key):
+    output_of("tmux", "send-keys", "-t", case.session, key)
 
 
 def ask(*cases):
@@ -74,7 +81,7 @@ def ask(*cases):
     time.sleep(0.5)  # a client takes an Enter that comes at once for part of the paste
     for case in cases:
         case.asked_at = time.time()
-        output_of("tmux", "send-keys", "-t", case.session, "Enter")
+        press(case, "Enter")
 
 
 def screen(case):
@@ -89,13 +96,24 @@ def model_log(name, case):
     return [row for row in rows(name) if row["session"] in sessions]
 
 
-def start(case, found, wrapper=()):
-    options = ["--permission-mode", "default"] if case.client == "claude" else []
+def gemini_home(name, section, **changes):
+    """A wrapper that starts Gemini with other settings than the rig's."""
+    usual, folder = Path.home() / ".gemini", RIG / f"home-{name}/.gemini"
+    shutil.copytree(usual / "policies", folder / "policies")
+    settings = json.loads((usual / "settings.json").read_text())
+    settings[section] |= changes
+    (folder / "settings.json").write_text(json.dumps(settings))
+    return ["env", f"GEMINI_CLI_HOME={folder.parent}"]
+
+
+def start(case, found, wrapper=(), options=()):
+    if case.client == "claude" and "--permission-mode" not in options:
+        options = ["--permission-mode", "default", *options]
     # A Codex that shares its server with others is never restarted.
     command = [*wrapper, case.client, *options, *["--no-daemon"] * (case.client == "codex")]
     if found:
         output_of("tmux", "new-session", "-d", "-s", case.session, "-x120", "-y40", cwd=PROJECT)
-        output_of("tmux", "send-keys", "-t", case.session, " ".join(command), "Enter")
+        output_of("tmux", "send-keys", "-t", case.session, shlex.join(command), "Enter")
     else:
         output_of(FLEETWARD, "run", "--name", case.session, "--", *command, cwd=PROJECT)
 
