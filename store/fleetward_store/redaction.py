@@ -1,20 +1,20 @@
 """Takes keys, tokens and passwords out of rows, and cuts overlong text.
 
-The patterns run in RE2, whose time is linear in the text. One pass over the rows as they will be
-stored finds the few cells that may hold a secret, and only those are taken apart.
+One pass over the rows as they will be stored finds the cells that may hold a secret, and only
+those are taken apart.
 """
 
-from collections.abc import Callable
-from typing import Any
+from functools import cache
 
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fleetward_core.redaction import REDACTED, RULES, SECRET_KEY, SUSPECT, URL_PASSWORD
+from fleetward_core.redaction import SUSPECT, redacted, redacted_value
 from fleetward_store.rows import Columns
 
 MAX_TEXT = 65_536
+_MOST_REDACTED = 2 * MAX_TEXT
 
 # Other rows and the panes are found by these, so they have to stay as they are.
 _IDENTIFIERS = ("instance", "conversation", "trace_id", "span_id", "parent_span_id")
@@ -43,38 +43,20 @@ def redact(rows: pa.Table, types: Columns) -> pa.Table:
 
 
 def _clean(cells: list[str], are_json: bool) -> list[str]:
-    values = {cell: orjson.loads(cell) if are_json else cell for cell in set(cells)}
-    found: dict[str, str] = {}
-    for value in values.values():
-        _with_text(value, lambda text: found.setdefault(text, text))
-    texts = pa.array(list(found), pa.large_binary())  # a pattern for bytes compiles faster
-    for rule in RULES:
-        texts = pc.replace_substring_regex(texts, rule, rf"\1{REDACTED}")
-    texts = pc.replace_substring_regex(texts, URL_PASSWORD, rf"\1{REDACTED}@")
-    safe = dict(zip(found, map(_cut, texts.cast(pa.large_string()).to_pylist()), strict=True))
-    for cell, value in values.items():
-        cleaned = _with_text(value, safe.__getitem__)
-        values[cell] = orjson.dumps(cleaned).decode() if are_json else cleaned
-    return [values[cell] for cell in cells]
+    change = cache(_redacted_and_cut)  # keys and many values repeat from row to row
+    safe = {
+        cell: orjson.dumps(redacted_value(orjson.loads(cell), change=change)).decode()
+        if are_json
+        else change(cell)
+        for cell in set(cells)
+    }
+    return [safe[cell] for cell in cells]
 
 
-def _with_text(value: Any, change: Callable[[str], str], label: str = "") -> Any:
-    """A copy with every string changed. One whose key or flag names a secret is dropped whole."""
-    if isinstance(value, str):
-        return REDACTED if value and SECRET_KEY.search(label[-24:]) else change(value)
-    if isinstance(value, dict):
-        return {change(key): _with_text(item, change, key) for key, item in value.items()}
-    if isinstance(value, list):
-        flags = (item if isinstance(item, str) and item[:2] == "--" else label for item in value)
-        return [
-            _with_text(item, change, before)
-            for item, before in zip(value, [label, *flags], strict=False)
-        ]
-    return value
-
-
-def _cut(text: str) -> str:
-    if len(text) <= MAX_TEXT:
-        return text
+def _redacted_and_cut(text: str) -> str:
+    """More is redacted than is kept, since half of a secret may not look like one."""
+    safe = redacted(text[:_MOST_REDACTED])
+    if len(safe) <= MAX_TEXT and len(text) <= _MOST_REDACTED:
+        return safe
     note = f"[cut from {len(text)} characters]"
-    return text[: MAX_TEXT - len(note)] + note
+    return safe[: MAX_TEXT - len(note)] + note

@@ -25,7 +25,8 @@ log = logging.getLogger(__name__)
 
 
 class Forwarder:
-    def __init__(self, url: str, headers: dict[str, str]) -> None:
+    def __init__(self, url: str, headers: dict[str, str], redact: bool = False) -> None:
+        self._redact = redact
         self._url, parts = url, urlsplit(url)
         connect = HTTPSConnection if parts.scheme == "https" else HTTPConnection
         self._connection = connect(parts.netloc, timeout=_TIMEOUT_S)
@@ -73,7 +74,7 @@ class Forwarder:
                     break
                 body = self._pop()
             try:
-                content = for_forwarding(body)
+                content = for_forwarding(body, self._redact)
             except Exception as error:  # protobuf's parser is stricter than ours
                 self._tell(f"a request was left out: {type(error).__name__}")
                 continue

@@ -12,6 +12,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 
 from fleetward_collector.otlp.from_json import parse
+from fleetward_collector.otlp.redaction import redact_message
 from fleetward_collector.otlp.request import Body
 from fleetward_core.vocabulary import BINDING_ATTRIBUTE
 
@@ -28,7 +29,16 @@ _BINDING = re.compile(re.escape(_NAME) + rb"(?:%3[Dd]|[^0-9a-f]{1,16})([0-9a-f]{
 _MOST_VALUES = 1000  # each costs a pass over the request
 
 
-def for_forwarding(body: Body) -> bytes:
+def for_forwarding(body: Body, redact: bool = False) -> bytes:
+    content = _without_bindings(body)
+    if not redact:
+        return content
+    message = _REQUESTS[body.signal].FromString(content)
+    redact_message(message)
+    return message.SerializeToString()
+
+
+def _without_bindings(body: Body) -> bytes:
     message, content = _REQUESTS[body.signal](), body.content
     if body.is_json:
         document = parse(content)

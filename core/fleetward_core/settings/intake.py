@@ -22,6 +22,7 @@ class Receive(Section):
     max_instances: Annotated[int, Field(ge=1)] = 1000
     forward_to: str | None = None
     forward_headers: Annotated[str | None, Field(repr=False)] = None
+    forward_redacted: bool = False
 
     @property
     def is_remote(self) -> bool:

@@ -1,0 +1,140 @@
+"""Finds where the secrets are in a text, looking through colour codes and layers of escapes."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+
+import re2
+
+from fleetward_core.redaction import named
+from fleetward_core.redaction.names import secrecy
+from fleetward_core.redaction.rules import OPTIONS, RULES, Span, linear
+
+_Finder = Callable[[bytes], Iterator[Span]]
+
+_MOST_LAYERS = 4
+_COLOUR = re.compile(
+    rb"(?:\x1b|\^\[|\\{1,16}+(?:u001[bB]|x1[bB]|033|e))(?:\[[0-9;:?]{0,40}+[A-Za-z]|\(B)"
+)
+_ESCAPE = re.compile(rb"""\\(?:u00[0-7][0-9a-fA-F]|["'\\/nrt])|\"""")
+# A quote that is not escaped ends the string that holds the escapes, so no secret goes past it.
+_UNESCAPED = {b'"': b"\0", b"\\n": b"\n", b"\\r": b"\r", b"\\t": b"\t"}
+_LIST_COMMA = re.compile(rb"""["'], ?["']""")
+_LISTED_FLAG = re.compile(_LIST_COMMA.pattern + b"-")
+
+_KEY_HEADER = r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----|Private-Lines: \d+"
+_KEY_HEADERS = re.compile(_KEY_HEADER.encode())
+_KEY_BODY = re.compile(rb"(?:[^-]|-(?!----)){0,20000}+(?=-----END)")
+_KEY_LINES = re.compile(rb"\\u[0-9a-fA-F]{4}|\\.|([\w+/=]{4,}+(?:\s{1,40}+[\w+/=]++)*+)")
+_NEXT_KEY_LINE = re.compile(rb"(?:\\.|[^\\]){0,100}?([A-Za-z0-9+/=]{20,}+)")
+
+_MANIFEST_DATA = re.compile(rb"(?m)^( {0,40})(?:data|stringData): *\r?\n((?:\1 [^\n\0]*+\n?)++)")
+_MANIFEST_VALUE = re.compile(rb"""(?m)^ ++(?:[\w.-]++: ++)?+["']?+([^\s"'|>][^\r\n"']*+)""")
+_VALUE_FIRST = r"""value["']?: *["']?([^\s"'\\\x00]+)["']?,?\s+["']?name["']?: *["']?([\w.-]+)"""
+
+
+def _private_keys(text: bytes) -> Iterator[Span]:
+    """Line by line, so that the quotes around each line of a key in source code stay."""
+    at = 0
+    while header := _KEY_HEADERS.search(text, at):
+        at = header.end()
+        if body := _KEY_BODY.match(text, at):
+            yield from (line.span(1) for line in _KEY_LINES.finditer(text, *body.span()) if line[1])
+            at = body.end()
+        else:
+            while line := _NEXT_KEY_LINE.match(text, at):
+                yield line.span(1)
+                at = line.end()
+
+
+def _kubernetes_secrets(text: bytes) -> Iterator[Span]:
+    start = 0
+    for document in text.split(b"\n---"):
+        if re.search(rb"kind: Secret\b", document):
+            for data in _MANIFEST_DATA.finditer(document):
+                for value in _MANIFEST_VALUE.finditer(document, *data.span(2)):
+                    yield start + value.start(1), start + value.end(1)
+        start += len(document) + len(b"\n---")
+
+
+def _values_before_names(text: bytes) -> Iterator[Span]:
+    for pair in linear(_VALUE_FIRST).finditer(text):
+        if named.is_secret(pair[1].decode(errors="replace"), secrecy(pair[2].decode())):
+            yield pair.span(1)
+
+
+def _groups(pattern: str, text: bytes) -> Iterator[Span]:
+    for match in linear(pattern).finditer(text):
+        if not named.is_placeholder(match[match.lastindex].decode(errors="replace")):
+            yield match.span(match.lastindex)
+
+
+_FINDERS: list[tuple[str, _Finder]] = [
+    (named.HINT, named.named_values),
+    ("PRIVATE KEY|Private-Lines", _private_keys),
+    ("kind: Secret", _kubernetes_secrets),
+    (r"- value:", _values_before_names),
+    *((rule.hint, partial(_groups, rule.pattern)) for rule in RULES),
+]
+# Text that does not match this has no secret, whether or not it is escaped as JSON.
+SUSPECT = "|".join([r"\x1b|\^\[|\\(?:u001[bB]|x1[bB]|033|e\[)", *(hint for hint, _ in _FINDERS)])
+
+
+@cache
+def _hints() -> re2.Set:
+    hints = re2.Set.SearchSet(OPTIONS)
+    for hint, _ in _FINDERS:
+        hints.Add(hint.encode())
+    hints.Compile()
+    return hints
+
+
+def secrets_in(text: bytes) -> list[Span]:
+    """In order, with none that overlap."""
+    merged: list[Span] = []
+    for start, end in sorted(_search(text, _MOST_LAYERS)):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        elif start < end:
+            merged.append((start, end))
+    return merged
+
+
+def _search(text: bytes, layers: int) -> list[Span]:
+    plain = _COLOUR.sub(b"", text)
+    if not _hints().Match(plain):
+        return []
+    spans = _found(plain)
+    if layers and b"\\" in plain:
+        inner = _search(_ESCAPE.sub(_unescaped, plain), layers - 1)
+        spans += _in_source(inner, plain, _ESCAPE, 1)
+    if _LISTED_FLAG.search(plain):  # a command in source code, as a list of arguments
+        listed = _in_source(_found(_LIST_COMMA.sub(b" ", plain)), plain, _LIST_COMMA, 1)
+        spans += [span for span in listed if not _LIST_COMMA.search(plain, *span)]
+    return _in_source(spans, text, _COLOUR, 0)
+
+
+def _found(text: bytes) -> list[Span]:
+    return [span for index in _hints().Match(text) or () for span in _FINDERS[index][1](text)]
+
+
+def _unescaped(escape: re.Match[bytes]) -> bytes:
+    text = escape[0]
+    return bytes([int(text[2:], 16)]) if text[1:2] == b"u" else _UNESCAPED.get(text, text[1:])
+
+
+def _in_source(spans: list[Span], source: bytes, code: re.Pattern[bytes], width: int) -> list[Span]:
+    """Maps spans back from a copy of `source` in which each `code` became `width` bytes."""
+    if not spans:
+        return spans
+    places, shifts = [0], [0]
+    for match in code.finditer(source):
+        shifts.append(shifts[-1] + len(match[0]) - width)
+        places.append(match.end() - shifts[-1])
+
+    def moved(place: int) -> int:
+        return place + shifts[bisect_right(places, place) - 1]
+
+    # A colour code just after a secret stays, or the colour would never end.
+    return [(moved(start), moved(end) if width else moved(end - 1) + 1) for start, end in spans]
