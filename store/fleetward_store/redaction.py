@@ -6,11 +6,12 @@ those are taken apart.
 
 from functools import cache
 
+import numpy as np
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fleetward_core.redaction import SUSPECT, redacted, redacted_value
+from fleetward_core.redaction import first_suspect, redacted, redacted_value
 from fleetward_store.rows import Columns
 
 MAX_TEXT = 65_536
@@ -26,12 +27,8 @@ def redact(rows: pa.Table, types: Columns) -> pa.Table:
         for name in rows.column_names
         if types[name] in ("JSON", "VARCHAR") and name not in _IDENTIFIERS
     ]
-    # As one array, since Arrow compiles the pattern anew for each.
     cells = pa.concat_arrays([chunk for name in names for chunk in rows[name].chunks])
-    suspect = pc.or_(
-        pc.match_substring_regex(cells.view(pa.large_binary()), SUSPECT),
-        pc.greater(pc.binary_length(cells), MAX_TEXT),
-    ).fill_null(False)
+    suspect = _suspects(cells)
     for position, name in enumerate(names):
         chosen = suspect.slice(position * len(rows), len(rows))
         if chosen.true_count:
@@ -40,6 +37,20 @@ def redact(rows: pa.Table, types: Columns) -> pa.Table:
             column = pc.replace_with_mask(column, chosen, pa.array(cleaned, column.type))
             rows = rows.set_column(rows.column_names.index(name), name, column)
     return rows
+
+
+def _suspects(cells: pa.Array) -> pa.Array:
+    """Searches the cells as one text. Arrow's own search would compile the pattern each time."""
+    empty, newline = pa.scalar("", cells.type), pa.scalar("\n", cells.type)
+    lines = pc.binary_join_element_wise(cells.fill_null(empty), empty, newline)
+    lengths = pc.binary_length(lines).to_numpy()
+    ends = np.cumsum(lengths)
+    content = lines.buffers()[2].to_pybytes()[: lengths.sum()]
+    suspect, start = lengths > MAX_TEXT, 0
+    while (found := first_suspect(content, start)) is not None:
+        cell = ends.searchsorted(found, side="right")
+        suspect[cell], start = True, int(ends[cell])
+    return pa.array(suspect)
 
 
 def _clean(cells: list[str], are_json: bool) -> list[str]:

@@ -11,7 +11,7 @@ from fleetward_core.redaction.names import Secrecy, secrecy
 from fleetward_core.redaction.rules import linear
 from fleetward_core.redaction.text import SUSPECT, secrets_in
 
-__all__ = ["REDACTED", "SUSPECT", "redacted", "redacted_value"]
+__all__ = ["REDACTED", "first_suspect", "redacted", "redacted_value"]
 
 REDACTED = "[redacted]"
 
@@ -21,10 +21,16 @@ _JSON_START = re.compile(r'\s*[\[{"]')
 _LEAST_PIN = 1000
 
 
+def first_suspect(content: bytes, start: int = 0) -> int | None:
+    """Where a secret may be, in text or JSON. This is much faster than redacting."""
+    found = linear(SUSPECT).search(content, start)
+    return found.start() if found else None
+
+
 def redacted(text: str) -> str:
     """Text that is JSON stays JSON, and text with no secret stays exactly as it is."""
     content = text.encode(errors="replace")
-    if not linear(SUSPECT).search(content):
+    if first_suspect(content) is None:
         return text
     if _JSON_START.match(text):
         with suppress(ValueError, RecursionError):

@@ -5,7 +5,7 @@ distance or matches text that is not searched again, so the time stays linear.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 
 from fleetward_core.redaction.names import KEYWORD, Secrecy, looks_generated, secrecy
 from fleetward_core.redaction.rules import Span, linear
@@ -48,15 +48,17 @@ _SYNTAXES = [
         # Dockerfile, C, shells, .netrc, redis.conf, `aws configure set`
         (r"\b(?:ENV|ARG|define|setenv|SetEnv|setx|set -\w+|(?i:config\w* set)(?: -\S+)?) +", " +"),
         (r"\b(?:machine|login) +\S+\s+", r" +"),
-        (r"(?:^|[\n\0])[ \t]*", r"[ \t]+(?=\S+[ \t]*(?:[\r\n\0]|\Z))(?![:=])"),
         (r"\bsecrets? set +", r" +(?:(?:--body|-b|--value) +)?(?!-)"),
         (r"(?:--name|--secret-id) +\S*", r"""["']? [^\n]*?--value +"""),
     )
 ]
 _SETTER = re.compile(r"(?:^|\.)(?i:set|with)\w*\Z|\.(?:password|apiKey|token|secret)\Z")
+_LIST = _compiled(r"""["']? *[:=] *\[(?=\s*["'])""")
+_ITEM = _compiled(r"""\s*+["']([^"'\\\n\0]{0,4000}+)["'],?""")
 _CALL = _compiled(rf"\({_OPENS}")
-_FLAG_VALUE = _compiled(r" +(?:\\\n\s*)?(?![-<>|&]|[A-Z_]*(?:PASSWORD|TOKEN|KEY|SECRET|TEXT)\b)")
-_COMPARES = _compiled(rf"""["'\]]* *[!=]==? *{_OPENS}| (?:is|was|to):? +| +{_OPENS}""")
+_FLAG_VALUE = _compiled(r" +(?:\\\n\s*)?(?![-<>|&]|[A-Z_]*(?:PASSWORD|TOKEN|KEY|SECRET|TEXT)\b"
+    r"|(?:flag|option|argument|parameter|and|or|to|for|with|in|when)\s)")
+_COMPARES = _compiled(rf"""["'\]]* *[!=]==? *{_OPENS}| (?:is|was|to):? +|`? *[|│] *`?|[ \t]+""")
 _LINE_START = _compiled(r"(?:^|[\n\0])[ \t]*(?:- )?\Z")
 
 _QUOTED = _compiled(
@@ -80,11 +82,11 @@ _ELEMENT_TEXT = _compiled(r"""(?:[^<\]"\\\n\0]|\](?!\]>))++""")
 _NEXT_LINE = _compiled(r"""\r?\n[ \t]+(?:- )?(?=["'][^\n:]*\n|[^\s:(=]+(?:\n|\Z))""")
 
 _REFERENCE = (
-    r"\$\{[^}]*\}+|\$[A-Z_][A-Z0-9_]*|\$[a-z_:]+[A-Za-z_]*|\$\(.*|\$?\{\{.*|#?\{[\w.]*\}|%\w+%"
+    r"\$\{[^}]*\}+|\$[A-Z_][A-Z0-9_]*|\$[a-z_:]+[A-Za-z_]*|\$\(.*|\$?\{\{.*|#?\{[A-Za-z_][A-Za-z_.]*\d?(?:[\[(:!][^{}]*)?\}|\{\d?\}|%\w+%"
     r"|%(?:\(\w+\))?s|<[\w -]+>|\*+|\.{3}|\[redacted\]"
     r"|(?:~|\.{1,2})?/(?:[a-z_.-]+|Users)(?:/[\w.@-]+)*/?"
 )
-_PLACEHOLDER = re.compile(rf"(?:(?i:bearer|basic|token) ?)?(?:{_REFERENCE})|\W*|(?i:true|false)")
+_PLACEHOLDER = re.compile(rf"(?:(?i:bearer|basic|token) ?)?(?:{_REFERENCE})|\W*|(?i:true|false)|include|same-origin|omit|[\^~>=<]*\d+\.\d+\.\d+")
 _ENDS = r"""(?=[\s"'`\\\0,;)}\]]|\.?\Z|\.\s)"""
 _NO_VALUE = _compiled(
     rf"(?:{_REFERENCE}|-?\d{{1,3}}(?:\.\d+)?|(?i:true|false|none|null|nil|undefined|yes|no|on|off)"
@@ -92,7 +94,7 @@ _NO_VALUE = _compiled(
 )
 _CODE = _compiled(
     r"[&*!(]*(?:[A-Za-z_$][A-Za-z_]*(?:\d{1,3}[a-z_]*)?(?:\??\.|::|->))*[A-Za-z_]+(?:\d\d+[a-z]*)?"
-    r"""(?:!?\((?:[\s"'\\)*]|[\w.]+[\s,()=\[])|\[(?:["'\\]|[\w:, .|+-]*[\[\]])|<[A-Za-z]+[>,<])"""
+    r"""(?:!?\((?:[\s"'\\)*{\[]|[\w.]+[\s,()=\[])|\[(?:["'\\]|[\w:, .|+-]*[\[\]])|<[A-Za-z]+[>,<])"""
     r"|(?:self|this|cls|os|process|settings|config|cfg|conf|args|opts|options|var|local|data|env"
     r"|req|request|params|props|ctx|user|module|secrets)\.[A-Za-z_]"
     r"|&?(?:str|[sS]tring|int|bytes|bool|boolean|number|any|Any|object|dict|list|SecretStr|Token"
@@ -120,11 +122,22 @@ def named_values(text: bytes) -> Iterator[Span]:
         start, end = match.span()
         if start < done or not (level := secrecy(name := text[start:end].decode())):
             continue
-        if span := _value_after(text, name, end, level):
+        if lead := _LIST.match(text, end, end + _WINDOW):
+            done = yield from _items(text, lead.end(), level)
+        elif span := _value_after(text, name, end, level):
             if is_secret(text[span[0] : span[1]].decode(errors="replace"), level):
                 yield span
             if level is Secrecy.CERTAIN:
                 done = span[1]
+
+
+def _items(text: bytes, at: int, level: Secrecy) -> Generator[Span, None, int]:
+    """The secrets in a list of strings. Returns where the list ends."""
+    while item := _ITEM.match(text, at):
+        if is_secret(item[1].decode(errors="replace"), level):
+            yield item.span(1)
+        at = item.end()
+    return at
 
 
 def _value_after(text: bytes, name: str, end: int, level: Secrecy) -> Span | None:
@@ -145,7 +158,7 @@ def _value_after(text: bytes, name: str, end: int, level: Secrecy) -> Span | Non
         return _value(text, lead.end(), stop)
     if (lead := _COMPARES.match(text, end, limit)) and (span := _value(text, lead.end(), limit)):
         value = text[span[0] : span[1]].decode(errors="replace")
-        if looks_generated(value) or ("pass" in name.lower() and re.search(r"[a-z]\d", value)):
+        if looks_generated(value) or ("pass" in name.lower() and re.search(r"^\w*[a-z]\d", value)):
             return span
     return None
 

@@ -9,7 +9,7 @@ from fleetward_core.vocabulary import BINDING_ATTRIBUTE
 # In every name that `secrecy` accepts. RE2 searches all text for it, so "tokens" must not match.
 KEYWORD = (
     r"(?:(?i:pass(?:words?|wd|phrase|code)?|pwd?|pswd?|secrets?|token|keys?|cred(?:s|entials?)?"
-    r"|auth(?:orization)?|cookie|salt|pepper|sig(?:nature)?|sess(?:ion_?id|id))|_PAT|_PIN"
+    r"|auth(?:orization)?|cookie|psk|salt|pepper|sig(?:nature)?|sess(?:ion_?id|id))|_PAT|_PIN"
     rf"|{re.escape(BINDING_ATTRIBUTE)})"
 )
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
@@ -21,7 +21,7 @@ _KEY_KINDS = (
 # These three are matched against a name's words, in lower case and joined by spaces.
 _CERTAIN = re.compile(
     r"(?:pass(?:words?|wd|phrase|code)|secret|token|\bcredentials?|\bcreds|authorization|cookie"
-    rf"|\b(?:{_KEY_KINDS}) ?keys?|(?:api|secret|access|private)key|pwd|\bpswd?| pw| pass"
+    rf"|\b(?:{_KEY_KINDS}) ?keys?|(?:api|secret|access|private)key|pwd|\bpswd?|\bpsk| pw| pass"
     r"|\b(?:db|ssh|pg|smtp|ftp|user|admin|root|require|store|key|mysql)pass"
     r"|\b(?:basic|cli|proxy|http|master) ?auth|sessid|\bjsessionid)\b"
 )
@@ -69,6 +69,8 @@ def secrecy(name: str) -> Secrecy:
 def _secrecy(name: str) -> Secrecy:
     if name.endswith(BINDING_ATTRIBUTE) or name == "_auth":  # the latter is npm's
         return Secrecy.CERTAIN
+    if name.lower().endswith("1password") and not name[:-9].strip("-"):  # the product
+        return Secrecy.NONE
     words = " ".join(_WORD.findall(name)).lower()
     words = _ORDINARY.sub("", words) if not _ORDINARY.match(words) else ""
     for pattern, level in ((_CERTAIN, Secrecy.CERTAIN), (_POSSIBLE, Secrecy.POSSIBLE)):

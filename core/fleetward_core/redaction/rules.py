@@ -92,7 +92,11 @@ RULES = (
     _option(r"mysql[a-z]*|mariadb(?:-[a-z]+)?|7za?", "-p"),
     _option(r"sshpass", "-p ?", _ARGUMENT),
     _option(r"(?:docker|podman|az|oc|cf|registry|buildah|skopeo)[ \"',\\]+login|mongo[a-z]*", "-p ?"),
-    _option("redis-cli|valkey-cli", "-a "),
+    _option("redis-cli|valkey-cli", "-a |(?i:auth) "),
+    _option("twine", "-p ?"),
+    Rule("--from-literal", rf"--from-literal[= ][\"']?[\w.-]+={_ARGUMENT}"),
+    _option("gh secret set", "-b |--body[ =]"),
+    Rule("requirepass|masterauth", rf"\b(?:requirepass|masterauth) +{_ARGUMENT}"),
     _option(r"sqlcmd|bcp|zip|unzip|mosquitto_[ps]ub|ipmitool", "-P ?"),
     _option(r"ldap(?:search|add|modify|delete|whoami)", "-w ?"),
     _option("ssh-keygen", "-[NP] "),
@@ -100,7 +104,7 @@ RULES = (
     _option("smbclient|rpcclient", r"-U ?", rf"""["']?[^\s%\x00]+%({_WORD}+)"""),
     _option("lftp", r"-u ", rf"""["']?[^\s,\x00]+,({_WORD}+)"""),
     _option("htpasswd", r"-[a-zA-Z]*b[a-zA-Z]* (?:-\w+ )*[^\s\x00]+ [^\s\x00]+ "),
-    _option("vault login|rabbitmqctl (?:add_user|change_password) [^ ]+", ""),
+    _option("vault login|rabbitmqctl (?:add_user|change_password) \\S+", ""),
     Rule(
         r"-stdin|sudo -S|--with-token",
         rf"(?:echo|printf) (?:-n )?{_ARGUMENT} *\| *(?:sudo -S|[^\n\x00|]*?(?:-stdin|--with-token))",
@@ -108,7 +112,7 @@ RULES = (
     Rule("chpasswd", rf"""\w:({_WORD}+)["']? *\| *(?:sudo )?chpasswd"""),
     Rule("ConvertTo-Secure", rf"ConvertTo-SecureString (?:-String )?{_ARGUMENT}"),
     Rule(
-        r"(?i:identified |password)",
+        r"(?i:identified |password(?: for |[ (]N?\\*[\"']))",
         r"(?i:identified (?:with \w+ )?(?:by|as)(?: password)?|(?:with|encrypted|login|superuser"
         r"|createdb|(?:user|role) [^\s\x00]+) password|set password for [^\s\x00]+ =) "
         rf"{_SQL_STRING}|\bPASSWORD[ (]'([^'\"\n\x00]+)'|IDENTIFIED BY ([\w#$]*[a-z0-9][\w#$]*)",

@@ -8,7 +8,7 @@ from functools import cache, partial
 import re2
 
 from fleetward_core.redaction import named
-from fleetward_core.redaction.names import secrecy
+from fleetward_core.redaction.names import looks_generated, secrecy
 from fleetward_core.redaction.rules import OPTIONS, RULES, Span, linear
 
 _Finder = Callable[[bytes], Iterator[Span]]
@@ -31,6 +31,9 @@ _NEXT_KEY_LINE = re.compile(rb"(?:\\.|[^\\]){0,100}?([A-Za-z0-9+/=]{20,}+)")
 
 _MANIFEST_DATA = re.compile(rb"(?m)^( {0,40})(?:data|stringData): *\r?\n((?:\1 [^\n\0]*+\n?)++)")
 _MANIFEST_VALUE = re.compile(rb"""(?m)^ ++(?:[\w.-]++: ++)?+["']?+([^\s"'|>][^\r\n"']*+)""")
+_CALLS = r"(?:[cC]onnect(?:ion)?|PDO|Fernet|jwt\.(?:sign|verify|encode|decode)|[hH]mac(?:\.new)?)\("
+_TAKES_SECRET = rf"""(?:{_CALLS}|(?i:password[\w ,]*\)\s*values))([^;\n\x00]*)"""
+_STRING = re.compile(rb"""(?<=[ ,(])b?["']([^\s"'\\/:]{8,200}+)["']""")
 _VALUE_FIRST = r"""value["']?: *["']?([^\s"'\\\x00]+)["']?,?\s+["']?name["']?: *["']?([\w.-]+)"""
 
 
@@ -64,6 +67,14 @@ def _values_before_names(text: bytes) -> Iterator[Span]:
             yield pair.span(1)
 
 
+def _positional(text: bytes) -> Iterator[Span]:
+    """With no name beside it, only a string that looks generated is taken for the secret."""
+    for call in linear(_TAKES_SECRET).finditer(text):
+        for string in _STRING.finditer(text, *call.span(1)):
+            if looks_generated(string[1].decode(errors="replace")):
+                yield string.span(1)
+
+
 def _groups(pattern: str, text: bytes) -> Iterator[Span]:
     for match in linear(pattern).finditer(text):
         if not named.is_placeholder(match[match.lastindex].decode(errors="replace")):
@@ -74,10 +85,12 @@ _FINDERS: list[tuple[str, _Finder]] = [
     (named.HINT, named.named_values),
     ("PRIVATE KEY|Private-Lines", _private_keys),
     ("kind: Secret", _kubernetes_secrets),
+    (rf"{_CALLS}|(?i:password[\w ,]*\))", _positional),
     (r"- value:", _values_before_names),
     *((rule.hint, partial(_groups, rule.pattern)) for rule in RULES),
 ]
-# Text that does not match this has no secret, whether or not it is escaped as JSON.
+# Text that does not match this has no secret, whether or not it is escaped as JSON. No hint
+# may run on over lines, or a search of many rows at once would not be linear.
 SUSPECT = "|".join([r"\x1b|\^\[|\\(?:u001[bB]|x1[bB]|033|e\[)", *(hint for hint, _ in _FINDERS)])
 
 
