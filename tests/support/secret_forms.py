@@ -43,6 +43,12 @@ FORMS = [
     f'key = ("{BEGIN}\\n"\n  "§\\n"\n  "§\\n"\n  "{END}")',
     f'["{BEGIN}", "§", "§", "{END}"]',
     '["curl", "-u", "me:§"]',
+    'api_keys = ["§", "§"]',
+    'DriverManager.getConnection(url, "scott", "§");',
+    "INSERT INTO users (name, password) VALUES ('bob', '§');",
+    "kubectl create secret generic db --from-literal=dsn=§",
+    "DRIVER={ODBC};UID=a;PWD={§};",
+    "https://example.test/?key=" + "§" * 100,
     "gh" + "p_§§",
 ]
 ORDINARY = [

@@ -40,7 +40,7 @@ def redacted(text: str) -> str:
 
 
 def redacted_value(value: Any, name: str = "", change: Callable[[str], str] = redacted) -> Any:
-    """A copy of JSON data with `change` made to each string, or all of it gone if `name` says so."""
+    """A copy of JSON data. A string goes whole if its key names a secret, else through `change`."""
     if isinstance(value, str):
         return REDACTED if is_secret(value, secrecy(name)) else change(value)
     if isinstance(value, dict):

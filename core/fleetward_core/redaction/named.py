@@ -21,7 +21,9 @@ def _compiled(pattern: str) -> re.Pattern[bytes]:
 
 _OPENS = r"""(?=(?:[bru@LN]|\$)?["'`])"""
 _WRAPPER = r"(?:(?:\[\]byte|(?:new )?[\w:.]*(?:Secret\w*|String(?:::from)?|Some|from))\()?"
-_ASSIGNS = _compiled(r"""["'`]?\]?\**[ \t]*(?::=|=>|\?=|<-|:(?!:)|=(?![=~]))(?:\*\* )?[ \t]*""")
+_ASSIGNS = _compiled(
+    r"""["'`]?\]?\**[ \t]*(?::=|=>|(?:\?\??|\|\|)=|%3[Dd]|<-|:(?!:)|=(?![=~]))(?:\*\* )?[ \t]*"""
+)
 # What must stand before the name, and what leads from the name to its value.
 _SYNTAXES = [
     (_compiled(rf"(?:{before})\Z") if before else None, _compiled(after))
@@ -30,9 +32,10 @@ _SYNTAXES = [
         ("", rf"(?:\??: ?[\w&'\[\]|.<>? ]+?| string|\[\d*\])? *= *\(?\s*{_WRAPPER}{_OPENS}"),
         # Kubernetes, ECS, CloudFormation, .NET
         (
-            r"""(?i:name|key)["']? *[:=] *["']?""",
+            r"""(?i:name|key)["']? *[:=] *["']?[\w/:-]*""",
             r"""["']?,?\s+(?:type\W+\w+\W+)?["']?(?i:(?:parameter)?value)["']? *[:=] *"""
-            r"""|["']?, ?["']?(?i:(?:parameter)?value)["']? *[:=] *|["']\s*>(?=[^\s<])"""
+            r"""|["']?, ?["']?(?i:(?:type\W+\w+\W+)?(?:parameter)?value)["']? *[:=] *"""
+            r"""|["']\s*>(?=[^\s<])"""
             r"|</(?:name|key)>\s*<value>",
         ),
         ("<key>", r"</key>\s*<string>"),
@@ -40,10 +43,11 @@ _SYNTAXES = [
         ('(?:variable|output) "', r'" *\{[^{}]*?\b(?:default|value) *= *'),
         # setenv("PASSWORD", "x"), getenv("PASSWORD", "x"), env.PASSWORD || "x"
         (
-            r"""(?i:(?:env|get|set|put|add|define|fetch|header|property|config)\w*)\( *["']""",
+            r"""(?i:(?:env|get|set|put|add|define|fetch|header|property|config|fill)\w*)"""
+            r"""\( *["']#?""",
             rf"""["'], *(?:default ?[=:] ?)?{_OPENS}""",
         ),
-        ("", rf"""["'\])]* *(?:\|\||\?\?) *{_OPENS}"""),
+        ("", rf"""["'\])]* *(?:\|\||\?\?) *{_OPENS}|\{{{_OPENS}"""),
         (r"\$\{", r":[-=]?(?![?+])"),
         # Dockerfile, C, shells, .netrc, redis.conf, `aws configure set`
         (r"\b(?:ENV|ARG|define|setenv|SetEnv|setx|set -\w+|(?i:config\w* set)(?: -\S+)?) +", " +"),
@@ -56,8 +60,10 @@ _SETTER = re.compile(r"(?:^|\.)(?i:set|with)\w*\Z|\.(?:password|apiKey|token|sec
 _LIST = _compiled(r"""["']? *[:=] *\[(?=\s*["'])""")
 _ITEM = _compiled(r"""\s*+["']([^"'\\\n\0]{0,4000}+)["'],?""")
 _CALL = _compiled(rf"\({_OPENS}")
-_FLAG_VALUE = _compiled(r" +(?:\\\n\s*)?(?![-<>|&]|[A-Z_]*(?:PASSWORD|TOKEN|KEY|SECRET|TEXT)\b"
-    r"|(?:flag|option|argument|parameter|and|or|to|for|with|in|when)\s)")
+_FLAG_VALUE = _compiled(
+    r" +(?:\\\n\s*)?(?![-<>|&]|[A-Z_]*(?:PASSWORD|TOKEN|KEY|SECRET|TEXT)\b"
+    r"|(?:flag|option|argument|parameter|and|or|to|for|with|in|when)\s)"
+)
 _COMPARES = _compiled(rf"""["'\]]* *[!=]==? *{_OPENS}| (?:is|was|to):? +|`? *[|│] *`?|[ \t]+""")
 _LINE_START = _compiled(r"(?:^|[\n\0])[ \t]*(?:- )?\Z")
 
@@ -76,17 +82,22 @@ _REST_OF_LINE = _compiled(r"""(?:[^\s"\\\0]| (?![ #])(?![\w-]{1,30}[:=]))++""")
 _COOKIES = _compiled(r"""[\w.-]{1,80}=[^"'\\\r\n\0]*+""")
 _SCHEME = _compiled(r"(?i:basic|bearer|token|bot|apikey|api-key|digest|negotiate|ntlm|key) +")
 _BLOCK = _compiled(r"(?:[|>][-+\d]{0,2} *|<<[-~]?['\"]?\w+['\"]?)\r?\n([ \t]*)")
+_YAML_TAG = _compiled(r"(?:!!\w+|&\w+) +(?=\S)")
 _BLOCK_LINE = _compiled(r"[^\r\n\0]++")
 _LINE_BREAK = _compiled(r"[\r\n]++([ \t]*+)")
 _ELEMENT_TEXT = _compiled(r"""(?:[^<\]"\\\n\0]|\](?!\]>))++""")
-_NEXT_LINE = _compiled(r"""\r?\n[ \t]+(?:- )?(?=["'][^\n:]*\n|[^\s:(=]+(?:\n|\Z))""")
+_NEXT_LINE = _compiled(r"""\r?\n[ \t]+(?:- )?(?=["'][^\n:]*\n|[^\s:(=\0]+(?:[\n\0]|\Z))""")
 
 _REFERENCE = (
-    r"\$\{[^}]*\}+|\$[A-Z_][A-Z0-9_]*|\$[a-z_:]+[A-Za-z_]*|\$\(.*|\$?\{\{.*|#?\{[A-Za-z_][A-Za-z_.]*\d?(?:[\[(:!][^{}]*)?\}|\{\d?\}|%\w+%"
+    r"\$\{[^}]*\}+|\$[A-Z_][A-Z0-9_]*|\$[a-z_:]+[A-Za-z_]*|\$\(.*|\$?\{\{.*|#?\{[A-Za-z_][A-Za-z_.]*\d?(?:[\[(:!][^{}]*)?\}"
+    r"|\{\d?\}|%\w+%"
     r"|%(?:\(\w+\))?s|<[\w -]+>|\*+|\.{3}|\[redacted\]"
     r"|(?:~|\.{1,2})?/(?:[a-z_.-]+|Users)(?:/[\w.@-]+)*/?"
 )
-_PLACEHOLDER = re.compile(rf"(?:(?i:bearer|basic|token) ?)?(?:{_REFERENCE})|\W*|(?i:true|false)|include|same-origin|omit|[\^~>=<]*\d+\.\d+\.\d+")
+_PLACEHOLDER = re.compile(
+    rf"(?:(?i:bearer|basic|token) ?)?(?:{_REFERENCE})|\W*|(?i:true|false)"
+    r"|include|same-origin|omit|[\^~>=<]*\d+\.\d+\.\d+"
+)
 _ENDS = r"""(?=[\s"'`\\\0,;)}\]]|\.?\Z|\.\s)"""
 _NO_VALUE = _compiled(
     rf"(?:{_REFERENCE}|-?\d{{1,3}}(?:\.\d+)?|(?i:true|false|none|null|nil|undefined|yes|no|on|off)"
@@ -124,11 +135,13 @@ def named_values(text: bytes) -> Iterator[Span]:
             continue
         if lead := _LIST.match(text, end, end + _WINDOW):
             done = yield from _items(text, lead.end(), level)
-        elif span := _value_after(text, name, end, level):
-            if is_secret(text[span[0] : span[1]].decode(errors="replace"), level):
-                yield span
-            if level is Secrecy.CERTAIN:
-                done = span[1]
+            continue
+        # A value that is rejected is searched again for names, so only its start is judged.
+        span = _value_after(text, name, end, end + 2 * _WINDOW)
+        if span and is_secret(text[span[0] : span[1]].decode(errors="replace"), level):
+            span = _value_after(text, name, end, len(text)) or span
+            yield span
+            done = span[1]
 
 
 def _items(text: bytes, at: int, level: Secrecy) -> Generator[Span, None, int]:
@@ -140,11 +153,9 @@ def _items(text: bytes, at: int, level: Secrecy) -> Generator[Span, None, int]:
     return at
 
 
-def _value_after(text: bytes, name: str, end: int, level: Secrecy) -> Span | None:
+def _value_after(text: bytes, name: str, end: int, stop: int) -> Span | None:
     start = end - len(name)
     before, limit = text[max(0, start - 60) : start], end + _WINDOW
-    # A value that may be rejected is searched again for names, so its length is bounded.
-    stop = len(text) if level is Secrecy.CERTAIN else end + 16 * _WINDOW
     for opening, leads in _SYNTAXES:
         if (lead := leads.match(text, end, limit)) and (not opening or opening.search(before)):
             if before.endswith((b"<", b">")) or lead[0].endswith(b">"):
@@ -156,16 +167,20 @@ def _value_after(text: bytes, name: str, end: int, level: Secrecy) -> Span | Non
         return _value(text, lead.end(), stop)
     if _SETTER.search(name[-80:]) and (lead := _CALL.match(text, end, limit)):
         return _value(text, lead.end(), stop)
-    if (lead := _COMPARES.match(text, end, limit)) and (span := _value(text, lead.end(), limit)):
+    if (lead := _COMPARES.match(text, end, limit)) and (span := _value(text, lead.end(), stop)):
         value = text[span[0] : span[1]].decode(errors="replace")
         if looks_generated(value) or ("pass" in name.lower() and re.search(r"^\w*[a-z]\d", value)):
             return span
     return None
 
 
-def _assigned(text: bytes, name: str, before: bytes, lead: re.Match[bytes], stop: int) -> Span | None:
+def _assigned(
+    text: bytes, name: str, before: bytes, lead: re.Match[bytes], stop: int
+) -> Span | None:
     at, sign = lead.end(), lead[0]
     limit = at + _WINDOW
+    if tag := _YAML_TAG.match(text, at, limit):
+        at = tag.end()
     if block := _BLOCK.match(text, at, limit):
         return _block(text, block, stop)
     if sign == b":" and (below := _NEXT_LINE.match(text, at, limit)):

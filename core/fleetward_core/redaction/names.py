@@ -21,7 +21,8 @@ _KEY_KINDS = (
 # These three are matched against a name's words, in lower case and joined by spaces.
 _CERTAIN = re.compile(
     r"(?:pass(?:words?|wd|phrase|code)|secret|token|\bcredentials?|\bcreds|authorization|cookie"
-    rf"|\b(?:{_KEY_KINDS}) ?keys?|(?:api|secret|access|private)key|pwd|\bpswd?|\bpsk| pw| pass"
+    rf"|\b(?:{_KEY_KINDS}) ?keys?|(?:api|secret|access|private)key|pwd"
+    r"|\bpswd?|\bpsk|(?:bind|root)pw| pw| pass"
     r"|\b(?:db|ssh|pg|smtp|ftp|user|admin|root|require|store|key|mysql)pass"
     r"|\b(?:basic|cli|proxy|http|master) ?auth|sessid|\bjsessionid)\b"
 )

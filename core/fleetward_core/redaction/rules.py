@@ -56,7 +56,9 @@ _TOKEN_HINT = (
     r"|\.[\w-]{6}\.[\w-]{27}|-us\d|\$(?:2[aby]|argon2id?|apr1|[56y])\$|LS0tLS1CRUdJTiB"
 )
 _WORD = r"""[^\s"'`\\\x00]"""
-_ARGUMENT = rf"""(?:"([^"\\\n\x00,][^"\\\n\x00]*)"|'([^'"\n\x00]+)'|([^\s"'`\\\x00<>|&;-]{_WORD}*))"""
+_ARGUMENT = (
+    rf"""(?:"([^"\\\n\x00,][^"\\\n\x00]*)"|'([^'"\n\x00]+)'|([^\s"'`\\\x00<>|&;-]{_WORD}*))"""
+)
 _OTHER_ARGUMENTS = r"(?: (?:[^\n\x00|;&]|\\\n)*?)??"
 _SQL_STRING = r"""(?:N?'((?:[^'"\n\x00]|'')+)'|"([^"\\\n\x00,}\]]+)")"""
 _USER = r"""[^\s/:?#"'\\\x00]*"""
@@ -86,12 +88,16 @@ RULES = (
         r"|/bot/v2/hook)/([\w/@.-]{8,})",
     ),
     Rule(r"/hooks\\*/", r"https?://[\w.:-]+/hooks/([A-Za-z0-9]{17,}(?:/[A-Za-z0-9]+)?)"),
-    _option("curl", r"(?:-[a-zA-Z]*[uU] ?|--(?:proxy-)?user[ =])", rf"""(?:"[^\s:"\x00]*:([^"\\\n\x00]+)"|'[^\s:'\x00]*:([^'"\n\x00]+)'|[^\s:"'\x00]*:({_WORD}+)|["']?([^\s:"'\\\x00]{{12,}}):)"""),
+    _option(
+        "curl",
+        r"(?:-[a-zA-Z]*[uU] ?|--(?:proxy-)?user[ =])",
+        rf"""(?:"[^\s:"\x00]*:([^"\\\n\x00]+)"|'[^\s:'\x00]*:([^'"\n\x00]+)'|[^\s:"'\x00]*:({_WORD}+)|["']?([^\s:"'\\\x00]{{12,}}):)""",
+    ),
     _option("curl", "-b |--cookie "),
     _option("https?|xh", "-a |--auth[ =]", rf"""["']?[^\s:"'\x00]*:({_WORD}+)"""),
     _option(r"mysql[a-z]*|mariadb(?:-[a-z]+)?|7za?", "-p"),
     _option(r"sshpass", "-p ?", _ARGUMENT),
-    _option(r"(?:docker|podman|az|oc|cf|registry|buildah|skopeo)[ \"',\\]+login|mongo[a-z]*", "-p ?"),
+    _option(r"(?:docker|podman|az|oc|cf|registry|buildah)[ \"',\\]+login|mongo[a-z]*", "-p ?"),
     _option("redis-cli|valkey-cli", "-a |(?i:auth) "),
     _option("twine", "-p ?"),
     Rule("--from-literal", rf"--from-literal[= ][\"']?[\w.-]+={_ARGUMENT}"),
@@ -119,7 +125,7 @@ RULES = (
     ),
     Rule(
         r"(?i:auth|credentials?|login)(?: ?= ?)?\(",
-        rf"""(?i:auth|credentials?|\.login)(?: ?= ?)?\( *["'][^"'\n\x00]*["'], *{_SQL_STRING}""",
+        rf"""(?i:auth|credentials?|\.login)(?: ?= ?)?\( *(?:["'][^"'\n\x00]*["']|[\w.]+), *{_SQL_STRING}""",
     ),
     Rule(r":(?:5432|\*):", rf"(?m)^[\w.*-]+:(?:5432|\*):[\w*-]+:[\w*-]+:({_WORD}+)$"),  # .pgpass
 )

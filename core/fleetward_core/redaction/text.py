@@ -26,7 +26,7 @@ _LISTED_FLAG = re.compile(_LIST_COMMA.pattern + b"-")
 _KEY_HEADER = r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----|Private-Lines: \d+"
 _KEY_HEADERS = re.compile(_KEY_HEADER.encode())
 _KEY_BODY = re.compile(rb"(?:[^-]|-(?!----)){0,20000}+(?=-----END)")
-_KEY_LINES = re.compile(rb"\\u[0-9a-fA-F]{4}|\\.|([\w+/=]{4,}+(?:\s{1,40}+[\w+/=]++)*+)")
+_KEY_LINES = re.compile(rb"\[redacted\]|\\u\w{4}|\\.|([\w+/=]{4,}+(?:\s{1,40}+[\w+/=]++)*+)")
 _NEXT_KEY_LINE = re.compile(rb"(?:\\.|[^\\]){0,100}?([A-Za-z0-9+/=]{20,}+)")
 
 _MANIFEST_DATA = re.compile(rb"(?m)^( {0,40})(?:data|stringData): *\r?\n((?:\1 [^\n\0]*+\n?)++)")
