@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fleetward_core.redaction import redacted
+from fleetward_core.text import inert
 from fleetward_store.redaction import redact
 from tests.support.secret_forms import FORMS, ORDINARY, SECRET
 
@@ -69,6 +70,12 @@ def test_ordinary_text_stays(wrapping):
 )
 def test_only_the_secret_goes(form):
     assert redacted(form.replace("§", "hunter")) == form.replace("§", "[redacted]")
+
+
+def test_a_secret_goes_from_text_that_was_made_one_inert_line():
+    forms = ["DB_PASS=§", "password: |\n  §", "- name: API_KEY\n  value: §", "curl -u me:§"]
+    texts = [inert(coloured(form.replace("§", SECRET))) for form in forms]
+    assert [text for text in stored(texts) if "fake" in text] == []
 
 
 PIECES = st.lists(

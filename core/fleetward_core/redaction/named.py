@@ -82,7 +82,7 @@ _REST_OF_LINE = _compiled(r"""(?:[^\s"\\\0]| (?![ #])(?![\w-]{1,30}[:=]))++""")
 _COOKIES = _compiled(r"""[\w.-]{1,80}=[^"'\\\r\n\0]*+""")
 _SCHEME = _compiled(r"(?i:basic|bearer|token|bot|apikey|api-key|digest|negotiate|ntlm|key) +")
 _BLOCK = _compiled(r"(?:[|>][-+\d]{0,2} *|<<[-~]?['\"]?\w+['\"]?)\r?\n([ \t]*)")
-_YAML_TAG = _compiled(r"(?:!!\w+|&\w+) +(?=\S)")
+_YAML_TAG = _compiled(r"(?:!!\w+|&\w+|[|>][-+]? ) +(?=\S)")  # or a block put on one line
 _BLOCK_LINE = _compiled(r"[^\r\n\0]++")
 _LINE_BREAK = _compiled(r"[\r\n]++([ \t]*+)")
 _ELEMENT_TEXT = _compiled(r"""(?:[^<\]"\\\n\0]|\](?!\]>))++""")
@@ -104,7 +104,8 @@ _NO_VALUE = _compiled(
     rf"|[?]|[$:]\d){_ENDS}|\[redacted\]|[\[{{(]\s|\[\]|\{{\}}|[\[{{(]+[\\\"']|![A-Z][a-z]+ |!vault"
 )
 _CODE = _compiled(
-    r"[&*!(]*(?:[A-Za-z_$][A-Za-z_]*(?:\d{1,3}[a-z_]*)?(?:\??\.|::|->))*[A-Za-z_]+(?:\d\d+[a-z]*)?"
+    r"[&*!(]*(?:[A-Za-z_$][A-Za-z_]*(?:\d{1,3}[a-z_]*)?(?:\??\.|::|->))*"
+    r"[A-Za-z_]+(?:\d\d+[a-z]*)?"
     r"""(?:!?\((?:[\s"'\\)*{\[]|[\w.]+[\s,()=\[])|\[(?:["'\\]|[\w:, .|+-]*[\[\]])|<[A-Za-z]+[>,<])"""
     r"|(?:self|this|cls|os|process|settings|config|cfg|conf|args|opts|options|var|local|data|env"
     r"|req|request|params|props|ctx|user|module|secrets)\.[A-Za-z_]"

@@ -113,7 +113,8 @@ RULES = (
     _option("vault login|rabbitmqctl (?:add_user|change_password) \\S+", ""),
     Rule(
         r"-stdin|sudo -S|--with-token",
-        rf"(?:echo|printf) (?:-n )?{_ARGUMENT} *\| *(?:sudo -S|[^\n\x00|]*?(?:-stdin|--with-token))",
+        rf"(?:echo|printf) (?:-n )?{_ARGUMENT} *\| *"
+        r"(?:sudo -S|[^\n\x00|]*?(?:-stdin|--with-token))",
     ),
     Rule("chpasswd", rf"""\w:({_WORD}+)["']? *\| *(?:sudo )?chpasswd"""),
     Rule("ConvertTo-Secure", rf"ConvertTo-SecureString (?:-String )?{_ARGUMENT}"),
@@ -125,7 +126,8 @@ RULES = (
     ),
     Rule(
         r"(?i:auth|credentials?|login)(?: ?= ?)?\(",
-        rf"""(?i:auth|credentials?|\.login)(?: ?= ?)?\( *(?:["'][^"'\n\x00]*["']|[\w.]+), *{_SQL_STRING}""",
+        rf"""(?i:auth|credentials?|\.login)(?: ?= ?)?\( *"""
+        rf"""(?:["'][^"'\n\x00]*["']|[\w.]+), *{_SQL_STRING}""",
     ),
     Rule(r":(?:5432|\*):", rf"(?m)^[\w.*-]+:(?:5432|\*):[\w*-]+:[\w*-]+:({_WORD}+)$"),  # .pgpass
 )

@@ -16,6 +16,7 @@ _Finder = Callable[[bytes], Iterator[Span]]
 _MOST_LAYERS = 4
 _COLOUR = re.compile(
     rb"(?:\x1b|\^\[|\\{1,16}+(?:u001[bB]|x1[bB]|033|e))(?:\[[0-9;:?]{0,40}+[A-Za-z]|\(B)"
+    rb"| \[[0-9;]{1,40}+m"  # as `inert` leaves one, with a space for the escape
 )
 _ESCAPE = re.compile(rb"""\\(?:u00[0-7][0-9a-fA-F]|["'\\/nrt])|\"""")
 # A quote that is not escaped ends the string that holds the escapes, so no secret goes past it.
@@ -91,7 +92,9 @@ _FINDERS: list[tuple[str, _Finder]] = [
 ]
 # Text that does not match this has no secret, whether or not it is escaped as JSON. No hint
 # may run on over lines, or a search of many rows at once would not be linear.
-SUSPECT = "|".join([r"\x1b|\^\[|\\(?:u001[bB]|x1[bB]|033|e\[)", *(hint for hint, _ in _FINDERS)])
+SUSPECT = "|".join(
+    [r"\x1b|\^\[| \[[0-9;]+m|\\(?:u001[bB]|x1[bB]|033|e\[)", *(hint for hint, _ in _FINDERS)]
+)
 
 
 @cache
