@@ -106,7 +106,8 @@ _NO_VALUE = _compiled(
 _CODE = _compiled(
     r"[&*!(]*(?:[A-Za-z_$][A-Za-z_]*(?:\d{1,3}[a-z_]*)?(?:\??\.|::|->))*"
     r"[A-Za-z_]+(?:\d\d+[a-z]*)?"
-    r"""(?:!?\((?:[\s"'\\)*{\[]|[\w.]+[\s,()=\[])|\[(?:["'\\]|[\w:, .|+-]*[\[\]])|<[A-Za-z]+[>,<])"""
+    r"""(?:!?\((?:[\s"'\\)*{\[]|[\w.]+[\s,()=\[])"""
+    r"""|\[(?:["'\\]|[\w:, .|+-]*[\[\]])|<[A-Za-z]+[>,<])"""
     r"|(?:self|this|cls|os|process|settings|config|cfg|conf|args|opts|options|var|local|data|env"
     r"|req|request|params|props|ctx|user|module|secrets)\.[A-Za-z_]"
     r"|&?(?:str|[sS]tring|int|bytes|bool|boolean|number|any|Any|object|dict|list|SecretStr|Token"
