@@ -7,7 +7,7 @@ import polars as pl
 
 from fleetward_analytics.frames import is_kind
 from fleetward_analytics.memory import Memory, back, only_new, recent_count
-from fleetward_analytics.scans import Scan, beside, filled, running_count, scan
+from fleetward_analytics.scans import Scan, beside, carried, filled, running_count, scan
 from fleetward_analytics.steps import Steps, planned
 from fleetward_core.events import EventKind
 from fleetward_core.settings import Detect
@@ -25,7 +25,7 @@ _SHARES = {
     "repeated_result_share": "result_seen",
     "failure_share": "failed",
 }
-_CARRIED = (*_SHARES, "failure_repeats", "failing_tool", "polling", "last_tool")
+_CARRIED = (*_SHARES, "failure_repeats", "failing_tool", "failing_since", "polling", "last_tool")
 
 _is_call = is_kind(EventKind.TOOL_CALL)
 _call, _result, _failed = pl.col("call_exact"), pl.col("result_exact"), pl.col("failed")
@@ -92,7 +92,7 @@ def _judged(calls: Steps) -> Steps:
 def _with_failures(calls: pl.DataFrame, limits: Detect, memory: Memory) -> pl.DataFrame:
     """How often a failure has come lately, from one call or with no success between."""
     if not calls["failed"].any():
-        return calls.with_columns(repeats=pl.lit(None, pl.Int64))
+        return calls.with_columns(repeats=pl.lit(None, pl.Int64), since=pl.lit(None, pl.Float64))
     signature = pl.coalesce("result_shape", "call_exact").alias("signature")
     for name, known, identity in (
         ("of_one_call", _is_whole, (_call, "result_shape")),
@@ -102,13 +102,20 @@ def _with_failures(calls: pl.DataFrame, limits: Detect, memory: Memory) -> pl.Da
         alike = memory.with_earlier(name, failures, _MOST_FAILURES)
         took_s = pl.col("at") - back(pl.col("at"), limits.error_repeats - 1)
         repeats = pl.when(took_s <= limits.error_window_s).then(pl.col("position") + 1)
-        calls = beside(calls, only_new(alike.select("row", repeats.alias(name))))
-    return calls.with_columns(repeats=pl.max_horizontal("of_one_call", "in_a_row"))
+        follows = (pl.col("at") - back(pl.col("at")) <= limits.error_window_s).fill_null(False)
+        since = pl.when(repeats.is_not_null()).then(pl.when(~follows).then("at").forward_fill())
+        facts = alike.select("row", repeats.alias(name), since.alias(f"{name}_since"))
+        calls = beside(calls, only_new(facts))
+    return calls.with_columns(
+        repeats=pl.max_horizontal("of_one_call", "in_a_row"),
+        since=pl.min_horizontal("of_one_call_since", "in_a_row_since"),
+    )
 
 
 def _among_recent_calls(calls: pl.DataFrame, memory: Memory) -> pl.DataFrame:
     rows = calls.select(
-        "received_at", "name", "call_exact", "deliberate_wait", "repeats", "new", *_SHARES.values(),
+        "received_at", "name", "call_exact", "deliberate_wait", "repeats", "since", "new",
+        *_SHARES.values(),
         row="timeline_row",
         key=pl.struct("instance_key", "stretch").hash(),
         identity=pl.when(_is_whole).then(pl.struct("subagent", _call, _result).hash()),
@@ -142,6 +149,7 @@ def _with_repetition(calls: Steps) -> Steps:
         is_fresh=~(pl.col("result_seen") | _failed) & follows,
         failure_repeats=lingering(repeats).fill_null(0),
         failing_tool=lingering(pl.col("name")),
+        failing_since=lingering(pl.col("since")),
         polling=recent_count(pl.col("deliberate_wait"), MAX_CYCLE) > 0,
         last_tool=pl.col("name"),
     )
@@ -155,6 +163,10 @@ def _carried_on(timeline: Steps) -> Steps:
         holds = pl.col(flag).fill_null(False)
         return running_count(holds, cleared_by=begins | (_is_call & ~holds))
 
+    def streak_since(flag: str) -> Scan:
+        """The time of the last call before the streak."""
+        return carried(begins | (_is_call & ~pl.col(flag).fill_null(False)), pl.col("at"))
+
     rounds = [pl.col(f"echoes_{length}") // length + 1 for length in _LENGTHS]
     most = pl.max_horizontal(rounds)
     return scan(
@@ -162,12 +174,18 @@ def _carried_on(timeline: Steps) -> Steps:
         stale_calls=streak("is_stale"),
         fresh_calls=streak("is_fresh"),
         **{f"echoes_{length}": streak(f"is_echo_{length}") for length in _LENGTHS},
+        stale_since=streak_since("is_stale"),
+        **{f"echoes_{length}_since": streak_since(f"is_echo_{length}") for length in _LENGTHS},
         **{fact: filled(pl.col(fact), cleared_by=begins) for fact in _CARRIED},
     ).with_columns(
         # The cycle of identical calls and results that has gone round most often.
         cycle_repeats=pl.when(pl.col("polling").is_not_null()).then(most),
         cycle_length=pl.coalesce(
             pl.when(each == most).then(length)
+            for length, each in zip(_LENGTHS, rounds, strict=True)
+        ),
+        cycle_since=pl.coalesce(
+            pl.when(each == most).then(f"echoes_{length}_since")
             for length, each in zip(_LENGTHS, rounds, strict=True)
         ),
     )

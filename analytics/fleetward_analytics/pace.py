@@ -9,6 +9,7 @@ import polars as pl
 
 from fleetward_analytics.frames import is_answer, is_kind, moment
 from fleetward_analytics.memory import Memory, back, only_new
+from fleetward_analytics.onsets import with_onsets
 from fleetward_analytics.scans import (
     beside,
     carried,
@@ -80,7 +81,8 @@ def with_recent_pace(timeline: pl.DataFrame, limits: Detect, memory: Memory) -> 
         answers = memory.with_earlier("answers", rows, _SEVERAL, span_s)
         return only_new(answers.with_columns(_time_ms).select("row", **_pace(span_s)))
 
-    return _carried_on(beside(timeline, memory.unless_none(rows, "answers", facts)), span_s)
+    paced = _carried_on(beside(timeline, memory.unless_none(rows, "answers", facts)), span_s)
+    return with_onsets(paced)
 
 
 @planned

@@ -1,6 +1,7 @@
 """Features that need an instance's peers: who waits for whom, and who is idle beside whom."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import polars as pl
 
@@ -13,28 +14,32 @@ _GRAPH = {
     "now": pl.Float64,
     "wait_fault": pl.String,
     "wait_unbound": pl.Boolean,
+    "wait_fault_at": pl.Float64,
 }
 
 
 def with_teams(features: pl.DataFrame) -> pl.DataFrame:
-    """Adds `wait_fault`, for the one instance that answers for each, and `idle_peer`."""
+    """Adds `idle_peer`, and `wait_fault` and its time for the instance that answers for each."""
     if features["waits_on"].null_count() == len(features):
-        return _with_idle_peer(features.with_columns(wait_fault=pl.lit(None, pl.String)))
+        none = {name: pl.lit(None, _GRAPH[name]) for name in ("wait_fault", "wait_fault_at")}
+        return _with_idle_peer(features.with_columns(**none))
     waiting = features.filter(pl.col("waits_on").is_not_null().any().over("now")).select(
         "now",
         "instance",
         "waits_on",
         "unbound",
+        "waits_since",
+        "activity_since",
         gone=is_one_of("activity", Activity.EXITED),
         resting=is_one_of("activity", *AT_REST),
     )
-    faults = [
-        (name, now, fault, unbound)
-        for (now,), tick in waiting.partition_by("now", as_dict=True).items()
-        for name, fault, unbound in wait_faults(
-            tick.rows_by_key("instance", named=True, unique=True)
-        )
-    ]
+    faults = []
+    for (now,), tick in waiting.partition_by("now", as_dict=True).items():
+        nodes = tick.rows_by_key("instance", named=True, unique=True)
+        faults += [
+            (name, now, fault, unbound, _fault_at(name, nodes))
+            for name, fault, unbound in wait_faults(nodes)
+        ]
     keys = ["instance", "now"]
     return (
         features.join(
@@ -44,6 +49,16 @@ def with_teams(features: pl.DataFrame) -> pl.DataFrame:
         .drop("wait_unbound")
         .pipe(_with_idle_peer)
     )
+
+
+def _fault_at(name: str, nodes: Mapping[str, Mapping[str, Any]]) -> float | None:
+    """When the last of a ring began to wait, or the awaited peer stopped."""
+    times: dict[str, float] = {}
+    while name in nodes and name not in times:
+        node = nodes[name]
+        times[name] = node["waits_since" if node["waits_on"] else "activity_since"]
+        name = node["waits_on"]
+    return max(filter(None, times.values()), default=None)
 
 
 def wait_faults(nodes: Mapping[str, Mapping[str, object]]) -> list[tuple[str, str, bool]]:

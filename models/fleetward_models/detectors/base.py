@@ -17,7 +17,7 @@ class Claim:
     holds: pl.Expr
     evidence: pl.Expr  # a sentence that a person can check
     confidence: float
-    onset_at: pl.Expr = field(default_factory=lambda: pl.col("progress_at"))
+    onset_at: pl.Expr = field(default_factory=lambda: pl.col("progress_at"))  # the fault's start
     hold_s: pl.Expr = field(default_factory=lambda: pl.lit(0.0))
     subject: pl.Expr = field(default_factory=lambda: pl.lit(None, pl.String))
 
@@ -35,6 +35,18 @@ def whole(number: pl.Expr) -> pl.Expr:
 
 def tool(column: str) -> pl.Expr:
     return pl.col(column).fill_null("tool")
+
+
+def repeating_since(*starts: pl.Expr | str) -> pl.Expr:
+    """`progress_at` alone can be too late: a dialog or a report of progress in a loop moves it."""
+    stale_since = pl.when(pl.col("stale_calls") > 0).then("stale_since")
+    return pl.min_horizontal("progress_at", stale_since, *starts)
+
+
+def activity_began_at() -> pl.Expr:
+    """Unlike `activity_since`, it reaches back over a time in which the pane was not read."""
+    shown_since = pl.when("in_pane").then(pl.max_horizontal("shown_since", "work_at"))
+    return pl.min_horizontal("activity_since", shown_since)
 
 
 def is_repeating(limits: Detect) -> pl.Expr:

@@ -26,6 +26,7 @@ def slow_progress(limits: Detect) -> Claim:
         limits,
         (_progress < limits.degraded_progress) & ~explained & _mostly_waited(limits),
         pl.format("new work at {}% of its usual rate", whole(100 * _progress)),
+        pl.col("slow_since"),
     )
 
 
@@ -35,6 +36,7 @@ def low_output(limits: Detect) -> Claim:
         limits,
         is_low & _mostly_waited(limits),
         pl.format("output at {}% of its usual rate", whole(100 * _output)),
+        pl.col("slow_since"),
     )
 
 
@@ -46,7 +48,12 @@ def no_tools(limits: Detect) -> Claim:
         limits,
         only_talks & (pl.col("usual_calls_per_answer") > 0.25),
         pl.format("{} answers and no tool call, where calls are usual", "span_answers"),
+        pl.min_horizontal("progress_at", _span_start(limits)),
     )
+
+
+def _span_start(limits: Detect) -> pl.Expr:
+    return pl.col("now") - limits.degraded_s
 
 
 def _is_still_slow(share: float) -> pl.Expr:
@@ -59,13 +66,13 @@ def _mostly_waited(limits: Detect) -> pl.Expr:
     )
 
 
-def _claim(limits: Detect, holds: pl.Expr, finding: pl.Expr) -> Claim:
-    since = pl.col("now") - limits.degraded_s
+def _claim(limits: Detect, holds: pl.Expr, finding: pl.Expr, began_at: pl.Expr) -> Claim:
+    since = _span_start(limits)
     at_work = pl.col("maybe_mid_turn") & ~pl.col("polling") & ~pl.col("provider_failing")
     return Claim(
         kind=IncidentKind.DEGRADED,
         holds=at_work & pl.col("span_is_full") & holds,
         evidence=pl.format("{}, since {}", finding, clock(since)),
         confidence=0.6,
-        onset_at=since,
+        onset_at=pl.coalesce(began_at, since),
     )

@@ -4,7 +4,13 @@ import polars as pl
 
 from fleetward_core.settings import Detect
 from fleetward_core.vocabulary import IncidentKind
-from fleetward_models.detectors.base import Claim, is_repeating, time_for_own_dialog, tool
+from fleetward_models.detectors.base import (
+    Claim,
+    is_repeating,
+    repeating_since,
+    time_for_own_dialog,
+    tool,
+)
 
 
 def error_loop(limits: Detect) -> Claim:
@@ -19,6 +25,7 @@ def error_loop(limits: Detect) -> Claim:
             pl.lit(f"{limits.error_window_s:g}"),
         ),
         confidence=0.9,
+        onset_at=repeating_since("failing_since"),
         subject=pl.col("failing_tool"),
         hold_s=time_for_own_dialog(),
     )

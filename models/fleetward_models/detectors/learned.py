@@ -9,7 +9,7 @@ import polars as pl
 
 from fleetward_core.settings import Detect
 from fleetward_core.vocabulary import IncidentKind
-from fleetward_models.detectors.base import Claim, whole
+from fleetward_models.detectors.base import Claim, repeating_since, whole
 from fleetward_models.detectors.rate_limited import is_rate_limited
 from fleetward_models.learning.inputs import FORESTS
 
@@ -52,6 +52,8 @@ def _claim(limits: Detect, rate: str, verdict: str) -> Claim:
             ignore_nulls=True,
         ),
         confidence=0.6,
-        onset_at=pl.min_horizontal("progress_at", pl.when(is_slow).then("recent_began_at")),
+        onset_at=repeating_since(
+            pl.when(is_slow).then(pl.coalesce("slow_since", "recent_began_at"))
+        ),
         hold_s=pl.lit(limits.anomaly_hold_s),
     )

@@ -4,10 +4,18 @@ import polars as pl
 
 from fleetward_core.settings import Detect
 from fleetward_core.vocabulary import IncidentKind
-from fleetward_models.detectors.base import Claim, clock, is_repeating, time_for_own_dialog, tool
+from fleetward_models.detectors.base import (
+    Claim,
+    clock,
+    is_repeating,
+    repeating_since,
+    time_for_own_dialog,
+    tool,
+)
 
 
 def exact_loop(limits: Detect) -> Claim:
+    since = repeating_since("cycle_since")
     what = (
         pl.when(pl.col("cycle_length") == 1)
         .then(pl.format("same `{}` call and result", tool("last_tool")))
@@ -20,9 +28,10 @@ def exact_loop(limits: Detect) -> Claim:
             "{} {} times in a row; nothing new since {}",
             what,
             "cycle_repeats",
-            clock(pl.col("progress_at")),
+            clock(since),
         ),
         confidence=0.95,
+        onset_at=since,
         subject=pl.col("last_tool"),
         hold_s=time_for_own_dialog(),
     )
@@ -37,9 +46,10 @@ def near_loop(limits: Detect) -> Claim:
             "counters and times; nothing new since {}",
             "stale_calls",
             tool("last_tool"),
-            clock(pl.col("progress_at")),
+            clock(repeating_since()),
         ),
         confidence=0.8,
+        onset_at=repeating_since(),
         subject=pl.col("last_tool"),
         hold_s=time_for_own_dialog(),
     )
@@ -52,6 +62,7 @@ def reported_loop(limits: Detect) -> Claim:
         holds=is_repeating(limits) & (reported_at >= pl.col("progress_at")),
         evidence=pl.format("the client itself reported a loop at {}", clock(reported_at)),
         confidence=0.9,
+        onset_at=repeating_since(),
         subject=pl.col("last_tool"),
         hold_s=time_for_own_dialog(),
     )

@@ -5,7 +5,7 @@ import polars as pl
 from fleetward_analytics.frames import is_one_of
 from fleetward_core.settings import Detect
 from fleetward_core.vocabulary import Activity, IncidentKind
-from fleetward_models.detectors.base import PARKED_S, Claim
+from fleetward_models.detectors.base import PARKED_S, Claim, activity_began_at
 from fleetward_models.detectors.rate_limited import is_rate_limited
 
 _sits = is_one_of("activity", Activity.AT_PROMPT) & (pl.col("activity_s") >= PARKED_S)
@@ -24,7 +24,7 @@ def lost_turn(limits: Detect) -> Claim:
         holds=_sits & ((_shows_error & ~_is_lasting) | pl.col("stopped_by_compaction")),
         evidence=_told.fill_null("it compacted its context in mid-task, and did not go on"),
         confidence=0.9,
-        onset_at=pl.col("activity_since"),
+        onset_at=activity_began_at(),
     )
 
 
@@ -35,5 +35,5 @@ def refused_turn(limits: Detect) -> Claim:
         holds=_sits & _shows_error & _is_lasting,
         evidence=_told,
         confidence=0.9,
-        onset_at=pl.col("activity_since"),
+        onset_at=activity_began_at(),
     )

@@ -25,6 +25,6 @@ def rate_limited(limits: Detect) -> Claim:
         holds=is_rate_limited() & (parked | (pl.col("now") - since >= limits.rate_limited_s)),
         evidence=pl.format("the provider's rate or usage limit has held it since {}", clock(since)),
         confidence=0.9,
-        onset_at=since,
+        onset_at=pl.coalesce("own_step_at", since),
         subject=pl.col("pane_detail"),
     )

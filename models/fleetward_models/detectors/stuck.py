@@ -64,5 +64,5 @@ def silence(limits: Detect) -> Claim:
             whole(pl.when(lifeless).then(limit_s).otherwise(limits.ceiling_s)),
         ),
         confidence=0.8,
-        onset_at=pl.max_horizontal("progress_at", "output_at"),
+        onset_at=pl.coalesce("own_step_at", "step_at"),
     )

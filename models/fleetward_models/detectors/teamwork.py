@@ -6,7 +6,7 @@ from fleetward_analytics.frames import is_one_of
 from fleetward_analytics.totals import WINDOW_S
 from fleetward_core.settings import Detect
 from fleetward_core.vocabulary import Activity, IncidentKind
-from fleetward_models.detectors.base import Claim, clock, whole
+from fleetward_models.detectors.base import Claim, activity_began_at, clock, whole
 
 _has_queue = pl.col("queued") > 0
 
@@ -17,7 +17,7 @@ def deadlock(limits: Detect) -> Claim:
         holds=pl.col("wait_fault").is_not_null(),
         evidence=pl.format("{}, since {}", "wait_fault", clock(pl.col("waits_since"))),
         confidence=0.9,
-        onset_at=pl.col("waits_since"),
+        onset_at=pl.max_horizontal("waits_since", "wait_fault_at"),
         hold_s=pl.lit(limits.deadlock_s),
         subject=pl.col("waits_on"),
     )
@@ -33,7 +33,7 @@ def waiting(limits: Detect) -> Claim:
         holds=is_free & _has_queue & (pl.col("now") - since >= limits.waiting_s),
         evidence=pl.format("at its prompt since {}, with {} queued", clock(since), "queued"),
         confidence=0.9,
-        onset_at=since,
+        onset_at=pl.max_horizontal(activity_began_at(), "queued_since"),
         subject=pl.col("idle_peer"),
     )
 
