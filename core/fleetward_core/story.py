@@ -3,11 +3,20 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import pairwise
 
 from fleetward_core.cells import Cells
 from fleetward_core.client import Row
 from fleetward_core.text import counted, duration, local_time
-from fleetward_core.vocabulary import DecisionStatus, IncidentKind
+from fleetward_core.vocabulary import DecisionStatus, IncidentKind, Verdict
+
+_AT_ONCE_S = 1  # a status that is stored this soon is the one that the decision was drafted with
+_WITH_MESSAGE = (DecisionStatus.OBSERVED, DecisionStatus.PROPOSED, DecisionStatus.ACTING)
+_STATUS_WORDS = {
+    DecisionStatus.ACTING: "started",
+    DecisionStatus.APPROVED: "approved by a person",
+    DecisionStatus.REJECTED: "rejected by a person",
+}
 
 
 @dataclass(frozen=True)
@@ -19,50 +28,102 @@ class Step:
 
 
 def story(row: Row) -> Iterator[Step]:
-    def after(start: str, end: str) -> str:
-        lapse = datetime.fromisoformat(row[end]) - datetime.fromisoformat(row[start])
-        return duration(lapse.total_seconds())
+    """Each step was true at its time. What is known only in hindsight, or not when, has no time.
 
-    if row["kind"] == IncidentKind.REQUEST:
-        yield Step(row["detected_at"], row["evidence"])
-    else:
-        yield Step(row["onset_at"], "The trouble began.")
-        yield Step(
-            row["detected_at"],
-            f"Detected {after('onset_at', 'detected_at')} later by "
-            f"{', '.join(row['detectors'])}: {row['evidence']}",
-        )
-    yield from (_step(decision, row) for decision in row["decisions"])
+    The row's `history` is missing for another host's incident, and for an imported one.
+    """
+    history = row.get("history", ())
+    findings = [change for change in history if change["type"] == "incident"]
+    steps = list(_detection(row, findings))
+    for decision in row["decisions"]:
+        changes = [change for change in history if change.get("decision") == decision["id"]]
+        steps += _course(decision, row, changes or list(_timed_statuses(decision)))
     if row["acknowledged_at"]:
-        yield Step(row["acknowledged_at"], "A person took it over.")
+        steps.append(Step(row["acknowledged_at"], "A person took it over."))
     if row["closed_at"]:
         how = "Resolved by new work" if row["resolved_at"] else f"Closed as {row['outcome']}"
-        yield Step(row["closed_at"], f"{how}, {after('detected_at', 'closed_at')} after detection.")
-    else:
+        took = duration(_seconds(row["detected_at"], row["closed_at"]))
+        steps.append(Step(row["closed_at"], f"{how}, {took} after detection."))
+    yield from sorted(steps, key=lambda step: (step.at is None, step.at))
+    yield from _hindsight(row)
+
+
+def _seconds(start: str, end: str) -> float:
+    return (datetime.fromisoformat(end) - datetime.fromisoformat(start)).total_seconds()
+
+
+def _detection(row: Row, findings: list[Row]) -> Iterator[Step]:
+    if row["kind"] == IncidentKind.REQUEST:
+        yield Step(row["detected_at"], row["evidence"])
+        return
+    # Detectors that fire later are added to the incident, and may replace its evidence.
+    first = (row if len(row["detectors"]) == 1 else {}) | (findings[0] if findings else {})
+    named = first.get("detectors", ())
+    text = f"Detected {duration(_seconds(row['onset_at'], row['detected_at']))} later"
+    text += f" by {', '.join(named)}" if named else ""
+    yield Step(row["onset_at"], "The trouble began.")
+    yield Step(row["detected_at"], text + (f": {first['evidence']}" if first else "."))
+    for before, change in pairwise(findings):
+        if change["kind"] != before["kind"]:
+            yield Step(change["at"], f"Now seen as {change['kind']}: {change['evidence']}")
+    if others := ", ".join(name for name in row["detectors"] if name not in named):
+        is_told = any(each["evidence"] == row["evidence"] for each in (*findings, first) if each)
+        text = f"{'Later also found' if named else 'In all, it was found'} by {others}"
+        yield Step(None, text + ("." if is_told else f": {row['evidence']}"))
+
+
+def _timed_statuses(decision: Row) -> Iterator[Row]:
+    """The statuses whose times the decision itself records."""
+    if decision["status"] == DecisionStatus.SENT:
+        yield {"at": decision["created_at"], "status": DecisionStatus.SENT}
+    if decision["answered_at"]:
+        is_rejected = decision["status"] == DecisionStatus.REJECTED
+        answer = DecisionStatus.REJECTED if is_rejected else DecisionStatus.APPROVED
+        yield {"at": decision["answered_at"], "status": answer}
+    if decision["acted_at"]:
+        yield {"at": decision["acted_at"], "status": DecisionStatus.ACTING}
+
+
+def _course(decision: Row, incident: Row, changes: list[Row]) -> Iterator[Step]:
+    """A step for each status that the decision has had. The first one gives its reasons."""
+    if not changes or changes[-1]["status"] != decision["status"]:
+        changes = [*changes, decision | {"at": None}]
+    if not changes[0]["at"] or _seconds(decision["created_at"], changes[0]["at"]) > _AT_ONCE_S:
+        changes = [{"at": decision["created_at"], "status": "drafted"}, *changes]
+    for change in changes:
+        status = change["status"]
+        text = f"{decision['action']} {_STATUS_WORDS.get(status, status)}"
+        details = {}
+        if change is changes[0]:
+            text += (
+                f": {decision['rationale']} "
+                f"(priority {decision['priority']}, confidence {decision['confidence']:.2f})"
+            )
+            details = {
+                "to": decision["instance"] != incident["instance"] and decision["instance"],
+                "trigger": decision["trigger"] != incident["evidence"] and decision["trigger"],
+                "record": decision["advice"],
+            }
+        details |= {
+            "guard": change.get("guard"),
+            "message": status in _WITH_MESSAGE and decision["message"],
+            "result": change.get("result"),
+        }
+        shown = {label: words for label, words in details.items() if words}
+        yield Step(change["at"], text, shown, decision["screen"] if change is changes[-1] else None)
+
+
+def _hindsight(row: Row) -> Iterator[Step]:
+    if not row["closed_at"]:
         yield Step(None, "It is still open.")
-    if row["verdict"]:
+    for act in row["decisions"]:
+        if act["worked"] is not None and act["acted_at"] and row["kind"] != IncidentKind.REQUEST:
+            outcome = "it worked" if act["worked"] else "it did not end the trouble"
+            yield Step(None, f"The {act['action']} of {local_time(act['acted_at'])}: {outcome}.")
+    if row["verdict"] == Verdict.WRONG:
+        yield Step(None, "A person marked it wrong: a false alarm, so no remedy is credited.")
+    elif row["verdict"]:
         yield Step(None, f"A person marked it {row['verdict']}.")
-
-
-def _step(decision: Row, incident: Row) -> Step:
-    details = {
-        "to": decision["instance"] != incident["instance"] and decision["instance"],
-        "trigger": decision["trigger"] != incident["evidence"] and decision["trigger"],
-        "guards": ", ".join(decision["guards"]),
-        "answered": decision["answered_at"]
-        and f"by a person at {local_time(decision['answered_at'])}",
-        "record": decision["advice"],
-        "message": decision["message"],
-        "result": decision["result"],
-        "outcome": {True: "it worked", False: "it did not work"}.get(decision["worked"]),
-    }
-    return Step(
-        decision["acted_at"] or decision["created_at"],
-        f"{decision['action']} {decision['status']}: {decision['rationale']} "
-        f"(priority {decision['priority']}, confidence {decision['confidence']:.2f})",
-        {label: text for label, text in details.items() if text},
-        decision["screen"],
-    )
 
 
 def way_out(incident: Row) -> str:

@@ -12,6 +12,7 @@ from fleetward_core.vocabulary import Action, DecisionStatus, Verdict
 from fleetward_models.learning import drift
 from fleetward_models.learning.model import Scorer
 from fleetward_models.learning.shelf import Shelf
+from fleetward_store.journal import FALSE_ALARMS
 
 _CURVE_POINTS = 120
 _RAREST_SHOWN = 1e-5
@@ -43,6 +44,7 @@ def models(source: Source, scope: Scope) -> Row:
                     count(*) FILTER (status = '{DecisionStatus.REJECTED}') AS rejected
                 FROM decisions
                 WHERE action <> '{Action.ESCALATE}' AND created_at >= {SINCE} AND {AMONG_NAMES}
+                    AND (worked IS NULL OR incident_id NOT IN {FALSE_ALARMS})
                 GROUP BY ALL HAVING tried + rejected > 0 ORDER BY tried DESC, ladder, action""",
             **chosen,
         ),

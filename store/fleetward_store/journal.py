@@ -1,16 +1,36 @@
 """Stores and loads what the supervisor concluded: incidents, decisions and states."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import count
 
+import orjson
+
+from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
+from fleetward_core.events import EventKind
 from fleetward_core.incidents import Decision, Incident, StateInterval, Steer
 from fleetward_core.settings.intake import Store
 from fleetward_core.stream import Change
+from fleetward_core.text import iso_time
 from fleetward_core.vocabulary import Action, DecisionStatus, IncidentKind, Mode, Outcome, Verdict
 from fleetward_store.database import Database
 from fleetward_store.writer import rewrites
+
+FALSE_ALARMS = f"(SELECT id FROM incidents WHERE verdict = '{Verdict.WRONG}')"
+
+_CONFIRMING_S = 1  # an agent has a remedy for up to this long before we see that it has
+_REPEATS_WITHIN_S = 1800  # a call that was made this long before a fault is no new work
+
+
+@dataclass(frozen=True)
+class Lessons:
+    """What the remedies' record is made from."""
+
+    decisions: list[Decision]  # this daemon's that were rejected, or whose outcome is known
+    false_alarms: set[int]  # incidents
+    reached_at: Callable[[Decision], float]
+    first_work_at: Callable[[Incident], float]
 
 
 class Journal:
@@ -74,15 +94,79 @@ class Journal:
         return self.incidents("ORDER BY closed_at IS NOT NULL, id DESC LIMIT $limit", limit=limit)
 
     def decisions(self, incidents: Sequence[Incident]) -> list[Decision]:
-        ids = [incident.id for incident in incidents]
-        return self._decisions("WHERE incident_id IN (SELECT unnest($ids::BIGINT[]))", ids=ids)
+        """No remedy worked or failed on a false alarm.
 
-    def lessons(self) -> list[Decision]:
-        """This daemon's decisions that were rejected, or whose outcome is known."""
-        return self._decisions(
+        The stored result stays, because a verdict can be taken back while no daemon runs.
+        """
+        ids = [incident.id for incident in incidents]
+        wrong = {incident.id for incident in incidents if incident.verdict == Verdict.WRONG}
+        found = self._decisions("WHERE incident_id IN (SELECT unnest($ids::BIGINT[]))", ids=ids)
+        return [replace(d, worked=None) if d.incident_id in wrong else d for d in found]
+
+    def lessons(self) -> Lessons:
+        decisions = self._decisions(
             f"""WHERE (worked IS NOT NULL OR status = '{DecisionStatus.REJECTED}')
                 AND incident_id NOT IN (SELECT id FROM incidents WHERE host IS NOT NULL)"""
         )
+        false_alarms = self._database.read(FALSE_ALARMS)["id"].to_pylist()
+        return Lessons(decisions, set(false_alarms), self.reached_at, self.first_work_at)
+
+    def reached_at(self, act: Decision) -> float:
+        """When the agent had a remedy: by its echo of our message, or by our record of delivery."""
+        acted_at = act.acted_at or act.created_at
+        [first] = self._database.read(
+            f"""SELECT epoch(min(occurred_at) FILTER (kind = '{EventKind.NUDGE}')) AS echoed_at,
+                    epoch(min(occurred_at) FILTER (kind = '{EventKind.DELIVERY}' AND name = $name))
+                        - {_CONFIRMING_S} AS delivered_at
+                FROM events WHERE instance = $instance
+                    AND received_at >= to_timestamp($at) AND occurred_at >= to_timestamp($at)""",
+            instance=act.instance,
+            name=f"{act.action} {act.ladder}",
+            at=acted_at,
+        ).to_pylist()
+        return max(acted_at, min(filter(None, first.values()), default=acted_at))
+
+    def first_work_at(self, incident: Incident) -> float:
+        """A resolved incident closes at the last of the new work that one tick brought."""
+        closed_at = incident.closed_at or incident.held_at
+        # With no call at `closed_at`, the sender's clock is not ours and its times do not compare.
+        found = self._database.read(
+            f"""SELECT min(first_at) FROM (
+                    SELECT epoch(min(occurred_at)) AS first_at,
+                        epoch(min(received_at)) AS seen_at
+                    FROM events WHERE instance = $instance AND kind = '{EventKind.TOOL_CALL}' AND ok
+                        AND received_at >= to_timestamp($onset_at - {_REPEATS_WITHIN_S})
+                    GROUP BY call_shape, result_shape)
+                WHERE seen_at > $held_at AND first_at > $onset_at
+                HAVING bool_or(abs(first_at - $closed_at) < 0.001)""",
+            instance=incident.instance,
+            onset_at=incident.onset_at,
+            held_at=incident.held_at,
+            closed_at=closed_at,
+        )
+        return float(min([closed_at, *found[0].to_pylist()]))
+
+    def history(self, incident: Incident, decisions: Sequence[Decision]) -> list[Row]:
+        """The changes of an incident and of its decisions, oldest first, each with its time."""
+        rows = self._database.read(
+            """SELECT type, epoch(occurred_at) AS at, data FROM changes
+               WHERE type IN ('incident', 'decision') AND occurred_at >= to_timestamp($since)
+                   AND (data ->> 'incident') = $id
+               ORDER BY seq""",
+            since=incident.onset_at - 1,
+            id=str(incident.id),
+        ).to_pylist()
+        acts, changes = {decision.id: decision for decision in decisions}, []
+        for row in rows:
+            data, at = orjson.loads(row["data"]), row["at"]
+            # A result is stored by the next tick, which can be after the work that it brought.
+            if (act := acts.get(data.get("decision"))) and act.acted_at:
+                if data["status"] == DecisionStatus.CONFIRMED:
+                    at = min(at, self.reached_at(act))
+                elif data["status"] == DecisionStatus.ACTING:
+                    at = min(at, act.acted_at)
+            changes.append(data | {"type": row["type"], "at": iso_time(at)})
+        return changes
 
     def _decisions(self, clause: str, **parameters: object) -> list[Decision]:
         rows = self._database.select("decisions", clause, **parameters).to_pylist()

@@ -112,7 +112,7 @@ def test_a_parent_neither_acts_on_nor_closes_a_childs_incident(link, database):
     link.send()
     before = Journal(database).incidents()
     parent = Rehearsal(database, in_pane().work().wait(40), tick_s=20).play()
-    assert (Journal(database).incidents(), parent.messages, parent.journal.lessons()) == (
+    assert (Journal(database).incidents(), parent.messages, parent.journal.lessons().decisions) == (
         before,
         [],
         [],

@@ -45,7 +45,8 @@ def draw(visit: Visit) -> None:
 
 def _verdict(incident: Row, visit: Visit) -> None:
     outcome, verdict = incident["outcome"], incident["verdict"]
-    colour = "green" if incident["resolved_at"] else "gray" if outcome else "red"
+    has_recovered = incident["resolved_at"] and verdict != Verdict.WRONG
+    colour = "green" if has_recovered else "gray" if outcome else "red"
     facts = [
         f":orange-badge[{incident['kind'].replace('_', ' ')}]",
         f":{colour}-badge[{outcome or 'open'}]",

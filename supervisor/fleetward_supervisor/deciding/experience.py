@@ -1,10 +1,11 @@
 """How each remedy has fared, and which have earned the right to go ahead without approval."""
 
 from collections import Counter
-from collections.abc import Iterable
+from dataclasses import replace
 
 from fleetward_core.incidents import Decision, Incident
-from fleetward_core.vocabulary import Action, DecisionStatus, Outcome
+from fleetward_core.vocabulary import Action, DecisionStatus, IncidentKind, Outcome, Verdict
+from fleetward_store.journal import Lessons
 
 _PROVEN_AFTER = 5  # approvals that worked, with no rejection since
 _PROVEN_RATE = 0.8
@@ -13,38 +14,71 @@ _Remedy = tuple[str, str | None, Action]  # ladder, client and action
 
 
 class Experience:
-    def __init__(self, past: Iterable[Decision]) -> None:
-        self._tried, self._worked = Counter[_Remedy](), Counter[_Remedy]()
-        self._approved, self._approved_and_worked = Counter[_Remedy](), Counter[_Remedy]()
-        for decision in past:
-            self.learn(decision)
+    def __init__(self, past: Lessons) -> None:
+        self._reached_at, self._first_work_at = past.reached_at, past.first_work_at
+        self._lessons = {decision.id: decision for decision in past.decisions}
+        self._false_alarms = set(past.false_alarms)
+        self._recount()
 
     def learn(self, decision: Decision) -> None:
         """From a decision that was rejected, or whose outcome is known."""
+        is_lesson = decision.status == DecisionStatus.REJECTED or decision.worked is not None
+        if is_lesson and decision.id not in self._lessons:
+            self._lessons[decision.id] = replace(decision, screen=None)
+            self._count(decision)
+
+    def credit(self, incident: Incident, decisions: list[Decision]) -> list[Decision]:
+        """Judges a closed incident's remedies, and returns the decisions that it changed.
+
+        A false alarm's are judged too, but count only if the verdict is taken back.
+        """
+        if (incident.verdict == Verdict.WRONG) != (incident.id in self._false_alarms):
+            self._false_alarms ^= {incident.id}
+            self._recount()
+        acts = [decision for decision in decisions if decision.acted_at is not None]
+        judged = [act for act in acts if act.worked is None]
+        is_under_way = any(act.status == DecisionStatus.ACTING for act in acts)
+        # How a dismissed incident ended is not recorded.
+        if not judged or is_under_way or incident.outcome == Outcome.DISMISSED:
+            return []
+        cure = self._cure(incident, decisions)
+        for act in judged:
+            act.worked = act is cure
+            self.learn(act)
+        return judged
+
+    def _cure(self, incident: Incident, decisions: list[Decision]) -> Decision | None:
+        """The last remedy before the new work, if it was confirmed and no person took over."""
+        if incident.outcome != Outcome.RESOLVED or incident.acknowledged_at:
+            return None
+        work_at = self._first_work_at(incident)
+        for decision in reversed(decisions):
+            if decision.action == Action.ESCALATE:
+                if decision.created_at < work_at:
+                    return None
+            elif decision.acted_at is not None:
+                # Only a restart gets work from a dead agent, and it may be confirmed much later.
+                is_dead = incident.kind == IncidentKind.CRASHED
+                if (decision.acted_at if is_dead else self._reached_at(decision)) < work_at:
+                    return decision if decision.status == DecisionStatus.CONFIRMED else None
+        return None
+
+    def _recount(self) -> None:
+        self._tried, self._worked = Counter[_Remedy](), Counter[_Remedy]()
+        self._approved, self._approved_and_worked = Counter[_Remedy](), Counter[_Remedy]()
+        for decision in self._lessons.values():
+            self._count(decision)
+
+    def _count(self, decision: Decision) -> None:
         remedy = _remedy(decision)
         if decision.status == DecisionStatus.REJECTED:
             self._approved[remedy] = self._approved_and_worked[remedy] = 0
-        elif decision.worked is not None:
+        elif decision.worked is not None and decision.incident_id not in self._false_alarms:
             self._tried[remedy] += 1
             self._worked[remedy] += decision.worked
             if decision.answered_at is not None or self.is_proven(decision):
                 self._approved[remedy] += 1
                 self._approved_and_worked[remedy] += decision.worked
-
-    def credit(self, incident: Incident, decisions: list[Decision]) -> list[Decision]:
-        """The last remedy worked if new work followed it with no person's help.
-
-        Returns the decisions that it changed.
-        """
-        acts = [decision for decision in decisions if decision.acted_at is not None]
-        helped = bool(acts) and any(
-            d.action == Action.ESCALATE and d.id > acts[-1].id for d in decisions
-        )
-        judged = [a for a in acts if a.worked is None and a.status != DecisionStatus.ACTING]
-        for act in judged:
-            act.worked = incident.outcome == Outcome.RESOLVED and not helped and act is acts[-1]
-            self.learn(act)
-        return judged
 
     def confidence(self, decision: Decision, prior: float) -> float:
         """The success rate, drawn towards the detector's own confidence while there are few."""
