@@ -1,6 +1,6 @@
 """The key performance indicators. One with no data has the value None, never 0 or 100%."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import polars as pl
@@ -33,6 +33,8 @@ class Kpi:
     kind: str | None = None  # set in the rows that split a KPI by kind of incident
     median: float | None = None  # these two are set where the value is a mean of times
     p90: float | None = None
+    met: bool | None = None  # counts the incidents that `value` leaves out; None if not known
+    unrecovered: int | None = None  # for MTTR: open, or closed with no new work
 
 
 def compute_kpis(
@@ -52,22 +54,33 @@ def troubles_of(incidents: pl.DataFrame, decisions: pl.DataFrame) -> pl.DataFram
 def of_troubles(troubles: pl.DataFrame, kind: str | None = None) -> list[Kpi]:
     """`kind` is given if all are of one."""
     # Nobody could act on an imported incident, so it says nothing of who mended it.
-    closed = troubles.filter(pl.col("closed_at").is_not_null(), ~pl.col("imported"))
-    reviewed, real = troubles.drop_nulls("verdict"), _real(troubles)
+    live = troubles.filter(~pl.col("imported"))
+    reviewed, real, person = troubles.drop_nulls("verdict"), _real(troubles), pl.col("person")
     return [
         _mttd(real, kind),
         _mttr(real),
         _share("false_positive_rate", reviewed, is_one_of("verdict", Verdict.WRONG), "reviewed"),
-        _share("autonomous_resolution", closed, pl.col("mended") & ~pl.col("person"), "closed"),
-        _share("user_intervention", closed, pl.col("person"), "closed"),
+        _share_of_closed("autonomous_resolution", live, pl.col("mended") & ~person),
+        _share_of_closed("user_intervention", live, person),
     ]
 
 
 def of_states(states: pl.DataFrame) -> list[Kpi]:
-    return [_uptime(states), _productive_time(states)]
+    return [_judged(_uptime(states)), _judged(_productive_time(states))]
 
 
 _SLOW_KINDS = (IncidentKind.DEGRADED, IncidentKind.WAITING, IncidentKind.IMBALANCE, *TASK_KINDS)
+_MTTR_TARGET_S = 300
+_MOST_UNRECOVERED = 0.1  # above this share, the 90th percentile of recovery is "never"
+_TROUBLED = (
+    State.STUCK,
+    State.LOOPING,
+    State.ERROR_LOOP,
+    State.DEADLOCKED,
+    State.BLOCKED,
+    State.RATE_LIMITED,
+    State.DEAD,
+)
 _SHARES = {
     "false_positive_rate": ("False positives", 0.05, True),
     "autonomous_resolution": ("Autonomous resolution", 0.70, False),
@@ -92,21 +105,29 @@ def _without_requests(
         .filter(pl.col("asked_at").is_between("detected_at", pl.coalesce("closed_at", "asked_at")))
     )
     lent = decisions.join(during.select("incident_id", trouble="id"), on="incident_id")
-    return troubles, pl.concat(
-        [decisions, lent.with_columns(incident_id="trouble").drop("trouble")]
-    )
+    # A request closes once it is delivered, so its own `worked` says nothing of the trouble.
+    lent = lent.with_columns(incident_id="trouble", worked=pl.lit(None, pl.Boolean))
+    return troubles, pl.concat([decisions, lent.drop("trouble")])
 
 
 def _with_involvement(incidents: pl.DataFrame, decisions: pl.DataFrame) -> pl.DataFrame:
+    # `worked` is the supervisor's judgement. The times decide where it has given none.
+    may_have_worked = is_one_of("status", DecisionStatus.CONFIRMED) & pl.col("worked").ne_missing(
+        False
+    )
     involved = decisions.group_by("incident_id").agg(
-        acted=is_one_of("status", DecisionStatus.CONFIRMED).any(),
+        acted=may_have_worked.any(),
+        acted_at=pl.col("acted_at").filter(may_have_worked).min(),
         person=(is_one_of("action", Action.ESCALATE) | pl.col("answered_at").is_not_null()).any(),
     )
     return incidents.join(involved, left_on="id", right_on="incident_id", how="left").with_columns(
         person=pl.col("person").fill_null(False)
         | is_one_of("outcome", Outcome.DISMISSED)
         | pl.col("acknowledged_at").is_not_null(),
-        mended=pl.col("acted").fill_null(False) & is_one_of("outcome", Outcome.RESOLVED),
+        mended=pl.col("acted").fill_null(False)
+        & (pl.col("acted_at") < pl.col("closed_at")).fill_null(True)
+        & is_one_of("outcome", Outcome.RESOLVED)
+        & ~is_one_of("verdict", Verdict.WRONG),
     )
 
 
@@ -123,25 +144,64 @@ def _times(
 
 
 def _mttd(incidents: pl.DataFrame, kind: str | None) -> Kpi:
-    value, *spread = _times(incidents, pl.col("detected_at") - pl.col("onset_at"))
+    value, median, p90 = _times(incidents, pl.col("detected_at") - pl.col("onset_at"))
     target = None if kind in _SLOW_KINDS else 120
     label, count = f"MTTD, {kind}" if kind else "MTTD", len(incidents)
     basis = f"{count:,} detected"
-    return Kpi("mttd", label, value, "seconds", target, True, count, basis, kind, *spread)
+    return _judged(
+        Kpi("mttd", label, value, "seconds", target, True, count, basis, kind, median, p90)
+    )
 
 
 def _mttr(incidents: pl.DataFrame) -> Kpi:
-    resolved = incidents.filter(is_one_of("outcome", Outcome.RESOLVED))
-    value, *spread = _times(resolved, pl.col("closed_at") - pl.col("detected_at"))
-    basis = f"{len(resolved):,} resolved, {incidents['closed_at'].null_count():,} open"
-    return Kpi("mttr", "MTTR", value, "seconds", 300, True, len(resolved), basis, None, *spread)
+    """A mean over those that recovered. The others are counted, and can make it miss its target."""
+    # If the verdict on a dismissed incident is taken back, how it ended is still not known.
+    incidents = incidents.filter(~is_one_of("outcome", Outcome.DISMISSED))
+    lasted_s = pl.coalesce("closed_at", "held_at") - pl.col("detected_at")
+    is_resolved, is_open = is_one_of("outcome", Outcome.RESOLVED), pl.col("closed_at").is_null()
+    resolved = incidents.filter(is_resolved)
+    value, median, p90 = _times(resolved, lasted_s)
+    count, unrecovered = len(resolved), len(incidents) - len(resolved)
+    basis = f"{count:,} resolved, {incidents['closed_at'].null_count():,} open"
+    if unrecovered:
+        basis += f"; {unrecovered:,} of {len(incidents):,} not recovered"
+
+    is_overdue = lasted_s >= _MTTR_TARGET_S
+    at_least_s = _mean(incidents.filter(is_resolved | is_overdue), lasted_s) or 0
+    has_failed = ~is_resolved & (~is_open | is_overdue)
+    met: bool | None = True
+    if at_least_s >= _MTTR_TARGET_S or (_mean(incidents, has_failed) or 0) > _MOST_UNRECOVERED:
+        met = False
+    elif not count or unrecovered / len(incidents) > _MOST_UNRECOVERED:
+        met = None  # the open ones will decide
+    kpi = Kpi(
+        "mttr", "MTTR", value, "seconds", _MTTR_TARGET_S, True, count, basis, None, median, p90
+    )
+    return replace(kpi, met=met, unrecovered=unrecovered)
+
+
+def _share_of_closed(name: str, incidents: pl.DataFrame, condition: pl.Expr) -> Kpi:
+    """An open incident that a person has a hand in cannot end well, so it counts for the target."""
+    is_closed = pl.col("closed_at").is_not_null()
+    kpi = _share(name, incidents.filter(is_closed), condition, "closed")
+    decided = _share(name, incidents.filter(is_closed | pl.col("person")), condition, "decided")
+    if waiting := decided.samples - kpi.samples:
+        return replace(kpi, met=decided.met, basis=f"{kpi.basis}, {waiting:,} open with a person")
+    return kpi
 
 
 def _share(name: str, incidents: pl.DataFrame, condition: pl.Expr, among: str) -> Kpi:
     label, target, lower_is_better = _SHARES[name]
     count = len(incidents)
-    value = _mean(incidents, condition)
-    return Kpi(name, label, value, "share", target, lower_is_better, count, f"{count:,} {among}")
+    value, basis = _mean(incidents, condition), f"{count:,} {among}"
+    return _judged(Kpi(name, label, value, "share", target, lower_is_better, count, basis))
+
+
+def _judged(kpi: Kpi) -> Kpi:
+    if kpi.value is None or kpi.target is None:
+        return kpi
+    met = kpi.value < kpi.target if kpi.lower_is_better else kpi.value > kpi.target
+    return replace(kpi, met=met)
 
 
 def _covered_s(intervals: pl.DataFrame) -> float:
@@ -152,9 +212,7 @@ def _covered_s(intervals: pl.DataFrame) -> float:
 
 
 def _uptime(states: pl.DataFrame) -> Kpi:
-    in_hand = is_one_of("activity", *MID_TURN, Activity.DIALOG) | is_one_of(
-        "state", State.BLOCKED, State.RATE_LIMITED, State.DEAD
-    )
+    in_hand = is_one_of("activity", *MID_TURN, Activity.DIALOG) | is_one_of("state", *_TROUBLED)
     spells = states.select("started_at", "ended_at", "progressing", in_hand=in_hand)
     spells = spells.filter(pl.col("in_hand") | pl.col("progressing")).sort("started_at")
     in_hand_s = _covered_s(spells)

@@ -2,7 +2,7 @@
 
 from fleetward_core.client import Row
 from fleetward_core.text import duration, local_time
-from fleetward_core.vocabulary import Action
+from fleetward_core.vocabulary import Action, Verdict
 
 Cells = dict[str, str]
 
@@ -28,12 +28,13 @@ def of_status(row: Row) -> Cells:
 
 
 def of_incident(row: Row) -> Cells:
+    ending = [row["outcome"] or "open", *["false alarm"] * (row["verdict"] == Verdict.WRONG)]
     return {
         "ID": str(row["id"]),
         "Detected": local_time(row["detected_at"]),
         "Instance": row["instance"],
         "Kind": row["kind"],
-        "Course": ", ".join([*map(_step, row["decisions"]), row["outcome"] or "open"]),
+        "Course": ", ".join([*map(_step, row["decisions"]), *ending]),
         "Evidence": row["evidence"],
     }
 
@@ -51,12 +52,11 @@ def of_kpi(row: Row) -> Cells:
     def amount(figure: float) -> str:
         return duration(figure) if row["unit"] == "seconds" else f"{figure:.0%}"
 
-    judged = value is not None and target is not None
     return {
         "KPI": row["label"],
         "Value": NO_DATA if value is None else amount(value),
         "Target": "" if target is None else f"{'<' if low else '>'} {amount(target)}",
-        "Met": "" if not judged else "yes" if (value < target if low else value > target) else "no",
+        "Met": {True: "yes", False: "no", None: ""}[row.get("met")],
         "Based on": row["basis"],
     }
 

@@ -23,7 +23,10 @@ class Period:
     def load(cls, source: Source, since: float, names: list[str] | None) -> "Period":
         database, chosen = source.reports.database, {"since": since, "names": names}
         incidents = database.select("incidents", f"WHERE {IN_PERIOD}", **chosen)
-        decisions = database.read("SELECT incident_id, action, status, answered_at FROM decisions")
+        decisions = database.read(
+            """SELECT incident_id, action, status, answered_at, worked, epoch(acted_at) AS acted_at
+               FROM decisions"""
+        )
         states = database.read(
             f"""SELECT instance, state, activity, progressing, epoch(ended_at) AS ended_at,
                     greatest(epoch(started_at), $since) AS started_at

@@ -1,8 +1,10 @@
+from dataclasses import replace
 from itertools import count
 
 import pytest
 
 from fleetward.reports import Reports
+from fleetward_core.cells import of_kpi
 from fleetward_core.incidents import Decision, Incident, StateInterval
 from fleetward_core.settings import Settings
 from fleetward_store.journal import Journal
@@ -110,7 +112,7 @@ def test_each_kpi_of_incidents_follows_its_definition(database):
         "uptime": None,
         "productive_time": None,
     }
-    assert found["mttr"]["basis"] == "2 resolved, 1 open"
+    assert found["mttr"]["basis"] == "2 resolved, 1 open; 2 of 4 not recovered"
 
 
 def test_uptime_is_the_fleets_and_productive_time_is_each_agents(database):
@@ -126,3 +128,49 @@ def test_uptime_is_the_fleets_and_productive_time_is_each_agents(database):
     found = kpis(database)
     assert found["uptime"]["value"] == pytest.approx(80 / 100)
     assert found["productive_time"]["value"] == pytest.approx(100 / 400)
+
+
+ENDINGS = {
+    "resolved": lambda n: incident(n, 0, 10, 30, "resolved"),
+    "abandoned": lambda n: incident(n, 0, 10, 20, "abandoned"),
+    "finished": lambda n: incident(n, 0, 10, 20, "finished"),
+    "just_opened": lambda n: incident(n, 0, 10),
+    "open_for_hours": lambda n: replace(incident(n, 0, 10), held_at=START + 20_000),
+}
+
+
+@pytest.mark.parametrize(
+    ("resolved", "other", "met"),
+    [
+        (1, "abandoned", "no"),
+        (1, "finished", "no"),
+        (0, "abandoned", "no"),
+        (1, "just_opened", ""),
+        (20, "just_opened", "yes"),
+        (20, "abandoned", "yes"),
+        (20, "open_for_hours", "no"),
+    ],
+)
+def test_incidents_that_did_not_recover_count_for_mttrs_target(database, resolved, other, met):
+    endings = ["resolved"] * resolved + [other]
+    Journal(database).save([ENDINGS[ending](n) for n, ending in enumerate(endings)])
+    mttr = kpis(database)["mttr"]
+    assert (mttr["value"], mttr["unrecovered"]) == (20 if resolved else None, 1)
+    assert of_kpi(mttr)["Met"] == met
+    assert f"1 of {resolved + 1} not recovered" in of_kpi(mttr)["Based on"]
+
+
+def test_incidents_that_still_wait_for_a_person_count_for_the_targets(database):
+    Journal(database).save(
+        [incident(1, 0, 10, 30, "resolved"), incident(2, 0, 10)],
+        [decision(1, "interrupt", "confirmed"), decision(2, "escalate", "sent")],
+    )
+    for name in ("autonomous_resolution", "user_intervention"):
+        shown = of_kpi(kpis(database)[name])
+        assert (shown["Met"], shown["Based on"]) == ("no", "1 closed, 1 open with a person")
+
+
+def test_an_agent_that_is_stuck_at_its_prompt_lowers_uptime(database):
+    stuck = replace(interval("a", 60, 240, "at_prompt"), state="stuck")
+    Journal(database).save(states=[interval("a", 0, 60, progressing=True), stuck])
+    assert kpis(database)["uptime"]["value"] == pytest.approx(0.25)

@@ -10,7 +10,7 @@ from fleetward_dashboards import charts, panels, tables
 from fleetward_dashboards.daemon import Visit
 
 _MEANINGS = {
-    "mttd": "From the last real progress to detection",
+    "mttd": "From the start of the fault to detection",
     "mttr": "From detection to new work",
     "false_positive_rate": "Marked wrong, of those reviewed",
     "autonomous_resolution": "Mended with no person involved",
@@ -106,7 +106,10 @@ def _of_kind(kind: str, kpis: list[Row]) -> Row:
 
 
 def _counted(kpi: Row) -> str:
-    return _figure(kpi) + (f"  (n = {kpi['samples']:,})" if kpi["samples"] else "")
+    counts = [f"n = {kpi['samples']:,}"] * bool(kpi["samples"])
+    if kpi["unrecovered"]:
+        counts.append(f"{kpi['unrecovered']:,} not recovered")
+    return _figure(kpi) + (f"  ({', '.join(counts)})" if counts else "")
 
 
 def _of_instance(name: str, kpis: list[Row]) -> Row:
