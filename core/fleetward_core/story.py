@@ -68,7 +68,7 @@ def _detection(row: Row, findings: list[Row]) -> Iterator[Step]:
             yield Step(change["at"], f"Now seen as {change['kind']}: {change['evidence']}")
     if others := ", ".join(name for name in row["detectors"] if name not in named):
         is_told = any(each["evidence"] == row["evidence"] for each in (*findings, first) if each)
-        text = f"{'Later also found' if named else 'In all, it was found'} by {others}"
+        text = f"While it was open, it was {'also ' if named else ''}found by {others}"
         yield Step(None, text + ("." if is_told else f": {row['evidence']}"))
 
 
