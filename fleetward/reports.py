@@ -75,7 +75,7 @@ class Reports:
         row = incident_row(incident, decisions)
         for shown, decision in zip(row["decisions"], decisions, strict=True):
             shown["screen"] = decision.screen
-        return row
+        return row | {"history": journal.history(incident, decisions)}
 
     def kpis(self) -> list[Row]:
         import polars as pl

@@ -28,9 +28,13 @@ class Mapper:
         self.map(batch, None, lambda _: Origin.IMPORT)
 
     def map(
-        self, batch: Batch, received_at: float | None, origin_of: Callable[[Attributes], Origin]
+        self,
+        batch: Batch,
+        received_at: float | None,
+        origin_of: Callable[[Attributes], Origin],
+        on_error: Callable[[Exception], None] | None = None,
     ) -> set[Origin]:
-        """Returns where the records came from."""
+        """Returns where the records came from. With `on_error`, a failure skips one record."""
         origins: dict[int, Origin] = {}
         for record in batch.records:
             record.received_at = received_at or record.occurred_at
@@ -44,7 +48,12 @@ class Mapper:
             dialect.preview(batch)
         records: list[Span | Log] = [*batch.spans, *batch.logs]
         for record in records:
-            batch.events += self._events(record, origins[id(record.resource)])
+            try:
+                batch.events += self._events(record, origins[id(record.resource)])
+            except Exception as error:
+                if on_error is None:
+                    raise
+                on_error(error)
         return set(origins.values())
 
     def _events(self, record: Span | Log, origin: Origin) -> Iterator[Event]:

@@ -5,6 +5,7 @@ import traceback
 from dataclasses import dataclass
 
 from fleetward_core.errors import FleetwardError
+from fleetward_core.redaction import redacted
 
 _LONGEST_CAUSE = 300
 _MOST_REMEMBERED = 1000
@@ -19,8 +20,8 @@ class Problem:
 
 
 def cause_of(error: BaseException) -> str:
-    """One short line."""
-    line = str(error).partition("\n")[0][:_LONGEST_CAUSE]
+    """One short, redacted line."""
+    line = redacted(str(error)).partition("\n")[0][:_LONGEST_CAUSE]
     return line if isinstance(error, FleetwardError) else f"{type(error).__name__}: {line}"
 
 

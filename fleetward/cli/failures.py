@@ -13,6 +13,8 @@ from fleetward.cli import app
 from fleetward.cli.output import warn
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
+from fleetward_core.problems import cause_of
+from fleetward_core.redaction import redacted
 
 
 def run() -> int:
@@ -40,7 +42,7 @@ def run() -> int:
     except OSError as error:
         warn(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except Exception as error:
-        warn(f"a fault of fleetward's own: {type(error).__name__}: {error}; {_keep_details()}")
+        warn(f"a fault of fleetward's own: {cause_of(error)}; {_keep_details()}")
     return 1
 
 
@@ -68,6 +70,8 @@ def _keep_details() -> str:
     home = Home.locate()
     with suppress(OSError, FleetwardError):
         home.create()
-        (home.path / "last-fault.txt").write_text(traceback.format_exc(), errors="replace")
+        (home.path / "last-fault.txt").write_text(
+            redacted(traceback.format_exc()), errors="replace"
+        )
         return f"the details are in {home.path / 'last-fault.txt'}"
     return "the details could not be saved"

@@ -106,7 +106,8 @@ def _worries(headline: Row) -> list[str]:
     needs = headline["needs_you"]
     return [
         *(
-            f"#{row['id']} {row['instance']} needs you ({row['kind']}): {way_out(row)}"
+            f"#{row['id']} {row['instance']} needs you ({row['kind']}): {row['evidence']}; "
+            + way_out(row)
             for row in needs[:_NEEDS_SHOWN]
         ),
         *["more need you; see `fleetward report`"] * (len(needs) > _NEEDS_SHOWN),

@@ -74,7 +74,8 @@ class Daemon:
             if not receive.tls_cert:
                 facts["Remote"] += "; NOT encrypted, as receive.tls_cert is not set"
         if receive.forward_to:
-            facts["Forwards"] = f"to {receive.forward_to}, unredacted"
+            how = "redacted" if receive.forward_redacted else "unredacted"
+            facts["Forwards"] = f"to {receive.forward_to}, {how}"
         if (hosts := self.settings.hosts).parent:
             facts["Parent"] = f"{hosts.parent}, where this host is {hosts.name}"
         if hosts.redis:

@@ -51,6 +51,7 @@ class Intake:
     receiver: Receiver
     chores: list[Repeater]
     api_routes: list[Route]
+    forwarder: Forwarder | None
 
 
 def open_intake(
@@ -59,7 +60,8 @@ def open_intake(
     database = stack.enter_context(_open(home.database, settings.store.s3))
     forwarder = None
     if url := settings.receive.forward_to:
-        forwarder = stack.enter_context(Forwarder(url, settings.receive.headers()))
+        headers, redact = settings.receive.headers(), settings.receive.forward_redacted
+        forwarder = stack.enter_context(Forwarder(url, headers, redact))
     writer = stack.enter_context(Writer(database, settings.store))
     ingest = Ingest(writer, Binder(home.token()), clock, settings)
     retention = Repeater(
@@ -70,7 +72,7 @@ def open_intake(
     )
     receiver = Receiver(ingest, forwarder)
     routes = [export_route(database), stream_route(database)]
-    return Intake(database, writer, ingest, receiver, [retention], routes)
+    return Intake(database, writer, ingest, receiver, [retention], routes, forwarder)
 
 
 def start_listeners(

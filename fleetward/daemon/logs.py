@@ -65,7 +65,7 @@ class _Handler(logging.Handler):
 
 
 def _format(record: logging.LogRecord) -> str:
-    lines = [_line(record.getMessage())]
+    lines = [_line(redacted(record.getMessage()))]
     if record.exc_info and (error := record.exc_info[1]):
         # An error may quote an agent's text. Indented, that cannot pass for a line of the log.
         details = redacted("".join(traceback.format_exception(error)))

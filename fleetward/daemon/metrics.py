@@ -121,6 +121,9 @@ class _Collector:
             ),
         ):
             yield _by_label(f"{name}_total", meaning, label, counters.read())
+        if forwarder := self._intake.forwarder:
+            meaning, counts = "Requests that were never forwarded", forwarder.dropped.read()
+            yield _by_label("forwards_dropped_total", meaning, "reason", counts)
         depths = {name: depth() for name, depth in self._queues.items()}
         yield _by_label("queue_depth", "Items that wait in a queue", "queue", depths)
         yield _family("receiving_bytes", "Memory of the requests under way", receiver.room.taken)
@@ -167,7 +170,12 @@ class _Collector:
         kpis = Period.load(self._source, 0, None).kpis()
         for kpi in kpis:
             yield _family(f"{kpi['name']}_{_UNITS[kpi['unit']]}", kpi["label"], kpi["value"])
-        for key, meaning in (("target", "Its target"), ("samples", "How many it rests on")):
+        for key, meaning in (
+            ("target", "Its target"),
+            ("samples", "How many it rests on"),
+            ("met", "Whether it meets its target, counting the incidents that it leaves out"),
+            ("unrecovered", "Incidents that it leaves out because they did not recover"),
+        ):
             yield _family(f"kpi_{key}", meaning, {(k["name"],): k[key] for k in kpis}, ("kpi",))
 
 

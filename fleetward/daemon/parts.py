@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from fleetward.daemon import api
+from fleetward.daemon import api, descriptors
 from fleetward.daemon.agent import open_agent
 from fleetward.daemon.background import Repeater
 from fleetward.daemon.board import board_routes, open_board
@@ -89,6 +89,7 @@ def start_parts(
         widen=ties.family.widen,
         has_agent=lambda: agent is not None and agent.is_on_duty(),
         board=board,
+        is_losing_telemetry=lambda: bool(intake.writer.problems()),
     )
     wakefulness = Wakefulness(settings.act.keep_awake)
     stack.callback(wakefulness.hold, False)
@@ -118,7 +119,12 @@ def start_parts(
 
     health.add("decision loop", lambda: [*ticking.problems(), *live.problems()])
     health.add("store", intake.writer.problems)
+    health.add("instances", supervisor.problems)
+    health.add("sources", sources.problems)
+    health.add("task board", board.problems)
+    health.add("file descriptors", descriptors.problems)
     health.add("instance limit", intake.ingest.problems)
+    health.add("dialects", intake.ingest.mapping_problems)
     health.add("steering", supervisor.steering.problems)
     health.add("notices", notifier.problems)
     health.add("other hosts", ties.problems)
@@ -162,6 +168,9 @@ def start_parts(
         stages_route(home, settings.store),
     ]
     queues = {"writer": intake.writer.queue_depth, "notices": notifier.queue_depth}
+    if intake.forwarder:
+        health.add("forwarder", intake.forwarder.problems)
+        queues["forwarder"] = intake.forwarder.queue_depth
     grpc_port = start_listeners(
         stack,
         home,

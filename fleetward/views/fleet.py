@@ -61,7 +61,8 @@ def incidents(source: Source, scope: Scope, names: list[str] | None) -> list[Row
 
 def incident_counts(source: Source, scope: Scope, names: list[str] | None) -> list[Row]:
     return source.rows(
-        f"""SELECT kind, coalesce(outcome, 'open') AS outcome, count(*) AS count
+        f"""SELECT kind, CASE WHEN outcome IS NULL THEN 'open' WHEN verdict = 'wrong'
+                THEN 'dismissed' ELSE outcome END AS outcome, count(*) AS count
             FROM incidents WHERE {IN_PERIOD} GROUP BY ALL ORDER BY count DESC, kind, outcome""",
         since=scope.since,
         names=names,

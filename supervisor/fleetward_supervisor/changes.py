@@ -41,7 +41,8 @@ class ChangeLog:
     def _of_incident(self, incident: Incident) -> Iterator[tuple[str, str, _Data]]:
         data = {"incident": incident.id, "kind": incident.kind, "outcome": incident.outcome}
         if self._is_news(f"incident {incident.id}", data):
-            yield "incident", incident.instance, data | {"evidence": incident.evidence}
+            found = {"evidence": incident.evidence, "detectors": list(incident.detectors)}
+            yield "incident", incident.instance, data | found
 
     def _of_decision(self, decision: Decision) -> Iterator[tuple[str, str, _Data]]:
         data = {key: getattr(decision, key) for key in ("action", "status", "guard", "result")}

@@ -4,10 +4,8 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from fleetward_core.redaction import redacted
+from fleetward_core.problems import cause_of
 from fleetward_core.text import inert
-
-_LONGEST_CAUSE = 200
 
 log = logging.getLogger(__name__)
 
@@ -42,11 +40,6 @@ class InstanceFailures:
             log.info("%s no longer fails to be supervised", instance)
         self._earlier, self._current = self._current, {}
         self.problems = [
-            inert(f"{instance} cannot be supervised: {_cause(self._earlier[instance])}")
+            inert(f"{instance} cannot be supervised: {cause_of(self._earlier[instance])}")
             for instance in sorted(self._earlier)
         ]
-
-
-def _cause(error: Exception) -> str:
-    first_line = redacted(str(error)).partition("\n")[0]
-    return f"{type(error).__name__}: {first_line[:_LONGEST_CAUSE]}"

@@ -13,6 +13,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from fleetward.daemon.dashboard import Dashboard
 from fleetward.daemon.ports import free_port
+from fleetward_core.home import Home
+from fleetward_core.settings import Settings
 from fleetward_store.database import Database
 from fleetward_supervisor.loop import Supervisor
 from tests.support import Clock, otlp, wait_until
@@ -136,6 +138,17 @@ def test_instances_past_the_limit_are_a_problem_until_they_are_supervised(home, 
         figures = metrics(daemon)
         assert figures["records_dropped_total", "invalid"] == 1
         assert figures["requests_refused_total", "invalid"] == 1
+
+
+def test_a_forwarder_that_fails_is_a_problem_until_it_delivers(home):
+    port = free_port(0, "--port")
+    onward = {"forward_to": f"http://127.0.0.1:{port}"}
+    with in_process(home, time.time, receive=onward) as (daemon, client):
+        assert send(daemon, "api") == send(daemon, "web") == 200
+        assert "not being forwarded" in wait_until(lambda: client.about()["problems"])[0]
+        assert metrics(daemon)["queue_depth", "forwarder"] == 1
+        with receiving(Home(home.path.with_name("other")), Settings(port=port, grpc_port=0)):
+            wait_until(lambda: not client.about()["problems"])
 
 
 def test_no_command_waits_for_a_suspended_daemon(home, cli):

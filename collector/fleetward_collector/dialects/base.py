@@ -11,6 +11,7 @@ import orjson
 
 from fleetward_core.events import Event, EventKind, Origin, digest
 from fleetward_core.records import Attributes, Batch, Log, Span
+from fleetward_core.redaction import redacted
 from fleetward_core.text import inert
 from fleetward_core.vocabulary import CLIENT_ATTRIBUTE, INSTANCE_ATTRIBUTE, MESSAGE_PREFIX
 
@@ -92,7 +93,8 @@ def text(value: Any) -> str | None:
     if value is None:
         return None
     if isinstance(value, str):
-        value = value[:_MAX_TEXT]
+        if len(value) > _MAX_TEXT:  # a secret that the cut splits would no longer be recognised
+            value = redacted(value[: 4 * _MAX_TEXT])[:_MAX_TEXT]
         return (value if value.isprintable() else inert(value)).strip() or None
     return str(value) if isinstance(value, int) and not isinstance(value, bool) else None
 

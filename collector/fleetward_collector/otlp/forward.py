@@ -8,6 +8,7 @@ from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from typing import Self
 from urllib.parse import urlsplit
 
+from fleetward_collector.counters import Counters
 from fleetward_collector.otlp.outgoing import for_forwarding
 from fleetward_collector.otlp.request import Body
 
@@ -15,6 +16,7 @@ MAX_WAITING_BYTES = 32 * 2**20
 
 # https://opentelemetry.io/docs/specs/otlp/#retryable-response-codes
 _RETRYABLE = (429, 502, 503, 504)
+_UNSUPPORTED = (404, 405, 415, 501)  # from a tool that takes only some signals
 _TIMEOUT_S = 10
 _DRAIN_S = 5
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 30
@@ -37,6 +39,9 @@ class Forwarder:
         self._changed = threading.Condition()
         self._closing = threading.Event()
         self._told: set[str] = set()
+        self._failure: str | None = None
+        self._statuses: dict[str, int] = {}  # the last answer to each signal
+        self.dropped = Counters("queue_full", "unreadable", "refused")  # requests
         self._thread = threading.Thread(target=self._run, name="forwarder", daemon=True)
 
     def __enter__(self) -> Self:
@@ -51,6 +56,20 @@ class Forwarder:
         if self._waiting or self._thread.is_alive():
             log.warning("stopping with telemetry not yet forwarded to %s", self._url)
 
+    def queue_depth(self) -> int:
+        return len(self._waiting)
+
+    def problems(self) -> list[str]:
+        if failure := self._failure:
+            return [f"telemetry is not being forwarded: {failure}"]
+        statuses = self._statuses
+        refused = {s: code for s, code in statuses.items() if code >= HTTPStatus.MULTIPLE_CHOICES}
+        return [
+            f"{signal} are not being forwarded: the endpoint answers {status}"
+            for signal, status in refused.items()
+            if status not in _UNSUPPORTED or refused == statuses
+        ]
+
     def offer(self, body: Body) -> None:
         """Never waits. When the endpoint is too far behind, the oldest requests are dropped."""
         with self._changed:
@@ -58,6 +77,7 @@ class Forwarder:
             self._waiting_bytes += _LEAST_BYTES + len(body.content)
             while self._waiting_bytes > MAX_WAITING_BYTES:
                 self._pop()
+                self.dropped.add(queue_full=1)
                 self._tell("it is too far behind, so the oldest requests are dropped")
             self._changed.notify()
 
@@ -77,6 +97,7 @@ class Forwarder:
                 content = for_forwarding(body, self._redact)
             except Exception as error:  # protobuf's parser is stricter than ours
                 self._tell(f"a request was left out: {type(error).__name__}")
+                self.dropped.add(unreadable=1)
                 continue
             if not self._deliver(body.signal, content):
                 with self._changed:
@@ -96,10 +117,13 @@ class Forwarder:
                 self._connection.close()
                 if reused:  # the endpoint may only have closed an idle connection
                     continue
-                self._tell(f"{getattr(error, 'strerror', None) or error}; it will be tried again")
+                self._failure = str(getattr(error, "strerror", None) or error)
+                self._tell(f"{self._failure}; it will be tried again")
                 asked_s = 0
             else:
+                self._failure, self._statuses = None, self._statuses | {signal: status}
                 if status >= HTTPStatus.MULTIPLE_CHOICES:
+                    self.dropped.add(refused=status not in _RETRYABLE)
                     fate = "tried again" if status in _RETRYABLE else "dropped"
                     self._tell(f"it answers {status} to {signal}, which are {fate}")
                 if status not in _RETRYABLE:

@@ -101,6 +101,7 @@ def _refusal(receiver: Receiver, error: Exception) -> tuple[grpc.StatusCode, str
         return code, str(error)
     if is_transient(error):
         return grpc.StatusCode.UNAVAILABLE, receiver.excuse(error)
+    receiver.refused_requests.add(error=1)
     log_bug("an OTLP/gRPC request was not stored", error)
     return grpc.StatusCode.INTERNAL, describe_bug(error)
 

@@ -58,6 +58,7 @@ def _refusal(receiver: Receiver, error: Exception) -> tuple[HTTPStatus, str]:
         return status, str(error)
     if is_transient(error):
         return HTTPStatus.SERVICE_UNAVAILABLE, receiver.excuse(error)
+    receiver.refused_requests.add(error=1)
     log_bug("an OTLP/HTTP request was not stored", error)
     return HTTPStatus.INTERNAL_SERVER_ERROR, describe_bug(error)
 

@@ -34,7 +34,7 @@ class Receiver:
     def __init__(self, ingest: Ingest, forwarder: Forwarder | None = None) -> None:
         self.room = Room()
         self.dropped = Counters("invalid")  # records
-        self.refused_requests = Counters("invalid", "unavailable")
+        self.refused_requests = Counters("invalid", "unavailable", "error")
         self._ingest = ingest
         self._forwarder = forwarder
         self._decoding = threading.Semaphore(_DECODERS)

@@ -5,7 +5,7 @@ import polars as pl
 from fleetward_analytics.frames import is_one_of
 from fleetward_core.settings import Detect
 from fleetward_core.vocabulary import Activity, IncidentKind
-from fleetward_models.detectors.base import Claim
+from fleetward_models.detectors.base import Claim, activity_began_at
 
 
 def dialog(limits: Detect) -> Claim:
@@ -15,7 +15,7 @@ def dialog(limits: Detect) -> Claim:
         holds=is_one_of("activity", Activity.DIALOG) & (pl.col("activity_s") >= limits.dialog_s),
         evidence=asks.fill_null("a dialog is waiting for an answer"),
         confidence=0.95,
-        onset_at=pl.col("activity_since"),
+        onset_at=activity_began_at(),
         subject=pl.col("pane_detail"),
     )
 

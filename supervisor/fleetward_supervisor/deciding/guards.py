@@ -77,7 +77,7 @@ def _holds(
 # The keyboard makes this check again before every key.
 UNSAFE_SCREEN = _holds(
     "unsafe_screen",
-    "its pane shows a draft, a dialog or an unknown screen, or takes no keys",
+    "it is in mid-turn, or its pane shows a draft, a dialog or an unknown screen, or takes no keys",
     lambda s: not s.command and s.action not in s.access.safe_now,
     defers=True,
 )

@@ -84,7 +84,9 @@ def _stalled(now: Round, task: Task, worker: Worker) -> Case:
     must_stop = seen.activity in MID_TURN and not is_elsewhere
     stop = Action.INTERRUPT if must_stop else Action.INTERVENE
     steps = (
-        Step(Action.INTERVENE, f"nudge {name}", name, wording.reminder(task, file)),
+        Step(
+            Action.INTERVENE, f"nudge {name}", name, wording.reminder(task, file), delivered_as=stop
+        ),
         Step(Action.REASSIGN, requeue.words, name, wording.withdrawal(task, file), requeue, stop),
     )
     how = "has not started" if task.status == Status.ASSIGNED else "makes no progress on"
