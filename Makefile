@@ -27,12 +27,12 @@ lint: .venv/installed-dev
 # docs/development.md says what RIG and RIG_DIR are.
 test-clients: .venv/installed
 	@test -x "$(RIG)/isolate" || { echo "usage: make test-clients RIG=FOLDER RIG_DIR=FOLDER"; exit 2; }
-	$(IN_RIG) tests.clients.detection
-	$(IN_RIG) tests.clients.detection --found
-	$(IN_RIG) tests.clients.remedies
-	$(IN_RIG) tests.clients.stories --only=-dialog-
-	$(IN_RIG) tests.clients.stories --only=-vim-
-	$(IN_RIG) tests.clients.stories --only=-next-
+	$(IN_RIG) tests.real_clients.detection
+	$(IN_RIG) tests.real_clients.detection --found
+	$(IN_RIG) tests.real_clients.remedies
+	$(IN_RIG) tests.real_clients.stories --only=-dialog-
+	$(IN_RIG) tests.real_clients.stories --only=-vim-
+	$(IN_RIG) tests.real_clients.stories --only=-next-
 
 # Pins whatever is installed now.
 constraints:

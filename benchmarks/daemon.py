@@ -13,9 +13,9 @@ from pathlib import Path
 import psutil
 import pyarrow as pa
 
-from fleetward_collector.terminal.tmux import Tmux, TmuxError
 from fleetward_core.client import DaemonClient, Row
 from fleetward_core.home import Home
+from fleetward_terminal.tmux import Tmux, TmuxError
 
 
 @dataclass(frozen=True)

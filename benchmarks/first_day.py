@@ -8,13 +8,13 @@ from pathlib import Path
 
 import polars as pl
 
-from fleetward.study.examples import examples
-from fleetward.study.history import load_history
 from fleetward_core.events import digest
 from fleetward_core.settings import Settings
-from fleetward_models.learning import shipped
-from fleetward_models.learning.fitting import held_out_peaks, windows_of
-from fleetward_models.scoring.labels import HEALTHY, read_labels
+from fleetward_models.evaluation.examples import examples
+from fleetward_models.evaluation.labels import HEALTHY, read_labels
+from fleetward_models.forests import shipped
+from fleetward_models.forests.fitting import held_out_peaks, windows_of
+from fleetward_models.replay.history import load_history
 
 
 def main(runs: Path) -> None:

@@ -17,8 +17,8 @@ from typing import Any
 
 from benchmarks.daemon import Daemon, daemon
 from benchmarks.fleet_report import report
-from fleetward_collector.terminal import profile
-from fleetward_collector.terminal.launch import launch
+from fleetward_terminal import profile
+from fleetward_terminal.launch import launch
 
 Part = dict[str, Any]
 

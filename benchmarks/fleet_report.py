@@ -6,8 +6,8 @@ from statistics import fmean
 from typing import Any
 
 from fleetward.cli.output import print_table
-from fleetward_core import cells
 from fleetward_core.client import DaemonClient, Row
+from fleetward_core.formatting import cells
 from fleetward_core.home import Home
 
 _KIND_OF_FAULT = {

@@ -13,7 +13,7 @@ import psutil
 
 from benchmarks.daemon import Daemon, cpu_s, daemon
 from benchmarks.ingest import bodies, send
-from fleetward_collector.terminal.launch import launch
+from fleetward_terminal.launch import launch
 from tests.support.browser import page_at
 
 _PANES, _SENDERS = 40, 16

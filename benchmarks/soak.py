@@ -10,9 +10,9 @@ import psutil
 
 from benchmarks.loop import START, BenchLoop, scratch_database
 from benchmarks.traffic import requests
-from fleetward_collector.binding import Binder
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.otlp.from_protobuf import decode_protobuf
+from fleetward_core.binding import Binder
 from fleetward_core.settings import Settings
 from fleetward_store.retention import retain
 

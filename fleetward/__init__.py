@@ -10,21 +10,6 @@ from fleetward_core.errors import FleetwardError
 
 if TYPE_CHECKING:
     from fleetward.frames import features
-    from fleetward.sdk.calls import ModelCall, ToolCall
-    from fleetward.sdk.events import Subscription, subscribe
-    from fleetward.sdk.handlers import Command, CommandKind, Handlers
-    from fleetward.sdk.identity import instance_token
-    from fleetward.sdk.instance import Instance
-    from fleetward.sdk.processor import SpanProcessor
-    from fleetward.sdk.tasks import Task, TaskBoard
-    from fleetward.stages.errors import (
-        CircuitOpenError,
-        StageError,
-        StageKilledError,
-        StageTimeoutError,
-    )
-    from fleetward.stages.history import StageHealth, StageTransition
-    from fleetward.stages.pipeline import Pipeline
     from fleetward_core.stream import (
         DecisionEvent,
         ErrorEvent,
@@ -37,6 +22,21 @@ if TYPE_CHECKING:
         StateEvent,
         TaskEvent,
     )
+    from fleetward_sdk.calls import ModelCall, ToolCall
+    from fleetward_sdk.handlers import Command, CommandKind, Handlers
+    from fleetward_sdk.identity import instance_token
+    from fleetward_sdk.instance import Instance
+    from fleetward_sdk.processor import SpanProcessor
+    from fleetward_sdk.stages.errors import (
+        CircuitOpenError,
+        StageError,
+        StageKilledError,
+        StageTimeoutError,
+    )
+    from fleetward_sdk.stages.history import StageHealth, StageTransition
+    from fleetward_sdk.stages.pipeline import Pipeline
+    from fleetward_sdk.subscriptions import Subscription, subscribe
+    from fleetward_sdk.tasks import Task, TaskBoard
 
 __all__ = [
     "CircuitOpenError",
@@ -75,9 +75,9 @@ __all__ = [
 __version__ = "0.1.0"
 
 _NAMES_BY_MODULE = {
-    "frames": ("features",),
-    "sdk.calls": ("ModelCall", "ToolCall"),
-    "sdk.events": (
+    "fleetward.frames": ("features",),
+    "fleetward_sdk.calls": ("ModelCall", "ToolCall"),
+    "fleetward_sdk.subscriptions": (
         "DecisionEvent",
         "ErrorEvent",
         "Event",
@@ -91,14 +91,19 @@ _NAMES_BY_MODULE = {
         "Subscription",
         "subscribe",
     ),
-    "sdk.handlers": ("Command", "CommandKind", "Handlers"),
-    "sdk.identity": ("instance_token",),
-    "sdk.instance": ("Instance",),
-    "sdk.processor": ("SpanProcessor",),
-    "sdk.tasks": ("Task", "TaskBoard"),
-    "stages.errors": ("CircuitOpenError", "StageError", "StageKilledError", "StageTimeoutError"),
-    "stages.history": ("StageHealth", "StageTransition"),
-    "stages.pipeline": ("Pipeline",),
+    "fleetward_sdk.handlers": ("Command", "CommandKind", "Handlers"),
+    "fleetward_sdk.identity": ("instance_token",),
+    "fleetward_sdk.instance": ("Instance",),
+    "fleetward_sdk.processor": ("SpanProcessor",),
+    "fleetward_sdk.tasks": ("Task", "TaskBoard"),
+    "fleetward_sdk.stages.errors": (
+        "CircuitOpenError",
+        "StageError",
+        "StageKilledError",
+        "StageTimeoutError",
+    ),
+    "fleetward_sdk.stages.history": ("StageHealth", "StageTransition"),
+    "fleetward_sdk.stages.pipeline": ("Pipeline",),
 }
 
 
@@ -108,7 +113,7 @@ if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
         """polars and scikit-learn take seconds to import, so only those who use them wait."""
         for module, names in _NAMES_BY_MODULE.items():
             if name in names:
-                return getattr(import_module(f"fleetward.{module}"), name)
+                return getattr(import_module(module), name)
         raise AttributeError(f"module 'fleetward' has no attribute {name!r}")
 
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import polars as pl
 
 from fleetward.config import load_settings
-from fleetward.study.history import load_history
 from fleetward_analytics.frames import moment
 from fleetward_core.home import Home
-from fleetward_models.learning.shelf import ModelInUse, Shelf
+from fleetward_models.forests.registry import ModelInUse, Shelf
+from fleetward_models.replay.history import load_history
 
 # These are public, and docs/learning.md describes them. The other features may change.
 _COLUMNS = (

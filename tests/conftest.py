@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from fleetward_collector.terminal.tmux import Tmux, TmuxError
 from fleetward_core.home import Home
 from fleetward_store.database import Database
+from fleetward_terminal.tmux import Tmux, TmuxError
 from tests.support.daemon import in_this_process
 
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from fleetward_analytics.memory import Memory, back, only_new
+from fleetward_analytics.column_plan import Steps, planned
+from fleetward_analytics.rolling_buffer import Memory, back, only_new
 from fleetward_analytics.scans import beside, filled, scan
-from fleetward_analytics.steps import Steps, planned
 
 _SAMPLES = 40  # few enough to follow the slowing that comes with a growing context
 _MIN_SAMPLES = 8

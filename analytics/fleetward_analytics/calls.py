@@ -5,10 +5,10 @@ Counts start again with each stretch, so that evidence is used once.
 
 import polars as pl
 
+from fleetward_analytics.column_plan import Steps, planned
 from fleetward_analytics.frames import is_kind
-from fleetward_analytics.memory import Memory, back, only_new, recent_count
+from fleetward_analytics.rolling_buffer import Memory, back, only_new, recent_count
 from fleetward_analytics.scans import Scan, beside, carried, filled, running_count, scan
-from fleetward_analytics.steps import Steps, planned
 from fleetward_core.events import EventKind
 from fleetward_core.settings import Detect
 

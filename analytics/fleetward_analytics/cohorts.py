@@ -3,7 +3,7 @@
 import polars as pl
 
 from fleetward_analytics.baselines import MEASURES, Measure
-from fleetward_analytics.steps import Steps, planned
+from fleetward_analytics.column_plan import Steps, planned
 
 SLOT_S = 300
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 import polars as pl
 
 from fleetward_analytics.cohorts import Peers, peers_at, sound_samples, summarise, with_fallbacks
+from fleetward_analytics.column_plan import Steps, planned
 from fleetward_analytics.frames import is_one_of
-from fleetward_analytics.steps import Steps, planned
 from fleetward_analytics.timeline import activity_at, pane_is_read_at
 from fleetward_analytics.totals import PROGRESSING_S, WINDOW_S, brought_up_to_now, window_figures
 from fleetward_core.events import Phase

@@ -5,7 +5,7 @@ import polars as pl
 from fleetward_analytics.cohorts import SLOT_S, Peers, peers_at, sound_samples, summarise
 from fleetward_analytics.features import features_of, totals_of
 from fleetward_analytics.frames import by_limits, events_frame
-from fleetward_analytics.memory import Memory
+from fleetward_analytics.rolling_buffer import Memory
 from fleetward_analytics.services import ended_runs
 from fleetward_analytics.timeline import build_timeline, timeline_rows
 from fleetward_analytics.totals import WINDOW_S

@@ -6,9 +6,9 @@ alarm. A fault that was there before the gap still began before it.
 
 import polars as pl
 
+from fleetward_analytics.column_plan import Steps, planned
 from fleetward_analytics.frames import is_answer, is_kind
 from fleetward_analytics.scans import carried, filled, latest_time, previous, scan
-from fleetward_analytics.steps import Steps, planned
 from fleetward_core.events import EventKind
 from fleetward_core.vocabulary import Activity
 

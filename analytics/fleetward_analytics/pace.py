@@ -7,9 +7,10 @@ from functools import cache
 
 import polars as pl
 
+from fleetward_analytics.column_plan import Steps, planned
 from fleetward_analytics.frames import is_answer, is_kind, moment
-from fleetward_analytics.memory import Memory, back, only_new
 from fleetward_analytics.onsets import with_onsets
+from fleetward_analytics.rolling_buffer import Memory, back, only_new
 from fleetward_analytics.scans import (
     beside,
     carried,
@@ -19,7 +20,6 @@ from fleetward_analytics.scans import (
     running_sum,
     scan,
 )
-from fleetward_analytics.steps import Steps, planned
 from fleetward_core.events import EventKind
 from fleetward_core.settings import Detect
 

@@ -6,7 +6,7 @@ from typing import cast
 
 import polars as pl
 
-from fleetward_analytics.steps import Steps, planned
+from fleetward_analytics.column_plan import Steps, planned
 
 _key, _received = pl.col("key"), pl.col("received_at")
 _index = pl.int_range(pl.len())

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import polars as pl
 
-from fleetward_analytics.steps import BEFORE, Steps
+from fleetward_analytics.column_plan import BEFORE, Steps
 
 # From the column's value in the instance's last earlier row, which may be null, to the column.
 Scan = Callable[[pl.Expr], pl.Expr]

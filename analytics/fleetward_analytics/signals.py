@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from fleetward_analytics.column_plan import Steps
 from fleetward_analytics.frames import is_kind, is_one_of
 from fleetward_analytics.scans import (
     carried,
@@ -11,7 +12,6 @@ from fleetward_analytics.scans import (
     running_count,
     scan,
 )
-from fleetward_analytics.steps import Steps
 from fleetward_core.events import EventKind
 from fleetward_core.vocabulary import Action, Activity
 

@@ -7,9 +7,10 @@ import polars as pl
 
 from fleetward_analytics.baselines import with_baselines
 from fleetward_analytics.calls import with_calls
+from fleetward_analytics.column_plan import Steps, planned
 from fleetward_analytics.frames import by_limits, is_answer, is_kind, is_one_of
-from fleetward_analytics.memory import Memory
 from fleetward_analytics.pace import with_recent_pace, with_samples
+from fleetward_analytics.rolling_buffer import Memory
 from fleetward_analytics.scans import (
     SCAFFOLDING,
     carried,
@@ -24,7 +25,6 @@ from fleetward_analytics.scans import (
     with_time_order,
 )
 from fleetward_analytics.signals import is_checkpoint, is_delivery, with_signals
-from fleetward_analytics.steps import Steps, planned
 from fleetward_analytics.totals import with_totals
 from fleetward_core.events import EventKind, Origin, Phase
 from fleetward_core.settings import Detect, Settings

@@ -5,9 +5,9 @@ from functools import cache, partial
 
 import polars as pl
 
+from fleetward_analytics.column_plan import Steps, planned
 from fleetward_analytics.frames import is_kind
 from fleetward_analytics.scans import previous, running_sum, running_tally, scan
-from fleetward_analytics.steps import Steps, planned
 from fleetward_core.events import EventKind
 from fleetward_core.vocabulary import MID_TURN, Activity
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from fleetward_collector.recent import Recent
+from fleetward_collector.bounded import Recent
 from fleetward_core.events import Event, EventKind, Origin, Phase, digest
 
 

@@ -6,7 +6,7 @@ time. It is given the id and time of the first telling, and the store keeps only
 
 from dataclasses import dataclass
 
-from fleetward_collector.recent import Recent
+from fleetward_collector.bounded import Recent
 from fleetward_collector.steps import HOOK_SCOPE
 from fleetward_core.events import Event, EventKind
 

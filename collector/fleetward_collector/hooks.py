@@ -7,14 +7,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from fleetward_collector.clients.gemini import transcript as gemini
 from fleetward_collector.dialects.base import number, text
 from fleetward_collector.importing.documents import loads
 from fleetward_collector.steps import Step, StepKind
-from fleetward_collector.terminal.processes import profile_of_command
-from fleetward_collector.transcripts import gemini
-from fleetward_collector.transcripts.places import CONVERSATION_ID
+from fleetward_collector.transcripts.locator import CONVERSATION_ID
 from fleetward_collector.transcripts.reader import Row, part, time_of
 from fleetward_core.errors import FleetwardError
+from fleetward_terminal.processes import profile_of_command
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 
-from fleetward_collector.binding import Binder
 from fleetward_collector.counters import SIGNALS, Counters, sizes
+from fleetward_collector.instance_limiter import Roster
 from fleetward_collector.mapper import Mapper
-from fleetward_collector.roster import Roster
+from fleetward_core.binding import Binder
 from fleetward_core.bugs import describe_bug, log_bug
 from fleetward_core.events import Origin
 from fleetward_core.records import Attributes, Batch

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator
 
+from fleetward_collector.conversation_index import Owners
+from fleetward_collector.deduplicator import Twins
 from fleetward_collector.dialects import DIALECTS
 from fleetward_collector.dialects.base import Dialect, text
-from fleetward_collector.owners import Owners
 from fleetward_collector.prices import Prices
 from fleetward_collector.steps import ATTRIBUTES, HOOK_SCOPE, PREFIX, TRANSCRIPT_SCOPE, StepKind
-from fleetward_collector.twins import Twins
 from fleetward_core.events import Event, EventKind, Origin
 from fleetward_core.home import Home
 from fleetward_core.records import Attributes, Batch, Log, Span

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import streamlit as st
 
-from fleetward_dashboards import frame, gate
+from fleetward_dashboards import layout, login
 from fleetward_dashboards.links import register
 from fleetward_dashboards.tabs import TABS
 
@@ -13,6 +13,6 @@ st.set_page_config(
 )
 st.html(Path(__file__).with_name("style.css"))
 st.logo(str(Path(__file__).with_name("icon.svg")))
-page = st.navigation(register({tab.path: frame.page_of(tab) for tab in TABS}), position="top")
-if gate.is_admitted():
+page = st.navigation(register({tab.path: layout.page_of(tab) for tab in TABS}), position="top")
+if login.is_admitted():
     page.run()

@@ -10,7 +10,15 @@ import altair as alt
 import streamlit as st
 
 from fleetward_core.client import Row
-from fleetward_core.marks import AT_WORK, FAILING, HELD_UP, RECORDED, STATE_MARKS, TROUBLED, marked
+from fleetward_core.formatting.state_symbols import (
+    AT_WORK,
+    FAILING,
+    HELD_UP,
+    RECORDED,
+    STATE_MARKS,
+    TROUBLED,
+    marked,
+)
 from fleetward_core.text import duration
 from fleetward_dashboards.tables import as_frame
 

@@ -8,7 +8,7 @@ from streamlit.navigation.page import StreamlitPage
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_dashboards import links, status_bar
-from fleetward_dashboards.daemon import Visit, show_news
+from fleetward_dashboards.session import Visit, show_news
 from fleetward_dashboards.tabs import Tab
 
 _PERIODS = {

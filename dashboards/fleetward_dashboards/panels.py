@@ -7,7 +7,7 @@ import streamlit as st
 from fleetward_core.client import LOOPBACK, Row
 from fleetward_core.text import counted, duration, inert
 from fleetward_core.vocabulary import DecisionStatus
-from fleetward_dashboards.daemon import Visit, send
+from fleetward_dashboards.session import Visit, send
 from fleetward_dashboards.tables import table
 
 _SCREEN_PX = 420

@@ -5,12 +5,12 @@ from collections import Counter
 
 import streamlit as st
 
-from fleetward_core import pauses
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
+from fleetward_core.formatting import pauses
 from fleetward_core.text import counted, duration, inert, iso_time, local_time
 from fleetward_core.vocabulary import FLEET, PARENT
-from fleetward_dashboards.daemon import connect, send, show_news
+from fleetward_dashboards.session import connect, send, show_news
 
 _REFRESH_S = 2
 _WORRIES_SHOWN = 4

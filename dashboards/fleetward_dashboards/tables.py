@@ -7,8 +7,8 @@ from typing import Any
 import pyarrow as pa
 import streamlit as st
 
-from fleetward_core import cells
 from fleetward_core.client import Row
+from fleetward_core.formatting import cells
 from fleetward_core.text import inert
 from fleetward_dashboards import links
 

@@ -10,8 +10,8 @@ from fleetward_core.incidents import Decision, Incident
 from fleetward_core.settings import Settings
 from fleetward_core.text import iso_time
 from fleetward_core.vocabulary import Activity, Outcome, State
-from fleetward_store.census import Census
 from fleetward_store.database import Database
+from fleetward_store.instance_summary import Census
 from fleetward_store.journal import Journal
 from fleetward_store.user_query import run_query
 

@@ -20,9 +20,9 @@ def run(
     """Start an agent in tmux, with its telemetry on."""
     from fleetward.cli.output import warn
     from fleetward.config import load_settings
-    from fleetward_collector.terminal import tmux
-    from fleetward_collector.terminal.launch import launch
     from fleetward_core.home import Home
+    from fleetward_terminal import tmux
+    from fleetward_terminal.launch import launch
 
     if not tmux.is_installed():
         raise FleetwardError("`run` needs tmux, which is not installed")
@@ -46,7 +46,7 @@ def demo(
     once: Annotated[bool, typer.Option("--once", help="Stop when the agents are mended.")] = False,
 ) -> None:
     """Watch simulated agents go wrong and get mended."""
-    from fleetward.demo.show import run_demo
+    from fleetward.demo.fleet import run_demo
 
     run_demo(None if no_dashboard else dashboard_port, once)
 

@@ -22,7 +22,7 @@ def attach(
 ) -> None:
     """Go to an instance's tmux pane."""
     from fleetward.config import load_settings
-    from fleetward_collector.terminal import tmux
+    from fleetward_terminal import tmux
 
     if not tmux.is_installed():
         raise FleetwardError("`attach` needs tmux, which is not installed")

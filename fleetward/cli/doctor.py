@@ -16,7 +16,7 @@ def doctor(
     config: Config = None,
 ) -> None:
     """Check the set-up, and say how to mend what is missing."""
-    from fleetward.checkup import PROBLEM, check_up
+    from fleetward.cli.checks import PROBLEM, check_up
 
     results = list(check_up(config, notify))
     if as_json:

@@ -6,7 +6,7 @@ from fleetward.cli import output
 from fleetward.cli.options import Commands, Config, IncidentId, Json
 from fleetward.cli.read import open_reports
 from fleetward_core.client import Row
-from fleetward_core.story import story
+from fleetward_core.formatting.stories import story
 from fleetward_core.text import inert, local_time
 
 _SCREEN_LINES = 15

@@ -16,7 +16,7 @@ from fleetward_core.home import Home
 from fleetward_core.text import counted
 
 if TYPE_CHECKING:
-    from fleetward.importer import Importer
+    from fleetward.api.importer import Importer
     from fleetward_core.records import Batch
 
 
@@ -26,8 +26,8 @@ def _importer(config: Path | None) -> "Iterator[DaemonClient | Importer]":
     if client := DaemonClient.find(home):
         yield client
         return
+    from fleetward.api.importer import Importer
     from fleetward.config import load_settings
-    from fleetward.importer import Importer
     from fleetward_store.database import Database
     from fleetward_store.journal import Journal
     from fleetward_store.writer import Writer
@@ -44,8 +44,8 @@ def import_(
     config: Config = None,
 ) -> None:
     """Load past runs into the store. They never lead to an action."""
-    from fleetward.importer import import_into
-    from fleetward_collector.history import find_files, read_batches
+    from fleetward.api.importer import import_into
+    from fleetward_collector.importing.files import find_files, read_batches
 
     files, problems = find_files(paths), list[str]()
     records, instances, read = 0, set[str](), set[Path]()
@@ -66,7 +66,7 @@ def import_(
     )
     if detect:
         from fleetward.cli.offline import open_study
-        from fleetward.study.replay import closed_for_good, replay
+        from fleetward_models.replay.incidents import closed_for_good, replay
 
         study = open_study(paths, config)
         incidents = closed_for_good(replay(study.history, study.settings, study.model))
@@ -107,9 +107,9 @@ def screen(
     as_json: Json = False,
 ) -> None:
     """Show how a saved screen is read."""
-    from fleetward_collector.terminal.capture import Capture
-    from fleetward_collector.terminal.screen import read_saved_screen
     from fleetward_core.files import read_text
+    from fleetward_terminal.capture import Capture
+    from fleetward_terminal.screen import read_saved_screen
 
     place = re.fullmatch(r"\s*(\d{1,6})\s*,\s*(\d{1,6})\s*", cursor or "")
     if cursor and not place:

@@ -9,8 +9,8 @@ from fleetward.cli import output
 from fleetward.cli.offline import Labels, Scheduler, Seed, Sources, open_cluster, open_study
 from fleetward.cli.options import Commands, Config, Json
 from fleetward.cli.read import open_reports
+from fleetward_core.formatting.stories import of_model, on_held_out
 from fleetward_core.home import Home
-from fleetward_core.story import of_model, on_held_out
 
 models = typer.Typer(no_args_is_help=True, help="List the models, or switch between them.")
 
@@ -23,10 +23,10 @@ def train(
     config: Config = None,
 ) -> None:
     """Fit a model on history, and use it if it is no worse than the one in use."""
-    from fleetward.study import training
-    from fleetward_models.learning.inputs import CLASSIFIER
-    from fleetward_models.learning.shelf import Shelf
-    from fleetward_models.scoring.labels import labels_of_reviews
+    from fleetward_models.evaluation.labels import labels_of_reviews
+    from fleetward_models.forests.inputs import CLASSIFIER
+    from fleetward_models.forests.registry import Shelf
+    from fleetward_models.training import train as training
 
     with open_cluster(scheduler) as cluster:
         study = open_study(paths, config, labels, cluster=cluster)
@@ -58,8 +58,8 @@ def train(
 @models.command("list")
 def list_(as_json: Json = False) -> None:
     """Show every model, and which is in use."""
-    from fleetward.views.models import shelved
-    from fleetward_models.learning.shelf import Shelf
+    from fleetward.api.views.models import shelved
+    from fleetward_models.forests.registry import Shelf
 
     rows = shelved(Shelf.of(Home.locate()))
     if as_json:
@@ -71,7 +71,7 @@ def list_(as_json: Json = False) -> None:
 @models.command()
 def use(name: Annotated[str, typer.Argument(help="As `models list` shows it.")]) -> None:
     """Switch to a model. A running daemon follows at its next tick."""
-    from fleetward_models.learning.shelf import Shelf
+    from fleetward_models.forests.registry import Shelf
 
     home = Home.locate()
     home.create()

@@ -17,11 +17,11 @@ from fleetward_core.home import Home
 from fleetward_core.text import counted
 
 if TYPE_CHECKING:
-    from fleetward.study.cluster import Cluster
-    from fleetward.study.history import History
     from fleetward_core.settings import Settings
-    from fleetward_models.learning.model import Model
-    from fleetward_models.scoring.labels import Label
+    from fleetward_models.evaluation.labels import Label
+    from fleetward_models.forests.model import Model
+    from fleetward_models.replay.cluster import Cluster
+    from fleetward_models.replay.history import History
 
 Sources = Annotated[
     list[Path] | None,
@@ -53,10 +53,10 @@ def open_cluster(address: str | None) -> "Iterator[Cluster | None]":
     if address is None:
         yield None
         return
-    from fleetward.study.scheduler import connected
+    from fleetward_models.replay.dask_client import connected
 
     with connected(address) as client:
-        from fleetward.study.cluster import Cluster  # only now is Dask known to be there
+        from fleetward_models.replay.cluster import Cluster  # only now is Dask known to be there
 
         yield Cluster(client)
 
@@ -70,10 +70,10 @@ def open_study(
     cluster: "Cluster | None" = None,
 ) -> Study:
     from fleetward.config import load_settings
-    from fleetward.study.buckets import fetched
-    from fleetward.study.history import load_history, stored_history
-    from fleetward_models.learning.shelf import ModelInUse, Shelf
-    from fleetward_models.scoring.labels import read_labels
+    from fleetward_models.evaluation.labels import read_labels
+    from fleetward_models.forests.registry import ModelInUse, Shelf
+    from fleetward_models.replay.buckets import fetched
+    from fleetward_models.replay.history import load_history, stored_history
 
     home = Home.locate()
     settings, shelf = load_settings(home, config, changes or ()), Shelf.of(home)
@@ -102,8 +102,8 @@ def replay(
     config: Config = None,
 ) -> None:
     """Show what would have been detected in past runs. Stores nothing."""
-    from fleetward.reports import incident_row
-    from fleetward.study import replay as past
+    from fleetward.api.queries import incident_row
+    from fleetward_models.replay import incidents as past
 
     with open_cluster(scheduler) as cluster:
         study = open_study(paths, config, None, model, changes)
@@ -143,25 +143,25 @@ def evaluate(
 
 
 def _evaluation(study: Study, inject: bool, vary: bool, seed: int) -> Row:
-    from fleetward.study import evaluation, tuning
-    from fleetward.study.trial import Trial
+    from fleetward_models.evaluation import scoring
+    from fleetward_models.evaluation.cross_validation import Trial
+    from fleetward_models.training import tune as tuning
 
     if not study.history.horizons:
         output.fail_on(study.history.problems)
         raise FleetwardError("there are no runs to evaluate; name some files, or import them")
     trial = Trial.fair(study.history, study.labels, study.settings, study.model, seed)
-    setting = (study.history, evaluation.Judge(study.history, study.labels), trial, study.settings)
+    setting = (study.history, scoring.Judge(study.history, study.labels), trial, study.settings)
     return {
         "model": study.model.name,
         "forest_left_out": not trial.has_forest,
         "refitted_folds": trial.has_forest
         * sum(judge is not study.model for judge, _ in trial.models),
         "labelled": bool(study.labels),
-        "detectors": [asdict(score) for score in evaluation.evaluate(*setting)],
+        "detectors": [asdict(score) for score in scoring.evaluate(*setting)],
         "varied": [asdict(score) for score in (tuning.sensitivity(*setting) if vary else ())],
         "injected": [
-            asdict(score)
-            for score in (evaluation.evaluate_injected(*setting, seed) if inject else ())
+            asdict(score) for score in (scoring.evaluate_injected(*setting, seed) if inject else ())
         ],
     }
 
@@ -173,7 +173,7 @@ def tune(
     config: Config = None,
 ) -> None:
     """Sweep the thresholds on part of the runs, test them on the rest, and print the settings."""
-    from fleetward.study import tuning
+    from fleetward_models.training import tune as tuning
 
     study = open_study(paths, config, labels)
     tuned = tuning.tune(study.history, study.labels, study.settings, study.model, seed)
@@ -194,7 +194,7 @@ def tune(
 
 def labels(config: Config = None) -> None:
     """Print the reviewed incidents as a labels CSV."""
-    from fleetward_models.scoring.labels import labels_as_csv, labels_of_reviews
+    from fleetward_models.evaluation.labels import labels_as_csv, labels_of_reviews
 
     with open_reports(config) as reports:
         print(labels_as_csv(labels_of_reviews(reports.incidents())), end="")

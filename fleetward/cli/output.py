@@ -6,9 +6,10 @@ import shutil
 import sys
 from collections.abc import Iterator, Sequence
 
-from fleetward_core import cells, text
+from fleetward_core import text
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
+from fleetward_core.formatting import cells
 
 _PROBLEMS_SHOWN = 20
 

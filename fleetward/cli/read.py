@@ -10,12 +10,12 @@ import typer
 
 from fleetward.cli import output
 from fleetward.cli.options import Commands, Config, Json
-from fleetward_core import cells
 from fleetward_core.client import DaemonClient
+from fleetward_core.formatting import cells
 from fleetward_core.home import Home
 
 if TYPE_CHECKING:
-    from fleetward.reports import Reports
+    from fleetward.api.queries import Reports
 
 _PATIENCE_S = 10
 
@@ -27,8 +27,8 @@ def open_reports(config: Path | None) -> "Iterator[DaemonClient | Reports]":
         client.within(_PATIENCE_S).about()  # a query may take long, but a hung daemon never answers
         yield client
         return
+    from fleetward.api.queries import Reports
     from fleetward.config import load_settings
-    from fleetward.reports import Reports
     from fleetward_store.database import Database
 
     settings = load_settings(home, config)

@@ -13,12 +13,12 @@ import typer
 from fleetward.cli import output
 from fleetward.cli.options import Commands, Config, Json
 from fleetward.cli.read import open_reports
-from fleetward_core import cells
 from fleetward_core.client import DaemonClient, Row
 from fleetward_core.errors import FleetwardError
+from fleetward_core.formatting import cells
+from fleetward_core.formatting.state_symbols import STATE_MARKS
+from fleetward_core.formatting.stories import spent, way_out
 from fleetward_core.home import Home
-from fleetward_core.marks import STATE_MARKS
-from fleetward_core.story import spent, way_out
 from fleetward_core.text import counted, duration, inert, local_time
 
 _UNITS_S = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
@@ -57,9 +57,9 @@ def read_view(name: str, config: Path | None, **choices: object) -> Row:
     with open_reports(config) as reports:
         if isinstance(reports, DaemonClient):
             return reports.view(name, **choices)
-        from fleetward.daemon.views import make_view
-        from fleetward.views.source import Source
-        from fleetward_models.learning.shelf import ModelInUse, Shelf
+        from fleetward.api.routes.views import make_view
+        from fleetward.api.views.source import Source
+        from fleetward_models.forests.registry import ModelInUse, Shelf
 
         home = Home.locate()
         source = Source(home, reports, lambda: ModelInUse(Shelf.of(home))())

@@ -7,10 +7,10 @@ from typing import Annotated
 import typer
 
 from fleetward.cli.options import Commands
-from fleetward.sdk.identity import instance_token
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.text import iso_time
+from fleetward_sdk.identity import instance_token
 
 
 def token(
@@ -33,9 +33,9 @@ def events(
     _json: Annotated[bool, typer.Option("--json", help="It prints JSON either way.")] = False,
 ) -> None:
     """Print what happens in the fleet, one JSON object a line."""
-    from fleetward.sdk.connection import Connection
-    from fleetward.sdk.events import subscribe
     from fleetward_core.stream import EVENT_TYPES
+    from fleetward_sdk.connection import Connection
+    from fleetward_sdk.subscriptions import subscribe
 
     if unknown := set(types or ()) - set(EVENT_TYPES):
         raise FleetwardError(f"{min(unknown)!r} is no type; they are {', '.join(EVENT_TYPES)}")

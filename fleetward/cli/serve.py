@@ -30,7 +30,7 @@ def up(
 ) -> None:
     """Collect, watch and act, in the foreground."""
     from fleetward.config import load_settings
-    from fleetward.daemon.lifetime import running
+    from fleetward.daemon.lifecycle import running
     from fleetward.daemon.logs import narrate_to_terminal
     from fleetward.daemon.signals import stop_request
     from fleetward_core.home import Home
@@ -85,7 +85,7 @@ def dashboard(
     settings, port = load_settings(home, config), free_port(port, "--dashboard-port")
     stopping = stop_request()
     say = narrate_to_terminal()
-    from fleetward.daemon.viewer import serve_history  # takes seconds to import
+    from fleetward.daemon.history_server import serve_history  # takes seconds to import
 
     with serve_history(home, settings) as history, serve_dashboard(home, port, history) as url:
         if not stopping.is_set():

@@ -6,8 +6,8 @@ import typer
 
 from fleetward.cli import output
 from fleetward.cli.options import Commands, Json
-from fleetward_core import cells
 from fleetward_core.errors import FleetwardError
+from fleetward_core.formatting import cells
 from fleetward_core.home import Home
 
 
@@ -17,7 +17,7 @@ def stages(
     as_json: Json = False,
 ) -> None:
     """Show how the supervised stages of pipelines are doing."""
-    from fleetward.stages.rows import health_rows, transition_rows
+    from fleetward_sdk.stages.rows import health_rows, transition_rows
 
     rows = (transition_rows if history else health_rows)(Home.locate(), pipeline)
     if pipeline is not None and not rows:

@@ -11,12 +11,12 @@ import typer
 from fleetward.cli import output
 from fleetward.cli.options import Commands, Config, Json
 from fleetward.cli.read import open_reports
-from fleetward_core import cells, pauses
 from fleetward_core.client import DaemonClient, Row
 from fleetward_core.errors import FleetwardError
+from fleetward_core.formatting import cells, pauses
+from fleetward_core.formatting.state_symbols import STATE_MARKS
+from fleetward_core.formatting.stories import way_out
 from fleetward_core.home import Home
-from fleetward_core.marks import STATE_MARKS
-from fleetward_core.story import way_out
 from fleetward_core.text import counted, inert
 
 NEEDS_YOU, NOT_WATCHING = 3, 4  # exit statuses

@@ -6,9 +6,9 @@ import typer
 
 from fleetward.cli import output
 from fleetward.cli.options import Commands, IncidentId, instance_names
-from fleetward_core import pauses
 from fleetward_core.client import DaemonClient, Row
 from fleetward_core.errors import FleetwardError
+from fleetward_core.formatting import pauses
 from fleetward_core.home import Home
 from fleetward_core.text import inert
 from fleetward_core.vocabulary import Mode, Verdict

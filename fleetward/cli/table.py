@@ -6,17 +6,17 @@ from itertools import zip_longest
 
 from rich.cells import cell_len, chop_cells
 
-from fleetward_core import marks
-from fleetward_core.cells import Cells
+from fleetward_core.formatting import state_symbols
+from fleetward_core.formatting.cells import Cells
 from fleetward_core.text import inert
 
 _GAP = "  "
 _LONGEST_WHOLE_WORD = 20
 _BOLD = "1"
 _COLOURS: dict[str, str] = {
-    **dict.fromkeys(marks.AT_WORK, "32"),
-    **dict.fromkeys(marks.HELD_UP, "33"),
-    **dict.fromkeys(marks.FAILING, "1;31"),
+    **dict.fromkeys(state_symbols.AT_WORK, "32"),
+    **dict.fromkeys(state_symbols.HELD_UP, "33"),
+    **dict.fromkeys(state_symbols.FAILING, "1;31"),
 }
 
 _Columns = list[list[str]]  # each starts with its heading

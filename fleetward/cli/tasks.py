@@ -26,7 +26,7 @@ Project = Annotated[Path, typer.Argument(metavar="DIR", help="The folder that ha
 @tasks.command()
 def check(project: Project = Path(), as_json: Json = False, config: Config = None) -> None:
     """Say why each task can or cannot be assigned, and list the faults."""
-    from fleetward_supervisor.board.inspection import Inspection, find_file
+    from fleetward_taskboard.inspection import Inspection, find_file
 
     file = find_file(project)
     board = Inspection(file, _settings(config)).report()
@@ -51,9 +51,9 @@ def fix(
     config: Config = None,
 ) -> None:
     """Show the edits that would mend the faults, and make them when told to."""
-    from fleetward_supervisor.board.file.document import Document
-    from fleetward_supervisor.board.file.lines import readable
-    from fleetward_supervisor.board.inspection import Inspection, find_file
+    from fleetward_taskboard.file.document import Document
+    from fleetward_taskboard.file.lines import readable
+    from fleetward_taskboard.inspection import Inspection, find_file
 
     file = find_file(project)
     inspection = Inspection(file, _settings(config))

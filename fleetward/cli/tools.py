@@ -8,8 +8,8 @@ import typer
 from fleetward.cli import output
 from fleetward.cli.options import Commands, Config, Json
 from fleetward.cli.read import open_reports
-from fleetward_core import cells
 from fleetward_core.client import DaemonClient
+from fleetward_core.formatting import cells
 
 
 def mcp(
@@ -24,8 +24,8 @@ def mcp(
     ] = None,
 ) -> None:
     """Serve tools to an agent, by MCP over standard input and output."""
-    from fleetward.tools.caller import Caller
-    from fleetward.tools.server import build_server
+    from fleetward.mcp.caller import Caller
+    from fleetward.mcp.server import build_server
 
     build_server(Caller(instance), supervisor).run()
 
@@ -42,7 +42,7 @@ def worklog(
             asked = json.dumps({"instance": instance, "limit": limit}).encode()
             rows = json.loads(reports.request("POST", "work-log", asked))
         else:
-            from fleetward_store.accounts import checked_work_log
+            from fleetward_store.work_logs import checked_work_log
 
             rows = checked_work_log(reports.database, instance, limit)
     if as_json:

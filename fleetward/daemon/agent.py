@@ -5,8 +5,6 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
-from fleetward.agent.keeper import Keeper
-from fleetward.agent.post import PanePost
 from fleetward.daemon.intake import Intake
 from fleetward.daemon.sources import Sources
 from fleetward_core.events import EventKind, Origin
@@ -14,9 +12,11 @@ from fleetward_core.home import Home
 from fleetward_core.records import Batch
 from fleetward_core.settings.agent import Agent
 from fleetward_core.vocabulary import SUPERVISOR_AGENT, Activity
-from fleetward_store.accounts import spent_since
-from fleetward_supervisor.people.notices import Notice
-from fleetward_supervisor.watch import own_event
+from fleetward_store.work_logs import spent_since
+from fleetward_supervisor.agent.launcher import PanePost
+from fleetward_supervisor.agent.manager import Keeper
+from fleetward_supervisor.evaluator import own_event
+from fleetward_supervisor.notifications.notices import Notice
 
 
 def open_agent(

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from fleetward_core import pauses
 from fleetward_core.client import LOOPBACK
+from fleetward_core.formatting import pauses
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
 from fleetward_core.text import inert

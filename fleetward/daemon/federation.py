@@ -3,19 +3,19 @@
 import hashlib
 from contextlib import ExitStack
 
+from fleetward.api.queries import Reports
 from fleetward.daemon.background import Repeater
-from fleetward.hosts.backlog import Backlog
-from fleetward.hosts.children import Children
-from fleetward.hosts.family import Family
-from fleetward.hosts.snapshots import Snapshots
-from fleetward.hosts.uplink import Uplink
-from fleetward.reports import Reports
+from fleetward.federation.backlog import Backlog
+from fleetward.federation.children import Children
+from fleetward.federation.snapshots import Snapshots
+from fleetward.federation.topology import Family
+from fleetward.federation.uplink import Uplink
 from fleetward_core.client import DaemonClient
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
 from fleetward_store.journal import Journal
-from fleetward_supervisor.deciding.commons import RedisCommons
-from fleetward_supervisor.people.steering import Steering
+from fleetward_supervisor.coordinator import RedisCommons
+from fleetward_supervisor.overrides import Steering
 
 _REPORTER_STALLED_S = 120  # one round is several requests, each with a timeout of its own
 # A lease lasts while there is an open incident that we have acted on.

@@ -15,7 +15,7 @@ from fleetward_core.home import Home
 from fleetward_core.problems import FailureLog, Problem, cause_of
 from fleetward_core.redaction import redacted
 from fleetward_core.text import inert
-from fleetward_supervisor.people.notices import Notice
+from fleetward_supervisor.notifications.notices import Notice
 
 Check = Callable[[], Iterable[str | Problem]]  # must return at once, so it takes no lock
 

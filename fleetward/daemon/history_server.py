@@ -10,22 +10,22 @@ from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.routing import Mount
 
-from fleetward.daemon.access import LocalOnly, TokenOnly
-from fleetward.daemon.api import route
+from fleetward.api.auth import LocalOnly, TokenOnly
+from fleetward.api.queries import Reports
+from fleetward.api.routes.control import route
+from fleetward.api.routes.stages import stages_route
+from fleetward.api.routes.views import make_view, views_route
+from fleetward.api.views.source import Source
 from fleetward.daemon.background import serve_http
 from fleetward.daemon.ports import listen
-from fleetward.daemon.stages import stages_route
-from fleetward.daemon.views import make_view, views_route
-from fleetward.reports import Reports
-from fleetward.views.source import Source
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import Verdict
-from fleetward_models.learning.shelf import ModelInUse, Shelf
-from fleetward_store.census import Census
+from fleetward_models.forests.registry import ModelInUse, Shelf
 from fleetward_store.database import Database
+from fleetward_store.instance_summary import Census
 from fleetward_store.journal import Journal
 
 

@@ -16,17 +16,17 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 
-from fleetward.daemon.access import LocalOnly, ScopedTokens, TokenOnly
+from fleetward.api.auth import LocalOnly, ScopedTokens, TokenOnly
+from fleetward.api.routes.export import export_route
+from fleetward.api.routes.stream import stream_route
 from fleetward.daemon.background import Repeater, serve_http
-from fleetward.daemon.export import export_route
 from fleetward.daemon.ports import listen
-from fleetward.daemon.stream import stream_route
-from fleetward_collector.binding import Binder
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.otlp import over_http
 from fleetward_collector.otlp.forward import Forwarder
 from fleetward_collector.otlp.over_grpc import serve_grpc
 from fleetward_collector.otlp.receiver import Receiver
+from fleetward_core.binding import Binder
 from fleetward_core.client import LOOPBACK
 from fleetward_core.home import Home
 from fleetward_core.problems import FailureLog, cause_of

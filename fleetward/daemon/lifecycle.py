@@ -7,18 +7,18 @@ from contextlib import ExitStack, contextmanager
 
 from filelock import Timeout
 
-from fleetward.agent.kit import check_agent
+from fleetward.daemon.banner import Daemon
 from fleetward.daemon.dashboard import Dashboard
-from fleetward.daemon.greeting import Daemon
 from fleetward.daemon.ports import free_port, listen
-from fleetward.daemon.remote import check_remote
-from fleetward.daemon.thrift import load_libraries_thriftily
-from fleetward_collector.terminal import tmux
+from fleetward.daemon.remote_checks import check_remote
+from fleetward.daemon.runtime_tuning import load_libraries_thriftily
 from fleetward_core.client import DaemonClient
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import DaemonAddress, Home
 from fleetward_core.settings import Settings
-from fleetward_supervisor.people.channels import channels
+from fleetward_supervisor.agent.command import check_agent
+from fleetward_supervisor.notifications.channels import channels
+from fleetward_terminal import tmux
 
 
 @contextmanager
@@ -50,7 +50,7 @@ def running(
         home.announce(DaemonAddress(os.getpid(), port, str(socket) if socket else None))
         stack.callback(_withdraw, home, home.identity().lock)
         load_libraries_thriftily()
-        from fleetward.daemon.parts import start_parts  # takes seconds to import
+        from fleetward.daemon.wiring import start_parts  # takes seconds to import
 
         grpc_port = start_parts(stack, home, settings, listener, socket, ways, dashboard, clock)
         paused, names = (

@@ -6,20 +6,20 @@ from pathlib import Path
 
 from starlette.routing import Route
 
-from fleetward.daemon.api import route
+from fleetward.api.routes.control import route
 from fleetward.daemon.background import Repeater
-from fleetward.daemon.madrox import open_madrox
+from fleetward.integrations.madrox.wiring import open_madrox
 from fleetward_collector.hooks import parse_hook
 from fleetward_collector.ingest import Ingest
-from fleetward_collector.terminal.export import PaneExporter
-from fleetward_collector.terminal.open_instances import OpenInstances
-from fleetward_collector.terminal.tmux import Tmux
-from fleetward_collector.terminal.watcher import Watcher
+from fleetward_collector.panes.exporter import PaneExporter
+from fleetward_collector.panes.open_instances import OpenInstances
+from fleetward_collector.panes.watcher import Watcher
 from fleetward_collector.transcripts.finder import Finder
 from fleetward_collector.transcripts.follower import Follower
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
-from fleetward_supervisor.acting.handlers import Taker
+from fleetward_supervisor.actuators.handlers import Taker
+from fleetward_terminal.tmux import Tmux
 
 
 @dataclass(frozen=True)

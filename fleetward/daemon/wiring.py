@@ -7,38 +7,39 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from fleetward.daemon import api, descriptors
+from fleetward.api.importer import Importer
+from fleetward.api.queries import Reports
+from fleetward.api.routes import control
+from fleetward.api.routes.handlers import HandlerDesk
+from fleetward.api.routes.hosts import HostDesk
+from fleetward.api.routes.mcp_tools import oversight_routes
+from fleetward.api.routes.metrics import metrics_route
+from fleetward.api.routes.stages import stages_route
+from fleetward.api.routes.tasks import board_routes, open_board
+from fleetward.api.routes.views import make_view, views_route
+from fleetward.api.views.live import Live
+from fleetward.api.views.source import Source
+from fleetward.daemon import descriptors
 from fleetward.daemon.agent import open_agent
 from fleetward.daemon.background import Repeater
-from fleetward.daemon.board import board_routes, open_board
 from fleetward.daemon.dashboard import Dashboard
-from fleetward.daemon.handlers import HandlerDesk
+from fleetward.daemon.federation import Ties
 from fleetward.daemon.health import POLL_S, Health
-from fleetward.daemon.hosts import HostDesk
 from fleetward.daemon.intake import open_intake, start_listeners
-from fleetward.daemon.metrics import metrics_route
-from fleetward.daemon.oversight import oversight_routes
+from fleetward.daemon.sleep_inhibitor import Wakefulness
 from fleetward.daemon.sources import open_sources
-from fleetward.daemon.stages import stages_route
-from fleetward.daemon.ties import Ties
-from fleetward.daemon.views import make_view, views_route
-from fleetward.importer import Importer
-from fleetward.reports import Reports
-from fleetward.views.live import Live
-from fleetward.views.source import Source
-from fleetward_collector.terminal.relaunch import Relauncher
 from fleetward_core.client import Row
 from fleetward_core.events import Origin
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
-from fleetward_models.learning.shelf import ModelInUse, Shelf
-from fleetward_supervisor.acting.awake import Wakefulness
-from fleetward_supervisor.acting.handlers import HandlerReach
-from fleetward_supervisor.acting.panes import PaneReach
-from fleetward_supervisor.acting.reach import NoReach, Reach
+from fleetward_models.forests.registry import ModelInUse, Shelf
+from fleetward_supervisor.actuators.base import NoReach, Reach
+from fleetward_supervisor.actuators.handlers import HandlerReach
+from fleetward_supervisor.actuators.panes import PaneReach
 from fleetward_supervisor.loop import Supervisor
-from fleetward_supervisor.people.channels import Channel
-from fleetward_supervisor.people.notifier import Notifier
+from fleetward_supervisor.notifications.channels import Channel
+from fleetward_supervisor.notifications.notifier import Notifier
+from fleetward_terminal.relaunch import Relauncher
 
 
 def start_parts(
@@ -150,7 +151,7 @@ def start_parts(
         }
 
     routes = [
-        *api.routes(
+        *control.routes(
             reports,
             supervisor,
             Importer(intake.writer, supervisor.add_past),

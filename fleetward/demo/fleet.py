@@ -8,18 +8,18 @@ from contextlib import suppress
 from pathlib import Path
 
 from fleetward.cli import output
-from fleetward.daemon.greeting import Daemon
-from fleetward.daemon.lifetime import running
+from fleetward.daemon.banner import Daemon
+from fleetward.daemon.lifecycle import running
 from fleetward.daemon.logs import narrate_to_terminal
 from fleetward.daemon.signals import StopRequest, stop_request
-from fleetward_collector.terminal import tmux
-from fleetward_collector.terminal.launch import launch
-from fleetward_core import cells
 from fleetward_core.client import DaemonClient
 from fleetward_core.errors import FleetwardError
+from fleetward_core.formatting import cells
 from fleetward_core.home import HOME_VARIABLE, Home
 from fleetward_core.settings import Act, Detect, Settings
 from fleetward_core.vocabulary import Mode, Outcome
+from fleetward_terminal import tmux
+from fleetward_terminal.launch import launch
 
 # The daemon sees none of this: only the agents' screens and spans.
 _CAST = {

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from fleetward.hosts.wire import Case
+from fleetward.federation.protocol import Case
 from fleetward_core.incidents import Decision, StateInterval
 from fleetward_core.vocabulary import Activity, State
 from fleetward_store.database import Database

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from fleetward.hosts.wire import Snapshot, qualified
+from fleetward.federation.protocol import Snapshot, qualified
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.incidents import Assessment, Finding

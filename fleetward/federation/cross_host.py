@@ -10,7 +10,7 @@ from statistics import median
 
 import polars as pl
 
-from fleetward.hosts.wire import Ruling, Sighting, WaitFault, qualified
+from fleetward.federation.protocol import Ruling, Sighting, WaitFault, qualified
 from fleetward_core.incidents import Assessment, Finding
 from fleetward_core.settings import Detect, Settings
 from fleetward_core.vocabulary import AT_REST, FLEET, Activity, IncidentKind

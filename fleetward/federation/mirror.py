@@ -7,11 +7,11 @@ import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
-from fleetward.hosts.wire import Case, Report, qualified
+from fleetward.federation.protocol import Case, Report, qualified
 from fleetward_core.incidents import Decision, Incident
 from fleetward_core.vocabulary import DecisionStatus, Outcome
 from fleetward_store.journal import Journal
-from fleetward_supervisor.people.notices import Notice
+from fleetward_supervisor.notifications.notices import Notice
 
 _STALE_S = 86_400  # so that a new child's past calls nobody
 

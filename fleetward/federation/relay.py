@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from starlette.requests import Request
 
-from fleetward.hosts.family import Family
-from fleetward.hosts.orders import Orders
-from fleetward.hosts.wire import Seen
+from fleetward.federation.protocol import Seen
+from fleetward.federation.remote_commands import Orders
+from fleetward.federation.topology import Family
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_store.journal import Journal

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from fleetward.hosts.wire import Answer, Order
+from fleetward.federation.protocol import Answer, Order
 from fleetward_core.commands import Command, CommandKind
 from fleetward_core.errors import FleetwardError
-from fleetward_supervisor.acting.mailboxes import Mailboxes, Offer
+from fleetward_supervisor.actuators.sdk_transport import Mailboxes, Offer
 
 PATIENCE_S = 15
 

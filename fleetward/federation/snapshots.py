@@ -3,11 +3,11 @@
 import math
 
 from fleetward import __version__
-from fleetward.hosts.family import Family
-from fleetward.hosts.wire import CensusRow, Snapshot
-from fleetward.reports import Reports
+from fleetward.api.queries import Reports
+from fleetward.federation.protocol import CensusRow, Snapshot
+from fleetward.federation.topology import Family
 from fleetward_core.client import Row
-from fleetward_supervisor.people.steering import Steering
+from fleetward_supervisor.overrides import Steering
 
 _KPIS_EVERY_S = 300  # they read the whole history
 

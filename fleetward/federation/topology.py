@@ -5,9 +5,16 @@ from collections.abc import Callable, Sequence
 
 import polars as pl
 
-from fleetward.hosts.children import Children
-from fleetward.hosts.spanning import HERE, assess_all_hosts, ruled, sightings, wait_rulings, waits
-from fleetward.hosts.wire import Ruling, Sighting
+from fleetward.federation.children import Children
+from fleetward.federation.cross_host import (
+    HERE,
+    assess_all_hosts,
+    ruled,
+    sightings,
+    wait_rulings,
+    waits,
+)
+from fleetward.federation.protocol import Ruling, Sighting
 from fleetward_core.incidents import Assessment
 from fleetward_core.settings import Settings
 

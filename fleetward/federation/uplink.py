@@ -14,8 +14,8 @@ from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from urllib.parse import quote, urlsplit
 
-from fleetward.hosts.backlog import Backlog
-from fleetward.hosts.wire import (
+from fleetward.federation.backlog import Backlog
+from fleetward.federation.protocol import (
     HOST_HEADER,
     ROUTES,
     Answer,
@@ -33,7 +33,7 @@ from fleetward_core.errors import FleetwardError
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import PARENT
 from fleetward_store.journal import Journal
-from fleetward_supervisor.people.steering import Steering
+from fleetward_supervisor.overrides import Steering
 
 _LONGEST_ROUND_S = 5
 _TIMEOUT_S = 30

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from fleetward.tools.caller import Caller, Tool
-from fleetward.tools.looking import IncidentId, Name, daemon
+from fleetward.mcp.caller import Caller, Tool
+from fleetward.mcp.inspection_tools import IncidentId, Name, daemon
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.vocabulary import LONGEST_MESSAGE, Action, DecisionStatus

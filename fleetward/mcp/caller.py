@@ -8,11 +8,11 @@ from typing import Any
 
 import psutil
 
-from fleetward.sdk.connection import Connection
-from fleetward.sdk.identity import Identity, identify, inherited
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import HOME_VARIABLE, Home
 from fleetward_core.vocabulary import BINDING_ATTRIBUTE
+from fleetward_sdk.connection import Connection
+from fleetward_sdk.identity import Identity, identify, inherited
 
 _IDENTITY = "OTEL_RESOURCE_ATTRIBUTES"
 _OF_AN_AGENT = (_IDENTITY, HOME_VARIABLE, "XDG_DATA_HOME", "FLEETWARD_PORT")

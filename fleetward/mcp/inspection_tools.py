@@ -4,10 +4,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from fleetward.sdk.connection import Connection
-from fleetward.tools.caller import Caller, Tool
-from fleetward.tools.reporting import Limit
+from fleetward.mcp.caller import Caller, Tool
+from fleetward.mcp.reporting_tools import Limit
 from fleetward_core.client import DaemonClient, Row
+from fleetward_sdk.connection import Connection
 
 Name = Annotated[str, Field(description="An instance's name, as `get_states` gives it.")]
 IncidentId = Annotated[int, Field(ge=0, le=2**62)]

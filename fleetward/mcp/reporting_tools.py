@@ -6,11 +6,11 @@ from typing import Annotated
 
 from pydantic import Field
 
-from fleetward.sdk.connection import AwayError
-from fleetward.sdk.reporter import CheckpointStatus, Proxy
-from fleetward.tools.caller import Caller, Tool
+from fleetward.mcp.caller import Caller, Tool
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
+from fleetward_sdk.connection import AwayError
+from fleetward_sdk.reporter import CheckpointStatus, Proxy
 
 Limit = Annotated[int, Field(ge=1, le=200, description="The most entries to return.")]
 

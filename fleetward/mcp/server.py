@@ -10,13 +10,13 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
 from fleetward import __version__
-from fleetward.tools import acting, looking, reporting, tasks
-from fleetward.tools.caller import Caller, Tool
+from fleetward.mcp import action_tools, inspection_tools, reporting_tools, task_tools
+from fleetward.mcp.caller import Caller, Tool
 from fleetward_core.errors import FleetwardError
 
 # Each gives some tools for a caller.
-WORKER_TOOLS: tuple[Callable[[Caller], list[Tool]], ...] = (reporting.tools, tasks.tools)
-SUPERVISOR_TOOLS = (*WORKER_TOOLS, looking.tools, acting.tools)
+WORKER_TOOLS: tuple[Callable[[Caller], list[Tool]], ...] = (reporting_tools.tools, task_tools.tools)
+SUPERVISOR_TOOLS = (*WORKER_TOOLS, inspection_tools.tools, action_tools.tools)
 
 _FOR_A_WORKER = (
     "fleetward supervises you and your peers. Log a checkpoint when you start, finish a step, "

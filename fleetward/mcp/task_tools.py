@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from fleetward.tools.caller import Caller, Tool
+from fleetward.mcp.caller import Caller, Tool
 from fleetward_core.client import Row
 
 _Id = Annotated[str, Field(description="The task's id.")]

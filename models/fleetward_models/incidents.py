@@ -15,7 +15,7 @@ from fleetward_core.vocabulary import (
     State,
     Verdict,
 )
-from fleetward_supervisor.deciding.policy import LOST_TURN
+from fleetward_supervisor.policy.ladders import LOST_TURN
 
 UNVERIFIED = "unverified"  # in place of a detector's name
 

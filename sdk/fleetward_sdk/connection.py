@@ -8,11 +8,11 @@ from http.client import HTTPConnection, HTTPException
 from typing import Any
 from urllib.parse import quote
 
-from fleetward.sdk.identity import Identity, is_out_of_reach
 from fleetward_core.client import LOOPBACK
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.tokens import INSTANCE_HEADER
+from fleetward_sdk.identity import Identity, is_out_of_reach
 
 _TIMEOUT_S = 10
 

@@ -4,7 +4,7 @@ from contextvars import ContextVar
 
 from opentelemetry.trace import Span
 
-from fleetward.sdk.life import Life
+from fleetward_sdk.lifecycle import Life
 
 # It is not OpenTelemetry's current span, or the user's spans would have a parent that their
 # backend lacks.

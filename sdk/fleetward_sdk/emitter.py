@@ -12,12 +12,12 @@ from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from opentelemetry.trace import NoOpTracer, Span, StatusCode, Tracer
 
-from fleetward.sdk.content import Values, attributes_of
-from fleetward.sdk.identity import Identity
-from fleetward.sdk.outbox import outbox_of
-from fleetward.sdk.parcels import Notes, Parcel
 from fleetward_core.home import Home
 from fleetward_core.signals import Signal
+from fleetward_sdk.content import Values, attributes_of
+from fleetward_sdk.exporter import outbox_of
+from fleetward_sdk.identity import Identity
+from fleetward_sdk.pending_spans import Notes, Parcel
 
 NO_PARENT = Context()
 

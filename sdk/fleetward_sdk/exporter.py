@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Protocol
 
-from fleetward.sdk.connection import AwayError, Connection, post
-from fleetward.sdk.parcels import Parcel, encode
 from fleetward_core.home import Home
+from fleetward_sdk.connection import AwayError, Connection, post
+from fleetward_sdk.pending_spans import Parcel, encode
 
 MOST_WAITING = 10_000
 

@@ -13,13 +13,13 @@ from dataclasses import fields
 from typing import Any, Self
 from weakref import WeakSet
 
-from fleetward.sdk.connection import AwayError, Connection
-from fleetward.sdk.content import as_text, error_text
-from fleetward.sdk.identity import check_name, identify
-from fleetward.sdk.outbox import outbox_of
 from fleetward_core.commands import LONGEST_RESULT, Command, CommandKind
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
+from fleetward_sdk.connection import AwayError, Connection
+from fleetward_sdk.content import as_text, error_text
+from fleetward_sdk.exporter import outbox_of
+from fleetward_sdk.identity import check_name, identify
 
 __all__ = ["Command", "CommandKind", "Handlers"]
 

@@ -8,17 +8,17 @@ from typing import Self
 
 from opentelemetry.trace import Span, set_span_in_context
 
-from fleetward.sdk.blocks import Block, current
-from fleetward.sdk.calls import ModelCall, ToolCall
-from fleetward.sdk.content import Values, as_text, attributes_of, error_text
-from fleetward.sdk.identity import identify, inherited
-from fleetward.sdk.life import MODEL, OPERATION, TOOL, TURN, Life
-from fleetward.sdk.reporter import CheckpointStatus, Reporter
-from fleetward.sdk.voice import NO_PARENT, Voice, end, tracer
 from fleetward_core import signals
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.vocabulary import CLIENT_ATTRIBUTE
+from fleetward_sdk.calls import ModelCall, ToolCall
+from fleetward_sdk.content import Values, as_text, attributes_of, error_text
+from fleetward_sdk.context import Block, current
+from fleetward_sdk.emitter import NO_PARENT, Voice, end, tracer
+from fleetward_sdk.identity import identify, inherited
+from fleetward_sdk.lifecycle import MODEL, OPERATION, TOOL, TURN, Life
+from fleetward_sdk.reporter import CheckpointStatus, Reporter
 
 
 class Instance(Reporter):

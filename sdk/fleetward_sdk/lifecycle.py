@@ -6,14 +6,14 @@ import threading
 import time
 from weakref import WeakValueDictionary
 
-from fleetward.sdk.content import Values, error_text
-from fleetward.sdk.outbox import outbox_of
-from fleetward.sdk.parcels import Notes
-from fleetward.sdk.voice import Voice
 from fleetward_core import signals
 from fleetward_core.home import Home
 from fleetward_core.signals import Signal
 from fleetward_core.vocabulary import Activity
+from fleetward_sdk.content import Values, error_text
+from fleetward_sdk.emitter import Voice
+from fleetward_sdk.exporter import outbox_of
+from fleetward_sdk.pending_spans import Notes
 
 OPERATION = "gen_ai.operation.name"
 TURN, TOOL, MODEL = "invoke_agent", "execute_tool", "chat"

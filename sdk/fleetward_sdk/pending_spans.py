@@ -11,11 +11,11 @@ from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import SpanContext
 
-from fleetward.sdk.content import Values, attributes_of
-from fleetward.sdk.identity import Identity
 from fleetward_core import signals
 from fleetward_core.home import Home
 from fleetward_core.vocabulary import CLIENT_ATTRIBUTE
+from fleetward_sdk.content import Values, attributes_of
+from fleetward_sdk.identity import Identity
 
 Notes = tuple[tuple[str, str], ...]
 

@@ -7,14 +7,14 @@ from typing import NamedTuple
 from opentelemetry.context import Context
 from opentelemetry.sdk import trace
 
-from fleetward.sdk.blocks import current
-from fleetward.sdk.content import Values
-from fleetward.sdk.instance import Instance
-from fleetward.sdk.life import MODEL, OPERATION, TOOL, TURN, Life
-from fleetward.sdk.outbox import outbox_of
-from fleetward.sdk.parcels import Parcel
 from fleetward_core import signals
 from fleetward_core.home import Home
+from fleetward_sdk.content import Values
+from fleetward_sdk.context import current
+from fleetward_sdk.exporter import outbox_of
+from fleetward_sdk.instance import Instance
+from fleetward_sdk.lifecycle import MODEL, OPERATION, TOOL, TURN, Life
+from fleetward_sdk.pending_spans import Parcel
 
 _MOST_OPEN = 100_000  # against spans that are never ended
 

@@ -3,12 +3,12 @@
 import logging
 from typing import Literal, get_args
 
-from fleetward.sdk.identity import identify
-from fleetward.sdk.outbox import outbox_of
-from fleetward.sdk.voice import Voice
 from fleetward_core import signals
 from fleetward_core.home import Home
 from fleetward_core.signals import Signal
+from fleetward_sdk.emitter import Voice
+from fleetward_sdk.exporter import outbox_of
+from fleetward_sdk.identity import identify
 
 CheckpointStatus = Literal["started", "progress", "completed", "blocked", "failed"]
 

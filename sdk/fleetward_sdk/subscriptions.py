@@ -6,7 +6,6 @@ from collections import deque
 from dataclasses import fields
 from typing import Any, Generic, Self, TypeVar, cast, overload
 
-from fleetward.sdk.connection import AwayError, Connection
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.stream import (
@@ -22,6 +21,7 @@ from fleetward_core.stream import (
     StateEvent,
     TaskEvent,
 )
+from fleetward_sdk.connection import AwayError, Connection
 
 __all__ = [
     "DecisionEvent",

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
-from fleetward.sdk.connection import Connection
-from fleetward.sdk.identity import identify, inherited
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
+from fleetward_sdk.connection import Connection
+from fleetward_sdk.identity import identify, inherited
 
 _EDIT_S = 15  # the daemon waits for others who are writing the file
 

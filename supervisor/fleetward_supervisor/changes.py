@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from fleetward_collector.recent import Recent
+from fleetward_collector.bounded import Recent
 from fleetward_core.incidents import Decision, Incident, StateInterval
 from fleetward_core.stream import Change
 from fleetward_core.vocabulary import State

@@ -11,7 +11,7 @@ from fleetward_core.errors import FleetwardError
 from fleetward_core.incidents import Decision
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import BOARD, SUPERVISOR_AGENT, TASK_PREFIX, Action
-from fleetward_supervisor.deciding.policy import ROUTINE
+from fleetward_supervisor.policy.ladders import ROUTINE
 
 # The guards that it can name.
 REDIS_AWAY, LEASE, SHARED_CAP, SHARED_HELPERS = (

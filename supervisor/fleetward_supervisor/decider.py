@@ -16,22 +16,15 @@ from fleetward_core.vocabulary import (
     Outcome,
     Verdict,
 )
-from fleetward_supervisor.acting.reach import Delivery
-from fleetward_supervisor.deciding.commons import Commons
-from fleetward_supervisor.deciding.consultant import OUT_OF_REMEDIES, Consultant
-from fleetward_supervisor.deciding.experience import Experience
-from fleetward_supervisor.deciding.guards import (
-    LIFTING,
-    SHARED,
-    UNSAFE_SCREEN,
-    Guard,
-    objection,
-    withheld,
-)
-from fleetward_supervisor.deciding.ledger import Ledger
-from fleetward_supervisor.deciding.planner import Planner
-from fleetward_supervisor.incidents import last_known_finding
-from fleetward_supervisor.people.notices import Notice
+from fleetward_models.incidents import last_known_finding
+from fleetward_supervisor.actuators.base import Delivery
+from fleetward_supervisor.coordinator import Commons
+from fleetward_supervisor.guards import LIFTING, SHARED, UNSAFE_SCREEN, Guard, objection, withheld
+from fleetward_supervisor.ledger import Ledger
+from fleetward_supervisor.notifications.notices import Notice
+from fleetward_supervisor.policy.consultation import OUT_OF_REMEDIES, Consultant
+from fleetward_supervisor.policy.planner import Planner
+from fleetward_supervisor.policy.remedy_stats import Experience
 
 _LONGEST_ACTION_S = 120
 

@@ -14,12 +14,12 @@ from fleetward_core.commands import CommandKind
 from fleetward_core.incidents import Decision, Incident
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import Action, DecisionStatus, Verdict
-from fleetward_supervisor.acting.hands import Hands
-from fleetward_supervisor.acting.reach import Delivery
-from fleetward_supervisor.deciding.decider import Decider
-from fleetward_supervisor.deciding.guards import withheld
-from fleetward_supervisor.deciding.ledger import Ledger
-from fleetward_supervisor.deciding.planner import Planner
+from fleetward_supervisor.actuators.base import Delivery
+from fleetward_supervisor.decider import Decider
+from fleetward_supervisor.executor import Hands
+from fleetward_supervisor.guards import withheld
+from fleetward_supervisor.ledger import Ledger
+from fleetward_supervisor.policy.planner import Planner
 
 _CUT_SHORT = Delivery(DecisionStatus.UNCONFIRMED, "fleetward stopped in the middle of it")
 _NOT_STORED = Delivery(DecisionStatus.HELD, "it could not be stored")

@@ -14,12 +14,12 @@ from fleetward_core.records import Batch
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import Activity
 from fleetward_models.assess import assess, assess_services
-from fleetward_models.learning.drift import Drift
-from fleetward_models.learning.model import Model
+from fleetward_models.forests.drift import Drift
+from fleetward_models.forests.model import Model
 from fleetward_store.database import Database
 from fleetward_store.writer import Writer
+from fleetward_supervisor.event_window import EventWindow
 from fleetward_supervisor.failures import InstanceFailures
-from fleetward_supervisor.window import EventWindow
 
 log = logging.getLogger(__name__)
 

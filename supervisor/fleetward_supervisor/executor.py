@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from fleetward_core.incidents import Decision
 from fleetward_core.vocabulary import DecisionStatus
-from fleetward_supervisor.acting.reach import Delivery
+from fleetward_supervisor.actuators.base import Delivery
 
 _AT_ONCE = 64
 

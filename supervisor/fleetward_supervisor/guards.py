@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from fleetward_core.commands import CommandKind
 from fleetward_core.settings import Act
 from fleetward_core.vocabulary import Action, DecisionStatus, Mode
-from fleetward_supervisor.acting.reach import Access
-from fleetward_supervisor.deciding import commons
+from fleetward_supervisor import coordinator
+from fleetward_supervisor.actuators.base import Access
 
 RESTART_STORM_S = 900
 STAGGER_S = 5
@@ -177,12 +177,14 @@ def _shared(name: str, status: DecisionStatus, reason: str) -> Guard:
 SHARED = {
     guard.name: guard
     for guard in (
-        _shared(commons.REDIS_AWAY, DecisionStatus.HELD, "Redis cannot be used"),
-        _shared(commons.LEASE, DecisionStatus.HELD, "another daemon is acting on it"),
+        _shared(coordinator.REDIS_AWAY, DecisionStatus.HELD, "Redis cannot be used"),
+        _shared(coordinator.LEASE, DecisionStatus.HELD, "another daemon is acting on it"),
         _shared(
-            commons.SHARED_CAP, DecisionStatus.BLOCKED, "the hosts' actions this hour are spent"
+            coordinator.SHARED_CAP, DecisionStatus.BLOCKED, "the hosts' actions this hour are spent"
         ),
-        _shared(commons.SHARED_HELPERS, DecisionStatus.BLOCKED, "the hosts have helpers enough"),
+        _shared(
+            coordinator.SHARED_HELPERS, DecisionStatus.BLOCKED, "the hosts have helpers enough"
+        ),
     )
 }
 LIFTING = {guard.name: guard for guard in GUARDS if guard.lifts} | SHARED

@@ -24,28 +24,28 @@ from fleetward_core.vocabulary import (
     Outcome,
     Verdict,
 )
-from fleetward_models.learning.model import Model
+from fleetward_models.forests.model import Model
+from fleetward_models.incidents import IncidentFold, still_stands
 from fleetward_store.database import Database
 from fleetward_store.journal import Journal
 from fleetward_store.writer import Writer
-from fleetward_supervisor.acting.reach import Delivery, Reach
-from fleetward_supervisor.board.live.board import LiveBoard
-from fleetward_supervisor.board.live.planning import BoardPlanner
-from fleetward_supervisor.deciding.commons import Alone, Commons
-from fleetward_supervisor.deciding.consultant import Consultant
-from fleetward_supervisor.deciding.decider import Decider
-from fleetward_supervisor.deciding.dispatcher import Dispatcher
-from fleetward_supervisor.deciding.experience import Experience
-from fleetward_supervisor.deciding.ledger import Ledger
-from fleetward_supervisor.deciding.planner import Planner
-from fleetward_supervisor.deciding.requests import Request, Requests
+from fleetward_supervisor.actuators.base import Delivery, Reach
+from fleetward_supervisor.coordinator import Alone, Commons
+from fleetward_supervisor.decider import Decider
+from fleetward_supervisor.dispatcher import Dispatcher
+from fleetward_supervisor.evaluator import Watch, own_event
 from fleetward_supervisor.failures import InstanceFailures
-from fleetward_supervisor.incidents import IncidentFold, still_stands
-from fleetward_supervisor.people.notices import Notice
-from fleetward_supervisor.people.steering import Steering
+from fleetward_supervisor.ledger import Ledger
+from fleetward_supervisor.notifications.notices import Notice
+from fleetward_supervisor.overrides import Steering
+from fleetward_supervisor.policy.consultation import Consultant
+from fleetward_supervisor.policy.planner import Planner
+from fleetward_supervisor.policy.remedy_stats import Experience
+from fleetward_supervisor.policy.requests import Request, Requests
 from fleetward_supervisor.spans import DecisionSpans
 from fleetward_supervisor.states import StateLog
-from fleetward_supervisor.watch import Watch, own_event
+from fleetward_taskboard.live.board import LiveBoard
+from fleetward_taskboard.live.policy import BoardPlanner
 
 log = logging.getLogger(__name__)
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from fleetward_supervisor.board.file.document import Changes, Document
-from fleetward_supervisor.board.file.markup import Name
-from fleetward_supervisor.board.plan import provision_id
-from fleetward_supervisor.board.task import QUARANTINED, Status, Task, key_of
+from fleetward_taskboard.file.document import Changes, Document
+from fleetward_taskboard.file.markup import Name
+from fleetward_taskboard.plan import provision_id
+from fleetward_taskboard.task import QUARANTINED, Status, Task, key_of
 
 US = "fleetward"
 

@@ -7,12 +7,12 @@ from difflib import SequenceMatcher
 from pathlib import Path
 
 from fleetward_core.vocabulary import IncidentKind
-from fleetward_supervisor.board import edits
-from fleetward_supervisor.board.edits import Edit
-from fleetward_supervisor.board.file.document import Document
-from fleetward_supervisor.board.plan import Plan
-from fleetward_supervisor.board.task import DONE, Status, Task, key_of
-from fleetward_supervisor.board.verifying import outside_artifacts
+from fleetward_taskboard import edits
+from fleetward_taskboard.edits import Edit
+from fleetward_taskboard.file.document import Document
+from fleetward_taskboard.plan import Plan
+from fleetward_taskboard.task import DONE, Status, Task, key_of
+from fleetward_taskboard.verification import outside_artifacts
 
 _PLAIN_ID = re.compile(r"(?=.*[\d_-])(?!.*\.\.)[A-Za-z][\w.-]{0,62}[A-Za-z0-9]", re.ASCII)
 _ALIKE = 0.85

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-from fleetward_supervisor.board.task import Task
+from fleetward_taskboard.task import Task
 
 _Path = tuple[str, ...]
 

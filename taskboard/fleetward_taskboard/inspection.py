@@ -10,14 +10,14 @@ from fleetward_core.errors import FleetwardError
 from fleetward_core.settings.board import Board
 from fleetward_core.text import iso_time
 from fleetward_core.vocabulary import IncidentKind
-from fleetward_supervisor.board import edits, teams
-from fleetward_supervisor.board.faults import Fault, file_faults, plan_faults
-from fleetward_supervisor.board.file.document import Document
-from fleetward_supervisor.board.file.storage import TaskFile, named_file, read_bytes
-from fleetward_supervisor.board.plan import Plan, overall_progress
-from fleetward_supervisor.board.requirements import unreferenced
-from fleetward_supervisor.board.task import Status, Task, key_of
-from fleetward_supervisor.board.verifying import artifact_flaw, failed_checks
+from fleetward_taskboard import edits, teams
+from fleetward_taskboard.faults import Fault, file_faults, plan_faults
+from fleetward_taskboard.file.document import Document
+from fleetward_taskboard.file.storage import TaskFile, named_file, read_bytes
+from fleetward_taskboard.plan import Plan, overall_progress
+from fleetward_taskboard.requirements import unreferenced
+from fleetward_taskboard.task import Status, Task, key_of
+from fleetward_taskboard.verification import artifact_flaw, failed_checks
 
 
 def find_file(given: Path) -> TaskFile:

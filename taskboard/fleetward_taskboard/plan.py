@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection, Iterator
 from graphlib import CycleError, TopologicalSorter
 
-from fleetward_supervisor.board.file.document import Document
-from fleetward_supervisor.board.footprint import Footprint
-from fleetward_supervisor.board.task import DONE, HELD, UNSTARTED, Status, Task, key_of
+from fleetward_taskboard.file.document import Document
+from fleetward_taskboard.footprint import Footprint
+from fleetward_taskboard.task import DONE, HELD, UNSTARTED, Status, Task, key_of
 
 # A blocker with no other words than these, and ids, says only that it waits for other tasks.
 _OF_WAITING = re.compile(

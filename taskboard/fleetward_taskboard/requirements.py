@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from fleetward_supervisor.board.file.lines import Lines, readable
-from fleetward_supervisor.board.file.markup import BULLET, visible
-from fleetward_supervisor.board.file.storage import named_file, read_bytes
-from fleetward_supervisor.board.task import Task
+from fleetward_taskboard.file.lines import Lines, readable
+from fleetward_taskboard.file.markup import BULLET, visible
+from fleetward_taskboard.file.storage import named_file, read_bytes
+from fleetward_taskboard.task import Task
 
 _ID = r"(?:[A-Z]{1,6}[_-]?|(?i:req(?:uirement)?|n?fr)[ _-]?)(?:[A-Z]+-)?\d+(?:\.\d+)*"
 _DEFINED = re.compile(rf"(?:[\W_]|\d+[.)]\s|\[[xX]\])*(?P<id>{_ID})(?![\w-])[\W_]*(?P<text>.*)")

@@ -10,8 +10,8 @@ from pathlib import Path
 import psutil
 
 from fleetward_core.errors import FleetwardError
-from fleetward_supervisor.board.file.lines import Lines, readable
-from fleetward_supervisor.board.file.storage import read_bytes
+from fleetward_taskboard.file.lines import Lines, readable
+from fleetward_taskboard.file.storage import read_bytes
 
 
 def team_ids(project: Path) -> list[str]:

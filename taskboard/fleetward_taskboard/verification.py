@@ -13,7 +13,7 @@ from threading import Event
 
 from fleetward_core.settings.board import Check
 from fleetward_core.text import duration
-from fleetward_supervisor.board.task import Task
+from fleetward_taskboard.task import Task
 
 _TASK_VARIABLE = "TASK_ID"
 

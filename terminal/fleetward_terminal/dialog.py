@@ -5,11 +5,11 @@ The line is the same whichever choice is selected, so a change in it means anoth
 
 import re
 
-from fleetward_collector.terminal.capture import Capture
-from fleetward_collector.terminal.input_box import InputBox
-from fleetward_collector.terminal.profile import Dialog, Profile
 from fleetward_core.redaction import redacted
 from fleetward_core.text import inert
+from fleetward_terminal.capture import Capture
+from fleetward_terminal.input_box import InputBox
+from fleetward_terminal.profile import Dialog, Profile
 
 _LONGEST_TEXT = 800
 _LONGEST_CHOICES = 600

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from fleetward_collector.terminal.capture import Capture
-from fleetward_collector.terminal.profile import Box
+from fleetward_terminal.capture import Capture
+from fleetward_terminal.profile import Box
 
 _HEADING_REACH = 4
 _INVERTED = r"\x1b\[(?:0;)?7m(?:\x1b\[[\d;]*m)*"

@@ -5,8 +5,8 @@ from typing import Self
 
 import psutil
 
-from fleetward_collector.terminal.processes import Agent
-from fleetward_collector.terminal.profile import Resume
+from fleetward_terminal.processes import Agent
+from fleetward_terminal.profile import Resume
 
 
 @dataclass(frozen=True)

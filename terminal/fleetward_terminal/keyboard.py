@@ -7,15 +7,15 @@ from dataclasses import replace
 import psutil
 from filelock import FileLock, Timeout
 
-from fleetward_collector.terminal.capture import Capture
-from fleetward_collector.terminal.processes import ProcessTable
-from fleetward_collector.terminal.screen import Reading, read_screen
-from fleetward_collector.terminal.tmux import Pane, Tmux
-from fleetward_collector.terminal.watcher import Target
+from fleetward_collector.panes.watcher import Target
 from fleetward_core.errors import FleetwardError
 from fleetward_core.text import inert
 from fleetward_core.vocabulary import AT_REST, MID_TURN, Activity, DecisionStatus
-from fleetward_supervisor.acting.reach import Delivery
+from fleetward_supervisor.actuators.base import Delivery
+from fleetward_terminal.capture import Capture
+from fleetward_terminal.processes import ProcessTable
+from fleetward_terminal.screen import Reading, read_screen
+from fleetward_terminal.tmux import Pane, Tmux
 
 _PAUSE_S = 0.4  # a client loses an Enter that follows a paste more closely
 _PATIENCE_S = 12

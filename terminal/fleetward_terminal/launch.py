@@ -11,21 +11,15 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
-from fleetward_collector.binding import Binder
-from fleetward_collector.madrox import names as madrox
-from fleetward_collector.terminal import pane_entry
-from fleetward_collector.terminal.profile import Profile, profile_of_program
-from fleetward_collector.terminal.tmux import (
-    HELPER_OPTION,
-    INSTANCE_OPTION,
-    MODE_OPTION,
-    Tmux,
-    literal,
-)
+from fleetward.integrations.madrox import names as madrox
+from fleetward_core.binding import Binder
 from fleetward_core.client import LOOPBACK
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.vocabulary import BINDING_ATTRIBUTE, CLIENT_ATTRIBUTE, INSTANCE_ATTRIBUTE, Mode
+from fleetward_terminal import pane_entry
+from fleetward_terminal.profile import Profile, profile_of_program
+from fleetward_terminal.tmux import HELPER_OPTION, INSTANCE_OPTION, MODE_OPTION, Tmux, literal
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 _WRAPPERS = re.compile(r"env|nice|npx|bunx|node|bun|[Pp]ython[\d.]*")

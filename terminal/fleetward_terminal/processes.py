@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from fleetward_collector.terminal.profile import Profile, plain_profile, profile_of_program
+from fleetward_terminal.profile import Profile, plain_profile, profile_of_program
 
 _INTERPRETER = re.compile(r"(node(js)?|bun|[Pp]ython[\d.]*)")
 _SHELLS = ("sh", "bash", "dash", "zsh")

@@ -6,23 +6,14 @@ from contextlib import suppress
 
 import psutil
 
-from fleetward_collector.binding import Binder
-from fleetward_collector.terminal.invocation import Invocation
-from fleetward_collector.terminal.launch import (
-    entry_command,
-    open_session,
-    pane_options,
-    with_identity,
-)
-from fleetward_collector.terminal.processes import Agent, ProcessTable
-from fleetward_collector.terminal.tmux import (
-    INSTANCE_OPTION,
-    Pane,
-    Tmux,
-)
+from fleetward_core.binding import Binder
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.vocabulary import Mode
+from fleetward_terminal.invocation import Invocation
+from fleetward_terminal.launch import entry_command, open_session, pane_options, with_identity
+from fleetward_terminal.processes import Agent, ProcessTable
+from fleetward_terminal.tmux import INSTANCE_OPTION, Pane, Tmux
 
 _GRACE_S = 5
 

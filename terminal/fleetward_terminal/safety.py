@@ -2,9 +2,9 @@
 
 from itertools import groupby
 
-from fleetward_collector.terminal.capture import Capture
-from fleetward_collector.terminal.input_box import InputBox
-from fleetward_collector.terminal.profile import Profile, Safe
+from fleetward_terminal.capture import Capture
+from fleetward_terminal.input_box import InputBox
+from fleetward_terminal.profile import Profile, Safe
 
 _RIGHT_MARGIN = 2
 

@@ -3,12 +3,12 @@
 import re
 from dataclasses import dataclass, replace
 
-from fleetward_collector.terminal.capture import Capture
-from fleetward_collector.terminal.dialog import describe_dialog
-from fleetward_collector.terminal.input_box import InputBox, find_box
-from fleetward_collector.terminal.profile import PlainProfile, Profile, profiles
-from fleetward_collector.terminal.safety import focus_obstacle, has_overlay, paragraphs_since_echo
 from fleetward_core.vocabulary import MID_TURN, Activity
+from fleetward_terminal.capture import Capture
+from fleetward_terminal.dialog import describe_dialog
+from fleetward_terminal.input_box import InputBox, find_box
+from fleetward_terminal.profile import PlainProfile, Profile, profiles
+from fleetward_terminal.safety import focus_obstacle, has_overlay, paragraphs_since_echo
 
 _SHELL = re.compile(r"-?((ba|da|z|k|c|tc|fi|a|x?on)?sh|nu|pwsh|elvish)")
 _HTTP_ERROR = re.compile(r"(?<![\w./])(?<!\d:)([45]\d\d)(?![\w./])")

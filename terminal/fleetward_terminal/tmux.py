@@ -11,11 +11,11 @@ from pathlib import Path
 import libtmux
 from libtmux.exc import LibTmuxException
 
-from fleetward_collector.madrox.names import instance_in
-from fleetward_collector.terminal.capture import Capture
+from fleetward.integrations.madrox.names import instance_in
 from fleetward_core.errors import FleetwardError
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import Mode
+from fleetward_terminal.capture import Capture
 
 # Pane options that `fleetward run` sets.
 INSTANCE_OPTION = "@fleetward_instance"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import psutil
 
-from fleetward_collector.terminal.processes import Agent, ProcessTable, work_done
+from fleetward_terminal.processes import Agent, ProcessTable, work_done
 
 
 @dataclass(frozen=True)

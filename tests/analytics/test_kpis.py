@@ -3,8 +3,8 @@ from itertools import count
 
 import pytest
 
-from fleetward.reports import Reports
-from fleetward_core.cells import of_kpi
+from fleetward.api.queries import Reports
+from fleetward_core.formatting.cells import of_kpi
 from fleetward_core.incidents import Decision, Incident, StateInterval
 from fleetward_core.settings import Settings
 from fleetward_store.journal import Journal

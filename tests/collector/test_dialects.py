@@ -1,11 +1,11 @@
 import pytest
 
-from fleetward_collector.binding import Binder
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.mapper import Mapper
 from fleetward_collector.otlp.from_json import decode_json
+from fleetward_core.binding import Binder
 from fleetward_core.errors import FleetwardError
-from fleetward_store.census import Census
+from fleetward_store.instance_summary import Census
 from fleetward_store.writer import Writer
 from tests.support import Clock, otlp
 from tests.support.story import START

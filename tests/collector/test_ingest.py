@@ -1,10 +1,10 @@
 """The way from a decoded request to the store."""
 
-from fleetward_collector.binding import Binder
 from fleetward_collector.dialects.base import text
-from fleetward_collector.dialects.genai import GenAi
+from fleetward_collector.frameworks.genai import GenAi
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.otlp.from_json import decode_json
+from fleetward_core.binding import Binder
 from fleetward_store.writer import Writer
 from tests.support import Clock, otlp
 from tests.support.story import START

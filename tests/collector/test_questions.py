@@ -1,10 +1,10 @@
 import pytest
 
+from fleetward_collector.panes.new_output import News
 from fleetward_collector.questions import question_in
-from fleetward_collector.terminal.capture import Capture
-from fleetward_collector.terminal.news import News
-from fleetward_collector.terminal.profile import profile_of_program
-from fleetward_collector.terminal.screen import read_screen
+from fleetward_terminal.capture import Capture
+from fleetward_terminal.profile import profile_of_program
+from fleetward_terminal.screen import read_screen
 from tests.support import FIXTURES
 
 

@@ -9,7 +9,7 @@ import time
 
 from playwright.sync_api import expect
 
-from fleetward_collector.terminal.launch import launch
+from fleetward_terminal.launch import launch
 from tests.support import otlp, wait_until
 from tests.support.browser import cell, go_to, origin_of, page_at
 from tests.support.daemon import COMMAND, fleetward, in_process

@@ -10,7 +10,7 @@ from fleetward_core.events import EventKind, Origin, Phase
 from fleetward_core.settings import Detect, Settings
 from fleetward_models.assess import assess_instances, with_peers
 from fleetward_models.detectors import DETECTORS
-from fleetward_models.learning.shipped import shipped_model
+from fleetward_models.forests.shipped import shipped_model
 from tests.support.story import START, Story, in_pane, incidents_of
 
 

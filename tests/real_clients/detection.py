@@ -9,8 +9,8 @@ from datetime import datetime
 from functools import partial
 from itertools import groupby
 
-from tests.clients import rig
-from tests.clients.rig import CLIENTS, PROJECT, belongs, fleetward, model_log
+from tests.real_clients import rig
+from tests.real_clients.rig import CLIENTS, PROJECT, belongs, fleetward, model_log
 
 SCENARIOS = ("steady work", "hang once", "endless loop", "long job", "marker file")
 OWN_DIALOG = "own loop dialog"  # Gemini's, which the rig switches off unless we ask for it

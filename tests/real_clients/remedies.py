@@ -9,9 +9,9 @@ from functools import partial
 
 import psutil
 
-from fleetward_collector.terminal.processes import ProcessTable
-from tests.clients import rig
-from tests.clients.rig import CLIENTS, belongs, fleetward, model_log
+from fleetward_terminal.processes import ProcessTable
+from tests.real_clients import rig
+from tests.real_clients.rig import CLIENTS, belongs, fleetward, model_log
 
 PHRASES = {
     "stubborn loop": "stubborn loop",

@@ -12,8 +12,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from fleetward_collector.terminal.capture import Capture
-from fleetward_collector.terminal.screen import read_saved_screen
+from fleetward_terminal.capture import Capture
+from fleetward_terminal.screen import read_saved_screen
 
 FLEETWARD = str(Path(sys.executable).with_name("fleetward"))
 RIG = Path("/tmp/demo")

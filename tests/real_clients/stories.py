@@ -13,8 +13,8 @@ from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
 
-from tests.clients import rig
-from tests.clients.rig import CLIENTS, belongs, fleetward, model_log
+from tests.real_clients import rig
+from tests.real_clients.rig import CLIENTS, belongs, fleetward, model_log
 
 PHRASES = {
     "dialog command": "risky command",

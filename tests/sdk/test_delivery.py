@@ -8,8 +8,8 @@ import pytest
 
 import fleetward
 from fleetward_core.commands import Command, CommandKind
-from fleetward_supervisor.acting.handlers import answered
-from fleetward_supervisor.acting.mailboxes import Mailboxes, Offer
+from fleetward_supervisor.actuators.handlers import answered
+from fleetward_supervisor.actuators.sdk_transport import Mailboxes, Offer
 from tests.support import wait_until
 from tests.support.sdk import HASTY, daemon_for, first_step
 

@@ -9,9 +9,9 @@ import pytest
 from standardwebhooks import Webhook
 
 import fleetward
-from fleetward.sdk.connection import Connection
-from fleetward.sdk.identity import Identity
 from fleetward_core.home import Home
+from fleetward_sdk.connection import Connection
+from fleetward_sdk.identity import Identity
 from tests.support import wait_until
 from tests.support.sdk import HASTY, first_step, incident_of, shared_daemon
 

@@ -16,11 +16,11 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import fleetward
-from fleetward.sdk import outbox
-from fleetward.sdk.connection import Connection
-from fleetward.sdk.identity import Identity
-from fleetward.sdk.reporter import Proxy
 from fleetward_core.home import DaemonAddress, Home
+from fleetward_sdk import exporter
+from fleetward_sdk.connection import Connection
+from fleetward_sdk.identity import Identity
+from fleetward_sdk.reporter import Proxy
 from tests.support import wait_until
 from tests.support.daemon import rows
 from tests.support.sdk import QUIET, daemon_for, events_of, shared_daemon
@@ -217,7 +217,7 @@ def test_the_users_own_tracing_is_left_as_it_was():
 
 
 def test_with_no_daemon_nothing_is_made_and_the_latest_spans_wait_for_one(home, monkeypatch):
-    monkeypatch.setattr(outbox, "MOST_WAITING", 50)
+    monkeypatch.setattr(exporter, "MOST_WAITING", 50)
     with fleetward.Instance("early") as agent:
         assert not agent.flush(timeout_s=600)
         for number in range(2000):
@@ -262,7 +262,7 @@ print(*sys.modules)
 raise KeyError("oops")
 """)
     heavy = {"duckdb", "polars", "pyarrow", "numpy", "sklearn", "streamlit", "grpc", "starlette"}
-    assert "fleetward.sdk.instance" in ended.stdout
+    assert "fleetward_sdk.instance" in ended.stdout
     assert not heavy & set(ended.stdout.split())
     wait_until(lambda: ("ended", None) in events_of(client, "child", "phase, ok"))
     wait_until(lambda: len(events_of(client, "parent")) > 1)

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from fleetward_collector.history import read_batches
+from fleetward_collector.importing.files import read_batches
 from fleetward_collector.mapper import Mapper
 from fleetward_collector.otlp.from_json import decode_json
 from fleetward_core.errors import FleetwardError

@@ -5,7 +5,7 @@ from itertools import count
 import pytest
 from pydantic import ValidationError
 
-from fleetward_collector.history import read_batches
+from fleetward_collector.importing.files import read_batches
 from fleetward_core.errors import FleetwardError
 from fleetward_core.settings.intake import Store
 from fleetward_core.settings.s3 import S3

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from fleetward_collector.history import read_batches
+from fleetward_collector.importing.files import read_batches
 from fleetward_collector.mapper import Mapper
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import Origin

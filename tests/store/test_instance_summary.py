@@ -1,7 +1,7 @@
 from fleetward_core.events import Event, EventKind, Origin
 from fleetward_core.incidents import StateInterval
 from fleetward_core.records import Batch
-from fleetward_store.census import Census
+from fleetward_store.instance_summary import Census
 from fleetward_store.journal import Journal
 from fleetward_store.writer import store_batch
 

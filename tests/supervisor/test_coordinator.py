@@ -9,8 +9,8 @@ import redis
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.settings import Settings
-from fleetward_supervisor.deciding import commons
-from fleetward_supervisor.deciding.commons import RedisCommons
+from fleetward_supervisor import coordinator
+from fleetward_supervisor.coordinator import RedisCommons
 from tests.support import wait_until
 from tests.support.servers import free_ports, redis_server
 from tests.support.story import in_pane
@@ -21,7 +21,7 @@ _ids = count(1)
 @pytest.fixture(autouse=True)
 def _patience(monkeypatch):
     """On a busy machine, a Redis that is there can take over a second."""
-    monkeypatch.setattr(commons, "_TIMEOUT_S", 60)
+    monkeypatch.setattr(coordinator, "_TIMEOUT_S", 60)
 
 
 @pytest.fixture
@@ -100,7 +100,7 @@ def test_a_lease_outlives_a_restart_and_passes_on_when_its_holder_is_gone(port):
 def test_a_long_absence_of_redis_calls_a_person_and_the_ladder_goes_on_after(
     host, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(commons, "_REST_S", 0)
+    monkeypatch.setattr(coordinator, "_REST_S", 0)
     [port] = free_ports(1)
     rehearsal = looping(host, daemon(port, "one"), "a", defer_s=10)
     rehearsal.then(rehearsal.story.repeat(4, after=5))

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import pytest
 
-from fleetward.reports import Reports
+from fleetward.api.queries import Reports
 from fleetward_core.events import EventKind
+from fleetward_core.formatting.stories import story
 from fleetward_core.settings import Settings
-from fleetward_core.story import story
 from fleetward_core.vocabulary import DecisionStatus, Mode, Verdict
-from fleetward_supervisor.acting.reach import Delivery
-from fleetward_supervisor.deciding.experience import Experience
+from fleetward_supervisor.actuators.base import Delivery
+from fleetward_supervisor.policy.remedy_stats import Experience
 from tests.support.rehearsal import Rehearsal
 from tests.support.story import in_pane
 

@@ -8,7 +8,7 @@ from fleetward_core.errors import FleetwardError
 from fleetward_core.events import EventKind, Origin
 from fleetward_core.vocabulary import DecisionStatus, Mode, Verdict
 from fleetward_store.journal import Journal
-from fleetward_supervisor.acting.reach import Delivery
+from fleetward_supervisor.actuators.base import Delivery
 from tests.support import wait_until
 from tests.support.rehearsal import Rehearsal
 from tests.support.story import Story, in_pane

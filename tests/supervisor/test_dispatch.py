@@ -10,7 +10,7 @@ from fleetward_core.events import EventKind
 from fleetward_core.vocabulary import Mode
 from fleetward_store.journal import Journal
 from fleetward_store.writer import Writer
-from fleetward_supervisor.acting.handlers import LEFT_OPEN
+from fleetward_supervisor.actuators.handlers import LEFT_OPEN
 from tests.support.rehearsal import Rehearsal
 from tests.support.story import in_pane
 

@@ -18,11 +18,11 @@ from fleetward_core.events import EventKind
 from fleetward_core.records import Batch
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import DecisionStatus, Mode, State
-from fleetward_models.learning.shipped import shipped_model
+from fleetward_models.forests.shipped import shipped_model
 from fleetward_store.database import Database
 from fleetward_store.journal import Journal
 from fleetward_store.writer import Writer
-from fleetward_supervisor.acting.reach import Access, Delivery
+from fleetward_supervisor.actuators.base import Access, Delivery
 from fleetward_supervisor.loop import Supervisor
 from tests.support import Clock
 from tests.support.rehearsal import OPEN

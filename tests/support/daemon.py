@@ -10,7 +10,7 @@ from unittest.mock import patch
 import pyarrow as pa
 
 from fleetward.cli.failures import run
-from fleetward.daemon.lifetime import running
+from fleetward.daemon.lifecycle import running
 from fleetward_core.client import DaemonClient
 from fleetward_core.settings import Settings
 from tests.support import wait_until

@@ -9,7 +9,7 @@ import uuid
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from fleetward_collector.terminal.capture import Capture
+from fleetward_terminal.capture import Capture
 from tests.support import FIXTURES
 
 SECRET = "plain-words-that-no-pattern-would-catch"

@@ -1,6 +1,6 @@
 """Writes a project's tasks.md from a few words, and reads it back."""
 
-from fleetward_supervisor.board.file.document import Document
+from fleetward_taskboard.file.document import Document
 from tests.support import FIXTURES
 
 SAMPLE = (FIXTURES / "board" / "tasks.md").read_text("utf-8")

@@ -9,8 +9,8 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-from fleetward_collector.terminal.processes import ProcessTable
-from fleetward_collector.terminal.watcher import Target
+from fleetward_collector.panes.watcher import Target
+from fleetward_terminal.processes import ProcessTable
 from tests.support import wait_until
 
 

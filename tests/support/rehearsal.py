@@ -5,10 +5,10 @@ from dataclasses import replace
 from fleetward_core.records import Batch
 from fleetward_core.settings import Act, Settings
 from fleetward_core.vocabulary import Action, DecisionStatus, Mode
-from fleetward_models.learning.shipped import shipped_model
+from fleetward_models.forests.shipped import shipped_model
 from fleetward_store.journal import Journal
 from fleetward_store.writer import Writer
-from fleetward_supervisor.acting.reach import Access, Delivery
+from fleetward_supervisor.actuators.base import Access, Delivery
 from fleetward_supervisor.loop import Supervisor
 from tests.support import Clock
 from tests.support.story import START

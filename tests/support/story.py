@@ -2,13 +2,13 @@
 
 from itertools import count
 
-from fleetward.study.history import History
-from fleetward.study.replay import replay
 from fleetward_analytics.frames import events_frame
 from fleetward_collector.fingerprints import fingerprints
 from fleetward_core.events import Event, EventKind, Origin, Phase
 from fleetward_core.settings import Settings
-from fleetward_models.learning.shipped import shipped_model
+from fleetward_models.forests.shipped import shipped_model
+from fleetward_models.replay.history import History
+from fleetward_models.replay.incidents import replay
 
 START = 1_800_000_000.0
 _HEARTBEAT_S = 30

@@ -6,14 +6,14 @@ from itertools import count
 from fleetward_core.records import Batch
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import DecisionStatus, Mode
-from fleetward_models.learning.shipped import shipped_model
+from fleetward_models.forests.shipped import shipped_model
 from fleetward_store.journal import Journal
 from fleetward_store.writer import Writer
-from fleetward_supervisor.acting.reach import Access, Delivery
-from fleetward_supervisor.board.live.board import LiveBoard
-from fleetward_supervisor.board.live.desk import Desk
-from fleetward_supervisor.board.live.keeper import Keeper
+from fleetward_supervisor.actuators.base import Access, Delivery
 from fleetward_supervisor.loop import Supervisor
+from fleetward_taskboard.live.board import LiveBoard
+from fleetward_taskboard.live.operations import Desk
+from fleetward_taskboard.live.task_store import Keeper
 from tests.support import Clock
 from tests.support.project import statuses, tasks_in, write_tasks
 from tests.support.rehearsal import OPEN

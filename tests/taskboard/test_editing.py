@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.settings.board import Board
-from fleetward_supervisor.board.file import storage
-from fleetward_supervisor.board.file.document import Document
-from fleetward_supervisor.board.file.markup import Name
-from fleetward_supervisor.board.file.storage import TaskFile
-from fleetward_supervisor.board.inspection import Inspection
-from fleetward_supervisor.board.task import Status
+from fleetward_taskboard.file import storage
+from fleetward_taskboard.file.document import Document
+from fleetward_taskboard.file.markup import Name
+from fleetward_taskboard.file.storage import TaskFile
+from fleetward_taskboard.inspection import Inspection
+from fleetward_taskboard.task import Status
 from tests.support.project import SAMPLE, entry, tasks_in, write_tasks
 
 _IDS = [f"task-{number}" for number in range(1, 7)]

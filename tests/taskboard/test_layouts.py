@@ -2,8 +2,8 @@
 
 import pytest
 
-from fleetward_supervisor.board import edits
-from fleetward_supervisor.board.file.document import Document
+from fleetward_taskboard import edits
+from fleetward_taskboard.file.document import Document
 from tests.support.project import entry
 
 PHASES = """\

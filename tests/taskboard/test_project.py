@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 import fleetward
 import fleetward_collector
 from fleetward.cli.tasks import tasks as cli
-from fleetward_supervisor.acting import keyboard
+from fleetward_terminal import keyboard
 from tests import support
 from tests.support import wait_until
 from tests.support.daemon import in_process, rows

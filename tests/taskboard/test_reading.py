@@ -4,7 +4,7 @@ from datetime import datetime
 
 import pytest
 
-from fleetward_supervisor.board.file.document import Document
+from fleetward_taskboard.file.document import Document
 from tests.support.project import SAMPLE, entry
 
 

@@ -9,8 +9,8 @@ import pytest
 
 from fleetward_core.events import EventKind
 from fleetward_core.vocabulary import Verdict
-from fleetward_supervisor.board import teams
-from fleetward_supervisor.board.task import Status
+from fleetward_taskboard import teams
+from fleetward_taskboard.task import Status
 from tests.support import wait_until
 from tests.support.project import entry
 

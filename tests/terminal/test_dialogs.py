@@ -2,11 +2,11 @@ import textwrap
 
 import pytest
 
-from fleetward_collector.dialects.pane import PREFIX, Pane
-from fleetward_collector.terminal.capture import Capture
-from fleetward_collector.terminal.screen import read_saved_screen
+from fleetward_collector.panes.dialect import PREFIX, Pane
 from fleetward_core.events import Origin
 from fleetward_core.records import Span
+from fleetward_terminal.capture import Capture
+from fleetward_terminal.screen import read_saved_screen
 from tests.support import FIXTURES
 
 RISKY = "rm -rf build/ && git push --force origin main"

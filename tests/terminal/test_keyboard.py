@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from fleetward_supervisor.acting.keyboard import Keyboard
+from fleetward_terminal.keyboard import Keyboard
 from tests.support import wait_until
 from tests.support.puppet import Puppet
 

@@ -6,8 +6,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from fleetward_collector.terminal.launch import launch
-from tests.collector.test_watcher import started_with
+from fleetward_terminal.launch import launch
+from tests.collector.panes.test_watcher import started_with
 from tests.support import wait_until
 from tests.support.intake import column, receiving
 

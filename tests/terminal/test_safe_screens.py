@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import pytest
 
-from fleetward_collector.terminal.capture import Capture
-from fleetward_collector.terminal.profile import profiles
-from fleetward_collector.terminal.screen import read_screen
+from fleetward_terminal.capture import Capture
+from fleetward_terminal.profile import profiles
+from fleetward_terminal.screen import read_screen
 from tests.support import FIXTURES
 
 SCREENS = FIXTURES / "screens"

@@ -2,8 +2,8 @@ import csv
 
 import pytest
 
-from fleetward_collector.terminal.capture import Capture
-from fleetward_collector.terminal.screen import read_saved_screen
+from fleetward_terminal.capture import Capture
+from fleetward_terminal.screen import read_saved_screen
 from tests.support import FIXTURES
 
 SCREENS = FIXTURES / "screens"

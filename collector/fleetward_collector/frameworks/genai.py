@@ -4,9 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from fleetward_collector.bounded import Recent
 from fleetward_collector.dialects import base
 from fleetward_collector.dialects.base import Dialect, count, number, text
-from fleetward_collector.dialects.conventions import (
+from fleetward_collector.dialects.signals import told_phase
+from fleetward_collector.fingerprints import fingerprints
+from fleetward_collector.frameworks.conventions import (
     AGENT,
     CONVERSATION,
     INTERRUPT,
@@ -14,9 +17,6 @@ from fleetward_collector.dialects.conventions import (
     OPERATION,
     in_genai_words,
 )
-from fleetward_collector.dialects.signals import told_phase
-from fleetward_collector.fingerprints import fingerprints
-from fleetward_collector.recent import Recent
 from fleetward_core import signals
 from fleetward_core.events import Event, EventKind, Origin, Phase
 from fleetward_core.records import STATUS_ERROR, Attributes, Batch, Log, Span

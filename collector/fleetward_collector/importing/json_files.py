@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from fleetward.integrations.madrox import records as madrox
 from fleetward_collector.importing import atif, mini_swe_agent, openhands
 from fleetward_collector.importing.documents import read_documents
-from fleetward_collector.madrox import records as madrox
 from fleetward_collector.otlp.from_json import SIGNAL_KEYS, decode_json
 from fleetward_collector.otlp.request import UndecodableError
 from fleetward_collector.steps import TRANSCRIPT_SCOPE, Step, as_batch

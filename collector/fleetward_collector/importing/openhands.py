@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from fleetward_collector.bounded import Recent
 from fleetward_collector.dialects.base import text
 from fleetward_collector.importing.mini_swe_agent import model_usage
 from fleetward_collector.importing.times import NEXT_S, run_name
-from fleetward_collector.recent import Recent
 from fleetward_collector.steps import Step, StepKind
 from fleetward_collector.transcripts.reader import Reader, Row, objects, part, time_of
 from fleetward_core.events import Phase

@@ -16,9 +16,9 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from fleetward_collector.otlp.from_json import SIGNAL_KEYS
+from fleetward_collector.otlp.memory_limiter import Claim
 from fleetward_collector.otlp.receiver import Receiver
 from fleetward_collector.otlp.request import MAX_BODY_BYTES, Body, TooLargeError, UndecodableError
-from fleetward_collector.otlp.room import Claim
 from fleetward_core.bugs import describe_bug, log_bug
 from fleetward_store.failures import is_transient
 

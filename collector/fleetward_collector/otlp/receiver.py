@@ -14,8 +14,8 @@ from fleetward_collector.ingest import Ingest
 from fleetward_collector.otlp.forward import Forwarder
 from fleetward_collector.otlp.from_json import decode_json, parse
 from fleetward_collector.otlp.from_protobuf import acknowledgement, decode_protobuf
+from fleetward_collector.otlp.memory_limiter import Claim, Room
 from fleetward_collector.otlp.request import Body, Request, TooLargeError, UndecodableError
-from fleetward_collector.otlp.room import Claim, Room
 
 MAX_WEIGHT = 48 * 2**20
 _DECODERS = 2  # more would be no faster, and each takes many times its body in memory

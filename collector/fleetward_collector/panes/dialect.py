@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from fleetward_collector.dialects import base
 from fleetward_collector.dialects.base import Dialect, text
-from fleetward_collector.terminal.dialog import LONGEST_DESCRIPTION
 from fleetward_core.events import Event, EventKind, Origin, Phase
 from fleetward_core.records import Log, Span
 from fleetward_core.text import inert
 from fleetward_core.vocabulary import INSTANCE_ATTRIBUTE
+from fleetward_terminal.dialog import LONGEST_DESCRIPTION
 
 PREFIX = "fleetward.pane."
 

@@ -5,15 +5,15 @@ import socket
 from collections.abc import Sequence
 from dataclasses import asdict
 
+from fleetward_collector.bounded import Recent
 from fleetward_collector.dialects.base import HOST_ATTRIBUTE
-from fleetward_collector.dialects.pane import PREFIX
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.otlp.request import Source
 from fleetward_collector.own_records import own_span
-from fleetward_collector.recent import Recent
-from fleetward_collector.terminal.open_instances import OpenInstances
-from fleetward_collector.terminal.pane_metrics import PaneMetrics
-from fleetward_collector.terminal.tracker import Report
+from fleetward_collector.panes.dialect import PREFIX
+from fleetward_collector.panes.metrics import PaneMetrics
+from fleetward_collector.panes.open_instances import OpenInstances
+from fleetward_collector.panes.tracker import Report
 from fleetward_core.events import EventKind, Origin
 from fleetward_core.records import Attributes, Batch, MetricPoint, Span
 from fleetward_core.vocabulary import INSTANCE_ATTRIBUTE

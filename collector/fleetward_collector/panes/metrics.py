@@ -1,8 +1,8 @@
 """Aggregates pane reports into metric points: sums as deltas, and the last value of each gauge."""
 
-from fleetward_collector.dialects.pane import PREFIX
 from fleetward_collector.otlp.request import Source, content_id
-from fleetward_collector.terminal.tracker import Report
+from fleetward_collector.panes.dialect import PREFIX
+from fleetward_collector.panes.tracker import Report
 from fleetward_core.records import MetricPoint
 from fleetward_core.vocabulary import INSTANCE_ATTRIBUTE, Activity
 

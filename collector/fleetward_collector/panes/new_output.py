@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from fleetward_collector.questions import question_in
-from fleetward_collector.terminal.profile import Transcript
-from fleetward_collector.terminal.screen import Reading
 from fleetward_core.events import EventKind
+from fleetward_terminal.profile import Transcript
+from fleetward_terminal.screen import Reading
 
 _TIMER = re.compile(r"\b\d+(\.\d+)?(ms|s|m|h)\b|\b\d\d?:\d\d(:\d\d)?\b")
 _DECORATION = re.compile(r"[\W_]+")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from fleetward_collector.dialects.base import json_object, text
-from fleetward_collector.terminal.tracker import Condition, Report
+from fleetward_collector.panes.tracker import Condition, Report
 from fleetward_core.events import digest
 from fleetward_core.home import Home
 from fleetward_core.vocabulary import Activity

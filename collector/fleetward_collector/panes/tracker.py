@@ -3,22 +3,22 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from fleetward_collector.terminal.capture import Capture
-from fleetward_collector.terminal.invocation import Invocation
-from fleetward_collector.terminal.news import News
-from fleetward_collector.terminal.processes import (
+from fleetward_collector.panes.new_output import News
+from fleetward_collector.transcripts.locator import CONVERSATION_ID
+from fleetward_core.events import EventKind
+from fleetward_core.vocabulary import MID_TURN, Activity
+from fleetward_terminal.capture import Capture
+from fleetward_terminal.invocation import Invocation
+from fleetward_terminal.processes import (
     Agent,
     ProcessTable,
     ToolSampler,
     ToolState,
     unclaimed_status,
 )
-from fleetward_collector.terminal.screen import Reading, read_screen
-from fleetward_collector.terminal.tmux import Pane
-from fleetward_collector.terminal.usage import Usage, usage_of
-from fleetward_collector.transcripts.places import CONVERSATION_ID
-from fleetward_core.events import EventKind
-from fleetward_core.vocabulary import MID_TURN, Activity
+from fleetward_terminal.screen import Reading, read_screen
+from fleetward_terminal.tmux import Pane
+from fleetward_terminal.usage import Usage, usage_of
 
 HEARTBEAT_S = 30
 

@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from fleetward_collector.terminal.invocation import Invocation
-from fleetward_collector.terminal.open_instances import OpenInstances
-from fleetward_collector.terminal.processes import Agent, ProcessTable
-from fleetward_collector.terminal.profile import profiles
-from fleetward_collector.terminal.screen import Reading
-from fleetward_collector.terminal.tmux import Pane, Tmux, TmuxError
-from fleetward_collector.terminal.tracker import Report, Tracker
+from fleetward_collector.panes.open_instances import OpenInstances
+from fleetward_collector.panes.tracker import Report, Tracker
 from fleetward_core.settings import Settings
 from fleetward_core.text import inert
+from fleetward_terminal.invocation import Invocation
+from fleetward_terminal.processes import Agent, ProcessTable
+from fleetward_terminal.profile import profiles
+from fleetward_terminal.screen import Reading
+from fleetward_terminal.tmux import Pane, Tmux, TmuxError
 
 # Once tmux has failed for this long, the panes whose agents are dead count as closed.
 _GIVE_UP_S = 300

@@ -1,8 +1,8 @@
 """The transcripts that the CLIs keep on disk: how each is read, found and followed."""
 
-from fleetward_collector.transcripts.claude import ClaudeTranscript
-from fleetward_collector.transcripts.codex import CodexTranscript
-from fleetward_collector.transcripts.gemini import GeminiTranscript
+from fleetward_collector.clients.claude.transcript import ClaudeTranscript
+from fleetward_collector.clients.codex.transcript import CodexTranscript
+from fleetward_collector.clients.gemini.transcript import GeminiTranscript
 from fleetward_collector.transcripts.reader import Reader
 
 READERS: dict[str, type[Reader]] = {

@@ -7,21 +7,21 @@ from pathlib import Path
 
 import psutil
 
-from fleetward_collector.recent import Recent
-from fleetward_collector.terminal.processes import Agent
-from fleetward_collector.terminal.tmux import Tmux, TmuxError
-from fleetward_collector.terminal.tracker import Tracker
+from fleetward_collector.bounded import Recent
+from fleetward_collector.panes.tracker import Tracker
 from fleetward_collector.transcripts import READERS
-from fleetward_collector.transcripts.matching import Candidate, Claimant, letters, match
-from fleetward_collector.transcripts.places import (
+from fleetward_collector.transcripts.locator import (
     CONVERSATION_ID,
     Listing,
     Place,
     list_files,
     written_at,
 )
+from fleetward_collector.transcripts.matching import Candidate, Claimant, letters, match
 from fleetward_collector.transcripts.tail import Tail
 from fleetward_core.text import inert
+from fleetward_terminal.processes import Agent
+from fleetward_terminal.tmux import Tmux, TmuxError
 
 UNREADABLE = (psutil.Error, OSError, TmuxError)
 

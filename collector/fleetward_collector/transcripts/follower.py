@@ -6,14 +6,14 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
+from fleetward_collector.bounded import Recent
 from fleetward_collector.hooks import Hook
 from fleetward_collector.ingest import Ingest
-from fleetward_collector.recent import Recent
+from fleetward_collector.panes.tracker import HEARTBEAT_S, Tracker
 from fleetward_collector.steps import HOOK_SCOPE, TRANSCRIPT_SCOPE, Step, StepKind, as_batch
-from fleetward_collector.terminal.tracker import HEARTBEAT_S, Tracker
 from fleetward_collector.transcripts.feed import Feed
 from fleetward_collector.transcripts.finder import UNREADABLE, Finder, Seat, search_problem
-from fleetward_collector.transcripts.places import CONVERSATION_ID, PLACES, START_SLACK_S
+from fleetward_collector.transcripts.locator import CONVERSATION_ID, PLACES, START_SLACK_S
 from fleetward_core.events import Origin
 
 _MAX_WAITING_HOOKS = 2000

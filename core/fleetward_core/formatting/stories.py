@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import pairwise
 
-from fleetward_core.cells import Cells
 from fleetward_core.client import Row
+from fleetward_core.formatting.cells import Cells
 from fleetward_core.text import counted, duration, local_time
 from fleetward_core.vocabulary import DecisionStatus, IncidentKind, Verdict
 

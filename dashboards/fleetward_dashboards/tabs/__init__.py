@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from fleetward_dashboards.daemon import Visit
+from fleetward_dashboards.session import Visit
 from fleetward_dashboards.tabs import fleet, incident, instance, kpis, models, network
 
 

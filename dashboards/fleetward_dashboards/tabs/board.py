@@ -8,7 +8,7 @@ import streamlit as st
 from fleetward_core.client import Row
 from fleetward_core.text import counted, inert
 from fleetward_dashboards import charts, panels, tables
-from fleetward_dashboards.daemon import Visit, connect
+from fleetward_dashboards.session import Visit, connect
 
 # In the order that tasks are listed in.
 _MARKS = {

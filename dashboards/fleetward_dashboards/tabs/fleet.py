@@ -7,12 +7,12 @@ import streamlit as st
 from streamlit import column_config as column
 
 from fleetward_core.client import Row
-from fleetward_core.marks import STATE_MARKS, marked
-from fleetward_core.story import spent
+from fleetward_core.formatting.state_symbols import STATE_MARKS, marked
+from fleetward_core.formatting.stories import spent
 from fleetward_core.text import counted, duration, inert, local_time
 from fleetward_core.vocabulary import DecisionStatus
 from fleetward_dashboards import charts, links, panels, tables
-from fleetward_dashboards.daemon import Visit
+from fleetward_dashboards.session import Visit
 from fleetward_dashboards.tabs import board
 
 _CARDS_SHOWN = 6

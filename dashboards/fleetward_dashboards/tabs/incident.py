@@ -3,11 +3,11 @@
 import streamlit as st
 
 from fleetward_core.client import Row
-from fleetward_core.story import story
+from fleetward_core.formatting.stories import story
 from fleetward_core.text import inert, local_time
 from fleetward_core.vocabulary import Verdict
 from fleetward_dashboards import charts, links, panels
-from fleetward_dashboards.daemon import Visit
+from fleetward_dashboards.session import Visit
 
 
 def draw(visit: Visit) -> None:

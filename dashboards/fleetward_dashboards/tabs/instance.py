@@ -3,13 +3,13 @@
 import altair as alt
 import streamlit as st
 
-from fleetward_core import cells
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
-from fleetward_core.marks import marked
+from fleetward_core.formatting import cells
+from fleetward_core.formatting.state_symbols import marked
 from fleetward_core.text import duration, inert, iso_time, local_time
 from fleetward_dashboards import charts, links, panels, tables
-from fleetward_dashboards.daemon import Visit
+from fleetward_dashboards.session import Visit
 
 _SCREEN_REFRESH_S = 2
 _RESULTS = {"✓ ok": charts.BLUE, "✖ failed": charts.RED}

@@ -3,11 +3,11 @@
 import altair as alt
 import streamlit as st
 
-from fleetward_core import cells
 from fleetward_core.client import Row
+from fleetward_core.formatting import cells
 from fleetward_core.text import duration, iso_time
 from fleetward_dashboards import charts, panels, tables
-from fleetward_dashboards.daemon import Visit
+from fleetward_dashboards.session import Visit
 
 _MEANINGS = {
     "mttd": "From the start of the fault to detection",

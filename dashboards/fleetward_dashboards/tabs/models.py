@@ -4,9 +4,9 @@ import altair as alt
 import streamlit as st
 
 from fleetward_core.client import Row
-from fleetward_core.story import of_model
+from fleetward_core.formatting.stories import of_model
 from fleetward_dashboards import charts, panels, tables
-from fleetward_dashboards.daemon import Visit
+from fleetward_dashboards.session import Visit
 
 
 def draw(visit: Visit) -> None:

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 import altair as alt
 import streamlit as st
 
-from fleetward_core import cells
 from fleetward_core.client import Row
-from fleetward_core.marks import marked
+from fleetward_core.formatting import cells
+from fleetward_core.formatting.state_symbols import marked
 from fleetward_core.text import counted, inert
 from fleetward_dashboards import charts, panels, tables
-from fleetward_dashboards.daemon import Visit, connect
+from fleetward_dashboards.session import Visit, connect
 from fleetward_dashboards.tabs import board
 
 _EDGES_DRAWN = 30

@@ -15,9 +15,9 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
-from fleetward.hosts.relay import Relay
-from fleetward.importer import Importer
-from fleetward.reports import Reports
+from fleetward.api.importer import Importer
+from fleetward.api.queries import Reports
+from fleetward.federation.relay import Relay
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.incidents import Incident

@@ -10,17 +10,17 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
-from fleetward.daemon.access import check_scope, scope_of
-from fleetward.daemon.api import read_body, route
-from fleetward.daemon.bell import Bell
+from fleetward.api.auth import check_scope, scope_of
+from fleetward.api.long_poll import Bell
+from fleetward.api.routes.control import read_body, route
 from fleetward_core.client import Row
 from fleetward_core.commands import Command, CommandKind
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
-from fleetward_supervisor.acting.handlers import Taker
-from fleetward_supervisor.acting.mailboxes import Mailboxes, Offer
-from fleetward_supervisor.acting.webhook import Webhook
+from fleetward_supervisor.actuators.handlers import Taker
+from fleetward_supervisor.actuators.sdk_transport import Mailboxes, Offer
+from fleetward_supervisor.actuators.webhook import Webhook
 
 
 class _Named(BaseModel):

@@ -14,15 +14,15 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from fleetward.daemon.access import TokenOnly
-from fleetward.daemon.api import read_body, route
-from fleetward.daemon.bell import Bell
-from fleetward.hosts import wire
-from fleetward.hosts.family import Family
-from fleetward.hosts.mirror import Mirror
-from fleetward.hosts.orders import Orders
-from fleetward.hosts.relay import Relay
-from fleetward.reports import Reports
+from fleetward.api.auth import TokenOnly
+from fleetward.api.long_poll import Bell
+from fleetward.api.queries import Reports
+from fleetward.api.routes.control import read_body, route
+from fleetward.federation import protocol
+from fleetward.federation.mirror import Mirror
+from fleetward.federation.relay import Relay
+from fleetward.federation.remote_commands import Orders
+from fleetward.federation.topology import Family
 from fleetward_core.bugs import describe_bug
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
@@ -34,7 +34,7 @@ from fleetward_store.database import StoreUnavailableError
 from fleetward_store.failures import is_transient
 from fleetward_store.journal import Journal
 from fleetward_supervisor.loop import Supervisor
-from fleetward_supervisor.people.notices import Notice
+from fleetward_supervisor.notifications.notices import Notice
 
 
 class HostDesk:
@@ -71,7 +71,7 @@ class HostDesk:
                 Exception: _bug,
             },
         )
-        self.routes = [Mount(wire.ROUTES, self._door)]
+        self.routes = [Mount(protocol.ROUTES, self._door)]
         self.api_routes = [
             route("GET", "/hosts", lambda *_: self._children.rows(self._clock())),
             route("POST", "/hosts/forget", self._forget),
@@ -82,8 +82,10 @@ class HostDesk:
         self._orders.close()
 
     async def _door(self, scope: Scope, receive: Receive, send: Send) -> None:
-        host = Headers(scope=scope).get(wire.HOST_HEADER, "")
-        app: ASGIApp = PlainTextResponse(f"{wire.HOST_HEADER} is no name", HTTPStatus.UNAUTHORIZED)
+        host = Headers(scope=scope).get(protocol.HOST_HEADER, "")
+        app: ASGIApp = PlainTextResponse(
+            f"{protocol.HOST_HEADER} is no name", HTTPStatus.UNAUTHORIZED
+        )
         if is_host_name(host):
             hint = f"that is not the token that `fleetward hosts token {host}` prints on the parent"
             app = TokenOnly(self._app, host_token(self._secret, host), hint=hint)
@@ -96,13 +98,16 @@ class HostDesk:
     def _store(self, headers: Headers, body: bytes) -> None:
         if self._family.from_parent:
             raise FleetwardError("this daemon has a parent itself, so it cannot be one")
-        for report in wire.reports_in(body, headers.get("content-encoding") == "gzip"):
-            self._children.hear(headers[wire.HOST_HEADER], report.snapshot, self._clock())
-            self._mirror.store(headers[wire.HOST_HEADER], report)
+        for report in protocol.reports_in(body, headers.get("content-encoding") == "gzip"):
+            self._children.hear(headers[protocol.HOST_HEADER], report.snapshot, self._clock())
+            self._mirror.store(headers[protocol.HOST_HEADER], report)
 
     async def _poll(self, request: Request) -> Response:
-        host, poll = request.headers[wire.HOST_HEADER], read_body(wire.Poll, await _body(request))
-        orders = list[wire.Order]()
+        host, poll = (
+            request.headers[protocol.HOST_HEADER],
+            read_body(protocol.Poll, await _body(request)),
+        )
+        orders = list[protocol.Order]()
         with (
             self._orders.listening(host, poll.answers),
             self._bell.heard() as rung,
@@ -115,7 +120,7 @@ class HostDesk:
                     await rung.wait()
                     rung.clear()
         ruling = self._family.ruling_for(host).model_copy(update={"paused": self._is_paused()})
-        reply = wire.Reply(ruling=ruling, orders=orders)
+        reply = protocol.Reply(ruling=ruling, orders=orders)
         return Response(reply.model_dump_json(), media_type="application/json")
 
     def _is_paused(self) -> bool:
@@ -132,8 +137,8 @@ async def _body(request: Request) -> bytes:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
-        if len(body) > wire.MAX_REPORT_BYTES:
-            raise FleetwardError(f"the body is over {wire.MAX_REPORT_BYTES >> 20} MiB")
+        if len(body) > protocol.MAX_REPORT_BYTES:
+            raise FleetwardError(f"the body is over {protocol.MAX_REPORT_BYTES >> 20} MiB")
     return bytes(body)
 
 

@@ -5,18 +5,18 @@ import json
 from starlette.requests import Request as HttpRequest
 from starlette.routing import Route
 
-from fleetward.daemon.access import check_scope
-from fleetward.daemon.api import route
-from fleetward.hosts.relay import Relay
-from fleetward.reports import Reports
-from fleetward_collector.terminal.watcher import Watcher
+from fleetward.api.auth import check_scope
+from fleetward.api.queries import Reports
+from fleetward.api.routes.control import route
+from fleetward.federation.relay import Relay
+from fleetward_collector.panes.watcher import Watcher
 from fleetward_core.client import Row
 from fleetward_core.vocabulary import Action
-from fleetward_store import accounts
+from fleetward_store import work_logs
 from fleetward_store.texts import as_stored
-from fleetward_supervisor.deciding.messages import supervisors_words
-from fleetward_supervisor.deciding.requests import Request
 from fleetward_supervisor.loop import Supervisor
+from fleetward_supervisor.policy.messages import supervisors_words
+from fleetward_supervisor.policy.requests import Request
 
 
 def oversight_routes(
@@ -28,7 +28,7 @@ def oversight_routes(
     def own_work_log(request: HttpRequest, body: bytes) -> list[Row]:
         asked = json.loads(body)
         check_scope(request, asked["instance"])
-        return accounts.work_log(database, asked["instance"], asked["limit"])
+        return work_logs.work_log(database, asked["instance"], asked["limit"])
 
     def whose(_: HttpRequest, body: bytes) -> str | None:
         names = {each.agent.process.pid: each.instance for each in trackers() if each.agent}
@@ -36,17 +36,17 @@ def oversight_routes(
 
     def transcript(_: HttpRequest, body: bytes) -> Row:
         asked = json.loads(body)
-        accounts.check_known(database, name := asked["instance"])
+        work_logs.check_known(database, name := asked["instance"])
         screen = next((each.screen for each in trackers() if each.instance == name), None)
         return {
             "instance": name,
-            "entries": accounts.transcript(database, name, asked["limit"]),
+            "entries": work_logs.transcript(database, name, asked["limit"]),
             "screen": as_stored([screen], reports.settings.store)[0],
         }
 
     def ask_for(_: HttpRequest, body: bytes) -> int:
         asked = json.loads(body)
-        accounts.check_known(database, asked["instance"])
+        work_logs.check_known(database, asked["instance"])
         return supervisor.request(Request(**asked | {"action": Action(asked["action"])}))
 
     def escalate(_: HttpRequest, body: bytes) -> None:
@@ -58,7 +58,7 @@ def oversight_routes(
         route(
             "POST",
             "/work-log",
-            lambda _, body: accounts.checked_work_log(database, **json.loads(body)),
+            lambda _, body: work_logs.checked_work_log(database, **json.loads(body)),
         ),
         route("POST", "/whose", whose),
         route("POST", "/topology", lambda *_: _topology(reports, supervisor)),
@@ -70,7 +70,7 @@ def oversight_routes(
 
 def _topology(reports: Reports, supervisor: Supervisor) -> list[Row]:
     states = {row["instance"]: row["state"] for row in reports.status()}
-    related, scored = accounts.relations(reports.database, list(states)), supervisor.watch.scored
+    related, scored = work_logs.relations(reports.database, list(states)), supervisor.watch.scored
     last_tick = [] if scored.is_empty() else scored.select("instance", "waits_on", "queued").rows()
     standing = {name: {"waits_for": peer, "queued": depth} for name, peer, depth in last_tick}
     return [

@@ -23,12 +23,12 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from fleetward import __version__
+from fleetward.api.views.kpis import Period
+from fleetward.api.views.source import Scope, Source
+from fleetward.api.views.status_bar import needs_you, pulse
 from fleetward.daemon.health import Health
 from fleetward.daemon.intake import Intake
-from fleetward.views.kpis import Period
-from fleetward.views.pulse import needs_you, pulse
-from fleetward.views.source import Scope, Source
-from fleetward_core import pauses
+from fleetward_core.formatting import pauses
 from fleetward_core.problems import FailureLog
 from fleetward_core.vocabulary import State
 

@@ -2,11 +2,11 @@
 
 from starlette.routing import Route
 
-from fleetward.daemon.api import route
-from fleetward.stages.rows import health_rows
+from fleetward.api.routes.control import route
 from fleetward_core.client import Row
 from fleetward_core.home import Home
 from fleetward_core.settings.intake import Store
+from fleetward_sdk.stages.rows import health_rows
 from fleetward_store.texts import as_stored
 
 

@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 from starlette.requests import Request
 from starlette.routing import Route
 
-from fleetward.daemon.api import read_body, route
+from fleetward.api.routes.control import read_body, route
 from fleetward_core.client import Row
 from fleetward_store.database import Database
 from fleetward_store.stream import Stream

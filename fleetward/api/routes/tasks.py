@@ -8,21 +8,21 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints, Validation
 from starlette.requests import Request
 from starlette.routing import Route
 
-from fleetward.daemon.access import check_scope
-from fleetward.daemon.api import route
+from fleetward.api.auth import check_scope
+from fleetward.api.routes.control import route
 from fleetward.daemon.sources import Sources
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
 from fleetward_store.writer import Writer
-from fleetward_supervisor.acting.reach import Reach
-from fleetward_supervisor.board.live.board import LiveBoard
-from fleetward_supervisor.board.live.desk import Desk
-from fleetward_supervisor.board.live.hiring import PaneAgency
-from fleetward_supervisor.board.live.keeper import Keeper
-from fleetward_supervisor.board.task import Status
-from fleetward_supervisor.people.steering import Steering
+from fleetward_supervisor.actuators.base import Reach
+from fleetward_supervisor.overrides import Steering
+from fleetward_taskboard.live.board import LiveBoard
+from fleetward_taskboard.live.operations import Desk
+from fleetward_taskboard.live.spawning import PaneAgency
+from fleetward_taskboard.live.task_store import Keeper
+from fleetward_taskboard.task import Status
 
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)]
 _Texts = Annotated[list[_Text], Field(max_length=500)]

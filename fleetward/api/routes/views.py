@@ -8,16 +8,26 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from fleetward.views import fleet, incident, instance, kpis, models, network, pulse, report, signals
-from fleetward.views.source import Scope, Source
+from fleetward.api.views import (
+    fleet,
+    incident,
+    instance,
+    kpis,
+    models,
+    network,
+    report,
+    signals,
+    status_bar,
+)
+from fleetward.api.views.source import Scope, Source
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 
 _VIEWS: dict[str, Callable[[Source, Scope], Row]] = {
     view.__name__: view
     for view in (
-        pulse.pulse,
-        pulse.headline,
+        status_bar.pulse,
+        status_bar.headline,
         fleet.fleet,
         kpis.kpis,
         incident.incident,

@@ -1,10 +1,10 @@
 """The fleet at a glance."""
 
-from fleetward.views.pulse import needs_you
-from fleetward.views.source import AMONG_NAMES, SINCE, Scope, Source
-from fleetward.views.timeline import timeline
+from fleetward.api.views.source import AMONG_NAMES, SINCE, Scope, Source
+from fleetward.api.views.status_bar import needs_you
+from fleetward.api.views.timeline import timeline
 from fleetward_core.client import Row
-from fleetward_core.marks import STATE_MARKS
+from fleetward_core.formatting.state_symbols import STATE_MARKS
 
 _INSTANCES_SHOWN = 2000
 _INCIDENTS_SHOWN = 200

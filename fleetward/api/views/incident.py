@@ -1,8 +1,8 @@
 """One incident, with what was seen when it was detected."""
 
-from fleetward.views.fleet import incidents
-from fleetward.views.scores import latest_events, scores
-from fleetward.views.source import Scope, Source
+from fleetward.api.views.fleet import incidents
+from fleetward.api.views.scores import latest_events, scores
+from fleetward.api.views.source import Scope, Source
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_store.journal import Journal

@@ -2,17 +2,17 @@
 
 import polars as pl
 
-from fleetward.views.fleet import incidents, listed
-from fleetward.views.kpis import Period
-from fleetward.views.scores import latest_events, scores
-from fleetward.views.source import Scope, Source
-from fleetward.views.timeline import timeline
-from fleetward.views.waterfall import waterfall
+from fleetward.api.views.fleet import incidents, listed
+from fleetward.api.views.kpis import Period
+from fleetward.api.views.scores import latest_events, scores
+from fleetward.api.views.source import Scope, Source
+from fleetward.api.views.timeline import timeline
+from fleetward.api.views.waterfall import waterfall
 from fleetward_analytics.frames import is_kind
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import EventKind
-from fleetward_store.accounts import work_log
+from fleetward_store.work_logs import work_log
 
 _STEPS_SHOWN = 300
 _NAMES_OFFERED = 2000

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from fleetward.views.fleet import IN_PERIOD
-from fleetward.views.source import AMONG_NAMES, SINCE, Scope, Source
+from fleetward.api.views.fleet import IN_PERIOD
+from fleetward.api.views.source import AMONG_NAMES, SINCE, Scope, Source
 from fleetward_analytics.kpis import Kpi, of_states, of_troubles, troubles_of
 from fleetward_core.client import Row
 from fleetward_core.vocabulary import State

@@ -5,15 +5,15 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from fleetward.api.queries import Reports
+from fleetward.federation.topology import Family
 from fleetward.gaps import GapLog
-from fleetward.hosts.family import Family
-from fleetward.reports import Reports
-from fleetward_collector.terminal.tracker import Tracker
-from fleetward_collector.terminal.watcher import Watcher
+from fleetward_collector.panes.tracker import Tracker
+from fleetward_collector.panes.watcher import Watcher
 from fleetward_core.client import Row
 from fleetward_core.problems import Problem
 from fleetward_store.screens import Screens
-from fleetward_supervisor.watch import Watch
+from fleetward_supervisor.evaluator import Watch
 
 _TREND_POINTS = 24
 _TICKS_PER_POINT = 3

@@ -4,14 +4,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from fleetward.views.fleet import IN_PERIOD
-from fleetward.views.source import AMONG_NAMES, SINCE, Scope, Source
+from fleetward.api.views.fleet import IN_PERIOD
+from fleetward.api.views.source import AMONG_NAMES, SINCE, Scope, Source
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.vocabulary import Action, DecisionStatus, Verdict
-from fleetward_models.learning import drift
-from fleetward_models.learning.model import Scorer
-from fleetward_models.learning.shelf import Shelf
+from fleetward_models.forests import drift
+from fleetward_models.forests.model import Scorer
+from fleetward_models.forests.registry import Shelf
 from fleetward_store.journal import FALSE_ALARMS
 
 _CURVE_POINTS = 120

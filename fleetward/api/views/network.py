@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from fleetward.views.fleet import listed
-from fleetward.views.source import SINCE, Scope, Source
+from fleetward.api.views.fleet import listed
+from fleetward.api.views.source import SINCE, Scope, Source
 from fleetward_core.client import Row
 from fleetward_core.events import EventKind
 

@@ -2,11 +2,11 @@
 
 from collections import Counter
 
+from fleetward.api.views.fleet import incident_counts, incidents, listed, spending
+from fleetward.api.views.kpis import Period
+from fleetward.api.views.source import SINCE, Scope, Source
+from fleetward.api.views.status_bar import needs_you
 from fleetward.gaps import GapLog
-from fleetward.views.fleet import incident_counts, incidents, listed, spending
-from fleetward.views.kpis import Period
-from fleetward.views.pulse import needs_you
-from fleetward.views.source import SINCE, Scope, Source
 from fleetward_core.client import Row
 from fleetward_core.text import iso_time
 

@@ -1,6 +1,6 @@
 """What each open instance is known through, and what arrives that nothing understands."""
 
-from fleetward.views.source import SINCE, Scope, Source
+from fleetward.api.views.source import SINCE, Scope, Source
 from fleetward_core.client import Row
 from fleetward_core.events import EventKind, Origin
 

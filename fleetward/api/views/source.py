@@ -5,14 +5,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
-from fleetward.reports import Reports
+from fleetward.api.queries import Reports
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 
 if TYPE_CHECKING:
-    from fleetward.views.live import Live
-    from fleetward_models.learning.model import Model
+    from fleetward.api.views.live import Live
+    from fleetward_models.forests.model import Model
 
 
 @dataclass(frozen=True)

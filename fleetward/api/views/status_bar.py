@@ -1,6 +1,6 @@
 """Whether the fleet is being watched, and what waits for a person."""
 
-from fleetward.views.source import Scope, Source
+from fleetward.api.views.source import Scope, Source
 from fleetward_core.client import Row
 from fleetward_core.vocabulary import DecisionStatus, Verdict
 

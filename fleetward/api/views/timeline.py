@@ -1,8 +1,8 @@
 """Instances' states over time, as few enough bars to draw."""
 
-from fleetward.views.source import AMONG_NAMES, SINCE, Scope, Source
+from fleetward.api.views.source import AMONG_NAMES, SINCE, Scope, Source
 from fleetward_core.client import Row
-from fleetward_core.marks import RECORDED, TROUBLED
+from fleetward_core.formatting.state_symbols import RECORDED, TROUBLED
 from fleetward_supervisor.states import STATE_OF_KIND
 
 _SLOTS = 120

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import orjson
 import polars as pl
 
-from fleetward.views.source import Source
+from fleetward.api.views.source import Source
 from fleetward_core.client import Row
 from fleetward_core.records import STATUS_ERROR
 from fleetward_core.vocabulary import INSTANCE_ATTRIBUTE

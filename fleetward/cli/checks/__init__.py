@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from fleetward.checkup import agents, machine
-from fleetward.checkup.result import NOTE, OK, PROBLEM, Result
+from fleetward.cli.checks import agents, machine
+from fleetward.cli.checks.result import NOTE, OK, PROBLEM, Result
 from fleetward.config import load_settings
-from fleetward_core import pauses
 from fleetward_core.client import DaemonClient
 from fleetward_core.errors import FleetwardError
+from fleetward_core.formatting import pauses
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
 from fleetward_core.text import duration

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from fleetward.checkup.result import NOTE, OK, PROBLEM, Result
+from fleetward.cli.checks.result import NOTE, OK, PROBLEM, Result
 from fleetward_core.client import DaemonClient, Row
 from fleetward_core.text import counted
 

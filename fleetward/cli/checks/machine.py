@@ -7,16 +7,16 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
-from fleetward.checkup.result import NOTE, OK, PROBLEM, Result
+from fleetward.cli.checks.result import NOTE, OK, PROBLEM, Result
 from fleetward.daemon.ports import free_port
-from fleetward_collector.terminal import tmux
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
 from fleetward_core.text import counted
 from fleetward_store.database import Database
-from fleetward_supervisor.people.channels import channels
-from fleetward_supervisor.people.notices import Notice
+from fleetward_supervisor.notifications.channels import channels
+from fleetward_supervisor.notifications.notices import Notice
+from fleetward_terminal import tmux
 
 _OLDEST_TMUX = (3, 2)  # the first with synchronize-panes for a single pane
 _LOW_DISK_GB = 1

@@ -6,14 +6,14 @@ from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from urllib.parse import urlsplit
 
+from fleetward.integrations.madrox.records import Member
 from fleetward_collector.dialects.base import json_object, text
-from fleetward_collector.madrox.records import Member
-from fleetward_collector.terminal.capture import Capture
-from fleetward_collector.terminal.profile import profiles
-from fleetward_collector.terminal.screen import Reading, read_screen
 from fleetward_collector.transcripts.reader import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.vocabulary import Activity
+from fleetward_terminal.capture import Capture
+from fleetward_terminal.profile import profiles
+from fleetward_terminal.screen import Reading, read_screen
 
 _READ_S, _TOOL_S = 5, 90  # a spawn answers only once its agent has started
 _REPLY_BYTES = 32 * 2**20

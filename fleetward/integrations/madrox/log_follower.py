@@ -5,9 +5,9 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from fleetward.integrations.madrox import records
 from fleetward_collector.importing.documents import loads
 from fleetward_collector.ingest import Ingest
-from fleetward_collector.madrox import records
 from fleetward_collector.transcripts.lines import Lines, read_problem
 from fleetward_collector.transcripts.reader import part
 from fleetward_core.events import Origin

@@ -4,18 +4,18 @@ import logging
 from collections.abc import Callable
 from dataclasses import replace
 
+from fleetward.integrations.madrox.api import Api, MadroxError
+from fleetward.integrations.madrox.records import Member
+from fleetward.integrations.madrox.screens import RemoteScreen
 from fleetward_collector.ingest import Ingest
-from fleetward_collector.madrox.api import Api, MadroxError
-from fleetward_collector.madrox.records import Member
-from fleetward_collector.madrox.screens import RemoteScreen
-from fleetward_collector.terminal.export import PaneExporter
-from fleetward_collector.terminal.open_instances import OpenInstances
-from fleetward_collector.terminal.screen import Reading
-from fleetward_collector.terminal.tracker import Report
+from fleetward_collector.panes.exporter import PaneExporter
+from fleetward_collector.panes.open_instances import OpenInstances
+from fleetward_collector.panes.tracker import Report
 from fleetward_core.events import Origin
 from fleetward_core.records import Batch
 from fleetward_core.text import inert
 from fleetward_core.vocabulary import Activity
+from fleetward_terminal.screen import Reading
 
 _TELL_AGAIN_S = 300
 

@@ -7,9 +7,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
+from fleetward.integrations.madrox.dialect import LISTED, SCOPE
+from fleetward.integrations.madrox.names import instance_of
 from fleetward_collector.dialects.base import ROLE_ATTRIBUTE, text
-from fleetward_collector.dialects.madrox import LISTED, SCOPE
-from fleetward_collector.madrox.names import instance_of
 from fleetward_collector.transcripts.reader import Row, part, time_of
 from fleetward_core.events import digest
 from fleetward_core.records import Attributes, Log

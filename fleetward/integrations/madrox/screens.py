@@ -3,13 +3,13 @@
 from collections import Counter
 from dataclasses import replace
 
-from fleetward_collector.madrox.records import Member
-from fleetward_collector.terminal.news import News
-from fleetward_collector.terminal.profile import profiles
-from fleetward_collector.terminal.screen import Reading
-from fleetward_collector.terminal.tracker import HEARTBEAT_S, Condition, Report
+from fleetward.integrations.madrox.records import Member
+from fleetward_collector.panes.new_output import News
+from fleetward_collector.panes.tracker import HEARTBEAT_S, Condition, Report
 from fleetward_core.events import EventKind
 from fleetward_core.vocabulary import MID_TURN, Activity
+from fleetward_terminal.profile import profiles
+from fleetward_terminal.screen import Reading
 
 _RUNNING_TOOL_LINES = 3
 

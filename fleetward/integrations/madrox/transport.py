@@ -4,19 +4,19 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from fleetward_collector.madrox.records import Member
-from fleetward_collector.madrox.roster import MadroxRoster
-from fleetward_collector.terminal.screen import Reading
-from fleetward_collector.terminal.tmux import Tmux
-from fleetward_collector.terminal.watcher import Target, Watcher
+from fleetward.integrations.madrox.poller import MadroxRoster
+from fleetward.integrations.madrox.records import Member
+from fleetward_collector.panes.watcher import Target, Watcher
 from fleetward_core.commands import Command, CommandKind
 from fleetward_core.errors import FleetwardError
 from fleetward_core.text import inert
 from fleetward_core.vocabulary import AT_REST, MID_TURN, DecisionStatus
-from fleetward_supervisor.acting.handlers import HELPER
-from fleetward_supervisor.acting.keyboard import UnsafeError, Visit, describe, shows_echo
-from fleetward_supervisor.acting.panes import check_at_prompt
-from fleetward_supervisor.acting.reach import Delivery
+from fleetward_supervisor.actuators.base import Delivery
+from fleetward_supervisor.actuators.handlers import HELPER
+from fleetward_supervisor.actuators.panes import check_at_prompt
+from fleetward_terminal.keyboard import UnsafeError, Visit, describe, shows_echo
+from fleetward_terminal.screen import Reading
+from fleetward_terminal.tmux import Tmux
 
 PATIENCE_S = 12
 

@@ -5,17 +5,17 @@ from collections.abc import Callable
 from pathlib import Path
 
 from fleetward.daemon.background import Repeater
+from fleetward.integrations.madrox.api import Api
+from fleetward.integrations.madrox.log_follower import LogFollower
+from fleetward.integrations.madrox.poller import MadroxRoster
+from fleetward.integrations.madrox.transport import MadroxTaker
 from fleetward_collector.ingest import Ingest
-from fleetward_collector.madrox.api import Api
-from fleetward_collector.madrox.follower import LogFollower
-from fleetward_collector.madrox.roster import MadroxRoster
-from fleetward_collector.terminal.open_instances import OpenInstances
-from fleetward_collector.terminal.tmux import Tmux
-from fleetward_collector.terminal.watcher import Watcher
+from fleetward_collector.panes.open_instances import OpenInstances
+from fleetward_collector.panes.watcher import Watcher
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
-from fleetward_supervisor.acting.handlers import Taker
-from fleetward_supervisor.acting.madrox import MadroxTaker
+from fleetward_supervisor.actuators.handlers import Taker
+from fleetward_terminal.tmux import Tmux
 
 
 def open_madrox(

@@ -11,7 +11,7 @@ from fleetward_core.settings import Detect
 from fleetward_core.vocabulary import IncidentKind
 from fleetward_models.detectors.base import Claim, repeating_since, whole
 from fleetward_models.detectors.rate_limited import is_rate_limited
-from fleetward_models.learning.inputs import FORESTS
+from fleetward_models.forests.inputs import FORESTS
 
 _CALLS_THAT_SHOW_RECOVERY = 3
 

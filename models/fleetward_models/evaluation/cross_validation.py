@@ -7,18 +7,18 @@ from typing import Self
 
 import polars as pl
 
-from fleetward.study.examples import examples
-from fleetward.study.history import History
-from fleetward.study.replay import fold
 from fleetward_analytics.frames import by_limits
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import NO_PROGRESS
 from fleetward_models.assess import assess_instances
 from fleetward_models.detectors import DETECTORS
 from fleetward_models.detectors.base import Detector
-from fleetward_models.learning.fitting import TooLittleHistoryError, fit, folds
-from fleetward_models.learning.model import Model
-from fleetward_models.scoring.labels import HEALTHY, Label
+from fleetward_models.evaluation.examples import examples
+from fleetward_models.evaluation.labels import HEALTHY, Label
+from fleetward_models.forests.fitting import TooLittleHistoryError, fit, folds
+from fleetward_models.forests.model import Model
+from fleetward_models.replay.history import History
+from fleetward_models.replay.incidents import fold
 
 FOLDS = 5
 

@@ -5,14 +5,14 @@ from functools import partial
 
 import polars as pl
 
-from fleetward.study.history import History
-from fleetward.study.parts import Parts
 from fleetward_analytics.frames import by_limits
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import NO_PROGRESS
 from fleetward_models.detectors import RULES
-from fleetward_models.learning.inputs import with_inputs
-from fleetward_models.scoring.labels import HEALTHY, Label
+from fleetward_models.evaluation.labels import HEALTHY, Label
+from fleetward_models.forests.inputs import with_inputs
+from fleetward_models.replay.history import History
+from fleetward_models.replay.partitions import Parts
 
 _LONGEST_RUN_S = 3600  # an agent that works for days is many examples, not one
 

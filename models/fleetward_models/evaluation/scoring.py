@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from fleetward.study.history import History
-from fleetward.study.trial import Alarms, Trial
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import NO_PROGRESS
 from fleetward_models.detectors import DETECTORS, RULES
 from fleetward_models.detectors.learned import forest
-from fleetward_models.scoring import intervals
-from fleetward_models.scoring.injection import FAULTS, inject
-from fleetward_models.scoring.intervals import Estimate
-from fleetward_models.scoring.labels import HEALTHY, Label
-from fleetward_models.scoring.peers import peer_alarms
+from fleetward_models.evaluation import intervals
+from fleetward_models.evaluation.cross_validation import Alarms, Trial
+from fleetward_models.evaluation.injection import FAULTS, inject
+from fleetward_models.evaluation.intervals import Estimate
+from fleetward_models.evaluation.labels import HEALTHY, Label
+from fleetward_models.evaluation.peers import peer_alarms
+from fleetward_models.replay.history import History
 
 ALL, RULES_ALONE, FOREST_ALONE = "all detectors", "rules alone", "forest alone"
 

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from fleetward_models.learning.model import Model
+from fleetward_models.forests.model import Model
 
 TICKS = 2000  # of instances at work: nearly three agent-hours
 LIMIT = 0.4  # of them beyond what only 5% of the model's own windows were

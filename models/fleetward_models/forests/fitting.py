@@ -14,8 +14,8 @@ from sklearn.linear_model import LogisticRegression
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import digest
 from fleetward_core.settings import Settings
-from fleetward_models.learning.inputs import CLASSIFIER, FORESTS, INPUTS
-from fleetward_models.learning.model import Model, Scorer
+from fleetward_models.forests.inputs import CLASSIFIER, FORESTS, INPUTS
+from fleetward_models.forests.model import Model, Scorer
 
 MIN_RUNS = 20
 MIN_MARKED_RUNS = 10

@@ -9,8 +9,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from fleetward_core.events import digest
-from fleetward_models.learning.inputs import CLASSIFIER, INPUTS, with_inputs
-from fleetward_models.learning.quick_forest import QuickForest
+from fleetward_models.forests.inputs import CLASSIFIER, INPUTS, with_inputs
+from fleetward_models.forests.quick_forest import QuickForest
 
 _TAIL_SHARE = 0.05
 _THINNEST_TAIL = 4  # so that a few very even runs do not make every ripple an alarm

@@ -10,9 +10,9 @@ import polars as pl
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
-from fleetward_models.learning.inputs import INPUTS
-from fleetward_models.learning.model import Model, Scorer
-from fleetward_models.learning.shipped import SHIPPED, shipped_model
+from fleetward_models.forests.inputs import INPUTS
+from fleetward_models.forests.model import Model, Scorer
+from fleetward_models.forests.shipped import SHIPPED, shipped_model
 
 # Raise this whenever an input changes its meaning, and go on reading the versions before.
 FORMAT_VERSION = 1

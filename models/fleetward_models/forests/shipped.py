@@ -5,8 +5,8 @@ from importlib.resources import files
 
 import polars as pl
 
-from fleetward_models.learning.fitting import calibrated, scorers_of
-from fleetward_models.learning.model import Model
+from fleetward_models.forests.fitting import calibrated, scorers_of
+from fleetward_models.forests.model import Model
 
 SHIPPED = "shipped"
 SEED = 0

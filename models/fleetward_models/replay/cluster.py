@@ -14,8 +14,6 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 from dask.sizeof import sizeof
 
-from fleetward.study.parts import Rewrite, T
-from fleetward.study.replay import fold
 from fleetward_analytics.features import compute_features
 from fleetward_analytics.frames import by_limits, is_one_of
 from fleetward_analytics.services import service_ticks
@@ -25,11 +23,13 @@ from fleetward_core.events import Phase
 from fleetward_core.incidents import Assessment, Incident
 from fleetward_core.settings import Settings
 from fleetward_models.assess import assess_instances, assess_services, with_peers
+from fleetward_models.forests.model import Model
 from fleetward_models.groups import assess_fleet
-from fleetward_models.learning.model import Model
+from fleetward_models.replay.incidents import fold
+from fleetward_models.replay.partitions import Rewrite, T
 
 if TYPE_CHECKING:
-    from fleetward.study.history import History
+    from fleetward_models.replay.history import History
 
 _PARTS_PER_THREAD = 2
 _EVENTS_PER_PART = 250_000

@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, Self
 
 import polars as pl
 
-from fleetward.study.parts import Parts, Whole
 from fleetward_analytics.features import compute_features
 from fleetward_analytics.frames import EVENT_COLUMNS, events_frame
 from fleetward_analytics.ticks import open_ticks
 from fleetward_analytics.timeline import build_timeline
-from fleetward_collector.history import read_batches
+from fleetward_collector.importing.files import read_batches
 from fleetward_core.events import Origin
 from fleetward_core.settings import Settings
 from fleetward_models.assess import with_peers
+from fleetward_models.replay.partitions import Parts, Whole
 
 if TYPE_CHECKING:
-    from fleetward.reports import Reports
-    from fleetward.study.cluster import Cluster
+    from fleetward.api.queries import Reports
     from fleetward_core.client import DaemonClient
+    from fleetward_models.replay.cluster import Cluster
 
 _ROWS_PER_QUERY = 500_000
 

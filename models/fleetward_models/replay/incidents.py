@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import polars as pl
 
-from fleetward.study.history import History
 from fleetward_analytics.features import features_in_batches
 from fleetward_analytics.services import service_ticks
 from fleetward_analytics.ticks import open_ticks
@@ -14,8 +13,9 @@ from fleetward_core.incidents import Assessment, Incident
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import Activity, Outcome
 from fleetward_models.assess import assess, assess_services
-from fleetward_models.learning.model import Model
-from fleetward_supervisor.incidents import IncidentFold
+from fleetward_models.forests.model import Model
+from fleetward_models.incidents import IncidentFold
+from fleetward_models.replay.history import History
 
 _POINTS_PER_BATCH = 25_000
 

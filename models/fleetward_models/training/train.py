@@ -6,17 +6,17 @@ from functools import partial
 
 import polars as pl
 
-from fleetward.study.examples import for_fitting, marked
-from fleetward.study.history import History
-from fleetward.study.parts import Parts
-from fleetward.study.trial import alarms
 from fleetward_core.settings import Settings
 from fleetward_core.text import iso_time
 from fleetward_models.detectors import LEARNED
-from fleetward_models.learning.fitting import MIN_MARKED_RUNS, TooLittleHistoryError, fit, folds
-from fleetward_models.learning.model import Model
-from fleetward_models.scoring.injection import inject
-from fleetward_models.scoring.labels import Label
+from fleetward_models.evaluation.cross_validation import alarms
+from fleetward_models.evaluation.examples import for_fitting, marked
+from fleetward_models.evaluation.injection import inject
+from fleetward_models.evaluation.labels import Label
+from fleetward_models.forests.fitting import MIN_MARKED_RUNS, TooLittleHistoryError, fit, folds
+from fleetward_models.forests.model import Model
+from fleetward_models.replay.history import History
+from fleetward_models.replay.partitions import Parts
 
 _HELD_OUT_ONE_IN = 4
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 from pydantic import ValidationError
 
-from fleetward.study.evaluation import Judge, Score
-from fleetward.study.history import History
-from fleetward.study.trial import Trial
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import digest
 from fleetward_core.settings import Detect, Settings
-from fleetward_models.learning.model import Model
-from fleetward_models.scoring.labels import HEALTHY, Label
+from fleetward_models.evaluation.cross_validation import Trial
+from fleetward_models.evaluation.labels import HEALTHY, Label
+from fleetward_models.evaluation.scoring import Judge, Score
+from fleetward_models.forests.model import Model
+from fleetward_models.replay.history import History
 
 # The limits that bear on whether a run counts as caught or flagged.
 _LIMITS = (

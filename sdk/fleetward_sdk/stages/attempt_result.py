@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Self
 
-from fleetward.stages.errors import StageTimeoutError
+from fleetward_sdk.stages.errors import StageTimeoutError
 
 
 class StageState(StrEnum):

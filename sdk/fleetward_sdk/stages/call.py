@@ -11,16 +11,16 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
-from fleetward.stages import running
-from fleetward.stages.child import Child
-from fleetward.stages.child_main import enclosing_runs
-from fleetward.stages.errors import CircuitOpenError, StageError
-from fleetward.stages.outcome import FAILURES, Outcome, StageState
-from fleetward.stages.policy import Policy
-from fleetward.stages.run import Run
-from fleetward.stages.work import Work
 from fleetward_core.redaction import redacted
 from fleetward_core.text import duration, inert
+from fleetward_sdk.stages import in_process
+from fleetward_sdk.stages.attempt_result import FAILURES, Outcome, StageState
+from fleetward_sdk.stages.child import Child
+from fleetward_sdk.stages.child_main import enclosing_runs
+from fleetward_sdk.stages.definition import Work
+from fleetward_sdk.stages.errors import CircuitOpenError, StageError
+from fleetward_sdk.stages.policy import Policy
+from fleetward_sdk.stages.run import Run
 
 _LARGEST_RESULT = 256 * 2**20
 _LONGEST_SUMMARY = 500
@@ -54,7 +54,7 @@ class Call:
                     if self._policy.process:
                         self._outcome = self._child().run()
                     else:
-                        self._outcome = running.in_thread(name, self._plain_attempt, limit_s)
+                        self._outcome = in_process.in_thread(name, self._plain_attempt, limit_s)
         self._run.spans.flush()
         return self._conclude()
 
@@ -67,10 +67,10 @@ class Call:
                     if self._policy.process:
                         self._outcome = await self._child().run_async()
                     else:
-                        self._outcome = await running.in_task(name, self._attempt, limit_s)
+                        self._outcome = await in_process.in_task(name, self._attempt, limit_s)
         if self._work.coroutine and not (self._outcome and self._outcome.lingers):
             self._work.coroutine.close()  # it may never have been started
-        await running.aside(self._run.spans.flush)
+        await in_process.aside(self._run.spans.flush)
         value = self._conclude()
         return await value if inspect.iscoroutine(value) and self._falls_back() else value
 

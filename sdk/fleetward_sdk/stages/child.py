@@ -19,11 +19,11 @@ from typing import Any
 import psutil
 from opentelemetry import propagate
 
-from fleetward.stages.child_main import Runs
-from fleetward.stages.errors import StageError, StageKilledError
-from fleetward.stages.outcome import Outcome, StageState
-from fleetward.stages.parcels import pack_work, unpack_outcome
-from fleetward.stages.running import aside
+from fleetward_sdk.stages.attempt_result import Outcome, StageState
+from fleetward_sdk.stages.child_main import Runs
+from fleetward_sdk.stages.errors import StageError, StageKilledError
+from fleetward_sdk.stages.in_process import aside
+from fleetward_sdk.stages.pickling import pack_work, unpack_outcome
 
 _START_UP_S = 60
 _EXIT_S = 5  # for its exit handlers, once it has answered
@@ -31,7 +31,7 @@ _POLL_S = 0.05
 _BOOT = (
     "import sys; from multiprocessing.connection import Connection; "
     "line = Connection(int(sys.argv[1])); sys.path[:], sys.argv[:] = line.recv(); "
-    "from fleetward.stages.child_main import serve; serve(line)"
+    "from fleetward_sdk.stages.child_main import serve; serve(line)"
 )
 
 

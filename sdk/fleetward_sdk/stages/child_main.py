@@ -11,8 +11,8 @@ from multiprocessing.connection import Connection
 
 from opentelemetry import context, propagate
 
-from fleetward.stages.errors import StageError
-from fleetward.stages.parcels import pack_outcome, unpack_work
+from fleetward_sdk.stages.errors import StageError
+from fleetward_sdk.stages.pickling import pack_outcome, unpack_work
 
 Runs = dict[str, tuple[str, bool]]  # by pipeline: the run's id, and whether it resumes
 

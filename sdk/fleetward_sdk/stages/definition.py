@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
-from fleetward.stages.fingerprint import fingerprint
+from fleetward_sdk.stages.fingerprint import fingerprint
 
 
 @dataclass(frozen=True)

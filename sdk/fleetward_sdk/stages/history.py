@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 
 import psutil
 
-from fleetward.stages.outcome import StageState
-from fleetward.stages.schema import connect, history_file
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
+from fleetward_sdk.stages.attempt_result import StageState
+from fleetward_sdk.stages.schema import connect, history_file
 
 PROCESS_DIED = "the pipeline's process ended in the middle of it"
 

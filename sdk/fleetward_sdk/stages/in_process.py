@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from fleetward.stages.outcome import Outcome, StageState
+from fleetward_sdk.stages.attempt_result import Outcome, StageState
 
 _T = TypeVar("_T")
 

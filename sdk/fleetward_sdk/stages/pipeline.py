@@ -7,14 +7,14 @@ from dataclasses import replace
 from functools import partial, update_wrapper
 from typing import Any, ParamSpec, Protocol, TypeVar, Unpack, overload
 
-from fleetward.stages import history
-from fleetward.stages.call import Call
-from fleetward.stages.child_main import enclosing_runs
-from fleetward.stages.history import StageHealth, StageTransition
-from fleetward.stages.policy import Options, Policy
-from fleetward.stages.run import Run
-from fleetward.stages.work import Work, is_async
 from fleetward_core.home import Home
+from fleetward_sdk.stages import history
+from fleetward_sdk.stages.call import Call
+from fleetward_sdk.stages.child_main import enclosing_runs
+from fleetward_sdk.stages.definition import Work, is_async
+from fleetward_sdk.stages.history import StageHealth, StageTransition
+from fleetward_sdk.stages.policy import Options, Policy
+from fleetward_sdk.stages.run import Run
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any, Self, TypedDict
 
-from fleetward.stages.errors import StageKilledError
+from fleetward_sdk.stages.errors import StageKilledError
 
 _Exceptions = type[Exception] | tuple[type[Exception], ...]
 

@@ -12,11 +12,11 @@ from typing import Any
 
 import psutil
 
-from fleetward.stages.history import PROCESS_DIED, is_alive
-from fleetward.stages.outcome import FAILURES, StageState
-from fleetward.stages.schema import connect, history_file
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
+from fleetward_sdk.stages.attempt_result import FAILURES, StageState
+from fleetward_sdk.stages.history import PROCESS_DIED, is_alive
+from fleetward_sdk.stages.schema import connect, history_file
 
 KEEP_S = 30 * 86_400
 

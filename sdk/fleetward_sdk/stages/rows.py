@@ -4,10 +4,10 @@ import time
 from dataclasses import asdict
 from datetime import datetime
 
-from fleetward.stages import history
 from fleetward_core.client import Row
 from fleetward_core.home import Home
 from fleetward_core.text import iso_time
+from fleetward_sdk.stages import history
 
 
 def health_rows(home: Home, pipeline: str | None = None) -> list[Row]:

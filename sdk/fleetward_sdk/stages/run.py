@@ -5,9 +5,9 @@ import time
 from collections import Counter
 from collections.abc import Callable
 
-from fleetward.stages.recorder import Recorder
-from fleetward.stages.spans import AttemptSpans
 from fleetward_core.home import Home
+from fleetward_sdk.stages.recorder import Recorder
+from fleetward_sdk.stages.spans import AttemptSpans
 
 # Attempts that could not be stopped, by pipeline and stage. They outlast the run that began them.
 _lingering: dict[tuple[str, str], list[Callable[[], bool]]] = {}

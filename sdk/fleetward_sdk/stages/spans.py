@@ -8,14 +8,14 @@ from opentelemetry.context import Context
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
 
-from fleetward.sdk.blocks import current
-from fleetward.sdk.outbox import outbox_of
-from fleetward.sdk.parcels import Parcel
-from fleetward.sdk.voice import private_tracer
-from fleetward.stages.history import PROCESS_DIED
-from fleetward.stages.outcome import Outcome, StageState
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
+from fleetward_sdk.context import current
+from fleetward_sdk.emitter import private_tracer
+from fleetward_sdk.exporter import outbox_of
+from fleetward_sdk.pending_spans import Parcel
+from fleetward_sdk.stages.attempt_result import Outcome, StageState
+from fleetward_sdk.stages.history import PROCESS_DIED
 
 _SCOPE = "fleetward.stages"
 _FLUSH_S = 1

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
 
-from fleetward_collector.madrox import names as madrox
+from fleetward.integrations.madrox import names as madrox
 from fleetward_core.commands import LONGEST_RESULT, Command, CommandKind
 from fleetward_core.incidents import Decision
 from fleetward_core.redaction import redacted
 from fleetward_core.text import inert
 from fleetward_core.vocabulary import SUPERVISOR_AGENT, DecisionStatus, IncidentKind
-from fleetward_supervisor.acting.reach import Access, Delivery, Reach
-from fleetward_supervisor.deciding.messages import helper_brief
+from fleetward_supervisor.actuators.base import Access, Delivery, Reach
+from fleetward_supervisor.policy.messages import helper_brief
 
 HELPER = "helper-"
 

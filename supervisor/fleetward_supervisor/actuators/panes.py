@@ -3,15 +3,15 @@
 import time
 from collections.abc import Callable
 
-from fleetward_collector.terminal.relaunch import Relauncher
-from fleetward_collector.terminal.screen import Reading
-from fleetward_collector.terminal.tmux import Tmux
-from fleetward_collector.terminal.watcher import Target, Watcher
+from fleetward_collector.panes.watcher import Target, Watcher
 from fleetward_core.incidents import Decision
 from fleetward_core.vocabulary import Action, DecisionStatus, IncidentKind
-from fleetward_supervisor.acting.keyboard import Keyboard, UnsafeError, Visit, describe
-from fleetward_supervisor.acting.reach import Access, Delivery, helper_name
-from fleetward_supervisor.deciding.messages import helper_brief
+from fleetward_supervisor.actuators.base import Access, Delivery, helper_name
+from fleetward_supervisor.policy.messages import helper_brief
+from fleetward_terminal.keyboard import Keyboard, UnsafeError, Visit, describe
+from fleetward_terminal.relaunch import Relauncher
+from fleetward_terminal.screen import Reading
+from fleetward_terminal.tmux import Tmux
 
 _TYPING_S = 60  # a person's last key keeps us out of their pane for this long
 _START_UP_S = 60

@@ -14,8 +14,8 @@ from fleetward_core.commands import Command, CommandKind
 from fleetward_core.errors import FleetwardError
 from fleetward_core.text import duration
 from fleetward_core.vocabulary import DecisionStatus
-from fleetward_supervisor.acting.handlers import LEFT_OPEN, answered
-from fleetward_supervisor.acting.reach import Delivery
+from fleetward_supervisor.actuators.base import Delivery
+from fleetward_supervisor.actuators.handlers import LEFT_OPEN, answered
 
 _GRACE_S = 5  # between two polls of a listener that is still there
 _RESTART_GRACE_S = 20

@@ -16,8 +16,8 @@ from fleetward_core.commands import COMMAND_VERSION, Command, CommandKind
 from fleetward_core.settings.handlers import Handlers
 from fleetward_core.text import duration
 from fleetward_core.vocabulary import DecisionStatus
-from fleetward_supervisor.acting.handlers import LEFT_OPEN, answered
-from fleetward_supervisor.acting.reach import Delivery
+from fleetward_supervisor.actuators.base import Delivery
+from fleetward_supervisor.actuators.handlers import LEFT_OPEN, answered
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.5, 8
 _REPLY_BYTES = 65_536

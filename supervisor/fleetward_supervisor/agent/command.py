@@ -6,13 +6,13 @@ import shutil
 import sys
 from pathlib import Path
 
-from fleetward_collector.terminal.launch import find_client
-from fleetward_collector.terminal.profile import Supervise
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import HOME_VARIABLE, Home
 from fleetward_core.settings.agent import Agent
 from fleetward_core.text import duration
 from fleetward_core.vocabulary import SUPERVISOR_AGENT
+from fleetward_terminal.launch import find_client
+from fleetward_terminal.profile import Supervise
 
 
 def check_agent(settings: Agent, has_tmux: bool) -> None:

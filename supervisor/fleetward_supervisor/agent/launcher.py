@@ -7,16 +7,16 @@ from pathlib import Path
 
 import psutil
 
-from fleetward.agent.kit import equip
-from fleetward_collector.terminal.launch import launch
-from fleetward_collector.terminal.processes import Agent as Process
-from fleetward_collector.terminal.profile import plain_profile
-from fleetward_collector.terminal.relaunch import stop
-from fleetward_collector.terminal.tmux import Tmux, TmuxError
-from fleetward_collector.terminal.watcher import Watcher
+from fleetward_collector.panes.watcher import Watcher
 from fleetward_core.home import Home
 from fleetward_core.settings.agent import Agent
 from fleetward_core.vocabulary import SUPERVISOR_AGENT
+from fleetward_supervisor.agent.command import equip
+from fleetward_terminal.launch import launch
+from fleetward_terminal.processes import Agent as Process
+from fleetward_terminal.profile import plain_profile
+from fleetward_terminal.relaunch import stop
+from fleetward_terminal.tmux import Tmux, TmuxError
 
 log = logging.getLogger(__name__)
 

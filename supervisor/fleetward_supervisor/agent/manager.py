@@ -8,7 +8,7 @@ from fleetward_core.errors import FleetwardError
 from fleetward_core.settings.agent import Agent
 from fleetward_core.text import duration, inert
 from fleetward_core.vocabulary import SUPERVISOR_AGENT
-from fleetward_supervisor.people.notices import Notice
+from fleetward_supervisor.notifications.notices import Notice
 
 FLEET_GRACE_S = 60  # one agent may end just before the next is started
 

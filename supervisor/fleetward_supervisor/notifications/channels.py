@@ -15,7 +15,7 @@ from urllib.parse import unquote_to_bytes, urlsplit
 from fleetward_core.errors import FleetwardError
 from fleetward_core.settings import Notify
 from fleetward_core.text import counted
-from fleetward_supervisor.people.notices import Notice
+from fleetward_supervisor.notifications.notices import Notice
 
 if TYPE_CHECKING:
     import apprise

@@ -9,8 +9,8 @@ from typing import Self
 from tenacity import RetryError, Retrying, stop_when_event_set, wait_exponential
 
 from fleetward_core.problems import FailureLog
-from fleetward_supervisor.people.channels import Channel
-from fleetward_supervisor.people.notices import Notice
+from fleetward_supervisor.notifications.channels import Channel
+from fleetward_supervisor.notifications.notices import Notice
 
 _MOST_WAITING = 1000
 _LONGEST_RETRY_S = 300

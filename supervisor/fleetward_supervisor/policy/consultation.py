@@ -13,10 +13,10 @@ from fleetward_core.vocabulary import (
     DecisionStatus,
     IncidentKind,
 )
-from fleetward_supervisor.deciding.ledger import Ledger
-from fleetward_supervisor.deciding.messages import consultation
-from fleetward_supervisor.deciding.planner import Planner
-from fleetward_supervisor.deciding.policy import CONSULT
+from fleetward_supervisor.ledger import Ledger
+from fleetward_supervisor.policy.ladders import CONSULT
+from fleetward_supervisor.policy.messages import consultation
+from fleetward_supervisor.policy.planner import Planner
 
 # The guards that mean "out of remedies". Any other is a reason for nobody to act.
 OUT_OF_REMEDIES = (

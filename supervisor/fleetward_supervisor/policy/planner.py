@@ -16,20 +16,20 @@ from fleetward_core.vocabulary import (
     Mode,
 )
 from fleetward_models.detectors import LEARNED
-from fleetward_supervisor.acting.reach import Reach, helper_name
-from fleetward_supervisor.deciding import policy
-from fleetward_supervisor.deciding.experience import Experience
-from fleetward_supervisor.deciding.guards import RESTART_STORM_S, STAGGER_S, Consent, Situation
-from fleetward_supervisor.deciding.ledger import Ledger
-from fleetward_supervisor.deciding.messages import message_for
-from fleetward_supervisor.incidents import UNVERIFIED
-from fleetward_supervisor.people.steering import Steering
+from fleetward_models.incidents import UNVERIFIED
+from fleetward_supervisor.actuators.base import Reach, helper_name
+from fleetward_supervisor.guards import RESTART_STORM_S, STAGGER_S, Consent, Situation
+from fleetward_supervisor.ledger import Ledger
+from fleetward_supervisor.overrides import Steering
+from fleetward_supervisor.policy import ladders
+from fleetward_supervisor.policy.messages import message_for
+from fleetward_supervisor.policy.remedy_stats import Experience
 
 _RELAPSE_S = 120  # trouble that is back this soon goes on up the ladder
 _HELPER_LIFE_S = 600
 _BETWEEN_PEERS = (IncidentKind.DEADLOCK, IncidentKind.IMBALANCE, IncidentKind.WAITING)
 _LEARNED = {detector.__name__ for detector in LEARNED}
-_PARKED = (IncidentKind.RATE_LIMITED, policy.LOST_TURN)
+_PARKED = (IncidentKind.RATE_LIMITED, ladders.LOST_TURN)
 _STAGGERED = (*_PARKED, IncidentKind.CRASHED)
 
 
@@ -50,26 +50,26 @@ class Planner:
         self._experience = experience
 
     def next_action(self, incident: Incident) -> Action:
-        ladder, access = policy.ladder_of(incident), self._reach.access(incident.instance)
-        return policy.step(ladder, len(self._taken(incident)), self._limits, access)
+        ladder, access = ladders.ladder_of(incident), self._reach.access(incident.instance)
+        return ladders.step(ladder, len(self._taken(incident)), self._limits, access)
 
     def is_outdated(self, incident: Incident, decision: Decision) -> bool:
-        return decision.ladder != policy.ladder_of(incident)
+        return decision.ladder != ladders.ladder_of(incident)
 
     def has_new_step(self, incident: Incident) -> bool:
         """Whether a way has opened up since it was escalated. A fixed ladder gains none."""
         return False
 
     def ready_at(self, incident: Incident) -> float:
-        ladder, taken = policy.ladder_of(incident), self._taken(incident)
+        ladder, taken = ladders.ladder_of(incident), self._taken(incident)
         if not taken:
-            return incident.detected_at + policy.PACINGS[ladder].first_after_s
-        return (taken[-1].acted_at or 0) + policy.wait_after_s(ladder, len(taken), self._limits)
+            return incident.detected_at + ladders.PACINGS[ladder].first_after_s
+        return (taken[-1].acted_at or 0) + ladders.wait_after_s(ladder, len(taken), self._limits)
 
     def draft(
         self, incident: Incident, action: Action, trigger: str, rationale: str, now: float
     ) -> Decision:
-        ladder = policy.ladder_of(incident)
+        ladder = ladders.ladder_of(incident)
         return Decision(
             id=next(self._ledger.decision_ids),
             incident_id=incident.id,
@@ -78,13 +78,13 @@ class Planner:
             action=action,
             trigger=trigger,
             rationale=rationale,
-            priority=policy.PACINGS[ladder].priority,
+            priority=ladders.PACINGS[ladder].priority,
             confidence=incident.confidence,
             created_at=now,
         )
 
     def draft_step(self, incident: Incident, finding: Finding, seen: Assessment) -> Decision:
-        ladder, action = policy.ladder_of(incident), self.next_action(incident)
+        ladder, action = ladders.ladder_of(incident), self.next_action(incident)
         rationale = f"step {len(self._taken(incident)) + 1} of the {ladder} ladder"
         decision = self.draft(incident, action, finding.evidence, rationale, seen.at)
         if action == Action.REBALANCE and finding.lead and not self._moves(decision, finding):
@@ -145,7 +145,7 @@ class Planner:
         # `activity_since` alone would slide along with the window of events.
         last_act_at = max([incident.detected_at, *(act.acted_at or 0 for act in own)])
         shown_at = min(seen.activity_since, last_act_at)
-        reset_at = policy.reset_time(finding.subject or "", shown_at) or 0
+        reset_at = ladders.reset_time(finding.subject or "", shown_at) or 0
         if decision.instance == SUPERVISOR_AGENT:  # a copy would have its tools and not its limits
             access = replace(access, can_be_helped=False)
         is_consultation = decision.action == Action.CONSULT  # it does nothing to the troubled one
@@ -177,7 +177,7 @@ class Planner:
             acts_this_hour=sum(
                 _is_fresh(act, now, 3600)
                 for act in recent
-                if not (act.worked and (act.ladder, act.action) in policy.ROUTINE)
+                if not (act.worked and (act.ladder, act.action) in ladders.ROUTINE)
             ),
         )
 
@@ -217,8 +217,8 @@ class Planner:
         return 0 if decision.ladder == IncidentKind.CRASHED else self._limits.cool_down_s
 
     def _taken(self, incident: Incident) -> list[Decision]:
-        ladder = policy.ladder_of(incident)
-        pacing = policy.PACINGS[ladder]
+        ladder = ladders.ladder_of(incident)
+        pacing = ladders.PACINGS[ladder]
         # A little work between two crashes is no recovery, but one queued item after another is.
         gap_s = (
             _RELAPSE_S if pacing.spends_budget and not pacing.longest_s else self._limits.refill_s
@@ -230,7 +230,7 @@ class Planner:
 
 
 def _spends(decision: Decision) -> bool:
-    return policy.PACINGS[decision.ladder].spends_budget
+    return ladders.PACINGS[decision.ladder].spends_budget
 
 
 def _is_fresh(act: Decision, now: float, for_s: float) -> bool:

@@ -19,12 +19,12 @@ from fleetward_core.vocabulary import (
     Outcome,
     Verdict,
 )
-from fleetward_supervisor.deciding.decider import Decider
-from fleetward_supervisor.deciding.guards import UNSAFE_SCREEN
-from fleetward_supervisor.deciding.ledger import Ledger
-from fleetward_supervisor.deciding.messages import relayed, supervisors_words
-from fleetward_supervisor.deciding.planner import Planner
+from fleetward_supervisor.decider import Decider
 from fleetward_supervisor.failures import InstanceFailures
+from fleetward_supervisor.guards import UNSAFE_SCREEN
+from fleetward_supervisor.ledger import Ledger
+from fleetward_supervisor.policy.messages import relayed, supervisors_words
+from fleetward_supervisor.policy.planner import Planner
 
 _POSSIBLE = (Action.INTERVENE, Action.INTERRUPT, Action.SPAWN_HELPER, Action.TERMINATE)
 _LIFE_S = 1800  # nothing shows whether a request still makes sense, so it does not wait for ever

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from fleetward_supervisor.board.file.markup import Name
-from fleetward_supervisor.board.file.outline import Entry
-from fleetward_supervisor.board.task import DONE, Status, Task
+from fleetward_taskboard.file.markup import Name
+from fleetward_taskboard.file.outline import Entry
+from fleetward_taskboard.task import DONE, Status, Task
 
 _PARALLEL = "[P]"  # GitHub Spec Kit's mark
 

@@ -2,12 +2,12 @@
 
 import re
 
-from fleetward_supervisor.board.file import values
-from fleetward_supervisor.board.file.layout import Problem
-from fleetward_supervisor.board.file.lines import Lines
-from fleetward_supervisor.board.file.markup import NAMES, Name, is_open
-from fleetward_supervisor.board.file.outline import Entry
-from fleetward_supervisor.board.task import Task
+from fleetward_taskboard.file import values
+from fleetward_taskboard.file.layout import Problem
+from fleetward_taskboard.file.lines import Lines
+from fleetward_taskboard.file.markup import NAMES, Name, is_open
+from fleetward_taskboard.file.outline import Entry
+from fleetward_taskboard.task import Task
 
 _CONFLICT = re.compile(r"(?:<{7}|>{7})(?: |$)")
 _FREE_TEXT = (None, Name.TITLE, Name.DESCRIPTION, Name.CRITERIA)

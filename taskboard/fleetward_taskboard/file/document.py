@@ -5,14 +5,14 @@ from collections.abc import Mapping
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.text import inert
-from fleetward_supervisor.board.file import values
-from fleetward_supervisor.board.file.damage import find_damage
-from fleetward_supervisor.board.file.layout import find_layout, status_fields
-from fleetward_supervisor.board.file.lines import Lines
-from fleetward_supervisor.board.file.markup import Name, visible
-from fleetward_supervisor.board.file.outline import Entry
-from fleetward_supervisor.board.file.reading import read_tasks
-from fleetward_supervisor.board.task import Status, Task, key_of
+from fleetward_taskboard.file import values
+from fleetward_taskboard.file.damage import find_damage
+from fleetward_taskboard.file.layout import find_layout, status_fields
+from fleetward_taskboard.file.lines import Lines
+from fleetward_taskboard.file.markup import Name, visible
+from fleetward_taskboard.file.outline import Entry
+from fleetward_taskboard.file.reading import read_tasks
+from fleetward_taskboard.task import Status, Task, key_of
 
 Changes = Mapping[Name, str | None]  # None takes a field out
 # A range of lines, the columns if it is within one, and the text to put there.

@@ -5,10 +5,10 @@ from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from fleetward_supervisor.board.file import values
-from fleetward_supervisor.board.file.markup import BULLET, HEADING, Field, Name, find_fields
-from fleetward_supervisor.board.file.outline import Entry, find_headings, find_items
-from fleetward_supervisor.board.task import key_of
+from fleetward_taskboard.file import values
+from fleetward_taskboard.file.markup import BULLET, HEADING, Field, Name, find_fields
+from fleetward_taskboard.file.outline import Entry, find_headings, find_items
+from fleetward_taskboard.task import key_of
 
 PARTING = r"\s*[:|\u2013\u2014]\s*|\s+-+\s+"
 LIKE_AN_ID = re.compile(r"(?i)(?:task\s+\S+|(?=\S*[\d_-])\S+)")

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from itertools import pairwise
 
-from fleetward_supervisor.board.file.lines import readable
-from fleetward_supervisor.board.file.values import status
+from fleetward_taskboard.file.lines import readable
+from fleetward_taskboard.file.values import status
 
 
 class Name(StrEnum):

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from fleetward_supervisor.board.file.lines import readable
-from fleetward_supervisor.board.file.markup import (
+from fleetward_taskboard.file.lines import readable
+from fleetward_taskboard.file.markup import (
     BOX,
     BULLET,
     HEADING,

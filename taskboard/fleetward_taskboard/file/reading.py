@@ -4,18 +4,18 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from fleetward_supervisor.board.file import checklist, values
-from fleetward_supervisor.board.file.layout import (
+from fleetward_taskboard.file import checklist, values
+from fleetward_taskboard.file.layout import (
     LIKE_AN_ID,
     PARTING,
     Problem,
     split_heading,
     status_fields,
 )
-from fleetward_supervisor.board.file.lines import readable
-from fleetward_supervisor.board.file.markup import Name, name_of
-from fleetward_supervisor.board.file.outline import Entry
-from fleetward_supervisor.board.task import UNSTARTED, Status, Task, key_of
+from fleetward_taskboard.file.lines import readable
+from fleetward_taskboard.file.markup import Name, name_of
+from fleetward_taskboard.file.outline import Entry
+from fleetward_taskboard.task import UNSTARTED, Status, Task, key_of
 
 _UNDER_WAY = r"done|completed?|finished|in[ _-](?:progress|review)|blocked|cancell?ed|archived?"
 _HINT_IN_HEADING = re.compile(rf"(?i)[✅✓✔☑🚧🔄]|\[x\]|~~|\bdone\b|[^\w\s]\s*(?:{_UNDER_WAY})\W*$")

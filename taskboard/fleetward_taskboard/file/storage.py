@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from fleetward_core.errors import FleetwardError
-from fleetward_supervisor.board.file.document import Document
+from fleetward_taskboard.file.document import Document
 
 _QUIET_S = 0.3  # a writer that has paused for this long is taken to have finished
 _PATIENCE_S = 10

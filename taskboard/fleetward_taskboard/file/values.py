@@ -8,7 +8,7 @@ from datetime import datetime
 
 from dateutil import parser as dates
 
-from fleetward_supervisor.board.task import Status
+from fleetward_taskboard.task import Status
 
 _STATUSES = {status.replace("_", ""): status for status in Status} | {
     "done": Status.COMPLETED,

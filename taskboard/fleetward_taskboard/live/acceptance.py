@@ -5,9 +5,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from fleetward_core.settings.board import Check
-from fleetward_supervisor.board.live.memory import Trace
-from fleetward_supervisor.board.task import Status, Task
-from fleetward_supervisor.board.verifying import artifact_flaw, checks_for, failed_checks
+from fleetward_taskboard.live.state import Trace
+from fleetward_taskboard.task import Status, Task
+from fleetward_taskboard.verification import artifact_flaw, checks_for, failed_checks
 
 _RETRY_S = 300  # for a task that failed them and was not reopened
 

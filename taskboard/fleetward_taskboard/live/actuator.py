@@ -12,18 +12,18 @@ from fleetward_core.events import EventKind
 from fleetward_core.incidents import Decision
 from fleetward_core.settings.board import Board
 from fleetward_core.vocabulary import Action, DecisionStatus, IncidentKind
-from fleetward_supervisor.acting.reach import Delivery, Reach
-from fleetward_supervisor.board import edits
-from fleetward_supervisor.board.edits import Edit
-from fleetward_supervisor.board.live import wording
-from fleetward_supervisor.board.live.cases import Case, Step
-from fleetward_supervisor.board.live.crew import Crew, Worker
-from fleetward_supervisor.board.live.dispatch import is_flapping
-from fleetward_supervisor.board.live.hiring import Hire
-from fleetward_supervisor.board.live.keeper import Keeper
-from fleetward_supervisor.board.live.staffing import Staffing
-from fleetward_supervisor.board.plan import Plan
-from fleetward_supervisor.board.task import Status, Task
+from fleetward_supervisor.actuators.base import Delivery, Reach
+from fleetward_taskboard import edits
+from fleetward_taskboard.edits import Edit
+from fleetward_taskboard.live import messages
+from fleetward_taskboard.live.conditions import Case, Step
+from fleetward_taskboard.live.scaling import Staffing
+from fleetward_taskboard.live.scheduler import is_flapping
+from fleetward_taskboard.live.spawning import Hire
+from fleetward_taskboard.live.task_store import Keeper
+from fleetward_taskboard.live.workers import Crew, Worker
+from fleetward_taskboard.plan import Plan
+from fleetward_taskboard.task import Status, Task
 
 _GRACE_S = 5
 _ORPHANED = IncidentKind.TASK_ORPHANED
@@ -110,7 +110,7 @@ class Remedies:
                 return Delivery(DecisionStatus.CONFIRMED, f"{name} was started")
             if why_not := self._assign(task, name):
                 return Delivery(DecisionStatus.CONFIRMED, f"{name} was started, but {why_not}")
-            greet(wording.assignment(task, self._keeper.file.path))
+            greet(messages.assignment(task, self._keeper.file.path))
         return Delivery(DecisionStatus.CONFIRMED, f"{name} was started, and given {task.id}")
 
     def _dismiss(self, agent: str) -> None:

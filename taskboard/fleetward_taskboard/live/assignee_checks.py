@@ -6,13 +6,13 @@ from fnmatch import fnmatchcase
 
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import MID_TURN, NO_PROGRESS, Action, Activity, IncidentKind
-from fleetward_supervisor.board import edits
-from fleetward_supervisor.board.live import wording
-from fleetward_supervisor.board.live.cases import Case, Step, editing
-from fleetward_supervisor.board.live.crew import Worker
-from fleetward_supervisor.board.live.dispatch import Dispatch, Round
-from fleetward_supervisor.board.task import Status, Task, key_of
-from fleetward_supervisor.board.verifying import artifacts_touched_at
+from fleetward_taskboard import edits
+from fleetward_taskboard.live import messages
+from fleetward_taskboard.live.conditions import Case, Step, editing
+from fleetward_taskboard.live.scheduler import Dispatch, Round
+from fleetward_taskboard.live.workers import Worker
+from fleetward_taskboard.task import Status, Task, key_of
+from fleetward_taskboard.verification import artifacts_touched_at
 
 
 def holder_cases(now: Round, settings: Settings, has_runner: bool) -> Iterator[Case]:
@@ -33,7 +33,7 @@ def holder_cases(now: Round, settings: Settings, has_runner: bool) -> Iterator[C
 
 
 def idle_cases(now: Round, dispatch: Dispatch) -> Iterator[Case]:
-    memory, message = now.keeper.memory, wording.invitation(now.keeper.file.path)
+    memory, message = now.keeper.memory, messages.invitation(now.keeper.file.path)
     takers = set(map(key_of, memory.takers))
     for name, worker in now.crew.items():
         if key_of(name) in takers or worker.occupation() or worker.seen is None:
@@ -85,9 +85,13 @@ def _stalled(now: Round, task: Task, worker: Worker) -> Case:
     stop = Action.INTERRUPT if must_stop else Action.INTERVENE
     steps = (
         Step(
-            Action.INTERVENE, f"nudge {name}", name, wording.reminder(task, file), delivered_as=stop
+            Action.INTERVENE,
+            f"nudge {name}",
+            name,
+            messages.reminder(task, file),
+            delivered_as=stop,
         ),
-        Step(Action.REASSIGN, requeue.words, name, wording.withdrawal(task, file), requeue, stop),
+        Step(Action.REASSIGN, requeue.words, name, messages.withdrawal(task, file), requeue, stop),
     )
     how = "has not started" if task.status == Status.ASSIGNED else "makes no progress on"
     return Case(
@@ -128,12 +132,12 @@ def _orphaned(now: Round, task: Task, worker: Worker | None) -> Case:
         hire = now.staffing.source(worker.role, now.crew, like=name)
         if is_silent and worker.can_take(Action.RESTART):
             words = f"restart {name}, and {requeue.words}"
-            message = wording.withdrawal(task, file)
+            message = messages.withdrawal(task, file)
             steps = (Step(Action.RESTART, words, name, message, requeue.edit), requeue)
         elif hire and now.staffing.room(now.crew) > 0 and task is now.held_by(name)[0]:
             words = f"{requeue.words}, and {hire.words} in place of {name}"
             steps = (
-                replace(requeue, words=words, message=wording.assignment(task, file), hire=hire),
+                replace(requeue, words=words, message=messages.assignment(task, file), hire=hire),
             )
     how = "whose heartbeat is stale" if is_silent else "which has stopped"
     return Case(

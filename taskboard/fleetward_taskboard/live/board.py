@@ -12,21 +12,21 @@ from fleetward_core.settings import Settings
 from fleetward_core.text import iso_time
 from fleetward_core.vocabulary import BOARD, Activity, IncidentKind, Mode, State, Verdict
 from fleetward_store.failures import is_transient
-from fleetward_supervisor.acting.reach import Reach
-from fleetward_supervisor.board import teams
-from fleetward_supervisor.board.edits import Edit
-from fleetward_supervisor.board.faults import Fault
-from fleetward_supervisor.board.inspection import board_row
-from fleetward_supervisor.board.live.cases import Case
-from fleetward_supervisor.board.live.course import Course, file_cases, task_cases
-from fleetward_supervisor.board.live.crew import Crew, Worker, is_member, role_of
-from fleetward_supervisor.board.live.dispatch import Dispatch, Round, is_flapping
-from fleetward_supervisor.board.live.hiring import Agency
-from fleetward_supervisor.board.live.holders import holder_cases, idle_cases
-from fleetward_supervisor.board.live.keeper import CUT_SHORT_S, Keeper, subject_of
-from fleetward_supervisor.board.live.remedies import Remedies
-from fleetward_supervisor.board.live.staffing import Staffing
-from fleetward_supervisor.people.steering import Steering
+from fleetward_supervisor.actuators.base import Reach
+from fleetward_supervisor.overrides import Steering
+from fleetward_taskboard import teams
+from fleetward_taskboard.edits import Edit
+from fleetward_taskboard.faults import Fault
+from fleetward_taskboard.inspection import board_row
+from fleetward_taskboard.live.actuator import Remedies
+from fleetward_taskboard.live.assignee_checks import holder_cases, idle_cases
+from fleetward_taskboard.live.conditions import Case
+from fleetward_taskboard.live.progress_checks import Course, file_cases, task_cases
+from fleetward_taskboard.live.scaling import Staffing
+from fleetward_taskboard.live.scheduler import Dispatch, Round, is_flapping
+from fleetward_taskboard.live.spawning import Agency
+from fleetward_taskboard.live.task_store import CUT_SHORT_S, Keeper, subject_of
+from fleetward_taskboard.live.workers import Crew, Worker, is_member, role_of
 
 _Key = tuple[str, IncidentKind]
 Features = Mapping[str, Mapping[str, Any]]  # by instance

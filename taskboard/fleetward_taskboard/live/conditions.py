@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import psutil
 
 from fleetward_core.vocabulary import Action, IncidentKind
-from fleetward_supervisor.board.edits import Edit
-from fleetward_supervisor.board.live.hiring import Hire
-from fleetward_supervisor.board.live.keeper import subject_of
-from fleetward_supervisor.board.task import Task
+from fleetward_taskboard.edits import Edit
+from fleetward_taskboard.live.spawning import Hire
+from fleetward_taskboard.live.task_store import subject_of
+from fleetward_taskboard.task import Task
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from fleetward_supervisor.board.task import Task
-from fleetward_supervisor.deciding.messages import framed, named
+from fleetward_supervisor.policy.messages import framed, named
+from fleetward_taskboard.task import Task
 
 
 def assignment(task: Task, file: Path) -> str:

@@ -6,17 +6,17 @@ from dataclasses import replace
 
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
-from fleetward_supervisor.board import edits
-from fleetward_supervisor.board.edits import Edit
-from fleetward_supervisor.board.file.markup import Name
-from fleetward_supervisor.board.inspection import task_row
-from fleetward_supervisor.board.live.board import LiveBoard
-from fleetward_supervisor.board.live.crew import role_of, suits
-from fleetward_supervisor.board.live.dispatch import is_flapping
-from fleetward_supervisor.board.live.memory import Report, agrees
-from fleetward_supervisor.board.plan import Plan
-from fleetward_supervisor.board.task import Status, Task
-from fleetward_supervisor.board.verifying import artifact_flaw
+from fleetward_taskboard import edits
+from fleetward_taskboard.edits import Edit
+from fleetward_taskboard.file.markup import Name
+from fleetward_taskboard.inspection import task_row
+from fleetward_taskboard.live.board import LiveBoard
+from fleetward_taskboard.live.scheduler import is_flapping
+from fleetward_taskboard.live.state import Report, agrees
+from fleetward_taskboard.live.workers import role_of, suits
+from fleetward_taskboard.plan import Plan
+from fleetward_taskboard.task import Status, Task
+from fleetward_taskboard.verification import artifact_flaw
 
 _REPORTED = "report"  # in the `Added By` of a task that an orchestrator made known
 _ID = re.compile(r"\w(?:[\w./-]{0,98}\w)?")

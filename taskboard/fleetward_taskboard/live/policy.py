@@ -10,14 +10,14 @@ from fleetward_core.commands import CommandKind
 from fleetward_core.incidents import Assessment, Decision, Finding, Incident
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import TASK_KINDS, Action, DecisionStatus, IncidentKind, Verdict
-from fleetward_supervisor.acting.reach import Access, Delivery, Reach
-from fleetward_supervisor.board.live.board import LiveBoard
-from fleetward_supervisor.board.live.cases import Step
-from fleetward_supervisor.deciding.experience import Experience
-from fleetward_supervisor.deciding.guards import Situation
-from fleetward_supervisor.deciding.ledger import Ledger
-from fleetward_supervisor.deciding.planner import Planner
-from fleetward_supervisor.people.steering import Steering
+from fleetward_supervisor.actuators.base import Access, Delivery, Reach
+from fleetward_supervisor.guards import Situation
+from fleetward_supervisor.ledger import Ledger
+from fleetward_supervisor.overrides import Steering
+from fleetward_supervisor.policy.planner import Planner
+from fleetward_supervisor.policy.remedy_stats import Experience
+from fleetward_taskboard.live.board import LiveBoard
+from fleetward_taskboard.live.conditions import Step
 
 # A step on the file or the project needs no pane.
 _AT_HAND = Access(has_pane=True, safe_now=frozenset(Action), can_resume=True, can_be_helped=True)

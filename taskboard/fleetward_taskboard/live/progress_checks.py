@@ -6,14 +6,14 @@ import psutil
 
 from fleetward_core.text import counted
 from fleetward_core.vocabulary import MID_TURN, Action, IncidentKind
-from fleetward_supervisor.board import edits, teams
-from fleetward_supervisor.board.edits import Edit
-from fleetward_supervisor.board.faults import Fault, file_faults, plan_faults
-from fleetward_supervisor.board.live.cases import Case, Step, editing
-from fleetward_supervisor.board.live.dispatch import Round, is_flapping
-from fleetward_supervisor.board.live.keeper import subject_of
-from fleetward_supervisor.board.plan import lacking_tool, provision_id
-from fleetward_supervisor.board.task import DONE, Status, key_of
+from fleetward_taskboard import edits, teams
+from fleetward_taskboard.edits import Edit
+from fleetward_taskboard.faults import Fault, file_faults, plan_faults
+from fleetward_taskboard.live.conditions import Case, Step, editing
+from fleetward_taskboard.live.scheduler import Round, is_flapping
+from fleetward_taskboard.live.task_store import subject_of
+from fleetward_taskboard.plan import lacking_tool, provision_id
+from fleetward_taskboard.task import DONE, Status, key_of
 
 _RUNNER_GONE_S = 10  # one that restarts itself is back by then
 _RUNNER_RESTARTS = 5

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.settings import Settings
-from fleetward_supervisor.board.live.crew import START_UP_S, Crew, specialisation, suits
-from fleetward_supervisor.board.live.hiring import Agency, Greet, Hire
-from fleetward_supervisor.board.live.keeper import Keeper
-from fleetward_supervisor.board.live.memory import Hired
+from fleetward_taskboard.live.spawning import Agency, Greet, Hire
+from fleetward_taskboard.live.state import Hired
+from fleetward_taskboard.live.task_store import Keeper
+from fleetward_taskboard.live.workers import START_UP_S, Crew, specialisation, suits
 
 _FAILURES = 3  # in a row, after which starting is given a rest
 

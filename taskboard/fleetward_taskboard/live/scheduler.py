@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 from fleetward_core.settings.board import Board
 from fleetward_core.vocabulary import Action, IncidentKind
-from fleetward_supervisor.board import edits
-from fleetward_supervisor.board.footprint import Footprint
-from fleetward_supervisor.board.live import wording
-from fleetward_supervisor.board.live.cases import Case, Step
-from fleetward_supervisor.board.live.crew import Crew, Worker, specialisation, suits
-from fleetward_supervisor.board.live.hiring import Hire
-from fleetward_supervisor.board.live.keeper import Keeper, subject_of
-from fleetward_supervisor.board.live.staffing import Staffing
-from fleetward_supervisor.board.plan import Plan
-from fleetward_supervisor.board.task import UNSTARTED, Status, Task
+from fleetward_taskboard import edits
+from fleetward_taskboard.footprint import Footprint
+from fleetward_taskboard.live import messages
+from fleetward_taskboard.live.conditions import Case, Step
+from fleetward_taskboard.live.scaling import Staffing
+from fleetward_taskboard.live.spawning import Hire
+from fleetward_taskboard.live.task_store import Keeper, subject_of
+from fleetward_taskboard.live.workers import Crew, Worker, specialisation, suits
+from fleetward_taskboard.plan import Plan
+from fleetward_taskboard.task import UNSTARTED, Status, Task
 
 
 @dataclass(frozen=True)
@@ -149,7 +149,7 @@ class Dispatch:
     def _steps(self, task: Task) -> tuple[Step, ...]:
         offer, message = (
             self.offers.get(task.id),
-            wording.assignment(task, self._now.keeper.file.path),
+            messages.assignment(task, self._now.keeper.file.path),
         )
         if isinstance(offer, Hire):
             words = f"{offer.words}, and give it {task.id}"

@@ -13,16 +13,16 @@ from typing import Protocol
 
 import psutil
 
-from fleetward_collector.binding import Binder
-from fleetward_collector.terminal import launch
-from fleetward_collector.terminal.profile import profile_of_program
-from fleetward_collector.terminal.relaunch import Relauncher
-from fleetward_collector.terminal.tmux import Tmux
-from fleetward_collector.terminal.watcher import Target, Watcher
+from fleetward_collector.panes.watcher import Target, Watcher
+from fleetward_core.binding import Binder
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.vocabulary import SUPERVISOR_AGENT
-from fleetward_supervisor.acting.keyboard import Visit
+from fleetward_terminal import launch
+from fleetward_terminal.keyboard import Visit
+from fleetward_terminal.profile import profile_of_program
+from fleetward_terminal.relaunch import Relauncher
+from fleetward_terminal.tmux import Tmux
 
 _START_UP_S = 60
 _NO_PROJECT = Path("/")

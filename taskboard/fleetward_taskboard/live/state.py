@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
-from fleetward_supervisor.board.task import DONE, HELD, Status, Task, key_of
+from fleetward_taskboard.task import DONE, HELD, Status, Task, key_of
 
 _GOING = (Status.READY, *HELD)
 

@@ -12,16 +12,16 @@ from fleetward_core.records import Batch
 from fleetward_core.settings.board import Board
 from fleetward_core.vocabulary import BOARD, TASK_PREFIX
 from fleetward_store.writer import Writer
-from fleetward_supervisor.board import edits
-from fleetward_supervisor.board.edits import Edit
-from fleetward_supervisor.board.file.document import Document
-from fleetward_supervisor.board.file.storage import TaskFile, UnsettledError
-from fleetward_supervisor.board.inspection import find_file
-from fleetward_supervisor.board.live.acceptance import Acceptance
-from fleetward_supervisor.board.live.memory import Memory
-from fleetward_supervisor.board.plan import Plan, overall_progress
-from fleetward_supervisor.board.task import Status, Task
-from fleetward_supervisor.watch import own_event
+from fleetward_supervisor.evaluator import own_event
+from fleetward_taskboard import edits
+from fleetward_taskboard.edits import Edit
+from fleetward_taskboard.file.document import Document
+from fleetward_taskboard.file.storage import TaskFile, UnsettledError
+from fleetward_taskboard.inspection import find_file
+from fleetward_taskboard.live.acceptance import Acceptance
+from fleetward_taskboard.live.state import Memory
+from fleetward_taskboard.plan import Plan, overall_progress
+from fleetward_taskboard.task import Status, Task
 
 CUT_SHORT_S = 30  # how long a file that lost its end is taken to be half written
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from fleetward_core.incidents import Assessment
 from fleetward_core.settings.board import Board
 from fleetward_core.vocabulary import SUPERVISOR_AGENT, Action, Activity, IncidentKind, State
-from fleetward_supervisor.acting.reach import Access
-from fleetward_supervisor.board.live.memory import Memory
-from fleetward_supervisor.board.task import Task, key_of
+from fleetward_supervisor.actuators.base import Access
+from fleetward_taskboard.live.state import Memory
+from fleetward_taskboard.task import Task, key_of
 
 START_UP_S = 120
 

@@ -6,13 +6,13 @@ from itertools import permutations
 
 import pytest
 
-from fleetward_collector.history import read_batches
 from fleetward_collector.hooks import parse_hook
+from fleetward_collector.importing.files import read_batches
 from fleetward_collector.mapper import Mapper
 from fleetward_collector.steps import HOOK_SCOPE, as_batch
 from fleetward_core.events import Origin
 from fleetward_core.records import Batch
-from fleetward_store.census import Census
+from fleetward_store.instance_summary import Census
 from fleetward_store.writer import store_batch
 from tests.support import FIXTURES, otlp
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from fleetward_collector.history import read_batches
+from fleetward_collector.importing.files import read_batches
 from fleetward_store.writer import store_batch
 from tests.support import FIXTURES, otlp
 

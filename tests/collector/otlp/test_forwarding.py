@@ -4,9 +4,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from fleetward_collector.binding import Binder
 from fleetward_collector.otlp import forward
 from fleetward_collector.otlp.from_protobuf import decode_protobuf
+from fleetward_core.binding import Binder
 from fleetward_store.writer import Writer
 from tests.support import otlp, wait_until
 from tests.support.intake import column, receiving

@@ -14,7 +14,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.trace import StatusCode
 
 from fleetward_collector.otlp.from_protobuf import decode_protobuf
-from tests.collector.test_forwarding import started, tool  # noqa: F401
+from tests.collector.otlp.test_forwarding import started, tool  # noqa: F401
 from tests.support import otlp
 from tests.support.intake import receiving
 from tests.support.secret_forms import SECRET

@@ -12,7 +12,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 from fleetward.config import load_settings
-from fleetward.daemon.lifetime import running
+from fleetward.daemon.lifecycle import running
 from fleetward_core.errors import FleetwardError
 from tests.support import otlp
 from tests.support.daemon import up

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from fleetward_collector.terminal import profile
-from fleetward_collector.terminal.launch import launch
-from fleetward_collector.terminal.watcher import Watcher
+from fleetward_collector.panes.watcher import Watcher
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import EventKind
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
+from fleetward_terminal import profile
+from fleetward_terminal.launch import launch
 from tests.support import wait_until
 from tests.support.puppet import Puppet
 

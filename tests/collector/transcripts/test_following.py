@@ -9,17 +9,17 @@ from uuid import uuid4
 import psutil
 import pytest
 
-from fleetward_collector.binding import Binder
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.otlp.from_json import decode_json
-from fleetward_collector.terminal.export import PaneExporter
-from fleetward_collector.terminal.watcher import Watcher
+from fleetward_collector.panes.exporter import PaneExporter
+from fleetward_collector.panes.watcher import Watcher
 from fleetward_collector.transcripts import READERS
 from fleetward_collector.transcripts.finder import Finder
 from fleetward_collector.transcripts.follower import Follower
+from fleetward_collector.transcripts.locator import PLACES, list_files
 from fleetward_collector.transcripts.matching import Candidate, Claimant, match
-from fleetward_collector.transcripts.places import PLACES, list_files
 from fleetward_collector.transcripts.tail import Tail
+from fleetward_core.binding import Binder
 from fleetward_core.settings import Settings
 from fleetward_store.writer import Writer
 from tests.support import otlp, wait_until

@@ -5,16 +5,16 @@ from types import SimpleNamespace
 
 import pytest
 
-from fleetward.daemon.views import make_view
-from fleetward.reports import Reports
-from fleetward.views.source import Source
+from fleetward.api.queries import Reports
+from fleetward.api.routes.views import make_view
+from fleetward.api.views.source import Source
 from fleetward_collector.mapper import Mapper
 from fleetward_collector.otlp.from_json import decode_json
 from fleetward_core.errors import FleetwardError
 from fleetward_core.incidents import Decision, Incident, StateInterval
 from fleetward_core.settings import Settings
 from fleetward_core.settings.intake import Store
-from fleetward_models.learning.shipped import shipped_model
+from fleetward_models.forests.shipped import shipped_model
 from fleetward_store.journal import Journal
 from fleetward_store.screens import Screens
 from fleetward_store.writer import store_batch

@@ -14,8 +14,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from fleetward.config import load_settings, setting_names
-from fleetward_collector.terminal.launch import launch
 from fleetward_core.settings import Settings
+from fleetward_terminal.launch import launch
 from tests.support import Clock, otlp, wait_until
 from tests.support.daemon import COMMAND, in_process
 from tests.support.story import START

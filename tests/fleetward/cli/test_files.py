@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from fleetward.study.history import load_history
+from fleetward_models.replay.history import load_history
 from tests.support import EXAMPLE_RUN, FIXTURES, otlp
 from tests.support.daemon import fleetward, fleetward_json, in_process, refusal, rows
 

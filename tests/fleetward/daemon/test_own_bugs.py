@@ -6,8 +6,8 @@ import duckdb
 import grpc
 import pytest
 
-from fleetward.daemon.hosts import HostDesk
-from fleetward.hosts import wire
+from fleetward.api.routes.hosts import HostDesk
+from fleetward.federation import protocol
 from fleetward_core.tokens import host_token
 from fleetward_store.database import StoreUnavailableError
 from fleetward_store.writer import Writer
@@ -58,11 +58,11 @@ def test_otlp_tells_a_bug_from_a_passing_condition(home, monkeypatch, caplog):
 def test_the_hosts_routes_tell_a_bug_from_a_passing_condition(home, monkeypatch, caplog):
     with in_process(home, time.time) as (daemon, _):
         token = host_token(home.token(), "east")
-        headers = {wire.HOST_HEADER: "east", "Authorization": f"Bearer {token}"}
+        headers = {protocol.HOST_HEADER: "east", "Authorization": f"Bearer {token}"}
 
         def answer(error):
             monkeypatch.setattr(HostDesk, "_store", raising(error))
-            response = otlp.send(daemon.port, f"{wire.ROUTES}/logs", b"", **headers)
+            response = otlp.send(daemon.port, f"{protocol.ROUTES}/logs", b"", **headers)
             return response.status, b"a bug in fleetward" in response.content
 
         assert {answer(error) for error in TRANSIENT} == {(503, False)}

@@ -7,10 +7,10 @@ from dataclasses import replace
 import pytest
 
 from fleetward.daemon.sources import open_sources
-from fleetward_collector.binding import Binder
 from fleetward_collector.ingest import Ingest
-from fleetward_collector.terminal import export
-from fleetward_collector.terminal.tracker import Tracker
+from fleetward_collector.panes import exporter
+from fleetward_collector.panes.tracker import Tracker
+from fleetward_core.binding import Binder
 from fleetward_core.settings import Settings
 from fleetward_store.writer import OverloadedError, Writer
 from tests.support.madrox import FakeMadrox
@@ -99,9 +99,9 @@ def test_a_crash_is_stored_once_after_exports_have_failed(tmux, daemon):
 
 
 def test_a_full_queue_keeps_the_latest_report_of_each_instance(tmux, daemon, monkeypatch):
-    monkeypatch.setattr(export, "MAX_QUEUED", 10)
+    monkeypatch.setattr(exporter, "MAX_QUEUED", 10)
     report = Tracker("gone", Puppet(tmux).target.pane, 1).vanish(time.time())
-    send = export.PaneExporter(daemon.ingest)
+    send = exporter.PaneExporter(daemon.ingest)
     with daemon.failing():
         for name in ["gone", *30 * ["busy"]]:
             with pytest.raises(OverloadedError):

@@ -2,13 +2,13 @@
 
 import pytest
 
-from fleetward.hosts.children import Children
-from fleetward.hosts.family import Family
-from fleetward.hosts.spanning import assess_all_hosts, wait_rulings
-from fleetward.hosts.wire import Ruling, Sighting, Snapshot, WaitFault
+from fleetward.federation.children import Children
+from fleetward.federation.cross_host import assess_all_hosts, wait_rulings
+from fleetward.federation.protocol import Ruling, Sighting, Snapshot, WaitFault
+from fleetward.federation.topology import Family
 from fleetward_core.events import EventKind
 from fleetward_core.settings import Detect, Settings
-from fleetward_supervisor.incidents import IncidentFold
+from fleetward_models.incidents import IncidentFold
 from tests.support.story import in_pane
 
 

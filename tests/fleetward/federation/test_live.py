@@ -11,9 +11,9 @@ from http.client import HTTPSConnection
 import pytest
 
 import fleetward
-from fleetward.hosts import wire
-from fleetward.hosts.backlog import Backlog
-from fleetward.hosts.uplink import Uplink
+from fleetward.federation import protocol
+from fleetward.federation.backlog import Backlog
+from fleetward.federation.uplink import Uplink
 from fleetward_core.client import LOOPBACK, DaemonClient
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
@@ -21,9 +21,9 @@ from fleetward_core.settings import Settings
 from fleetward_core.tokens import host_token, instance_token
 from fleetward_store.database import Database
 from fleetward_store.journal import Journal
-from fleetward_supervisor.people.steering import Steering
+from fleetward_supervisor.overrides import Steering
 from tests import support
-from tests.hosts.test_spanning import snapshot
+from tests.fleetward.federation.test_cross_host import snapshot
 from tests.support import otlp
 from tests.support.daemon import rows
 from tests.support.servers import certificate, free_ports, process, redis_server
@@ -262,7 +262,7 @@ def check_a_child_that_cannot_report(fleet):
         return uplink.warning, steering.paused()
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(wire, "_EVENT", "fleetward.host.report.v2")
+        patch.setattr(protocol, "_EVENT", "fleetward.host.report.v2")
         warning, paused = one_round()
         assert ("set SSL_CERT_FILE" in warning, paused) == (True, [])
         patch.setenv("SSL_CERT_FILE", fleet.certificate)

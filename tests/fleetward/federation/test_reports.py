@@ -8,19 +8,19 @@ from types import SimpleNamespace
 import pytest
 from pydantic import ValidationError
 
-from fleetward.hosts import backlog as backlogs
-from fleetward.hosts.backlog import Backlog
-from fleetward.hosts.mirror import Mirror
-from fleetward.hosts.uplink import Uplink
-from fleetward.hosts.wire import Order, Report, as_otlp, reports_in
-from fleetward.reports import Reports
+from fleetward.api.queries import Reports
+from fleetward.federation import backlog as backlogs
+from fleetward.federation.backlog import Backlog
+from fleetward.federation.mirror import Mirror
+from fleetward.federation.protocol import Order, Report, as_otlp, reports_in
+from fleetward.federation.uplink import Uplink
 from fleetward_collector.otlp.from_protobuf import decode_protobuf
 from fleetward_core.errors import FleetwardError
 from fleetward_core.settings import Settings
 from fleetward_core.settings.hosts import Hosts
 from fleetward_store.database import Database
 from fleetward_store.journal import Journal
-from tests.hosts.test_spanning import snapshot
+from tests.fleetward.federation.test_cross_host import snapshot
 from tests.support.rehearsal import Rehearsal
 from tests.support.story import in_pane
 

@@ -4,16 +4,16 @@ from pathlib import Path
 
 import pytest
 
-from fleetward_collector.binding import Binder
-from fleetward_collector.history import read_batches
+from fleetward.integrations.madrox import transport as acting
+from fleetward.integrations.madrox.api import Api
+from fleetward.integrations.madrox.poller import MadroxRoster
+from fleetward_collector.importing.files import read_batches
 from fleetward_collector.ingest import Ingest
-from fleetward_collector.madrox.api import Api
-from fleetward_collector.madrox.roster import MadroxRoster
-from fleetward_collector.terminal.launch import launch
+from fleetward_core.binding import Binder
 from fleetward_core.commands import Command
 from fleetward_core.errors import FleetwardError
 from fleetward_store.writer import Writer
-from fleetward_supervisor.acting import madrox as acting
+from fleetward_terminal.launch import launch
 from tests.support import wait_until
 from tests.support.daemon import rows
 from tests.support.madrox import SECRET, FakeMadrox, screen

@@ -6,11 +6,11 @@ import sys
 import time
 
 from fleetward import Instance
-from fleetward.tools.caller import Caller
-from fleetward.tools.server import build_server
-from fleetward_collector.terminal.launch import launch
+from fleetward.mcp.caller import Caller
+from fleetward.mcp.server import build_server
 from fleetward_core.tokens import instance_token
 from fleetward_core.vocabulary import Mode
+from fleetward_terminal.launch import launch
 from tests.support import EXAMPLE_RUN, wait_until
 from tests.support.daemon import in_process, rows
 from tests.support.tools import mcp_tools, served

@@ -1,7 +1,7 @@
 import pytest
 
 from fleetward_core.errors import FleetwardError
-from fleetward_models.scoring.labels import Label, labels_as_csv, labels_of_reviews, read_labels
+from fleetward_models.evaluation.labels import Label, labels_as_csv, labels_of_reviews, read_labels
 
 
 def read(tmp_path, text, encoding="utf-8"):

@@ -10,16 +10,18 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from fleetward.cli.offline import open_cluster
-from fleetward.study import cluster as spreading
-from fleetward.study import evaluation, scheduler, training
-from fleetward.study.history import load_history
-from fleetward.study.replay import replay
-from fleetward.study.trial import Trial
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import EventKind
 from fleetward_core.settings import Settings
-from fleetward_models.learning.shipped import shipped_model
-from fleetward_models.scoring.labels import read_labels
+from fleetward_models.evaluation import scoring
+from fleetward_models.evaluation.cross_validation import Trial
+from fleetward_models.evaluation.labels import read_labels
+from fleetward_models.forests.shipped import shipped_model
+from fleetward_models.replay import cluster as spreading
+from fleetward_models.replay import dask_client
+from fleetward_models.replay.history import load_history
+from fleetward_models.replay.incidents import replay
+from fleetward_models.training import train
 from notebooks import sample_fleet
 from tests.support import EXAMPLE_RUN, wait_until
 from tests.support.daemon import fleetward_json, refusal
@@ -105,9 +107,9 @@ def test_training_and_evaluation_give_the_same_model_and_scores(cluster, tmp_pat
     features = alone.features(SETTINGS)
 
     def studied(history):
-        trained = training.train(history, labels, SETTINGS, shipped_model(), seed=1, now=0)
+        trained = train.train(history, labels, SETTINGS, shipped_model(), seed=1, now=0)
         trial = Trial([(trained.model, set(history.horizons))])
-        scores = evaluation.evaluate(history, evaluation.Judge(history, labels), trial, SETTINGS)
+        scores = scoring.evaluate(history, scoring.Judge(history, labels), trial, SETTINGS)
         rates = trained.model.score(features)["forest_rate"].to_list()
         return trained.new, trained.old, trained.model.summary, rates, list(scores)
 
@@ -141,9 +143,9 @@ def test_a_cluster_that_cannot_be_used_is_named(address, tmp_path, monkeypatch, 
 
     refused("", "takes an address")
     refused("pigeon://127.0.0.1:1", "cannot reach")
-    monkeypatch.setattr(scheduler, "__version__", "99")
+    monkeypatch.setattr(dask_client, "__version__", "99")
     refused(address, "has fleetward .*; install 99 there")
-    monkeypatch.setattr(scheduler, "_FIRST_WORKER_S", 0.1)
+    monkeypatch.setattr(dask_client, "_FIRST_WORKER_S", 0.1)
     with dask_scheduler(tmp_path) as (empty, process):
         refused(empty, "has no workers")
 
@@ -152,7 +154,7 @@ def test_a_cluster_that_cannot_be_used_is_named(address, tmp_path, monkeypatch, 
             process.kill()
             waiting.result()
 
-        monkeypatch.setattr(scheduler, "_check_members", lambda *_: None)
+        monkeypatch.setattr(dask_client, "_check_members", lambda *_: None)
         refused(empty, "lost the scheduler", killed)
 
 

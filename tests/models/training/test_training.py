@@ -8,17 +8,18 @@ import polars as pl
 import pytest
 from skops import io
 
-from fleetward.study import evaluation, training, tuning
-from fleetward.study.examples import examples
-from fleetward.study.history import load_history
-from fleetward.study.trial import Trial
 from fleetward_core.errors import FleetwardError
 from fleetward_core.settings import Detect, Settings
-from fleetward_models.learning.drift import Drift
-from fleetward_models.learning.quick_forest import QuickForest
-from fleetward_models.learning.shelf import ModelInUse, Shelf
-from fleetward_models.learning.shipped import shipped_model
-from fleetward_models.scoring.labels import Label, read_labels
+from fleetward_models.evaluation import scoring
+from fleetward_models.evaluation.cross_validation import Trial
+from fleetward_models.evaluation.examples import examples
+from fleetward_models.evaluation.labels import Label, read_labels
+from fleetward_models.forests.drift import Drift
+from fleetward_models.forests.quick_forest import QuickForest
+from fleetward_models.forests.registry import ModelInUse, Shelf
+from fleetward_models.forests.shipped import shipped_model
+from fleetward_models.replay.history import load_history
+from fleetward_models.training import train, tune
 from notebooks import sample_fleet
 from tests.support import EXAMPLE_RUN
 from tests.support.daemon import fleetward, fleetward_json, refusal
@@ -44,13 +45,13 @@ def labels(files):
 
 @pytest.fixture(scope="module")
 def trained(history, labels):
-    return training.train(history, labels, SETTINGS, shipped_model(), seed=1, now=0)
+    return train.train(history, labels, SETTINGS, shipped_model(), seed=1, now=0)
 
 
 def scores(history, labels):
     trial = Trial.fair(history, labels, SETTINGS, shipped_model(), 0)
-    judge = evaluation.Judge(history, labels)
-    return {s.detector: s for s in evaluation.evaluate(history, judge, trial, SETTINGS)}
+    judge = scoring.Judge(history, labels)
+    return {s.detector: s for s in scoring.evaluate(history, judge, trial, SETTINGS)}
 
 
 def test_each_detector_and_each_peer_is_scored(history, labels):
@@ -84,8 +85,8 @@ def test_no_model_judges_a_group_that_it_was_fitted_on(history, labels, trained)
 
 def test_injected_faults_are_caught_and_timed_from_their_onset(history, labels):
     trial = Trial([(shipped_model(), set(history.horizons))])
-    judge = evaluation.Judge(history, labels)
-    rows = evaluation.evaluate_injected(history, judge, trial, SETTINGS, 0)
+    judge = scoring.Judge(history, labels)
+    rows = scoring.evaluate_injected(history, judge, trial, SETTINGS, 0)
     found = {row.fault: row for row in rows if row.detector == "all detectors"}
     assert all(row.caught >= 0.9 * row.runs > 30 for row in found.values())
     assert 300 < found["hang"].mttd_s.value <= 305
@@ -100,7 +101,7 @@ def test_runs_that_rules_or_people_marked_bad_are_not_learnt_from(history):
 
 def test_training_is_seeded_and_survives_its_file(history, labels, trained, tmp_path):
     shelf, features = Shelf(tmp_path), history.features(SETTINGS)
-    again = training.train(history, labels, SETTINGS, shipped_model(), seed=1, now=0)
+    again = train.train(history, labels, SETTINGS, shipped_model(), seed=1, now=0)
     loaded = shelf.load(shelf.add(again.model).name)
     assert loaded.score(features).equals(trained.model.score(features))
     assert loaded.summary == trained.model.summary
@@ -112,13 +113,13 @@ def test_enough_reviewed_incidents_add_a_classifier():
         story.wait(280).work()
     marks = [Label(s.instance, "stuck", s.instance, s.now - 250, s.now - 10) for s in stories[:16]]
     for given, has_classifier in ((marks, True), (marks[:4], False)):
-        result = training.train(history_of(stories), given, SETTINGS, shipped_model(), 0, 0)
+        result = train.train(history_of(stories), given, SETTINGS, shipped_model(), 0, 0)
         assert ("classifier" in [s.name for s in result.model.scorers]) == has_classifier
         assert (result.new.caught > result.old.caught) == has_classifier
 
 
 def test_a_model_is_no_worse_only_if_it_is_so_on_both_counts():
-    old = training.Result(caught=5, bad=9, flagged=1, healthy=50)
+    old = train.Result(caught=5, bad=9, flagged=1, healthy=50)
     assert old.is_no_worse_than(old)
     assert not replace(old, caught=4, flagged=0).is_no_worse_than(old)
     assert not replace(old, caught=9, flagged=2).is_no_worse_than(old)
@@ -171,7 +172,7 @@ def test_drift_is_told_only_when_much_work_is_unlike_the_models(history):
 
 def test_tuning_mends_a_bad_threshold_and_shows_it_on_held_out_groups(history, labels):
     blind = Settings(detect=Detect(stuck_s=1200, false_alarm_rate=0, degraded_s=5000))
-    tuned = tuning.tune(history, labels, blind, shipped_model(), 0)
+    tuned = tune.tune(history, labels, blind, shipped_model(), 0)
     assert tuned.changes == {"stuck_s": 720}
     assert tuned.after.caught > tuned.before.caught
 
@@ -205,7 +206,7 @@ def test_a_few_runs_that_the_model_has_seen_are_judged_by_the_rules_alone(histor
 def test_a_model_that_cannot_be_tested_is_not_made(history):
     labels = [Label(name, "healthy", str(n % 3)) for n, name in enumerate(history.horizons)]
     with pytest.raises(FleetwardError, match="too little history to test"):
-        training.train(history, labels, SETTINGS, shipped_model(), seed=1, now=0)
+        train.train(history, labels, SETTINGS, shipped_model(), seed=1, now=0)
 
 
 def test_the_quick_scores_are_the_forests_own():

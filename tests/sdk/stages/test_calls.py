@@ -181,7 +181,7 @@ def test_what_cannot_be_supervised_is_refused(pipeline):
 def test_stages_import_nothing_heavy():
     program = "import fleetward, sys; fleetward.Pipeline('p').run(int); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert "fleetward.stages.call" in loaded
+    assert "fleetward_sdk.stages.call" in loaded
     assert not {"duckdb", "polars", "pyarrow", "numpy", "sklearn", "streamlit"} & set(loaded)
 
 

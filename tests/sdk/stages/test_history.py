@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import pytest
 
 import fleetward
-from fleetward.stages.schema import history_file
+from fleetward_sdk.stages.schema import history_file
 from tests.support.stages import flaky, states
 
 

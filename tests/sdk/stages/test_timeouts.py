@@ -17,7 +17,7 @@ import psutil
 import pytest
 
 import fleetward
-from fleetward.stages import child, running
+from fleetward_sdk.stages import child, in_process
 from tests.support import wait_until
 from tests.support.stages import states
 
@@ -48,7 +48,7 @@ def test_a_coroutine_is_cancelled_and_has_cleaned_up_before_its_retry(pipeline):
 
 
 def test_a_coroutine_that_ignores_cancellation_gets_no_retry_beside_it(pipeline, monkeypatch):
-    monkeypatch.setattr(running, "CLEAN_UP_S", 0.05)
+    monkeypatch.setattr(in_process, "CLEAN_UP_S", 0.05)
 
     async def stubborn():
         with suppress(asyncio.CancelledError):

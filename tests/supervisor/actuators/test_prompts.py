@@ -11,8 +11,8 @@ from fleetward_collector.transcripts.tail import Tail
 from fleetward_collector.transcripts.turn import STILL_S, Turn
 from fleetward_core.vocabulary import Action
 from fleetward_store.writer import Writer
-from fleetward_supervisor.acting.panes import PaneReach
-from tests.collector.test_following import Fleet
+from fleetward_supervisor.actuators.panes import PaneReach
+from tests.collector.transcripts.test_following import Fleet
 from tests.support import FIXTURES
 from tests.support.puppet import Puppet
 

@@ -7,11 +7,11 @@ import time
 import psutil
 import pytest
 
-from fleetward_collector.terminal.invocation import Invocation
-from fleetward_collector.terminal.launch import launch
-from fleetward_collector.terminal.processes import ProcessTable
-from fleetward_collector.terminal.profile import profile_of_program
 from fleetward_core.vocabulary import Mode
+from fleetward_terminal.invocation import Invocation
+from fleetward_terminal.launch import launch
+from fleetward_terminal.processes import ProcessTable
+from fleetward_terminal.profile import profile_of_program
 from tests.support import wait_until
 from tests.support.daemon import fleetward, in_process, rows
 

@@ -9,20 +9,20 @@ from pathlib import Path
 import psutil
 import pytest
 
-from fleetward.agent.keeper import Keeper
-from fleetward.agent.kit import equip
-from fleetward_collector.terminal import profile
-from fleetward_collector.terminal.invocation import Invocation
-from fleetward_collector.terminal.launch import launch
-from fleetward_collector.terminal.processes import Agent as Process
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.settings.agent import Agent
 from fleetward_core.settings.handlers import Handlers
 from fleetward_core.vocabulary import SUPERVISOR_AGENT, Mode
-from fleetward_supervisor.acting.handlers import HandlerReach
-from fleetward_supervisor.acting.reach import NoReach
-from fleetward_supervisor.acting.webhook import Webhook
+from fleetward_supervisor.actuators.base import NoReach
+from fleetward_supervisor.actuators.handlers import HandlerReach
+from fleetward_supervisor.actuators.webhook import Webhook
+from fleetward_supervisor.agent.command import equip
+from fleetward_supervisor.agent.manager import Keeper
+from fleetward_terminal import profile
+from fleetward_terminal.invocation import Invocation
+from fleetward_terminal.launch import launch
+from fleetward_terminal.processes import Agent as Process
 from tests.support import Clock, scripted_supervisor, wait_until
 from tests.support.daemon import in_process
 

@@ -8,12 +8,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from fleetward.daemon.sleep_inhibitor import Wakefulness
 from fleetward_core.errors import FleetwardError
 from fleetward_core.settings import Notify
-from fleetward_supervisor.acting.awake import Wakefulness
-from fleetward_supervisor.people.channels import channels
-from fleetward_supervisor.people.notices import Notice
-from fleetward_supervisor.people.notifier import Notifier
+from fleetward_supervisor.notifications.channels import channels
+from fleetward_supervisor.notifications.notices import Notice
+from fleetward_supervisor.notifications.notifier import Notifier
 from tests.support import otlp, wait_until
 from tests.support.daemon import fleetward, in_process
 

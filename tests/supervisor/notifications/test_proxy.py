@@ -7,8 +7,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from fleetward_core.settings import Notify
-from fleetward_supervisor.people.channels import channels
-from fleetward_supervisor.people.notices import Notice
+from fleetward_supervisor.notifications.channels import channels
+from fleetward_supervisor.notifications.notices import Notice
 
 NOTICE = Notice("escalation-1", "escalation", 1, "api", "stuck", 2, "it hangs")
 

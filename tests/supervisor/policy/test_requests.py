@@ -6,7 +6,7 @@ from fleetward_core.commands import CommandKind
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import EventKind, Origin
 from fleetward_core.vocabulary import SUPERVISOR_AGENT, Action, DecisionStatus, Mode
-from fleetward_supervisor.deciding.requests import Request
+from fleetward_supervisor.policy.requests import Request
 from tests.support.rehearsal import Rehearsal
 from tests.support.story import Story, in_pane
 

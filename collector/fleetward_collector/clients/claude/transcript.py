@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from fleetward_collector.bounded import Recent
 from fleetward_collector.dialects.base import count, text
-from fleetward_collector.recent import Recent
 from fleetward_collector.steps import Step, StepKind
 from fleetward_collector.transcripts.reader import (
     JUST_BEFORE_S,

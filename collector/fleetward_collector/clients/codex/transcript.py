@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from fleetward_collector.bounded import CallKeys, Recent
+from fleetward_collector.clients.codex.dialect import unwrapped
 from fleetward_collector.dialects.base import count, status_in, text
-from fleetward_collector.dialects.codex import unwrapped
-from fleetward_collector.recent import CallKeys, Recent
 from fleetward_collector.steps import Step, StepKind
 from fleetward_collector.transcripts.reader import (
     JUST_BEFORE_S,

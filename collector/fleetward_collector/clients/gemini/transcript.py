@@ -9,12 +9,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from fleetward_collector.bounded import CallKeys, Recent
+from fleetward_collector.clients.gemini.dialect import call_likeness
 from fleetward_collector.dialects.base import count, status_in, text
-from fleetward_collector.dialects.gemini_cli import call_likeness
 from fleetward_collector.importing.documents import loads
-from fleetward_collector.recent import CallKeys, Recent
 from fleetward_collector.steps import Step, StepKind
-from fleetward_collector.transcripts.places import CONVERSATION_ID
+from fleetward_collector.transcripts.locator import CONVERSATION_ID
 from fleetward_collector.transcripts.reader import Reader, Row, objects, part, time_of, words
 
 _PROCESS_LINES = re.compile(r"^(?:Process Group PGID|Background PIDs): .*\n?", re.MULTILINE)

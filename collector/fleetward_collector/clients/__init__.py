@@ -1,0 +1,1 @@
+"""The coding CLIs that fleetward knows, one folder each."""

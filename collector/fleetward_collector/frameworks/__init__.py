@@ -1,0 +1,1 @@
+"""Maps agent frameworks' spans to events."""

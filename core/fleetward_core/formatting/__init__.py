@@ -1,0 +1,1 @@
+"""Text formatting that the command line and the dashboard share."""

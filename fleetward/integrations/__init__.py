@@ -1,0 +1,1 @@
+"""Support for particular orchestrators, one folder each."""
