@@ -20,7 +20,7 @@ from itertools import islice, repeat
 from pathlib import Path
 from typing import Any
 
-from fleetward.demo.agent import Agent, Step, sound_work, start_tracing
+from fleetward.demo.agent import ScriptedCall, SimulatedAgent, sound_work, start_tracing
 from fleetward.demo.console import Console, raw_terminal
 
 PACE_S = 4
@@ -53,7 +53,7 @@ class Actor:
         dice = random.Random(f"{part.get('name')} {resumed and time.time()}")
         self.sound = sound_work(dice, PACE_S)
         self.tracer = start_tracing(timeout_s=60)  # some of its signals are sent only once
-        self.agent = Agent(self.tracer, self.console, dice, resumed)
+        self.agent = SimulatedAgent(self.tracer, self.console, dice, resumed)
 
     def note(self, what: str, **more: object) -> None:
         with Path(os.environ["TRUTH_FILE"]).open("a") as file:
@@ -64,7 +64,7 @@ class Actor:
         attributes = {f"fleetward.{key}": value for key, value in values.items()}
         self.tracer.start_span(f"fleetward.{name}", attributes=attributes).end()
 
-    def first_turn(self) -> Iterator[Step]:
+    def first_turn(self) -> Iterator[ScriptedCall]:
         part = self.part
         if part.get("lead"):
             self.signal("queue", depth=0, lead=part["lead"])
@@ -76,13 +76,15 @@ class Actor:
         self.note("onset")
         yield from self.trouble()
 
-    def trouble(self) -> Iterator[Step]:
+    def trouble(self) -> Iterator[ScriptedCall]:
         """Ends without a step where the fault is that the turn ends."""
         match self.part["fault"]:
             case "hang":
-                yield Step("", "", math.inf)
+                yield ScriptedCall("", "", math.inf)
             case "loop" | "error_loop":
-                yield from repeat(Step("make", "no rule", PACE_S, self.part["fault"] == "loop"))
+                yield from repeat(
+                    ScriptedCall("make", "no rule", PACE_S, self.part["fault"] == "loop")
+                )
             case "slow_down":
                 while not self.agent.take_queued() or self.part["ignores"]:
                     step = next(self.sound)
@@ -101,7 +103,7 @@ class Actor:
             case _:
                 yield from self.working_trouble()
 
-    def working_trouble(self) -> Iterator[Step]:
+    def working_trouble(self) -> Iterator[ScriptedCall]:
         match self.part["fault"]:
             case "idle_peer":
                 return
@@ -113,33 +115,33 @@ class Actor:
                 yield from self.recovery()
             case "dialog":
                 self.console.dialog_until = time.time() + 90
-                yield Step("git push --force", "pushed", 0, asks_first=True)
+                yield ScriptedCall("git push --force", "pushed", 0, asks_first=True)
                 self.note("new_work")
             case "overspend":
-                yield Step("cat everything.log", "a great deal", 0, tokens=5_000_000)
+                yield ScriptedCall("cat everything.log", "a great deal", 0, tokens=5_000_000)
             case "build":
                 with subprocess.Popen([sys.executable, "-c", _BUILD], process_group=0) as build:
                     while build.poll() is None:
                         self.agent.wait(1)
         yield from self.sound
 
-    def with_news(self) -> Step:
+    def with_news(self) -> ScriptedCall:
         """A busy agent takes a message between two steps, without being interrupted."""
         if self.agent.take_queued() and not self.part["ignores"]:
             Path(self.part["released_by"]).touch()
         return next(self.sound)
 
-    def until_released(self) -> Iterator[Step]:
+    def until_released(self) -> Iterator[ScriptedCall]:
         while not Path(self.part["released_by"]).exists():
             self.agent.wait(0.5)
         yield from self.recovery()
 
-    def recovery(self) -> Iterator[Step]:
+    def recovery(self) -> Iterator[ScriptedCall]:
         yield next(self.sound)
         self.note("new_work")
         yield from self.sound
 
-    def later_turn(self, is_resumed: bool) -> Iterator[Step]:
+    def later_turn(self, is_resumed: bool) -> Iterator[ScriptedCall]:
         part = self.part
         if not part:  # a helper
             yield from islice(self.sound, 5)

@@ -9,15 +9,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from fleetward.daemon.runtime_tuning import load_libraries_thriftily
+from fleetward.daemon.runtime_tuning import load_tuned_libraries
 
-load_libraries_thriftily()  # as the daemon does, before anything uses them
+load_tuned_libraries()  # as the daemon does, before anything uses them
 
 from fleetward_core.settings import Settings
 from fleetward_models.forests.shipped import shipped_model
 from fleetward_store.database import Database
 from fleetward_store.writer import Writer
-from fleetward_supervisor.actuators.base import NoReach
+from fleetward_supervisor.actuators.base import NullActuator
 from fleetward_supervisor.loop import Supervisor
 
 START = 1_800_000_000.0
@@ -33,7 +33,7 @@ class BenchLoop:
             settings,
             lambda: self.now,
             model=shipped_model,
-            reach=NoReach(),
+            actuator=NullActuator(),
             tell=lambda notice: None,
             export=self.writer.write,
         )

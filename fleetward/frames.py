@@ -10,7 +10,7 @@ import polars as pl
 from fleetward.config import load_settings
 from fleetward_analytics.frames import moment
 from fleetward_core.home import Home
-from fleetward_models.forests.registry import ModelInUse, Shelf
+from fleetward_models.forests.registry import ActiveModel, ModelRegistry
 from fleetward_models.replay.history import load_history
 
 # These are public, and docs/learning.md describes them. The other features may change.
@@ -41,7 +41,7 @@ def features(paths: _Path | Iterable[_Path]) -> pl.DataFrame:
     )
     for problem in history.problems:
         warnings.warn(problem, stacklevel=2)
-    scored = ModelInUse(Shelf.of(home))().score(history.features(load_settings(home)))
+    scored = ActiveModel(ModelRegistry.of(home))().score(history.features(load_settings(home)))
     return scored.select(
         "instance", moment("now").dt.replace_time_zone("UTC").alias("time"), *_COLUMNS
     )

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from fleetward_analytics.column_plan import Steps, planned
-from fleetward_analytics.rolling_buffer import Memory, back, only_new
+from fleetward_analytics.column_plan import ColumnPlan, planned
+from fleetward_analytics.rolling_buffer import RollingBuffer, back, only_new
 from fleetward_analytics.scans import beside, filled, scan
 
 _SAMPLES = 40  # few enough to follow the slowing that comes with a growing context
@@ -57,7 +57,7 @@ _low = _sample.rolling_quantile(0.25, window_size=_SAMPLES, min_samples=_MIN_SAM
 _ceiling = (_TIMES_USUAL * back(_low)).clip(pl.lit(_FLOORS).gather(pl.col("measure")))
 
 
-def with_baselines(timeline: pl.DataFrame, memory: Memory) -> pl.DataFrame:
+def with_baselines(timeline: pl.DataFrame, memory: RollingBuffer) -> pl.DataFrame:
     """Adds `sound_<name>`, the samples that count, and `usual_<name>`."""
     rows = timeline.select("row", "received_at", "instance_key", *_NAMES, in_loop=_in_loop).filter(
         ~pl.col("in_loop"), pl.any_horizontal(pl.col(_NAMES).is_not_null())
@@ -66,7 +66,7 @@ def with_baselines(timeline: pl.DataFrame, memory: Memory) -> pl.DataFrame:
     return _carried_on(beside(timeline, facts))
 
 
-def _facts(rows: pl.DataFrame, memory: Memory) -> pl.DataFrame:
+def _facts(rows: pl.DataFrame, memory: RollingBuffer) -> pl.DataFrame:
     sound = memory.with_earlier("sound", _sound(_samples(rows), memory), _SAMPLES)
     facts = rows.select(timeline_row="row")
     for number, measure in enumerate(MEASURES):
@@ -90,11 +90,11 @@ def _samples(rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _sound(samples: pl.DataFrame, memory: Memory) -> pl.DataFrame:
+def _sound(samples: pl.DataFrame, memory: RollingBuffer) -> pl.DataFrame:
     earlier = memory.with_earlier("samples", samples, _SAMPLES)
     return only_new(earlier.filter((_sample <= _ceiling).fill_null(True))).drop("position")
 
 
 @planned
-def _carried_on(timeline: Steps) -> Steps:
+def _carried_on(timeline: ColumnPlan) -> ColumnPlan:
     return scan(timeline, **{f"usual_{name}": filled(pl.col(f"usual_{name}")) for name in _NAMES})

@@ -5,9 +5,9 @@ Counts start again with each stretch, so that evidence is used once.
 
 import polars as pl
 
-from fleetward_analytics.column_plan import Steps, planned
+from fleetward_analytics.column_plan import ColumnPlan, planned
 from fleetward_analytics.frames import is_kind
-from fleetward_analytics.rolling_buffer import Memory, back, only_new, recent_count
+from fleetward_analytics.rolling_buffer import RollingBuffer, back, only_new, recent_count
 from fleetward_analytics.scans import Scan, beside, carried, filled, running_count, scan
 from fleetward_core.events import EventKind
 from fleetward_core.settings import Detect
@@ -34,7 +34,7 @@ _is_seen = (pl.col("at") - back(pl.col("at")) <= _MEMORY_S).fill_null(False)
 _is_whole = _call.is_not_null() & _result.is_not_null()
 
 
-def with_calls(timeline: pl.DataFrame, limits: Detect, memory: Memory) -> pl.DataFrame:
+def with_calls(timeline: pl.DataFrame, limits: Detect, memory: RollingBuffer) -> pl.DataFrame:
     """Adds `new_call`, and the facts as at each row's last call."""
     timeline = _with_successes(timeline)
     calls = timeline.select(
@@ -55,7 +55,7 @@ def with_calls(timeline: pl.DataFrame, limits: Detect, memory: Memory) -> pl.Dat
 
 
 @planned
-def _with_successes(timeline: Steps) -> Steps:
+def _with_successes(timeline: ColumnPlan) -> ColumnPlan:
     return scan(timeline, successes=running_count(_is_call & ~_has_failed))
 
 
@@ -64,7 +64,7 @@ def _keyed(calls: pl.DataFrame, *identity: pl.Expr | str) -> pl.DataFrame:
     return calls.select("row", "received_at", "at", key=key)
 
 
-def _with_novelty(calls: pl.DataFrame, memory: Memory) -> pl.DataFrame:
+def _with_novelty(calls: pl.DataFrame, memory: RollingBuffer) -> pl.DataFrame:
     """Missing content is neither new nor repeated."""
     for name, columns in {
         "call_seen": ["call_exact"],
@@ -77,7 +77,7 @@ def _with_novelty(calls: pl.DataFrame, memory: Memory) -> pl.DataFrame:
 
 
 @planned
-def _judged(calls: Steps) -> Steps:
+def _judged(calls: ColumnPlan) -> ColumnPlan:
     has_call, has_result = _call.is_not_null(), _result.is_not_null()
     return calls.with_columns(
         call_seen=has_call & pl.col("call_seen"),
@@ -89,7 +89,7 @@ def _judged(calls: Steps) -> Steps:
     )
 
 
-def _with_failures(calls: pl.DataFrame, limits: Detect, memory: Memory) -> pl.DataFrame:
+def _with_failures(calls: pl.DataFrame, limits: Detect, memory: RollingBuffer) -> pl.DataFrame:
     """How often a failure has come lately, from one call or with no success between."""
     if not calls["failed"].any():
         return calls.with_columns(repeats=pl.lit(None, pl.Int64), since=pl.lit(None, pl.Float64))
@@ -112,7 +112,7 @@ def _with_failures(calls: pl.DataFrame, limits: Detect, memory: Memory) -> pl.Da
     )
 
 
-def _among_recent_calls(calls: pl.DataFrame, memory: Memory) -> pl.DataFrame:
+def _among_recent_calls(calls: pl.DataFrame, memory: RollingBuffer) -> pl.DataFrame:
     rows = calls.select(
         "received_at", "name", "call_exact", "deliberate_wait", "repeats", "since", "new",
         *_SHARES.values(),
@@ -125,7 +125,7 @@ def _among_recent_calls(calls: pl.DataFrame, memory: Memory) -> pl.DataFrame:
 
 
 @planned
-def _with_repetition(calls: Steps) -> Steps:
+def _with_repetition(calls: ColumnPlan) -> ColumnPlan:
     identity, repeats = pl.col("identity"), pl.col("repeats")
     follows = pl.col("position") > 0
 
@@ -156,7 +156,7 @@ def _with_repetition(calls: Steps) -> Steps:
 
 
 @planned
-def _carried_on(timeline: Steps) -> Steps:
+def _carried_on(timeline: ColumnPlan) -> ColumnPlan:
     begins = pl.col("new_stretch")
 
     def streak(flag: str) -> Scan:

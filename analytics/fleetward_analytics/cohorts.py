@@ -3,7 +3,7 @@
 import polars as pl
 
 from fleetward_analytics.baselines import MEASURES, Measure
-from fleetward_analytics.column_plan import Steps, planned
+from fleetward_analytics.column_plan import ColumnPlan, planned
 
 SLOT_S = 300
 
@@ -45,7 +45,7 @@ def with_fallbacks(features: pl.DataFrame, peers: Peers) -> pl.DataFrame:
 
 
 @planned
-def _falling_back(features: Steps) -> Steps:
+def _falling_back(features: ColumnPlan) -> ColumnPlan:
     return features.with_columns(
         *(
             pl.coalesce(

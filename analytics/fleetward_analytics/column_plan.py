@@ -17,7 +17,7 @@ _AS_WRITTEN = pl.QueryOptFlags.none(simplify_expression=True)
 
 
 @dataclass(frozen=True)
-class Steps:
+class ColumnPlan:
     """Stands in for a frame, and notes the columns that are added to it."""
 
     has_past: bool
@@ -42,12 +42,12 @@ class Steps:
         return sorted(name for name in read if name.startswith(_EARLIER))
 
 
-def planned(stage: Callable[..., Steps]) -> Callable[..., pl.DataFrame]:
+def planned(stage: Callable[..., ColumnPlan]) -> Callable[..., pl.DataFrame]:
     """Makes a function of steps into one of frames. It runs once for each set of arguments."""
 
     @cache
-    def plan(has_past: bool, *arguments: Hashable) -> Steps:
-        return stage(Steps(has_past), *arguments)
+    def plan(has_past: bool, *arguments: Hashable) -> ColumnPlan:
+        return stage(ColumnPlan(has_past), *arguments)
 
     @wraps(stage)
     def run(rows: pl.DataFrame, *arguments: Hashable) -> pl.DataFrame:

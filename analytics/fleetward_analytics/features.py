@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import polars as pl
 
 from fleetward_analytics.cohorts import Peers, peers_at, sound_samples, summarise, with_fallbacks
-from fleetward_analytics.column_plan import Steps, planned
+from fleetward_analytics.column_plan import ColumnPlan, planned
 from fleetward_analytics.frames import is_one_of
 from fleetward_analytics.timeline import activity_at, pane_is_read_at
 from fleetward_analytics.totals import PROGRESSING_S, WINDOW_S, brought_up_to_now, window_figures
@@ -54,7 +54,7 @@ def features_of(
 
 
 @planned
-def _as_of_now(features: Steps) -> Steps:
+def _as_of_now(features: ColumnPlan) -> ColumnPlan:
     return (
         features.with_columns(
             pl.col(_COUNTS).fill_null(0),
@@ -75,7 +75,7 @@ def _as_at(points: pl.DataFrame, timeline: pl.DataFrame) -> pl.DataFrame:
     ).pipe(brought_up_to_now)
 
 
-def _with_waits(features: Steps) -> Steps:
+def _with_waits(features: ColumnPlan) -> ColumnPlan:
     in_pane = pl.col("in_pane")
     mid_turn = is_one_of("activity", *MID_TURN)
     on_tool = (in_pane & pl.col("pane_tool")) | is_one_of("told_phase", Phase.TOOL)
@@ -122,7 +122,7 @@ def _still_stands(time: str) -> pl.Expr:
     return (pl.col(time) >= pl.max_horizontal("resumed_at", "work_at")).fill_null(False)
 
 
-def _with_progress(features: Steps) -> Steps:
+def _with_progress(features: ColumnPlan) -> ColumnPlan:
     # With calls to go by, a changing screen proves nothing: a loop changes it too.
     has_calls = pl.col("last_tool").is_not_null()
     news_at = pl.max_horizontal("work_at", "life_at", pl.when(~has_calls).then("output_at"))

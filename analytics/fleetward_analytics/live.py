@@ -5,7 +5,7 @@ import polars as pl
 from fleetward_analytics.cohorts import SLOT_S, Peers, peers_at, sound_samples, summarise
 from fleetward_analytics.features import features_of, totals_of
 from fleetward_analytics.frames import by_limits, events_frame
-from fleetward_analytics.rolling_buffer import Memory
+from fleetward_analytics.rolling_buffer import RollingBuffer
 from fleetward_analytics.services import ended_runs
 from fleetward_analytics.timeline import build_timeline, timeline_rows
 from fleetward_analytics.totals import WINDOW_S
@@ -19,7 +19,7 @@ class LiveTimeline:
         """Whatever is older than `length_s` is forgotten, unless a later row carries it."""
         self._settings = settings
         self._length_s = length_s
-        self._memories: dict[Detect, Memory] = {}
+        self._memories: dict[Detect, RollingBuffer] = {}
         self._last_rows = build_timeline(events_frame([]), settings)
         self._totals = totals_of(self._last_rows)
         self._samples = sound_samples(self._last_rows)
@@ -48,8 +48,8 @@ class LiveTimeline:
         current = self._last_rows.with_columns(_received.clip(upper_bound=now))
         return features_of(current, self._totals, self._peers_at(now), points.with_columns(now=now))
 
-    def _memory(self, limits: Detect) -> Memory:
-        return self._memories.setdefault(limits, Memory(self._length_s))
+    def _memory(self, limits: Detect) -> RollingBuffer:
+        return self._memories.setdefault(limits, RollingBuffer(self._length_s))
 
     def _trim_totals(self, now: float) -> None:
         """A window's figures need its rows, and each instance's last one before it."""

@@ -6,7 +6,7 @@ alarm. A fault that was there before the gap still began before it.
 
 import polars as pl
 
-from fleetward_analytics.column_plan import Steps, planned
+from fleetward_analytics.column_plan import ColumnPlan, planned
 from fleetward_analytics.frames import is_answer, is_kind
 from fleetward_analytics.scans import carried, filled, latest_time, previous, scan
 from fleetward_core.events import EventKind
@@ -16,7 +16,7 @@ _SLOW = 2  # times as long as usual
 
 
 @planned
-def with_onsets(timeline: Steps) -> Steps:
+def with_onsets(timeline: ColumnPlan) -> ColumnPlan:
     """Adds `shown_since` for the pane's activity, `own_step_at` and `slow_since`."""
     pane = pl.col("pane_activity")
     timeline = scan(timeline, known_pane=filled(pl.when(pane != Activity.UNKNOWN.value).then(pane)))

@@ -7,10 +7,10 @@ from functools import cache
 
 import polars as pl
 
-from fleetward_analytics.column_plan import Steps, planned
+from fleetward_analytics.column_plan import ColumnPlan, planned
 from fleetward_analytics.frames import is_answer, is_kind, moment
 from fleetward_analytics.onsets import with_onsets
-from fleetward_analytics.rolling_buffer import Memory, back, only_new
+from fleetward_analytics.rolling_buffer import RollingBuffer, back, only_new
 from fleetward_analytics.scans import (
     beside,
     carried,
@@ -33,7 +33,7 @@ _task_offset = (pl.col("position") == 0).cum_sum().cast(pl.Int64) * 2**43
 _time_ms = (_task_offset + moment("received_at").cast(pl.Int64)).alias("time_ms")
 
 
-def with_samples(timeline: Steps) -> Steps:
+def with_samples(timeline: ColumnPlan) -> ColumnPlan:
     """Time between turns, at dialogs and in tools is in no wait."""
     is_call = is_kind(EventKind.TOOL_CALL)
     timeline = scan(timeline, answer_or_call_at=latest_time(is_answer() | is_call))
@@ -69,7 +69,7 @@ def with_samples(timeline: Steps) -> Steps:
     )
 
 
-def with_recent_pace(timeline: pl.DataFrame, limits: Detect, memory: Memory) -> pl.DataFrame:
+def with_recent_pace(timeline: pl.DataFrame, limits: Detect, memory: RollingBuffer) -> pl.DataFrame:
     rows = timeline.select(
         "row", "received_at", "at", "wait_s", "token_s", "read_token_s", "answered_tokens",
         "work_per_answer", "calls_per_answer", "usual_work_gap_s",
@@ -86,7 +86,7 @@ def with_recent_pace(timeline: pl.DataFrame, limits: Detect, memory: Memory) -> 
 
 
 @planned
-def _carried_on(timeline: Steps, span_s: float) -> Steps:
+def _carried_on(timeline: ColumnPlan, span_s: float) -> ColumnPlan:
     begins = pl.col("new_task")
     timeline = scan(timeline, **{name: filled(pl.col(name), begins) for name in _pace(span_s)})
     is_full = pl.when(_wait.is_not_null()).then(_at - pl.col("task_began_at") >= span_s)

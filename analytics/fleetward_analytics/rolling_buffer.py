@@ -6,13 +6,13 @@ from typing import cast
 
 import polars as pl
 
-from fleetward_analytics.column_plan import Steps, planned
+from fleetward_analytics.column_plan import ColumnPlan, planned
 
 _key, _received = pl.col("key"), pl.col("received_at")
 _index = pl.int_range(pl.len())
 
 
-class Memory:
+class RollingBuffer:
     def __init__(self, lasts_s: float = math.inf) -> None:
         self._lasts_s = lasts_s
         self._tables: dict[str, pl.DataFrame] = {}
@@ -58,7 +58,7 @@ class Memory:
 
 
 @planned
-def _placed(rows: Steps, count: int, span_s: float) -> Steps:
+def _placed(rows: ColumnPlan, count: int, span_s: float) -> ColumnPlan:
     first = pl.when(_key.ne_missing(_key.shift())).then(_index).forward_fill()
     last = pl.when(_key.ne_missing(_key.shift(-1))).then(_index).backward_fill()
     stays = last - _index < count

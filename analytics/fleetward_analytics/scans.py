@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import polars as pl
 
-from fleetward_analytics.column_plan import BEFORE, Steps
+from fleetward_analytics.column_plan import BEFORE, ColumnPlan
 
 # From the column's value in the instance's last earlier row, which may be null, to the column.
 Scan = Callable[[pl.Expr], pl.Expr]
@@ -44,11 +44,11 @@ def with_time_order(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(at_sorted=rows["at"].gather(order), at_rank=order.arg_sort())
 
 
-def scan(rows: Steps, /, **scans: Scan) -> Steps:
+def scan(rows: ColumnPlan, /, **scans: Scan) -> ColumnPlan:
     return rows.with_columns(**{name: each(rows.before(name)) for name, each in scans.items()})
 
 
-def previous(rows: Steps, name: str) -> pl.Expr:
+def previous(rows: ColumnPlan, name: str) -> pl.Expr:
     """A column's value in the instance's row before."""
     return pl.when(_is_first).then(rows.before(name)).otherwise(pl.col(name).shift())
 

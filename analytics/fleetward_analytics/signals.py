@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from fleetward_analytics.column_plan import Steps
+from fleetward_analytics.column_plan import ColumnPlan
 from fleetward_analytics.frames import is_kind, is_one_of
 from fleetward_analytics.scans import (
     carried,
@@ -24,7 +24,7 @@ def is_delivery(action: Action, ladder: str = "") -> pl.Expr:
     return is_kind(EventKind.DELIVERY) & pl.col("name").str.starts_with(f"{action} {ladder}")
 
 
-def with_signals(timeline: Steps) -> Steps:
+def with_signals(timeline: ColumnPlan) -> ColumnPlan:
     asks = is_kind(EventKind.QUESTION) | is_checkpoint("blocked")
     is_queue, is_wait = is_kind(EventKind.QUEUE), is_kind(EventKind.WAIT)
     is_pause = is_delivery(Action.PAUSE)

@@ -7,10 +7,10 @@ import polars as pl
 
 from fleetward_analytics.baselines import with_baselines
 from fleetward_analytics.calls import with_calls
-from fleetward_analytics.column_plan import Steps, planned
+from fleetward_analytics.column_plan import ColumnPlan, planned
 from fleetward_analytics.frames import by_limits, is_answer, is_kind, is_one_of
 from fleetward_analytics.pace import with_recent_pace, with_samples
-from fleetward_analytics.rolling_buffer import Memory
+from fleetward_analytics.rolling_buffer import RollingBuffer
 from fleetward_analytics.scans import (
     SCAFFOLDING,
     carried,
@@ -72,11 +72,11 @@ _is_reading = is_kind(EventKind.ACTIVITY)
 def build_timeline(events: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     """Sorted by time within each instance."""
     parts = by_limits(events, settings)
-    return pl.concat(timeline_rows(part, limits, Memory(), None) for limits, part in parts)
+    return pl.concat(timeline_rows(part, limits, RollingBuffer(), None) for limits, part in parts)
 
 
 def timeline_rows(
-    events: pl.DataFrame, limits: Detect, memory: Memory, last_rows: pl.DataFrame | None
+    events: pl.DataFrame, limits: Detect, memory: RollingBuffer, last_rows: pl.DataFrame | None
 ) -> pl.DataFrame:
     """Given the memory and the last rows that earlier events left, it goes on from those."""
     return (
@@ -93,7 +93,7 @@ def timeline_rows(
 
 
 @planned
-def _with_running_facts(events: Steps) -> Steps:
+def _with_running_facts(events: ColumnPlan) -> ColumnPlan:
     return (
         events.pipe(_with_work)
         .pipe(_with_activity)
@@ -129,7 +129,7 @@ def pane_is_read_at(time: pl.Expr) -> pl.Expr:
 
 
 @planned
-def _with_our_time(events: Steps) -> Steps:
+def _with_our_time(events: ColumnPlan) -> ColumnPlan:
     """Add `at`: when an event occurred by our clock.
 
     A wrong clock puts off all of a sender's records, and lateness only some. So the least delay
@@ -155,7 +155,7 @@ def _with_our_time(events: Steps) -> Steps:
 
 
 @planned
-def _with_boundaries(events: Steps) -> Steps:
+def _with_boundaries(events: ColumnPlan) -> ColumnPlan:
     """A task runs from one person's prompt to the next. Our messages cut it into stretches."""
     new_task = is_kind(EventKind.PROMPT) | is_one_of("phase", Phase.ENDED)
     new_stretch = new_task | is_kind(EventKind.NUDGE, EventKind.DELIVERY)
@@ -166,7 +166,7 @@ def _with_boundaries(events: Steps) -> Steps:
     )
 
 
-def _with_work(events: Steps) -> Steps:
+def _with_work(events: ColumnPlan) -> ColumnPlan:
     events = scan(
         events,
         told_events=running_count(pl.col("from_agent")),
@@ -179,7 +179,7 @@ def _with_work(events: Steps) -> Steps:
     return events.with_columns(is_work=(pl.col("new_call") | shown | told).fill_null(False))
 
 
-def _with_activity(events: Steps) -> Steps:
+def _with_activity(events: ColumnPlan) -> ColumnPlan:
     has_phase = pl.col("from_agent") & pl.col("phase").is_not_null()
     # Signals are batched apart, so the newest event is not always the last to arrive.
     tells_phase = has_phase & (pl.col("at") >= pl.col("told_at"))
@@ -213,7 +213,7 @@ def _with_activity(events: Steps) -> Steps:
     )
 
 
-def _with_progress(events: Steps) -> Steps:
+def _with_progress(events: ColumnPlan) -> ColumnPlan:
     """Alive, moving and progressing are three facts: `life_at`, `step_at` and `work_at`."""
 
     def enters(*activities: Activity) -> pl.Expr:
@@ -248,7 +248,7 @@ def _with_progress(events: Steps) -> Steps:
     ).with_columns(pl.col("resumed_at").fill_null(0))
 
 
-def _with_changes(events: Steps) -> Steps:
+def _with_changes(events: ColumnPlan) -> ColumnPlan:
     """When the agent last did anything and last began a turn, apart from what we did or missed.
 
     `step_at` and `activity_since` would not do: both also move when we were blind.
@@ -273,7 +273,7 @@ def _with_changes(events: Steps) -> Steps:
     )
 
 
-def _with_identity(events: Steps) -> Steps:
+def _with_identity(events: ColumnPlan) -> ColumnPlan:
     """What its peers are known by."""
     own = pl.col("subagent").is_null()
     return scan(

@@ -5,7 +5,7 @@ from functools import cache, partial
 
 import polars as pl
 
-from fleetward_analytics.column_plan import Steps, planned
+from fleetward_analytics.column_plan import ColumnPlan, planned
 from fleetward_analytics.frames import is_kind
 from fleetward_analytics.scans import previous, running_sum, running_tally, scan
 from fleetward_core.events import EventKind
@@ -68,7 +68,7 @@ def _time_gained(until: pl.Expr, of_row: Callable[[str], pl.Expr]) -> dict[str, 
     }
 
 
-def with_totals(timeline: Steps) -> Steps:
+def with_totals(timeline: ColumnPlan) -> ColumnPlan:
     of_previous = partial(previous, timeline)
     # The gap before a `blind` event is time that we did not watch.
     until = (
@@ -91,7 +91,7 @@ def with_totals(timeline: Steps) -> Steps:
 
 
 @planned
-def brought_up_to_now(rows: Steps) -> Steps:
+def brought_up_to_now(rows: ColumnPlan) -> ColumnPlan:
     return rows.with_columns(
         *(
             pl.col(f"total_{name}") + gained

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 _Value = TypeVar("_Value")
 
 
-class Recent(Generic[_Value]):
+class BoundedMap(Generic[_Value]):
     """A mapping that forgets its oldest keys."""
 
     def __init__(self, capacity: int = 20_000) -> None:
@@ -30,8 +30,8 @@ class CallKeys:
     """
 
     def __init__(self) -> None:
-        self._counts: Recent[int] = Recent()
-        self._given: Recent[str] = Recent()
+        self._counts: BoundedMap[int] = BoundedMap()
+        self._given: BoundedMap[str] = BoundedMap()
 
     def key(self, record_id: object, *likeness: object) -> str:
         """A record that comes again gets the key that it had."""

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from fleetward_collector.bounded import Recent
+from fleetward_collector.bounded import BoundedMap
 from fleetward_core.events import Event, EventKind, Origin, Phase, digest
 
 
-class Owners:
+class ConversationIndex:
     def __init__(self) -> None:
-        self._instances: Recent[str] = Recent()  # by conversation
-        self._conversations: Recent[str] = Recent()  # by instance: the one last prompted
-        self._unowned: Recent[Event] = Recent()  # by conversation: its last event
+        self._instances: BoundedMap[str] = BoundedMap()  # by conversation
+        self._conversations: BoundedMap[str] = BoundedMap()  # by instance: the one last prompted
+        self._unowned: BoundedMap[Event] = BoundedMap()  # by conversation: its last event
 
     def claim(self, conversation: str, instance: str, now: float) -> Iterator[Event]:
         """If the conversation has passed for an instance, that one ends, or it would hang."""

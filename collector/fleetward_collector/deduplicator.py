@@ -6,7 +6,7 @@ time. It is given the id and time of the first telling, and the store keeps only
 
 from dataclasses import dataclass
 
-from fleetward_collector.bounded import Recent
+from fleetward_collector.bounded import BoundedMap
 from fleetward_collector.steps import HOOK_SCOPE
 from fleetward_core.events import Event, EventKind
 
@@ -15,16 +15,16 @@ _CALLS_HAVE_NO_ID = ("gemini",)
 
 
 @dataclass(slots=True)
-class _Telling:
+class _Occurrence:
     id: int
     at: float
     sources: list[str]
 
 
-class Twins:
+class Deduplicator:
     def __init__(self) -> None:
-        self._by_id: Recent[_Telling] = Recent(50_000)
-        self._by_likeness: Recent[list[_Telling]] = Recent(50_000)
+        self._by_id: BoundedMap[_Occurrence] = BoundedMap(50_000)
+        self._by_likeness: BoundedMap[list[_Occurrence]] = BoundedMap(50_000)
 
     def merge(self, event: Event, source: str) -> None:
         own_id = str(event.id)
@@ -38,7 +38,7 @@ class Twins:
         self._by_id.put(own_id, first)
         event.id, event.occurred_at = first.id, first.at
 
-    def _twin(self, event: Event, source: str) -> _Telling | None:
+    def _twin(self, event: Event, source: str) -> _Occurrence | None:
         is_call = event.kind in (EventKind.TOOL_CALL, EventKind.TOOL_STARTED)
         if is_call and event.client not in _CALLS_HAVE_NO_ID:
             return None
@@ -51,8 +51,8 @@ class Twins:
         )
         return next(untold, None)
 
-    def _remember(self, event: Event) -> _Telling:
-        telling, likeness = _Telling(event.id, event.occurred_at, []), _likeness(event)
+    def _remember(self, event: Event) -> _Occurrence:
+        telling, likeness = _Occurrence(event.id, event.occurred_at, []), _likeness(event)
         self._by_likeness.put(likeness, [*(self._by_likeness.get(likeness) or [])[-99:], telling])
         return telling
 

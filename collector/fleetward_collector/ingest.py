@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 
 from fleetward_collector.counters import SIGNALS, Counters, sizes
-from fleetward_collector.instance_limiter import Roster
+from fleetward_collector.instance_limiter import InstanceLimiter
 from fleetward_collector.mapper import Mapper
 from fleetward_core.binding import Binder
 from fleetward_core.bugs import describe_bug, log_bug
@@ -34,7 +34,7 @@ class Ingest:
         self._binder = binder
         self._clock = clock
         self._mapper = Mapper()
-        self._roster = Roster(settings.receive.max_instances, settings.detect.forget_s)
+        self._roster = InstanceLimiter(settings.receive.max_instances, settings.detect.forget_s)
         self._lock = threading.Lock()
         self._mapping_error = (-math.inf, "")  # the latest: when, and its description
         self.accepted, self.refused = Counters(*SIGNALS), Counters(*SIGNALS)

@@ -15,7 +15,7 @@ _TELL_EVERY_S = 600
 log = logging.getLogger(__name__)
 
 
-class Roster:
+class InstanceLimiter:
     def __init__(self, limit: int, forget_s: float) -> None:
         self._limit = limit
         self._forget_s = forget_s

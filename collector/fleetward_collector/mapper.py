@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
-from fleetward_collector.conversation_index import Owners
-from fleetward_collector.deduplicator import Twins
+from fleetward_collector.conversation_index import ConversationIndex
+from fleetward_collector.deduplicator import Deduplicator
 from fleetward_collector.dialects import DIALECTS
 from fleetward_collector.dialects.base import Dialect, text
 from fleetward_collector.prices import Prices
@@ -21,7 +21,11 @@ class Mapper:
 
     def __init__(self) -> None:
         self._dialects: list[Dialect] = [dialect() for dialect in DIALECTS]
-        self._twins, self._owners, self._prices = Twins(), Owners(), Prices(Home.locate())
+        self._twins, self._owners, self._prices = (
+            Deduplicator(),
+            ConversationIndex(),
+            Prices(Home.locate()),
+        )
 
     def map_history(self, batch: Batch) -> None:
         """A record from a file is visible from the moment it occurred."""

@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Sequence
 
-from fleetward_collector.otlp.request import Source
+from fleetward_collector.otlp.request import ResourceScope
 from fleetward_core.events import digest
 from fleetward_core.records import Attributes, Span
 
@@ -11,7 +11,7 @@ _INTERNAL = 1
 
 
 def own_span(
-    source: Source,
+    source: ResourceScope,
     name: str,
     started_at: float,
     ended_at: float,

@@ -107,7 +107,7 @@ class Decision:
 
 
 @dataclass(frozen=True, slots=True)
-class Steer:
+class Override:
     """What a person has set for an instance, or for the fleet."""
 
     instance: str

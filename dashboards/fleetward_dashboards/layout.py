@@ -8,7 +8,7 @@ from streamlit.navigation.page import StreamlitPage
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_dashboards import links, status_bar
-from fleetward_dashboards.session import Visit, show_news
+from fleetward_dashboards.session import Session, show_news
 from fleetward_dashboards.tabs import Tab
 
 _PERIODS = {
@@ -38,7 +38,7 @@ def _draw(tab: Tab) -> None:
     st.fragment(_body, run_every=every_s if visit.is_live else None)(tab, visit)
 
 
-def _body(tab: Tab, visit: Visit) -> None:
+def _body(tab: Tab, visit: Session) -> None:
     try:
         tab.draw(visit)
     except FleetwardError as error:
@@ -49,7 +49,7 @@ def _body(tab: Tab, visit: Visit) -> None:
     links.go_if_asked()
 
 
-def _filters(pulse: Row) -> Visit:
+def _filters(pulse: Row) -> Session:
     period = _chosen("period")
     if period not in _PERIODS:
         period = "24h" if pulse["is_live"] else "All"
@@ -76,7 +76,7 @@ def _filters(pulse: Row) -> Visit:
                 width=200,
             )
     last_s, words = _PERIODS[period]
-    return Visit(pulse["is_live"], pulse["port"], words, {"last_s": last_s, **places})
+    return Session(pulse["is_live"], pulse["port"], words, {"last_s": last_s, **places})
 
 
 def _chosen(key: str) -> str | None:

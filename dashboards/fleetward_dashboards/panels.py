@@ -7,7 +7,7 @@ import streamlit as st
 from fleetward_core.client import LOOPBACK, Row
 from fleetward_core.text import counted, duration, inert
 from fleetward_core.vocabulary import DecisionStatus
-from fleetward_dashboards.session import Visit, send
+from fleetward_dashboards.session import Session, send
 from fleetward_dashboards.tables import table
 
 _SCREEN_PX = 420
@@ -109,7 +109,7 @@ def features(scores: Row) -> None:
     )
 
 
-def nothing_to_show(visit: Visit, known: int) -> None:
+def nothing_to_show(visit: Session, known: int) -> None:
     if known:
         st.info(
             f"No instance matches these filters. {counted(known, 'instance')} on record: "

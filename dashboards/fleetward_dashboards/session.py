@@ -24,7 +24,7 @@ def connect() -> DaemonClient:
 
 
 @dataclass(frozen=True)
-class Visit:
+class Session:
     """What a page is drawn for."""
 
     is_live: bool

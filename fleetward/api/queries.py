@@ -11,19 +11,19 @@ from fleetward_core.settings import Settings
 from fleetward_core.text import iso_time
 from fleetward_core.vocabulary import Activity, Outcome, State
 from fleetward_store.database import Database
-from fleetward_store.instance_summary import Census
+from fleetward_store.instance_summary import InstanceSummary
 from fleetward_store.journal import Journal
 from fleetward_store.user_query import run_query
 
 
 @dataclass(frozen=True)
-class Reports:
+class Queries:
     """Has the reading methods of `DaemonClient`, so a command can take either."""
 
     database: Database
     settings: Settings
     clock: Callable[[], float]
-    census: Census = field(default_factory=Census)
+    instance_summary: InstanceSummary = field(default_factory=InstanceSummary)
     elsewhere: Callable[[], Iterable[Row]] = tuple  # the instances of child daemons
 
     def status(self, everything: bool = False) -> list[Row]:
@@ -32,20 +32,22 @@ class Reports:
     def instances(self) -> list[Row]:
         """The census, and whether each instance `is_over`, `is_open` and `is_elsewhere`."""
         troubled = {incident.instance for incident in Journal(self.database).open_incidents()}
-        census = self.census.take(self.database)
-        rows: list[Row] = census.to_pylist()
+        instance_summary = self.instance_summary.take(self.database)
+        rows: list[Row] = instance_summary.to_pylist()
         for row in rows:
             exited = row["activity"] == Activity.EXITED if row["state"] else row["ended"]
             gone = self.clock() - (row["last_seen_at"] or 0) > self.settings.detect.forget_s
             row["is_over"] = bool(exited) and row["instance"] not in troubled
             row["is_open"] = not (row["is_over"] or gone or row["imported"])
             row["is_elsewhere"] = False
-        blank = dict.fromkeys(census.column_names)  # a child of another version may lack a column
+        blank = dict.fromkeys(
+            instance_summary.column_names
+        )  # a child of another version may lack a column
         return rows + [blank | row | {"is_elsewhere": True} for row in self.elsewhere()]
 
     def outline(self) -> Row:
         """How many instances, and which projects and hosts. It reads nothing from the store."""
-        own: Row = self.census.outline()
+        own: Row = self.instance_summary.outline()
         rows = list(self.elsewhere())
         places = {key: {*own[key], *(row.get(key) for row in rows)} for key in ("project", "host")}
         named = {key: sorted(filter(None, names)) for key, names in places.items()}

@@ -14,8 +14,8 @@ _SCREEN_LINES = 15
 
 def explain(incident: IncidentId, as_json: Json = False, config: Config = None) -> None:
     """Tell what was seen in an incident, what was decided and why, and how it ended."""
-    with open_reports(config) as reports:
-        row = reports.incident(incident)
+    with open_reports(config) as queries:
+        row = queries.incident(incident)
     if as_json:
         output.print_json(row)
     else:

@@ -25,20 +25,20 @@ def train(
     """Fit a model on history, and use it if it is no worse than the one in use."""
     from fleetward_models.evaluation.labels import labels_of_reviews
     from fleetward_models.forests.inputs import CLASSIFIER
-    from fleetward_models.forests.registry import Shelf
+    from fleetward_models.forests.registry import ModelRegistry
     from fleetward_models.training import train as training
 
     with open_cluster(scheduler) as cluster:
         study = open_study(paths, config, labels, cluster=cluster)
-        with open_reports(config) as reports:
-            marks = [*labels_of_reviews(reports.incidents()), *study.labels]
+        with open_reports(config) as queries:
+            marks = [*labels_of_reviews(queries.incidents()), *study.labels]
         trained = training.train(
             study.history, marks, study.settings, study.model, seed, time.time()
         )
     home = Home.locate()
     home.create()
-    shelf = Shelf.of(home)
-    model = shelf.add(trained.model)
+    registry = ModelRegistry.of(home)
+    model = registry.add(trained.model)
     supervised = any(scorer.name == CLASSIFIER for scorer in model.scorers)
     print(
         f"Fitted {model.name}{', with a classifier,' if supervised else ''} on "
@@ -48,7 +48,7 @@ def train(
     for name, result in ((model.name, trained.new), (study.model.name, trained.old)):
         print(f"  On held-out runs, {name} {on_held_out(vars(result))}.")
     if trained.new.is_no_worse_than(trained.old):
-        shelf.use(model.name)
+        registry.use(model.name)
         print(f"It is now in use. To go back: fleetward models use {study.model.name}")
     else:
         print(f"It is worse, so {study.model.name} stays in use.")
@@ -59,9 +59,9 @@ def train(
 def list_(as_json: Json = False) -> None:
     """Show every model, and which is in use."""
     from fleetward.api.views.models import shelved
-    from fleetward_models.forests.registry import Shelf
+    from fleetward_models.forests.registry import ModelRegistry
 
-    rows = shelved(Shelf.of(Home.locate()))
+    rows = shelved(ModelRegistry.of(Home.locate()))
     if as_json:
         output.print_json(rows)
     else:
@@ -71,11 +71,11 @@ def list_(as_json: Json = False) -> None:
 @models.command()
 def use(name: Annotated[str, typer.Argument(help="As `models list` shows it.")]) -> None:
     """Switch to a model. A running daemon follows at its next tick."""
-    from fleetward_models.forests.registry import Shelf
+    from fleetward_models.forests.registry import ModelRegistry
 
     home = Home.locate()
     home.create()
-    Shelf.of(home).use(name)
+    ModelRegistry.of(home).use(name)
     print(f"{name} is now in use.")
 
 

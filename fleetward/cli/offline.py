@@ -41,7 +41,7 @@ Scheduler = Annotated[
 
 
 @dataclass(frozen=True)
-class Study:
+class OfflineInputs:
     history: "History"
     labels: "list[Label]"
     settings: "Settings"
@@ -68,29 +68,29 @@ def open_study(
     model: str | None = None,
     changes: list[str] | None = None,
     cluster: "Cluster | None" = None,
-) -> Study:
+) -> OfflineInputs:
     from fleetward.config import load_settings
     from fleetward_models.evaluation.labels import read_labels
-    from fleetward_models.forests.registry import ModelInUse, Shelf
+    from fleetward_models.forests.registry import ActiveModel, ModelRegistry
     from fleetward_models.replay.buckets import fetched
     from fleetward_models.replay.history import load_history, stored_history
 
     home = Home.locate()
-    settings, shelf = load_settings(home, config, changes or ()), Shelf.of(home)
+    settings, registry = load_settings(home, config, changes or ()), ModelRegistry.of(home)
     labels = read_labels(labels_file) if labels_file else []
-    chosen = shelf.load(model) if model else ModelInUse(shelf)()
+    chosen = registry.load(model) if model else ActiveModel(registry)()
     if paths:
         with fetched(paths, settings.store.s3) as files:
             history = load_history(files)
     else:
-        with open_reports(config) as reports:
-            history = stored_history(reports)
+        with open_reports(config) as queries:
+            history = stored_history(queries)
     missing = sorted({label.instance for label in labels} - history.horizons.keys())
     if labels_file and all(label.instance in missing for label in labels):
         raise FleetwardError(f"no instance in {labels_file} is in these runs")
     if missing:
         output.warn(f"{counted(len(missing), 'labelled instance')} not found, such as {missing[0]}")
-    return Study(replace(history, cluster=cluster), labels, settings, chosen)
+    return OfflineInputs(replace(history, cluster=cluster), labels, settings, chosen)
 
 
 def replay(
@@ -142,16 +142,21 @@ def evaluate(
     output.fail_on(study.history.problems)
 
 
-def _evaluation(study: Study, inject: bool, vary: bool, seed: int) -> Row:
+def _evaluation(study: OfflineInputs, inject: bool, vary: bool, seed: int) -> Row:
     from fleetward_models.evaluation import scoring
-    from fleetward_models.evaluation.cross_validation import Trial
+    from fleetward_models.evaluation.cross_validation import CrossValidation
     from fleetward_models.training import tune as tuning
 
     if not study.history.horizons:
         output.fail_on(study.history.problems)
         raise FleetwardError("there are no runs to evaluate; name some files, or import them")
-    trial = Trial.fair(study.history, study.labels, study.settings, study.model, seed)
-    setting = (study.history, scoring.Judge(study.history, study.labels), trial, study.settings)
+    trial = CrossValidation.fair(study.history, study.labels, study.settings, study.model, seed)
+    setting = (
+        study.history,
+        scoring.AlarmScorer(study.history, study.labels),
+        trial,
+        study.settings,
+    )
     return {
         "model": study.model.name,
         "forest_left_out": not trial.has_forest,
@@ -196,8 +201,8 @@ def labels(config: Config = None) -> None:
     """Print the reviewed incidents as a labels CSV."""
     from fleetward_models.evaluation.labels import labels_as_csv, labels_of_reviews
 
-    with open_reports(config) as reports:
-        print(labels_as_csv(labels_of_reviews(reports.incidents())), end="")
+    with open_reports(config) as queries:
+        print(labels_as_csv(labels_of_reviews(queries.incidents())), end="")
 
 
 COMMANDS: Commands = {"replay": replay, "evaluate": evaluate, "tune": tune, "labels": labels}

@@ -15,39 +15,39 @@ from fleetward_core.formatting import cells
 from fleetward_core.home import Home
 
 if TYPE_CHECKING:
-    from fleetward.api.queries import Reports
+    from fleetward.api.queries import Queries
 
 _PATIENCE_S = 10
 
 
 @contextmanager
-def open_reports(config: Path | None) -> "Iterator[DaemonClient | Reports]":
+def open_reports(config: Path | None) -> "Iterator[DaemonClient | Queries]":
     home = Home.locate()
     if client := DaemonClient.find(home):
         client.within(_PATIENCE_S).about()  # a query may take long, but a hung daemon never answers
         yield client
         return
-    from fleetward.api.queries import Reports
+    from fleetward.api.queries import Queries
     from fleetward.config import load_settings
     from fleetward_store.database import Database
 
     settings = load_settings(home, config)
     file = home.database if home.database.exists() else None
     with Database(file, read_only=True, s3=settings.store.s3) as database:
-        yield Reports(database, settings, time.time)
+        yield Queries(database, settings, time.time)
 
 
 def incidents(as_json: Json = False, config: Config = None) -> None:
     """List the incidents, and what was done about each."""
-    with open_reports(config) as reports:
-        rows = reports.incidents()
+    with open_reports(config) as queries:
+        rows = queries.incidents()
     output.print_incidents(rows, as_json)
 
 
 def kpis(as_json: Json = False, config: Config = None) -> None:
     """Show MTTD, MTTR and the other KPIs against their targets."""
-    with open_reports(config) as reports:
-        rows = reports.kpis()
+    with open_reports(config) as queries:
+        rows = queries.kpis()
     if as_json:
         output.print_json(rows)
     else:
@@ -62,8 +62,8 @@ def query(
     """Run SQL on the store."""
     from fleetward.cli.arrow import plain_rows
 
-    with open_reports(config) as reports:
-        rows = plain_rows(reports.query(sql))
+    with open_reports(config) as queries:
+        rows = plain_rows(queries.query(sql))
     if as_json:
         output.print_json(rows)
     else:

@@ -54,15 +54,15 @@ def report(
 
 
 def read_view(name: str, config: Path | None, **choices: object) -> Row:
-    with open_reports(config) as reports:
-        if isinstance(reports, DaemonClient):
-            return reports.view(name, **choices)
+    with open_reports(config) as queries:
+        if isinstance(queries, DaemonClient):
+            return queries.view(name, **choices)
         from fleetward.api.routes.views import make_view
-        from fleetward.api.views.source import Source
-        from fleetward_models.forests.registry import ModelInUse, Shelf
+        from fleetward.api.views.source import ViewContext
+        from fleetward_models.forests.registry import ActiveModel, ModelRegistry
 
         home = Home.locate()
-        source = Source(home, reports, lambda: ModelInUse(Shelf.of(home))())
+        source = ViewContext(home, queries, lambda: ActiveModel(ModelRegistry.of(home))())
         return make_view(source, name, {key: str(value) for key, value in choices.items()})
 
 

@@ -31,7 +31,7 @@ def up(
     """Collect, watch and act, in the foreground."""
     from fleetward.config import load_settings
     from fleetward.daemon.lifecycle import running
-    from fleetward.daemon.logs import narrate_to_terminal
+    from fleetward.daemon.logs import log_to_terminal
     from fleetward.daemon.signals import stop_request
     from fleetward_core.home import Home
 
@@ -52,7 +52,7 @@ def up(
         tmux=False if no_tmux else True if tmux_socket else None,
     )
     stopping = stop_request()
-    say = narrate_to_terminal()
+    say = log_to_terminal()
     with running(home, settings) as daemon:
         if not stopping.is_set():
             say(daemon.greeting())
@@ -76,7 +76,7 @@ def dashboard(
     """Serve the dashboard alone, on stored history. It goes live while a daemon runs."""
     from fleetward.config import load_settings
     from fleetward.daemon.dashboard import serve_dashboard
-    from fleetward.daemon.logs import narrate_to_terminal
+    from fleetward.daemon.logs import log_to_terminal
     from fleetward.daemon.ports import free_port
     from fleetward.daemon.signals import stop_request
     from fleetward_core.home import Home
@@ -84,7 +84,7 @@ def dashboard(
     home = Home.locate()
     settings, port = load_settings(home, config), free_port(port, "--dashboard-port")
     stopping = stop_request()
-    say = narrate_to_terminal()
+    say = log_to_terminal()
     from fleetward.daemon.history_server import serve_history  # takes seconds to import
 
     with serve_history(home, settings) as history, serve_dashboard(home, port, history) as url:

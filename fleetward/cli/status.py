@@ -76,8 +76,8 @@ def _print_once(everything: bool, as_json: bool, config: Path | None, check: boo
                 output.warn(problem)
             raise
     else:
-        with open_reports(config) as reports:
-            headline, rows = None, reports.status(everything)
+        with open_reports(config) as queries:
+            headline, rows = None, queries.status(everything)
     if as_json:
         output.print_json(rows)
     else:

@@ -51,14 +51,14 @@ def fix(
     config: Config = None,
 ) -> None:
     """Show the edits that would mend the faults, and make them when told to."""
-    from fleetward_taskboard.file.document import Document
+    from fleetward_taskboard.file.document import TaskDocument
     from fleetward_taskboard.file.lines import readable
     from fleetward_taskboard.inspection import Inspection, find_file
 
     file = find_file(project)
     inspection = Inspection(file, _settings(config))
 
-    def mend(document: Document) -> tuple[list[str], list[str]]:
+    def mend(document: TaskDocument) -> tuple[list[str], list[str]]:
         if damage := document.damage:
             raise FleetwardError(f"{file.path}:{damage.line}: {damage.message}")
         name, before, left = file.path.name, document.lines(), inspection.mend(document)
@@ -70,7 +70,7 @@ def fix(
         for message in left:
             print(f"Left for you: {inert(message)}")
 
-    diff, left = mend(Document(file.read()))
+    diff, left = mend(TaskDocument(file.read()))
     show(diff, left)
     if not diff:
         return
@@ -78,7 +78,7 @@ def fix(
         print("Nothing was changed. `--yes` applies this.")
         return
 
-    def mend_as_agreed(document: Document) -> tuple[list[str], list[str]]:
+    def mend_as_agreed(document: TaskDocument) -> tuple[list[str], list[str]]:
         made = mend(document)
         if not apply and _changed(made[0]) != _changed(diff):
             raise FleetwardError(f"{file.path} has changed, and so has the diff; run this again")

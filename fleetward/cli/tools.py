@@ -37,14 +37,14 @@ def worklog(
     config: Config = None,
 ) -> None:
     """Show the statuses, checkpoints, waits and messages that an instance has reported."""
-    with open_reports(config) as reports:
-        if isinstance(reports, DaemonClient):
+    with open_reports(config) as queries:
+        if isinstance(queries, DaemonClient):
             asked = json.dumps({"instance": instance, "limit": limit}).encode()
-            rows = json.loads(reports.request("POST", "work-log", asked))
+            rows = json.loads(queries.request("POST", "work-log", asked))
         else:
             from fleetward_store.work_logs import checked_work_log
 
-            rows = checked_work_log(reports.database, instance, limit)
+            rows = checked_work_log(queries.database, instance, limit)
     if as_json:
         output.print_json(rows)
     else:

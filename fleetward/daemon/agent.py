@@ -13,8 +13,8 @@ from fleetward_core.records import Batch
 from fleetward_core.settings.agent import Agent
 from fleetward_core.vocabulary import SUPERVISOR_AGENT, Activity
 from fleetward_store.work_logs import spent_since
-from fleetward_supervisor.agent.launcher import PanePost
-from fleetward_supervisor.agent.manager import Keeper
+from fleetward_supervisor.agent.launcher import PaneAgentLauncher
+from fleetward_supervisor.agent.manager import AgentManager
 from fleetward_supervisor.evaluator import own_event
 from fleetward_supervisor.notifications.notices import Notice
 
@@ -29,7 +29,7 @@ def open_agent(
     sources: Sources,
     tell: Callable[[Notice], None],
     clock: Callable[[], float],
-) -> Keeper | None:
+) -> AgentManager | None:
     if not (settings.command and sources.tmux and sources.watcher):
         return None
 
@@ -39,7 +39,7 @@ def open_agent(
         )
         intake.writer.write(Batch(events=[replace(ended, origin=Origin.PANE)]))
 
-    post = PanePost(sources.tmux, sources.watcher, home, port, settings, note_stop)
+    post = PaneAgentLauncher(sources.tmux, sources.watcher, home, port, settings, note_stop)
     stack.callback(post.stop)  # with no daemon, nothing would hold it to its limits
     spent = partial(spent_since, intake.database, SUPERVISOR_AGENT)
-    return Keeper(settings, post, spent_since=spent, tell=tell, clock=clock)
+    return AgentManager(settings, post, spent_since=spent, tell=tell, clock=clock)

@@ -22,7 +22,7 @@ _DRAIN_S = 10
 log = logging.getLogger(__name__)
 
 
-class Repeater:
+class PeriodicTask:
     """Calls a function at an interval. A failure, such as a full disk, is not the end of it."""
 
     def __init__(

@@ -3,19 +3,19 @@
 import hashlib
 from contextlib import ExitStack
 
-from fleetward.api.queries import Reports
-from fleetward.daemon.background import Repeater
+from fleetward.api.queries import Queries
+from fleetward.daemon.background import PeriodicTask
 from fleetward.federation.backlog import Backlog
-from fleetward.federation.children import Children
+from fleetward.federation.children import ChildHosts
 from fleetward.federation.snapshots import Snapshots
-from fleetward.federation.topology import Family
+from fleetward.federation.topology import Topology
 from fleetward.federation.uplink import Uplink
 from fleetward_core.client import DaemonClient
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
 from fleetward_store.journal import Journal
-from fleetward_supervisor.coordinator import RedisCommons
-from fleetward_supervisor.overrides import Steering
+from fleetward_supervisor.coordinator import RedisCoordinator
+from fleetward_supervisor.overrides import Overrides
 
 _REPORTER_STALLED_S = 120  # one round is several requests, each with a timeout of its own
 # A lease lasts while there is an open incident that we have acted on.
@@ -25,44 +25,48 @@ _IN_HAND = """
 """
 
 
-class Ties:
+class Federation:
     def __init__(self, stack: ExitStack, home: Home, settings: Settings) -> None:
         self._home = home
         self._settings = settings
         self._uplink: Uplink | None = None
-        self.family = Family(Children(home.path / "hosts", settings), settings)
-        self.commons: RedisCommons | None = None
+        self.topology = Topology(ChildHosts(home.path / "hosts", settings), settings)
+        self.coordinator: RedisCoordinator | None = None
         if url := settings.hosts.redis:
             me = hashlib.sha256(f"daemon {home.token()}".encode()).hexdigest()[:16]
-            self.commons = RedisCommons(url.get_secret_value(), me, settings)
-            stack.callback(self.commons.close)
+            self.coordinator = RedisCoordinator(url.get_secret_value(), me, settings)
+            stack.callback(self.coordinator.close)
 
-    def chores(self, reports: Reports, steering: Steering, port: int) -> list[Repeater]:
+    def periodic_tasks(
+        self, queries: Queries, overrides: Overrides, port: int
+    ) -> list[PeriodicTask]:
         """To be called before the first tick."""
-        hosts, database, chores = self._settings.hosts, reports.database, []
-        if commons := self.commons:
+        hosts, database, periodic_tasks = self._settings.hosts, queries.database, []
+        if coordinator := self.coordinator:
 
             def renew() -> None:
-                commons.renew(database.read(_IN_HAND)[0].to_pylist())
+                coordinator.renew(database.read(_IN_HAND)[0].to_pylist())
 
-            chores.append(Repeater("lease keeper", hosts.lease_s / 4, renew))
+            periodic_tasks.append(PeriodicTask("lease keeper", hosts.lease_s / 4, renew))
         if hosts.parent and hosts.token:
             # A parent with a new home gives out new tokens, and needs everything again.
             link = hashlib.sha256(hosts.token.get_secret_value().encode()).hexdigest()[:16]
             self._uplink = uplink = Uplink(
                 self._settings,
                 Backlog(database, self._home.path / "parent.json", link),
-                Snapshots(reports, self.family, steering).take,
+                Snapshots(queries, self.topology, overrides).take,
                 Journal(database),
-                steering,
+                overrides,
                 DaemonClient(port, self._home.token()),
-                reports.clock,
+                queries.clock,
             )
-            self.family.from_parent = uplink.ruling
-            chores.append(
-                Repeater("reporter", uplink.round_s, uplink.go_round, _REPORTER_STALLED_S)
+            self.topology.from_parent = uplink.ruling
+            periodic_tasks.append(
+                PeriodicTask("reporter", uplink.round_s, uplink.go_round, _REPORTER_STALLED_S)
             )
-        return chores
+        return periodic_tasks
 
     def problems(self) -> list[str]:
-        return [text for part in (self._uplink, self.commons) if part and (text := part.warning)]
+        return [
+            text for part in (self._uplink, self.coordinator) if part and (text := part.warning)
+        ]

@@ -11,11 +11,11 @@ from starlette.requests import Request
 from starlette.routing import Mount
 
 from fleetward.api.auth import LocalOnly, TokenOnly
-from fleetward.api.queries import Reports
+from fleetward.api.queries import Queries
 from fleetward.api.routes.control import route
 from fleetward.api.routes.stages import stages_route
 from fleetward.api.routes.views import make_view, views_route
-from fleetward.api.views.source import Source
+from fleetward.api.views.source import ViewContext
 from fleetward.daemon.background import serve_http
 from fleetward.daemon.ports import listen
 from fleetward_core.client import Row
@@ -23,20 +23,20 @@ from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import Verdict
-from fleetward_models.forests.registry import ModelInUse, Shelf
+from fleetward_models.forests.registry import ActiveModel, ModelRegistry
 from fleetward_store.database import Database
-from fleetward_store.instance_summary import Census
+from fleetward_store.instance_summary import InstanceSummary
 from fleetward_store.journal import Journal
 
 
-class _Viewer:
+class _HistoryViews:
     """It has the file open only while it answers, so `up` and `import` can run beside it."""
 
     def __init__(self, home: Home, settings: Settings) -> None:
         self._home = home
         self._settings = settings
-        self._model = ModelInUse(Shelf.of(home))
-        self._census = Census()
+        self._model = ActiveModel(ModelRegistry.of(home))
+        self._instance_summary = InstanceSummary()
         self._counted_at: float | None = None
         self._turn = threading.Lock()
 
@@ -45,10 +45,10 @@ class _Viewer:
             with suppress(FleetwardError):  # it is in use or damaged, which the page will say
                 self._count_if_changed()
             about = {"is_live": False, "changed_at": self._counted_at, "port": self._settings.port}
-            return about | self._census.outline()
+            return about | self._instance_summary.outline()
         with self._opened(read_only=True) as database:
-            reports = Reports(database, self._settings, time.time, self._census)
-            return make_view(Source(self._home, reports, self._model), name, choices)
+            queries = Queries(database, self._settings, time.time, self._instance_summary)
+            return make_view(ViewContext(self._home, queries, self._model), name, choices)
 
     def review(self, request: Request, _: bytes) -> Row:
         if request.path_params["word"] not in tuple(Verdict):
@@ -64,9 +64,9 @@ class _Viewer:
         changed_at = file.stat().st_mtime if file.exists() else None
         if changed_at != self._counted_at:
             with self._opened(read_only=True) as database:
-                census = Census()  # afresh, as it may be another store by now
-                census.catch_up(database)
-                self._census, self._counted_at = census, changed_at
+                instance_summary = InstanceSummary()  # afresh, as it may be another store by now
+                instance_summary.catch_up(database)
+                self._instance_summary, self._counted_at = instance_summary, changed_at
 
     @contextmanager
     def _opened(self, read_only: bool) -> Iterator[Database]:
@@ -78,7 +78,7 @@ class _Viewer:
 @contextmanager
 def serve_history(home: Home, settings: Settings) -> Iterator[int]:
     """Yields its port."""
-    viewer = _Viewer(home, settings)
+    viewer = _HistoryViews(home, settings)
     routes = [
         views_route(viewer.view),
         route("POST", "/incidents/{id:int}/{word}", viewer.review),

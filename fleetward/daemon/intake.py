@@ -19,7 +19,7 @@ from starlette.routing import BaseRoute, Mount, Route
 from fleetward.api.auth import LocalOnly, ScopedTokens, TokenOnly
 from fleetward.api.routes.export import export_route
 from fleetward.api.routes.stream import stream_route
-from fleetward.daemon.background import Repeater, serve_http
+from fleetward.daemon.background import PeriodicTask, serve_http
 from fleetward.daemon.ports import listen
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.otlp import over_http
@@ -49,7 +49,7 @@ class Intake:
     writer: Writer
     ingest: Ingest
     receiver: Receiver
-    chores: list[Repeater]
+    periodic_tasks: list[PeriodicTask]
     api_routes: list[Route]
     forwarder: Forwarder | None
 
@@ -64,7 +64,7 @@ def open_intake(
         forwarder = stack.enter_context(Forwarder(url, headers, redact))
     writer = stack.enter_context(Writer(database, settings.store))
     ingest = Ingest(writer, Binder(home.token()), clock, settings)
-    retention = Repeater(
+    retention = PeriodicTask(
         "archiver",
         _RETENTION_EVERY_S,
         lambda: retain(database, settings.store, clock()),

@@ -11,7 +11,7 @@ from fleetward.daemon.banner import Daemon
 from fleetward.daemon.dashboard import Dashboard
 from fleetward.daemon.ports import free_port, listen
 from fleetward.daemon.remote_checks import check_remote
-from fleetward.daemon.runtime_tuning import load_libraries_thriftily
+from fleetward.daemon.runtime_tuning import load_tuned_libraries
 from fleetward_core.client import DaemonClient
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import DaemonAddress, Home
@@ -49,7 +49,7 @@ def running(
         # From here on, commands and exporters wait in the listener's queue instead of failing.
         home.announce(DaemonAddress(os.getpid(), port, str(socket) if socket else None))
         stack.callback(_withdraw, home, home.identity().lock)
-        load_libraries_thriftily()
+        load_tuned_libraries()
         from fleetward.daemon.wiring import start_parts  # takes seconds to import
 
         grpc_port = start_parts(stack, home, settings, listener, socket, ways, dashboard, clock)

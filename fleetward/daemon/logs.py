@@ -19,7 +19,7 @@ _TRACEBACK_WIDTH = 500
 log = logging.getLogger(__name__)
 
 
-def narrate_to_terminal() -> Callable[[str], None]:
+def log_to_terminal() -> Callable[[str], None]:
     """Returns a `print` that never blocks, and keeps its order with the log."""
     handler = _Handler(sys.__stdout__ or open(os.devnull, "w"))  # noqa: SIM115, PTH123
     handler.addFilter(lambda r: r.levelno >= logging.WARNING or r.name.startswith("fleetward"))

@@ -12,7 +12,7 @@ _THRIFTY = {
 }
 
 
-def load_libraries_thriftily() -> None:
+def load_tuned_libraries() -> None:
     """Has no effect once they are in use. What the user has set stays as it is."""
     ours = {name: value for name, value in _THRIFTY.items() if name not in os.environ}
     os.environ.update(ours)

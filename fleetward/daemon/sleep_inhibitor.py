@@ -12,7 +12,7 @@ _HOLDERS = (
 log = logging.getLogger(__name__)
 
 
-class Wakefulness:
+class SleepInhibitor:
     def __init__(self, wanted: bool) -> None:
         found = (holder for holder in _HOLDERS if wanted and shutil.which(holder[0]))
         self._holder = next(found, None)

@@ -8,34 +8,34 @@ from functools import partial
 from pathlib import Path
 
 from fleetward.api.importer import Importer
-from fleetward.api.queries import Reports
+from fleetward.api.queries import Queries
 from fleetward.api.routes import control
-from fleetward.api.routes.handlers import HandlerDesk
-from fleetward.api.routes.hosts import HostDesk
+from fleetward.api.routes.handlers import HandlerRoutes
+from fleetward.api.routes.hosts import HostRoutes
 from fleetward.api.routes.mcp_tools import oversight_routes
 from fleetward.api.routes.metrics import metrics_route
 from fleetward.api.routes.stages import stages_route
 from fleetward.api.routes.tasks import board_routes, open_board
 from fleetward.api.routes.views import make_view, views_route
-from fleetward.api.views.live import Live
-from fleetward.api.views.source import Source
+from fleetward.api.views.live import LiveState
+from fleetward.api.views.source import ViewContext
 from fleetward.daemon import descriptors
 from fleetward.daemon.agent import open_agent
-from fleetward.daemon.background import Repeater
+from fleetward.daemon.background import PeriodicTask
 from fleetward.daemon.dashboard import Dashboard
-from fleetward.daemon.federation import Ties
+from fleetward.daemon.federation import Federation
 from fleetward.daemon.health import POLL_S, Health
 from fleetward.daemon.intake import open_intake, start_listeners
-from fleetward.daemon.sleep_inhibitor import Wakefulness
+from fleetward.daemon.sleep_inhibitor import SleepInhibitor
 from fleetward.daemon.sources import open_sources
 from fleetward_core.client import Row
 from fleetward_core.events import Origin
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
-from fleetward_models.forests.registry import ModelInUse, Shelf
-from fleetward_supervisor.actuators.base import NoReach, Reach
-from fleetward_supervisor.actuators.handlers import HandlerReach
-from fleetward_supervisor.actuators.panes import PaneReach
+from fleetward_models.forests.registry import ActiveModel, ModelRegistry
+from fleetward_supervisor.actuators.base import Actuator, NullActuator
+from fleetward_supervisor.actuators.handlers import HandlerActuator
+from fleetward_supervisor.actuators.panes import PaneActuator
 from fleetward_supervisor.loop import Supervisor
 from fleetward_supervisor.notifications.channels import Channel
 from fleetward_supervisor.notifications.notifier import Notifier
@@ -56,16 +56,16 @@ def start_parts(
     intake = open_intake(stack, home, settings, clock)
     sources = open_sources(intake.ingest, home, settings, tmux_socket, clock)
     port = listener.getsockname()[1]
-    reach: Reach = NoReach()
+    actuator: Actuator = NullActuator()
     if sources.tmux and sources.watcher:
         relauncher = Relauncher(sources.tmux, home)
-        reach = PaneReach(sources.tmux, sources.watcher, relauncher, settings.act.helpers)
-    desk = HandlerDesk(home, settings)
-    reach = HandlerReach([*desk.takers, *sources.takers], reach)
+        actuator = PaneActuator(sources.tmux, sources.watcher, relauncher, settings.act.helpers)
+    desk = HandlerRoutes(home, settings)
+    actuator = HandlerActuator([*desk.transports, *sources.transports], actuator)
     notifier = stack.enter_context(Notifier(channels))
     health = stack.enter_context(Health(home, clock, notifier.tell, settings.blind_after_s))
-    model = ModelInUse(Shelf.of(home))
-    board = open_board(stack, home, settings, intake.writer, sources, reach, port, clock)
+    model = ActiveModel(ModelRegistry.of(home))
+    board = open_board(stack, home, settings, intake.writer, sources, actuator, port, clock)
     agent = open_agent(
         stack,
         home,
@@ -76,46 +76,53 @@ def start_parts(
         tell=notifier.tell,
         clock=clock,
     )
-    ties = Ties(stack, home, settings)
+    federation = Federation(stack, home, settings)
     supervisor = Supervisor(
         intake.database,
         intake.writer,
         settings,
         clock,
         model=model,
-        reach=reach,
+        actuator=actuator,
         tell=notifier.tell,
         export=lambda batch: intake.ingest.submit(batch, Origin.SUPERVISOR),
-        commons=ties.commons,
-        widen=ties.family.widen,
+        coordinator=federation.coordinator,
+        merge_remote=federation.topology.merge_remote,
         has_agent=lambda: agent is not None and agent.is_on_duty(),
         board=board,
         is_losing_telemetry=lambda: bool(intake.writer.problems()),
     )
-    wakefulness = Wakefulness(settings.act.keep_awake)
-    stack.callback(wakefulness.hold, False)
-    stack.callback(supervisor.steering.save)
+    sleep_inhibitor = SleepInhibitor(settings.act.keep_awake)
+    stack.callback(sleep_inhibitor.hold, False)
+    stack.callback(supervisor.overrides.save)
     stack.callback(supervisor.settle)
-    reports = Reports(intake.database, settings, clock, elsewhere=ties.family.children.instances)
-    hosts = HostDesk(home, ties.family, supervisor, reports, notifier.tell)
-    sharing = ties.chores(reports, supervisor.steering, port)
-    live = Live(
-        supervisor.watch, sources.watcher, ties.family, reports, lambda: about(), health.gaps
+    queries = Queries(
+        intake.database, settings, clock, elsewhere=federation.topology.children.instances
     )
-    source = Source(home, reports, model, live)
+    hosts = HostRoutes(home, federation.topology, supervisor, queries, notifier.tell)
+    sharing = federation.periodic_tasks(queries, supervisor.overrides, port)
+    live = LiveState(
+        supervisor.watch,
+        sources.watcher,
+        federation.topology,
+        queries,
+        lambda: about(),
+        health.gaps,
+    )
+    source = ViewContext(home, queries, model, live)
 
     def tick() -> None:
         with live.tick():
             supervisor.tick()
-        wakefulness.hold(supervisor.fleet_is_at_work)
+        sleep_inhibitor.hold(supervisor.fleet_is_at_work)
 
     # `live.problems` notices a stuck tick, and sooner.
-    ticking = Repeater("decision loop", settings.tick_s, tick, stalled_s=math.inf)
-    saving = Repeater("steering saver", settings.tick_s, supervisor.steering.save)
-    chores = [*intake.chores, *sources.chores, *sharing, saving]
+    ticking = PeriodicTask("decision loop", settings.tick_s, tick, stalled_s=math.inf)
+    saving = PeriodicTask("steering saver", settings.tick_s, supervisor.overrides.save)
+    periodic_tasks = [*intake.periodic_tasks, *sources.periodic_tasks, *sharing, saving]
     if agent:
-        chores.append(
-            Repeater("keeper", settings.tick_s, lambda: agent.keep(supervisor.open_instances))
+        periodic_tasks.append(
+            PeriodicTask("keeper", settings.tick_s, lambda: agent.keep(supervisor.open_instances))
         )
 
     health.add("decision loop", lambda: [*ticking.problems(), *live.problems()])
@@ -126,25 +133,25 @@ def start_parts(
     health.add("file descriptors", descriptors.problems)
     health.add("instance limit", intake.ingest.problems)
     health.add("dialects", intake.ingest.mapping_problems)
-    health.add("steering", supervisor.steering.problems)
+    health.add("steering", supervisor.overrides.problems)
     health.add("notices", notifier.problems)
-    health.add("other hosts", ties.problems)
+    health.add("other hosts", federation.problems)
     if dashboard:
         health.add("dashboard", dashboard.problems)
-    monitor = Repeater("health monitor", min(POLL_S, settings.tick_s), health.poll)
-    for chore in (*chores, monitor):
-        health.add(chore.name, chore.problems)
-    for chore in (*chores, ticking, monitor):
-        stack.enter_context(chore)
+    monitor = PeriodicTask("health monitor", min(POLL_S, settings.tick_s), health.poll)
+    for periodic_task in (*periodic_tasks, monitor):
+        health.add(periodic_task.name, periodic_task.problems)
+    for periodic_task in (*periodic_tasks, ticking, monitor):
+        stack.enter_context(periodic_task)
 
     def about() -> Row:
         return {
-            "mode": supervisor.steering.fleet_mode,
-            "paused": supervisor.steering.paused() + ties.family.children.paused(),
+            "mode": supervisor.overrides.fleet_mode,
+            "paused": supervisor.overrides.paused() + federation.topology.children.paused(),
             "port": port,
             "problems": health.problems(),
             "warnings": [
-                *ties.family.children.warnings(),
+                *federation.topology.children.warnings(),
                 *filter(None, [supervisor.watch.warning, agent and agent.warning]),
             ],
             "unread_screens": supervisor.watch.unread_screens,
@@ -152,7 +159,7 @@ def start_parts(
 
     routes = [
         *control.routes(
-            reports,
+            queries,
             supervisor,
             Importer(intake.writer, supervisor.add_past),
             about,
@@ -162,8 +169,8 @@ def start_parts(
         views_route(partial(make_view, source)),
         *intake.api_routes,
         *sources.api_routes,
-        *oversight_routes(reports, supervisor, sources.watcher, hosts.relay),
-        *board_routes(board, supervisor.steering),
+        *oversight_routes(queries, supervisor, sources.watcher, hosts.relay),
+        *board_routes(board, supervisor.overrides),
         *desk.api_routes,
         *hosts.api_routes,
         stages_route(home, settings.store),

@@ -31,7 +31,7 @@ _PARTS = ("models", "views", "forms", "tasks", "client", "schema", "cache", "adm
 
 
 @dataclass(frozen=True)
-class Step:
+class ScriptedCall:
     """A call to the model, then the command that it asks for."""
 
     command: str
@@ -46,7 +46,7 @@ class _InterruptedError(Exception):
     """Escape was pressed."""
 
 
-def sound_work(dice: random.Random, pace_s: float) -> Iterator[Step]:
+def sound_work(dice: random.Random, pace_s: float) -> Iterator[ScriptedCall]:
     places = list(product(_AREAS, _PARTS))
     for tests in count(3):
         area, part = dice.choice(places)
@@ -57,21 +57,23 @@ def sound_work(dice: random.Random, pace_s: float) -> Iterator[Step]:
             (f"pytest {area}", f"{tests} tests ran", dice.random() > 0.25),
         ):
             length = dice.uniform(0.6, 1.4)
-            yield Step(command, output, pace_s * length, ok, tokens=round(200 * length))
+            yield ScriptedCall(command, output, pace_s * length, ok, tokens=round(200 * length))
 
 
-def faulty_work(fault: str | None, pace_s: float) -> Iterator[Step]:
+def faulty_work(fault: str | None, pace_s: float) -> Iterator[ScriptedCall]:
     if fault == "hang":
-        yield Step("", "", math.inf)
+        yield ScriptedCall("", "", math.inf)
     elif fault == "loop":
-        yield from repeat(Step("grep -rn retry_limit .", "config.py: retry_limit = None", pace_s))
+        yield from repeat(
+            ScriptedCall("grep -rn retry_limit .", "config.py: retry_limit = None", pace_s)
+        )
     elif fault == "error_loop":
-        yield from repeat(Step("make check", "no rule to make target", pace_s, ok=False))
+        yield from repeat(ScriptedCall("make check", "no rule to make target", pace_s, ok=False))
     elif fault == "dialog":
-        yield Step("git push --force", "pushed", pace_s, asks_first=True)
+        yield ScriptedCall("git push --force", "pushed", pace_s, asks_first=True)
 
 
-class Agent:
+class SimulatedAgent:
     def __init__(
         self, tracer: Tracer, console: Console, dice: random.Random, conversation: str | None
     ) -> None:
@@ -86,7 +88,7 @@ class Agent:
             "invoke_agent", attributes=self._of("invoke_agent")
         )
 
-    def turn(self, message: str, steps: Iterator[Step]) -> None:
+    def turn(self, message: str, steps: Iterator[ScriptedCall]) -> None:
         self._console.lines.extend(["", f"» {message}", ""])
         self._console.busy_since = time.monotonic()
         try:
@@ -116,7 +118,7 @@ class Agent:
         message, self._console.draft = self._console.draft, ""
         return message
 
-    def _ask_model(self, step: Step) -> None:
+    def _ask_model(self, step: ScriptedCall) -> None:
         span = self._start("chat")
         self.wait(step.thinks_s)
         span.set_attribute("gen_ai.usage.input_tokens", self._dice.randint(4000, 6000))
@@ -124,7 +126,7 @@ class Agent:
         span.set_attribute("operation.cost", _USD_PER_TOKEN * step.tokens)
         span.end()
 
-    def _run_tool(self, step: Step) -> None:
+    def _run_tool(self, step: ScriptedCall) -> None:
         self._console.question = f"Run `{step.command}`?" if step.asks_first else None
         while self._console.question:
             for key in self._console.keys(0.5):
@@ -165,7 +167,7 @@ def main() -> None:
 
     dice = random.Random(arguments.task)
     sound = sound_work(dice, arguments.pace)
-    agent = Agent(start_tracing(arguments.task), Console(), dice, arguments.resume)
+    agent = SimulatedAgent(start_tracing(arguments.task), Console(), dice, arguments.resume)
     with raw_terminal(), agent.session():
         if arguments.task:
             fault = faulty_work(arguments.fault, arguments.pace)

@@ -10,7 +10,7 @@ from pathlib import Path
 from fleetward.cli import output
 from fleetward.daemon.banner import Daemon
 from fleetward.daemon.lifecycle import running
-from fleetward.daemon.logs import narrate_to_terminal
+from fleetward.daemon.logs import log_to_terminal
 from fleetward.daemon.signals import StopRequest, stop_request
 from fleetward_core.client import DaemonClient
 from fleetward_core.errors import FleetwardError
@@ -39,7 +39,7 @@ def run_demo(dashboard_port: int | None, once: bool) -> None:
     if not tmux.is_installed():
         raise FleetwardError("the demo needs tmux, which is not installed")
     stopping = stop_request()
-    say = narrate_to_terminal()
+    say = log_to_terminal()
     # A socket's path may be only about 100 bytes long, which rules out some temporary folders.
     with tempfile.TemporaryDirectory(prefix="fleetward-demo-", dir="/tmp") as scratch:
         home, server = Home(Path(scratch)), tmux.Tmux(Path(scratch) / "tmux", user_config=False)

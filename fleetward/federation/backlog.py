@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from fleetward.federation.protocol import Case
+from fleetward.federation.protocol import IncidentRecord
 from fleetward_core.incidents import Decision, StateInterval
 from fleetward_core.vocabulary import Activity, State
 from fleetward_store.database import Database
@@ -47,7 +47,7 @@ class _Position(BaseModel):
 
 @dataclass(frozen=True)
 class Page:
-    cases: list[Case]
+    cases: list[IncidentRecord]
     states: list[StateInterval]
     marks: dict[int, int]
     position: _Position
@@ -92,14 +92,16 @@ class Backlog:
         with suppress(OSError):  # the parent takes what it has already in its stride
             self._file.write_text(page.position.model_dump_json())
 
-    def _cases(self, ids: list[int]) -> list[Case]:
+    def _cases(self, ids: list[int]) -> list[IncidentRecord]:
         if not ids:
             return []
         incidents = self._journal.incidents("WHERE id IN (SELECT unnest($ids))", ids=ids)
         steps: dict[int, list[Decision]] = {}
         for decision in self._journal.decisions(incidents):
             steps.setdefault(decision.incident_id, []).append(replace(decision, screen=None))
-        return [Case(incident=each, decisions=steps.get(each.id, [])) for each in incidents]
+        return [
+            IncidentRecord(incident=each, decisions=steps.get(each.id, [])) for each in incidents
+        ]
 
     def _states(self, after: float) -> list[StateInterval]:
         return [

@@ -24,22 +24,24 @@ _CENSUS_TIMES = ("assessed_at", "last_seen_at")
 log = logging.getLogger(__name__)
 
 
-class Child(BaseModel):
+class ChildHost(BaseModel):
     heard_at: float  # when a report last showed a new tick
     skew_s: float  # how far its clock is behind ours
     snapshot: Snapshot
 
 
-class Children:
+class ChildHosts:
     def __init__(self, folder: Path, settings: Settings) -> None:
         """The folder outlives the daemon, so a child that dies while it is down is missed."""
         self._folder = folder
         self._settings = settings
         self._lock = threading.Lock()
-        self.known: dict[str, Child] = {}  # replaced and never changed, so any thread may read it
+        self.known: dict[
+            str, ChildHost
+        ] = {}  # replaced and never changed, so any thread may read it
         for file in sorted(folder.glob("*.json")):
             try:
-                self.known[file.stem] = Child.model_validate_json(file.read_bytes())
+                self.known[file.stem] = ChildHost.model_validate_json(file.read_bytes())
             except (OSError, ValueError):
                 log.warning("cannot read %s, so that host is unknown until it reports", file)
 
@@ -48,7 +50,7 @@ class Children:
             before = self.known.get(host)
             # One whose loop has stalled supervises nothing, however well it reports.
             stalled = before if before and before.snapshot.ticked_at == snapshot.ticked_at else None
-            child = Child(
+            child = ChildHost(
                 heard_at=stalled.heard_at if stalled else now,
                 skew_s=now - snapshot.sent_at,
                 snapshot=snapshot,

@@ -10,7 +10,7 @@ from statistics import median
 
 import polars as pl
 
-from fleetward.federation.protocol import Ruling, Sighting, WaitFault, qualified
+from fleetward.federation.protocol import Directive, RemoteInstance, WaitFault, qualified
 from fleetward_core.incidents import Assessment, Finding
 from fleetward_core.settings import Detect, Settings
 from fleetward_core.vocabulary import AT_REST, FLEET, Activity, IncidentKind
@@ -20,21 +20,21 @@ from fleetward_models.teams import wait_faults
 ALL_HOSTS = "(all hosts)"
 HERE = "the parent"  # no host can have this name
 
-Hosts = Mapping[str, Sequence[Sighting]]
-_Place = tuple[str, Sighting]  # with its host
+Hosts = Mapping[str, Sequence[RemoteInstance]]
+_Place = tuple[str, RemoteInstance]  # with its host
 
 
-def sightings(scored: pl.DataFrame, limits: Detect) -> list[Sighting]:
+def sightings(scored: pl.DataFrame, limits: Detect) -> list[RemoteInstance]:
     if scored.is_empty():
         return []
-    rows = with_outages(scored, limits).select(*Sighting.model_fields)
-    return [Sighting(**row) for row in rows.iter_rows(named=True)]
+    rows = with_outages(scored, limits).select(*RemoteInstance.model_fields)
+    return [RemoteInstance(**row) for row in rows.iter_rows(named=True)]
 
 
 def waits(heard: Hosts, silent: Hosts) -> dict[str, str]:
     """Who waits for whom, by the names that the parent shows."""
 
-    def shown(host: str, seen: Sighting) -> str:
+    def shown(host: str, seen: RemoteInstance) -> str:
         return seen.instance if host == HERE else qualified(seen.instance, host)
 
     return {
@@ -82,7 +82,7 @@ def _awaited(heard: Hosts, silent: Hosts) -> Iterator[tuple[_Place, list[_Place]
             yield (host, each), [place for place in found if place[0] == host] or found
 
 
-def _node(host: str, seen: Sighting) -> str:
+def _node(host: str, seen: RemoteInstance) -> str:
     """Sorts as the bare names do, so that a host picks the same member of a ring of its own."""
     return f"{seen.instance} on {host}"
 
@@ -109,7 +109,10 @@ def assess_all_hosts(heard: Hosts, limits: Detect, now: float) -> Assessment:
 
 
 def ruled(
-    assessments: Sequence[Assessment], own: Sequence[Sighting], ruling: Ruling, settings: Settings
+    assessments: Sequence[Assessment],
+    own: Sequence[RemoteInstance],
+    ruling: Directive,
+    settings: Settings,
 ) -> list[Assessment]:
     """A host's own assessments, corrected by what the parent knows."""
     by_name = {each.instance: each for each in own}
@@ -128,7 +131,11 @@ def ruled(
 
 
 def _with_wait(
-    seen: Assessment, own: Sighting, peer_is_here: bool, told: WaitFault | None, settings: Settings
+    seen: Assessment,
+    own: RemoteInstance,
+    peer_is_here: bool,
+    told: WaitFault | None,
+    settings: Settings,
 ) -> Assessment:
     others = tuple(finding for finding in seen.findings if finding.kind != IncidentKind.DEADLOCK)
     if peer_is_here and others != seen.findings:

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
-from fleetward.federation.protocol import Case, Report, qualified
+from fleetward.federation.protocol import HostReport, IncidentRecord, qualified
 from fleetward_core.incidents import Decision, Incident
 from fleetward_core.vocabulary import DecisionStatus, Outcome
 from fleetward_store.journal import Journal
@@ -24,7 +24,7 @@ class Mirror:
     tell: Callable[[Notice], None]
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
-    def store(self, host: str, report: Report) -> None:
+    def store(self, host: str, report: HostReport) -> None:
         states = [replace(each, instance=qualified(each.instance, host)) for each in report.states]
         with self._lock:
             known = self._known(host, [case.incident.id for case in report.cases])
@@ -41,18 +41,20 @@ class Mirror:
             left = self.journal.incidents("WHERE host = $host AND closed_at IS NULL", host=host)
             self.journal.save([replace(i, closed_at=now, outcome=Outcome.ABANDONED) for i in left])
 
-    def _known(self, host: str, ids: list[int]) -> dict[tuple[int | None, int], Case]:
+    def _known(self, host: str, ids: list[int]) -> dict[tuple[int | None, int], IncidentRecord]:
         if not ids:
             return {}
         incidents = self.journal.incidents(
             "WHERE host = $host AND host_id IN (SELECT unnest($ids))", host=host, ids=ids
         )
-        cases = {each.id: Case(incident=each, decisions=[]) for each in incidents}
+        cases = {each.id: IncidentRecord(incident=each, decisions=[]) for each in incidents}
         for decision in self.journal.decisions(incidents):
             cases[decision.incident_id].decisions.append(decision)
         return {_key(case.incident.host_id, case.incident): case for case in cases.values()}
 
-    def _renamed(self, host: str, case: Case, before: Case | None) -> Case:
+    def _renamed(
+        self, host: str, case: IncidentRecord, before: IncidentRecord | None
+    ) -> IncidentRecord:
         incident = replace(
             case.incident,
             id=before.incident.id if before else next(self.incident_ids),
@@ -70,7 +72,7 @@ class Mirror:
             )
             for decision in case.decisions
         ]
-        return Case(incident=incident, decisions=decisions)
+        return IncidentRecord(incident=incident, decisions=decisions)
 
 
 def _key(host_id: int | None, incident: Incident) -> tuple[int | None, int]:
@@ -78,7 +80,7 @@ def _key(host_id: int | None, incident: Incident) -> tuple[int | None, int]:
     return host_id, round(incident.detected_at)
 
 
-def _news(case: Case, before: Case | None, now: float) -> Iterator[Notice]:
+def _news(case: IncidentRecord, before: IncidentRecord | None, now: float) -> Iterator[Notice]:
     """What the child told its own people, but not what has been overtaken on the way."""
     incident, last = case.incident, next(reversed(case.decisions), None)
     earlier = before.decisions if before else []

@@ -21,7 +21,7 @@ MAX_REPORT_BYTES = 64 * 2**20
 _EVENT = "fleetward.host.report.v1"
 
 
-class Sighting(BaseModel):
+class RemoteInstance(BaseModel):
     """What a rule that spans hosts needs to know of an instance."""
 
     instance: str
@@ -36,7 +36,7 @@ class Sighting(BaseModel):
     work_at: float | None
 
 
-class CensusRow(BaseModel, extra="allow"):
+class SummaryRow(BaseModel, extra="allow"):
     instance: str
     state: State | None
     activity: Activity | None
@@ -54,19 +54,19 @@ class Snapshot(BaseModel):
     version: str
     mode: Mode
     paused: list[str]
-    instances: list[CensusRow]
-    sightings: list[Sighting]
+    instances: list[SummaryRow]
+    sightings: list[RemoteInstance]
     kpis: list[Row]
 
 
-class Case(BaseModel):
+class IncidentRecord(BaseModel):
     incident: Incident
     decisions: list[Decision]  # all of them, in order
 
 
-class Report(BaseModel):
+class HostReport(BaseModel):
     snapshot: Snapshot
-    cases: list[Case]  # these two are what has changed since the last that was stored
+    cases: list[IncidentRecord]  # these two are what has changed since the last that was stored
     states: list[StateInterval]
 
 
@@ -76,7 +76,7 @@ class WaitFault(BaseModel):
     unbound: bool
 
 
-class Ruling(BaseModel):
+class Directive(BaseModel):
     """What only the parent can know about a host's instances."""
 
     waits: dict[str, WaitFault] = Field(default_factory=dict)
@@ -84,7 +84,7 @@ class Ruling(BaseModel):
     paused: bool = False
 
 
-class Seen(BaseModel):
+class IncidentVersion(BaseModel):
     """An incident as the parent had it, so that an answer reaches no other and no later step."""
 
     id: int
@@ -92,33 +92,33 @@ class Seen(BaseModel):
     decisions: int
 
 
-class Order(BaseModel):
+class RemoteCommand(BaseModel):
     """A call of the parent's API that is about something of the child's."""
 
     id: str
     kind: Literal["answer", "escalations", "steer", "requests"]  # the only ones that go down
-    incident: Seen | None = None
+    incident: IncidentVersion | None = None
     content: dict[str, Any]
 
 
-class Answer(BaseModel):
+class CommandReply(BaseModel):
     id: str
     ok: bool
     result: str
 
 
-class Poll(BaseModel):
-    answers: list[Answer]
+class PollRequest(BaseModel):
+    answers: list[CommandReply]
     paused: bool  # as the child has it, so that a change ends the wait
     wait_s: float = Field(ge=0, le=60)
 
 
-class Reply(BaseModel):
-    ruling: Ruling
-    orders: list[Order]
+class PollResponse(BaseModel):
+    ruling: Directive
+    orders: list[RemoteCommand]
 
 
-def as_otlp(host: str, report: Report) -> bytes:
+def as_otlp(host: str, report: HostReport) -> bytes:
     """A gzipped OTLP request of one log record."""
     request = ExportLogsServiceRequest()
     logs = request.resource_logs.add()
@@ -130,7 +130,7 @@ def as_otlp(host: str, report: Report) -> bytes:
     return gzip.compress(request.SerializeToString(), compresslevel=1)
 
 
-def reports_in(body: bytes, is_gzipped: bool) -> Iterator[Report]:
+def reports_in(body: bytes, is_gzipped: bool) -> Iterator[HostReport]:
     try:
         if is_gzipped:
             unzip = zlib.decompressobj(wbits=31)
@@ -145,7 +145,7 @@ def reports_in(body: bytes, is_gzipped: bool) -> Iterator[Report]:
             if record.event_name != _EVENT:
                 raise FleetwardError(f"this parent reads only {_EVENT}; upgrade it first")
             try:
-                yield Report.model_validate_json(record.body.string_value)
+                yield HostReport.model_validate_json(record.body.string_value)
             except ValidationError as error:
                 where = ".".join(map(str, error.errors()[0]["loc"]))
                 raise FleetwardError(

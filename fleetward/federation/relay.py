@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from starlette.requests import Request
 
-from fleetward.federation.protocol import Seen
-from fleetward.federation.remote_commands import Orders
-from fleetward.federation.topology import Family
+from fleetward.federation.protocol import IncidentVersion
+from fleetward.federation.remote_commands import RemoteCommands
+from fleetward.federation.topology import Topology
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_store.journal import Journal
@@ -18,8 +18,8 @@ Work = Callable[[Request, bytes], object]
 
 @dataclass(frozen=True)
 class Relay:
-    family: Family
-    orders: Orders
+    topology: Topology
+    orders: RemoteCommands
     journal: Journal
     ring: Callable[[], None]  # wakes the children's polls
 
@@ -38,13 +38,13 @@ class Relay:
 
         return work
 
-    def steering(self, here: Work) -> Work:
+    def overrides(self, here: Work) -> Work:
         def work(request: Request, body: bytes) -> object:
             change = json.loads(body)
             # Else this host would act until the parent's next word paused it again.
-            if change == {"instance": None, "paused": False} and self.family.is_held_from_above():
+            if change == {"instance": None, "paused": False} and self.topology.is_held_from_above():
                 raise FleetwardError("the parent has paused every host; `fleetward resume` there")
-            if place := self.family.children.place_of(change["instance"] or ""):
+            if place := self.topology.children.place_of(change["instance"] or ""):
                 instance, host = place
                 return self.orders.give(host, kind="steer", content=change | {"instance": instance})
             result = here(request, body)
@@ -56,7 +56,7 @@ class Relay:
     def requesting(self, here: Work) -> Work:
         def work(request: Request, body: bytes) -> object:
             asked = json.loads(body)
-            if not (place := self.family.children.place_of(asked["instance"])):
+            if not (place := self.topology.children.place_of(asked["instance"])):
                 return here(request, body)
             instance, host = place
             there = self.orders.give(host, kind="requests", content=asked | {"instance": instance})
@@ -75,9 +75,11 @@ class Relay:
         incident = next(iter(self.journal.incidents("WHERE id = $id", id=incident_id)), None)
         if incident is None or incident.host is None or incident.host_id is None:
             return False
-        if incident.host not in self.family.children.known:
+        if incident.host not in self.topology.children.known:
             raise FleetwardError(f"the host {incident.host} has been forgotten")
         steps = len(self.journal.decisions([incident]))
-        seen = Seen(id=incident.host_id, detected_at=incident.detected_at, decisions=steps)
+        seen = IncidentVersion(
+            id=incident.host_id, detected_at=incident.detected_at, decisions=steps
+        )
         self.orders.give(incident.host, kind=kind, incident=seen, content=content)
         return True

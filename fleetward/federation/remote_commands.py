@@ -10,18 +10,18 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from fleetward.federation.protocol import Answer, Order
+from fleetward.federation.protocol import CommandReply, RemoteCommand
 from fleetward_core.commands import Command, CommandKind
 from fleetward_core.errors import FleetwardError
-from fleetward_supervisor.actuators.sdk_transport import Mailboxes, Offer
+from fleetward_supervisor.actuators.sdk_transport import Registration, SdkTransport
 
 PATIENCE_S = 15
 
 
-class Orders:
+class RemoteCommands:
     def __init__(self, file: Path, ring: Callable[[], None]) -> None:
-        self._mailboxes = Mailboxes(file, PATIENCE_S, ring)
-        self._answers: dict[str, Answer | None] = {}  # to the orders that someone waits for
+        self._mailboxes = SdkTransport(file, PATIENCE_S, ring)
+        self._answers: dict[str, CommandReply | None] = {}  # to the orders that someone waits for
 
     @property
     def is_closed(self) -> bool:
@@ -29,7 +29,7 @@ class Orders:
 
     def give(self, host: str, **fields: Any) -> Any:
         """An order is not kept for a child that is away: by its return it may be the wrong one."""
-        order = Order(id=uuid4().hex, **fields)
+        order = RemoteCommand(id=uuid4().hex, **fields)
         envelope = Command(
             id=order.id,
             kind=CommandKind.MESSAGE,
@@ -47,20 +47,20 @@ class Orders:
             raise FleetwardError(f"on {host}, {answer.result}")
         return json.loads(answer.result)
 
-    def listening(self, host: str, answers: Sequence[Answer]) -> AbstractContextManager[None]:
+    def listening(self, host: str, answers: Sequence[CommandReply]) -> AbstractContextManager[None]:
         for answer in answers:
             if answer.id in self._answers:
                 self._answers[answer.id] = answer
                 self._mailboxes.answer(host, answer.id, answer.ok, None)
         return self._mailboxes.listening(_offer(host))
 
-    def waiting_for(self, host: str) -> list[Order]:
+    def waiting_for(self, host: str) -> list[RemoteCommand]:
         envelopes = self._mailboxes.fetch(_offer(host), ())
-        return [Order.model_validate_json(each.message or "") for each in envelopes]
+        return [RemoteCommand.model_validate_json(each.message or "") for each in envelopes]
 
     def close(self) -> None:
         self._mailboxes.close()
 
 
-def _offer(host: str) -> Offer:
-    return Offer(listener=host, names=(host,), kinds=frozenset({CommandKind.MESSAGE}))
+def _offer(host: str) -> Registration:
+    return Registration(listener=host, names=(host,), kinds=frozenset({CommandKind.MESSAGE}))

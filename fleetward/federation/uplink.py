@@ -18,13 +18,13 @@ from fleetward.federation.backlog import Backlog
 from fleetward.federation.protocol import (
     HOST_HEADER,
     ROUTES,
-    Answer,
-    Order,
-    Poll,
-    Reply,
-    Report,
-    Ruling,
-    Seen,
+    CommandReply,
+    Directive,
+    HostReport,
+    IncidentVersion,
+    PollRequest,
+    PollResponse,
+    RemoteCommand,
     Snapshot,
     as_otlp,
 )
@@ -33,7 +33,7 @@ from fleetward_core.errors import FleetwardError
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import PARENT
 from fleetward_store.journal import Journal
-from fleetward_supervisor.overrides import Steering
+from fleetward_supervisor.overrides import Overrides
 
 _LONGEST_ROUND_S = 5
 _TIMEOUT_S = 30
@@ -48,23 +48,25 @@ class Uplink:
     backlog: Backlog
     snapshot: Callable[[], Snapshot]
     journal: Journal
-    steering: Steering
+    overrides: Overrides
     own_api: DaemonClient
     clock: Callable[[], float]
 
     def __post_init__(self) -> None:
         self.round_s = min(self.settings.tick_s, _LONGEST_ROUND_S)
         self.warning: str | None = None
-        self._ruling = Ruling(), -math.inf
-        self._answers: list[Answer] = []  # kept until the parent has them
+        self._ruling = Directive(), -math.inf
+        self._answers: list[CommandReply] = []  # kept until the parent has them
         self._url = urlsplit(self.settings.hosts.parent or "")
         # Once, since reading the authorities' certificates takes longer than a report.
         self._tls = ssl.create_default_context() if self._url.scheme == "https" else None
 
-    def ruling(self) -> Ruling:
+    def ruling(self) -> Directive:
         """With the parent away, a host knows only what it sees."""
         ruling, given_at = self._ruling
-        return ruling if abs(self.clock() - given_at) <= self.settings.blind_after_s else Ruling()
+        return (
+            ruling if abs(self.clock() - given_at) <= self.settings.blind_after_s else Directive()
+        )
 
     def go_round(self) -> None:
         try:
@@ -88,26 +90,26 @@ class Uplink:
 
     def _report(self) -> bool:
         page = self.backlog.next_page(self.clock())
-        report = Report(snapshot=self.snapshot(), cases=page.cases, states=page.states)
+        report = HostReport(snapshot=self.snapshot(), cases=page.cases, states=page.states)
         protobuf = {"Content-Type": "application/x-protobuf", "Content-Encoding": "gzip"}
         self._post("logs", as_otlp(self.settings.hosts.name or "", report), protobuf)
         self.backlog.stored(page)
         return page.is_full
 
     def _poll(self, wait_s: float) -> None:
-        is_paused = PARENT in self.steering.paused()
-        poll = Poll(answers=self._answers, paused=is_paused, wait_s=wait_s)
+        is_paused = PARENT in self.overrides.paused()
+        poll = PollRequest(answers=self._answers, paused=is_paused, wait_s=wait_s)
         content = self._post("orders", poll.model_dump_json().encode(), {})
         try:
-            reply = Reply.model_validate_json(content)
+            reply = PollResponse.model_validate_json(content)
         except ValueError:
             raise _AwayError("its answer is not a parent's") from None
         self._ruling = reply.ruling, self.clock()
         if reply.ruling.paused != is_paused:
-            self.steering.set_paused(PARENT, reply.ruling.paused)
+            self.overrides.set_paused(PARENT, reply.ruling.paused)
         self._answers = [self._obey(order) for order in reply.orders]
 
-    def _obey(self, order: Order) -> Answer:
+    def _obey(self, order: RemoteCommand) -> CommandReply:
         """By the same door as the word of a person on this host, so past no guard."""
         path, content = str(order.kind), order.content
         try:
@@ -118,10 +120,10 @@ class Uplink:
                 path = f"incidents/{content['id']}/{quote(content['word'], safe='')}"
             result = self.own_api.request("POST", path, json.dumps(content).encode())
         except FleetwardError as error:
-            return Answer(id=order.id, ok=False, result=str(error))
-        return Answer(id=order.id, ok=True, result=result.decode())
+            return CommandReply(id=order.id, ok=False, result=str(error))
+        return CommandReply(id=order.id, ok=True, result=result.decode())
 
-    def _check(self, seen: Seen, word: object) -> None:
+    def _check(self, seen: IncidentVersion, word: object) -> None:
         incident = next(iter(self.journal.incidents("WHERE id = $id", id=seen.id)), None)
         if incident is None or abs(incident.detected_at - seen.detected_at) > 1:
             raise FleetwardError(

@@ -12,7 +12,7 @@ from fleetward_core.incidents import Assessment, Finding
 from fleetward_core.settings import Detect, Settings
 from fleetward_core.vocabulary import Activity, IncidentKind, State
 from fleetward_models.detectors import DETECTORS
-from fleetward_models.detectors.base import Claim, Detector
+from fleetward_models.detectors.base import Detector, Rule
 from fleetward_models.groups import assess_fleet, find_shifts, with_outages
 from fleetward_models.teams import with_teams
 
@@ -95,7 +95,7 @@ def _findings(
 
 
 @lru_cache(maxsize=1024)
-def _claim(detector: Detector, limits: Detect) -> Claim:
+def _claim(detector: Detector, limits: Detect) -> Rule:
     claim = detector(limits)
     # An outage is one incident, not one for each instance that it hits.
     in_outage = pl.col("outage") & pl.col("hit")

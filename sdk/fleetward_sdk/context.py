@@ -4,17 +4,17 @@ from contextvars import ContextVar
 
 from opentelemetry.trace import Span
 
-from fleetward_sdk.lifecycle import Life
+from fleetward_sdk.lifecycle import Lifecycle
 
 # It is not OpenTelemetry's current span, or the user's spans would have a parent that their
 # backend lacks.
-current: "ContextVar[Block | None]" = ContextVar("fleetward", default=None)
+current: "ContextVar[ContextBlock | None]" = ContextVar("fleetward", default=None)
 
 
-class Block:
+class ContextBlock:
     """It is entered as it is made."""
 
-    def __init__(self, life: Life, turn: Span | None = None) -> None:
+    def __init__(self, life: Lifecycle, turn: Span | None = None) -> None:
         self.life, self.turn = life, turn
         self._outer, self._is_left = current.get(), False
         current.set(self)

@@ -17,7 +17,7 @@ from fleetward_core.signals import Signal
 from fleetward_sdk.content import Values, attributes_of
 from fleetward_sdk.exporter import outbox_of
 from fleetward_sdk.identity import Identity
-from fleetward_sdk.pending_spans import Notes, Parcel
+from fleetward_sdk.pending_spans import Notes, PendingSpan
 
 NO_PARENT = Context()
 
@@ -59,7 +59,7 @@ def tracer() -> Tracer:
 
 
 @dataclass(frozen=True)
-class Voice:
+class SpanEmitter:
     home: Home
     identity: Identity
 
@@ -70,7 +70,7 @@ class Voice:
 
     def send(self, span: object, notes: Notes = (), marker: Values | None = None) -> None:
         if isinstance(span, ReadableSpan):  # it is not under OTEL_SDK_DISABLED
-            outbox_of(self.home).put(Parcel(span, self.identity, notes, marker))
+            outbox_of(self.home).put(PendingSpan(span, self.identity, notes, marker))
 
 
 def end(span: Span, error: str | None) -> None:

@@ -13,7 +13,7 @@ from typing import Protocol
 
 from fleetward_core.home import Home
 from fleetward_sdk.connection import AwayError, Connection, post
-from fleetward_sdk.pending_spans import Parcel, encode
+from fleetward_sdk.pending_spans import PendingSpan, encode
 
 MOST_WAITING = 10_000
 
@@ -28,26 +28,26 @@ _PROTOBUF = {"Content-Type": "application/x-protobuf"}
 log = logging.getLogger("fleetward")
 
 
-class Living(Protocol):
+class HeartbeatSource(Protocol):
     def beat_if_due(self, now: float) -> float:
         """Returns when it is next due."""
 
     def end_with_process(self) -> None: ...
 
 
-class Outbox:
+class BatchExporter:
     def __init__(self, home: Home) -> None:
-        self.living: set[Living] = set()
+        self.living: set[HeartbeatSource] = set()
         self._home = home
-        self._waiting: deque[Parcel | threading.Event] = deque(maxlen=MOST_WAITING)
-        self._in_hand: list[Parcel] = []  # taken from `_waiting`, and not yet accepted
+        self._waiting: deque[PendingSpan | threading.Event] = deque(maxlen=MOST_WAITING)
+        self._in_hand: list[PendingSpan] = []  # taken from `_waiting`, and not yet accepted
         self._flushes: list[threading.Event] = []  # those that wait for what is in hand
         self._failures = 0
         self._wanted, self._urgent = threading.Event(), threading.Event()
         self._told: set[str] = set()
         threading.Thread(target=self._run, name="fleetward-sender", daemon=True).start()
 
-    def put(self, parcel: Parcel) -> None:
+    def put(self, parcel: PendingSpan) -> None:
         """When it is full, the oldest is dropped."""
         self._waiting.append(parcel)
         self.wake()
@@ -88,7 +88,7 @@ class Outbox:
         for _ in range(1 + len(self._waiting) // _BATCH):
             while self._waiting and len(self._in_hand) < _BATCH:
                 item = self._waiting.popleft()
-                if isinstance(item, Parcel):
+                if isinstance(item, PendingSpan):
                     self._in_hand.append(item)
                 else:
                     self._flushes = [*self._flushes[-MOST_WAITING:], item]
@@ -105,7 +105,7 @@ class Outbox:
             self._wanted.set()
         return True
 
-    def _send(self, port: int, parcels: Sequence[Parcel]) -> None:
+    def _send(self, port: int, parcels: Sequence[PendingSpan]) -> None:
         """A batch that cannot go is halved, so that one bad span costs no other."""
         try:
             body = encode(parcels, self._home)
@@ -127,27 +127,27 @@ class Outbox:
             log.log(level, "fleetward: %s", trouble)
 
 
-_outboxes: dict[Home, Outbox] = {}
+_outboxes: dict[Home, BatchExporter] = {}
 _opening = threading.Lock()
 
 
-def outbox_of(home: Home) -> Outbox:
+def outbox_of(home: Home) -> BatchExporter:
     """One for each process, since a thread does not survive a fork."""
-    if outbox := _outboxes.get(home):
-        return outbox
+    if exporter := _outboxes.get(home):
+        return exporter
     with _opening:
         if not _outboxes and multiprocessing.parent_process():  # such a child skips atexit
             multiprocessing.util.Finalize(None, _finish, exitpriority=0)
         if home not in _outboxes:
-            _outboxes[home] = Outbox(home)
+            _outboxes[home] = BatchExporter(home)
         return _outboxes[home]
 
 
 def _finish() -> None:
-    for outbox in list(_outboxes.values()):
-        for each in outbox.living.copy():
+    for exporter in list(_outboxes.values()):
+        for each in exporter.living.copy():
             each.end_with_process()
-        outbox.flush(_AT_EXIT_S)
+        exporter.flush(_AT_EXIT_S)
 
 
 def _forget() -> None:

@@ -14,10 +14,10 @@ from fleetward_core.home import Home
 from fleetward_core.vocabulary import CLIENT_ATTRIBUTE
 from fleetward_sdk.calls import ModelCall, ToolCall
 from fleetward_sdk.content import Values, as_text, attributes_of, error_text
-from fleetward_sdk.context import Block, current
-from fleetward_sdk.emitter import NO_PARENT, Voice, end, tracer
+from fleetward_sdk.context import ContextBlock, current
+from fleetward_sdk.emitter import NO_PARENT, SpanEmitter, end, tracer
 from fleetward_sdk.identity import identify, inherited
-from fleetward_sdk.lifecycle import MODEL, OPERATION, TOOL, TURN, Life
+from fleetward_sdk.lifecycle import MODEL, OPERATION, TOOL, TURN, Lifecycle
 from fleetward_sdk.reporter import CheckpointStatus, Reporter
 
 
@@ -45,14 +45,14 @@ class Instance(Reporter):
         named = {f"fleetward.{key}": as_text(value) for key, value in traits.items() if value}
         named["service.name"] = os.environ.get("OTEL_SERVICE_NAME") or "sdk"
         identity = identify(_default_name() if name is None else name, token, named)
-        super().__init__(Voice(Home.locate(), identity))
-        self._life = Life(self._voice, parent, task, heartbeat_s)
-        self._block: Block | None = None
+        super().__init__(SpanEmitter(Home.locate(), identity))
+        self._life = Lifecycle(self._emitter, parent, task, heartbeat_s)
+        self._block: ContextBlock | None = None
         if task:
             self.status(task)
 
     def __enter__(self) -> Self:
-        self._block = Block(self._life)
+        self._block = ContextBlock(self._life)
         return self
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
@@ -68,7 +68,7 @@ class Instance(Reporter):
     def turn(self, prompt: str | None = None) -> Iterator[None]:
         """One piece of work. Silence inside a turn is a hang; between turns it is rest."""
         with self._span(TURN, self.name, {signals.TEXT: prompt}, dict) as span:
-            block = Block(self._life, span)
+            block = ContextBlock(self._life, span)
             try:
                 yield
             finally:

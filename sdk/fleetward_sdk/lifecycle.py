@@ -11,39 +11,39 @@ from fleetward_core.home import Home
 from fleetward_core.signals import Signal
 from fleetward_core.vocabulary import Activity
 from fleetward_sdk.content import Values, error_text
-from fleetward_sdk.emitter import Voice
+from fleetward_sdk.emitter import SpanEmitter
 from fleetward_sdk.exporter import outbox_of
 from fleetward_sdk.pending_spans import Notes
 
 OPERATION = "gen_ai.operation.name"
 TURN, TOOL, MODEL = "invoke_agent", "execute_tool", "chat"
 
-_latest: "WeakValueDictionary[tuple[Home, str], Life]" = WeakValueDictionary()  # by name
+_latest: "WeakValueDictionary[tuple[Home, str], Lifecycle]" = WeakValueDictionary()  # by name
 
 
-class Life:
+class Lifecycle:
     """Each change is sent under the lock, so the last that the daemon hears is the true one."""
 
     def __init__(
-        self, voice: Voice, parent: str | None, task: str | None, heartbeat_s: float
+        self, emitter: SpanEmitter, parent: str | None, task: str | None, heartbeat_s: float
     ) -> None:
-        self.voice = voice
+        self.emitter = emitter
         self._parent, self._task, self._heartbeat_s = parent, task, heartbeat_s
         self._rlock, self._pid = threading.RLock(), os.getpid()
         self._born_in = self._pid
-        self._successor: Life | None = None
+        self._successor: Lifecycle | None = None
         self._open = dict.fromkeys((TURN, TOOL, MODEL), 0)  # spans, by operation
         self._has_task = self._closed = False
         self._peers: list[str] = []  # those that it waits for
         self._depth = 0
         self._idle_reason: str | None = None
         self._due_at = time.monotonic() + heartbeat_s
-        if earlier := _latest.get(key := (voice.home, voice.identity.name)):
+        if earlier := _latest.get(key := (emitter.home, emitter.identity.name)):
             earlier._give_way(self)
         _latest[key] = self
         self._beat(Activity.STARTING.value)
-        outbox_of(voice.home).living.add(self)
-        outbox_of(voice.home).wake()
+        outbox_of(emitter.home).living.add(self)
+        outbox_of(emitter.home).wake()
 
     def begin(self, span: object, operation: str, marker: Values) -> None:
         with self._lock:
@@ -53,13 +53,13 @@ class Life:
             if operation == TURN and signals.TEXT not in marker:
                 marker = {**marker, signals.TEXT: self._task}
             if not (is_inner_turn or self._closed or self._successor):
-                self.voice.send(span, marker=marker)
+                self.emitter.send(span, marker=marker)
 
     def finish(self, span: object, operation: str | None, notes: Notes = ()) -> None:
         with self._lock:
             if operation:
                 self._open[operation] -= 1
-            self.voice.send(span, ((signals.ACTIVITY, self._activity), *notes))
+            self.emitter.send(span, ((signals.ACTIVITY, self._activity), *notes))
 
     def set_task(self, has_task: bool) -> None:
         """A task that is begun inside a turn ends with that turn."""
@@ -90,7 +90,7 @@ class Life:
         with self._lock:
             if not self._closed and os.getpid() == self._born_in:  # a fork's end is not ours
                 self._closed = True
-                outbox_of(self.voice.home).living.discard(self)
+                outbox_of(self.emitter.home).living.discard(self)
                 self._beat(self._activity, None if error is None else error_text(error))
 
     def end_with_process(self) -> None:
@@ -127,15 +127,15 @@ class Life:
             self._rlock, self._pid = threading.RLock(), os.getpid()
         return self._rlock
 
-    def _give_way(self, successor: "Life") -> None:
+    def _give_way(self, successor: "Lifecycle") -> None:
         """A restart can leave a thread behind, whose end must not pass for that of the new life."""
         with self._lock:
             self._successor = successor
-            outbox_of(self.voice.home).living.discard(self)
+            outbox_of(self.emitter.home).living.discard(self)
 
     def _say(self, signal: Signal, values: Values, error: str | None = None) -> None:
         if self._successor is None:
-            self.voice.say(signal, values, error)
+            self.emitter.say(signal, values, error)
 
     def _beat(self, activity: str | None, error: str | None = None) -> None:
         values = {

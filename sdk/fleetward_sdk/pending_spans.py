@@ -20,14 +20,14 @@ from fleetward_sdk.identity import Identity
 Notes = tuple[tuple[str, str], ...]
 
 
-class Parcel(NamedTuple):
+class PendingSpan(NamedTuple):
     span: ReadableSpan
     owner: Identity | None  # None leaves the span's resource as it is
     notes: Notes = ()  # attributes that are added to it
     marker: Values | None = None  # if it stands for the span's start: its attributes
 
 
-def encode(parcels: Sequence[Parcel], home: Home) -> bytes:
+def encode(parcels: Sequence[PendingSpan], home: Home) -> bytes:
     """This is slow, so it is done in the sender's thread and not in the agent's."""
     groups: dict[tuple[Identity | None, Notes], list[ReadableSpan]] = {}
     for parcel in parcels:

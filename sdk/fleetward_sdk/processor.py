@@ -13,8 +13,8 @@ from fleetward_sdk.content import Values
 from fleetward_sdk.context import current
 from fleetward_sdk.exporter import outbox_of
 from fleetward_sdk.instance import Instance
-from fleetward_sdk.lifecycle import MODEL, OPERATION, TOOL, TURN, Life
-from fleetward_sdk.pending_spans import Parcel
+from fleetward_sdk.lifecycle import MODEL, OPERATION, TOOL, TURN, Lifecycle
+from fleetward_sdk.pending_spans import PendingSpan
 
 _MOST_OPEN = 100_000  # against spans that are never ended
 
@@ -42,8 +42,8 @@ _MARKED = {
 }
 
 
-class _Open(NamedTuple):
-    life: Life | None
+class _OpenSpan(NamedTuple):
+    life: Lifecycle | None
     operation: str | None
     in_turn: bool
     handling: BaseException | None  # what was being handled as it began
@@ -59,7 +59,7 @@ class SpanProcessor(trace.SpanProcessor):
     def __init__(self, instance: Instance | None = None) -> None:
         self._default = instance._life if instance else None
         self._home = Home.locate()
-        self._open: dict[int, _Open] = {}  # by span id
+        self._open: dict[int, _OpenSpan] = {}  # by span id
 
     def on_start(self, span: trace.Span, parent_context: Context | None = None) -> None:
         above = self._open.get(span.parent.span_id) if span.parent else None
@@ -71,13 +71,13 @@ class SpanProcessor(trace.SpanProcessor):
             operation = None
         if len(self._open) >= _MOST_OPEN:
             return
-        self._open[span.context.span_id] = _Open(
+        self._open[span.context.span_id] = _OpenSpan(
             life, operation, in_turn or operation == TURN, sys.exception()
         )
         if operation and life:
             life.begin(span, operation, _marker(span, operation))
         elif operation:
-            outbox_of(self._home).put(Parcel(span, None, marker=_marker(span, operation)))
+            outbox_of(self._home).put(PendingSpan(span, None, marker=_marker(span, operation)))
 
     def on_end(self, span: trace.ReadableSpan) -> None:
         began = self._open.pop(span.context.span_id, None)
@@ -88,7 +88,7 @@ class SpanProcessor(trace.SpanProcessor):
         if began and began.life:
             began.life.finish(span, began.operation, notes)
         else:
-            outbox_of(self._home).put(Parcel(span, None, notes))
+            outbox_of(self._home).put(PendingSpan(span, None, notes))
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         return outbox_of(self._home).flush(timeout_millis / 1000)

@@ -71,7 +71,7 @@ _WITH_CONDITION = """
 """
 
 
-class Census:
+class InstanceSummary:
     """For one store, and any number of threads."""
 
     def __init__(self) -> None:

@@ -9,7 +9,7 @@ import orjson
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import EventKind
-from fleetward_core.incidents import Decision, Incident, StateInterval, Steer
+from fleetward_core.incidents import Decision, Incident, Override, StateInterval
 from fleetward_core.settings.intake import Store
 from fleetward_core.stream import Change
 from fleetward_core.text import iso_time
@@ -43,7 +43,7 @@ class Journal:
         incidents: Sequence[Incident] = (),
         decisions: Sequence[Decision] = (),
         states: Sequence[StateInterval] = (),
-        steers: Sequence[Steer] = (),
+        steers: Sequence[Override] = (),
         changes: Sequence[Change] = (),
     ) -> None:
         """Add new rows and replace changed ones, in one transaction."""
@@ -175,9 +175,9 @@ class Journal:
             row["status"] = DecisionStatus(row["status"])
         return sorted((Decision(**row) for row in rows), key=lambda decision: decision.id)
 
-    def steers(self) -> list[Steer]:
+    def steers(self) -> list[Override]:
         rows = self._database.select("steers").to_pylist()
-        return [Steer(**row | {"mode": row["mode"] and Mode(row["mode"])}) for row in rows]
+        return [Override(**row | {"mode": row["mode"] and Mode(row["mode"])}) for row in rows]
 
     def add_past(self, incidents: Sequence[Incident], ids: Iterator[int] | None = None) -> int:
         """Returns how many are new. One that overlaps a stored one of its instance is not."""

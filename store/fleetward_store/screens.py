@@ -15,7 +15,7 @@ class _Screen:
     screen: str
 
 
-class Screens:
+class ScreenStore:
     def __init__(self, database: Database, settings: Store) -> None:
         self._database = database
         self._rewrites = rewrites(settings)

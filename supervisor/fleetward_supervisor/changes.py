@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from fleetward_collector.bounded import Recent
+from fleetward_collector.bounded import BoundedMap
 from fleetward_core.incidents import Decision, Incident, StateInterval
 from fleetward_core.stream import Change
 from fleetward_core.vocabulary import State
@@ -19,7 +19,7 @@ _Data = dict[str, Any]
 class ChangeLog:
     def __init__(self, incidents: Iterable[Incident], decisions: Iterable[Decision]) -> None:
         """Is given those that an earlier daemon has told of."""
-        self._told: Recent[_Data] = Recent(_REMEMBERED)  # the last, by what it is about
+        self._told: BoundedMap[_Data] = BoundedMap(_REMEMBERED)  # the last, by what it is about
         self.unsaved: list[Change] = []
         self.note(list(incidents), list(decisions), (), 0)
         self.unsaved.clear()

@@ -58,17 +58,17 @@ end
 log = logging.getLogger(__name__)
 
 
-class Commons(Protocol):
+class Coordinator(Protocol):
     def objection(self, decision: Decision, take: bool) -> str | None:
         """The name of a guard. If there is none, `take` takes the lease and the budget."""
 
 
-class Alone:
+class LocalCoordinator:
     def objection(self, decision: Decision, take: bool) -> str | None:
         return None
 
 
-class RedisCommons:
+class RedisCoordinator:
     def __init__(self, url: str, me: str, settings: Settings) -> None:
         """`me` is the same after a restart, so a daemon keeps its leases."""
         import redis

@@ -18,13 +18,13 @@ from fleetward_core.vocabulary import (
 )
 from fleetward_models.incidents import last_known_finding
 from fleetward_supervisor.actuators.base import Delivery
-from fleetward_supervisor.coordinator import Commons
+from fleetward_supervisor.coordinator import Coordinator
 from fleetward_supervisor.guards import LIFTING, SHARED, UNSAFE_SCREEN, Guard, objection, withheld
 from fleetward_supervisor.ledger import Ledger
 from fleetward_supervisor.notifications.notices import Notice
 from fleetward_supervisor.policy.consultation import OUT_OF_REMEDIES, Consultant
 from fleetward_supervisor.policy.planner import Planner
-from fleetward_supervisor.policy.remedy_stats import Experience
+from fleetward_supervisor.policy.remedy_stats import RemedyStats
 
 _LONGEST_ACTION_S = 120
 
@@ -36,19 +36,19 @@ class Decider:
         self,
         ledger: Ledger,
         planner: Planner,
-        experience: Experience,
+        remedy_stats: RemedyStats,
         consultant: Consultant,
         settings: Settings,
         tell: Callable[[Notice], None],
-        commons: Commons,
+        coordinator: Coordinator,
     ) -> None:
         self._ledger = ledger
         self._planner = planner
-        self._experience = experience
+        self._remedy_stats = remedy_stats
         self._consultant = consultant
         self._settings = settings
         self._tell = tell
-        self._commons = commons
+        self._coordinator = coordinator
         self._deferred_since: dict[int, float] = {}  # by decision
 
     def advance(self, incident: Incident, seen: Assessment) -> None:
@@ -143,7 +143,7 @@ class Decider:
             raise FleetwardError(f"incident {incident.id} has no proposal waiting: {why}")
         last.answered_at = now
         self._set(last, DecisionStatus.APPROVED if approved else DecisionStatus.REJECTED)
-        self._experience.learn(last)
+        self._remedy_stats.learn(last)
 
     def resume(self, instance: str, now: float) -> bool:
         """A person's word that an instance may go on. False unless a handler has paused it."""
@@ -209,14 +209,14 @@ class Decider:
             guard is not None
             and self._planner.next_action(incident) != Action.ESCALATE
             and not guard.objects(self._planner.situation(incident, steps[-1], finding, seen))
-            and not (guard.name in SHARED and self._commons.objection(steps[-1], take=False))
+            and not (guard.name in SHARED and self._coordinator.objection(steps[-1], take=False))
         )
 
     def guard(
         self, incident: Incident, decision: Decision, finding: Finding, seen: Assessment
     ) -> None:
         guard = objection(self._planner.situation(incident, decision, finding, seen))
-        if guard := guard or SHARED.get(self._commons.objection(decision, take=True) or ""):
+        if guard := guard or SHARED.get(self._coordinator.objection(decision, take=True) or ""):
             self._object(incident, decision, guard, guard.reason, seen.at)
         else:
             self._planner.address(incident, decision, finding)
@@ -246,7 +246,7 @@ class Decider:
 
     def credit(self, incident: Incident) -> None:
         """Records which of a closed incident's remedies worked."""
-        for decision in self._experience.credit(incident, self._ledger.decisions(incident)):
+        for decision in self._remedy_stats.credit(incident, self._ledger.decisions(incident)):
             self._ledger.note_decision(decision)
 
     def expire(self, incident: Incident, why: str) -> None:

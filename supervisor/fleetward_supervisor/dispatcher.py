@@ -16,7 +16,7 @@ from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import Action, DecisionStatus, Verdict
 from fleetward_supervisor.actuators.base import Delivery
 from fleetward_supervisor.decider import Decider
-from fleetward_supervisor.executor import Hands
+from fleetward_supervisor.executor import ActionExecutor
 from fleetward_supervisor.guards import withheld
 from fleetward_supervisor.ledger import Ledger
 from fleetward_supervisor.policy.planner import Planner
@@ -44,7 +44,7 @@ class Dispatcher:
         self._longest_delay_s = settings.blind_after_s
         self._clock = clock
         self._carry_out = carry_out
-        self._hands = Hands()
+        self._executor = ActionExecutor()
         self._started: set[int] = set()
         self._inherited: set[int] = set()  # an earlier daemon may have sent these
         for decision in self._unsent():
@@ -67,17 +67,17 @@ class Dispatcher:
         for decision in self._unsent():
             incident = self._ledger.incident(decision.incident_id)
             self._started.add(decision.id)
-            self._hands.start(decision, partial(self._send, incident, decision))
+            self._executor.start(decision, partial(self._send, incident, decision))
 
     def finished(self) -> Iterator[tuple[Decision, Delivery]]:
-        for decision, delivery in self._hands.finished():
+        for decision, delivery in self._executor.finished():
             if delivery.status in (DecisionStatus.HELD, DecisionStatus.REFUSED):  # not sent
                 self._started.remove(decision.id)
                 self._inherited.discard(decision.id)
             yield decision, delivery
 
     def wait(self) -> None:
-        self._hands.wait()
+        self._executor.wait()
 
     def _unsent(self) -> list[Decision]:
         intents = [d for d in self._ledger.all_decisions() if d.status == DecisionStatus.ACTING]

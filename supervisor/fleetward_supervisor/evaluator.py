@@ -37,7 +37,7 @@ def own_event(kind: EventKind, instance: str, at: float, **fields: Any) -> Event
     )
 
 
-class Watch:
+class Evaluator:
     def __init__(
         self,
         database: Database,

@@ -13,7 +13,7 @@ _AT_ONCE = 64
 log = logging.getLogger(__name__)
 
 
-class Hands:
+class ActionExecutor:
     def __init__(self) -> None:
         self._pool = ThreadPoolExecutor(_AT_ONCE, thread_name_prefix="action")
         self._running: dict[int, tuple[Decision, Future[Delivery]]] = {}

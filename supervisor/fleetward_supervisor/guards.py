@@ -7,7 +7,7 @@ from fleetward_core.commands import CommandKind
 from fleetward_core.settings import Act
 from fleetward_core.vocabulary import Action, DecisionStatus, Mode
 from fleetward_supervisor import coordinator
-from fleetward_supervisor.actuators.base import Access
+from fleetward_supervisor.actuators.base import Capabilities
 
 RESTART_STORM_S = 900
 STAGGER_S = 5
@@ -34,10 +34,10 @@ class Consent:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Situation:
+class GuardContext:
     limits: Act
     action: Action
-    access: Access
+    capabilities: Capabilities
     command: CommandKind | None  # what a handler would get; None leaves it to the pane
     consent: Consent
     unverified: bool  # all that speaks for the trouble was seen before a blind time
@@ -57,19 +57,19 @@ class Situation:
 @dataclass(frozen=True)
 class Guard:
     name: str
-    objects: Callable[[Situation], bool]
+    objects: Callable[[GuardContext], bool]
     status: DecisionStatus  # what becomes of the decision
     reason: str
     defers: bool = False  # if it goes on objecting, a person is told
     lifts: bool = False  # once it stops objecting the ladder goes on, though a person was told
 
 
-def _blocks(name: str, reason: str, objects: Callable[[Situation], bool]) -> Guard:
+def _blocks(name: str, reason: str, objects: Callable[[GuardContext], bool]) -> Guard:
     return Guard(name, objects, DecisionStatus.BLOCKED, reason)
 
 
 def _holds(
-    name: str, reason: str, objects: Callable[[Situation], bool], defers: bool = False
+    name: str, reason: str, objects: Callable[[GuardContext], bool], defers: bool = False
 ) -> Guard:
     return Guard(name, objects, DecisionStatus.HELD, reason, defers)
 
@@ -78,7 +78,7 @@ def _holds(
 UNSAFE_SCREEN = _holds(
     "unsafe_screen",
     "it is in mid-turn, or its pane shows a draft, a dialog or an unknown screen, or takes no keys",
-    lambda s: not s.command and s.action not in s.access.safe_now,
+    lambda s: not s.command and s.action not in s.capabilities.safe_now,
     defers=True,
 )
 
@@ -107,7 +107,7 @@ _APPROVAL = Guard(
 GUARDS = (
     Guard(
         "no_pane",
-        lambda s: not (s.access.has_pane or s.access.commands),
+        lambda s: not (s.capabilities.has_pane or s.capabilities.commands),
         DecisionStatus.BLOCKED,
         "it is in no pane that can be typed into, and has no handler",
         lifts=True,  # its orchestrator may only have been restarting
@@ -115,7 +115,7 @@ GUARDS = (
     _blocks(
         "no_handler",
         "it has no handler for that",
-        lambda s: not s.command and (s.action == Action.PAUSE or not s.access.has_pane),
+        lambda s: not s.command and (s.action == Action.PAUSE or not s.capabilities.has_pane),
     ),
     _blocks("unbound_telemetry", "some of its telemetry could be anyone's", lambda s: s.unbound),
     _blocks(
@@ -126,14 +126,14 @@ GUARDS = (
     _blocks(
         "cannot_resume",
         "its command line or conversation is not known, or it shares a process with others",
-        lambda s: s.action == Action.RESTART and not s.access.can_resume,
+        lambda s: s.action == Action.RESTART and not s.capabilities.can_resume,
     ),
     _blocks(
         "no_helper",
         "no further helper is allowed, or its command line is not known",
         lambda s: (
             s.action == Action.SPAWN_HELPER
-            and not (s.access.can_be_helped and s.helpers < s.limits.helpers)
+            and not (s.capabilities.can_be_helped and s.helpers < s.limits.helpers)
         ),
     ),
     _blocks(
@@ -159,7 +159,9 @@ GUARDS = (
         lifts=True,
     ),
     _holds("stagger", "agents are brought back one at a time", lambda s: s.crowded),
-    _holds("person_typing", "a person is typing in its pane", lambda s: s.access.person_typing),
+    _holds(
+        "person_typing", "a person is typing in its pane", lambda s: s.capabilities.person_typing
+    ),
     UNSAFE_SCREEN,
     _holds(
         "blind",
@@ -199,5 +201,5 @@ def withheld(consent: Consent) -> Guard | None:
     return _APPROVAL if consent.lacks_approval else None
 
 
-def objection(situation: Situation) -> Guard | None:
+def objection(situation: GuardContext) -> Guard | None:
     return next((guard for guard in GUARDS if guard.objects(situation)), None)

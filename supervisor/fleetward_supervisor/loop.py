@@ -29,19 +29,19 @@ from fleetward_models.incidents import IncidentFold, still_stands
 from fleetward_store.database import Database
 from fleetward_store.journal import Journal
 from fleetward_store.writer import Writer
-from fleetward_supervisor.actuators.base import Delivery, Reach
-from fleetward_supervisor.coordinator import Alone, Commons
+from fleetward_supervisor.actuators.base import Actuator, Delivery
+from fleetward_supervisor.coordinator import Coordinator, LocalCoordinator
 from fleetward_supervisor.decider import Decider
 from fleetward_supervisor.dispatcher import Dispatcher
-from fleetward_supervisor.evaluator import Watch, own_event
+from fleetward_supervisor.evaluator import Evaluator, own_event
 from fleetward_supervisor.failures import InstanceFailures
 from fleetward_supervisor.ledger import Ledger
 from fleetward_supervisor.notifications.notices import Notice
-from fleetward_supervisor.overrides import Steering
+from fleetward_supervisor.overrides import Overrides
 from fleetward_supervisor.policy.consultation import Consultant
 from fleetward_supervisor.policy.planner import Planner
-from fleetward_supervisor.policy.remedy_stats import Experience
-from fleetward_supervisor.policy.requests import Request, Requests
+from fleetward_supervisor.policy.remedy_stats import RemedyStats
+from fleetward_supervisor.policy.requests import ActionRequest, Requests
 from fleetward_supervisor.spans import DecisionSpans
 from fleetward_supervisor.states import StateLog
 from fleetward_taskboard.live.board import LiveBoard
@@ -61,42 +61,48 @@ class Supervisor:
         clock: Callable[[], float],
         *,
         model: Callable[[], Model],
-        reach: Reach,
+        actuator: Actuator,
         tell: Callable[[Notice], None],
         export: Callable[[Batch], object],
         has_agent: Callable[[], bool] = lambda: False,
         board: LiveBoard | None = None,
-        commons: Commons | None = None,
-        widen: Callable[[Sequence[Assessment], pl.DataFrame, float], list[Assessment]]
+        coordinator: Coordinator | None = None,
+        merge_remote: Callable[[Sequence[Assessment], pl.DataFrame, float], list[Assessment]]
         | None = None,
         is_losing_telemetry: Callable[[], bool] = lambda: False,
     ) -> None:
-        """`widen` adds what other hosts know to a tick's assessments.
+        """`merge_remote` adds what other hosts know to a tick's assessments.
 
         `is_losing_telemetry` tells of a store that refuses agents' records while it takes ours.
         """
         self._is_losing_telemetry = is_losing_telemetry
-        self._widen = widen
+        self._merge_remote = merge_remote
         self._clock = clock
-        self._reach = reach
+        self._actuator = actuator
         self._export = export
         self._journal = journal = Journal(database, settings.store)
         self._failures = InstanceFailures()
-        self.watch = Watch(database, writer, settings, model, clock, self._failures)
-        self.steering = Steering(journal, settings)
+        self.watch = Evaluator(database, writer, settings, model, clock, self._failures)
+        self.overrides = Overrides(journal, settings)
         self.fleet_is_at_work = False
         self.open_instances: set[str] = set()
         self._ledger = Ledger(journal, settings.act, clock())
         found = [i for i in self._ledger.open_incidents() if i.kind != IncidentKind.REQUEST]
         self._fold = IncidentFold(found, journal.next_id("incidents"))
         self.incident_ids, self.decision_ids = self._fold.ids, self._ledger.decision_ids
-        experience = Experience(journal.lessons())
-        basis = (self._ledger, settings, reach, self.steering, experience)
+        remedy_stats = RemedyStats(journal.lessons())
+        basis = (self._ledger, settings, actuator, self.overrides, remedy_stats)
         self._board = BoardPlanner(*basis, board) if board else None
         planner = self._board or Planner(*basis)
         consultant = Consultant(self._ledger, planner, settings, has_agent)
         self._decider = Decider(
-            self._ledger, planner, experience, consultant, settings, tell, commons or Alone()
+            self._ledger,
+            planner,
+            remedy_stats,
+            consultant,
+            settings,
+            tell,
+            coordinator or LocalCoordinator(),
         )
         self._requests = Requests(self._ledger, planner, self._decider, self._fold.ids)
         self._states = StateLog()
@@ -141,7 +147,7 @@ class Supervisor:
             self._save()
             return resumed
 
-    def request(self, request: Request) -> int:
+    def request(self, request: ActionRequest) -> int:
         with self._lock:
             incident_id = self._requests.open(request, self._clock())
             self._save()
@@ -169,8 +175,8 @@ class Supervisor:
         if self._is_losing_telemetry():
             self.watch.note_failure()
         assessments = self.watch.look()
-        if self._widen:
-            assessments = self._widen(assessments, self.watch.scored, self._clock())
+        if self._merge_remote:
+            assessments = self._merge_remote(assessments, self.watch.scored, self._clock())
         self.fleet_is_at_work = any(s.activity in MID_TURN and not s.is_group for s in assessments)
         with self._lock, self._dispatcher.dispatching():
             if self._board:
@@ -242,7 +248,7 @@ class Supervisor:
                 self._decider.conclude(incident, seen)
 
     def _act(self, decision: Decision) -> Delivery:
-        actor = self._board if self._board and decision.ladder in TASK_KINDS else self._reach
+        actor = self._board if self._board and decision.ladder in TASK_KINDS else self._actuator
         delivery = actor.carry_out(decision)
         if delivery.status in (DecisionStatus.CONFIRMED, DecisionStatus.UNCONFIRMED):
             done = f"{decision.action} {decision.ladder}"

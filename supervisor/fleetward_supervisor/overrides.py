@@ -4,7 +4,7 @@ import logging
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
-from fleetward_core.incidents import Steer
+from fleetward_core.incidents import Override
 from fleetward_core.problems import FailureLog, cause_of
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import FLEET, PARENT, IncidentKind, Mode
@@ -15,7 +15,7 @@ _SAVE_WAIT_S = 2
 log = logging.getLogger(__name__)
 
 
-class Steering:
+class Overrides:
     """All of it outlives a restart but the fleet's mode, which `up` is given anew.
 
     A change takes effect at once, in memory, whether or not the store can save it.
@@ -61,7 +61,7 @@ class Steering:
             self._fleet_mode = mode
             return
         with self._changing:
-            steer = Steer(instance, mode, self._of(instance).paused)
+            steer = Override(instance, mode, self._of(instance).paused)
             self._steers = self._steers | {instance: steer}
         self.save()
 
@@ -69,7 +69,7 @@ class Steering:
         """Resuming the fleet resumes every instance."""
         with self._changing:
             names = [instance] if instance else [FLEET] if paused else self.paused()
-            self._steers = self._steers | {n: Steer(n, self._of(n).mode, paused) for n in names}
+            self._steers = self._steers | {n: Override(n, self._of(n).mode, paused) for n in names}
         self.save()
 
     def save(self) -> None:
@@ -91,8 +91,8 @@ class Steering:
             return [f"a pause or mode is not saved, so a restart would undo it: {why}"]
         return []
 
-    def _of(self, instance: str) -> Steer:
-        return self._steers.get(instance) or Steer(instance, None, False)
+    def _of(self, instance: str) -> Override:
+        return self._steers.get(instance) or Override(instance, None, False)
 
     def _write(self) -> None:
         steers = self._steers

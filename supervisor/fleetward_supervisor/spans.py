@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from fleetward_collector.otlp.request import Source
+from fleetward_collector.otlp.request import ResourceScope
 from fleetward_collector.own_records import own_span
 from fleetward_core.incidents import Decision
 from fleetward_core.records import Batch, Span
@@ -14,7 +14,7 @@ _LEFT_OUT = ("instance", "screen", "worked", "created_at")
 
 class DecisionSpans:
     def __init__(self) -> None:
-        self._source = Source({"service.name": "fleetward"}, __name__)
+        self._source = ResourceScope({"service.name": "fleetward"}, __name__)
         self._exported: set[int] = set()  # those that will change again, when credited
 
     def of(self, changed: Sequence[Decision], now: float) -> Batch:

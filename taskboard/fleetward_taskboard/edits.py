@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from fleetward_taskboard.file.document import Changes, Document
+from fleetward_taskboard.file.document import Changes, TaskDocument
 from fleetward_taskboard.file.markup import Name
 from fleetward_taskboard.plan import provision_id
-from fleetward_taskboard.task import QUARANTINED, Status, Task, key_of
+from fleetward_taskboard.task import QUARANTINED, BoardTask, TaskStatus, key_of
 
 US = "fleetward"
 
@@ -20,7 +20,7 @@ class Edit:
     additions: dict[str, Changes] = field(default_factory=dict)
 
 
-def apply(document: Document, edits: Iterable[Edit]) -> None:
+def apply(document: TaskDocument, edits: Iterable[Edit]) -> None:
     changes: dict[str, Changes] = {}
     additions: dict[str, tuple[str, Changes]] = {}
     for edit in edits:
@@ -39,37 +39,37 @@ def combined(several: Sequence[Edit]) -> Edit | None:
     return Edit(words, changes, additions) if several else None
 
 
-def make_ready(task: Task) -> Edit:
-    fields = {Name.STATUS: Status.READY} | _cleared(task, Name.BLOCKER)
+def make_ready(task: BoardTask) -> Edit:
+    fields = {Name.STATUS: TaskStatus.READY} | _cleared(task, Name.BLOCKER)
     return Edit(f"make {task.id} ready", {task.id: fields})
 
 
-def requeue(task: Task) -> Edit:
-    fields = {Name.STATUS: Status.READY} | _cleared(task, Name.AGENT)
+def requeue(task: BoardTask) -> Edit:
+    fields = {Name.STATUS: TaskStatus.READY} | _cleared(task, Name.AGENT)
     return Edit(f"requeue {task.id}", {task.id: fields})
 
 
-def assign(task: Task, agent: str) -> Edit:
-    fields = {Name.STATUS: Status.ASSIGNED, Name.AGENT: agent} | _cleared(task, Name.BLOCKER)
+def assign(task: BoardTask, agent: str) -> Edit:
+    fields = {Name.STATUS: TaskStatus.ASSIGNED, Name.AGENT: agent} | _cleared(task, Name.BLOCKER)
     return Edit(f"give {task.id} to {agent}", {task.id: fields})
 
 
-def start(task: Task, agent: str, now: float) -> Edit:
-    started = {Name.STATUS: Status.IN_PROGRESS, Name.STARTED: timestamp(now)}
+def start(task: BoardTask, agent: str, now: float) -> Edit:
+    started = {Name.STATUS: TaskStatus.IN_PROGRESS, Name.STARTED: timestamp(now)}
     return Edit(f"start {task.id}", {task.id: {**assign(task, agent).changes[task.id], **started}})
 
 
-def move(task: Task, status: Status, agent: str | None) -> Edit:
+def move(task: BoardTask, status: TaskStatus, agent: str | None) -> Edit:
     fields: dict[Name, str | None] = {Name.STATUS: status}
-    if status in (Status.READY, Status.PENDING):
+    if status in (TaskStatus.READY, TaskStatus.PENDING):
         fields |= _cleared(task, Name.AGENT)
     elif agent and agent != task.agent:
         fields[Name.AGENT] = agent
     return Edit(f"set {task.id} to {status}", {task.id: fields})
 
 
-def complete(task: Task, artifacts: tuple[str, ...], now: float) -> Edit:
-    fields = {Name.STATUS: Status.COMPLETED, Name.COMPLETED: timestamp(now)}
+def complete(task: BoardTask, artifacts: tuple[str, ...], now: float) -> Edit:
+    fields = {Name.STATUS: TaskStatus.COMPLETED, Name.COMPLETED: timestamp(now)}
     fields |= {} if task.progress is None else {Name.PROGRESS: "100"}
     fields |= {} if artifacts == task.artifacts else {Name.ARTIFACTS: listed(artifacts)}
     return Edit(f"complete {task.id}", {task.id: fields})
@@ -80,9 +80,9 @@ def listed(paths: Sequence[str]) -> str:
     return ", ".join(paths if are_plain else (f"`{path}`" for path in paths))
 
 
-def reopen(task: Task, flaw: str) -> Edit:
+def reopen(task: BoardTask, flaw: str) -> Edit:
     """It is pending, not ready, since what it depends on may be reopened too."""
-    fields: dict[Name, str | None] = {Name.STATUS: Status.PENDING, Name.COMPLETED: None}
+    fields: dict[Name, str | None] = {Name.STATUS: TaskStatus.PENDING, Name.COMPLETED: None}
     fields |= _cleared(task, Name.AGENT) | _cleared(task, Name.BLOCKER)
     fields |= {Name.PROGRESS: "0"} if task.progress else {}
     if task.added_by == US:  # or there would be no end of them
@@ -96,11 +96,11 @@ def reopen(task: Task, flaw: str) -> Edit:
     return Edit(f"reopen {task.id} and add {name}", {task.id: fields}, {name: check})
 
 
-def quarantine(task: Task, why: str) -> Edit:
+def quarantine(task: BoardTask, why: str) -> Edit:
     name = _derived("investigate", task)
     before = f" Its last blocker was: {task.blocker}" if task.blocker else ""
     reason = f"{QUARANTINED} by {US}: {why}. Remove this line to release it.{before}"
-    fields = {Name.STATUS: Status.BLOCKED, Name.BLOCKER: reason} | _cleared(task, Name.AGENT)
+    fields = {Name.STATUS: TaskStatus.BLOCKED, Name.BLOCKER: reason} | _cleared(task, Name.AGENT)
     if task.added_by == US:
         return Edit(f"quarantine {task.id}", {task.id: fields})
     inquiry = _new(
@@ -110,7 +110,7 @@ def quarantine(task: Task, why: str) -> Edit:
     return Edit(f"quarantine {task.id} and add {name}", {task.id: fields}, {name: inquiry})
 
 
-def add_placeholder(name: str, dependent: Task) -> Edit:
+def add_placeholder(name: str, dependent: BoardTask) -> Edit:
     placeholder = _new(
         f"Placeholder for {name}",
         f"{dependent.id} depends on this task, which was not in the file. "
@@ -119,7 +119,7 @@ def add_placeholder(name: str, dependent: Task) -> Edit:
     return Edit(f"add a placeholder for {name}", additions={name: placeholder})
 
 
-def add_provision(tool: str, task: Task) -> Edit:
+def add_provision(tool: str, task: BoardTask) -> Edit:
     name = provision_id(tool)
     provision = _new(
         f"Provide {tool}", f"{task.id} is blocked for lack of {tool}. Make it available."
@@ -131,12 +131,12 @@ def timestamp(now: float) -> str:
     return datetime.fromtimestamp(now, UTC).astimezone().strftime("%Y-%m-%d %H:%M:%S")
 
 
-def _cleared(task: Task, name: Name) -> dict[Name, str | None]:
+def _cleared(task: BoardTask, name: Name) -> dict[Name, str | None]:
     """A field that says "none" already is left as it is."""
     return {name: None} if (task.agent if name == Name.AGENT else task.blocker) else {}
 
 
-def _derived(verb: str, task: Task) -> str:
+def _derived(verb: str, task: BoardTask) -> str:
     stem = re.sub(r"[^\w.-]+", "-", task.id).strip("-.")
     return f"{verb}-{stem}"
 
@@ -144,7 +144,7 @@ def _derived(verb: str, task: Task) -> str:
 def _new(title: str, description: str, after: str | None = None) -> Changes:
     return {
         Name.TITLE: title,
-        Name.STATUS: Status.PENDING if after else Status.READY,
+        Name.STATUS: TaskStatus.PENDING if after else TaskStatus.READY,
         Name.DESCRIPTION: description,
         Name.DEPENDENCIES: after or "none",
         Name.ADDED_BY: US,

@@ -9,9 +9,9 @@ from pathlib import Path
 from fleetward_core.vocabulary import IncidentKind
 from fleetward_taskboard import edits
 from fleetward_taskboard.edits import Edit
-from fleetward_taskboard.file.document import Document
+from fleetward_taskboard.file.document import TaskDocument
 from fleetward_taskboard.plan import Plan
-from fleetward_taskboard.task import DONE, Status, Task, key_of
+from fleetward_taskboard.task import DONE, BoardTask, TaskStatus, key_of
 from fleetward_taskboard.verification import outside_artifacts
 
 _PLAIN_ID = re.compile(r"(?=.*[\d_-])(?!.*\.\.)[A-Za-z][\w.-]{0,62}[A-Za-z0-9]", re.ASCII)
@@ -21,13 +21,13 @@ _ALIKE = 0.85
 @dataclass(frozen=True)
 class Fault:
     kind: IncidentKind
-    task: Task | None
+    task: BoardTask | None
     message: str
     edit: Edit | None = None  # with none, a person has to mend it
     line: int | None = None  # if not the task's first
 
 
-def file_faults(document: Document) -> Iterator[Fault]:
+def file_faults(document: TaskDocument) -> Iterator[Fault]:
     for problem in filter(None, (document.damage, *document.problems)):
         task = document.find(problem.task) if problem.task else None
         told = f"line {problem.line}: {problem.message}"
@@ -48,7 +48,7 @@ def plan_faults(
             edit = None if doubt else edits.add_placeholder(name, task)
             told += f"; {doubt}" if doubt else ""
             yield Fault(IncidentKind.TASK_MISSING_DEPENDENCY, task, told, edit)
-        if task.status != Status.READY and plan.is_clear(task):
+        if task.status != TaskStatus.READY and plan.is_clear(task):
             why = "its dependencies are done" if task.dependencies else "it waits for nothing"
             told = f"{task.id} is {task.status} although {why}"
             yield Fault(IncidentKind.TASK_UNBLOCKED, task, told, edits.make_ready(task))
@@ -56,13 +56,13 @@ def plan_faults(
         if project and (outside := outside_artifacts(project, task)):
             told = f"the artifact {outside[0]} of {task.id} is outside the project"
             yield Fault(IncidentKind.TASK_OUTSIDE_ARTIFACT, task, told)
-        elif task.status == Status.COMPLETED and (flaw := flaws.get(task.id)):
+        elif task.status == TaskStatus.COMPLETED and (flaw := flaws.get(task.id)):
             told = f"{task.id} is marked completed, but {flaw}"
             yield Fault(IncidentKind.TASK_FALSE_COMPLETION, task, told, edits.reopen(task, flaw))
 
 
 def _placeholder_doubt(
-    plan: Plan, task: Task, name: str, known_before: Collection[str]
+    plan: Plan, task: BoardTask, name: str, known_before: Collection[str]
 ) -> str | None:
     """Why a placeholder would not be safe."""
     if meant := next((t.id for t in plan.tasks if t is not task and _is_slip(name, t.id)), None):

@@ -4,27 +4,27 @@ import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-from fleetward_taskboard.task import Task
+from fleetward_taskboard.task import BoardTask
 
 _Path = tuple[str, ...]
 
 
 class Footprint:
-    def __init__(self, tasks: Iterable[Task] = ()) -> None:
+    def __init__(self, tasks: Iterable[BoardTask] = ()) -> None:
         self._paths: dict[_Path, str] = {}  # and whose each is
         self._folders: dict[_Path, str] = {}  # every folder above one of those
         self._patterns: dict[_Path, str] = {}
         for task in tasks:
             self.add(task)
 
-    def add(self, task: Task) -> None:
+    def add(self, task: BoardTask) -> None:
         for artifact in task.artifacts:
             path = _parts(artifact)
             self._paths[path] = task.id
             self._folders |= dict.fromkeys(_above(path), task.id)
             self._patterns |= {path: task.id} if "*" in artifact else {}
 
-    def collision(self, task: Task) -> str | None:
+    def collision(self, task: BoardTask) -> str | None:
         for artifact in task.artifacts:
             path = _parts(artifact)
             loose = self._paths if "*" in artifact else self._patterns

@@ -12,11 +12,11 @@ from fleetward_core.text import iso_time
 from fleetward_core.vocabulary import IncidentKind
 from fleetward_taskboard import edits, teams
 from fleetward_taskboard.faults import Fault, file_faults, plan_faults
-from fleetward_taskboard.file.document import Document
+from fleetward_taskboard.file.document import TaskDocument
 from fleetward_taskboard.file.storage import TaskFile, named_file, read_bytes
 from fleetward_taskboard.plan import Plan, overall_progress
 from fleetward_taskboard.requirements import unreferenced
-from fleetward_taskboard.task import Status, Task, key_of
+from fleetward_taskboard.task import BoardTask, TaskStatus, key_of
 from fleetward_taskboard.verification import artifact_flaw, failed_checks
 
 
@@ -42,13 +42,13 @@ class Inspection:
         self._checked: dict[str, str | None] = {}
         self._known_before: set[str] = set()
         with suppress(FleetwardError):
-            self._known_before = {key_of(t.id) for t in Document(read_bytes(file.backup)).tasks}
+            self._known_before = {key_of(t.id) for t in TaskDocument(read_bytes(file.backup)).tasks}
 
     def report(self) -> Row:
-        plan, faults = self.examine(Document(self._file.read()))
+        plan, faults = self.examine(TaskDocument(self._file.read()))
         return board_row(self._file.path, plan, faults)
 
-    def examine(self, document: Document) -> tuple[Plan, list[Fault]]:
+    def examine(self, document: TaskDocument) -> tuple[Plan, list[Fault]]:
         if document.damage:  # what else seems wrong may be only what is not written yet
             return Plan(document), list(file_faults(document))
         flaws = self._flaws(document)
@@ -62,7 +62,7 @@ class Inspection:
             faults.append(Fault(IncidentKind.TASK_TWO_TEAMS, None, told))
         return plan, faults
 
-    def mend(self, document: Document) -> list[Fault]:
+    def mend(self, document: TaskDocument) -> list[Fault]:
         """Returns the faults that are left. One remedy can call for another, as in reopening."""
         tried: set[str] = set()
         while True:
@@ -73,8 +73,8 @@ class Inspection:
             tried |= {edit.words for edit in due}
             edits.apply(document, due)
 
-    def _flaws(self, document: Document) -> dict[str, str]:
-        completed = [task for task in document.tasks if task.status == Status.COMPLETED]
+    def _flaws(self, document: TaskDocument) -> dict[str, str]:
+        completed = [task for task in document.tasks if task.status == TaskStatus.COMPLETED]
         flaws = {task.id: artifact_flaw(self._project, task) for task in completed}
         due = [task for task in completed if not flaws[task.id] and task.id not in self._checked]
         failed = failed_checks(self._project, due, self._settings.checks)
@@ -86,7 +86,7 @@ def board_row(file: Path, plan: Plan, faults: Iterable[Fault]) -> Row:
     tasks = plan.document.tasks
     return {
         "file": str(file),
-        "completed": sum(task.status == Status.COMPLETED for task in tasks),
+        "completed": sum(task.status == TaskStatus.COMPLETED for task in tasks),
         "progress": overall_progress(tasks),
         "tasks": [task_row(task, plan.obstacle(task)) for task in tasks],
         "faults": [_fault_row(fault) for fault in faults],
@@ -97,7 +97,7 @@ def board_row(file: Path, plan: Plan, faults: Iterable[Fault]) -> Row:
     }
 
 
-def task_row(task: Task, obstacle: str | None) -> Row:
+def task_row(task: BoardTask, obstacle: str | None) -> Row:
     clear = "its dependencies are done" if task.dependencies else "it waits for nothing"
     return {
         "id": task.id,

@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection, Iterator
 from graphlib import CycleError, TopologicalSorter
 
-from fleetward_taskboard.file.document import Document
+from fleetward_taskboard.file.document import TaskDocument
 from fleetward_taskboard.footprint import Footprint
-from fleetward_taskboard.task import DONE, HELD, UNSTARTED, Status, Task, key_of
+from fleetward_taskboard.task import DONE, HELD, UNSTARTED, BoardTask, TaskStatus, key_of
 
 # A blocker with no other words than these, and ids, says only that it waits for other tasks.
 _OF_WAITING = re.compile(
@@ -23,7 +23,7 @@ _LACKS_A_TOOL = (
 
 
 class Plan:
-    def __init__(self, document: Document, doubted: Collection[str] = ()) -> None:
+    def __init__(self, document: TaskDocument, doubted: Collection[str] = ()) -> None:
         """The tasks in `doubted` say that they are completed, but have not been found so."""
         self.document = document
         self.tasks = [task for task in document.tasks if document.is_sound(task)]
@@ -31,32 +31,32 @@ class Plan:
         self.held = [task for task in self.tasks if task.status in HELD]
         self._in_hand = Footprint(self.held)
 
-    def missing(self, task: Task) -> list[str]:
+    def missing(self, task: BoardTask) -> list[str]:
         return [name for name in task.dependencies if self.document.find(name) is None]
 
-    def awaited(self, task: Task) -> list[str]:
+    def awaited(self, task: BoardTask) -> list[str]:
         names = (*task.dependencies, *self._read_blocker(task)[0])
         return [name for name in dict.fromkeys(names) if name not in self._done]
 
-    def other_blocker(self, task: Task) -> str | None:
+    def other_blocker(self, task: BoardTask) -> str | None:
         """Its blocker, unless that is only about other tasks or a tool that has been provided."""
         if (tool := lacking_tool(task)) and provision_id(tool) in self._done:
             return None
         return task.blocker if self._read_blocker(task)[1] else None
 
-    def is_clear(self, task: Task) -> bool:
+    def is_clear(self, task: BoardTask) -> bool:
         """Whether nothing keeps it from being ready."""
         return task.status in UNSTARTED and not (self.awaited(task) or self.other_blocker(task))
 
-    def obstacle(self, task: Task) -> str | None:
+    def obstacle(self, task: BoardTask) -> str | None:
         """Why it cannot be assigned."""
         if not self.document.is_sound(task):
             return "its status or its id has to be put right first"
         if task.status in HELD:
             return f"{task.agent} has it" if task.agent else f"it is {task.status} already"
         if task.status not in UNSTARTED:
-            return {Status.REVIEW: "it is in review", Status.FAILED: "it failed"}.get(
-                task.status or Status.COMPLETED, "it is completed"
+            return {TaskStatus.REVIEW: "it is in review", TaskStatus.FAILED: "it failed"}.get(
+                task.status or TaskStatus.COMPLETED, "it is completed"
             )
         if blocker := self.other_blocker(task):
             return f"it has a blocker: {blocker}"
@@ -64,7 +64,7 @@ class Plan:
             return "it waits for " + ", ".join(map(self._described, awaited))
         return self._in_hand.collision(task)
 
-    def queue(self) -> list[Task]:
+    def queue(self) -> list[BoardTask]:
         """What can be assigned, the most urgent first."""
         free = (task for task in self.tasks if self.obstacle(task) is None)
         return sorted(free, key=lambda task: (task.priority, task.line))
@@ -93,7 +93,7 @@ class Plan:
             return f"{name} (not verified)"
         return f"{name} ({'quarantined' if task.is_quarantined else task.status})"
 
-    def _read_blocker(self, task: Task) -> tuple[list[str], bool]:
+    def _read_blocker(self, task: BoardTask) -> tuple[list[str], bool]:
         """The tasks that it names, and whether it says anything else."""
         text = re.sub(r"(?i)\btask (?=\d)", "task-", task.blocker or "")
         words = re.findall(r"\w(?:[\w./-]*\w)?", text)
@@ -109,12 +109,12 @@ class Plan:
         return [found.id for found in named if found and found.id != task.id], False
 
 
-def overall_progress(tasks: Collection[Task]) -> float | None:
-    shares = [100 if task.status == Status.COMPLETED else task.progress or 0 for task in tasks]
+def overall_progress(tasks: Collection[BoardTask]) -> float | None:
+    shares = [100 if task.status == TaskStatus.COMPLETED else task.progress or 0 for task in tasks]
     return round(sum(shares) / len(shares), 1) if shares else None
 
 
-def lacking_tool(task: Task) -> str | None:
+def lacking_tool(task: BoardTask) -> str | None:
     found = (pattern.search(task.blocker or "") for pattern in _LACKS_A_TOOL)
     tool = next((each["tool"].rstrip(".") for each in found if each), None)
     return None if task.is_quarantined else tool

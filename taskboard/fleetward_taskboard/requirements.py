@@ -8,7 +8,7 @@ from pathlib import Path
 from fleetward_taskboard.file.lines import Lines, readable
 from fleetward_taskboard.file.markup import BULLET, visible
 from fleetward_taskboard.file.storage import named_file, read_bytes
-from fleetward_taskboard.task import Task
+from fleetward_taskboard.task import BoardTask
 
 _ID = r"(?:[A-Z]{1,6}[_-]?|(?i:req(?:uirement)?|n?fr)[ _-]?)(?:[A-Z]+-)?\d+(?:\.\d+)*"
 _DEFINED = re.compile(rf"(?:[\W_]|\d+[.)]\s|\[[xX]\])*(?P<id>{_ID})(?![\w-])[\W_]*(?P<text>.*)")
@@ -25,7 +25,7 @@ class Requirement:
     text: str
 
 
-def unreferenced(project: Path, tasks: Sequence[Task]) -> list[Requirement]:
+def unreferenced(project: Path, tasks: Sequence[BoardTask]) -> list[Requirement]:
     """One with an id is looked for by that. One without, by most of its words in one task."""
     file = named_file(project, "requirements.md")
     if not file.exists():

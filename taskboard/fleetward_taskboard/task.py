@@ -7,7 +7,7 @@ from enum import StrEnum
 QUARANTINED = "Quarantined"  # starts the blocker of a task that is set aside
 
 
-class Status(StrEnum):
+class TaskStatus(StrEnum):
     PENDING = "pending"
     READY = "ready"
     ASSIGNED = "assigned"
@@ -18,16 +18,16 @@ class Status(StrEnum):
     FAILED = "failed"
 
 
-HELD = (Status.ASSIGNED, Status.IN_PROGRESS)
-UNSTARTED = (Status.PENDING, Status.READY, Status.BLOCKED)
-DONE = (Status.REVIEW, Status.COMPLETED)  # either satisfies a dependency
+HELD = (TaskStatus.ASSIGNED, TaskStatus.IN_PROGRESS)
+UNSTARTED = (TaskStatus.PENDING, TaskStatus.READY, TaskStatus.BLOCKED)
+DONE = (TaskStatus.REVIEW, TaskStatus.COMPLETED)  # either satisfies a dependency
 
 
 @dataclass(frozen=True, kw_only=True)
-class Task:
+class BoardTask:
     id: str
     line: int
-    status: Status | None  # None if it cannot be told, and then the task is left alone
+    status: TaskStatus | None  # None if it cannot be told, and then the task is left alone
     title: str = ""
     agent: str | None = None
     role: str | None = None

@@ -13,7 +13,7 @@ from threading import Event
 
 from fleetward_core.settings.board import Check
 from fleetward_core.text import duration
-from fleetward_taskboard.task import Task
+from fleetward_taskboard.task import BoardTask
 
 _TASK_VARIABLE = "TASK_ID"
 
@@ -33,11 +33,11 @@ def locate(project: Path, artifact: str) -> Path | None:
     return next(filter(os.path.exists, inside), inside[-1] if inside else None)
 
 
-def outside_artifacts(project: Path, task: Task) -> list[str]:
+def outside_artifacts(project: Path, task: BoardTask) -> list[str]:
     return [name for name in task.artifacts if locate(project, name) is None]
 
 
-def artifact_flaw(project: Path, task: Task) -> str | None:
+def artifact_flaw(project: Path, task: BoardTask) -> str | None:
     flaws = []
     for name in task.artifacts:
         path = locate(project, name)
@@ -51,7 +51,7 @@ def artifact_flaw(project: Path, task: Task) -> str | None:
     return ", ".join(flaws[:3]) + more if flaws else None
 
 
-def artifacts_touched_at(project: Path, task: Task) -> float:
+def artifacts_touched_at(project: Path, task: BoardTask) -> float:
     times = [0.0]
     for name in task.artifacts:
         with suppress(OSError, ValueError):
@@ -59,12 +59,15 @@ def artifacts_touched_at(project: Path, task: Task) -> float:
     return max(times)
 
 
-def checks_for(task: Task, checks: Iterable[Check]) -> list[Check]:
+def checks_for(task: BoardTask, checks: Iterable[Check]) -> list[Check]:
     return [c for c in checks if fnmatchcase(task.id.casefold(), c.match.casefold())]
 
 
 def failed_checks(
-    project: Path, tasks: Iterable[Task], checks: Sequence[Check], stopping: Event | None = None
+    project: Path,
+    tasks: Iterable[BoardTask],
+    checks: Sequence[Check],
+    stopping: Event | None = None,
 ) -> dict[str, str]:
     """By task. A command that does not ask for the task's id runs once for them all."""
     results: dict[tuple[Check, str | None], str | None] = {}

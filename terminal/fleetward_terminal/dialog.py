@@ -9,7 +9,7 @@ from fleetward_core.redaction import redacted
 from fleetward_core.text import inert
 from fleetward_terminal.capture import Capture
 from fleetward_terminal.input_box import InputBox
-from fleetward_terminal.profile import Dialog, Profile
+from fleetward_terminal.profile import DialogPatterns, Profile
 
 _LONGEST_TEXT = 800
 _LONGEST_CHOICES = 600
@@ -54,7 +54,7 @@ def describe_dialog(capture: Capture, profile: Profile, box: InputBox | None) ->
     return " · ".join(filter(None, parts))
 
 
-def _numbered_choices(lines: list[str], rows: list[str], dialog: Dialog) -> list[int]:
+def _numbered_choices(lines: list[str], rows: list[str], dialog: DialogPatterns) -> list[int]:
     """The rows of the last list that counts up by one. A plan above it may be numbered too."""
     if not any(dialog.option.search(line) or dialog.over_box.search(line) for line in lines):
         return []
@@ -87,7 +87,7 @@ def _choice(rows: list[str], start: int, width: int) -> str:
     return _unwrapped([_MARKER.sub(r"\1 ", rows[start]), *rows[start + 1 : end]], width)[0]
 
 
-def _top(lines: list[str], dialog: Dialog) -> int:
+def _top(lines: list[str], dialog: DialogPatterns) -> int:
     """The first row of the dialog's text. A tall dialog starts above the screen."""
     last = max((at for at, line in enumerate(lines) if line), default=0)
     for at in reversed(range(last + 1 if lines else 0)):

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from fleetward_terminal.capture import Capture
-from fleetward_terminal.profile import Box
+from fleetward_terminal.profile import BoxPatterns
 
 _HEADING_REACH = 4
 _INVERTED = r"\x1b\[(?:0;)?7m(?:\x1b\[[\d;]*m)*"
@@ -19,7 +19,7 @@ class InputBox:
     draft: str | None  # None for an empty box; a draft may be white space alone
 
 
-def find_box(capture: Capture, shape: Box) -> InputBox | None:
+def find_box(capture: Capture, shape: BoxPatterns) -> InputBox | None:
     """The box is the last prompt on the screen, and only if nothing but a footer follows it."""
     lines = capture.lines
     row = next((at for at in reversed(range(len(lines))) if shape.prompt.match(lines[at])), None)
@@ -46,14 +46,14 @@ def find_box(capture: Capture, shape: Box) -> InputBox | None:
     return InputBox(top, row, end, footer, draft)
 
 
-def _top(lines: list[str], border: int, shape: Box) -> int | None:
+def _top(lines: list[str], border: int, shape: BoxPatterns) -> int | None:
     if shape.heading is None:
         return border
     above = range(border - 1, max(border - 1 - _HEADING_REACH, -1), -1)
     return next((at for at in above if shape.heading.match(lines[at])), None)
 
 
-def _draft(capture: Capture, shape: Box, rows: range) -> str | None:
+def _draft(capture: Capture, shape: BoxPatterns, rows: range) -> str | None:
     prompt = shape.prompt.match(capture.lines[rows[0]])
     assert prompt is not None
     indent = len(prompt[0].rstrip()) + 1

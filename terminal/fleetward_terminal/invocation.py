@@ -5,8 +5,8 @@ from typing import Self
 
 import psutil
 
-from fleetward_terminal.processes import Agent
-from fleetward_terminal.profile import Resume
+from fleetward_terminal.processes import AgentProcess
+from fleetward_terminal.profile import ResumeOptions
 
 
 @dataclass(frozen=True)
@@ -17,10 +17,10 @@ class Invocation:
     arguments: list[str]
     folder: str
     environment: dict[str, str] = field(repr=False)
-    rules: Resume
+    rules: ResumeOptions
 
     @classmethod
-    def of(cls, agent: Agent) -> Self | None:
+    def of(cls, agent: AgentProcess) -> Self | None:
         try:
             words, folder = agent.process.cmdline(), agent.process.cwd()
             environment = agent.process.environ()
@@ -56,7 +56,7 @@ class Invocation:
         return replace(fresh, arguments=[*resume, *fresh.arguments])
 
 
-def _options(arguments: list[str], rules: Resume) -> list[str] | None:
+def _options(arguments: list[str], rules: ResumeOptions) -> list[str] | None:
     kept, rest = [], list(arguments)
     while rest and (word := rest.pop(0)) != "--":
         name, has_value, _ = word.partition("=")

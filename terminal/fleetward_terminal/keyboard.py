@@ -7,14 +7,14 @@ from dataclasses import replace
 import psutil
 from filelock import FileLock, Timeout
 
-from fleetward_collector.panes.watcher import Target
+from fleetward_collector.panes.watcher import PaneTarget
 from fleetward_core.errors import FleetwardError
 from fleetward_core.text import inert
 from fleetward_core.vocabulary import AT_REST, MID_TURN, Activity, DecisionStatus
 from fleetward_supervisor.actuators.base import Delivery
 from fleetward_terminal.capture import Capture
 from fleetward_terminal.processes import ProcessTable
-from fleetward_terminal.screen import Reading, read_screen
+from fleetward_terminal.screen import ScreenReading, read_screen
 from fleetward_terminal.tmux import Pane, Tmux
 
 _PAUSE_S = 0.4  # a client loses an Enter that follows a paste more closely
@@ -41,9 +41,9 @@ class Keyboard:
         self._tmux = tmux
         self._patience_s = patience_s
 
-    def visit(self, target: Target, work: "Callable[[Visit], str]") -> Delivery:
+    def visit(self, target: PaneTarget, work: "Callable[[PaneInput], str]") -> Delivery:
         """Has the pane to itself while `work` runs, and says how that went."""
-        visit, socket = Visit(self._tmux, target, self._patience_s), self._tmux.socket
+        visit, socket = PaneInput(self._tmux, target, self._patience_s), self._tmux.socket
         # Beside the socket, so that daemons with different homes agree on it.
         lock_file = socket.with_name(f".{socket.name}.fleetward{target.pane.id}.lock")
         try:
@@ -57,8 +57,8 @@ class Keyboard:
         return Delivery(status, result, visit.first_screen)
 
 
-class Visit:
-    def __init__(self, tmux: Tmux, target: Target, patience_s: float = _PATIENCE_S) -> None:
+class PaneInput:
+    def __init__(self, tmux: Tmux, target: PaneTarget, patience_s: float = _PATIENCE_S) -> None:
         """`patience_s` is how long a client may take to show the effect of a key."""
         self._tmux = tmux
         self._target = target
@@ -67,7 +67,7 @@ class Visit:
         self.has_acted = False
         self.first_screen: str | None = None
 
-    def reading(self) -> Reading:
+    def reading(self) -> ScreenReading:
         return self._look()[1]
 
     def is_at_prompt(self) -> bool:
@@ -153,10 +153,10 @@ class Visit:
         self._submit(inert(message))
 
     def _submit(self, text: str) -> None:
-        def holds_text(reading: Reading) -> bool:
+        def holds_text(reading: ScreenReading) -> bool:
             return _squeezed(reading.draft or "") == _squeezed(text)
 
-        def is_ready(reading: Reading) -> bool:
+        def is_ready(reading: ScreenReading) -> bool:
             return holds_text(reading) and _is_at_rest(reading) and reading.obstacle is None
 
         pane, reading = self._wait_for(is_ready, self._patience_s)
@@ -175,7 +175,7 @@ class Visit:
         if holds_text(reading) or not (shows_echo(reading, text) or running):
             raise UnsafeError("the message was typed, but the agent was not seen to take it")
 
-    def _is_restored(self, draft: str, before: Reading, pane: Pane) -> bool:
+    def _is_restored(self, draft: str, before: ScreenReading, pane: Pane) -> bool:
         """Whether the client, and no person, filled the box that was empty before our Escape."""
         if not self._profile.restores_prompt:
             return False
@@ -185,7 +185,7 @@ class Visit:
         shown = shows_echo(before, draft)
         return not pane.watched and (shown or bool(self._profile.box.collapsed_paste.search(draft)))
 
-    def _last_echo(self, reading: Reading) -> str:
+    def _last_echo(self, reading: ScreenReading) -> str:
         text = ""
         for line in reading.transcript:
             mark = self._profile.transcript.echo.match(line)
@@ -193,8 +193,8 @@ class Visit:
         return text
 
     def _wait_for(
-        self, wanted: Callable[[Reading], bool], limit_s: float, looks: int = 2
-    ) -> tuple[Pane, Reading]:
+        self, wanted: Callable[[ScreenReading], bool], limit_s: float, looks: int = 2
+    ) -> tuple[Pane, ScreenReading]:
         """Until some looks in a row agree, as a client draws a change over several frames."""
         deadline, seen = time.monotonic() + limit_s, []
         while True:
@@ -211,7 +211,7 @@ class Visit:
         self.first_screen = self.first_screen or "\n".join(capture.lines).rstrip()
         return pane, capture
 
-    def _look(self) -> tuple[Pane, Reading]:
+    def _look(self) -> tuple[Pane, ScreenReading]:
         pane, capture = self._capture()
         if not self._target.agent.has_keyboard(pane.pid):
             raise UnsafeError("the agent is no longer what reads this pane")
@@ -224,15 +224,15 @@ class Visit:
         return pane, read_screen(capture, self._profile)
 
 
-def shows_echo(reading: Reading, text: str) -> bool:
+def shows_echo(reading: ScreenReading, text: str) -> bool:
     return _squeezed(text)[-_TAIL_CHARACTERS:] in _squeezed("".join(reading.transcript))
 
 
-def _is_at_rest(reading: Reading) -> bool:
+def _is_at_rest(reading: ScreenReading) -> bool:
     return reading.activity in AT_REST
 
 
-def describe(reading: Reading) -> str:
+def describe(reading: ScreenReading) -> str:
     if reading.draft is not None:
         return "other text is in its input box"
     return reading.obstacle or _SEEN.get(reading.activity, "its turn is still running")

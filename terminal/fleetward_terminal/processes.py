@@ -24,7 +24,7 @@ _NOT_READING = (psutil.STATUS_ZOMBIE, psutil.STATUS_STOPPED)
 
 
 @dataclass(frozen=True)
-class Agent:
+class AgentProcess:
     process: psutil.Process  # knows its start time, so a reused pid is not mistaken for it
     profile: Profile
 
@@ -61,7 +61,7 @@ class ProcessTable:
             with suppress(*_GONE):
                 yield psutil.Process(member)
 
-    def find_agent(self, pane_pid: int, named: Sequence[str] = ()) -> Agent | None:
+    def find_agent(self, pane_pid: int, named: Sequence[str] = ()) -> AgentProcess | None:
         with suppress(*_GONE):
             foreground = _foreground_group(pane_pid)
             for process in self.family(pane_pid):
@@ -69,7 +69,7 @@ class ProcessTable:
                     if os.getpgid(process.pid) != foreground:
                         continue
                     if profile := profile_of_command(process.cmdline(), named):
-                        return Agent(process, profile)
+                        return AgentProcess(process, profile)
         return None
 
 
@@ -113,7 +113,7 @@ class ToolState:
 class ToolSampler:
     """Compares samples of the processes that an agent started during its turn."""
 
-    def __init__(self, agent: Agent, turn_started_at: float | None) -> None:
+    def __init__(self, agent: AgentProcess, turn_started_at: float | None) -> None:
         self._agent = agent
         self._turn_started_at = turn_started_at
         self._usage: dict[psutil.Process, tuple[float, int]] = {}

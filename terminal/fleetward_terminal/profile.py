@@ -22,7 +22,7 @@ _NEVER = re.compile(r"(?!)")
 _ALWAYS = re.compile("")
 
 
-class Box(Section):
+class BoxPatterns(Section):
     """The input box: a top border, a row that starts with the prompt, more rows, a border."""
 
     top: Pattern
@@ -51,7 +51,7 @@ class Safe(Section):
     overlay: Pattern = _NEVER  # in the last paragraph above the box, when no turn is running
 
 
-class Busy(Section):
+class BusyPatterns(Section):
     """Signs of a running turn."""
 
     status: Pattern  # a line above the box; a group named `dim` must be drawn dim
@@ -65,7 +65,7 @@ class Busy(Section):
     background: Pattern = _NEVER  # the last paragraph: it waits for sub-agents, and ignores Escape
 
 
-class Dialog(Section):
+class DialogPatterns(Section):
     title: Pattern = _NEVER
     closing: Pattern = _NEVER  # the last lines of the screen
     option: Pattern  # the selected choice, on a screen with no input box
@@ -74,7 +74,7 @@ class Dialog(Section):
     noise: Pattern = _NEVER  # a line of its text that is left out of reports
 
 
-class Transcript(Section):
+class ConversationPatterns(Section):
     """The conversation above the box."""
 
     echo: Pattern  # starts a message that was typed in
@@ -84,14 +84,14 @@ class Transcript(Section):
     volatile: Pattern = _NEVER  # changes without being new work
 
 
-class Launch(Section):
+class LaunchOptions(Section):
     """What `fleetward run` adds to switch telemetry on. `{endpoint}` is our OTLP address."""
 
     environment: dict[str, str] = Field(default_factory=dict)
     arguments: tuple[tuple[str, ...], ...] = ()
 
 
-class Resume(Section):
+class ResumeOptions(Section):
     """How to start it again. The patterns match whole options, and tell them from a prompt."""
 
     arguments: tuple[str, ...]  # `{conversation}` is the id
@@ -103,7 +103,7 @@ class Resume(Section):
     requires: tuple[str, ...] = ()
 
 
-class Supervise(Section):
+class SuperviseOptions(Section):
     """What makes it the supervisor agent. docs/supervisor-agent.md gives the placeholders."""
 
     arguments: tuple[str, ...] = ()
@@ -116,14 +116,14 @@ class Profile(Section):
     pane_command: Pattern  # what tmux may call it
     farewell: Pattern  # left on the screen by a clean exit
     restores_prompt: bool = False  # Escape puts an unanswered prompt back in the box
-    box: Box
-    busy: Busy
-    dialog: Dialog
-    transcript: Transcript
+    box: BoxPatterns
+    busy: BusyPatterns
+    dialog: DialogPatterns
+    transcript: ConversationPatterns
     safe: Safe = Safe()
-    launch: Launch = Launch()
-    resume: Resume | None = None
-    supervise: Supervise | None = None
+    launch: LaunchOptions = LaunchOptions()
+    resume: ResumeOptions | None = None
+    supervise: SuperviseOptions | None = None
 
 
 class PlainProfile(Profile):
@@ -137,10 +137,10 @@ def plain_profile(name: str) -> Profile:
         program=_NEVER,
         pane_command=_NEVER,
         farewell=_NEVER,
-        box=Box(top=_NEVER, prompt=_NEVER, bottom=_NEVER, footer_lines=0),
-        busy=Busy(status=_NEVER, status_lines=0),
-        dialog=Dialog(option=_NEVER),
-        transcript=Transcript(echo=_NEVER, tool=_ALWAYS),
+        box=BoxPatterns(top=_NEVER, prompt=_NEVER, bottom=_NEVER, footer_lines=0),
+        busy=BusyPatterns(status=_NEVER, status_lines=0),
+        dialog=DialogPatterns(option=_NEVER),
+        transcript=ConversationPatterns(echo=_NEVER, tool=_ALWAYS),
     )
 
 

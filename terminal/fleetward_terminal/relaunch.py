@@ -12,13 +12,13 @@ from fleetward_core.home import Home
 from fleetward_core.vocabulary import Mode
 from fleetward_terminal.invocation import Invocation
 from fleetward_terminal.launch import entry_command, open_session, pane_options, with_identity
-from fleetward_terminal.processes import Agent, ProcessTable
+from fleetward_terminal.processes import AgentProcess, ProcessTable
 from fleetward_terminal.tmux import INSTANCE_OPTION, Pane, Tmux
 
 _GRACE_S = 5
 
 
-def stop(agent: Agent) -> None:
+def stop(agent: AgentProcess) -> None:
     """The whole tree, asked first and then forced."""
     if not agent.is_alive():
         return
@@ -30,7 +30,7 @@ def stop(agent: Agent) -> None:
         deadline = time.monotonic() + _GRACE_S
         while tree and time.monotonic() < deadline:
             time.sleep(0.1)
-            tree = [process for process in tree if Agent(process, agent.profile).is_alive()]
+            tree = [process for process in tree if AgentProcess(process, agent.profile).is_alive()]
     if tree:
         raise FleetwardError(f"its process {tree[0].pid} would not end")
 
@@ -40,7 +40,7 @@ class Relauncher:
         self._tmux = tmux
         self._home = home
 
-    def stop_in(self, pane: Pane, agent: Agent) -> None:
+    def stop_in(self, pane: Pane, agent: AgentProcess) -> None:
         """The pane is told to stay, as its first process may be the agent or a wrapper of it."""
         self._tmux.run(["set-option", "-p", "-t", pane.id, "remain-on-exit", "on"])
         stop(agent)
@@ -68,7 +68,7 @@ class Relauncher:
         with entry_command(self._home, invocation.command, invocation.folder, environment) as entry:
             return open_session(self._tmux, name, mode, entry, is_helper=True)
 
-    def wait_for_agent(self, pane_id: str, limit_s: float) -> tuple[Pane, Agent]:
+    def wait_for_agent(self, pane_id: str, limit_s: float) -> tuple[Pane, AgentProcess]:
         deadline = time.monotonic() + limit_s
         while time.monotonic() < deadline:
             pane, _ = self._tmux.look(pane_id)

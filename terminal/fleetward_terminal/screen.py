@@ -18,7 +18,7 @@ _DIALOG_LINES = 24
 
 
 @dataclass(frozen=True)
-class Reading:
+class ScreenReading:
     agent: str | None
     activity: Activity
     draft: str | None = None
@@ -41,40 +41,44 @@ class Reading:
         return self.takes_keys and self.activity in MID_TURN and is_clear
 
 
-def read_saved_screen(capture: Capture, command: str) -> Reading:
+def read_saved_screen(capture: Capture, command: str) -> ScreenReading:
     """With no process to ask, tmux's name for the foreground command has to say who is there."""
     command = command.rpartition("/")[2]
     if _SHELL.fullmatch(command):
-        return Reading(None, Activity.EXITED)  # whatever the screen still shows
+        return ScreenReading(None, Activity.EXITED)  # whatever the screen still shows
     candidates = [profile for profile in profiles() if profile.pane_command.match(command)]
     readings = [read_screen(capture, profile) for profile in candidates]
     recognised = [reading for reading in readings if reading.activity != Activity.UNKNOWN]
     if recognised:
         return max(recognised, key=lambda reading: _fit(capture, reading))
-    return Reading(command if command in (p.name for p in candidates) else None, Activity.UNKNOWN)
+    return ScreenReading(
+        command if command in (p.name for p in candidates) else None, Activity.UNKNOWN
+    )
 
 
-def _fit(capture: Capture, reading: Reading) -> tuple[bool, bool]:
+def _fit(capture: Capture, reading: ScreenReading) -> tuple[bool, bool]:
     """Clients word their dialogs alike, but each draws its box and its choices in its own way."""
     profile = next(profile for profile in profiles() if profile.name == reading.agent)
     has_box = find_box(capture, profile.box) is not None
     return has_box, any(map(profile.dialog.option.search, capture.lines))
 
 
-def read_screen(capture: Capture, profile: Profile) -> Reading:
+def read_screen(capture: Capture, profile: Profile) -> ScreenReading:
     if isinstance(profile, PlainProfile):
         lines = tuple(capture.lines)
-        return Reading(profile.name, Activity.WORKING, transcript=lines, takes_keys=False)
+        return ScreenReading(profile.name, Activity.WORKING, transcript=lines, takes_keys=False)
     capture = replace(capture, raw=profile.box.decoration.sub(" ", capture.raw))
     box = find_box(capture, profile.box)
     if _shows_dialog(capture, profile, box):
-        return Reading(profile.name, Activity.DIALOG, detail=describe_dialog(capture, profile, box))
+        return ScreenReading(
+            profile.name, Activity.DIALOG, detail=describe_dialog(capture, profile, box)
+        )
     if box is None:
-        return Reading(profile.name, Activity.UNKNOWN)
+        return ScreenReading(profile.name, Activity.UNKNOWN)
 
     status_row = _status_row(capture, profile, box)
     box_and_footer = capture.lines[box.prompt_row :]
-    reading = Reading(
+    reading = ScreenReading(
         profile.name,
         Activity.WORKING,
         box.draft,
@@ -89,7 +93,9 @@ def read_screen(capture: Capture, profile: Profile) -> Reading:
     return _with_no_status(reading, capture, profile, box)
 
 
-def _with_no_status(reading: Reading, capture: Capture, profile: Profile, box: InputBox) -> Reading:
+def _with_no_status(
+    reading: ScreenReading, capture: Capture, profile: Profile, box: InputBox
+) -> ScreenReading:
     """The lack of a spinner does not show that the client rests; the rest of the screen must."""
     paragraphs = paragraphs_since_echo(capture, profile, box)
     last = paragraphs[-1][0] if paragraphs else ""
@@ -137,7 +143,7 @@ def _status_row(capture: Capture, profile: Profile, box: InputBox) -> int | None
     return None
 
 
-def _with_status(reading: Reading, profile: Profile, status: list[str]) -> Reading:
+def _with_status(reading: ScreenReading, profile: Profile, status: list[str]) -> ScreenReading:
     if profile.busy.retrying.search(status[0]):
         return _with_error(replace(reading, activity=Activity.RETRYING), " ".join(status[:2]))
     if profile.busy.compacting.search(status[0]):
@@ -146,7 +152,7 @@ def _with_status(reading: Reading, profile: Profile, status: list[str]) -> Readi
     return replace(reading, counter=counter[1] if counter else None)
 
 
-def _last_error(reading: Reading, profile: Profile) -> str | None:
+def _last_error(reading: ScreenReading, profile: Profile) -> str | None:
     """The error that ended the last turn. One from an earlier turn has been dealt with."""
     for line in reversed(reading.transcript):
         if profile.transcript.echo.match(line):
@@ -156,7 +162,7 @@ def _last_error(reading: Reading, profile: Profile) -> str | None:
     return None
 
 
-def _with_error(reading: Reading, message: str | None) -> Reading:
+def _with_error(reading: ScreenReading, message: str | None) -> ScreenReading:
     if message is None:
         return reading
     code = _HTTP_ERROR.search(message)

@@ -5,21 +5,21 @@ from dataclasses import dataclass
 
 import psutil
 
-from fleetward_terminal.processes import Agent, ProcessTable, work_done
+from fleetward_terminal.processes import AgentProcess, ProcessTable, work_done
 
 
 @dataclass(frozen=True)
-class Usage:
+class ResourceUsage:
     cpu_s: float
     io_bytes: int
     memory_bytes: int  # resident; a page that two processes share counts twice
 
 
-def usage_of(agent: Agent, table: ProcessTable) -> Usage:
+def usage_of(agent: AgentProcess, table: ProcessTable) -> ResourceUsage:
     cpu_s, io_bytes, memory_bytes = 0.0, 0, 0
     for process in table.family(agent.process.pid):
         with suppress(psutil.Error, OSError):
             cpu, moved = work_done(process)
             cpu_s, io_bytes = cpu_s + cpu, io_bytes + moved
             memory_bytes += process.memory_info().rss
-    return Usage(cpu_s, io_bytes, memory_bytes)
+    return ResourceUsage(cpu_s, io_bytes, memory_bytes)

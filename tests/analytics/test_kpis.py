@@ -3,7 +3,7 @@ from itertools import count
 
 import pytest
 
-from fleetward.api.queries import Reports
+from fleetward.api.queries import Queries
 from fleetward_core.formatting.cells import of_kpi
 from fleetward_core.incidents import Decision, Incident, StateInterval
 from fleetward_core.settings import Settings
@@ -62,7 +62,7 @@ def interval(instance, start, end, activity="working", progressing=False):
 
 
 def kpis(database):
-    rows = Reports(database, Settings(), Clock(START)).kpis()
+    rows = Queries(database, Settings(), Clock(START)).kpis()
     return {row["kind"] or row["name"]: row for row in rows}
 
 

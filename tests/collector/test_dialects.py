@@ -5,7 +5,7 @@ from fleetward_collector.mapper import Mapper
 from fleetward_collector.otlp.from_json import decode_json
 from fleetward_core.binding import Binder
 from fleetward_core.errors import FleetwardError
-from fleetward_store.instance_summary import Census
+from fleetward_store.instance_summary import InstanceSummary
 from fleetward_store.writer import Writer
 from tests.support import Clock, otlp
 from tests.support.story import START
@@ -42,7 +42,7 @@ def test_a_real_turn_is_counted_once(
 ):
     for request in times_sent * list(otlp.recorded(client)):
         ingest(otlp.decoded(*request))
-    [totals] = Census().take(database).to_pylist()
+    [totals] = InstanceSummary().take(database).to_pylist()
     assert (totals["tool_calls"], totals["tool_failures"]) == (calls, 3)
     assert totals["input_tokens"] == input_tokens
     costs = database.read("SELECT DISTINCT cost_estimated FROM events WHERE cost_usd > 0")

@@ -1,7 +1,7 @@
 """The way from a decoded request to the store."""
 
 from fleetward_collector.dialects.base import text
-from fleetward_collector.frameworks.genai import GenAi
+from fleetward_collector.frameworks.genai import GenAiDialect
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.otlp.from_json import decode_json
 from fleetward_core.binding import Binder
@@ -11,12 +11,12 @@ from tests.support.story import START
 
 
 def test_a_bug_in_a_dialect_costs_one_record_its_events_and_is_reported(database, monkeypatch):
-    def events(self, record, origin, real=GenAi.events):
+    def events(self, record, origin, real=GenAiDialect.events):
         if "boom" in str(record.attributes):
             raise KeyError("a bug")
         return real(self, record, origin)
 
-    monkeypatch.setattr(GenAi, "events", events)
+    monkeypatch.setattr(GenAiDialect, "events", events)
     clock = Clock(START)
     request = otlp.traces(*map(otlp.tool_span, ("ls", "boom", "pwd")))
     with Writer(database) as writer:

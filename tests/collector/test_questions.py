@@ -1,6 +1,6 @@
 import pytest
 
-from fleetward_collector.panes.new_output import News
+from fleetward_collector.panes.new_output import OutputDiffer
 from fleetward_collector.questions import question_in
 from fleetward_terminal.capture import Capture
 from fleetward_terminal.profile import profile_of_program
@@ -45,4 +45,4 @@ def test_only_words_that_wait_for_a_person_are_a_question(last_words, question):
 def test_a_question_is_read_off_a_screen(screen, question):
     profile = profile_of_program(screen.partition("/")[0])
     capture = Capture((FIXTURES / f"screens/{screen}.ansi").read_text())
-    assert News(profile.transcript).question(read_screen(capture, profile)) == question
+    assert OutputDiffer(profile.transcript).question(read_screen(capture, profile)) == question

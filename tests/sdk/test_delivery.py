@@ -9,7 +9,7 @@ import pytest
 import fleetward
 from fleetward_core.commands import Command, CommandKind
 from fleetward_supervisor.actuators.handlers import answered
-from fleetward_supervisor.actuators.sdk_transport import Mailboxes, Offer
+from fleetward_supervisor.actuators.sdk_transport import Registration, SdkTransport
 from tests.support import wait_until
 from tests.support.sdk import HASTY, daemon_for, first_step
 
@@ -36,14 +36,14 @@ def test_a_command_outlives_the_daemon_and_is_carried_out_once(home):
 
 
 def test_a_handler_that_never_answers_is_given_up_on(tmp_path):
-    offer = Offer(listener="mute", names=("agent",), kinds={CommandKind.PAUSE})
+    offer = Registration(listener="mute", names=("agent",), kinds={CommandKind.PAUSE})
     command = Command(id="1", kind="pause", instance="agent", incident=1, reason="", issued_at=0)
     fetched = []
 
     def fetch():
         fetched.extend(mailboxes.fetch(offer, has={each.id for each in fetched}))
 
-    mailboxes = Mailboxes(tmp_path / "handlers.json", 1, fetch)
+    mailboxes = SdkTransport(tmp_path / "handlers.json", 1, fetch)
     with mailboxes.listening(offer):
         delivery = mailboxes.deliver(command)
     assert (delivery.status, delivery.result) == (

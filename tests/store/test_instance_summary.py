@@ -1,7 +1,7 @@
 from fleetward_core.events import Event, EventKind, Origin
 from fleetward_core.incidents import StateInterval
 from fleetward_core.records import Batch
-from fleetward_store.instance_summary import Census
+from fleetward_store.instance_summary import InstanceSummary
 from fleetward_store.journal import Journal
 from fleetward_store.writer import store_batch
 
@@ -12,7 +12,7 @@ def event(at, kind=EventKind.TOOL_CALL, instance="api", origin=Origin.BOUND, **f
 
 
 def test_totals_that_are_kept_between_calls_equal_those_counted_afresh(database):
-    kept = Census()
+    kept = InstanceSummary()
     assert kept.take(database).to_pylist() == []
     for added in (
         event(1, EventKind.PROMPT, detail="Add paging", project="shop", host="one"),
@@ -22,7 +22,7 @@ def test_totals_that_are_kept_between_calls_equal_those_counted_afresh(database)
         event(5, ok=True),
     ):
         store_batch(database, Batch(events=[added]))
-        assert kept.take(database) == Census().take(database)
+        assert kept.take(database) == InstanceSummary().take(database)
     api, other = kept.take(database).to_pylist()
     assert (api["task"], api["project"], api["host"]) == ("Add paging", "shop", "one")
     assert (api["tool_calls"], api["tool_failures"], api["cost_usd"]) == (2, 1, None)
@@ -39,5 +39,5 @@ def test_time_in_a_state_runs_on_through_changes_of_activity(database):
             for at, (state, activity) in enumerate(steps)
         ]
     )
-    [row] = Census().take(database).to_pylist()
+    [row] = InstanceSummary().take(database).to_pylist()
     assert (row["activity"], row["state_since"], row["assessed_at"]) == ("dialog", 2, 4)

@@ -10,7 +10,7 @@ import redis
 from fleetward_core.errors import FleetwardError
 from fleetward_core.settings import Settings
 from fleetward_supervisor import coordinator
-from fleetward_supervisor.coordinator import RedisCommons
+from fleetward_supervisor.coordinator import RedisCoordinator
 from tests.support import wait_until
 from tests.support.servers import free_ports, redis_server
 from tests.support.story import in_pane
@@ -33,7 +33,7 @@ def port(tmp_path):
 
 def daemon(port, name, lease_s=600, **act):
     settings = Settings(act=act, hosts={"lease_s": lease_s})
-    return RedisCommons(f"redis://127.0.0.1:{port}", name, settings)
+    return RedisCoordinator(f"redis://127.0.0.1:{port}", name, settings)
 
 
 def step(instance, action="interrupt"):
@@ -44,7 +44,7 @@ def step(instance, action="interrupt"):
 
 def looping(host, shared, instance, **settings):
     story = in_pane(instance=instance).work().repeat(7, after=1)
-    rehearsal = host(story, ties={"commons": shared}, tick_s=20, **settings)
+    rehearsal = host(story, federation={"commons": shared}, tick_s=20, **settings)
     rehearsal.loop_until_decided()
     return rehearsal
 
@@ -115,4 +115,4 @@ def test_a_long_absence_of_redis_calls_a_person_and_the_ladder_goes_on_after(
 )
 def test_a_bad_url_is_refused_without_being_shown(url):
     with pytest.raises(FleetwardError, match=r"^hosts\.redis is not a valid URL of Redis$"):
-        RedisCommons(url, "one", Settings())
+        RedisCoordinator(url, "one", Settings())

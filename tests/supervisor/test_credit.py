@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import pytest
 
-from fleetward.api.queries import Reports
+from fleetward.api.queries import Queries
 from fleetward_core.events import EventKind
 from fleetward_core.formatting.stories import story
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import DecisionStatus, Mode, Verdict
 from fleetward_supervisor.actuators.base import Delivery
-from fleetward_supervisor.policy.remedy_stats import Experience
+from fleetward_supervisor.policy.remedy_stats import RemedyStats
 from tests.support.rehearsal import Rehearsal
 from tests.support.story import in_pane
 
@@ -29,7 +29,7 @@ def nudged(database, takes_s=0, status=DecisionStatus.CONFIRMED, **settings):
 
 
 def reports(run):
-    return Reports(run._database, Settings(), run.clock)
+    return Queries(run._database, Settings(), run.clock)
 
 
 def credit(run):
@@ -90,11 +90,11 @@ def test_a_later_verdict_takes_the_credit_away_and_can_be_taken_back(database, l
         if later_s:
             run.clock.now += later_s
             run.restart()
-        running = Experience(run.journal.lessons())
+        running = RemedyStats(run.journal.lessons())
         run.supervisor.review(1, verdict)
         running.credit(run.journal.incident(1), [])
         assert credit(run) == credited
-        assert running.advice(act) == Experience(run.journal.lessons()).advice(act) == advice
+        assert running.advice(act) == RemedyStats(run.journal.lessons()).advice(act) == advice
         samples = [row["samples"] for row in reports(run).kpis()[:2]]
         assert samples == 2 * [verdict == Verdict.RIGHT]
 
@@ -107,10 +107,10 @@ def test_a_false_alarm_does_not_prove_a_remedy(database):
         [replace(incident, id=n) for n in range(1, 6)],
         [replace(act, id=n, incident_id=n, answered_at=act.acted_at) for n in range(1, 6)],
     )
-    experience = Experience(run.journal.lessons())
-    assert experience.is_proven(act)
-    experience.credit(replace(incident, verdict=Verdict.WRONG), [act])
-    assert not experience.is_proven(act)
+    remedy_stats = RemedyStats(run.journal.lessons())
+    assert remedy_stats.is_proven(act)
+    remedy_stats.credit(replace(incident, verdict=Verdict.WRONG), [act])
+    assert not remedy_stats.is_proven(act)
 
 
 def test_each_line_of_a_story_is_true_at_its_time(database):

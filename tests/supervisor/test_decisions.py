@@ -232,11 +232,11 @@ def test_the_live_loop_and_replay_find_the_same_incidents(looping):
 
 def test_a_pause_holds_at_once_and_outlives_a_restart(looping):
     run = looping(tick_s=5)
-    run.supervisor.steering.set_paused(None, True)
+    run.supervisor.overrides.set_paused(None, True)
     run.restart()
     run.loop_until_decided()
     assert run.steps() == ["interrupt held paused"]
-    run.supervisor.steering.set_paused(None, False)
+    run.supervisor.overrides.set_paused(None, False)
     run.then(run.story.repeat(1, after=5))
     assert (run.steps(), run.decisions()[0].guards) == (["interrupt confirmed"], ["paused"])
 
@@ -244,19 +244,19 @@ def test_a_pause_holds_at_once_and_outlives_a_restart(looping):
 @pytest.mark.parametrize("stop", ["pause", "observe"])
 def test_the_ladder_goes_on_after_a_long_pause_or_a_change_of_mode(looping, stop):
     run = looping(tick_s=30)
-    run.supervisor.steering.set_paused(None, stop == "pause")
-    run.supervisor.steering.set_mode(None, Mode.OBSERVE if stop == "observe" else Mode.AUTO)
+    run.supervisor.overrides.set_paused(None, stop == "pause")
+    run.supervisor.overrides.set_mode(None, Mode.OBSERVE if stop == "observe" else Mode.AUTO)
     run.then(run.story.repeat(50, after=5))
     assert (run.steps()[1:], run.messages) == (["escalate sent"], [])
-    run.supervisor.steering.set_paused(None, False)
-    run.supervisor.steering.set_mode(None, Mode.AUTO)
+    run.supervisor.overrides.set_paused(None, False)
+    run.supervisor.overrides.set_mode(None, Mode.AUTO)
     run.then(run.story.repeat(6, after=5))
     assert run.steps()[2:] == ["interrupt confirmed"]
 
 
 def test_the_most_particular_mode_wins_but_observe_for_the_fleet_stops_everything(looping):
     settings = {"instances": [{"match": "db-*", "mode": "observe"}], "modes": {"loop": "auto"}}
-    steering = looping(mode=Mode.APPROVE, **settings).supervisor.steering
+    overrides = looping(mode=Mode.APPROVE, **settings).supervisor.overrides
 
     def modes():
         cases = (
@@ -265,12 +265,12 @@ def test_the_most_particular_mode_wins_but_observe_for_the_fleet_stops_everythin
             ("db-1", "loop", None),
             ("db-1", "loop", Mode.APPROVE),
         )
-        return [steering.mode(*case) for case in cases]
+        return [overrides.mode(*case) for case in cases]
 
     assert modes() == ["approve", "auto", "observe", "approve"]
-    steering.set_mode("db-1", Mode.AUTO)
+    overrides.set_mode("db-1", Mode.AUTO)
     assert modes() == ["approve", "auto", "auto", "auto"]
-    steering.set_mode(None, Mode.OBSERVE)
+    overrides.set_mode(None, Mode.OBSERVE)
     assert modes() == 4 * ["observe"]
 
 

@@ -15,9 +15,9 @@ from tests.support.rehearsal import Rehearsal
 from tests.support.story import in_pane
 
 STOPS = {
-    "pause": lambda run: run.supervisor.steering.set_paused(None, True),
-    "observe": lambda run: run.supervisor.steering.set_mode("agent", Mode.OBSERVE),
-    "approve": lambda run: run.supervisor.steering.set_mode("agent", Mode.APPROVE),
+    "pause": lambda run: run.supervisor.overrides.set_paused(None, True),
+    "observe": lambda run: run.supervisor.overrides.set_mode("agent", Mode.OBSERVE),
+    "approve": lambda run: run.supervisor.overrides.set_mode("agent", Mode.APPROVE),
     "ack": lambda run: run.supervisor.acknowledge(1),
     "recovery": lambda run: run.story.work(2),
 }
@@ -92,7 +92,7 @@ def test_a_persons_resume_waits_for_no_later_tick_and_passes_no_pause(database):
     STOPS["pause"](run)
     with pytest.raises(FleetwardError, match="acting is paused"):
         run.supervisor.resume("agent")
-    run.supervisor.steering.set_paused(None, False)
+    run.supervisor.overrides.set_paused(None, False)
     run.then(run.story.wait(15))
     assert len(run.messages) == 1
     assert run.supervisor.resume("agent") and not run.supervisor.resume("agent")

@@ -22,7 +22,7 @@ from fleetward_models.forests.shipped import shipped_model
 from fleetward_store.database import Database
 from fleetward_store.journal import Journal
 from fleetward_store.writer import Writer
-from fleetward_supervisor.actuators.base import Access, Delivery
+from fleetward_supervisor.actuators.base import Capabilities, Delivery
 from fleetward_supervisor.loop import Supervisor
 from tests.support import Clock
 from tests.support.rehearsal import OPEN
@@ -138,7 +138,7 @@ class Fleet(RuleBasedStateMachine):
     def person_pauses_or_resumes(self, name, while_saving):
         def steer():
             pauses = name not in self.paused
-            self.supervisor.steering.set_paused(name, pauses)
+            self.supervisor.overrides.set_paused(name, pauses)
             self.paused = self.paused ^ {name} if name or pauses else set()
 
         self.steer(steer, while_saving)
@@ -146,7 +146,7 @@ class Fleet(RuleBasedStateMachine):
     @rule(name=st.none() | names, mode=modes, while_saving=st.booleans())
     def person_sets_mode(self, name, mode, while_saving):
         def steer():
-            self.supervisor.steering.set_mode(name, mode)
+            self.supervisor.overrides.set_mode(name, mode)
             self.own_modes[name] = mode
 
         self.steer(steer, while_saving)
@@ -162,7 +162,7 @@ class Fleet(RuleBasedStateMachine):
     @rule(name=names, then=st.sampled_from(["pause", "observe", "recover", "nothing"]))
     def an_intent_cannot_be_saved(self, name, then):
         self.agents[name].fall("loop", is_curable=False)
-        self.supervisor.steering.set_mode(name, Mode.AUTO)
+        self.supervisor.overrides.set_mode(name, Mode.AUTO)
         self.own_modes[name], self.refuses_intents = Mode.AUTO, True
         self.time_passes(2)
         self.refuses_intents = False
@@ -248,9 +248,9 @@ class Fleet(RuleBasedStateMachine):
 
     # The supervisor's surroundings
 
-    def access(self, instance):
+    def capabilities(self, instance):
         if instance == "handled":
-            return Access(commands=frozenset({"interrupt"}))
+            return Capabilities(commands=frozenset({"interrupt"}))
         fault = self.agents[instance].fault
         return replace(OPEN, safe_now=frozenset()) if fault and fault.kind == "dialog" else OPEN
 
@@ -279,7 +279,7 @@ class Fleet(RuleBasedStateMachine):
             self.settings,
             self.clock,
             model=shipped_model,
-            reach=self,
+            actuator=self,
             tell=self.tell,
             export=lambda batch: None,
         )

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 from fleetward.config import load_settings
 from fleetward.daemon.intake import open_intake, start_listeners
-from fleetward.daemon.logs import narrate_to_terminal
+from fleetward.daemon.logs import log_to_terminal
 from fleetward.daemon.ports import listen
 from fleetward.daemon.signals import stop_request
 from fleetward_core.home import Home
@@ -48,7 +48,7 @@ def column(database, sql):
 
 if __name__ == "__main__":
     stopping, found = stop_request(), Home.locate()
-    narrate_to_terminal()
+    log_to_terminal()
     with receiving(found, load_settings(found, port=0, grpc_port=0)) as served:
         print(served.port, served.grpc_port, flush=True)
         stopping.wait()

@@ -1,6 +1,6 @@
 """Writes a project's tasks.md from a few words, and reads it back."""
 
-from fleetward_taskboard.file.document import Document
+from fleetward_taskboard.file.document import TaskDocument
 from tests.support import FIXTURES
 
 SAMPLE = (FIXTURES / "board" / "tasks.md").read_text("utf-8")
@@ -17,7 +17,7 @@ def write_tasks(folder, *entries):
 
 
 def tasks_in(folder):
-    return {task.id: task for task in Document((folder / "tasks.md").read_bytes()).tasks}
+    return {task.id: task for task in TaskDocument((folder / "tasks.md").read_bytes()).tasks}
 
 
 def statuses(folder):

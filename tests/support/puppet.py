@@ -9,7 +9,7 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-from fleetward_collector.panes.watcher import Target
+from fleetward_collector.panes.watcher import PaneTarget
 from fleetward_terminal.processes import ProcessTable
 from tests.support import wait_until
 
@@ -30,7 +30,7 @@ class Puppet:
         wait_until(lambda: "❯" in self.screen())
         pane, _ = tmux.look(self.id)
         self.agent = wait_until(lambda: ProcessTable().find_agent(pane.pid))
-        self.target = Target(pane, self.agent)
+        self.target = PaneTarget(pane, self.agent)
 
     def screen(self):
         return self.tmux.run(["capture-pane", "-p", "-t", self.id])

@@ -8,12 +8,12 @@ from fleetward_core.vocabulary import Action, DecisionStatus, Mode
 from fleetward_models.forests.shipped import shipped_model
 from fleetward_store.journal import Journal
 from fleetward_store.writer import Writer
-from fleetward_supervisor.actuators.base import Access, Delivery
+from fleetward_supervisor.actuators.base import Capabilities, Delivery
 from fleetward_supervisor.loop import Supervisor
 from tests.support import Clock
 from tests.support.story import START
 
-OPEN = Access(has_pane=True, safe_now=frozenset(Action), can_resume=True, can_be_helped=True)
+OPEN = Capabilities(has_pane=True, safe_now=frozenset(Action), can_resume=True, can_be_helped=True)
 
 
 class Rehearsal:
@@ -21,7 +21,7 @@ class Rehearsal:
         """Settings of [act] are given like the others. Long stories take a longer `tick_s`."""
         self.stories, self.story, self.journal = stories, stories[0], Journal(database)
         self.messages, self.notices, self.spans = [], [], []
-        self.status, self._access = DecisionStatus.CONFIRMED, OPEN
+        self.status, self._capabilities = DecisionStatus.CONFIRMED, OPEN
         self.agent_is_on_duty = self.is_losing_telemetry = False
         self.clock, self._played = Clock(START), set()
         self._database, self._writer = database, Writer(database)
@@ -36,18 +36,22 @@ class Rehearsal:
             self._settings,
             self.clock,
             model=shipped_model,
-            reach=self,
+            actuator=self,
             tell=self.notices.append,
             export=lambda batch: self.spans.extend(batch.spans),
             has_agent=lambda: self.agent_is_on_duty,
             is_losing_telemetry=lambda: self.is_losing_telemetry,
         )
 
-    def limit(self, **access):
-        self._access = replace(OPEN, **access)
+    def limit(self, **capabilities):
+        self._capabilities = replace(OPEN, **capabilities)
 
-    def access(self, instance):
-        return self._access if any(s.instance == instance for s in self.stories) else Access()
+    def capabilities(self, instance):
+        return (
+            self._capabilities
+            if any(s.instance == instance for s in self.stories)
+            else Capabilities()
+        )
 
     def carry_out(self, decision):
         self.messages.append(decision.message)

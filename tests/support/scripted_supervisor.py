@@ -6,7 +6,7 @@ import re
 import sys
 from pathlib import Path
 
-from fleetward.demo.agent import Agent, Step, start_tracing
+from fleetward.demo.agent import ScriptedCall, SimulatedAgent, start_tracing
 from fleetward.demo.console import Console, raw_terminal
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
@@ -20,16 +20,16 @@ files = { "PROMPT.md" = "{prompt}" }
 
 
 def mend(tools, number):
-    yield Step("think", "about the incident", 0.1)
+    yield ScriptedCall("think", "about the incident", 0.1)
     instance = tools.call("get_incident", id=number)["instance"]
     transcript = json.dumps(tools.call("get_transcript", instance=instance, limit=3))
     repeated = re.search(r"grep -rn \w+", transcript)[0]
     sent = tools.call("send", instance=instance, message=f"Stop {repeated}", interrupt=True)
-    yield Step("send", sent["status"], 0)
+    yield ScriptedCall("send", sent["status"], 0)
 
 
 def main():
-    agent = Agent(start_tracing(), Console(), random.Random(0), None)
+    agent = SimulatedAgent(start_tracing(), Console(), random.Random(0), None)
     server = json.loads(sys.argv[sys.argv.index("--server") + 1])
     with connected("env", server, {}) as tools, raw_terminal(), agent.session():
         while True:

@@ -101,28 +101,28 @@ def seaweedfs(folder, bucket):
         "s3.port.iceberg": 0,
         "s3.localSocket": "s3.sock",
     }
-    access = S3_KEYS | {"endpoint": f"http://{LOOPBACK}:{ports['s3.port']}"}
+    capabilities = S3_KEYS | {"endpoint": f"http://{LOOPBACK}:{ports['s3.port']}"}
     with process(folder, "weed", "server", *(f"-{k}={v}" for k, v in options.items())) as started:
-        wait_until(lambda: is_listening(ports["s3.port"]) and _made(bucket, access))
-        yield access, started
+        wait_until(lambda: is_listening(ports["s3.port"]) and _made(bucket, capabilities))
+        yield capabilities, started
 
 
-def s3_client(access):
+def s3_client(capabilities):
     from pyarrow import fs
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         return fs.S3FileSystem(
             **S3_KEYS,
-            endpoint_override=access["endpoint"],
+            endpoint_override=capabilities["endpoint"],
             region="us-east-1",
             allow_bucket_creation=True,
         )
 
 
-def _made(bucket, access):
+def _made(bucket, capabilities):
     with suppress(OSError):
-        storage = s3_client(access)
+        storage = s3_client(capabilities)
         storage.create_dir(bucket)
         with storage.open_output_stream(f"{bucket}/ready") as sink:
             sink.write(b"its volumes take writes")

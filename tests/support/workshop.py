@@ -9,11 +9,11 @@ from fleetward_core.vocabulary import DecisionStatus, Mode
 from fleetward_models.forests.shipped import shipped_model
 from fleetward_store.journal import Journal
 from fleetward_store.writer import Writer
-from fleetward_supervisor.actuators.base import Access, Delivery
+from fleetward_supervisor.actuators.base import Capabilities, Delivery
 from fleetward_supervisor.loop import Supervisor
 from fleetward_taskboard.live.board import LiveBoard
-from fleetward_taskboard.live.operations import Desk
-from fleetward_taskboard.live.task_store import Keeper
+from fleetward_taskboard.live.operations import TaskOperations
+from fleetward_taskboard.live.task_store import TaskStore
 from tests.support import Clock
 from tests.support.project import statuses, tasks_in, write_tasks
 from tests.support.rehearsal import OPEN
@@ -37,7 +37,7 @@ class Workshop:
 
     def restart(self):
         self.close()
-        keeper = Keeper(self._home, self._settings.board, self._writer, self.clock)
+        keeper = TaskStore(self._home, self._settings.board, self._writer, self.clock)
         self.board = LiveBoard(keeper, self._settings, self, self)
         self.supervisor = Supervisor(
             self._database,
@@ -45,12 +45,12 @@ class Workshop:
             self._settings,
             self.clock,
             model=shipped_model,
-            reach=self,
+            actuator=self,
             tell=lambda notice: self.notices.append(notice.text),
             export=lambda batch: None,
             board=self.board,
         )
-        self.desk = Desk(self.board, self.supervisor.steering.is_paused)
+        self.desk = TaskOperations(self.board, self.supervisor.overrides.is_paused)
         return self
 
     def close(self):
@@ -106,8 +106,8 @@ class Workshop:
         """Or it would be given a moment, in case it is being written."""
         os.utime(self.folder / "tasks.md", (0, next(self._touches)))
 
-    def access(self, instance):
-        return OPEN if instance in self.agents else Access()
+    def capabilities(self, instance):
+        return OPEN if instance in self.agents else Capabilities()
 
     def carry_out(self, decision):
         self.told.append((decision.instance, decision.action, decision.message))

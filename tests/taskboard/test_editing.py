@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from fleetward_core.errors import FleetwardError
 from fleetward_core.settings.board import Board
 from fleetward_taskboard.file import storage
-from fleetward_taskboard.file.document import Document
+from fleetward_taskboard.file.document import TaskDocument
 from fleetward_taskboard.file.markup import Name
 from fleetward_taskboard.file.storage import TaskFile
 from fleetward_taskboard.inspection import Inspection
-from fleetward_taskboard.task import Status
+from fleetward_taskboard.task import TaskStatus
 from tests.support.project import SAMPLE, entry, tasks_in, write_tasks
 
 _IDS = [f"task-{number}" for number in range(1, 7)]
@@ -39,7 +39,7 @@ def boards(draw, starts=("###", "###", "####", "##", "- [ ]")):
     break_ = "\n  " if start == "- [ ]" else "\n"
     for name in draw(st.lists(st.sampled_from(_IDS), unique=True, min_size=1)):
         needs = draw(st.lists(st.sampled_from([*_IDS, "a design"]), max_size=2))
-        status = draw(st.sampled_from([*Status, "Done", "In Progress", "PENDING", "odd"]))
+        status = draw(st.sampled_from([*TaskStatus, "Done", "In Progress", "PENDING", "odd"]))
         optional = {
             "Dependencies": draw(st.sampled_from([", ", "; ", "\n    - "])).join(needs),
             "Blocker": draw(st.sampled_from(["Waiting on dependencies", "No key", "none"])),
@@ -78,7 +78,7 @@ _texts = st.lists(st.sampled_from(_traps) | st.binary().map(lambda b: b.decode("
 @_properties
 @given(boards() | _spoilt | st.builds(bytes.__add__, _marks, st.binary()))
 def test_reading_and_writing_back_changes_no_byte(content):
-    document = Document(content)
+    document = TaskDocument(content)
     document.change({})
     assert document.content() == content
 
@@ -90,26 +90,28 @@ def test_fix_twice_equals_fix_once(content):
         (Path(folder) / "there.txt").write_text("work")
 
         def fixed(content):
-            document = Document(content)
+            document = TaskDocument(content)
             left = Inspection(TaskFile(Path(folder).resolve() / "tasks.md"), Board()).mend(document)
             assert not [fault for fault in left if fault.edit]
             return document.content()
 
         once = fixed(content)
         assert fixed(once) == once
-    assert {task.id for task in Document(content).tasks} <= {t.id for t in Document(once).tasks}
+    assert {task.id for task in TaskDocument(content).tasks} <= {
+        t.id for t in TaskDocument(once).tasks
+    }
 
 
 @_properties
-@given(boards(("###", "####", "##")), st.sampled_from(Status), _texts)
+@given(boards(("###", "####", "##")), st.sampled_from(TaskStatus), _texts)
 def test_an_edit_changes_what_it_means_to_whatever_the_text(content, status, text):
-    document = Document(content)
+    document = TaskDocument(content)
     first, *others = document.tasks
     if not document.is_sound(first):
         return
     lines = document.lines()
     document.change({first.id: {Name.STATUS: status, Name.BLOCKER: f"No {text} key"}})
-    edited, *rest = Document(document.content()).tasks
+    edited, *rest = TaskDocument(document.content()).tasks
     unplaced = {"line": 0, "text": ""}
     assert [replace(task, **unplaced) for task in rest] == [replace(t, **unplaced) for t in others]
     assert edited == replace(first, status=status, blocker=edited.blocker, text=edited.text)
@@ -122,7 +124,7 @@ def changed(before, after):
 
 
 def test_an_edit_is_written_in_the_dialect_around_it():
-    document = Document(SAMPLE.encode())
+    document = TaskDocument(SAMPLE.encode())
     document.change(
         {
             "task-002": {Name.STATUS: "assigned", Name.BLOCKER: None, Name.AGENT: "a"},
@@ -149,7 +151,7 @@ def test_an_edit_is_written_in_the_dialect_around_it():
     [("Pending", "In Progress"), ("`READY`", "`IN_PROGRESS`"), ("⏳ ready (x)", "in_progress (x)")],
 )
 def test_a_status_keeps_its_case_and_remark(old, new):
-    document = Document(entry("a", old).encode())
+    document = TaskDocument(entry("a", old).encode())
     document.change({"a": {Name.STATUS: "in_progress"}})
     assert document.content().decode() == entry("a", new)
 
@@ -159,7 +161,7 @@ def test_encoding_and_line_ends_are_kept(encoding):
     def saved(text):
         return text.rstrip().replace("\n", "\r\n").encode(encoding)
 
-    document = Document(saved("é\n" + entry("a", "pending")))
+    document = TaskDocument(saved("é\n" + entry("a", "pending")))
     document.add({"b": {Name.STATUS: "ready", Name.DEPENDENCIES: "é"}})
     assert document.content() == saved("é\n" + entry("a", "pending") + entry("b", "ready", "é"))
 

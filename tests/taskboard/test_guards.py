@@ -12,10 +12,10 @@ LACKS = entry("a", "pending", "db-setup")
 def test_observe_and_a_pause_leave_the_file_alone_until_they_end(shop):
     shop.open(LACKS, mode="observe").tick()
     assert shop.steps()[0] == "task_missing_dependency coordinate observed"
-    shop.supervisor.steering.set_mode(None, Mode.AUTO)
-    shop.supervisor.steering.set_paused(None, True)
+    shop.supervisor.overrides.set_mode(None, Mode.AUTO)
+    shop.supervisor.overrides.set_paused(None, True)
     assert list(shop.tick(5).statuses()) == ["a"]
-    shop.supervisor.steering.set_paused(None, False)
+    shop.supervisor.overrides.set_paused(None, False)
     assert list(shop.tick(5).statuses()) == ["a", "db-setup"]
 
 
@@ -29,7 +29,7 @@ def test_an_approval_is_for_the_agent_that_was_named_and_a_rejection_frees_it(sh
     shop.agent("dev-2")
     shop.tick(180)
     shop.supervisor.answer(2, approved=True)
-    shop.supervisor.steering.set_paused("dev-1", True)
+    shop.supervisor.overrides.set_paused("dev-1", True)
     shop.tick(5).tick(5)
     assert (shop.told, shop.steps()[-1]) == ([], "task_unassigned reassign proposed")
     shop.supervisor.answer(2, approved=True)
@@ -84,7 +84,7 @@ def test_a_person_can_have_an_agent_replaced_though_the_cap_is_reached(shop):
     shop.agent("dev-1")
     shop.agent("dev-2")
     shop.open(entry("a", "in_progress", assigned_agent="dev-1"), clone=True, max_agents=1).tick()
-    done = shop.board.remedies.replace_agent("dev-1", shop.board.crew)
+    done = shop.board.remedies.replace_agent("dev-1", shop.board.workers)
     assert done == "dev-1 was stopped; dev-3 was started, and given a"
     assert [told[:2] for told in shop.told] == [("dev-1", "terminate"), ("dev-3", "greet")]
 
@@ -101,7 +101,7 @@ def test_an_agent_that_cannot_be_replaced_keeps_its_task(shop):
         ("dev-1", "was not stopped"),
     ):
         with pytest.raises(FleetwardError, match=why):
-            shop.board.remedies.replace_agent(name, shop.board.crew)
+            shop.board.remedies.replace_agent(name, shop.board.workers)
     assert (shop.task("a").holder, shop.hires) == ("dev-1", [])
     assert [told[0] for told in shop.told] == ["dev-1"]
 
@@ -120,7 +120,7 @@ def test_a_bug_in_the_board_is_ours_and_the_agents_stay_supervised(shop, monkeyp
     shop.agent("dev-1", "dialog")
     shop.open(LACKS)
     with monkeypatch.context() as patch:
-        patch.setattr(shop.board.keeper, part, lambda: 1 / 0)
+        patch.setattr(shop.board.task_store, part, lambda: 1 / 0)
         assert shop.wait(30).steps() == ["needs_input escalate sent"]
     [problem] = shop.board.problems()
     assert "tasks are not being supervised: a bug in fleetward (ZeroDivisionError)" in problem
@@ -134,7 +134,7 @@ def test_an_incident_stays_open_while_the_board_cannot_save(shop, monkeypatch, c
 
     shop.open(LACKS, mode="observe").tick()
     before = shop.outcomes()
-    monkeypatch.setattr(shop.board.keeper, "save", full_disk)
+    monkeypatch.setattr(shop.board.task_store, "save", full_disk)
     assert shop.wait(60, 60, 60).outcomes() == before == [("task_missing_dependency", None)]
     assert shop.board.problems() == ["tasks are not being supervised: No space left on device"]
     assert "Traceback" not in caplog.text

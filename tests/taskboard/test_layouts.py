@@ -3,7 +3,7 @@
 import pytest
 
 from fleetward_taskboard import edits
-from fleetward_taskboard.file.document import Document
+from fleetward_taskboard.file.document import TaskDocument
 from tests.support.project import entry
 
 PHASES = """\
@@ -77,7 +77,7 @@ NUMBERED = """\
 
 
 def read(text):
-    document = Document(text.encode())
+    document = TaskDocument(text.encode())
     assert (document.problems, document.damage) == ([], None)
     return [" ".join((task.id, task.status, *task.dependencies)) for task in document.tasks]
 
@@ -131,12 +131,12 @@ def test_tasks_are_found_in_the_shape_that_the_file_has(text, tasks):
     ],
 )
 def test_tasks_that_are_not_read_are_a_fault(text, line, message):
-    [problem] = Document(text.encode()).problems
+    [problem] = TaskDocument(text.encode()).problems
     assert (problem.line, message in problem.message) == (line, True)
 
 
 def test_an_item_is_taken_up_ticked_and_reopened():
-    document = Document(CHECKLIST.encode())
+    document = TaskDocument(CHECKLIST.encode())
 
     def after(edit, *more):
         edits.apply(document, [edit(document.find("T002"), *more)])
@@ -158,6 +158,6 @@ def test_an_item_is_taken_up_ticked_and_reopened():
 
 @pytest.mark.parametrize("text", [PHASES, SECOND_LEVEL, CHECKLIST, NUMBERED], ids=range(4))
 def test_a_task_is_added_in_the_shape_of_the_others(text):
-    document = Document(text.encode())
+    document = TaskDocument(text.encode())
     edits.apply(document, [edits.add_provision("cargo", document.tasks[0])])
     assert read(document.content().decode()) == [*read(text), "provision-cargo ready"]

@@ -4,12 +4,12 @@ from datetime import datetime
 
 import pytest
 
-from fleetward_taskboard.file.document import Document
+from fleetward_taskboard.file.document import TaskDocument
 from tests.support.project import SAMPLE, entry
 
 
 def read(text):
-    return Document(text if isinstance(text, bytes) else text.encode())
+    return TaskDocument(text if isinstance(text, bytes) else text.encode())
 
 
 def facts(content):

@@ -10,7 +10,7 @@ import pytest
 from fleetward_core.events import EventKind
 from fleetward_core.vocabulary import Verdict
 from fleetward_taskboard import teams
-from fleetward_taskboard.task import Status
+from fleetward_taskboard.task import TaskStatus
 from tests.support import wait_until
 from tests.support.project import entry
 
@@ -146,7 +146,7 @@ def test_a_flapping_task_is_quarantined_and_investigated_once(shop):
     def flap(rounds):
         for status in rounds * ("in_progress", "blocked", "ready"):
             shop.write(entry("a", status))
-            shop.board.keeper.refresh()
+            shop.board.task_store.refresh()
 
     shop.open(entry("a", "ready")).tick()
     flap(2)
@@ -164,7 +164,7 @@ def test_a_flapping_task_is_quarantined_and_investigated_once(shop):
 def test_a_task_that_flaps_while_its_agent_starts_is_not_handed_out_again(shop, monkeypatch):
     def start_while_another_has_a_go(hire, name, project):
         shop.desk.claim("other", "a")
-        shop.desk.update("other", "a", Status.READY, None, None)
+        shop.desk.update("other", "a", TaskStatus.READY, None, None)
         return shop.told.append
 
     monkeypatch.setattr(shop, "start", start_while_another_has_a_go)

@@ -2,7 +2,7 @@ import textwrap
 
 import pytest
 
-from fleetward_collector.panes.dialect import PREFIX, Pane
+from fleetward_collector.panes.dialect import PREFIX, PaneDialect
 from fleetward_core.events import Origin
 from fleetward_core.records import Span
 from fleetward_terminal.capture import Capture
@@ -88,5 +88,5 @@ def test_a_long_command_keeps_its_ends_and_the_choices_as_far_as_the_event():
     source = {"service": None, "scope": "", "name": "", "kind": 0, "resource": {}}
     rest = {"status_code": 0, "status_message": "", "events": [], "links": []}
     span = Span(occurred_at=1, started_at=0, attributes=attributes, **ids, **source, **rest)
-    [event] = Pane().events(span, Origin.PANE)
+    [event] = PaneDialect().events(span, Origin.PANE)
     assert event.detail == told

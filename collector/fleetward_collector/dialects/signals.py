@@ -29,7 +29,7 @@ _PHASES: dict[str | None, Phase] = {
 }
 
 
-class Signals(Dialect):
+class SignalDialect(Dialect):
     def recognises(self, record: Span | Log, origin: Origin) -> bool:
         return record.name in _READINGS
 

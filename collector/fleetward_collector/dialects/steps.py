@@ -16,7 +16,7 @@ from fleetward_core.records import Log, Span
 _ASKS_A_PERSON = ("AskUserQuestion", "ExitPlanMode", "request_user_input", "ask_user")
 
 
-class Steps(Dialect):
+class StepDialect(Dialect):
     has_twins = True
 
     def recognises(self, record: Span | Log, origin: Origin) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from fleetward_collector.bounded import Recent
+from fleetward_collector.bounded import BoundedMap
 from fleetward_collector.dialects import base
 from fleetward_collector.dialects.base import Dialect, count, number, text
 from fleetward_collector.dialects.signals import told_phase
@@ -38,9 +38,9 @@ class _Trace:
     asked_at: float = 0.0
 
 
-class GenAi(Dialect):
+class GenAiDialect(Dialect):
     def __init__(self) -> None:
-        self._traces: Recent[_Trace] = Recent()
+        self._traces: BoundedMap[_Trace] = BoundedMap()
         self._values: dict[int, Attributes] = {}  # of the batch in hand, by record id
 
     def preview(self, batch: Batch) -> None:

@@ -18,7 +18,7 @@ _STRING = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"')
 _OPENERS, _BEFORE_A_VALUE = (b"{", b"["), (b"[", b",", b":")
 
 
-class Document(NamedTuple):
+class JsonDocument(NamedTuple):
     line: int
     value: Any
     size: int
@@ -43,7 +43,7 @@ def loads(content: bytes) -> Any:
             raise error from None
 
 
-def read_documents(file: Path, problems: list[str]) -> Iterator[Document]:
+def read_documents(file: Path, problems: list[str]) -> Iterator[JsonDocument]:
     """A document is a line, or the lines up to where its brackets close."""
     held: list[bytes] = []
     start = depth = 0
@@ -88,17 +88,19 @@ def _depth(line: bytes) -> int:
     return bare.count(b"{") + bare.count(b"[") - bare.count(b"}") - bare.count(b"]")
 
 
-def _whole(number: int, line: bytes) -> Document | None:
+def _whole(number: int, line: bytes) -> JsonDocument | None:
     try:
-        return Document(number, loads(line), len(line))
+        return JsonDocument(number, loads(line), len(line))
     except json.JSONDecodeError:
         return None
 
 
-def _parse(file: Path, start: int, lines: list[bytes], problems: list[str]) -> Iterator[Document]:
+def _parse(
+    file: Path, start: int, lines: list[bytes], problems: list[str]
+) -> Iterator[JsonDocument]:
     content = b"\n".join(lines)
     try:
-        yield Document(start, loads(content), len(content))
+        yield JsonDocument(start, loads(content), len(content))
     except json.JSONDecodeError as error:
         # A line that was cut short takes the next for its continuation.
         whole = [

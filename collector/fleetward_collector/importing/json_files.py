@@ -10,7 +10,7 @@ from fleetward_collector.otlp.from_json import SIGNAL_KEYS, decode_json
 from fleetward_collector.otlp.request import UndecodableError
 from fleetward_collector.steps import TRANSCRIPT_SCOPE, Step, as_batch
 from fleetward_collector.transcripts import READERS
-from fleetward_collector.transcripts.reader import Reader, Row, objects
+from fleetward_collector.transcripts.reader import Row, TranscriptReader, objects
 from fleetward_core.records import Batch
 
 # A whole run in one document: how each kind is recognised, and read.
@@ -20,7 +20,7 @@ _RUNS: tuple[tuple[Callable[[Row], bool], Callable[[Row], Iterator[Step]]], ...]
     (openhands.is_evaluation, openhands.read_evaluation),
 )
 # A run in many documents.
-_STREAMS: tuple[type[Reader], ...] = (*READERS.values(), openhands.EventStream)
+_STREAMS: tuple[type[TranscriptReader], ...] = (*READERS.values(), openhands.EventStream)
 _BATCH_BYTES = 4 * 2**20
 
 
@@ -51,7 +51,7 @@ class _Content:
         self.recognised = False
         self._file = file
         self._batch = Batch()
-        self._reader: Reader | None = None
+        self._reader: TranscriptReader | None = None
 
     def add(self, row: Row) -> str | None:
         """Returns what was wrong with it."""

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from fleetward_collector.bounded import Recent
+from fleetward_collector.bounded import BoundedMap
 from fleetward_collector.dialects.base import text
 from fleetward_collector.importing.mini_swe_agent import model_usage
 from fleetward_collector.importing.times import NEXT_S, run_name
 from fleetward_collector.steps import Step, StepKind
-from fleetward_collector.transcripts.reader import Reader, Row, objects, part, time_of
+from fleetward_collector.transcripts.reader import Row, TranscriptReader, objects, part, time_of
 from fleetward_core.events import Phase
 
 _NOT_TOOLS = ("system", "message", "recall", "change_agent_state", "condensation", "null")
@@ -16,13 +16,13 @@ _NOT_RESULTS = ("null", "agent_state_changed", "recall", "user_rejected")
 _STILL_RUNNING = "-1"
 
 
-class EventStream(Reader):
+class EventStream(TranscriptReader):
     client = "openhands"
 
     def __init__(self, file: Path, conversation: str | None = None, task: str = client) -> None:
         super().__init__(file, conversation)
         self._task = task
-        self._actions: Recent[Step] = Recent(1000)
+        self._actions: BoundedMap[Step] = BoundedMap(1000)
         self._started_at: float | None = None
         if file.parent.name == "events":  # its own store keeps a file for each event
             self.conversation = text(file.parent.parent.name)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fleetward_collector.importing.documents import opened
 from fleetward_collector.otlp.from_protobuf import decode_protobuf
-from fleetward_collector.otlp.request import Request, UndecodableError
+from fleetward_collector.otlp.request import DecodedRequest, UndecodableError
 from fleetward_core.records import Batch
 
 _FIRST_FIELD, _SECOND_FIELD = b"\x0a", b"\x12"
@@ -41,7 +41,7 @@ def _bodies(file: Path) -> Iterator[bytes]:
             prefix = stream.read(_LENGTH_BYTES)
 
 
-def _decode(body: bytes) -> Request | None:
+def _decode(body: bytes) -> DecodedRequest | None:
     """Nothing in a body names its signal, but read as the wrong one it gives no sound record."""
     for signal in ("traces", "metrics", "logs"):
         with suppress(UndecodableError):

@@ -8,8 +8,8 @@ from typing import Any
 import orjson
 
 from fleetward_collector.otlp.request import (
-    Request,
-    Source,
+    DecodedRequest,
+    ResourceScope,
     UndecodableError,
     check_nesting,
     content_id,
@@ -57,8 +57,8 @@ def parse(body: bytes) -> Json:
     return document
 
 
-def decode_json(document: Json, max_weight: float = math.inf) -> Request:
-    request = Request(max_weight=max_weight)
+def decode_json(document: Json, max_weight: float = math.inf) -> DecodedRequest:
+    request = DecodedRequest(max_weight=max_weight)
     try:
         for source, span in _walk(document, "Spans", "spans"):
             _add_span(request, source, span)
@@ -71,16 +71,16 @@ def decode_json(document: Json, max_weight: float = math.inf) -> Request:
     return request
 
 
-def _walk(document: Json, signal: str, items: str) -> Iterator[tuple[Source, Json]]:
+def _walk(document: Json, signal: str, items: str) -> Iterator[tuple[ResourceScope, Json]]:
     for resource_group in document.get(f"resource{signal}") or ():
         resource = _attributes(resource_group.get("resource") or {})
         for scope_group in resource_group.get(f"scope{signal}") or ():
-            source = Source(resource, _text(scope_group.get("scope") or {}, "name"))
+            source = ResourceScope(resource, _text(scope_group.get("scope") or {}, "name"))
             for item in scope_group.get(items) or ():
                 yield source, item
 
 
-def _add_span(request: Request, source: Source, span: Json) -> None:
+def _add_span(request: DecodedRequest, source: ResourceScope, span: Json) -> None:
     status = span.get("status") or {}
     request.add_span(
         source,
@@ -113,7 +113,7 @@ def _add_span(request: Request, source: Source, span: Json) -> None:
     )
 
 
-def _add_log(request: Request, source: Source, log: Json) -> None:
+def _add_log(request: DecodedRequest, source: ResourceScope, log: Json) -> None:
     request.add_log(
         source,
         time_ns=_nanoseconds(log, "timeUnixNano") or _nanoseconds(log, "observedTimeUnixNano"),
@@ -126,7 +126,7 @@ def _add_log(request: Request, source: Source, log: Json) -> None:
     )
 
 
-def _points(request: Request, source: Source, metric: Json) -> Iterator[MetricPoint]:
+def _points(request: DecodedRequest, source: ResourceScope, metric: Json) -> Iterator[MetricPoint]:
     name, unit = _text(metric, "name"), _text(metric, "unit")
     for key, metric_type in _METRIC_TYPES.items():
         data = metric.get(key) or {}

@@ -24,8 +24,8 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from fleetward_collector.otlp.from_json import decode_json
 from fleetward_collector.otlp.request import (
-    Request,
-    Source,
+    DecodedRequest,
+    ResourceScope,
     UndecodableError,
     check_nesting,
     seconds,
@@ -41,7 +41,7 @@ _RESPONSES: dict[
 }
 
 
-def decode_protobuf(signal: str, body: bytes, max_weight: float = math.inf) -> Request:
+def decode_protobuf(signal: str, body: bytes, max_weight: float = math.inf) -> DecodedRequest:
     try:
         if signal == "traces":
             return decode_traces(ExportTraceServiceRequest.FromString(body), max_weight)
@@ -52,7 +52,7 @@ def decode_protobuf(signal: str, body: bytes, max_weight: float = math.inf) -> R
         raise UndecodableError(f"not an OTLP {signal} request: {error}") from error
 
 
-def acknowledgement(signal: str, request: Request) -> Message:
+def acknowledgement(signal: str, request: DecodedRequest) -> Message:
     """A message with nothing rejected is how the specification gives a warning."""
     response = _RESPONSES[signal]()
     if message := request.rejection or request.warning:
@@ -62,23 +62,25 @@ def acknowledgement(signal: str, request: Request) -> Message:
     return response
 
 
-def decode_traces(message: ExportTraceServiceRequest, max_weight: float = math.inf) -> Request:
-    request = Request(max_weight=max_weight)
+def decode_traces(
+    message: ExportTraceServiceRequest, max_weight: float = math.inf
+) -> DecodedRequest:
+    request = DecodedRequest(max_weight=max_weight)
     for resource_group in message.resource_spans:
         resource = _attributes(resource_group.resource.attributes)
         for scope_group in resource_group.scope_spans:
-            source = Source(resource, scope_group.scope.name)
+            source = ResourceScope(resource, scope_group.scope.name)
             for span in scope_group.spans:
                 _add_span(request, source, span)
     return request
 
 
-def decode_logs(message: ExportLogsServiceRequest, max_weight: float = math.inf) -> Request:
-    request = Request(max_weight=max_weight)
+def decode_logs(message: ExportLogsServiceRequest, max_weight: float = math.inf) -> DecodedRequest:
+    request = DecodedRequest(max_weight=max_weight)
     for resource_group in message.resource_logs:
         resource = _attributes(resource_group.resource.attributes)
         for scope_group in resource_group.scope_logs:
-            source = Source(resource, scope_group.scope.name)
+            source = ResourceScope(resource, scope_group.scope.name)
             for log in scope_group.log_records:
                 request.add_log(
                     source,
@@ -93,8 +95,10 @@ def decode_logs(message: ExportLogsServiceRequest, max_weight: float = math.inf)
     return request
 
 
-def decode_metrics(message: ExportMetricsServiceRequest, max_weight: float = math.inf) -> Request:
-    counted = Request(max_weight=max_weight)
+def decode_metrics(
+    message: ExportMetricsServiceRequest, max_weight: float = math.inf
+) -> DecodedRequest:
+    counted = DecodedRequest(max_weight=max_weight)
     for resource_group in message.resource_metrics:
         for scope_group in resource_group.scope_metrics:
             for metric in scope_group.metrics:
@@ -104,7 +108,7 @@ def decode_metrics(message: ExportMetricsServiceRequest, max_weight: float = mat
     return decode_json(MessageToDict(message, use_integers_for_enums=True), max_weight)
 
 
-def _add_span(request: Request, source: Source, span: Span) -> None:
+def _add_span(request: DecodedRequest, source: ResourceScope, span: Span) -> None:
     request.add_span(
         source,
         trace_id=span.trace_id.hex(),

@@ -12,14 +12,14 @@ _RESERVE_BYTES = 16 * 2**20
 _ORDINARY_BYTES = 2**20
 
 
-class Room:
+class MemoryLimiter:
     def __init__(self) -> None:
         self.taken = 0
         self.lock = threading.Lock()
 
     @contextmanager
-    def claim(self) -> Iterator["Claim"]:
-        claim = Claim(self)
+    def claim(self) -> Iterator["Reservation"]:
+        claim = Reservation(self)
         try:
             yield claim
         finally:
@@ -27,10 +27,10 @@ class Room:
                 self.taken -= claim.size
 
 
-class Claim:
+class Reservation:
     """One request's share, from its first byte until its answer."""
 
-    def __init__(self, room: Room) -> None:
+    def __init__(self, room: MemoryLimiter) -> None:
         self._room = room
         self.size = 0
 

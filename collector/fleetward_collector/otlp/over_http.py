@@ -16,7 +16,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from fleetward_collector.otlp.from_json import SIGNAL_KEYS
-from fleetward_collector.otlp.memory_limiter import Claim
+from fleetward_collector.otlp.memory_limiter import Reservation
 from fleetward_collector.otlp.receiver import Receiver
 from fleetward_collector.otlp.request import MAX_BODY_BYTES, Body, TooLargeError, UndecodableError
 from fleetward_core.bugs import describe_bug, log_bug
@@ -85,7 +85,7 @@ async def _receive(receiver: Receiver, http: HttpRequest, media_type: str) -> Me
     return receipt.answer
 
 
-async def _read(http: HttpRequest, claim: Claim) -> bytes:
+async def _read(http: HttpRequest, claim: Reservation) -> bytes:
     declared = int(http.headers.get("content-length", 0))
     _check_size(declared)
     claim.ask(declared)  # at once, or large uploads would each get part of the room and none end
@@ -101,7 +101,7 @@ async def _read(http: HttpRequest, claim: Claim) -> bytes:
     return body.getvalue()
 
 
-def _gunzip(compressed: bytes, claim: Claim) -> bytes:
+def _gunzip(compressed: bytes, claim: Reservation) -> bytes:
     body = io.BytesIO()
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(compressed)) as stream:
@@ -112,7 +112,7 @@ def _gunzip(compressed: bytes, claim: Claim) -> bytes:
     return body.getvalue()
 
 
-def _append(body: io.BytesIO, chunk: bytes, claim: Claim, claimed: int = 0) -> None:
+def _append(body: io.BytesIO, chunk: bytes, claim: Reservation, claimed: int = 0) -> None:
     _check_size(size := body.tell() + len(chunk))
     if size > claimed:
         claim.ask(len(chunk))

@@ -14,8 +14,8 @@ from fleetward_collector.ingest import Ingest
 from fleetward_collector.otlp.forward import Forwarder
 from fleetward_collector.otlp.from_json import decode_json, parse
 from fleetward_collector.otlp.from_protobuf import acknowledgement, decode_protobuf
-from fleetward_collector.otlp.memory_limiter import Claim, Room
-from fleetward_collector.otlp.request import Body, Request, TooLargeError, UndecodableError
+from fleetward_collector.otlp.memory_limiter import MemoryLimiter, Reservation
+from fleetward_collector.otlp.request import Body, DecodedRequest, TooLargeError, UndecodableError
 
 MAX_WEIGHT = 48 * 2**20
 _DECODERS = 2  # more would be no faster, and each takes many times its body in memory
@@ -32,7 +32,7 @@ class Receipt:
 
 class Receiver:
     def __init__(self, ingest: Ingest, forwarder: Forwarder | None = None) -> None:
-        self.room = Room()
+        self.room = MemoryLimiter()
         self.dropped = Counters("invalid")  # records
         self.refused_requests = Counters("invalid", "unavailable", "error")
         self._ingest = ingest
@@ -40,7 +40,7 @@ class Receiver:
         self._decoding = threading.Semaphore(_DECODERS)
         self._told_at = -float("inf")
 
-    def take(self, body: Body, claim: Claim) -> Receipt:
+    def take(self, body: Body, claim: Reservation) -> Receipt:
         with self._decoding:
             claim.ask(0)  # those that were decoded while this one waited may have used the room
             try:
@@ -74,7 +74,7 @@ class Receiver:
             self._forwarder.offer(body)
 
 
-def _decode(body: Body) -> Request:
+def _decode(body: Body) -> DecodedRequest:
     if body.is_json:
         return decode_json(parse(body.content or b"{}"), MAX_WEIGHT)
     return decode_protobuf(body.signal, body.content, MAX_WEIGHT)

@@ -38,7 +38,7 @@ class Body:
 
 
 @dataclass(slots=True)
-class Source:
+class ResourceScope:
     """The resource and the instrumentation scope that a group of records came from."""
 
     resource: Attributes
@@ -55,7 +55,7 @@ class Source:
 
 
 @dataclass(slots=True)
-class Request:
+class DecodedRequest:
     batch: Batch = field(default_factory=Batch)
     rejected: int = 0
     rejection: str = ""  # the reason for the first
@@ -75,7 +75,7 @@ class Request:
 
     def add_span(
         self,
-        source: Source,
+        source: ResourceScope,
         *,
         trace_id: str,
         span_id: str,
@@ -107,7 +107,7 @@ class Request:
 
     def add_log(
         self,
-        source: Source,
+        source: ResourceScope,
         *,
         time_ns: int,
         event_name: str,

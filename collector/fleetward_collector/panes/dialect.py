@@ -13,7 +13,7 @@ from fleetward_terminal.dialog import LONGEST_DESCRIPTION
 PREFIX = "fleetward.pane."
 
 
-class Pane(Dialect):
+class PaneDialect(Dialect):
     def recognises(self, record: Span | Log, origin: Origin) -> bool:
         return origin == Origin.PANE and isinstance(record, Span)
 

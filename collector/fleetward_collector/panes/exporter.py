@@ -5,15 +5,15 @@ import socket
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from fleetward_collector.bounded import Recent
+from fleetward_collector.bounded import BoundedMap
 from fleetward_collector.dialects.base import HOST_ATTRIBUTE
 from fleetward_collector.ingest import Ingest
-from fleetward_collector.otlp.request import Source
+from fleetward_collector.otlp.request import ResourceScope
 from fleetward_collector.own_records import own_span
 from fleetward_collector.panes.dialect import PREFIX
 from fleetward_collector.panes.metrics import PaneMetrics
 from fleetward_collector.panes.open_instances import OpenInstances
-from fleetward_collector.panes.tracker import Report
+from fleetward_collector.panes.tracker import PaneReport
 from fleetward_core.events import EventKind, Origin
 from fleetward_core.records import Attributes, Batch, MetricPoint, Span
 from fleetward_core.vocabulary import INSTANCE_ATTRIBUTE
@@ -30,14 +30,14 @@ class PaneExporter:
         self._ingest = ingest
         self._open_instances = open_instances or OpenInstances()
         resource = {"service.name": "fleetward", HOST_ATTRIBUTE: socket.gethostname()}
-        self._source = Source(resource, __name__)
+        self._source = ResourceScope(resource, __name__)
         self._metrics = PaneMetrics(self._source)
         # A span keeps its id from one attempt to the next, so it is stored only once.
-        self._queue: list[tuple[Report, Span]] = []
+        self._queue: list[tuple[PaneReport, Span]] = []
         self._points: list[MetricPoint] = []
-        self._conversations: Recent[str] = Recent()
+        self._conversations: BoundedMap[str] = BoundedMap()
 
-    def __call__(self, reports: Sequence[Report]) -> dict[str, str]:
+    def __call__(self, reports: Sequence[PaneReport]) -> dict[str, str]:
         """Returns the conversations that bound telemetry has newly named, by instance.
 
         If the store fails, this raises, and the next call sends the reports again.
@@ -77,7 +77,7 @@ class PaneExporter:
         log.warning("%d old pane reports could not be stored", len(ranked) - len(kept))
         self._queue = [self._queue[place] for place in kept]
 
-    def _span(self, report: Report) -> Span:
+    def _span(self, report: PaneReport) -> Span:
         """The span runs from the report before to this one, and tells how things stand now."""
         values = {"client": report.client, "folder": report.folder, **asdict(report.condition)}
         values["activity"] = report.condition.activity.value

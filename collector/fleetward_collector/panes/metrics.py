@@ -1,8 +1,8 @@
 """Aggregates pane reports into metric points: sums as deltas, and the last value of each gauge."""
 
-from fleetward_collector.otlp.request import Source, content_id
+from fleetward_collector.otlp.request import ResourceScope, content_id
 from fleetward_collector.panes.dialect import PREFIX
-from fleetward_collector.panes.tracker import Report
+from fleetward_collector.panes.tracker import PaneReport
 from fleetward_core.records import MetricPoint
 from fleetward_core.vocabulary import INSTANCE_ATTRIBUTE, Activity
 
@@ -15,13 +15,13 @@ _Series = tuple[str, tuple[tuple[str, str], ...]]  # a metric's name, and its at
 
 
 class PaneMetrics:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ResourceScope) -> None:
         self._source = source
         self._values: dict[_Series, float] = {}
         self._activities: dict[str, Activity] = {}
         self._collected_at: float | None = None
 
-    def record(self, report: Report) -> None:
+    def record(self, report: PaneReport) -> None:
         instance = report.instance
         if activity := self._activities.pop(instance, None):
             self._record("time", instance, report.at - report.since, activity=activity.value)

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from fleetward_collector.questions import question_in
 from fleetward_core.events import EventKind
-from fleetward_terminal.profile import Transcript
-from fleetward_terminal.screen import Reading
+from fleetward_terminal.profile import ConversationPatterns
+from fleetward_terminal.screen import ScreenReading
 
 _TIMER = re.compile(r"\b\d+(\.\d+)?(ms|s|m|h)\b|\b\d\d?:\d\d(:\d\d)?\b")
 _DECORATION = re.compile(r"[\W_]+")
@@ -15,8 +15,8 @@ _BULLET = re.compile(r"^[^\w\s] ")
 _MAX_REMEMBERED = 5000
 
 
-class News:
-    def __init__(self, patterns: Transcript) -> None:
+class OutputDiffer:
+    def __init__(self, patterns: ConversationPatterns) -> None:
         self._patterns = patterns
         self._seen: dict[int, None] = {}  # in order of first sight
         self._counter: str | None = None
@@ -25,7 +25,7 @@ class News:
         """For a new turn, in which the same line as in an earlier one is new work again."""
         self._seen.clear()
 
-    def take(self, reading: Reading) -> Counter[EventKind]:
+    def take(self, reading: ScreenReading) -> Counter[EventKind]:
         """The characters of each kind of news in this reading, which is then no longer new."""
         kinds = Counter[EventKind]()
         for line in self._own_lines(reading):
@@ -43,7 +43,7 @@ class News:
             self._counter = reading.counter
         return kinds
 
-    def question(self, reading: Reading) -> str | None:
+    def question(self, reading: ScreenReading) -> str | None:
         """What the last answer on the screen asks, if it waits for a person."""
         paragraphs = [""]
         for line in reading.transcript:
@@ -56,7 +56,7 @@ class News:
                 paragraphs[-1] += f" {words}"
         return question_in("\n".join(paragraphs))
 
-    def _own_lines(self, reading: Reading) -> Iterator[str]:
+    def _own_lines(self, reading: ScreenReading) -> Iterator[str]:
         """Leave out what was typed in, by a person or by us."""
         in_echo = False
         for line in reading.transcript:

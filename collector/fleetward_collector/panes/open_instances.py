@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Self
 
 from fleetward_collector.dialects.base import json_object, text
-from fleetward_collector.panes.tracker import Condition, Report
+from fleetward_collector.panes.tracker import PaneCondition, PaneReport
 from fleetward_core.events import digest
 from fleetward_core.home import Home
 from fleetward_core.vocabulary import Activity
 
 # Nobody saw how it ended, so this is neither a crash nor a clean exit.
-_UNSEEN_END = Condition(Activity.EXITED, "it ended while fleetward was not watching")
+_UNSEEN_END = PaneCondition(Activity.EXITED, "it ended while fleetward was not watching")
 
 
 class OpenInstances:
@@ -33,16 +33,16 @@ class OpenInstances:
         """A file for each server, as a daemon that watches another cannot tell what has left."""
         return cls(home.folder("watched") / f"{abs(digest(server)):x}.json")
 
-    def end_missing(self, present: Container[str], now: float) -> list[Report]:
+    def end_missing(self, present: Container[str], now: float) -> list[PaneReport]:
         """Last reports for the previous daemon's instances that are gone. Each is returned once."""
         inherited, self._inherited = self._inherited, {}
         return [
-            Report(name, client, None, _UNSEEN_END, now, now, {}, Counter(), None, None, True)
+            PaneReport(name, client, None, _UNSEEN_END, now, now, {}, Counter(), None, None, True)
             for name, client in inherited.items()
             if name not in present
         ]
 
-    def note(self, stored: Sequence[Report]) -> None:
+    def note(self, stored: Sequence[PaneReport]) -> None:
         for report in stored:
             if report.is_last or report.condition.clean_exit:
                 self._open.pop(report.instance, None)

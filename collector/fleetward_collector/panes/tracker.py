@@ -3,22 +3,22 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from fleetward_collector.panes.new_output import News
+from fleetward_collector.panes.new_output import OutputDiffer
 from fleetward_collector.transcripts.locator import CONVERSATION_ID
 from fleetward_core.events import EventKind
 from fleetward_core.vocabulary import MID_TURN, Activity
 from fleetward_terminal.capture import Capture
 from fleetward_terminal.invocation import Invocation
 from fleetward_terminal.processes import (
-    Agent,
+    AgentProcess,
     ProcessTable,
     ToolSampler,
     ToolState,
     unclaimed_status,
 )
-from fleetward_terminal.screen import Reading, read_screen
+from fleetward_terminal.screen import ScreenReading, read_screen
 from fleetward_terminal.tmux import Pane
-from fleetward_terminal.usage import Usage, usage_of
+from fleetward_terminal.usage import ResourceUsage, usage_of
 
 HEARTBEAT_S = 30
 
@@ -31,7 +31,7 @@ _QUIT_STATUSES = (0, 130)  # 130 is Ctrl-C
 
 
 @dataclass(frozen=True)
-class Condition:
+class PaneCondition:
     activity: Activity
     detail: str | None = None
     provider_status: int | None = None
@@ -40,31 +40,31 @@ class Condition:
     clean_exit: bool | None = None  # None for an exit whose cause we could not see
 
 
-_DISMISSED = Condition(Activity.EXITED, "fleetward stopped it", clean_exit=True)
+_DISMISSED = PaneCondition(Activity.EXITED, "fleetward stopped it", clean_exit=True)
 
 
 @dataclass(frozen=True)
-class Report:
+class PaneReport:
     instance: str
     client: str | None
     folder: str | None
-    condition: Condition
+    condition: PaneCondition
     since: float  # the report before this one
     at: float
     news: dict[EventKind, float]
     sizes: Counter[EventKind]  # characters of new text
     question: str | None
-    usage: Usage | None
+    usage: ResourceUsage | None
     is_last: bool = False  # the instance is no longer watched
 
 
-class Tracker:
+class PaneTracker:
     def __init__(self, instance: str, pane: Pane, poll_s: float) -> None:
         self.instance = instance
         self.pane = pane
-        self.agent: Agent | None = None
+        self.agent: AgentProcess | None = None
         self.invocation: Invocation | None = None
-        self.reading: Reading | None = None
+        self.reading: ScreenReading | None = None
         self.conversation: str | None = None  # these four are set by the transcript follower
         self.has_transcript = False
         self.transcript_is_lost = False  # so a restart would lose the conversation
@@ -74,26 +74,26 @@ class Tracker:
         self.is_dismissed = False  # we stopped it for good
         self._resumed: str | None = None
         self._poll_s = poll_s
-        self._condition = Condition(Activity.UNKNOWN)
-        self._doubted: Condition | None = None
+        self._condition = PaneCondition(Activity.UNKNOWN)
+        self._doubted: PaneCondition | None = None
         self._screen = Capture("")
         self._unread = False
         self._width = 0
-        self._news: News | None = None
+        self._news: OutputDiffer | None = None
         self._sampler: ToolSampler | None = None
         self._tools = ToolState()
         self._unreported: dict[EventKind, float] = {}
         self._sizes = Counter[EventKind]()
         self._question: str | None = None
-        self._usage: Usage | None = None
+        self._usage: ResourceUsage | None = None
         self._usage_round = 0.0
-        self._reported: Condition | None = None
+        self._reported: PaneCondition | None = None
         self._reported_at: float | None = None
         self._news_reported_at = 0.0
         self._polled_at: float | None = None
 
-    def adopt(self, agent: Agent) -> None:
-        self.agent, self._news = agent, News(agent.profile.transcript)
+    def adopt(self, agent: AgentProcess) -> None:
+        self.agent, self._news = agent, OutputDiffer(agent.profile.transcript)
         self.reading, self._sampler, self._width = None, None, 0
         self.invocation = Invocation.of(agent)
         # Its own word may never come, if it dies as it starts.
@@ -124,21 +124,21 @@ class Tracker:
         elif pane.dead:
             self._settle(self._exit_by_status(pane))
         elif self.agent is None:
-            self._settle(Condition(Activity.UNKNOWN))
+            self._settle(PaneCondition(Activity.UNKNOWN))
         elif self.agent.has_keyboard(pane.pid):
             self._settle(self._live_condition(self.agent, table, now))
             # All panes in one poll, so that the process table is read once.
             if now // _USAGE_EVERY_S != self._usage_round:
                 self._usage, self._usage_round = usage_of(self.agent, table), now // _USAGE_EVERY_S
         elif self.agent.is_alive():
-            self._settle(Condition(Activity.UNKNOWN, "it is suspended or in the background"))
+            self._settle(PaneCondition(Activity.UNKNOWN, "it is suspended or in the background"))
         else:
             self._settle(self._exit_by_screen(self.agent))
         self._polled_at = now
 
-    def vanish(self, now: float) -> Report | None:
+    def vanish(self, now: float) -> PaneReport | None:
         """A pane closes with its first process, so one that goes in mid-turn may hide a crash."""
-        closed, last = Condition(Activity.EXITED, "its pane was closed"), self._condition
+        closed, last = PaneCondition(Activity.EXITED, "its pane was closed"), self._condition
         if self.is_dismissed:
             self._condition = _DISMISSED
         elif last.activity in MID_TURN:
@@ -146,11 +146,11 @@ class Tracker:
         elif last.activity == Activity.DIALOG or last.clean_exit is False:
             self._condition = closed
         else:
-            self._condition = Condition(Activity.EXITED, clean_exit=True)
+            self._condition = PaneCondition(Activity.EXITED, clean_exit=True)
         report = self.report(now)
         return report and replace(report, is_last=True)
 
-    def report(self, now: float) -> Report | None:
+    def report(self, now: float) -> PaneReport | None:
         has_news = (
             self._unreported and now - self._news_reported_at >= _POLLS_PER_NEWS * self._poll_s
         )
@@ -162,7 +162,7 @@ class Tracker:
         since = min(self._reported_at or now, now)
         news = (self._unreported, self._sizes, self._question)
         folder = self.pane.place.rpartition("/")[2]
-        report = Report(
+        report = PaneReport(
             self.instance, client, folder, self._condition, since, now, *news, self._usage
         )
         self._sizes, self._question, self._usage = Counter(), None, None
@@ -171,29 +171,31 @@ class Tracker:
         self._reported, self._reported_at, self._unreported = self._condition, now, {}
         return report
 
-    def _settle(self, condition: Condition) -> None:
+    def _settle(self, condition: PaneCondition) -> None:
         """A half-drawn frame or a failed probe is no change: those need two readings."""
         doubtful = condition.activity in (Activity.UNKNOWN, Activity.EXITED)
         if not doubtful or condition == self._doubted:
             self._condition = condition
         self._doubted = condition
 
-    def _exit_by_status(self, pane: Pane) -> Condition:
+    def _exit_by_status(self, pane: Pane) -> PaneCondition:
         status = unclaimed_status(pane.pid) if pane.exit_status is None else pane.exit_status
         how = "a signal ended it" if status is None else f"status {status}"
-        return Condition(Activity.EXITED, how, clean_exit=status in _QUIT_STATUSES)
+        return PaneCondition(Activity.EXITED, how, clean_exit=status in _QUIT_STATUSES)
 
-    def _exit_by_screen(self, agent: Agent) -> Condition:
+    def _exit_by_screen(self, agent: AgentProcess) -> PaneCondition:
         """Only its shell saw the exit status of an agent that we did not start."""
         if self._condition.activity == Activity.EXITED:
             return self._condition
         last_lines = [line for line in self._screen.lines if line][-8:]
         said_goodbye = any(map(agent.profile.farewell.search, last_lines))
         if said_goodbye or self._condition.activity not in MID_TURN:
-            return Condition(Activity.EXITED, clean_exit=True)
-        return Condition(Activity.EXITED, "it was in the middle of a turn", clean_exit=False)
+            return PaneCondition(Activity.EXITED, clean_exit=True)
+        return PaneCondition(Activity.EXITED, "it was in the middle of a turn", clean_exit=False)
 
-    def _live_condition(self, agent: Agent, table: ProcessTable, now: float) -> Condition:
+    def _live_condition(
+        self, agent: AgentProcess, table: ProcessTable, now: float
+    ) -> PaneCondition:
         if self._unread or self.reading is None:
             self.reading, self._unread = read_screen(self._screen, agent.profile), False
             self._take_news(self.reading, now)
@@ -204,11 +206,11 @@ class Tracker:
         elif reading.activity in (Activity.AT_PROMPT, Activity.DRAFTING):
             self._sampler, self._tools = None, ToolState()
         elif reading.activity == Activity.UNKNOWN and self._is_starting(agent, now):
-            return Condition(Activity.STARTING)
+            return PaneCondition(Activity.STARTING)
         last_lines = [line for line in reading.transcript if line][-_RUNNING_TOOL_LINES:]
         shows_tool = any(map(agent.profile.transcript.running.search, last_lines))
         shows_tool |= not reading.takes_keys  # a plain program gets a tool's patience
-        return Condition(
+        return PaneCondition(
             reading.activity,
             reading.detail,
             reading.provider_status,
@@ -216,11 +218,11 @@ class Tracker:
             self._tools.waiting,
         )
 
-    def _is_starting(self, agent: Agent, now: float) -> bool:
+    def _is_starting(self, agent: AgentProcess, now: float) -> bool:
         has_drawn_its_prompt = self._width > 0
         return not has_drawn_its_prompt and now - agent.process.create_time() < _START_UP_S
 
-    def _take_news(self, reading: Reading, now: float) -> None:
+    def _take_news(self, reading: ScreenReading, now: float) -> None:
         if self._news is None or reading.activity in (Activity.UNKNOWN, Activity.DIALOG):
             return
         kinds = self._news.take(reading)
@@ -233,13 +235,13 @@ class Tracker:
             self._news.forget()
             self._news.take(reading)
 
-    def _note_question(self, reading: Reading) -> None:
+    def _note_question(self, reading: ScreenReading) -> None:
         """A transcript has the answer's exact words, so the screen is only a stand-in for it."""
         ended = self._condition.activity in MID_TURN and reading.activity == Activity.AT_PROMPT
         if ended and self._news and not self.has_transcript and reading.detail is None:
             self._question = self._news.question(reading)
 
-    def _sample_tools(self, agent: Agent, table: ProcessTable, now: float) -> None:
+    def _sample_tools(self, agent: AgentProcess, table: ProcessTable, now: float) -> None:
         if self._sampler is None:
             # The turn began after the last poll; start times are only good to a second.
             self._sampler = ToolSampler(agent, self._polled_at and self._polled_at - 2)

@@ -6,37 +6,37 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from fleetward_collector.panes.open_instances import OpenInstances
-from fleetward_collector.panes.tracker import Report, Tracker
+from fleetward_collector.panes.tracker import PaneReport, PaneTracker
 from fleetward_core.settings import Settings
 from fleetward_core.text import inert
 from fleetward_terminal.invocation import Invocation
-from fleetward_terminal.processes import Agent, ProcessTable
+from fleetward_terminal.processes import AgentProcess, ProcessTable
 from fleetward_terminal.profile import profiles
-from fleetward_terminal.screen import Reading
+from fleetward_terminal.screen import ScreenReading
 from fleetward_terminal.tmux import Pane, Tmux, TmuxError
 
 # Once tmux has failed for this long, the panes whose agents are dead count as closed.
 _GIVE_UP_S = 300
 
 # Stores reports. May return the conversation that each instance's bound telemetry last named.
-Export = Callable[[Sequence[Report]], Mapping[str, str] | None]
+Export = Callable[[Sequence[PaneReport]], Mapping[str, str] | None]
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Target:
+class PaneTarget:
     """Where keys for an instance go. Every part of it is checked again before each key."""
 
     pane: Pane
-    agent: Agent
-    reading: Reading | None = None  # as at the last poll
+    agent: AgentProcess
+    reading: ScreenReading | None = None  # as at the last poll
     invocation: Invocation | None = None
     conversation: str | None = None  # a UUID, tied to this agent; it is kept after its death
     turn_is_open: bool = False  # by its transcript, whatever its screen shows
 
 
-class Watcher:
+class PaneWatcher:
     def __init__(
         self,
         tmux: Tmux,
@@ -49,19 +49,19 @@ class Watcher:
         self._settings = settings
         self._export = export
         self._open_instances = open_instances or OpenInstances()
-        self._trackers: dict[tuple[str, str], Tracker] = {}  # by server and pane id
+        self._trackers: dict[tuple[str, str], PaneTracker] = {}  # by server and pane id
         self._missing: set[tuple[str, str]] = set()
         self._answered_at: float | None = None
         self._read_at = 0.0
         self._tmux_problem: str | None = None
         self._pane_problems: dict[str, str] = {}  # by pane id
 
-    def target(self, instance: str) -> Target | None:
+    def target(self, instance: str) -> PaneTarget | None:
         tracker = self._tracker(instance)
         if tracker is None or tracker.agent is None:
             return None
         conversation = None if tracker.transcript_is_lost else tracker.best_conversation
-        return Target(
+        return PaneTarget(
             tracker.pane,
             tracker.agent,
             tracker.reading,
@@ -75,7 +75,7 @@ class Watcher:
         if tracker := self._tracker(instance):
             tracker.is_dismissed = True
 
-    def trackers(self) -> list[Tracker]:
+    def trackers(self) -> list[PaneTracker]:
         return list(self._trackers.values())  # a copy, as other threads ask too
 
     def problems(self) -> list[str]:
@@ -83,7 +83,7 @@ class Watcher:
         return [self._tmux_problem] if self._tmux_problem else list(self._pane_problems.values())
 
     def poll(self, now: float) -> None:
-        reports: list[Report | None] = []
+        reports: list[PaneReport | None] = []
         try:
             self._read_panes(reports, now)
             self._tmux_problem = None
@@ -100,7 +100,7 @@ class Watcher:
         for tracker in self.trackers():
             tracker.told_conversation = told.get(tracker.instance, tracker.told_conversation)
 
-    def _read_panes(self, reports: list[Report | None], now: float) -> None:
+    def _read_panes(self, reports: list[PaneReport | None], now: float) -> None:
         panes = self._tmux.panes()
         self._answered_at = now
         since = self._read_at - 1  # tmux keeps the time of output in whole seconds
@@ -136,14 +136,14 @@ class Watcher:
             if pane.id not in self._pane_problems:
                 log.exception("%s", problems[pane.id])
 
-    def _tracker(self, instance: str) -> Tracker | None:
+    def _tracker(self, instance: str) -> PaneTracker | None:
         return next((tracker for tracker in self.trackers() if tracker.instance == instance), None)
 
     def _just_died(self, pane: Pane) -> bool:
         tracker = self._trackers.get((pane.server, pane.id))
         return tracker is not None and pane.dead != tracker.pane.dead
 
-    def _drop_closed(self, panes: list[Pane], now: float) -> list[Report | None]:
+    def _drop_closed(self, panes: list[Pane], now: float) -> list[PaneReport | None]:
         """A pane is closed once it is missing twice, or once another has taken its name."""
         missing = self._trackers.keys() - {(pane.server, pane.id) for pane in panes}
         names = {pane.instance for pane in panes}
@@ -160,7 +160,7 @@ class Watcher:
         dropped = [self._trackers.pop(place) for place in closed]
         return [tracker.vanish(now) for tracker in dropped if tracker.instance not in names]
 
-    def _track(self, pane: Pane, table: ProcessTable, look_for_agent: bool) -> Tracker | None:
+    def _track(self, pane: Pane, table: ProcessTable, look_for_agent: bool) -> PaneTracker | None:
         tracker = self._trackers.get((pane.server, pane.id))
         if tracker is None and self._settings.ignores(pane.instance or pane.place):
             return None
@@ -170,7 +170,7 @@ class Watcher:
             if known is None or not known.has_keyboard(pane.pid):
                 agent = table.find_agent(pane.pid, self._settings.sources.programs)
         if tracker is None and (agent or pane.instance):
-            tracker = Tracker(self._name(pane), pane, self._settings.pane_poll_s)
+            tracker = PaneTracker(self._name(pane), pane, self._settings.pane_poll_s)
             self._trackers[pane.server, pane.id] = tracker
         if tracker and agent and agent != tracker.agent:
             tracker.adopt(agent)

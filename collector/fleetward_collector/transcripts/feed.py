@@ -5,7 +5,7 @@ from pathlib import Path
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.steps import TRANSCRIPT_SCOPE, Step, StepKind, as_batch
 from fleetward_collector.transcripts import READERS
-from fleetward_collector.transcripts.tail import Tail
+from fleetward_collector.transcripts.tail import TranscriptTail
 from fleetward_collector.transcripts.turn import Turn
 from fleetward_core.events import Origin
 
@@ -14,7 +14,7 @@ _FRESH_S = 20
 _HELPERS_EVERY_S = 5
 
 
-class Feed:
+class TranscriptFeed:
     def __init__(
         self, file: Path, client: str, conversation: str, instance: str | None, lag_s: float = 0
     ) -> None:
@@ -22,7 +22,7 @@ class Feed:
         self.file, self.conversation, self.instance = file, conversation, instance
         self.turn = Turn()
         self._client, self._lag_s = client, lag_s
-        self._tails = {file: Tail(file, READERS[client], conversation)}
+        self._tails = {file: TranscriptTail(file, READERS[client], conversation)}
         self._waiting: list[tuple[float, Step]] = []  # with the time at which each is due
         self._announced = instance is None
         self._listed_at = 0.0
@@ -48,7 +48,7 @@ class Feed:
         if now - self._listed_at >= _HELPERS_EVERY_S:
             self._listed_at = now
             for file in (self.file.parent / self.conversation).rglob("*.jsonl"):
-                self._tails.setdefault(file, Tail(file, READERS[self._client]))
+                self._tails.setdefault(file, TranscriptTail(file, READERS[self._client]))
         for file, tail in self._tails.items():
             steps = tail.steps(now)
             self._waiting += [(min(step.at, now) + self._lag_s, step) for step in steps]

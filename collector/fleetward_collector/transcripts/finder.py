@@ -7,20 +7,20 @@ from pathlib import Path
 
 import psutil
 
-from fleetward_collector.bounded import Recent
-from fleetward_collector.panes.tracker import Tracker
+from fleetward_collector.bounded import BoundedMap
+from fleetward_collector.panes.tracker import PaneTracker
 from fleetward_collector.transcripts import READERS
 from fleetward_collector.transcripts.locator import (
     CONVERSATION_ID,
     Listing,
-    Place,
+    TranscriptLocator,
     list_files,
     written_at,
 )
-from fleetward_collector.transcripts.matching import Candidate, Claimant, letters, match
-from fleetward_collector.transcripts.tail import Tail
+from fleetward_collector.transcripts.matching import Candidate, UnmatchedPane, letters, match
+from fleetward_collector.transcripts.tail import TranscriptTail
 from fleetward_core.text import inert
-from fleetward_terminal.processes import Agent
+from fleetward_terminal.processes import AgentProcess
 from fleetward_terminal.tmux import Tmux, TmuxError
 
 UNREADABLE = (psutil.Error, OSError, TmuxError)
@@ -36,12 +36,12 @@ def search_problem(instance: str, error: Exception) -> str | None:
 
 
 @dataclass
-class Seat:
+class TranscriptMatch:
     """One agent in one pane, and what is known of its conversation."""
 
-    tracker: Tracker
-    agent: Agent
-    place: Place
+    tracker: PaneTracker
+    agent: AgentProcess
+    place: TranscriptLocator
     conversation: str | None = None
     file: Path | None = None
     is_told: bool = False  # by its process, its hooks or its bound telemetry, and not its screen
@@ -55,13 +55,13 @@ class Seat:
             self.file, self.is_told, self.in_doubt_since = file or self.file, True, None
 
 
-class Finder:
+class TranscriptFinder:
     def __init__(self, tmux: Tmux | None) -> None:
         self._tmux = tmux
-        self._previews: Recent[tuple[Tail, Candidate]] = Recent(1000)
+        self._previews: BoundedMap[tuple[TranscriptTail, Candidate]] = BoundedMap(1000)
         self._rechecked_at = 0.0
 
-    def find(self, seats: list[Seat], now: float) -> None:
+    def find(self, seats: list[TranscriptMatch], now: float) -> None:
         living = [seat for seat in seats if seat.agent.is_alive()]
         is_round = now - self._rechecked_at >= _RECHECK_S
         self._rechecked_at = now if is_round else self._rechecked_at
@@ -78,7 +78,9 @@ class Finder:
         taken = {seat.file for seat in living}
         self._by_screens([seat for seat in due if not seat.is_told], taken, now)
 
-    def _by_screens(self, seats: list[Seat], taken: set[Path | None], now: float) -> None:
+    def _by_screens(
+        self, seats: list[TranscriptMatch], taken: set[Path | None], now: float
+    ) -> None:
         listing = cache(list_files)  # a fleet shares its folders
         try:
             offered = [(seat, list(_offered(seat, taken, listing))) for seat in seats]
@@ -111,20 +113,25 @@ class Finder:
                     None,
                 )
 
-    def _preview(self, file: Path, seat: Seat, now: float) -> tuple[Tail, Candidate]:
+    def _preview(
+        self, file: Path, seat: TranscriptMatch, now: float
+    ) -> tuple[TranscriptTail, Candidate]:
         known = self._previews.get(str(file))
-        tail, candidate = known or (Tail(file, READERS[seat.agent.profile.name]), Candidate(file))
+        tail, candidate = known or (
+            TranscriptTail(file, READERS[seat.agent.profile.name]),
+            Candidate(file),
+        )
         self._previews.put(str(file), (tail, candidate))
         steps = tail.steps(now)
         candidate.began_at = candidate.began_at or tail.reader.began_at
         candidate.learn(steps)
         return tail, candidate
 
-    def _claimant(self, seat: Seat, candidates: list[Candidate]) -> Claimant:
+    def _claimant(self, seat: TranscriptMatch, candidates: list[Candidate]) -> UnmatchedPane:
         lines = self._tmux.history(seat.tracker.pane.id) if self._tmux else []
         reading = seat.tracker.reading
         echoes = [letters(line) for line in lines if seat.agent.profile.transcript.echo.match(line)]
-        return Claimant(
+        return UnmatchedPane(
             seat.tracker.instance,
             seat.place.started_at,
             echoes[:-1] if reading and reading.draft else echoes,  # a draft looks like a message
@@ -133,7 +140,7 @@ class Finder:
         )
 
 
-def _offered(seat: Seat, taken: set[Path | None], listing: Listing) -> Iterator[Path]:
+def _offered(seat: TranscriptMatch, taken: set[Path | None], listing: Listing) -> Iterator[Path]:
     """A pane that has a transcript may have left it for a newer one, as after /clear."""
     since = written_at(seat.file) if seat.file else 0
     free = [f for f in seat.place.files_here(listing) if f not in taken and written_at(f) > since]

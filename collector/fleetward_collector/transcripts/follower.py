@@ -6,13 +6,18 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
-from fleetward_collector.bounded import Recent
+from fleetward_collector.bounded import BoundedMap
 from fleetward_collector.hooks import Hook
 from fleetward_collector.ingest import Ingest
-from fleetward_collector.panes.tracker import HEARTBEAT_S, Tracker
+from fleetward_collector.panes.tracker import HEARTBEAT_S, PaneTracker
 from fleetward_collector.steps import HOOK_SCOPE, TRANSCRIPT_SCOPE, Step, StepKind, as_batch
-from fleetward_collector.transcripts.feed import Feed
-from fleetward_collector.transcripts.finder import UNREADABLE, Finder, Seat, search_problem
+from fleetward_collector.transcripts.feed import TranscriptFeed
+from fleetward_collector.transcripts.finder import (
+    UNREADABLE,
+    TranscriptFinder,
+    TranscriptMatch,
+    search_problem,
+)
 from fleetward_collector.transcripts.locator import CONVERSATION_ID, PLACES, START_SLACK_S
 from fleetward_core.events import Origin
 
@@ -26,17 +31,20 @@ _TELEMETRY_SIGNS = ("OTEL_RESOURCE_ATTRIBUTES", "OTEL_LOGS_EXPORTER", "GEMINI_TE
 log = logging.getLogger(__name__)
 
 
-class Follower:
+class TranscriptFollower:
     def __init__(
-        self, ingest: Ingest, trackers: Callable[[], list[Tracker]], finder: Finder | None
+        self,
+        ingest: Ingest,
+        trackers: Callable[[], list[PaneTracker]],
+        finder: TranscriptFinder | None,
     ) -> None:
         """With no finder, no transcript is read."""
         self._ingest, self._trackers, self._finder = ingest, trackers, finder
         self._hooks: deque[Hook] = deque(maxlen=_MAX_WAITING_HOOKS)
-        self._seats: dict[str, Seat] = {}  # by instance
-        self._feeds: dict[str, Feed] = {}  # by conversation
+        self._seats: dict[str, TranscriptMatch] = {}  # by instance
+        self._feeds: dict[str, TranscriptFeed] = {}  # by conversation
         self._hooked: dict[str, Hook] = {}  # by conversation: the last hook to name its file
-        self._has_worked: Recent[bool] = Recent()
+        self._has_worked: BoundedMap[bool] = BoundedMap()
         self._in_doubt: set[str] = set()
         self._unseated: list[str | None] = []  # why agents' processes could not be read
         self._problems: list[str] = []
@@ -70,7 +78,7 @@ class Follower:
             seat.tracker.turn_is_open = self._is_turn_open(seat, now)
         self._problems = self._find_problems() if self._finder else []
 
-    def _is_turn_open(self, seat: Seat, now: float) -> bool:
+    def _is_turn_open(self, seat: TranscriptMatch, now: float) -> bool:
         feed = self._feeds.get(seat.conversation or "")
         if feed is None or feed.turn.opened_at is None:
             return False
@@ -100,7 +108,7 @@ class Follower:
             elif agent and agent.profile.name in PLACES:
                 try:
                     place = PLACES[agent.profile.name](agent.process)
-                    seats[tracker.instance] = Seat(tracker, agent, place)
+                    seats[tracker.instance] = TranscriptMatch(tracker, agent, place)
                 except UNREADABLE as error:
                     if agent.is_alive():
                         self._unseated.append(search_problem(tracker.instance, error))
@@ -130,7 +138,7 @@ class Follower:
             c: hook for c, hook in self._hooked.items() if now - hook.at < _HOOKED_FOR_S
         }
         wanted = {
-            conversation: Feed(file, hook.client, conversation, None)
+            conversation: TranscriptFeed(file, hook.client, conversation, None)
             for conversation, hook in self._hooked.items()
             if (file := hook.transcript)
         }
@@ -139,7 +147,7 @@ class Follower:
             if seat.conversation and seat.file:
                 exports = not seat.place.environment.keys().isdisjoint(_TELEMETRY_SIGNS)
                 client, lag_s = seat.agent.profile.name, exports * _LAG_BEHIND_TELEMETRY_S
-                wanted[seat.conversation] = Feed(
+                wanted[seat.conversation] = TranscriptFeed(
                     seat.file, client, seat.conversation, seat.tracker.instance, lag_s
                 )
         for conversation, feed in self._feeds.items():
@@ -167,13 +175,13 @@ def _ambiguity(instance: str) -> str:
     )
 
 
-def _is_ambiguous(seat: Seat, now: float) -> bool:
+def _is_ambiguous(seat: TranscriptMatch, now: float) -> bool:
     """The telemetry of an agent that `run` started settles it by the pane's next report."""
     patience_s = 2 * HEARTBEAT_S if seat.tracker.pane.instance else 0
     return seat.in_doubt_since is not None and now - seat.in_doubt_since >= patience_s
 
 
-def _called(seat: Seat, hook: Hook) -> bool:
+def _called(seat: TranscriptMatch, hook: Hook) -> bool:
     with suppress(OSError):
         same_client = seat.agent.profile.name == hook.client
         return same_client and os.getpgid(seat.agent.process.pid) == hook.group

@@ -22,7 +22,7 @@ def read_problem(file: Path, error: OSError) -> str | None:
     return inert(f"{file} cannot be read: {error.strerror}")
 
 
-class Lines:
+class JsonLinesTail:
     def __init__(self, file: Path) -> None:
         self.caught_up = False
         self._file = file

@@ -22,7 +22,7 @@ START_SLACK_S = 2  # a process's start time is only good to a second
 Listing = Callable[[Path, str], dict[Path, float]]
 
 
-class Place(ABC):
+class TranscriptLocator(ABC):
     """Made for one agent, from its environment. Raises psutil.Error or OSError if it is gone."""
 
     def __init__(self, process: psutil.Process) -> None:
@@ -57,7 +57,7 @@ class Place(ABC):
         return Path(self.folder, self.environment.get(variable) or home / usual)
 
 
-class ClaudePlace(Place):
+class ClaudeLocator(TranscriptLocator):
     @property
     def _home(self) -> Path:
         return self._root("CLAUDE_CONFIG_DIR", ".claude")
@@ -82,7 +82,7 @@ class ClaudePlace(Place):
         return self._recent(listing(project, "????????-*.jsonl"))
 
 
-class CodexPlace(Place):
+class CodexLocator(TranscriptLocator):
     @property
     def _sessions(self) -> Path:
         return self._root("CODEX_HOME", ".codex") / "sessions"
@@ -112,7 +112,7 @@ class CodexPlace(Place):
         return [] if self.process.name().startswith("codex") else self.process.children()
 
 
-class GeminiPlace(Place):
+class GeminiLocator(TranscriptLocator):
     def can_resume(self, transcript: Path) -> bool:
         """Any Gemini that starts deletes the chats of its folder that are still empty.
 
@@ -140,7 +140,11 @@ class GeminiPlace(Place):
                     yield marker.with_name("chats")
 
 
-PLACES: dict[str, type[Place]] = {"claude": ClaudePlace, "codex": CodexPlace, "gemini": GeminiPlace}
+PLACES: dict[str, type[TranscriptLocator]] = {
+    "claude": ClaudeLocator,
+    "codex": CodexLocator,
+    "gemini": GeminiLocator,
+}
 
 
 def list_files(folder: Path, pattern: str) -> dict[Path, float]:

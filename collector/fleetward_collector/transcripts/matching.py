@@ -43,7 +43,7 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Claimant:
+class UnmatchedPane:
     instance: str
     started_at: float
     echoes: list[str]  # the first line of each message on its screen, as letters
@@ -51,7 +51,7 @@ class Claimant:
     candidates: list[Candidate]
 
 
-def match(claimants: list[Claimant]) -> dict[str, list[Candidate] | Candidate]:
+def match(claimants: list[UnmatchedPane]) -> dict[str, list[Candidate] | Candidate]:
     """For each pane its transcript, or else those that it could be, which may be none."""
     options = {claimant.instance: _options(claimant) for claimant in claimants}
     settled: dict[str, Candidate] = {}
@@ -69,7 +69,7 @@ def match(claimants: list[Claimant]) -> dict[str, list[Candidate] | Candidate]:
         }
 
 
-def _options(claimant: Claimant) -> list[Candidate]:
+def _options(claimant: UnmatchedPane) -> list[Candidate]:
     def shows(phrases: Iterable[str]) -> bool:
         return any(phrase in claimant.screen for phrase in phrases)
 

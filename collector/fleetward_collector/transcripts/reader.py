@@ -17,7 +17,7 @@ JUST_BEFORE_S = 0.001
 _LATEST_S = 1e10  # a larger number is milliseconds
 
 
-class Reader(ABC):
+class TranscriptReader(ABC):
     """Turns the rows of one file into steps. A row that it does not know gives none."""
 
     client: ClassVar[str]

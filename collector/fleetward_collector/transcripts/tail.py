@@ -6,20 +6,22 @@ from pathlib import Path
 
 from fleetward_collector.importing.documents import loads
 from fleetward_collector.steps import Step
-from fleetward_collector.transcripts.lines import Lines, read_problem
-from fleetward_collector.transcripts.reader import Reader
+from fleetward_collector.transcripts.lines import JsonLinesTail, read_problem
+from fleetward_collector.transcripts.reader import TranscriptReader
 
 _PAUSE_S = 1.5
 
 
-class Tail:
-    def __init__(self, file: Path, kind: type[Reader], conversation: str | None = None) -> None:
+class TranscriptTail:
+    def __init__(
+        self, file: Path, kind: type[TranscriptReader], conversation: str | None = None
+    ) -> None:
         """`conversation` is for a file that has lost the row that names it."""
         self.file = file
         self.reader = kind(file, conversation)
         self.caught_up = False
         self.problem: str | None = None  # why the last look failed
-        self._lines = Lines(file)
+        self._lines = JsonLinesTail(file)
         self._stamp: tuple[int, int, int] | None = None
         self._grew_at = 0.0
 

@@ -20,14 +20,14 @@ _STATUS_WORDS = {
 
 
 @dataclass(frozen=True)
-class Step:
+class StoryEntry:
     at: str | None
     text: str
     details: dict[str, str] = field(default_factory=dict)
     screen: str | None = None
 
 
-def story(row: Row) -> Iterator[Step]:
+def story(row: Row) -> Iterator[StoryEntry]:
     """Each step was true at its time. What is known only in hindsight, or not when, has no time.
 
     The row's `history` is missing for another host's incident, and for an imported one.
@@ -39,11 +39,11 @@ def story(row: Row) -> Iterator[Step]:
         changes = [change for change in history if change.get("decision") == decision["id"]]
         steps += _course(decision, row, changes or list(_timed_statuses(decision)))
     if row["acknowledged_at"]:
-        steps.append(Step(row["acknowledged_at"], "A person took it over."))
+        steps.append(StoryEntry(row["acknowledged_at"], "A person took it over."))
     if row["closed_at"]:
         how = "Resolved by new work" if row["resolved_at"] else f"Closed as {row['outcome']}"
         took = duration(_seconds(row["detected_at"], row["closed_at"]))
-        steps.append(Step(row["closed_at"], f"{how}, {took} after detection."))
+        steps.append(StoryEntry(row["closed_at"], f"{how}, {took} after detection."))
     yield from sorted(steps, key=lambda step: (step.at is None, step.at))
     yield from _hindsight(row)
 
@@ -52,24 +52,24 @@ def _seconds(start: str, end: str) -> float:
     return (datetime.fromisoformat(end) - datetime.fromisoformat(start)).total_seconds()
 
 
-def _detection(row: Row, findings: list[Row]) -> Iterator[Step]:
+def _detection(row: Row, findings: list[Row]) -> Iterator[StoryEntry]:
     if row["kind"] == IncidentKind.REQUEST:
-        yield Step(row["detected_at"], row["evidence"])
+        yield StoryEntry(row["detected_at"], row["evidence"])
         return
     # Detectors that fire later are added to the incident, and may replace its evidence.
     first = (row if len(row["detectors"]) == 1 else {}) | (findings[0] if findings else {})
     named = first.get("detectors", ())
     text = f"Detected {duration(_seconds(row['onset_at'], row['detected_at']))} later"
     text += f" by {', '.join(named)}" if named else ""
-    yield Step(row["onset_at"], "The trouble began.")
-    yield Step(row["detected_at"], text + (f": {first['evidence']}" if first else "."))
+    yield StoryEntry(row["onset_at"], "The trouble began.")
+    yield StoryEntry(row["detected_at"], text + (f": {first['evidence']}" if first else "."))
     for before, change in pairwise(findings):
         if change["kind"] != before["kind"]:
-            yield Step(change["at"], f"Now seen as {change['kind']}: {change['evidence']}")
+            yield StoryEntry(change["at"], f"Now seen as {change['kind']}: {change['evidence']}")
     if others := ", ".join(name for name in row["detectors"] if name not in named):
         is_told = any(each["evidence"] == row["evidence"] for each in (*findings, first) if each)
         text = f"While it was open, it was {'also ' if named else ''}found by {others}"
-        yield Step(None, text + ("." if is_told else f": {row['evidence']}"))
+        yield StoryEntry(None, text + ("." if is_told else f": {row['evidence']}"))
 
 
 def _timed_statuses(decision: Row) -> Iterator[Row]:
@@ -84,7 +84,7 @@ def _timed_statuses(decision: Row) -> Iterator[Row]:
         yield {"at": decision["acted_at"], "status": DecisionStatus.ACTING}
 
 
-def _course(decision: Row, incident: Row, changes: list[Row]) -> Iterator[Step]:
+def _course(decision: Row, incident: Row, changes: list[Row]) -> Iterator[StoryEntry]:
     """A step for each status that the decision has had. The first one gives its reasons."""
     if not changes or changes[-1]["status"] != decision["status"]:
         changes = [*changes, decision | {"at": None}]
@@ -110,20 +110,24 @@ def _course(decision: Row, incident: Row, changes: list[Row]) -> Iterator[Step]:
             "result": change.get("result"),
         }
         shown = {label: words for label, words in details.items() if words}
-        yield Step(change["at"], text, shown, decision["screen"] if change is changes[-1] else None)
+        yield StoryEntry(
+            change["at"], text, shown, decision["screen"] if change is changes[-1] else None
+        )
 
 
-def _hindsight(row: Row) -> Iterator[Step]:
+def _hindsight(row: Row) -> Iterator[StoryEntry]:
     if not row["closed_at"]:
-        yield Step(None, "It is still open.")
+        yield StoryEntry(None, "It is still open.")
     for act in row["decisions"]:
         if act["worked"] is not None and act["acted_at"] and row["kind"] != IncidentKind.REQUEST:
             outcome = "it worked" if act["worked"] else "it did not end the trouble"
-            yield Step(None, f"The {act['action']} of {local_time(act['acted_at'])}: {outcome}.")
+            yield StoryEntry(
+                None, f"The {act['action']} of {local_time(act['acted_at'])}: {outcome}."
+            )
     if row["verdict"] == Verdict.WRONG:
-        yield Step(None, "A person marked it wrong: a false alarm, so no remedy is credited.")
+        yield StoryEntry(None, "A person marked it wrong: a false alarm, so no remedy is credited.")
     elif row["verdict"]:
-        yield Step(None, f"A person marked it {row['verdict']}.")
+        yield StoryEntry(None, f"A person marked it {row['verdict']}.")
 
 
 def way_out(incident: Row) -> str:

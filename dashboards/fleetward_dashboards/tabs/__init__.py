@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from fleetward_dashboards.session import Visit
+from fleetward_dashboards.session import Session
 from fleetward_dashboards.tabs import fleet, incident, instance, kpis, models, network
 
 
 @dataclass(frozen=True)
 class Tab:
     title: str
-    draw: Callable[[Visit], None]
+    draw: Callable[[Session], None]
     refresh_s: float
 
     @property

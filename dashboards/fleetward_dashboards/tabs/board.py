@@ -8,7 +8,7 @@ import streamlit as st
 from fleetward_core.client import Row
 from fleetward_core.text import counted, inert
 from fleetward_dashboards import charts, panels, tables
-from fleetward_dashboards.session import Visit, connect
+from fleetward_dashboards.session import Session, connect
 
 # In the order that tasks are listed in.
 _MARKS = {
@@ -27,7 +27,7 @@ _COLUMNS = {
 }
 
 
-def read(visit: Visit) -> Row | None:
+def read(visit: Session) -> Row | None:
     """None if no daemon keeps a board."""
     board: Row | None = json.loads(connect().request("GET", "tasks")) if visit.is_live else None
     return board

@@ -12,7 +12,7 @@ from fleetward_core.formatting.stories import spent
 from fleetward_core.text import counted, duration, inert, local_time
 from fleetward_core.vocabulary import DecisionStatus
 from fleetward_dashboards import charts, links, panels, tables
-from fleetward_dashboards.session import Visit
+from fleetward_dashboards.session import Session
 from fleetward_dashboards.tabs import board
 
 _CARDS_SHOWN = 6
@@ -36,7 +36,7 @@ _COLUMNS = {
 }
 
 
-def draw(visit: Visit) -> None:
+def draw(visit: Session) -> None:
     view = visit.view("fleet")
     # One container, so that the tables below stay as they are when a card comes or goes.
     with st.container():
@@ -58,7 +58,7 @@ def draw(visit: Visit) -> None:
     tables.incidents(view["incidents"], f"None {visit.period}.")
 
 
-def _needs_you(view: Row, visit: Visit) -> None:
+def _needs_you(view: Row, visit: Session) -> None:
     if not (waiting := view["needs_you"]):
         still_open = sum(r["count"] for r in view["incident_counts"] if r["outcome"] == "open")
         if view["problems"]:
@@ -84,7 +84,7 @@ def _needs_you(view: Row, visit: Visit) -> None:
             tables.table("waiting", shown, opens=("incident", [row["id"] for row in rest]))
 
 
-def _card(incident: Row, visit: Visit) -> None:
+def _card(incident: Row, visit: Session) -> None:
     last = incident["decisions"][-1]
     lines = [incident["evidence"]]
     if last["status"] == DecisionStatus.PROPOSED:
@@ -103,7 +103,7 @@ def _card(incident: Row, visit: Visit) -> None:
     st.text("\n".join(map(inert, lines)))
 
 
-def _totals(view: Row, visit: Visit) -> None:
+def _totals(view: Row, visit: Session) -> None:
     states = Counter(row["state"] for row in view["instances"])
     outcomes = Counter[str]()
     for row in view["incident_counts"]:

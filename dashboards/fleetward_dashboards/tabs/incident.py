@@ -7,10 +7,10 @@ from fleetward_core.formatting.stories import story
 from fleetward_core.text import inert, local_time
 from fleetward_core.vocabulary import Verdict
 from fleetward_dashboards import charts, links, panels
-from fleetward_dashboards.session import Visit
+from fleetward_dashboards.session import Session
 
 
-def draw(visit: Visit) -> None:
+def draw(visit: Session) -> None:
     view = visit.view("incident", links.subject_of("incident"))
     incident = view["incident"]
     if incident is None:
@@ -43,7 +43,7 @@ def draw(visit: Visit) -> None:
         _scores(incident, view["scores"])
 
 
-def _verdict(incident: Row, visit: Visit) -> None:
+def _verdict(incident: Row, visit: Session) -> None:
     outcome, verdict = incident["outcome"], incident["verdict"]
     has_recovered = incident["resolved_at"] and verdict != Verdict.WRONG
     colour = "green" if has_recovered else "gray" if outcome else "red"

@@ -9,13 +9,13 @@ from fleetward_core.formatting import cells
 from fleetward_core.formatting.state_symbols import marked
 from fleetward_core.text import duration, inert, iso_time, local_time
 from fleetward_dashboards import charts, links, panels, tables
-from fleetward_dashboards.session import Visit
+from fleetward_dashboards.session import Session
 
 _SCREEN_REFRESH_S = 2
 _RESULTS = {"✓ ok": charts.BLUE, "✖ failed": charts.RED}
 
 
-def draw(visit: Visit) -> None:
+def draw(visit: Session) -> None:
     view = visit.view("instance", links.subject_of("instance"))
     status = view["status"]
     if status is None:
@@ -37,7 +37,7 @@ def draw(visit: Visit) -> None:
     tables.incidents(view["incidents"], f"None {visit.period}.")
 
 
-def _work(view: Row, visit: Visit, name: str) -> None:
+def _work(view: Row, visit: Session, name: str) -> None:
     left, right = st.columns(2, gap="medium")
     with left:
         panels.heading("Screen")
@@ -72,7 +72,7 @@ def _summary(status: Row, kpis: list[Row]) -> None:
                 st.metric(label, value.replace("-", "no data"), width="content")
 
 
-def _screen(visit: Visit, name: str) -> None:
+def _screen(visit: Session, name: str) -> None:
     try:
         text = visit.view("screen", name)["screen"]
     except FleetwardError:
@@ -126,7 +126,7 @@ def _work_log(entries: list[Row]) -> None:
         st.caption("It has reported no status or checkpoint. An agent can, by the SDK or MCP.")
 
 
-def _steps(steps: list[Row], visit: Visit) -> None:
+def _steps(steps: list[Row], visit: Session) -> None:
     if not steps:
         st.caption(f"None {visit.period}. A pane alone does not tell of calls.")
         return

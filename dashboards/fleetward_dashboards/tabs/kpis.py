@@ -7,7 +7,7 @@ from fleetward_core.client import Row
 from fleetward_core.formatting import cells
 from fleetward_core.text import duration, iso_time
 from fleetward_dashboards import charts, panels, tables
-from fleetward_dashboards.session import Visit
+from fleetward_dashboards.session import Session
 
 _MEANINGS = {
     "mttd": "From the start of the fault to detection",
@@ -25,7 +25,7 @@ _VERDICTS = {
 }
 
 
-def draw(visit: Visit) -> None:
+def draw(visit: Session) -> None:
     view = visit.view("kpis")
     with st.grid(4, min_column_width=250):
         for kpi in view["kpis"]:

@@ -6,15 +6,15 @@ import streamlit as st
 from fleetward_core.client import Row
 from fleetward_core.formatting.stories import of_model
 from fleetward_dashboards import charts, panels, tables
-from fleetward_dashboards.session import Visit
+from fleetward_dashboards.session import Session
 
 
-def draw(visit: Visit) -> None:
+def draw(visit: Session) -> None:
     view = visit.view("models")
     panels.heading("Model in use")
     # The one chosen is not the one in use if it cannot be loaded.
-    shelf = [of_model(row | {"in_use": row["name"] == view["in_use"]}) for row in view["shelf"]]
-    tables.table("shelf", sorted(shelf, key=lambda row: row["In use"])[::-1], rows_in_view=5)
+    registry = [of_model(row | {"in_use": row["name"] == view["in_use"]}) for row in view["shelf"]]
+    tables.table("shelf", sorted(registry, key=lambda row: row["In use"])[::-1], rows_in_view=5)
     st.caption(
         "`fleetward train` fits a model on your history and tests it on held-out runs. "
         "`fleetward models use NAME` switches."
@@ -31,7 +31,7 @@ def draw(visit: Visit) -> None:
         _drift(view["drift"], visit)
 
 
-def _evaluation(detectors: list[Row], visit: Visit) -> None:
+def _evaluation(detectors: list[Row], visit: Session) -> None:
     panels.heading("Evaluation", "By the incidents that you marked as real or as false alarms.")
     rows = [
         {
@@ -49,7 +49,7 @@ def _evaluation(detectors: list[Row], visit: Visit) -> None:
         st.caption(f"No incidents {visit.period}.")
 
 
-def _remedies(remedies: list[Row], visit: Visit) -> None:
+def _remedies(remedies: list[Row], visit: Session) -> None:
     panels.heading("Which remedies work", "One has worked if new work followed it.")
     rows = [
         {
@@ -100,7 +100,7 @@ def _calibration(view: Row) -> None:
     charts.draw(alt.layer(*layers), 220, "How rare each score is among healthy runs")
 
 
-def _drift(drift: Row, visit: Visit) -> None:
+def _drift(drift: Row, visit: Session) -> None:
     panels.heading(
         "Drift",
         "How often work with no finding goes beyond what the model knows as usual. About 5% is to "

@@ -12,7 +12,7 @@ from fleetward_core.formatting import cells
 from fleetward_core.formatting.state_symbols import marked
 from fleetward_core.text import counted, inert
 from fleetward_dashboards import charts, panels, tables
-from fleetward_dashboards.session import Visit, connect
+from fleetward_dashboards.session import Session, connect
 from fleetward_dashboards.tabs import board
 
 _EDGES_DRAWN = 30
@@ -24,7 +24,7 @@ _NEEDS_A_DAEMON = "This is known only while the daemon runs."
 _Node = tuple[str, str]  # an instance's name, and that of a sub-agent within it or ""
 
 
-def draw(visit: Visit) -> None:
+def draw(visit: Session) -> None:
     view = visit.view("network")
     left, right = st.columns(2, gap="medium")
     with left:
@@ -71,7 +71,7 @@ def _family(links: list[Row], states: Row) -> None:
         tables.table("family", rows, rows_in_view=6)
 
 
-def _waits(waits: list[Row], states: Row, visit: Visit) -> None:
+def _waits(waits: list[Row], states: Row, visit: Session) -> None:
     panels.heading("Who waits for whom")
     if not waits:
         st.caption("Nobody waits for a peer." if visit.is_live else _NEEDS_A_DAEMON)

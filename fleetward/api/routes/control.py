@@ -16,7 +16,7 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from fleetward.api.importer import Importer
-from fleetward.api.queries import Reports
+from fleetward.api.queries import Queries
 from fleetward.federation.relay import Relay
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 
 def routes(
-    reports: Reports,
+    queries: Queries,
     supervisor: Supervisor,
     importer: Importer,
     about: Callable[[], Row],
@@ -43,7 +43,7 @@ def routes(
 ) -> list[Route]:
     def incidents(request: Request, _: bytes) -> list[Row]:
         limit = request.query_params.get("limit", "")
-        return reports.incidents(int(limit) if limit.isdecimal() else None)
+        return queries.incidents(int(limit) if limit.isdecimal() else None)
 
     def answer(request: Request, _: bytes) -> Row:
         incident_id, word = request.path_params["id"], request.path_params["word"]
@@ -61,28 +61,28 @@ def routes(
         return {"new": importer.add_past([Incident(**row) for row in json.loads(body)])}
 
     return [
-        route("POST", "/steer", relay.steering(_steering(reports, supervisor)), is_urgent=True),
+        route("POST", "/steer", relay.overrides(_overrides(queries, supervisor)), is_urgent=True),
         route("POST", "/incidents", add_past),
-        route("GET", "/incidents/{id:int}", lambda r, _: reports.incident(r.path_params["id"])),
+        route("GET", "/incidents/{id:int}", lambda r, _: queries.incident(r.path_params["id"])),
         route("GET", "/about", lambda *_: about(), is_urgent=True),
         route("GET", "/views/pulse", lambda *_: pulse(), is_urgent=True),
-        route("GET", "/status", lambda r, _: reports.status(r.query_params.get("all") == "1")),
+        route("GET", "/status", lambda r, _: queries.status(r.query_params.get("all") == "1")),
         route("GET", "/incidents", incidents),
-        route("GET", "/kpis", lambda *_: reports.kpis()),
-        route("POST", "/query", lambda _, body: reports.query(body.decode(errors="replace"))),
+        route("GET", "/kpis", lambda *_: queries.kpis()),
+        route("POST", "/query", lambda _, body: queries.query(body.decode(errors="replace"))),
         route("POST", "/import", lambda _, body: importer.import_documents(body.split(b"\n"))),
         route("POST", "/incidents/{id:int}/{word}", relay.answering(answer)),
     ]
 
 
-def _steering(reports: Reports, supervisor: Supervisor) -> Callable[[Request, bytes], Row]:
+def _overrides(queries: Queries, supervisor: Supervisor) -> Callable[[Request, bytes], Row]:
     lookups = ThreadPoolExecutor(1, "lookup")
 
     def is_unknown(instance: str) -> bool:
         """Only the store can tell, and a pause must not depend on the store."""
-        if instance in supervisor.open_instances or instance in supervisor.steering.paused():
+        if instance in supervisor.open_instances or instance in supervisor.overrides.paused():
             return False
-        lookup = lookups.submit(reports.instances)
+        lookup = lookups.submit(queries.instances)
         try:
             return all(row["instance"] != instance for row in lookup.result(_LOOKUP_S))
         except Exception as error:
@@ -91,17 +91,17 @@ def _steering(reports: Reports, supervisor: Supervisor) -> Callable[[Request, by
             return False
 
     def steer(_: Request, body: bytes) -> Row:
-        change, steering = json.loads(body), supervisor.steering
+        change, overrides = json.loads(body), supervisor.overrides
         instance = change["instance"]
         if instance is not None and is_unknown(instance):
             raise FleetwardError(f"there is no instance {instance!r}; see `fleetward status`")
         if "mode" in change:
-            steering.set_mode(instance, Mode(change["mode"]))
+            overrides.set_mode(instance, Mode(change["mode"]))
         if "paused" in change:
-            steering.set_paused(instance, change["paused"])
+            overrides.set_paused(instance, change["paused"])
         resumed = bool(instance) and change.get("paused") is False and supervisor.resume(instance)
-        is_paused = steering.is_paused(instance or FLEET)
-        return {"is_paused": is_paused, "resumed": resumed, "unsaved": steering.unsaved()}
+        is_paused = overrides.is_paused(instance or FLEET)
+        return {"is_paused": is_paused, "resumed": resumed, "unsaved": overrides.unsaved()}
 
     return steer
 

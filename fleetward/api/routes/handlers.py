@@ -11,16 +11,16 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from fleetward.api.auth import check_scope, scope_of
-from fleetward.api.long_poll import Bell
+from fleetward.api.long_poll import LongPollSignal
 from fleetward.api.routes.control import read_body, route
 from fleetward_core.client import Row
 from fleetward_core.commands import Command, CommandKind
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
-from fleetward_supervisor.actuators.handlers import Taker
-from fleetward_supervisor.actuators.sdk_transport import Mailboxes, Offer
-from fleetward_supervisor.actuators.webhook import Webhook
+from fleetward_supervisor.actuators.handlers import CommandTransport
+from fleetward_supervisor.actuators.sdk_transport import Registration, SdkTransport
+from fleetward_supervisor.actuators.webhook import WebhookTransport
 
 
 class _Named(BaseModel):
@@ -40,12 +40,14 @@ class _Answer(_Named):
     result: str | None
 
 
-class HandlerDesk:
+class HandlerRoutes:
     def __init__(self, home: Home, settings: Settings) -> None:
-        self._bell, limits = Bell(), settings.handlers
-        self._mailboxes = Mailboxes(home.path / "handlers.json", limits.timeout_s, self._bell.ring)
-        self._webhooks = [Webhook(limits, home.webhook_key())] if limits.webhook else []
-        self.takers: list[Taker] = [self._mailboxes, *self._webhooks]
+        self._bell, limits = LongPollSignal(), settings.handlers
+        self._mailboxes = SdkTransport(
+            home.path / "handlers.json", limits.timeout_s, self._bell.ring
+        )
+        self._webhooks = [WebhookTransport(limits, home.webhook_key())] if limits.webhook else []
+        self.transports: list[CommandTransport] = [self._mailboxes, *self._webhooks]
         self.api_routes = [
             Route("/own/commands", self._poll, methods=["POST"]),
             route("POST", "/own/commands/answer", self._answer),
@@ -70,7 +72,7 @@ class HandlerDesk:
             return PlainTextResponse("the daemon is stopping", HTTPStatus.SERVICE_UNAVAILABLE)
         return JSONResponse([asdict(command) for command in commands])
 
-    async def _wait(self, request: Request, offer: Offer, poll: _Poll) -> list[Command]:
+    async def _wait(self, request: Request, offer: Registration, poll: _Poll) -> list[Command]:
         with self._bell.heard() as rung, suppress(TimeoutError):
             # After the body, all that can come is the news that the listener has hung up.
             hang_up = asyncio.ensure_future(request.receive())
@@ -95,10 +97,10 @@ class HandlerDesk:
         return {}
 
 
-def _offer(request: Request, poll: _Poll) -> Offer:
+def _offer(request: Request, poll: _Poll) -> Registration:
     for instance in poll.instances:
         check_scope(request, instance)
-    return Offer(
+    return Registration(
         listener=_key(request, poll),
         names=poll.instances,
         # A worker's own name is no pattern, whatever it holds.

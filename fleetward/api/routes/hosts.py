@@ -15,14 +15,14 @@ from starlette.routing import Mount, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fleetward.api.auth import TokenOnly
-from fleetward.api.long_poll import Bell
-from fleetward.api.queries import Reports
+from fleetward.api.long_poll import LongPollSignal
+from fleetward.api.queries import Queries
 from fleetward.api.routes.control import read_body, route
 from fleetward.federation import protocol
 from fleetward.federation.mirror import Mirror
 from fleetward.federation.relay import Relay
-from fleetward.federation.remote_commands import Orders
-from fleetward.federation.topology import Family
+from fleetward.federation.remote_commands import RemoteCommands
+from fleetward.federation.topology import Topology
 from fleetward_core.bugs import describe_bug
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
@@ -37,26 +37,26 @@ from fleetward_supervisor.loop import Supervisor
 from fleetward_supervisor.notifications.notices import Notice
 
 
-class HostDesk:
+class HostRoutes:
     """Every daemon has one, but only a holder of a host's token can make it a parent."""
 
     def __init__(
         self,
         home: Home,
-        family: Family,
+        topology: Topology,
         supervisor: Supervisor,
-        reports: Reports,
+        queries: Queries,
         tell: Callable[[Notice], None],
     ) -> None:
-        self._family, self._children = family, family.children
-        self._steering = supervisor.steering
-        self._clock = reports.clock
+        self._topology, self._children = topology, topology.children
+        self._overrides = supervisor.overrides
+        self._clock = queries.clock
         self._secret = home.token()
-        self._journal = Journal(reports.database, reports.settings.store)
+        self._journal = Journal(queries.database, queries.settings.store)
         self._mirror = Mirror(self._journal, supervisor.incident_ids, supervisor.decision_ids, tell)
-        self._bell = Bell()
-        self._orders = Orders(home.path / "orders.json", self._bell.ring)
-        self.relay = Relay(family, self._orders, self._journal, self._bell.ring)
+        self._bell = LongPollSignal()
+        self._orders = RemoteCommands(home.path / "orders.json", self._bell.ring)
+        self.relay = Relay(topology, self._orders, self._journal, self._bell.ring)
         self._app = Starlette(
             routes=[
                 Route("/logs", self._report, methods=["POST"]),
@@ -96,7 +96,7 @@ class HostDesk:
         return Response(media_type="application/x-protobuf")  # OTLP's success is empty
 
     def _store(self, headers: Headers, body: bytes) -> None:
-        if self._family.from_parent:
+        if self._topology.from_parent:
             raise FleetwardError("this daemon has a parent itself, so it cannot be one")
         for report in protocol.reports_in(body, headers.get("content-encoding") == "gzip"):
             self._children.hear(headers[protocol.HOST_HEADER], report.snapshot, self._clock())
@@ -105,9 +105,9 @@ class HostDesk:
     async def _poll(self, request: Request) -> Response:
         host, poll = (
             request.headers[protocol.HOST_HEADER],
-            read_body(protocol.Poll, await _body(request)),
+            read_body(protocol.PollRequest, await _body(request)),
         )
-        orders = list[protocol.Order]()
+        orders = list[protocol.RemoteCommand]()
         with (
             self._orders.listening(host, poll.answers),
             self._bell.heard() as rung,
@@ -119,12 +119,12 @@ class HostDesk:
                         break
                     await rung.wait()
                     rung.clear()
-        ruling = self._family.ruling_for(host).model_copy(update={"paused": self._is_paused()})
-        reply = protocol.Reply(ruling=ruling, orders=orders)
+        ruling = self._topology.ruling_for(host).model_copy(update={"paused": self._is_paused()})
+        reply = protocol.PollResponse(ruling=ruling, orders=orders)
         return Response(reply.model_dump_json(), media_type="application/json")
 
     def _is_paused(self) -> bool:
-        return self._steering.is_paused(FLEET)
+        return self._overrides.is_paused(FLEET)
 
     def _forget(self, _: Request, body: bytes) -> Row:
         host = body.decode(errors="replace")

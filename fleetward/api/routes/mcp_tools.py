@@ -6,23 +6,23 @@ from starlette.requests import Request as HttpRequest
 from starlette.routing import Route
 
 from fleetward.api.auth import check_scope
-from fleetward.api.queries import Reports
+from fleetward.api.queries import Queries
 from fleetward.api.routes.control import route
 from fleetward.federation.relay import Relay
-from fleetward_collector.panes.watcher import Watcher
+from fleetward_collector.panes.watcher import PaneWatcher
 from fleetward_core.client import Row
 from fleetward_core.vocabulary import Action
 from fleetward_store import work_logs
 from fleetward_store.texts import as_stored
 from fleetward_supervisor.loop import Supervisor
 from fleetward_supervisor.policy.messages import supervisors_words
-from fleetward_supervisor.policy.requests import Request
+from fleetward_supervisor.policy.requests import ActionRequest
 
 
 def oversight_routes(
-    reports: Reports, supervisor: Supervisor, watcher: Watcher | None, relay: Relay
+    queries: Queries, supervisor: Supervisor, watcher: PaneWatcher | None, relay: Relay
 ) -> list[Route]:
-    database = reports.database
+    database = queries.database
     trackers = watcher.trackers if watcher else list
 
     def own_work_log(request: HttpRequest, body: bytes) -> list[Row]:
@@ -41,13 +41,13 @@ def oversight_routes(
         return {
             "instance": name,
             "entries": work_logs.transcript(database, name, asked["limit"]),
-            "screen": as_stored([screen], reports.settings.store)[0],
+            "screen": as_stored([screen], queries.settings.store)[0],
         }
 
     def ask_for(_: HttpRequest, body: bytes) -> int:
         asked = json.loads(body)
         work_logs.check_known(database, asked["instance"])
-        return supervisor.request(Request(**asked | {"action": Action(asked["action"])}))
+        return supervisor.request(ActionRequest(**asked | {"action": Action(asked["action"])}))
 
     def escalate(_: HttpRequest, body: bytes) -> None:
         asked = json.loads(body)
@@ -61,16 +61,16 @@ def oversight_routes(
             lambda _, body: work_logs.checked_work_log(database, **json.loads(body)),
         ),
         route("POST", "/whose", whose),
-        route("POST", "/topology", lambda *_: _topology(reports, supervisor)),
+        route("POST", "/topology", lambda *_: _topology(queries, supervisor)),
         route("POST", "/transcript", transcript),
         route("POST", "/requests", relay.requesting(ask_for)),
         route("POST", "/escalations", relay.escalating(escalate)),
     ]
 
 
-def _topology(reports: Reports, supervisor: Supervisor) -> list[Row]:
-    states = {row["instance"]: row["state"] for row in reports.status()}
-    related, scored = work_logs.relations(reports.database, list(states)), supervisor.watch.scored
+def _topology(queries: Queries, supervisor: Supervisor) -> list[Row]:
+    states = {row["instance"]: row["state"] for row in queries.status()}
+    related, scored = work_logs.relations(queries.database, list(states)), supervisor.watch.scored
     last_tick = [] if scored.is_empty() else scored.select("instance", "waits_on", "queued").rows()
     standing = {name: {"waits_for": peer, "queued": depth} for name, peer, depth in last_tick}
     return [

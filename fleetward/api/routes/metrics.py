@@ -24,7 +24,7 @@ from starlette.routing import Route
 
 from fleetward import __version__
 from fleetward.api.views.kpis import Period
-from fleetward.api.views.source import Scope, Source
+from fleetward.api.views.source import Scope, ViewContext
 from fleetward.api.views.status_bar import needs_you, pulse
 from fleetward.daemon.health import Health
 from fleetward.daemon.intake import Intake
@@ -48,7 +48,7 @@ Queues = Mapping[str, Callable[[], int]]
 log = logging.getLogger(__name__)
 
 
-def _family(
+def _topology(
     name: str,
     meaning: str,
     values: float | Mapping[Any, float | None] | None,
@@ -56,21 +56,21 @@ def _family(
 ) -> Metric:
     """A figure with no data has no sample."""
     is_counter = name.endswith("_total")
-    family = Metric(
+    topology = Metric(
         f"fleetward_{name}".removesuffix("_total"), meaning, "counter" if is_counter else "gauge"
     )
     for key, value in (values if isinstance(values, Mapping) else {(): values}).items():
         if value is not None:
-            family.add_sample(f"fleetward_{name}", dict(zip(labels, key, strict=True)), value)
-    return family
+            topology.add_sample(f"fleetward_{name}", dict(zip(labels, key, strict=True)), value)
+    return topology
 
 
 def _by_label(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
-    return _family(name, meaning, {(key,): value for key, value in values.items()}, (label,))
+    return _topology(name, meaning, {(key,): value for key, value in values.items()}, (label,))
 
 
 class _Collector:
-    def __init__(self, source: Source, health: Health, intake: Intake, queues: Queues) -> None:
+    def __init__(self, source: ViewContext, health: Health, intake: Intake, queues: Queues) -> None:
         self._source = source
         self._sources = health.sources
         self._intake = intake
@@ -85,7 +85,7 @@ class _Collector:
         stored = self._stored()
         yield from self._health()
         yield from self._telemetry()
-        yield _family("store_readable", "Whether the store answered in time", stored is not None)
+        yield _topology("store_readable", "Whether the store answered in time", stored is not None)
         yield from stored or ()
 
     def _stored(self) -> list[Metric] | None:
@@ -126,60 +126,62 @@ class _Collector:
             yield _by_label("forwards_dropped_total", meaning, "reason", counts)
         depths = {name: depth() for name, depth in self._queues.items()}
         yield _by_label("queue_depth", "Items that wait in a queue", "queue", depths)
-        yield _family("receiving_bytes", "Memory of the requests under way", receiver.room.taken)
+        yield _topology("receiving_bytes", "Memory of the requests under way", receiver.room.taken)
 
     def _health(self) -> Iterator[Metric]:
         source, live, process = self._source, self._source.live, psutil.Process()
         assert live
-        now = pulse(source, Scope(source.reports.clock()))
+        now = pulse(source, Scope(source.queries.clock()))
         facts = {(__version__, str(now["mode"])): 1}
-        yield _family("info", "Its version and mode", facts, ("version", "mode"))
+        yield _topology("info", "Its version and mode", facts, ("version", "mode"))
         failing = {part: bool(problems) for part, problems in self._sources().items()}
-        yield _family("failing_parts", "Parts of the daemon that fail", sum(failing.values()))
+        yield _topology("failing_parts", "Parts of the daemon that fail", sum(failing.values()))
         yield _by_label("part_failing", "Whether this part fails", "part", failing)
-        yield _family("paused", "Whether acting is paused for all", pauses.holds_all(now["paused"]))
-        yield _family("last_tick_timestamp_seconds", "When the last tick ended", live.ticked_at)
-        yield _family("last_tick_duration_seconds", "How long it took", live.tick_took_s)
+        yield _topology(
+            "paused", "Whether acting is paused for all", pauses.holds_all(now["paused"])
+        )
+        yield _topology("last_tick_timestamp_seconds", "When the last tick ended", live.ticked_at)
+        yield _topology("last_tick_duration_seconds", "How long it took", live.tick_took_s)
         with suppress(OSError):  # a deleted home is among the failing parts
-            yield _family("store_bytes", "The store's file", source.home.database.stat().st_size)
+            yield _topology("store_bytes", "The store's file", source.home.database.stat().st_size)
         # The library's own figures of the process need Linux.
-        yield _family("cpu_seconds_total", "CPU time of the daemon", sum(process.cpu_times()[:2]))
-        yield _family("resident_memory_bytes", "Memory of the daemon", process.memory_info().rss)
+        yield _topology("cpu_seconds_total", "CPU time of the daemon", sum(process.cpu_times()[:2]))
+        yield _topology("resident_memory_bytes", "Memory of the daemon", process.memory_info().rss)
 
     def _fleet(self) -> Iterator[Metric]:
         source = self._source
-        watched = [row for row in source.reports.instances() if not row["imported"]]
-        states = Counter(source.reports.status_row(r)["state"] for r in watched if r["is_open"])
-        yield _family(
+        watched = [row for row in source.queries.instances() if not row["imported"]]
+        states = Counter(source.queries.status_row(r)["state"] for r in watched if r["is_open"])
+        yield _topology(
             "instances", "Open instances", {(s.value,): states[s] for s in State}, ("state",)
         )
-        yield _family("needs_you", "Incidents that wait for a person", len(needs_you(source)))
+        yield _topology("needs_you", "Incidents that wait for a person", len(needs_you(source)))
         counts = source.rows(
             """SELECT kind, count(*) AS total, count(*) FILTER (closed_at IS NULL) AS open
                FROM incidents WHERE NOT imported GROUP BY kind"""
         )
         for name, key in (("incidents_total", "total"), ("open_incidents", "open")):
             by_kind = {(row["kind"],): row[key] for row in counts}
-            yield _family(name, f"Incidents, {key}", by_kind, ("kind",))
+            yield _topology(name, f"Incidents, {key}", by_kind, ("kind",))
         # A child stops telling of an instance that is long gone, and a counter may never fall.
         own = [row for row in watched if not row["is_elsewhere"]]
         for key, meaning in _TOTALS.items():
-            yield _family(f"{key}_total", meaning, sum(row[key] or 0 for row in own))
+            yield _topology(f"{key}_total", meaning, sum(row[key] or 0 for row in own))
 
     def _kpis(self) -> Iterator[Metric]:
         kpis = Period.load(self._source, 0, None).kpis()
         for kpi in kpis:
-            yield _family(f"{kpi['name']}_{_UNITS[kpi['unit']]}", kpi["label"], kpi["value"])
+            yield _topology(f"{kpi['name']}_{_UNITS[kpi['unit']]}", kpi["label"], kpi["value"])
         for key, meaning in (
             ("target", "Its target"),
             ("samples", "How many it rests on"),
             ("met", "Whether it meets its target, counting the incidents that it leaves out"),
             ("unrecovered", "Incidents that it leaves out because they did not recover"),
         ):
-            yield _family(f"kpi_{key}", meaning, {(k["name"],): k[key] for k in kpis}, ("kpi",))
+            yield _topology(f"kpi_{key}", meaning, {(k["name"],): k[key] for k in kpis}, ("kpi",))
 
 
-def metrics_route(source: Source, health: Health, intake: Intake, queues: Queues) -> Route:
+def metrics_route(source: ViewContext, health: Health, intake: Intake, queues: Queues) -> Route:
     collector = _Collector(source, health, intake, queues)
 
     async def endpoint(_: Request) -> Response:

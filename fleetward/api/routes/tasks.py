@@ -16,13 +16,13 @@ from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
 from fleetward_store.writer import Writer
-from fleetward_supervisor.actuators.base import Reach
-from fleetward_supervisor.overrides import Steering
+from fleetward_supervisor.actuators.base import Actuator
+from fleetward_supervisor.overrides import Overrides
 from fleetward_taskboard.live.board import LiveBoard
-from fleetward_taskboard.live.operations import Desk
-from fleetward_taskboard.live.spawning import PaneAgency
-from fleetward_taskboard.live.task_store import Keeper
-from fleetward_taskboard.task import Status
+from fleetward_taskboard.live.operations import TaskOperations
+from fleetward_taskboard.live.spawning import PaneSpawner
+from fleetward_taskboard.live.task_store import TaskStore
+from fleetward_taskboard.task import TaskStatus
 
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)]
 _Texts = Annotated[list[_Text], Field(max_length=500)]
@@ -40,7 +40,7 @@ class _Claim(_Ask):
 
 class _Update(_Ask):
     task: _Text
-    status: Status | None = None
+    status: TaskStatus | None = None
     progress: Annotated[int, Field(ge=0, le=100)] | None = None
     blocker: _Text | None = None
 
@@ -54,7 +54,7 @@ class _Report(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     name: _Text = Field(alias="task")
-    status: Status | None = None
+    status: TaskStatus | None = None
     agent: _Text | None = None
     title: _Text | None = None
     role: _Text | None = None
@@ -71,19 +71,19 @@ def open_board(
     settings: Settings,
     writer: Writer,
     sources: Sources,
-    reach: Reach,
+    actuator: Actuator,
     port: int,
     clock: Callable[[], float],
 ) -> LiveBoard:
-    keeper = Keeper(home, settings.board, writer, clock)
-    stack.callback(keeper.close)
+    task_store = TaskStore(home, settings.board, writer, clock)
+    stack.callback(task_store.close)
     tmux, watcher = sources.tmux, sources.watcher
-    agency = PaneAgency(tmux, watcher, home, port) if tmux and watcher else None
-    return LiveBoard(keeper, settings, reach, agency)
+    spawner = PaneSpawner(tmux, watcher, home, port) if tmux and watcher else None
+    return LiveBoard(task_store, settings, actuator, spawner)
 
 
-def board_routes(board: LiveBoard, steering: Steering) -> list[Route]:
-    desk = Desk(board, lambda agent: agent in steering.paused())
+def board_routes(board: LiveBoard, overrides: Overrides) -> list[Route]:
+    desk = TaskOperations(board, lambda agent: agent in overrides.paused())
 
     def claim(request: Request, body: bytes) -> Row | None:
         asked = _read(_Claim, request, body)
@@ -98,10 +98,10 @@ def board_routes(board: LiveBoard, steering: Steering) -> list[Route]:
         return desk.finish(asked.instance, asked.task, asked.artifacts)
 
     def replace(request: Request, body: bytes) -> str:
-        return board.remedies.replace_agent(_read(_Ask, request, body).instance, board.crew)
+        return board.remedies.replace_agent(_read(_Ask, request, body).instance, board.workers)
 
     def read(*_: object) -> Row | None:
-        return board.report() if board.keeper.is_in_use else None
+        return board.report() if board.task_store.is_in_use else None
 
     return [
         route("GET", "/tasks", read),

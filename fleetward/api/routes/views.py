@@ -19,11 +19,11 @@ from fleetward.api.views import (
     signals,
     status_bar,
 )
-from fleetward.api.views.source import Scope, Source
+from fleetward.api.views.source import Scope, ViewContext
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 
-_VIEWS: dict[str, Callable[[Source, Scope], Row]] = {
+_VIEWS: dict[str, Callable[[ViewContext, Scope], Row]] = {
     view.__name__: view
     for view in (
         status_bar.pulse,
@@ -41,10 +41,10 @@ _VIEWS: dict[str, Callable[[Source, Scope], Row]] = {
 }
 
 
-def make_view(source: Source, name: str, choices: Mapping[str, str]) -> Row:
+def make_view(source: ViewContext, name: str, choices: Mapping[str, str]) -> Row:
     if name not in _VIEWS:
         raise FleetwardError(f"there is no view {name!r}; restart the daemon if it is older")
-    return _VIEWS[name](source, Scope.of(choices, source.reports.clock()))
+    return _VIEWS[name](source, Scope.of(choices, source.queries.clock()))
 
 
 def views_route(make: Callable[[str, Mapping[str, str]], Row]) -> Route:

@@ -1,6 +1,6 @@
 """The fleet at a glance."""
 
-from fleetward.api.views.source import AMONG_NAMES, SINCE, Scope, Source
+from fleetward.api.views.source import AMONG_NAMES, SINCE, Scope, ViewContext
 from fleetward.api.views.status_bar import needs_you
 from fleetward.api.views.timeline import timeline
 from fleetward_core.client import Row
@@ -12,8 +12,8 @@ _LANES = 20
 _RANKS = {state: rank for rank, state in enumerate(STATE_MARKS)}
 
 
-def fleet(source: Source, scope: Scope) -> Row:
-    known = source.reports.instances()
+def fleet(source: ViewContext, scope: Scope) -> Row:
+    known = source.queries.instances()
     names, rows = scope.names(known), listed(source, scope, known)
     trends = source.live.trends if source.live else {}
     by_name = {row["instance"]: row for row in known}
@@ -33,7 +33,7 @@ def fleet(source: Source, scope: Scope) -> Row:
     }
 
 
-def listed(source: Source, scope: Scope, known: list[Row]) -> list[Row]:
+def listed(source: ViewContext, scope: Scope, known: list[Row]) -> list[Row]:
     """Status rows of those that are open or were heard from in the period, the worst first."""
     chosen = [
         row
@@ -41,16 +41,16 @@ def listed(source: Source, scope: Scope, known: list[Row]) -> list[Row]:
         if scope.covers(row) and (row["is_open"] or (row["last_seen_at"] or 0) >= scope.since)
     ]
     chosen.sort(key=lambda row: 0 if row["is_open"] else -(row["last_seen_at"] or 0))
-    rows = [source.reports.status_row(row) | {"is_open": row["is_open"]} for row in chosen]
+    rows = [source.queries.status_row(row) | {"is_open": row["is_open"]} for row in chosen]
     return sorted(rows, key=lambda row: (not row["is_open"], row["is_open"] * _RANKS[row["state"]]))
 
 
 IN_PERIOD = f"(closed_at IS NULL OR closed_at >= {SINCE}) AND {AMONG_NAMES}"
 
 
-def incidents(source: Source, scope: Scope, names: list[str] | None) -> list[Row]:
+def incidents(source: ViewContext, scope: Scope, names: list[str] | None) -> list[Row]:
     """Open ones first, and then the newest."""
-    rows = source.reports.incidents_where(
+    rows = source.queries.incidents_where(
         f"{IN_PERIOD} ORDER BY closed_at IS NOT NULL, detected_at DESC LIMIT {_INCIDENTS_SHOWN}",
         since=scope.since,
         names=names,
@@ -59,7 +59,7 @@ def incidents(source: Source, scope: Scope, names: list[str] | None) -> list[Row
     return rows
 
 
-def incident_counts(source: Source, scope: Scope, names: list[str] | None) -> list[Row]:
+def incident_counts(source: ViewContext, scope: Scope, names: list[str] | None) -> list[Row]:
     return source.rows(
         f"""SELECT kind, CASE WHEN outcome IS NULL THEN 'open' WHEN verdict = 'wrong'
                 THEN 'dismissed' ELSE outcome END AS outcome, count(*) AS count
@@ -69,7 +69,7 @@ def incident_counts(source: Source, scope: Scope, names: list[str] | None) -> li
     )
 
 
-def spending(source: Source, scope: Scope, names: list[str] | None) -> Row:
+def spending(source: ViewContext, scope: Scope, names: list[str] | None) -> Row:
     """Within the period, unlike an instance's totals. A call of no known price adds no cost."""
     [own] = source.rows(
         f"""SELECT sum(cost_usd) AS cost_usd, sum(input_tokens)::BIGINT AS input_tokens,
@@ -81,5 +81,5 @@ def spending(source: Source, scope: Scope, names: list[str] | None) -> Row:
         since=scope.since,
         **({} if names is None else {"names": names}),
     )
-    others = {row["instance"] for row in source.reports.elsewhere()}  # their events stay with them
+    others = {row["instance"] for row in source.queries.elsewhere()}  # their events stay with them
     return own | {"is_of_this_host_alone": bool(others if names is None else others & set(names))}

@@ -5,7 +5,7 @@ import polars as pl
 from fleetward.api.views.fleet import incidents, listed
 from fleetward.api.views.kpis import Period
 from fleetward.api.views.scores import latest_events, scores
-from fleetward.api.views.source import Scope, Source
+from fleetward.api.views.source import Scope, ViewContext
 from fleetward.api.views.timeline import timeline
 from fleetward.api.views.waterfall import waterfall
 from fleetward_analytics.frames import is_kind
@@ -29,9 +29,9 @@ _SIGNS_OF_LIFE = (
 )
 
 
-def instance(source: Source, scope: Scope) -> Row:
+def instance(source: ViewContext, scope: Scope) -> Row:
     """With no subject, the one that most wants looking at."""
-    known = source.reports.instances()
+    known = source.queries.instances()
     others = [row["instance"] for row in listed(source, scope, known)[:_NAMES_OFFERED]]
     if not (scope.subject or others):
         return {"others": [], "status": None, "known": len(known)}
@@ -44,7 +44,7 @@ def instance(source: Source, scope: Scope) -> Row:
     steps = events.filter(~is_kind(*_SIGNS_OF_LIFE)).sort("occurred_at")
     return {
         "others": others,
-        "status": source.reports.status_row(row) | {"is_open": row["is_open"]},
+        "status": source.queries.status_row(row) | {"is_open": row["is_open"]},
         "is_elsewhere": row["is_elsewhere"],
         "kpis": Period.load(source, scope.since, [name]).kpis(),
         "timeline": timeline(source, scope, [row]),
@@ -52,13 +52,13 @@ def instance(source: Source, scope: Scope) -> Row:
         .tail(_STEPS_SHOWN)
         .select("kind", "name", "ok", "detail", "subagent", "started_at", at="occurred_at")
         .to_dicts(),
-        "work_log": work_log(source.reports.database, name, _STEPS_SHOWN),
+        "work_log": work_log(source.queries.database, name, _STEPS_SHOWN),
         "spans": waterfall(source, name, steps),
         "scores": scores(source, events, scope.since, at, at),
         "incidents": incidents(source, scope, [name]),
     }
 
 
-def screen(source: Source, scope: Scope) -> Row:
+def screen(source: ViewContext, scope: Scope) -> Row:
     tracker = source.live and source.live.tracker(scope.subject)
     return {"screen": tracker and tracker.screen, "pane": tracker and tracker.pane.id}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from fleetward.api.views.fleet import IN_PERIOD
-from fleetward.api.views.source import AMONG_NAMES, SINCE, Scope, Source
+from fleetward.api.views.source import AMONG_NAMES, SINCE, Scope, ViewContext
 from fleetward_analytics.kpis import Kpi, of_states, of_troubles, troubles_of
 from fleetward_core.client import Row
 from fleetward_core.vocabulary import State
@@ -20,8 +20,8 @@ class Period:
     states: pl.DataFrame
 
     @classmethod
-    def load(cls, source: Source, since: float, names: list[str] | None) -> "Period":
-        database, chosen = source.reports.database, {"since": since, "names": names}
+    def load(cls, source: ViewContext, since: float, names: list[str] | None) -> "Period":
+        database, chosen = source.queries.database, {"since": since, "names": names}
         incidents = database.select("incidents", f"WHERE {IN_PERIOD}", **chosen)
         decisions = database.read(
             """SELECT incident_id, action, status, answered_at, worked, epoch(acted_at) AS acted_at
@@ -47,8 +47,8 @@ class Period:
         return Period(troubles, states.with_columns(times.clip(start, end)))
 
 
-def kpis(source: Source, scope: Scope) -> Row:
-    names = None if scope.is_everywhere else scope.names(source.reports.instances())
+def kpis(source: ViewContext, scope: Scope) -> Row:
+    names = None if scope.is_everywhere else scope.names(source.queries.instances())
     period = Period.load(source, scope.since, names)
     return {
         "kpis": period.kpis(),

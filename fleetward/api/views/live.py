@@ -5,40 +5,40 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from fleetward.api.queries import Reports
-from fleetward.federation.topology import Family
+from fleetward.api.queries import Queries
+from fleetward.federation.topology import Topology
 from fleetward.gaps import GapLog
-from fleetward_collector.panes.tracker import Tracker
-from fleetward_collector.panes.watcher import Watcher
+from fleetward_collector.panes.tracker import PaneTracker
+from fleetward_collector.panes.watcher import PaneWatcher
 from fleetward_core.client import Row
 from fleetward_core.problems import Problem
-from fleetward_store.screens import Screens
-from fleetward_supervisor.evaluator import Watch
+from fleetward_store.screens import ScreenStore
+from fleetward_supervisor.evaluator import Evaluator
 
 _TREND_POINTS = 24
 _TICKS_PER_POINT = 3
 
 
-class Live:
+class LiveState:
     def __init__(
         self,
-        watch: Watch,
-        watcher: Watcher | None,
-        family: Family,
-        reports: Reports,
+        watch: Evaluator,
+        watcher: PaneWatcher | None,
+        topology: Topology,
+        queries: Queries,
         about: Callable[[], Row],
         gaps: GapLog,
     ) -> None:
         self.watch = watch
-        self._family = family
+        self._topology = topology
         self.about = about
         self.gaps = gaps
-        self.ticked_at = reports.clock()
+        self.ticked_at = queries.clock()
         self.tick_took_s: float | None = None
         self.trends: dict[str, deque[float]] = {}
         self._watcher = watcher
-        self._reports = reports
-        self._screens = Screens(reports.database, reports.settings.store)
+        self._queries = queries
+        self._screens = ScreenStore(queries.database, queries.settings.store)
         self._ticks = 0
 
     @contextmanager
@@ -48,7 +48,7 @@ class Live:
         yield
         self._screens.keep_for_new_incidents(self._screen)
         if self._ticks % _TICKS_PER_POINT == 0:
-            self._reports.census.catch_up(self._reports.database)
+            self._queries.instance_summary.catch_up(self._queries.database)
             self.trends = {
                 row["instance"]: deque(
                     [*self.trends.get(row["instance"], ()), round(row["score"], 2)], _TREND_POINTS
@@ -56,17 +56,17 @@ class Live:
                 for row in self.features("score")
             }
         self._ticks += 1
-        self.ticked_at, self.tick_took_s = self._reports.clock(), time.monotonic() - began_at
+        self.ticked_at, self.tick_took_s = self._queries.clock(), time.monotonic() - began_at
 
     def problems(self) -> list[Problem]:
-        late_s = self._reports.clock() - self.ticked_at
-        if late_s <= self._reports.settings.blind_after_s:
+        late_s = self._queries.clock() - self.ticked_at
+        if late_s <= self._queries.settings.blind_after_s:
             return []
         return [
             Problem("the decision loop is completing no ticks, so no agent is assessed", late_s)
         ]
 
-    def tracker(self, instance: str) -> Tracker | None:
+    def tracker(self, instance: str) -> PaneTracker | None:
         trackers = self._watcher.trackers() if self._watcher else []
         return next((tracker for tracker in trackers if tracker.instance == instance), None)
 
@@ -76,14 +76,14 @@ class Live:
 
     def waits(self) -> dict[str, str]:
         """Who waits for whom, on this host and on those that report to it."""
-        if self._family.children.known:
-            return self._family.waits
+        if self._topology.children.known:
+            return self._topology.waits
         rows = self.features("waits_on")
         return {row["instance"]: row["waits_on"] for row in rows if row["waits_on"]}
 
     def host_modes(self) -> dict[str, str]:
         """Of each host that reports here."""
-        return {host: child.snapshot.mode for host, child in self._family.children.known.items()}
+        return {host: child.snapshot.mode for host, child in self._topology.children.known.items()}
 
     def features(self, *columns: str) -> list[Row]:
         """Of each open instance, at the last tick."""

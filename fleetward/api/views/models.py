@@ -5,27 +5,27 @@ from functools import lru_cache
 import numpy as np
 
 from fleetward.api.views.fleet import IN_PERIOD
-from fleetward.api.views.source import AMONG_NAMES, SINCE, Scope, Source
+from fleetward.api.views.source import AMONG_NAMES, SINCE, Scope, ViewContext
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.vocabulary import Action, DecisionStatus, Verdict
 from fleetward_models.forests import drift
 from fleetward_models.forests.model import Scorer
-from fleetward_models.forests.registry import Shelf
+from fleetward_models.forests.registry import ModelRegistry
 from fleetward_store.journal import FALSE_ALARMS
 
 _CURVE_POINTS = 120
 _RAREST_SHOWN = 1e-5
 
 
-def models(source: Source, scope: Scope) -> Row:
-    model, limits = source.model(), source.reports.settings.detect
-    names = None if scope.is_everywhere else scope.names(source.reports.instances())
+def models(source: ViewContext, scope: Scope) -> Row:
+    model, limits = source.model(), source.queries.settings.detect
+    names = None if scope.is_everywhere else scope.names(source.queries.instances())
     chosen = {"since": scope.since, "names": names}
     ticks, shares = source.live.watch.drift.shares() if source.live else (0, {})
     return {
         "in_use": model.name,
-        "shelf": shelved(Shelf.of(source.home)),
+        "shelf": shelved(ModelRegistry.of(source.home)),
         # Any scorer may raise the alarm, so each has an equal part of the rate.
         "alarm_share": limits.false_alarm_rate / len(model.scorers),
         "false_alarm_rate": limits.false_alarm_rate,
@@ -51,12 +51,12 @@ def models(source: Source, scope: Scope) -> Row:
     }
 
 
-def shelved(shelf: Shelf) -> list[Row]:
+def shelved(registry: ModelRegistry) -> list[Row]:
     rows = []
-    for name in shelf.names():
-        row: Row = {"name": name, "in_use": name == shelf.in_use(), "problem": None}
+    for name in registry.names():
+        row: Row = {"name": name, "in_use": name == registry.in_use(), "problem": None}
         try:
-            row |= _summary(shelf, name)
+            row |= _summary(registry, name)
         except FleetwardError as error:
             row["problem"] = str(error)
         rows.append(row)
@@ -64,9 +64,9 @@ def shelved(shelf: Shelf) -> list[Row]:
 
 
 @lru_cache(maxsize=256)
-def _summary(shelf: Shelf, name: str) -> Row:
+def _summary(registry: ModelRegistry, name: str) -> Row:
     """A model's file is slow to read, and never changes."""
-    model = shelf.load(name)
+    model = registry.load(name)
     return model.summary | {"features": {scorer.name: scorer.inputs for scorer in model.scorers}}
 
 

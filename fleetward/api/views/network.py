@@ -3,31 +3,31 @@
 from collections.abc import Mapping
 
 from fleetward.api.views.fleet import listed
-from fleetward.api.views.source import SINCE, Scope, Source
+from fleetward.api.views.source import SINCE, Scope, ViewContext
 from fleetward_core.client import Row
 from fleetward_core.events import EventKind
 
 
-def network(source: Source, scope: Scope) -> Row:
-    known = source.reports.instances()
+def network(source: ViewContext, scope: Scope) -> Row:
+    known = source.queries.instances()
     rows = {row["instance"]: row for row in listed(source, scope, known)}
     waits = source.live.waits() if source.live else {}
     queues = {row["instance"]: None for row in known if row["is_elsewhere"] and row["is_open"]}
     if source.live:
         queues |= {row["instance"]: row["queued"] for row in source.live.features("queued")}
     in_rings = _in_rings(waits)
-    states = {row["instance"]: source.reports.status_row(row)["state"] for row in known}
-    family = [
-        link for link in _family(source, scope) if link["parent"] in rows or link["child"] in rows
+    states = {row["instance"]: source.queries.status_row(row)["state"] for row in known}
+    topology = [
+        link for link in _topology(source, scope) if link["parent"] in rows or link["child"] in rows
     ]
     shown = [
         {"waiter": name, "awaited": peer, "in_ring": name in in_rings}
         for name, peer in waits.items()
         if name in rows or peer in rows
     ]
-    named = {value for link in (*family, *shown) for value in link.values()}
+    named = {value for link in (*topology, *shown) for value in link.values()}
     return {
-        "family": family,
+        "family": topology,
         "waits": shown,
         "states": {name: state for name, state in states.items() if name in named},
         "load": [
@@ -39,7 +39,7 @@ def network(source: Source, scope: Scope) -> Row:
     }
 
 
-def _family(source: Source, scope: Scope) -> list[Row]:
+def _topology(source: ViewContext, scope: Scope) -> list[Row]:
     """A sub-agent is no instance, so it is named after the one that it works for."""
     return source.rows(
         f"""SELECT arg_max(name, seq) AS parent, instance AS child, false AS is_subagent

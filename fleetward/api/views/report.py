@@ -4,7 +4,7 @@ from collections import Counter
 
 from fleetward.api.views.fleet import incident_counts, incidents, listed, spending
 from fleetward.api.views.kpis import Period
-from fleetward.api.views.source import SINCE, Scope, Source
+from fleetward.api.views.source import SINCE, Scope, ViewContext
 from fleetward.api.views.status_bar import needs_you
 from fleetward.gaps import GapLog
 from fleetward_core.client import Row
@@ -13,7 +13,7 @@ from fleetward_core.text import iso_time
 _COSTLIEST = 5
 
 
-def report(source: Source, scope: Scope) -> Row:
+def report(source: ViewContext, scope: Scope) -> Row:
     live = source.live
     problems = live.about()["problems"] if live else []
     gaps = live.gaps if live else GapLog.load(source.home)
@@ -25,7 +25,7 @@ def report(source: Source, scope: Scope) -> Row:
         "gaps": gaps.rows(scope.since, scope.now),
         "needs_you": needs_you(source),
         "states": Counter(
-            row["state"] for row in listed(source, scope, source.reports.instances())
+            row["state"] for row in listed(source, scope, source.queries.instances())
         ),
         "incident_counts": incident_counts(source, scope, None),
         "incidents": incidents(source, scope, None),

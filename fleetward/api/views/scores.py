@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from fleetward.api.views.source import Source
+from fleetward.api.views.source import ViewContext
 from fleetward_analytics.features import compute_features
 from fleetward_analytics.frames import EVENT_COLUMNS
 from fleetward_analytics.timeline import build_timeline
@@ -18,9 +18,9 @@ _BASELINES = {
 }
 
 
-def latest_events(source: Source, instance: str, until: float) -> pl.DataFrame:
+def latest_events(source: ViewContext, instance: str, until: float) -> pl.DataFrame:
     """In the order in which they were stored."""
-    database, chosen = source.reports.database, {"instance": instance, "until": until}
+    database, chosen = source.queries.database, {"instance": instance, "until": until}
     mine = "instance = $instance AND received_at <= to_timestamp($until)"
     # Finding the rows by two columns and then fetching them is much quicker than one sort.
     latest = f"SELECT seq FROM events WHERE {mine} ORDER BY seq DESC LIMIT {_EVENTS}"
@@ -29,14 +29,14 @@ def latest_events(source: Source, instance: str, until: float) -> pl.DataFrame:
     return pl.DataFrame(events).sort("seq")
 
 
-def scores(source: Source, events: pl.DataFrame, start: float, end: float, at: float) -> Row:
+def scores(source: ViewContext, events: pl.DataFrame, start: float, end: float, at: float) -> Row:
     """The score from `start` to `end`, and what lay behind it `at` one moment."""
     if events.is_empty():
         return {"history": [], "score": None, "inputs": [], "baselines": []}
     start = min(max(start, events["received_at"][0]), end)
     times = {at, *(start + (end - start) * point / _POINTS for point in range(_POINTS + 1))}
     points = pl.DataFrame({"instance": events["instance"][0], "now": sorted(times)})
-    timeline = build_timeline(events.select(EVENT_COLUMNS.keys()), source.reports.settings)
+    timeline = build_timeline(events.select(EVENT_COLUMNS.keys()), source.queries.settings)
     model = source.model()
     scored = model.score(compute_features(timeline, points))
     then = next(scored.filter(now=at).iter_rows(named=True), None)

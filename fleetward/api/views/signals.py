@@ -1,12 +1,12 @@
 """What each open instance is known through, and what arrives that nothing understands."""
 
-from fleetward.api.views.source import SINCE, Scope, Source
+from fleetward.api.views.source import SINCE, Scope, ViewContext
 from fleetward_core.client import Row
 from fleetward_core.events import EventKind, Origin
 
 
-def signals(source: Source, scope: Scope) -> Row:
-    names = [row["instance"] for row in source.reports.status()] if source.live else []
+def signals(source: ViewContext, scope: Scope) -> Row:
+    names = [row["instance"] for row in source.queries.status()] if source.live else []
     return {
         "instances": source.rows(
             f"""SELECT instance,

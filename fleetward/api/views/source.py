@@ -5,25 +5,25 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
-from fleetward.api.queries import Reports
+from fleetward.api.queries import Queries
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 
 if TYPE_CHECKING:
-    from fleetward.api.views.live import Live
+    from fleetward.api.views.live import LiveState
     from fleetward_models.forests.model import Model
 
 
 @dataclass(frozen=True)
-class Source:
+class ViewContext:
     home: Home
-    reports: Reports
+    queries: Queries
     model: "Callable[[], Model]"
-    live: "Live | None" = None  # None when the store is read with no daemon
+    live: "LiveState | None" = None  # None when the store is read with no daemon
 
     def rows(self, sql: str, **parameters: object) -> list[Row]:
-        return list(self.reports.database.read(sql, **parameters).to_pylist())
+        return list(self.queries.database.read(sql, **parameters).to_pylist())
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Instances' states over time, as few enough bars to draw."""
 
-from fleetward.api.views.source import AMONG_NAMES, SINCE, Scope, Source
+from fleetward.api.views.source import AMONG_NAMES, SINCE, Scope, ViewContext
 from fleetward_core.client import Row
 from fleetward_core.formatting.state_symbols import RECORDED, TROUBLED
 from fleetward_supervisor.states import STATE_OF_KIND
@@ -8,7 +8,7 @@ from fleetward_supervisor.states import STATE_OF_KIND
 _SLOTS = 120
 
 
-def timeline(source: Source, scope: Scope, instances: list[Row]) -> list[Row]:
+def timeline(source: ViewContext, scope: Scope, instances: list[Row]) -> list[Row]:
     """Bars with `instance`, `state`, `start` and `end`, given rows of the census."""
     watched = [row for row in instances if row["assessed_at"]]
     return _watched(source, scope, watched) + _recorded(
@@ -16,7 +16,7 @@ def timeline(source: Source, scope: Scope, instances: list[Row]) -> list[Row]:
     )
 
 
-def _watched(source: Source, scope: Scope, instances: list[Row]) -> list[Row]:
+def _watched(source: ViewContext, scope: Scope, instances: list[Row]) -> list[Row]:
     """Changes within a slot are too small to see, and trouble wins the slot so that it shows."""
     if not instances:
         return []
@@ -49,7 +49,7 @@ def _watched(source: Source, scope: Scope, instances: list[Row]) -> list[Row]:
     return bars
 
 
-def _recorded(source: Source, scope: Scope, instances: list[Row]) -> list[Row]:
+def _recorded(source: ViewContext, scope: Scope, instances: list[Row]) -> list[Row]:
     if not instances:
         return []
     runs = [

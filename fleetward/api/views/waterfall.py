@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import orjson
 import polars as pl
 
-from fleetward.api.views.source import Source
+from fleetward.api.views.source import ViewContext
 from fleetward_core.client import Row
 from fleetward_core.records import STATUS_ERROR
 from fleetward_core.vocabulary import INSTANCE_ATTRIBUTE
@@ -31,7 +31,7 @@ _SPANS = f"""
 """
 
 
-def waterfall(source: Source, instance: str, steps: pl.DataFrame) -> list[Row]:
+def waterfall(source: ViewContext, instance: str, steps: pl.DataFrame) -> list[Row]:
     """A client that sends no spans, or whose spans are archived, has its calls shown instead."""
     calls = steps.drop_nulls("started_at").tail(_SPANS_SHOWN)
     if calls.is_empty():

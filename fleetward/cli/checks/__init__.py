@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fleetward.cli.checks import agents, machine
-from fleetward.cli.checks.result import NOTE, OK, PROBLEM, Result
+from fleetward.cli.checks.result import NOTE, OK, PROBLEM, CheckResult
 from fleetward.config import load_settings
 from fleetward_core.client import DaemonClient
 from fleetward_core.errors import FleetwardError
@@ -19,14 +19,16 @@ _PATIENCE_S = 5
 _STORE_PATIENCE_S = 30
 
 
-def check_up(config: Path | None, notify: bool) -> Iterator[Result]:
+def check_up(config: Path | None, notify: bool) -> Iterator[CheckResult]:
     home = Home.locate()
     try:
         settings = load_settings(home, config)
-        yield Result(OK, "the settings are valid")
+        yield CheckResult(OK, "the settings are valid")
     except FleetwardError as error:
         settings = Settings()
-        yield Result(PROBLEM, str(error), "Mend it; `fleetward config --default` lists them all.")
+        yield CheckResult(
+            PROBLEM, str(error), "Mend it; `fleetward config --default` lists them all."
+        )
     client = DaemonClient.find(home)
     checks = [
         machine.tmux_server(home, settings),
@@ -38,22 +40,24 @@ def check_up(config: Path | None, notify: bool) -> Iterator[Result]:
         try:
             yield from check
         except (FleetwardError, OSError) as error:
-            yield Result(PROBLEM, str(error))
+            yield CheckResult(PROBLEM, str(error))
 
 
-def _no_daemon(settings: Settings) -> Iterator[Result]:
-    yield Result(NOTE, "the daemon is not running, so no agent is watched", "Run `fleetward up`.")
+def _no_daemon(settings: Settings) -> Iterator[CheckResult]:
+    yield CheckResult(
+        NOTE, "the daemon is not running, so no agent is watched", "Run `fleetward up`."
+    )
     yield from machine.ports(settings)
 
 
-def _daemon(client: DaemonClient) -> Iterator[Result]:
+def _daemon(client: DaemonClient) -> Iterator[CheckResult]:
     pulse = client.within(_PATIENCE_S).view("pulse")
-    yield Result(OK, f"the daemon is running on port {client.port}, in {pulse['mode']} mode")
+    yield CheckResult(OK, f"the daemon is running on port {client.port}, in {pulse['mode']} mode")
     for worry in (*pulse["problems"], *pulse["warnings"]):
-        yield Result(PROBLEM, worry)
+        yield CheckResult(PROBLEM, worry)
     if pulse["stale_s"]:
         remedy = "See the output of `up`. If the machine is overloaded, raise tick_s."
-        yield Result(NOTE, f"the last tick ended {duration(pulse['stale_s'])} ago", remedy)
+        yield CheckResult(NOTE, f"the last tick ended {duration(pulse['stale_s'])} ago", remedy)
     for name in pulse["paused"]:
-        yield Result(NOTE, f"acting is {pauses.in_words(name)}")
+        yield CheckResult(NOTE, f"acting is {pauses.in_words(name)}")
     yield from agents.check(client.within(_STORE_PATIENCE_S), pulse["unread_screens"])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from fleetward.cli.checks.result import NOTE, OK, PROBLEM, Result
+from fleetward.cli.checks.result import NOTE, OK, PROBLEM, CheckResult
 from fleetward_core.client import DaemonClient, Row
 from fleetward_core.text import counted
 
@@ -11,51 +11,51 @@ _NAMES_SHOWN = 5
 _SERVICES_SHOWN = 10
 _ENOUGH_CALLS = 3
 
-_UNREAD = Result(
+_UNREAD = CheckResult(
     PROBLEM,
     "the screen fits no profile, so nothing is typed into it",
     "Its client may have changed. Try `fleetward screen`, and see Other programs in clients.md.",
 )
-_UNBOUND = Result(
+_UNBOUND = CheckResult(
     PROBLEM,
     "some telemetry under its name has no token, so nothing is typed into it for an hour",
     "Start it with `fleetward run`, and let nothing else send with its fleetward.instance.",
 )
-_PANE_ALONE = Result(
+_PANE_ALONE = CheckResult(
     NOTE,
     "seen in its pane alone, so loops and cost are not seen",
     "That is usual before its first turn. If it lasts, start it with `fleetward run -- COMMAND`.",
 )
-_TELEMETRY_ALONE = Result(
+_TELEMETRY_ALONE = CheckResult(
     NOTE,
     "seen through telemetry with no token, so it is watched and never acted on",
     "Start it with `fleetward run -- COMMAND`, or use the SDK.",
 )
-_NO_CONTENT = Result(
+_NO_CONTENT = CheckResult(
     NOTE,
     "its tool calls have no arguments, so loops are not seen",
     "Have its instrumentation record content (gen_ai.tool.call.arguments and .result).",
 )
-_NO_PRICE = Result(
+_NO_PRICE = CheckResult(
     NOTE, "its model has no known price", "Add the model to prices.toml in the home folder."
 )
 
 
-def check(client: DaemonClient, unread_screens: list[str]) -> Iterator[Result]:
+def check(client: DaemonClient, unread_screens: list[str]) -> Iterator[CheckResult]:
     """Instances of which the same is true share a line."""
     view = client.view("signals", last_s=_LAST_S)
     if not view["instances"]:
-        yield Result(NOTE, "no agent is open", "Start one with `fleetward run -- claude`.")
-    names_by_result: dict[Result, list[str]] = {}
+        yield CheckResult(NOTE, "no agent is open", "Start one with `fleetward run -- claude`.")
+    names_by_result: dict[CheckResult, list[str]] = {}
     for row in view["instances"]:
         for result in _gaps(row, row["instance"] in unread_screens) or [_signals(row)]:
             names_by_result.setdefault(result, []).append(row["instance"])
     for result, names in names_by_result.items():
         more = f" and {len(names) - _NAMES_SHOWN:,} more" * (len(names) > _NAMES_SHOWN)
         finding = f"{', '.join(names[:_NAMES_SHOWN])}{more}: {result.finding}"
-        yield Result(result.level, finding, result.remedy)
+        yield CheckResult(result.level, finding, result.remedy)
     for row in view["unmatched"][:_SERVICES_SHOWN]:
-        yield Result(
+        yield CheckResult(
             NOTE,
             f"the service {row['service'] or '(unnamed)'} sent {counted(row['records'], 'record')} "
             f"in the last hour, such as {row['commonest']!r}, and none matched a dialect",
@@ -64,7 +64,7 @@ def check(client: DaemonClient, unread_screens: list[str]) -> Iterator[Result]:
         )
 
 
-def _gaps(row: Row, is_unread: bool) -> list[Result]:
+def _gaps(row: Row, is_unread: bool) -> list[CheckResult]:
     is_told = row["is_bound"] or row["is_unbound"]
     gaps = {
         _UNREAD: is_unread,
@@ -77,7 +77,7 @@ def _gaps(row: Row, is_unread: bool) -> list[Result]:
     return [result for result, holds in gaps.items() if holds]
 
 
-def _signals(row: Row) -> Result:
+def _signals(row: Row) -> CheckResult:
     signals = {
         "pane": row["has_pane"],
         "telemetry or transcript": row["is_bound"],
@@ -85,4 +85,4 @@ def _signals(row: Row) -> Result:
         "tokens": row["has_tokens"],
         "cost": row["has_cost"],
     }
-    return Result(OK, ", ".join(name for name, is_there in signals.items() if is_there))
+    return CheckResult(OK, ", ".join(name for name, is_there in signals.items() if is_there))

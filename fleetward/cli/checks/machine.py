@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
-from fleetward.cli.checks.result import NOTE, OK, PROBLEM, Result
+from fleetward.cli.checks.result import NOTE, OK, PROBLEM, CheckResult
 from fleetward.daemon.ports import free_port
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
@@ -22,31 +22,35 @@ _OLDEST_TMUX = (3, 2)  # the first with synchronize-panes for a single pane
 _LOW_DISK_GB = 1
 
 
-def tmux_server(home: Home, settings: Settings) -> Iterator[Result]:
+def tmux_server(home: Home, settings: Settings) -> Iterator[CheckResult]:
     daemon = home.daemon()
     if not settings.tmux:
-        yield Result(OK, "tmux is switched off")
+        yield CheckResult(OK, "tmux is switched off")
         return
     if not tmux.is_installed():
         remedy = "Install it (`apt install tmux`, `brew install tmux`), or set tmux = false."
-        yield Result(PROBLEM, "tmux is not installed, so no pane is watched", remedy)
+        yield CheckResult(PROBLEM, "tmux is not installed, so no pane is watched", remedy)
         return
     version = subprocess.run(["tmux", "-V"], capture_output=True, text=True).stdout.strip()
     number = re.search(r"(\d+)\.(\d+)", version)
     if number and (int(number[1]), int(number[2])) < _OLDEST_TMUX:
-        yield Result(PROBLEM, f"{version} is too old", "Install tmux 3.2 or newer.")
+        yield CheckResult(PROBLEM, f"{version} is too old", "Install tmux 3.2 or newer.")
     if daemon and not daemon.tmux_socket:
-        yield Result(NOTE, "the daemon watches no panes", "Start `up` again, without --no-tmux.")
+        yield CheckResult(
+            NOTE, "the daemon watches no panes", "Start `up` again, without --no-tmux."
+        )
         return
     here = tmux.chosen_socket(settings)
     socket = Path(daemon.tmux_socket) if daemon and daemon.tmux_socket else here
-    yield Result(OK, f"{version} has {counted(len(tmux.Tmux(socket).panes()), 'pane')} at {socket}")
+    yield CheckResult(
+        OK, f"{version} has {counted(len(tmux.Tmux(socket).panes()), 'pane')} at {socket}"
+    )
     if socket.resolve() != here.resolve() and tmux.Tmux(here).panes():
         remedy = f"For agents there, start `fleetward up --tmux-socket {here}`."
-        yield Result(NOTE, f"the daemon does not watch the tmux server at {here}", remedy)
+        yield CheckResult(NOTE, f"the daemon does not watch the tmux server at {here}", remedy)
 
 
-def ports(settings: Settings) -> Iterator[Result]:
+def ports(settings: Settings) -> Iterator[CheckResult]:
     wanted = {"--port": settings.port, "--grpc-port": settings.grpc_port}
     wanted |= {"--dashboard-port": settings.dashboard_port} if settings.dashboard else {}
     free = []
@@ -55,37 +59,37 @@ def ports(settings: Settings) -> Iterator[Result]:
             free_port(port, flag)
             free += [str(port)] if port else []
         except FleetwardError as error:
-            yield Result(PROBLEM, str(error))
+            yield CheckResult(PROBLEM, str(error))
     if free:
-        yield Result(OK, f"ports that it needs are free: {', '.join(free)}")
+        yield CheckResult(OK, f"ports that it needs are free: {', '.join(free)}")
 
 
-def store(home: Home, settings: Settings, is_open: bool) -> Iterator[Result]:
+def store(home: Home, settings: Settings, is_open: bool) -> Iterator[CheckResult]:
     home.create()
     if not home.database.exists():
-        yield Result(OK, f"there is no store yet; `up` or `import` makes it in {home.path}")
+        yield CheckResult(OK, f"there is no store yet; `up` or `import` makes it in {home.path}")
     else:
         if not is_open:
             with Database(home.database, read_only=True):
                 pass
         files = home.path.glob(f"{home.database.name}*")  # its log holds the latest writes
         size_mb = sum(file.stat().st_size for file in files) / 1e6
-        yield Result(OK, f"the store {home.database} opens, and takes {size_mb:,.1f} MB")
+        yield CheckResult(OK, f"the store {home.database} opens, and takes {size_mb:,.1f} MB")
     if (free_gb := shutil.disk_usage(home.path).free / 1e9) < _LOW_DISK_GB:
         remedy = f"Free some space, or lower store.max_gb from {settings.store.max_gb:g}."
-        yield Result(PROBLEM, f"its disk has only {free_gb:.1f} GB free", remedy)
+        yield CheckResult(PROBLEM, f"its disk has only {free_gb:.1f} GB free", remedy)
 
 
-def notices(settings: Settings, send: bool) -> Iterator[Result]:
+def notices(settings: Settings, send: bool) -> Iterator[CheckResult]:
     ways = channels(settings.notify)
     if not ways:
         finding = "nobody is told beyond the terminal and the dashboard"
-        yield Result(PROBLEM if send else NOTE, finding, "Set notify.urls; see notices.md.")
+        yield CheckResult(PROBLEM if send else NOTE, finding, "Set notify.urls; see notices.md.")
     test = Notice(f"test-{uuid.uuid4()}", "test", None, None, None, 5, "fleetward can reach you.")
     for channel in ways:
         try:
             if send:
                 channel.send([test])
-            yield Result(OK, f"{channel.name} {'took the test' if send else 'is set up'}")
+            yield CheckResult(OK, f"{channel.name} {'took the test' if send else 'is set up'}")
         except OSError as error:
-            yield Result(PROBLEM, f"{channel.name} did not take the test: {error}")
+            yield CheckResult(PROBLEM, f"{channel.name} did not take the test: {error}")

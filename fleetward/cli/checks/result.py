@@ -6,7 +6,7 @@ OK, NOTE, PROBLEM = "ok", "note", "problem"  # a note is a limit that one may we
 
 
 @dataclass(frozen=True)
-class Result:
+class CheckResult:
     level: str
     finding: str
     remedy: str | None = None

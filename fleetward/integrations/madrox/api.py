@@ -6,14 +6,14 @@ from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from urllib.parse import urlsplit
 
-from fleetward.integrations.madrox.records import Member
+from fleetward.integrations.madrox.records import MadroxInstance
 from fleetward_collector.dialects.base import json_object, text
 from fleetward_collector.transcripts.reader import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.vocabulary import Activity
 from fleetward_terminal.capture import Capture
 from fleetward_terminal.profile import profiles
-from fleetward_terminal.screen import Reading, read_screen
+from fleetward_terminal.screen import ScreenReading, read_screen
 
 _READ_S, _TOOL_S = 5, 90  # a spawn answers only once its agent has started
 _REPLY_BYTES = 32 * 2**20
@@ -24,22 +24,22 @@ class MadroxError(FleetwardError):
 
 
 @dataclass(frozen=True)
-class Api:
+class MadroxApi:
     url: str
 
-    def members(self) -> list[Member]:
+    def members(self) -> list[MadroxInstance]:
         listed = self._request("/instances").get("instances")
         if not isinstance(listed, dict | list):
             raise MadroxError(f"what answers at {self.url} lists no instances")
         rows = listed.values() if isinstance(listed, dict) else listed
-        return [member for row in rows if (member := Member.read(row))]
+        return [member for row in rows if (member := MadroxInstance.read(row))]
 
-    def screen(self, member: Member) -> tuple[Reading, str]:
+    def screen(self, member: MadroxInstance) -> tuple[ScreenReading, str]:
         """It has no styles, so a dimmed suggestion reads as a draft, which is the safe mistake."""
         content = self._request(f"/instances/{member.id}/terminal?lines=1").get("content")
         profile = next((each for each in profiles() if each.name == member.client), None)
         if profile is None or not isinstance(content, str):
-            return Reading(member.client, Activity.UNKNOWN), ""
+            return ScreenReading(member.client, Activity.UNKNOWN), ""
         capture = Capture(content.encode(errors="replace").decode())
         return read_screen(capture, profile), "\n".join(capture.lines).rstrip()
 

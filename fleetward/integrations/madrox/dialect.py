@@ -16,7 +16,7 @@ SCOPE = "fleetward.madrox"
 LISTED = "instance_listed"  # ours; the other types are Madrox's own
 
 
-class Madrox(Dialect):
+class MadroxDialect(Dialect):
     def recognises(self, record: Span | Log, origin: Origin) -> bool:
         return record.scope == SCOPE
 

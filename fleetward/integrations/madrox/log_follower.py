@@ -8,7 +8,7 @@ from pathlib import Path
 from fleetward.integrations.madrox import records
 from fleetward_collector.importing.documents import loads
 from fleetward_collector.ingest import Ingest
-from fleetward_collector.transcripts.lines import Lines, read_problem
+from fleetward_collector.transcripts.lines import JsonLinesTail, read_problem
 from fleetward_collector.transcripts.reader import part
 from fleetward_core.events import Origin
 from fleetward_core.records import Batch, Log
@@ -24,7 +24,7 @@ _LIST_EVERY_S = 5
 class LogFollower:
     def __init__(self, folder: Path, ingest: Ingest) -> None:
         self._folder, self._ingest = folder, ingest
-        self._files: dict[Path, Lines] = {}
+        self._files: dict[Path, JsonLinesTail] = {}
         self._unstored: list[Log] = []
         self._state_stamp: int | None = None
         self._listed_at = 0.0
@@ -55,7 +55,7 @@ class LogFollower:
         if abs(now - self._listed_at) >= _LIST_EVERY_S:
             found = (file for pattern in _LOGS for file in self._folder.glob(pattern))
             recent = [file for file in found if _has_grown_since(file, now - _RECENT_S)]
-            self._files = {file: self._files.get(file) or Lines(file) for file in recent}
+            self._files = {file: self._files.get(file) or JsonLinesTail(file) for file in recent}
             self._listed_at = now
         for file, lines in self._files.items():
             try:

@@ -4,39 +4,41 @@ import logging
 from collections.abc import Callable
 from dataclasses import replace
 
-from fleetward.integrations.madrox.api import Api, MadroxError
-from fleetward.integrations.madrox.records import Member
+from fleetward.integrations.madrox.api import MadroxApi, MadroxError
+from fleetward.integrations.madrox.records import MadroxInstance
 from fleetward.integrations.madrox.screens import RemoteScreen
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.panes.exporter import PaneExporter
 from fleetward_collector.panes.open_instances import OpenInstances
-from fleetward_collector.panes.tracker import Report
+from fleetward_collector.panes.tracker import PaneReport
 from fleetward_core.events import Origin
 from fleetward_core.records import Batch
 from fleetward_core.text import inert
 from fleetward_core.vocabulary import Activity
-from fleetward_terminal.screen import Reading
+from fleetward_terminal.screen import ScreenReading
 
 _TELL_AGAIN_S = 300
 
 log = logging.getLogger(__name__)
 
 
-class MadroxRoster:
+class MadroxPoller:
     def __init__(
         self,
-        api: Api,
+        api: MadroxApi,
         ingest: Ingest,
         has_pane: Callable[[str], bool],
         is_ignored: Callable[[str], bool],
         open_instances: OpenInstances | None = None,
     ) -> None:
         self.api = api
-        self.living: dict[str, Member] = {}  # by instance; empty while Madrox does not answer
+        self.living: dict[
+            str, MadroxInstance
+        ] = {}  # by instance; empty while Madrox does not answer
         self._open_instances = open_instances or OpenInstances()
         self._ingest, self._export = ingest, PaneExporter(ingest, self._open_instances)
         self._has_pane, self._is_ignored = has_pane, is_ignored
-        self._told: dict[str, tuple[Member, float]] = {}
+        self._told: dict[str, tuple[MadroxInstance, float]] = {}
         self._screens: dict[str, RemoteScreen] = {}
         self._in_sight: set[str] = set()  # the pane watcher tells of these, to their end
         self._api_problem: str | None = None
@@ -64,7 +66,7 @@ class MadroxRoster:
         }
         self._tell_of(awake, now)
         self._in_sight = {name for name in awake if name in self._in_sight or self._has_pane(name)}
-        reports: list[Report | None] = [
+        reports: list[PaneReport | None] = [
             self._screens.pop(name).ending(listed[name].state if name in listed else None, now)
             for name in self._screens.keys() - awake.keys()
         ]
@@ -79,7 +81,7 @@ class MadroxRoster:
         self._screen_problems = problems
         self._export([report for report in reports if report])
 
-    def _tell_of(self, awake: dict[str, Member], now: float) -> None:
+    def _tell_of(self, awake: dict[str, MadroxInstance], now: float) -> None:
         told, news = {}, []
         for name, member in awake.items():
             lasting = replace(member, state=None)
@@ -91,10 +93,10 @@ class MadroxRoster:
             self._ingest.submit(Batch(logs=news), Origin.PANE).result()
         self._told = told
 
-    def _reading(self, member: Member, problems: list[str]) -> Reading:
+    def _reading(self, member: MadroxInstance, problems: list[str]) -> ScreenReading:
         try:
             return self.api.screen(member)[0]
         except MadroxError as error:
             if member.state != "initializing":  # it has no pane yet
                 problems.append(inert(f"the screen of {member.instance} cannot be read: {error}"))
-            return Reading(member.client, Activity.UNKNOWN)
+            return ScreenReading(member.client, Activity.UNKNOWN)

@@ -26,7 +26,7 @@ _INFO = 9
 
 
 @dataclass(frozen=True)
-class Member:
+class MadroxInstance:
     """One of its instances, as its API or its state file lists it."""
 
     id: str
@@ -74,7 +74,9 @@ def read(row: Row, file: Path) -> Iterator[Log]:
     """From a line of a log, or from the whole of the state file."""
     if _is_state(row):
         for listed in row.values():
-            if (member := Member.read(listed)) and (at := time_of(listed.get("created_at"))):
+            if (member := MadroxInstance.read(listed)) and (
+                at := time_of(listed.get("created_at"))
+            ):
                 yield member.record(at)
     elif _is_entry(row):
         is_audit = "details" in row

@@ -3,32 +3,32 @@
 from collections import Counter
 from dataclasses import replace
 
-from fleetward.integrations.madrox.records import Member
-from fleetward_collector.panes.new_output import News
-from fleetward_collector.panes.tracker import HEARTBEAT_S, Condition, Report
+from fleetward.integrations.madrox.records import MadroxInstance
+from fleetward_collector.panes.new_output import OutputDiffer
+from fleetward_collector.panes.tracker import HEARTBEAT_S, PaneCondition, PaneReport
 from fleetward_core.events import EventKind
 from fleetward_core.vocabulary import MID_TURN, Activity
 from fleetward_terminal.profile import profiles
-from fleetward_terminal.screen import Reading
+from fleetward_terminal.screen import ScreenReading
 
 _RUNNING_TOOL_LINES = 3
 
 
 class RemoteScreen:
-    def __init__(self, member: Member) -> None:
+    def __init__(self, member: MadroxInstance) -> None:
         self._member = member
         profile = next((each for each in profiles() if each.name == member.client), None)
         self._patterns = profile.transcript if profile else None
-        self._news = News(self._patterns) if self._patterns else None
+        self._news = OutputDiffer(self._patterns) if self._patterns else None
         self._has_history = False
-        self._condition: Condition | None = None
+        self._condition: PaneCondition | None = None
         self._reported_at: float | None = None
 
-    def report(self, reading: Reading, now: float) -> Report | None:
+    def report(self, reading: ScreenReading, now: float) -> PaneReport | None:
         was_working = self._condition is not None and self._condition.activity in MID_TURN
         has_ended = was_working and reading.safe_to_type and reading.detail is None
         question = self._news.question(reading) if has_ended and self._news else None
-        condition = Condition(
+        condition = PaneCondition(
             reading.activity, reading.detail, reading.provider_status, self._shows_tool(reading)
         )
         sizes = self._take_news(reading)
@@ -37,19 +37,19 @@ class RemoteScreen:
             return None
         return self._report(condition, now, sizes, question)
 
-    def ending(self, state: str | None, now: float) -> Report:
+    def ending(self, state: str | None, now: float) -> PaneReport:
         has_failed = state in ("error", "timeout")
         detail = f"Madrox gives its state as {state}" if has_failed else None
-        ended = Condition(Activity.EXITED, detail, clean_exit=not has_failed)
+        ended = PaneCondition(Activity.EXITED, detail, clean_exit=not has_failed)
         return replace(self._report(ended, now, Counter(), None), is_last=True)
 
-    def _shows_tool(self, reading: Reading) -> bool:
+    def _shows_tool(self, reading: ScreenReading) -> bool:
         if self._patterns is None or reading.activity not in MID_TURN:
             return False
         last_lines = [line for line in reading.transcript if line][-_RUNNING_TOOL_LINES:]
         return any(map(self._patterns.running.search, last_lines))
 
-    def _take_news(self, reading: Reading) -> Counter[EventKind]:
+    def _take_news(self, reading: ScreenReading) -> Counter[EventKind]:
         if self._news is None or reading.activity in (Activity.UNKNOWN, Activity.DIALOG):
             return Counter()
         sizes = self._news.take(reading)
@@ -60,11 +60,11 @@ class RemoteScreen:
         return sizes if is_news else Counter()
 
     def _report(
-        self, condition: Condition, now: float, sizes: Counter[EventKind], question: str | None
-    ) -> Report:
+        self, condition: PaneCondition, now: float, sizes: Counter[EventKind], question: str | None
+    ) -> PaneReport:
         member, since = self._member, min(self._reported_at or now, now)
         self._condition, self._reported_at = condition, now
-        return Report(
+        return PaneReport(
             instance=member.instance,
             client=member.client,
             folder="madrox",

@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from fleetward.integrations.madrox.poller import MadroxRoster
-from fleetward.integrations.madrox.records import Member
-from fleetward_collector.panes.watcher import Target, Watcher
+from fleetward.integrations.madrox.poller import MadroxPoller
+from fleetward.integrations.madrox.records import MadroxInstance
+from fleetward_collector.panes.watcher import PaneTarget, PaneWatcher
 from fleetward_core.commands import Command, CommandKind
 from fleetward_core.errors import FleetwardError
 from fleetward_core.text import inert
@@ -14,8 +14,8 @@ from fleetward_core.vocabulary import AT_REST, MID_TURN, DecisionStatus
 from fleetward_supervisor.actuators.base import Delivery
 from fleetward_supervisor.actuators.handlers import HELPER
 from fleetward_supervisor.actuators.panes import check_at_prompt
-from fleetward_terminal.keyboard import UnsafeError, Visit, describe, shows_echo
-from fleetward_terminal.screen import Reading
+from fleetward_terminal.keyboard import PaneInput, UnsafeError, describe, shows_echo
+from fleetward_terminal.screen import ScreenReading
 from fleetward_terminal.tmux import Tmux
 
 PATIENCE_S = 12
@@ -24,9 +24,13 @@ _PAUSE_S = 0.4
 _SPAWNED_BY = {"claude": "spawn_claude", "codex": "spawn_codex"}
 
 
-class MadroxTaker:
+class MadroxTransport:
     def __init__(
-        self, roster: MadroxRoster, tmux: Tmux | None, watcher: Watcher | None, started_at: float
+        self,
+        roster: MadroxPoller,
+        tmux: Tmux | None,
+        watcher: PaneWatcher | None,
+        started_at: float,
     ) -> None:
         self._roster, self._api = roster, roster.api
         self._tmux, self._watcher = tmux, watcher
@@ -56,7 +60,7 @@ class MadroxTaker:
             return Delivery(DecisionStatus.REFUSED, "Madrox no longer lists it")
         if command.issued_at < self._started_at:  # Madrox knows no ids, and would do it twice
             return Delivery(DecisionStatus.UNCONFIRMED, "fleetward stopped in the middle of it")
-        errand = _Errand(member, self._visit(member))
+        errand = _Attempt(member, self._visit(member))
         work = {
             CommandKind.MESSAGE: self._tell,
             CommandKind.INTERRUPT: self._interrupt,
@@ -70,14 +74,14 @@ class MadroxTaker:
             result = str(error)
         return Delivery(status, result, errand.first_screen)
 
-    def _tell(self, errand: "_Errand", command: Command) -> str:
+    def _tell(self, errand: "_Attempt", command: Command) -> str:
         """Madrox presses Enter without looking, so only an agent at its prompt gets a message."""
         before, message = self._look(errand), inert(command.message or "")
         target = self._target(errand.member)
         check_at_prompt(before, turn_is_open=bool(target and target.turn_is_open))
         self._use(errand, "send_to_instance", message=message, wait_for_response=False)
 
-        def is_taken(now: Reading) -> bool:
+        def is_taken(now: ScreenReading) -> bool:
             is_echoed = shows_echo(now, message) and now.transcript != before.transcript
             return now.draft is None and (now.activity in MID_TURN or is_echoed)
 
@@ -85,7 +89,7 @@ class MadroxTaker:
             raise UnsafeError("Madrox said that it was sent, but the agent was not seen to take it")
         return "it took the message from Madrox"
 
-    def _interrupt(self, errand: "_Errand", command: Command) -> str:
+    def _interrupt(self, errand: "_Attempt", command: Command) -> str:
         before = self._safe_reading(errand)
         if before.safe_to_type and command.peer:  # it waits for that peer at its prompt
             return self._tell(errand, command)
@@ -99,7 +103,7 @@ class MadroxTaker:
             f"interrupted, and {self._tell(errand, command)}" if command.message else "interrupted"
         )
 
-    def _spawn(self, errand: "_Errand", command: Command) -> str:
+    def _spawn(self, errand: "_Attempt", command: Command) -> str:
         member = errand.member
         # Madrox gives each instance a folder of its own.
         place = f" That agent's folder is {member.folder} ." if member.folder else ""
@@ -114,7 +118,7 @@ class MadroxTaker:
         )
         return f"Madrox started {command.peer}"
 
-    def _terminate(self, errand: "_Errand", command: Command) -> str:
+    def _terminate(self, errand: "_Attempt", command: Command) -> str:
         members = self._api.members()
         _check_keeps_files(next((m for m in members if m.id == errand.member.id), None))
         if _has_children(errand.member, members):
@@ -125,17 +129,19 @@ class MadroxTaker:
             raise UnsafeError("Madrox still lists it as running")
         return "Madrox ended it"
 
-    def _use(self, errand: "_Errand", tool: str, **arguments: object) -> None:
+    def _use(self, errand: "_Attempt", tool: str, **arguments: object) -> None:
         errand.has_acted = True
         self._api.use(tool, instance_id=errand.member.id, **arguments)
 
-    def _safe_reading(self, errand: "_Errand") -> Reading:
+    def _safe_reading(self, errand: "_Attempt") -> ScreenReading:
         reading = self._look(errand)
         if not (reading.safe_to_type or reading.safe_to_interrupt):
             raise UnsafeError(describe(reading))
         return reading
 
-    def _wait_for(self, errand: "_Errand", wanted: Callable[[Reading], bool]) -> Reading:
+    def _wait_for(
+        self, errand: "_Attempt", wanted: Callable[[ScreenReading], bool]
+    ) -> ScreenReading:
         """Until two looks in a row agree, as a client draws a change over several frames."""
         deadline, agreed = time.monotonic() + PATIENCE_S, 0
         while True:
@@ -145,7 +151,7 @@ class MadroxTaker:
                 return reading
             time.sleep(_PAUSE_S)
 
-    def _look(self, errand: "_Errand") -> Reading:
+    def _look(self, errand: "_Attempt") -> ScreenReading:
         """At the pane itself if we can, which also shows whether the agent is what reads it."""
         if errand.visit:
             reading, screen = errand.visit.reading(), errand.visit.first_screen
@@ -154,23 +160,23 @@ class MadroxTaker:
         errand.first_screen = errand.first_screen or screen
         return reading
 
-    def _target(self, member: Member) -> Target | None:
+    def _target(self, member: MadroxInstance) -> PaneTarget | None:
         return self._watcher.target(member.instance) if self._watcher else None
 
-    def _visit(self, member: Member) -> Visit | None:
+    def _visit(self, member: MadroxInstance) -> PaneInput | None:
         target = self._target(member)
-        return Visit(self._tmux, target) if target and self._tmux else None
+        return PaneInput(self._tmux, target) if target and self._tmux else None
 
 
 @dataclass
-class _Errand:
-    member: Member
-    visit: Visit | None
+class _Attempt:
+    member: MadroxInstance
+    visit: PaneInput | None
     has_acted: bool = False
     first_screen: str | None = None
 
 
-def _check_keeps_files(member: Member | None) -> None:
+def _check_keeps_files(member: MadroxInstance | None) -> None:
     """Madrox ends an agent with `git worktree remove --force`, if it gave the agent a worktree."""
     if member is None:
         raise UnsafeError("Madrox no longer lists it")
@@ -186,6 +192,6 @@ def _check_keeps_files(member: Member | None) -> None:
         )
 
 
-def _has_children(member: Member, members: list[Member]) -> bool:
+def _has_children(member: MadroxInstance, members: list[MadroxInstance]) -> bool:
     """A child that has failed counts, as Madrox would terminate it too and delete its worktree."""
     return any(each.parent_id == member.id and each.state != "terminated" for each in members)

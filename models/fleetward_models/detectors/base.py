@@ -12,7 +12,7 @@ PARKED_S = 5  # at its prompt for this long, a client is not about to try again 
 
 
 @dataclass(frozen=True, kw_only=True)
-class Claim:
+class Rule:
     kind: IncidentKind
     holds: pl.Expr
     evidence: pl.Expr  # a sentence that a person can check
@@ -22,7 +22,7 @@ class Claim:
     subject: pl.Expr = field(default_factory=lambda: pl.lit(None, pl.String))
 
 
-Detector = Callable[[Detect], Claim]
+Detector = Callable[[Detect], Rule]
 
 
 def clock(time: pl.Expr) -> pl.Expr:

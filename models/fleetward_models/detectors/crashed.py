@@ -5,12 +5,12 @@ import polars as pl
 from fleetward_analytics.frames import is_one_of
 from fleetward_core.settings import Detect
 from fleetward_core.vocabulary import Activity, IncidentKind
-from fleetward_models.detectors.base import Claim, clock
+from fleetward_models.detectors.base import Rule, clock
 
 
-def crashed(limits: Detect) -> Claim:
+def crashed(limits: Detect) -> Rule:
     exited = pl.col("in_pane") & is_one_of("activity", Activity.EXITED)
-    return Claim(
+    return Rule(
         kind=IncidentKind.CRASHED,
         holds=exited & pl.col("clean_exit").eq_missing(False) & ~pl.col("was_terminated"),
         evidence=pl.format(

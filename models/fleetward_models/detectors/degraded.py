@@ -7,7 +7,7 @@ import polars as pl
 
 from fleetward_core.settings import Detect
 from fleetward_core.vocabulary import IncidentKind
-from fleetward_models.detectors.base import Claim, clock, whole
+from fleetward_models.detectors.base import Rule, clock, whole
 
 _MIN_ANSWERS = 3
 _MIN_ANSWERS_WITHOUT_TOOLS = 10
@@ -17,7 +17,7 @@ _usual_gap_s = pl.coalesce("earlier_work_gap_s", "usual_work_gap_s")
 _progress = pl.col("span_work") / pl.col("span_wait_s") * _usual_gap_s
 
 
-def slow_progress(limits: Detect) -> Claim:
+def slow_progress(limits: Detect) -> Rule:
     # Fewer, longer answers at the usual speed are no loss, and one slow answer is no trend.
     explained = pl.col("span_tokens").is_not_null() & ~(
         (_output < limits.degraded_progress) & _is_still_slow(limits.degraded_progress)
@@ -30,7 +30,7 @@ def slow_progress(limits: Detect) -> Claim:
     )
 
 
-def low_output(limits: Detect) -> Claim:
+def low_output(limits: Detect) -> Rule:
     is_low = (_output < limits.degraded_output) & _is_still_slow(limits.degraded_output)
     return _claim(
         limits,
@@ -40,7 +40,7 @@ def low_output(limits: Detect) -> Claim:
     )
 
 
-def no_tools(limits: Detect) -> Claim:
+def no_tools(limits: Detect) -> Rule:
     only_talks = (pl.col("span_calls") == 0) & (
         pl.col("span_answers") >= _MIN_ANSWERS_WITHOUT_TOOLS
     )
@@ -66,10 +66,10 @@ def _mostly_waited(limits: Detect) -> pl.Expr:
     )
 
 
-def _claim(limits: Detect, holds: pl.Expr, finding: pl.Expr, began_at: pl.Expr) -> Claim:
+def _claim(limits: Detect, holds: pl.Expr, finding: pl.Expr, began_at: pl.Expr) -> Rule:
     since = _span_start(limits)
     at_work = pl.col("maybe_mid_turn") & ~pl.col("polling") & ~pl.col("provider_failing")
-    return Claim(
+    return Rule(
         kind=IncidentKind.DEGRADED,
         holds=at_work & pl.col("span_is_full") & holds,
         evidence=pl.format("{}, since {}", finding, clock(since)),

@@ -5,7 +5,7 @@ import polars as pl
 from fleetward_core.settings import Detect
 from fleetward_core.vocabulary import IncidentKind
 from fleetward_models.detectors.base import (
-    Claim,
+    Rule,
     is_repeating,
     repeating_since,
     time_for_own_dialog,
@@ -13,8 +13,8 @@ from fleetward_models.detectors.base import (
 )
 
 
-def error_loop(limits: Detect) -> Claim:
-    return Claim(
+def error_loop(limits: Detect) -> Rule:
+    return Rule(
         kind=IncidentKind.ERROR_LOOP,
         holds=is_repeating(limits) & (pl.col("failure_repeats") >= limits.error_repeats),
         evidence=pl.format(

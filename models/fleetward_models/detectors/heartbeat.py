@@ -8,7 +8,7 @@ import polars as pl
 from fleetward_analytics.frames import is_one_of
 from fleetward_core.settings import Detect
 from fleetward_core.vocabulary import Activity, IncidentKind
-from fleetward_models.detectors.base import Claim, clock, whole
+from fleetward_models.detectors.base import Rule, clock, whole
 
 _MISSED = 3
 _SLACK_S = 10
@@ -27,9 +27,9 @@ dead_for_s = (
 )
 
 
-def lost_heartbeat(limits: Detect) -> Claim:
+def lost_heartbeat(limits: Detect) -> Rule:
     last = clock(pl.col("beat_at"))
-    return Claim(
+    return Rule(
         kind=IncidentKind.CRASHED,
         holds=dead_for_s.is_not_null(),
         evidence=pl.coalesce(

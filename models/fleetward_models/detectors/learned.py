@@ -9,14 +9,14 @@ import polars as pl
 
 from fleetward_core.settings import Detect
 from fleetward_core.vocabulary import IncidentKind
-from fleetward_models.detectors.base import Claim, repeating_since, whole
+from fleetward_models.detectors.base import Rule, repeating_since, whole
 from fleetward_models.detectors.rate_limited import is_rate_limited
 from fleetward_models.forests.inputs import FORESTS
 
 _CALLS_THAT_SHOW_RECOVERY = 3
 
 
-def forest(limits: Detect) -> Claim:
+def forest(limits: Detect) -> Rule:
     claim = _claim(limits, "forest_rate", "unlike healthy runs")
     # The shares of its last 20 calls stay high for a while after it has found its way out.
     is_slow = pl.any_horizontal(pl.col("drivers").list.contains(name) for name in FORESTS["pace"])
@@ -24,16 +24,16 @@ def forest(limits: Detect) -> Claim:
     return replace(claim, holds=claim.holds & ~has_recovered)
 
 
-def classifier(limits: Detect) -> Claim:
+def classifier(limits: Detect) -> Rule:
     return _claim(limits, "classifier_rate", "like incidents that were marked real")
 
 
-def _claim(limits: Detect, rate: str, verdict: str) -> Claim:
+def _claim(limits: Detect, rate: str, verdict: str) -> Rule:
     def percent(share: str) -> pl.Expr:
         return whole(pl.col(share).fill_null(0) * 100)
 
     is_slow = pl.col("drivers").list.contains("slowdown")
-    return Claim(
+    return Rule(
         kind=IncidentKind.DEGRADED,
         holds=(pl.col(rate) < limits.false_alarm_rate) & ~is_rate_limited(),
         evidence=pl.concat_str(

@@ -5,7 +5,7 @@ import polars as pl
 from fleetward_core.settings import Detect
 from fleetward_core.vocabulary import IncidentKind
 from fleetward_models.detectors.base import (
-    Claim,
+    Rule,
     clock,
     is_repeating,
     repeating_since,
@@ -14,14 +14,14 @@ from fleetward_models.detectors.base import (
 )
 
 
-def exact_loop(limits: Detect) -> Claim:
+def exact_loop(limits: Detect) -> Rule:
     since = repeating_since("cycle_since")
     what = (
         pl.when(pl.col("cycle_length") == 1)
         .then(pl.format("same `{}` call and result", tool("last_tool")))
         .otherwise(pl.format("same cycle of {} calls and results", "cycle_length"))
     )
-    return Claim(
+    return Rule(
         kind=IncidentKind.LOOP,
         holds=is_repeating(limits) & (pl.col("cycle_repeats") >= limits.loop_repeats),
         evidence=pl.format(
@@ -37,8 +37,8 @@ def exact_loop(limits: Detect) -> Claim:
     )
 
 
-def near_loop(limits: Detect) -> Claim:
-    return Claim(
+def near_loop(limits: Detect) -> Rule:
+    return Rule(
         kind=IncidentKind.LOOP,
         holds=is_repeating(limits) & (pl.col("stale_calls") >= limits.stale_calls),
         evidence=pl.format(
@@ -55,9 +55,9 @@ def near_loop(limits: Detect) -> Claim:
     )
 
 
-def reported_loop(limits: Detect) -> Claim:
+def reported_loop(limits: Detect) -> Rule:
     reported_at = pl.col("loop_reported_at")
-    return Claim(
+    return Rule(
         kind=IncidentKind.LOOP,
         holds=is_repeating(limits) & (reported_at >= pl.col("progress_at")),
         evidence=pl.format("the client itself reported a loop at {}", clock(reported_at)),

@@ -5,7 +5,7 @@ import polars as pl
 from fleetward_analytics.frames import is_one_of
 from fleetward_core.settings import Detect
 from fleetward_core.vocabulary import Activity, IncidentKind
-from fleetward_models.detectors.base import PARKED_S, Claim, activity_began_at
+from fleetward_models.detectors.base import PARKED_S, Rule, activity_began_at
 from fleetward_models.detectors.rate_limited import is_rate_limited
 
 _sits = is_one_of("activity", Activity.AT_PROMPT) & (pl.col("activity_s") >= PARKED_S)
@@ -17,9 +17,9 @@ _is_lasting = (
 _told = pl.format("its turn ended on an error: {}", "pane_detail")
 
 
-def lost_turn(limits: Detect) -> Claim:
+def lost_turn(limits: Detect) -> Rule:
     """To an error that may pass, or to a compaction in the middle of its work."""
-    return Claim(
+    return Rule(
         kind=IncidentKind.STUCK,
         holds=_sits & ((_shows_error & ~_is_lasting) | pl.col("stopped_by_compaction")),
         evidence=_told.fill_null("it compacted its context in mid-task, and did not go on"),
@@ -28,9 +28,9 @@ def lost_turn(limits: Detect) -> Claim:
     )
 
 
-def refused_turn(limits: Detect) -> Claim:
+def refused_turn(limits: Detect) -> Rule:
     """To an error that trying again would not mend, such as a bad key or an unpaid bill."""
-    return Claim(
+    return Rule(
         kind=IncidentKind.NEEDS_INPUT,
         holds=_sits & _shows_error & _is_lasting,
         evidence=_told,

@@ -5,12 +5,12 @@ import polars as pl
 from fleetward_analytics.frames import is_one_of
 from fleetward_core.settings import Detect
 from fleetward_core.vocabulary import Activity, IncidentKind
-from fleetward_models.detectors.base import Claim, activity_began_at
+from fleetward_models.detectors.base import Rule, activity_began_at
 
 
-def dialog(limits: Detect) -> Claim:
+def dialog(limits: Detect) -> Rule:
     asks = pl.format("a dialog asks: {}", "pane_detail")
-    return Claim(
+    return Rule(
         kind=IncidentKind.NEEDS_INPUT,
         holds=is_one_of("activity", Activity.DIALOG) & (pl.col("activity_s") >= limits.dialog_s),
         evidence=asks.fill_null("a dialog is waiting for an answer"),
@@ -20,9 +20,9 @@ def dialog(limits: Detect) -> Claim:
     )
 
 
-def question(limits: Detect) -> Claim:
+def question(limits: Detect) -> Rule:
     waits = is_one_of("activity", Activity.AT_PROMPT) | ~(pl.col("in_pane") | pl.col("mid_turn"))
-    return Claim(
+    return Rule(
         kind=IncidentKind.NEEDS_INPUT,
         holds=pl.col("has_asked") & (waits | pl.col("said_blocked")),
         evidence=pl.format("it asks: {}", "question").fill_null("it waits for a person's answer"),

@@ -6,13 +6,13 @@ import polars as pl
 
 from fleetward_core.settings import Detect
 from fleetward_core.vocabulary import IncidentKind
-from fleetward_models.detectors.base import Claim, whole
+from fleetward_models.detectors.base import Rule, whole
 
 
-def overspend(limits: Detect) -> Claim:
+def overspend(limits: Detect) -> Rule:
     cost, tokens = pl.col("total_cost_usd"), pl.col("total_tokens")
     too_dear = cost > (limits.max_cost_usd or math.inf)
-    return Claim(
+    return Rule(
         kind=IncidentKind.OVERSPEND,
         holds=pl.col("maybe_mid_turn") & (too_dear | (tokens > (limits.max_tokens or math.inf))),
         evidence=pl.when(too_dear)

@@ -6,7 +6,7 @@ from fleetward_analytics.frames import is_one_of
 from fleetward_analytics.timeline import PANE_STALE_S
 from fleetward_core.settings import Detect
 from fleetward_core.vocabulary import Activity, IncidentKind
-from fleetward_models.detectors.base import PARKED_S, Claim, clock
+from fleetward_models.detectors.base import PARKED_S, Rule, clock
 
 
 def is_rate_limited() -> pl.Expr:
@@ -16,11 +16,11 @@ def is_rate_limited() -> pl.Expr:
     return (current | shown).fill_null(False) & ~is_one_of("activity", Activity.EXITED)
 
 
-def rate_limited(limits: Detect) -> Claim:
+def rate_limited(limits: Detect) -> Rule:
     # An agent that we first see already parked at its prompt has taken no step.
     since = pl.coalesce("step_at", "activity_since")
     parked = is_one_of("activity", Activity.AT_PROMPT) & (pl.col("activity_s") >= PARKED_S)
-    return Claim(
+    return Rule(
         kind=IncidentKind.RATE_LIMITED,
         holds=is_rate_limited() & (parked | (pl.col("now") - since >= limits.rate_limited_s)),
         evidence=pl.format("the provider's rate or usage limit has held it since {}", clock(since)),

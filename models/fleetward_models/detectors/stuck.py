@@ -9,13 +9,13 @@ import polars as pl
 from fleetward_analytics.frames import is_one_of
 from fleetward_core.settings import Detect
 from fleetward_core.vocabulary import Activity, IncidentKind
-from fleetward_models.detectors.base import Claim, clock, whole
+from fleetward_models.detectors.base import Rule, clock, whole
 from fleetward_models.detectors.rate_limited import is_rate_limited
 
 _TIMES_USUAL = 3
 
 
-def silence(limits: Detect) -> Claim:
+def silence(limits: Detect) -> Rule:
     retrying = is_one_of("activity", Activity.RETRYING) | pl.col("provider_failing")
     compacting = is_one_of("activity", Activity.COMPACTING)
     seen_waiting = pl.col("in_pane") & pl.col("on_model")
@@ -50,7 +50,7 @@ def silence(limits: Detect) -> Claim:
     # Streaming and busy tools show life, which puts the alarm off as far as the ceiling.
     lifeless = pl.col("without_life_s") > limit_s
     overdue = pl.col("without_step_s") > limits.ceiling_s
-    return Claim(
+    return Rule(
         kind=IncidentKind.STUCK,
         holds=pl.col("mid_turn")
         & (lifeless | overdue)

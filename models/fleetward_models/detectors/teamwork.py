@@ -6,13 +6,13 @@ from fleetward_analytics.frames import is_one_of
 from fleetward_analytics.totals import WINDOW_S
 from fleetward_core.settings import Detect
 from fleetward_core.vocabulary import Activity, IncidentKind
-from fleetward_models.detectors.base import Claim, activity_began_at, clock, whole
+from fleetward_models.detectors.base import Rule, activity_began_at, clock, whole
 
 _has_queue = pl.col("queued") > 0
 
 
-def deadlock(limits: Detect) -> Claim:
-    return Claim(
+def deadlock(limits: Detect) -> Rule:
+    return Rule(
         kind=IncidentKind.DEADLOCK,
         holds=pl.col("wait_fault").is_not_null(),
         evidence=pl.format("{}, since {}", "wait_fault", clock(pl.col("waits_since"))),
@@ -23,12 +23,12 @@ def deadlock(limits: Detect) -> Claim:
     )
 
 
-def waiting(limits: Detect) -> Claim:
+def waiting(limits: Detect) -> Rule:
     since = pl.max_horizontal("activity_since", "queued_since")
     is_free = is_one_of("activity", Activity.AT_PROMPT) & pl.col("waits_on").is_null()
     # A message must not pass for the answer to its question.
     is_free &= ~pl.col("has_asked") & pl.col("pane_detail").is_null()
-    return Claim(
+    return Rule(
         kind=IncidentKind.WAITING,
         holds=is_free & _has_queue & (pl.col("now") - since >= limits.waiting_s),
         evidence=pl.format("at its prompt since {}, with {} queued", clock(since), "queued"),
@@ -38,9 +38,9 @@ def waiting(limits: Detect) -> Claim:
     )
 
 
-def imbalance(limits: Detect) -> Claim:
+def imbalance(limits: Detect) -> Rule:
     is_busy = (pl.col("busy_ratio") > limits.imbalance_busy) & pl.col("mid_turn")
-    return Claim(
+    return Rule(
         kind=IncidentKind.IMBALANCE,
         holds=is_busy & _has_queue & pl.col("idle_peer").is_not_null(),
         evidence=pl.format(

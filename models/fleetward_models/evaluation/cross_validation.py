@@ -28,7 +28,7 @@ Alarms = dict[str, list[float]]  # each instance's, in order
 
 
 @dataclass(frozen=True)
-class Trial:
+class CrossValidation:
     models: list[tuple[Model, set[str]]]  # each with the instances that it may judge
 
     @classmethod

@@ -12,7 +12,7 @@ from fleetward_models.detectors import RULES
 from fleetward_models.evaluation.labels import HEALTHY, Label
 from fleetward_models.forests.inputs import with_inputs
 from fleetward_models.replay.history import History
-from fleetward_models.replay.partitions import Parts
+from fleetward_models.replay.partitions import Partitions
 
 _LONGEST_RUN_S = 3600  # an agent that works for days is many examples, not one
 
@@ -21,11 +21,11 @@ def examples(history: History, labels: Sequence[Label], settings: Settings) -> p
     return for_fitting(marked(history, labels, settings))
 
 
-def marked(history: History, labels: Sequence[Label], settings: Settings) -> Parts:
+def marked(history: History, labels: Sequence[Label], settings: Settings) -> Partitions:
     return history.parts(settings).map(partial(_with_marks, labels, settings))
 
 
-def for_fitting(ticks: Parts) -> pl.DataFrame:
+def for_fitting(ticks: Partitions) -> pl.DataFrame:
     """The few columns that a model is fitted on, in an order that no partition changes."""
     return pl.concat(ticks.gather(_narrowed)).sort("instance", "now")
 

@@ -10,7 +10,7 @@ from fleetward_core.vocabulary import NO_PROGRESS
 from fleetward_models.detectors import DETECTORS, RULES
 from fleetward_models.detectors.learned import forest
 from fleetward_models.evaluation import intervals
-from fleetward_models.evaluation.cross_validation import Alarms, Trial
+from fleetward_models.evaluation.cross_validation import Alarms, CrossValidation
 from fleetward_models.evaluation.injection import FAULTS, inject
 from fleetward_models.evaluation.intervals import Estimate
 from fleetward_models.evaluation.labels import HEALTHY, Label
@@ -23,7 +23,7 @@ _SETS = {ALL: DETECTORS, RULES_ALONE: RULES, FOREST_ALONE: (forest,)}
 
 
 @dataclass(frozen=True)
-class Score:
+class DetectorScore:
     detector: str
     caught: int
     bad: int
@@ -47,7 +47,7 @@ class InjectedScore:
     mttd_s: Estimate | None
 
 
-class Judge:
+class AlarmScorer:
     def __init__(self, history: History, labels: Sequence[Label]) -> None:
         self._runs = history.events.partition_by("instance", as_dict=True)
         labels = labels or [Label(name, HEALTHY, name) for name in history.horizons]
@@ -58,14 +58,14 @@ class Judge:
             sum(self._seconds(label, label.start) for label in self.healthy) / 3600
         )
 
-    def score(self, detector: str, found: Alarms) -> Score:
+    def score(self, detector: str, found: Alarms) -> DetectorScore:
         def within(label: Label) -> list[float]:
             return [at for at in found.get(label.instance, ()) if label.covers(at)]
 
         caught = [(label, min(times)) for label in self._bad if (times := within(label))]
         false_alarms = [len(times) for label in self.healthy if (times := within(label))]
         kinds = [label.label for label, _ in caught]
-        return Score(
+        return DetectorScore(
             detector,
             len(caught),
             len(self._bad),
@@ -97,7 +97,9 @@ class Judge:
         )
 
 
-def evaluate(history: History, judge: Judge, trial: Trial, settings: Settings) -> Iterator[Score]:
+def evaluate(
+    history: History, judge: AlarmScorer, trial: CrossValidation, settings: Settings
+) -> Iterator[DetectorScore]:
     singles = {d.__name__: (d,) for d in RULES if d(settings.detect).kind in NO_PROGRESS}
     for name, found in trial.alarms_by_set(history, settings, _SETS | singles).items():
         yield judge.score(name, found)
@@ -106,7 +108,7 @@ def evaluate(history: History, judge: Judge, trial: Trial, settings: Settings) -
 
 
 def evaluate_injected(
-    history: History, judge: Judge, trial: Trial, settings: Settings, seed: int
+    history: History, judge: AlarmScorer, trial: CrossValidation, settings: Settings, seed: int
 ) -> Iterator[InjectedScore]:
     """Only runs that raise no alarm as they are get a fault, so every alarm is the fault's."""
     noisy = trial.alarms(history, settings)

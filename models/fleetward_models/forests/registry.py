@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Shelf:
+class ModelRegistry:
     folder: Path
 
     @classmethod
@@ -96,19 +96,19 @@ def _read(file: Path) -> Model:
     return Model(file.stem, scorers, frozenset(content["seen"]), content["summary"])
 
 
-class ModelInUse:
+class ActiveModel:
     """Follows the shelf's choice. If that cannot be loaded, the shipped model stands in."""
 
-    def __init__(self, shelf: Shelf) -> None:
-        self._shelf = shelf
+    def __init__(self, registry: ModelRegistry) -> None:
+        self._registry = registry
         self._chosen = SHIPPED
         self._model = shipped_model()
 
     def __call__(self) -> Model:
-        if (chosen := self._shelf.in_use()) != self._chosen:
+        if (chosen := self._registry.in_use()) != self._chosen:
             self._chosen = chosen
             try:
-                self._model = self._shelf.load(chosen)
+                self._model = self._registry.load(chosen)
                 log.info("scoring with the model %s", chosen)
             except FleetwardError as error:
                 self._model = shipped_model()

@@ -46,7 +46,7 @@ sizeof.register(pl.DataFrame)(pl.DataFrame.estimated_size)  # type: ignore[no-un
 class Cluster:
     client: Any
 
-    def features(self, history: "History", settings: Settings) -> "Spread":
+    def features(self, history: "History", settings: Settings) -> "DaskPartitions":
         names, _, slices = self._spread(history, settings)
         return self._by_instance(slices, names)
 
@@ -75,7 +75,7 @@ class Cluster:
             part = history.only(set(instances))
             timelines.append(self.submit(partial(build_timeline, part.events, settings)))
             ticks.append(self.submit(partial(open_ticks, part.events, part.horizons, settings)))
-        crowds = pl.concat(Spread(self, ticks).gather(_crowds))
+        crowds = pl.concat(DaskPartitions(self, ticks).gather(_crowds))
         slices = []
         for first, last in _slices(crowds, threads):
             cuts = [
@@ -84,22 +84,28 @@ class Cluster:
             slices.append(self.submit(_features, cuts, settings))
         return names, timelines, slices
 
-    def _by_instance(self, slices: list[Future], names: list[list[str]]) -> "Spread":
+    def _by_instance(self, slices: list[Future], names: list[list[str]]) -> "DaskPartitions":
         picks = (partial(_rows_of, instances) for instances in names)
-        return Spread(
-            self, [self.submit(_joined, Spread(self, slices).map(pick).futures) for pick in picks]
+        return DaskPartitions(
+            self,
+            [
+                self.submit(_joined, DaskPartitions(self, slices).map(pick).futures)
+                for pick in picks
+            ],
         )
 
 
 @dataclass(frozen=True)
-class Spread:
+class DaskPartitions:
     """Parts that stay on the workers."""
 
     cluster: Cluster
     futures: list[Future]
 
-    def map(self, rewrite: Rewrite) -> "Spread":
-        return Spread(self.cluster, [self.cluster.submit(rewrite, part) for part in self.futures])
+    def map(self, rewrite: Rewrite) -> "DaskPartitions":
+        return DaskPartitions(
+            self.cluster, [self.cluster.submit(rewrite, part) for part in self.futures]
+        )
 
     def gather(self, work: Callable[[pl.DataFrame], T]) -> list[T]:
         results = [self.cluster.submit(work, part) for part in self.futures]

@@ -16,10 +16,10 @@ from fleetward_collector.importing.files import read_batches
 from fleetward_core.events import Origin
 from fleetward_core.settings import Settings
 from fleetward_models.assess import with_peers
-from fleetward_models.replay.partitions import Parts, Whole
+from fleetward_models.replay.partitions import Partitions, SinglePartition
 
 if TYPE_CHECKING:
-    from fleetward.api.queries import Reports
+    from fleetward.api.queries import Queries
     from fleetward_core.client import DaemonClient
     from fleetward_models.replay.cluster import Cluster
 
@@ -46,11 +46,11 @@ class History:
     def with_events(self, events: pl.DataFrame) -> "History":
         return replace(History.of(events), cluster=self.cluster)
 
-    def parts(self, settings: Settings) -> Parts:
+    def parts(self, settings: Settings) -> Partitions:
         """Its features, wherever they are computed."""
         if self.cluster:
             return self.cluster.features(self, settings)
-        return Whole(self.features(settings))
+        return SinglePartition(self.features(settings))
 
     def features(self, settings: Settings) -> pl.DataFrame:
         """At every tick at which an instance was open, by instance and then by time."""
@@ -75,7 +75,7 @@ def load_history(paths: Sequence[Path]) -> History:
     return History(events.drop("id"), horizons, problems)
 
 
-def stored_history(reports: "DaemonClient | Reports") -> History:
+def stored_history(reports: "DaemonClient | Queries") -> History:
     columns = ", ".join(f"epoch({c}) AS {c}" if c.endswith("_at") else c for c in EVENT_COLUMNS)
     frames, after = [events_frame([])], 0
     while True:

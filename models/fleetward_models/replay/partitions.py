@@ -11,22 +11,22 @@ T = TypeVar("T")
 Rewrite = Callable[[pl.DataFrame], pl.DataFrame]
 
 
-class Parts(Protocol):
+class Partitions(Protocol):
     """There is always at least one, though it may have no rows."""
 
-    def map(self, rewrite: Rewrite) -> "Parts": ...
+    def map(self, rewrite: Rewrite) -> "Partitions": ...
 
     def gather(self, work: Callable[[pl.DataFrame], T]) -> list[T]: ...
 
 
 @dataclass(frozen=True)
-class Whole:
+class SinglePartition:
     """The one part, in this process."""
 
     frame: pl.DataFrame
 
-    def map(self, rewrite: Rewrite) -> "Whole":
-        return Whole(rewrite(self.frame))
+    def map(self, rewrite: Rewrite) -> "SinglePartition":
+        return SinglePartition(rewrite(self.frame))
 
     def gather(self, work: Callable[[pl.DataFrame], T]) -> list[T]:
         return [work(self.frame)]

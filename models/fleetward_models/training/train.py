@@ -16,13 +16,13 @@ from fleetward_models.evaluation.labels import Label
 from fleetward_models.forests.fitting import MIN_MARKED_RUNS, TooLittleHistoryError, fit, folds
 from fleetward_models.forests.model import Model
 from fleetward_models.replay.history import History
-from fleetward_models.replay.partitions import Parts
+from fleetward_models.replay.partitions import Partitions
 
 _HELD_OUT_ONE_IN = 4
 
 
 @dataclass(frozen=True)
-class Result:
+class HoldoutResult:
     """What the learned detectors alone do on the held-out runs."""
 
     caught: int
@@ -30,15 +30,15 @@ class Result:
     flagged: int
     healthy: int
 
-    def is_no_worse_than(self, other: "Result") -> bool:
+    def is_no_worse_than(self, other: "HoldoutResult") -> bool:
         return self.caught >= other.caught and self.flagged <= other.flagged
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingResult:
     model: Model
-    new: Result
-    old: Result
+    new: HoldoutResult
+    old: HoldoutResult
 
 
 def train(
@@ -48,13 +48,13 @@ def train(
     in_use: Model,
     seed: int,
     now: float,
-) -> Training:
+) -> TrainingResult:
     parts = marked(history, labels, settings)
     ticks = for_fitting(parts)
     is_held_out = folds(ticks, _HELD_OUT_ONE_IN, seed) == _HELD_OUT_ONE_IN - 1
     lessons = ticks.filter(~is_held_out)
     model = fit(lessons, settings, seed)
-    exam = _Exam(history, parts, ticks.filter(is_held_out), settings, seed)
+    exam = _HoldoutTest(history, parts, ticks.filter(is_held_out), settings, seed)
     result = exam.sit(model)
     if not result.healthy:
         raise TooLittleHistoryError(
@@ -73,14 +73,19 @@ def train(
         "hours": round(len(healthy) * settings.tick_s / 3600, 1),
         "held_out": asdict(result),
     }
-    return Training(replace(model, summary=summary), result, exam.sit(in_use))
+    return TrainingResult(replace(model, summary=summary), result, exam.sit(in_use))
 
 
-class _Exam:
+class _HoldoutTest:
     """History may hold no trouble at all, so its healthy runs are also tried with a slow-down."""
 
     def __init__(
-        self, history: History, parts: Parts, held_out: pl.DataFrame, settings: Settings, seed: int
+        self,
+        history: History,
+        parts: Partitions,
+        held_out: pl.DataFrame,
+        settings: Settings,
+        seed: int,
     ) -> None:
         self._settings = settings
         groups = held_out["group"].unique().to_list()
@@ -91,13 +96,13 @@ class _Exam:
         slowed, _ = inject(history.only(sound).events, "slow-down", seed)
         self._slowed = history.with_events(slowed).parts(settings)
 
-    def sit(self, model: Model) -> Result:
-        def count(parts: Parts) -> tuple[int, int]:
+    def sit(self, model: Model) -> HoldoutResult:
+        def count(parts: Partitions) -> tuple[int, int]:
             counts = parts.gather(partial(_flagged, model, self._settings))
             return sum(flagged for flagged, _ in counts), sum(runs for _, runs in counts)
 
         (caught, bad), (slow_caught, slow) = count(self._bad), count(self._slowed)
-        return Result(caught + slow_caught, bad + slow, *count(self._healthy))
+        return HoldoutResult(caught + slow_caught, bad + slow, *count(self._healthy))
 
 
 def _runs(groups: list[str], healthy: bool, ticks: pl.DataFrame) -> pl.DataFrame:

@@ -9,9 +9,9 @@ from pydantic import ValidationError
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import digest
 from fleetward_core.settings import Detect, Settings
-from fleetward_models.evaluation.cross_validation import Trial
+from fleetward_models.evaluation.cross_validation import CrossValidation
 from fleetward_models.evaluation.labels import HEALTHY, Label
-from fleetward_models.evaluation.scoring import Judge, Score
+from fleetward_models.evaluation.scoring import AlarmScorer, DetectorScore
 from fleetward_models.forests.model import Model
 from fleetward_models.replay.history import History
 
@@ -24,10 +24,10 @@ _SWEEP = (0.8, 1.25, 0.6, 1.6)  # the nearest first, as it wins a tie
 
 
 @dataclass(frozen=True)
-class Tuning:
+class TuningResult:
     changes: dict[str, float]
-    before: Score  # both on the groups that the sweep did not see
-    after: Score
+    before: DetectorScore  # both on the groups that the sweep did not see
+    after: DetectorScore
 
     @property
     def holds_up(self) -> bool:
@@ -35,8 +35,8 @@ class Tuning:
 
 
 def sensitivity(
-    history: History, judge: Judge, trial: Trial, settings: Settings
-) -> Iterator[Score]:
+    history: History, judge: AlarmScorer, trial: CrossValidation, settings: Settings
+) -> Iterator[DetectorScore]:
     """Each limit 10% lower and higher. A count moves by at least one."""
     for name in _LIMITS:
         for value, changed in _variants(settings, name, (0.9, 1.1)):
@@ -45,11 +45,11 @@ def sensitivity(
 
 def tune(
     history: History, labels: Sequence[Label], settings: Settings, model: Model, seed: int
-) -> Tuning:
+) -> TuningResult:
     """One limit at a time, keeping a change only if it catches or spares more runs in all."""
-    trial = Trial.fair(history, labels, settings, model, seed)
+    trial = CrossValidation.fair(history, labels, settings, model, seed)
     swept, held_out = (
-        (history, Judge(history, part), trial) for part in _split(labels, history, seed)
+        (history, AlarmScorer(history, part), trial) for part in _split(labels, history, seed)
     )
     best, changes = settings, {}
     merit = _merit(_score("", *swept, best))
@@ -57,7 +57,9 @@ def tune(
         for value, changed in list(_variants(best, name, _SWEEP)):
             if (tried := _merit(_score("", *swept, changed))) > merit:
                 best, merit, changes[name] = changed, tried, value
-    return Tuning(changes, _score("before", *held_out, settings), _score("after", *held_out, best))
+    return TuningResult(
+        changes, _score("before", *held_out, settings), _score("after", *held_out, best)
+    )
 
 
 def _split(labels: Sequence[Label], history: History, seed: int) -> list[list[Label]]:
@@ -73,11 +75,13 @@ def _split(labels: Sequence[Label], history: History, seed: int) -> list[list[La
     return parts
 
 
-def _merit(score: Score) -> int:
+def _merit(score: DetectorScore) -> int:
     return score.caught - score.flagged
 
 
-def _score(name: str, history: History, judge: Judge, trial: Trial, settings: Settings) -> Score:
+def _score(
+    name: str, history: History, judge: AlarmScorer, trial: CrossValidation, settings: Settings
+) -> DetectorScore:
     return judge.score(name, trial.alarms(history, settings))
 
 

@@ -31,7 +31,7 @@ FAILURES = (StageState.FAILED, StageState.TIMED_OUT, StageState.KILLED)
 
 
 @dataclass(frozen=True)
-class Outcome:
+class AttemptResult:
     state: StageState
     value: Any = None
     error: BaseException | None = None

@@ -14,13 +14,13 @@ from typing import Any
 from fleetward_core.redaction import redacted
 from fleetward_core.text import duration, inert
 from fleetward_sdk.stages import in_process
-from fleetward_sdk.stages.attempt_result import FAILURES, Outcome, StageState
-from fleetward_sdk.stages.child import Child
+from fleetward_sdk.stages.attempt_result import FAILURES, AttemptResult, StageState
+from fleetward_sdk.stages.child import ChildAttempt
 from fleetward_sdk.stages.child_main import enclosing_runs
-from fleetward_sdk.stages.definition import Work
+from fleetward_sdk.stages.definition import StageDefinition
 from fleetward_sdk.stages.errors import CircuitOpenError, StageError
-from fleetward_sdk.stages.policy import Policy
-from fleetward_sdk.stages.run import Run
+from fleetward_sdk.stages.policy import StagePolicy
+from fleetward_sdk.stages.run import PipelineRun
 
 _LARGEST_RESULT = 256 * 2**20
 _LONGEST_SUMMARY = 500
@@ -28,11 +28,16 @@ _LONGEST_SUMMARY = 500
 log = logging.getLogger(__name__)
 
 
-class Call:
+class StageCall:
     """`run` and `run_async` are the same loop. What they decide is in the methods below them."""
 
     def __init__(
-        self, run: Run, work: Work, policy: Policy, args: tuple[Any, ...], kwargs: dict[str, Any]
+        self,
+        run: PipelineRun,
+        work: StageDefinition,
+        policy: StagePolicy,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
     ) -> None:
         self._run, self._recorder = run, run.recorder
         self._work, self._name = work, work.name
@@ -43,7 +48,7 @@ class Call:
         self._key = inputs and run.key(work.name, inputs)
         self._retries = 0
         self._breaker_is_open = False
-        self._outcome: Outcome | None = None
+        self._outcome: AttemptResult | None = None
 
     def run(self) -> Any:
         name, limit_s = self._name, self._policy.timeout_s
@@ -74,9 +79,9 @@ class Call:
         value = self._conclude()
         return await value if inspect.iscoroutine(value) and self._falls_back() else value
 
-    def _child(self) -> Child:
+    def _child(self) -> ChildAttempt:
         runs = enclosing_runs | {self._recorder.pipeline: (self._recorder.run_id, self._run.resume)}
-        return Child(self._name, self._attempt, self._policy.timeout_s, runs)
+        return ChildAttempt(self._name, self._attempt, self._policy.timeout_s, runs)
 
     def _plain_attempt(self) -> Any:
         value = self._attempt()
@@ -106,7 +111,7 @@ class Call:
         kept = self._key and self._run.resume and self._recorder.kept(self._name, self._key)
         if not kept:
             return False
-        loaded = Outcome.of(lambda: pickle.loads(kept))
+        loaded = AttemptResult.of(lambda: pickle.loads(kept))
         if loaded.state == StageState.FAILED:  # its class has been moved since, say
             return False
         self._outcome = loaded
@@ -124,7 +129,7 @@ class Call:
             return True
         self._recorder.note(name, StageState.REFUSED, self._retries, result=str(error))
         # If it has run, the caller is owed the stage's own exception.
-        self._outcome = Outcome(
+        self._outcome = AttemptResult(
             StageState.REFUSED, error=self._outcome.error if self._outcome else error
         )
         return False
@@ -137,7 +142,7 @@ class Call:
             try:
                 yield
             except BaseException as error:
-                self._outcome = Outcome.raised(error)
+                self._outcome = AttemptResult.raised(error)
             assert self._outcome is not None
             outcome, took_s = self._outcome, time.monotonic() - started_at
             summary = _summary(outcome)
@@ -150,7 +155,7 @@ class Call:
             keep=self._to_keep(outcome),
         )
 
-    def _to_keep(self, outcome: Outcome) -> tuple[str, bytes] | None:
+    def _to_keep(self, outcome: AttemptResult) -> tuple[str, bytes] | None:
         if self._key and outcome.state == StageState.COMPLETED:
             with suppress(Exception):  # it is returned all the same, and a re-run makes it again
                 if len(kept := pickle.dumps(outcome.value)) <= _LARGEST_RESULT:
@@ -174,7 +179,7 @@ class Call:
             return self._fallback()
 
 
-def _summary(outcome: Outcome) -> str:
+def _summary(outcome: AttemptResult) -> str:
     error = outcome.error
     text = type(outcome.value if error is None else error).__name__
     with suppress(Exception):  # from a faulty __str__

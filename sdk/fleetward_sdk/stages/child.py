@@ -19,7 +19,7 @@ from typing import Any
 import psutil
 from opentelemetry import propagate
 
-from fleetward_sdk.stages.attempt_result import Outcome, StageState
+from fleetward_sdk.stages.attempt_result import AttemptResult, StageState
 from fleetward_sdk.stages.child_main import Runs
 from fleetward_sdk.stages.errors import StageError, StageKilledError
 from fleetward_sdk.stages.in_process import aside
@@ -39,7 +39,7 @@ class ChildTracebackError(Exception):
     """The cause of an exception from a child process: where it was raised there."""
 
 
-class Child:
+class ChildAttempt:
     def __init__(
         self, name: str, work: Callable[[], Any], limit_s: float | None, runs: Runs
     ) -> None:
@@ -49,7 +49,7 @@ class Child:
         self._limit_s = limit_s
         self._unwanted = threading.Event()
 
-    def run(self) -> Outcome:
+    def run(self) -> AttemptResult:
         try:
             propagate.inject(trace := dict[str, str]())
             parcel, classes = pack_work((self._work, trace, self._runs))
@@ -69,9 +69,9 @@ class Child:
             except BaseException:
                 _kill(process)
                 raise
-        return answer if isinstance(answer, Outcome) else self._open(answer, classes)
+        return answer if isinstance(answer, AttemptResult) else self._open(answer, classes)
 
-    async def run_async(self) -> Outcome:
+    async def run_async(self) -> AttemptResult:
         running = aside(self.run)
         try:
             return await asyncio.shield(running)
@@ -82,7 +82,7 @@ class Child:
 
     def _converse(
         self, process: "subprocess.Popen[bytes]", line: Connection, parcel: bytes
-    ) -> bytes | Outcome:
+    ) -> bytes | AttemptResult:
         limit_s: float | None = max(self._limit_s or 0, _START_UP_S)
         try:
             line.send((sys.path, sys.argv))
@@ -97,10 +97,10 @@ class Child:
             error = StageKilledError(
                 f"the process of stage {self._name} {_end(process.returncode)}"
             )
-            return Outcome(StageState.KILLED, error=error)
+            return AttemptResult(StageState.KILLED, error=error)
         if answer is None:
             _kill(process)
-            return Outcome.timed_out(self._name, limit_s or 0, "Its processes were killed.")
+            return AttemptResult.timed_out(self._name, limit_s or 0, "Its processes were killed.")
         try:
             process.wait(_EXIT_S)
         except subprocess.TimeoutExpired:
@@ -119,20 +119,20 @@ class Child:
                 return None
         return line.recv_bytes()
 
-    def _open(self, answer: bytes, classes: list[type]) -> Outcome:
+    def _open(self, answer: bytes, classes: list[type]) -> AttemptResult:
         try:
             value, raised, trace = unpack_outcome(answer, classes)
         except Exception as error:
             return self._fault("ended, but its outcome cannot be read outside its process", error)
         if raised is None:
-            return Outcome(StageState.COMPLETED, value)
+            return AttemptResult(StageState.COMPLETED, value)
         raised.__cause__ = ChildTracebackError(f"\n{trace}")
-        return Outcome.raised(raised)
+        return AttemptResult.raised(raised)
 
-    def _fault(self, what: str, cause: Exception) -> Outcome:
+    def _fault(self, what: str, cause: Exception) -> AttemptResult:
         error = StageError(f"stage {self._name} {what}: {cause}")
         error.__cause__ = cause
-        return Outcome.raised(error)
+        return AttemptResult.raised(error)
 
 
 def _kill(process: "subprocess.Popen[bytes]") -> None:

@@ -10,7 +10,7 @@ from fleetward_sdk.stages.fingerprint import fingerprint
 
 
 @dataclass(frozen=True)
-class Work:
+class StageDefinition:
     function: Callable[..., Any]
     name: str
     is_async: bool

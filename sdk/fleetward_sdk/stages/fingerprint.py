@@ -18,7 +18,7 @@ def fingerprint(value: object) -> str | None:
 
 def _digest(value: object) -> str:
     sink = _Sink()
-    _Steady(sink, _PROTOCOL).dump(value)
+    _StablePickler(sink, _PROTOCOL).dump(value)
     return sink.hash.hexdigest()
 
 
@@ -30,7 +30,7 @@ class _Sink:
         self.hash.update(data)
 
 
-class _Steady(pickle.Pickler):
+class _StablePickler(pickle.Pickler):
     """A plain pickle varies with the order of sets, and with which equal strings are one object."""
 
     def persistent_id(self, obj: Any) -> object:

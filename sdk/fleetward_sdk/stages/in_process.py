@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from fleetward_sdk.stages.attempt_result import Outcome, StageState
+from fleetward_sdk.stages.attempt_result import AttemptResult, StageState
 
 _T = TypeVar("_T")
 
@@ -21,13 +21,13 @@ _THREAD_GOES_ON = (
 _TASK_GOES_ON = "It ignored its cancellation, so it is still running and is not retried."
 
 
-def in_thread(name: str, work: Callable[[], Any], limit_s: float | None) -> Outcome:
+def in_thread(name: str, work: Callable[[], Any], limit_s: float | None) -> AttemptResult:
     if limit_s is None:
-        return Outcome.of(work)
-    context, outcomes = contextvars.copy_context(), list[Outcome]()
+        return AttemptResult.of(work)
+    context, outcomes = contextvars.copy_context(), list[AttemptResult]()
     # A daemon thread, so that one which hangs does not keep the program from ending.
     thread = threading.Thread(
-        target=lambda: outcomes.append(context.run(Outcome.of, work)),
+        target=lambda: outcomes.append(context.run(AttemptResult.of, work)),
         name=f"stage {name}",
         daemon=True,
     )
@@ -39,14 +39,16 @@ def in_thread(name: str, work: Callable[[], Any], limit_s: float | None) -> Outc
         thread.start()
         thread.join(min(limit_s, threading.TIMEOUT_MAX))
     except BaseException as error:  # Ctrl-C reaches the caller, and not the stage
-        return replace(Outcome.raised(error), lingers=is_on)
+        return replace(AttemptResult.raised(error), lingers=is_on)
     if not outcomes:
-        return Outcome.timed_out(name, limit_s, _THREAD_GOES_ON, is_on)
+        return AttemptResult.timed_out(name, limit_s, _THREAD_GOES_ON, is_on)
     _adopt(context)
     return outcomes[0]
 
 
-async def in_task(name: str, work: Callable[[], Awaitable[Any]], limit_s: float | None) -> Outcome:
+async def in_task(
+    name: str, work: Callable[[], Awaitable[Any]], limit_s: float | None
+) -> AttemptResult:
     """A task of its own, since `asyncio.timeout` waits for ever on one that resists."""
     context = contextvars.copy_context()
     task = asyncio.create_task(_outcome(work), name=f"stage {name}", context=context)
@@ -59,8 +61,8 @@ async def in_task(name: str, work: Callable[[], Awaitable[Any]], limit_s: float 
         _adopt(context)
         return task.result()
     if task.done():
-        return Outcome.timed_out(name, limit_s, "It was cancelled.")
-    return Outcome.timed_out(name, limit_s, _TASK_GOES_ON, lambda: not task.done())
+        return AttemptResult.timed_out(name, limit_s, "It was cancelled.")
+    return AttemptResult.timed_out(name, limit_s, _TASK_GOES_ON, lambda: not task.done())
 
 
 def aside(work: Callable[[], _T]) -> "asyncio.Future[_T]":
@@ -72,11 +74,11 @@ def aside(work: Callable[[], _T]) -> "asyncio.Future[_T]":
         pool.shutdown(wait=False)
 
 
-async def _outcome(work: Callable[[], Awaitable[Any]]) -> Outcome:
+async def _outcome(work: Callable[[], Awaitable[Any]]) -> AttemptResult:
     try:
-        return Outcome(StageState.COMPLETED, await work())
+        return AttemptResult(StageState.COMPLETED, await work())
     except BaseException as error:  # a task's SystemExit would end the loop, not reach the caller
-        return Outcome.raised(error)
+        return AttemptResult.raised(error)
 
 
 def _adopt(context: contextvars.Context) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import cloudpickle
 
 
-class _Outward(cloudpickle.Pickler):  # type: ignore[misc]
+class _StagePickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
         self.classes: list[type] = []
@@ -29,7 +29,7 @@ class _Outward(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(obj)
 
 
-class _Homeward(cloudpickle.Pickler):  # type: ignore[misc]
+class _ResultPickler(cloudpickle.Pickler):  # type: ignore[misc]
     """Refers to the caller's classes by number. Copies would replace their methods on arrival."""
 
     def __init__(self, file: io.BytesIO, classes: list[type]) -> None:
@@ -53,7 +53,7 @@ class _Homeward(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(obj)
 
 
-class _Arrival(pickle.Unpickler):
+class _ResultUnpickler(pickle.Unpickler):
     def __init__(self, parcel: bytes, classes: list[type]) -> None:
         super().__init__(io.BytesIO(parcel))
         self._classes = classes
@@ -64,7 +64,7 @@ class _Arrival(pickle.Unpickler):
 
 def pack_work(work: object) -> tuple[bytes, list[type]]:
     """With the classes that it mentions, which its outcome may mention in turn."""
-    pickler = _Outward(file := io.BytesIO())
+    pickler = _StagePickler(file := io.BytesIO())
     pickler.dump(work)
     classes = list(pickler.classes)
     pickler.dump(classes)
@@ -77,12 +77,12 @@ def unpack_work(parcel: bytes) -> tuple[Any, list[type]]:
 
 
 def pack_outcome(outcome: object, classes: list[type]) -> bytes:
-    _Homeward(file := io.BytesIO(), classes).dump(outcome)
+    _ResultPickler(file := io.BytesIO(), classes).dump(outcome)
     return file.getvalue()
 
 
 def unpack_outcome(parcel: bytes, classes: list[type]) -> Any:
-    return _Arrival(parcel, classes).load()
+    return _ResultUnpickler(parcel, classes).load()
 
 
 def _is_rebuilt_by_its_args(error: BaseException) -> bool:

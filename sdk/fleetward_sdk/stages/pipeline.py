@@ -9,12 +9,12 @@ from typing import Any, ParamSpec, Protocol, TypeVar, Unpack, overload
 
 from fleetward_core.home import Home
 from fleetward_sdk.stages import history
-from fleetward_sdk.stages.call import Call
+from fleetward_sdk.stages.call import StageCall
 from fleetward_sdk.stages.child_main import enclosing_runs
-from fleetward_sdk.stages.definition import Work, is_async
+from fleetward_sdk.stages.definition import StageDefinition, is_async
 from fleetward_sdk.stages.history import StageHealth, StageTransition
-from fleetward_sdk.stages.policy import Options, Policy
-from fleetward_sdk.stages.run import Run
+from fleetward_sdk.stages.policy import StageOptions, StagePolicy
+from fleetward_sdk.stages.run import PipelineRun
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -42,15 +42,15 @@ class Pipeline:
         *,
         resume: bool = False,
         run_id: str | None = None,
-        **options: Unpack[Options],
+        **options: Unpack[StageOptions],
     ) -> None:
-        Policy.of(options)
+        StagePolicy.of(options)
         self.name = _checked("a pipeline's name", name)
         self._resume = resume
         self._afresh = not resume
         self._run_id = None if run_id is None else _checked("run_id", run_id)
         self._options = options
-        self._run: Run | None = None
+        self._run: PipelineRun | None = None
         self._lock = threading.Lock()
 
     @property
@@ -69,11 +69,16 @@ class Pipeline:
 
     @overload
     def stage(
-        self, work: _Executable[_P, _R], /, *, name: str | None = None, **options: Unpack[Options]
+        self,
+        work: _Executable[_P, _R],
+        /,
+        *,
+        name: str | None = None,
+        **options: Unpack[StageOptions],
     ) -> Callable[_P, _R]: ...
     @overload
     def stage(
-        self, work: Callable[_P, _R], /, *, name: str | None = None, **options: Unpack[Options]
+        self, work: Callable[_P, _R], /, *, name: str | None = None, **options: Unpack[StageOptions]
     ) -> Callable[_P, _R]: ...
     @overload
     def stage(
@@ -82,26 +87,28 @@ class Pipeline:
         /,
         *,
         name: str | None = None,
-        **options: Unpack[Options],
+        **options: Unpack[StageOptions],
     ) -> Callable[[], Coroutine[Any, Any, _R]]: ...
     @overload
-    def stage(self, /, *, name: str | None = None, **options: Unpack[Options]) -> _Decorator: ...
     def stage(
-        self, work: Any = ..., /, *, name: str | None = None, **options: Unpack[Options]
+        self, /, *, name: str | None = None, **options: Unpack[StageOptions]
+    ) -> _Decorator: ...
+    def stage(
+        self, work: Any = ..., /, *, name: str | None = None, **options: Unpack[StageOptions]
     ) -> Any:
         """Return a supervised function that does the work. It serves as a decorator too."""
         if work is ...:
             return partial(self.stage, name=name, **options)
-        task = Work.of(work)
+        task = StageDefinition.of(work)
         if name is not None:
             task = replace(task, name=_checked("a stage's name", name), origin=None)
-        policy = _fitted(Policy.of(self._options | options), task)
+        policy = _fitted(StagePolicy.of(self._options | options), task)
 
         def supervised(*args: Any, **kwargs: Any) -> Any:
-            return Call(self._begun(), task, policy, args, kwargs).run()
+            return StageCall(self._begun(), task, policy, args, kwargs).run()
 
         async def supervised_async(*args: Any, **kwargs: Any) -> Any:
-            return await Call(self._begun(), task, policy, args, kwargs).run_async()
+            return await StageCall(self._begun(), task, policy, args, kwargs).run_async()
 
         return update_wrapper(
             supervised_async if task.is_async else supervised, task.function, updated=()
@@ -122,14 +129,14 @@ class Pipeline:
         again = partial(Pipeline, resume=self._resume, run_id=self.run_id, **self._options)
         return again, (self.name,), {"_afresh": False}
 
-    def _begun(self) -> Run:
+    def _begun(self) -> PipelineRun:
         """Not before its first stage, as a module that only defines stages should touch no file."""
         with self._lock:
             if self._run is None:
                 run_id, resume, afresh = self._run_id, self._resume, self._afresh
                 if (outer := enclosing_runs.get(self.name)) and run_id in (None, outer[0]):
                     (run_id, resume), afresh = outer, False
-                self._run = Run(Home.locate(), self.name, run_id, resume, afresh)
+                self._run = PipelineRun(Home.locate(), self.name, run_id, resume, afresh)
             return self._run
 
 
@@ -139,7 +146,7 @@ def _checked(what: str, name: object) -> str:
     return name
 
 
-def _fitted(policy: Policy, work: Work) -> Policy:
+def _fitted(policy: StagePolicy, work: StageDefinition) -> StagePolicy:
     if policy.fallback and is_async(policy.fallback) and not work.is_async:
         raise TypeError(f"stage {work.name} is not asynchronous, so its fallback cannot be")
     if work.coroutine is None:

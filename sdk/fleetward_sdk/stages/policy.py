@@ -16,7 +16,7 @@ _JITTER = 0.25
 _DICE = random.SystemRandom()  # the program may have seeded the shared ones
 
 
-class Options(TypedDict, total=False):
+class StageOptions(TypedDict, total=False):
     retries: int
     retry_on: _Exceptions
     backoff_s: float
@@ -29,7 +29,7 @@ class Options(TypedDict, total=False):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Policy:
+class StagePolicy:
     retries: int = 3
     retry_on: _Exceptions = (ConnectionError, TimeoutError, StageKilledError)
     backoff_s: float = 5
@@ -41,7 +41,7 @@ class Policy:
     remember: bool = True
 
     @classmethod
-    def of(cls, options: Options) -> Self:
+    def of(cls, options: StageOptions) -> Self:
         known = [field.name for field in fields(cls)]
         for name in options.keys() - known:
             raise TypeError(f"a stage has no option {name!r}; its options are {', '.join(known)}")

@@ -14,7 +14,7 @@ _lingering: dict[tuple[str, str], list[Callable[[], bool]]] = {}
 _noting = threading.Lock()
 
 
-class Run:
+class PipelineRun:
     def __init__(
         self, home: Home, pipeline: str, run_id: str | None, resume: bool, afresh: bool
     ) -> None:

@@ -13,8 +13,8 @@ from fleetward_core.home import Home
 from fleetward_sdk.context import current
 from fleetward_sdk.emitter import private_tracer
 from fleetward_sdk.exporter import outbox_of
-from fleetward_sdk.pending_spans import Parcel
-from fleetward_sdk.stages.attempt_result import Outcome, StageState
+from fleetward_sdk.pending_spans import PendingSpan
+from fleetward_sdk.stages.attempt_result import AttemptResult, StageState
 from fleetward_sdk.stages.history import PROCESS_DIED
 
 _SCOPE = "fleetward.stages"
@@ -34,12 +34,12 @@ class AttemptSpans:
         self._own_tracer = private_tracer(resource, _SCOPE)
 
     @contextmanager
-    def attempt(self, stage: str, retries: int) -> Iterator[Callable[[Outcome, str], None]]:
+    def attempt(self, stage: str, retries: int) -> Iterator[Callable[[AttemptResult, str], None]]:
         """The stage's own spans are its children. The block is given the way to end it."""
         values = self._values_of(stage, retries)
         span = self._start(stage, values)
 
-        def end(outcome: Outcome, summary: str) -> None:
+        def end(outcome: AttemptResult, summary: str) -> None:
             if outcome.error is not None:
                 values["error.type"] = type(outcome.error).__qualname__
             self._end(span, values, outcome.state, summary)
@@ -94,7 +94,7 @@ class AttemptSpans:
         if here := current.get():
             here.life.finish(whole, None)
         else:
-            outbox_of(self._home).put(Parcel(whole, None))
+            outbox_of(self._home).put(PendingSpan(whole, None))
 
 
 def _with_values(span: ReadableSpan, values: _Values) -> ReadableSpan:

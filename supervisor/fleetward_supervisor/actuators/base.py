@@ -22,7 +22,7 @@ _COMMANDS = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Access:
+class Capabilities:
     """What could be done to an instance, as at the last poll."""
 
     has_pane: bool = False
@@ -47,17 +47,17 @@ class Delivery:
     screen: str | None = None  # as it was just before
 
 
-class Reach(Protocol):
-    def access(self, instance: str) -> Access: ...
+class Actuator(Protocol):
+    def capabilities(self, instance: str) -> Capabilities: ...
 
     def carry_out(self, decision: Decision) -> Delivery: ...
 
 
-class NoReach:
+class NullActuator:
     """For a daemon that watches no panes."""
 
-    def access(self, instance: str) -> Access:
-        return Access()
+    def capabilities(self, instance: str) -> Capabilities:
+        return Capabilities()
 
     def carry_out(self, decision: Decision) -> Delivery:
         return Delivery(DecisionStatus.REFUSED, "no panes are watched")

@@ -10,7 +10,7 @@ from fleetward_core.incidents import Decision
 from fleetward_core.redaction import redacted
 from fleetward_core.text import inert
 from fleetward_core.vocabulary import SUPERVISOR_AGENT, DecisionStatus, IncidentKind
-from fleetward_supervisor.actuators.base import Access, Delivery, Reach
+from fleetward_supervisor.actuators.base import Actuator, Capabilities, Delivery
 from fleetward_supervisor.policy.messages import helper_brief
 
 HELPER = "helper-"
@@ -19,7 +19,7 @@ HELPER = "helper-"
 LEFT_OPEN = Delivery(DecisionStatus.ACTING, "fleetward stopped before the answer came")
 
 
-class Taker(Protocol):
+class CommandTransport(Protocol):
     """The SDK's handlers, the webhook or an orchestrator's API."""
 
     def kinds(self, instance: str) -> frozenset[CommandKind]: ...
@@ -27,34 +27,36 @@ class Taker(Protocol):
     def deliver(self, command: Command) -> Delivery: ...
 
 
-class HandlerReach:
-    def __init__(self, takers: Sequence[Taker], panes: Reach) -> None:
+class HandlerActuator:
+    def __init__(self, transports: Sequence[CommandTransport], panes: Actuator) -> None:
         """The first taker that offers a command gets it."""
-        self._takers = takers
+        self._transports = transports
         self._panes = panes
 
-    def access(self, instance: str) -> Access:
-        access = self._panes.access(instance)
+    def capabilities(self, instance: str) -> Capabilities:
+        capabilities = self._panes.capabilities(instance)
         if instance == SUPERVISOR_AGENT:  # it is ours, though an orchestrator's `*` matches it
-            return access
+            return capabilities
         if instance.startswith(madrox.PREFIX):  # it would lose track of a process that we started
-            access = replace(access, can_resume=False, can_be_helped=False)
-        kinds = frozenset[CommandKind]().union(*(taker.kinds(instance) for taker in self._takers))
+            capabilities = replace(capabilities, can_resume=False, can_be_helped=False)
+        kinds = frozenset[CommandKind]().union(
+            *(transport.kinds(instance) for transport in self._transports)
+        )
         can_spawn = CommandKind.SPAWN in kinds and not instance.startswith(HELPER)
         return replace(
-            access,
+            capabilities,
             commands=kinds,
-            can_resume=access.can_resume or CommandKind.RESTART in kinds,
-            can_be_helped=access.can_be_helped or can_spawn,
+            can_resume=capabilities.can_resume or CommandKind.RESTART in kinds,
+            can_be_helped=capabilities.can_be_helped or can_spawn,
         )
 
     def carry_out(self, decision: Decision) -> Delivery:
         if decision.command is None:
             return self._panes.carry_out(decision)
         command = _command(decision, CommandKind(decision.command))
-        for taker in self._takers:
-            if command.kind in taker.kinds(command.instance):
-                return taker.deliver(command)
+        for transport in self._transports:
+            if command.kind in transport.kinds(command.instance):
+                return transport.deliver(command)
         return Delivery(DecisionStatus.UNCONFIRMED, f"its {command.kind} handler is gone")
 
 

@@ -3,14 +3,14 @@
 import time
 from collections.abc import Callable
 
-from fleetward_collector.panes.watcher import Target, Watcher
+from fleetward_collector.panes.watcher import PaneTarget, PaneWatcher
 from fleetward_core.incidents import Decision
 from fleetward_core.vocabulary import Action, DecisionStatus, IncidentKind
-from fleetward_supervisor.actuators.base import Access, Delivery, helper_name
+from fleetward_supervisor.actuators.base import Capabilities, Delivery, helper_name
 from fleetward_supervisor.policy.messages import helper_brief
-from fleetward_terminal.keyboard import Keyboard, UnsafeError, Visit, describe
+from fleetward_terminal.keyboard import Keyboard, PaneInput, UnsafeError, describe
 from fleetward_terminal.relaunch import Relauncher
-from fleetward_terminal.screen import Reading
+from fleetward_terminal.screen import ScreenReading
 from fleetward_terminal.tmux import Tmux
 
 _TYPING_S = 60  # a person's last key keeps us out of their pane for this long
@@ -22,20 +22,22 @@ _GENTLE = {Action.INTERVENE, Action.REASSIGN, Action.REBALANCE, Action.CONSULT}
 _AT_ANY_TIME = {Action.COORDINATE, Action.SPAWN_HELPER, Action.RESTART, Action.TERMINATE}
 
 
-class PaneReach:
-    def __init__(self, tmux: Tmux, watcher: Watcher, relauncher: Relauncher, helpers: int) -> None:
+class PaneActuator:
+    def __init__(
+        self, tmux: Tmux, watcher: PaneWatcher, relauncher: Relauncher, helpers: int
+    ) -> None:
         self._tmux = tmux
         self._watcher = watcher
         self._relauncher = relauncher
         self._keyboard = Keyboard(tmux)
         self._most_helpers = helpers
 
-    def access(self, instance: str) -> Access:
+    def capabilities(self, instance: str) -> Capabilities:
         target = self._watcher.target(instance)
         if target is None or (target.reading and not target.reading.takes_keys):
-            return Access()
+            return Capabilities()
         pane, invocation = target.pane, target.invocation
-        return Access(
+        return Capabilities(
             has_pane=True,
             mode=target.pane.mode,
             safe_now=frozenset(_safe_actions(target)),
@@ -49,7 +51,7 @@ class PaneReach:
         target = self._watcher.target(decision.instance)
         if target is None:
             return Delivery(DecisionStatus.REFUSED, "its pane is gone")
-        drastic: dict[Action, Callable[[Visit, Target, Decision], str]] = {
+        drastic: dict[Action, Callable[[PaneInput, PaneTarget, Decision], str]] = {
             Action.RESTART: self._restart,
             Action.TERMINATE: self._terminate,
             Action.SPAWN_HELPER: self._spawn_helper,
@@ -57,7 +59,7 @@ class PaneReach:
         work = drastic.get(decision.action, _send)
         return self._keyboard.visit(target, lambda visit: work(visit, target, decision))
 
-    def _restart(self, visit: Visit, target: Target, decision: Decision) -> str:
+    def _restart(self, visit: PaneInput, target: PaneTarget, decision: Decision) -> str:
         invocation = target.invocation and target.invocation.resuming(target.conversation)
         if invocation is None:
             raise UnsafeError("its conversation is no longer known")
@@ -67,13 +69,13 @@ class PaneReach:
         self._greet(pane_id, decision.message or "")
         return "restarted in the same conversation, and it took the message"
 
-    def _terminate(self, visit: Visit, target: Target, decision: Decision) -> str:
+    def _terminate(self, visit: PaneInput, target: PaneTarget, decision: Decision) -> str:
         pane = visit.clear_to_stop()
         self._watcher.dismiss(decision.instance)
         self._relauncher.stop_in(pane, target.agent)
         return "its processes were stopped, and its pane and files left as they are"
 
-    def _spawn_helper(self, visit: Visit, target: Target, decision: Decision) -> str:
+    def _spawn_helper(self, visit: PaneInput, target: PaneTarget, decision: Decision) -> str:
         invocation = target.invocation and target.invocation.afresh()
         if invocation is None:
             raise UnsafeError("its command line is no longer known")
@@ -97,14 +99,14 @@ class PaneReach:
 
     def _greet(self, pane_id: str, message: str) -> None:
         pane, agent = self._relauncher.wait_for_agent(pane_id, _START_UP_S)
-        Visit(self._tmux, Target(pane, agent)).greet(message, _START_UP_S)
+        PaneInput(self._tmux, PaneTarget(pane, agent)).greet(message, _START_UP_S)
 
-    def _helpers(self) -> list[Target]:
+    def _helpers(self) -> list[PaneTarget]:
         names = [tracker.instance for tracker in self._watcher.trackers() if tracker.pane.is_helper]
         return [target for name in names if (target := self._watcher.target(name))]
 
 
-def check_at_prompt(reading: Reading, turn_is_open: bool) -> None:
+def check_at_prompt(reading: ScreenReading, turn_is_open: bool) -> None:
     """Raises UnsafeError unless the screen and the transcript agree that no turn is running."""
     if not reading.safe_to_type:
         raise UnsafeError(describe(reading))
@@ -112,7 +114,7 @@ def check_at_prompt(reading: Reading, turn_is_open: bool) -> None:
         raise UnsafeError("its screen shows a prompt, but its transcript shows a running turn")
 
 
-def _send(visit: Visit, target: Target, decision: Decision) -> str:
+def _send(visit: PaneInput, target: PaneTarget, decision: Decision) -> str:
     if decision.message and decision.action != Action.INTERRUPT:
         reading = visit.reading()
         if decision.action in _GENTLE or reading.safe_to_type:
@@ -121,11 +123,11 @@ def _send(visit: Visit, target: Target, decision: Decision) -> str:
     return visit.interrupt(decision.message)
 
 
-def _is_at_prompt(target: Target) -> bool:
+def _is_at_prompt(target: PaneTarget) -> bool:
     return bool(target.reading and target.reading.safe_to_type and not target.turn_is_open)
 
 
-def _safe_actions(target: Target) -> set[Action]:
+def _safe_actions(target: PaneTarget) -> set[Action]:
     pane, reading = target.pane, target.reading
     if pane.input_off or (pane.in_copy_mode and pane.watched):
         return set()
@@ -136,7 +138,7 @@ def _safe_actions(target: Target) -> set[Action]:
     return _AT_ANY_TIME | _GENTLE if _is_at_prompt(target) else set()
 
 
-def _is_done(helper: Target) -> bool:
+def _is_done(helper: PaneTarget) -> bool:
     """One that has only just started is at its prompt too, but has not been briefed."""
     if not helper.agent.is_alive():
         return True

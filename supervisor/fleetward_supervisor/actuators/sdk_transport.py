@@ -22,7 +22,7 @@ _RESTART_GRACE_S = 20
 _MOST_LISTENERS = 2000
 
 
-class Offer(BaseModel, frozen=True):
+class Registration(BaseModel, frozen=True):
     """What one `Handlers` takes."""
 
     listener: str
@@ -34,12 +34,12 @@ class Offer(BaseModel, frozen=True):
         return instance in self.names or any(fnmatchcase(instance, p) for p in self.patterns)
 
 
-_OFFERS = TypeAdapter(list[Offer])
+_OFFERS = TypeAdapter(list[Registration])
 
 
 @dataclass
 class _Listener:
-    offer: Offer
+    offer: Registration
     gone_at: float
     polls: int = 0
 
@@ -48,7 +48,7 @@ class _Listener:
 
 
 @dataclass
-class _Letter:
+class _PendingCommand:
     command: Command
     holder: str | None = None  # the listener that fetched it
     handovers: int = 0
@@ -56,14 +56,14 @@ class _Letter:
     done: threading.Event = field(default_factory=threading.Event)
 
 
-class Mailboxes:
+class SdkTransport:
     def __init__(self, file: Path, timeout_s: float, ring: Callable[[], None]) -> None:
         """`file` outlives the daemon, so its first ticks do not take every handler for gone."""
         self._file = file
         self._timeout_s = timeout_s
         self._ring = ring
         self._lock = threading.RLock()
-        self._letters: dict[str, _Letter] = {}
+        self._letters: dict[str, _PendingCommand] = {}
         self._listeners: dict[str, _Listener] = {}  # the newest last
         self.is_closed = False
         with suppress(OSError, ValueError):
@@ -79,7 +79,7 @@ class Mailboxes:
         with self._lock:
             if self.is_closed:
                 return LEFT_OPEN
-            self._letters[command.id] = letter = _Letter(command)
+            self._letters[command.id] = letter = _PendingCommand(command)
         deadline = time.monotonic() + self._timeout_s
         while time.monotonic() < deadline and not letter.done.is_set():
             self._ring()  # again and again, as its holder may have died and another come
@@ -91,7 +91,7 @@ class Mailboxes:
         return letter.outcome or Delivery(DecisionStatus.UNCONFIRMED, late)
 
     @contextmanager
-    def listening(self, offer: Offer) -> Iterator[None]:
+    def listening(self, offer: Registration) -> Iterator[None]:
         """For as long as one poll lasts."""
         with self._lock:
             listener = self._listeners.get(offer.listener)
@@ -105,7 +105,7 @@ class Mailboxes:
                 listener.polls -= 1
                 listener.gone_at = time.monotonic() + _GRACE_S
 
-    def fetch(self, offer: Offer, has: Collection[str]) -> list[Command]:
+    def fetch(self, offer: Registration, has: Collection[str]) -> list[Command]:
         """A command goes again and again to one listener, until that says that it has it."""
         with self._lock:
             own = [each for each in self._letters.values() if self._holder(each) == offer.listener]
@@ -138,7 +138,7 @@ class Mailboxes:
                 letter.done.set()
         self._ring()
 
-    def _holder(self, letter: _Letter) -> str | None:
+    def _holder(self, letter: _PendingCommand) -> str | None:
         command = letter.command
         able = [o.listener for o in self._offers(command.instance) if command.kind in o.kinds]
         # Handed over only once, as it may be the command itself that kills its holders.
@@ -146,7 +146,7 @@ class Mailboxes:
             return letter.holder
         return next(reversed(able), None)
 
-    def _offers(self, instance: str) -> list[Offer]:
+    def _offers(self, instance: str) -> list[Registration]:
         with self._lock:
             listeners = self._listeners.values()
             return [
@@ -155,7 +155,7 @@ class Mailboxes:
                 if each.is_present() and each.offer.covers(instance)
             ]
 
-    def _register(self, offer: Offer) -> _Listener:
+    def _register(self, offer: Registration) -> _Listener:
         self._listeners = {key: kept for key, kept in self._listeners.items() if kept.is_present()}
         if len(self._listeners) >= _MOST_LISTENERS:
             raise FleetwardError(f"{_MOST_LISTENERS} sets of handlers are registered already")

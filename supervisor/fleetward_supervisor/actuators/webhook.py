@@ -24,7 +24,7 @@ _REPLY_BYTES = 65_536
 _PASSING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 
 
-class Webhook:
+class WebhookTransport:
     def __init__(self, settings: Handlers, key: bytes) -> None:
         self._settings = settings
         self._url = urlsplit(str(settings.webhook))

@@ -12,7 +12,7 @@ from fleetward_core.settings.agent import Agent
 from fleetward_core.text import duration
 from fleetward_core.vocabulary import SUPERVISOR_AGENT
 from fleetward_terminal.launch import find_client
-from fleetward_terminal.profile import Supervise
+from fleetward_terminal.profile import SuperviseOptions
 
 
 def check_agent(settings: Agent, has_tmux: bool) -> None:
@@ -47,7 +47,7 @@ def equip(home: Home, settings: Agent, folder: Path) -> list[str]:
     return [*program, *map(filled, recipe.arguments), *own]
 
 
-def _recipe(settings: Agent) -> tuple[int, Supervise]:
+def _recipe(settings: Agent) -> tuple[int, SuperviseOptions]:
     position, profile = find_client(settings.command)
     if profile is None or profile.supervise is None:
         raise FleetwardError(

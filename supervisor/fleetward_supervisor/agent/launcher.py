@@ -7,13 +7,13 @@ from pathlib import Path
 
 import psutil
 
-from fleetward_collector.panes.watcher import Watcher
+from fleetward_collector.panes.watcher import PaneWatcher
 from fleetward_core.home import Home
-from fleetward_core.settings.agent import Agent
+from fleetward_core.settings.agent import AgentProcess
 from fleetward_core.vocabulary import SUPERVISOR_AGENT
 from fleetward_supervisor.agent.command import equip
 from fleetward_terminal.launch import launch
-from fleetward_terminal.processes import Agent as Process
+from fleetward_terminal.processes import AgentProcess as Process
 from fleetward_terminal.profile import plain_profile
 from fleetward_terminal.relaunch import stop
 from fleetward_terminal.tmux import Tmux, TmuxError
@@ -21,14 +21,14 @@ from fleetward_terminal.tmux import Tmux, TmuxError
 log = logging.getLogger(__name__)
 
 
-class PanePost:
+class PaneAgentLauncher:
     def __init__(
         self,
         tmux: Tmux,
-        watcher: Watcher,
+        watcher: PaneWatcher,
         home: Home,
         port: int,
-        settings: Agent,
+        settings: AgentProcess,
         note_stop: Callable[[], None],
     ) -> None:
         """`note_stop` records its end, which the watcher does not see when the daemon stops."""

@@ -15,7 +15,7 @@ FLEET_GRACE_S = 60  # one agent may end just before the next is started
 log = logging.getLogger(__name__)
 
 
-class Post(Protocol):
+class AgentLauncher(Protocol):
     def start(self) -> None: ...
 
     def stop(self) -> None: ...
@@ -23,11 +23,11 @@ class Post(Protocol):
     def is_filled(self) -> bool: ...
 
 
-class Keeper:
+class AgentManager:
     def __init__(
         self,
         settings: Agent,
-        post: Post,
+        post: AgentLauncher,
         *,
         spent_since: Callable[[float], tuple[int, float]],
         tell: Callable[[Notice], None],

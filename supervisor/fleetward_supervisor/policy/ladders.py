@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from fleetward_core.incidents import Incident
 from fleetward_core.settings import Act
 from fleetward_core.vocabulary import TASK_KINDS, Action, IncidentKind
-from fleetward_supervisor.actuators.base import Access
+from fleetward_supervisor.actuators.base import Capabilities
 
 LOST_TURN = "lost_turn"  # stuck, but at its prompt, where there is nothing to interrupt
 CONSULT = "consult"  # follows any ladder, if there is a supervisor agent
@@ -62,12 +62,16 @@ def ladder_of(incident: Incident) -> str:
     return LOST_TURN if incident.detectors[0] == LOST_TURN else incident.kind
 
 
-def step(ladder: str, taken: int, limits: Act, access: Access) -> Action:
+def step(ladder: str, taken: int, limits: Act, capabilities: Capabilities) -> Action:
     steps = getattr(limits.ladders, ladder, ())
-    if ladder == IncidentKind.OVERSPEND and access.command_for(Action.PAUSE):  # it loses no work
+    if ladder == IncidentKind.OVERSPEND and capabilities.command_for(
+        Action.PAUSE
+    ):  # it loses no work
         steps = [Action.PAUSE if each == Action.INTERRUPT else each for each in steps]
-    if not access.has_pane:  # a step that it has no handler for is passed over, if another is left
-        steps = [each for each in steps if access.command_for(each, can_move=True)] or steps
+    if (
+        not capabilities.has_pane
+    ):  # a step that it has no handler for is passed over, if another is left
+        steps = [each for each in steps if capabilities.command_for(each, can_move=True)] or steps
     return Action(steps[taken]) if taken < len(steps) else Action.ESCALATE
 
 

@@ -17,13 +17,13 @@ from fleetward_core.vocabulary import (
 )
 from fleetward_models.detectors import LEARNED
 from fleetward_models.incidents import UNVERIFIED
-from fleetward_supervisor.actuators.base import Reach, helper_name
-from fleetward_supervisor.guards import RESTART_STORM_S, STAGGER_S, Consent, Situation
+from fleetward_supervisor.actuators.base import Actuator, helper_name
+from fleetward_supervisor.guards import RESTART_STORM_S, STAGGER_S, Consent, GuardContext
 from fleetward_supervisor.ledger import Ledger
-from fleetward_supervisor.overrides import Steering
+from fleetward_supervisor.overrides import Overrides
 from fleetward_supervisor.policy import ladders
 from fleetward_supervisor.policy.messages import message_for
-from fleetward_supervisor.policy.remedy_stats import Experience
+from fleetward_supervisor.policy.remedy_stats import RemedyStats
 
 _RELAPSE_S = 120  # trouble that is back this soon goes on up the ladder
 _HELPER_LIFE_S = 600
@@ -38,20 +38,23 @@ class Planner:
         self,
         ledger: Ledger,
         settings: Settings,
-        reach: Reach,
-        steering: Steering,
-        experience: Experience,
+        actuator: Actuator,
+        overrides: Overrides,
+        remedy_stats: RemedyStats,
     ) -> None:
         self._ledger = ledger
         self._limits = settings.act
         self._tick_s = settings.tick_s
-        self._reach = reach
-        self._steering = steering
-        self._experience = experience
+        self._actuator = actuator
+        self._overrides = overrides
+        self._remedy_stats = remedy_stats
 
     def next_action(self, incident: Incident) -> Action:
-        ladder, access = ladders.ladder_of(incident), self._reach.access(incident.instance)
-        return ladders.step(ladder, len(self._taken(incident)), self._limits, access)
+        ladder, capabilities = (
+            ladders.ladder_of(incident),
+            self._actuator.capabilities(incident.instance),
+        )
+        return ladders.step(ladder, len(self._taken(incident)), self._limits, capabilities)
 
     def is_outdated(self, incident: Incident, decision: Decision) -> bool:
         return decision.ladder != ladders.ladder_of(incident)
@@ -88,13 +91,13 @@ class Planner:
         rationale = f"step {len(self._taken(incident)) + 1} of the {ladder} ladder"
         decision = self.draft(incident, action, finding.evidence, rationale, seen.at)
         if action == Action.REBALANCE and finding.lead and not self._moves(decision, finding):
-            lead = self._reach.access(finding.lead)
+            lead = self._actuator.capabilities(finding.lead)
             if lead.has_pane or lead.command_for(action):
                 decision.instance = finding.lead
         decision.client = seen.client
         decision.message = message_for(ladder, action, incident.id, seen.instance, finding.subject)
-        decision.confidence = self._experience.confidence(decision, finding.confidence)
-        decision.advice = self._experience.advice(decision)
+        decision.confidence = self._remedy_stats.confidence(decision, finding.confidence)
+        decision.advice = self._remedy_stats.advice(decision)
         return decision
 
     def address(self, incident: Incident, decision: Decision, finding: Finding) -> None:
@@ -113,26 +116,26 @@ class Planner:
         # the strictest of their modes holds.
         touched = {incident.instance, decision.instance, receiver or decision.instance}
         modes = [
-            self._steering.mode(name, incident.kind, self._reach.access(name).mode)
+            self._overrides.mode(name, incident.kind, self._actuator.capabilities(name).mode)
             for name in touched
         ]
         mode = min(modes, key=list(Mode).index)
         if (
             mode == Mode.APPROVE
             and self._limits.trust_proven
-            and self._experience.is_proven(decision)
+            and self._remedy_stats.is_proven(decision)
         ):
             mode = Mode.AUTO
         return Consent(
             mode=mode,
-            paused=any(map(self._steering.is_paused, touched)),
+            paused=any(map(self._overrides.is_paused, touched)),
             approved=decision.answered_at is not None or decision.action == Action.CONSULT,
         )
 
     def situation(
         self, incident: Incident, decision: Decision, finding: Finding, seen: Assessment
-    ) -> Situation:
-        access, now = self._reach.access(decision.instance), seen.at
+    ) -> GuardContext:
+        capabilities, now = self._actuator.capabilities(decision.instance), seen.at
         command = self._command(incident, decision, finding)
         receiver = finding.subject if command == CommandKind.REASSIGN else None
         recent = self._ledger.acts_since(now - max(3600, self._limits.cool_down_s))
@@ -147,13 +150,13 @@ class Planner:
         shown_at = min(seen.activity_since, last_act_at)
         reset_at = ladders.reset_time(finding.subject or "", shown_at) or 0
         if decision.instance == SUPERVISOR_AGENT:  # a copy would have its tools and not its limits
-            access = replace(access, can_be_helped=False)
+            capabilities = replace(capabilities, can_be_helped=False)
         is_consultation = decision.action == Action.CONSULT  # it does nothing to the troubled one
         is_in_doubt = finding.detector == UNVERIFIED
-        return Situation(
+        return GuardContext(
             limits=self._limits,
             action=decision.action,
-            access=access,
+            capabilities=capabilities,
             command=command,
             consent=self.consent(incident, decision, receiver),
             # A person who has approved need not wait for the trouble to be detected all over again.
@@ -172,7 +175,7 @@ class Planner:
             recent_restarts=sum(
                 act.action == Action.RESTART and _is_fresh(act, now, RESTART_STORM_S) for act in own
             ),
-            helpers=access.helpers_at_work
+            helpers=capabilities.helpers_at_work
             + sum(self._is_unseen_helper(act, now) for act in recent),
             acts_this_hour=sum(
                 _is_fresh(act, now, 3600)
@@ -185,13 +188,14 @@ class Planner:
         self, incident: Incident, decision: Decision, finding: Finding
     ) -> CommandKind | None:
         can_move = decision.instance == incident.instance and self._moves(decision, finding)
-        return self._reach.access(decision.instance).command_for(decision.action, can_move)
+        return self._actuator.capabilities(decision.instance).command_for(decision.action, can_move)
 
     def _moves(self, decision: Decision, finding: Finding) -> bool:
         """Whether queued work itself can be moved, so that nobody need be asked to move it."""
         has_both_ends = bool(finding.subject and finding.queued)
         return (
-            has_both_ends and CommandKind.REASSIGN in self._reach.access(decision.instance).commands
+            has_both_ends
+            and CommandKind.REASSIGN in self._actuator.capabilities(decision.instance).commands
         )
 
     def _is_unseen_helper(self, act: Decision, now: float) -> bool:
@@ -202,7 +206,7 @@ class Planner:
             return act.status == DecisionStatus.ACTING or _is_fresh(act, now, _HELPER_LIFE_S)
         return (
             act.status == DecisionStatus.ACTING
-            and not self._reach.access(helper_name(act)).has_pane
+            and not self._actuator.capabilities(helper_name(act)).has_pane
         )
 
     def _awaits_person(self, instance: str, now: float) -> bool:

@@ -13,7 +13,7 @@ _PROVEN_RATE = 0.8
 _Remedy = tuple[str, str | None, Action]  # ladder, client and action
 
 
-class Experience:
+class RemedyStats:
     def __init__(self, past: Lessons) -> None:
         self._reached_at, self._first_work_at = past.reached_at, past.first_work_at
         self._lessons = {decision.id: decision for decision in past.decisions}

@@ -31,7 +31,7 @@ _LIFE_S = 1800  # nothing shows whether a request still makes sense, so it does 
 
 
 @dataclass(frozen=True)
-class Request:
+class ActionRequest:
     action: Action
     instance: str
     text: str  # the message, the new agent's task, or the reason to terminate
@@ -49,7 +49,7 @@ class Requests:
         self._new: set[int] = set()  # opened since the last tick's assessments may have been made
         self.being_terminated: set[str] = set()
 
-    def open(self, request: Request, now: float) -> int:
+    def open(self, request: ActionRequest, now: float) -> int:
         """Returns the id of its incident. The next tick takes it to the guards."""
         if request.action not in _POSSIBLE:
             raise FleetwardError(f"a request can be to {', '.join(_POSSIBLE)}")

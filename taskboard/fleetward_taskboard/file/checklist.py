@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from fleetward_taskboard.file.markup import Name
 from fleetward_taskboard.file.outline import Entry
-from fleetward_taskboard.task import DONE, Status, Task
+from fleetward_taskboard.task import DONE, BoardTask, TaskStatus
 
 _PARALLEL = "[P]"  # GitHub Spec Kit's mark
 
 
-def in_order(found: list[tuple[Task, Entry]]) -> list[tuple[Task, Entry]]:
+def in_order(found: list[tuple[BoardTask, Entry]]) -> list[tuple[BoardTask, Entry]]:
     """An item that names no dependency waits for the one before, or for a run of parallel ones."""
     needs = {task.id: task.dependencies for task, _ in found}
     named = {name for names in needs.values() for name in names}
@@ -30,9 +30,9 @@ def in_order(found: list[tuple[Task, Entry]]) -> list[tuple[Task, Entry]]:
             run.append(task.id)
         else:
             before = [task.id]
-        is_open = task.status == Status.PENDING and not (entry.all(Name.STATUS) or task.blocker)
+        is_open = task.status == TaskStatus.PENDING and not (entry.all(Name.STATUS) or task.blocker)
         if is_open and done.issuperset(task.dependencies):
-            task = replace(task, status=Status.READY)
+            task = replace(task, status=TaskStatus.READY)
         tasks.append((task, entry))
     return tasks
 

@@ -3,19 +3,19 @@
 import re
 
 from fleetward_taskboard.file import values
-from fleetward_taskboard.file.layout import Problem
+from fleetward_taskboard.file.layout import ParseProblem
 from fleetward_taskboard.file.lines import Lines
 from fleetward_taskboard.file.markup import NAMES, Name, is_open
 from fleetward_taskboard.file.outline import Entry
-from fleetward_taskboard.task import Task
+from fleetward_taskboard.task import BoardTask
 
 _CONFLICT = re.compile(r"(?:<{7}|>{7})(?: |$)")
 _FREE_TEXT = (None, Name.TITLE, Name.DESCRIPTION, Name.CRITERIA)
 
 
 def find_damage(
-    lines: Lines, entries: list[Entry], tasks: list[tuple[Task, Entry]], left_open: int | None
-) -> Problem | None:
+    lines: Lines, entries: list[Entry], tasks: list[tuple[BoardTask, Entry]], left_open: int | None
+) -> ParseProblem | None:
     bare = lines.bare()
     for at, line in enumerate(bare):
         if "\0" in line:
@@ -52,7 +52,7 @@ def _stub(lines: Lines, entry: Entry) -> str | None:
     return None
 
 
-def _cut(lines: Lines, tasks: list[tuple[Task, Entry]]) -> str | None:
+def _cut(lines: Lines, tasks: list[tuple[BoardTask, Entry]]) -> str | None:
     (task, entry), others = tasks[-1], [entry for _, entry in tasks[:-1]]
     bare = lines.bare()
     if not (entry.box or any(line.strip() for line in bare[entry.at + 1 :])):
@@ -82,5 +82,5 @@ def _cut(lines: Lines, tasks: list[tuple[Task, Entry]]) -> str | None:
     return None
 
 
-def _damage(at: int, why: str) -> Problem:
-    return Problem(max(at, 0) + 1, None, f"the file looks half written: {why}")
+def _damage(at: int, why: str) -> ParseProblem:
+    return ParseProblem(max(at, 0) + 1, None, f"the file looks half written: {why}")

@@ -12,14 +12,14 @@ from fleetward_taskboard.file.lines import Lines
 from fleetward_taskboard.file.markup import Name, visible
 from fleetward_taskboard.file.outline import Entry
 from fleetward_taskboard.file.reading import read_tasks
-from fleetward_taskboard.task import Status, Task, key_of
+from fleetward_taskboard.task import BoardTask, TaskStatus, key_of
 
 Changes = Mapping[Name, str | None]  # None takes a field out
 # A range of lines, the columns if it is within one, and the text to put there.
 _Edit = tuple[int, int, tuple[int, int] | None, str | None]
 
 
-class Document:
+class TaskDocument:
     def __init__(self, content: bytes) -> None:
         self._lines = Lines.of(content)
         self._read()
@@ -30,11 +30,11 @@ class Document:
     def lines(self) -> list[str]:
         return self._lines.bare()
 
-    def find(self, name: str) -> Task | None:
+    def find(self, name: str) -> BoardTask | None:
         found = self._by_key.get(key_of(name))
         return found[0] if found else None
 
-    def is_sound(self, task: Task) -> bool:
+    def is_sound(self, task: BoardTask) -> bool:
         """Whether it has one status and an id of its own."""
         return key_of(task.id) not in self._unsound
 
@@ -118,9 +118,9 @@ class Document:
     def _change(self, entry: Entry, name: Name, value: str | None) -> list[_Edit]:
         if entry.box is None or name != Name.STATUS:
             return self._edits(entry, name, value)
-        is_done, mark = value == Status.COMPLETED, entry.box["mark"]
-        is_open = value in (Status.PENDING, Status.READY)
-        if is_done or is_open or values.box_status(mark) == Status.COMPLETED:
+        is_done, mark = value == TaskStatus.COMPLETED, entry.box["mark"]
+        is_open = value in (TaskStatus.PENDING, TaskStatus.READY)
+        if is_done or is_open or values.box_status(mark) == TaskStatus.COMPLETED:
             mark = "x" if is_done else " "
         tick: _Edit = (entry.at, entry.at + 1, entry.box.span("mark"), mark)
         box_says_it = (is_done or is_open) and not entry.all(Name.STATUS)
@@ -180,10 +180,10 @@ class Document:
             return f"{value}%"
         if name != Name.STATUS:
             return _one_line(value)
-        return _status_in_place_of(Status(value), self._spellings.get(Status(value)), old)
+        return _status_in_place_of(TaskStatus(value), self._spellings.get(TaskStatus(value)), old)
 
 
-def _status_in_place_of(status: Status, used: str | None, old: str) -> str:
+def _status_in_place_of(status: TaskStatus, used: str | None, old: str) -> str:
     """In the same case and marks, with its remark, but without a symbol of the old status."""
     found = values.STATUS.fullmatch(old)
     if found is None:

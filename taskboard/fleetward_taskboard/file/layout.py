@@ -34,7 +34,7 @@ _RULE = re.compile(r"[\s|:-]+")
 
 
 @dataclass(frozen=True)
-class Problem:
+class ParseProblem:
     """Something in the file that only its writer can put right."""
 
     line: int
@@ -46,7 +46,7 @@ class Problem:
 class Layout:
     entries: list[Entry]  # all that have the shape of the file's tasks
     tasks: list[Entry]
-    problems: list[Problem]
+    problems: list[ParseProblem]
 
 
 def find_layout(shown: list[str]) -> Layout:
@@ -71,7 +71,7 @@ def find_layout(shown: list[str]) -> Layout:
     for stray in _outside(tasks[level], [*outer[4], *outer[2]]):
         if key_of(name := split_heading(stray)[0]) not in ids and not _holds(stray, starts):
             told = f"{name} is not read, as the other tasks start at {'#' * level} headings"
-            problems.append(Problem(stray.at + 1, None, told))
+            problems.append(ParseProblem(stray.at + 1, None, told))
     return Layout(shapes[level], tasks[level], problems)
 
 
@@ -143,26 +143,28 @@ def _outside(tasks: list[Entry], entries: list[Entry]) -> list[Entry]:
     return [entry for entry in entries if entry.at not in taken]
 
 
-def _unnamed_items(items: list[Entry]) -> Iterator[Problem]:
+def _unnamed_items(items: list[Entry]) -> Iterator[ParseProblem]:
     """Those in a list of tasks. A list with no id in it is about something else."""
     edges = {at for item in filter(_is_clearly_a_task, items) for at in (item.at, item.end)}
     for item in items:
         if edges & {item.at, item.end} and not _is_clearly_a_task(item):
-            yield Problem(item.at + 1, None, "this item is not read, as it starts with no id")
+            yield ParseProblem(item.at + 1, None, "this item is not read, as it starts with no id")
 
 
-def _nothing_read(items: list[Entry], shown: list[str]) -> Iterator[Problem]:
+def _nothing_read(items: list[Entry], shown: list[str]) -> Iterator[ParseProblem]:
     """A file whose tasks cannot be read must not pass for one with no faults."""
     how = "start each task with a heading such as `### task-1`"
     for item in items:
         told = "no task is read from this checklist; give each item an id, as in `- [ ] T1 Build`"
-        yield Problem(item.at + 1, None, told)
+        yield ParseProblem(item.at + 1, None, told)
     for at, line in enumerate(shown[:-1]):
         if _RULE.fullmatch(shown[at + 1]) and _STATUS_COLUMN.search(line):
-            yield Problem(at + 1, None, f"no task is read from a table; {how}")
+            yield ParseProblem(at + 1, None, f"no task is read from a table; {how}")
     for field in find_fields(shown, 0, len(shown)):
         if field.name == Name.STATUS and values.status(field.first_text):
-            yield Problem(field.at + 1, None, f"this status belongs to no task; {how}")
+            yield ParseProblem(field.at + 1, None, f"this status belongs to no task; {how}")
     for at, line in enumerate(shown):
         if (HEADING.match(line) or BULLET.match(line)) and _STARTS_WITH_AN_ID.match(_bare(line)):
-            yield Problem(at + 1, None, f"this is not read as a task; {how} and a `Status:` line")
+            yield ParseProblem(
+                at + 1, None, f"this is not read as a task; {how} and a `Status:` line"
+            )

@@ -8,14 +8,14 @@ from fleetward_taskboard.file import checklist, values
 from fleetward_taskboard.file.layout import (
     LIKE_AN_ID,
     PARTING,
-    Problem,
+    ParseProblem,
     split_heading,
     status_fields,
 )
 from fleetward_taskboard.file.lines import readable
 from fleetward_taskboard.file.markup import Name, name_of
 from fleetward_taskboard.file.outline import Entry
-from fleetward_taskboard.task import UNSTARTED, Status, Task, key_of
+from fleetward_taskboard.task import UNSTARTED, BoardTask, TaskStatus, key_of
 
 _UNDER_WAY = r"done|completed?|finished|in[ _-](?:progress|review)|blocked|cancell?ed|archived?"
 _HINT_IN_HEADING = re.compile(rf"(?i)[✅✓✔☑🚧🔄]|\[x\]|~~|\bdone\b|[^\w\s]\s*(?:{_UNDER_WAY})\W*$")
@@ -32,17 +32,17 @@ _ROLE_KEYS = ("agent_type", "role", "specialisation", "specialization")
 
 def read_tasks(
     entries: list[Entry], lines: list[str]
-) -> tuple[list[tuple[Task, Entry]], list[Problem]]:
+) -> tuple[list[tuple[BoardTask, Entry]], list[ParseProblem]]:
     dated = (entry.text(name) for entry in entries for name in (Name.STARTED, Name.COMPLETED))
     day_first = values.day_comes_first(dated)
     found = [(_task(entry, lines, day_first), entry) for entry in entries]
     problems = [problem for task, entry in found for problem in _problems(task, entry)]
 
-    first: dict[str, Task] = {}
+    first: dict[str, BoardTask] = {}
     for task, _ in found:
         if (other := first.setdefault(key_of(task.id), task)) is not task:
             told = f"duplicate id {task.id}, which line {other.line} has too"
-            problems.append(Problem(task.line, task.id, told))
+            problems.append(ParseProblem(task.line, task.id, told))
     resolve = _resolver({key: task.id for key, task in first.items()})
     tasks = []
     for task, entry in found:
@@ -52,16 +52,16 @@ def read_tasks(
     return checklist.in_order(tasks) if entries and entries[0].box else tasks, problems
 
 
-def _status(entry: Entry, text: str) -> Status | None:
+def _status(entry: Entry, text: str) -> TaskStatus | None:
     ticked = values.box_status(entry.box["mark"]) if entry.box else None
-    if ticked == Status.COMPLETED:  # whoever ticks it seldom puts a line below it right too
+    if ticked == TaskStatus.COMPLETED:  # whoever ticks it seldom puts a line below it right too
         return ticked
     if entry.all(Name.STATUS):
         stated = {values.status(field.first_text) for field in status_fields(entry)}
         return stated.pop() if len(stated) == 1 else None
     if entry.box:
         return None if _HINT_IN_SECTION.fullmatch(entry.section) else ticked
-    return None if _hints_at_a_status(entry, text) else Status.PENDING
+    return None if _hints_at_a_status(entry, text) else TaskStatus.PENDING
 
 
 def _hints_at_a_status(entry: Entry, text: str) -> bool:
@@ -77,20 +77,20 @@ def _hints_at_a_status(entry: Entry, text: str) -> bool:
     )
 
 
-def _task(entry: Entry, lines: list[str], day_first: bool | None) -> Task:
+def _task(entry: Entry, lines: list[str], day_first: bool | None) -> BoardTask:
     name, title = split_heading(entry)
     text = readable("\n".join(lines[entry.at : entry.end])).strip()
     status = _status(entry, text)
     needs = [*entry.texts(Name.DEPENDENCIES), *_NEEDS.findall(entry.heading)]
     blocker = values.something("; ".join(entry.texts(Name.BLOCKER)))
-    if status == Status.BLOCKED:
+    if status == TaskStatus.BLOCKED:
         # With nothing to wait for, it is blocked for some other cause, which its notes may give.
         labels = ("reason",) if any(values.references(needs)) else ("reason", "note", "notes")
         blocker = blocker or values.remark(entry.text(Name.STATUS)) or _under(labels, entry, lines)
     more = values.metadata(entry.texts(Name.METADATA))
     roles = (entry.text(Name.ROLE), *(more.get(key) for key in _ROLE_KEYS))
     role = next((each for each in roles if each and isinstance(each, str)), "")
-    return Task(
+    return BoardTask(
         id=name,
         line=entry.at + 1,
         status=status,
@@ -116,26 +116,28 @@ def _under(labels: tuple[str, ...], entry: Entry, lines: list[str]) -> str | Non
     return None
 
 
-def _problems(task: Task, entry: Entry) -> Iterator[Problem]:
+def _problems(task: BoardTask, entry: Entry) -> Iterator[ParseProblem]:
     for field in entry.fields:
         later = map(name_of, _LATER_LABEL.findall(field.texts[0]))
         hidden = next((name for name in later if name in _DECISIVE), None)
         if hidden and not (field.is_nested or field.name in _FREE_TEXT or entry.all(hidden)):
-            yield Problem(field.at + 1, task.id, f"put the {hidden} of {task.id} on its own line")
+            yield ParseProblem(
+                field.at + 1, task.id, f"put the {hidden} of {task.id} on its own line"
+            )
             return
     if task.status in UNSTARTED and re.fullmatch(r"~~.*~~", entry.heading):
-        yield Problem(task.line, task.id, f"{task.id} is struck out, but {task.status}")
+        yield ParseProblem(task.line, task.id, f"{task.id} is struck out, but {task.status}")
     if task.status is not None:
         return
     if fields := status_fields(entry):
         told = f"{task.id} has another status on line {fields[0].at + 1}"
-        yield Problem(fields[-1].at + 1, task.id, told)
+        yield ParseProblem(fields[-1].at + 1, task.id, told)
     elif not entry.all(Name.STATUS):
-        yield Problem(task.line, task.id, f"{task.id} needs a line such as `Status: pending`")
+        yield ParseProblem(task.line, task.id, f"{task.id} needs a line such as `Status: pending`")
     else:
         field = entry.all(Name.STATUS)[0]
-        told = f"unknown status {field.first_text[:60]!r}; use one of {', '.join(Status)}"
-        yield Problem(field.at + 1, task.id, told)
+        told = f"unknown status {field.first_text[:60]!r}; use one of {', '.join(TaskStatus)}"
+        yield ParseProblem(field.at + 1, task.id, told)
 
 
 def _resolver(ids: dict[str, str]) -> Callable[[str], list[str]]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from fleetward_core.errors import FleetwardError
-from fleetward_taskboard.file.document import Document
+from fleetward_taskboard.file.document import TaskDocument
 
 _QUIET_S = 0.3  # a writer that has paused for this long is taken to have finished
 _PATIENCE_S = 10
@@ -74,13 +74,13 @@ class TaskFile:
         except OSError as error:
             raise FleetwardError(f"cannot read {self.path}: {error.strerror}") from error
 
-    def edit(self, change: Callable[[Document], Result]) -> Result:
+    def edit(self, change: Callable[[TaskDocument], Result]) -> Result:
         """`change` is called again, on the new text, if someone else wrote in between."""
         deadline = time.monotonic() + _PATIENCE_S
         try:
             with _locked(self.path.parent):
                 while time.monotonic() < deadline:
-                    document = Document(before := self.read())
+                    document = TaskDocument(before := self.read())
                     if damage := document.damage:
                         raise UnsettledError(f"{self.path}:{damage.line}: {damage.message}")
                     result = change(document)

@@ -8,16 +8,16 @@ from datetime import datetime
 
 from dateutil import parser as dates
 
-from fleetward_taskboard.task import Status
+from fleetward_taskboard.task import TaskStatus
 
-_STATUSES = {status.replace("_", ""): status for status in Status} | {
-    "done": Status.COMPLETED,
-    "complete": Status.COMPLETED,
-    "todo": Status.PENDING,
-    "notstarted": Status.PENDING,
-    "inreview": Status.REVIEW,
-    "underreview": Status.REVIEW,
-    "needsreview": Status.REVIEW,
+_STATUSES = {status.replace("_", ""): status for status in TaskStatus} | {
+    "done": TaskStatus.COMPLETED,
+    "complete": TaskStatus.COMPLETED,
+    "todo": TaskStatus.PENDING,
+    "notstarted": TaskStatus.PENDING,
+    "inreview": TaskStatus.REVIEW,
+    "underreview": TaskStatus.REVIEW,
+    "needsreview": TaskStatus.REVIEW,
 }
 # The words, between any decoration and any remark: ✅ **Done** (merged on Monday)
 STATUS = re.compile(
@@ -30,8 +30,8 @@ _NOTHING = re.compile(
     r"|[\W_]*+(?:none|n/a)[*_`]*(?: yet|\s*\(.*| [-\u2013\u2014] .*)"
 )
 GROUP = re.compile(r"(?i)(?:phase|milestone|sprint|epic|stage|wave|week|(?:user )?story)\b")
-_BOXES = {" ": Status.PENDING} | dict.fromkeys("-~/", Status.IN_PROGRESS)
-_BOXES |= dict.fromkeys("xX✓✔✅", Status.COMPLETED)
+_BOXES = {" ": TaskStatus.PENDING} | dict.fromkeys("-~/", TaskStatus.IN_PROGRESS)
+_BOXES |= dict.fromkeys("xX✓✔✅", TaskStatus.COMPLETED)
 _LINK = re.compile(r"\[([^\[\]]+)\]\([^()]*\)")
 _FILE = re.compile(r"\.[A-Za-z]\w*$|[/\\]$")
 _NO_FILE = re.compile(r"(?i)https?://.*|#\d+|tbd")
@@ -39,12 +39,12 @@ _PRIORITIES = {"critical": 0, "urgent": 0, "highest": 0, "high": 1, "low": 3, "l
 _WRAPPING = " \t`'\"\u2018\u2019\u201c\u201d"
 
 
-def status(text: str) -> Status | None:
+def status(text: str) -> TaskStatus | None:
     found = STATUS.fullmatch(text)
     return _STATUSES.get(re.sub("[^a-z]", "", found["words"].lower())) if found else None
 
 
-def box_status(mark: str) -> Status | None:
+def box_status(mark: str) -> TaskStatus | None:
     return _BOXES.get(mark)
 
 

@@ -5,8 +5,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from fleetward_core.settings.board import Check
-from fleetward_taskboard.live.state import Trace
-from fleetward_taskboard.task import Status, Task
+from fleetward_taskboard.live.state import TaskHistory
+from fleetward_taskboard.task import BoardTask, TaskStatus
 from fleetward_taskboard.verification import artifact_flaw, checks_for, failed_checks
 
 _RETRY_S = 300  # for a task that failed them and was not reopened
@@ -23,14 +23,16 @@ class Acceptance:
         self._running: tuple[list[_Completion], Future[dict[str, str]]] | None = None
         self._results: dict[_Completion, tuple[str | None, float]] = {}
 
-    def flaws(self, tasks: list[Task], traces: dict[str, Trace], now: float) -> dict[str, str]:
+    def flaws(
+        self, tasks: list[BoardTask], traces: dict[str, TaskHistory], now: float
+    ) -> dict[str, str]:
         """Marks the tasks that pass as verified. Those that are being checked have no flaw yet."""
         self._collect(now)
         flaws, due = {}, {}
         unverified = {
             (task.id, traces[task.id].changed_at): task
             for task in tasks
-            if task.status == Status.COMPLETED and not traces[task.id].verified
+            if task.status == TaskStatus.COMPLETED and not traces[task.id].verified
         }
         self._results = {key: self._results[key] for key in self._results.keys() & unverified}
         for completion, task in unverified.items():

@@ -12,32 +12,36 @@ from fleetward_core.events import EventKind
 from fleetward_core.incidents import Decision
 from fleetward_core.settings.board import Board
 from fleetward_core.vocabulary import Action, DecisionStatus, IncidentKind
-from fleetward_supervisor.actuators.base import Delivery, Reach
+from fleetward_supervisor.actuators.base import Actuator, Delivery
 from fleetward_taskboard import edits
 from fleetward_taskboard.edits import Edit
 from fleetward_taskboard.live import messages
-from fleetward_taskboard.live.conditions import Case, Step
-from fleetward_taskboard.live.scaling import Staffing
+from fleetward_taskboard.live.conditions import BoardCondition, BoardRemedy
+from fleetward_taskboard.live.scaling import Scaler
 from fleetward_taskboard.live.scheduler import is_flapping
-from fleetward_taskboard.live.spawning import Hire
-from fleetward_taskboard.live.task_store import Keeper
-from fleetward_taskboard.live.workers import Crew, Worker
+from fleetward_taskboard.live.spawning import SpawnSpec
+from fleetward_taskboard.live.task_store import TaskStore
+from fleetward_taskboard.live.workers import Worker, Workers
 from fleetward_taskboard.plan import Plan
-from fleetward_taskboard.task import Status, Task
+from fleetward_taskboard.task import BoardTask, TaskStatus
 
 _GRACE_S = 5
 _ORPHANED = IncidentKind.TASK_ORPHANED
 
 
-class Remedies:
-    def __init__(self, keeper: Keeper, staffing: Staffing, limits: Board, reach: Reach) -> None:
-        self._keeper = keeper
-        self._staffing = staffing
+class BoardActuator:
+    def __init__(
+        self, task_store: TaskStore, scaler: Scaler, limits: Board, actuator: Actuator
+    ) -> None:
+        self._task_store = task_store
+        self._scaler = scaler
         self._limits = limits
-        self._reach = reach
+        self._actuator = actuator
         self._runners: list[subprocess.Popen[bytes]] = []
 
-    def carry_out(self, case: Case, step: Step, decision: Decision, crew: Crew) -> Delivery:
+    def carry_out(
+        self, case: BoardCondition, step: BoardRemedy, decision: Decision, workers: Workers
+    ) -> Delivery:
         decision = replace(decision, action=step.delivered_as or step.action)
         if step.process:
             _stop_tree(step.process)
@@ -51,52 +55,52 @@ class Remedies:
             if step.edit and (why_not := self._edit(case, case.task, step.edit)):
                 return Delivery(DecisionStatus.REFUSED, why_not)
             if case.kind == _ORPHANED:
-                for name in filter(case.task.is_held_by, crew):
+                for name in filter(case.task.is_held_by, workers):
                     self._dismiss(name)
             if step.hire:
-                return self._hire(step.hire, case.task, crew)
+                return self._hire(step.hire, case.task, workers)
         return Delivery(DecisionStatus.CONFIRMED, f"done: {step.words}")
 
-    def replace_agent(self, name: str, crew: Crew) -> str:
+    def replace_agent(self, name: str, workers: Workers) -> str:
         """At a person's word. Returns what was done."""
-        worker, keeper = crew.get(name), self._keeper
+        worker, task_store = workers.get(name), self._task_store
         if worker is None or not worker.is_member:
             raise FleetwardError(f"{name!r} is not one of the project's agents")
-        hire = self._staffing.source(worker.role, crew, like=name)
+        hire = self._scaler.source(worker.role, workers, like=name)
         if hire is None:
             raise FleetwardError(
                 f"{name} cannot be cloned, and no template in board.templates fits"
             )
         if not worker.has_stopped:
-            stopped = self._reach.carry_out(_termination(worker, keeper.clock()))
+            stopped = self._actuator.carry_out(_termination(worker, task_store.clock()))
             if stopped.status != DecisionStatus.CONFIRMED:
                 raise FleetwardError(f"{name} was not stopped: {stopped.result}")
         self._dismiss(name)
 
-        def decide(plan: Plan) -> tuple[list[Edit], list[Task]]:
+        def decide(plan: Plan) -> tuple[list[Edit], list[BoardTask]]:
             held = [task for task in plan.held if task.is_held_by(name)]
             return [edits.requeue(task) for task in held], held
 
-        tasks = keeper.edit(decide)
-        started = self._hire(hire, next(iter(tasks), None), crew, capped=False)  # one for one
+        tasks = task_store.edit(decide)
+        started = self._hire(hire, next(iter(tasks), None), workers, capped=False)  # one for one
         return f"{name} was stopped; {started.result}"
 
-    def _give(self, task: Task, agent: str, decision: Decision) -> Delivery:
+    def _give(self, task: BoardTask, agent: str, decision: Decision) -> Delivery:
         """The file first, so that nobody else can claim the task while the agent is being told."""
         if why_not := self._assign(task, agent):
             return Delivery(DecisionStatus.REFUSED, why_not)
-        delivery = self._reach.carry_out(decision)
+        delivery = self._actuator.carry_out(decision)
         if delivery.status == DecisionStatus.REFUSED:
-            with self._keeper.lock:
-                rounds = self._keeper.memory.traces[task.id].rounds
-                given = replace(task, status=Status.ASSIGNED, agent=agent, blocker=None)
+            with self._task_store.lock:
+                rounds = self._task_store.memory.traces[task.id].rounds
+                given = replace(task, status=TaskStatus.ASSIGNED, agent=agent, blocker=None)
                 if self._edit(None, given, edits.requeue(given)) is None:
-                    self._keeper.memory.traces[task.id].rounds = rounds  # it was never taken up
+                    self._task_store.memory.traces[task.id].rounds = rounds  # it was never taken up
         return delivery
 
-    def _tell(self, case: Case, step: Step, decision: Decision) -> Delivery:
+    def _tell(self, case: BoardCondition, step: BoardRemedy, decision: Decision) -> Delivery:
         """A task is taken from its agent only once that has been stopped."""
-        delivery = self._reach.carry_out(decision)
+        delivery = self._actuator.carry_out(decision)
         if step.edit and case.task and delivery.status == DecisionStatus.CONFIRMED:
             if why_not := self._edit(None, case.task, step.edit):
                 told = f"the agent was told, but the task was not requeued: {why_not}"
@@ -104,55 +108,61 @@ class Remedies:
             return replace(delivery, result=f"{delivery.result}; done: {step.edit.words}")
         return delivery
 
-    def _hire(self, hire: Hire, task: Task | None, crew: Crew, capped: bool = True) -> Delivery:
-        with self._staffing.start(hire, crew, capped) as (name, greet):
+    def _hire(
+        self, hire: SpawnSpec, task: BoardTask | None, workers: Workers, capped: bool = True
+    ) -> Delivery:
+        with self._scaler.start(hire, workers, capped) as (name, greet):
             if greet is None or task is None:
                 return Delivery(DecisionStatus.CONFIRMED, f"{name} was started")
             if why_not := self._assign(task, name):
                 return Delivery(DecisionStatus.CONFIRMED, f"{name} was started, but {why_not}")
-            greet(messages.assignment(task, self._keeper.file.path))
+            greet(messages.assignment(task, self._task_store.file.path))
         return Delivery(DecisionStatus.CONFIRMED, f"{name} was started, and given {task.id}")
 
     def _dismiss(self, agent: str) -> None:
         """Or its crash would be mended, by telling it to go on with a task that it has lost."""
-        self._keeper.record(EventKind.DELIVERY, agent, name=f"{Action.TERMINATE} {_ORPHANED}")
+        self._task_store.record(EventKind.DELIVERY, agent, name=f"{Action.TERMINATE} {_ORPHANED}")
 
-    def _assign(self, task: Task, agent: str) -> str | None:
+    def _assign(self, task: BoardTask, agent: str) -> str | None:
         """Returns why not."""
-        keeper = self._keeper
+        task_store = self._task_store
 
         def decide(plan: Plan) -> tuple[list[Edit], str | None]:
             current = plan.document.find(task.id)
-            if not current or plan.obstacle(current) or is_flapping(current, keeper, self._limits):
+            if (
+                not current
+                or plan.obstacle(current)
+                or is_flapping(current, task_store, self._limits)
+            ):
                 return [], f"{task.id} can no longer be assigned"
             if any(held.is_held_by(agent) for held in plan.held):
                 return [], f"{agent} has another task by now"
             return [edits.assign(current, agent)], None
 
         try:
-            return keeper.edit(decide)
+            return task_store.edit(decide)
         except FleetwardError as error:
             return str(error)
 
-    def _edit(self, case: Case | None, task: Task, edit: Edit) -> str | None:
+    def _edit(self, case: BoardCondition | None, task: BoardTask, edit: Edit) -> str | None:
         """Returns why not."""
-        keeper, kind = self._keeper, case.kind if case else None
+        task_store, kind = self._task_store, case.kind if case else None
 
         def decide(plan: Plan) -> tuple[list[Edit], str | None]:
             current = plan.document.find(task.id)
             is_same = current in plan.tasks and current and _facts(current) == _facts(task)
             is_mended = (kind == IncidentKind.TASK_UNBLOCKED and not plan.is_clear(task)) or (
-                kind == IncidentKind.TASK_FALSE_COMPLETION and task.id not in keeper.flaws
+                kind == IncidentKind.TASK_FALSE_COMPLETION and task.id not in task_store.flaws
             )
             return ([edit], None) if is_same and not is_mended else ([], f"{task.id} has changed")
 
         try:
-            with keeper.lock:
-                if why_not := keeper.edit(decide):
+            with task_store.lock:
+                if why_not := task_store.edit(decide):
                     return why_not
                 if kind == IncidentKind.TASK_DISAGREEMENT:
-                    keeper.memory.reports.pop(task.id, None)
-                keeper.save()
+                    task_store.memory.reports.pop(task.id, None)
+                task_store.save()
         except FleetwardError as error:
             return str(error)
         return None
@@ -160,11 +170,11 @@ class Remedies:
     def _start_runner(self) -> None:
         """It outlives the daemon, as the one before it did."""
         self._runners = [runner for runner in self._runners if runner.poll() is None]
-        with self._keeper.own_file("runner.log").open("ab") as output:
+        with self._task_store.own_file("runner.log").open("ab") as output:
             self._runners.append(
                 subprocess.Popen(
                     shlex.split(self._limits.runner or ""),
-                    cwd=self._keeper.project,
+                    cwd=self._task_store.project,
                     stdin=subprocess.DEVNULL,
                     stdout=output,
                     stderr=output,
@@ -180,7 +190,7 @@ def _termination(worker: Worker, now: float) -> Decision:
         instance=worker.name,
         ladder=_ORPHANED,
         action=Action.TERMINATE,
-        command=worker.access.command_for(Action.TERMINATE),
+        command=worker.capabilities.command_for(Action.TERMINATE),
         trigger="a person asked",
         rationale="it is being replaced",
         priority=1,
@@ -190,7 +200,7 @@ def _termination(worker: Worker, now: float) -> Decision:
     )
 
 
-def _facts(task: Task) -> tuple[object, ...]:
+def _facts(task: BoardTask) -> tuple[object, ...]:
     return task.status, task.agent, task.blocker, task.dependencies
 
 

@@ -8,15 +8,17 @@ from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import MID_TURN, NO_PROGRESS, Action, Activity, IncidentKind
 from fleetward_taskboard import edits
 from fleetward_taskboard.live import messages
-from fleetward_taskboard.live.conditions import Case, Step, editing
-from fleetward_taskboard.live.scheduler import Dispatch, Round
+from fleetward_taskboard.live.conditions import BoardCondition, BoardRemedy, editing
+from fleetward_taskboard.live.scheduler import BoardSnapshot, TaskScheduler
 from fleetward_taskboard.live.workers import Worker
-from fleetward_taskboard.task import Status, Task, key_of
+from fleetward_taskboard.task import BoardTask, TaskStatus, key_of
 from fleetward_taskboard.verification import artifacts_touched_at
 
 
-def holder_cases(now: Round, settings: Settings, has_runner: bool) -> Iterator[Case]:
-    watched = now.keeper.memory.watched
+def holder_cases(
+    now: BoardSnapshot, settings: Settings, has_runner: bool
+) -> Iterator[BoardCondition]:
+    watched = now.task_store.memory.watched
     for task in now.plan.held:
         name = task.holder or ""
         if any(task.is_held_by(each) or fnmatchcase(name, each) for each in settings.ignore):
@@ -32,10 +34,10 @@ def holder_cases(now: Round, settings: Settings, has_runner: bool) -> Iterator[C
             yield _unseen(now, task, settings.detect.ceiling_s if has_runner else 0)
 
 
-def idle_cases(now: Round, dispatch: Dispatch) -> Iterator[Case]:
-    memory, message = now.keeper.memory, messages.invitation(now.keeper.file.path)
+def idle_cases(now: BoardSnapshot, dispatch: TaskScheduler) -> Iterator[BoardCondition]:
+    memory, message = now.task_store.memory, messages.invitation(now.task_store.file.path)
     takers = set(map(key_of, memory.takers))
-    for name, worker in now.crew.items():
+    for name, worker in now.workers.items():
         if key_of(name) in takers or worker.occupation() or worker.seen is None:
             continue
         worked_at, held = worker.seen.work_at or 0, now.held_by(name)
@@ -45,17 +47,17 @@ def idle_cases(now: Round, dispatch: Dispatch) -> Iterator[Case]:
         passed_over = [
             task
             for task in dispatch.queue
-            if not held and task.status == Status.READY and worker.suits(task)
+            if not held and task.status == TaskStatus.READY and worker.suits(task)
             if not is_awaited and dispatch.is_open(task)
         ]
         if work := ignored or passed_over:
-            yield Case(
+            yield BoardCondition(
                 IncidentKind.TASK_IDLE_AGENT,
                 None,
                 f"{name} has never started a task, though {work[0].id} is there for it",
                 (
-                    Step(Action.INTERVENE, f"nudge {name}", name, message),
-                    Step(Action.RESTART, f"restart {name}", name, message),
+                    BoardRemedy(Action.INTERVENE, f"nudge {name}", name, message),
+                    BoardRemedy(Action.RESTART, f"restart {name}", name, message),
                 ),
                 now.limits.idle_s,
                 worked_at=worked_at,
@@ -63,17 +65,17 @@ def idle_cases(now: Round, dispatch: Dispatch) -> Iterator[Case]:
             )
 
 
-def _limit_s(now: Round, task: Task) -> float:
-    return now.limits.assigned_s if task.status == Status.ASSIGNED else now.limits.in_progress_s
+def _limit_s(now: BoardSnapshot, task: BoardTask) -> float:
+    return now.limits.assigned_s if task.status == TaskStatus.ASSIGNED else now.limits.in_progress_s
 
 
-def _stalled(now: Round, task: Task, worker: Worker) -> Case:
+def _stalled(now: BoardSnapshot, task: BoardTask, worker: Worker) -> BoardCondition:
     assert worker.seen is not None
-    seen, name, file = worker.seen, worker.name, now.keeper.file.path
-    is_elsewhere = task.status == Status.ASSIGNED and any(
-        other.status == Status.IN_PROGRESS for other in now.held_by(name)
+    seen, name, file = worker.seen, worker.name, now.task_store.file.path
+    is_elsewhere = task.status == TaskStatus.ASSIGNED and any(
+        other.status == TaskStatus.IN_PROGRESS for other in now.held_by(name)
     )
-    changed_at = now.keeper.memory.traces[task.id].changed_at
+    changed_at = now.task_store.memory.traces[task.id].changed_at
     kinds = {finding.kind for finding in seen.findings}
     # In a turn, the detectors know the allowances. A dialog or a limit is not the task's fault.
     if seen.activity in MID_TURN:
@@ -84,17 +86,19 @@ def _stalled(now: Round, task: Task, worker: Worker) -> Case:
     must_stop = seen.activity in MID_TURN and not is_elsewhere
     stop = Action.INTERRUPT if must_stop else Action.INTERVENE
     steps = (
-        Step(
+        BoardRemedy(
             Action.INTERVENE,
             f"nudge {name}",
             name,
             messages.reminder(task, file),
             delivered_as=stop,
         ),
-        Step(Action.REASSIGN, requeue.words, name, messages.withdrawal(task, file), requeue, stop),
+        BoardRemedy(
+            Action.REASSIGN, requeue.words, name, messages.withdrawal(task, file), requeue, stop
+        ),
     )
-    how = "has not started" if task.status == Status.ASSIGNED else "makes no progress on"
-    return Case(
+    how = "has not started" if task.status == TaskStatus.ASSIGNED else "makes no progress on"
+    return BoardCondition(
         IncidentKind.TASK_STALLED,
         task,
         f"{name} {how} {task.id}",
@@ -106,41 +110,42 @@ def _stalled(now: Round, task: Task, worker: Worker) -> Case:
     )
 
 
-def _unseen(now: Round, task: Task, allowance_s: float) -> Case:
-    keeper = now.keeper
-    written_at = artifacts_touched_at(keeper.project, task) if keeper.project else 0
+def _unseen(now: BoardSnapshot, task: BoardTask, allowance_s: float) -> BoardCondition:
+    task_store = now.task_store
+    written_at = artifacts_touched_at(task_store.project, task) if task_store.project else 0
     who = f"{task.holder}, whom fleetward has never seen" if task.holder else "nobody"
-    return Case(
+    return BoardCondition(
         IncidentKind.TASK_STALLED,
         task,
         f"{task.id} is {task.status} with {who}, and neither it nor its artifacts change",
         (editing(edits.requeue(task), Action.REASSIGN),),
         max(_limit_s(now, task), allowance_s),
         worked_at=max(
-            keeper.memory.traces[task.id].changed_at, written_at * (written_at <= keeper.clock())
+            task_store.memory.traces[task.id].changed_at,
+            written_at * (written_at <= task_store.clock()),
         ),
     )
 
 
-def _orphaned(now: Round, task: Task, worker: Worker | None) -> Case:
+def _orphaned(now: BoardSnapshot, task: BoardTask, worker: Worker | None) -> BoardCondition:
     name = worker.name if worker else task.holder or ""
     requeue = editing(edits.requeue(task), Action.REASSIGN)
-    steps: tuple[Step, ...] = (requeue,)
+    steps: tuple[BoardRemedy, ...] = (requeue,)
     is_silent = worker is not None and worker.is_silent
-    file = now.keeper.file.path
+    file = now.task_store.file.path
     if worker and worker.is_member and worker.has_died:  # one that a person quit is not replaced
-        hire = now.staffing.source(worker.role, now.crew, like=name)
+        hire = now.scaler.source(worker.role, now.workers, like=name)
         if is_silent and worker.can_take(Action.RESTART):
             words = f"restart {name}, and {requeue.words}"
             message = messages.withdrawal(task, file)
-            steps = (Step(Action.RESTART, words, name, message, requeue.edit), requeue)
-        elif hire and now.staffing.room(now.crew) > 0 and task is now.held_by(name)[0]:
+            steps = (BoardRemedy(Action.RESTART, words, name, message, requeue.edit), requeue)
+        elif hire and now.scaler.room(now.workers) > 0 and task is now.held_by(name)[0]:
             words = f"{requeue.words}, and {hire.words} in place of {name}"
             steps = (
                 replace(requeue, words=words, message=messages.assignment(task, file), hire=hire),
             )
     how = "whose heartbeat is stale" if is_silent else "which has stopped"
-    return Case(
+    return BoardCondition(
         IncidentKind.TASK_ORPHANED,
         task,
         f"{task.id} is held by {name}, {how}",

@@ -12,21 +12,21 @@ from fleetward_core.settings import Settings
 from fleetward_core.text import iso_time
 from fleetward_core.vocabulary import BOARD, Activity, IncidentKind, Mode, State, Verdict
 from fleetward_store.failures import is_transient
-from fleetward_supervisor.actuators.base import Reach
-from fleetward_supervisor.overrides import Steering
+from fleetward_supervisor.actuators.base import Actuator
+from fleetward_supervisor.overrides import Overrides
 from fleetward_taskboard import teams
 from fleetward_taskboard.edits import Edit
 from fleetward_taskboard.faults import Fault
 from fleetward_taskboard.inspection import board_row
-from fleetward_taskboard.live.actuator import Remedies
+from fleetward_taskboard.live.actuator import BoardActuator
 from fleetward_taskboard.live.assignee_checks import holder_cases, idle_cases
-from fleetward_taskboard.live.conditions import Case
-from fleetward_taskboard.live.progress_checks import Course, file_cases, task_cases
-from fleetward_taskboard.live.scaling import Staffing
-from fleetward_taskboard.live.scheduler import Dispatch, Round, is_flapping
-from fleetward_taskboard.live.spawning import Agency
-from fleetward_taskboard.live.task_store import CUT_SHORT_S, Keeper, subject_of
-from fleetward_taskboard.live.workers import Crew, Worker, is_member, role_of
+from fleetward_taskboard.live.conditions import BoardCondition
+from fleetward_taskboard.live.progress_checks import ProgressChecks, file_cases, task_cases
+from fleetward_taskboard.live.scaling import Scaler
+from fleetward_taskboard.live.scheduler import BoardSnapshot, TaskScheduler, is_flapping
+from fleetward_taskboard.live.spawning import Spawner
+from fleetward_taskboard.live.task_store import CUT_SHORT_S, TaskStore, subject_of
+from fleetward_taskboard.live.workers import Worker, Workers, is_member, role_of
 
 _Key = tuple[str, IncidentKind]
 Features = Mapping[str, Mapping[str, Any]]  # by instance
@@ -38,18 +38,18 @@ log = logging.getLogger(__name__)
 
 class LiveBoard:
     def __init__(
-        self, keeper: Keeper, settings: Settings, reach: Reach, agency: Agency | None
+        self, task_store: TaskStore, settings: Settings, actuator: Actuator, spawner: Spawner | None
     ) -> None:
-        self.keeper = keeper
+        self.task_store = task_store
         self.limits = settings.board
-        self.staffing = Staffing(keeper, settings, agency)
-        self.remedies = Remedies(keeper, self.staffing, self.limits, reach)
-        self.crew: Crew = {}
-        self.due: dict[_Key, Case] = {}
+        self.scaler = Scaler(task_store, settings, spawner)
+        self.remedies = BoardActuator(task_store, self.scaler, self.limits, actuator)
+        self.workers: Workers = {}
+        self.due: dict[_Key, BoardCondition] = {}
         self._settings = settings
-        self._reach = reach
-        self._agency = agency
-        self._course = Course()
+        self._actuator = actuator
+        self._spawner = spawner
+        self._course = ProgressChecks()
         self._first_seen_at: dict[_Key, float] = {}
         self._excused_at: dict[_Key, float] = {}
         self._promised: dict[str, str] = {}
@@ -59,35 +59,35 @@ class LiveBoard:
     def problems(self) -> list[str]:
         """Why the last tick could not supervise the tasks. A fault in the file is an incident."""
         failure = self._failure
-        return [failure] if failure and self.keeper.is_in_use else []
+        return [failure] if failure and self.task_store.is_in_use else []
 
     def assess(
         self,
         assessments: Sequence[Assessment],
         features: Features,
-        steering: Steering,
+        overrides: Overrides,
         incidents: Sequence[Incident],
         sidelined: Collection[str],
         was_blind: bool,
     ) -> list[Assessment]:
         """The agents' assessments with the board's findings added, and one for each task."""
-        with self.keeper.lock:
+        with self.task_store.lock:
             self._sidelined = sidelined
             if was_blind:
                 self._first_seen_at.clear()
             try:
-                self._muster(assessments, features, steering)
-                self.keeper.refresh()
+                self._muster(assessments, features, overrides)
+                self.task_store.refresh()
                 self._trust(incidents)
                 cases, findings = self._judge()
-                self.keeper.save()
+                self.task_store.save()
                 self._failure = None
             except Exception as error:  # the agents must stay supervised
                 self._fail(error)
                 cases, findings = {}, {}
-            is_unknown = bool(self._failure or self.keeper.trouble)
-            subjects = {BOARD, *map(subject_of, self.keeper.document.tasks)}
-            at = self.keeper.clock()
+            is_unknown = bool(self._failure or self.task_store.trouble)
+            subjects = {BOARD, *map(subject_of, self.task_store.document.tasks)}
+            at = self.task_store.clock()
 
         troubled = {incident.instance for incident in incidents}
         if is_unknown:  # no task is known to be gone, or mended
@@ -118,13 +118,13 @@ class LiveBoard:
 
     def report(self) -> Row:
         """What `tasks check` prints, with what only the daemon knows."""
-        keeper = self.keeper
-        with keeper.lock:
+        task_store = self.task_store
+        with task_store.lock:
             now = self._round()
-            dispatch = Dispatch(now, self._promised, self._sidelined)
-            row = board_row(keeper.file.path, now.plan, map(_fault, self.due.values()))
+            dispatch = TaskScheduler(now, self._promised, self._sidelined)
+            row = board_row(task_store.file.path, now.plan, map(_fault, self.due.values()))
             for shown, task in zip(row["tasks"], now.plan.document.tasks, strict=True):
-                if shown["assignable"] and not is_flapping(task, keeper, self.limits):
+                if shown["assignable"] and not is_flapping(task, task_store, self.limits):
                     shown["reason"] += f"; {dispatch.prospect(task)}"
                 elif shown["assignable"]:
                     shown |= {"assignable": False, "reason": "it flaps"}
@@ -135,20 +135,23 @@ class LiveBoard:
                     "tasks": (held := [task.id for task in now.held_by(name)]),
                     "reason": None if held else dispatch.why_no_work(worker),
                 }
-                for name, worker in sorted(self.crew.items())
+                for name, worker in sorted(self.workers.items())
                 if (worker.is_member or worker.is_waiting) and not worker.has_stopped
             ]
-            times = {"updated_at": keeper.updated_at, "progressed_at": keeper.memory.progressed_at}
+            times = {
+                "updated_at": task_store.updated_at,
+                "progressed_at": task_store.memory.progressed_at,
+            }
             return row | {name: iso_time(at) for name, at in times.items()}
 
-    def _muster(self, seen: Sequence[Assessment], features: Features, steering: Steering) -> None:
-        self.crew = {
-            each.instance: self._worker(each, features.get(each.instance, {}), steering)
+    def _muster(self, seen: Sequence[Assessment], features: Features, overrides: Overrides) -> None:
+        self.workers = {
+            each.instance: self._worker(each, features.get(each.instance, {}), overrides)
             for each in seen
             if not each.is_group
         }
-        for name in self.keeper.memory.hired.keys() & self.crew.keys():
-            self.keeper.memory.hired[name].at = 0  # it is no longer on its way
+        for name in self.task_store.memory.hired.keys() & self.workers.keys():
+            self.task_store.memory.hired[name].at = 0  # it is no longer on its way
 
     def _fail(self, error: Exception) -> None:
         reason = str(error).partition("\n")[0] if is_transient(error) else describe_bug(error)
@@ -160,28 +163,32 @@ class LiveBoard:
                 log_bug(_UNSUPERVISED, error)
         self._failure, self.due = failure, {}
 
-    def _round(self) -> Round:
-        return Round(self.keeper, self.staffing, self.limits, self.keeper.plan(), self.crew)
+    def _round(self) -> BoardSnapshot:
+        return BoardSnapshot(
+            self.task_store, self.scaler, self.limits, self.task_store.plan(), self.workers
+        )
 
-    def _judge(self) -> tuple[dict[_Key, Case], dict[str, list[Finding]]]:
-        cases: dict[_Key, Case] = {}
+    def _judge(self) -> tuple[dict[_Key, BoardCondition], dict[str, list[Finding]]]:
+        cases: dict[_Key, BoardCondition] = {}
         findings: dict[str, list[Finding]] = {}
-        due: dict[_Key, Case] = {}
+        due: dict[_Key, BoardCondition] = {}
 
-        def weigh(found: Sequence[Case]) -> None:
+        def weigh(found: Sequence[BoardCondition]) -> None:
             for case in found:
                 cases[case.key] = case
                 if finding := self._finding(case):
                     due[case.key] = case
                     findings.setdefault(case.key[0], []).append(finding)
 
-        if trouble := self.keeper.trouble:
+        if trouble := self.task_store.trouble:
             # The other clocks run on, or a file that is often being written would stop them all.
-            weigh([Case(IncidentKind.TASK_UNREADABLE, None, trouble, limit_s=CUT_SHORT_S)])
+            weigh(
+                [BoardCondition(IncidentKind.TASK_UNREADABLE, None, trouble, limit_s=CUT_SHORT_S)]
+            )
         else:
-            now, project = self._round(), self.keeper.project
+            now, project = self._round(), self.task_store.project
             runners = teams.runners(project, self.limits.runner) if project else []
-            dispatch = Dispatch(now, self._promised, self._sidelined)
+            dispatch = TaskScheduler(now, self._promised, self._sidelined)
             weigh([*file_cases(now), *task_cases(now), *dispatch.cases()])
             weigh([*holder_cases(now, self._settings, bool(runners)), *idle_cases(now, dispatch)])
             weigh([*self._course.team_cases(now, runners)])
@@ -198,8 +205,8 @@ class LiveBoard:
         self.due = due
         return cases, findings
 
-    def _finding(self, case: Case) -> Finding | None:
-        at = self.keeper.clock()
+    def _finding(self, case: BoardCondition) -> Finding | None:
+        at = self.task_store.clock()
         onset_at = max(self._first_seen_at.setdefault(case.key, at), case.worked_at)
         if case.is_excused:
             self._excused_at[case.key] = at
@@ -209,7 +216,7 @@ class LiveBoard:
             onset_at = max(onset_at, self._excused_at.get(case.key, 0) - case.limit_s)
         return Finding(case.kind, case.kind, 0.9, case.message, onset_at, hold_s=0)
 
-    def _is_mended(self, incident: Incident, cases: Mapping[_Key, Case]) -> bool:
+    def _is_mended(self, incident: Incident, cases: Mapping[_Key, BoardCondition]) -> bool:
         """An excuse, or a limit that is timed afresh, has mended nothing."""
         key = (incident.instance, incident.kind)
         return key in self.due or key not in cases or cases[key].worked_at > incident.held_at
@@ -218,32 +225,38 @@ class LiveBoard:
         """A person who marks the incident wrong has vouched for the completion."""
         kinds = (IncidentKind.TASK_FALSE_COMPLETION, IncidentKind.TASK_OUTSIDE_ARTIFACT)
         vouched = {i.instance for i in incidents if i.kind in kinds and i.verdict == Verdict.WRONG}
-        for task in self.keeper.document.tasks:
-            if task.id in self.keeper.flaws and subject_of(task) in vouched:
-                self.keeper.memory.traces[task.id].verified = True
+        for task in self.task_store.document.tasks:
+            if task.id in self.task_store.flaws and subject_of(task) in vouched:
+                self.task_store.memory.traces[task.id].verified = True
 
-    def _worker(self, seen: Assessment, features: Mapping[str, Any], steering: Steering) -> Worker:
-        name, memory, access = seen.instance, self.keeper.memory, self._reach.access(seen.instance)
-        folder = self._agency.folder_of(name) if self._agency else None
-        mode = steering.mode(name, IncidentKind.TASK_UNASSIGNED, access.mode)
-        usual = steering.mode(BOARD, IncidentKind.TASK_UNASSIGNED, None)
+    def _worker(
+        self, seen: Assessment, features: Mapping[str, Any], overrides: Overrides
+    ) -> Worker:
+        name, memory, capabilities = (
+            seen.instance,
+            self.task_store.memory,
+            self._actuator.capabilities(seen.instance),
+        )
+        folder = self._spawner.folder_of(name) if self._spawner else None
+        mode = overrides.mode(name, IncidentKind.TASK_UNASSIGNED, capabilities.mode)
+        usual = overrides.mode(BOARD, IncidentKind.TASK_UNASSIGNED, None)
         beat_at, beat_s = features.get("beat_awaited_since"), features.get("beat_s")
         is_stale = beat_s and beat_at and seen.at - beat_at > max(self.limits.stopped_s, 2 * beat_s)
         return Worker(
             name=name,
             seen=seen,
-            access=access,
+            capabilities=capabilities,
             role=role_of(name, features.get("role"), self.limits, memory),
-            is_member=is_member(name, folder, self.keeper.project, self.limits, memory),
-            is_starting=name in self.staffing.starting,
-            is_paused=name in steering.paused(),
+            is_member=is_member(name, folder, self.task_store.project, self.limits, memory),
+            is_starting=name in self.scaler.starting,
+            is_paused=name in overrides.paused(),
             is_only_observed=mode == Mode.OBSERVE != usual,
             awaits_peer=features.get("waits_on") is not None,
             is_silent=bool(is_stale) and seen.activity != Activity.EXITED,
         )
 
 
-def _fault(case: Case) -> Fault:
+def _fault(case: BoardCondition) -> Fault:
     return Fault(
         case.kind, case.task, case.message, Edit(case.steps[0].words) if case.steps else None
     )

@@ -6,31 +6,31 @@ import psutil
 
 from fleetward_core.vocabulary import Action, IncidentKind
 from fleetward_taskboard.edits import Edit
-from fleetward_taskboard.live.spawning import Hire
+from fleetward_taskboard.live.spawning import SpawnSpec
 from fleetward_taskboard.live.task_store import subject_of
-from fleetward_taskboard.task import Task
+from fleetward_taskboard.task import BoardTask
 
 
 @dataclass(frozen=True)
-class Step:
+class BoardRemedy:
     action: Action
     words: str
     agent: str | None = None  # the one acted on; with none, it is the file or the project
     message: str | None = None
     edit: Edit | None = None
     delivered_as: Action | None = None  # to the agent, if not as the action itself
-    hire: Hire | None = None
+    hire: SpawnSpec | None = None
     process: psutil.Process | None = None
 
 
 @dataclass(frozen=True)
-class Case:
+class BoardCondition:
     """It is an incident once it has lasted for its limit and has no excuse."""
 
     kind: IncidentKind
-    task: Task | None
+    task: BoardTask | None
     message: str
-    steps: tuple[Step, ...] = ()  # after the last, it is escalated
+    steps: tuple[BoardRemedy, ...] = ()  # after the last, it is escalated
     limit_s: float = 0
     since: float = 0  # if its limit starts later than when it was first seen
     worked_at: float = 0  # the last real progress
@@ -42,5 +42,5 @@ class Case:
         return self.agent or subject_of(self.task), self.kind
 
 
-def editing(edit: Edit, action: Action = Action.COORDINATE) -> Step:
-    return Step(action, edit.words, edit=edit)
+def editing(edit: Edit, action: Action = Action.COORDINATE) -> BoardRemedy:
+    return BoardRemedy(action, edit.words, edit=edit)

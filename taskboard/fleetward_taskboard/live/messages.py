@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from fleetward_supervisor.policy.messages import framed, named
-from fleetward_taskboard.task import Task
+from fleetward_taskboard.task import BoardTask
 
 
-def assignment(task: Task, file: Path) -> str:
+def assignment(task: BoardTask, file: Path) -> str:
     return framed(
         f"You have been given {_name(task)} in {file}. Set its status to in_progress, do it, and "
         "set it to completed once its artifacts exist. If you cannot, set it to blocked with a "
@@ -14,14 +14,14 @@ def assignment(task: Task, file: Path) -> str:
     )
 
 
-def reminder(task: Task, file: Path) -> str:
+def reminder(task: BoardTask, file: Path) -> str:
     return framed(
         f"You hold {_name(task)} in {file}, and it is not moving. Carry on with it, or set its "
         "status to completed or blocked if that is how it stands."
     )
 
 
-def withdrawal(task: Task, file: Path) -> str:
+def withdrawal(task: BoardTask, file: Path) -> str:
     return framed(f"You no longer hold {_name(task)} in {file}. Do no more work on it.")
 
 
@@ -32,5 +32,5 @@ def invitation(file: Path) -> str:
     )
 
 
-def _name(task: Task) -> str:
+def _name(task: BoardTask) -> str:
     return named(task.id, f"the task at line {task.line}")

@@ -12,10 +12,10 @@ from fleetward_taskboard.file.markup import Name
 from fleetward_taskboard.inspection import task_row
 from fleetward_taskboard.live.board import LiveBoard
 from fleetward_taskboard.live.scheduler import is_flapping
-from fleetward_taskboard.live.state import Report, agrees
+from fleetward_taskboard.live.state import ReportedStatus, agrees
 from fleetward_taskboard.live.workers import role_of, suits
 from fleetward_taskboard.plan import Plan
-from fleetward_taskboard.task import Status, Task
+from fleetward_taskboard.task import BoardTask, TaskStatus
 from fleetward_taskboard.verification import artifact_flaw
 
 _REPORTED = "report"  # in the `Added By` of a task that an orchestrator made known
@@ -24,22 +24,22 @@ _ID = re.compile(r"\w(?:[\w./-]{0,98}\w)?")
 _Choice = tuple[list[Edit], str | None]  # and the task that the answer is about
 
 
-class Desk:
+class TaskOperations:
     def __init__(self, board: LiveBoard, is_paused: Callable[[str], bool]) -> None:
         self._board = board
-        self._keeper = board.keeper
+        self._task_store = board.task_store
         self._is_paused = is_paused
 
     def claim(self, agent: str, wanted: str | None) -> Row | None:
         """An agent that holds a task gets that one again, so a restart loses and doubles none."""
-        keeper = self._keeper
-        if not keeper.is_in_use and wanted is None:
+        task_store = self._task_store
+        if not task_store.is_in_use and wanted is None:
             return None
 
         def decide(plan: Plan) -> _Choice:
-            keeper.memory.claimers.add(agent)
+            task_store.memory.claimers.add(agent)
             own = [task for task in plan.held if task.is_held_by(agent)]
-            own.sort(key=lambda task: task.status != Status.IN_PROGRESS)
+            own.sort(key=lambda task: task.status != TaskStatus.IN_PROGRESS)
             if wanted is not None:
                 task = _find(plan, wanted)
                 if task not in own and (why_not := self._refusal(plan, task, agent)):
@@ -49,8 +49,8 @@ class Desk:
                 if (found := next(iter(own), None) or next(free, None)) is None:
                     return [], None
                 task = found
-            is_started = task.status == Status.IN_PROGRESS
-            return [] if is_started else [edits.start(task, agent, keeper.clock())], task.id
+            is_started = task.status == TaskStatus.IN_PROGRESS
+            return [] if is_started else [edits.start(task, agent, task_store.clock())], task.id
 
         return self._answer(decide)
 
@@ -58,16 +58,16 @@ class Desk:
         self,
         agent: str,
         name: str,
-        status: Status | None,
+        status: TaskStatus | None,
         progress: int | None,
         blocker: str | None,
     ) -> Row | None:
-        status = status or (Status.BLOCKED if blocker else Status.IN_PROGRESS)
-        if status in (Status.COMPLETED, Status.ASSIGNED, Status.PENDING):
+        status = status or (TaskStatus.BLOCKED if blocker else TaskStatus.IN_PROGRESS)
+        if status in (TaskStatus.COMPLETED, TaskStatus.ASSIGNED, TaskStatus.PENDING):
             raise FleetwardError(
                 "an update can set in_progress, blocked, review, failed or ready; finish completes"
             )
-        if status == Status.BLOCKED and not blocker:
+        if status == TaskStatus.BLOCKED and not blocker:
             raise FleetwardError("say in `blocker` why the task is blocked")
 
         def decide(plan: Plan) -> _Choice:
@@ -75,30 +75,30 @@ class Desk:
             fields = dict(edits.move(task, status, agent).changes[task.id])
             fields |= {} if progress is None else {Name.PROGRESS: str(progress)}
             fields |= {Name.BLOCKER: blocker} if blocker else {}
-            self._keeper.memory.traces[task.id].changed_at = self._keeper.clock()
+            self._task_store.memory.traces[task.id].changed_at = self._task_store.clock()
             return [Edit("update", {task.id: fields})], task.id
 
         return self._answer(decide)
 
     def finish(self, agent: str, name: str, artifacts: Sequence[str]) -> Row | None:
         """Its artifacts are checked now, and its acceptance commands afterwards."""
-        project = self._keeper.project
+        project = self._task_store.project
 
         def decide(plan: Plan) -> _Choice:
-            if (task := _find(plan, name)).status == Status.COMPLETED and task.agent == agent:
+            if (task := _find(plan, name)).status == TaskStatus.COMPLETED and task.agent == agent:
                 return [], task.id  # the first answer may have been lost
             task = _own(plan, name, agent)
             every = tuple(dict.fromkeys((*task.artifacts, *artifacts)))
             if project and (flaw := artifact_flaw(project, replace(task, artifacts=every))):
                 raise FleetwardError(f"{task.id} is not finished: {flaw}")
-            return [edits.complete(task, every, self._keeper.clock())], task.id
+            return [edits.complete(task, every, self._task_store.clock())], task.id
 
         return self._answer(decide)
 
     def report(
         self,
         name: str,
-        status: Status | None,
+        status: TaskStatus | None,
         agent: str | None,
         title: str | None,
         role: str | None,
@@ -106,7 +106,7 @@ class Desk:
         artifacts: Sequence[str],
     ) -> Row | None:
         """A new task joins the board. Word of one that people wrote is weighed against the file."""
-        keeper = self._keeper
+        task_store = self._task_store
 
         def decide(plan: Plan) -> _Choice:
             task = plan.document.find(name)
@@ -115,7 +115,8 @@ class Desk:
                     raise FleetwardError(f"{name!r} cannot be an id: use letters, digits, - and _")
                 fields = {
                     Name.TITLE: title,
-                    Name.STATUS: status or (Status.PENDING if dependencies else Status.READY),
+                    Name.STATUS: status
+                    or (TaskStatus.PENDING if dependencies else TaskStatus.READY),
                     Name.AGENT: agent,
                     Name.ROLE: role,
                     Name.DEPENDENCIES: ", ".join(dependencies) or "none",
@@ -125,38 +126,42 @@ class Desk:
                 return [Edit("add", additions={name: fields})], name
             if status is None:
                 return [], task.id
-            report = Report(status=status, agent=agent, at=keeper.clock())
-            keeper.memory.reports.pop(task.id, None)
+            report = ReportedStatus(status=status, agent=agent, at=task_store.clock())
+            task_store.memory.reports.pop(task.id, None)
             if agrees(report, task):
                 return [], task.id
             is_uncontested = task.holder is None or agent is None or task.is_held_by(agent)
             if task.added_by == _REPORTED and is_uncontested and not task.is_quarantined:
                 return [edits.move(_find(plan, name), status, agent)], task.id
-            keeper.memory.reports[task.id] = report
+            task_store.memory.reports[task.id] = report
             return [], task.id
 
         return self._answer(decide)
 
-    def _refusal(self, plan: Plan, task: Task, agent: str) -> str | None:
+    def _refusal(self, plan: Plan, task: BoardTask, agent: str) -> str | None:
         board = self._board
-        worker = board.crew.get(agent)
-        role = worker.role if worker else role_of(agent, None, board.limits, self._keeper.memory)
+        worker = board.workers.get(agent)
+        role = (
+            worker.role if worker else role_of(agent, None, board.limits, self._task_store.memory)
+        )
         if self._is_paused(agent):
             return f"{agent} is paused"
         if not suits(role, task.role):
             return f"it is for a {task.role}, and {agent} is a {role}"
-        return "it flaps" if is_flapping(task, self._keeper, board.limits) else plan.obstacle(task)
+        return (
+            "it flaps" if is_flapping(task, self._task_store, board.limits) else plan.obstacle(task)
+        )
 
     def _answer(self, decide: Callable[[Plan], _Choice]) -> Row | None:
-        with self._keeper.lock:
-            name = self._keeper.edit(decide)
-            task = self._keeper.document.find(name) if name else None
+        with self._task_store.lock:
+            name = self._task_store.edit(decide)
+            task = self._task_store.document.find(name) if name else None
             if task is None:
                 return None
-            return task_row(task, self._keeper.plan().obstacle(task))
+            return task_row(task, self._task_store.plan().obstacle(task))
 
 
-def _find(plan: Plan, name: str) -> Task:
+def _find(plan: Plan, name: str) -> BoardTask:
     task = plan.document.find(name)
     if task is None:
         raise FleetwardError(f"there is no task {name!r}")
@@ -165,7 +170,7 @@ def _find(plan: Plan, name: str) -> Task:
     return task
 
 
-def _own(plan: Plan, name: str, agent: str) -> Task:
+def _own(plan: Plan, name: str, agent: str) -> BoardTask:
     task = _find(plan, name)
     if not task.is_held_by(agent):
         now = f"{task.holder} has it" if task.holder else f"it is {task.status}"

@@ -10,17 +10,19 @@ from fleetward_core.commands import CommandKind
 from fleetward_core.incidents import Assessment, Decision, Finding, Incident
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import TASK_KINDS, Action, DecisionStatus, IncidentKind, Verdict
-from fleetward_supervisor.actuators.base import Access, Delivery, Reach
-from fleetward_supervisor.guards import Situation
+from fleetward_supervisor.actuators.base import Actuator, Capabilities, Delivery
+from fleetward_supervisor.guards import GuardContext
 from fleetward_supervisor.ledger import Ledger
-from fleetward_supervisor.overrides import Steering
+from fleetward_supervisor.overrides import Overrides
 from fleetward_supervisor.policy.planner import Planner
-from fleetward_supervisor.policy.remedy_stats import Experience
+from fleetward_supervisor.policy.remedy_stats import RemedyStats
 from fleetward_taskboard.live.board import LiveBoard
-from fleetward_taskboard.live.conditions import Step
+from fleetward_taskboard.live.conditions import BoardRemedy
 
 # A step on the file or the project needs no pane.
-_AT_HAND = Access(has_pane=True, safe_now=frozenset(Action), can_resume=True, can_be_helped=True)
+_AT_HAND = Capabilities(
+    has_pane=True, safe_now=frozenset(Action), can_resume=True, can_be_helped=True
+)
 # When these come back soon, the ladder goes on from where it was.
 _RELAPSING = (
     IncidentKind.TASK_STALLED,
@@ -35,23 +37,23 @@ class BoardPlanner(Planner):
         self,
         ledger: Ledger,
         settings: Settings,
-        reach: Reach,
-        steering: Steering,
-        experience: Experience,
+        actuator: Actuator,
+        overrides: Overrides,
+        remedy_stats: RemedyStats,
         board: LiveBoard,
     ) -> None:
-        super().__init__(ledger, settings, reach, steering, experience)
+        super().__init__(ledger, settings, actuator, overrides, remedy_stats)
         self._board = board
 
     def with_tasks(
         self, assessments: list[Assessment], scored: pl.DataFrame, was_blind: bool
     ) -> list[Assessment]:
-        if not self._board.keeper.is_in_use:
+        if not self._board.task_store.is_in_use:
             return assessments
         features = scored.select(_FEATURES).rows_by_key("instance", named=True, unique=True)
         incidents = [each for each in self._ledger.open_incidents() if each.kind in TASK_KINDS]
         return self._board.assess(
-            assessments, features, self._steering, incidents, self._sidelined(incidents), was_blind
+            assessments, features, self._overrides, incidents, self._sidelined(incidents), was_blind
         )
 
     def carry_out(self, decision: Decision) -> Delivery:
@@ -59,7 +61,7 @@ class BoardPlanner(Planner):
         case = self._board.due.get((incident.instance, incident.kind))
         if case is None or (step := self._step_of(incident, decision)) is None:
             return Delivery(DecisionStatus.REFUSED, "the board has changed")
-        return self._board.remedies.carry_out(case, step, decision, self._board.crew)
+        return self._board.remedies.carry_out(case, step, decision, self._board.workers)
 
     def next_action(self, incident: Incident) -> Action:
         if incident.kind not in TASK_KINDS:
@@ -73,8 +75,8 @@ class BoardPlanner(Planner):
             return super().draft_step(incident, finding, seen)
         decision = self.draft(incident, step.action, finding.evidence, step.words, seen.at)
         decision.instance, decision.message = step.agent or incident.instance, step.message
-        decision.confidence = self._experience.confidence(decision, finding.confidence)
-        decision.advice = "; ".join(filter(None, (step.words, self._experience.advice(decision))))
+        decision.confidence = self._remedy_stats.confidence(decision, finding.confidence)
+        decision.advice = "; ".join(filter(None, (step.words, self._remedy_stats.advice(decision))))
         return decision
 
     def is_outdated(self, incident: Incident, decision: Decision) -> bool:
@@ -95,29 +97,33 @@ class BoardPlanner(Planner):
 
     def situation(
         self, incident: Incident, decision: Decision, finding: Finding, seen: Assessment
-    ) -> Situation:
+    ) -> GuardContext:
         situation = super().situation(incident, decision, finding, seen)
         if incident.kind not in TASK_KINDS:
             return situation
-        if (worker := self._board.crew.get(decision.instance)) and worker.seen:
+        if (worker := self._board.workers.get(decision.instance)) and worker.seen:
             action = self._delivered_as(incident, decision)
             return replace(situation, action=action, unbound=worker.seen.unbound)
         own_cap = self._limits.model_copy(update={"helpers": self._board.limits.max_agents})
-        return replace(situation, access=_AT_HAND, limits=own_cap, helpers=0)
+        return replace(situation, capabilities=_AT_HAND, limits=own_cap, helpers=0)
 
     def _command(
         self, incident: Incident, decision: Decision, finding: Finding
     ) -> CommandKind | None:
         if incident.kind not in TASK_KINDS:
             return super()._command(incident, decision, finding)
-        worker = self._board.crew.get(decision.instance)
-        return worker.access.command_for(self._delivered_as(incident, decision)) if worker else None
+        worker = self._board.workers.get(decision.instance)
+        return (
+            worker.capabilities.command_for(self._delivered_as(incident, decision))
+            if worker
+            else None
+        )
 
     def _delivered_as(self, incident: Incident, decision: Decision) -> Action:
         step = self._step_of(incident, decision)
         return (step.delivered_as if step else None) or decision.action
 
-    def _step_of(self, incident: Incident, decision: Decision) -> Step | None:
+    def _step_of(self, incident: Incident, decision: Decision) -> BoardRemedy | None:
         case = self._board.due.get((incident.instance, incident.kind))
         return next(
             (s for s in (case.steps if case else ()) if _is_for(s, decision, incident)), None
@@ -129,7 +135,7 @@ class BoardPlanner(Planner):
             return [act for act in acts if act.incident_id == incident.id]
         return acts
 
-    def _next_step(self, incident: Incident) -> Step | None:
+    def _next_step(self, incident: Incident) -> BoardRemedy | None:
         case = self._board.due.get((incident.instance, incident.kind))
         if case is None:
             return None
@@ -154,5 +160,5 @@ class BoardPlanner(Planner):
         }
 
 
-def _is_for(step: Step, decision: Decision, incident: Incident) -> bool:
+def _is_for(step: BoardRemedy, decision: Decision, incident: Incident) -> bool:
     return (step.action, step.agent or incident.instance) == (decision.action, decision.instance)

@@ -9,48 +9,54 @@ from fleetward_core.vocabulary import MID_TURN, Action, IncidentKind
 from fleetward_taskboard import edits, teams
 from fleetward_taskboard.edits import Edit
 from fleetward_taskboard.faults import Fault, file_faults, plan_faults
-from fleetward_taskboard.live.conditions import Case, Step, editing
-from fleetward_taskboard.live.scheduler import Round, is_flapping
+from fleetward_taskboard.live.conditions import BoardCondition, BoardRemedy, editing
+from fleetward_taskboard.live.scheduler import BoardSnapshot, is_flapping
 from fleetward_taskboard.live.task_store import subject_of
 from fleetward_taskboard.plan import lacking_tool, provision_id
-from fleetward_taskboard.task import DONE, Status, key_of
+from fleetward_taskboard.task import DONE, TaskStatus, key_of
 
 _RUNNER_GONE_S = 10  # one that restarts itself is back by then
 _RUNNER_RESTARTS = 5
 _TWO_RUNNERS_S = 5  # one that hands over to the next overlaps with it
 
 
-def file_cases(now: Round) -> Iterator[Case]:
+def file_cases(now: BoardSnapshot) -> Iterator[BoardCondition]:
     """What `tasks check` finds too. A task's faults of one kind are one case."""
-    keeper, ever = now.keeper, now.keeper.memory.ever
+    task_store, ever = now.task_store, now.task_store.memory.ever
     grouped: dict[tuple[IncidentKind, str], list[Fault]] = {}
     for fault in (
         *file_faults(now.plan.document),
-        *plan_faults(now.plan, keeper.project, keeper.flaws, ever),
+        *plan_faults(now.plan, task_store.project, task_store.flaws, ever),
     ):
         grouped.setdefault((fault.kind, subject_of(fault.task)), []).append(fault)
     for own in grouped.values():
         kind, task = own[0].kind, own[0].task
         is_unblocked = kind == IncidentKind.TASK_UNBLOCKED
-        if not (is_unblocked and task and is_flapping(task, keeper, now.limits)):
+        if not (is_unblocked and task and is_flapping(task, task_store, now.limits)):
             edit = edits.combined([fault.edit for fault in own if fault.edit])
             told = "; ".join(fault.message for fault in own)
             steps = (editing(_once(edit, ever)),) if edit else ()
-            yield Case(kind, task, told, steps, now.limits.unblocked_s if is_unblocked else 0)
+            yield BoardCondition(
+                kind, task, told, steps, now.limits.unblocked_s if is_unblocked else 0
+            )
 
 
-def task_cases(now: Round) -> Iterator[Case]:
-    memory = now.keeper.memory
+def task_cases(now: BoardSnapshot) -> Iterator[BoardCondition]:
+    memory = now.task_store.memory
     for task in now.plan.tasks:
         trace = memory.traces[task.id]
-        if task.status not in DONE and is_flapping(task, now.keeper, now.limits):
+        if task.status not in DONE and is_flapping(task, now.task_store, now.limits):
             why = f"it was taken up and fell back {counted(now.limits.flap_rounds, 'time')}"
             step = editing(_once(edits.quarantine(task, why), memory.ever))
-            yield Case(IncidentKind.TASK_FLAPPING, task, f"{task.id} flaps: {why}", (step,))
-        tool = lacking_tool(task) if task.status == Status.BLOCKED else None
+            yield BoardCondition(
+                IncidentKind.TASK_FLAPPING, task, f"{task.id} flaps: {why}", (step,)
+            )
+        tool = lacking_tool(task) if task.status == TaskStatus.BLOCKED else None
         if tool and key_of(provision_id(tool)) not in memory.ever and task.added_by != edits.US:
             step = editing(edits.add_provision(tool, task))
-            yield Case(IncidentKind.TASK_MISSING_TOOL, task, f"{task.id} lacks {tool}", (step,))
+            yield BoardCondition(
+                IncidentKind.TASK_MISSING_TOOL, task, f"{task.id} lacks {tool}", (step,)
+            )
         if report := memory.reports.get(task.id):
             if report.at >= trace.changed_at and not task.is_quarantined:
                 moved = edits.move(task, report.status, report.agent)
@@ -63,26 +69,28 @@ def task_cases(now: Round) -> Iterator[Case]:
                 f"but it was reported as {_held(report.status, report.agent)}"
             )
             steps, limit_s = (editing(edit),), now.limits.disagree_s
-            yield Case(IncidentKind.TASK_DISAGREEMENT, task, told, steps, limit_s, report.at)
+            yield BoardCondition(
+                IncidentKind.TASK_DISAGREEMENT, task, told, steps, limit_s, report.at
+            )
 
 
-class Course:
+class ProgressChecks:
     def __init__(self) -> None:
         self._first_look_at: float | None = None
         self._team_ids: list[str] = []  # in the order in which they took the project
         self._contested_at: float | None = None
 
     def progress_cases(
-        self, now: Round, others: Sequence[Case], ceiling_s: float
-    ) -> Iterator[Case]:
-        keeper, at = now.keeper, now.keeper.clock()
+        self, now: BoardSnapshot, others: Sequence[BoardCondition], ceiling_s: float
+    ) -> Iterator[BoardCondition]:
+        task_store, at = now.task_store, now.task_store.clock()
         self._first_look_at = self._first_look_at or at
-        if lost := keeper.memory.lost:
+        if lost := task_store.memory.lost:
             told = f"the completed count fell: {', '.join(lost[:10])} used to be completed"
-            yield Case(IncidentKind.TASK_REGRESSED, None, told)
+            yield BoardCondition(IncidentKind.TASK_REGRESSED, None, told)
 
-        progressed_at, limit_s = keeper.memory.progressed_at or 0, now.limits.no_progress_s
-        touched_at = keeper.updated_at or 0
+        progressed_at, limit_s = task_store.memory.progressed_at or 0, now.limits.no_progress_s
+        touched_at = task_store.updated_at or 0
         is_touched = touched_at > max(progressed_at, self._first_look_at, at - limit_s)
         if is_touched and _is_unfinished(now):
             holders = map(now.holder_of, now.plan.held)
@@ -92,7 +100,7 @@ class Course:
                 IncidentKind.TASK_STALLED,
                 IncidentKind.TASK_ORPHANED,
             )
-            yield Case(
+            yield BoardCondition(
                 IncidentKind.TASK_NO_PROGRESS,
                 None,
                 "the file keeps changing, but overall progress does not, "
@@ -102,24 +110,28 @@ class Course:
                 is_excused=any(case.kind in causes for case in others),
             )
 
-    def team_cases(self, now: Round, runners: list[psutil.Process]) -> Iterator[Case]:
-        if now.keeper.project is None:
+    def team_cases(
+        self, now: BoardSnapshot, runners: list[psutil.Process]
+    ) -> Iterator[BoardCondition]:
+        if now.task_store.project is None:
             return
         if told := teams.two_teams(self._teams(now), runners):
             steps = tuple(
-                Step(Action.TERMINATE, f"stop the newer runner, process {newer.pid}", process=newer)
+                BoardRemedy(
+                    Action.TERMINATE, f"stop the newer runner, process {newer.pid}", process=newer
+                )
                 for newer in runners[-1:] * (len(runners) - 1)
             )
-            yield Case(IncidentKind.TASK_TWO_TEAMS, None, told, steps, _TWO_RUNNERS_S)
+            yield BoardCondition(IncidentKind.TASK_TWO_TEAMS, None, told, steps, _TWO_RUNNERS_S)
         if now.limits.runner and not runners and _is_unfinished(now):
-            steps = _RUNNER_RESTARTS * (Step(Action.RESTART, "start the runner"),)
+            steps = _RUNNER_RESTARTS * (BoardRemedy(Action.RESTART, "start the runner"),)
             told = "the runner is not running, and there is work left"
-            yield Case(IncidentKind.TASK_RUNNER_GONE, None, told, steps, _RUNNER_GONE_S)
+            yield BoardCondition(IncidentKind.TASK_RUNNER_GONE, None, told, steps, _RUNNER_GONE_S)
 
-    def _teams(self, now: Round) -> list[str]:
+    def _teams(self, now: BoardSnapshot) -> list[str]:
         """A new id is a new team. An old one that comes back shows that both are at work."""
-        assert now.keeper.project is not None
-        ids, at = teams.team_ids(now.keeper.project), now.keeper.clock()
+        assert now.task_store.project is not None
+        ids, at = teams.team_ids(now.task_store.project), now.task_store.clock()
         if len(ids) == 1 and ids != self._team_ids[-1:]:
             self._contested_at = at if ids[0] in self._team_ids else None
             self._team_ids = [*self._team_ids[-20:], *ids]
@@ -128,9 +140,9 @@ class Course:
         return ids
 
 
-def _is_unfinished(now: Round) -> bool:
+def _is_unfinished(now: BoardSnapshot) -> bool:
     tasks = now.plan.tasks
-    return any(t.status not in (*DONE, Status.FAILED) and not t.is_quarantined for t in tasks)
+    return any(t.status not in (*DONE, TaskStatus.FAILED) and not t.is_quarantined for t in tasks)
 
 
 def _once(edit: Edit, ever: set[str]) -> Edit:
@@ -140,5 +152,5 @@ def _once(edit: Edit, ever: set[str]) -> Edit:
     return edit
 
 
-def _held(status: Status | None, agent: str | None) -> str:
+def _held(status: TaskStatus | None, agent: str | None) -> str:
     return f"{status} with {agent}" if agent else f"{status}"

@@ -6,82 +6,86 @@ from pathlib import Path
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.settings import Settings
-from fleetward_taskboard.live.spawning import Agency, Greet, Hire
-from fleetward_taskboard.live.state import Hired
-from fleetward_taskboard.live.task_store import Keeper
-from fleetward_taskboard.live.workers import START_UP_S, Crew, specialisation, suits
+from fleetward_taskboard.live.spawning import Greet, Spawner, SpawnSpec
+from fleetward_taskboard.live.state import SpawnedAgent
+from fleetward_taskboard.live.task_store import TaskStore
+from fleetward_taskboard.live.workers import START_UP_S, Workers, specialisation, suits
 
 _FAILURES = 3  # in a row, after which starting is given a rest
 
 
-class Staffing:
-    def __init__(self, keeper: Keeper, settings: Settings, agency: Agency | None) -> None:
-        self._keeper = keeper
+class Scaler:
+    def __init__(self, task_store: TaskStore, settings: Settings, spawner: Spawner | None) -> None:
+        self._task_store = task_store
         self._limits = settings.board
         self._rest_s = settings.act.refill_s
-        self._agency = agency if keeper.project else None
+        self._spawner = spawner if task_store.project else None
         self.starting: set[str] = set()  # nobody else may type to these until they are greeted
         self._failed_at: dict[str | None, list[float]] = {}  # by role
 
-    def room(self, crew: Crew) -> int:
-        alive = {name for name, worker in crew.items() if worker.is_member and worker.is_alive}
-        return self._limits.max_agents - len(alive | self.newcomers(crew) | self.starting)
+    def room(self, workers: Workers) -> int:
+        alive = {name for name, worker in workers.items() if worker.is_member and worker.is_alive}
+        return self._limits.max_agents - len(alive | self.newcomers(workers) | self.starting)
 
-    def newcomers(self, crew: Crew) -> set[str]:
+    def newcomers(self, workers: Workers) -> set[str]:
         """Those that were started, and have not been seen yet."""
-        now, hired = self._keeper.clock(), self._keeper.memory.hired
-        return {n for n, each in hired.items() if n not in crew and now - each.at < START_UP_S}
+        now, hired = self._task_store.clock(), self._task_store.memory.hired
+        return {n for n, each in hired.items() if n not in workers and now - each.at < START_UP_S}
 
     def could_fill(self, role: str | None) -> bool:
         """Now, or once there is an agent to clone."""
         templates = self._limits.templates
         return self._limits.clone or any(suits(specialisation(name), role) for name in templates)
 
-    def source(self, needed: str | None, crew: Crew, like: str | None = None) -> Hire | None:
+    def source(
+        self, needed: str | None, workers: Workers, like: str | None = None
+    ) -> SpawnSpec | None:
         """A template for the role, then a general one, then a clone."""
-        role, now = specialisation(needed), self._keeper.clock()
-        if self._agency is None:
+        role, now = specialisation(needed), self._task_store.clock()
+        if self._spawner is None:
             return None
         templates = [
-            Hire(specialisation(name) or role, template.command)
+            SpawnSpec(specialisation(name) or role, template.command)
             for name, template in sorted(
                 self._limits.templates.items(), key=lambda each: specialisation(each[0]) != role
             )
             if suits(specialisation(name), role)
         ]
-        originals = sorted(crew.values(), key=lambda w: (w.name != like, w.role != role, w.name))
+        originals = sorted(workers.values(), key=lambda w: (w.name != like, w.role != role, w.name))
         clones = (
-            Hire(role or worker.role, clone_of=worker.name)
+            SpawnSpec(role or worker.role, clone_of=worker.name)
             for worker in originals
             if self._limits.clone and worker.is_member and not worker.is_only_observed
-            if (worker.is_alive or worker.name == like) and self._agency.can_clone(worker.name)
+            if (worker.is_alive or worker.name == like) and self._spawner.can_clone(worker.name)
         )
         hire = next(iter(templates), None) or next(clones, None)
         failures = self._failed_at.get(hire.role, []) if hire else []
         return None if sum(now - at < self._rest_s for at in failures) >= _FAILURES else hire
 
     @contextmanager
-    def start(self, hire: Hire, crew: Crew, capped: bool) -> Iterator[tuple[str, Greet | None]]:
-        keeper, agency = self._keeper, self._agency
-        with keeper.lock:
-            if agency is None or keeper.project is None or (capped and self.room(crew) < 1):
+    def start(
+        self, hire: SpawnSpec, workers: Workers, capped: bool
+    ) -> Iterator[tuple[str, Greet | None]]:
+        task_store, spawner = self._task_store, self._spawner
+        with task_store.lock:
+            if spawner is None or task_store.project is None or (capped and self.room(workers) < 1):
                 raise FleetwardError("no further agent may be started")
-            taken = {*crew, *keeper.memory.hired, *keeper.memory.takers}
-            name = agency.free_name(
-                hire.role, taken | {t.agent or "" for t in keeper.document.tasks}
+            taken = {*workers, *task_store.memory.hired, *task_store.memory.takers}
+            name = spawner.free_name(
+                hire.role, taken | {t.agent or "" for t in task_store.document.tasks}
             )
-            keeper.memory.hired[name] = Hired(role=hire.role, at=keeper.clock())
-            keeper.save()
+            task_store.memory.hired[name] = SpawnedAgent(role=hire.role, at=task_store.clock())
+            task_store.save()
             self.starting.add(name)
         try:
-            yield name, self._launch(agency, hire, name, keeper.project)
+            yield name, self._launch(spawner, hire, name, task_store.project)
         finally:
             self.starting.discard(name)
 
-    def _launch(self, agency: Agency, hire: Hire, name: str, project: Path) -> Greet | None:
+    def _launch(self, spawner: Spawner, hire: SpawnSpec, name: str, project: Path) -> Greet | None:
         try:
-            return agency.start(hire, name, project)
+            return spawner.start(hire, name, project)
         except Exception:
-            self._keeper.memory.hired[name].at = 0
-            self._failed_at.setdefault(hire.role, []).append(self._keeper.clock())
+            self._task_store.memory.hired[name].at = 0
+            self._failed_at.setdefault(hire.role, []).append(self._task_store.clock())
             raise

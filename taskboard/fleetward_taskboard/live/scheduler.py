@@ -8,65 +8,67 @@ from fleetward_core.vocabulary import Action, IncidentKind
 from fleetward_taskboard import edits
 from fleetward_taskboard.footprint import Footprint
 from fleetward_taskboard.live import messages
-from fleetward_taskboard.live.conditions import Case, Step
-from fleetward_taskboard.live.scaling import Staffing
-from fleetward_taskboard.live.spawning import Hire
-from fleetward_taskboard.live.task_store import Keeper, subject_of
-from fleetward_taskboard.live.workers import Crew, Worker, specialisation, suits
+from fleetward_taskboard.live.conditions import BoardCondition, BoardRemedy
+from fleetward_taskboard.live.scaling import Scaler
+from fleetward_taskboard.live.spawning import SpawnSpec
+from fleetward_taskboard.live.task_store import TaskStore, subject_of
+from fleetward_taskboard.live.workers import Worker, Workers, specialisation, suits
 from fleetward_taskboard.plan import Plan
-from fleetward_taskboard.task import UNSTARTED, Status, Task
+from fleetward_taskboard.task import UNSTARTED, BoardTask, TaskStatus
 
 
 @dataclass(frozen=True)
-class Round:
+class BoardSnapshot:
     """What one tick knows."""
 
-    keeper: Keeper
-    staffing: Staffing
+    task_store: TaskStore
+    scaler: Scaler
     limits: Board
     plan: Plan
-    crew: Crew
+    workers: Workers
 
-    def held_by(self, name: str) -> list[Task]:
+    def held_by(self, name: str) -> list[BoardTask]:
         return [task for task in self.plan.held if task.is_held_by(name)]
 
-    def holder_of(self, task: Task) -> Worker | None:
-        spelt_otherwise = (worker for name, worker in self.crew.items() if task.is_held_by(name))
-        return self.crew.get(task.holder or "") or next(spelt_otherwise, None)
+    def holder_of(self, task: BoardTask) -> Worker | None:
+        spelt_otherwise = (worker for name, worker in self.workers.items() if task.is_held_by(name))
+        return self.workers.get(task.holder or "") or next(spelt_otherwise, None)
 
 
-def is_flapping(task: Task, keeper: Keeper, limits: Board) -> bool:
-    return keeper.memory.traces[task.id].rounds >= limits.flap_rounds
+def is_flapping(task: BoardTask, task_store: TaskStore, limits: Board) -> bool:
+    return task_store.memory.traces[task.id].rounds >= limits.flap_rounds
 
 
-class Dispatch:
-    def __init__(self, now: Round, promised: Mapping[str, str], sidelined: Collection[str]) -> None:
+class TaskScheduler:
+    def __init__(
+        self, now: BoardSnapshot, promised: Mapping[str, str], sidelined: Collection[str]
+    ) -> None:
         """`promised` keeps a proposal from changing under a person's eyes. A task in `sidelined`
         has been left to a person, so it keeps no agent from the others. Both are by subject."""
         self._now = now
-        self.queue = [t for t in now.plan.queue() if not is_flapping(t, now.keeper, now.limits)]
+        self.queue = [t for t in now.plan.queue() if not is_flapping(t, now.task_store, now.limits)]
         self._ready = sorted(
-            (task for task in self.queue if task.status == Status.READY),
+            (task for task in self.queue if task.status == TaskStatus.READY),
             key=lambda task: (subject_of(task) in sidelined, subject_of(task) not in promised),
         )
-        self.offers: dict[str, Worker | Hire] = {}  # by task
+        self.offers: dict[str, Worker | SpawnSpec] = {}  # by task
         self._offered = Footprint()
         free = [
             worker
-            for worker in now.crew.values()
+            for worker in now.workers.values()
             if not (worker.occupation() or now.held_by(worker.name))
             and (worker.can_take(Action.INTERVENE) or not worker.is_waiting)
         ]
-        hired = now.keeper.memory.hired
-        free += [Worker(name=n, role=hired[n].role) for n in now.staffing.newcomers(now.crew)]
-        room = now.staffing.room(now.crew)
+        hired = now.task_store.memory.hired
+        free += [Worker(name=n, role=hired[n].role) for n in now.scaler.newcomers(now.workers)]
+        room = now.scaler.room(now.workers)
         lacking = _roles_lacking(now, [worker.role for worker in free])
         for task in self._ready:
             if (free or room > 0) and self.is_open(task):
                 if worker := self._choose(task, free, promised.get(subject_of(task))):
                     free.remove(worker)
                     self.offers[task.id] = worker
-                elif room > 0 and (hire := now.staffing.source(task.role, now.crew)):
+                elif room > 0 and (hire := now.scaler.source(task.role, now.workers)):
                     # The last places are kept for the roles that have no agent yet.
                     still = {role for role in lacking if not suits(hire.role, role)}
                     if still != lacking or room > len(lacking):
@@ -75,19 +77,19 @@ class Dispatch:
                     self._offered.add(task)
         self._roles = _roles_at_work(now) | {offer.role for offer in self.offers.values()}
         self._is_hiring = room > 0 and any(
-            isinstance(offer, Hire) or offer.seen is None for offer in self.offers.values()
+            isinstance(offer, SpawnSpec) or offer.seen is None for offer in self.offers.values()
         )
 
-    def is_open(self, task: Task) -> bool:
+    def is_open(self, task: BoardTask) -> bool:
         """Whether it is on offer to nobody, and collides with no task that is."""
         return task.id not in self.offers and self._offered.collision(task) is None
 
-    def cases(self) -> Iterator[Case]:
+    def cases(self) -> Iterator[BoardCondition]:
         told: set[str | None] = set()
         for task in self._ready:
             steps, is_unstaffed = self._steps(task), self._is_unstaffed(task)
             message = f"{task.id} is ready, and nobody has it"
-            yield Case(
+            yield BoardCondition(
                 IncidentKind.TASK_UNASSIGNED,
                 task,
                 f"{message}; {self.prospect(task)}" if is_unstaffed else message,
@@ -98,21 +100,21 @@ class Dispatch:
             )
             told |= {task.role} if is_unstaffed else set()
 
-    def offer_to(self, worker: Worker) -> Task | None:
+    def offer_to(self, worker: Worker) -> BoardTask | None:
         return next((task for task in self._ready if self.offers.get(task.id) is worker), None)
 
-    def prospect(self, task: Task) -> str:
+    def prospect(self, task: BoardTask) -> str:
         """For a task that nothing in the file holds up."""
         offer = self.offers.get(task.id)
         if offer is not None:
             return f"it is next for {offer.name if isinstance(offer, Worker) else 'a new agent'}"
-        if task.status != Status.READY:
+        if task.status != TaskStatus.READY:
             return "it has yet to be made ready"
         if not self.is_open(task):
             return "it shares an artifact with a task that goes first"
         if self._is_unstaffed(task):
             who = f"no {task.role}" if task.role else "no agent"
-            is_full = self._now.staffing.room(self._now.crew) <= 0
+            is_full = self._now.scaler.room(self._now.workers) <= 0
             why = "board.max_agents is reached" if is_full else "none can be started"
             return f"{who} works on the project, and {why}"
         return "no agent that could take it is free"
@@ -132,8 +134,8 @@ class Dispatch:
             return "there is no way to tell it, so it has to claim a task itself"
         return f"{suitable[0].id} would suit it, but {self.prospect(suitable[0])}"
 
-    def _choose(self, task: Task, free: list[Worker], promised: str | None) -> Worker | None:
-        let_go_by = self._now.keeper.memory.traces[task.id].let_go_by
+    def _choose(self, task: BoardTask, free: list[Worker], promised: str | None) -> Worker | None:
+        let_go_by = self._now.task_store.memory.traces[task.id].let_go_by
         return min(
             (worker for worker in free if worker.suits(task)),
             key=lambda worker: (
@@ -146,37 +148,41 @@ class Dispatch:
             default=None,
         )
 
-    def _steps(self, task: Task) -> tuple[Step, ...]:
+    def _steps(self, task: BoardTask) -> tuple[BoardRemedy, ...]:
         offer, message = (
             self.offers.get(task.id),
-            messages.assignment(task, self._now.keeper.file.path),
+            messages.assignment(task, self._now.task_store.file.path),
         )
-        if isinstance(offer, Hire):
+        if isinstance(offer, SpawnSpec):
             words = f"{offer.words}, and give it {task.id}"
-            return (Step(Action.SPAWN_HELPER, words, message=message, hire=offer),)
+            return (BoardRemedy(Action.SPAWN_HELPER, words, message=message, hire=offer),)
         if offer is not None and offer.is_waiting:
             edit = edits.assign(task, offer.name)
-            return (Step(Action.REASSIGN, edit.words, offer.name, message, edit, Action.INTERVENE),)
+            return (
+                BoardRemedy(
+                    Action.REASSIGN, edit.words, offer.name, message, edit, Action.INTERVENE
+                ),
+            )
         return ()
 
-    def _is_unstaffed(self, task: Task) -> bool:
+    def _is_unstaffed(self, task: BoardTask) -> bool:
         if self._now.limits.clone and self._is_hiring:  # the newcomer can be cloned for any role
             return False
         return not any(suits(role, task.role) for role in self._roles) and self.is_open(task)
 
 
-def _roles_at_work(now: Round) -> set[str | None]:
+def _roles_at_work(now: BoardSnapshot) -> set[str | None]:
     """A holder that we cannot see, such as a thread of the runner, is an agent all the same."""
-    seen = {worker.role for worker in now.crew.values() if worker.is_member and worker.is_alive}
+    seen = {worker.role for worker in now.workers.values() if worker.is_member and worker.is_alive}
     return seen | {specialisation(t.holder) for t in now.plan.held if now.holder_of(t) is None}
 
 
-def _roles_lacking(now: Round, on_their_way: list[str | None]) -> set[str | None]:
+def _roles_lacking(now: BoardSnapshot, on_their_way: list[str | None]) -> set[str | None]:
     """Those that a task needs, now or later, and that no agent has."""
     left = (t for t in now.plan.tasks if t.status in UNSTARTED and not now.plan.other_blocker(t))
     roles = {*_roles_at_work(now), *on_their_way}
     return {
         needed
         for needed in {specialisation(task.role) for task in left}
-        if not any(suits(role, needed) for role in roles) and now.staffing.could_fill(needed)
+        if not any(suits(role, needed) for role in roles) and now.scaler.could_fill(needed)
     }

@@ -13,13 +13,13 @@ from typing import Protocol
 
 import psutil
 
-from fleetward_collector.panes.watcher import Target, Watcher
+from fleetward_collector.panes.watcher import PaneTarget, PaneWatcher
 from fleetward_core.binding import Binder
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.vocabulary import SUPERVISOR_AGENT
 from fleetward_terminal import launch
-from fleetward_terminal.keyboard import Visit
+from fleetward_terminal.keyboard import PaneInput
 from fleetward_terminal.profile import profile_of_program
 from fleetward_terminal.relaunch import Relauncher
 from fleetward_terminal.tmux import Tmux
@@ -29,7 +29,7 @@ _NO_PROJECT = Path("/")
 
 
 @dataclass(frozen=True)
-class Hire:
+class SpawnSpec:
     role: str | None
     command: str | None = None  # a template's
     clone_of: str | None = None
@@ -43,19 +43,19 @@ class Hire:
 Greet = Callable[[str], object]
 
 
-class Agency(Protocol):
+class Spawner(Protocol):
     def folder_of(self, instance: str) -> Path | None: ...
 
     def can_clone(self, instance: str) -> bool: ...
 
     def free_name(self, role: str | None, taken: set[str]) -> str: ...
 
-    def start(self, hire: Hire, name: str, project: Path) -> Greet | None:
+    def start(self, hire: SpawnSpec, name: str, project: Path) -> Greet | None:
         """Returns once it is at its prompt; with None if it has no screen that we can read."""
 
 
-class PaneAgency:
-    def __init__(self, tmux: Tmux, watcher: Watcher, home: Home, port: int) -> None:
+class PaneSpawner:
+    def __init__(self, tmux: Tmux, watcher: PaneWatcher, home: Home, port: int) -> None:
         self._tmux = tmux
         self._watcher = watcher
         self._home = home
@@ -84,7 +84,7 @@ class PaneAgency:
         taken = taken | {pane.instance or "" for pane in panes} | {pane.session for pane in panes}
         return next(name for number in count(1) if (name := f"{stem}-{number}") not in taken)
 
-    def start(self, hire: Hire, name: str, project: Path) -> Greet | None:
+    def start(self, hire: SpawnSpec, name: str, project: Path) -> Greet | None:
         with self._lock:
             if hire.command is None:
                 self._clone(hire.clone_of or "", name)
@@ -95,7 +95,7 @@ class PaneAgency:
                     return None
         pane_id = next((pane.id for pane in self._tmux.panes() if pane.session == name), "")
         pane, agent = Relauncher(self._tmux, self._home).wait_for_agent(pane_id, _START_UP_S)
-        newcomer = Visit(self._tmux, Target(pane, agent))
+        newcomer = PaneInput(self._tmux, PaneTarget(pane, agent))
         newcomer.wait_for_prompt(_START_UP_S)
         return partial(newcomer.greet, limit_s=_START_UP_S)
 

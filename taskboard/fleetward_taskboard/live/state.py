@@ -6,15 +6,15 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
-from fleetward_taskboard.task import DONE, HELD, Status, Task, key_of
+from fleetward_taskboard.task import DONE, HELD, BoardTask, TaskStatus, key_of
 
-_GOING = (Status.READY, *HELD)
+_GOING = (TaskStatus.READY, *HELD)
 
 log = logging.getLogger(__name__)
 
 
-class Trace(BaseModel):
-    status: Status | None
+class TaskHistory(BaseModel):
+    status: TaskStatus | None
     agent: str | None = None
     progress: int | None = None
     quarantined: bool = False
@@ -25,26 +25,26 @@ class Trace(BaseModel):
     verified: bool = False
 
 
-class Report(BaseModel):
+class ReportedStatus(BaseModel):
     """An orchestrator's word on a task, kept for as long as the file says otherwise."""
 
-    status: Status
+    status: TaskStatus
     agent: str | None
     at: float
 
 
-class Hired(BaseModel):
+class SpawnedAgent(BaseModel):
     role: str | None
     at: float
 
 
-class Memory(BaseModel):
+class BoardState(BaseModel):
     version: Literal[1] = 1
-    traces: dict[str, Trace] = Field(default_factory=dict)  # by id
+    traces: dict[str, TaskHistory] = Field(default_factory=dict)  # by id
     ever: set[str] = Field(default_factory=set)  # the keys of every id that the file has had
     lost: list[str] = Field(default_factory=list)  # completed until someone else undid that
-    reports: dict[str, Report] = Field(default_factory=dict)
-    hired: dict[str, Hired] = Field(default_factory=dict)
+    reports: dict[str, ReportedStatus] = Field(default_factory=dict)
+    hired: dict[str, SpawnedAgent] = Field(default_factory=dict)
     takers: set[str] = Field(default_factory=set)  # agents that have started a task
     claimers: set[str] = Field(default_factory=set)  # agents that have asked for one
     watched: set[str] = Field(default_factory=set)  # holders that have been seen running
@@ -61,8 +61,8 @@ class Memory(BaseModel):
             return cls()
 
     def observe(
-        self, tasks: list[Task], now: float, ours: bool
-    ) -> list[tuple[Task, Status | None]]:
+        self, tasks: list[BoardTask], now: float, ours: bool
+    ) -> list[tuple[BoardTask, TaskStatus | None]]:
         """Returns the tasks that changed, each with the status that it had."""
         was_completed = self._completed()
         by_id = {task.id: task for task in reversed(tasks)}
@@ -75,7 +75,7 @@ class Memory(BaseModel):
                 changed.append((task, old.status if old else None))
         self.ever |= set(map(key_of, by_id))
         self.takers |= {
-            t.agent for t in tasks if t.agent and t.status in (Status.IN_PROGRESS, *DONE)
+            t.agent for t in tasks if t.agent and t.status in (TaskStatus.IN_PROGRESS, *DONE)
         }
         self.reports = {
             name: report
@@ -90,9 +90,9 @@ class Memory(BaseModel):
         return changed
 
     def _completed(self) -> set[str]:
-        return {name for name, trace in self.traces.items() if trace.status == Status.COMPLETED}
+        return {name for name, trace in self.traces.items() if trace.status == TaskStatus.COMPLETED}
 
-    def _next(self, task: Task, old: Trace | None, now: float) -> Trace:
+    def _next(self, task: BoardTask, old: TaskHistory | None, now: float) -> TaskHistory:
         facts = {
             "status": task.status,
             "agent": task.agent,
@@ -100,11 +100,13 @@ class Memory(BaseModel):
             "quarantined": task.is_quarantined,
         }
         if old is None:
-            return Trace.model_validate(facts | {"changed_at": now, "best": task.progress or 0})
+            return TaskHistory.model_validate(
+                facts | {"changed_at": now, "best": task.progress or 0}
+            )
         if task.status is None or all(getattr(old, key) == fact for key, fact in facts.items()):
             return old
         new = old.model_copy(update=facts | {"changed_at": now})
-        new.verified = old.verified and task.status == Status.COMPLETED
+        new.verified = old.verified and task.status == TaskStatus.COMPLETED
         if task.status in DONE and old.status != task.status:
             self.progressed_at = now
         elif old.best < (task.progress or 0) < 100:
@@ -117,14 +119,14 @@ class Memory(BaseModel):
         return new
 
 
-def agrees(report: Report, task: Task) -> bool:
+def agrees(report: ReportedStatus, task: BoardTask) -> bool:
     names_a_holder = report.status in HELD and report.agent is not None
     is_same_holder = not names_a_holder or task.is_held_by(report.agent or "")
     return report.status == task.status and is_same_holder
 
 
-def _fell_back(old: Status | None, new: Status | None) -> bool:
+def _fell_back(old: TaskStatus | None, new: TaskStatus | None) -> bool:
     """Once in each round, whether that goes through blocked or straight back to ready."""
-    if new == Status.BLOCKED:
+    if new == TaskStatus.BLOCKED:
         return old in _GOING
-    return new in (Status.READY, Status.PENDING) and old in (*HELD, Status.COMPLETED)
+    return new in (TaskStatus.READY, TaskStatus.PENDING) and old in (*HELD, TaskStatus.COMPLETED)

@@ -15,20 +15,20 @@ from fleetward_store.writer import Writer
 from fleetward_supervisor.evaluator import own_event
 from fleetward_taskboard import edits
 from fleetward_taskboard.edits import Edit
-from fleetward_taskboard.file.document import Document
+from fleetward_taskboard.file.document import TaskDocument
 from fleetward_taskboard.file.storage import TaskFile, UnsettledError
 from fleetward_taskboard.inspection import find_file
 from fleetward_taskboard.live.acceptance import Acceptance
-from fleetward_taskboard.live.state import Memory
+from fleetward_taskboard.live.state import BoardState
 from fleetward_taskboard.plan import Plan, overall_progress
-from fleetward_taskboard.task import Status, Task
+from fleetward_taskboard.task import BoardTask, TaskStatus
 
 CUT_SHORT_S = 30  # how long a file that lost its end is taken to be half written
 
 Result = TypeVar("Result")
 
 
-class Keeper:
+class TaskStore:
     """With no project, the tasks that orchestrators report are kept in the home folder."""
 
     def __init__(
@@ -41,8 +41,8 @@ class Keeper:
         self.file = find_file(settings.project) if settings.project else own
         self.project = self.file.path.parent if settings.project else None
         self._memory_file = self._folder / f"{digest(self.file.path) % 2**64:016x}.json"
-        self.memory = Memory.load(self._memory_file)
-        self.document = Document(b"")  # the last that was whole
+        self.memory = BoardState.load(self._memory_file)
+        self.document = TaskDocument(b"")  # the last that was whole
         self.trouble: str | None = None  # why the file cannot be used now
         self.flaws: dict[str, str] = {}
         self.updated_at: float | None = None
@@ -60,7 +60,7 @@ class Keeper:
 
     def plan(self) -> Plan:
         traces = self.memory.traces
-        completed = (task.id for task in self.document.tasks if task.status == Status.COMPLETED)
+        completed = (task.id for task in self.document.tasks if task.status == TaskStatus.COMPLETED)
         return Plan(self.document, {name for name in completed if not traces[name].verified})
 
     def refresh(self) -> None:
@@ -71,7 +71,7 @@ class Keeper:
                 content = self.file.read_if_at_rest()
                 if content is not None:
                     is_same = content == self.document.content() != b""
-                    self._take(self.document if is_same else Document(content))
+                    self._take(self.document if is_same else TaskDocument(content))
             except FleetwardError as error:
                 self.trouble = str(error)
             self.save()
@@ -79,8 +79,8 @@ class Keeper:
     def edit(self, decide: Callable[[Plan], tuple[list[Edit], Result]]) -> Result:
         """`decide` is given the file as it is now, and again if someone writes meanwhile."""
 
-        def change(document: Document) -> tuple[Document, Result]:
-            self._take(Document(document.content()))
+        def change(document: TaskDocument) -> tuple[TaskDocument, Result]:
+            self._take(TaskDocument(document.content()))
             chosen, result = decide(self.plan())
             edits.apply(document, chosen)
             return document, result
@@ -118,7 +118,7 @@ class Keeper:
     def close(self) -> None:
         self._acceptance.close()
 
-    def _take(self, document: Document) -> None:
+    def _take(self, document: TaskDocument) -> None:
         if damage := document.damage:
             raise UnsettledError(f"{self.file.path}:{damage.line}: {damage.message}")
         has_lost_tasks = len(document.tasks) < len(self.document.tasks)
@@ -129,13 +129,16 @@ class Keeper:
         self._cut_at = self.trouble = None
         self._observe(document, ours=False)
 
-    def _observe(self, document: Document, ours: bool) -> None:
+    def _observe(self, document: TaskDocument, ours: bool) -> None:
         self.document, now, tasks = document, self.clock(), document.tasks
         changed = self.memory.observe(tasks, now, ours)
         for task, was in changed:
             facts = {"name": task.status, "amount": task.progress, "role": task.role}
             self.record(EventKind.TASK, subject_of(task), detail=_told(task, was), **facts)
-        overall = sum(task.status == Status.COMPLETED for task in tasks), overall_progress(tasks)
+        overall = (
+            sum(task.status == TaskStatus.COMPLETED for task in tasks),
+            overall_progress(tasks),
+        )
         if overall != self._overall and overall[1] is not None:
             told = f"{overall[0]} of {len(tasks)} completed"
             self.record(
@@ -146,11 +149,11 @@ class Keeper:
         self.flaws = self._acceptance.flaws(sound, self.memory.traces, now)
 
 
-def subject_of(task: Task | None) -> str:
+def subject_of(task: BoardTask | None) -> str:
     """What its events and incidents have in place of an instance."""
     return TASK_PREFIX + task.id if task else BOARD
 
 
-def _told(task: Task, was: Status | None) -> str:
+def _told(task: BoardTask, was: TaskStatus | None) -> str:
     move = f"{was} -> {task.status}" if was and was != task.status else f"{task.status}"
     return move + (f", with {task.agent}" if task.agent else "")

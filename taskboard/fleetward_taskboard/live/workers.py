@@ -9,9 +9,9 @@ from pathlib import Path
 from fleetward_core.incidents import Assessment
 from fleetward_core.settings.board import Board
 from fleetward_core.vocabulary import SUPERVISOR_AGENT, Action, Activity, IncidentKind, State
-from fleetward_supervisor.actuators.base import Access
-from fleetward_taskboard.live.state import Memory
-from fleetward_taskboard.task import Task, key_of
+from fleetward_supervisor.actuators.base import Capabilities
+from fleetward_taskboard.live.state import BoardState
+from fleetward_taskboard.task import BoardTask, key_of
 
 START_UP_S = 120
 
@@ -25,7 +25,7 @@ _RESTING = (State.WAITING, State.IDLE)
 class Worker:
     name: str
     seen: Assessment | None = None  # None while it is being started
-    access: Access = field(default_factory=Access)
+    capabilities: Capabilities = field(default_factory=Capabilities)
     role: str | None = None  # with none, it takes any task
     is_member: bool = True  # of this project
     is_starting: bool = False  # we started it, and have yet to give it its task
@@ -52,7 +52,7 @@ class Worker:
     def is_waiting(self) -> bool:
         return self.seen is not None and self.seen.state in _RESTING and not self.is_starting
 
-    def suits(self, task: Task) -> bool:
+    def suits(self, task: BoardTask) -> bool:
         return suits(self.role, task.role)
 
     def occupation(self) -> str | None:
@@ -75,9 +75,11 @@ class Worker:
 
     def can_take(self, action: Action) -> bool:
         """In its pane, or through a handler."""
-        by_pane = self.access.has_pane and (action != Action.RESTART or self.access.can_resume)
+        by_pane = self.capabilities.has_pane and (
+            action != Action.RESTART or self.capabilities.can_resume
+        )
         is_bound = self.seen is not None and not self.seen.unbound
-        return is_bound and (by_pane or self.access.command_for(action) is not None)
+        return is_bound and (by_pane or self.capabilities.command_for(action) is not None)
 
 
 def suits(role: str | None, needed: str | None) -> bool:
@@ -94,7 +96,7 @@ def specialisation(name: str | None) -> str | None:
     return None if not stem or _GENERIC.fullmatch(stem) else stem
 
 
-def role_of(name: str, reported: str | None, settings: Board, memory: Memory) -> str | None:
+def role_of(name: str, reported: str | None, settings: Board, memory: BoardState) -> str | None:
     for pattern, role in settings.agents.items():
         if name == pattern or fnmatchcase(name, pattern):
             return specialisation(role)
@@ -104,7 +106,7 @@ def role_of(name: str, reported: str | None, settings: Board, memory: Memory) ->
 
 
 def is_member(
-    name: str, folder: Path | None, project: Path | None, settings: Board, memory: Memory
+    name: str, folder: Path | None, project: Path | None, settings: Board, memory: BoardState
 ) -> bool:
     """tasks.md can name anyone, so it cannot draw in an agent that works somewhere else."""
     if name == SUPERVISOR_AGENT:  # it takes no task, and a clone of it would have no limits
@@ -118,4 +120,4 @@ def is_member(
     return name in memory.hired or (is_named and folder is None)
 
 
-Crew = Mapping[str, Worker]
+Workers = Mapping[str, Worker]

@@ -12,7 +12,7 @@ from fleetward_collector.mapper import Mapper
 from fleetward_collector.steps import HOOK_SCOPE, as_batch
 from fleetward_core.events import Origin
 from fleetward_core.records import Batch
-from fleetward_store.instance_summary import Census
+from fleetward_store.instance_summary import InstanceSummary
 from fleetward_store.writer import store_batch
 from tests.support import FIXTURES, otlp
 
@@ -46,7 +46,7 @@ def totals(database, batches, mapper=None):
     for batch in batches:
         mapper.map(batch, None, lambda _: Origin.UNBOUND)
         store_batch(database, Batch(events=batch.events))
-    [row] = Census().take(database).to_pylist()
+    [row] = InstanceSummary().take(database).to_pylist()
     return row
 
 

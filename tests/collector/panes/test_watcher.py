@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from fleetward_collector.panes.watcher import Watcher
+from fleetward_collector.panes.watcher import PaneWatcher
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import EventKind
 from fleetward_core.home import Home
@@ -20,7 +20,7 @@ from tests.support.puppet import Puppet
 class Watching:
     def __init__(self, tmux, **settings):
         self.reports = []
-        self.watcher = Watcher(tmux, Settings(pane_poll_s=0.1, **settings), self.reports.extend)
+        self.watcher = PaneWatcher(tmux, Settings(pane_poll_s=0.1, **settings), self.reports.extend)
 
     def poll(self):
         self.watcher.poll(time.time())

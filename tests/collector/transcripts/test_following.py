@@ -12,13 +12,13 @@ import pytest
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.otlp.from_json import decode_json
 from fleetward_collector.panes.exporter import PaneExporter
-from fleetward_collector.panes.watcher import Watcher
+from fleetward_collector.panes.watcher import PaneWatcher
 from fleetward_collector.transcripts import READERS
-from fleetward_collector.transcripts.finder import Finder
-from fleetward_collector.transcripts.follower import Follower
+from fleetward_collector.transcripts.finder import TranscriptFinder
+from fleetward_collector.transcripts.follower import TranscriptFollower
 from fleetward_collector.transcripts.locator import PLACES, list_files
-from fleetward_collector.transcripts.matching import Candidate, Claimant, match
-from fleetward_collector.transcripts.tail import Tail
+from fleetward_collector.transcripts.matching import Candidate, UnmatchedPane, match
+from fleetward_collector.transcripts.tail import TranscriptTail
 from fleetward_core.binding import Binder
 from fleetward_core.settings import Settings
 from fleetward_store.writer import Writer
@@ -33,8 +33,10 @@ class Fleet:
     def __init__(self, tmux, database, writer):
         self.database, self.folder, self.ahead_s = database, tmux.socket.parent, 0
         self.ingest = Ingest(writer, Binder("secret"), time.time)
-        self.watcher = Watcher(tmux, Settings(), PaneExporter(self.ingest))
-        self.follower = Follower(self.ingest, self.watcher.trackers, Finder(tmux))
+        self.watcher = PaneWatcher(tmux, Settings(), PaneExporter(self.ingest))
+        self.follower = TranscriptFollower(
+            self.ingest, self.watcher.trackers, TranscriptFinder(tmux)
+        )
 
     def transcript(self, prompt=ON_SCREEN, at=None):
         transcript = ClaudeTranscript(self.folder, self.folder.resolve())
@@ -158,7 +160,7 @@ def test_an_agents_use_of_the_machine_is_exported(tmux, fleet):
 def test_half_a_line_waits_a_damaged_one_is_named_and_a_new_file_is_read(tmp_path, caplog):
     transcript = ClaudeTranscript(tmp_path)
     transcript.prompt("first")
-    first, tail = transcript.file.read_text(), Tail(transcript.file, READERS["claude"])
+    first, tail = transcript.file.read_text(), TranscriptTail(transcript.file, READERS["claude"])
 
     def prompts_after(content):
         transcript.file.write_text(content)
@@ -173,7 +175,7 @@ def test_half_a_line_waits_a_damaged_one_is_named_and_a_new_file_is_read(tmp_pat
 
 def test_a_chat_that_is_written_anew_each_time_gives_each_message_once(tmp_path):
     file, messages = tmp_path / "session.json", []
-    tail = Tail(file, READERS["gemini"])
+    tail = TranscriptTail(file, READERS["gemini"])
     for said in ("one", "two"):
         messages.append({"id": said, "type": "user", "content": said, "timestamp": time.time()})
         file.write_text(json.dumps({"sessionId": "s", "projectHash": "p", "messages": messages}))
@@ -194,7 +196,9 @@ def test_agents_with_one_prompt_are_told_apart_only_by_evidence(starts, screens,
         Candidate(Path("b"), began_at=30, prompts=["go"], phrases=["pytesttestsbilling"]),
     ]
     panes = zip("ab", starts, screens, strict=True)
-    verdicts = match([Claimant(name, at, ["go"], screen, candidates) for name, at, screen in panes])
+    verdicts = match(
+        [UnmatchedPane(name, at, ["go"], screen, candidates) for name, at, screen in panes]
+    )
     assert [verdicts["a"], verdicts["b"]] == (candidates if settled else [candidates] * 2)
 
 

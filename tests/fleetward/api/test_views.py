@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from fleetward.api.queries import Reports
+from fleetward.api.queries import Queries
 from fleetward.api.routes.views import make_view
-from fleetward.api.views.source import Source
+from fleetward.api.views.source import ViewContext
 from fleetward_collector.mapper import Mapper
 from fleetward_collector.otlp.from_json import decode_json
 from fleetward_core.errors import FleetwardError
@@ -16,7 +16,7 @@ from fleetward_core.settings import Settings
 from fleetward_core.settings.intake import Store
 from fleetward_models.forests.shipped import shipped_model
 from fleetward_store.journal import Journal
-from fleetward_store.screens import Screens
+from fleetward_store.screens import ScreenStore
 from fleetward_store.writer import store_batch
 from tests.support import otlp
 from tests.support.story import START
@@ -27,7 +27,7 @@ NOW = START + 7200
 @pytest.fixture
 def view(home, database):
     def make(name, live=None, **choices):
-        source = Source(home, Reports(database, Settings(), lambda: NOW), shipped_model, live)
+        source = ViewContext(home, Queries(database, Settings(), lambda: NOW), shipped_model, live)
         return make_view(source, name, {key: str(value) for key, value in choices.items()})
 
     return make
@@ -138,7 +138,7 @@ def test_only_those_in_a_cycle_are_marked(database, view):
 
 
 def test_the_screen_at_detection_is_kept_once_and_without_its_secrets(database, view):
-    screens = Screens(database, Store())
+    screens = ScreenStore(database, Store())
     Journal(database).save([incident(1, "a", START, 5)])
     screens.keep_for_new_incidents(lambda _: "export API_KEY=hunter2")
     screens.keep_for_new_incidents(lambda _: "a later screen")

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from fleetward import gaps
-from fleetward.daemon.background import Repeater
+from fleetward.daemon.background import PeriodicTask
 from fleetward.daemon.health import Health
 from fleetward_core.problems import Problem
 from tests.support import Clock, wait_until
@@ -146,7 +146,7 @@ def test_a_background_task_logs_one_traceback_for_each_distinct_failure(caplog):
         raise (KeyError if len(rounds) % 2 else OSError)(len(rounds))
 
     with ExitStack() as stack, caplog.at_level(logging.ERROR):
-        task = stack.enter_context(Repeater("archiver", 0.001, work))
+        task = stack.enter_context(PeriodicTask("archiver", 0.001, work))
         wait_until(lambda: len(rounds) > 20)
     assert [record.exc_info[0] for record in caplog.records] == [KeyError, OSError]
     assert task.problems()[0].startswith("the archiver failed")

@@ -6,7 +6,7 @@ import duckdb
 import grpc
 import pytest
 
-from fleetward.api.routes.hosts import HostDesk
+from fleetward.api.routes.hosts import HostRoutes
 from fleetward.federation import protocol
 from fleetward_core.tokens import host_token
 from fleetward_store.database import StoreUnavailableError
@@ -61,7 +61,7 @@ def test_the_hosts_routes_tell_a_bug_from_a_passing_condition(home, monkeypatch,
         headers = {protocol.HOST_HEADER: "east", "Authorization": f"Bearer {token}"}
 
         def answer(error):
-            monkeypatch.setattr(HostDesk, "_store", raising(error))
+            monkeypatch.setattr(HostRoutes, "_store", raising(error))
             response = otlp.send(daemon.port, f"{protocol.ROUTES}/logs", b"", **headers)
             return response.status, b"a bug in fleetward" in response.content
 

@@ -9,7 +9,7 @@ import pytest
 from fleetward.daemon.sources import open_sources
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.panes import exporter
-from fleetward_collector.panes.tracker import Tracker
+from fleetward_collector.panes.tracker import PaneTracker
 from fleetward_core.binding import Binder
 from fleetward_core.settings import Settings
 from fleetward_store.writer import OverloadedError, Writer
@@ -35,8 +35,8 @@ class Daemon:
         return self.poll()
 
     def poll(self):
-        for chore in self.sources.chores:
-            chore._work()
+        for periodic_task in self.sources.periodic_tasks:
+            periodic_task._work()
         return self.sources.problems()
 
     def readings(self):
@@ -100,7 +100,7 @@ def test_a_crash_is_stored_once_after_exports_have_failed(tmux, daemon):
 
 def test_a_full_queue_keeps_the_latest_report_of_each_instance(tmux, daemon, monkeypatch):
     monkeypatch.setattr(exporter, "MAX_QUEUED", 10)
-    report = Tracker("gone", Puppet(tmux).target.pane, 1).vanish(time.time())
+    report = PaneTracker("gone", Puppet(tmux).target.pane, 1).vanish(time.time())
     send = exporter.PaneExporter(daemon.ingest)
     with daemon.failing():
         for name in ["gone", *30 * ["busy"]]:
@@ -147,7 +147,7 @@ def test_a_tmux_that_cannot_be_run_is_a_problem_and_no_crash(tmux, daemon, monke
 
 
 def test_a_failure_in_one_pane_is_a_problem_and_stops_no_other(tmux, daemon, monkeypatch):
-    observe = Tracker.observe
+    observe = PaneTracker.observe
 
     def fail_for_one(tracker, pane, *rest):
         if pane.session == "a":
@@ -157,7 +157,7 @@ def test_a_failure_in_one_pane_is_a_problem_and_stops_no_other(tmux, daemon, mon
     for name in "ab":
         Puppet(tmux, name=name)
     with monkeypatch.context() as patch:
-        patch.setattr(Tracker, "observe", fail_for_one)
+        patch.setattr(PaneTracker, "observe", fail_for_one)
         [problem] = daemon.start(tmux.socket)
     assert problem.endswith("cannot be read: ValueError: a bug")
     assert daemon.readings() == [("working", None)]

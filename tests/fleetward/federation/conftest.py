@@ -10,11 +10,11 @@ from tests.support import rehearsal
 
 @pytest.fixture
 def host(monkeypatch):
-    """Makes a rehearsal with a store of its own. `ties` go to its supervisor."""
+    """Makes a rehearsal with a store of its own. `federation` go to its supervisor."""
     with ExitStack() as stack:
 
-        def make(*stories, ties=(), **settings):
-            monkeypatch.setattr(rehearsal, "Supervisor", partial(Supervisor, **dict(ties)))
+        def make(*stories, federation=(), **settings):
+            monkeypatch.setattr(rehearsal, "Supervisor", partial(Supervisor, **dict(federation)))
             return rehearsal.Rehearsal(stack.enter_context(Database(None)), *stories, **settings)
 
         yield make

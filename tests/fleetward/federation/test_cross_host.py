@@ -2,10 +2,10 @@
 
 import pytest
 
-from fleetward.federation.children import Children
+from fleetward.federation.children import ChildHosts
 from fleetward.federation.cross_host import assess_all_hosts, wait_rulings
-from fleetward.federation.protocol import Ruling, Sighting, Snapshot, WaitFault
-from fleetward.federation.topology import Family
+from fleetward.federation.protocol import Directive, RemoteInstance, Snapshot, WaitFault
+from fleetward.federation.topology import Topology
 from fleetward_core.events import EventKind
 from fleetward_core.settings import Detect, Settings
 from fleetward_models.incidents import IncidentFold
@@ -15,7 +15,7 @@ from tests.support.story import in_pane
 def seen(instance, waits_on=None, activity="working", **facts):
     usual = dict.fromkeys(("waits_since", "step_at", "work_at"))
     usual |= {"mid_turn": activity == "working", "hit": False, "is_paused": False, "unbound": False}
-    return Sighting(instance=instance, waits_on=waits_on, activity=activity, **usual | facts)
+    return RemoteInstance(instance=instance, waits_on=waits_on, activity=activity, **usual | facts)
 
 
 def snapshot(ticked_at):
@@ -49,9 +49,9 @@ def test_a_peer_on_a_silent_host_may_yet_answer():
 
 def child(host, tmp_path, ruling, *stories):
     hasty = {"tick_s": 20, "detect": {"deadlock_s": 20}}
-    family = Family(Children(tmp_path, Settings()), Settings(**hasty))
-    family.from_parent = lambda: ruling
-    return host(*stories, ties={"widen": family.widen}, **hasty).play()
+    topology = Topology(ChildHosts(tmp_path, Settings()), Settings(**hasty))
+    topology.from_parent = lambda: ruling
+    return host(*stories, federation={"widen": topology.merge_remote}, **hasty).play()
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_a_child_acts_on_a_wait_for_another_host_only_on_its_parents_word(
     host, tmp_path, told, steps
 ):
     story = in_pane(instance="a").work().add(EventKind.WAIT, name="b").wait(60)
-    ruling = Ruling(waits={"a": WaitFault(fault="a ring", **told)} if told else {})
+    ruling = Directive(waits={"a": WaitFault(fault="a ring", **told)} if told else {})
     assert child(host, tmp_path, ruling, story).steps() == steps
 
 
@@ -78,13 +78,13 @@ def test_with_its_parent_away_a_child_still_sees_a_ring_of_its_own(host, tmp_pat
     ring = [
         in_pane(instance=a).work().add(EventKind.WAIT, name=b).wait(60) for a, b in ("ab", "ba")
     ]
-    assert child(host, tmp_path, Ruling(), *ring).steps() == ["coordinate confirmed"]
+    assert child(host, tmp_path, Directive(), *ring).steps() == ["coordinate confirmed"]
 
 
 def test_in_an_outage_of_all_hosts_a_child_holds_its_hand(host, tmp_path):
     looping = in_pane(instance="looping").work().repeat(12, after=8)
     refused = in_pane(instance="refused").work().pane("retrying", status_code=429).wait(100)
-    rehearsal = child(host, tmp_path, Ruling(outage=True), looping, refused)
+    rehearsal = child(host, tmp_path, Directive(outage=True), looping, refused)
     assert rehearsal.steps() == ["interrupt held outage"]
     assert [incident.instance for incident in rehearsal.journal.incidents()] == ["looping"]
 
@@ -106,10 +106,10 @@ def test_an_outage_needs_two_hosts_and_most_of_those_at_work_and_ends_with_new_w
 
 def test_silence_is_a_stalled_loop_too_but_not_the_parents_own_absence(tmp_path):
     def is_silent(now, awake_since=0):
-        [assessment] = Children(tmp_path, Settings()).assess(now, awake_since)
+        [assessment] = ChildHosts(tmp_path, Settings()).assess(now, awake_since)
         return bool(assessment.findings)
 
-    children = Children(tmp_path, Settings())
+    children = ChildHosts(tmp_path, Settings())
     children.hear("east", snapshot(ticked_at=7), 100)
     children.hear("east", snapshot(ticked_at=7), 155)
     assert (is_silent(159), is_silent(161), is_silent(900, awake_since=850)) == (False, True, False)

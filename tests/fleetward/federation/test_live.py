@@ -21,7 +21,7 @@ from fleetward_core.settings import Settings
 from fleetward_core.tokens import host_token, instance_token
 from fleetward_store.database import Database
 from fleetward_store.journal import Journal
-from fleetward_supervisor.overrides import Steering
+from fleetward_supervisor.overrides import Overrides
 from tests import support
 from tests.fleetward.federation.test_cross_host import snapshot
 from tests.support import otlp
@@ -112,12 +112,12 @@ class Fleet:
         self.east, self.west = self._child("east", east), self._child("west", west)
         self.daemons = (self.parent, self.east, self.west)
 
-    def ties(self, name):
+    def federation(self, name):
         token = self.parent.says("hosts", "token", name).strip()
         return {"parent": self.url, "name": name, "token": token}
 
     def _child(self, name, port):
-        hosts = self.ties(name) | {"redis": f"redis://{LOOPBACK}:{self._redis_port}"}
+        hosts = self.federation(name) | {"redis": f"redis://{LOOPBACK}:{self._redis_port}"}
         trust = {"SSL_CERT_FILE": self.certificate}
         return Daemon(self._folder / name, port, section("hosts", hosts), self._cli, **trust)
 
@@ -251,15 +251,15 @@ def check_a_child_that_cannot_report(fleet):
     """One that does not trust the parent hears nothing. One that is too new is held as well."""
 
     def one_round():
-        settings = Settings(hosts=fleet.ties("north"))
+        settings = Settings(hosts=fleet.federation("north"))
         with Database(None) as database:
             backlog = Backlog(database, fleet.parent.home.path / "north.json", "")
-            steering = Steering(journal := Journal(database), settings)
+            overrides = Overrides(journal := Journal(database), settings)
             uplink = Uplink(
-                settings, backlog, lambda: snapshot(1), journal, steering, None, time.time
+                settings, backlog, lambda: snapshot(1), journal, overrides, None, time.time
             )
             uplink.go_round()
-        return uplink.warning, steering.paused()
+        return uplink.warning, overrides.paused()
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(protocol, "_EVENT", "fleetward.host.report.v2")

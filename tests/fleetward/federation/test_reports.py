@@ -8,11 +8,11 @@ from types import SimpleNamespace
 import pytest
 from pydantic import ValidationError
 
-from fleetward.api.queries import Reports
+from fleetward.api.queries import Queries
 from fleetward.federation import backlog as backlogs
 from fleetward.federation.backlog import Backlog
 from fleetward.federation.mirror import Mirror
-from fleetward.federation.protocol import Order, Report, as_otlp, reports_in
+from fleetward.federation.protocol import HostReport, RemoteCommand, as_otlp, reports_in
 from fleetward.federation.uplink import Uplink
 from fleetward_collector.otlp.from_protobuf import decode_protobuf
 from fleetward_core.errors import FleetwardError
@@ -59,7 +59,9 @@ class Link:
 
     def send(self, is_answered=True, later_s=0):
         page = self.backlog.next_page(self.child.now + later_s)
-        sent = as_otlp("east", Report(snapshot=snapshot(1), cases=page.cases, states=page.states))
+        sent = as_otlp(
+            "east", HostReport(snapshot=snapshot(1), cases=page.cases, states=page.states)
+        )
         for report in reports_in(sent, is_gzipped=True):
             self.mirror.store("east", report)
         if is_answered:
@@ -73,7 +75,7 @@ def link(child, database, tmp_path):
 
 
 def kpis(database):
-    return Reports(database, Settings(), float).kpis()
+    return Queries(database, Settings(), float).kpis()
 
 
 def test_pages_and_lost_answers_leave_the_parent_with_the_childs_kpis(link, database, monkeypatch):
@@ -104,7 +106,7 @@ def test_a_child_with_a_new_store_overwrites_nothing(link, database):
     page = link.send()
     for case in page.cases:
         case.incident = replace(case.incident, detected_at=case.incident.detected_at + 999)
-    link.mirror.store("east", Report(snapshot=snapshot(1), cases=page.cases, states=[]))
+    link.mirror.store("east", HostReport(snapshot=snapshot(1), cases=page.cases, states=[]))
     assert len(Journal(database).incidents()) == 4
 
 
@@ -130,14 +132,14 @@ def test_a_parent_neither_acts_on_nor_closes_a_childs_incident(link, database):
 def test_an_approval_of_another_step_or_another_stores_incident_is_refused(child, changed, words):
     [incident] = child.journal.open_incidents()
     seen = {"id": incident.id, "detected_at": incident.detected_at, "decisions": 1} | changed
-    order = Order(id="1", kind="answer", incident=seen, content={"word": "approve"})
+    order = RemoteCommand(id="1", kind="answer", incident=seen, content={"word": "approve"})
     settings = Settings(hosts=TIES)
     answer = Uplink(settings, None, None, child.journal, None, None, float)._obey(order)
     assert (answer.ok, words in answer.result) == (False, True)
 
 
 def test_a_report_is_otlp_and_one_of_another_format_is_refused():
-    body = gzip.decompress(as_otlp("east", Report(snapshot=snapshot(1), cases=[], states=[])))
+    body = gzip.decompress(as_otlp("east", HostReport(snapshot=snapshot(1), cases=[], states=[])))
     [record] = decode_protobuf("logs", body, 2**20).batch.logs
     assert record.resource["host.name"] == "east"
     for old, new in ((b".v1", b".v2"), (b'"cases"', b'"files"')):

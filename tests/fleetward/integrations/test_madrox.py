@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from fleetward.integrations.madrox import transport as acting
-from fleetward.integrations.madrox.api import Api
-from fleetward.integrations.madrox.poller import MadroxRoster
+from fleetward.integrations.madrox.api import MadroxApi
+from fleetward.integrations.madrox.poller import MadroxPoller
 from fleetward_collector.importing.files import read_batches
 from fleetward_collector.ingest import Ingest
 from fleetward_core.binding import Binder
@@ -46,13 +46,13 @@ def madrox(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def taker(madrox, database, monkeypatch):
+def transport(madrox, database, monkeypatch):
     """With `send`, which polls and then delivers a command."""
     monkeypatch.setattr(acting, "PATIENCE_S", 1)
     with Writer(database) as writer:
         ingest = Ingest(writer, Binder("secret"), time.time)
-        roster = MadroxRoster(Api(madrox.url), ingest, lambda _: False, lambda _: False)
-        made = acting.MadroxTaker(roster, None, None, started_at=1)
+        roster = MadroxPoller(MadroxApi(madrox.url), ingest, lambda _: False, lambda _: False)
+        made = acting.MadroxTransport(roster, None, None, started_at=1)
         made.poll = lambda: roster.poll(time.time())
 
         def send(kind, id, poll=True, **more):
@@ -114,29 +114,31 @@ def test_an_agent_whose_pane_we_see_is_one_instance_and_is_never_restarted(home,
 
 
 @pytest.mark.parametrize("shows", ["permission_shell_frame1", "idle_half_typed", "killed_mid_turn"])
-def test_madrox_is_not_asked_to_touch_a_dialog_a_draft_or_a_shell(madrox, taker, shows):
+def test_madrox_is_not_asked_to_touch_a_dialog_a_draft_or_a_shell(madrox, transport, shows):
     id = madrox.add("coder", shows)
     for kind in ("message", "interrupt", "terminate"):
-        assert taker.send(kind, id).status == "refused"
-    assert taker.send("interrupt", madrox.add("resting")).status == "refused"
+        assert transport.send(kind, id).status == "refused"
+    assert transport.send("interrupt", madrox.add("resting")).status == "refused"
     assert madrox.calls == []
 
 
-def test_madrox_is_not_asked_to_type_into_a_running_turn(madrox, taker):
-    delivery = taker.send("message", madrox.add("coder", "running_tool_42s"))
+def test_madrox_is_not_asked_to_type_into_a_running_turn(madrox, transport):
+    delivery = transport.send("message", madrox.add("coder", "running_tool_42s"))
     assert (delivery.status, madrox.calls) == ("refused", [])
 
 
-def test_no_worktree_is_lost_to_a_termination(madrox, taker):
+def test_no_worktree_is_lost_to_a_termination(madrox, transport):
     lead, unsaid = madrox.add("lead"), madrox.add("older")
     del madrox.instances[unsaid]["use_worktree"]
     coder = madrox.add("coder", parent=lead, worktree=True)
     work = Path(madrox.instances[coder]["workspace_dir"], "uncommitted.py")
     work.touch()
-    assert f"would delete its git worktree {work.parent}" in taker.send("terminate", coder).result
-    assert "does not say" in taker.send("terminate", unsaid).result
+    assert (
+        f"would delete its git worktree {work.parent}" in transport.send("terminate", coder).result
+    )
+    assert "does not say" in transport.send("terminate", unsaid).result
     madrox.instances[coder]["state"] = "error"
-    assert "its children" in taker.send("terminate", lead).result
+    assert "its children" in transport.send("terminate", lead).result
     assert (madrox.calls, work.exists()) == ([], True)
 
 
@@ -151,52 +153,52 @@ def test_a_person_is_told_why_an_agent_with_a_worktree_was_not_terminated(home, 
     assert "uncommitted work" in told["rationale"]
 
 
-def test_only_the_screen_confirms_a_message(madrox, taker):
+def test_only_the_screen_confirms_a_message(madrox, transport):
     id = madrox.add("coder")
     for sends, told in (("fail", "the session is gone"), ("vanish", "not seen to take it")):
         madrox.sends = sends
-        delivery = taker.send("message", id)
+        delivery = transport.send("message", id)
         assert delivery.status == "unconfirmed"
         assert told in delivery.result
     assert all(arguments["wait_for_response"] is False for _, arguments in madrox.calls)
-    assert "stopped in the middle" in taker.send("message", id, issued_at=0).result
+    assert "stopped in the middle" in transport.send("message", id, issued_at=0).result
     assert len(madrox.calls) == 2
 
 
-def test_a_busy_agent_is_terminated_but_never_one_with_children(madrox, taker):
+def test_a_busy_agent_is_terminated_but_never_one_with_children(madrox, transport):
     lead = madrox.add("lead")
-    taker.poll()
+    transport.poll()
     child = madrox.add("coder", "running_tool_42s", parent=lead)
-    assert "its children" in taker.send("terminate", lead, poll=False).result
-    assert taker.send("terminate", child).status == "confirmed"
+    assert "its children" in transport.send("terminate", lead, poll=False).result
+    assert transport.send("terminate", child).status == "confirmed"
     assert [each["state"] for each in madrox.instances.values()] == ["idle", "terminated"]
 
 
-def test_a_helper_is_spawned_by_madrox_and_gets_no_helper(madrox, taker):
+def test_a_helper_is_spawned_by_madrox_and_gets_no_helper(madrox, transport):
     lead = madrox.add("lead")
     child = madrox.add("coder", parent=lead)
-    assert taker.send("spawn", child, peer="helper-1-1").status == "confirmed"
+    assert transport.send("spawn", child, peer="helper-1-1").status == "confirmed"
     [(_, arguments)] = madrox.calls
     assert arguments["parent_instance_id"] == lead
     assert f"/workspaces/{child}" in arguments["initial_prompt"]
-    taker.poll()
-    assert "spawn" not in taker.kinds(name_of(list(madrox.instances)[-1]))
+    transport.poll()
+    assert "spawn" not in transport.kinds(name_of(list(madrox.instances)[-1]))
 
 
-def test_a_madrox_that_has_stopped_is_told_of_once_and_offers_nothing(madrox, taker, caplog):
+def test_a_madrox_that_has_stopped_is_told_of_once_and_offers_nothing(madrox, transport, caplog):
     id = madrox.add("coder")
-    taker.poll()
-    assert taker.kinds(name_of(id))
-    assert taker.problems() == []
+    transport.poll()
+    assert transport.kinds(name_of(id))
+    assert transport.problems() == []
     del madrox.screens[id]
-    taker.poll()
-    [problem] = taker.problems()
+    transport.poll()
+    [problem] = transport.problems()
     assert problem.startswith(f"the screen of {name_of(id)} cannot be read")
     madrox.__exit__()
-    taker.poll()
-    taker.poll()
-    assert not taker.kinds(name_of(id))
-    [problem] = taker.problems()
+    transport.poll()
+    transport.poll()
+    assert not transport.kinds(name_of(id))
+    [problem] = transport.problems()
     assert problem.startswith("Madrox's agents cannot be seen: Madrox did not answer")
     assert caplog.text.count("Madrox did not answer") == 1
 

@@ -14,7 +14,7 @@ from fleetward_core.errors import FleetwardError
 from fleetward_core.events import EventKind
 from fleetward_core.settings import Settings
 from fleetward_models.evaluation import scoring
-from fleetward_models.evaluation.cross_validation import Trial
+from fleetward_models.evaluation.cross_validation import CrossValidation
 from fleetward_models.evaluation.labels import read_labels
 from fleetward_models.forests.shipped import shipped_model
 from fleetward_models.replay import cluster as spreading
@@ -108,8 +108,8 @@ def test_training_and_evaluation_give_the_same_model_and_scores(cluster, tmp_pat
 
     def studied(history):
         trained = train.train(history, labels, SETTINGS, shipped_model(), seed=1, now=0)
-        trial = Trial([(trained.model, set(history.horizons))])
-        scores = scoring.evaluate(history, scoring.Judge(history, labels), trial, SETTINGS)
+        trial = CrossValidation([(trained.model, set(history.horizons))])
+        scores = scoring.evaluate(history, scoring.AlarmScorer(history, labels), trial, SETTINGS)
         rates = trained.model.score(features)["forest_rate"].to_list()
         return trained.new, trained.old, trained.model.summary, rates, list(scores)
 

@@ -11,12 +11,12 @@ from skops import io
 from fleetward_core.errors import FleetwardError
 from fleetward_core.settings import Detect, Settings
 from fleetward_models.evaluation import scoring
-from fleetward_models.evaluation.cross_validation import Trial
+from fleetward_models.evaluation.cross_validation import CrossValidation
 from fleetward_models.evaluation.examples import examples
 from fleetward_models.evaluation.labels import Label, read_labels
 from fleetward_models.forests.drift import Drift
 from fleetward_models.forests.quick_forest import QuickForest
-from fleetward_models.forests.registry import ModelInUse, Shelf
+from fleetward_models.forests.registry import ActiveModel, ModelRegistry
 from fleetward_models.forests.shipped import shipped_model
 from fleetward_models.replay.history import load_history
 from fleetward_models.training import train, tune
@@ -49,8 +49,8 @@ def trained(history, labels):
 
 
 def scores(history, labels):
-    trial = Trial.fair(history, labels, SETTINGS, shipped_model(), 0)
-    judge = scoring.Judge(history, labels)
+    trial = CrossValidation.fair(history, labels, SETTINGS, shipped_model(), 0)
+    judge = scoring.AlarmScorer(history, labels)
     return {s.detector: s for s in scoring.evaluate(history, judge, trial, SETTINGS)}
 
 
@@ -76,7 +76,7 @@ def test_an_alarm_outside_a_labels_span_does_not_count(history):
 
 
 def test_no_model_judges_a_group_that_it_was_fitted_on(history, labels, trained):
-    trial = Trial.fair(history, labels, SETTINGS, trained.model, 0)
+    trial = CrossValidation.fair(history, labels, SETTINGS, trained.model, 0)
     assert sorted(name for _, names in trial.models for name in names) == sorted(history.horizons)
     for model, names in trial.models:
         assert not any(model.has_seen(label.group) for label in labels if label.instance in names)
@@ -84,8 +84,8 @@ def test_no_model_judges_a_group_that_it_was_fitted_on(history, labels, trained)
 
 
 def test_injected_faults_are_caught_and_timed_from_their_onset(history, labels):
-    trial = Trial([(shipped_model(), set(history.horizons))])
-    judge = scoring.Judge(history, labels)
+    trial = CrossValidation([(shipped_model(), set(history.horizons))])
+    judge = scoring.AlarmScorer(history, labels)
     rows = scoring.evaluate_injected(history, judge, trial, SETTINGS, 0)
     found = {row.fault: row for row in rows if row.detector == "all detectors"}
     assert all(row.caught >= 0.9 * row.runs > 30 for row in found.values())
@@ -100,9 +100,9 @@ def test_runs_that_rules_or_people_marked_bad_are_not_learnt_from(history):
 
 
 def test_training_is_seeded_and_survives_its_file(history, labels, trained, tmp_path):
-    shelf, features = Shelf(tmp_path), history.features(SETTINGS)
+    registry, features = ModelRegistry(tmp_path), history.features(SETTINGS)
     again = train.train(history, labels, SETTINGS, shipped_model(), seed=1, now=0)
-    loaded = shelf.load(shelf.add(again.model).name)
+    loaded = registry.load(registry.add(again.model).name)
     assert loaded.score(features).equals(trained.model.score(features))
     assert loaded.summary == trained.model.summary
 
@@ -119,7 +119,7 @@ def test_enough_reviewed_incidents_add_a_classifier():
 
 
 def test_a_model_is_no_worse_only_if_it_is_so_on_both_counts():
-    old = train.Result(caught=5, bad=9, flagged=1, healthy=50)
+    old = train.HoldoutResult(caught=5, bad=9, flagged=1, healthy=50)
     assert old.is_no_worse_than(old)
     assert not replace(old, caught=4, flagged=0).is_no_worse_than(old)
     assert not replace(old, caught=9, flagged=2).is_no_worse_than(old)
@@ -142,20 +142,20 @@ def rewritten(file, **changes):
     ],
 )
 def test_a_bad_model_is_refused_and_the_shipped_one_goes_on(trained, tmp_path, spoil, cause):
-    shelf = Shelf(tmp_path)
-    shelf.use(shelf.add(trained.model).name)
+    registry = ModelRegistry(tmp_path)
+    registry.use(registry.add(trained.model).name)
     file = tmp_path / "model-1.skops"
     file.write_bytes(spoil(file))
     with pytest.raises(FleetwardError, match=cause):
-        shelf.use("model-1")
-    assert ModelInUse(shelf)() is shipped_model()
+        registry.use("model-1")
+    assert ActiveModel(registry)() is shipped_model()
 
 
 def test_the_model_in_use_follows_the_shelf_and_rolls_back(trained, tmp_path):
-    shelf = Shelf(tmp_path)
-    in_use = ModelInUse(shelf)
-    for name in (shelf.add(trained.model).name, "shipped"):
-        shelf.use(name)
+    registry = ModelRegistry(tmp_path)
+    in_use = ActiveModel(registry)
+    for name in (registry.add(trained.model).name, "shipped"):
+        registry.use(name)
         assert in_use().name == name
 
 
@@ -196,7 +196,7 @@ def test_evaluate_without_labels_gives_alarm_rates_and_takes_changed_settings():
 
 def test_a_few_runs_that_the_model_has_seen_are_judged_by_the_rules_alone(history, labels, trained):
     few = history.only([name for name in history.horizons if trained.model.has_seen(name)][:5])
-    trial = Trial.fair(few, labels, SETTINGS, trained.model, 0)
+    trial = CrossValidation.fair(few, labels, SETTINGS, trained.model, 0)
     assert (trial.has_forest, trial.scored(few.features(SETTINGS))["forest_rate"].min()) == (
         False,
         1,

@@ -39,7 +39,7 @@ def test_half_a_busy_queue_is_moved_or_else_the_lead_is_asked(database, commands
 def test_no_work_is_moved_to_a_peer_that_a_person_has_paused(database):
     busy, idle = born("busy", 5).prompt(), born("idle")
     run = handled(database, {"reassign"}, busy, idle)
-    run.supervisor.steering.set_paused("idle", True)
+    run.supervisor.overrides.set_paused("idle", True)
     run.play_until(run.steps, lambda: (busy.work(6, after=10), idle.wait(60)))
     assert run.steps() == ["rebalance held paused"]
 

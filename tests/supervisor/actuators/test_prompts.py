@@ -7,11 +7,11 @@ from types import SimpleNamespace
 import pytest
 
 from fleetward_collector.transcripts import READERS
-from fleetward_collector.transcripts.tail import Tail
+from fleetward_collector.transcripts.tail import TranscriptTail
 from fleetward_collector.transcripts.turn import STILL_S, Turn
 from fleetward_core.vocabulary import Action
 from fleetward_store.writer import Writer
-from fleetward_supervisor.actuators.panes import PaneReach
+from fleetward_supervisor.actuators.panes import PaneActuator
 from tests.collector.transcripts.test_following import Fleet
 from tests.support import FIXTURES
 from tests.support.puppet import Puppet
@@ -23,15 +23,15 @@ class Agent:
     def __init__(self, tmux, fleet, *quirks):
         self.fleet, self.puppet = fleet, Puppet(tmux, *quirks)
         self.name = fleet.name(self.puppet)
-        self.reach = PaneReach(tmux, fleet.watcher, None, 0)
+        self.actuator = PaneActuator(tmux, fleet.watcher, None, 0)
 
     def safe_now(self):
         self.fleet.poll()
-        return self.reach.access(self.name).safe_now
+        return self.actuator.capabilities(self.name).safe_now
 
     def send(self, action):
         step = SimpleNamespace(instance=self.name, action=action, message="[fleetward] Go on")
-        return self.reach.carry_out(step)
+        return self.actuator.carry_out(step)
 
 
 @pytest.fixture
@@ -86,7 +86,7 @@ def test_a_turn_whose_end_is_not_recorded_does_not_block_the_prompt_for_ever(age
 def test_real_transcripts_are_open_in_each_call_and_closed_before_each_prompt(client, tmp_path):
     file = tmp_path / "chat.jsonl"
     file.write_bytes(gzip.decompress((FIXTURES / f"transcripts/{client}.jsonl.gz").read_bytes()))
-    tail = Tail(file, READERS[client])
+    tail = TranscriptTail(file, READERS[client])
     steps = tail.steps(0)
     turn = Turn(end_is_always_recorded=tail.reader.records_every_end)
     seen = set()

@@ -11,18 +11,18 @@ import pytest
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
-from fleetward_core.settings.agent import Agent
+from fleetward_core.settings.agent import AgentProcess
 from fleetward_core.settings.handlers import Handlers
 from fleetward_core.vocabulary import SUPERVISOR_AGENT, Mode
-from fleetward_supervisor.actuators.base import NoReach
-from fleetward_supervisor.actuators.handlers import HandlerReach
-from fleetward_supervisor.actuators.webhook import Webhook
+from fleetward_supervisor.actuators.base import NullActuator
+from fleetward_supervisor.actuators.handlers import HandlerActuator
+from fleetward_supervisor.actuators.webhook import WebhookTransport
 from fleetward_supervisor.agent.command import equip
-from fleetward_supervisor.agent.manager import Keeper
+from fleetward_supervisor.agent.manager import AgentManager
 from fleetward_terminal import profile
 from fleetward_terminal.invocation import Invocation
 from fleetward_terminal.launch import launch
-from fleetward_terminal.processes import Agent as Process
+from fleetward_terminal.processes import AgentProcess as Process
 from tests.support import Clock, scripted_supervisor, wait_until
 from tests.support.daemon import in_process
 
@@ -30,8 +30,8 @@ from tests.support.daemon import in_process
 class Post:
     def __init__(self, **settings):
         self.steps, self.notices, self.spent, self.clock = [], [], (0, 0), Clock(0)
-        self.keeper = Keeper(
-            Agent(**settings),
+        self.keeper = AgentManager(
+            AgentProcess(**settings),
             self,
             spent_since=lambda _: self.spent,
             tell=self.notices.append,
@@ -73,8 +73,13 @@ def test_it_is_stopped_for_good_at_each_limit_and_a_person_is_told(spent, now, l
 
 
 def test_an_orchestrators_handlers_are_not_asked_to_act_on_it():
-    reach = HandlerReach([Webhook(Handlers(webhook="http://127.0.0.1:1"), b"")], NoReach())
-    assert reach.access("api").commands and not reach.access(SUPERVISOR_AGENT).commands
+    actuator = HandlerActuator(
+        [WebhookTransport(Handlers(webhook="http://127.0.0.1:1"), b"")], NullActuator()
+    )
+    assert (
+        actuator.capabilities("api").commands
+        and not actuator.capabilities(SUPERVISOR_AGENT).commands
+    )
 
 
 def test_it_waits_for_a_fleet_stops_after_it_and_comes_back_for_the_next():
@@ -89,7 +94,7 @@ def test_each_client_is_given_the_prompt_and_the_tools_and_keeps_them_on_a_resta
     tmp_path, client
 ):
     home = Home(tmp_path / 'a "home" é')
-    command = equip(home, Agent(command=f"{client} --model small"), tmp_path)
+    command = equip(home, AgentProcess(command=f"{client} --model small"), tmp_path)
     files = [file for file in tmp_path.rglob("*") if file.is_file()]
     assert any("200,000 tokens or $5" in file.read_text() for file in files)
     settings = [json.loads(file.read_text()) for file in files if file.suffix == ".json"]

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from fleetward.daemon.sleep_inhibitor import Wakefulness
+from fleetward.daemon.sleep_inhibitor import SleepInhibitor
 from fleetward_core.errors import FleetwardError
 from fleetward_core.settings import Notify
 from fleetward_supervisor.notifications.channels import channels
@@ -108,8 +108,8 @@ def test_the_machine_is_held_awake_only_while_agents_work(tmp_path, monkeypatch)
     )
     holder.chmod(0o700)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    wakefulness = Wakefulness(wanted=True)
-    wakefulness.hold(True)
+    sleep_inhibitor = SleepInhibitor(wanted=True)
+    sleep_inhibitor.hold(True)
     wait_until(held.exists)
-    wakefulness.hold(False)
+    sleep_inhibitor.hold(False)
     assert not held.exists()

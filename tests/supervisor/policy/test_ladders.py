@@ -51,9 +51,9 @@ def test_an_error_loop_has_its_helper_within_three_minutes(database):
         ({"can_resume": False}, "restart", "restart blocked cannot_resume"),
     ],
 )
-def test_a_step_that_cannot_be_taken_escalates(database, access, ladder, step):
+def test_a_step_that_cannot_be_taken_escalates(database, capabilities, ladder, step):
     run = Rehearsal(database, in_pane(), ladders={"error_loop": [ladder, "escalate"]})
-    run.limit(**access)
+    run.limit(**capabilities)
     run.then(run.story.repeat(10, "make", ok=False))
     assert run.steps() == [step, "escalate sent"]
 

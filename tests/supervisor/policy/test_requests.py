@@ -6,7 +6,7 @@ from fleetward_core.commands import CommandKind
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import EventKind, Origin
 from fleetward_core.vocabulary import SUPERVISOR_AGENT, Action, DecisionStatus, Mode
-from fleetward_supervisor.policy.requests import Request
+from fleetward_supervisor.policy.requests import ActionRequest
 from tests.support.rehearsal import Rehearsal
 from tests.support.story import Story, in_pane
 
@@ -14,7 +14,7 @@ ONE_STEP = {"loop": ["interrupt"]}
 
 
 def ask(run, action=Action.INTERVENE, text="Try the other flag"):
-    return run.supervisor.request(Request(action, "agent", text, "lead"))
+    return run.supervisor.request(ActionRequest(action, "agent", text, "lead"))
 
 
 def working(database, story=None, **options):
@@ -37,9 +37,9 @@ def go_on(run, seconds=20):
         ({}, {"person_typing": True}, "intervene held person_typing"),
     ],
 )
-def test_a_request_meets_the_guards_of_any_decision(database, options, access, step):
+def test_a_request_meets_the_guards_of_any_decision(database, options, capabilities, step):
     run = working(database, **options)
-    run.limit(**access)
+    run.limit(**capabilities)
     ask(run)
     go_on(run)
     assert run.steps() == [step] and len(run.messages) == step.endswith("confirmed")

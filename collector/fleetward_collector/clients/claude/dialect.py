@@ -14,7 +14,7 @@ _PREFIX = "claude_code."
 _CONVERSATION_SOURCES = ("repl_main_thread", "sdk", "agent")
 
 
-class ClaudeCode(Dialect):
+class ClaudeDialect(Dialect):
     has_twins = True
 
     def recognises(self, record: Span | Log, origin: Origin) -> bool:

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from fleetward_collector.bounded import Recent
+from fleetward_collector.bounded import BoundedMap
 from fleetward_collector.dialects.base import count, text
 from fleetward_collector.steps import Step, StepKind
 from fleetward_collector.transcripts.reader import (
     JUST_BEFORE_S,
-    Reader,
     Row,
+    TranscriptReader,
     objects,
     part,
     result_in,
@@ -23,12 +23,12 @@ _NOT_PROMPTS = ("<command-", "<local-command", "<bash-", "Caveat: The messages b
 _DECLINED = ("User rejected tool use", "The user doesn't want to")
 
 
-class ClaudeTranscript(Reader):
+class ClaudeTranscript(TranscriptReader):
     client = "claude"
 
     def __init__(self, file: Path, conversation: str | None = None) -> None:
         super().__init__(file, conversation)
-        self._calls: Recent[Step] = Recent(1000)
+        self._calls: BoundedMap[Step] = BoundedMap(1000)
         # Each row of a message repeats its usage, and only the last has all of it.
         self._answer: Step | None = None
         self._answer_is_whole = False

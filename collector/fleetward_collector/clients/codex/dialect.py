@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
-from fleetward_collector.bounded import CallKeys, Recent
+from fleetward_collector.bounded import BoundedMap, CallKeys
 from fleetward_collector.dialects import base
 from fleetward_collector.dialects.base import Dialect, count, flag, text
 from fleetward_collector.fingerprints import fingerprints
@@ -21,13 +21,15 @@ _STILL_RUNNING = "Process running with session ID"
 _STREAMING_EVERY_S = 10
 
 
-class Codex(Dialect):
+class CodexDialect(Dialect):
     has_twins = True
 
     def __init__(self) -> None:
         self._keys = CallKeys()
-        self._last_prompted: Recent[str] = Recent()  # by process
-        self._hidden: Recent[str] = Recent()  # side conversation: the conversation that it serves
+        self._last_prompted: BoundedMap[str] = BoundedMap()  # by process
+        self._hidden: BoundedMap[str] = (
+            BoundedMap()
+        )  # side conversation: the conversation that it serves
 
     def recognises(self, record: Span | Log, origin: Origin) -> bool:
         if isinstance(record, Log):
@@ -119,19 +121,19 @@ def _tool_call(log: Log, event: "partial[Event]", tool: str | None) -> Event:
     )
 
 
-class Outcome(NamedTuple):
+class CommandResult(NamedTuple):
     output: Any
     ok: bool | None = None
     still_running: bool = False
 
 
-def unwrapped(output: Any) -> Outcome:
+def unwrapped(output: Any) -> CommandResult:
     """A command's own output, and what Codex says of it in the text or JSON around it."""
     if isinstance(output, str) and (wrapping := _WRAPPING.match(output)):
         exit_code = _EXIT_CODE.search(wrapping[0])
         ok = exit_code is None or exit_code[1] == "0"
-        return Outcome(output[wrapping.end() :], ok, _STILL_RUNNING in wrapping[0])
+        return CommandResult(output[wrapping.end() :], ok, _STILL_RUNNING in wrapping[0])
     wrapper = base.json_object(output)
     if "exit_code" in (metadata := base.json_object(wrapper.get("metadata"))):
-        return Outcome(wrapper.get("output"), text(metadata["exit_code"]) == "0")
-    return Outcome(output)
+        return CommandResult(wrapper.get("output"), text(metadata["exit_code"]) == "0")
+    return CommandResult(output)

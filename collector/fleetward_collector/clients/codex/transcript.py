@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from fleetward_collector.bounded import CallKeys, Recent
+from fleetward_collector.bounded import BoundedMap, CallKeys
 from fleetward_collector.clients.codex.dialect import unwrapped
 from fleetward_collector.dialects.base import count, status_in, text
 from fleetward_collector.steps import Step, StepKind
 from fleetward_collector.transcripts.reader import (
     JUST_BEFORE_S,
-    Reader,
     Row,
+    TranscriptReader,
     part,
     result_in,
     time_of,
@@ -30,12 +30,12 @@ _DECLINED = ("aborted by user", "rejected by user")
 _ECHO_S = 1  # some versions write a prompt in two forms
 
 
-class CodexTranscript(Reader):
+class CodexTranscript(TranscriptReader):
     client = "codex"
 
     def __init__(self, file: Path, conversation: str | None = None) -> None:
         super().__init__(file, conversation)
-        self._keys, self._calls = CallKeys(), Recent[Step](1000)
+        self._keys, self._calls = CallKeys(), BoundedMap[Step](1000)
         self._model: str | None = None
         self._total: Row = {}
         self._answered: tuple[float, Phase] | None = None

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from fleetward_collector.bounded import CallKeys, Recent
+from fleetward_collector.bounded import BoundedMap, CallKeys
 from fleetward_collector.dialects import base
 from fleetward_collector.dialects.base import Dialect, count, flag, text
 from fleetward_collector.fingerprints import fingerprints
@@ -12,12 +12,14 @@ from fleetward_core.events import Event, EventKind, Origin, Phase
 from fleetward_core.records import Log, Span
 
 
-class GeminiCli(Dialect):
+class GeminiDialect(Dialect):
     has_twins = True
 
     def __init__(self) -> None:
         self._keys = CallKeys()
-        self._last_answers: Recent[str] = Recent()  # by session or sub-agent: the call's key
+        self._last_answers: BoundedMap[str] = (
+            BoundedMap()
+        )  # by session or sub-agent: the call's key
 
     def recognises(self, record: Span | Log, origin: Origin) -> bool:
         return "gemini-cli" in (record.service, record.scope) or record.name.startswith(

@@ -9,25 +9,32 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from fleetward_collector.bounded import CallKeys, Recent
+from fleetward_collector.bounded import BoundedMap, CallKeys
 from fleetward_collector.clients.gemini.dialect import call_likeness
 from fleetward_collector.dialects.base import count, status_in, text
 from fleetward_collector.importing.documents import loads
 from fleetward_collector.steps import Step, StepKind
 from fleetward_collector.transcripts.locator import CONVERSATION_ID
-from fleetward_collector.transcripts.reader import Reader, Row, objects, part, time_of, words
+from fleetward_collector.transcripts.reader import (
+    Row,
+    TranscriptReader,
+    objects,
+    part,
+    time_of,
+    words,
+)
 
 _PROCESS_LINES = re.compile(r"^(?:Process Group PGID|Background PIDs): .*\n?", re.MULTILINE)
 _EXIT_CODE = re.compile(r"^Exit Code: (-?\d+)$", re.MULTILINE)
 _CONTEXT_ID = re.compile(r"[0-9a-f]{32}")  # the client's own opening message has no UUID
 
 
-class GeminiTranscript(Reader):
+class GeminiTranscript(TranscriptReader):
     client = "gemini"
 
     def __init__(self, file: Path, conversation: str | None = None) -> None:
         super().__init__(file, conversation)
-        self._keys, self._told = CallKeys(), Recent[bool]()
+        self._keys, self._told = CallKeys(), BoundedMap[bool]()
         self._ending: Step | None = None  # an answer is written before the calls that it makes
 
     @staticmethod
