@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from fleetward_core.errors import FleetwardError
+from fleetward_core.version import __version__
 
 if TYPE_CHECKING:
     from fleetward.frames import features
@@ -72,7 +73,6 @@ __all__ = [
     "instance_token",
     "subscribe",
 ]
-__version__ = "0.1.0"
 
 _NAMES_BY_MODULE = {
     "fleetward.frames": ("features",),

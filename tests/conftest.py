@@ -2,14 +2,17 @@ import gc
 import os
 import shutil
 import tempfile
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from fleetward_core.home import Home
 from fleetward_store.database import Database
+from fleetward_supervisor.loop import Supervisor
 from fleetward_terminal.tmux import Tmux, TmuxError
+from tests.support import rehearsal
 from tests.support.daemon import in_this_process
 
 
@@ -71,3 +74,15 @@ def cli():
         return result.returncode, result.stdout, result.stderr.splitlines()
 
     return run
+
+
+@pytest.fixture
+def host(monkeypatch):
+    """Makes a rehearsal with a store of its own. `federation` go to its supervisor."""
+    with ExitStack() as stack:
+
+        def make(*stories, federation=(), **settings):
+            monkeypatch.setattr(rehearsal, "Supervisor", partial(Supervisor, **dict(federation)))
+            return rehearsal.Rehearsal(stack.enter_context(Database(None)), *stories, **settings)
+
+        yield make

@@ -105,6 +105,9 @@ NO_PROGRESS = (
     IncidentKind.DEGRADED,
 )
 
+# The detector and ladder for an agent that is stuck at its prompt, with nothing to interrupt.
+LOST_TURN = "lost_turn"
+
 
 class Outcome(StrEnum):
     """How an incident closed."""

@@ -4,7 +4,6 @@ from typing import Annotated
 
 import typer
 
-from fleetward import __version__
 from fleetward.cli import (
     agents,
     attach,
@@ -27,6 +26,7 @@ from fleetward.cli import (
 from fleetward.cli.hosts import hosts
 from fleetward.cli.options import Config
 from fleetward.cli.tasks import tasks
+from fleetward_core.version import __version__
 
 app = typer.Typer(
     no_args_is_help=True,

@@ -118,11 +118,15 @@ def start_parts(
 
     # `live.problems` notices a stuck tick, and sooner.
     ticking = PeriodicTask("decision loop", settings.tick_s, tick, stalled_s=math.inf)
-    saving = PeriodicTask("steering saver", settings.tick_s, supervisor.overrides.save)
+    saving = PeriodicTask("mode and pause saver", settings.tick_s, supervisor.overrides.save)
     periodic_tasks = [*intake.periodic_tasks, *sources.periodic_tasks, *sharing, saving]
     if agent:
         periodic_tasks.append(
-            PeriodicTask("keeper", settings.tick_s, lambda: agent.keep(supervisor.open_instances))
+            PeriodicTask(
+                "supervisor agent manager",
+                settings.tick_s,
+                lambda: agent.keep(supervisor.open_instances),
+            )
         )
 
     health.add("decision loop", lambda: [*ticking.problems(), *live.problems()])
@@ -133,7 +137,7 @@ def start_parts(
     health.add("file descriptors", descriptors.problems)
     health.add("instance limit", intake.ingest.problems)
     health.add("dialects", intake.ingest.mapping_problems)
-    health.add("steering", supervisor.overrides.problems)
+    health.add("modes and pauses", supervisor.overrides.problems)
     health.add("notices", notifier.problems)
     health.add("other hosts", federation.problems)
     if dashboard:

@@ -2,11 +2,11 @@
 
 import math
 
-from fleetward import __version__
 from fleetward.api.queries import Queries
 from fleetward.federation.protocol import Snapshot, SummaryRow
 from fleetward.federation.topology import Topology
 from fleetward_core.client import Row
+from fleetward_core.version import __version__
 from fleetward_supervisor.overrides import Overrides
 
 _KPIS_EVERY_S = 300  # they read the whole history

@@ -9,10 +9,10 @@ from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
-from fleetward import __version__
 from fleetward.mcp import action_tools, inspection_tools, reporting_tools, task_tools
 from fleetward.mcp.caller import Caller, Tool
 from fleetward_core.errors import FleetwardError
+from fleetward_core.version import __version__
 
 # Each gives some tools for a caller.
 WORKER_TOOLS: tuple[Callable[[Caller], list[Tool]], ...] = (reporting_tools.tools, task_tools.tools)

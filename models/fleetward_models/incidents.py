@@ -7,6 +7,7 @@ from itertools import count
 from fleetward_core.incidents import Assessment, Finding, Incident
 from fleetward_core.vocabulary import (
     AT_REST,
+    LOST_TURN,
     MID_TURN,
     NO_PROGRESS,
     Activity,
@@ -15,7 +16,6 @@ from fleetward_core.vocabulary import (
     State,
     Verdict,
 )
-from fleetward_supervisor.policy.ladders import LOST_TURN
 
 UNVERIFIED = "unverified"  # in place of a detector's name
 

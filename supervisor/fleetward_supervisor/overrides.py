@@ -29,7 +29,7 @@ class Overrides:
         self._saved = self._steers
         self._save_error: str | None = None
         self._changing = threading.Lock()
-        self._saver = ThreadPoolExecutor(1, "steering")
+        self._saver = ThreadPoolExecutor(1, "overrides")
         self._saving: Future[None] | None = None
         self._failure_log = FailureLog(log)
 

@@ -44,7 +44,7 @@ def step(instance, action="interrupt"):
 
 def looping(host, shared, instance, **settings):
     story = in_pane(instance=instance).work().repeat(7, after=1)
-    rehearsal = host(story, federation={"commons": shared}, tick_s=20, **settings)
+    rehearsal = host(story, federation={"coordinator": shared}, tick_s=20, **settings)
     rehearsal.loop_until_decided()
     return rehearsal
 

@@ -37,8 +37,8 @@ class Workshop:
 
     def restart(self):
         self.close()
-        keeper = TaskStore(self._home, self._settings.board, self._writer, self.clock)
-        self.board = LiveBoard(keeper, self._settings, self, self)
+        task_store = TaskStore(self._home, self._settings.board, self._writer, self.clock)
+        self.board = LiveBoard(task_store, self._settings, self, self)
         self.supervisor = Supervisor(
             self._database,
             self._writer,
@@ -55,7 +55,7 @@ class Workshop:
 
     def close(self):
         if self.board:
-            self.board.keeper.close()
+            self.board.task_store.close()
 
     def write(self, *entries):
         write_tasks(self.folder, *entries)

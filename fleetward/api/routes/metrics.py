@@ -22,7 +22,6 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from fleetward import __version__
 from fleetward.api.views.kpis import Period
 from fleetward.api.views.source import Scope, ViewContext
 from fleetward.api.views.status_bar import needs_you, pulse
@@ -30,6 +29,7 @@ from fleetward.daemon.health import Health
 from fleetward.daemon.intake import Intake
 from fleetward_core.formatting import pauses
 from fleetward_core.problems import FailureLog
+from fleetward_core.version import __version__
 from fleetward_core.vocabulary import State
 
 _KEPT_S = 5  # so that nobody can keep the store busy by asking

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from importlib import metadata
 from typing import Any
 
-from fleetward import __version__
 from fleetward_core.errors import FleetwardError
+from fleetward_core.version import __version__
 
 _FIRST_WORKER_S = 60
 _OUR_CHOICES = {

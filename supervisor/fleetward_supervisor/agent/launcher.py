@@ -9,11 +9,11 @@ import psutil
 
 from fleetward_collector.panes.watcher import PaneWatcher
 from fleetward_core.home import Home
-from fleetward_core.settings.agent import AgentProcess
+from fleetward_core.settings.agent import Agent
 from fleetward_core.vocabulary import SUPERVISOR_AGENT
 from fleetward_supervisor.agent.command import equip
 from fleetward_terminal.launch import launch
-from fleetward_terminal.processes import AgentProcess as Process
+from fleetward_terminal.processes import AgentProcess
 from fleetward_terminal.profile import plain_profile
 from fleetward_terminal.relaunch import stop
 from fleetward_terminal.tmux import Tmux, TmuxError
@@ -28,7 +28,7 @@ class PaneAgentLauncher:
         watcher: PaneWatcher,
         home: Home,
         port: int,
-        settings: AgentProcess,
+        settings: Agent,
         note_stop: Callable[[], None],
     ) -> None:
         """`note_stop` records its end, which the watcher does not see when the daemon stops."""
@@ -56,7 +56,7 @@ class PaneAgentLauncher:
                     # That of a daemon with another home is not ours to stop.
                     if Path(process.cwd()).is_relative_to(self._folder):
                         self._watcher.dismiss(SUPERVISOR_AGENT)
-                        stop(Process(process, plain_profile(SUPERVISOR_AGENT)))
+                        stop(AgentProcess(process, plain_profile(SUPERVISOR_AGENT)))
                         self._note_stop()
                         self._tmux.run(["kill-pane", "-t", pane.id])
 

@@ -6,10 +6,9 @@ from datetime import UTC, datetime, timedelta
 
 from fleetward_core.incidents import Incident
 from fleetward_core.settings import Act
-from fleetward_core.vocabulary import TASK_KINDS, Action, IncidentKind
+from fleetward_core.vocabulary import LOST_TURN, TASK_KINDS, Action, IncidentKind
 from fleetward_supervisor.actuators.base import Capabilities
 
-LOST_TURN = "lost_turn"  # stuck, but at its prompt, where there is nothing to interrupt
 CONSULT = "consult"  # follows any ladder, if there is a supervisor agent
 
 

@@ -5,8 +5,13 @@ import re
 from fleetward_core.errors import FleetwardError
 from fleetward_core.redaction import redacted
 from fleetward_core.text import inert
-from fleetward_core.vocabulary import LONGEST_MESSAGE, MESSAGE_PREFIX, Action, IncidentKind
-from fleetward_supervisor.policy.ladders import LOST_TURN
+from fleetward_core.vocabulary import (
+    LONGEST_MESSAGE,
+    LOST_TURN,
+    MESSAGE_PREFIX,
+    Action,
+    IncidentKind,
+)
 
 # A fixed ending, so that no message ends in something that a client would complete.
 _ENDING = "This message is automatic."

@@ -8,6 +8,7 @@ from fleetward_core.commands import CommandKind
 from fleetward_core.incidents import Assessment, Decision, Finding, Incident
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import (
+    LOST_TURN,
     MID_TURN,
     SUPERVISOR_AGENT,
     Action,
@@ -29,7 +30,7 @@ _RELAPSE_S = 120  # trouble that is back this soon goes on up the ladder
 _HELPER_LIFE_S = 600
 _BETWEEN_PEERS = (IncidentKind.DEADLOCK, IncidentKind.IMBALANCE, IncidentKind.WAITING)
 _LEARNED = {detector.__name__ for detector in LEARNED}
-_PARKED = (IncidentKind.RATE_LIMITED, ladders.LOST_TURN)
+_PARKED = (IncidentKind.RATE_LIMITED, LOST_TURN)
 _STAGGERED = (*_PARKED, IncidentKind.CRASHED)
 
 

@@ -51,7 +51,7 @@ def child(host, tmp_path, ruling, *stories):
     hasty = {"tick_s": 20, "detect": {"deadlock_s": 20}}
     topology = Topology(ChildHosts(tmp_path, Settings()), Settings(**hasty))
     topology.from_parent = lambda: ruling
-    return host(*stories, federation={"widen": topology.merge_remote}, **hasty).play()
+    return host(*stories, federation={"merge_remote": topology.merge_remote}, **hasty).play()
 
 
 @pytest.mark.parametrize(

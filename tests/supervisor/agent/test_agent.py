@@ -30,7 +30,7 @@ from tests.support.daemon import in_process
 class Post:
     def __init__(self, **settings):
         self.steps, self.notices, self.spent, self.clock = [], [], (0, 0), Clock(0)
-        self.keeper = AgentManager(
+        self.manager = AgentManager(
             AgentProcess(**settings),
             self,
             spent_since=lambda _: self.spent,
@@ -49,8 +49,8 @@ class Post:
 
     def at(self, now, *instances):
         self.clock.now = now
-        self.keeper.keep({SUPERVISOR_AGENT, *instances})
-        return self.keeper.is_on_duty()
+        self.manager.keep({SUPERVISOR_AGENT, *instances})
+        return self.manager.is_on_duty()
 
 
 @pytest.mark.parametrize(
