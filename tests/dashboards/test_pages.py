@@ -184,7 +184,7 @@ def test_imported_history_is_shown_with_no_daemon(home, tmp_path):
                 go_to(page, "Incident")
                 expect(page).to_have_url(re.compile(r"/incident\?(?=.*host=far)(?=.*id=1)"))
                 press(page, "False alarm")
-                sees(page, "A person marked it wrong.")
+                sees(page, "A person marked it wrong: a false alarm")
                 with in_process(home, time.time) as (_, client):  # the file was not kept from it
                     sees(page, "Pause acting")
                     assert wait_until(client.incidents)[0]["verdict"] == "wrong"

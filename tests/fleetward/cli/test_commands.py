@@ -46,7 +46,10 @@ def test_the_morning_after(home, cli):
         wait_until(lambda: cli("status", "--line", "--check")[:2] == (3, line))
         status, _, errors = cli("status")
         assert status == 0
-        assert errors == ["fleetward: #1 looper needs you (loop): fleetward explain 1, then ack 1"]
+        evidence = client.incidents()[0]["evidence"]
+        assert "\x1b" not in evidence
+        way_out = "fleetward explain 1, then ack 1"
+        assert errors == [f"fleetward: #1 looper needs you (loop): {evidence}; {way_out}"]
 
         _, text, _ = cli("report", "--since", "1h30m")
         assert re.search(

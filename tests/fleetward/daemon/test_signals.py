@@ -106,18 +106,20 @@ def test_sigterm_stops_a_command_when_another_thread_takes_it():
 
 def test_a_second_ctrl_c_ends_a_stop_that_hangs():
     program = """if True:
-        import threading
+        import threading, time
         from fleetward.daemon.signals import stop_request
 
         stopping = stop_request()
         threading.Thread(target=threading.Event().wait).start()
         print("serving")
         stopping.wait()
+        time.sleep(1.1)  # or the next Ctrl-C would count as the same press
         print("stopping")
         threading.Event().wait()"""
     with in_terminal(sys.executable, "-c", program) as terminal:
         terminal.wait_for("serving")
         terminal.press(CTRL_C)
         terminal.wait_for("stopping")
-        wait_until(lambda: terminal.press(CTRL_C) or "Interrupt" in terminal.text(), every_s=0.3)
+        terminal.press(CTRL_C)
+        terminal.wait_for("Interrupt")
         assert terminal.exit_status() == 130

@@ -44,7 +44,7 @@ def test_an_error_loop_has_its_helper_within_three_minutes(database):
 
 
 @pytest.mark.parametrize(
-    ("access", "ladder", "step"),
+    ("capabilities", "ladder", "step"),
     [
         ({"helpers_at_work": 2}, "spawn_helper", "spawn_helper blocked no_helper"),
         ({"can_be_helped": False}, "spawn_helper", "spawn_helper blocked no_helper"),
@@ -310,7 +310,7 @@ def test_a_question_stands_all_night_and_through_a_restart_until_it_is_answered(
 def test_a_restart_that_leaves_no_agent_is_escalated(database):
     run = Rehearsal(database, in_pane().work().pane("exited", ok=False), **QUICK)
     run.status = DecisionStatus.UNCONFIRMED
-    run.play_until(run.steps, lambda: run.story.wait(15))
+    run.play_until(run.act_times, lambda: run.story.wait(15))
     run.then(run.story.pane("exited").wait(15))
     assert run.steps() == ["restart unconfirmed", "escalate sent"]
 

@@ -26,7 +26,7 @@ def go_on(run, seconds=20):
 
 
 @pytest.mark.parametrize(
-    ("options", "access", "step"),
+    ("options", "capabilities", "step"),
     [
         ({}, {}, "intervene confirmed"),
         ({"mode": Mode.OBSERVE}, {}, "intervene observed mode"),
@@ -214,7 +214,7 @@ def test_a_person_is_called_when_its_time_is_up_even_across_a_restart(database):
     ("mishap", "told"),
     [
         (lambda run: setattr(run, "agent_is_on_duty", False), "agent has stopped"),
-        (lambda run: run.limit(safe_now=frozenset()), "was not told, as its pane shows"),
+        (lambda run: run.limit(safe_now=frozenset()), "was not told, as it is in mid-turn, or"),
         (lambda run: setattr(run, "status", DecisionStatus.UNCONFIRMED), "may not have been told"),
         (lambda run: run.supervisor.escalate(1, "It needs a key"), "It needs a key"),
     ],
