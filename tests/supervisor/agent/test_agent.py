@@ -22,7 +22,7 @@ from fleetward_supervisor.agent.manager import AgentManager
 from fleetward_terminal import profile
 from fleetward_terminal.invocation import Invocation
 from fleetward_terminal.launch import launch
-from fleetward_terminal.processes import Agent as Process
+from fleetward_terminal.processes import AgentProcess
 from tests.support import Clock, scripted_supervisor, wait_until
 from tests.support.daemon import in_process
 
@@ -150,7 +150,7 @@ def test_it_mends_what_the_ladder_could_not_and_is_stopped_at_its_limit(home, tm
         )
         assert {row["name"]: row["value"] for row in client.kpis()}["autonomous_resolution"] == 1
         spent = wait_until(lambda: client.status()[1]["input_tokens"])
-        first = Process(psutil.Process(panes()[0].pid), profile.plain_profile("first"))
+        first = AgentProcess(psutil.Process(panes()[0].pid), profile.plain_profile("first"))
         assert first.is_alive()
     assert not (panes() or first.is_alive())  # tmux may leave it a zombie
 
