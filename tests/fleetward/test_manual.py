@@ -1,6 +1,6 @@
 """The manual's commands and examples work, and its links lead somewhere.
 
-The SDK's and the stages' own tests run their pages' Python, and test_config.py checks the defaults.
+tests/sdk/test_examples.py runs the programs on the pages about the Python API and stages.
 """
 
 import configparser
@@ -24,6 +24,8 @@ from tests.support.daemon import in_process
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# Each folder of source code. Tests are left out, as they make up file names.
+SOURCES = [ROOT / "fleetward", *ROOT.glob("*/fleetward_*/"), ROOT / "benchmarks", ROOT / "examples"]
 CLI = typer.main.get_command(app)
 # These serve until they are stopped, or need another server. They are parsed and not run here.
 ENDLESS_OR_OUTSIDE = re.compile(r" (up|run|demo|dashboard|mcp|attach)\b|--watch|--scheduler|://")
@@ -75,7 +77,7 @@ def test_every_command_and_flag_that_the_text_mentions_exists():
 
 
 def test_every_command_is_listed():
-    listed = set(re.findall(r"`(\w+)", (ROOT / "docs/commands.md").read_text()))
+    listed = set(re.findall(r"`(\w+)", (ROOT / "docs/getting-started.md").read_text()))
     assert set(CLI.commands) - listed == set()
 
 
@@ -137,3 +139,21 @@ def test_a_page_is_in_the_readme_and_its_links_lead_somewhere(page):
         target = page.parent / file if file else page
         assert target.exists(), file
         assert not anchor or anchor in headings(target), (file, anchor)
+
+
+def test_the_pages_that_source_files_mention_exist():
+    files = [ROOT / name for name in ("Makefile", "NOTICE", "pyproject.toml")]
+    for folder in SOURCES:
+        files += (file for file in folder.rglob("*") if file.suffix in (".py", ".toml", ".md"))
+    mentions = [
+        (str(file.relative_to(ROOT)), page, anchor)
+        for file in files
+        for page, anchor in re.findall(r"\b(docs/[\w-]+\.md)(?:#([\w-]+))?", file.read_text())
+    ]
+    assert mentions
+    broken = [
+        (file, page, anchor)
+        for file, page, anchor in mentions
+        if not (ROOT / page).exists() or (anchor and anchor not in headings(ROOT / page))
+    ]
+    assert broken == []

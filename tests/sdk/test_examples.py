@@ -59,8 +59,8 @@ def test_the_examples_go_wrong_and_are_mended(home):
 
 def test_the_programs_in_the_manual_run():
     programs = []
-    for page in ("sdk", "handlers", "events", "stages"):
+    for page, count in (("python-api", 4), ("stages", 1)):
         found = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.S)
-        assert found
+        assert len(found) >= count
         programs += [f"exec({program!r}, {{}})" for program in found]
     output_of("-W", "error", "-c", "\n".join(programs))
