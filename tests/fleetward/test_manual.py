@@ -9,6 +9,7 @@ import plistlib
 import re
 import shlex
 import shutil
+import textwrap
 import time
 import tomllib
 from pathlib import Path
@@ -33,7 +34,8 @@ ENDLESS_OR_OUTSIDE = re.compile(r" (up|run|demo|dashboard|mcp|attach)\b|--watch|
 
 def blocks(language):
     for page in PAGES:
-        yield from re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
+        found = re.findall(rf"^ *```{language}\n(.*?)^ *```", page.read_text(), re.M | re.S)
+        yield from map(textwrap.dedent, found)
 
 
 def shell_commands():
