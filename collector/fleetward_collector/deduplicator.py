@@ -7,11 +7,12 @@ time. It is given the id and time of the first telling, and the store keeps only
 from dataclasses import dataclass
 
 from fleetward_collector.bounded import BoundedMap
+from fleetward_collector.clients import CLIENTS
 from fleetward_collector.steps import HOOK_SCOPE
 from fleetward_core.events import Event, EventKind
 
 _APART_S = 3
-_CALLS_HAVE_NO_ID = ("gemini",)
+_CALLS_HAVE_NO_ID = frozenset(client.name for client in CLIENTS if not client.tool_calls_have_ids)
 
 
 @dataclass(slots=True)

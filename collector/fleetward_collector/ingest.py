@@ -2,10 +2,11 @@
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
 from fleetward_collector.counters import SIGNALS, Counters, sizes
+from fleetward_collector.dialects.base import Dialect
 from fleetward_collector.instance_limiter import InstanceLimiter
 from fleetward_collector.mapper import Mapper
 from fleetward_core.binding import Binder
@@ -28,12 +29,13 @@ class Ingest:
         binder: Binder,
         clock: Callable[[], float],
         settings: Settings | None = None,
+        extra_dialects: Sequence[type[Dialect]] = (),
     ) -> None:
         settings = settings or Settings()
         self._writer = writer
         self._binder = binder
         self._clock = clock
-        self._mapper = Mapper()
+        self._mapper = Mapper(extra_dialects)
         self._roster = InstanceLimiter(settings.receive.max_instances, settings.detect.forget_s)
         self._lock = threading.Lock()
         self._mapping_error = (-math.inf, "")  # the latest: when, and its description

@@ -1,11 +1,15 @@
 """Chooses the dialect for each record, and fills a batch's events."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
+from fleetward_collector.clients import CLIENTS
 from fleetward_collector.conversation_index import ConversationIndex
 from fleetward_collector.deduplicator import Deduplicator
-from fleetward_collector.dialects import DIALECTS
 from fleetward_collector.dialects.base import Dialect, text
+from fleetward_collector.dialects.signals import SignalDialect
+from fleetward_collector.dialects.steps import StepDialect
+from fleetward_collector.frameworks.genai import GenAiDialect
+from fleetward_collector.panes.dialect import PaneDialect
 from fleetward_collector.prices import Prices
 from fleetward_collector.steps import ATTRIBUTES, HOOK_SCOPE, PREFIX, TRANSCRIPT_SCOPE, StepKind
 from fleetward_core.events import Event, EventKind, Origin
@@ -19,13 +23,21 @@ _ATTACHED = PREFIX + StepKind.ATTACHED
 class Mapper:
     """Dialects remember a little between batches, so one stream of records needs one mapper."""
 
-    def __init__(self) -> None:
-        self._dialects: list[Dialect] = [dialect() for dialect in DIALECTS]
-        self._twins, self._owners, self._prices = (
-            Deduplicator(),
-            ConversationIndex(),
-            Prices(Home.locate()),
-        )
+    def __init__(self, extra_dialects: Sequence[type[Dialect]] = ()) -> None:
+        # The first to recognise a record maps it. Clients come before GenAiDialect, because their
+        # spans repeat their logs under its attribute names.
+        dialects: list[type[Dialect]] = [
+            PaneDialect,
+            StepDialect,
+            SignalDialect,
+            *extra_dialects,
+            *(client.dialect for client in CLIENTS if client.dialect),
+            GenAiDialect,
+        ]
+        self._dialects = [dialect() for dialect in dialects]
+        self._deduplicator = Deduplicator()
+        self._conversations = ConversationIndex()
+        self._prices = Prices(Home.locate())
 
     def map_history(self, batch: Batch) -> None:
         """A record from a file is visible from the moment it occurred."""
@@ -46,7 +58,7 @@ class Mapper:
             if id(record.resource) not in origins:
                 origins[id(record.resource)] = origin_of(record.resource)
                 record.resource.pop(BINDING_ATTRIBUTE, None)
-            record.attributes.pop(BINDING_ATTRIBUTE, None)  # Claude copies it to every record
+            record.attributes.pop(BINDING_ATTRIBUTE, None)  # a client may copy it to each record
 
         for dialect in self._dialects:
             dialect.preview(batch)
@@ -64,7 +76,7 @@ class Mapper:
         if origin == Origin.BOUND and record.name == _ATTACHED:
             conversation = text(record.attributes.get(ATTRIBUTES["conversation"]))
             if conversation and (instance := text(record.resource.get(INSTANCE_ATTRIBUTE))):
-                yield from self._owners.claim(conversation, instance, record.received_at)
+                yield from self._conversations.claim(conversation, instance, record.received_at)
         for dialect in self._dialects:
             if dialect.recognises(record, origin):
                 break
@@ -73,10 +85,10 @@ class Mapper:
         for event in dialect.events(record, origin):
             if dialect.has_twins:
                 ours = record.scope in (HOOK_SCOPE, TRANSCRIPT_SCOPE)
-                self._twins.merge(event, record.scope if ours else "telemetry")
+                self._deduplicator.merge(event, record.scope if ours else "telemetry")
             if event.kind == EventKind.MODEL_CALL:
                 self._prices.estimate(event)
             if dialect.has_twins or origin in (Origin.PANE, Origin.BOUND):
-                yield from self._owners.assign(event)
+                yield from self._conversations.assign(event)
             else:
                 yield event

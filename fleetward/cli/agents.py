@@ -20,6 +20,8 @@ def run(
     """Start an agent in tmux, with its telemetry on."""
     from fleetward.cli.output import warn
     from fleetward.config import load_settings
+    from fleetward.integrations import FOREIGN_SESSIONS
+    from fleetward_collector.clients import profiles
     from fleetward_core.home import Home
     from fleetward_terminal import tmux
     from fleetward_terminal.launch import launch
@@ -29,8 +31,10 @@ def run(
     home = Home.locate()
     settings, daemon = load_settings(home, config, tmux_socket=tmux_socket), home.daemon()
     watched = Path(daemon.tmux_socket) if daemon and daemon.tmux_socket else None
-    server = tmux.Tmux(watched if watched and not tmux_socket else tmux.chosen_socket(settings))
-    name = launch(server, home, daemon.port if daemon else settings.port, command, name, mode)
+    socket = watched if watched and not tmux_socket else tmux.chosen_socket(settings)
+    server = tmux.Tmux(socket, foreign_sessions=FOREIGN_SESSIONS)
+    port = daemon.port if daemon else settings.port
+    name = launch(server, home, port, command, name, mode, profiles=profiles())
     print(f"Started {name}. To see it: {server.attach_command(name)}")
     if daemon is None:
         warn("nothing watches it until you start `fleetward up`")

@@ -22,6 +22,7 @@ def attach(
 ) -> None:
     """Go to an instance's tmux pane."""
     from fleetward.config import load_settings
+    from fleetward.integrations import FOREIGN_SESSIONS
     from fleetward_terminal import tmux
 
     if not tmux.is_installed():
@@ -33,7 +34,7 @@ def attach(
         socket, pane = Path(daemon.tmux_socket), client.view("screen", subject=instance)["pane"]
     else:
         socket = tmux.chosen_socket(load_settings(home, config, tmux_socket=tmux_socket))
-    server = tmux.Tmux(socket)
+    server = tmux.Tmux(socket, foreign_sessions=FOREIGN_SESSIONS)
     pane = pane or next((p.id for p in server.panes() if instance in (p.instance, p.place)), None)
     if pane is None:
         raise FleetwardError(f"no pane on this host holds {instance!r}; see `fleetward status`")

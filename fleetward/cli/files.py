@@ -45,6 +45,7 @@ def import_(
 ) -> None:
     """Load past runs into the store. They never lead to an action."""
     from fleetward.api.importer import import_into
+    from fleetward.integrations import LOG_FORMATS
     from fleetward_collector.importing.files import find_files, read_batches
 
     files, problems = find_files(paths), list[str]()
@@ -52,7 +53,7 @@ def import_(
 
     def batches() -> "Iterator[Batch]":
         nonlocal records
-        for file, batch in _with_progress(read_batches(paths, problems), files):
+        for file, batch in _with_progress(read_batches(paths, problems, LOG_FORMATS), files):
             records += len(batch.records)
             instances.update(event.instance for event in batch.events)
             read.add(file)
@@ -107,6 +108,7 @@ def screen(
     as_json: Json = False,
 ) -> None:
     """Show how a saved screen is read."""
+    from fleetward_collector.clients import profiles
     from fleetward_core.files import read_text
     from fleetward_terminal.capture import Capture
     from fleetward_terminal.screen import read_saved_screen
@@ -115,7 +117,7 @@ def screen(
     if cursor and not place:
         raise FleetwardError(f"--cursor takes X,Y, such as 2,37, not {cursor!r}")
     capture = Capture(read_text(file), title, (int(place[1]), int(place[2])) if place else None)
-    reading = read_saved_screen(capture, command)
+    reading = read_saved_screen(capture, command, profiles())
     keys = ("agent", "activity", "safe_to_type", "safe_to_interrupt")
     facts = {key: getattr(reading, key) for key in keys}
     if as_json:

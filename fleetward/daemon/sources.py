@@ -8,7 +8,9 @@ from starlette.routing import Route
 
 from fleetward.api.routes.control import route
 from fleetward.daemon.background import PeriodicTask
-from fleetward.integrations.madrox.wiring import open_madrox
+from fleetward.integrations import FOREIGN_SESSIONS, INTEGRATIONS
+from fleetward.integrations.base import IntegrationContext, PolledSource
+from fleetward_collector.clients import profiles
 from fleetward_collector.hooks import parse_hook
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.panes.exporter import PaneExporter
@@ -19,17 +21,24 @@ from fleetward_collector.transcripts.follower import TranscriptFollower
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
 from fleetward_supervisor.actuators.handlers import CommandTransport
+from fleetward_terminal.profile import Profile
 from fleetward_terminal.tmux import Tmux
 
 
 @dataclass(frozen=True)
 class Sources:
+    """The opened sources, with the tasks that poll them and the checks of their health."""
+
     tmux: Tmux | None
     watcher: PaneWatcher | None
     periodic_tasks: list[PeriodicTask]
     api_routes: list[Route]
     transports: list[CommandTransport]
     checks: Sequence[Callable[[], list[str]]] = ()
+
+    @property
+    def profiles(self) -> Sequence[Profile]:
+        return profiles()
 
     def problems(self) -> list[str]:
         """One sentence for each thing that cannot be seen right now. It never blocks."""
@@ -44,20 +53,26 @@ def open_sources(
     clock: Callable[[], float],
 ) -> Sources:
     tmux = watcher = None
-    periodic_tasks = []
+    polled = []
     if tmux_socket:
-        tmux = Tmux(tmux_socket)
+        tmux = Tmux(tmux_socket, foreign_sessions=FOREIGN_SESSIONS)
         left_open = OpenInstances.of(home, str(tmux_socket))
-        panes = watcher = PaneWatcher(tmux, settings, PaneExporter(ingest, left_open), left_open)
-        periodic_tasks.append(
-            PeriodicTask("pane watcher", settings.pane_poll_s, lambda: panes.poll(clock()))
-        )
+        watcher = PaneWatcher(tmux, settings, PaneExporter(ingest, left_open), left_open)
+        polled.append(PolledSource("pane watcher", watcher.poll, watcher.problems))
     finder = TranscriptFinder(tmux) if settings.sources.transcripts else None
     follower = TranscriptFollower(ingest, watcher.trackers if watcher else list, finder)
-    periodic_tasks.append(
-        PeriodicTask("transcript follower", settings.pane_poll_s, lambda: follower.poll(clock()))
-    )
+    polled.append(PolledSource("transcript follower", follower.poll, follower.problems))
     hooks = route("POST", "/hook", lambda _, body: follower.take(parse_hook(body, clock())))
-    madrox, transports, madrox_checks = open_madrox(ingest, home, settings, tmux, watcher, clock)
-    checks = [*([watcher.problems] if watcher else []), follower.problems, *madrox_checks]
-    return Sources(tmux, watcher, periodic_tasks + madrox, [hooks], transports, checks)
+
+    context = IntegrationContext(ingest, home, settings, tmux, watcher, clock)
+    transports = []
+    for integration in INTEGRATIONS:
+        parts = integration.connect(context)
+        polled += parts.sources
+        transports += parts.transports
+
+    def task_for(source: PolledSource) -> PeriodicTask:
+        return PeriodicTask(source.name, settings.pane_poll_s, lambda: source.poll(clock()))
+
+    checks = [source.problems for source in polled]
+    return Sources(tmux, watcher, list(map(task_for, polled)), [hooks], transports, checks)

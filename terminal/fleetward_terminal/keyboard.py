@@ -1,19 +1,19 @@
 """Types into an agent's pane. The pane is read again before every key."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple, Protocol
 
 import psutil
 from filelock import FileLock, Timeout
 
-from fleetward_collector.panes.watcher import PaneTarget
 from fleetward_core.errors import FleetwardError
 from fleetward_core.text import inert
 from fleetward_core.vocabulary import AT_REST, MID_TURN, Activity, DecisionStatus
-from fleetward_supervisor.actuators.base import Delivery
 from fleetward_terminal.capture import Capture
-from fleetward_terminal.processes import ProcessTable
+from fleetward_terminal.processes import AgentProcess, ProcessTable
+from fleetward_terminal.profile import Profile
 from fleetward_terminal.screen import ScreenReading, read_screen
 from fleetward_terminal.tmux import Pane, Tmux
 
@@ -36,12 +36,32 @@ class UnsafeError(FleetwardError):
     """The next step must not be taken."""
 
 
+class AgentPane(Protocol):
+    """A pane, and the agent that is expected to read its keys."""
+
+    @property
+    def pane(self) -> Pane: ...
+
+    @property
+    def agent(self) -> AgentProcess: ...
+
+
+class InputOutcome(NamedTuple):
+    """How an attempt to act on a pane ended."""
+
+    status: DecisionStatus
+    result: str
+    screen: str | None  # before the first key
+
+
 class Keyboard:
+    """Gives one sender at a time access to a pane."""
+
     def __init__(self, tmux: Tmux, patience_s: float = _PATIENCE_S) -> None:
         self._tmux = tmux
         self._patience_s = patience_s
 
-    def visit(self, target: PaneTarget, work: "Callable[[PaneInput], str]") -> Delivery:
+    def with_pane(self, target: AgentPane, work: "Callable[[PaneInput], str]") -> InputOutcome:
         """Has the pane to itself while `work` runs, and says how that went."""
         visit, socket = PaneInput(self._tmux, target, self._patience_s), self._tmux.socket
         # Beside the socket, so that daemons with different homes agree on it.
@@ -54,11 +74,11 @@ class Keyboard:
         except (FleetwardError, OSError, psutil.Error) as error:
             status = DecisionStatus.UNCONFIRMED if visit.has_acted else DecisionStatus.REFUSED
             result = str(error)
-        return Delivery(status, result, visit.first_screen)
+        return InputOutcome(status, result, visit.first_screen)
 
 
 class PaneInput:
-    def __init__(self, tmux: Tmux, target: PaneTarget, patience_s: float = _PATIENCE_S) -> None:
+    def __init__(self, tmux: Tmux, target: AgentPane, patience_s: float = _PATIENCE_S) -> None:
         """`patience_s` is how long a client may take to show the effect of a key."""
         self._tmux = tmux
         self._target = target
@@ -119,7 +139,7 @@ class PaneInput:
             return "interrupted, and its unanswered prompt was sent again"
         raise UnsafeError(f"Escape was sent but no message, because {describe(after)}")
 
-    def clear_to_stop(self) -> Pane:
+    def clear_to_stop(self, profiles: Sequence[Profile]) -> Pane:
         """Stopping a live agent would lose a person's draft, or pass over a dialog."""
         if self._target.agent.is_alive():
             pane, reading = self._look()
@@ -127,7 +147,7 @@ class PaneInput:
                 raise UnsafeError(describe(reading))
         else:
             pane, _ = self._capture()
-            if ProcessTable().find_agent(pane.pid):
+            if ProcessTable().find_agent(pane.pid, profiles):
                 raise UnsafeError("an agent has been started in its pane again")
         self.has_acted = True
         return pane

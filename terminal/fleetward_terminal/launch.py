@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
-from fleetward.integrations.madrox import names as madrox
 from fleetward_core.binding import Binder
 from fleetward_core.client import LOOPBACK
 from fleetward_core.errors import FleetwardError
@@ -38,12 +37,14 @@ def launch(
     name: str | None = None,
     mode: Mode | None = None,
     folder: Path | None = None,
+    *,
+    profiles: Sequence[Profile],
 ) -> str:
     """Return the instance's name, which is also the name of its tmux session."""
     folder = folder or Path.cwd()
     if shutil.which(folder / command[0] if "/" in command[0] else command[0]) is None:
         raise FleetwardError(f"cannot start {command[0]!r}: no such program on PATH")
-    position, profile = find_client(command)
+    position, profile = find_client(command, profiles)
     name = _claim_name(tmux, name, profile.name if profile else "agent")
     endpoint = f"http://{LOOPBACK}:{port}"
     added = [
@@ -104,10 +105,10 @@ def open_session(
     ).strip()
 
 
-def find_client(command: Sequence[str]) -> tuple[int, Profile | None]:
+def find_client(command: Sequence[str], profiles: Sequence[Profile]) -> tuple[int, Profile | None]:
     """The client is the command itself, or what a wrapper such as `npx` or `env` runs."""
     for position, word in enumerate(command):
-        if profile := profile_of_program(word):
+        if profile := profile_of_program(word, profiles):
             return position, profile
         if not (_WRAPPERS.fullmatch(Path(word).name) or word.startswith("-") or "=" in word):
             break
@@ -121,8 +122,9 @@ def _claim_name(tmux: Tmux, name: str | None, stem: str) -> str:
         return next(free for number in count(1) if (free := f"{stem}-{number}") not in taken)
     if not _NAME.fullmatch(name):
         raise FleetwardError(f"{name!r} cannot be a name: use up to 64 letters, digits, - and _")
-    if name.startswith(madrox.PREFIX):
-        raise FleetwardError(f"{name!r} cannot be a name: Madrox kills sessions that begin so")
+    for foreign in tmux.foreign_sessions:
+        if name.startswith(foreign.prefix):
+            raise FleetwardError(f"{name!r} cannot be a name: {foreign.why_reserved}")
     holders = [pane for pane in panes if name in (pane.instance, pane.session)]
     if any(not pane.dead or pane.instance != name for pane in holders):
         raise FleetwardError(f"the name {name!r} is in use in tmux; choose another with --name")

@@ -61,19 +61,23 @@ class ProcessTable:
             with suppress(*_GONE):
                 yield psutil.Process(member)
 
-    def find_agent(self, pane_pid: int, named: Sequence[str] = ()) -> AgentProcess | None:
+    def find_agent(
+        self, pane_pid: int, profiles: Sequence[Profile], named: Sequence[str] = ()
+    ) -> AgentProcess | None:
         with suppress(*_GONE):
             foreground = _foreground_group(pane_pid)
             for process in self.family(pane_pid):
                 with suppress(*_GONE):
                     if os.getpgid(process.pid) != foreground:
                         continue
-                    if profile := profile_of_command(process.cmdline(), named):
+                    if profile := profile_of_command(process.cmdline(), profiles, named):
                         return AgentProcess(process, profile)
         return None
 
 
-def profile_of_command(words: list[str], named: Sequence[str] = ()) -> Profile | None:
+def profile_of_command(
+    words: list[str], profiles: Sequence[Profile], named: Sequence[str] = ()
+) -> Profile | None:
     """`named` are the programs that are to be watched though they have no profile."""
     program, *arguments = words or [""]
     script = next((word for word in arguments if not word.startswith("-")), "")
@@ -82,7 +86,7 @@ def profile_of_command(words: list[str], named: Sequence[str] = ()) -> Profile |
         program = script
     names = [name, program.rpartition("/")[2], *([Path(script).name] if name in _SHELLS else [])]
     plain = next((plain_profile(one) for one in names if one and one in named), None)
-    return profile_of_program(program) or plain
+    return profile_of_program(program, profiles) or plain
 
 
 def unclaimed_status(pid: int) -> int | None:

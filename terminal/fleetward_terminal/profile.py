@@ -6,6 +6,7 @@ the client itself draws, so that an agent cannot pass for a dialog or a spinner 
 
 import re
 import tomllib
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -13,7 +14,6 @@ from pydantic import Field, ValidationError
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.files import read_text
-from fleetward_core.home import Home
 from fleetward_core.settings import Section
 
 Pattern = re.Pattern[str]
@@ -144,21 +144,7 @@ def plain_profile(name: str) -> Profile:
     )
 
 
-def profiles() -> tuple[Profile, ...]:
-    return _profiles(Home.locate().path / "profiles")
-
-
-@cache
-def _profiles(own_folder: Path) -> tuple[Profile, ...]:
-    """A user's own come first, and replace ours of the same name."""
-    by_name: dict[str, Profile] = {}
-    for folder in (own_folder, Path(__file__).with_name("profiles")):
-        for profile in map(_load, sorted(folder.glob("*.toml"))):
-            by_name.setdefault(profile.name, profile)
-    return tuple(by_name.values())
-
-
-def _load(file: Path) -> Profile:
+def load_profile(file: Path) -> Profile:
     try:
         return Profile.model_validate(tomllib.loads(read_text(file)))
     except tomllib.TOMLDecodeError as error:
@@ -168,5 +154,5 @@ def _load(file: Path) -> Profile:
         raise FleetwardError(f"{file} is not a screen profile: {'; '.join(faults)}") from error
 
 
-def profile_of_program(program: str) -> Profile | None:
-    return next((profile for profile in profiles() if profile.program.search(program)), None)
+def profile_of_program(program: str, profiles: Sequence[Profile]) -> Profile | None:
+    return next((profile for profile in profiles if profile.program.search(program)), None)

@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 
 import psutil
@@ -13,6 +14,7 @@ from fleetward_core.vocabulary import Mode
 from fleetward_terminal.invocation import Invocation
 from fleetward_terminal.launch import entry_command, open_session, pane_options, with_identity
 from fleetward_terminal.processes import AgentProcess, ProcessTable
+from fleetward_terminal.profile import Profile
 from fleetward_terminal.tmux import INSTANCE_OPTION, Pane, Tmux
 
 _GRACE_S = 5
@@ -36,7 +38,8 @@ def stop(agent: AgentProcess) -> None:
 
 
 class Relauncher:
-    def __init__(self, tmux: Tmux, home: Home) -> None:
+    def __init__(self, tmux: Tmux, home: Home, profiles: Sequence[Profile]) -> None:
+        self.profiles = profiles
         self._tmux = tmux
         self._home = home
 
@@ -74,7 +77,7 @@ class Relauncher:
             pane, _ = self._tmux.look(pane_id)
             if pane.dead:
                 raise FleetwardError("it was started, and ended at once")
-            if agent := ProcessTable().find_agent(pane.pid):
+            if agent := ProcessTable().find_agent(pane.pid, self.profiles):
                 return pane, agent
             time.sleep(0.3)
         raise FleetwardError("it was started, but no agent appeared in its pane")

@@ -1,13 +1,14 @@
 """Reads what an agent is doing off its screen. A screen that fits no profile is `unknown`."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from fleetward_core.vocabulary import MID_TURN, Activity
 from fleetward_terminal.capture import Capture
 from fleetward_terminal.dialog import describe_dialog
 from fleetward_terminal.input_box import InputBox, find_box
-from fleetward_terminal.profile import PlainProfile, Profile, profiles
+from fleetward_terminal.profile import PlainProfile, Profile
 from fleetward_terminal.safety import focus_obstacle, has_overlay, paragraphs_since_echo
 
 _SHELL = re.compile(r"-?((ba|da|z|k|c|tc|fi|a|x?on)?sh|nu|pwsh|elvish)")
@@ -41,24 +42,26 @@ class ScreenReading:
         return self.takes_keys and self.activity in MID_TURN and is_clear
 
 
-def read_saved_screen(capture: Capture, command: str) -> ScreenReading:
+def read_saved_screen(capture: Capture, command: str, profiles: Sequence[Profile]) -> ScreenReading:
     """With no process to ask, tmux's name for the foreground command has to say who is there."""
     command = command.rpartition("/")[2]
     if _SHELL.fullmatch(command):
         return ScreenReading(None, Activity.EXITED)  # whatever the screen still shows
-    candidates = [profile for profile in profiles() if profile.pane_command.match(command)]
+    candidates = [profile for profile in profiles if profile.pane_command.match(command)]
     readings = [read_screen(capture, profile) for profile in candidates]
     recognised = [reading for reading in readings if reading.activity != Activity.UNKNOWN]
     if recognised:
-        return max(recognised, key=lambda reading: _fit(capture, reading))
+        return max(recognised, key=lambda reading: _fit(capture, reading, candidates))
     return ScreenReading(
         command if command in (p.name for p in candidates) else None, Activity.UNKNOWN
     )
 
 
-def _fit(capture: Capture, reading: ScreenReading) -> tuple[bool, bool]:
+def _fit(
+    capture: Capture, reading: ScreenReading, profiles: Sequence[Profile]
+) -> tuple[bool, bool]:
     """Clients word their dialogs alike, but each draws its box and its choices in its own way."""
-    profile = next(profile for profile in profiles() if profile.name == reading.agent)
+    profile = next(profile for profile in profiles if profile.name == reading.agent)
     has_box = find_box(capture, profile.box) is not None
     return has_box, any(map(profile.dialog.option.search, capture.lines))
 

@@ -4,14 +4,13 @@ import os
 import secrets
 import shlex
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import libtmux
 from libtmux.exc import LibTmuxException
 
-from fleetward.integrations.madrox.names import instance_in
 from fleetward_core.errors import FleetwardError
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import Mode
@@ -46,7 +45,7 @@ class Pane:
     server: str  # a restarted server hands out the same pane ids again
     pid: int
     session: str
-    place: str  # session:window/folder, or the instance that Madrox runs in it
+    place: str  # session:window/folder, or the instance that an orchestrator runs in it
     title: str
     cursor: tuple[int, int]
     width: int
@@ -60,6 +59,15 @@ class Pane:
     instance: str | None
     mode: Mode | None
     is_helper: bool
+
+
+@dataclass(frozen=True)
+class ForeignSessions:
+    """The tmux sessions that another program manages, which it marks with a name prefix."""
+
+    prefix: str
+    why_reserved: str  # shown to a user who picks a name with this prefix
+    instance_in: Callable[[str], str | None]  # from a session's name; None if it is not theirs
 
 
 def is_installed() -> bool:
@@ -78,9 +86,17 @@ def chosen_socket(settings: Settings) -> Path:
 
 
 class Tmux:
-    def __init__(self, socket: Path, user_config: bool = True) -> None:
+    """One tmux server, reached through its socket."""
+
+    def __init__(
+        self,
+        socket: Path,
+        user_config: bool = True,
+        foreign_sessions: Sequence[ForeignSessions] = (),
+    ) -> None:
         """A server that we start reads the user's tmux.conf, unless `user_config` is off."""
         self.socket = socket
+        self.foreign_sessions = foreign_sessions
         config = None if user_config else os.devnull
         self._server = libtmux.Server(socket_path=socket, config_file=config)
 
@@ -102,7 +118,7 @@ class Tmux:
         # A window that is linked into several sessions is listed once for each.
         listed: dict[str, Pane] = {}
         for record in output.split(_RECORD)[1:]:
-            pane = _parse(record)
+            pane = _parse(record, self.foreign_sessions)
             listed.setdefault(pane.id, pane)
         return list(listed.values())
 
@@ -130,7 +146,7 @@ class Tmux:
         """One pane's state and screen, from the same moment."""
         output = self.run(_capture(pane_id), ["display-message", "-p", "-t", pane_id, _FORMAT])
         screen, _, record = output.partition(_RECORD)
-        pane = _parse(record)
+        pane = _parse(record, self.foreign_sessions)
         return pane, Capture(screen, pane.title, pane.cursor)
 
     def history(self, pane_id: str) -> list[str]:
@@ -187,15 +203,16 @@ def _capture(pane_id: str) -> list[str]:
     return ["capture-pane", "-p", "-e", "-t", pane_id]
 
 
-def _parse(record: str) -> Pane:
+def _parse(record: str, foreign_sessions: Sequence[ForeignSessions]) -> Pane:
     values = dict(zip(_FORMATS, record.split(_FIELD), strict=False))
     window = values["window_index" if values["automatic-rename"] == "1" else "window_name"]
+    instances = (foreign.instance_in(values["session_name"]) for foreign in foreign_sessions)
     return Pane(
         id=values["pane_id"],
         server=f"{values['pid']}@{values['start_time']}",
         pid=int(values["pane_pid"]),
         session=values["session_name"],
-        place=instance_in(values["session_name"])
+        place=next(filter(None, instances), None)
         or f"{values['session_name']}:{window}/{Path(values['pane_current_path']).name}",
         title=values["pane_title"],
         cursor=(int(values["cursor_x"]), int(values["cursor_y"])),

@@ -1,5 +1,6 @@
 import pytest
 
+from fleetward_collector.clients import profiles
 from fleetward_collector.panes.new_output import OutputDiffer
 from fleetward_collector.questions import question_in
 from fleetward_terminal.capture import Capture
@@ -43,6 +44,6 @@ def test_only_words_that_wait_for_a_person_are_a_question(last_words, question):
     ],
 )
 def test_a_question_is_read_off_a_screen(screen, question):
-    profile = profile_of_program(screen.partition("/")[0])
+    profile = profile_of_program(screen.partition("/")[0], profiles())
     capture = Capture((FIXTURES / f"screens/{screen}.ansi").read_text())
     assert OutputDiffer(profile.transcript).question(read_screen(capture, profile)) == question

@@ -9,6 +9,7 @@ from functools import partial
 
 import psutil
 
+from fleetward_collector.clients import profiles
 from fleetward_terminal.processes import ProcessTable
 from tests.real_clients import rig
 from tests.real_clients.rig import CLIENTS, belongs, fleetward, model_log
@@ -44,7 +45,7 @@ def kill(case):
     rig.wait_for(f"the work of {case.session}", lambda: conversations(case), 90)
     [case.conversation] = conversations(case)
     pane = rig.output_of("tmux", "display-message", "-p", "-t", case.session, "#{pane_pid}")
-    agent = ProcessTable().find_agent(int(pane)).process
+    agent = ProcessTable().find_agent(int(pane), profiles()).process
     case.killed_at = time.time()
     for process in (agent, *agent.children(recursive=True)):
         with suppress(psutil.NoSuchProcess):

@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from fleetward_collector.clients import profiles
 from fleetward_terminal.capture import Capture
 from fleetward_terminal.screen import read_saved_screen
 
@@ -63,7 +64,7 @@ def belongs(row, case):
 
 def reading(case):
     shown = output_of("tmux", "capture-pane", "-p", "-e", "-t", case.session)
-    return read_saved_screen(Capture(shown), case.client)
+    return read_saved_screen(Capture(shown), case.client, profiles())
 
 
 def wait_for_prompt(case):

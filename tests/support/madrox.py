@@ -21,6 +21,8 @@ def screen(name):
 
 
 class FakeMadrox:
+    ahead_s = 0  # added to the times in its logs
+
     def __init__(self, folder):
         self.folder = folder
         self.instances, self.screens, self.puppets = {}, {}, {}
@@ -106,7 +108,7 @@ class FakeMadrox:
             self.screens[id] = f"❯ {message}\n\n{screen('waiting_model_frame1')}"
 
     def _log(self, path, event_type, row):
-        now = datetime.now().isoformat()  # noqa: DTZ005 (local time, with no zone)
+        now = datetime.fromtimestamp(time.time() + self.ahead_s).isoformat()  # noqa: DTZ006 (no zone)
         self._write(path, "a", {"timestamp": now, "event_type": event_type, **row})
 
     def _write(self, path, mode, value):

@@ -9,6 +9,7 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+from fleetward_collector.clients import profiles
 from fleetward_collector.panes.watcher import PaneTarget
 from fleetward_terminal.processes import ProcessTable
 from tests.support import wait_until
@@ -29,7 +30,7 @@ class Puppet:
             tmux.run(["send-keys", "-t", self.id, command, "Enter"])
         wait_until(lambda: "❯" in self.screen())
         pane, _ = tmux.look(self.id)
-        self.agent = wait_until(lambda: ProcessTable().find_agent(pane.pid))
+        self.agent = wait_until(lambda: ProcessTable().find_agent(pane.pid, profiles()))
         self.target = PaneTarget(pane, self.agent)
 
     def screen(self):

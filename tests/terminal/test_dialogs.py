@@ -2,6 +2,7 @@ import textwrap
 
 import pytest
 
+from fleetward_collector.clients import profiles
 from fleetward_collector.panes.dialect import PREFIX, PaneDialect
 from fleetward_core.events import Origin
 from fleetward_core.records import Span
@@ -15,14 +16,14 @@ ENDING = "Do you want to proceed? · Choices: 1. Yes; 2. No"
 
 def detail(name):
     text = (FIXTURES / f"screens/{name}.ansi").read_text()
-    return read_saved_screen(Capture(text), name.split("/")[0]).detail
+    return read_saved_screen(Capture(text), name.split("/")[0], profiles()).detail
 
 
 def asking_for(command, width=80):
     rows = [f" {row}" for row in textwrap.wrap(command, width - 2, break_on_hyphens=False)]
     lines = ["─" * width, " Bash command", "╌" * width, *rows, "╌" * width]
     lines += [" Do you want to proceed?", " ❯ 1. Yes", "   2. No", "", " esc to cancel"]
-    return read_saved_screen(Capture("\n".join(lines)), "claude").detail
+    return read_saved_screen(Capture("\n".join(lines)), "claude", profiles()).detail
 
 
 @pytest.mark.parametrize(

@@ -17,11 +17,11 @@ def pasted(text=MESSAGE):
 
 
 def interrupt(puppet, message=MESSAGE, target=None):
-    return visit(puppet, lambda keys: keys.interrupt(message), target)
+    return with_pane(puppet, lambda keys: keys.interrupt(message), target)
 
 
-def visit(puppet, work, target=None):
-    return Keyboard(puppet.tmux, patience_s=4).visit(target or puppet.target, work)
+def with_pane(puppet, work, target=None):
+    return Keyboard(puppet.tmux, patience_s=4).with_pane(target or puppet.target, work)
 
 
 @pytest.mark.parametrize("width", [40, 160])
@@ -137,7 +137,7 @@ def test_a_message_arrives_as_plain_text(tmux):
 @pytest.mark.parametrize("quirks", [(), ("vim",)], ids=["usual mode", "vim mode"])
 def test_a_nudge_never_has_an_escape(tmux, quirks):
     puppet = Puppet(tmux, "idle", *quirks)
-    assert visit(puppet, lambda keys: keys.tell(MESSAGE)).status == "confirmed"
+    assert with_pane(puppet, lambda keys: keys.tell(MESSAGE)).status == "confirmed"
     assert puppet.keys() == pasted() + ENTER
 
 
@@ -146,7 +146,7 @@ def test_a_nudge_never_has_an_escape(tmux, quirks):
 )
 def test_a_nudge_has_no_enter_for_a_dialog_or_a_draft(tmux, quirk, keys):
     puppet = Puppet(tmux, "idle", quirk)
-    assert visit(puppet, lambda keys: keys.tell(MESSAGE)).status != "confirmed"
+    assert with_pane(puppet, lambda keys: keys.tell(MESSAGE)).status != "confirmed"
     assert puppet.keys() == keys
 
 
@@ -161,7 +161,10 @@ def test_a_nudge_has_no_enter_for_a_dialog_or_a_draft(tmux, quirk, keys):
 )
 def test_a_running_turn_gets_no_paste_and_no_enter(tmux, quirks, status, keys):
     puppet = Puppet(tmux, *quirks)
-    assert (visit(puppet, lambda keys: keys.tell(MESSAGE)).status, puppet.keys()) == (status, keys)
+    assert (with_pane(puppet, lambda keys: keys.tell(MESSAGE)).status, puppet.keys()) == (
+        status,
+        keys,
+    )
 
 
 @pytest.mark.parametrize(
@@ -189,5 +192,5 @@ def test_an_interrupt_with_no_message_is_escape_alone_and_keeps_the_screen(tmux)
 @pytest.mark.parametrize(("quirks", "pastes"), [([], 1), (["drops_first_paste"], 2)])
 def test_a_greeting_is_pasted_again_only_if_it_was_lost(tmux, quirks, pastes):
     puppet = Puppet(tmux, "idle", *quirks)
-    assert visit(puppet, lambda keys: keys.greet(MESSAGE, 30)).status == "confirmed"
+    assert with_pane(puppet, lambda keys: keys.greet(MESSAGE, 30)).status == "confirmed"
     assert puppet.keys() == pastes * pasted() + ENTER

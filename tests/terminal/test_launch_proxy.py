@@ -6,10 +6,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from fleetward_terminal.launch import launch
 from tests.collector.panes.test_watcher import started_with
 from tests.support import wait_until
 from tests.support.intake import column, receiving
+from tests.support.launch import launch
 
 AGENT = """
 import urllib.request

@@ -3,8 +3,8 @@ from dataclasses import replace
 
 import pytest
 
+from fleetward_collector.clients import profiles
 from fleetward_terminal.capture import Capture
-from fleetward_terminal.profile import profiles
 from fleetward_terminal.screen import read_screen
 from tests.support import FIXTURES
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from fleetward_collector.clients import CLIENTS
 from fleetward_collector.dialects import base
 from fleetward_collector.dialects.base import Dialect, count, flag, number, text
 from fleetward_collector.fingerprints import fingerprints
@@ -12,8 +13,7 @@ from fleetward_collector.steps import ATTRIBUTES, PREFIX, StepKind
 from fleetward_core.events import Event, EventKind, Origin, Phase
 from fleetward_core.records import Log, Span
 
-# These tools return when a person has answered, however long that takes.
-_ASKS_A_PERSON = ("AskUserQuestion", "ExitPlanMode", "request_user_input", "ask_user")
+_QUESTION_TOOLS = tuple(tool for client in CLIENTS for tool in client.question_tools)
 
 
 class StepDialect(Dialect):
@@ -42,7 +42,7 @@ class StepDialect(Dialect):
                 yield event(**base.prompt_of(step["message"]), phase=Phase.MODEL)
             case StepKind.MODEL_CALL:
                 yield _model_call(step, event)
-            case StepKind.TOOL_STARTED if step["tool"] in _ASKS_A_PERSON:
+            case StepKind.TOOL_STARTED if step["tool"] in _QUESTION_TOOLS:
                 yield event(EventKind.QUESTION, phase=Phase.PROMPT, ok=None)
             case StepKind.TOOL_STARTED | StepKind.TOOL_CALL:
                 yield _tool_event(EventKind(kind), step, event)

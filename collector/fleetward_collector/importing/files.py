@@ -2,12 +2,14 @@
 
 import logging
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from fleetward_collector.importing.documents import opened
 from fleetward_collector.importing.json_files import read_json
+from fleetward_collector.importing.log_format import LogFormat
 from fleetward_collector.importing.protobuf_files import is_protobuf, read_protobuf
 from fleetward_collector.mapper import Mapper
 from fleetward_core.errors import FleetwardError
@@ -20,47 +22,40 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Format:
+class FileFormat:
     recognises: Callable[[bytes], bool]  # by the first bytes, after any gzip
     read: Callable[[Path, list[str]], Iterator[Batch]]  # adds what it cannot read to the list
     has_events: bool = False  # else they are mapped from its records
 
 
-# The first to recognise a file reads it.
-FORMATS = (
-    Format(lambda head: head.startswith(b"PAR1"), read_export, has_events=True),
-    Format(is_protobuf, read_protobuf),
-    Format(lambda head: True, read_json),
-)
-
-_KNOWN = (
-    "OTLP, a CLI agent's transcript, a Madrox log, ATIF, OpenHands, mini-swe-agent "
-    "or a fleetward export"
-)
 _HEAD_BYTES = 4096
 # In a folder, damage to a file of any other name only means that it is not a run.
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".pb", ".binpb", ".parquet")
 
 
-def read_batches(paths: Iterable[Path], problems: list[str]) -> Iterator[tuple[Path, Batch]]:
+def read_batches(
+    paths: Iterable[Path], problems: list[str], log_formats: Sequence[LogFormat] = ()
+) -> Iterator[tuple[Path, Batch]]:
     """The records and events of each file in turn. What cannot be read is added to `problems`."""
     paths = list(paths)
-    mapper, unread = Mapper(), {path for path in paths if path.is_dir()}
+    formats, known = _file_formats(log_formats), _describe_formats(log_formats)
+    mapper = Mapper([log_format.dialect for log_format in log_formats])
+    unread = {path for path in paths if path.is_dir()}
     for file in find_files(paths):
         faults, recognised = list[str](), False
-        for batch in _read(file, faults, mapper):
+        for batch in _read(file, faults, formats, mapper):
             recognised = True
             yield file, batch
         if recognised:
             unread.difference_update(file.parents)
             problems += faults
         elif file in paths:
-            problems.append(faults[0] if faults else f"{file}: it is not {_KNOWN}")
+            problems.append(faults[0] if faults else f"{file}: it is not {known}")
         elif _has_suffix(file) and faults:
             problems.append(faults[0])
         elif _has_suffix(file):
             log.warning("fleetward: skipped %s, which holds no run", inert(str(file)))
-    problems += [f"{folder}: no file in it is {_KNOWN}" for folder in sorted(unread)]
+    problems += [f"{folder}: no file in it is {known}" for folder in sorted(unread)]
 
 
 def find_files(paths: Iterable[Path]) -> list[Path]:
@@ -75,10 +70,29 @@ def find_files(paths: Iterable[Path]) -> list[Path]:
     return list(dict.fromkeys(found))
 
 
-def _read(file: Path, faults: list[str], mapper: Mapper) -> Iterator[Batch]:
+def _file_formats(log_formats: Sequence[LogFormat]) -> list[FileFormat]:
+    """The first to recognise a file reads it."""
+    return [
+        FileFormat(lambda head: head.startswith(b"PAR1"), read_export, has_events=True),
+        FileFormat(is_protobuf, read_protobuf),
+        FileFormat(lambda head: True, partial(read_json, log_formats=log_formats)),
+    ]
+
+
+def _describe_formats(log_formats: Sequence[LogFormat]) -> str:
+    logs = "".join(f"{log_format.description}, " for log_format in log_formats)
+    return (
+        f"OTLP, a CLI agent's transcript, {logs}ATIF, OpenHands, mini-swe-agent "
+        "or a fleetward export"
+    )
+
+
+def _read(
+    file: Path, faults: list[str], formats: list[FileFormat], mapper: Mapper
+) -> Iterator[Batch]:
     try:
         head = _head(file)
-        chosen = next(one for one in FORMATS if one.recognises(head))
+        chosen = next(one for one in formats if one.recognises(head))
         for batch in chosen.read(file, faults):
             if not chosen.has_events:
                 mapper.map_history(batch)

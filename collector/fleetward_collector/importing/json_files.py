@@ -1,15 +1,15 @@
 """Reads a JSON file of any known kind. What each document holds says which kind it is."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from fleetward.integrations.madrox import records as madrox
+from fleetward_collector.clients import READERS
 from fleetward_collector.importing import atif, mini_swe_agent, openhands
 from fleetward_collector.importing.documents import read_documents
+from fleetward_collector.importing.log_format import LogFormat
 from fleetward_collector.otlp.from_json import SIGNAL_KEYS, decode_json
 from fleetward_collector.otlp.request import UndecodableError
 from fleetward_collector.steps import TRANSCRIPT_SCOPE, Step, as_batch
-from fleetward_collector.transcripts import READERS
 from fleetward_collector.transcripts.reader import Row, TranscriptReader, objects
 from fleetward_core.records import Batch
 
@@ -24,9 +24,9 @@ _STREAMS: tuple[type[TranscriptReader], ...] = (*READERS.values(), openhands.Eve
 _BATCH_BYTES = 4 * 2**20
 
 
-def read_json(file: Path, problems: list[str]) -> Iterator[Batch]:
+def read_json(file: Path, problems: list[str], log_formats: Sequence[LogFormat]) -> Iterator[Batch]:
     """Yields nothing if no document is of a known kind. Unknown ones among them are left out."""
-    content, held = _Content(file), 0
+    content, held = _Content(file, log_formats), 0
     try:
         for line, value, size in read_documents(file, problems):
             if not isinstance(value, dict | list):
@@ -47,9 +47,10 @@ def read_json(file: Path, problems: list[str]) -> Iterator[Batch]:
 
 
 class _Content:
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, log_formats: Sequence[LogFormat]) -> None:
         self.recognised = False
         self._file = file
+        self._log_formats = log_formats
         self._batch = Batch()
         self._reader: TranscriptReader | None = None
 
@@ -58,13 +59,12 @@ class _Content:
         if not row.keys().isdisjoint(SIGNAL_KEYS.values()):
             self.recognised = True
             return self._add_otlp(row)
-        if self._reader is None and madrox.recognises(row):
-            self.recognised = True
-            logs = list(madrox.read(row, self._file))
-            self._batch.logs += logs
-            return (
-                None if logs or not row.get("instance_id", True) else "it has no time or instance"
-            )
+        for log_format in self._log_formats if self._reader is None else ():
+            if log_format.recognises(row):
+                self.recognised = True
+                logs, fault = log_format.read(row, self._file)
+                self._batch.logs += logs
+                return fault
         read = next((read for recognises, read in _RUNS if recognises(row)), None)
         if read is None and self._reader is None:
             self._reader = next((one(self._file) for one in _STREAMS if one.recognises(row)), None)

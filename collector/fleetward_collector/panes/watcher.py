@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from fleetward_collector.clients import profiles
 from fleetward_collector.panes.open_instances import OpenInstances
 from fleetward_collector.panes.tracker import PaneReport, PaneTracker
 from fleetward_core.settings import Settings
 from fleetward_core.text import inert
 from fleetward_terminal.invocation import Invocation
 from fleetward_terminal.processes import AgentProcess, ProcessTable
-from fleetward_terminal.profile import profiles
 from fleetward_terminal.screen import ScreenReading
 from fleetward_terminal.tmux import Pane, Tmux, TmuxError
 
@@ -44,7 +44,7 @@ class PaneWatcher:
         export: Export,
         open_instances: OpenInstances | None = None,
     ) -> None:
-        profiles()  # a faulty one of the user's is refused at start
+        self._profiles = profiles()  # loaded now, so that a faulty one is refused at start
         self._tmux = tmux
         self._settings = settings
         self._export = export
@@ -168,7 +168,7 @@ class PaneWatcher:
         if look_for_agent and not pane.dead:
             known = tracker.agent if tracker else None
             if known is None or not known.has_keyboard(pane.pid):
-                agent = table.find_agent(pane.pid, self._settings.sources.programs)
+                agent = table.find_agent(pane.pid, self._profiles, self._settings.sources.programs)
         if tracker is None and (agent or pane.instance):
             tracker = PaneTracker(self._name(pane), pane, self._settings.pane_poll_s)
             self._trackers[pane.server, pane.id] = tracker

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from fleetward_collector.clients import READERS
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.steps import TRANSCRIPT_SCOPE, Step, StepKind, as_batch
-from fleetward_collector.transcripts import READERS
 from fleetward_collector.transcripts.tail import TranscriptTail
 from fleetward_collector.transcripts.turn import Turn
 from fleetward_core.events import Origin

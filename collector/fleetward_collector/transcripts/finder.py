@@ -8,8 +8,8 @@ from pathlib import Path
 import psutil
 
 from fleetward_collector.bounded import BoundedMap
+from fleetward_collector.clients import READERS
 from fleetward_collector.panes.tracker import PaneTracker
-from fleetward_collector.transcripts import READERS
 from fleetward_collector.transcripts.locator import (
     CONVERSATION_ID,
     Listing,

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from fleetward_collector.bounded import BoundedMap
+from fleetward_collector.clients import CLIENTS, LOCATORS
 from fleetward_collector.hooks import Hook
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.panes.tracker import HEARTBEAT_S, PaneTracker
@@ -18,7 +19,7 @@ from fleetward_collector.transcripts.finder import (
     TranscriptMatch,
     search_problem,
 )
-from fleetward_collector.transcripts.locator import CONVERSATION_ID, PLACES, START_SLACK_S
+from fleetward_collector.transcripts.locator import CONVERSATION_ID, START_SLACK_S
 from fleetward_core.events import Origin
 
 _MAX_WAITING_HOOKS = 2000
@@ -26,7 +27,11 @@ _HOOKED_FOR_S = 3600
 # A client's telemetry and its transcript fingerprint one result differently. If they raced, a
 # loop would look varied, so the transcript waits out the exporter's batching.
 _LAG_BEHIND_TELEMETRY_S = 6
-_TELEMETRY_SIGNS = ("OTEL_RESOURCE_ATTRIBUTES", "OTEL_LOGS_EXPORTER", "GEMINI_TELEMETRY_ENABLED")
+_TELEMETRY_VARIABLES = (
+    "OTEL_RESOURCE_ATTRIBUTES",
+    "OTEL_LOGS_EXPORTER",
+    *(variable for client in CLIENTS for variable in client.telemetry_variables),
+)
 
 log = logging.getLogger(__name__)
 
@@ -105,9 +110,9 @@ class TranscriptFollower:
             seat, agent = self._seats.get(tracker.instance), tracker.agent
             if seat and seat.tracker is tracker and seat.agent == agent:
                 seats[tracker.instance] = seat
-            elif agent and agent.profile.name in PLACES:
+            elif agent and agent.profile.name in LOCATORS:
                 try:
-                    place = PLACES[agent.profile.name](agent.process)
+                    place = LOCATORS[agent.profile.name](agent.process)
                     seats[tracker.instance] = TranscriptMatch(tracker, agent, place)
                 except UNREADABLE as error:
                     if agent.is_alive():
@@ -145,7 +150,7 @@ class TranscriptFollower:
         # If a dead agent's conversation was resumed in another pane, it is now that one's.
         for seat in sorted(self._seats.values(), key=lambda seat: seat.place.started_at):
             if seat.conversation and seat.file:
-                exports = not seat.place.environment.keys().isdisjoint(_TELEMETRY_SIGNS)
+                exports = not seat.place.environment.keys().isdisjoint(_TELEMETRY_VARIABLES)
                 client, lag_s = seat.agent.profile.name, exports * _LAG_BEHIND_TELEMETRY_S
                 wanted[seat.conversation] = TranscriptFeed(
                     seat.file, client, seat.conversation, seat.tracker.instance, lag_s

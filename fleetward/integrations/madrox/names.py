@@ -15,6 +15,10 @@ def instance_of(madrox_id: object) -> str | None:
     return PREFIX + (madrox_id[:8] if _UUID.fullmatch(madrox_id) else madrox_id)
 
 
+def is_madrox_instance(instance: str) -> bool:
+    return instance.startswith(PREFIX)
+
+
 def instance_in(session: str) -> str | None:
     """Of a tmux session, if it is one of Madrox's."""
     is_its = session.startswith(PREFIX) and _UUID.fullmatch(session.removeprefix(PREFIX))

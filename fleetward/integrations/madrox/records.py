@@ -88,6 +88,12 @@ def read(row: Row, file: Path) -> Iterator[Log]:
             yield _log(instance, row["event_type"], at, values)
 
 
+def read_for_import(row: Row, file: Path) -> tuple[list[Log], str | None]:
+    """The records in a row, and what is wrong with it. An entry about no instance is no fault."""
+    logs = list(read(row, file))
+    return logs, None if logs or not row.get("instance_id", True) else "it has no time or instance"
+
+
 def _is_entry(row: Row) -> bool:
     if not (isinstance(row.get("timestamp"), str) and isinstance(row.get("event_type"), str)):
         return False

@@ -4,11 +4,11 @@ from collections import Counter
 from dataclasses import replace
 
 from fleetward.integrations.madrox.records import MadroxInstance
+from fleetward_collector.clients import profile_named
 from fleetward_collector.panes.new_output import OutputDiffer
 from fleetward_collector.panes.tracker import HEARTBEAT_S, PaneCondition, PaneReport
 from fleetward_core.events import EventKind
 from fleetward_core.vocabulary import MID_TURN, Activity
-from fleetward_terminal.profile import profiles
 from fleetward_terminal.screen import ScreenReading
 
 _RUNNING_TOOL_LINES = 3
@@ -17,7 +17,7 @@ _RUNNING_TOOL_LINES = 3
 class RemoteScreen:
     def __init__(self, member: MadroxInstance) -> None:
         self._member = member
-        profile = next((each for each in profiles() if each.name == member.client), None)
+        profile = profile_named(member.client)
         self._patterns = profile.transcript if profile else None
         self._news = OutputDiffer(self._patterns) if self._patterns else None
         self._has_history = False

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from fleetward.integrations.madrox.names import is_madrox_instance
 from fleetward.integrations.madrox.poller import MadroxPoller
 from fleetward.integrations.madrox.records import MadroxInstance
 from fleetward_collector.panes.watcher import PaneTarget, PaneWatcher
@@ -24,7 +25,22 @@ _PAUSE_S = 0.4
 _SPAWNED_BY = {"claude": "spawn_claude", "codex": "spawn_codex"}
 
 
+class UnconnectedTransport:
+    """Used when no address is set. Madrox's panes are still found, and still belong to it."""
+
+    def kinds(self, instance: str) -> frozenset[CommandKind]:
+        return frozenset()
+
+    def owns_process(self, instance: str) -> bool:
+        return is_madrox_instance(instance)
+
+    def deliver(self, command: Command) -> Delivery:
+        return Delivery(DecisionStatus.REFUSED, "madrox.url is not set")
+
+
 class MadroxTransport:
+    """Asks Madrox to act on its agents, after checking each agent's screen."""
+
     def __init__(
         self,
         roster: MadroxPoller,
@@ -53,6 +69,10 @@ class MadroxTransport:
             CommandKind.TERMINATE: not _has_children(member, list(living.values())),
         }
         return frozenset(kind for kind, is_offered in offers.items() if is_offered)
+
+    def owns_process(self, instance: str) -> bool:
+        """Madrox would lose track of a process that we started for one of its agents."""
+        return is_madrox_instance(instance)
 
     def deliver(self, command: Command) -> Delivery:
         member = self._roster.living.get(command.instance)

@@ -2,18 +2,16 @@ import json
 import os
 import sys
 import time
-from pathlib import Path
 
 import pytest
 
+from fleetward_collector.clients import claude
 from fleetward_collector.panes.watcher import PaneWatcher
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import EventKind
-from fleetward_core.home import Home
 from fleetward_core.settings import Settings
-from fleetward_terminal import profile
-from fleetward_terminal.launch import launch
 from tests.support import wait_until
+from tests.support.launch import launch
 from tests.support.puppet import Puppet
 
 
@@ -151,16 +149,18 @@ def test_a_named_program_is_watched_for_output_and_death_and_never_gets_a_key(tm
     assert watching.until("exited").clean_exit is False
 
 
-def test_a_users_own_profile_is_used_and_a_faulty_one_is_named(tmux, home, monkeypatch):
-    shipped = Path(profile.__file__).with_name("profiles") / "claude.toml"
-    own = shipped.read_text().replace('name = "claude"', 'name = "ours"')
-    (home.folder("profiles") / "ours.toml").write_text(own)
+OWN_PROFILE = claude.CLIENT.profile_file.read_text().replace('name = "claude"', 'name = "ours"')
+
+
+def test_a_users_own_profile_is_used(tmux, home):
+    (home.folder("profiles") / "ours.toml").write_text(OWN_PROFILE)
     Puppet(tmux)
     watching = Watching(tmux)
     watching.until("working")
     assert watching.reports[-1].client == "ours"
 
-    monkeypatch.setenv("FLEETWARD_HOME", str(home.path / "other"))
-    (Home.locate().folder("profiles") / "bad.toml").write_text(own.replace("[box]", "[bx]"))
+
+def test_a_users_faulty_profile_is_named(tmux, home):
+    (home.folder("profiles") / "bad.toml").write_text(OWN_PROFILE.replace("[box]", "[bx]"))
     with pytest.raises(FleetwardError, match=r"bad\.toml is not a screen profile: box"):
         Watching(tmux)

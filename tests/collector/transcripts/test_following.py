@@ -9,14 +9,14 @@ from uuid import uuid4
 import psutil
 import pytest
 
+from fleetward_collector.clients import LOCATORS, READERS
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.otlp.from_json import decode_json
 from fleetward_collector.panes.exporter import PaneExporter
 from fleetward_collector.panes.watcher import PaneWatcher
-from fleetward_collector.transcripts import READERS
 from fleetward_collector.transcripts.finder import TranscriptFinder
 from fleetward_collector.transcripts.follower import TranscriptFollower
-from fleetward_collector.transcripts.locator import PLACES, list_files
+from fleetward_collector.transcripts.locator import list_files
 from fleetward_collector.transcripts.matching import Candidate, UnmatchedPane, match
 from fleetward_collector.transcripts.tail import TranscriptTail
 from fleetward_core.binding import Binder
@@ -214,7 +214,7 @@ def test_codex_is_known_by_the_rollout_that_it_holds_open(home):
         holder = subprocess.Popen(["sleep", "60"], stdin=first, stdout=second)
     with holder:
         try:
-            place = PLACES["codex"](psutil.Process(holder.pid))
+            place = LOCATORS["codex"](psutil.Process(holder.pid))
             assert place.own_conversation() == conversation
             assert list(place.files_here(list_files)) == list(place.files_of(conversation)) == [own]
         finally:
@@ -222,7 +222,7 @@ def test_codex_is_known_by_the_rollout_that_it_holds_open(home):
 
 
 def test_a_gemini_chat_that_has_lost_its_heading_cannot_be_resumed(tmp_path):
-    place, chat = PLACES["gemini"](psutil.Process()), tmp_path / "session.jsonl"
+    place, chat = LOCATORS["gemini"](psutil.Process()), tmp_path / "session.jsonl"
     assert not place.can_resume(chat)
     chat.write_text('{"id": "1", "type": "user", "content": "Go"}\n')
     assert not place.can_resume(chat)

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from fleetward.daemon.sources import open_sources
+from fleetward.integrations import DIALECTS
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.panes import exporter
 from fleetward_collector.panes.tracker import PaneTracker
@@ -23,7 +24,7 @@ class Daemon:
 
     def __init__(self, home, database, writer):
         self.home, self.database, self.writer, self.ahead_s = home, database, writer, 0
-        self.ingest = Ingest(writer, Binder("secret"), self.clock)
+        self.ingest = Ingest(writer, Binder("secret"), self.clock, extra_dialects=DIALECTS)
 
     def clock(self):
         return time.time() + self.ahead_s

@@ -4,6 +4,10 @@ from pathlib import Path
 
 import pytest
 
+import fleetward
+from fleetward.cli.offline import open_study
+from fleetward.daemon.sources import open_sources
+from fleetward.integrations import DIALECTS, LOG_FORMATS
 from fleetward.integrations.madrox import transport as acting
 from fleetward.integrations.madrox.api import MadroxApi
 from fleetward.integrations.madrox.poller import MadroxPoller
@@ -11,9 +15,8 @@ from fleetward_collector.importing.files import read_batches
 from fleetward_collector.ingest import Ingest
 from fleetward_core.binding import Binder
 from fleetward_core.commands import Command
-from fleetward_core.errors import FleetwardError
+from fleetward_core.settings import Settings
 from fleetward_store.writer import Writer
-from fleetward_terminal.launch import launch
 from tests.support import wait_until
 from tests.support.daemon import rows
 from tests.support.madrox import SECRET, FakeMadrox, screen
@@ -50,7 +53,7 @@ def transport(madrox, database, monkeypatch):
     """With `send`, which polls and then delivers a command."""
     monkeypatch.setattr(acting, "PATIENCE_S", 1)
     with Writer(database) as writer:
-        ingest = Ingest(writer, Binder("secret"), time.time)
+        ingest = Ingest(writer, Binder("secret"), time.time, extra_dialects=DIALECTS)
         roster = MadroxPoller(MadroxApi(madrox.url), ingest, lambda _: False, lambda _: False)
         made = acting.MadroxTransport(roster, None, None, started_at=1)
         made.poll = lambda: roster.poll(time.time())
@@ -203,9 +206,48 @@ def test_a_madrox_that_has_stopped_is_told_of_once_and_offers_nothing(madrox, tr
     assert caplog.text.count("Madrox did not answer") == 1
 
 
-def test_no_session_is_made_that_madrox_would_kill(home, tmux):
-    with pytest.raises(FleetwardError, match="Madrox kills"):
-        launch(tmux, home, 1, ["sleep", "60"], "madrox-mine")
+def test_no_session_is_made_that_madrox_would_kill(tmux, cli):
+    status, _, [error] = cli(
+        "run", "--tmux-socket", tmux.socket, "--name", "madrox-mine", "--", "cat"
+    )
+    assert (status, tmux.panes()) == (1, [])
+    assert "Madrox kills" in error
+
+
+@pytest.mark.parametrize("settings", [{}, {"url": "http://127.0.0.1:9"}], ids=["no url", "url"])
+def test_it_owns_its_agents_processes_whether_or_not_it_is_connected(home, database, settings):
+    home.create()
+    with Writer(database) as writer:
+        ingest = Ingest(writer, Binder("secret"), time.time)
+        sources = open_sources(ingest, home, Settings(madrox=settings), None, time.time)
+    for instance, is_owned in (("madrox-458b6209", True), ("api", False)):
+        assert any(each.owns_process(instance) for each in sources.transports) == is_owned
+        assert not any(each.kinds(instance) for each in sources.transports)
+
+
+@pytest.fixture
+def logged(madrox):
+    """The name of an instance that is in Madrox's logs."""
+    id = madrox.add("coder")
+    madrox.communicate("message_sent", id, "Fix the tests")
+    madrox.ahead_s = 120
+    madrox.communicate("message_received", id, "They pass now")
+    return name_of(id)
+
+
+def test_the_import_command_reads_its_logs(madrox, logged, cli):
+    status, output, errors = cli("import", madrox.folder)
+    assert (status, errors) == (0, [])
+    assert "of 1 instance " in output
+
+
+def test_replay_and_evaluate_read_its_logs(madrox, logged):
+    history = open_study([madrox.folder], None).history
+    assert (list(history.horizons), history.problems) == ([logged], [])
+
+
+def test_features_reads_its_logs(madrox, logged):
+    assert set(fleetward.features(madrox.folder)["instance"]) == {logged}
 
 
 def test_its_log_folder_is_imported(madrox):
@@ -217,7 +259,7 @@ def test_its_log_folder_is_imported(madrox):
     madrox.terminate_instance(child)
 
     problems = []
-    batches = [batch for _, batch in read_batches([madrox.folder], problems)]
+    batches = [batch for _, batch in read_batches([madrox.folder], problems, LOG_FORMATS)]
     events = sorted((e for b in batches for e in b.events), key=lambda event: event.occurred_at)
     assert problems == []
     assert [

@@ -1,1 +1,20 @@
-"""Claude Code."""
+"""Support for Claude Code: its telemetry, transcripts, hooks and screen profile."""
+
+from pathlib import Path
+
+from fleetward_collector.clients.base import Client
+from fleetward_collector.clients.claude.dialect import ClaudeDialect
+from fleetward_collector.clients.claude.hooks import ClaudeHookReader
+from fleetward_collector.clients.claude.locator import ClaudeLocator
+from fleetward_collector.clients.claude.transcript import ClaudeTranscript
+
+CLIENT = Client(
+    name="claude",
+    profile_file=Path(__file__).with_name("profile.toml"),
+    dialect=ClaudeDialect,
+    transcript_reader=ClaudeTranscript,
+    transcript_locator=ClaudeLocator,
+    hook_reader=ClaudeHookReader,
+    aliases=("claude-code",),
+    question_tools=("AskUserQuestion", "ExitPlanMode"),
+)

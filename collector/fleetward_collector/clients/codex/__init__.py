@@ -1,1 +1,19 @@
-"""Codex."""
+"""Support for Codex: its telemetry, transcripts, hooks and screen profile."""
+
+from pathlib import Path
+
+from fleetward_collector.clients.base import Client
+from fleetward_collector.clients.codex.dialect import CodexDialect
+from fleetward_collector.clients.codex.hooks import CodexHookReader
+from fleetward_collector.clients.codex.locator import CodexLocator
+from fleetward_collector.clients.codex.transcript import CodexTranscript
+
+CLIENT = Client(
+    name="codex",
+    profile_file=Path(__file__).with_name("profile.toml"),
+    dialect=CodexDialect,
+    transcript_reader=CodexTranscript,
+    transcript_locator=CodexLocator,
+    hook_reader=CodexHookReader,
+    question_tools=("request_user_input",),
+)

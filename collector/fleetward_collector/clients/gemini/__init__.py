@@ -1,1 +1,22 @@
-"""Gemini CLI."""
+"""Support for Gemini CLI: its telemetry, transcripts, hooks and screen profile."""
+
+from pathlib import Path
+
+from fleetward_collector.clients.base import Client
+from fleetward_collector.clients.gemini.dialect import GeminiDialect
+from fleetward_collector.clients.gemini.hooks import GeminiHookReader
+from fleetward_collector.clients.gemini.locator import GeminiLocator
+from fleetward_collector.clients.gemini.transcript import GeminiTranscript
+
+CLIENT = Client(
+    name="gemini",
+    profile_file=Path(__file__).with_name("profile.toml"),
+    dialect=GeminiDialect,
+    transcript_reader=GeminiTranscript,
+    transcript_locator=GeminiLocator,
+    hook_reader=GeminiHookReader,
+    aliases=("gemini-cli",),
+    tool_calls_have_ids=False,
+    telemetry_variables=("GEMINI_TELEMETRY_ENABLED",),
+    question_tools=("ask_user",),
+)

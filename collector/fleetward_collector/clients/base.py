@@ -1,0 +1,28 @@
+"""The description of one client, which its folder gives to the registry."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from fleetward_collector.clients.hook_reader import HookReader
+from fleetward_collector.dialects.base import Dialect
+from fleetward_collector.transcripts.locator import TranscriptLocator
+from fleetward_collector.transcripts.reader import TranscriptReader
+
+
+@dataclass(frozen=True, kw_only=True)
+class Client:
+    """Everything that is particular to one coding CLI. Only a name and a profile are required."""
+
+    name: str  # the same in its folder's name, its profile and its events
+    profile_file: Path  # how to read its screen, start it and resume it
+    aliases: tuple[str, ...] = ()  # other names that people give to its agents
+    dialect: type[Dialect] | None = None  # maps its telemetry to events
+    transcript_reader: type[TranscriptReader] | None = None
+    transcript_locator: type[TranscriptLocator] | None = None  # needs a transcript reader
+    hook_reader: type[HookReader] | None = None
+    # If its sources share no id for a tool call, duplicates are matched by tool name and time.
+    tool_calls_have_ids: bool = True
+    # Its own environment variables that switch telemetry on, besides OpenTelemetry's.
+    telemetry_variables: tuple[str, ...] = ()
+    # Its tools that return only when a person has answered.
+    question_tools: tuple[str, ...] = ()

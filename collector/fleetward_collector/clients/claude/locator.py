@@ -1,0 +1,33 @@
+"""Finds the transcript of a running Claude Code, and reads the status file of its process."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from fleetward_collector.transcripts.locator import Listing, TranscriptLocator, first_row
+from fleetward_collector.transcripts.reader import Row, time_of
+
+
+class ClaudeLocator(TranscriptLocator):
+    @property
+    def _home(self) -> Path:
+        return self._root("CLAUDE_CONFIG_DIR", ".claude")
+
+    def own_conversation(self) -> str | None:
+        return str(status.get("sessionId")) if (status := self._status()) else None
+
+    def says_busy(self) -> bool | None:
+        return {"idle": False, "busy": True, "waiting": True}.get(str(self._status().get("status")))
+
+    def _status(self) -> Row:
+        status = first_row(self._home / "sessions" / f"{self.process.pid}.json", whole=True)
+        # A killed process leaves its file behind, for another to inherit with its pid.
+        is_ours = (time_of(status.get("startedAt")) or 0) >= self.started_at
+        return status if is_ours else {}
+
+    def files_of(self, conversation: str) -> Iterable[Path]:
+        return self._home.glob(f"projects/*/{conversation}.jsonl")
+
+    def files_here(self, listing: Listing) -> Iterable[Path]:
+        project = self._home / "projects" / re.sub(r"[^A-Za-z0-9]", "-", self.folder)
+        return self._recent(listing(project, "????????-*.jsonl"))

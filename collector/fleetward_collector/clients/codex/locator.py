@@ -1,0 +1,59 @@
+"""Finds the transcript of a running Codex, which Codex calls a rollout."""
+
+import os
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import Path
+
+import psutil
+
+from fleetward_collector.transcripts.locator import (
+    Listing,
+    TranscriptLocator,
+    first_row,
+    written_at,
+)
+from fleetward_collector.transcripts.reader import part
+
+
+class CodexLocator(TranscriptLocator):
+    @property
+    def _sessions(self) -> Path:
+        return self._root("CODEX_HOME", ".codex") / "sessions"
+
+    def own_conversation(self) -> str | None:
+        """It holds its rollout open, unless it leaves that to the daemon that sessions share."""
+        group = os.getpgid(self.process.pid)
+        held = [
+            Path(file.path)
+            for process in (self.process, *self._launched())
+            if os.getpgid(process.pid) == group
+            for file in process.open_files()
+            if Path(file.path).match("rollout-*.jsonl")
+        ]
+        sessions = (_session(file) for file in sorted(held, key=written_at, reverse=True))
+        return next((conversation for conversation, _ in sessions if conversation), None)
+
+    def files_of(self, conversation: str) -> Iterable[Path]:
+        return self._sessions.glob(f"*/*/*/rollout-*{conversation}.jsonl")
+
+    def files_here(self, listing: Listing) -> Iterable[Path]:
+        recent = self._recent(listing(self._sessions, "*/*/*/rollout-*.jsonl"))
+        return (file for file in recent if _session(file)[1] == self.folder)
+
+    def _launched(self) -> list[psutil.Process]:
+        """Installed from npm, it is a script that starts the real program."""
+        return [] if self.process.name().startswith("codex") else self.process.children()
+
+
+def _session(rollout: Path) -> tuple[str | None, str | None]:
+    """Its conversation and folder. A sub-agent's has neither."""
+    return _session_as_at(rollout, min(rollout.stat().st_size, 2**16))
+
+
+@lru_cache(maxsize=4096)
+def _session_as_at(rollout: Path, _size: int) -> tuple[str | None, str | None]:
+    session = part(first_row(rollout), "payload")
+    if not session or part(session, "source"):
+        return None, None
+    return str(session.get("id")), os.path.realpath(str(session.get("cwd")))

@@ -1,0 +1,75 @@
+"""The base class that turns the payload of a client's hook into a step."""
+
+from abc import ABC, abstractmethod
+from functools import partial
+from pathlib import PurePath
+from typing import Any, ClassVar
+
+from fleetward_collector.dialects.base import number
+from fleetward_collector.steps import Step, StepKind
+from fleetward_collector.transcripts.reader import Row
+
+
+class HookReader(ABC):
+    """Reads one payload. The defaults follow the hook format that most clients share."""
+
+    # Reads the payloads that no client recognises. Exactly one client sets it.
+    is_default: ClassVar[bool] = False
+    # The client's own names for hook events, mapped to the shared names that `step` matches.
+    event_aliases: ClassVar[dict[str, str]] = {}
+
+    def __init__(self, name: str, payload: Row) -> None:
+        self.name = name  # of the hook event
+        self.payload = payload
+
+    @abstractmethod
+    def recognises(self) -> bool:
+        """Whether the payload comes from this client. A payload does not name its sender."""
+
+    @property
+    def transcript_name(self) -> str:
+        return PurePath(str(self.payload.get("transcript_path"))).name
+
+    def tool_result(self) -> tuple[Any, bool] | None:
+        """A finished tool's output and whether it succeeded, or None if the hook cannot say."""
+        failed = self.name == "PostToolUseFailure"
+        return self.payload.get("error" if failed else "tool_response"), not failed
+
+    def final_message(self) -> Any:
+        """The agent's last words in a turn that has ended."""
+        return self.payload.get("last_assistant_message")
+
+    def step(self, client: str, conversation: str, at: float, has_transcript: bool) -> Step:
+        """The end of a tool call is left to the transcript, if any, which has more detail."""
+        payload = self.payload
+        step = partial(
+            Step, at=at, client=client, conversation=conversation, subagent=payload.get("agent_id")
+        )
+        call: Row = {
+            "key": payload.get("tool_use_id"),
+            "tool": payload.get("tool_name"),
+            "arguments": payload.get("tool_input"),
+        }
+        match self.event_aliases.get(self.name, self.name):
+            case "UserPromptSubmit":
+                return step(StepKind.PROMPT, message=payload.get("prompt"))
+            case "PreToolUse":
+                return step(StepKind.TOOL_STARTED, **call)
+            case "PostToolUse" | "PostToolUseFailure" if not (
+                has_transcript or payload.get("is_interrupt")
+            ) and (outcome := self.tool_result()):
+                result, ok = outcome
+                started_at = at - (number(payload.get("duration_ms")) or 0) / 1000
+                return step(StepKind.TOOL_CALL, started_at=started_at, result=result, ok=ok, **call)
+            case "Stop":
+                message = self.final_message()
+                return step(
+                    StepKind.TURN_ENDED, key=payload.get("turn_id"), ok=True, message=message
+                )
+            case "StopFailure":
+                return step(StepKind.TURN_ENDED, ok=False)
+            case "Interrupt":
+                return step(StepKind.TURN_ENDED, key=payload.get("turn_id"))
+            case "SessionEnd":
+                return step(StepKind.RUN_ENDED)
+        return step(StepKind.NOTE, message=self.name)
