@@ -1,7 +1,7 @@
-"""`fleetward hook`: hands a hook's payload to the daemon, and whatever happens, says nothing.
+"""The `fleetward hook` command: forwards a client's hook payload to the daemon, silently.
 
-What a hook prints or exits with steers the agent, and the agent waits for it. So this uses only
-the lightest of the standard library, and gives up on anything slow.
+A hook's output and exit status steer the agent, and the agent waits for it. So this prints nothing,
+imports only light standard modules, and gives up on anything slow.
 """
 # pathlib takes longer to load than all the rest.
 # ruff: noqa: PTH111, PTH123
@@ -28,7 +28,7 @@ def main() -> None:
 
 
 def home_folder() -> str:
-    """The same as `Home.locate`, which loads too much."""
+    """Returns the same folder as `Home.locate`, which is too slow to import."""
     if chosen := os.environ.get("FLEETWARD_HOME"):
         return os.path.expanduser(chosen)
     usual = "~/Library/Application Support" if sys.platform == "darwin" else "~/.local/share"
@@ -36,7 +36,7 @@ def home_folder() -> str:
 
 
 def _read_input() -> bytes:
-    """All of it, even with no daemon: a client may take a broken pipe for a failed hook."""
+    """Reads all of stdin even with no daemon, as a client may treat a broken pipe as a failure."""
     parts: list[bytes] = []
     while select.select([0], [], [], _INPUT_WAIT_S)[0] and (part := os.read(0, 2**20)):
         parts.append(part)
@@ -46,7 +46,7 @@ def _read_input() -> bytes:
 
 
 def _ancestors() -> list[tuple[int, list[str]]]:
-    """The process group and first words of each process above us. Empty where /proc is not."""
+    """The process group and first arguments of each ancestor process. Empty without /proc."""
     found: list[tuple[int, list[str]]] = []
     pid = os.getppid()
     try:
@@ -62,7 +62,9 @@ def _ancestors() -> list[tuple[int, list[str]]]:
 
 def _post(home: str, body: bytes) -> None:
     address = json.loads(_read(f"{home}/daemon.json"))
-    os.kill(address["pid"], 0)  # a killed daemon leaves its address, and its port to strangers
+    os.kill(
+        address["pid"], 0
+    )  # a killed daemon leaves this file, and another program may have its port
     head = (
         "POST /api/v1/hook HTTP/1.1\r\nHost: 127.0.0.1\r\nConnection: close\r\n"
         f"Authorization: Bearer {_read(f'{home}/token').strip()}\r\n"

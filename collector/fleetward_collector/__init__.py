@@ -1,1 +1,1 @@
-"""Turns OTLP, files and tmux panes into raw records and events."""
+"""Collects what agents do, from OTLP, tmux panes, transcripts, hooks and files, as events."""

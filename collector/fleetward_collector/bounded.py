@@ -1,4 +1,4 @@
-"""Memory that has a bound, for whatever follows an endless stream of records."""
+"""Size-limited caches, for code that follows an endless stream of records."""
 
 from collections import OrderedDict
 from typing import Generic, TypeVar
@@ -24,9 +24,9 @@ class BoundedMap(Generic[_Value]):
 
 
 class CallKeys:
-    """Keys for calls that a client gives no id, which come out the same from each of its sources.
+    """Builds ids for calls that a client gives none, the same from each of the client's sources.
 
-    A key is what the call looks like, and how many like it the source has told of before.
+    A key is a description of the call, and the number of such calls that the source has reported.
     """
 
     def __init__(self) -> None:
@@ -34,7 +34,7 @@ class CallKeys:
         self._given: BoundedMap[str] = BoundedMap()
 
     def key(self, record_id: object, *likeness: object) -> str:
-        """A record that comes again gets the key that it had."""
+        """A record that is delivered again gets the same key."""
         key = self._given.get(str(record_id))
         if key is None:
             alike = " ".join(map(str, likeness))

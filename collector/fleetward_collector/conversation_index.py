@@ -1,4 +1,4 @@
-"""Which instance a conversation belongs to, so that a pane and its telemetry are one instance."""
+"""Maps conversations to instances, so that a pane and its telemetry count as one instance."""
 
 from collections.abc import Iterator
 
@@ -7,16 +7,22 @@ from fleetward_core.events import Event, EventKind, Origin, Phase, digest
 
 
 class ConversationIndex:
+    """Remembers which instance each conversation belongs to."""
+
     def __init__(self) -> None:
         self._instances: BoundedMap[str] = BoundedMap()  # by conversation
         self._conversations: BoundedMap[str] = BoundedMap()  # by instance: the one last prompted
         self._unowned: BoundedMap[Event] = BoundedMap()  # by conversation: its last event
 
     def claim(self, conversation: str, instance: str, now: float) -> Iterator[Event]:
-        """If the conversation has passed for an instance, that one ends, or it would hang."""
-        is_news = self._instances.get(conversation) is None and instance != conversation
+        """Assigns a conversation to an instance.
+
+        If the conversation was counted as an instance of its own, yields an event that ends that
+        instance, which would otherwise look stuck.
+        """
+        is_new = self._instances.get(conversation) is None and instance != conversation
         self._instances.put(conversation, instance)
-        if is_news and (last := self._unowned.get(conversation)):
+        if is_new and (last := self._unowned.get(conversation)):
             yield Event(
                 id=digest(conversation, "claimed", now),
                 instance=conversation,
@@ -30,13 +36,13 @@ class ConversationIndex:
             )
 
     def assign(self, event: Event) -> Iterator[Event]:
-        """Yields the event under its owner's name, after any that its claim gives."""
+        """Yields the event with its instance resolved, after any event that `claim` yields."""
         conversation = event.conversation or event.instance
         if event.origin == Origin.PANE:
             event.conversation = self._conversations.get(event.instance)
         elif event.origin == Origin.BOUND:
             yield from self.claim(conversation, event.instance, event.received_at)
-            # A framework's spans tell of no prompts.
+            # A framework's spans report no prompts.
             is_first_call = event.kind == EventKind.TOOL_CALL and not self._conversations.get(
                 event.instance
             )

@@ -1,4 +1,4 @@
-"""Counts what became of the telemetry that arrived, for `/metrics`."""
+"""Thread-safe counters of accepted and refused telemetry, for `/metrics`."""
 
 import threading
 from collections import Counter

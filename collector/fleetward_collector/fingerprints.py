@@ -1,7 +1,7 @@
-"""Hashes of tool calls and their results, so that repetition shows without keeping the text.
+"""Hashes tool calls and their results, so that repetition shows without keeping the text.
 
-Each comes in two forms. The exact form ignores only JSON layout. The shape also masks what
-changes when nothing has: times, temporary names and counters.
+Each hash has two forms. The exact form ignores only JSON layout. The shape also masks values that
+differ between otherwise identical runs: times, temporary names and counters.
 """
 
 import re
@@ -35,8 +35,8 @@ _WAIT = re.compile(
 _POLLS = frozenset({"TaskOutput", "BashOutput", "AgentOutputTool", "wait_agent"})
 # Masking is the slow part of ingest, so only the two ends of a long text are masked.
 _SHAPE_CHARACTERS = 2000
-# "OK", or no output at all, says nothing about which call it answers.
-_TELLING_LENGTH = 40
+# A shorter result, such as "OK", is common to many calls, so its shape includes its call's.
+_DISTINCTIVE_LENGTH = 40
 
 
 class Fingerprints(TypedDict):
@@ -66,7 +66,7 @@ def fingerprints(
     if result is not None:
         text = result if isinstance(result, str) else _canonical(result)
         shape = _without_counters(_masked(text), call or "")
-        owner = prints["call_shape"] if len(text) < _TELLING_LENGTH else None
+        owner = prints["call_shape"] if len(text) < _DISTINCTIVE_LENGTH else None
         prints["result_exact"] = digest(text)
         prints["result_shape"] = digest(owner, shape)
     elif result_size is not None and call is not None:
@@ -101,7 +101,7 @@ def _masked(text: str) -> str:
 
 
 def _without_counters(result: str, call: str) -> str:
-    """Mask the numbers that a result only echoes from its call. Any other number is news."""
+    """Masks the numbers that a result repeats from its call. Other numbers are new information."""
     counters = set(_NUMBER.findall(call[:_SHAPE_CHARACTERS]))
     if not counters:
         return result

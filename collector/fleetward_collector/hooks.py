@@ -1,4 +1,4 @@
-"""Reads what `fleetward hook` hands over: who called it, and one of the three CLIs' payloads."""
+"""Parses what `fleetward hook` posts: the calling processes and a client's hook payload."""
 
 import json
 import os
@@ -17,6 +17,8 @@ from fleetward_terminal.processes import profile_of_command
 
 @dataclass(frozen=True)
 class Hook:
+    """One call of a client's hook."""
+
     name: str
     client: str
     conversation: str
@@ -26,7 +28,7 @@ class Hook:
 
     @property
     def transcript(self) -> Path | None:
-        """Only a file of this user's that is named after the conversation."""
+        """The file that the payload names, if it is this user's and named for the conversation."""
         file = Path(str(self.payload.get("transcript_path")))
         named = CONVERSATION_ID.fullmatch(self.conversation) and self.conversation[:8] in file.name
         try:

@@ -1,4 +1,4 @@
-"""The way in for every live record: stamp it, map it to events and hand it to the writer."""
+"""The entry point for live records: timestamps them, maps them to events and stores them."""
 
 import math
 import threading
@@ -16,13 +16,15 @@ from fleetward_core.records import Attributes, Batch
 from fleetward_core.settings import Settings
 from fleetward_store.writer import Writer
 
-# A commit costs as much as 200 records, so the exports of a fleet's panes wait for each other.
-_WAIT_S_AN_INSTANCE = 0.0125
+# A commit costs as much as 200 records, so exports from a fleet's panes are batched together.
+_WAIT_PER_INSTANCE_S = 0.0125
 _LONGEST_WAIT_S = 0.5
 _MAPPING_ERROR_SHOWN_S = 90  # longer than a problem needs to last for a notice
 
 
 class Ingest:
+    """Accepts batches from every live source. Safe to call from any thread."""
+
     def __init__(
         self,
         writer: Writer,
@@ -36,13 +38,13 @@ class Ingest:
         self._binder = binder
         self._clock = clock
         self._mapper = Mapper(extra_dialects)
-        self._roster = InstanceLimiter(settings.receive.max_instances, settings.detect.forget_s)
+        self._limiter = InstanceLimiter(settings.receive.max_instances, settings.detect.forget_s)
         self._lock = threading.Lock()
         self._mapping_error = (-math.inf, "")  # the latest: when, and its description
         self.accepted, self.refused = Counters(*SIGNALS), Counters(*SIGNALS)
 
     def problems(self) -> list[str]:
-        return self._roster.problems(self._clock())
+        return self._limiter.problems(self._clock())
 
     def mapping_problems(self) -> list[str]:
         at, bug = self._mapping_error
@@ -52,7 +54,7 @@ class Ingest:
     def submit(
         self, batch: Batch, origin: Origin | None = None, warn: Callable[[str], None] | None = None
     ) -> Future[None]:
-        """Only code inside the daemon names an origin; the network has to prove one."""
+        """Only code in the daemon passes `origin`. A record from the network needs a binding."""
         counts = sizes(batch)
         try:
             committed = self._submit(batch, origin, warn)
@@ -72,12 +74,12 @@ class Ingest:
             origins = self._mapper.map(
                 batch, now, lambda source: origin or self._origin(source), self._note_mapping_error
             )
-            if (warning := self._roster.admit(batch, now)) and warn:
+            if (warning := self._limiter.admit(batch, now)) and warn:
                 warn(warning)
             # The CLIs export in the background. Any other sender may be holding up its agent.
-            is_patient = origin is None and origins == {Origin.BOUND}
-            wait_s = min(_LONGEST_WAIT_S, _WAIT_S_AN_INSTANCE * len(self._roster))
-            return self._writer.submit(batch, wait_s if is_patient else 0)
+            can_wait = origin is None and origins == {Origin.BOUND}
+            wait_s = min(_LONGEST_WAIT_S, _WAIT_PER_INSTANCE_S * len(self._limiter))
+            return self._writer.submit(batch, wait_s if can_wait else 0)
 
     def _note_mapping_error(self, error: Exception) -> None:
         self._mapping_error = self._clock(), describe_bug(error)

@@ -1,4 +1,4 @@
-"""Counts the open instances, so that a flood of new ones cannot slow the tick or fill memory."""
+"""Limits the number of open instances, so that a flood cannot slow the tick or fill memory."""
 
 import logging
 from collections import OrderedDict
@@ -10,22 +10,24 @@ from fleetward_core.vocabulary import Activity
 
 _ENDS_REMEMBERED = 20_000
 _REFUSALS_REMEMBERED = 20_000
-_TELL_EVERY_S = 600
+_WARN_EVERY_S = 600
 
 log = logging.getLogger(__name__)
 
 
 class InstanceLimiter:
+    """Admits new instances up to the limit. Bound agents and panes are always admitted."""
+
     def __init__(self, limit: int, forget_s: float) -> None:
         self._limit = limit
         self._forget_s = forget_s
-        self._heard_at: OrderedDict[str, float] = OrderedDict()  # the longest silent first
+        self._last_seen_at: OrderedDict[str, float] = OrderedDict()  # the longest silent first
         self._ended_at: OrderedDict[str, float] = OrderedDict()  # by the sender's clock
         self._refused_at: OrderedDict[str, float] = OrderedDict()  # the longest silent first
-        self._told_at = -float("inf")
+        self._warned_at = -float("inf")
 
     def __len__(self) -> int:
-        return len(self._heard_at)
+        return len(self._last_seen_at)
 
     def problems(self, now: float) -> list[str]:
         """An instance is unsupervised until it is admitted, ends or is forgotten."""
@@ -38,9 +40,9 @@ class InstanceLimiter:
         ]
 
     def admit(self, batch: Batch, now: float) -> str | None:
-        """Take out the events of instances that there is no room for, and say so if any."""
-        while self._heard_at and now - next(iter(self._heard_at.values())) > self._forget_s:
-            self._heard_at.popitem(last=False)
+        """Removes the events of instances over the limit, and returns a warning if it did."""
+        while self._last_seen_at and now - next(iter(self._last_seen_at.values())) > self._forget_s:
+            self._last_seen_at.popitem(last=False)
         by_instance: dict[str, list[Event]] = {}
         for event in batch.events:
             by_instance.setdefault(event.instance, []).append(event)
@@ -59,8 +61,8 @@ class InstanceLimiter:
             f"{self._limit} instances are open, so the records of new ones are stored "
             "but not supervised; raise receive.max_instances"
         )
-        if now - self._told_at > _TELL_EVERY_S:
-            self._told_at = now
+        if now - self._warned_at > _WARN_EVERY_S:
+            self._warned_at = now
             log.warning(warning)
         return warning
 
@@ -69,17 +71,21 @@ class InstanceLimiter:
             self._ended_at[instance] = max(*ends, self._ended_at.pop(instance, 0.0))
             if len(self._ended_at) > _ENDS_REMEMBERED:
                 self._ended_at.popitem(last=False)
-        # A record that arrives after the end, but is from before it, opens nothing.
+        # A late record from before the end does not reopen the instance.
         if max(event.occurred_at for event in events) <= self._ended_at.get(instance, -1):
             if ends:
-                self._heard_at.pop(instance, None)
+                self._last_seen_at.pop(instance, None)
             return True
-        # Strangers must not be able to crowd out an agent that we started, or see in a pane.
-        stranger = all(event.origin == Origin.UNBOUND for event in events)
-        if stranger and instance not in self._heard_at and len(self._heard_at) >= self._limit:
+        # Unbound senders must not crowd out an agent that we started, or see in a pane.
+        is_unbound = all(event.origin == Origin.UNBOUND for event in events)
+        if (
+            is_unbound
+            and instance not in self._last_seen_at
+            and len(self._last_seen_at) >= self._limit
+        ):
             return False
-        self._heard_at[instance] = now
-        self._heard_at.move_to_end(instance)
+        self._last_seen_at[instance] = now
+        self._last_seen_at.move_to_end(instance)
         return True
 
 

@@ -1,4 +1,4 @@
-"""Chooses the dialect for each record, and fills a batch's events."""
+"""Maps a batch's spans and log records to events, using the dialect that recognises each."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -21,7 +21,7 @@ _ATTACHED = PREFIX + StepKind.ATTACHED
 
 
 class Mapper:
-    """Dialects remember a little between batches, so one stream of records needs one mapper."""
+    """Runs the dialects. They keep state between batches, so use one mapper for each stream."""
 
     def __init__(self, extra_dialects: Sequence[type[Dialect]] = ()) -> None:
         # The first to recognise a record maps it. Clients come before GenAiDialect, because their
@@ -40,7 +40,7 @@ class Mapper:
         self._prices = Prices(Home.locate())
 
     def map_history(self, batch: Batch) -> None:
-        """A record from a file is visible from the moment it occurred."""
+        """Maps imported records, treating each as received at the moment it occurred."""
         self.map(batch, None, lambda _: Origin.IMPORT)
 
     def map(
@@ -83,12 +83,12 @@ class Mapper:
         else:
             return
         for event in dialect.events(record, origin):
-            if dialect.has_twins:
+            if dialect.needs_deduplication:
                 ours = record.scope in (HOOK_SCOPE, TRANSCRIPT_SCOPE)
                 self._deduplicator.merge(event, record.scope if ours else "telemetry")
             if event.kind == EventKind.MODEL_CALL:
                 self._prices.estimate(event)
-            if dialect.has_twins or origin in (Origin.PANE, Origin.BOUND):
+            if dialect.needs_deduplication or origin in (Origin.PANE, Origin.BOUND):
                 yield from self._conversations.assign(event)
             else:
                 yield event

@@ -31,12 +31,14 @@ _TABLE = TypeAdapter(dict[str, Price])
 
 
 class Prices:
+    """The price of each model, from the shipped table and the user's own prices.toml."""
+
     def __init__(self, home: Home) -> None:
         shipped = (files("fleetward_collector") / "prices.toml").read_text(encoding="utf-8")
         self._prices = _TABLE.validate_python(tomllib.loads(shipped)) | _own_prices(home)
 
     def estimate(self, call: Event) -> None:
-        """A model that is not listed gets no cost, rather than a neighbour's."""
+        """Sets the call's cost. An unlisted model gets none, rather than a similar model's."""
         if call.cost_usd is not None or call.name is None or call.input_tokens is None:
             return
         if price := next(filter(None, map(self._prices.get, _spellings(call.name))), None):

@@ -1,6 +1,6 @@
-"""Whether the last words of a turn wait for a person. A courtesy after finished work does not.
+"""Detects whether a turn's last message asks a person something, beyond a polite closing.
 
-It reads English only, and says no when in doubt: a wrong yes wakes somebody.
+It reads English only, and answers no when in doubt, since a false positive wakes somebody.
 """
 
 import re
@@ -8,7 +8,7 @@ import re
 _CODE = re.compile(r"```.*?(?:```|$)", re.DOTALL)
 _CHOICE = re.compile(r"\s*(?:[-*•]|\(?\w[.)])\s")
 _SENTENCE_END = re.compile(r"(?<=[.?!])\s+")
-_PLEA = re.compile(
+_REQUEST = re.compile(
     r"""\bI(?:\ am|'m)\ (?:blocked|stuck)\b
       | \b(?:cannot|can't|unable\ to)\ (?:proceed|continue|go\ on)\b
       | \bI(?:'ll|\ will)?\ need\ (?:you\ to|your\ (?:help|input|approval|decision|permission))\b
@@ -48,6 +48,6 @@ def question_in(last_words: object) -> str | None:
     last_line = lines[-1][choice.end() :] if (choice := _CHOICE.match(lines[-1])) else lines[-1]
     for sentence in reversed(_SENTENCE_END.split(last_line)[-_LAST_SENTENCES:]):
         asks = sentence.endswith("?") and _NEEDS_AN_ANSWER.search(sentence)
-        if (asks or _PLEA.search(sentence)) and not _COURTESY.search(sentence):
+        if (asks or _REQUEST.search(sentence)) and not _COURTESY.search(sentence):
             return sentence
     return None

@@ -1,4 +1,4 @@
-"""The commands that start agents."""
+"""The `run` and `demo` commands, which start agents."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""The command that takes a person to an instance's pane."""
+"""The `attach` command, which opens an instance's tmux pane."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""The commands that take files."""
+"""The `import`, `screen` and `hook` commands, which read files or standard input."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""What the daemon reads for itself, as opposed to what is sent to it."""
+"""Opens the sources that the daemon polls: tmux panes, transcripts, hooks and integrations."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

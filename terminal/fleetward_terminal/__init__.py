@@ -1,1 +1,4 @@
-"""Agents in tmux panes: finding them, reading their screens and starting them."""
+"""Controls agents in tmux panes: finds their processes, reads screens, types and starts them.
+
+It imports only core and knows no client. Its callers hand it the screen profiles to use.
+"""

@@ -1,4 +1,4 @@
-"""A screen as `tmux capture-pane -p -e` prints it: text, and which of it is dim."""
+"""Parses a screen captured by `tmux capture-pane -p -e` into plain text and dim styling."""
 
 import re
 from dataclasses import dataclass
@@ -11,6 +11,8 @@ _COLOUR_ARGUMENTS = {"5": 1, "2": 3}  # after 38, 48 or 58: a palette index, or 
 
 @dataclass(frozen=True)
 class Capture:
+    """One snapshot of a pane: its text with escape codes, its title and its cursor."""
+
     raw: str
     title: str = ""
     cursor: tuple[int, int] | None = None

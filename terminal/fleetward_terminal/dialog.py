@@ -1,6 +1,6 @@
-"""Puts a dialog on one line: what it would approve, and its choices.
+"""Summarises a dialog on a screen in one line: what it would approve, and its choices.
 
-The line is the same whichever choice is selected, so a change in it means another dialog.
+The line does not depend on the selected choice, so a different line means a different dialog.
 """
 
 import re
@@ -26,7 +26,7 @@ _MARGIN = 5  # the most columns that a client keeps free to the right of wrapped
 
 
 def describe_dialog(capture: Capture, profile: Profile, box: InputBox | None) -> str | None:
-    """None for a screen that offers no choices, such as a client's help."""
+    """Returns None for a screen that offers no choices, such as a client's help."""
     if box and profile.dialog.option.search(capture.lines[box.prompt_row]):
         box = None  # a selected choice can look like a box with no borders
     lines = capture.lines[: box.top if box else None]
@@ -80,7 +80,7 @@ def _plain_choices(rows: list[str]) -> list[int]:
 
 
 def _choice(rows: list[str], start: int, width: int) -> str:
-    """With the rest of a wrapped label, and without the description on the lines below it."""
+    """A choice's label, including its wrapped lines but not the description below it."""
     end = start + 1
     while end < len(rows) and rows[end].startswith("    ") and not _NUMBERED.match(rows[end]):
         end += 1
@@ -110,7 +110,11 @@ def _unwrapped(rows: list[str], width: int) -> list[str]:
 
 
 def _splits_a_word(above: str, below: str, width: int) -> bool:
-    """A word that fills its row exactly looks the same, so a secret's flag is kept apart."""
+    """Whether the line break falls inside a word.
+
+    A word that fills its row exactly looks the same. The rows are therefore not joined if that
+    would hide a secret from the redaction rules.
+    """
     head, tail = above.split()[-1], below.split()[0]
     is_too_long = len(above) >= width - _MARGIN and len(head + tail) > width - 2 * _MARGIN
     if _STARTS_A_WORD.match(tail) or not (is_too_long or _BREAKS_AFTER.search(head)):
@@ -119,13 +123,13 @@ def _splits_a_word(above: str, below: str, width: int) -> bool:
 
 
 def _fitted(text: str, limit: int) -> str:
-    """Redacts before it cuts, since a cut can leave part of a secret that no rule knows."""
+    """Redacts before truncating, since a truncated secret may match no redaction rule."""
     lines = (" ".join(inert(line).split()) for line in redacted(text).split("\n"))
     return _cut(" · ".join(lines), limit)
 
 
 def _cut(text: str, limit: int) -> str:
-    """Keeps both ends, since a file's name comes first and the question last."""
+    """Truncates in the middle, since a file's name comes first and the question last."""
     if len(text) <= limit:
         return text
     kept = limit // 2

@@ -1,4 +1,4 @@
-"""Finds a client's input box on a screen, and tells a draft in it from a hint."""
+"""Finds a client's input box on a screen, and distinguishes a typed draft from a hint."""
 
 import re
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ _INVERTED = r"\x1b\[(?:0;)?7m(?:\x1b\[[\d;]*m)*"
 
 @dataclass(frozen=True)
 class InputBox:
+    """Where the input box is on a screen, and what has been typed into it."""
+
     top: int  # the first line of the box, with its heading
     prompt_row: int
     bottom: int  # the line that closes the box
@@ -68,7 +70,7 @@ def _draft(capture: Capture, shape: BoxPatterns, rows: range) -> str | None:
         return None if len(rows) == 1 else ""
     if _is_dim_hint(capture, rows, indent):
         return None
-    # A hint that starts where typed text would is only a hint if we cannot see that it is bright.
+    # Text that matches the placeholder counts as a draft if the styles show that it is not dim.
     if shape.placeholder.search(content) and (content[0] == " " or not capture.styled):
         return None
     return content.strip()

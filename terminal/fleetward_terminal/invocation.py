@@ -1,4 +1,4 @@
-"""How an agent was started, and how to start it again without the prompt that it was given then."""
+"""Records an agent's command line, and rewrites it to restart without the original prompt."""
 
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -11,7 +11,7 @@ from fleetward_terminal.profile import ResumeOptions
 
 @dataclass(frozen=True)
 class Invocation:
-    """Kept in memory only, as the environment holds the agent's keys."""
+    """An agent's command, folder and environment. Never stored, as it holds the agent's keys."""
 
     program: list[str]
     arguments: list[str]
@@ -43,13 +43,14 @@ class Invocation:
         return [*self.program, *self.arguments]
 
     def afresh(self) -> Self | None:
-        """With its options alone. None if any of them makes that unsafe or unclear."""
+        """The same command with only its options, or None if an option is unsafe or ambiguous."""
         options = _options(self.arguments, self.rules)
         if options is None or not set(self.rules.requires) <= set(options):
             return None
         return replace(self, arguments=options)
 
     def resuming(self, conversation: str | None) -> Self | None:
+        """The command that resumes a conversation, or None if there is no safe one."""
         if conversation is None or (fresh := self.afresh()) is None:
             return None
         resume = [word.replace("{conversation}", conversation) for word in self.rules.arguments]

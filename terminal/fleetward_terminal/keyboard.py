@@ -1,4 +1,4 @@
-"""Types into an agent's pane. The pane is read again before every key."""
+"""Sends messages and interrupts to an agent's pane, checking the screen before every key."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -20,12 +20,12 @@ from fleetward_terminal.tmux import Pane, Tmux
 _PAUSE_S = 0.4  # a client loses an Enter that follows a paste more closely
 _PATIENCE_S = 12
 _ENTER_TRIES = 3
-_LOOKS_AT_START = 6
-_LOOKS_BETWEEN_ESCAPES = 4  # long enough that no client takes the two for a double press
+_READINGS_AT_START = 6
+_READINGS_BETWEEN_ESCAPES = 4  # long enough that no client takes the two for a double press
 _PASTES_AT_START = 2
 _TAIL_CHARACTERS = 60
 
-_SEEN = {
+_REASONS = {
     Activity.DIALOG: "a dialog is open",
     Activity.AT_PROMPT: "no turn is running",
     Activity.UNKNOWN: "its screen is not recognised",
@@ -33,7 +33,7 @@ _SEEN = {
 
 
 class UnsafeError(FleetwardError):
-    """The next step must not be taken."""
+    """The pane is not in a state in which the next key or action is safe."""
 
 
 class AgentPane(Protocol):
@@ -62,22 +62,24 @@ class Keyboard:
         self._patience_s = patience_s
 
     def with_pane(self, target: AgentPane, work: "Callable[[PaneInput], str]") -> InputOutcome:
-        """Has the pane to itself while `work` runs, and says how that went."""
-        visit, socket = PaneInput(self._tmux, target, self._patience_s), self._tmux.socket
-        # Beside the socket, so that daemons with different homes agree on it.
+        """Runs `work` while holding the pane's lock, and returns how it ended."""
+        pane_input, socket = PaneInput(self._tmux, target, self._patience_s), self._tmux.socket
+        # The lock is beside the socket, so that daemons with different homes share it.
         lock_file = socket.with_name(f".{socket.name}.fleetward{target.pane.id}.lock")
         try:
             with FileLock(lock_file, blocking=False):
-                status, result = DecisionStatus.CONFIRMED, work(visit)
+                status, result = DecisionStatus.CONFIRMED, work(pane_input)
         except Timeout:
             status, result = DecisionStatus.REFUSED, "another sender is typing into this pane"
         except (FleetwardError, OSError, psutil.Error) as error:
-            status = DecisionStatus.UNCONFIRMED if visit.has_acted else DecisionStatus.REFUSED
+            status = DecisionStatus.UNCONFIRMED if pane_input.has_acted else DecisionStatus.REFUSED
             result = str(error)
-        return InputOutcome(status, result, visit.first_screen)
+        return InputOutcome(status, result, pane_input.first_screen)
 
 
 class PaneInput:
+    """The key sequences for one pane. Each raises UnsafeError at an unexpected screen."""
+
     def __init__(self, tmux: Tmux, target: AgentPane, patience_s: float = _PATIENCE_S) -> None:
         """`patience_s` is how long a client may take to show the effect of a key."""
         self._tmux = tmux
@@ -88,20 +90,20 @@ class PaneInput:
         self.first_screen: str | None = None
 
     def reading(self) -> ScreenReading:
-        return self._look()[1]
+        return self._read()[1]
 
     def is_at_prompt(self) -> bool:
         return self.reading().safe_to_type
 
     def wait_for_prompt(self, limit_s: float) -> Pane:
-        """For several looks, as a client may draw its prompt just before a start-up dialog."""
-        pane, reading = self._wait_for(lambda now: now.safe_to_type, limit_s, _LOOKS_AT_START)
+        """The prompt must stay for several readings, as a start-up dialog may follow it."""
+        pane, reading = self._wait_for(lambda now: now.safe_to_type, limit_s, _READINGS_AT_START)
         if not reading.safe_to_type:
             raise UnsafeError(f"it was started but got no message, because {describe(reading)}")
         return pane
 
     def greet(self, message: str, limit_s: float) -> str:
-        """A client that is starting may also draw its prompt before it reads any keys."""
+        """Sends a new agent its first message. Pastes again if the client was not reading yet."""
         for _ in range(_PASTES_AT_START):
             self._tmux.paste(self.wait_for_prompt(limit_s), inert(message))
             _, reading = self._wait_for(lambda now: not now.safe_to_type, self._patience_s)
@@ -111,15 +113,16 @@ class PaneInput:
         return "it took the message"
 
     def tell(self, message: str) -> str:
-        """Only at the prompt: a running turn can open a dialog, which Enter would approve."""
-        pane, reading = self._look()
+        """Sends a message, only at the prompt: in a turn, Enter could approve a new dialog."""
+        pane, reading = self._read()
         if not reading.safe_to_type:
             raise UnsafeError(describe(reading))
         self._send(pane, message)
         return "it took the message"
 
     def interrupt(self, message: str | None) -> str:
-        pane, before = self._look()
+        """Presses Escape in a running turn, then sends the message if there is one."""
+        pane, before = self._read()
         if not before.safe_to_interrupt:
             raise UnsafeError(describe(before))
         self.has_acted = True
@@ -140,9 +143,9 @@ class PaneInput:
         raise UnsafeError(f"Escape was sent but no message, because {describe(after)}")
 
     def clear_to_stop(self, profiles: Sequence[Profile]) -> Pane:
-        """Stopping a live agent would lose a person's draft, or pass over a dialog."""
+        """Checks that stopping the agent would lose no draft and dismiss no dialog."""
         if self._target.agent.is_alive():
-            pane, reading = self._look()
+            pane, reading = self._read()
             if not (reading.safe_to_type or reading.safe_to_interrupt):
                 raise UnsafeError(describe(reading))
         else:
@@ -153,11 +156,11 @@ class PaneInput:
         return pane
 
     def _escape_in_normal_mode(self) -> None:
-        """The first Escape only left vim's insert mode. The turn may have ended or asked since."""
+        """Presses Escape again after leaving vim's insert mode, if the turn is still running."""
         pane, reading = self._wait_for(
             lambda now: not now.insert_mode or _is_at_rest(now),
             self._patience_s,
-            _LOOKS_BETWEEN_ESCAPES,
+            _READINGS_BETWEEN_ESCAPES,
         )
         if _is_at_rest(reading):
             return
@@ -196,12 +199,12 @@ class PaneInput:
             raise UnsafeError("the message was typed, but the agent was not seen to take it")
 
     def _is_restored(self, draft: str, before: ScreenReading, pane: Pane) -> bool:
-        """Whether the client, and no person, filled the box that was empty before our Escape."""
+        """Whether the draft is the prompt that the client put back after our Escape."""
         if not self._profile.restores_prompt:
             return False
         if _squeezed(draft) == _squeezed(self._last_echo(before)):
             return True
-        # A long prompt is folded or partly out of view, which only an unattended pane excuses.
+        # A long prompt is folded or cut off, so a partial match counts only if nobody is watching.
         shown = shows_echo(before, draft)
         return not pane.watched and (shown or bool(self._profile.box.collapsed_paste.search(draft)))
 
@@ -213,14 +216,17 @@ class PaneInput:
         return text
 
     def _wait_for(
-        self, wanted: Callable[[ScreenReading], bool], limit_s: float, looks: int = 2
+        self, wanted: Callable[[ScreenReading], bool], limit_s: float, readings: int = 2
     ) -> tuple[Pane, ScreenReading]:
-        """Until some looks in a row agree, as a client draws a change over several frames."""
-        deadline, seen = time.monotonic() + limit_s, []
+        """Waits until several readings in a row agree, as a client redraws over many frames."""
+        deadline, history = time.monotonic() + limit_s, []
         while True:
-            pane, reading = self._look()
-            seen.append((wanted(reading), reading.draft))
-            if seen[-looks:] == looks * [(True, reading.draft)] or time.monotonic() > deadline:
+            pane, reading = self._read()
+            history.append((wanted(reading), reading.draft))
+            if (
+                history[-readings:] == readings * [(True, reading.draft)]
+                or time.monotonic() > deadline
+            ):
                 return pane, reading
             time.sleep(_PAUSE_S)
 
@@ -231,7 +237,7 @@ class PaneInput:
         self.first_screen = self.first_screen or "\n".join(capture.lines).rstrip()
         return pane, capture
 
-    def _look(self) -> tuple[Pane, ScreenReading]:
+    def _read(self) -> tuple[Pane, ScreenReading]:
         pane, capture = self._capture()
         if not self._target.agent.has_keyboard(pane.pid):
             raise UnsafeError("the agent is no longer what reads this pane")
@@ -253,11 +259,12 @@ def _is_at_rest(reading: ScreenReading) -> bool:
 
 
 def describe(reading: ScreenReading) -> str:
+    """Why no key may be sent to this screen, in words for a decision's result."""
     if reading.draft is not None:
         return "other text is in its input box"
-    return reading.obstacle or _SEEN.get(reading.activity, "its turn is still running")
+    return reading.obstacle or _REASONS.get(reading.activity, "its turn is still running")
 
 
 def _squeezed(text: str) -> str:
-    """The same however a pane wraps it."""
+    """Removes white space, so that texts compare equal however a pane wraps them."""
     return "".join(text.split())

@@ -40,7 +40,7 @@ def launch(
     *,
     profiles: Sequence[Profile],
 ) -> str:
-    """Return the instance's name, which is also the name of its tmux session."""
+    """Returns the instance's name, which is also the name of its tmux session."""
     folder = folder or Path.cwd()
     if shutil.which(folder / command[0] if "/" in command[0] else command[0]) is None:
         raise FleetwardError(f"cannot start {command[0]!r}: no such program on PATH")
@@ -64,7 +64,7 @@ def launch(
 def entry_command(
     home: Home, command: Sequence[str], folder: str, environment: dict[str, str]
 ) -> Iterator[list[str]]:
-    """What a pane is to run. A file keeps keys out of `ps`, and the command away from quoting."""
+    """Yields the command for a new pane. A file keeps keys out of `ps`, and avoids quoting."""
     environment = _with_loopback_unproxied(environment)
     with tempfile.NamedTemporaryFile("w", dir=home.folder("launch"), delete=False) as file:
         json.dump({"command": command, "folder": folder, "environment": environment}, file)
@@ -78,7 +78,7 @@ def entry_command(
 
 
 def with_identity(environment: dict[str, str], name: str, binder: Binder) -> dict[str, str]:
-    """In place of any that it has inherited."""
+    """Sets the instance's name and binding in an environment, replacing inherited ones."""
     ours = {INSTANCE_ATTRIBUTE: name, BINDING_ATTRIBUTE: binder.value_for(name)}
     return _with_attributes(environment, ours)
 
@@ -96,7 +96,7 @@ def pane_options(target: str, name: str, mode: Mode | None, is_helper: bool) -> 
 def open_session(
     tmux: Tmux, name: str, mode: Mode | None, entry: list[str], is_helper: bool = False
 ) -> str:
-    """Returns its pane's id."""
+    """Creates a detached session, and returns its pane's id."""
     tmux.socket.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     session = ["new-session", "-d", "-P", "-F", "#{pane_id}", "-s", name, "-n", name]
     return tmux.run(
@@ -106,7 +106,7 @@ def open_session(
 
 
 def find_client(command: Sequence[str], profiles: Sequence[Profile]) -> tuple[int, Profile | None]:
-    """The client is the command itself, or what a wrapper such as `npx` or `env` runs."""
+    """The client's position in a command, and its profile. Skips wrappers such as `npx`."""
     for position, word in enumerate(command):
         if profile := profile_of_program(word, profiles):
             return position, profile
@@ -128,7 +128,7 @@ def _claim_name(tmux: Tmux, name: str | None, stem: str) -> str:
     holders = [pane for pane in panes if name in (pane.instance, pane.session)]
     if any(not pane.dead or pane.instance != name for pane in holders):
         raise FleetwardError(f"the name {name!r} is in use in tmux; choose another with --name")
-    for pane in holders:  # all that is left of the last agent of this name
+    for pane in holders:  # the dead pane of the last agent of this name
         tmux.run(["kill-pane", "-t", pane.id])
     return name
 
@@ -142,7 +142,7 @@ def _environment(profile: Profile | None, endpoint: str) -> dict[str, str]:
 
 
 def _with_loopback_unproxied(environment: dict[str, str]) -> dict[str, str]:
-    """Or its telemetry, with the token that binds it, would go to the user's proxy."""
+    """Exempts loopback from proxies, which would otherwise get telemetry and its binding token."""
     names_a_proxy = any(name.lower().endswith("_proxy") for name in environment)
     if sys.platform == "darwin" and not names_a_proxy:
         return environment  # there, any such variable makes Python ignore the system's proxy

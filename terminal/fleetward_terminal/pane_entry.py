@@ -1,4 +1,4 @@
-"""Runs first in a new pane, as a script, and becomes the agent that a launch file describes."""
+"""The script that a new pane runs first. It reads a launch file and execs the agent."""
 
 import json
 import os

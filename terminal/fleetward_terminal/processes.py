@@ -1,4 +1,4 @@
-"""Which agent has a pane's keyboard, and what the tools that it started are doing."""
+"""Finds the agent process in a pane, and measures the activity of the tools that it runs."""
 
 import os
 import re
@@ -25,6 +25,8 @@ _NOT_READING = (psutil.STATUS_ZOMBIE, psutil.STATUS_STOPPED)
 
 @dataclass(frozen=True)
 class AgentProcess:
+    """An agent's process, and the profile of its client."""
+
     process: psutil.Process  # knows its start time, so a reused pid is not mistaken for it
     profile: Profile
 
@@ -35,7 +37,7 @@ class AgentProcess:
             return False
 
     def has_keyboard(self, pane_pid: int) -> bool:
-        """After a crash or Ctrl-Z, a shell reads the pane under the agent's last screen."""
+        """Whether the agent reads the pane's keys. After a crash or Ctrl-Z, a shell does."""
         try:
             running = self.process.is_running() and self.process.status() not in _NOT_READING
             return running and os.getpgid(self.process.pid) == _foreground_group(pane_pid)
@@ -44,7 +46,7 @@ class AgentProcess:
 
 
 class ProcessTable:
-    """The machine's processes at one moment, read only if they are asked for."""
+    """A snapshot of the machine's process tree, read on first use."""
 
     @cached_property
     def _children(self) -> dict[int, list[int]]:
@@ -53,7 +55,7 @@ class ProcessTable:
             children[process.info["ppid"]].append(process.pid)
         return children
 
-    def family(self, pid: int) -> Iterator[psutil.Process]:
+    def tree(self, pid: int) -> Iterator[psutil.Process]:
         """A process and its descendants, the nearest first."""
         waiting = [pid]
         for member in waiting:
@@ -66,7 +68,7 @@ class ProcessTable:
     ) -> AgentProcess | None:
         with suppress(*_GONE):
             foreground = _foreground_group(pane_pid)
-            for process in self.family(pane_pid):
+            for process in self.tree(pane_pid):
                 with suppress(*_GONE):
                     if os.getpgid(process.pid) != foreground:
                         continue
@@ -78,7 +80,7 @@ class ProcessTable:
 def profile_of_command(
     words: list[str], profiles: Sequence[Profile], named: Sequence[str] = ()
 ) -> Profile | None:
-    """`named` are the programs that are to be watched though they have no profile."""
+    """The profile of a command line. `named` lists programs to watch without a profile."""
     program, *arguments = words or [""]
     script = next((word for word in arguments if not word.startswith("-")), "")
     name = program.rpartition("/")[2]
@@ -89,8 +91,8 @@ def profile_of_command(
     return profile_of_program(program, profiles) or plain
 
 
-def unclaimed_status(pid: int) -> int | None:
-    """The exit status of a process that tmux has yet to ask for it. Only Linux tells."""
+def unreaped_status(pid: int) -> int | None:
+    """The exit status of a zombie process that tmux has not reaped yet. Linux only."""
     with suppress(OSError, IndexError):
         fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
         if fields[0] == b"Z" and os.WIFEXITED(status := int(fields[49])):
@@ -109,6 +111,8 @@ def _foreground_group(pid: int) -> int | None:
 
 @dataclass(frozen=True)
 class ToolState:
+    """What an agent's tool processes were doing between two samples."""
+
     running: bool = False
     waiting: bool = False  # on purpose, as `sleep` does
     busy: bool = False
@@ -126,10 +130,10 @@ class ToolSampler:
     def sample(self, table: ProcessTable, now: float) -> ToolState:
         before, elapsed = self._usage, now - self.sampled_at
         self._usage, self.sampled_at, waiting = {}, now, False
-        for process in table.family(self._agent.process.pid):
+        for process in table.tree(self._agent.process.pid):
             with suppress(*_GONE):
                 if self._is_tool(process):
-                    self._usage[process] = work_done(process)
+                    self._usage[process] = cpu_and_io(process)
                     waiting |= process.name() in _WAITING_PROGRAMS
         # Hooks and status-line commands come and go. A tool is there for two samples.
         lasting = before.keys() & self._usage.keys()
@@ -150,7 +154,7 @@ class ToolSampler:
         return self._turn_started_at is None or process.create_time() >= self._turn_started_at
 
 
-def work_done(process: psutil.Process) -> tuple[float, int]:
+def cpu_and_io(process: psutil.Process) -> tuple[float, int]:
     """CPU seconds, with those of children that have ended, and bytes moved."""
     times, moved = process.cpu_times(), 0
     with suppress(AttributeError, psutil.AccessDenied):  # macOS has no such counters

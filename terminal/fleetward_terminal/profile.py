@@ -1,7 +1,7 @@
-"""What one client looks like and how it is started. Each profile is a file in profiles/.
+"""The schema of a screen profile: the TOML file that says how to read and start one client.
 
 Patterns are searched for in one line at a time. They are anchored to columns and glyphs that only
-the client itself draws, so that an agent cannot pass for a dialog or a spinner by what it says.
+the client itself draws, so that an agent's own output cannot imitate a dialog or a spinner.
 """
 
 import re
@@ -38,7 +38,7 @@ class BoxPatterns(Section):
     insert_mode: Pattern = _NEVER  # in the box or its footer: Escape only leaves vim's insert mode
 
 
-class Safe(Section):
+class SafetyPatterns(Section):
     """What the screen must show before the client gets a key."""
 
     cursor: bool = False  # the cursor is in the box
@@ -66,6 +66,8 @@ class BusyPatterns(Section):
 
 
 class DialogPatterns(Section):
+    """Signs of a dialog, and where its text is."""
+
     title: Pattern = _NEVER
     closing: Pattern = _NEVER  # the last lines of the screen
     option: Pattern  # the selected choice, on a screen with no input box
@@ -92,7 +94,7 @@ class LaunchOptions(Section):
 
 
 class ResumeOptions(Section):
-    """How to start it again. The patterns match whole options, and tell them from a prompt."""
+    """How to restart the client. The patterns match whole options, and so never a prompt."""
 
     arguments: tuple[str, ...]  # `{conversation}` is the id
     switches: Pattern = _NEVER  # take no value
@@ -104,13 +106,18 @@ class ResumeOptions(Section):
 
 
 class SuperviseOptions(Section):
-    """What makes it the supervisor agent. docs/supervisor-agent.md gives the placeholders."""
+    """The arguments and files that set the client up as the supervisor agent.
+
+    `{prompt}` is that agent's instructions, and `{server}` the command of our MCP server.
+    """
 
     arguments: tuple[str, ...] = ()
     files: dict[str, str] = Field(default_factory=dict)  # by their names in its own folder
 
 
 class Profile(Section):
+    """How one client is recognised, read, started and resumed."""
+
     name: str
     program: Pattern  # the executable, or the script or module that an interpreter runs
     pane_command: Pattern  # what tmux may call it
@@ -120,14 +127,14 @@ class Profile(Section):
     busy: BusyPatterns
     dialog: DialogPatterns
     transcript: ConversationPatterns
-    safe: Safe = Safe()
+    safe: SafetyPatterns = SafetyPatterns()
     launch: LaunchOptions = LaunchOptions()
     resume: ResumeOptions | None = None
     supervise: SuperviseOptions | None = None
 
 
 class PlainProfile(Profile):
-    """For a program that is only named. It is taken to be at work, and never gets a key."""
+    """The profile of a program in `sources.programs`. It counts as working, and gets no keys."""
 
 
 @cache

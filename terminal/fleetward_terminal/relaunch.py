@@ -1,4 +1,4 @@
-"""Stops an agent's processes, and starts it or a helper anew. No shell is ever typed into."""
+"""Stops an agent's processes, and starts a replacement or a helper, never through a shell."""
 
 import secrets
 import time
@@ -21,7 +21,7 @@ _GRACE_S = 5
 
 
 def stop(agent: AgentProcess) -> None:
-    """The whole tree, asked first and then forced."""
+    """Ends the agent and its descendants with SIGTERM, and then with SIGKILL."""
     if not agent.is_alive():
         return
     tree = [agent.process, *agent.process.children(recursive=True)]
@@ -38,20 +38,22 @@ def stop(agent: AgentProcess) -> None:
 
 
 class Relauncher:
+    """Restarts agents and starts helpers on one tmux server."""
+
     def __init__(self, tmux: Tmux, home: Home, profiles: Sequence[Profile]) -> None:
         self.profiles = profiles
         self._tmux = tmux
         self._home = home
 
     def stop_in(self, pane: Pane, agent: AgentProcess) -> None:
-        """The pane is told to stay, as its first process may be the agent or a wrapper of it."""
+        """Stops the agent and keeps its pane, which would close with its first process."""
         self._tmux.run(["set-option", "-p", "-t", pane.id, "remain-on-exit", "on"])
         stop(agent)
-        if not self._has_ended(pane):  # a shell lives on there, and it is the user's
+        if not self._has_ended(pane):  # the user's shell is still running there
             self._tmux.run(["set-option", "-p", "-u", "-t", pane.id, "remain-on-exit"])
 
     def start_in_place_of(self, old: Pane, instance: str, invocation: Invocation) -> str:
-        """In the same pane if that has ended. If a shell lives on there, in a new window."""
+        """Starts an agent in the old pane if that is dead, else in a new window. Returns the id."""
         plan = (invocation.command, invocation.folder, invocation.environment)
         with entry_command(self._home, *plan) as entry:
             if self._tmux.look(old.id)[0].dead:
@@ -83,7 +85,7 @@ class Relauncher:
         raise FleetwardError("it was started, but no agent appeared in its pane")
 
     def _has_ended(self, pane: Pane) -> bool:
-        """A wrapper around the agent, and tmux after it, take a moment to notice its end."""
+        """Waits briefly for the pane to die, as a wrapper and tmux notice an exit late."""
         for _ in range(10):
             if self._tmux.look(pane.id)[0].dead:
                 return True

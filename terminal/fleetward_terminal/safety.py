@@ -4,12 +4,12 @@ from itertools import groupby
 
 from fleetward_terminal.capture import Capture
 from fleetward_terminal.input_box import InputBox
-from fleetward_terminal.profile import Profile, Safe
+from fleetward_terminal.profile import Profile, SafetyPatterns
 
 _RIGHT_MARGIN = 2
 
 
-def focus_obstacle(capture: Capture, safe: Safe, box: InputBox) -> str | None:
+def focus_obstacle(capture: Capture, safe: SafetyPatterns, box: InputBox) -> str | None:
     """Why keys might not go to the agent's own input box, or None if they would."""
     if any(map(safe.other_view.search, capture.lines[box.prompt_row :])):
         return "its pane shows a sub-agent's view"
@@ -34,8 +34,8 @@ def paragraphs_since_echo(capture: Capture, profile: Profile, box: InputBox) -> 
     return [list(group) for has_text, group in groupby(since_echo, bool) if has_text]
 
 
-def has_overlay(paragraphs: list[list[str]], safe: Safe) -> bool:
-    """An agent writes nothing after its turn has ended, so the client drew whatever is there."""
+def has_overlay(paragraphs: list[list[str]], safe: SafetyPatterns) -> bool:
+    """Whether the client shows something unknown, such as a survey, after the last turn."""
     if paragraphs and any(map(safe.overlay.search, paragraphs[-1])):
         return True
     ends = [at for at, lines in enumerate(paragraphs) if safe.turn_end.search(lines[0])]

@@ -1,4 +1,7 @@
-"""Reads what an agent is doing off its screen. A screen that fits no profile is `unknown`."""
+"""Classifies an agent's screen: working, at its prompt, in a dialog, and so on.
+
+A screen that does not fit the client's profile is `unknown`.
+"""
 
 import re
 from collections.abc import Sequence
@@ -20,6 +23,8 @@ _DIALOG_LINES = 24
 
 @dataclass(frozen=True)
 class ScreenReading:
+    """What one screen shows, and whether it is safe to send keys to it."""
+
     agent: str | None
     activity: Activity
     draft: str | None = None
@@ -37,13 +42,13 @@ class ScreenReading:
 
     @property
     def safe_to_interrupt(self) -> bool:
-        """Escape answers a dialog too, and can cost a person their draft."""
+        """Not in a dialog, which Escape would answer, nor with a draft, which it could erase."""
         is_clear = self.draft is None and self.obstacle is None
         return self.takes_keys and self.activity in MID_TURN and is_clear
 
 
 def read_saved_screen(capture: Capture, command: str, profiles: Sequence[Profile]) -> ScreenReading:
-    """With no process to ask, tmux's name for the foreground command has to say who is there."""
+    """Reads a screen from a file. `command`, the pane's foreground command, picks the profile."""
     command = command.rpartition("/")[2]
     if _SHELL.fullmatch(command):
         return ScreenReading(None, Activity.EXITED)  # whatever the screen still shows
@@ -60,7 +65,7 @@ def read_saved_screen(capture: Capture, command: str, profiles: Sequence[Profile
 def _fit(
     capture: Capture, reading: ScreenReading, profiles: Sequence[Profile]
 ) -> tuple[bool, bool]:
-    """Clients word their dialogs alike, but each draws its box and its choices in its own way."""
+    """Ranks a profile by its box and choice markers, since clients word their dialogs alike."""
     profile = next(profile for profile in profiles if profile.name == reading.agent)
     has_box = find_box(capture, profile.box) is not None
     return has_box, any(map(profile.dialog.option.search, capture.lines))
@@ -99,7 +104,7 @@ def read_screen(capture: Capture, profile: Profile) -> ScreenReading:
 def _with_no_status(
     reading: ScreenReading, capture: Capture, profile: Profile, box: InputBox
 ) -> ScreenReading:
-    """The lack of a spinner does not show that the client rests; the rest of the screen must."""
+    """Reads a screen that has no spinner. That alone does not prove that the client is idle."""
     paragraphs = paragraphs_since_echo(capture, profile, box)
     last = paragraphs[-1][0] if paragraphs else ""
     if profile.busy.background.search(last):
@@ -170,8 +175,8 @@ def _with_error(reading: ScreenReading, message: str | None) -> ScreenReading:
         return reading
     code = _HTTP_ERROR.search(message)
     status = int(code[1]) if code else 429 if _RATE_LIMIT.search(message) else None
-    if _UNPAID.search(message):  # some providers say this with a 429, but no wait would mend it
+    if _UNPAID.search(message):  # some providers send this with a 429, but waiting would not help
         status = 402
-    # The countdown that follows the error would make every reading look like news.
+    # Drop the countdown after the error, which would make every reading differ.
     detail = re.split(r" · retrying|\.\.\.| \(", message.strip()[2:].strip())[0]
     return replace(reading, detail=detail, provider_status=status)

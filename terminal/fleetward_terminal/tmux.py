@@ -1,4 +1,4 @@
-"""The tmux commands that we use. Commands are chained, as each call costs a process."""
+"""A wrapper for the tmux commands that we use. They are chained, as each call costs a process."""
 
 import os
 import secrets
@@ -36,11 +36,13 @@ _FORMAT = _RECORD + _FIELD.join(f"#{{{name}}}" for name in _FORMATS) + _FIELD
 
 
 class TmuxError(FleetwardError):
-    """tmux did not do what it was asked."""
+    """A tmux command failed."""
 
 
 @dataclass(frozen=True)
 class Pane:
+    """The state of one pane, as tmux reports it."""
+
     id: str
     server: str  # a restarted server hands out the same pane ids again
     pid: int
@@ -195,7 +197,7 @@ class Tmux:
 
 
 def literal(argument: str) -> str:
-    """tmux takes a semicolon at the end of an argument for the end of the command."""
+    """Escapes a trailing semicolon, which tmux would read as the end of the command."""
     return argument[:-1] + r"\;" if argument.endswith(";") else argument
 
 

@@ -1,11 +1,11 @@
-"""What an agent and all that it started use of the machine."""
+"""Measures the CPU, I/O and memory use of an agent and its descendants."""
 
 from contextlib import suppress
 from dataclasses import dataclass
 
 import psutil
 
-from fleetward_terminal.processes import AgentProcess, ProcessTable, work_done
+from fleetward_terminal.processes import AgentProcess, ProcessTable, cpu_and_io
 
 
 @dataclass(frozen=True)
@@ -17,9 +17,9 @@ class ResourceUsage:
 
 def usage_of(agent: AgentProcess, table: ProcessTable) -> ResourceUsage:
     cpu_s, io_bytes, memory_bytes = 0.0, 0, 0
-    for process in table.family(agent.process.pid):
+    for process in table.tree(agent.process.pid):
         with suppress(psutil.Error, OSError):
-            cpu, moved = work_done(process)
+            cpu, moved = cpu_and_io(process)
             cpu_s, io_bytes = cpu_s + cpu, io_bytes + moved
             memory_bytes += process.memory_info().rss
     return ResourceUsage(cpu_s, io_bytes, memory_bytes)

@@ -1,4 +1,4 @@
-"""What every dialect is, and the helpers that read loosely typed attributes."""
+"""The base class of dialects, and helpers that read loosely typed attributes."""
 
 import re
 from abc import ABC, abstractmethod
@@ -23,7 +23,9 @@ _STATUS = re.compile(r"(?i)\b(?:code|status)\W{1,3}([45]\d\d)\b")
 
 
 class Dialect(ABC):
-    has_twins = False  # whether other sources may tell of the same things; see twins.py
+    """Maps the spans and log records of one kind of sender to events."""
+
+    needs_deduplication = False  # whether other sources report the same events; see deduplicator.py
 
     def preview(self, batch: Batch) -> None:  # noqa: B027 (most dialects have no use for it)
         """Look over a whole batch before its records are mapped one by one."""
@@ -43,7 +45,7 @@ def event_maker(
     agent: str | None = None,
     **shared: Any,
 ) -> "partial[Event]":
-    """A function from an event's kind and particulars to the event that a record stands for."""
+    """Returns a function that builds this record's events, with their shared fields filled in."""
     resource = record.resource
     instance = text(resource.get(INSTANCE_ATTRIBUTE)) or conversation
     if resource.get(CLIENT_ATTRIBUTE, client) != client:
@@ -51,7 +53,7 @@ def event_maker(
         instance, origin = conversation, Origin.UNBOUND if origin == Origin.BOUND else origin
 
     def make(kind: EventKind, key: object = None, **fields: Any) -> Event:
-        """Two events of one kind with the same key are one event, whatever signal told of it."""
+        """Events of one kind with the same key get the same id, whichever signal carried them."""
         fields.setdefault("occurred_at", record.occurred_at)
         fields.setdefault("project", text(resource.get(PROJECT_ATTRIBUTE)))
         return Event(
@@ -74,7 +76,7 @@ def event_maker(
 
 
 def prompt_of(prompt: Any) -> dict[str, Any]:
-    """An event's kind and detail. A client that is told not to log prompts sends a stand-in."""
+    """The kind and detail of a prompt's event. A redacted placeholder gives no detail."""
     ours = isinstance(prompt, str) and prompt.startswith(MESSAGE_PREFIX)
     withheld = prompt in ("<REDACTED>", "[REDACTED]")
     return {
@@ -104,7 +106,7 @@ def size_of(result: Any) -> int | None:
 
 
 def number(value: Any) -> float | None:
-    """A plausible amount, whether it came as a number or as text."""
+    """A non-negative number below 10^12, parsed from a number or text; otherwise None."""
     if value is None:
         return None
     try:
@@ -115,7 +117,7 @@ def number(value: Any) -> float | None:
 
 
 def count(*values: Any) -> int | None:
-    """The sum of those that are given, or None if none is."""
+    """The sum of the values that are numbers, or None if none is."""
     given = [amount for amount in map(number, values) if amount is not None]
     return int(sum(given)) if given else None
 
@@ -136,7 +138,7 @@ def flag(value: Any) -> bool | None:
 
 
 def json_value(value: Any) -> Any:
-    """Structure that may have come as JSON text; None if that text is damaged."""
+    """Parses the value if it is JSON text. Returns None if that text is invalid."""
     if not isinstance(value, str):
         return value
     with suppress(orjson.JSONDecodeError):

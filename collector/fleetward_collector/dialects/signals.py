@@ -1,4 +1,4 @@
-"""What an agent or its orchestrator says outright, in spans or log records of these names."""
+"""Maps the signals that agents send on purpose (heartbeat, checkpoint, wait...) to events."""
 
 import math
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from fleetward_core.records import STATUS_ERROR, Attributes, Log, Span
 from fleetward_core.signals import Signal
 from fleetward_core.vocabulary import CLIENT_ATTRIBUTE, INSTANCE_ATTRIBUTE, Activity
 
-# The kind of each, and the attributes that give its event's name and amount.
+# For each signal: its event's kind, and the attributes that hold the name and the amount.
 _READINGS: dict[str, tuple[EventKind, str, str]] = {
     Signal.CHECKPOINT: (EventKind.CHECKPOINT, signals.STATUS, ""),
     Signal.HEARTBEAT: (EventKind.HEARTBEAT, signals.LEAD, signals.INTERVAL),
@@ -40,7 +40,8 @@ class SignalDialect(Dialect):
             return
         kind, name, amount = _READINGS[record.name]
         error, is_first = _error(record), values.get(signals.ACTIVITY) == Activity.STARTING
-        # A tool that the agent runs may speak for it here: that is how a CLI agent can.
+        # A CLI agent sends signals through a tool that it runs, so use the client's name, not the
+        # tool's.
         client = text(resource.get(CLIENT_ATTRIBUTE) or record.service)
         yield base.event_maker(record, origin, client, owner)(
             kind,
@@ -48,12 +49,12 @@ class SignalDialect(Dialect):
             amount=_amount(kind, values.get(amount)),
             detail=error or text(values.get(signals.TEXT)),
             ok=False if error else is_first or None,
-            phase=told_phase(values),
+            phase=reported_phase(values),
         )
 
 
-def told_phase(values: Attributes) -> Phase | None:
-    """What the sender says that the instance is doing from now on, if it says."""
+def reported_phase(values: Attributes) -> Phase | None:
+    """The phase that the sender reports for the instance, if it reports one."""
     return _PHASES.get(text(values.get(signals.ACTIVITY)))
 
 

@@ -1,4 +1,4 @@
-"""The log records that we make of transcripts, hooks and trajectories."""
+"""Maps our own step records, made from transcripts, hooks and trajectories, to events."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -17,7 +17,7 @@ _QUESTION_TOOLS = tuple(tool for client in CLIENTS for tool in client.question_t
 
 
 class StepDialect(Dialect):
-    has_twins = True
+    needs_deduplication = True
 
     def recognises(self, record: Span | Log, origin: Origin) -> bool:
         return record.name.startswith(PREFIX)

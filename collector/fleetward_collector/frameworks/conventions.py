@@ -1,4 +1,4 @@
-"""Puts OpenInference's and OpenLLMetry's spans into the words of the GenAI conventions."""
+"""Translates OpenInference and OpenLLMetry span attributes to the OpenTelemetry GenAI ones."""
 
 import re
 from typing import Any
@@ -9,7 +9,7 @@ from fleetward_core.records import Attributes, Span
 OPERATION = "gen_ai.operation.name"
 AGENT = "gen_ai.agent.name"
 CONVERSATION = "gen_ai.conversation.id"
-# These two are ours. The conventions have no word for them.
+# These two are ours. The conventions have no equivalent.
 IS_HELPER, INTERRUPT = "fleetward.is_helper", "fleetward.interrupt"
 
 _OPENINFERENCE = "openinference.span.kind"
@@ -18,11 +18,11 @@ _OPENLLMETRY = ("traceloop.span.kind", "traceloop.workflow.name", "llm.request.t
 _INTERRUPT_VALUE = re.compile(r"Interrupt\(value=(.*?)(?:, (?:id|resumable)=|\)[,)\]]*$)", re.S)
 
 
-def in_genai_words(span: Span, family: dict[str, Span]) -> Attributes:
-    """`family` holds the spans that came with it, by span id."""
+def genai_attributes(span: Span, batch_spans: dict[str, Span]) -> Attributes:
+    """`batch_spans` holds the spans of the same batch, by span id."""
     values = span.attributes
     if _OPENINFERENCE in values:
-        found = _from_openinference(span, family)
+        found = _from_openinference(span, batch_spans)
     elif not values.keys().isdisjoint(_OPENLLMETRY):
         found = _from_openllmetry(values)
     else:
@@ -31,8 +31,8 @@ def in_genai_words(span: Span, family: dict[str, Span]) -> Attributes:
     return values | {key: value for key, value in found.items() if value is not None}
 
 
-def _from_openinference(span: Span, family: dict[str, Span]) -> Attributes:
-    values, above = span.attributes, _ancestors(span, family)
+def _from_openinference(span: Span, batch_spans: dict[str, Span]) -> Attributes:
+    values, above = span.attributes, _ancestors(span, batch_spans)
     kind, metadata = values[_OPENINFERENCE], json_object(values.get("metadata"))
     agents = (one.attributes.get("agent.name") for one in (span, *above))
     found = {
@@ -110,7 +110,7 @@ def _unless_hidden(content: Any) -> Any:
 
 
 def _interrupt(span: Span) -> str | None:
-    """What LangGraph's `interrupt()` asks. It travels as an exception, but is none."""
+    """The question of a LangGraph `interrupt()`. It is raised as an exception, but is no error."""
     for event in span.events:
         if str(event["attributes"].get("exception.type")).endswith("GraphInterrupt"):
             asked = _INTERRUPT_VALUE.search(str(event["attributes"].get("exception.message")))
@@ -118,8 +118,8 @@ def _interrupt(span: Span) -> str | None:
     return None
 
 
-def _ancestors(span: Span, family: dict[str, Span]) -> list[Span]:
+def _ancestors(span: Span, batch_spans: dict[str, Span]) -> list[Span]:
     above: list[Span] = []
-    while len(above) < 100 and (parent := family.get(span.parent_span_id or "")):
+    while len(above) < 100 and (parent := batch_spans.get(span.parent_span_id or "")):
         above.append(span := parent)
     return above

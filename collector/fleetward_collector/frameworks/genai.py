@@ -1,4 +1,4 @@
-"""Frameworks' spans: by the GenAI conventions, or by others that conventions.py translates."""
+"""Maps spans that follow the OpenTelemetry GenAI conventions, or translate to them, to events."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from functools import partial
 from fleetward_collector.bounded import BoundedMap
 from fleetward_collector.dialects import base
 from fleetward_collector.dialects.base import Dialect, count, number, text
-from fleetward_collector.dialects.signals import told_phase
+from fleetward_collector.dialects.signals import reported_phase
 from fleetward_collector.fingerprints import fingerprints
 from fleetward_collector.frameworks.conventions import (
     AGENT,
@@ -15,7 +15,7 @@ from fleetward_collector.frameworks.conventions import (
     INTERRUPT,
     IS_HELPER,
     OPERATION,
-    in_genai_words,
+    genai_attributes,
 )
 from fleetward_core import signals
 from fleetward_core.events import Event, EventKind, Origin, Phase
@@ -44,9 +44,11 @@ class GenAiDialect(Dialect):
         self._values: dict[int, Attributes] = {}  # of the batch in hand, by record id
 
     def preview(self, batch: Batch) -> None:
-        """Children are exported before their parents, and often only a parent has the id."""
-        family = {span.span_id: span for span in batch.spans}
-        self._values = values = {span.id: in_genai_words(span, family) for span in batch.spans}
+        """Finds each trace's conversation first, as often only a parent span has the id."""
+        batch_spans = {span.span_id: span for span in batch.spans}
+        self._values = values = {
+            span.id: genai_attributes(span, batch_spans) for span in batch.spans
+        }
         work = [span for span in batch.spans if values[span.id].get(OPERATION) in _AGENT_WORK]
         for span in sorted(work, key=lambda span: span.started_at):
             if not self._traces.get(span.trace_id) and (named := _conversation(values[span.id])):
@@ -105,8 +107,8 @@ def _start(values: Attributes, event: "partial[Event]") -> Event:
 
 
 def _ending(span: Span, trace: _Trace, event: "partial[Event]") -> Iterator[Event]:
-    """The end of a run is the instance's end, unless the sender says that it lives on."""
-    phase = told_phase(span.attributes) or Phase.ENDED
+    """The end of a run ends the instance, unless the sender reports another phase."""
+    phase = reported_phase(span.attributes) or Phase.ENDED
     if trace.question:
         key = (span.trace_id, trace.asked_at)
         yield event(EventKind.QUESTION, key, phase=Phase.PROMPT, ok=None, detail=trace.question)
@@ -115,19 +117,19 @@ def _ending(span: Span, trace: _Trace, event: "partial[Event]") -> Iterator[Even
 
 
 def _call(span: Span, values: Attributes, event: "partial[Event]") -> Event:
-    told = told_phase(values)
+    reported = reported_phase(values)
     if values[OPERATION] == "execute_tool":
         tool = text(values.get("gen_ai.tool.name")) or text(span.name.rpartition(" ")[2])
         result = values.get("gen_ai.tool.call.result", span.status_message or None)
         prints = fingerprints(tool, values.get("gen_ai.tool.call.arguments"), result)
         if values.get("error.type") == signals.CANCELLED:  # being stopped is no new work
             prints = fingerprints(tool, None)
-        size, phase = base.size_of(result), told or Phase.MODEL
+        size, phase = base.size_of(result), reported or Phase.MODEL
         return event(EventKind.TOOL_CALL, name=tool, phase=phase, output_size=size, **prints)
     return event(
         EventKind.MODEL_CALL,
         name=text(values.get("gen_ai.response.model", values.get("gen_ai.request.model"))),
-        phase=told or _phase_after(span, values),
+        phase=reported or _phase_after(span, values),
         status_code=base.http_status(values.get("error.type"))
         or base.status_in(span.status_message),
         input_tokens=count(values.get("gen_ai.usage.input_tokens")),

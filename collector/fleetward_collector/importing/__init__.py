@@ -1,1 +1,1 @@
-"""The formats of past runs. history.py lists them."""
+"""Reads past runs from files, for `import` and `replay`. files.py is the entry point."""

@@ -1,4 +1,4 @@
-"""The Agent Trajectory Interchange Format: one document, with a list of steps."""
+"""Imports the Agent Trajectory Interchange Format (ATIF): one document with a list of steps."""
 
 import re
 from collections.abc import Iterator

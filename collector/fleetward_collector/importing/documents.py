@@ -1,4 +1,4 @@
-"""Splits a file into JSON documents, however it was saved, and steps over the damaged ones."""
+"""Splits a file into JSON documents, and skips damaged ones. Handles gzip and JSON Lines."""
 
 import codecs
 import gzip
@@ -31,7 +31,7 @@ def opened(file: Path) -> Iterator[io.BufferedIOBase]:
 
 
 def loads(content: bytes) -> Any:
-    """Raises json.JSONDecodeError."""
+    """Parses JSON, allowing NaN and lone surrogates. Raises json.JSONDecodeError."""
     try:
         return orjson.loads(content)
     except orjson.JSONDecodeError as error:
@@ -44,19 +44,19 @@ def loads(content: bytes) -> Any:
 
 
 def read_documents(file: Path, problems: list[str]) -> Iterator[JsonDocument]:
-    """A document is a line, or the lines up to where its brackets close."""
+    """Yields each document: one line, or the lines up to where its brackets close."""
     held: list[bytes] = []
     start = depth = 0
-    last, in_debris = b"", False
+    last, in_damaged_document = b"", False
     with opened(file) as stream:
         for number, line in enumerate(_lines(stream), start=1):
             if held and line.startswith(b"{") and not last.endswith(_BEFORE_A_VALUE):
                 yield from _parse(file, start, held, problems)  # it was never closed
                 held = []
             if not held:
-                if not line or (in_debris and line.startswith((b" ", b"\t", b"}", b"]"))):
+                if not line or (in_damaged_document and line.startswith((b" ", b"\t", b"}", b"]"))):
                     continue
-                start, depth, in_debris = number, 0, False
+                start, depth, in_damaged_document = number, 0, False
                 if line.endswith(b"}") and (whole := _whole(number, line)):
                     yield whole
                     continue
@@ -66,7 +66,7 @@ def read_documents(file: Path, problems: list[str]) -> Iterator[JsonDocument]:
             if depth <= 0 or not held[0].lstrip().startswith(_OPENERS):
                 known = len(problems)
                 yield from _parse(file, start, held, problems)
-                held, in_debris = [], len(held) > 1 and len(problems) > known
+                held, in_damaged_document = [], len(held) > 1 and len(problems) > known
     if held:
         yield from _parse(file, start, held, problems)
 
@@ -102,7 +102,7 @@ def _parse(
     try:
         yield JsonDocument(start, loads(content), len(content))
     except json.JSONDecodeError as error:
-        # A line that was cut short takes the next for its continuation.
+        # After a truncated line, the next lines were read as part of it. Recover them.
         whole = [
             document
             for number, line in enumerate(lines[1:], start + 1)

@@ -1,4 +1,4 @@
-"""Reads past runs from files and folders. A file's content says what format it is in."""
+"""Reads past runs from files and folders, detecting each file's format from its content."""
 
 import logging
 import zlib
@@ -29,7 +29,7 @@ class FileFormat:
 
 
 _HEAD_BYTES = 4096
-# In a folder, damage to a file of any other name only means that it is not a run.
+# In a folder, an unreadable file is reported only if it has one of these suffixes.
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".pb", ".binpb", ".parquet")
 
 

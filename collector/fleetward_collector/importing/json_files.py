@@ -1,4 +1,4 @@
-"""Reads a JSON file of any known kind. What each document holds says which kind it is."""
+"""Imports a JSON file, detecting the format of each document from its content."""
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -13,20 +13,20 @@ from fleetward_collector.steps import TRANSCRIPT_SCOPE, Step, as_batch
 from fleetward_collector.transcripts.reader import Row, TranscriptReader, objects
 from fleetward_core.records import Batch
 
-# A whole run in one document: how each kind is recognised, and read.
+# Formats with a whole run in one document: a function that recognises it and one that reads it.
 _RUNS: tuple[tuple[Callable[[Row], bool], Callable[[Row], Iterator[Step]]], ...] = (
     (atif.recognises, atif.read),
     (mini_swe_agent.recognises, mini_swe_agent.read),
     (openhands.is_evaluation, openhands.read_evaluation),
 )
-# A run in many documents.
-_STREAMS: tuple[type[TranscriptReader], ...] = (*READERS.values(), openhands.EventStream)
+# Formats with one run spread over many documents.
+_STREAMS: tuple[type[TranscriptReader], ...] = (*READERS.values(), openhands.OpenHandsReader)
 _BATCH_BYTES = 4 * 2**20
 
 
 def read_json(file: Path, problems: list[str], log_formats: Sequence[LogFormat]) -> Iterator[Batch]:
-    """Yields nothing if no document is of a known kind. Unknown ones among them are left out."""
-    content, held = _Content(file, log_formats), 0
+    """Yields the file's records in batches. Documents of an unknown format are skipped."""
+    content, held = _FileContent(file, log_formats), 0
     try:
         for line, value, size in read_documents(file, problems):
             if not isinstance(value, dict | list):
@@ -46,7 +46,9 @@ def read_json(file: Path, problems: list[str], log_formats: Sequence[LogFormat])
         yield content.take(last=True)
 
 
-class _Content:
+class _FileContent:
+    """Collects the records of one file as its rows are read."""
+
     def __init__(self, file: Path, log_formats: Sequence[LogFormat]) -> None:
         self.recognised = False
         self._file = file
@@ -55,7 +57,7 @@ class _Content:
         self._reader: TranscriptReader | None = None
 
     def add(self, row: Row) -> str | None:
-        """Returns what was wrong with it."""
+        """Adds a row's records, and returns what was wrong with the row, if anything."""
         if not row.keys().isdisjoint(SIGNAL_KEYS.values()):
             self.recognised = True
             return self._add_otlp(row)
@@ -75,7 +77,7 @@ class _Content:
 
     def take(self, last: bool = False) -> Batch:
         if last and self._reader:
-            self._add_steps(list(self._reader.rest(for_good=True)))
+            self._add_steps(list(self._reader.flush(final=True)))
         taken, self._batch = self._batch, Batch()
         return taken
 

@@ -1,4 +1,4 @@
-"""mini-swe-agent's trajectory: a list of messages, in which each answer holds a shell command."""
+"""Imports mini-swe-agent trajectories: lists of messages whose answers hold shell commands."""
 
 import re
 from collections.abc import Iterator
@@ -77,6 +77,6 @@ def _commands(message: Row, said: str) -> list[Any]:
 def _succeeded(message: Row, said: str) -> bool | None:
     if code := text(part(message, "extra").get("returncode")):
         return code == "0"
-    if told := _RETURN_CODE.search(said[:300]):
-        return told[1] == "0"
+    if printed := _RETURN_CODE.search(said[:300]):
+        return printed[1] == "0"
     return False if said.startswith("The last command") and "timed out" in said else None

@@ -1,4 +1,4 @@
-"""OpenHands' event stream: actions, and the observations that they cause."""
+"""Imports OpenHands event streams: actions, and the observations that they cause."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,7 +16,7 @@ _NOT_RESULTS = ("null", "agent_state_changed", "recall", "user_rejected")
 _STILL_RUNNING = "-1"
 
 
-class EventStream(TranscriptReader):
+class OpenHandsReader(TranscriptReader):
     client = "openhands"
 
     def __init__(self, file: Path, conversation: str | None = None, task: str = client) -> None:
@@ -91,7 +91,7 @@ def is_evaluation(document: Row) -> bool:
 
 def read_evaluation(document: Row) -> Iterator[Step]:
     """One line of an evaluation's output. Old versions keep its events in pairs."""
-    stream = EventStream(Path(), task=text(document["instance_id"]) or "openhands")
+    stream = OpenHandsReader(Path(), task=text(document["instance_id"]) or "openhands")
     steps = [
         step
         for entry in document["history"]

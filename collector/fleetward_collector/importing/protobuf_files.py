@@ -1,4 +1,4 @@
-"""OTLP protobuf: one request's body, or the Collector's file of requests with their lengths."""
+"""Imports OTLP protobuf: one request body, or the Collector's file of length-prefixed requests."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,7 +14,7 @@ _LENGTH_BYTES = 4
 
 
 def is_protobuf(head: bytes) -> bool:
-    """The first field's tag is also a line feed, but the second's is in no text."""
+    """The first field's tag is also a line feed, so look for the second's, which no text has."""
     body = head[_LENGTH_BYTES:] if head.startswith(b"\0") else head
     return body.startswith(_FIRST_FIELD) and _SECOND_FIELD in body
 
@@ -42,7 +42,7 @@ def _bodies(file: Path) -> Iterator[bytes]:
 
 
 def _decode(body: bytes) -> DecodedRequest | None:
-    """Nothing in a body names its signal, but read as the wrong one it gives no sound record."""
+    """Tries each signal in turn. A body does not name its own, but a wrong one gives nothing."""
     for signal in ("traces", "metrics", "logs"):
         with suppress(UndecodableError):
             request = decode_protobuf(signal, body)

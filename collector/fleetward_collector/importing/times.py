@@ -1,4 +1,4 @@
-"""Times for the steps of a trajectory that gives few or none."""
+"""Makes up stable timestamps and names for imported runs that lack them."""
 
 from fleetward_core.events import digest
 
@@ -10,7 +10,7 @@ NEXT_S = 0.001
 
 
 def filled(times: list[float | None], identity: object) -> list[float]:
-    """An undated run gets a second a step, on a day that is the same at each import."""
+    """Fills in missing times. An undated run gets one step a second, the same at each import."""
     first = next(filter(None, times), None)
     if first is None:
         day = _UNDATED + digest(identity) % _DAYS * _DAY_S
@@ -22,5 +22,5 @@ def filled(times: list[float | None], identity: object) -> list[float]:
 
 
 def run_name(stem: str, identity: object) -> str:
-    """For a run that has no id. Two runs of one task differ, and a renamed file does not."""
+    """Names a run that has no id by its content, so that renaming its file changes nothing."""
     return f"{stem}-{digest(identity) % 16**6:06x}"

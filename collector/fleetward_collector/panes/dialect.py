@@ -1,4 +1,4 @@
-"""The spans of our own pane watcher. Nothing that came over the network is read this way."""
+"""Maps the pane watcher's spans to events. Spans from the network are never read this way."""
 
 from collections.abc import Iterator
 
@@ -32,10 +32,10 @@ class PaneDialect(Dialect):
             status_code=values.get("provider_status"),
             detail=inert(values.get("detail", "")[:LONGEST_DESCRIPTION]).strip() or None,
         )
-        for sign in record.events:
+        for span_event in record.events:
             yield event(
-                EventKind(sign["name"]),
-                occurred_at=sign["time"],
-                output_size=sign["attributes"].get("size"),
-                detail=text(sign["attributes"].get("message")),
+                EventKind(span_event["name"]),
+                occurred_at=span_event["time"],
+                output_size=span_event["attributes"].get("size"),
+                detail=text(span_event["attributes"].get("message")),
             )

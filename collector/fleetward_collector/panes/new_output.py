@@ -1,4 +1,4 @@
-"""Tells new output on a screen from animation, echoes and lines that were there before."""
+"""Finds the new output on a screen, ignoring animation, typed messages and earlier lines."""
 
 import re
 from collections import Counter
@@ -16,17 +16,19 @@ _MAX_REMEMBERED = 5000
 
 
 class OutputDiffer:
+    """Remembers the lines that one agent's screen has shown."""
+
     def __init__(self, patterns: ConversationPatterns) -> None:
         self._patterns = patterns
         self._seen: dict[int, None] = {}  # in order of first sight
         self._counter: str | None = None
 
     def forget(self) -> None:
-        """For a new turn, in which the same line as in an earlier one is new work again."""
+        """Forgets all lines, since a line that is repeated in a new turn is new work."""
         self._seen.clear()
 
     def take(self, reading: ScreenReading) -> Counter[EventKind]:
-        """The characters of each kind of news in this reading, which is then no longer new."""
+        """Counts the new characters of each kind in a reading, and remembers its lines."""
         kinds = Counter[EventKind]()
         for line in self._own_lines(reading):
             words = _DECORATION.sub("", _TIMER.sub("", self._patterns.volatile.sub("", line)))
@@ -57,7 +59,7 @@ class OutputDiffer:
         return question_in("\n".join(paragraphs))
 
     def _own_lines(self, reading: ScreenReading) -> Iterator[str]:
-        """Leave out what was typed in, by a person or by us."""
+        """The conversation's lines, without the messages that a person or we typed in."""
         in_echo = False
         for line in reading.transcript:
             in_echo = bool(self._patterns.echo.match(line)) or (in_echo and line.startswith("  "))

@@ -1,4 +1,4 @@
-"""Remembers which instances have no stored end, so that the next daemon can end those that left."""
+"""Saves which instances are open, so that a restarted daemon can end those that have gone."""
 
 import json
 from collections import Counter
@@ -18,8 +18,10 @@ _UNSEEN_END = PaneCondition(Activity.EXITED, "it ended while fleetward was not w
 
 
 class OpenInstances:
+    """The instances that have no stored end, kept in a file in the home folder."""
+
     def __init__(self, file: Path | None = None) -> None:
-        """With no file, nothing outlives the daemon."""
+        """With no file, nothing is saved."""
         self._file = file
         self._saved: dict[str, str | None] = {}  # each instance's client
         if file:
@@ -30,7 +32,7 @@ class OpenInstances:
 
     @classmethod
     def of(cls, home: Home, server: str) -> Self:
-        """A file for each server, as a daemon that watches another cannot tell what has left."""
+        """Uses one file for each server, so that a daemon ends only the instances of its own."""
         return cls(home.folder("watched") / f"{abs(digest(server)):x}.json")
 
     def end_missing(self, present: Container[str], now: float) -> list[PaneReport]:

@@ -1,4 +1,4 @@
-"""Follows one instance's pane from poll to poll, and says when there is something to report."""
+"""Tracks one instance's pane from poll to poll, and decides when to report its state."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ from fleetward_terminal.processes import (
     ProcessTable,
     ToolSampler,
     ToolState,
-    unclaimed_status,
+    unreaped_status,
 )
 from fleetward_terminal.screen import ScreenReading, read_screen
 from fleetward_terminal.tmux import Pane
@@ -26,12 +26,14 @@ _START_UP_S = 60
 _USAGE_EVERY_S = 60
 _RUNNING_TOOL_LINES = 3
 _POLLS_PER_SAMPLE = 2
-_POLLS_PER_NEWS = 5  # a pane that never stops printing is reported this often
+_POLLS_PER_OUTPUT_REPORT = 5  # a pane that never stops printing is reported this often
 _QUIT_STATUSES = (0, 130)  # 130 is Ctrl-C
 
 
 @dataclass(frozen=True)
 class PaneCondition:
+    """What a pane's agent is doing at one moment."""
+
     activity: Activity
     detail: str | None = None
     provider_status: int | None = None
@@ -45,6 +47,8 @@ _DISMISSED = PaneCondition(Activity.EXITED, "fleetward stopped it", clean_exit=T
 
 @dataclass(frozen=True)
 class PaneReport:
+    """A pane's condition, and the output that it has shown since the last report."""
+
     instance: str
     client: str | None
     folder: str | None
@@ -59,6 +63,8 @@ class PaneReport:
 
 
 class PaneTracker:
+    """The state of one pane: its agent, its last screen and its unreported output."""
+
     def __init__(self, instance: str, pane: Pane, poll_s: float) -> None:
         self.instance = instance
         self.pane = pane
@@ -70,16 +76,16 @@ class PaneTracker:
         self.transcript_is_lost = False  # so a restart would lose the conversation
         self.turn_is_open = False  # by its transcript
         self.drawn_at = 0.0  # when its screen last changed
-        self.told_conversation: str | None = None  # news for it, from bound telemetry
+        self.reported_conversation: str | None = None  # from bound telemetry, for the follower
         self.is_dismissed = False  # we stopped it for good
         self._resumed: str | None = None
         self._poll_s = poll_s
         self._condition = PaneCondition(Activity.UNKNOWN)
-        self._doubted: PaneCondition | None = None
+        self._last_observed: PaneCondition | None = None
         self._screen = Capture("")
         self._unread = False
         self._width = 0
-        self._news: OutputDiffer | None = None
+        self._differ: OutputDiffer | None = None
         self._sampler: ToolSampler | None = None
         self._tools = ToolState()
         self._unreported: dict[EventKind, float] = {}
@@ -89,23 +95,23 @@ class PaneTracker:
         self._usage_round = 0.0
         self._reported: PaneCondition | None = None
         self._reported_at: float | None = None
-        self._news_reported_at = 0.0
+        self._output_reported_at = 0.0
         self._polled_at: float | None = None
 
     def adopt(self, agent: AgentProcess) -> None:
-        self.agent, self._news = agent, OutputDiffer(agent.profile.transcript)
+        self.agent, self._differ = agent, OutputDiffer(agent.profile.transcript)
         self.reading, self._sampler, self._width = None, None, 0
         self.invocation = Invocation.of(agent)
-        # Its own word may never come, if it dies as it starts.
+        # Keep the id from its arguments, as an agent that dies at start never reports one.
         arguments = self.invocation.arguments if self.invocation else []
         self._resumed = next((word for word in arguments if word == self.best_conversation), None)
-        self.conversation = self.told_conversation = None
+        self.conversation = self.reported_conversation = None
         self.is_dismissed = self.turn_is_open = False
 
     @property
     def best_conversation(self) -> str | None:
-        told = CONVERSATION_ID.fullmatch(self.told_conversation or "")
-        return self.conversation or (told[0] if told else self._resumed)
+        reported = CONVERSATION_ID.fullmatch(self.reported_conversation or "")
+        return self.conversation or (reported[0] if reported else self._resumed)
 
     @property
     def screen(self) -> str:
@@ -120,24 +126,26 @@ class PaneTracker:
             if capture != self._screen:
                 self._screen, self._unread, self.drawn_at = capture, True, now
         if self.is_dismissed and not (self.agent and self.agent.is_alive()):
-            self._settle(_DISMISSED)
+            self._update_condition(_DISMISSED)
         elif pane.dead:
-            self._settle(self._exit_by_status(pane))
+            self._update_condition(self._exit_by_status(pane))
         elif self.agent is None:
-            self._settle(PaneCondition(Activity.UNKNOWN))
+            self._update_condition(PaneCondition(Activity.UNKNOWN))
         elif self.agent.has_keyboard(pane.pid):
-            self._settle(self._live_condition(self.agent, table, now))
+            self._update_condition(self._live_condition(self.agent, table, now))
             # All panes in one poll, so that the process table is read once.
             if now // _USAGE_EVERY_S != self._usage_round:
                 self._usage, self._usage_round = usage_of(self.agent, table), now // _USAGE_EVERY_S
         elif self.agent.is_alive():
-            self._settle(PaneCondition(Activity.UNKNOWN, "it is suspended or in the background"))
+            self._update_condition(
+                PaneCondition(Activity.UNKNOWN, "it is suspended or in the background")
+            )
         else:
-            self._settle(self._exit_by_screen(self.agent))
+            self._update_condition(self._exit_by_screen(self.agent))
         self._polled_at = now
 
-    def vanish(self, now: float) -> PaneReport | None:
-        """A pane closes with its first process, so one that goes in mid-turn may hide a crash."""
+    def report_closed(self, now: float) -> PaneReport | None:
+        """The last report, for a pane that has closed. Closing in mid-turn counts as a crash."""
         closed, last = PaneCondition(Activity.EXITED, "its pane was closed"), self._condition
         if self.is_dismissed:
             self._condition = _DISMISSED
@@ -151,12 +159,13 @@ class PaneTracker:
         return report and replace(report, is_last=True)
 
     def report(self, now: float) -> PaneReport | None:
-        has_news = (
-            self._unreported and now - self._news_reported_at >= _POLLS_PER_NEWS * self._poll_s
+        has_output = (
+            self._unreported
+            and now - self._output_reported_at >= _POLLS_PER_OUTPUT_REPORT * self._poll_s
         )
-        # An agent that was quit has nothing more to say, and leaves the tick.
+        # An agent that exited cleanly gets no more heartbeats, so it is no longer assessed.
         quiet = self._condition.clean_exit or now - (self._reported_at or 0) < HEARTBEAT_S
-        if self._condition == self._reported and not has_news and quiet:
+        if self._condition == self._reported and not has_output and quiet:
             return None
         client = self.agent.profile.name if self.agent else None
         since = min(self._reported_at or now, now)
@@ -167,29 +176,29 @@ class PaneTracker:
         )
         self._sizes, self._question, self._usage = Counter(), None, None
         if self._unreported:
-            self._news_reported_at = now
+            self._output_reported_at = now
         self._reported, self._reported_at, self._unreported = self._condition, now, {}
         return report
 
-    def _settle(self, condition: PaneCondition) -> None:
-        """A half-drawn frame or a failed probe is no change: those need two readings."""
-        doubtful = condition.activity in (Activity.UNKNOWN, Activity.EXITED)
-        if not doubtful or condition == self._doubted:
+    def _update_condition(self, condition: PaneCondition) -> None:
+        """Accepts `unknown` and `exited` only on a second reading, as a frame may be half drawn."""
+        needs_confirming = condition.activity in (Activity.UNKNOWN, Activity.EXITED)
+        if not needs_confirming or condition == self._last_observed:
             self._condition = condition
-        self._doubted = condition
+        self._last_observed = condition
 
     def _exit_by_status(self, pane: Pane) -> PaneCondition:
-        status = unclaimed_status(pane.pid) if pane.exit_status is None else pane.exit_status
+        status = unreaped_status(pane.pid) if pane.exit_status is None else pane.exit_status
         how = "a signal ended it" if status is None else f"status {status}"
         return PaneCondition(Activity.EXITED, how, clean_exit=status in _QUIT_STATUSES)
 
     def _exit_by_screen(self, agent: AgentProcess) -> PaneCondition:
-        """Only its shell saw the exit status of an agent that we did not start."""
+        """Infers how an agent ended from its screen, when only its shell saw the exit status."""
         if self._condition.activity == Activity.EXITED:
             return self._condition
         last_lines = [line for line in self._screen.lines if line][-8:]
-        said_goodbye = any(map(agent.profile.farewell.search, last_lines))
-        if said_goodbye or self._condition.activity not in MID_TURN:
+        shows_farewell = any(map(agent.profile.farewell.search, last_lines))
+        if shows_farewell or self._condition.activity not in MID_TURN:
             return PaneCondition(Activity.EXITED, clean_exit=True)
         return PaneCondition(Activity.EXITED, "it was in the middle of a turn", clean_exit=False)
 
@@ -198,7 +207,7 @@ class PaneTracker:
     ) -> PaneCondition:
         if self._unread or self.reading is None:
             self.reading, self._unread = read_screen(self._screen, agent.profile), False
-            self._take_news(self.reading, now)
+            self._read_new_output(self.reading, now)
             self._note_question(self.reading)
         reading = self.reading
         if reading.activity in MID_TURN:
@@ -209,7 +218,7 @@ class PaneTracker:
             return PaneCondition(Activity.STARTING)
         last_lines = [line for line in reading.transcript if line][-_RUNNING_TOOL_LINES:]
         shows_tool = any(map(agent.profile.transcript.running.search, last_lines))
-        shows_tool |= not reading.takes_keys  # a plain program gets a tool's patience
+        shows_tool |= not reading.takes_keys  # a plain program gets the longer timeout of a tool
         return PaneCondition(
             reading.activity,
             reading.detail,
@@ -222,24 +231,24 @@ class PaneTracker:
         has_drawn_its_prompt = self._width > 0
         return not has_drawn_its_prompt and now - agent.process.create_time() < _START_UP_S
 
-    def _take_news(self, reading: ScreenReading, now: float) -> None:
-        if self._news is None or reading.activity in (Activity.UNKNOWN, Activity.DIALOG):
+    def _read_new_output(self, reading: ScreenReading, now: float) -> None:
+        if self._differ is None or reading.activity in (Activity.UNKNOWN, Activity.DIALOG):
             return
-        kinds = self._news.take(reading)
+        kinds = self._differ.take(reading)
         # The first screen is history, and a resized one is the same text wrapped anew.
         if self.pane.width == self._width:
             self._unreported |= dict.fromkeys(kinds, now)
             self._sizes.update(kinds)
         self._width = self.pane.width
         if reading.activity not in MID_TURN:
-            self._news.forget()
-            self._news.take(reading)
+            self._differ.forget()
+            self._differ.take(reading)
 
     def _note_question(self, reading: ScreenReading) -> None:
-        """A transcript has the answer's exact words, so the screen is only a stand-in for it."""
+        """Reads a turn's closing question from the screen, if there is no transcript to use."""
         ended = self._condition.activity in MID_TURN and reading.activity == Activity.AT_PROMPT
-        if ended and self._news and not self.has_transcript and reading.detail is None:
-            self._question = self._news.question(reading)
+        if ended and self._differ and not self.has_transcript and reading.detail is None:
+            self._question = self._differ.question(reading)
 
     def _sample_tools(self, agent: AgentProcess, table: ProcessTable, now: float) -> None:
         if self._sampler is None:

@@ -37,6 +37,8 @@ class PaneTarget:
 
 
 class PaneWatcher:
+    """Keeps a tracker for each pane that holds an agent, and exports their reports."""
+
     def __init__(
         self,
         tmux: Tmux,
@@ -71,7 +73,7 @@ class PaneWatcher:
         )
 
     def dismiss(self, instance: str) -> None:
-        """Its exit, which we are about to cause, is no crash."""
+        """Marks the exit that we are about to cause as intended, so that it is no crash."""
         if tracker := self._tracker(instance):
             tracker.is_dismissed = True
 
@@ -96,9 +98,11 @@ class PaneWatcher:
                 living = [t.pane for t in self.trackers() if t.agent and t.agent.is_alive()]
                 reports += self._drop_closed(living, now)
         finally:  # a tracker makes each report only once
-            told = self._export([report for report in reports if report]) or {}
+            reported = self._export([report for report in reports if report]) or {}
         for tracker in self.trackers():
-            tracker.told_conversation = told.get(tracker.instance, tracker.told_conversation)
+            tracker.reported_conversation = reported.get(
+                tracker.instance, tracker.reported_conversation
+            )
 
     def _read_panes(self, reports: list[PaneReport | None], now: float) -> None:
         panes = self._tmux.panes()
@@ -122,7 +126,7 @@ class PaneWatcher:
         present = {tracker.instance for _, tracker in tracked}
         present |= {pane.instance or pane.place for pane in panes if pane.id in problems}
         reports += self._open_instances.end_missing(present, now)
-        # Only now, or a capture that failed would hide a pane that prints no more.
+        # Updated last, so that after a failed capture the same panes are captured again.
         self._read_at, self._pane_problems = now, problems
 
     @contextmanager
@@ -158,7 +162,7 @@ class PaneWatcher:
             and not (tracker.agent and tracker.agent.is_alive())
         }
         dropped = [self._trackers.pop(place) for place in closed]
-        return [tracker.vanish(now) for tracker in dropped if tracker.instance not in names]
+        return [tracker.report_closed(now) for tracker in dropped if tracker.instance not in names]
 
     def _track(self, pane: Pane, table: ProcessTable, look_for_agent: bool) -> PaneTracker | None:
         tracker = self._trackers.get((pane.server, pane.id))

@@ -1,4 +1,4 @@
-"""Carries one conversation's transcript, and its sub-agents', into the store."""
+"""Sends the steps in one conversation's transcript, and its sub-agents', to the store."""
 
 from pathlib import Path
 
@@ -11,14 +11,16 @@ from fleetward_core.events import Origin
 
 # An older step is history: it counts in the totals, and the live loop never sees it.
 _FRESH_S = 20
-_HELPERS_EVERY_S = 5
+_LIST_SUBAGENTS_EVERY_S = 5
 
 
 class TranscriptFeed:
+    """Tails one conversation's transcript files, and tracks whether its turn is open."""
+
     def __init__(
         self, file: Path, client: str, conversation: str, instance: str | None, lag_s: float = 0
     ) -> None:
-        """`instance` is the pane's that it belongs to. Each step waits until it is `lag_s` old."""
+        """`instance` is the pane's, if it has one. Each step is held until it is `lag_s` old."""
         self.file, self.conversation, self.instance = file, conversation, instance
         self.turn = Turn()
         self._client, self._lag_s = client, lag_s
@@ -30,14 +32,16 @@ class TranscriptFeed:
     def problems(self) -> list[str]:
         return [tail.problem for tail in self._tails.values() if tail.problem]
 
-    def carry(self, ingest: Ingest, now: float, last: bool = False) -> None:
-        """If the store fails, the steps wait for the next time."""
+    def export(self, ingest: Ingest, now: float, last: bool = False) -> None:
+        """Reads and stores the steps that are due. If the store fails, they are kept for later."""
         origin = Origin.BOUND if self.instance else Origin.UNBOUND
         if not self._announced:
             notice = Step(StepKind.ATTACHED, now, self._client, self.conversation)
             self._submit(ingest, [notice], origin)
             self._announced = True
-        if not any(due_at <= now - _FRESH_S for due_at, _ in self._waiting):  # else it is failing
+        if not any(
+            due_at <= now - _FRESH_S for due_at, _ in self._waiting
+        ):  # else the store is failing
             self._read(now)
         due = [step for due_at, step in self._waiting if last or due_at <= now]
         self._submit(ingest, [step for step in due if now - step.at > _FRESH_S], Origin.IMPORT)
@@ -45,7 +49,7 @@ class TranscriptFeed:
         self._waiting = [one for one in self._waiting if not last and one[0] > now]
 
     def _read(self, now: float) -> None:
-        if now - self._listed_at >= _HELPERS_EVERY_S:
+        if now - self._listed_at >= _LIST_SUBAGENTS_EVERY_S:
             self._listed_at = now
             for file in (self.file.parent / self.conversation).rglob("*.jsonl"):
                 self._tails.setdefault(file, TranscriptTail(file, READERS[self._client]))

@@ -1,4 +1,4 @@
-"""Finds the transcript of each pane's agent. A match that is in doubt is reported, not made."""
+"""Finds the transcript of each pane's agent. An ambiguous match is reported and not used."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -29,96 +29,106 @@ _RECHECK_S = 6  # a pane that has its transcript seldom changes it
 
 
 def search_problem(instance: str, error: Exception) -> str | None:
-    """None if the agent or the file has only just gone."""
+    """Describes a failed search, or returns None if the agent or the file has just gone."""
     if isinstance(error, psutil.NoSuchProcess | FileNotFoundError):
         return None
     return inert(f"the transcript of {instance} cannot be looked for: {error}")
 
 
 @dataclass
-class TranscriptMatch:
-    """One agent in one pane, and what is known of its conversation."""
+class TranscriptPairing:
+    """An agent in a pane, and the conversation and transcript that it has been matched to."""
 
     tracker: PaneTracker
     agent: AgentProcess
-    place: TranscriptLocator
+    locator: TranscriptLocator
     conversation: str | None = None
     file: Path | None = None
-    is_told: bool = False  # by its process, its hooks or its bound telemetry, and not its screen
-    in_doubt_since: float | None = None  # more than one pairing has fitted it since then
+    is_identified: bool = False  # by its process, hooks or bound telemetry, not by its screen
+    ambiguous_since: float | None = None  # since when more than one transcript has fitted it
     problem: str | None = None  # why the last search for its transcript failed
 
-    def tell(self, conversation: str | None, file: Path | None = None) -> None:
+    def identify(self, conversation: str | None, file: Path | None = None) -> None:
         if conversation and CONVERSATION_ID.fullmatch(conversation):
             if conversation != self.conversation:
                 self.conversation, self.file = conversation, None
-            self.file, self.is_told, self.in_doubt_since = file or self.file, True, None
+            self.file, self.is_identified, self.ambiguous_since = file or self.file, True, None
 
 
 class TranscriptFinder:
+    """Asks each agent's process for its conversation, or else compares screens with files."""
+
     def __init__(self, tmux: Tmux | None) -> None:
         self._tmux = tmux
         self._previews: BoundedMap[tuple[TranscriptTail, Candidate]] = BoundedMap(1000)
         self._rechecked_at = 0.0
 
-    def find(self, seats: list[TranscriptMatch], now: float) -> None:
-        living = [seat for seat in seats if seat.agent.is_alive()]
-        is_round = now - self._rechecked_at >= _RECHECK_S
-        self._rechecked_at = now if is_round else self._rechecked_at
-        due = [seat for seat in living if is_round or seat.file is None]
-        for seat in due:
-            seat.problem = None
+    def find(self, pairings: list[TranscriptPairing], now: float) -> None:
+        living = [pairing for pairing in pairings if pairing.agent.is_alive()]
+        is_recheck_due = now - self._rechecked_at >= _RECHECK_S
+        self._rechecked_at = now if is_recheck_due else self._rechecked_at
+        due = [pairing for pairing in living if is_recheck_due or pairing.file is None]
+        for pairing in due:
+            pairing.problem = None
             try:
-                seat.tell(seat.place.own_conversation())
-                if seat.is_told and seat.conversation and not (seat.file and seat.file.exists()):
-                    files = seat.place.files_of(seat.conversation)
-                    seat.file = max(files, key=written_at, default=seat.file)
+                pairing.identify(pairing.locator.own_conversation())
+                if (
+                    pairing.is_identified
+                    and pairing.conversation
+                    and not (pairing.file and pairing.file.exists())
+                ):
+                    files = pairing.locator.files_of(pairing.conversation)
+                    pairing.file = max(files, key=written_at, default=pairing.file)
             except UNREADABLE as error:
-                seat.problem = search_problem(seat.tracker.instance, error)
-        taken = {seat.file for seat in living}
-        self._by_screens([seat for seat in due if not seat.is_told], taken, now)
+                pairing.problem = search_problem(pairing.tracker.instance, error)
+        taken = {pairing.file for pairing in living}
+        self._match_by_screens(
+            [pairing for pairing in due if not pairing.is_identified], taken, now
+        )
 
-    def _by_screens(
-        self, seats: list[TranscriptMatch], taken: set[Path | None], now: float
+    def _match_by_screens(
+        self, pairings: list[TranscriptPairing], taken: set[Path | None], now: float
     ) -> None:
         listing = cache(list_files)  # a fleet shares its folders
         try:
-            offered = [(seat, list(_offered(seat, taken, listing))) for seat in seats]
-            owners = {file: seat for seat, files in offered for file in files}
-            previews = {file: self._preview(file, seat, now) for file, seat in owners.items()}
-            # Screens are read after files, so that whatever a file says has had time to show.
-            claimants = [
-                self._claimant(seat, [previews[file][1] for file in files])
-                for seat, files in offered
+            offered = [
+                (pairing, list(_candidate_files(pairing, taken, listing))) for pairing in pairings
+            ]
+            owners = {file: pairing for pairing, files in offered for file in files}
+            previews = {file: self._preview(file, pairing, now) for file, pairing in owners.items()}
+            # Screens are read after files, so that whatever is in a file has had time to show.
+            panes = [
+                self._unmatched_pane(pairing, [previews[file][1] for file in files])
+                for pairing, files in offered
                 if files
             ]
         except UNREADABLE as error:
-            for seat in seats:
-                seat.problem = search_problem(seat.tracker.instance, error)
-            return  # without one of the panes, its transcript could pass for another's
+            for pairing in pairings:
+                pairing.problem = search_problem(pairing.tracker.instance, error)
+            return  # with a pane left out, its transcript could be matched to another
         for file, (tail, _) in previews.items():
             owners[file].problem = owners[file].problem or tail.problem
         if not all(tail.caught_up for tail, _ in previews.values()):
             return
-        verdicts = match(claimants)
-        for seat in seats:
-            verdict = verdicts.get(seat.tracker.instance, [])
+        verdicts = match(panes)
+        for pairing in pairings:
+            verdict = verdicts.get(pairing.tracker.instance, [])
             if isinstance(verdict, list):
-                in_doubt = verdict and seat.file is None
-                seat.in_doubt_since = (seat.in_doubt_since or now) if in_doubt else None
+                is_ambiguous = verdict and pairing.file is None
+                pairing.ambiguous_since = (pairing.ambiguous_since or now) if is_ambiguous else None
             else:
-                seat.conversation, seat.file, seat.in_doubt_since = (
+                pairing.conversation, pairing.file, pairing.ambiguous_since = (
                     verdict.conversation,
                     verdict.file,
                     None,
                 )
 
     def _preview(
-        self, file: Path, seat: TranscriptMatch, now: float
+        self, file: Path, pairing: TranscriptPairing, now: float
     ) -> tuple[TranscriptTail, Candidate]:
         known = self._previews.get(str(file))
         tail, candidate = known or (
-            TranscriptTail(file, READERS[seat.agent.profile.name]),
+            TranscriptTail(file, READERS[pairing.agent.profile.name]),
             Candidate(file),
         )
         self._previews.put(str(file), (tail, candidate))
@@ -127,23 +137,31 @@ class TranscriptFinder:
         candidate.learn(steps)
         return tail, candidate
 
-    def _claimant(self, seat: TranscriptMatch, candidates: list[Candidate]) -> UnmatchedPane:
-        lines = self._tmux.history(seat.tracker.pane.id) if self._tmux else []
-        reading = seat.tracker.reading
-        echoes = [letters(line) for line in lines if seat.agent.profile.transcript.echo.match(line)]
+    def _unmatched_pane(
+        self, pairing: TranscriptPairing, candidates: list[Candidate]
+    ) -> UnmatchedPane:
+        lines = self._tmux.history(pairing.tracker.pane.id) if self._tmux else []
+        reading = pairing.tracker.reading
+        echoes = [
+            letters(line) for line in lines if pairing.agent.profile.transcript.echo.match(line)
+        ]
         return UnmatchedPane(
-            seat.tracker.instance,
-            seat.place.started_at,
+            pairing.tracker.instance,
+            pairing.locator.started_at,
             echoes[:-1] if reading and reading.draft else echoes,  # a draft looks like a message
             letters("".join(lines)),
             candidates,
         )
 
 
-def _offered(seat: TranscriptMatch, taken: set[Path | None], listing: Listing) -> Iterator[Path]:
-    """A pane that has a transcript may have left it for a newer one, as after /clear."""
-    since = written_at(seat.file) if seat.file else 0
-    free = [f for f in seat.place.files_here(listing) if f not in taken and written_at(f) > since]
+def _candidate_files(
+    pairing: TranscriptPairing, taken: set[Path | None], listing: Listing
+) -> Iterator[Path]:
+    """The files that may be the pane's. It may have moved to a newer one, as after /clear."""
+    since = written_at(pairing.file) if pairing.file else 0
+    free = [
+        f for f in pairing.locator.files_here(listing) if f not in taken and written_at(f) > since
+    ]
     yield from free
-    if free and seat.file:
-        yield seat.file
+    if free and pairing.file:
+        yield pairing.file

@@ -1,4 +1,4 @@
-"""Keeps a feed open for each pane's transcript, and for each that a hook names."""
+"""Follows the transcripts of the agents in panes and of those that call hooks, and stores both."""
 
 import logging
 import os
@@ -16,7 +16,7 @@ from fleetward_collector.transcripts.feed import TranscriptFeed
 from fleetward_collector.transcripts.finder import (
     UNREADABLE,
     TranscriptFinder,
-    TranscriptMatch,
+    TranscriptPairing,
     search_problem,
 )
 from fleetward_collector.transcripts.locator import CONVERSATION_ID, START_SLACK_S
@@ -24,8 +24,8 @@ from fleetward_core.events import Origin
 
 _MAX_WAITING_HOOKS = 2000
 _HOOKED_FOR_S = 3600
-# A client's telemetry and its transcript fingerprint one result differently. If they raced, a
-# loop would look varied, so the transcript waits out the exporter's batching.
+# Telemetry and a transcript give one result different fingerprints. If either could arrive first,
+# a loop would look varied, so transcript steps are delayed past the exporter's batching.
 _LAG_BEHIND_TELEMETRY_S = 6
 _TELEMETRY_VARIABLES = (
     "OTEL_RESOURCE_ATTRIBUTES",
@@ -37,6 +37,8 @@ log = logging.getLogger(__name__)
 
 
 class TranscriptFollower:
+    """Each poll stores the queued hooks, matches panes to transcripts and reads new steps."""
+
     def __init__(
         self,
         ingest: Ingest,
@@ -46,16 +48,16 @@ class TranscriptFollower:
         """With no finder, no transcript is read."""
         self._ingest, self._trackers, self._finder = ingest, trackers, finder
         self._hooks: deque[Hook] = deque(maxlen=_MAX_WAITING_HOOKS)
-        self._seats: dict[str, TranscriptMatch] = {}  # by instance
+        self._pairings: dict[str, TranscriptPairing] = {}  # by instance
         self._feeds: dict[str, TranscriptFeed] = {}  # by conversation
         self._hooked: dict[str, Hook] = {}  # by conversation: the last hook to name its file
         self._has_worked: BoundedMap[bool] = BoundedMap()
-        self._in_doubt: set[str] = set()
-        self._unseated: list[str | None] = []  # why agents' processes could not be read
+        self._ambiguous: set[str] = set()
+        self._process_problems: list[str | None] = []  # why agents' processes could not be read
         self._problems: list[str] = []
 
     def take(self, hook: Hook) -> None:
-        """From any thread."""
+        """Queues a hook for the next poll. Safe to call from any thread."""
         self._hooks.append(hook)
 
     def problems(self) -> list[str]:
@@ -63,80 +65,85 @@ class TranscriptFollower:
         return self._problems
 
     def poll(self, now: float) -> None:
-        self._update_seats()
+        self._update_pairings()
         while self._hooks:
             self._submit(self._hooks.popleft())
         if self._finder:
-            self._finder.find(list(self._seats.values()), now)
+            self._finder.find(list(self._pairings.values()), now)
             self._update_feeds(now)
-            self._report_doubts(now)
-        for seat in self._seats.values():
-            is_id = CONVERSATION_ID.fullmatch(seat.conversation or "")
-            seat.tracker.conversation = seat.conversation if is_id else None
-            seat.tracker.has_transcript = seat.conversation in self._feeds
-            seat.tracker.transcript_is_lost = bool(
-                seat.file and not seat.place.can_resume(seat.file)
+            self._report_ambiguities(now)
+        for pairing in self._pairings.values():
+            is_id = CONVERSATION_ID.fullmatch(pairing.conversation or "")
+            pairing.tracker.conversation = pairing.conversation if is_id else None
+            pairing.tracker.has_transcript = pairing.conversation in self._feeds
+            pairing.tracker.transcript_is_lost = bool(
+                pairing.file and not pairing.locator.can_resume(pairing.file)
             )
         for feed in self._feeds.values():
-            feed.carry(self._ingest, now)
-        for seat in self._seats.values():
-            seat.tracker.turn_is_open = self._is_turn_open(seat, now)
+            feed.export(self._ingest, now)
+        for pairing in self._pairings.values():
+            pairing.tracker.turn_is_open = self._is_turn_open(pairing, now)
         self._problems = self._find_problems() if self._finder else []
 
-    def _is_turn_open(self, seat: TranscriptMatch, now: float) -> bool:
-        feed = self._feeds.get(seat.conversation or "")
+    def _is_turn_open(self, pairing: TranscriptPairing, now: float) -> bool:
+        feed = self._feeds.get(pairing.conversation or "")
         if feed is None or feed.turn.opened_at is None:
             return False
         says_busy = None
         with suppress(*UNREADABLE):
-            says_busy = seat.place.says_busy()
-        started_at = seat.place.started_at + START_SLACK_S
+            says_busy = pairing.locator.says_busy()
+        started_at = pairing.locator.started_at + START_SLACK_S
         return feed.turn.is_open(
-            now, started_at=started_at, says_busy=says_busy, drawn_at=seat.tracker.drawn_at
+            now, started_at=started_at, says_busy=says_busy, drawn_at=pairing.tracker.drawn_at
         )
 
     def _find_problems(self) -> list[str]:
         found = [
-            *self._unseated,
-            *(seat.problem for seat in self._seats.values() if seat.agent.is_alive()),
+            *self._process_problems,
+            *(pairing.problem for pairing in self._pairings.values() if pairing.agent.is_alive()),
             *(problem for feed in self._feeds.values() for problem in feed.problems()),
-            *map(_ambiguity, sorted(self._in_doubt)),
+            *map(_ambiguity, sorted(self._ambiguous)),
         ]
         return list(dict.fromkeys(filter(None, found)))
 
-    def _update_seats(self) -> None:
-        seats, self._unseated = {}, []
+    def _update_pairings(self) -> None:
+        pairings, self._process_problems = {}, []
         for tracker in self._trackers():
-            seat, agent = self._seats.get(tracker.instance), tracker.agent
-            if seat and seat.tracker is tracker and seat.agent == agent:
-                seats[tracker.instance] = seat
+            pairing, agent = self._pairings.get(tracker.instance), tracker.agent
+            if pairing and pairing.tracker is tracker and pairing.agent == agent:
+                pairings[tracker.instance] = pairing
             elif agent and agent.profile.name in LOCATORS:
                 try:
-                    place = LOCATORS[agent.profile.name](agent.process)
-                    seats[tracker.instance] = TranscriptMatch(tracker, agent, place)
+                    locator = LOCATORS[agent.profile.name](agent.process)
+                    pairings[tracker.instance] = TranscriptPairing(tracker, agent, locator)
                 except UNREADABLE as error:
                     if agent.is_alive():
-                        self._unseated.append(search_problem(tracker.instance, error))
-        for seat in seats.values():
-            told, seat.tracker.told_conversation = seat.tracker.told_conversation, None
-            seat.tell(told)
-        self._seats = seats
+                        self._process_problems.append(search_problem(tracker.instance, error))
+        for pairing in pairings.values():
+            reported, pairing.tracker.reported_conversation = (
+                pairing.tracker.reported_conversation,
+                None,
+            )
+            pairing.identify(reported)
+        self._pairings = pairings
 
     def _submit(self, hook: Hook) -> None:
-        seat = next((seat for seat in self._seats.values() if _called(seat, hook)), None)
+        pairing = next(
+            (pairing for pairing in self._pairings.values() if _is_caller(pairing, hook)), None
+        )
         file = hook.transcript if self._finder else None
         step = hook.step(has_transcript=file is not None)
         if step.kind == StepKind.RUN_ENDED:
-            if seat or not self._has_worked.get(hook.conversation):
+            if pairing or not self._has_worked.get(hook.conversation):
                 return  # a pane shows its own end, and a session with no work is no instance
-        elif seat:
-            seat.tell(hook.conversation, file)
+        elif pairing:
+            pairing.identify(hook.conversation, file)
         if step.kind != StepKind.NOTE:
             self._has_worked.put(hook.conversation, True)
-        if file and not seat:
+        if file and not pairing:
             self._hooked[hook.conversation] = hook
-        batch = as_batch([step], HOOK_SCOPE, seat.tracker.instance if seat else None)
-        self._ingest.submit(batch, Origin.BOUND if seat else Origin.UNBOUND).result()
+        batch = as_batch([step], HOOK_SCOPE, pairing.tracker.instance if pairing else None)
+        self._ingest.submit(batch, Origin.BOUND if pairing else Origin.UNBOUND).result()
 
     def _update_feeds(self, now: float) -> None:
         self._hooked = {
@@ -148,29 +155,35 @@ class TranscriptFollower:
             if (file := hook.transcript)
         }
         # If a dead agent's conversation was resumed in another pane, it is now that one's.
-        for seat in sorted(self._seats.values(), key=lambda seat: seat.place.started_at):
-            if seat.conversation and seat.file:
-                exports = not seat.place.environment.keys().isdisjoint(_TELEMETRY_VARIABLES)
-                client, lag_s = seat.agent.profile.name, exports * _LAG_BEHIND_TELEMETRY_S
-                wanted[seat.conversation] = TranscriptFeed(
-                    seat.file, client, seat.conversation, seat.tracker.instance, lag_s
+        for pairing in sorted(
+            self._pairings.values(), key=lambda pairing: pairing.locator.started_at
+        ):
+            if pairing.conversation and pairing.file:
+                exports = not pairing.locator.environment.keys().isdisjoint(_TELEMETRY_VARIABLES)
+                client, lag_s = pairing.agent.profile.name, exports * _LAG_BEHIND_TELEMETRY_S
+                wanted[pairing.conversation] = TranscriptFeed(
+                    pairing.file, client, pairing.conversation, pairing.tracker.instance, lag_s
                 )
         for conversation, feed in self._feeds.items():
             new = wanted.get(conversation)
             if new and (new.file, new.instance) == (feed.file, feed.instance):
                 wanted[conversation] = feed
             else:
-                feed.carry(self._ingest, now, last=True)
+                feed.export(self._ingest, now, last=True)
         self._feeds = wanted
 
-    def _report_doubts(self, now: float) -> None:
-        doubts = {name: seat for name, seat in self._seats.items() if _is_ambiguous(seat, now)}
-        for name in doubts.keys() - self._in_doubt:
+    def _report_ambiguities(self, now: float) -> None:
+        ambiguous = {
+            name: pairing for name, pairing in self._pairings.items() if _is_ambiguous(pairing, now)
+        }
+        for name in ambiguous.keys() - self._ambiguous:
             problem = _ambiguity(name)
             log.warning("%s", problem)
-            note = Step(StepKind.NOTE, now, doubts[name].agent.profile.name, name, message=problem)
+            note = Step(
+                StepKind.NOTE, now, ambiguous[name].agent.profile.name, name, message=problem
+            )
             self._ingest.submit(as_batch([note], TRANSCRIPT_SCOPE, name), Origin.BOUND).result()
-        self._in_doubt = set(doubts)
+        self._ambiguous = set(ambiguous)
 
 
 def _ambiguity(instance: str) -> str:
@@ -180,14 +193,14 @@ def _ambiguity(instance: str) -> str:
     )
 
 
-def _is_ambiguous(seat: TranscriptMatch, now: float) -> bool:
-    """The telemetry of an agent that `run` started settles it by the pane's next report."""
-    patience_s = 2 * HEARTBEAT_S if seat.tracker.pane.instance else 0
-    return seat.in_doubt_since is not None and now - seat.in_doubt_since >= patience_s
+def _is_ambiguous(pairing: TranscriptPairing, now: float) -> bool:
+    """Waits first for an agent that `run` started, as its telemetry soon names its conversation."""
+    patience_s = 2 * HEARTBEAT_S if pairing.tracker.pane.instance else 0
+    return pairing.ambiguous_since is not None and now - pairing.ambiguous_since >= patience_s
 
 
-def _called(seat: TranscriptMatch, hook: Hook) -> bool:
+def _is_caller(pairing: TranscriptPairing, hook: Hook) -> bool:
     with suppress(OSError):
-        same_client = seat.agent.profile.name == hook.client
-        return same_client and os.getpgid(seat.agent.process.pid) == hook.group
+        same_client = pairing.agent.profile.name == hook.client
+        return same_client and os.getpgid(pairing.agent.process.pid) == hook.group
     return False

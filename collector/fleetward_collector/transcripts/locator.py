@@ -1,4 +1,4 @@
-"""Where each client keeps its transcripts, and what its own process gives away of which is its."""
+"""The base class that finds a running client's transcript files, and helpers for subclasses."""
 
 import json
 import re
@@ -20,7 +20,7 @@ Listing = Callable[[Path, str], dict[Path, float]]
 
 
 class TranscriptLocator(ABC):
-    """Made for one agent, from its environment. Raises psutil.Error or OSError if it is gone."""
+    """Finds one agent's transcripts. Raises psutil.Error or OSError if its process is gone."""
 
     def __init__(self, process: psutil.Process) -> None:
         self.process = process
@@ -29,14 +29,15 @@ class TranscriptLocator(ABC):
         self.started_at = process.create_time() - START_SLACK_S
 
     def own_conversation(self) -> str | None:
-        """The one that the process itself names, if this client's does."""
+        """The conversation that the process itself identifies, if this client has a way to."""
         return None
 
     def says_busy(self) -> bool | None:
-        """Whether the process itself says that a turn is running. None if it does not say."""
+        """Whether the client's own status shows a running turn. None if it keeps no status."""
         return None
 
     def can_resume(self, transcript: Path) -> bool:
+        """Whether the client could resume the conversation in this file."""
         return True
 
     @abstractmethod

@@ -1,4 +1,4 @@
-"""What every reader of a transcript is, and the helpers for rows of any version's making."""
+"""The base class of transcript readers, and helpers that read loosely typed JSON rows."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -12,13 +12,13 @@ from fleetward_collector.steps import Step, StepKind
 
 Row = dict[str, Any]
 
-# An answer is timed this long before the calls in it, so that they say what is awaited.
+# A model call is dated this long before its tool calls, so that they set the current phase.
 JUST_BEFORE_S = 0.001
 _LATEST_S = 1e10  # a larger number is milliseconds
 
 
 class TranscriptReader(ABC):
-    """Turns the rows of one file into steps. A row that it does not know gives none."""
+    """Turns the rows of one transcript file into steps. Unknown rows are ignored."""
 
     client: ClassVar[str]
 
@@ -37,8 +37,8 @@ class TranscriptReader(ABC):
     @abstractmethod
     def read(self, row: Row) -> Iterator[Step]: ...
 
-    def rest(self, for_good: bool) -> Iterator[Step]:
-        """The steps that waited on the next row, once the file has paused or ended."""
+    def flush(self, final: bool) -> Iterator[Step]:
+        """Yields the steps held for the next row, once the file pauses or (`final`) ends."""
         return iter(())
 
     def step(self, kind: StepKind, at: float | None = None, **fields: Any) -> Step:
@@ -48,7 +48,7 @@ class TranscriptReader(ABC):
 
 
 def time_of(value: Any) -> float | None:
-    """From ISO 8601, taken as UTC if it names no zone, or from Unix seconds or milliseconds."""
+    """Parses ISO 8601 (UTC if it has no zone), or Unix seconds or milliseconds."""
     if isinstance(value, int | float) and value > _LATEST_S:
         value /= 1000
     if (seconds := number(value)) is None and isinstance(value, str):
@@ -59,7 +59,7 @@ def time_of(value: Any) -> float | None:
 
 
 def part(row: Any, *keys: str) -> Row:
-    """The object at the end of the keys, or an empty one."""
+    """The nested object at these keys, or an empty one."""
     for key in keys:
         row = row.get(key) if isinstance(row, dict) else None
     return row if isinstance(row, dict) else {}
@@ -77,5 +77,5 @@ def words(content: Any) -> str:
 
 
 def result_in(content: Any) -> Any:
-    """A tool's result as text, unless it holds more than text: two images are not alike."""
+    """A tool's result as text. One with no text is kept whole, so that two images differ."""
     return words(content) if any("text" in item for item in objects(content)) else content

@@ -1,4 +1,4 @@
-"""Reads the steps that a transcript has gained since the last look."""
+"""Tails one transcript file, returning the steps added since the last read."""
 
 import json
 from collections.abc import Iterator
@@ -13,6 +13,8 @@ _PAUSE_S = 1.5
 
 
 class TranscriptTail:
+    """Feeds a growing transcript file to its client's reader."""
+
     def __init__(
         self, file: Path, kind: type[TranscriptReader], conversation: str | None = None
     ) -> None:
@@ -20,19 +22,19 @@ class TranscriptTail:
         self.file = file
         self.reader = kind(file, conversation)
         self.caught_up = False
-        self.problem: str | None = None  # why the last look failed
+        self.problem: str | None = None  # why the last read failed
         self._lines = JsonLinesTail(file)
         self._stamp: tuple[int, int, int] | None = None
         self._grew_at = 0.0
 
     def steps(self, now: float) -> list[Step]:
-        """A file that is not there yet, or no longer, has none."""
+        """Returns the new steps. A missing file has none."""
         self.problem = None
         try:
             status = self.file.stat()
             stamp = (status.st_ino, status.st_size, status.st_mtime_ns)
             if stamp == self._stamp and self.caught_up:
-                return list(self.reader.rest(False)) if now - self._grew_at >= _PAUSE_S else []
+                return list(self.reader.flush(False)) if now - self._grew_at >= _PAUSE_S else []
             found = list(self._read_document() if self.file.suffix == ".json" else self._read())
         except OSError as error:
             self.problem = read_problem(self.file, error)
@@ -49,7 +51,7 @@ class TranscriptTail:
             yield from self.reader.read(row)
 
     def _read_document(self) -> Iterator[Step]:
-        """One that is written anew each time. Its reader knows which messages it has had."""
+        """Reads a file that is rewritten whole each time. The reader skips known messages."""
         self.caught_up = True
         try:
             document = loads(self.file.read_bytes())

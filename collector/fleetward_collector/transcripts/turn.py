@@ -1,4 +1,4 @@
-"""Whether a transcript says that a turn is open, in which case no screen is an idle prompt."""
+"""Tracks whether a transcript shows a running turn, to confirm a screen that looks idle."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,6 +11,8 @@ STILL_S = 30
 
 @dataclass
 class Turn:
+    """The state of a conversation's latest turn, according to its transcript."""
+
     opened_at: float | None = None  # of its latest prompt or call; None once it has ended
     open_calls: int = 0
     read_at: float = 0.0  # when its latest step was read
@@ -35,7 +37,7 @@ class Turn:
     def is_open(
         self, now: float, *, started_at: float, says_busy: bool | None, drawn_at: float
     ) -> bool:
-        """Allows for the ends that are never recorded, such as a crash, or Escape in Claude Code.
+        """Allows for turn ends that are never recorded, such as a crash, or Escape in some clients.
 
         The agent's process began at `started_at`, and its screen last changed at `drawn_at`.
         `says_busy` is the client's own status, if it keeps one.

@@ -1,7 +1,7 @@
-"""The log records that we make of what Madrox tells.
+"""Maps the log records that we make from Madrox's logs and API to events.
 
-None says that a turn is running. Madrox logs a reply only if the sender waited for it, and calls an
-agent idle while it works, so that is left to the agent's screen.
+None of them marks a running turn. Madrox logs a reply only if the sender waited for it, and calls
+an agent idle while it works, so turns are read from the agent's screen.
 """
 
 from collections.abc import Iterator

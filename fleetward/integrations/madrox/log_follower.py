@@ -1,4 +1,4 @@
-"""Follows the files in Madrox's log folder."""
+"""Tails the files in Madrox's log folder, and stores their entries."""
 
 import json
 import os
@@ -22,6 +22,8 @@ _LIST_EVERY_S = 5
 
 
 class LogFollower:
+    """Polls one Madrox log folder."""
+
     def __init__(self, folder: Path, ingest: Ingest) -> None:
         self._folder, self._ingest = folder, ingest
         self._files: dict[Path, JsonLinesTail] = {}
@@ -35,7 +37,7 @@ class LogFollower:
         return self._problems
 
     def poll(self, now: float) -> None:
-        """If the store fails, what was read waits for the next time."""
+        """Stores the new entries. If the store fails, they are kept for the next poll."""
         if not self._unstored:
             self._read(now)
         for origin, is_fresh in ((Origin.IMPORT, False), (Origin.PANE, True)):

@@ -1,4 +1,4 @@
-"""What we call Madrox's agents. Its API, its logs and its panes share nothing but the id."""
+"""Derives our instance names from Madrox's ids, which its API, logs and tmux sessions share."""
 
 import re
 
@@ -9,7 +9,7 @@ _ID = re.compile(r"[A-Za-z0-9][\w-]{0,63}", re.ASCII)
 
 
 def instance_of(madrox_id: object) -> str | None:
-    """None for what is no id, and so must not become part of a path or a URL."""
+    """Returns None for an invalid id, which must not become part of a path or a URL."""
     if not (isinstance(madrox_id, str) and _ID.fullmatch(madrox_id)):
         return None
     return PREFIX + (madrox_id[:8] if _UUID.fullmatch(madrox_id) else madrox_id)
@@ -20,6 +20,6 @@ def is_madrox_instance(instance: str) -> bool:
 
 
 def instance_in(session: str) -> str | None:
-    """Of a tmux session, if it is one of Madrox's."""
+    """The instance that a tmux session holds, if the session is one of Madrox's."""
     is_its = session.startswith(PREFIX) and _UUID.fullmatch(session.removeprefix(PREFIX))
     return instance_of(session.removeprefix(PREFIX)) if is_its else None

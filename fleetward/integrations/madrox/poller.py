@@ -1,4 +1,4 @@
-"""Asks Madrox which instances it has, who started each, and what those out of our sight show."""
+"""Polls Madrox's API for its instances, and for the screens of those with no local pane."""
 
 import logging
 from collections.abc import Callable
@@ -17,12 +17,14 @@ from fleetward_core.text import inert
 from fleetward_core.vocabulary import Activity
 from fleetward_terminal.screen import ScreenReading
 
-_TELL_AGAIN_S = 300
+_RECORD_AGAIN_S = 300
 
 log = logging.getLogger(__name__)
 
 
 class MadroxPoller:
+    """Keeps the list of Madrox's living instances, and reports their activity."""
+
     def __init__(
         self,
         api: MadroxApi,
@@ -32,15 +34,14 @@ class MadroxPoller:
         open_instances: OpenInstances | None = None,
     ) -> None:
         self.api = api
-        self.living: dict[
-            str, MadroxInstance
-        ] = {}  # by instance; empty while Madrox does not answer
+        # By instance name. Empty while Madrox does not answer.
+        self.living: dict[str, MadroxInstance] = {}
         self._open_instances = open_instances or OpenInstances()
         self._ingest, self._export = ingest, PaneExporter(ingest, self._open_instances)
         self._has_pane, self._is_ignored = has_pane, is_ignored
-        self._told: dict[str, tuple[MadroxInstance, float]] = {}
+        self._recorded: dict[str, tuple[MadroxInstance, float]] = {}
         self._screens: dict[str, RemoteScreen] = {}
-        self._in_sight: set[str] = set()  # the pane watcher tells of these, to their end
+        self._with_local_pane: set[str] = set()  # the pane watcher reports these until they end
         self._api_problem: str | None = None
         self._screen_problems: list[str] = []
 
@@ -55,7 +56,7 @@ class MadroxPoller:
             if self._api_problem is None:
                 log.warning("%s; it will be tried again", error)
             self.living, self._api_problem = {}, inert(f"Madrox's agents cannot be seen: {error}")
-            self._export([])  # any that a failed export left
+            self._export([])  # retries any reports left by a failed export
             return  # with no reports, their activities soon count as unknown
         self._api_problem = None
         self.living = {name: member for name, member in listed.items() if not member.has_ended}
@@ -64,8 +65,10 @@ class MadroxPoller:
             for name, member in self.living.items()
             if member.state != "suspended" and not self._is_ignored(name)
         }
-        self._tell_of(awake, now)
-        self._in_sight = {name for name in awake if name in self._in_sight or self._has_pane(name)}
+        self._record_instances(awake, now)
+        self._with_local_pane = {
+            name for name in awake if name in self._with_local_pane or self._has_pane(name)
+        }
         reports: list[PaneReport | None] = [
             self._screens.pop(name).ending(listed[name].state if name in listed else None, now)
             for name in self._screens.keys() - awake.keys()
@@ -73,7 +76,7 @@ class MadroxPoller:
         reports += self._open_instances.end_missing(awake, now)
         problems: list[str] = []
         for name, member in awake.items():
-            if name in self._in_sight:
+            if name in self._with_local_pane:
                 self._screens.pop(name, None)
             else:
                 screen = self._screens.setdefault(name, RemoteScreen(member))
@@ -81,17 +84,17 @@ class MadroxPoller:
         self._screen_problems = problems
         self._export([report for report in reports if report])
 
-    def _tell_of(self, awake: dict[str, MadroxInstance], now: float) -> None:
-        told, news = {}, []
+    def _record_instances(self, awake: dict[str, MadroxInstance], now: float) -> None:
+        recorded, records = {}, []
         for name, member in awake.items():
-            lasting = replace(member, state=None)
-            before, at = self._told.get(name, (None, 0.0))
-            if lasting != before or now - at >= _TELL_AGAIN_S:
-                news.append(member.record(at := now))
-            told[name] = lasting, at
-        if news:  # as seen from outside, like a pane: it is not the agent's own word
-            self._ingest.submit(Batch(logs=news), Origin.PANE).result()
-        self._told = told
+            stateless = replace(member, state=None)
+            before, at = self._recorded.get(name, (None, 0.0))
+            if stateless != before or now - at >= _RECORD_AGAIN_S:
+                records.append(member.record(at := now))
+            recorded[name] = stateless, at
+        if records:  # observed from outside, like a pane, and not sent by the agent
+            self._ingest.submit(Batch(logs=records), Origin.PANE).result()
+        self._recorded = recorded
 
     def _reading(self, member: MadroxInstance, problems: list[str]) -> ScreenReading:
         try:

@@ -1,4 +1,4 @@
-"""Turns what Madrox tells, in its files and its API, into log records."""
+"""Turns the entries in Madrox's logs, state file and API into log records."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -27,7 +27,7 @@ _INFO = 9
 
 @dataclass(frozen=True)
 class MadroxInstance:
-    """One of its instances, as its API or its state file lists it."""
+    """A Madrox instance, as its API or its state file lists it."""
 
     id: str
     instance: str
@@ -71,7 +71,7 @@ def recognises(row: Row) -> bool:
 
 
 def read(row: Row, file: Path) -> Iterator[Log]:
-    """From a line of a log, or from the whole of the state file."""
+    """The records in one line of a log, or in the whole state file."""
     if _is_state(row):
         for listed in row.values():
             if (member := MadroxInstance.read(listed)) and (
@@ -82,9 +82,9 @@ def read(row: Row, file: Path) -> Iterator[Log]:
         is_audit = "details" in row
         instance = instance_of(row.get("instance_id") or (None if is_audit else file.parent.name))
         if instance and (at := _local_time(row["timestamp"])):
-            told = part(row, "details") if is_audit else row
+            details = part(row, "details") if is_audit else row
             # What it calls tokens is a count of words, and its cost is worked out from that.
-            values = {key: told.get(key) for key in _KEPT} | {"words": told.get("tokens")}
+            values = {key: details.get(key) for key in _KEPT} | {"words": details.get("tokens")}
             yield _log(instance, row["event_type"], at, values)
 
 
@@ -109,7 +109,7 @@ def _is_state(row: Row) -> bool:
 
 
 def _local_time(written: str) -> float | None:
-    """Its logs, unlike its state, have the machine's local time with no zone."""
+    """Parses a log's timestamp, which is in local time with no zone."""
     with suppress(ValueError, OverflowError, OSError):
         return time_of(datetime.fromisoformat(written.strip()).timestamp())
     return None

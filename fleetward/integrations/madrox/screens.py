@@ -1,4 +1,4 @@
-"""Follows an agent whose pane we cannot see, by the screens that Madrox serves."""
+"""Reports the activity of a Madrox agent with no local pane, from screens that Madrox serves."""
 
 from collections import Counter
 from dataclasses import replace
@@ -15,11 +15,13 @@ _RUNNING_TOOL_LINES = 3
 
 
 class RemoteScreen:
+    """Compares one agent's successive screens, as PaneTracker does for a local pane."""
+
     def __init__(self, member: MadroxInstance) -> None:
         self._member = member
         profile = profile_named(member.client)
         self._patterns = profile.transcript if profile else None
-        self._news = OutputDiffer(self._patterns) if self._patterns else None
+        self._differ = OutputDiffer(self._patterns) if self._patterns else None
         self._has_history = False
         self._condition: PaneCondition | None = None
         self._reported_at: float | None = None
@@ -27,11 +29,11 @@ class RemoteScreen:
     def report(self, reading: ScreenReading, now: float) -> PaneReport | None:
         was_working = self._condition is not None and self._condition.activity in MID_TURN
         has_ended = was_working and reading.safe_to_type and reading.detail is None
-        question = self._news.question(reading) if has_ended and self._news else None
+        question = self._differ.question(reading) if has_ended and self._differ else None
         condition = PaneCondition(
             reading.activity, reading.detail, reading.provider_status, self._shows_tool(reading)
         )
-        sizes = self._take_news(reading)
+        sizes = self._read_new_output(reading)
         is_due = now - (self._reported_at or 0) >= HEARTBEAT_S
         if condition == self._condition and not sizes and not is_due:
             return None
@@ -49,15 +51,15 @@ class RemoteScreen:
         last_lines = [line for line in reading.transcript if line][-_RUNNING_TOOL_LINES:]
         return any(map(self._patterns.running.search, last_lines))
 
-    def _take_news(self, reading: ScreenReading) -> Counter[EventKind]:
-        if self._news is None or reading.activity in (Activity.UNKNOWN, Activity.DIALOG):
+    def _read_new_output(self, reading: ScreenReading) -> Counter[EventKind]:
+        if self._differ is None or reading.activity in (Activity.UNKNOWN, Activity.DIALOG):
             return Counter()
-        sizes = self._news.take(reading)
+        sizes = self._differ.take(reading)
         if reading.activity not in MID_TURN:
-            self._news.forget()
-            self._news.take(reading)
-        is_news, self._has_history = self._has_history, True  # the first screen is history
-        return sizes if is_news else Counter()
+            self._differ.forget()
+            self._differ.take(reading)
+        is_new, self._has_history = self._has_history, True  # the first screen is history
+        return sizes if is_new else Counter()
 
     def _report(
         self, condition: PaneCondition, now: float, sizes: Counter[EventKind], question: str | None

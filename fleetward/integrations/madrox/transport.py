@@ -1,4 +1,4 @@
-"""Carries out commands through Madrox's API, which checks no screen and proves no delivery."""
+"""Delivers commands through Madrox's API, adding the screen checks that Madrox lacks."""
 
 import time
 from collections.abc import Callable
@@ -43,22 +43,23 @@ class MadroxTransport:
 
     def __init__(
         self,
-        roster: MadroxPoller,
+        poller: MadroxPoller,
         tmux: Tmux | None,
         watcher: PaneWatcher | None,
         started_at: float,
     ) -> None:
-        self._roster, self._api = roster, roster.api
+        self._poller, self._api = poller, poller.api
         self._tmux, self._watcher = tmux, watcher
         self._started_at = started_at
 
     def kinds(self, instance: str) -> frozenset[CommandKind]:
-        living = self._roster.living
+        living = self._poller.living
         if (member := living.get(instance)) is None:
             return frozenset()
         target = self._target(member)
         offers = {
-            # A running turn that we can see is left to the pane's steps, which wait or interrupt.
+            # A running turn in a local pane is left to the pane actuator, which waits or
+            # interrupts.
             CommandKind.MESSAGE: not (
                 target and target.reading and target.reading.activity in MID_TURN
             ),
@@ -75,59 +76,61 @@ class MadroxTransport:
         return is_madrox_instance(instance)
 
     def deliver(self, command: Command) -> Delivery:
-        member = self._roster.living.get(command.instance)
+        member = self._poller.living.get(command.instance)
         if member is None:
             return Delivery(DecisionStatus.REFUSED, "Madrox no longer lists it")
-        if command.issued_at < self._started_at:  # Madrox knows no ids, and would do it twice
+        if command.issued_at < self._started_at:  # Madrox has no command ids, and would repeat it
             return Delivery(DecisionStatus.UNCONFIRMED, "fleetward stopped in the middle of it")
-        errand = _Attempt(member, self._visit(member))
+        attempt = _Attempt(member, self._pane_input(member))
         work = {
-            CommandKind.MESSAGE: self._tell,
+            CommandKind.MESSAGE: self._send_message,
             CommandKind.INTERRUPT: self._interrupt,
             CommandKind.SPAWN: self._spawn,
             CommandKind.TERMINATE: self._terminate,
         }[command.kind]
         try:
-            status, result = DecisionStatus.CONFIRMED, work(errand, command)
+            status, result = DecisionStatus.CONFIRMED, work(attempt, command)
         except FleetwardError as error:
-            status = DecisionStatus.UNCONFIRMED if errand.has_acted else DecisionStatus.REFUSED
+            status = DecisionStatus.UNCONFIRMED if attempt.has_acted else DecisionStatus.REFUSED
             result = str(error)
-        return Delivery(status, result, errand.first_screen)
+        return Delivery(status, result, attempt.first_screen)
 
-    def _tell(self, errand: "_Attempt", command: Command) -> str:
+    def _send_message(self, attempt: "_Attempt", command: Command) -> str:
         """Madrox presses Enter without looking, so only an agent at its prompt gets a message."""
-        before, message = self._look(errand), inert(command.message or "")
-        target = self._target(errand.member)
+        before, message = self._read_screen(attempt), inert(command.message or "")
+        target = self._target(attempt.member)
         check_at_prompt(before, turn_is_open=bool(target and target.turn_is_open))
-        self._use(errand, "send_to_instance", message=message, wait_for_response=False)
+        self._use(attempt, "send_to_instance", message=message, wait_for_response=False)
 
         def is_taken(now: ScreenReading) -> bool:
             is_echoed = shows_echo(now, message) and now.transcript != before.transcript
             return now.draft is None and (now.activity in MID_TURN or is_echoed)
 
-        if not is_taken(self._wait_for(errand, is_taken)):
+        if not is_taken(self._wait_for(attempt, is_taken)):
             raise UnsafeError("Madrox said that it was sent, but the agent was not seen to take it")
         return "it took the message from Madrox"
 
-    def _interrupt(self, errand: "_Attempt", command: Command) -> str:
-        before = self._safe_reading(errand)
+    def _interrupt(self, attempt: "_Attempt", command: Command) -> str:
+        before = self._safe_reading(attempt)
         if before.safe_to_type and command.peer:  # it waits for that peer at its prompt
-            return self._tell(errand, command)
+            return self._send_message(attempt, command)
         if not before.safe_to_interrupt:
             raise UnsafeError(describe(before))
-        self._use(errand, "interrupt_instance")
-        after = self._wait_for(errand, lambda now: now.activity in AT_REST)
+        self._use(attempt, "interrupt_instance")
+        after = self._wait_for(attempt, lambda now: now.activity in AT_REST)
         if not after.safe_to_type:
             raise UnsafeError(f"Ctrl-C was sent but no message, because {describe(after)}")
         return (
-            f"interrupted, and {self._tell(errand, command)}" if command.message else "interrupted"
+            f"interrupted, and {self._send_message(attempt, command)}"
+            if command.message
+            else "interrupted"
         )
 
-    def _spawn(self, errand: "_Attempt", command: Command) -> str:
-        member = errand.member
+    def _spawn(self, attempt: "_Attempt", command: Command) -> str:
+        member = attempt.member
         # Madrox gives each instance a folder of its own.
         place = f" That agent's folder is {member.folder} ." if member.folder else ""
-        errand.has_acted = True
+        attempt.has_acted = True
         self._api.use(
             _SPAWNED_BY[member.client or ""],
             name=command.peer,
@@ -138,66 +141,68 @@ class MadroxTransport:
         )
         return f"Madrox started {command.peer}"
 
-    def _terminate(self, errand: "_Attempt", command: Command) -> str:
+    def _terminate(self, attempt: "_Attempt", command: Command) -> str:
         members = self._api.members()
-        _check_keeps_files(next((m for m in members if m.id == errand.member.id), None))
-        if _has_children(errand.member, members):
+        _check_keeps_files(next((m for m in members if m.id == attempt.member.id), None))
+        if _has_children(attempt.member, members):
             raise UnsafeError("Madrox would end its children with it")
-        self._safe_reading(errand)
-        self._use(errand, "terminate_instance", force=True)  # it refuses a busy one otherwise
-        if any(m.id == errand.member.id and not m.has_ended for m in self._api.members()):
+        self._safe_reading(attempt)
+        self._use(attempt, "terminate_instance", force=True)  # it refuses a busy one otherwise
+        if any(m.id == attempt.member.id and not m.has_ended for m in self._api.members()):
             raise UnsafeError("Madrox still lists it as running")
         return "Madrox ended it"
 
-    def _use(self, errand: "_Attempt", tool: str, **arguments: object) -> None:
-        errand.has_acted = True
-        self._api.use(tool, instance_id=errand.member.id, **arguments)
+    def _use(self, attempt: "_Attempt", tool: str, **arguments: object) -> None:
+        attempt.has_acted = True
+        self._api.use(tool, instance_id=attempt.member.id, **arguments)
 
-    def _safe_reading(self, errand: "_Attempt") -> ScreenReading:
-        reading = self._look(errand)
+    def _safe_reading(self, attempt: "_Attempt") -> ScreenReading:
+        reading = self._read_screen(attempt)
         if not (reading.safe_to_type or reading.safe_to_interrupt):
             raise UnsafeError(describe(reading))
         return reading
 
     def _wait_for(
-        self, errand: "_Attempt", wanted: Callable[[ScreenReading], bool]
+        self, attempt: "_Attempt", wanted: Callable[[ScreenReading], bool]
     ) -> ScreenReading:
-        """Until two looks in a row agree, as a client draws a change over several frames."""
+        """Waits until two readings in a row agree, as a client redraws over several frames."""
         deadline, agreed = time.monotonic() + PATIENCE_S, 0
         while True:
-            reading = self._look(errand)
+            reading = self._read_screen(attempt)
             agreed = agreed + 1 if wanted(reading) else 0
             if agreed == 2 or time.monotonic() > deadline:
                 return reading
             time.sleep(_PAUSE_S)
 
-    def _look(self, errand: "_Attempt") -> ScreenReading:
-        """At the pane itself if we can, which also shows whether the agent is what reads it."""
-        if errand.visit:
-            reading, screen = errand.visit.reading(), errand.visit.first_screen
+    def _read_screen(self, attempt: "_Attempt") -> ScreenReading:
+        """Reads the local pane if there is one, which also checks that the agent has its keys."""
+        if attempt.pane_input:
+            reading, screen = attempt.pane_input.reading(), attempt.pane_input.first_screen
         else:
-            reading, screen = self._api.screen(errand.member)
-        errand.first_screen = errand.first_screen or screen
+            reading, screen = self._api.screen(attempt.member)
+        attempt.first_screen = attempt.first_screen or screen
         return reading
 
     def _target(self, member: MadroxInstance) -> PaneTarget | None:
         return self._watcher.target(member.instance) if self._watcher else None
 
-    def _visit(self, member: MadroxInstance) -> PaneInput | None:
+    def _pane_input(self, member: MadroxInstance) -> PaneInput | None:
         target = self._target(member)
         return PaneInput(self._tmux, target) if target and self._tmux else None
 
 
 @dataclass
 class _Attempt:
+    """The state of one command while it is being delivered."""
+
     member: MadroxInstance
-    visit: PaneInput | None
+    pane_input: PaneInput | None
     has_acted: bool = False
     first_screen: str | None = None
 
 
 def _check_keeps_files(member: MadroxInstance | None) -> None:
-    """Madrox ends an agent with `git worktree remove --force`, if it gave the agent a worktree."""
+    """Refuses if the agent has a worktree, which Madrox would remove with `--force`."""
     if member is None:
         raise UnsafeError("Madrox no longer lists it")
     if member.has_worktree is None:

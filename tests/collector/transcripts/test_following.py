@@ -214,17 +214,21 @@ def test_codex_is_known_by_the_rollout_that_it_holds_open(home):
         holder = subprocess.Popen(["sleep", "60"], stdin=first, stdout=second)
     with holder:
         try:
-            place = LOCATORS["codex"](psutil.Process(holder.pid))
-            assert place.own_conversation() == conversation
-            assert list(place.files_here(list_files)) == list(place.files_of(conversation)) == [own]
+            locator = LOCATORS["codex"](psutil.Process(holder.pid))
+            assert locator.own_conversation() == conversation
+            assert (
+                list(locator.files_here(list_files))
+                == list(locator.files_of(conversation))
+                == [own]
+            )
         finally:
             holder.kill()
 
 
 def test_a_gemini_chat_that_has_lost_its_heading_cannot_be_resumed(tmp_path):
-    place, chat = LOCATORS["gemini"](psutil.Process()), tmp_path / "session.jsonl"
-    assert not place.can_resume(chat)
+    locator, chat = LOCATORS["gemini"](psutil.Process()), tmp_path / "session.jsonl"
+    assert not locator.can_resume(chat)
     chat.write_text('{"id": "1", "type": "user", "content": "Go"}\n')
-    assert not place.can_resume(chat)
+    assert not locator.can_resume(chat)
     chat.write_text('{"sessionId": "a", "projectHash": "b"}\n')
-    assert place.can_resume(chat)
+    assert locator.can_resume(chat)

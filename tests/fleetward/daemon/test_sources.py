@@ -101,7 +101,7 @@ def test_a_crash_is_stored_once_after_exports_have_failed(tmux, daemon):
 
 def test_a_full_queue_keeps_the_latest_report_of_each_instance(tmux, daemon, monkeypatch):
     monkeypatch.setattr(exporter, "MAX_QUEUED", 10)
-    report = PaneTracker("gone", Puppet(tmux).target.pane, 1).vanish(time.time())
+    report = PaneTracker("gone", Puppet(tmux).target.pane, 1).report_closed(time.time())
     send = exporter.PaneExporter(daemon.ingest)
     with daemon.failing():
         for name in ["gone", *30 * ["busy"]]:

@@ -8,7 +8,7 @@ import fleetward
 from fleetward.cli.offline import open_study
 from fleetward.daemon.sources import open_sources
 from fleetward.integrations import DIALECTS, LOG_FORMATS
-from fleetward.integrations.madrox import transport as acting
+from fleetward.integrations.madrox import transport as madrox_transport
 from fleetward.integrations.madrox.api import MadroxApi
 from fleetward.integrations.madrox.poller import MadroxPoller
 from fleetward_collector.importing.files import read_batches
@@ -51,19 +51,19 @@ def madrox(tmp_path, monkeypatch):
 @pytest.fixture
 def transport(madrox, database, monkeypatch):
     """With `send`, which polls and then delivers a command."""
-    monkeypatch.setattr(acting, "PATIENCE_S", 1)
+    monkeypatch.setattr(madrox_transport, "PATIENCE_S", 1)
     with Writer(database) as writer:
         ingest = Ingest(writer, Binder("secret"), time.time, extra_dialects=DIALECTS)
-        roster = MadroxPoller(MadroxApi(madrox.url), ingest, lambda _: False, lambda _: False)
-        made = acting.MadroxTransport(roster, None, None, started_at=1)
-        made.poll = lambda: roster.poll(time.time())
+        poller = MadroxPoller(MadroxApi(madrox.url), ingest, lambda _: False, lambda _: False)
+        made = madrox_transport.MadroxTransport(poller, None, None, started_at=1)
+        made.poll = lambda: poller.poll(time.time())
 
         def send(kind, id, poll=True, **more):
             if poll:
                 made.poll()
             return made.deliver(replace(COMMAND, kind=kind, instance=name_of(id), **more))
 
-        made.send, made.problems = send, roster.problems
+        made.send, made.problems = send, poller.problems
         yield made
 
 
@@ -121,6 +121,10 @@ def test_madrox_is_not_asked_to_touch_a_dialog_a_draft_or_a_shell(madrox, transp
     id = madrox.add("coder", shows)
     for kind in ("message", "interrupt", "terminate"):
         assert transport.send(kind, id).status == "refused"
+    assert madrox.calls == []
+
+
+def test_madrox_is_not_asked_to_interrupt_an_agent_at_its_prompt(madrox, transport):
     assert transport.send("interrupt", madrox.add("resting")).status == "refused"
     assert madrox.calls == []
 
@@ -131,18 +135,23 @@ def test_madrox_is_not_asked_to_type_into_a_running_turn(madrox, transport):
 
 
 def test_no_worktree_is_lost_to_a_termination(madrox, transport):
-    lead, unsaid = madrox.add("lead"), madrox.add("older")
-    del madrox.instances[unsaid]["use_worktree"]
+    lead = madrox.add("lead")
     coder = madrox.add("coder", parent=lead, worktree=True)
     work = Path(madrox.instances[coder]["workspace_dir"], "uncommitted.py")
     work.touch()
     assert (
         f"would delete its git worktree {work.parent}" in transport.send("terminate", coder).result
     )
-    assert "does not say" in transport.send("terminate", unsaid).result
     madrox.instances[coder]["state"] = "error"
     assert "its children" in transport.send("terminate", lead).result
     assert (madrox.calls, work.exists()) == ([], True)
+
+
+def test_an_agent_that_may_have_a_worktree_is_not_terminated(madrox, transport):
+    id = madrox.add("older")
+    del madrox.instances[id]["use_worktree"]
+    assert "does not say" in transport.send("terminate", id).result
+    assert madrox.calls == []
 
 
 def test_a_person_is_told_why_an_agent_with_a_worktree_was_not_terminated(home, madrox):
@@ -164,8 +173,13 @@ def test_only_the_screen_confirms_a_message(madrox, transport):
         assert delivery.status == "unconfirmed"
         assert told in delivery.result
     assert all(arguments["wait_for_response"] is False for _, arguments in madrox.calls)
-    assert "stopped in the middle" in transport.send("message", id, issued_at=0).result
     assert len(madrox.calls) == 2
+
+
+def test_a_command_from_before_a_restart_is_not_repeated(madrox, transport):
+    delivery = transport.send("message", madrox.add("coder"), issued_at=0)
+    assert "stopped in the middle" in delivery.result
+    assert madrox.calls == []
 
 
 def test_a_busy_agent_is_terminated_but_never_one_with_children(madrox, transport):
@@ -188,15 +202,20 @@ def test_a_helper_is_spawned_by_madrox_and_gets_no_helper(madrox, transport):
     assert "spawn" not in transport.kinds(name_of(list(madrox.instances)[-1]))
 
 
-def test_a_madrox_that_has_stopped_is_told_of_once_and_offers_nothing(madrox, transport, caplog):
+def test_a_screen_that_madrox_does_not_serve_is_a_problem(madrox, transport):
     id = madrox.add("coder")
     transport.poll()
-    assert transport.kinds(name_of(id))
     assert transport.problems() == []
     del madrox.screens[id]
     transport.poll()
     [problem] = transport.problems()
     assert problem.startswith(f"the screen of {name_of(id)} cannot be read")
+
+
+def test_a_madrox_that_has_stopped_is_reported_once_and_offers_nothing(madrox, transport, caplog):
+    id = madrox.add("coder")
+    transport.poll()
+    assert transport.kinds(name_of(id))
     madrox.__exit__()
     transport.poll()
     transport.poll()

@@ -1,4 +1,4 @@
-"""Claude Code. Its logs tell everything but the end of a turn, which only a span does."""
+"""Maps Claude Code's telemetry to events. Logs give all but a turn's end, which is a span."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -15,7 +15,7 @@ _CONVERSATION_SOURCES = ("repl_main_thread", "sdk", "agent")
 
 
 class ClaudeDialect(Dialect):
-    has_twins = True
+    needs_deduplication = True
 
     def recognises(self, record: Span | Log, origin: Origin) -> bool:
         label = record.body if isinstance(record, Log) else record.name

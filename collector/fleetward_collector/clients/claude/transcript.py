@@ -1,4 +1,4 @@
-"""Claude Code's transcript: a row for each block of each message, among many other rows."""
+"""Reads Claude Code's transcript, which has a row for each block of each message."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -49,13 +49,13 @@ class ClaudeTranscript(TranscriptReader):
         elif row.get("type") == "user":
             yield from self._user(row, part(row, "message").get("content"))
         elif row.get("subtype") == "turn_duration":
-            yield from self.rest(for_good=True)
+            yield from self.flush(final=True)
 
-    def rest(self, for_good: bool) -> Iterator[Step]:
-        if self._answer and (for_good or self._answer_is_whole):
+    def flush(self, final: bool) -> Iterator[Step]:
+        if self._answer and (final or self._answer_is_whole):
             yield self._answer
             self._answer = None
-        if self._ending and (for_good or self._ending_is_sure):
+        if self._ending and (final or self._ending_is_sure):
             yield self._ending
             self._ending = None
 
@@ -120,7 +120,7 @@ class ClaudeTranscript(TranscriptReader):
         said = words(content)
         if results or self.subagent or row.get("isMeta") or row.get("isCompactSummary"):
             return
-        yield from self.rest(for_good=True)
+        yield from self.flush(final=True)
         prompt = self.step(StepKind.PROMPT, key=row.get("uuid"), message=said)
         self._command = prompt if said.startswith("<command-") else None
         if said.startswith(_INTERRUPTED):

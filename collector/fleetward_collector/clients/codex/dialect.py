@@ -1,4 +1,4 @@
-"""Codex. Its logs tell everything but the end of a turn; its other spans are internals."""
+"""Maps Codex's telemetry to events. Logs give all but a turn's end, which is a span."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -22,14 +22,14 @@ _STREAMING_EVERY_S = 10
 
 
 class CodexDialect(Dialect):
-    has_twins = True
+    needs_deduplication = True
 
     def __init__(self) -> None:
         self._keys = CallKeys()
         self._last_prompted: BoundedMap[str] = BoundedMap()  # by process
-        self._hidden: BoundedMap[str] = (
+        self._side_conversations: BoundedMap[str] = (
             BoundedMap()
-        )  # side conversation: the conversation that it serves
+        )  # from a side conversation to its main one
 
     def recognises(self, record: Span | Log, origin: Origin) -> bool:
         if isinstance(record, Log):
@@ -42,7 +42,7 @@ class CodexDialect(Dialect):
         if conversation is None:
             return
         self._remember(record, conversation)
-        served = self._hidden.get(conversation)
+        served = self._side_conversations.get(conversation)
         event = base.event_maker(record, origin, "codex", served or conversation)
         if isinstance(record, Span):
             if served is None:
@@ -57,7 +57,10 @@ class CodexDialect(Dialect):
 
     def _remember(self, record: Span | Log, conversation: str) -> None:
         values, process = record.attributes, str(sorted(record.resource.items()))
-        if record.name == "codex.user_prompt" and self._hidden.get(conversation) is None:
+        if (
+            record.name == "codex.user_prompt"
+            and self._side_conversations.get(conversation) is None
+        ):
             self._last_prompted.put(process, conversation)
         elif (
             # The thread that writes a session's title has no tools and may ask nobody.
@@ -67,7 +70,7 @@ class CodexDialect(Dialect):
             and values.get("sandbox_policy") == "read-only"
             and not values.get("mcp_servers")
         ):
-            self._hidden.put(conversation, self._last_prompted.get(process) or "")
+            self._side_conversations.put(conversation, self._last_prompted.get(process) or "")
 
 
 def _log_events(log: Log, event: "partial[Event]", key_of: Callable[..., str]) -> Iterator[Event]:
@@ -122,13 +125,15 @@ def _tool_call(log: Log, event: "partial[Event]", tool: str | None) -> Event:
 
 
 class CommandResult(NamedTuple):
+    """A shell command's output and outcome, without Codex's wrapping."""
+
     output: Any
     ok: bool | None = None
     still_running: bool = False
 
 
 def unwrapped(output: Any) -> CommandResult:
-    """A command's own output, and what Codex says of it in the text or JSON around it."""
+    """Separates a command's output from the header or JSON that Codex wraps it in."""
     if isinstance(output, str) and (wrapping := _WRAPPING.match(output)):
         exit_code = _EXIT_CODE.search(wrapping[0])
         ok = exit_code is None or exit_code[1] == "0"

@@ -22,7 +22,7 @@ class CodexLocator(TranscriptLocator):
         return self._root("CODEX_HOME", ".codex") / "sessions"
 
     def own_conversation(self) -> str | None:
-        """It holds its rollout open, unless it leaves that to the daemon that sessions share."""
+        """Codex holds its rollout open, unless the daemon that its sessions share does."""
         group = os.getpgid(self.process.pid)
         held = [
             Path(file.path)
@@ -42,12 +42,12 @@ class CodexLocator(TranscriptLocator):
         return (file for file in recent if _session(file)[1] == self.folder)
 
     def _launched(self) -> list[psutil.Process]:
-        """Installed from npm, it is a script that starts the real program."""
+        """Installed from npm, Codex is a script that starts the real program."""
         return [] if self.process.name().startswith("codex") else self.process.children()
 
 
 def _session(rollout: Path) -> tuple[str | None, str | None]:
-    """Its conversation and folder. A sub-agent's has neither."""
+    """A rollout's conversation and folder, or None for both if it is a sub-agent's."""
     return _session_as_at(rollout, min(rollout.stat().st_size, 2**16))
 
 

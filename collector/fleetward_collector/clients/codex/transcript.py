@@ -1,4 +1,4 @@
-"""Codex's rollout: rows of `{timestamp, type, payload}`."""
+"""Reads Codex's transcript (its "rollout"), whose rows are `{timestamp, type, payload}`."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -63,8 +63,8 @@ class CodexTranscript(TranscriptReader):
             case "event_msg" if self.subagent is None:
                 yield from self._turn(payload)
 
-    def rest(self, for_good: bool) -> Iterator[Step]:
-        if self._ending and for_good:
+    def flush(self, final: bool) -> Iterator[Step]:
+        if self._ending and final:
             yield self._ending
             self._ending = None
 
@@ -122,7 +122,7 @@ class CodexTranscript(TranscriptReader):
         if kind == "user_message" or (kind, item.get("type")) == ("item_completed", "UserMessage"):
             said, before = words(event.get("message") or item.get("content")), self._prompt
             if not (before and before.message == said and self.at - before.at < _ECHO_S):
-                yield from self.rest(for_good=True)
+                yield from self.flush(final=True)
                 self._prompt = self.step(StepKind.PROMPT, message=said)
                 yield self._prompt
         elif kind in ("task_started", "turn_started"):
@@ -144,7 +144,7 @@ class CodexTranscript(TranscriptReader):
 
 
 def parent_of(session: Row) -> str | None:
-    """The conversation that a sub-agent's rollout serves."""
+    """The id of the parent conversation, if this rollout is a sub-agent's."""
     spawn = part(session, "source", "subagent", "thread_spawn")
     root = text(spawn.get("parent_thread_id") or session.get("session_id"))
     return root if part(session, "source") and root != session.get("id") else None

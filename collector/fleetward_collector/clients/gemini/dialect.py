@@ -1,4 +1,4 @@
-"""Gemini CLI. Only its logs are read: its spans and metrics repeat them."""
+"""Maps Gemini CLI's telemetry to events. Only logs are read: spans and metrics repeat them."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -13,13 +13,11 @@ from fleetward_core.records import Log, Span
 
 
 class GeminiDialect(Dialect):
-    has_twins = True
+    needs_deduplication = True
 
     def __init__(self) -> None:
         self._keys = CallKeys()
-        self._last_answers: BoundedMap[str] = (
-            BoundedMap()
-        )  # by session or sub-agent: the call's key
+        self._last_answers: BoundedMap[str] = BoundedMap()  # keys, by session or sub-agent
 
     def recognises(self, record: Span | Log, origin: Origin) -> bool:
         return "gemini-cli" in (record.service, record.scope) or record.name.startswith(
@@ -84,7 +82,7 @@ class GeminiDialect(Dialect):
 
 
 def call_likeness(tool: str | None, arguments: Any) -> object:
-    """Its logs give a tool call no id. It is known by this and the answer that asked for it."""
+    """Part of a tool call's key. Gemini logs no call id, so the tool and arguments stand in."""
     return fingerprints(tool, arguments)["call_exact"]
 
 

@@ -14,9 +14,9 @@ from fleetward_collector.transcripts.locator import (
 
 class GeminiLocator(TranscriptLocator):
     def can_resume(self, transcript: Path) -> bool:
-        """Any Gemini that starts deletes the chats of its folder that are still empty.
+        """When Gemini starts, it deletes the empty chats of other sessions in its folder.
 
-        Their owners go on in a new file with no heading, which can never be resumed.
+        Those sessions go on in a new file with no first row, which can never be resumed.
         """
         with suppress(OSError), transcript.open("rb") as stream:
             return b'"sessionId"' in stream.read(64)

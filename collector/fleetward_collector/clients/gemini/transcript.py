@@ -1,4 +1,4 @@
-"""Gemini CLI's chat file: a change log, in which a message comes again with more in it.
+"""Reads Gemini CLI's transcript (its "chat"), a change log that repeats a message as it grows.
 
 Older versions keep one document, with the messages in a list.
 """
@@ -34,7 +34,7 @@ class GeminiTranscript(TranscriptReader):
 
     def __init__(self, file: Path, conversation: str | None = None) -> None:
         super().__init__(file, conversation)
-        self._keys, self._told = CallKeys(), BoundedMap[bool]()
+        self._keys, self._seen = CallKeys(), BoundedMap[bool]()
         self._ending: Step | None = None  # an answer is written before the calls that it makes
 
     @staticmethod
@@ -55,15 +55,15 @@ class GeminiTranscript(TranscriptReader):
                 self.at = time_of(message.get("timestamp")) or self.at
                 yield from self._message(message)
 
-    def rest(self, for_good: bool) -> Iterator[Step]:
+    def flush(self, final: bool) -> Iterator[Step]:
         if self._ending:
             yield self._ending
             self._ending = None
 
     def _is_new(self, *identity: object) -> bool:
-        told = self._told.get(str(identity))
-        self._told.put(str(identity), True)
-        return not told
+        is_seen = self._seen.get(str(identity))
+        self._seen.put(str(identity), True)
+        return not is_seen
 
     def _message(self, message: Row) -> Iterator[Step]:
         kind, said = message.get("type"), words(message.get("content"))
@@ -72,7 +72,7 @@ class GeminiTranscript(TranscriptReader):
         elif self.subagent or not self._is_new(message["id"]):
             return
         elif kind == "user" and _is_prompt(message, said):
-            yield from self.rest(for_good=True)
+            yield from self.flush(final=True)
             yield self.step(StepKind.PROMPT, key=message["id"], message=said)
         elif kind == "error" and said.startswith("[API Error"):
             yield self.step(StepKind.MODEL_CALL, ok=False, status_code=status_in(said))
@@ -128,9 +128,10 @@ class GeminiTranscript(TranscriptReader):
 
 
 def _logged_session(chat: Path) -> str:
-    """A Gemini that starts deletes its neighbours' empty chats, which then go on with no heading.
+    """Recovers the session id of a chat that has lost its first row.
 
-    The file's name still has the start of the session's id, and the prompt log all of it.
+    When Gemini starts, it deletes other sessions' empty chats, and those sessions go on without a
+    first row. The file's name has the start of the id, and the prompt log has all of it.
     """
     name = chat.name.partition(".")[0]
     with suppress(OSError, ValueError):
@@ -151,7 +152,7 @@ def _is_prompt(message: Row, said: str) -> bool:
 
 
 def unwrapped(tool: object, output: Any) -> tuple[Any, bool]:
-    """A result without its process ids, and whether it went well: exit 1 is called a success."""
+    """A tool's result without process ids, and whether it succeeded, judged by its exit code."""
     if tool != "run_shell_command" or not isinstance(output, str):
         return output, True
     exit_codes = _EXIT_CODE.findall(output[-300:])
