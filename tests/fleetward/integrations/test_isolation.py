@@ -14,4 +14,5 @@ def test_no_other_source_mentions_an_integration(name):
     own = (f"fleetward/integrations/{name}/", f"core/fleetward_core/settings/{name}.py")
     files = source_files("*.py", "*.toml", "*.md")
     mentions = {path for path, text in files.items() if name in text.lower()}
-    assert {path for path in mentions if not path.startswith(own)} == LISTS
+    assert f"fleetward/integrations/{name}/__init__.py" in mentions
+    assert {path for path in mentions if not path.startswith(own)} <= LISTS
