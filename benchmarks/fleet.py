@@ -12,12 +12,12 @@ import sys
 import tempfile
 import time
 from contextlib import AbstractContextManager, ExitStack
-from pathlib import Path
 from typing import Any
 
 from benchmarks.daemon import Daemon, daemon
 from benchmarks.fleet_report import report
-from fleetward_terminal import profile
+from fleetward_collector.clients import profiles
+from fleetward_collector.clients.simulated import CLIENT as SIMULATED
 from fleetward_terminal.launch import launch
 
 Part = dict[str, Any]
@@ -67,7 +67,7 @@ def cast(seed: int) -> list[Part]:
 
 
 def served(mode: str) -> AbstractContextManager[Daemon]:
-    simulated = (Path(profile.__file__).with_name("profiles") / "simulated.toml").read_text()
+    simulated = SIMULATED.profile_file.read_text()
     ours = simulated.replace(r"fleetward\.demo\.agent", r"benchmarks\.actor")
     files = {"profiles/actor.toml": ours, "fleetward.toml": _CONFIG}
     return daemon(f"--mode {mode} --no-dashboard", files)
@@ -82,7 +82,7 @@ def start(part: Part, begin: float, fleet: Daemon) -> None:
     command += [sys.executable, "-m", "benchmarks.actor", str(file)]
     if part["fault"] == "crash" and part["first"]:  # as if started from a shell, which outlives it
         command = ["sh", "-c", f'"$@"; exec cat > {home.path}/shell.keys', "sh", *command]
-    launch(fleet.tmux, home, fleet.client.port, command, part["name"])
+    launch(fleet.tmux, home, fleet.client.port, command, part["name"], profiles=profiles())
 
 
 def main() -> None:

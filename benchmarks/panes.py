@@ -13,6 +13,7 @@ import psutil
 
 from benchmarks.daemon import Daemon, cpu_s, daemon
 from benchmarks.ingest import bodies, send
+from fleetward_collector.clients import profiles
 from fleetward_terminal.launch import launch
 from tests.support.browser import page_at
 
@@ -24,7 +25,14 @@ _TICK_S = 5
 def start_agents(served: Daemon) -> None:
     for number in range(_PANES):
         agent = [sys.executable, "-m", "fleetward.demo.agent", "--pace", "8", "A task"]
-        launch(served.tmux, served.home, served.client.port, agent, f"pane-{number}")
+        launch(
+            served.tmux,
+            served.home,
+            served.client.port,
+            agent,
+            f"pane-{number}",
+            profiles=profiles(),
+        )
     time.sleep(_SETTLE_S)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from fleetward.config import load_settings
+from fleetward.integrations import LOG_FORMATS
 from fleetward_analytics.frames import moment
 from fleetward_core.home import Home
 from fleetward_models.forests.registry import ActiveModel, ModelRegistry
@@ -37,7 +38,7 @@ def features(paths: _Path | Iterable[_Path]) -> pl.DataFrame:
     """
     home = Home.locate()
     history = load_history(
-        [Path(p) for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+        [Path(p) for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)], LOG_FORMATS
     )
     for problem in history.problems:
         warnings.warn(problem, stacklevel=2)

@@ -70,6 +70,7 @@ def open_study(
     cluster: "Cluster | None" = None,
 ) -> OfflineInputs:
     from fleetward.config import load_settings
+    from fleetward.integrations import LOG_FORMATS
     from fleetward_models.evaluation.labels import read_labels
     from fleetward_models.forests.registry import ActiveModel, ModelRegistry
     from fleetward_models.replay.buckets import fetched
@@ -81,7 +82,7 @@ def open_study(
     chosen = registry.load(model) if model else ActiveModel(registry)()
     if paths:
         with fetched(paths, settings.store.s3) as files:
-            history = load_history(files)
+            history = load_history(files, LOG_FORMATS)
     else:
         with open_reports(config) as queries:
             history = stored_history(queries)

@@ -21,6 +21,7 @@ from fleetward.api.routes.export import export_route
 from fleetward.api.routes.stream import stream_route
 from fleetward.daemon.background import PeriodicTask, serve_http
 from fleetward.daemon.ports import listen
+from fleetward.integrations import DIALECTS
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.otlp import over_http
 from fleetward_collector.otlp.forward import Forwarder
@@ -63,7 +64,7 @@ def open_intake(
         headers, redact = settings.receive.headers(), settings.receive.forward_redacted
         forwarder = stack.enter_context(Forwarder(url, headers, redact))
     writer = stack.enter_context(Writer(database, settings.store))
-    ingest = Ingest(writer, Binder(home.token()), clock, settings)
+    ingest = Ingest(writer, Binder(home.token()), clock, settings, DIALECTS)
     retention = PeriodicTask(
         "archiver",
         _RETENTION_EVERY_S,

@@ -58,7 +58,7 @@ def start_parts(
     port = listener.getsockname()[1]
     actuator: Actuator = NullActuator()
     if sources.tmux and sources.watcher:
-        relauncher = Relauncher(sources.tmux, home)
+        relauncher = Relauncher(sources.tmux, home, sources.profiles)
         actuator = PaneActuator(sources.tmux, sources.watcher, relauncher, settings.act.helpers)
     desk = HandlerRoutes(home, settings)
     actuator = HandlerActuator([*desk.transports, *sources.transports], actuator)

@@ -12,6 +12,7 @@ from fleetward.daemon.banner import Daemon
 from fleetward.daemon.lifecycle import running
 from fleetward.daemon.logs import log_to_terminal
 from fleetward.daemon.signals import StopRequest, stop_request
+from fleetward_collector.clients import profiles
 from fleetward_core.client import DaemonClient
 from fleetward_core.errors import FleetwardError
 from fleetward_core.formatting import cells
@@ -71,7 +72,7 @@ def _perform(
 ) -> None:
     for name, arguments in _CAST.items():
         command = [sys.executable, "-P", "-m", "fleetward.demo.agent", *arguments]
-        launch(server, daemon.home, daemon.port, command, name)
+        launch(server, daemon.home, daemon.port, command, name, profiles=profiles())
     usual = Settings()
     say(
         f"{daemon.greeting()}\n\n"

@@ -9,10 +9,10 @@ import time
 
 from playwright.sync_api import expect
 
-from fleetward_terminal.launch import launch
 from tests.support import otlp, wait_until
 from tests.support.browser import cell, go_to, origin_of, page_at
 from tests.support.daemon import COMMAND, fleetward, in_process
+from tests.support.launch import launch
 from tests.support.story import START
 
 HOSTILE = "![x](http://127.0.0.1:9/a.png) **bold** <img src=//127.0.0.1:9/b.png>"

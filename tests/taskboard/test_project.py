@@ -13,8 +13,8 @@ import pytest
 from typer.testing import CliRunner
 
 import fleetward
-import fleetward_terminal
 from fleetward.cli.tasks import tasks as cli
+from fleetward_collector.clients import simulated
 from fleetward_terminal import keyboard
 from tests import support
 from tests.support import wait_until
@@ -28,7 +28,7 @@ def test_a_troubled_project_ends_with_every_task_completed_or_quarantined(
 ):
     monkeypatch.setattr(keyboard, "_PAUSE_S", 0.1)  # this agent, unlike the clients, loses no keys
     shutil.copy(Path(support.__file__).with_name("task_agent.py"), tmp_path / "worker.py")
-    profile = Path(fleetward_terminal.__file__).parent / "profiles/simulated.toml"
+    profile = simulated.CLIENT.profile_file
     own = profile.read_text().replace(r"^fleetward\.demo\.agent$", r"worker\.py$")
     (home.folder("profiles") / "simulated.toml").write_text(own)
     titles, needs = {3: "It dies", 6: "It lies", 20: "It flaps"}, {9: "t-1, schema-setup"}

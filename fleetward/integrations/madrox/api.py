@@ -7,12 +7,12 @@ from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from urllib.parse import urlsplit
 
 from fleetward.integrations.madrox.records import MadroxInstance
+from fleetward_collector.clients import profile_named
 from fleetward_collector.dialects.base import json_object, text
 from fleetward_collector.transcripts.reader import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.vocabulary import Activity
 from fleetward_terminal.capture import Capture
-from fleetward_terminal.profile import profiles
 from fleetward_terminal.screen import ScreenReading, read_screen
 
 _READ_S, _TOOL_S = 5, 90  # a spawn answers only once its agent has started
@@ -37,7 +37,7 @@ class MadroxApi:
     def screen(self, member: MadroxInstance) -> tuple[ScreenReading, str]:
         """It has no styles, so a dimmed suggestion reads as a draft, which is the safe mistake."""
         content = self._request(f"/instances/{member.id}/terminal?lines=1").get("content")
-        profile = next((each for each in profiles() if each.name == member.client), None)
+        profile = profile_named(member.client)
         if profile is None or not isinstance(content, str):
             return ScreenReading(member.client, Activity.UNKNOWN), ""
         capture = Capture(content.encode(errors="replace").decode())

@@ -13,6 +13,7 @@ from fleetward_analytics.frames import EVENT_COLUMNS, events_frame
 from fleetward_analytics.ticks import open_ticks
 from fleetward_analytics.timeline import build_timeline
 from fleetward_collector.importing.files import read_batches
+from fleetward_collector.importing.log_format import LogFormat
 from fleetward_core.events import Origin
 from fleetward_core.settings import Settings
 from fleetward_models.assess import with_peers
@@ -58,10 +59,10 @@ class History:
         return with_peers(compute_features(build_timeline(self.events, settings), ticks), settings)
 
 
-def load_history(paths: Sequence[Path]) -> History:
+def load_history(paths: Sequence[Path], log_formats: Sequence[LogFormat] = ()) -> History:
     problems, horizons = list[str](), dict[str, float]()
     frames = [events_frame([]).with_columns(id=pl.Series(dtype=pl.Int64))]
-    for _, of_file in groupby(read_batches(paths, problems), key=lambda pair: pair[0]):
+    for _, of_file in groupby(read_batches(paths, problems, log_formats), key=lambda pair: pair[0]):
         instances, last_at = set(), 0.0
         for _, batch in of_file:
             ids = pl.Series([event.id for event in batch.events], dtype=pl.Int64)

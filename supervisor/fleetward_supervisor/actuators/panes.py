@@ -57,20 +57,22 @@ class PaneActuator:
             Action.SPAWN_HELPER: self._spawn_helper,
         }
         work = drastic.get(decision.action, _send)
-        return self._keyboard.visit(target, lambda visit: work(visit, target, decision))
+        return Delivery(
+            *self._keyboard.with_pane(target, lambda visit: work(visit, target, decision))
+        )
 
     def _restart(self, visit: PaneInput, target: PaneTarget, decision: Decision) -> str:
         invocation = target.invocation and target.invocation.resuming(target.conversation)
         if invocation is None:
             raise UnsafeError("its conversation is no longer known")
-        pane = visit.clear_to_stop()
+        pane = visit.clear_to_stop(self._relauncher.profiles)
         self._relauncher.stop_in(pane, target.agent)
         pane_id = self._relauncher.start_in_place_of(pane, decision.instance, invocation)
         self._greet(pane_id, decision.message or "")
         return "restarted in the same conversation, and it took the message"
 
     def _terminate(self, visit: PaneInput, target: PaneTarget, decision: Decision) -> str:
-        pane = visit.clear_to_stop()
+        pane = visit.clear_to_stop(self._relauncher.profiles)
         self._watcher.dismiss(decision.instance)
         self._relauncher.stop_in(pane, target.agent)
         return "its processes were stopped, and its pane and files left as they are"

@@ -6,6 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
+from fleetward_collector.clients import profiles
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import HOME_VARIABLE, Home
 from fleetward_core.settings.agent import Agent
@@ -48,11 +49,13 @@ def equip(home: Home, settings: Agent, folder: Path) -> list[str]:
 
 
 def _recipe(settings: Agent) -> tuple[int, SuperviseOptions]:
-    position, profile = find_client(settings.command)
+    position, profile = find_client(settings.command, profiles())
     if profile is None or profile.supervise is None:
+        able = [each.name for each in profiles() if each.supervise]
+        choices = " or ".join(filter(None, [", ".join(able[:-1]), *able[-1:]]))
         raise FleetwardError(
             f"agent.command: {settings.command[0]!r} cannot be given our tools; "
-            "use claude, codex or gemini, or write it a profile with a [supervise] table"
+            f"use {choices}, or write it a profile with a [supervise] table"
         )
     return position, profile.supervise
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import psutil
 
+from fleetward_collector.clients import profiles
 from fleetward_collector.panes.watcher import PaneWatcher
 from fleetward_core.home import Home
 from fleetward_core.settings.agent import Agent
@@ -43,7 +44,15 @@ class PaneAgentLauncher:
     def start(self) -> None:
         self.stop()  # a daemon that was killed has left its agent, with an old port and settings
         command = equip(self._home, self._settings, self._folder)
-        launch(self._tmux, self._home, self._port, command, SUPERVISOR_AGENT, folder=self._folder)
+        launch(
+            self._tmux,
+            self._home,
+            self._port,
+            command,
+            SUPERVISOR_AGENT,
+            folder=self._folder,
+            profiles=profiles(),
+        )
         seen_by = self._tmux.attach_command(SUPERVISOR_AGENT)
         log.info("%s is started. To see it: %s", SUPERVISOR_AGENT, seen_by)
 

@@ -13,6 +13,7 @@ from typing import Protocol
 
 import psutil
 
+from fleetward_collector.clients import profiles
 from fleetward_collector.panes.watcher import PaneTarget, PaneWatcher
 from fleetward_core.binding import Binder
 from fleetward_core.errors import FleetwardError
@@ -90,11 +91,21 @@ class PaneSpawner:
                 self._clone(hire.clone_of or "", name)
             else:
                 words = shlex.split(hire.command)
-                launch.launch(self._tmux, self._home, self._port, words, name, folder=project)
-                if not any(map(profile_of_program, words)):
+                launch.launch(
+                    self._tmux,
+                    self._home,
+                    self._port,
+                    words,
+                    name,
+                    folder=project,
+                    profiles=profiles(),
+                )
+                if not any(profile_of_program(word, profiles()) for word in words):
                     return None
         pane_id = next((pane.id for pane in self._tmux.panes() if pane.session == name), "")
-        pane, agent = Relauncher(self._tmux, self._home).wait_for_agent(pane_id, _START_UP_S)
+        pane, agent = Relauncher(self._tmux, self._home, profiles()).wait_for_agent(
+            pane_id, _START_UP_S
+        )
         newcomer = PaneInput(self._tmux, PaneTarget(pane, agent))
         newcomer.wait_for_prompt(_START_UP_S)
         return partial(newcomer.greet, limit_s=_START_UP_S)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from fleetward_collector.clients import CLIENT_NAMES
 from fleetward_core.incidents import Assessment
 from fleetward_core.settings.board import Board
 from fleetward_core.vocabulary import SUPERVISOR_AGENT, Action, Activity, IncidentKind, State
@@ -15,9 +16,7 @@ from fleetward_taskboard.task import BoardTask, key_of
 
 START_UP_S = 120
 
-_GENERIC = re.compile(
-    r"agent|worker|any|general(ist)?|claude(-code)?|codex|gemini(-cli)?|simulated"
-)
+_GENERIC = {"agent", "worker", "any", "general", "generalist", *CLIENT_NAMES}
 _RESTING = (State.WAITING, State.IDLE)
 
 
@@ -93,7 +92,7 @@ def specialisation(name: str | None) -> str | None:
     if name is None or not re.fullmatch(r"[\w -]+", name):
         return None
     stem = re.sub(r"(-agent)?-?\d*$", "", key_of(name), count=1)
-    return None if not stem or _GENERIC.fullmatch(stem) else stem
+    return None if not stem or stem in _GENERIC else stem
 
 
 def role_of(name: str, reported: str | None, settings: Board, memory: BoardState) -> str | None:

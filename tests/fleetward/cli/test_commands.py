@@ -15,9 +15,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from fleetward.config import load_settings, setting_names
 from fleetward_core.settings import Settings
-from fleetward_terminal.launch import launch
 from tests.support import Clock, otlp, wait_until
 from tests.support.daemon import COMMAND, in_process
+from tests.support.launch import launch
 from tests.support.story import START
 
 HOSTILE = "\x1b]0;title\x07\x1b[31m![x](http://127.0.0.1:9/a.png) | #(id) <b>"

@@ -10,9 +10,9 @@ from fleetward.mcp.caller import Caller
 from fleetward.mcp.server import build_server
 from fleetward_core.tokens import instance_token
 from fleetward_core.vocabulary import Mode
-from fleetward_terminal.launch import launch
 from tests.support import EXAMPLE_RUN, wait_until
 from tests.support.daemon import in_process, rows
+from tests.support.launch import launch
 from tests.support.tools import mcp_tools, served
 
 IDENTITY = "OTEL_RESOURCE_ATTRIBUTES"

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from fleetward_collector.transcripts import READERS
+from fleetward_collector.clients import READERS
 from fleetward_collector.transcripts.tail import TranscriptTail
 from fleetward_collector.transcripts.turn import STILL_S, Turn
 from fleetward_core.vocabulary import Action

@@ -7,13 +7,14 @@ import time
 import psutil
 import pytest
 
+from fleetward_collector.clients import profiles
 from fleetward_core.vocabulary import Mode
 from fleetward_terminal.invocation import Invocation
-from fleetward_terminal.launch import launch
 from fleetward_terminal.processes import ProcessTable
 from fleetward_terminal.profile import profile_of_program
 from tests.support import wait_until
 from tests.support.daemon import fleetward, in_process, rows
+from tests.support.launch import launch
 
 AGENT = [sys.executable, "-m", "fleetward.demo.agent", "--pace", "0.4", "The launch prompt"]
 ID = "0199aaaa-bbbb-4ccc-8ddd-eeeeffff0000"
@@ -25,7 +26,9 @@ def served(home, tmux, **settings):
 
 def agent_of(tmux, name):
     panes = (pane for pane in tmux.panes() if pane.instance == name and not pane.dead)
-    return next(filter(None, (ProcessTable().find_agent(pane.pid) for pane in panes)), None)
+    return next(
+        filter(None, (ProcessTable().find_agent(pane.pid, profiles()) for pane in panes)), None
+    )
 
 
 def first_step(client, status):
@@ -113,7 +116,9 @@ def test_a_helper_is_started_beside_the_agent_and_both_are_told(home, tmux):
 )
 def test_a_restart_keeps_the_options_and_never_the_prompt(command, resumed):
     program, *arguments = shlex.split(command)
-    invocation = Invocation([program], arguments, "/", {}, profile_of_program(program).resume)
+    invocation = Invocation(
+        [program], arguments, "/", {}, profile_of_program(program, profiles()).resume
+    )
     again = invocation.resuming(ID)
     assert (again and shlex.join(again.arguments)) == resumed
     assert invocation.resuming(None) is None

@@ -4,11 +4,12 @@ import json
 import sys
 import time
 import tomllib
-from pathlib import Path
 
 import psutil
 import pytest
 
+from fleetward_collector.clients import profiles
+from fleetward_collector.clients.simulated import CLIENT as SIMULATED
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.settings.agent import Agent
@@ -21,10 +22,10 @@ from fleetward_supervisor.agent.command import equip
 from fleetward_supervisor.agent.manager import AgentManager
 from fleetward_terminal import profile
 from fleetward_terminal.invocation import Invocation
-from fleetward_terminal.launch import launch
 from fleetward_terminal.processes import AgentProcess
 from tests.support import Clock, scripted_supervisor, wait_until
 from tests.support.daemon import in_process
+from tests.support.launch import launch
 
 
 class Post:
@@ -106,7 +107,7 @@ def test_each_client_is_given_the_prompt_and_the_tools_and_keeps_them_on_a_resta
     )
 
     options = [*command[1:], *["--no-daemon"] * (client == "codex")]
-    rules = profile.profile_of_program(client).resume
+    rules = profile.profile_of_program(client, profiles()).resume
     assert Invocation([client], options, "/", {}, rules).afresh().arguments == options
 
 
@@ -128,9 +129,9 @@ def test_it_mends_what_the_ladder_could_not_and_is_stopped_at_its_limit(home, tm
     def panes():
         return [pane for pane in tmux.panes() if pane.instance == SUPERVISOR_AGENT]
 
-    simulated = Path(profile.__file__).with_name("profiles") / "simulated.toml"
+    simulated = SIMULATED.profile_file
     text = simulated.read_text().replace("program = '", "program = 'scripted_supervisor|")
-    (home.folder("profiles") / simulated.name).write_text(text + scripted_supervisor.PROFILE)
+    (home.folder("profiles") / "simulated.toml").write_text(text + scripted_supervisor.PROFILE)
     command = [sys.executable, scripted_supervisor.__file__]
     settings = {"mode": Mode.AUTO, "tmux_socket": tmux.socket, "tick_s": 1, "pane_poll_s": 0.5}
     settings["act"] = {"ladders": {"loop": []}}
