@@ -1,11 +1,12 @@
-"""What one client looks like and how it is started. Each profile is a file in profiles/.
+"""The schema of a screen profile: the TOML file that says how to read and start one client.
 
 Patterns are searched for in one line at a time. They are anchored to columns and glyphs that only
-the client itself draws, so that an agent cannot pass for a dialog or a spinner by what it says.
+the client itself draws, so that an agent's own output cannot imitate a dialog or a spinner.
 """
 
 import re
 import tomllib
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -13,7 +14,6 @@ from pydantic import Field, ValidationError
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.files import read_text
-from fleetward_core.home import Home
 from fleetward_core.settings import Section
 
 Pattern = re.Pattern[str]
@@ -38,7 +38,7 @@ class BoxPatterns(Section):
     insert_mode: Pattern = _NEVER  # in the box or its footer: Escape only leaves vim's insert mode
 
 
-class Safe(Section):
+class SafetyPatterns(Section):
     """What the screen must show before the client gets a key."""
 
     cursor: bool = False  # the cursor is in the box
@@ -66,6 +66,8 @@ class BusyPatterns(Section):
 
 
 class DialogPatterns(Section):
+    """Signs of a dialog, and where its text is."""
+
     title: Pattern = _NEVER
     closing: Pattern = _NEVER  # the last lines of the screen
     option: Pattern  # the selected choice, on a screen with no input box
@@ -92,7 +94,7 @@ class LaunchOptions(Section):
 
 
 class ResumeOptions(Section):
-    """How to start it again. The patterns match whole options, and tell them from a prompt."""
+    """How to restart the client. The patterns match whole options, and so never a prompt."""
 
     arguments: tuple[str, ...]  # `{conversation}` is the id
     switches: Pattern = _NEVER  # take no value
@@ -104,13 +106,18 @@ class ResumeOptions(Section):
 
 
 class SuperviseOptions(Section):
-    """What makes it the supervisor agent. docs/supervisor-agent.md gives the placeholders."""
+    """The arguments and files that set the client up as the supervisor agent.
+
+    `{prompt}` is that agent's instructions, and `{server}` the command of our MCP server.
+    """
 
     arguments: tuple[str, ...] = ()
     files: dict[str, str] = Field(default_factory=dict)  # by their names in its own folder
 
 
 class Profile(Section):
+    """How one client is recognised, read, started and resumed."""
+
     name: str
     program: Pattern  # the executable, or the script or module that an interpreter runs
     pane_command: Pattern  # what tmux may call it
@@ -120,14 +127,14 @@ class Profile(Section):
     busy: BusyPatterns
     dialog: DialogPatterns
     transcript: ConversationPatterns
-    safe: Safe = Safe()
+    safe: SafetyPatterns = SafetyPatterns()
     launch: LaunchOptions = LaunchOptions()
     resume: ResumeOptions | None = None
     supervise: SuperviseOptions | None = None
 
 
 class PlainProfile(Profile):
-    """For a program that is only named. It is taken to be at work, and never gets a key."""
+    """The profile of a program in `sources.programs`. It counts as working, and gets no keys."""
 
 
 @cache
@@ -144,21 +151,7 @@ def plain_profile(name: str) -> Profile:
     )
 
 
-def profiles() -> tuple[Profile, ...]:
-    return _profiles(Home.locate().path / "profiles")
-
-
-@cache
-def _profiles(own_folder: Path) -> tuple[Profile, ...]:
-    """A user's own come first, and replace ours of the same name."""
-    by_name: dict[str, Profile] = {}
-    for folder in (own_folder, Path(__file__).with_name("profiles")):
-        for profile in map(_load, sorted(folder.glob("*.toml"))):
-            by_name.setdefault(profile.name, profile)
-    return tuple(by_name.values())
-
-
-def _load(file: Path) -> Profile:
+def load_profile(file: Path) -> Profile:
     try:
         return Profile.model_validate(tomllib.loads(read_text(file)))
     except tomllib.TOMLDecodeError as error:
@@ -168,5 +161,5 @@ def _load(file: Path) -> Profile:
         raise FleetwardError(f"{file} is not a screen profile: {'; '.join(faults)}") from error
 
 
-def profile_of_program(program: str) -> Profile | None:
-    return next((profile for profile in profiles() if profile.program.search(program)), None)
+def profile_of_program(program: str, profiles: Sequence[Profile]) -> Profile | None:
+    return next((profile for profile in profiles if profile.program.search(program)), None)

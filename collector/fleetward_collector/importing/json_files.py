@@ -1,32 +1,32 @@
-"""Reads a JSON file of any known kind. What each document holds says which kind it is."""
+"""Imports a JSON file, detecting the format of each document from its content."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from fleetward.integrations.madrox import records as madrox
+from fleetward_collector.clients import READERS
 from fleetward_collector.importing import atif, mini_swe_agent, openhands
 from fleetward_collector.importing.documents import read_documents
+from fleetward_collector.importing.log_format import LogFormat
 from fleetward_collector.otlp.from_json import SIGNAL_KEYS, decode_json
 from fleetward_collector.otlp.request import UndecodableError
 from fleetward_collector.steps import TRANSCRIPT_SCOPE, Step, as_batch
-from fleetward_collector.transcripts import READERS
 from fleetward_collector.transcripts.reader import Row, TranscriptReader, objects
 from fleetward_core.records import Batch
 
-# A whole run in one document: how each kind is recognised, and read.
+# Formats with a whole run in one document: a function that recognises it and one that reads it.
 _RUNS: tuple[tuple[Callable[[Row], bool], Callable[[Row], Iterator[Step]]], ...] = (
     (atif.recognises, atif.read),
     (mini_swe_agent.recognises, mini_swe_agent.read),
     (openhands.is_evaluation, openhands.read_evaluation),
 )
-# A run in many documents.
-_STREAMS: tuple[type[TranscriptReader], ...] = (*READERS.values(), openhands.EventStream)
+# Formats with one run spread over many documents.
+_STREAMS: tuple[type[TranscriptReader], ...] = (*READERS.values(), openhands.OpenHandsReader)
 _BATCH_BYTES = 4 * 2**20
 
 
-def read_json(file: Path, problems: list[str]) -> Iterator[Batch]:
-    """Yields nothing if no document is of a known kind. Unknown ones among them are left out."""
-    content, held = _Content(file), 0
+def read_json(file: Path, problems: list[str], log_formats: Sequence[LogFormat]) -> Iterator[Batch]:
+    """Yields the file's records in batches. Documents of an unknown format are skipped."""
+    content, held = _FileContent(file, log_formats), 0
     try:
         for line, value, size in read_documents(file, problems):
             if not isinstance(value, dict | list):
@@ -46,25 +46,27 @@ def read_json(file: Path, problems: list[str]) -> Iterator[Batch]:
         yield content.take(last=True)
 
 
-class _Content:
-    def __init__(self, file: Path) -> None:
+class _FileContent:
+    """Collects the records of one file as its rows are read."""
+
+    def __init__(self, file: Path, log_formats: Sequence[LogFormat]) -> None:
         self.recognised = False
         self._file = file
+        self._log_formats = log_formats
         self._batch = Batch()
         self._reader: TranscriptReader | None = None
 
     def add(self, row: Row) -> str | None:
-        """Returns what was wrong with it."""
+        """Adds a row's records, and returns what was wrong with the row, if anything."""
         if not row.keys().isdisjoint(SIGNAL_KEYS.values()):
             self.recognised = True
             return self._add_otlp(row)
-        if self._reader is None and madrox.recognises(row):
-            self.recognised = True
-            logs = list(madrox.read(row, self._file))
-            self._batch.logs += logs
-            return (
-                None if logs or not row.get("instance_id", True) else "it has no time or instance"
-            )
+        for log_format in self._log_formats if self._reader is None else ():
+            if log_format.recognises(row):
+                self.recognised = True
+                logs, fault = log_format.read(row, self._file)
+                self._batch.logs += logs
+                return fault
         read = next((read for recognises, read in _RUNS if recognises(row)), None)
         if read is None and self._reader is None:
             self._reader = next((one(self._file) for one in _STREAMS if one.recognises(row)), None)
@@ -75,7 +77,7 @@ class _Content:
 
     def take(self, last: bool = False) -> Batch:
         if last and self._reader:
-            self._add_steps(list(self._reader.rest(for_good=True)))
+            self._add_steps(list(self._reader.flush(final=True)))
         taken, self._batch = self._batch, Batch()
         return taken
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from fleetward.daemon.sources import open_sources
+from fleetward.integrations import DIALECTS
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.panes import exporter
 from fleetward_collector.panes.tracker import PaneTracker
@@ -23,7 +24,7 @@ class Daemon:
 
     def __init__(self, home, database, writer):
         self.home, self.database, self.writer, self.ahead_s = home, database, writer, 0
-        self.ingest = Ingest(writer, Binder("secret"), self.clock)
+        self.ingest = Ingest(writer, Binder("secret"), self.clock, extra_dialects=DIALECTS)
 
     def clock(self):
         return time.time() + self.ahead_s
@@ -100,7 +101,7 @@ def test_a_crash_is_stored_once_after_exports_have_failed(tmux, daemon):
 
 def test_a_full_queue_keeps_the_latest_report_of_each_instance(tmux, daemon, monkeypatch):
     monkeypatch.setattr(exporter, "MAX_QUEUED", 10)
-    report = PaneTracker("gone", Puppet(tmux).target.pane, 1).vanish(time.time())
+    report = PaneTracker("gone", Puppet(tmux).target.pane, 1).report_closed(time.time())
     send = exporter.PaneExporter(daemon.ingest)
     with daemon.failing():
         for name in ["gone", *30 * ["busy"]]:
