@@ -1,4 +1,4 @@
-"""The client of the daemon's read and control API."""
+"""The client of the daemon's read and control API, used by the CLI and the dashboard."""
 
 import json
 import time
@@ -6,26 +6,24 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from http import HTTPStatus
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 from urllib.parse import urlencode
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.incidents import Incident
 
-if TYPE_CHECKING:
-    from socket import socket
-
 Row = dict[str, Any]
 
 LOOPBACK = "127.0.0.1"
 
-_START_S = 60  # a daemon announces itself, and then loads its libraries
-_CHECK_EVERY_S = 1
+_START_S = 60  # a daemon publishes its address before it has loaded its libraries
 
 
 @dataclass(frozen=True)
 class DaemonClient:
+    """Has a method for each route of the API. A refusal raises `FleetwardError`."""
+
     port: int
     token: str
     timeout_s: float = 120
@@ -40,7 +38,7 @@ class DaemonClient:
         return cls(address.port, home.token(), pid=address.pid, announced_at=home.announced_at())
 
     def within(self, timeout_s: float) -> Self:
-        """A client that gives up sooner, though not on a daemon that may still be starting."""
+        """A copy with this timeout, or a longer one while the daemon may still be starting."""
         starting_s = min(self.announced_at + _START_S - time.time(), _START_S)
         return replace(self, timeout_s=max(timeout_s, starting_s))
 
@@ -57,7 +55,7 @@ class DaemonClient:
         return list(json.loads(self.request("GET", "kpis")))
 
     def view(self, name: str, **choices: object) -> Row:
-        """What one of the dashboard's pages shows. A choice that is None is left out."""
+        """The data of one dashboard page. A choice that is None is left out."""
         given = {key: value for key, value in choices.items() if value is not None}
         query = urlencode(given, errors="replace")
         return dict(json.loads(self.request("GET", f"views/{name}?{query}")))
@@ -77,54 +75,38 @@ class DaemonClient:
         return dict(json.loads(self.request("GET", f"incidents/{incident_id}")))
 
     def answer(self, incident_id: int, word: str) -> None:
-        """The word is approve, reject, acknowledge, right or wrong."""
+        """`word` is approve, reject, acknowledge, right or wrong."""
         self.request("POST", f"incidents/{incident_id}/{word}")
 
     def steer(self, instance: str | None, **change: object) -> Row:
-        """Sets `mode` or `paused`. With no instance, for the fleet."""
+        """Sets `mode` or `paused` for an instance, or with None for the whole fleet."""
         body = json.dumps({"instance": instance, **change}).encode()
         return dict(json.loads(self.request("POST", "steer", body)))
 
     def request(self, method: str, path: str, body: bytes | None = None) -> bytes:
-        from http.client import HTTPConnection, HTTPException  # slow, and `--help` needs none
+        from fleetward_core.http_client import HttpClient, NoResponseError  # `--help` needs none
 
-        # http.client, unlike urllib, never hands the token to a proxy named in the environment.
-        connection = HTTPConnection(LOOPBACK, self.port, timeout=self.timeout_s)
+        http = HttpClient(f"http://{LOOPBACK}:{self.port}", self.timeout_s)
+        headers = {"Authorization": f"Bearer {self.token}"}
         try:
-            headers = {"Authorization": f"Bearer {self.token}"}
-            connection.request(method, f"/api/v1/{path}", body, headers)
-            self._wait_for_answer(connection.sock)
-            response = connection.getresponse()
-            content = response.read()
-        except (OSError, HTTPException) as error:
+            response = http.request(
+                method, f"/api/v1/{path}", body, headers, while_waiting=self._check_not_suspended
+            )
+        except NoResponseError as error:
             raise FleetwardError(
                 f"the daemon on port {self.port} did not answer: {error}"
             ) from error
-        finally:
-            connection.close()
         if response.status != HTTPStatus.OK:
-            raise FleetwardError(content.decode(errors="replace"))
-        return content
+            raise FleetwardError(response.text)
+        return response.content
 
-    def _wait_for_answer(self, connection: "socket") -> None:
-        """The system accepts connections for a suspended process, which would never answer."""
-        from socket import MSG_PEEK
-
-        deadline = time.monotonic() + self.timeout_s
-        connection.settimeout(min(_CHECK_EVERY_S, self.timeout_s))
-        while True:
-            try:
-                connection.recv(1, MSG_PEEK)
-                break
-            except TimeoutError:
-                if self.pid and _is_suspended(self.pid):
-                    raise FleetwardError(
-                        "the daemon is suspended, so no agent is watched; "
-                        f"`kill -CONT {self.pid}` resumes it"
-                    ) from None
-                if time.monotonic() >= deadline:
-                    raise
-        connection.settimeout(self.timeout_s)
+    def _check_not_suspended(self) -> None:
+        """The kernel accepts connections for a suspended process, which would never answer."""
+        if self.pid and _is_suspended(self.pid):
+            raise FleetwardError(
+                "the daemon is suspended, so no agent is watched; "
+                f"`kill -CONT {self.pid}` resumes it"
+            ) from None
 
 
 def _is_suspended(pid: int) -> bool:

@@ -1,4 +1,4 @@
-"""Events: what every client's telemetry is reduced to. One event is one row of `events`."""
+"""The common form of every client's telemetry. Each event is one row of the `events` table."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -6,30 +6,32 @@ from hashlib import blake2b
 
 
 class EventKind(StrEnum):
+    """What happened. The comments name the fields of `Event` that a kind uses."""
+
     PROMPT = "prompt"  # a message from a person or an orchestrator; `detail` is its start
-    NUDGE = "nudge"  # the agent took one of our messages
+    NUDGE = "nudge"  # the agent received a message from the supervisor
     MODEL_STARTED = "model_started"
     MODEL_CALL = "model_call"
     STREAMING = "streaming"  # a model's answer is growing
     TOOL_STARTED = "tool_started"
     TOOL_CALL = "tool_call"
     TURN_ENDED = "turn_ended"
-    QUESTION = "question"  # it waits for a person, with no dialog; `detail` is the question
+    QUESTION = "question"  # the agent asked a person, with no dialog; `detail` is the question
     LOOP_REPORTED = "loop_reported"  # the client's own loop detector fired
     CHECKPOINT = "checkpoint"  # `name` is its status
     STATUS = "status"  # `amount` is a percentage
-    HEARTBEAT = "heartbeat"  # the next is due in `amount` seconds; `name` is its parent
+    HEARTBEAT = "heartbeat"  # the next is due in `amount` seconds; `name` is the agent's parent
     IDLE = "idle"  # `detail` is why
     MESSAGE = "message"  # to the peer in `name`
     WAIT = "wait"  # for the peer in `name`; with none, the wait is over
-    QUEUE = "queue"  # `amount` items are queued for it, by the lead in `name`
+    QUEUE = "queue"  # the lead in `name` has queued `amount` items for the agent
     ACTIVITY = "activity"  # a reading of the pane; `name` is the activity
     OUTPUT = "output"  # new text in the pane
     TOOL_OUTPUT = "tool_output"  # new text in the pane that shows a tool call
     TOOL_BUSY = "tool_busy"  # a tool's processes used CPU or I/O
-    DELIVERY = "delivery"  # we acted; `name` is the action and its ladder
-    TASK = "task"  # it changed on the board; `name` is its status, and `amount` its progress
-    BLIND = "blind"  # we were not watching from `started_at` to `occurred_at`
+    DELIVERY = "delivery"  # the supervisor acted; `name` is the action and its ladder
+    TASK = "task"  # a task on the board changed; `name` is its status, `amount` its progress
+    BLIND = "blind"  # fleetward was not watching from `started_at` to `occurred_at`
 
 
 class Phase(StrEnum):
@@ -46,7 +48,7 @@ class Origin(StrEnum):
     """Where an event came from, which says how far it is trusted."""
 
     UNBOUND = "unbound"  # any local process could have sent it
-    BOUND = "bound"  # it is tied to a pane, by the value that `run` gave or by the pane's process
+    BOUND = "bound"  # traced to a pane, by the binding from `run` or by the pane's process
     PANE = "pane"
     SUPERVISOR = "supervisor"
     IMPORT = "import"
@@ -54,7 +56,7 @@ class Origin(StrEnum):
 
 @dataclass(slots=True, kw_only=True)
 class Event:
-    """Times are Unix seconds. None means that the source did not say, never zero."""
+    """One thing that happened to an instance. Times are Unix seconds; None means unknown."""
 
     id: int
     instance: str
@@ -83,7 +85,7 @@ class Event:
     amount: int | None = None
     output_size: int | None = None  # characters of a result, or of new text in a pane
     input_tokens: int | None = None
-    cached_tokens: int | None = None  # those of the input that were read from a cache
+    cached_tokens: int | None = None  # the input tokens that were read from a cache
     output_tokens: int | None = None
     cost_usd: float | None = None
     cost_estimated: bool = False

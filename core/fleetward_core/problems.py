@@ -1,4 +1,4 @@
-"""How a part of the daemon describes and logs what keeps it from working."""
+"""Describes failures for `status` and `doctor`, and logs each distinct one once."""
 
 import logging
 import traceback
@@ -8,36 +8,57 @@ from fleetward_core.errors import FleetwardError
 from fleetward_core.redaction import redacted
 
 _LONGEST_CAUSE = 300
-_MOST_REMEMBERED = 1000
+_MAX_REMEMBERED = 1000
 
 
 @dataclass(frozen=True)
 class Problem:
-    """A problem that can only be noticed some time after it began. Any other is a plain string."""
+    """A problem that is noticed `age_s` after it began. Other problems are plain strings."""
 
     text: str
     age_s: float
 
 
 def cause_of(error: BaseException) -> str:
-    """One short, redacted line."""
+    """Describes an error in one short, redacted line."""
     line = redacted(str(error)).partition("\n")[0][:_LONGEST_CAUSE]
     return line if isinstance(error, FleetwardError) else f"{type(error).__name__}: {line}"
 
 
+def describe_bug(error: BaseException) -> str:
+    """Leaves out the error's message, which may quote a secret or another sender's data."""
+    return f"a bug in fleetward ({type(error).__name__}); the daemon's log has the traceback"
+
+
 class FailureLog:
-    """Logs one traceback for each distinct failure, however often it comes back."""
+    """Logs each distinct failure once, however often it comes back."""
 
     def __init__(self, log: logging.Logger) -> None:
         self._log = log
-        self._seen: set[object] = set()
+        self._logged: set[object] = set()
 
     def record(self, message: str, error: BaseException) -> bool:
-        """False if it was logged before. Its text may vary, so its type and stack identify it."""
-        stack = traceback.walk_tb(error.__traceback__)
-        key = (type(error), *((frame.f_code, line) for frame, line in stack))
-        if key in self._seen or len(self._seen) >= _MOST_REMEMBERED:
+        """Logs an exception with its traceback. Returns False if it was logged before."""
+        return self._log_once(_identity(error), logging.ERROR, message, error)
+
+    def record_bug(self, consequence: str, error: BaseException) -> None:
+        """Logs an unexpected exception as fleetward's own fault."""
+        message = f"{consequence}, because of a bug in fleetward"
+        self._log_once(_identity(error), logging.ERROR, message, error)
+
+    def record_text(self, message: str, level: int = logging.WARNING) -> None:
+        """Logs an expected failure, which needs no traceback."""
+        self._log_once(message, level, message, None)
+
+    def _log_once(self, key: object, level: int, message: str, error: BaseException | None) -> bool:
+        if key in self._logged or len(self._logged) >= _MAX_REMEMBERED:
             return False
-        self._seen.add(key)
-        self._log.error("%s", message, exc_info=error)
+        self._logged.add(key)
+        self._log.log(level, "%s", message, exc_info=error, stacklevel=3)
         return True
+
+
+def _identity(error: BaseException) -> object:
+    """The message of one failure may vary, so its type and stack identify it."""
+    stack = traceback.walk_tb(error.__traceback__)
+    return type(error), *((frame.f_code, line) for frame, line in stack)

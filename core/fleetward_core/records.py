@@ -1,4 +1,4 @@
-"""Raw OpenTelemetry records: one is one row of `spans`, `logs` or `metrics`."""
+"""Decoded OpenTelemetry records. Each is one row of the `spans`, `logs` or `metrics` table."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +12,8 @@ STATUS_ERROR = 2
 
 @dataclass(slots=True, kw_only=True)
 class Record:
+    """The fields that spans, logs and metric points share."""
+
     id: int  # the same when an exporter sends the record again
     occurred_at: float  # for a span, its end
     received_at: float = 0.0
@@ -57,7 +59,7 @@ class MetricPoint(Record):
 
 @dataclass(slots=True)
 class Batch:
-    """What is committed together, or not at all."""
+    """Records and their events, which are stored in one transaction."""
 
     spans: list[Span] = field(default_factory=list)
     logs: list[Log] = field(default_factory=list)

@@ -1,16 +1,16 @@
-"""Requests to a daemon that may start, stop or change its port at any time."""
+"""The SDK's requests to the daemon, which may start, stop or change its port at any time."""
 
 import json
 import os
 from dataclasses import dataclass
 from http import HTTPStatus
-from http.client import HTTPConnection, HTTPException
 from typing import Any
 from urllib.parse import quote
 
 from fleetward_core.client import LOOPBACK
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
+from fleetward_core.http_client import JSON_CONTENT, HttpClient, NoResponseError
 from fleetward_core.tokens import INSTANCE_HEADER
 from fleetward_sdk.identity import Identity, is_out_of_reach
 
@@ -23,13 +23,15 @@ class AwayError(FleetwardError):
 
 @dataclass(frozen=True)
 class Connection:
+    """Calls the API of the daemon of `home`, and looks up its port anew for each call."""
+
     home: Home
     worker: Identity | None = None  # if it has a token, that is used in place of the home's
 
     def call(self, path: str, request: object, wait_s: float = 0) -> Any:
-        """JSON to and from a route of the API, which may take `wait_s` to answer."""
+        """Posts JSON to a route and returns its JSON. A long poll may take `wait_s` longer."""
         port = self.port()  # first, so that no token is made in a home that has no daemon
-        headers = {"Content-Type": "application/json", **self._credentials()}
+        headers = JSON_CONTENT | self._credentials()
         body = json.dumps(request).encode()
         return json.loads(post(port, f"/api/v1/{path}", body, headers, wait_s))
 
@@ -57,17 +59,13 @@ class Connection:
 
 
 def post(port: int, path: str, body: bytes, headers: dict[str, str], wait_s: float = 0) -> bytes:
-    # http.client, unlike urllib, never hands a token to a proxy named in the environment.
-    connection = HTTPConnection(LOOPBACK, port, timeout=_TIMEOUT_S + wait_s)
+    """Raises `AwayError` if a retry may work, and `FleetwardError` if the request is refused."""
+    http = HttpClient(f"http://{LOOPBACK}:{port}", _TIMEOUT_S + wait_s)
     try:
-        connection.request("POST", path, body, headers)
-        response = connection.getresponse()
-        content = response.read()
-    except (OSError, HTTPException) as error:
+        response = http.request("POST", path, body, headers)
+    except NoResponseError as error:
         raise AwayError(f"the daemon on port {port} did not answer: {error}") from error
-    finally:
-        connection.close()
     if response.status == HTTPStatus.OK:
-        return content
-    is_passing = response.status >= HTTPStatus.INTERNAL_SERVER_ERROR
-    raise (AwayError if is_passing else FleetwardError)(content.decode(errors="replace"))
+        return response.content
+    is_transient = response.status >= HTTPStatus.INTERNAL_SERVER_ERROR
+    raise (AwayError if is_transient else FleetwardError)(response.text)

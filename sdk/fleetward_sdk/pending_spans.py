@@ -1,4 +1,4 @@
-"""Spans on their way out, and the OTLP request that they become."""
+"""The SDK's queued spans, and their encoding as an OTLP request."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -21,28 +21,32 @@ Notes = tuple[tuple[str, str], ...]
 
 
 class PendingSpan(NamedTuple):
+    """A queued span, with what is added to it when it is encoded."""
+
     span: ReadableSpan
     owner: Identity | None  # None leaves the span's resource as it is
-    notes: Notes = ()  # attributes that are added to it
-    marker: Values | None = None  # if it stands for the span's start: its attributes
+    notes: Notes = ()  # extra attributes
+    marker: Values | None = None  # if set, a start marker with these attributes is sent instead
 
 
-def encode(parcels: Sequence[PendingSpan], home: Home) -> bytes:
+def encode(batch: Sequence[PendingSpan], home: Home) -> bytes:
     """This is slow, so it is done in the sender's thread and not in the agent's."""
     groups: dict[tuple[Identity | None, Notes], list[ReadableSpan]] = {}
-    for parcel in parcels:
-        span = parcel.span if parcel.marker is None else _start_of(parcel.span, parcel.marker)
-        groups.setdefault((parcel.owner, parcel.notes), []).append(span)
+    for pending in batch:
+        span = (
+            pending.span if pending.marker is None else _start_marker(pending.span, pending.marker)
+        )
+        groups.setdefault((pending.owner, pending.notes), []).append(span)
     request = ExportTraceServiceRequest()
     for (owner, notes), spans in groups.items():
         for part in encode_spans(spans).resource_spans:
-            _stamp(part, owner.resource(home) if owner else {}, notes)
+            _add_attributes(part, owner.resource(home) if owner else {}, notes)
             request.resource_spans.append(part)
     return request.SerializeToString()
 
 
-def _start_of(span: ReadableSpan, values: Values) -> ReadableSpan:
-    """An instant at the span's start, in its place in the trace."""
+def _start_marker(span: ReadableSpan, values: Values) -> ReadableSpan:
+    """A span of no length, with the same parent, that tells the daemon that `span` has begun."""
     context = span.context
     return ReadableSpan(
         signals.START_MARKER,
@@ -56,17 +60,17 @@ def _start_of(span: ReadableSpan, values: Values) -> ReadableSpan:
     )
 
 
-def _stamp(part: ResourceSpans, resource: Mapping[str, str], notes: Notes) -> None:
+def _add_attributes(part: ResourceSpans, resource: Mapping[str, str], notes: Notes) -> None:
     if resource:
-        # A name or a client that the process inherited is some other agent's.
-        _put(part.resource.attributes, resource, drop=[CLIENT_ATTRIBUTE])
+        # A name or a client inherited from the environment belongs to another agent.
+        _replace_attributes(part.resource.attributes, resource, drop=[CLIENT_ATTRIBUTE])
     for key, value in notes:
         for scope in part.scope_spans:
             for span in scope.spans:
                 span.attributes.add(key=key, value=AnyValue(string_value=value))
 
 
-def _put(
+def _replace_attributes(
     attributes: "RepeatedCompositeFieldContainer[KeyValue]",
     values: Mapping[str, str],
     drop: Iterable[str],

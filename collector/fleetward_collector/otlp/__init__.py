@@ -1,1 +1,1 @@
-"""The OpenTelemetry protocol: decoding, receiving and forwarding."""
+"""Receives, decodes and forwards OTLP, the OpenTelemetry protocol, over HTTP and gRPC."""

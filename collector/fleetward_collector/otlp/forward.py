@@ -1,150 +1,104 @@
-"""Passes what was stored on to another OTLP/HTTP endpoint, in a thread that nobody waits for."""
+"""Forwards stored OTLP requests to another OTLP/HTTP endpoint, from a background thread."""
 
 import logging
-import threading
-from collections import deque
 from http import HTTPStatus
-from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from typing import Self
-from urllib.parse import urlsplit
 
-from fleetward_collector.counters import Counters
 from fleetward_collector.otlp.outgoing import for_forwarding
 from fleetward_collector.otlp.request import Body
+from fleetward_core.http_client import PROTOBUF_CONTENT, HttpClient, NoResponseError
+from fleetward_core.problems import FailureLog
+from fleetward_core.retry import Backoff, RetryableError
+from fleetward_core.sender import QUEUE_FULL, QueuedSender
 
 MAX_WAITING_BYTES = 32 * 2**20
 
 # https://opentelemetry.io/docs/specs/otlp/#retryable-response-codes
 _RETRYABLE = (429, 502, 503, 504)
 _UNSUPPORTED = (404, 405, 415, 501)  # from a tool that takes only some signals
+_UNREADABLE, _REFUSED = "unreadable", "refused"  # reasons for dropping a request
 _TIMEOUT_S = 10
 _DRAIN_S = 5
-_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 30
-_LEAST_BYTES = 1024  # what a waiting request costs, however small it is
-_REPLY_BYTES = 65_536
+_BACKOFF = Backoff(0.25, 30)
+_OVERHEAD_BYTES = 1024  # the memory of a queued request, beside its content
+_MAX_RESPONSE_BYTES = 65_536
 
 log = logging.getLogger(__name__)
 
 
 class Forwarder:
+    """Sends a copy of the agents' telemetry to the user's other tool, without delaying intake."""
+
     def __init__(self, url: str, headers: dict[str, str], redact: bool = False) -> None:
+        self._url = url
         self._redact = redact
-        self._url, parts = url, urlsplit(url)
-        connect = HTTPSConnection if parts.scheme == "https" else HTTPConnection
-        self._connection = connect(parts.netloc, timeout=_TIMEOUT_S)
-        self._path = parts.path.rstrip("/")
-        self._headers = headers | {"Content-Type": "application/x-protobuf"}
-        self._waiting: deque[Body] = deque()
-        self._waiting_bytes = 0
-        self._changed = threading.Condition()
-        self._closing = threading.Event()
-        self._told: set[str] = set()
-        self._failure: str | None = None
-        self._statuses: dict[str, int] = {}  # the last answer to each signal
-        self.dropped = Counters("queue_full", "unreadable", "refused")  # requests
-        self._thread = threading.Thread(target=self._run, name="forwarder", daemon=True)
+        self._headers = headers | PROTOBUF_CONTENT
+        self._http = HttpClient(
+            url, _TIMEOUT_S, max_response_bytes=_MAX_RESPONSE_BYTES, keep_alive=True
+        )
+        self._failure_log = FailureLog(log)
+        self._statuses: dict[str, int] = {}  # the last response to each signal
+        self._sender = QueuedSender[Body](
+            "forwarder",
+            self._send,
+            consequence="telemetry is not being forwarded",
+            backoff=_BACKOFF,
+            capacity=MAX_WAITING_BYTES,
+            size_of=lambda body: _OVERHEAD_BYTES + len(body.content),
+        )
 
     def __enter__(self) -> Self:
-        self._thread.start()
+        self._sender.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._changed:
-            self._closing.set()
-            self._changed.notify()
-        self._thread.join(_DRAIN_S)
-        if self._waiting or self._thread.is_alive():
+        self._sender.stop()
+        if not self._sender.join(_DRAIN_S):
             log.warning("stopping with telemetry not yet forwarded to %s", self._url)
+        self._http.close()
+
+    def put(self, body: Body) -> None:
+        if self._sender.put(body):
+            self._warn("it is too far behind, so the oldest requests are dropped")
 
     def queue_depth(self) -> int:
-        return len(self._waiting)
+        return self._sender.queue_depth()
+
+    def dropped(self) -> dict[str, int]:
+        """How many requests were never forwarded, by reason."""
+        return dict.fromkeys((QUEUE_FULL, _UNREADABLE, _REFUSED), 0) | self._sender.dropped()
 
     def problems(self) -> list[str]:
-        if failure := self._failure:
-            return [f"telemetry is not being forwarded: {failure}"]
         statuses = self._statuses
         refused = {s: code for s, code in statuses.items() if code >= HTTPStatus.MULTIPLE_CHOICES}
-        return [
+        return self._sender.problems() or [
             f"{signal} are not being forwarded: the endpoint answers {status}"
             for signal, status in refused.items()
             if status not in _UNSUPPORTED or refused == statuses
         ]
 
-    def offer(self, body: Body) -> None:
-        """Never waits. When the endpoint is too far behind, the oldest requests are dropped."""
-        with self._changed:
-            self._waiting.append(body)
-            self._waiting_bytes += _LEAST_BYTES + len(body.content)
-            while self._waiting_bytes > MAX_WAITING_BYTES:
-                self._pop()
-                self.dropped.add(queue_full=1)
-                self._tell("it is too far behind, so the oldest requests are dropped")
-            self._changed.notify()
+    def _send(self, batch: list[Body]) -> None:
+        [body] = batch
+        try:
+            content = for_forwarding(body, self._redact)
+        except Exception as error:  # protobuf's parser is stricter than ours
+            self._warn(f"a request was left out: {type(error).__name__}")
+            self._sender.count_dropped(_UNREADABLE)
+            return
+        try:
+            response = self._http.request("POST", f"/v1/{body.signal}", content, self._headers)
+        except NoResponseError as error:
+            self._warn(f"{error}; it will be tried again")
+            raise RetryableError(str(error)) from error
+        status = response.status
+        self._statuses = self._statuses | {body.signal: status}
+        if status in _RETRYABLE:
+            self._warn(f"it answers {status} to {body.signal}, which are tried again")
+            raise RetryableError(f"the endpoint answers {status}", response.retry_after_s)
+        if status >= HTTPStatus.MULTIPLE_CHOICES:
+            self._warn(f"it answers {status} to {body.signal}, which are dropped")
+            self._sender.count_dropped(_REFUSED)
 
-    def _pop(self) -> Body:
-        body = self._waiting.popleft()
-        self._waiting_bytes -= _LEAST_BYTES + len(body.content)
-        return body
-
-    def _run(self) -> None:
-        while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._waiting or self._closing.is_set())
-                if not self._waiting:
-                    break
-                body = self._pop()
-            try:
-                content = for_forwarding(body, self._redact)
-            except Exception as error:  # protobuf's parser is stricter than ours
-                self._tell(f"a request was left out: {type(error).__name__}")
-                self.dropped.add(unreadable=1)
-                continue
-            if not self._deliver(body.signal, content):
-                with self._changed:
-                    self._waiting.appendleft(body)
-                break
-        self._connection.close()
-
-    def _deliver(self, signal: str, content: bytes) -> bool:
-        """Try until the endpoint has answered for good. False if we stop before that."""
-        pause = _FIRST_PAUSE_S
-        while True:
-            last_try = self._closing.is_set()
-            reused = self._connection.sock is not None
-            try:
-                status, asked_s = self._post(signal, content)
-            except (OSError, HTTPException, UnicodeError) as error:
-                self._connection.close()
-                if reused:  # the endpoint may only have closed an idle connection
-                    continue
-                self._failure = str(getattr(error, "strerror", None) or error)
-                self._tell(f"{self._failure}; it will be tried again")
-                asked_s = 0
-            else:
-                self._failure, self._statuses = None, self._statuses | {signal: status}
-                if status >= HTTPStatus.MULTIPLE_CHOICES:
-                    self.dropped.add(refused=status not in _RETRYABLE)
-                    fate = "tried again" if status in _RETRYABLE else "dropped"
-                    self._tell(f"it answers {status} to {signal}, which are {fate}")
-                if status not in _RETRYABLE:
-                    return True
-            if last_try:
-                return False
-            self._closing.wait(min(max(pause, asked_s), _LONGEST_PAUSE_S))
-            pause = min(2 * pause, _LONGEST_PAUSE_S)
-
-    def _post(self, signal: str, content: bytes) -> tuple[int, int]:
-        """The status, and the seconds that the endpoint asks us to wait."""
-        self._connection.request("POST", f"{self._path}/v1/{signal}", content, self._headers)
-        response = self._connection.getresponse()
-        if len(response.read(_REPLY_BYTES)) == _REPLY_BYTES:
-            self._connection.close()
-        response.close()
-        wait = response.getheader("Retry-After", "")[:6]
-        return response.status, int(wait) if wait.isdecimal() else 0
-
-    def _tell(self, trouble: str) -> None:
-        """Once for each: a tool that takes only traces refuses every log for ever."""
-        if trouble not in self._told and len(self._told) < 100:
-            self._told.add(trouble)
-            log.warning("forwarding to %s: %s", self._url, trouble)
+    def _warn(self, failure: str) -> None:
+        """Logged once, since a tool that takes only traces refuses every log request."""
+        self._failure_log.record_text(f"forwarding to {self._url}: {failure}")

@@ -1,4 +1,4 @@
-"""Decodes OTLP/JSON. Protobuf's own JSON parser would read the hex ids as base64."""
+"""Decodes OTLP/JSON into records. Protobuf's own JSON parser would read the hex ids as base64."""
 
 import json
 import math
@@ -28,7 +28,7 @@ _METRIC_TYPES = {
     "exponentialHistogram": "exponential_histogram",
     "summary": "summary",
 }
-# The specification asks for enums as integers; some writers give their names all the same.
+# The specification asks for enums as integers; some exporters send their names.
 _ENUM_NAMES = {
     **{f"STATUS_CODE_{name}": code for code, name in enumerate(("UNSET", "OK", "ERROR"))},
     **{
@@ -48,8 +48,8 @@ def parse(body: bytes) -> Json:
     except orjson.JSONDecodeError as error:
         try:
             # Node leaves half of a surrogate pair where it cuts a string, and orjson refuses that.
-            mended = json.dumps(json.loads(body), ensure_ascii=False).encode(errors="replace")
-            document = orjson.loads(mended)
+            repaired = json.dumps(json.loads(body), ensure_ascii=False).encode(errors="replace")
+            document = orjson.loads(repaired)
         except (ValueError, RecursionError):
             raise UndecodableError(f"not valid JSON: {error}") from error
     if not isinstance(document, dict):

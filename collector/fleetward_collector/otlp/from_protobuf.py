@@ -53,7 +53,7 @@ def decode_protobuf(signal: str, body: bytes, max_weight: float = math.inf) -> D
 
 
 def acknowledgement(signal: str, request: DecodedRequest) -> Message:
-    """A message with nothing rejected is how the specification gives a warning."""
+    """The response. By the specification, a partial success that rejects nothing is a warning."""
     response = _RESPONSES[signal]()
     if message := request.rejection or request.warning:
         response.partial_success.error_message = message
@@ -104,7 +104,7 @@ def decode_metrics(
             for metric in scope_group.metrics:
                 kind = metric.WhichOneof("data")
                 counted.weigh(records=max(len(getattr(metric, kind).data_points), 1) if kind else 1)
-    # They are few and we keep none of their ids, so the slower way through JSON is safe.
+    # Metrics are few and their trace ids are not kept, so the slower JSON decoder will do.
     return decode_json(MessageToDict(message, use_integers_for_enums=True), max_weight)
 
 

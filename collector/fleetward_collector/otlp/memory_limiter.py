@@ -1,4 +1,4 @@
-"""A bound on the memory of the requests that are under way, however many senders there are."""
+"""Limits the total memory of the OTLP requests in progress, however many senders there are."""
 
 import threading
 from collections.abc import Iterator
@@ -6,44 +6,47 @@ from contextlib import contextmanager
 
 from fleetward_store.writer import OverloadedError
 
-_ROOM_BYTES = 48 * 2**20
-# Kept for ordinary requests, so that a few huge ones cannot shut the fleet out.
-_RESERVE_BYTES = 16 * 2**20
-_ORDINARY_BYTES = 2**20
+_LIMIT_BYTES = 48 * 2**20
+# Extra memory for small requests only, so that a few huge ones cannot block all telemetry.
+_HEADROOM_BYTES = 16 * 2**20
+_SMALL_REQUEST_BYTES = 2**20
 
 
 class MemoryLimiter:
+    """Counts the bytes that all requests in progress hold."""
+
     def __init__(self) -> None:
         self.taken = 0
         self.lock = threading.Lock()
 
     @contextmanager
-    def claim(self) -> Iterator["Reservation"]:
-        claim = Reservation(self)
+    def reservation(self) -> Iterator["Reservation"]:
+        reservation = Reservation(self)
         try:
-            yield claim
+            yield reservation
         finally:
             with self.lock:
-                self.taken -= claim.size
+                self.taken -= reservation.size
 
 
 class Reservation:
-    """One request's share, from its first byte until its answer."""
+    """The memory that one request holds, from its first byte until its response."""
 
-    def __init__(self, room: MemoryLimiter) -> None:
-        self._room = room
+    def __init__(self, limiter: MemoryLimiter) -> None:
+        self._limiter = limiter
         self.size = 0
 
-    def ask(self, size: int) -> None:
-        with self._room.lock:
-            reserve = _RESERVE_BYTES if self.size + size <= _ORDINARY_BYTES else 0
-            if self._room.taken + size > _ROOM_BYTES + reserve:
+    def grow(self, size: int) -> None:
+        """Reserves more memory, or raises `OverloadedError` if that would pass the limit."""
+        with self._limiter.lock:
+            headroom = _HEADROOM_BYTES if self.size + size <= _SMALL_REQUEST_BYTES else 0
+            if self._limiter.taken + size > _LIMIT_BYTES + headroom:
                 raise OverloadedError("too much is being received at once")
-            self._room.taken += size
+            self._limiter.taken += size
             self.size += size
 
-    def note(self, size: int) -> None:
-        """For memory that is in use already. It is those who ask next that are refused."""
-        with self._room.lock:
-            self._room.taken += size
+    def force_grow(self, size: int) -> None:
+        """Counts memory already in use. Never refuses; later reservations fail instead."""
+        with self._limiter.lock:
+            self._limiter.taken += size
             self.size += size

@@ -1,4 +1,7 @@
-"""Makes a request fit to leave the machine: protobuf, with no value that binds to a pane."""
+"""Prepares an OTLP request for forwarding: converts it to protobuf and removes pane bindings.
+
+A binding is the secret that proves which pane a request came from, so it must stay on this host.
+"""
 
 import re
 from base64 import b64encode
@@ -24,9 +27,9 @@ _REQUESTS: dict[str, type[Message]] = {
 _IDS = ("traceId", "spanId", "parentSpanId")
 _HEX = re.compile(r"(?:[0-9a-fA-F]{2})*")
 _NAME = BINDING_ATTRIBUTE.encode()
-# As an attribute, or in text: an agent that prints its environment prints this too.
+# Matches a binding in an attribute or in text, since an agent may print its environment.
 _BINDING = re.compile(re.escape(_NAME) + rb"(?:%3[Dd]|[^0-9a-f]{1,16})([0-9a-f]{64})")
-_MOST_VALUES = 1000  # each costs a pass over the request
+_MAX_BINDINGS = 1000  # each costs a pass over the request
 
 
 def for_forwarding(body: Body, redact: bool = False) -> bytes:
@@ -47,13 +50,13 @@ def _without_bindings(body: Body) -> bytes:
     if _NAME not in content:
         return content
     values = set(_BINDING.findall(content))
-    if len(values) > _MOST_VALUES:
-        raise ValueError(f"it has over {_MOST_VALUES} values of {BINDING_ATTRIBUTE}")
+    if len(values) > _MAX_BINDINGS:
+        raise ValueError(f"it has over {_MAX_BINDINGS} values of {BINDING_ATTRIBUTE}")
     message.ParseFromString(content)
     _remove_bindings(message)
     content = message.SerializeToString()
     for value in values:
-        content = content.replace(value, b"x" * len(value))  # as long, so the encoding holds
+        content = content.replace(value, b"x" * len(value))  # the same length keeps it valid
     return content
 
 
@@ -73,7 +76,7 @@ def _remove_bindings(message: Message) -> None:
 
 
 def _ids_to_base64(node: Any) -> None:
-    """OTLP/JSON has them in hex, unlike the JSON that protobuf reads."""
+    """OTLP/JSON has trace and span ids in hex, but protobuf's JSON parser expects base64."""
     if isinstance(node, list):
         for item in node:
             _ids_to_base64(item)

@@ -1,4 +1,7 @@
-"""OTLP/gRPC. The codes follow https://opentelemetry.io/docs/specs/otlp/#otlpgrpc-response."""
+"""The OTLP/gRPC server.
+
+Its status codes follow https://opentelemetry.io/docs/specs/otlp/#otlpgrpc-response.
+"""
 
 import hmac
 from collections.abc import Iterator
@@ -11,7 +14,6 @@ import grpc
 
 from fleetward_collector.otlp.receiver import Receiver
 from fleetward_collector.otlp.request import MAX_BODY_BYTES, Body, TooLargeError, UndecodableError
-from fleetward_core.bugs import describe_bug, log_bug
 from fleetward_core.errors import FleetwardError
 from fleetward_store.failures import is_transient
 
@@ -89,28 +91,26 @@ def _export(
     except grpc.RpcError:  # the sender has gone, or gRPC has refused the message itself
         raise
     except Exception as error:
-        code, reason = _refusal(receiver, error)
+        code, reason = _error_status(receiver, error)
         context.set_code(code)
         context.set_details(reason)
         return b""
 
 
-def _refusal(receiver: Receiver, error: Exception) -> tuple[grpc.StatusCode, str]:
+def _error_status(receiver: Receiver, error: Exception) -> tuple[grpc.StatusCode, str]:
     """Exporters send a batch again after UNAVAILABLE, and drop it after INTERNAL."""
     if code := _CODES.get(type(error)):
         return code, str(error)
     if is_transient(error):
-        return grpc.StatusCode.UNAVAILABLE, receiver.excuse(error)
-    receiver.refused_requests.add(error=1)
-    log_bug("an OTLP/gRPC request was not stored", error)
-    return grpc.StatusCode.INTERNAL, describe_bug(error)
+        return grpc.StatusCode.UNAVAILABLE, receiver.refuse_for_now(error)
+    return grpc.StatusCode.INTERNAL, receiver.refuse_for_bug("OTLP/gRPC", error)
 
 
 def _receive(receiver: Receiver, signal: str, messages: Iterator[bytes]) -> bytes:
     if (content := next(messages, None)) is None:
         raise UndecodableError("the call has no message")
-    with receiver.room.claim() as claim:
-        claim.ask(len(content))
-        receipt = receiver.take(Body(signal, content), claim)
+    with receiver.room.reservation() as reservation:
+        reservation.grow(len(content))
+        receipt = receiver.receive(Body(signal, content), reservation)
         receipt.committed.result()
-    return receipt.answer.SerializeToString()
+    return receipt.response.SerializeToString()

@@ -1,4 +1,7 @@
-"""OTLP/HTTP. The statuses follow https://opentelemetry.io/docs/specs/otlp/#otlphttp-response."""
+"""The OTLP/HTTP routes.
+
+Their statuses follow https://opentelemetry.io/docs/specs/otlp/#otlphttp-response.
+"""
 
 import asyncio
 import gzip
@@ -19,12 +22,11 @@ from fleetward_collector.otlp.from_json import SIGNAL_KEYS
 from fleetward_collector.otlp.memory_limiter import Reservation
 from fleetward_collector.otlp.receiver import Receiver
 from fleetward_collector.otlp.request import MAX_BODY_BYTES, Body, TooLargeError, UndecodableError
-from fleetward_core.bugs import describe_bug, log_bug
 from fleetward_store.failures import is_transient
 
 _JSON = "application/json"
 _PROTOBUF = "application/x-protobuf"
-_UPLOAD_S = 30  # or a sender that stalls would keep its share of the room
+_UPLOAD_S = 30  # so that a stalled sender cannot keep its memory reservation
 _CHUNK_BYTES = 2**18
 
 
@@ -45,26 +47,24 @@ def routes(receiver: Receiver) -> list[Route]:
         try:
             return _reply(await _receive(receiver, http, media_type), media_type, HTTPStatus.OK)
         except Exception as error:
-            status, reason = _refusal(receiver, error)
+            status, reason = _error_status(receiver, error)
             _release_frames(error)
             return _reply(Status(message=reason), media_type, status)
 
     return [Route(f"/v1/{signal}", export, methods=["POST"]) for signal in SIGNAL_KEYS]
 
 
-def _refusal(receiver: Receiver, error: Exception) -> tuple[HTTPStatus, str]:
+def _error_status(receiver: Receiver, error: Exception) -> tuple[HTTPStatus, str]:
     """Exporters send a batch again after a 503, and drop it after a 500."""
     if status := _STATUSES.get(type(error)):
         return status, str(error)
     if is_transient(error):
-        return HTTPStatus.SERVICE_UNAVAILABLE, receiver.excuse(error)
-    receiver.refused_requests.add(error=1)
-    log_bug("an OTLP/HTTP request was not stored", error)
-    return HTTPStatus.INTERNAL_SERVER_ERROR, describe_bug(error)
+        return HTTPStatus.SERVICE_UNAVAILABLE, receiver.refuse_for_now(error)
+    return HTTPStatus.INTERNAL_SERVER_ERROR, receiver.refuse_for_bug("OTLP/HTTP", error)
 
 
 def _release_frames(error: BaseException | None) -> None:
-    """An error that crossed threads is in a cycle, and would keep its body until a collection."""
+    """An error from another thread is in a reference cycle, which would keep the body alive."""
     while error:
         error.__traceback__, error = None, error.__context__
 
@@ -75,25 +75,26 @@ async def _receive(receiver: Receiver, http: HttpRequest, media_type: str) -> Me
         raise _UnsupportedError(f"send {_PROTOBUF} or {_JSON}")
     if encoding not in ("identity", "gzip", ""):
         raise _UnsupportedError("compress with gzip, or not at all")
-    with receiver.room.claim() as claim:
-        content = await _read(http, claim)
+    with receiver.room.reservation() as reservation:
+        content = await _read(http, reservation)
         if encoding == "gzip":
-            content = await run_in_threadpool(_gunzip, content, claim)
+            content = await run_in_threadpool(_gunzip, content, reservation)
         body = Body(http.url.path.rpartition("/")[2], content, media_type == _JSON)
-        receipt = await run_in_threadpool(receiver.take, body, claim)
+        receipt = await run_in_threadpool(receiver.receive, body, reservation)
         await asyncio.wrap_future(receipt.committed)
-    return receipt.answer
+    return receipt.response
 
 
-async def _read(http: HttpRequest, claim: Reservation) -> bytes:
+async def _read(http: HttpRequest, reservation: Reservation) -> bytes:
     declared = int(http.headers.get("content-length", 0))
     _check_size(declared)
-    claim.ask(declared)  # at once, or large uploads would each get part of the room and none end
+    # All at once. Otherwise large uploads could each reserve a part, and none could finish.
+    reservation.grow(declared)
     body = io.BytesIO()
     try:
         async with asyncio.timeout(_UPLOAD_S):
             async for chunk in http.stream():
-                _append(body, chunk, claim, declared)
+                _append(body, chunk, reservation, declared)
     except ClientDisconnect as error:
         raise UndecodableError("the body was cut short") from error
     except TimeoutError as error:
@@ -101,21 +102,21 @@ async def _read(http: HttpRequest, claim: Reservation) -> bytes:
     return body.getvalue()
 
 
-def _gunzip(compressed: bytes, claim: Reservation) -> bytes:
+def _gunzip(compressed: bytes, reservation: Reservation) -> bytes:
     body = io.BytesIO()
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(compressed)) as stream:
             while chunk := stream.read(_CHUNK_BYTES):
-                _append(body, chunk, claim)
+                _append(body, chunk, reservation)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise UndecodableError(f"not valid gzip: {error}") from error
     return body.getvalue()
 
 
-def _append(body: io.BytesIO, chunk: bytes, claim: Reservation, claimed: int = 0) -> None:
+def _append(body: io.BytesIO, chunk: bytes, reservation: Reservation, reserved: int = 0) -> None:
     _check_size(size := body.tell() + len(chunk))
-    if size > claimed:
-        claim.ask(len(chunk))
+    if size > reserved:
+        reservation.grow(len(chunk))
     body.write(chunk)
 
 

@@ -1,4 +1,4 @@
-"""What HTTP and gRPC both do with a body: decode it, store it and pass it on."""
+"""Decodes, stores and forwards an OTLP request, whether it came over HTTP or gRPC."""
 
 import logging
 import threading
@@ -16,21 +16,26 @@ from fleetward_collector.otlp.from_json import decode_json, parse
 from fleetward_collector.otlp.from_protobuf import acknowledgement, decode_protobuf
 from fleetward_collector.otlp.memory_limiter import MemoryLimiter, Reservation
 from fleetward_collector.otlp.request import Body, DecodedRequest, TooLargeError, UndecodableError
+from fleetward_core.problems import FailureLog, describe_bug
 
 MAX_WEIGHT = 48 * 2**20
 _DECODERS = 2  # more would be no faster, and each takes many times its body in memory
-_TELL_EVERY_S = 30
+_WARN_EVERY_S = 30
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Receipt:
+    """A request that was decoded and queued for the store."""
+
     committed: Future[None]
-    answer: Message  # to be sent once it is committed
+    response: Message  # to be sent once it is committed
 
 
 class Receiver:
+    """Handles the bodies of both transports, and counts what is refused or dropped."""
+
     def __init__(self, ingest: Ingest, forwarder: Forwarder | None = None) -> None:
         self.room = MemoryLimiter()
         self.dropped = Counters("invalid")  # records
@@ -38,18 +43,19 @@ class Receiver:
         self._ingest = ingest
         self._forwarder = forwarder
         self._decoding = threading.Semaphore(_DECODERS)
-        self._told_at = -float("inf")
+        self._warned_at = -float("inf")
+        self._failure_log = FailureLog(log)
 
-    def take(self, body: Body, claim: Reservation) -> Receipt:
+    def receive(self, body: Body, reservation: Reservation) -> Receipt:
         with self._decoding:
-            claim.ask(0)  # those that were decoded while this one waited may have used the room
+            reservation.grow(0)  # requests decoded meanwhile may have used up the memory
             try:
                 request = _decode(body)
             except (UndecodableError, TooLargeError):
                 self.refused_requests.add(invalid=1)
                 raise
             self.dropped.add(invalid=request.rejected)
-            claim.note(request.weight)
+            reservation.force_grow(request.weight)
 
             def warn(warning: str) -> None:
                 request.warning = warning
@@ -59,19 +65,25 @@ class Receiver:
             committed.add_done_callback(partial(self._forward, body))
         return Receipt(committed, acknowledgement(body.signal, request))
 
-    def excuse(self, error: Exception) -> str:
-        """Why a sender has to try again. It goes into the log too, but not for every request."""
+    def refuse_for_now(self, error: Exception) -> str:
+        """Counts a transient failure, logs it now and then, and returns the sender's reason."""
         self.refused_requests.add(unavailable=1)
         reason = str(error).partition("\n")[0]
-        if time.monotonic() - self._told_at > _TELL_EVERY_S:
-            self._told_at = time.monotonic()
+        if time.monotonic() - self._warned_at > _WARN_EVERY_S:
+            self._warned_at = time.monotonic()
             log.warning("cannot store telemetry now, so senders will try again: %s", reason)
         return reason
 
+    def refuse_for_bug(self, transport: str, error: Exception) -> str:
+        """Counts and logs an unexpected exception, and returns the reason to give the sender."""
+        self.refused_requests.add(error=1)
+        self._failure_log.record_bug(f"an {transport} request was not stored", error)
+        return describe_bug(error)
+
     def _forward(self, body: Body, committed: Future[None]) -> None:
-        # A request that is refused comes again, and would be forwarded twice.
+        # The sender retries a request that was not stored, so it would be forwarded twice.
         if self._forwarder and committed.exception() is None:
-            self._forwarder.offer(body)
+            self._forwarder.put(body)
 
 
 def _decode(body: Body) -> DecodedRequest:

@@ -1,4 +1,4 @@
-"""Takes secrets out of an OTLP request, by the same rules as the store."""
+"""Redacts secrets from an OTLP request before it is forwarded, by the same rules as the store."""
 
 from collections.abc import Callable
 from functools import cache
@@ -11,7 +11,7 @@ from fleetward_core.redaction import redacted, redacted_value
 
 
 def redact_message(message: Message) -> None:
-    message.DiscardUnknownFields()  # what cannot be read cannot be redacted
+    message.DiscardUnknownFields()  # unknown fields cannot be checked for secrets
     _redact(message, cache(redacted))
 
 

@@ -1,4 +1,4 @@
-"""What the JSON and protobuf decoders share, so that both give the same records."""
+"""The types, limits and record building that the OTLP JSON and protobuf decoders share."""
 
 import math
 import re
@@ -43,7 +43,7 @@ class ResourceScope:
 
     resource: Attributes
     scope: str
-    size: int = field(init=False)  # what it adds to each of its records
+    size: int = field(init=False)  # the bytes that it adds to each of its records
 
     def __post_init__(self) -> None:
         self.size = len(orjson.dumps(self.resource)) + len(self.scope)
@@ -56,15 +56,17 @@ class ResourceScope:
 
 @dataclass(slots=True)
 class DecodedRequest:
+    """The records decoded so far. `weight` estimates their memory, in bytes."""
+
     batch: Batch = field(default_factory=Batch)
     rejected: int = 0
-    rejection: str = ""  # the reason for the first
+    rejection: str = ""  # why the first rejected record was rejected
     warning: str = ""
     max_weight: float = math.inf
     weight: int = 0
 
     def weigh(self, shared_bytes: int = 0, records: int = 1) -> None:
-        """A small body can unfold into a great deal, as every record repeats its resource."""
+        """Adds to `weight`. A small body can decode large, as each record repeats its resource."""
         self.weight += records * (_RECORD_BYTES + shared_bytes)
         if self.weight > self.max_weight:
             raise TooLargeError("the request has too many records; send smaller batches")
@@ -139,7 +141,7 @@ class DecodedRequest:
 
 
 def seconds(nanoseconds: int) -> float:
-    """Cut to whole microseconds, as the store keeps them."""
+    """Truncates to whole microseconds, the store's precision."""
     return nanoseconds // 1000 / 1e6
 
 

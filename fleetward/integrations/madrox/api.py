@@ -1,31 +1,32 @@
-"""Madrox's HTTP API."""
+"""A client of the HTTP API of Madrox, an orchestrator of coding agents."""
 
 import json
-from dataclasses import dataclass
 from http import HTTPStatus
-from http.client import HTTPConnection, HTTPException, HTTPSConnection
-from urllib.parse import urlsplit
 
 from fleetward.integrations.madrox.records import MadroxInstance
 from fleetward_collector.dialects.base import json_object, text
 from fleetward_collector.transcripts.reader import Row
 from fleetward_core.errors import FleetwardError
+from fleetward_core.http_client import JSON_CONTENT, HttpClient, NoResponseError
 from fleetward_core.vocabulary import Activity
 from fleetward_terminal.capture import Capture
 from fleetward_terminal.profile import profiles
 from fleetward_terminal.screen import ScreenReading, read_screen
 
-_READ_S, _TOOL_S = 5, 90  # a spawn answers only once its agent has started
-_REPLY_BYTES = 32 * 2**20
+_READ_TIMEOUT_S, _TOOL_TIMEOUT_S = 5, 90  # a spawn answers only once its agent has started
+_MAX_RESPONSE_BYTES = 32 * 2**20
 
 
 class MadroxError(FleetwardError):
-    pass
+    """Madrox could not be reached, or refused a call."""
 
 
-@dataclass(frozen=True)
 class MadroxApi:
-    url: str
+    """Lists Madrox's instances, reads their screens and calls its tools."""
+
+    def __init__(self, url: str) -> None:
+        self.url = url
+        self._http = HttpClient(url, _READ_TIMEOUT_S, max_response_bytes=_MAX_RESPONSE_BYTES)
 
     def members(self) -> list[MadroxInstance]:
         listed = self._request("/instances").get("instances")
@@ -35,7 +36,7 @@ class MadroxApi:
         return [member for row in rows if (member := MadroxInstance.read(row))]
 
     def screen(self, member: MadroxInstance) -> tuple[ScreenReading, str]:
-        """It has no styles, so a dimmed suggestion reads as a draft, which is the safe mistake."""
+        """Madrox strips styles, so a dimmed suggestion reads as a draft: the safer mistake."""
         content = self._request(f"/instances/{member.id}/terminal?lines=1").get("content")
         profile = next((each for each in profiles() if each.name == member.client), None)
         if profile is None or not isinstance(content, str):
@@ -44,7 +45,7 @@ class MadroxApi:
         return read_screen(capture, profile), "\n".join(capture.lines).rstrip()
 
     def use(self, tool: str, **arguments: object) -> Row:
-        """A failure comes with status 200. A success does not prove that the agent got anything."""
+        """Calls a tool. Failures have status 200, and success does not prove delivery."""
         given = {key: value for key, value in arguments.items() if value is not None}
         reply = self._request("/tools/execute", {"tool": tool, "arguments": given})
         if reply.get("success") is False or reply.get("status") == "failed":
@@ -53,19 +54,17 @@ class MadroxApi:
         return reply
 
     def _request(self, path: str, call: Row | None = None) -> Row:
-        url = urlsplit(self.url)
-        connect = HTTPSConnection if url.scheme == "https" else HTTPConnection
-        connection = connect(url.netloc, timeout=_TOOL_S if call else _READ_S)
         try:
-            body, headers = call and json.dumps(call), {"Content-Type": "application/json"}
-            method = "POST" if call else "GET"
-            connection.request(method, url.path.rstrip("/") + path, body or None, headers)
-            response = connection.getresponse()
-            reply = json_object(response.read(_REPLY_BYTES).decode(errors="replace"))
-        except (OSError, HTTPException) as error:
+            if call:
+                body = json.dumps(call).encode()
+                response = self._http.request(
+                    "POST", path, body, JSON_CONTENT, timeout_s=_TOOL_TIMEOUT_S
+                )
+            else:
+                response = self._http.request("GET", path)
+        except NoResponseError as error:
             raise MadroxError(f"Madrox did not answer at {self.url}: {error}") from error
-        finally:
-            connection.close()
+        reply = json_object(response.text)
         if response.status != HTTPStatus.OK:
             why = text(reply.get("detail")) or response.reason
             raise MadroxError(f"Madrox answered {response.status}: {why}")

@@ -1,4 +1,4 @@
-"""Sends commands to a URL, signed as https://www.standardwebhooks.com/ lays down."""
+"""Delivers commands to the user's webhook, signed as https://www.standardwebhooks.com/ says."""
 
 import hmac
 import json
@@ -9,25 +9,29 @@ from contextlib import suppress
 from dataclasses import asdict
 from fnmatch import fnmatchcase
 from http import HTTPStatus
-from http.client import HTTPConnection, HTTPException, HTTPSConnection
-from urllib.parse import urlsplit
 
 from fleetward_core.commands import COMMAND_VERSION, Command, CommandKind
+from fleetward_core.http_client import JSON_CONTENT, HttpClient, HttpResponse, NoResponseError
+from fleetward_core.retry import Backoff, RetryableError
 from fleetward_core.settings.handlers import Handlers
 from fleetward_core.text import duration
 from fleetward_core.vocabulary import DecisionStatus
 from fleetward_supervisor.actuators.base import Delivery
 from fleetward_supervisor.actuators.handlers import LEFT_OPEN, answered
 
-_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.5, 8
-_REPLY_BYTES = 65_536
-_PASSING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+_BACKOFF = Backoff(0.5, 8)
+_MAX_RESPONSE_BYTES = 65_536
+_RETRYABLE = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)  # and every 5xx
 
 
 class WebhookTransport:
+    """Posts each command to the user's URL, and retries until `handlers.timeout_s` has passed."""
+
     def __init__(self, settings: Handlers, key: bytes) -> None:
         self._settings = settings
-        self._url = urlsplit(str(settings.webhook))
+        self._http = HttpClient(
+            str(settings.webhook), settings.timeout_s, max_response_bytes=_MAX_RESPONSE_BYTES
+        )
         self._key = key
         self._closing = threading.Event()
 
@@ -37,56 +41,49 @@ class WebhookTransport:
         )
         return frozenset(self._settings.webhook_commands if wanted else ())
 
+    def owns_process(self, instance: str) -> bool:
+        return False
+
     def deliver(self, command: Command) -> Delivery:
         body = json.dumps({"version": COMMAND_VERSION, **asdict(command)}).encode()
-        deadline, pause = time.monotonic() + self._settings.timeout_s, _FIRST_PAUSE_S
-        while True:
-            try:
-                status, reply = self._post(command.id, body, max(deadline - time.monotonic(), 0.1))
-            except (OSError, HTTPException) as error:
-                trouble = getattr(error, "strerror", None) or type(error).__name__
-            else:
-                if status < HTTPStatus.INTERNAL_SERVER_ERROR and status not in _PASSING:
-                    return _outcome(status, reply)
-                trouble = f"status {status}"
-            if time.monotonic() + pause > deadline:
-                waited = duration(self._settings.timeout_s)
-                late = f"the webhook did not take it in {waited}: {trouble}"
-                return Delivery(DecisionStatus.UNCONFIRMED, late)
-            if self._closing.wait(pause):
+        deadline = time.monotonic() + self._settings.timeout_s
+
+        def wait(delay_s: float) -> bool:
+            return time.monotonic() + delay_s <= deadline and not self._closing.wait(delay_s)
+
+        try:
+            return _delivery(_BACKOFF.retry(lambda: self._post(command.id, body, deadline), wait))
+        except RetryableError as error:
+            if self._closing.is_set():
                 return LEFT_OPEN
-            pause = min(2 * pause, _LONGEST_PAUSE_S)
+            reason = f"the webhook did not take it in {duration(self._settings.timeout_s)}: {error}"
+            return Delivery(DecisionStatus.UNCONFIRMED, reason)
 
     def close(self) -> None:
         self._closing.set()
 
-    def _post(self, command_id: str, body: bytes, timeout_s: float) -> tuple[int, bytes]:
-        """No redirect is followed and no proxy used, so it goes only where it was meant to."""
+    def _post(self, command_id: str, body: bytes, deadline: float) -> HttpResponse:
         now = f"{time.time():.0f}"
         signature = hmac.digest(self._key, f"{command_id}.{now}.".encode() + body, "sha256")
-        headers = {
-            "Content-Type": "application/json",
+        headers = JSON_CONTENT | {
             "webhook-id": command_id,
             "webhook-timestamp": now,
             "webhook-signature": f"v1,{b64encode(signature).decode()}",
         }
-        url = self._url
-        connect = HTTPSConnection if url.scheme == "https" else HTTPConnection
-        connection = connect(url.netloc, timeout=timeout_s)
+        timeout_s = max(deadline - time.monotonic(), 0.1)
         try:
-            connection.request(
-                "POST", url._replace(scheme="", netloc="", fragment="").geturl(), body, headers
-            )
-            response = connection.getresponse()
-            return response.status, response.read(_REPLY_BYTES)
-        finally:
-            connection.close()
+            response = self._http.request("POST", body=body, headers=headers, timeout_s=timeout_s)
+        except NoResponseError as error:
+            raise RetryableError(str(error)) from error
+        if response.status >= HTTPStatus.INTERNAL_SERVER_ERROR or response.status in _RETRYABLE:
+            raise RetryableError(f"status {response.status}")
+        return response
 
 
-def _outcome(status: int, reply: bytes) -> Delivery:
-    if status >= HTTPStatus.MULTIPLE_CHOICES:
-        return answered("the webhook", False, f"status {status}")
+def _delivery(response: HttpResponse) -> Delivery:
+    if response.status >= HTTPStatus.MULTIPLE_CHOICES:
+        return answered("the webhook", False, f"status {response.status}")
     with suppress(ValueError, AttributeError, RecursionError):
-        said = json.loads(reply)
-        return answered("the webhook", said.get("ok") is not False, said.get("result"))
+        reply = json.loads(response.content)
+        return answered("the webhook", reply.get("ok") is not False, reply.get("result"))
     return answered("the webhook", True, None)

@@ -1,1 +1,1 @@
-"""Telling people, and what they tell us."""
+"""Notifies people of escalations, proposals and fleetward's own failures."""

@@ -1,20 +1,20 @@
-"""The ways out to a person: anything that apprise knows, and a JSON webhook."""
+"""Notification channels: any service that the apprise library supports, and a JSON webhook."""
 
 import json
 import logging
 import os
 import urllib.request
-from base64 import b64encode
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
-from ipaddress import ip_address
+from http import HTTPStatus
 from typing import TYPE_CHECKING
-from urllib.parse import unquote_to_bytes, urlsplit
 
 from fleetward_core.errors import FleetwardError
+from fleetward_core.http_client import JSON_CONTENT, HttpClient, is_loopback
 from fleetward_core.settings import Notify
 from fleetward_core.text import counted
+from fleetward_core.version import __version__
 from fleetward_supervisor.notifications.notices import Notice
 
 if TYPE_CHECKING:
@@ -24,22 +24,27 @@ WEBHOOK_VERSION = 1
 
 _TIMEOUT_S = 10
 _LINES_PER_MESSAGE = 20
+# Some firewalls refuse a request that has no user agent.
+_HEADERS = JSON_CONTENT | {"User-Agent": f"fleetward/{__version__}"}
 
 
 @dataclass(frozen=True)
 class Channel:
+    """One destination for notices."""
+
     name: str  # never the address, which holds a secret
     send: Callable[[Sequence[Notice]], None]  # raises OSError
 
 
 def channels(settings: Notify) -> list[Channel]:
-    found = [_through_apprise(url, number) for number, url in enumerate(settings.urls, start=1)]
+    found = [_apprise_channel(url, number) for number, url in enumerate(settings.urls, start=1)]
     if settings.webhook:
-        found.append(Channel("the webhook", partial(_post, str(settings.webhook))))
+        http = HttpClient(str(settings.webhook), _TIMEOUT_S, max_response_bytes=0, use_proxy=True)
+        found.append(Channel("the webhook", partial(_post, http)))
     return found
 
 
-def _through_apprise(url: str, number: int) -> Channel:
+def _apprise_channel(url: str, number: int) -> Channel:
     import apprise
 
     logging.getLogger("apprise").setLevel(logging.CRITICAL)  # it would log addresses
@@ -49,18 +54,9 @@ def _through_apprise(url: str, number: int) -> Channel:
     if not services.add(url):
         raise FleetwardError(f"entry {number} of notify.urls is not an address that apprise knows")
     for service in services:
-        if _is_loopback(host := (service.host or "").strip("[]")):
+        if is_loopback(host := (service.host or "").strip("[]")):
             _exempt_from_proxy(host)
     return Channel(str(services[0].service_name), partial(_notify, services))
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        address = ip_address(host)
-    except ValueError:
-        return f".{host}".lower().rstrip(".").endswith(".localhost")
-    address = getattr(address, "ipv4_mapped", None) or address
-    return address.is_loopback or address.is_unspecified
 
 
 def _exempt_from_proxy(host: str) -> None:
@@ -78,25 +74,14 @@ def _notify(services: "apprise.Apprise", notices: Sequence[Notice]) -> None:
     lines = [notice.text for notice in sorted(notices, key=lambda notice: notice.priority)]
     if len(lines) > _LINES_PER_MESSAGE:
         lines[_LINES_PER_MESSAGE:] = [f"and {len(lines) - _LINES_PER_MESSAGE} more"]
-    # Chat services take an agent's "@everyone" for a call to everyone.
+    # Chat services would treat an agent's "@everyone" as a mention.
     body = "\n".join(lines).replace("@", "@\u200b")
     if not services.notify(body, title, body_format=apprise.NotifyFormat.TEXT):
         raise OSError("the service did not take the message")
 
 
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """urllib would follow one with a GET, and so lose the notices without a word."""
-
-    def redirect_request(self, *_: object, **__: object) -> None:
-        return None
-
-
-def _post(url: str, notices: Sequence[Notice]) -> None:
+def _post(http: HttpClient, notices: Sequence[Notice]) -> None:
     body = json.dumps({"version": WEBHOOK_VERSION, "notices": [asdict(each) for each in notices]})
-    headers, parts = {"Content-Type": "application/json"}, urlsplit(url)
-    login, _, host = parts.netloc.rpartition("@")
-    if login:  # urllib would take it for part of the host, and quote it in its error
-        headers["Authorization"] = f"Basic {b64encode(unquote_to_bytes(login)).decode()}"
-    request = urllib.request.Request(parts._replace(netloc=host).geturl(), body.encode(), headers)
-    proxies = urllib.request.ProxyHandler({} if _is_loopback(parts.hostname or "") else None)
-    urllib.request.build_opener(_NoRedirects, proxies).open(request, timeout=_TIMEOUT_S).close()
+    response = http.request("POST", body=body.encode(), headers=_HEADERS)
+    if response.status >= HTTPStatus.MULTIPLE_CHOICES:
+        raise OSError(f"HTTP Error {response.status}: {response.reason}")

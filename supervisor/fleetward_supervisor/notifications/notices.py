@@ -1,4 +1,4 @@
-"""What a person is told."""
+"""The notices that people are sent, and their wording."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ _PROBLEMS_SHOWN = 5
 
 @dataclass(frozen=True)
 class Notice:
-    """Its fields are the keys of the webhook's JSON."""
+    """One message to a person. Its fields are the keys of the webhook's JSON."""
 
     id: str  # the same if it is sent again
     type: str  # escalation, proposal, ended, failing, recovered or test
@@ -24,29 +24,29 @@ class Notice:
 
     @classmethod
     def escalation(cls, incident: Incident, decision: Decision) -> Self:
-        told = f"NEEDS YOU ({incident.kind}): {incident.evidence}; {decision.rationale}"
-        return cls._about(incident, "escalation", decision.id, decision.priority, told)
+        summary = f"NEEDS YOU ({incident.kind}): {incident.evidence}; {decision.rationale}"
+        return cls._about_incident(incident, "escalation", decision.id, decision.priority, summary)
 
     @classmethod
     def proposal(cls, incident: Incident, decision: Decision) -> Self:
         advice = f" ({decision.advice})" if decision.advice else ""
-        told = (
+        summary = (
             f"{decision.action} proposed for {incident.kind}: {decision.trigger}{advice}. "
             f"Run `fleetward approve {incident.id}` or `fleetward reject {incident.id}`"
         )
-        return cls._about(incident, "proposal", decision.id, decision.priority, told)
+        return cls._about_incident(incident, "proposal", decision.id, decision.priority, summary)
 
     @classmethod
     def ended(cls, incident: Incident) -> Self:
-        told = f"no longer needs you: its {incident.kind} incident is {incident.outcome}"
-        return cls._about(incident, "ended", incident.id, 5, told)
+        summary = f"no longer needs you: its {incident.kind} incident is {incident.outcome}"
+        return cls._about_incident(incident, "ended", incident.id, 5, summary)
 
     @classmethod
     def failing(cls, source: str, problems: Sequence[str], since: float) -> Self:
-        """About fleetward itself."""
+        """Says that a part of fleetward itself does not work."""
         more = len(problems) - _PROBLEMS_SHOWN
-        told = "; ".join([*problems[:_PROBLEMS_SHOWN], *[f"and {more} more"] * (more > 0)])
-        text = f"fleetward is FAILING since {_local(since)}: {told}"
+        summary = "; ".join([*problems[:_PROBLEMS_SHOWN], *[f"and {more} more"] * (more > 0)])
+        text = f"fleetward is FAILING since {_local(since)}: {summary}"
         return cls._about_daemon("failing", source, since, 1, text)
 
     @classmethod
@@ -60,8 +60,10 @@ class Notice:
         return cls(name, type, None, None, None, priority, inert(text))
 
     @classmethod
-    def _about(cls, incident: Incident, type: str, number: int, priority: int, told: str) -> Self:
-        text = inert(f"#{incident.id} {incident.instance} {told}")
+    def _about_incident(
+        cls, incident: Incident, type: str, number: int, priority: int, summary: str
+    ) -> Self:
+        text = inert(f"#{incident.id} {incident.instance} {summary}")
         subject = (incident.id, incident.instance, incident.kind)
         return cls(f"{type}-{number}", type, *subject, priority, text)
 
