@@ -1,4 +1,4 @@
-"""Steps: what a transcript, a hook or a trajectory tells, on its way to becoming log records."""
+"""The steps of an agent, read from a transcript, hook or trajectory, and their log records."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -7,7 +7,8 @@ from typing import Any
 
 import orjson
 
-from fleetward_core.events import Phase, digest
+from fleetward_collector.own_records import RecordBuilder
+from fleetward_core.events import Phase
 from fleetward_core.records import Attributes, Batch, Log
 from fleetward_core.vocabulary import INSTANCE_ATTRIBUTE
 
@@ -31,7 +32,6 @@ ATTRIBUTES = {
         for field in ("key", "subagent", "started_at", "phase", "ok", "status_code", "waits")
     },
 }
-_INFO = 9
 
 
 class StepKind(StrEnum):
@@ -42,19 +42,19 @@ class StepKind(StrEnum):
     TURN_ENDED = "turn_ended"
     RUN_ENDED = "run_ended"
     LOOP_REPORTED = "loop_reported"
-    ATTACHED = "attached"  # the conversation was found to be a pane's
-    NOTE = "note"  # is stored, and stands for no event
+    ATTACHED = "attached"  # the conversation was matched to a pane
+    NOTE = "note"  # stored, but mapped to no event
 
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """Fields of type Any hold whatever the file did. The dialect checks them."""
+    """One thing that an agent did. Fields of type Any are checked later, by the dialect."""
 
     kind: StepKind
     at: float
     client: str
     conversation: str
-    key: Any = None  # the same in every source that tells of this step
+    key: Any = None  # the same in every source that reports this step
     subagent: Any = None
     started_at: float | None = None
     phase: Phase | None = None
@@ -62,7 +62,7 @@ class Step:
     status_code: Any = None
     message: Any = None  # a prompt, or the last words of a turn
     model: Any = None
-    input_tokens: Any = None  # with the cached ones
+    input_tokens: Any = None  # including cached tokens
     cached_tokens: Any = None
     output_tokens: Any = None
     cost_usd: Any = None
@@ -73,32 +73,21 @@ class Step:
 
 
 def as_batch(steps: Iterable[Step], scope: str, instance: str | None = None) -> Batch:
-    named = {INSTANCE_ATTRIBUTE: instance} if instance else {}
-    return Batch(logs=[_as_log(step, scope, named) for step in steps])
+    resource = {INSTANCE_ATTRIBUTE: instance} if instance else {}
+    return Batch(logs=[_as_log(step, scope, resource) for step in steps])
 
 
 def _as_log(step: Step, scope: str, resource: Attributes) -> Log:
     attributes = {
-        name: _flat(value)
+        name: _as_attribute(value)
         for field, name in ATTRIBUTES.items()
         if (value := getattr(step, field)) is not None
     }
-    return Log(
-        id=digest(scope, step.kind, step.at, attributes),
-        occurred_at=step.at,
-        service=step.client,
-        scope=scope,
-        name=PREFIX + step.kind,
-        attributes=attributes,
-        resource={"service.name": step.client, **resource},
-        trace_id=None,
-        span_id=None,
-        severity=_INFO,
-        body=None,
-    )
+    records = RecordBuilder(scope, {"service.name": step.client, **resource})
+    return records.log(PREFIX + step.kind, step.at, attributes, key=[step.kind])
 
 
-def _flat(value: Any) -> Any:
+def _as_attribute(value: Any) -> Any:
     if not isinstance(value, dict | list):
         return value
     try:

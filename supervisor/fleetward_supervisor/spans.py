@@ -1,21 +1,22 @@
-"""Exports each decision that has run its course as a span, beside the agents' own."""
+"""Records each finished decision as a span, so that it is stored beside the agents' spans."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from fleetward_collector.otlp.request import ResourceScope
-from fleetward_collector.own_records import own_span
+from fleetward_collector.own_records import DAEMON_RESOURCE, RecordBuilder
 from fleetward_core.incidents import Decision
 from fleetward_core.records import Batch, Span
 from fleetward_core.vocabulary import INSTANCE_ATTRIBUTE, PENDING, DecisionStatus
 
+_RECORDS = RecordBuilder("fleetward_supervisor.spans", DAEMON_RESOURCE)
 _LEFT_OUT = ("instance", "screen", "worked", "created_at")
 
 
 class DecisionSpans:
+    """Makes one span for each decision, however often the decision changes afterwards."""
+
     def __init__(self) -> None:
-        self._source = ResourceScope({"service.name": "fleetward"}, __name__)
-        self._exported: set[int] = set()  # those that will change again, when credited
+        self._exported: set[int] = set()  # decisions that change again once `worked` is known
 
     def of(self, changed: Sequence[Decision], now: float) -> Batch:
         batch = Batch()
@@ -38,4 +39,4 @@ class DecisionSpans:
         }
         name = f"fleetward.decision {decision.action}"
         attributes = {INSTANCE_ATTRIBUTE: decision.instance, **values}
-        return own_span(self._source, name, decision.created_at, now, attributes)
+        return _RECORDS.span(name, decision.created_at, now, attributes)

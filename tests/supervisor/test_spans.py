@@ -11,3 +11,4 @@ def test_no_opentelemetry_variable_switches_decision_spans_off(monkeypatch):
     [span] = DecisionSpans().of([decision], 7).spans
     assert (span.name, span.started_at, span.occurred_at) == ("fleetward.decision escalate", 5, 7)
     assert span.attributes["fleetward.decision.status"] == "sent"
+    assert (span.scope, span.service) == ("fleetward_supervisor.spans", "fleetward")

@@ -1,13 +1,12 @@
 """Aggregates pane reports into metric points: sums as deltas, and the last value of each gauge."""
 
-from fleetward_collector.otlp.request import ResourceScope, content_id
+from fleetward_collector.own_records import RecordBuilder
 from fleetward_collector.panes.dialect import PREFIX
 from fleetward_collector.panes.tracker import PaneReport
 from fleetward_core.records import MetricPoint
 from fleetward_core.vocabulary import INSTANCE_ATTRIBUTE, Activity
 
 _EVERY_S = 60
-_DELTA = 1
 _SUM_UNITS = {"time": "s", "news": "1", "output": "{character}"}
 _GAUGE_UNITS = {"cpu.time": "s", "io": "By", "memory": "By"}
 
@@ -15,8 +14,10 @@ _Series = tuple[str, tuple[tuple[str, str], ...]]  # a metric's name, and its at
 
 
 class PaneMetrics:
-    def __init__(self, source: ResourceScope) -> None:
-        self._source = source
+    """Accumulates each instance's time, output and resource use between collections."""
+
+    def __init__(self, records: RecordBuilder) -> None:
+        self._records = records
         self._values: dict[_Series, float] = {}
         self._activities: dict[str, Activity] = {}
         self._collected_at: float | None = None
@@ -51,20 +52,12 @@ class PaneMetrics:
     def _point(self, series: _Series, value: float, now: float) -> MetricPoint:
         name, attributes = series
         is_sum = name in _SUM_UNITS
-        return MetricPoint(
-            id=content_id(self._source.resource, series, now),
-            occurred_at=now,
-            service=self._source.service,
-            scope=self._source.scope,
-            name=PREFIX + name,
-            attributes=dict(attributes),
-            resource=self._source.resource,
-            type="sum" if is_sum else "gauge",
+        return self._records.metric_point(
+            PREFIX + name,
+            now,
+            dict(attributes),
+            key=series,
+            value=value,
             unit=(_SUM_UNITS if is_sum else _GAUGE_UNITS)[name],
-            temporality=_DELTA if is_sum else None,
-            monotonic=True if is_sum else None,
-            started_at=min(self._collected_at or now, now) if is_sum else None,
-            value=float(value),
-            count=None,
-            distribution=None,
+            summed_since=min(self._collected_at or now, now) if is_sum else None,
         )
