@@ -1,4 +1,4 @@
-"""The hosts that report to this daemon, and how each was when it last did."""
+"""Tracks the child daemons that report to this one, with the latest snapshot of each."""
 
 import logging
 import threading
@@ -19,36 +19,39 @@ from fleetward_models.groups import group_assessment
 
 _HOST_PREFIX = "host:"
 _SKEW_S = 30
-_CENSUS_TIMES = ("assessed_at", "last_seen_at")
+_SUMMARY_TIMES = ("assessed_at", "last_seen_at")
 
 log = logging.getLogger(__name__)
 
 
 class ChildHost(BaseModel):
+    """The last report of one child, as it is saved."""
+
     heard_at: float  # when a report last showed a new tick
     skew_s: float  # how far its clock is behind ours
     snapshot: Snapshot
 
 
 class ChildHosts:
+    """The parent's registry of children. It also detects a child that has gone silent."""
+
     def __init__(self, folder: Path, settings: Settings) -> None:
-        """The folder outlives the daemon, so a child that dies while it is down is missed."""
+        """Children are saved in `folder`, so one that dies while the parent is down is noticed."""
         self._folder = folder
         self._settings = settings
         self._lock = threading.Lock()
-        self.known: dict[
-            str, ChildHost
-        ] = {}  # replaced and never changed, so any thread may read it
+        # Replaced and never mutated, so any thread may read it.
+        self.known: dict[str, ChildHost] = {}
         for file in sorted(folder.glob("*.json")):
             try:
                 self.known[file.stem] = ChildHost.model_validate_json(file.read_bytes())
             except (OSError, ValueError):
                 log.warning("cannot read %s, so that host is unknown until it reports", file)
 
-    def hear(self, host: str, snapshot: Snapshot, now: float) -> None:
+    def record_snapshot(self, host: str, snapshot: Snapshot, now: float) -> None:
         with self._lock:
             before = self.known.get(host)
-            # One whose loop has stalled supervises nothing, however well it reports.
+            # A child whose decision loop has stalled counts as silent, though it still reports.
             stalled = before if before and before.snapshot.ticked_at == snapshot.ticked_at else None
             child = ChildHost(
                 heard_at=stalled.heard_at if stalled else now,
@@ -71,7 +74,7 @@ class ChildHosts:
             (self._folder / f"{host}.json").unlink(missing_ok=True)
             self.known = {name: child for name, child in self.known.items() if name != host}
 
-    def place_of(self, name: str) -> tuple[str, str] | None:
+    def locate(self, name: str) -> tuple[str, str] | None:
         """The instance and the host that a name of the form `instance@host` stands for."""
         instance, _, host = name.rpartition("@")
         rows = child.snapshot.instances if (child := self.known.get(host)) else []
@@ -80,7 +83,7 @@ class ChildHosts:
     def assess(self, now: float, awake_since: float) -> Iterator[Assessment]:
         for host, child in self.known.items():
             finding, heard_at = None, child.heard_at
-            # While we were down or asleep, it could not be heard.
+            # Time in which the parent was down or asleep is not the child's silence.
             if now - max(heard_at, awake_since) > self._settings.hosts.silent_s:
                 count = sum(row.is_open for row in child.snapshot.instances)
                 evidence = (
@@ -91,10 +94,10 @@ class ChildHosts:
             yield group_assessment(_HOST_PREFIX + host, now, finding, None, heard_at, heard_at)
 
     def instances(self) -> Iterator[Row]:
-        """Rows of the census, by our clock."""
+        """The children's rows for `status`, with times converted to this host's clock."""
         for host, child in self.known.items():
             for row in (each.model_dump() for each in child.snapshot.instances):
-                times = {key: row[key] and row[key] + child.skew_s for key in _CENSUS_TIMES}
+                times = {key: row[key] and row[key] + child.skew_s for key in _SUMMARY_TIMES}
                 yield row | times | {"instance": qualified(row["instance"], host), "host": host}
 
     def rows(self, now: float) -> list[Row]:

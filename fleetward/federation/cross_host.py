@@ -1,7 +1,7 @@
-"""Trouble that spans hosts. The parent finds it, and each host deals with its own part.
+"""Detects deadlocks and outages that span hosts.
 
-So a deadlock is one incident, on the host of the instance that answers for it, and climbs that
-host's ladder through that host's guards.
+The parent finds them, and each host acts on its own instances. So a deadlock is one incident, on
+the host of the instance that is blamed for it, under that host's ladder and guards.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,37 +18,40 @@ from fleetward_models.groups import group_assessment, with_outages
 from fleetward_models.teams import wait_faults
 
 ALL_HOSTS = "(all hosts)"
-HERE = "the parent"  # no host can have this name
+PARENT_HOST = "the parent"  # no host can have this name
 
-Hosts = Mapping[str, Sequence[RemoteInstance]]
-_Place = tuple[str, RemoteInstance]  # with its host
+InstancesByHost = Mapping[str, Sequence[RemoteInstance]]
+_Located = tuple[str, RemoteInstance]  # a host, and an instance on it
 
 
-def sightings(scored: pl.DataFrame, limits: Detect) -> list[RemoteInstance]:
+def remote_instances(scored: pl.DataFrame, limits: Detect) -> list[RemoteInstance]:
+    """This host's instances, in the form that the cross-host rules read."""
     if scored.is_empty():
         return []
     rows = with_outages(scored, limits).select(*RemoteInstance.model_fields)
     return [RemoteInstance(**row) for row in rows.iter_rows(named=True)]
 
 
-def waits(heard: Hosts, silent: Hosts) -> dict[str, str]:
+def waits(reporting: InstancesByHost, silent: InstancesByHost) -> dict[str, str]:
     """Who waits for whom, by the names that the parent shows."""
 
-    def shown(host: str, seen: RemoteInstance) -> str:
-        return seen.instance if host == HERE else qualified(seen.instance, host)
+    def shown(host: str, each: RemoteInstance) -> str:
+        return each.instance if host == PARENT_HOST else qualified(each.instance, host)
 
     return {
         shown(host, each): shown(*found[0]) if len(found) == 1 else each.waits_on
-        for (host, each), found in _awaited(heard, silent)
+        for (host, each), found in _awaited_peers(reporting, silent)
         if each.waits_on
     }
 
 
-def wait_rulings(heard: Hosts, silent: Hosts) -> dict[str, dict[str, WaitFault]]:
-    """By host and instance. Nothing is known of those on a silent host, so they may yet answer."""
-    owners: dict[str, _Place] = {}
+def cross_host_wait_faults(
+    reporting: InstancesByHost, silent: InstancesByHost
+) -> dict[str, dict[str, WaitFault]]:
+    """Waits that cannot end, by host and instance. A peer on a silent host may yet answer."""
+    owners: dict[str, _Located] = {}
     nodes: dict[str, dict[str, object]] = {}
-    for (host, each), found in _awaited(heard, silent):
+    for (host, each), found in _awaited_peers(reporting, silent):
         node = _node(host, each)
         owners[node] = host, each
         is_unknown = len(found) > 1 or any(where in silent for where, _ in found)
@@ -59,39 +62,41 @@ def wait_rulings(heard: Hosts, silent: Hosts) -> dict[str, dict[str, WaitFault]]
             "gone": each.activity == Activity.EXITED,
             "resting": each.activity in AT_REST and not is_unknown,
         }
-    rulings: dict[str, dict[str, WaitFault]] = {}
+    faults: dict[str, dict[str, WaitFault]] = {}
     for node, fault, unbound in wait_faults(nodes):
         host, each = owners[node]
-        rulings.setdefault(host, {})[each.instance] = WaitFault(
+        faults.setdefault(host, {})[each.instance] = WaitFault(
             waits_on=each.waits_on or "", fault=fault, unbound=unbound
         )
-    return rulings
+    return faults
 
 
-def _awaited(heard: Hosts, silent: Hosts) -> Iterator[tuple[_Place, list[_Place]]]:
-    """Each instance that is heard of, and those that its wait may mean: the nearest of the name."""
-    places: dict[str, list[_Place]] = {}  # by each name that a wait may give
-    for host, seen in (*heard.items(), *silent.items()):
-        for each in seen:
+def _awaited_peers(
+    reporting: InstancesByHost, silent: InstancesByHost
+) -> Iterator[tuple[_Located, list[_Located]]]:
+    """Each reporting instance, with the peers that its wait may name. A local peer wins."""
+    places: dict[str, list[_Located]] = {}  # by each name that a wait may give
+    for host, instances in (*reporting.items(), *silent.items()):
+        for each in instances:
             for name in (each.instance, qualified(each.instance, host)):
                 if each.activity != Activity.EXITED:
                     places.setdefault(name, []).append((host, each))
-    for host, seen in heard.items():
-        for each in seen:
+    for host, instances in reporting.items():
+        for each in instances:
             found = places.get(each.waits_on or "", [])
             yield (host, each), [place for place in found if place[0] == host] or found
 
 
-def _node(host: str, seen: RemoteInstance) -> str:
-    """Sorts as the bare names do, so that a host picks the same member of a ring of its own."""
-    return f"{seen.instance} on {host}"
+def _node(host: str, each: RemoteInstance) -> str:
+    """Sorts like the bare names, so parent and child blame the same member of a local cycle."""
+    return f"{each.instance} on {host}"
 
 
-def assess_all_hosts(heard: Hosts, limits: Detect, now: float) -> Assessment:
-    """One host's outage is its own incident, so this needs two."""
-    everyone = [each for seen in heard.values() for each in seen]
+def assess_all_hosts(reporting: InstancesByHost, limits: Detect, now: float) -> Assessment:
+    """Detects an outage on two or more hosts. An outage on one host is that host's incident."""
+    everyone = [each for instances in reporting.values() for each in instances]
     hit = [each for each in everyone if each.hit]
-    hosts_hit = sum(any(each.hit for each in seen) for seen in heard.values())
+    hosts_hit = sum(any(each.hit for each in instances) for instances in reporting.values())
     at_work = sum(each.hit or each.mid_turn for each in everyone)
     is_calm, finding = len(hit) < limits.outage_instances, None
     if not is_calm and 2 * len(hit) > at_work and hosts_hit > 1:
@@ -104,47 +109,54 @@ def assess_all_hosts(heard: Hosts, limits: Detect, now: float) -> Assessment:
     last_work_at = max((each.work_at or 0 for each in everyone), default=0) or None
     at_rest_since = last_work_at or now if is_calm and not at_work else None
     work_at = last_work_at if is_calm else None
-    # While it holds, the work that is known is noted, and only later work ends it.
+    # The latest work is recorded during an outage, so that only later work resolves it.
     return group_assessment(ALL_HOSTS, now, finding, at_rest_since, work_at, last_work_at)
 
 
-def ruled(
+def apply_directive(
     assessments: Sequence[Assessment],
-    own: Sequence[RemoteInstance],
-    ruling: Directive,
+    local: Sequence[RemoteInstance],
+    directive: Directive,
     settings: Settings,
 ) -> list[Assessment]:
-    """A host's own assessments, corrected by what the parent knows."""
-    by_name = {each.instance: each for each in own}
-    running = {each.instance for each in own if each.activity != Activity.EXITED}
+    """Corrects a host's own assessments with the parent's findings."""
+    by_name = {each.instance: each for each in local}
+    running = {each.instance for each in local if each.activity != Activity.EXITED}
     corrected = []
-    for seen in assessments:
-        sighting = by_name.get(seen.instance)
-        if sighting and sighting.waits_on and not sighting.is_paused:
-            fault = ruling.waits.get(seen.instance)
-            seen = _with_wait(seen, sighting, sighting.waits_on in running, fault, settings)
-        if ruling.outage:  # one incident, and the parent has it
-            is_spared = seen.instance == FLEET or (sighting and sighting.hit)
-            seen = replace(seen, outage=True, findings=() if is_spared else seen.findings)
-        corrected.append(seen)
+    for assessment in assessments:
+        facts = by_name.get(assessment.instance)
+        if facts and facts.waits_on and not facts.is_paused:
+            fault = directive.waits.get(assessment.instance)
+            assessment = _with_wait(assessment, facts, facts.waits_on in running, fault, settings)
+        if directive.outage:  # the parent holds the only incident for it
+            is_covered = assessment.instance == FLEET or (facts and facts.hit)
+            assessment = replace(
+                assessment, outage=True, findings=() if is_covered else assessment.findings
+            )
+        corrected.append(assessment)
     return corrected
 
 
 def _with_wait(
-    seen: Assessment,
-    own: RemoteInstance,
+    assessment: Assessment,
+    local: RemoteInstance,
     peer_is_here: bool,
-    told: WaitFault | None,
+    fault: WaitFault | None,
     settings: Settings,
 ) -> Assessment:
-    others = tuple(finding for finding in seen.findings if finding.kind != IncidentKind.DEADLOCK)
-    if peer_is_here and others != seen.findings:
-        return seen
-    # That a peer is not here says nothing of whether it is running.
-    if told is None or told.waits_on != own.waits_on:
-        return replace(seen, findings=others)
-    hold_s, since = settings.detect_for(seen.instance).deadlock_s, own.waits_since or seen.at
-    finding = Finding(
-        "deadlock", IncidentKind.DEADLOCK, 0.9, told.fault, since, hold_s, own.waits_on
+    others = tuple(
+        finding for finding in assessment.findings if finding.kind != IncidentKind.DEADLOCK
     )
-    return replace(seen, findings=(*others, finding), unbound=seen.unbound or told.unbound)
+    if peer_is_here and others != assessment.findings:
+        return assessment
+    # A peer that is missing on this host may run on another, so only the parent can judge.
+    if fault is None or fault.waits_on != local.waits_on:
+        return replace(assessment, findings=others)
+    hold_s = settings.detect_for(assessment.instance).deadlock_s
+    since = local.waits_since or assessment.at
+    finding = Finding(
+        "deadlock", IncidentKind.DEADLOCK, 0.9, fault.fault, since, hold_s, local.waits_on
+    )
+    return replace(
+        assessment, findings=(*others, finding), unbound=assessment.unbound or fault.unbound
+    )

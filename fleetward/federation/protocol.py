@@ -1,4 +1,7 @@
-"""What a child and its parent say to each other. docs/hosts.md describes it."""
+"""The messages between a child daemon and its parent, and their encoding.
+
+The fields' names are the JSON keys, which hosts of different versions must agree on.
+"""
 
 import gzip
 import zlib
@@ -9,6 +12,7 @@ from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from pydantic import BaseModel, Field, ValidationError
 
+from fleetward_collector.own_records import DAEMON_RESOURCE
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.incidents import Decision, Incident, StateInterval
@@ -22,12 +26,12 @@ _EVENT = "fleetward.host.report.v1"
 
 
 class RemoteInstance(BaseModel):
-    """What a rule that spans hosts needs to know of an instance."""
+    """The facts about an instance that the cross-host rules need."""
 
     instance: str
     activity: Activity
     mid_turn: bool
-    hit: bool  # by a provider's error, or dead, just now
+    hit: bool  # it has just had a provider's error, or died
     is_paused: bool
     unbound: bool
     waits_on: str | None
@@ -37,6 +41,8 @@ class RemoteInstance(BaseModel):
 
 
 class SummaryRow(BaseModel, extra="allow"):
+    """An instance's row in `status`. Only the fields that the parent reads are checked."""
+
     instance: str
     state: State | None
     activity: Activity | None
@@ -47,7 +53,7 @@ class SummaryRow(BaseModel, extra="allow"):
 
 
 class Snapshot(BaseModel):
-    """How a host is now. Each takes the place of the one before."""
+    """A host's current state. Each snapshot replaces the previous one."""
 
     sent_at: float
     ticked_at: float | None
@@ -55,7 +61,7 @@ class Snapshot(BaseModel):
     mode: Mode
     paused: list[str]
     instances: list[SummaryRow]
-    sightings: list[RemoteInstance]
+    sightings: list[RemoteInstance]  # the input of the cross-host rules
     kpis: list[Row]
 
 
@@ -65,19 +71,23 @@ class IncidentRecord(BaseModel):
 
 
 class HostReport(BaseModel):
+    """A snapshot, with the incidents and states that changed since the last stored report."""
+
     snapshot: Snapshot
-    cases: list[IncidentRecord]  # these two are what has changed since the last that was stored
+    cases: list[IncidentRecord]
     states: list[StateInterval]
 
 
 class WaitFault(BaseModel):
+    """Why an instance's wait for a peer cannot end."""
+
     waits_on: str
     fault: str
     unbound: bool
 
 
 class Directive(BaseModel):
-    """What only the parent can know about a host's instances."""
+    """What the parent tells a child: its cross-host findings, and whether the fleet is paused."""
 
     waits: dict[str, WaitFault] = Field(default_factory=dict)
     outage: bool = False
@@ -85,7 +95,7 @@ class Directive(BaseModel):
 
 
 class IncidentVersion(BaseModel):
-    """An incident as the parent had it, so that an answer reaches no other and no later step."""
+    """The incident that the operator saw, so an answer cannot apply to a later decision."""
 
     id: int
     detected_at: float
@@ -93,10 +103,10 @@ class IncidentVersion(BaseModel):
 
 
 class RemoteCommand(BaseModel):
-    """A call of the parent's API that is about something of the child's."""
+    """A call to the parent's API about a child's instance or incident, for the child to run."""
 
     id: str
-    kind: Literal["answer", "escalations", "steer", "requests"]  # the only ones that go down
+    kind: Literal["answer", "escalations", "steer", "requests"]  # no other call is forwarded
     incident: IncidentVersion | None = None
     content: dict[str, Any]
 
@@ -108,8 +118,10 @@ class CommandReply(BaseModel):
 
 
 class PollRequest(BaseModel):
+    """A child's long poll, which carries its replies to earlier commands."""
+
     answers: list[CommandReply]
-    paused: bool  # as the child has it, so that a change ends the wait
+    paused: bool  # the child's current value; the poll returns when the parent's differs
     wait_s: float = Field(ge=0, le=60)
 
 
@@ -122,7 +134,7 @@ def as_otlp(host: str, report: HostReport) -> bytes:
     """A gzipped OTLP request of one log record."""
     request = ExportLogsServiceRequest()
     logs = request.resource_logs.add()
-    for key, value in {"service.name": "fleetward", "host.name": host}.items():
+    for key, value in (DAEMON_RESOURCE | {"host.name": host}).items():
         logs.resource.attributes.add(key=key).value.string_value = value
     record = logs.scope_logs.add().log_records.add(event_name=_EVENT)
     record.time_unix_nano = round(report.snapshot.sent_at * 1e9)
@@ -154,4 +166,5 @@ def reports_in(body: bytes, is_gzipped: bool) -> Iterator[HostReport]:
 
 
 def qualified(instance: str, host: str) -> str:
+    """The name under which the parent shows a child's instance."""
     return f"{instance}@{host}"

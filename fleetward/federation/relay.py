@@ -1,4 +1,4 @@
-"""Wraps the routes that steer, so that a call about a child's instance or incident goes to it."""
+"""Sends an API call on to the child daemon whose instance or incident it is about."""
 
 import json
 from collections.abc import Callable
@@ -13,73 +13,85 @@ from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_store.journal import Journal
 
-Work = Callable[[Request, bytes], object]
+RouteHandler = Callable[[Request, bytes], object]
 
 
 @dataclass(frozen=True)
 class Relay:
+    """Each public method wraps the handler of one route, which runs only for a local target."""
+
     topology: Topology
-    orders: RemoteCommands
+    commands: RemoteCommands
     journal: Journal
-    ring: Callable[[], None]  # wakes the children's polls
 
-    def answering(self, here: Work) -> Work:
-        def work(request: Request, body: bytes) -> object:
-            given = request.path_params
-            is_passed = self._pass_on("answer", given["id"], {"word": given["word"]})
-            return {} if is_passed else here(request, body)
+    def answering(self, local: RouteHandler) -> RouteHandler:
+        def handle(request: Request, body: bytes) -> object:
+            params = request.path_params
+            is_forwarded = self._forward("answer", params["id"], {"word": params["word"]})
+            return {} if is_forwarded else local(request, body)
 
-        return work
+        return handle
 
-    def escalating(self, here: Work) -> Work:
-        def work(request: Request, body: bytes) -> object:
-            asked = json.loads(body)
-            return None if self._pass_on("escalations", asked["id"], asked) else here(request, body)
+    def escalating(self, local: RouteHandler) -> RouteHandler:
+        def handle(request: Request, body: bytes) -> object:
+            content = json.loads(body)
+            return (
+                None
+                if self._forward("escalations", content["id"], content)
+                else local(request, body)
+            )
 
-        return work
+        return handle
 
-    def overrides(self, here: Work) -> Work:
-        def work(request: Request, body: bytes) -> object:
+    def overrides(self, local: RouteHandler) -> RouteHandler:
+        def handle(request: Request, body: bytes) -> object:
             change = json.loads(body)
-            # Else this host would act until the parent's next word paused it again.
-            if change == {"instance": None, "paused": False} and self.topology.is_held_from_above():
+            # Otherwise this host would act until the parent's next directive paused it again.
+            if (
+                change == {"instance": None, "paused": False}
+                and self.topology.is_paused_by_parent()
+            ):
                 raise FleetwardError("the parent has paused every host; `fleetward resume` there")
-            if place := self.topology.children.place_of(change["instance"] or ""):
-                instance, host = place
-                return self.orders.give(host, kind="steer", content=change | {"instance": instance})
-            result = here(request, body)
-            self.ring()  # a pause of the whole fleet is for them too
+            if location := self.topology.children.locate(change["instance"] or ""):
+                instance, host = location
+                return self.commands.run(
+                    host, kind="steer", content=change | {"instance": instance}
+                )
+            result = local(request, body)
+            self.commands.mailbox.wake_polls()  # a pause of the whole fleet applies to children too
             return result
 
-        return work
+        return handle
 
-    def requesting(self, here: Work) -> Work:
-        def work(request: Request, body: bytes) -> object:
-            asked = json.loads(body)
-            if not (place := self.topology.children.place_of(asked["instance"])):
-                return here(request, body)
-            instance, host = place
-            there = self.orders.give(host, kind="requests", content=asked | {"instance": instance})
-            # A child reports before it answers, so the copy is here, unless it has a long backlog.
+    def requesting(self, local: RouteHandler) -> RouteHandler:
+        def handle(request: Request, body: bytes) -> object:
+            content = json.loads(body)
+            if not (location := self.topology.children.locate(content["instance"])):
+                return local(request, body)
+            instance, host = location
+            remote_id = self.commands.run(
+                host, kind="requests", content=content | {"instance": instance}
+            )
+            # A child reports before it replies, so its incident is here unless its backlog is long.
             copies = self.journal.incidents(
-                "WHERE host = $host AND host_id = $id", host=host, id=there
+                "WHERE host = $host AND host_id = $id", host=host, id=remote_id
             )
             if not copies:
                 raise FleetwardError(f"{host} has taken the request, but has not reported it yet")
             return copies[-1].id
 
-        return work
+        return handle
 
-    def _pass_on(self, kind: str, incident_id: int, content: Row) -> bool:
-        """False if the incident is this daemon's own."""
+    def _forward(self, kind: str, incident_id: int, content: Row) -> bool:
+        """Sends a command to the incident's host. Returns False if the incident is local."""
         incident = next(iter(self.journal.incidents("WHERE id = $id", id=incident_id)), None)
         if incident is None or incident.host is None or incident.host_id is None:
             return False
         if incident.host not in self.topology.children.known:
             raise FleetwardError(f"the host {incident.host} has been forgotten")
-        steps = len(self.journal.decisions([incident]))
-        seen = IncidentVersion(
-            id=incident.host_id, detected_at=incident.detected_at, decisions=steps
+        decisions = len(self.journal.decisions([incident]))
+        version = IncidentVersion(
+            id=incident.host_id, detected_at=incident.detected_at, decisions=decisions
         )
-        self.orders.give(incident.host, kind=kind, incident=seen, content=content)
+        self.commands.run(incident.host, kind=kind, incident=version, content=content)
         return True

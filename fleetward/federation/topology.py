@@ -1,4 +1,4 @@
-"""This daemon's place among hosts, as a parent or a child, and what that adds to a tick."""
+"""Merges what is known from other hosts into the assessments of each tick."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,11 +7,11 @@ import polars as pl
 
 from fleetward.federation.children import ChildHosts
 from fleetward.federation.cross_host import (
-    HERE,
+    PARENT_HOST,
+    apply_directive,
     assess_all_hosts,
-    ruled,
-    sightings,
-    wait_rulings,
+    cross_host_wait_faults,
+    remote_instances,
     waits,
 )
 from fleetward.federation.protocol import Directive, RemoteInstance
@@ -20,49 +20,59 @@ from fleetward_core.settings import Settings
 
 
 class Topology:
+    """Knows this daemon's children or its parent. With neither, it changes nothing."""
+
     def __init__(self, children: ChildHosts, settings: Settings) -> None:
         self.children = children
         self.from_parent: Callable[[], Directive] | None = None
-        self.own: list[RemoteInstance] = []
+        self.local_instances: list[RemoteInstance] = []
         self.waits: dict[str, str] = {}  # on a parent: who waits for whom, on all hosts
         self.ticked_at: float | None = None
         self._settings = settings
-        self._rulings: dict[str, Directive] = {}
+        self._directives: dict[str, Directive] = {}
         self._awake_since = -math.inf
 
-    def ruling_for(self, host: str) -> Directive:
-        return self._rulings.get(host) or Directive()
+    def directive_for(self, host: str) -> Directive:
+        return self._directives.get(host) or Directive()
 
-    def is_held_from_above(self) -> bool:
+    def is_paused_by_parent(self) -> bool:
         return self.from_parent is not None and self.from_parent().paused
 
     def merge_remote(
         self, assessments: Sequence[Assessment], scored: pl.DataFrame, now: float
     ) -> list[Assessment]:
+        """Corrects a tick's assessments. A parent adds assessments of the hosts themselves."""
         if self.ticked_at is None or abs(now - self.ticked_at) > self._settings.blind_after_s:
             self._awake_since = now
         self.ticked_at = now
         if not (self.from_parent or self.children.known):
             return list(assessments)
-        self.own = sightings(scored, self._settings.detect)
+        self.local_instances = remote_instances(scored, self._settings.detect)
         if self.from_parent:
-            return ruled(assessments, self.own, self.from_parent(), self._settings)
-        of_all = self._rule(now)
+            return apply_directive(
+                assessments, self.local_instances, self.from_parent(), self._settings
+            )
+        all_hosts = self._evaluate_hosts(now)
         return [
-            *ruled(assessments, self.own, self.ruling_for(HERE), self._settings),
+            *apply_directive(
+                assessments, self.local_instances, self.directive_for(PARENT_HOST), self._settings
+            ),
             *self.children.assess(now, self._awake_since),
-            of_all,
+            all_hosts,
         ]
 
-    def _rule(self, now: float) -> Assessment:
-        heard, silent = {HERE: self.own}, dict[str, list[RemoteInstance]]()
+    def _evaluate_hosts(self, now: float) -> Assessment:
+        """Updates each host's directive, and returns the assessment of all hosts together."""
+        reporting, silent = {PARENT_HOST: self.local_instances}, dict[str, list[RemoteInstance]]()
         fresh_s = min(self._settings.blind_after_s, self._settings.hosts.silent_s)
         for host, child in self.children.known.items():
-            (heard if now - child.heard_at <= fresh_s else silent)[host] = child.snapshot.sightings
-        of_all = assess_all_hosts(heard, self._settings.detect, now)
-        faults, self.waits = wait_rulings(heard, silent), waits(heard, silent)
-        self._rulings = {
-            host: Directive(waits=faults.get(host, {}), outage=bool(of_all.findings))
-            for host in heard
+            (reporting if now - child.heard_at <= fresh_s else silent)[host] = (
+                child.snapshot.sightings
+            )
+        all_hosts = assess_all_hosts(reporting, self._settings.detect, now)
+        faults, self.waits = cross_host_wait_faults(reporting, silent), waits(reporting, silent)
+        self._directives = {
+            host: Directive(waits=faults.get(host, {}), outage=bool(all_hosts.findings))
+            for host in reporting
         }
-        return of_all
+        return all_hosts

@@ -1,5 +1,6 @@
 """A command on its way to a handler, when the handler or the daemon fails it."""
 
+import asyncio
 import queue
 import threading
 from contextlib import ExitStack
@@ -36,21 +37,23 @@ def test_a_command_outlives_the_daemon_and_is_carried_out_once(home):
 
 
 def test_a_handler_that_never_answers_is_given_up_on(tmp_path):
-    offer = Registration(listener="mute", names=("agent",), kinds={CommandKind.PAUSE})
+    registration = Registration(listener="mute", names=("agent",), kinds={CommandKind.PAUSE})
     command = Command(id="1", kind="pause", instance="agent", incident=1, reason="", issued_at=0)
-    fetched = []
+    transport = SdkTransport(tmp_path / "handlers.json", 1)
 
-    def fetch():
-        fetched.extend(mailboxes.fetch(offer, has={each.id for each in fetched}))
+    async def deliver_to_a_poll():
+        return await asyncio.gather(
+            transport.mailbox.poll("mute", 60, asyncio.Event().wait),
+            asyncio.to_thread(transport.deliver, command),
+        )
 
-    mailboxes = SdkTransport(tmp_path / "handlers.json", 1, fetch)
-    with mailboxes.listening(offer):
-        delivery = mailboxes.deliver(command)
+    with transport.listening(registration):
+        fetched, delivery = asyncio.run(deliver_to_a_poll())
     assert (delivery.status, delivery.result) == (
         "unconfirmed",
         "its handler did not answer in 1 s",
     )
-    assert fetched == [command] and not mailboxes.answer("mute", "1", True, "too late")
+    assert fetched == [command] and not transport.answer("mute", "1", True, "too late")
 
 
 def test_a_handlers_answer_is_redacted_before_a_notice_can_quote_it():

@@ -1,7 +1,5 @@
-"""The routes that the SDK's `Handlers` speak, and the wiring of all that takes commands."""
+"""The routes through which the SDK's `Handlers` fetch commands and report their results."""
 
-import asyncio
-from contextlib import suppress
 from dataclasses import asdict
 from http import HTTPStatus
 
@@ -11,10 +9,9 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from fleetward.api.auth import check_scope, scope_of
-from fleetward.api.long_poll import LongPollSignal
 from fleetward.api.routes.control import read_body, route
 from fleetward_core.client import Row
-from fleetward_core.commands import Command, CommandKind
+from fleetward_core.commands import CommandKind
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
@@ -23,31 +20,31 @@ from fleetward_supervisor.actuators.sdk_transport import Registration, SdkTransp
 from fleetward_supervisor.actuators.webhook import WebhookTransport
 
 
-class _Named(BaseModel):
+class _ListenerRequest(BaseModel):
     listener: str = Field(max_length=64)
 
 
-class _Poll(_Named):
+class _PollRequest(_ListenerRequest):
     instances: tuple[str, ...]
     kinds: frozenset[str]
     has: frozenset[str]
     wait_s: float = Field(ge=0, le=60)
 
 
-class _Answer(_Named):
+class _AnswerRequest(_ListenerRequest):
     id: str
     ok: bool
     result: str | None
 
 
 class HandlerRoutes:
+    """Owns the command transports, and serves the polls of the SDK's transport."""
+
     def __init__(self, home: Home, settings: Settings) -> None:
-        self._bell, limits = LongPollSignal(), settings.handlers
-        self._mailboxes = SdkTransport(
-            home.path / "handlers.json", limits.timeout_s, self._bell.ring
-        )
+        limits = settings.handlers
+        self._sdk = SdkTransport(home.path / "handlers.json", limits.timeout_s)
         self._webhooks = [WebhookTransport(limits, home.webhook_key())] if limits.webhook else []
-        self.transports: list[CommandTransport] = [self._mailboxes, *self._webhooks]
+        self.transports: list[CommandTransport] = [self._sdk, *self._webhooks]
         self.api_routes = [
             Route("/own/commands", self._poll, methods=["POST"]),
             route("POST", "/own/commands/answer", self._answer),
@@ -55,60 +52,48 @@ class HandlerRoutes:
         ]
 
     def close(self) -> None:
-        """Before the server stops, which would wait for every poll to end."""
-        self._mailboxes.close()
+        """Call this before stopping the server, which would wait for every poll to end."""
+        self._sdk.close()
         for webhook in self._webhooks:
             webhook.close()
 
     async def _poll(self, request: Request) -> Response:
         try:
-            poll = read_body(_Poll, await request.body())
-            offer = _offer(request, poll)
-            with self._mailboxes.listening(offer):
-                commands = await self._wait(request, offer, poll)
+            poll = read_body(_PollRequest, await request.body())
+            registration = _registration(request, poll)
+            with self._sdk.listening(registration):
+                # The body has been read, so `receive` returns only when the client disconnects.
+                commands = await self._sdk.mailbox.poll(
+                    registration.listener, poll.wait_s, request.receive, has=poll.has
+                )
         except FleetwardError as error:
             return PlainTextResponse(str(error), HTTPStatus.BAD_REQUEST)
-        if self._mailboxes.is_closed:
+        if self._sdk.mailbox.is_closed:
             return PlainTextResponse("the daemon is stopping", HTTPStatus.SERVICE_UNAVAILABLE)
         return JSONResponse([asdict(command) for command in commands])
 
-    async def _wait(self, request: Request, offer: Registration, poll: _Poll) -> list[Command]:
-        with self._bell.heard() as rung, suppress(TimeoutError):
-            # After the body, all that can come is the news that the listener has hung up.
-            hang_up = asyncio.ensure_future(request.receive())
-            hang_up.add_done_callback(lambda _: rung.set())
-            try:
-                async with asyncio.timeout(poll.wait_s):
-                    while not (hang_up.done() or self._mailboxes.is_closed):
-                        rung.clear()
-                        if commands := self._mailboxes.fetch(offer, poll.has):
-                            return commands
-                        await rung.wait()
-            finally:
-                hang_up.cancel()
-        return []
-
     def _answer(self, request: Request, body: bytes) -> Row:
-        said = read_body(_Answer, body)
-        return {"taken": self._mailboxes.answer(_key(request, said), said.id, said.ok, said.result)}
+        answer = read_body(_AnswerRequest, body)
+        listener = _listener_key(request, answer)
+        return {"taken": self._sdk.answer(listener, answer.id, answer.ok, answer.result)}
 
     def _withdraw(self, request: Request, body: bytes) -> Row:
-        self._mailboxes.withdraw(_key(request, read_body(_Named, body)))
+        self._sdk.withdraw(_listener_key(request, read_body(_ListenerRequest, body)))
         return {}
 
 
-def _offer(request: Request, poll: _Poll) -> Registration:
+def _registration(request: Request, poll: _PollRequest) -> Registration:
     for instance in poll.instances:
         check_scope(request, instance)
     return Registration(
-        listener=_key(request, poll),
+        listener=_listener_key(request, poll),
         names=poll.instances,
-        # A worker's own name is no pattern, whatever it holds.
+        # With a worker's token, a name is never a pattern, even if it contains `*`.
         patterns=poll.instances if scope_of(request) is None else (),
         kinds=frozenset(kind for kind in CommandKind if kind in poll.kinds),
     )
 
 
-def _key(request: Request, named: _Named) -> str:
-    """So that a worker cannot answer for, or withdraw, the handlers of another."""
-    return f"{named.listener}\n{scope_of(request) or ''}"
+def _listener_key(request: Request, body: _ListenerRequest) -> str:
+    """Includes the token's scope, so that one worker cannot act as another's listener."""
+    return f"{body.listener}\n{scope_of(request) or ''}"

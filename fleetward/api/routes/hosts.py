@@ -1,8 +1,6 @@
-"""The parent's side: the routes that children speak."""
+"""The routes through which child daemons report to their parent and fetch its commands."""
 
-import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 from http import HTTPStatus
 
 import duckdb
@@ -15,7 +13,6 @@ from starlette.routing import Mount, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fleetward.api.auth import TokenOnly
-from fleetward.api.long_poll import LongPollSignal
 from fleetward.api.queries import Queries
 from fleetward.api.routes.control import read_body, route
 from fleetward.federation import protocol
@@ -23,10 +20,10 @@ from fleetward.federation.mirror import Mirror
 from fleetward.federation.relay import Relay
 from fleetward.federation.remote_commands import RemoteCommands
 from fleetward.federation.topology import Topology
-from fleetward_core.bugs import describe_bug
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
+from fleetward_core.problems import describe_bug
 from fleetward_core.settings.hosts import is_host_name
 from fleetward_core.tokens import host_token
 from fleetward_core.vocabulary import FLEET
@@ -38,7 +35,7 @@ from fleetward_supervisor.notifications.notices import Notice
 
 
 class HostRoutes:
-    """Every daemon has one, but only a holder of a host's token can make it a parent."""
+    """Every daemon serves these. It becomes a parent when a host reports with a valid token."""
 
     def __init__(
         self,
@@ -46,42 +43,44 @@ class HostRoutes:
         topology: Topology,
         supervisor: Supervisor,
         queries: Queries,
-        tell: Callable[[Notice], None],
+        notify: Callable[[Notice], None],
     ) -> None:
         self._topology, self._children = topology, topology.children
         self._overrides = supervisor.overrides
         self._clock = queries.clock
         self._secret = home.token()
         self._journal = Journal(queries.database, queries.settings.store)
-        self._mirror = Mirror(self._journal, supervisor.incident_ids, supervisor.decision_ids, tell)
-        self._bell = LongPollSignal()
-        self._orders = RemoteCommands(home.path / "orders.json", self._bell.ring)
-        self.relay = Relay(topology, self._orders, self._journal, self._bell.ring)
+        self._mirror = Mirror(
+            self._journal, supervisor.incident_ids, supervisor.decision_ids, notify
+        )
+        commands = RemoteCommands()
+        self._mailbox = commands.mailbox
+        self.relay = Relay(topology, commands, self._journal)
         self._app = Starlette(
             routes=[
                 Route("/logs", self._report, methods=["POST"]),
                 Route("/orders", self._poll, methods=["POST"]),
             ],
             exception_handlers={
-                FleetwardError: _refusal,
-                ClientDisconnect: _refusal,
-                StoreUnavailableError: _failure,
-                duckdb.Error: _failure,
-                OSError: _failure,
-                Exception: _bug,
+                FleetwardError: _on_bad_request,
+                ClientDisconnect: _on_bad_request,
+                StoreUnavailableError: _on_store_failure,
+                duckdb.Error: _on_store_failure,
+                OSError: _on_store_failure,
+                Exception: _on_bug,
             },
         )
-        self.routes = [Mount(protocol.ROUTES, self._door)]
+        self.routes = [Mount(protocol.ROUTES, self._authenticate)]
         self.api_routes = [
             route("GET", "/hosts", lambda *_: self._children.rows(self._clock())),
             route("POST", "/hosts/forget", self._forget),
         ]
 
     def close(self) -> None:
-        """Before the server stops, which would wait for every poll to end."""
-        self._orders.close()
+        """Call this before stopping the server, which would wait for every poll to end."""
+        self._mailbox.close()
 
-    async def _door(self, scope: Scope, receive: Receive, send: Send) -> None:
+    async def _authenticate(self, scope: Scope, receive: Receive, send: Send) -> None:
         host = Headers(scope=scope).get(protocol.HOST_HEADER, "")
         app: ASGIApp = PlainTextResponse(
             f"{protocol.HOST_HEADER} is no name", HTTPStatus.UNAUTHORIZED
@@ -99,29 +98,26 @@ class HostRoutes:
         if self._topology.from_parent:
             raise FleetwardError("this daemon has a parent itself, so it cannot be one")
         for report in protocol.reports_in(body, headers.get("content-encoding") == "gzip"):
-            self._children.hear(headers[protocol.HOST_HEADER], report.snapshot, self._clock())
+            self._children.record_snapshot(
+                headers[protocol.HOST_HEADER], report.snapshot, self._clock()
+            )
             self._mirror.store(headers[protocol.HOST_HEADER], report)
 
     async def _poll(self, request: Request) -> Response:
-        host, poll = (
-            request.headers[protocol.HOST_HEADER],
-            read_body(protocol.PollRequest, await _body(request)),
+        host = request.headers[protocol.HOST_HEADER]
+        poll = read_body(protocol.PollRequest, await _body(request))
+        for reply in poll.answers:
+            self._mailbox.reply(host, reply.id, reply)
+        messages = await self._mailbox.poll(
+            host, poll.wait_s, request.receive, until=lambda: self._is_paused() != poll.paused
         )
-        orders = list[protocol.RemoteCommand]()
-        with (
-            self._orders.listening(host, poll.answers),
-            self._bell.heard() as rung,
-            suppress(TimeoutError),
-        ):
-            async with asyncio.timeout(poll.wait_s):
-                while not (orders := self._orders.waiting_for(host)):
-                    if self._is_paused() != poll.paused or self._orders.is_closed:
-                        break
-                    await rung.wait()
-                    rung.clear()
-        ruling = self._topology.ruling_for(host).model_copy(update={"paused": self._is_paused()})
-        reply = protocol.PollResponse(ruling=ruling, orders=orders)
-        return Response(reply.model_dump_json(), media_type="application/json")
+        response = protocol.PollResponse(
+            ruling=self._topology.directive_for(host).model_copy(
+                update={"paused": self._is_paused()}
+            ),
+            orders=[command for _, command in messages],
+        )
+        return Response(response.model_dump_json(), media_type="application/json")
 
     def _is_paused(self) -> bool:
         return self._overrides.is_paused(FLEET)
@@ -142,16 +138,16 @@ async def _body(request: Request) -> bytes:
     return bytes(body)
 
 
-def _failure(_: Request, error: Exception) -> Response:
+def _on_store_failure(_: Request, error: Exception) -> Response:
     if not is_transient(error):
         raise error
     return PlainTextResponse(str(error).partition("\n")[0], HTTPStatus.SERVICE_UNAVAILABLE)
 
 
-def _bug(_: Request, error: Exception) -> Response:
+def _on_bug(_: Request, error: Exception) -> Response:
     """Starlette raises the error again afterwards, and the server logs its traceback."""
     return PlainTextResponse(describe_bug(error), HTTPStatus.INTERNAL_SERVER_ERROR)
 
 
-def _refusal(_: Request, error: Exception) -> Response:
+def _on_bad_request(_: Request, error: Exception) -> Response:
     return PlainTextResponse(str(error), HTTPStatus.BAD_REQUEST)

@@ -1,10 +1,10 @@
-"""Keeps each command until the SDK's handlers have fetched it and said how it went."""
+"""Delivers commands to the SDK's `Handlers`, which fetch them by long polling."""
 
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -12,18 +12,19 @@ from pydantic import BaseModel, TypeAdapter
 
 from fleetward_core.commands import Command, CommandKind
 from fleetward_core.errors import FleetwardError
+from fleetward_core.mailbox import Envelope, Mailbox
 from fleetward_core.text import duration
 from fleetward_core.vocabulary import DecisionStatus
 from fleetward_supervisor.actuators.base import Delivery
 from fleetward_supervisor.actuators.handlers import LEFT_OPEN, answered
 
-_GRACE_S = 5  # between two polls of a listener that is still there
+_GRACE_S = 5  # how long a listener counts as present between two polls
 _RESTART_GRACE_S = 20
-_MOST_LISTENERS = 2000
+_MAX_LISTENERS = 2000
 
 
 class Registration(BaseModel, frozen=True):
-    """What one `Handlers` takes."""
+    """The instances and the kinds of command that one `Handlers` object accepts."""
 
     listener: str
     names: tuple[str, ...] = ()
@@ -34,95 +35,69 @@ class Registration(BaseModel, frozen=True):
         return instance in self.names or any(fnmatchcase(instance, p) for p in self.patterns)
 
 
-_OFFERS = TypeAdapter(list[Registration])
+_REGISTRATIONS = TypeAdapter(list[Registration])
 
 
 @dataclass
 class _Listener:
-    offer: Registration
-    gone_at: float
-    polls: int = 0
+    registration: Registration
+    expires_at: float
+    open_polls: int = 0
 
     def is_present(self) -> bool:
-        return self.polls > 0 or time.monotonic() < self.gone_at
-
-
-@dataclass
-class _PendingCommand:
-    command: Command
-    holder: str | None = None  # the listener that fetched it
-    handovers: int = 0
-    outcome: Delivery | None = None
-    done: threading.Event = field(default_factory=threading.Event)
+        return self.open_polls > 0 or time.monotonic() < self.expires_at
 
 
 class SdkTransport:
-    def __init__(self, file: Path, timeout_s: float, ring: Callable[[], None]) -> None:
-        """`file` outlives the daemon, so its first ticks do not take every handler for gone."""
+    """Tracks which handlers are listening, and routes each command in `mailbox` to one of them."""
+
+    def __init__(self, file: Path, timeout_s: float) -> None:
+        """Registrations are saved in `file`, so a restarted daemon knows them before they poll."""
+        self.mailbox = Mailbox[Command, Delivery](timeout_s, self._recipient_of)
         self._file = file
         self._timeout_s = timeout_s
-        self._ring = ring
-        self._lock = threading.RLock()
-        self._letters: dict[str, _PendingCommand] = {}
+        self._lock = threading.Lock()
         self._listeners: dict[str, _Listener] = {}  # the newest last
-        self.is_closed = False
         with suppress(OSError, ValueError):
-            for offer in _OFFERS.validate_json(file.read_bytes()):
-                self._listeners[offer.listener] = _Listener(
-                    offer, time.monotonic() + _RESTART_GRACE_S
+            for registration in _REGISTRATIONS.validate_json(file.read_bytes()):
+                self._listeners[registration.listener] = _Listener(
+                    registration, time.monotonic() + _RESTART_GRACE_S
                 )
 
     def kinds(self, instance: str) -> frozenset[CommandKind]:
-        return frozenset(kind for offer in self._offers(instance) for kind in offer.kinds)
+        return frozenset(kind for each in self._registrations(instance) for kind in each.kinds)
+
+    def owns_process(self, instance: str) -> bool:
+        return False
 
     def deliver(self, command: Command) -> Delivery:
-        with self._lock:
-            if self.is_closed:
-                return LEFT_OPEN
-            self._letters[command.id] = letter = _PendingCommand(command)
-        deadline = time.monotonic() + self._timeout_s
-        while time.monotonic() < deadline and not letter.done.is_set():
-            self._ring()  # again and again, as its holder may have died and another come
-            letter.done.wait(min(1, self._timeout_s))
-        with self._lock:
-            del self._letters[command.id]
-        lacks = "answer" if letter.holder else "fetch it"
-        late = f"its handler did not {lacks} in {duration(self._timeout_s)}"
-        return letter.outcome or Delivery(DecisionStatus.UNCONFIRMED, late)
+        envelope = self.mailbox.send(command.id, command)
+        if envelope.reply:
+            return envelope.reply
+        if self.mailbox.is_closed:
+            return LEFT_OPEN
+        missed = "answer" if envelope.holder else "fetch it"
+        reason = f"its handler did not {missed} in {duration(self._timeout_s)}"
+        return Delivery(DecisionStatus.UNCONFIRMED, reason)
 
     @contextmanager
-    def listening(self, offer: Registration) -> Iterator[None]:
-        """For as long as one poll lasts."""
+    def listening(self, registration: Registration) -> Iterator[None]:
+        """Registers the listener, and counts it as present during one poll."""
         with self._lock:
-            listener = self._listeners.get(offer.listener)
-            if listener is None or listener.offer != offer:
-                listener = self._register(offer)
-            listener.polls += 1
+            listener = self._listeners.get(registration.listener)
+            if listener is None or listener.registration != registration:
+                listener = self._register(registration)
+            listener.open_polls += 1
         try:
             yield
         finally:
             with self._lock:
-                listener.polls -= 1
-                listener.gone_at = time.monotonic() + _GRACE_S
-
-    def fetch(self, offer: Registration, has: Collection[str]) -> list[Command]:
-        """A command goes again and again to one listener, until that says that it has it."""
-        with self._lock:
-            own = [each for each in self._letters.values() if self._holder(each) == offer.listener]
-            for letter in own:
-                letter.handovers += letter.holder not in (None, offer.listener)
-                letter.holder = offer.listener
-            return [e.command for e in own if e.command.id not in has and not e.done.is_set()]
+                listener.open_polls -= 1
+                listener.expires_at = time.monotonic() + _GRACE_S
 
     def answer(self, listener: str, command_id: str, ok: bool, result: str | None) -> bool:
-        """Whether anyone was still waiting for the answer."""
-        with self._lock:
-            letter = self._letters.get(command_id)
-            if letter is None or letter.holder != listener:
-                return False
-            letter.outcome = answered("its handler", ok, result)
-            letter.done.set()
-            return True
+        """Returns whether the supervisor was still waiting for this listener's answer."""
+        return self.mailbox.reply(listener, command_id, answered("its handler", ok, result))
 
     def withdraw(self, listener: str) -> None:
         with self._lock:
@@ -131,39 +106,34 @@ class SdkTransport:
 
     def close(self) -> None:
         with self._lock:
-            self.is_closed = True
             self._save()
-            for letter in self._letters.values():
-                letter.outcome = letter.outcome or LEFT_OPEN
-                letter.done.set()
-        self._ring()
+        self.mailbox.close()
 
-    def _holder(self, letter: _PendingCommand) -> str | None:
-        command = letter.command
-        able = [o.listener for o in self._offers(command.instance) if command.kind in o.kinds]
-        # Handed over only once, as it may be the command itself that kills its holders.
-        if letter.holder in able or letter.handovers:
-            return letter.holder
+    def _recipient_of(self, envelope: Envelope[Command, Delivery]) -> str | None:
+        command = envelope.message
+        registrations = self._registrations(command.instance)
+        able = [each.listener for each in registrations if command.kind in each.kinds]
+        # Handed over only once, since the command itself may be what kills its handlers.
+        if envelope.holder in able or envelope.handovers:
+            return envelope.holder
         return next(reversed(able), None)
 
-    def _offers(self, instance: str) -> list[Registration]:
+    def _registrations(self, instance: str) -> list[Registration]:
         with self._lock:
-            listeners = self._listeners.values()
-            return [
-                each.offer
-                for each in listeners
-                if each.is_present() and each.offer.covers(instance)
-            ]
+            return [each for each in self._present() if each.covers(instance)]
 
-    def _register(self, offer: Registration) -> _Listener:
+    def _present(self) -> list[Registration]:
+        return [each.registration for each in self._listeners.values() if each.is_present()]
+
+    def _register(self, registration: Registration) -> _Listener:
         self._listeners = {key: kept for key, kept in self._listeners.items() if kept.is_present()}
-        if len(self._listeners) >= _MOST_LISTENERS:
-            raise FleetwardError(f"{_MOST_LISTENERS} sets of handlers are registered already")
-        self._listeners[offer.listener] = _Listener(offer, time.monotonic() + _GRACE_S)
+        if len(self._listeners) >= _MAX_LISTENERS:
+            raise FleetwardError(f"{_MAX_LISTENERS} sets of handlers are registered already")
+        listener = _Listener(registration, time.monotonic() + _GRACE_S)
+        self._listeners[registration.listener] = listener
         self._save()
-        return self._listeners[offer.listener]
+        return listener
 
     def _save(self) -> None:
-        present = [each.offer for each in self._listeners.values() if each.is_present()]
-        with suppress(OSError):  # they register again within seconds anyway
-            self._file.write_bytes(_OFFERS.dump_json(present))
+        with suppress(OSError):  # the listeners register again within seconds
+            self._file.write_bytes(_REGISTRATIONS.dump_json(self._present()))

@@ -3,7 +3,7 @@
 import pytest
 
 from fleetward.federation.children import ChildHosts
-from fleetward.federation.cross_host import assess_all_hosts, wait_rulings
+from fleetward.federation.cross_host import assess_all_hosts, cross_host_wait_faults
 from fleetward.federation.protocol import Directive, RemoteInstance, Snapshot, WaitFault
 from fleetward.federation.topology import Topology
 from fleetward_core.events import EventKind
@@ -12,7 +12,7 @@ from fleetward_models.incidents import IncidentFold
 from tests.support.story import in_pane
 
 
-def seen(instance, waits_on=None, activity="working", **facts):
+def remote(instance, waits_on=None, activity="working", **facts):
     usual = dict.fromkeys(("waits_since", "step_at", "work_at"))
     usual |= {"mid_turn": activity == "working", "hit": False, "is_paused": False, "unbound": False}
     return RemoteInstance(instance=instance, waits_on=waits_on, activity=activity, **usual | facts)
@@ -26,36 +26,36 @@ def snapshot(ticked_at):
 @pytest.mark.parametrize(
     ("west", "north", "fault"),
     [
-        ([seen("b", "a")], [], "they wait in a ring: a on east -> b on west -> a on east"),
-        ([seen("b", "c")], [seen("c", "a@east")], "b on west -> c on north -> a on east"),
-        ([seen("b", activity="at_prompt")], [], "it waits for b on west, which is idle"),
-        ([seen("b", activity="exited")], [], "it waits for b, which is not running"),
-        ([seen("b")], [], None),
-        ([seen("b", activity="exited")], [seen("b")], None),
-        ([seen("b", "a")], [seen("b")], None),  # which of them it means is not known
-        ([seen("b", "a"), seen("a")], [], None),  # a name means the nearest
+        ([remote("b", "a")], [], "they wait in a ring: a on east -> b on west -> a on east"),
+        ([remote("b", "c")], [remote("c", "a@east")], "b on west -> c on north -> a on east"),
+        ([remote("b", activity="at_prompt")], [], "it waits for b on west, which is idle"),
+        ([remote("b", activity="exited")], [], "it waits for b, which is not running"),
+        ([remote("b")], [], None),
+        ([remote("b", activity="exited")], [remote("b")], None),
+        ([remote("b", "a")], [remote("b")], None),  # which of them it means is not known
+        ([remote("b", "a"), remote("a")], [], None),  # a name means the nearest
     ],
 )
 def test_a_wait_is_followed_across_hosts(west, north, fault):
-    rulings = wait_rulings({"east": [seen("a", "b")], "west": west, "north": north}, {})
-    assert list(rulings) == ["east"] * bool(fault)
-    assert fault is None or rulings["east"]["a"].fault.endswith(fault)
+    faults = cross_host_wait_faults({"east": [remote("a", "b")], "west": west, "north": north}, {})
+    assert list(faults) == ["east"] * bool(fault)
+    assert fault is None or faults["east"]["a"].fault.endswith(fault)
 
 
 def test_a_peer_on_a_silent_host_may_yet_answer():
-    heard = {"east": [seen("a", "b", "at_prompt"), seen("c", "a")]}
-    assert wait_rulings(heard, {"west": [seen("b", "a")]}) == {}
+    reporting = {"east": [remote("a", "b", "at_prompt"), remote("c", "a")]}
+    assert cross_host_wait_faults(reporting, {"west": [remote("b", "a")]}) == {}
 
 
-def child(host, tmp_path, ruling, *stories):
+def child(host, tmp_path, directive, *stories):
     hasty = {"tick_s": 20, "detect": {"deadlock_s": 20}}
     topology = Topology(ChildHosts(tmp_path, Settings()), Settings(**hasty))
-    topology.from_parent = lambda: ruling
+    topology.from_parent = lambda: directive
     return host(*stories, federation={"merge_remote": topology.merge_remote}, **hasty).play()
 
 
 @pytest.mark.parametrize(
-    ("told", "steps"),
+    ("fault", "steps"),
     [
         ({}, []),
         ({"waits_on": "b", "unbound": False}, ["coordinate confirmed"]),
@@ -66,12 +66,12 @@ def child(host, tmp_path, ruling, *stories):
         ({"waits_on": "an earlier peer", "unbound": False}, []),
     ],
 )
-def test_a_child_acts_on_a_wait_for_another_host_only_on_its_parents_word(
-    host, tmp_path, told, steps
+def test_a_child_acts_on_a_wait_for_another_host_only_on_its_parents_directive(
+    host, tmp_path, fault, steps
 ):
     story = in_pane(instance="a").work().add(EventKind.WAIT, name="b").wait(60)
-    ruling = Directive(waits={"a": WaitFault(fault="a ring", **told)} if told else {})
-    assert child(host, tmp_path, ruling, story).steps() == steps
+    directive = Directive(waits={"a": WaitFault(fault="a ring", **fault)} if fault else {})
+    assert child(host, tmp_path, directive, story).steps() == steps
 
 
 def test_with_its_parent_away_a_child_still_sees_a_ring_of_its_own(host, tmp_path):
@@ -81,7 +81,7 @@ def test_with_its_parent_away_a_child_still_sees_a_ring_of_its_own(host, tmp_pat
     assert child(host, tmp_path, Directive(), *ring).steps() == ["coordinate confirmed"]
 
 
-def test_in_an_outage_of_all_hosts_a_child_holds_its_hand(host, tmp_path):
+def test_in_an_outage_of_all_hosts_a_child_takes_no_action(host, tmp_path):
     looping = in_pane(instance="looping").work().repeat(12, after=8)
     refused = in_pane(instance="refused").work().pane("retrying", status_code=429).wait(100)
     rehearsal = child(host, tmp_path, Directive(outage=True), looping, refused)
@@ -93,14 +93,14 @@ def test_an_outage_needs_two_hosts_and_most_of_those_at_work_and_ends_with_new_w
     def assessed(east, west, now=100):
         return assess_all_hosts({"east": east, "west": west}, Detect(), now)
 
-    down, well = seen("x", hit=True, work_at=50), seen("y", work_at=90)
+    down, well = remote("x", hit=True, work_at=50), remote("y", work_at=90)
     assert not assessed([down] * 3, [well]).findings
     assert not assessed([down] * 2, [down, *[well] * 3]).findings
     fold = IncidentFold()
     [incident] = fold.step(assessed([down] * 2, [down, well]))
     assert incident.evidence.startswith("3 of 4 instances at work, on 2 hosts")
     assert fold.step(assessed([well], [well], 110)) == []
-    fold.step(assessed([well], [seen("x", work_at=115)], 120))
+    fold.step(assessed([well], [remote("x", work_at=115)], 120))
     assert incident.outcome == "resolved"
 
 
@@ -110,9 +110,9 @@ def test_silence_is_a_stalled_loop_too_but_not_the_parents_own_absence(tmp_path)
         return bool(assessment.findings)
 
     children = ChildHosts(tmp_path, Settings())
-    children.hear("east", snapshot(ticked_at=7), 100)
-    children.hear("east", snapshot(ticked_at=7), 155)
+    children.record_snapshot("east", snapshot(ticked_at=7), 100)
+    children.record_snapshot("east", snapshot(ticked_at=7), 155)
     assert (is_silent(159), is_silent(161), is_silent(900, awake_since=850)) == (False, True, False)
-    children.hear("east", snapshot(ticked_at=8), 170)
+    children.record_snapshot("east", snapshot(ticked_at=8), 170)
     assert not is_silent(171)
     assert "the clock of east" in children.warnings()[0]

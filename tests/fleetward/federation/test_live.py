@@ -105,7 +105,7 @@ class Fleet:
     def __init__(self, folder, cli):
         hub, east, west, self._redis_port = free_ports(4)
         self._folder, self._cli, self._redis = folder, cli, ExitStack()
-        # Bound to an address of its own, so that the children come by the door for other machines.
+        # Bound to an address of its own, so that the children use the listener for other machines.
         receive = {"host": "127.0.0.2"} | certificate(folder, "127.0.0.2")
         self.parent = Daemon(folder / "hub", hub, section("receive", receive), cli)
         self.url, self.certificate = f"https://127.0.0.2:{hub}", str(receive["tls_cert"])
@@ -161,19 +161,19 @@ def fleet(tmp_path, cli):
 
 def test_a_parent_two_children_and_redis_with_each_killed_in_turn(fleet):
     for act in (
-        a_deadlock_across_hosts_is_approved_above_and_undone_below,
-        a_request_above_meets_the_guards_below,
-        a_pause_above_holds_every_host,
+        a_cross_host_deadlock_is_approved_on_the_parent_and_resolved_on_a_child,
+        a_request_to_the_parent_meets_the_childs_guards,
+        a_pause_on_the_parent_holds_every_host,
         without_redis_actions_wait,
         deaths_on_two_hosts_are_one_outage,
-        only_a_hosts_own_token_opens_its_door,
+        only_a_hosts_own_token_is_accepted,
         without_the_parent_nothing_is_lost_and_a_silent_child_is_an_incident,
         a_child_that_is_gone_for_good_is_forgotten,
     ):
         act(fleet)
 
 
-def a_deadlock_across_hosts_is_approved_above_and_undone_below(fleet):
+def a_cross_host_deadlock_is_approved_on_the_parent_and_resolved_on_a_child(fleet):
     parent = fleet.parent
     with fleet.ring("ann", "bob") as (to_ann, to_bob):
         wait_until(lambda: parent.steps("ann@east", "deadlock") == ["coordinate proposed approval"])
@@ -219,7 +219,7 @@ def check_what_is_shown_of_the_ring(client, incident):
         assert {row["instance"] for row in listed} == {"ann@east", "bob@west"}
 
 
-def a_request_above_meets_the_guards_below(fleet):
+def a_request_to_the_parent_meets_the_childs_guards(fleet):
     parent = fleet.parent
     with fleet.west.agent("fay") as (fay, commands), fay.turn("work"):
         with fay.tool("ls"):
@@ -233,7 +233,7 @@ def a_request_above_meets_the_guards_below(fleet):
         assert commands == []
 
 
-def a_pause_above_holds_every_host(fleet):
+def a_pause_on_the_parent_holds_every_host(fleet):
     def wait_for_both(paused):
         wait_until(lambda: all(c.client.about()["paused"] == paused for c in fleet.daemons[1:]))
 
@@ -258,7 +258,7 @@ def check_a_child_that_cannot_report(fleet):
             uplink = Uplink(
                 settings, backlog, lambda: snapshot(1), journal, overrides, None, time.time
             )
-            uplink.go_round()
+            uplink.sync()
         return uplink.warning, overrides.paused()
 
     with pytest.MonkeyPatch.context() as patch:
@@ -293,7 +293,7 @@ def deaths_on_two_hosts_are_one_outage(fleet):
     assert "on 2 hosts" in outage["evidence"]
 
 
-def only_a_hosts_own_token_opens_its_door(fleet):
+def only_a_hosts_own_token_is_accepted(fleet):
     def status(token, path="/hosts/v1/logs", host="east", body=b""):
         trust = ssl.create_default_context(cafile=fleet.certificate)
         connection = HTTPSConnection(fleet.url.removeprefix("https://"), context=trust)

@@ -9,7 +9,7 @@ import pytest
 from pydantic import ValidationError
 
 from fleetward.api.queries import Queries
-from fleetward.federation import backlog as backlogs
+from fleetward.federation import backlog
 from fleetward.federation.backlog import Backlog
 from fleetward.federation.mirror import Mirror
 from fleetward.federation.protocol import HostReport, RemoteCommand, as_otlp, reports_in
@@ -24,7 +24,7 @@ from tests.fleetward.federation.test_cross_host import snapshot
 from tests.support.rehearsal import Rehearsal
 from tests.support.story import in_pane
 
-TIES = {"parent": "http://127.0.0.1:1", "name": "east", "token": "0" * 64}
+CHILD_SETTINGS = {"parent": "http://127.0.0.1:1", "name": "east", "token": "0" * 64}
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +65,7 @@ class Link:
         for report in reports_in(sent, is_gzipped=True):
             self.mirror.store("east", report)
         if is_answered:
-            self.backlog.stored(page)
+            self.backlog.acknowledge(page)
         return page
 
 
@@ -79,7 +79,7 @@ def kpis(database):
 
 
 def test_pages_and_lost_answers_leave_the_parent_with_the_childs_kpis(link, database, monkeypatch):
-    monkeypatch.setattr(backlogs, "_CASES", 1)
+    monkeypatch.setattr(backlog, "_MAX_INCIDENTS", 1)
     link.send(is_answered=False)
     assert link.send().is_full
     link.restart()
@@ -131,10 +131,10 @@ def test_a_parent_neither_acts_on_nor_closes_a_childs_incident(link, database):
 )
 def test_an_approval_of_another_step_or_another_stores_incident_is_refused(child, changed, words):
     [incident] = child.journal.open_incidents()
-    seen = {"id": incident.id, "detected_at": incident.detected_at, "decisions": 1} | changed
-    order = RemoteCommand(id="1", kind="answer", incident=seen, content={"word": "approve"})
-    settings = Settings(hosts=TIES)
-    answer = Uplink(settings, None, None, child.journal, None, None, float)._obey(order)
+    version = {"id": incident.id, "detected_at": incident.detected_at, "decisions": 1} | changed
+    command = RemoteCommand(id="1", kind="answer", incident=version, content={"word": "approve"})
+    settings = Settings(hosts=CHILD_SETTINGS)
+    answer = Uplink(settings, None, None, child.journal, None, None, float)._run_command(command)
     assert (answer.ok, words in answer.result) == (False, True)
 
 
@@ -159,4 +159,4 @@ def test_a_report_is_otlp_and_one_of_another_format_is_refused():
 )
 def test_settings_that_cannot_work_are_refused(changed, cause):
     with pytest.raises(ValidationError, match=cause):
-        Hosts(**TIES | changed)
+        Hosts(**CHILD_SETTINGS | changed)
