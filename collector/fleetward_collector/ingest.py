@@ -1,5 +1,6 @@
 """The way in for every live record: stamp it, map it to events and hand it to the writer."""
 
+import logging
 import math
 import threading
 from collections.abc import Callable
@@ -9,8 +10,8 @@ from fleetward_collector.counters import SIGNALS, Counters, sizes
 from fleetward_collector.instance_limiter import InstanceLimiter
 from fleetward_collector.mapper import Mapper
 from fleetward_core.binding import Binder
-from fleetward_core.bugs import describe_bug, log_bug
 from fleetward_core.events import Origin
+from fleetward_core.problems import FailureLog, describe_bug
 from fleetward_core.records import Attributes, Batch
 from fleetward_core.settings import Settings
 from fleetward_store.writer import Writer
@@ -37,6 +38,7 @@ class Ingest:
         self._roster = InstanceLimiter(settings.receive.max_instances, settings.detect.forget_s)
         self._lock = threading.Lock()
         self._mapping_error = (-math.inf, "")  # the latest: when, and its description
+        self._failure_log = FailureLog(logging.getLogger(__name__))
         self.accepted, self.refused = Counters(*SIGNALS), Counters(*SIGNALS)
 
     def problems(self) -> list[str]:
@@ -79,7 +81,7 @@ class Ingest:
 
     def _note_mapping_error(self, error: Exception) -> None:
         self._mapping_error = self._clock(), describe_bug(error)
-        log_bug("a record was stored without its events", error)
+        self._failure_log.record_bug("a record was stored without its events", error)
 
     def _origin(self, resource: Attributes) -> Origin:
         return Origin.BOUND if self._binder.proves(resource) else Origin.UNBOUND

@@ -7,6 +7,7 @@ from functools import partial
 
 from fleetward.daemon.intake import Intake
 from fleetward.daemon.sources import Sources
+from fleetward_collector.own_records import own_event
 from fleetward_core.events import EventKind, Origin
 from fleetward_core.home import Home
 from fleetward_core.records import Batch
@@ -15,7 +16,6 @@ from fleetward_core.vocabulary import SUPERVISOR_AGENT, Activity
 from fleetward_store.work_logs import spent_since
 from fleetward_supervisor.agent.launcher import PaneAgentLauncher
 from fleetward_supervisor.agent.manager import AgentManager
-from fleetward_supervisor.evaluator import own_event
 from fleetward_supervisor.notifications.notices import Notice
 
 

@@ -7,13 +7,13 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from http import HTTPStatus
-from http.client import HTTPConnection, HTTPException
 from typing import Self
 
 from fleetward_core.client import LOOPBACK
 from fleetward_core.home import HOME_VARIABLE, Home
+from fleetward_core.http_client import HttpClient, NoResponseError
 from fleetward_core.problems import cause_of
 
 _POLL_S = 1
@@ -92,9 +92,9 @@ class Dashboard:
                     return f"ended with status {child.returncode}"
                 try:
                     self._probe()
-                except TimeoutError:
-                    silent_s += _POLL_S + _PROBE_TIMEOUT_S
-                except (OSError, HTTPException):
+                except NoResponseError as error:
+                    silent_s += _POLL_S + (_PROBE_TIMEOUT_S if error.is_timeout else 0)
+                except OSError:
                     silent_s += _POLL_S
                 else:
                     if self._problems:
@@ -104,10 +104,9 @@ class Dashboard:
         return f"did not answer for {_HUNG_AFTER_S} s"
 
     def _probe(self) -> None:
-        with closing(HTTPConnection(LOOPBACK, self._port, timeout=_PROBE_TIMEOUT_S)) as connection:
-            connection.request("GET", "/_stcore/health")
-            if (status := connection.getresponse().status) != HTTPStatus.OK:
-                raise HTTPException(status)
+        http = HttpClient(f"http://{LOOPBACK}:{self._port}", _PROBE_TIMEOUT_S)
+        if (status := http.request("GET", "/_stcore/health").status) != HTTPStatus.OK:
+            raise OSError(f"status {status}")
 
 
 @contextmanager

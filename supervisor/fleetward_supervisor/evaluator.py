@@ -3,12 +3,12 @@
 import logging
 from collections import deque
 from collections.abc import Callable
-from typing import Any
 
 import polars as pl
 
 from fleetward_analytics.features import CATCH_UP_S
-from fleetward_core.events import Event, EventKind, Origin, digest
+from fleetward_collector.own_records import own_event
+from fleetward_core.events import Event, EventKind
 from fleetward_core.incidents import Assessment
 from fleetward_core.records import Batch
 from fleetward_core.settings import Settings
@@ -22,19 +22,6 @@ from fleetward_supervisor.event_window import EventWindow
 from fleetward_supervisor.failures import InstanceFailures
 
 log = logging.getLogger(__name__)
-
-
-def own_event(kind: EventKind, instance: str, at: float, **fields: Any) -> Event:
-    """Something that fleetward itself did, or failed to see."""
-    return Event(
-        id=digest(instance, kind, at),
-        instance=instance,
-        kind=kind,
-        origin=Origin.SUPERVISOR,
-        occurred_at=at,
-        received_at=at,
-        **fields,
-    )
 
 
 class Evaluator:

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from fleetward_core.problems import cause_of
+from fleetward_core.problems import FailureLog, cause_of
 from fleetward_core.text import inert
 
 log = logging.getLogger(__name__)
@@ -16,6 +16,7 @@ class InstanceFailures:
     def __init__(self) -> None:
         self._earlier: dict[str, Exception] = {}  # of the tick before
         self._current: dict[str, Exception] = {}
+        self._failure_log = FailureLog(log)
         self.problems: list[str] = []
 
     def instances(self) -> set[str]:
@@ -23,9 +24,10 @@ class InstanceFailures:
         return set(self._current)
 
     def add(self, instance: str, error: Exception) -> None:
-        known = self._current.get(instance) or self._earlier.get(instance)
-        if type(error) is not type(known):
-            log.error("%s cannot be supervised", instance, exc_info=error)
+        message = f"{instance} cannot be supervised"
+        was_failing = instance in self._current or instance in self._earlier
+        if not (self._failure_log.record(message, error) or was_failing):
+            log.error("%s", message)
         self._current.setdefault(instance, error)
 
     @contextmanager

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import polars as pl
 
+from fleetward_collector.own_records import own_event
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import EventKind
 from fleetward_core.incidents import Assessment, Decision, Incident, StateInterval
@@ -33,7 +34,7 @@ from fleetward_supervisor.actuators.base import Actuator, Delivery
 from fleetward_supervisor.coordinator import Coordinator, LocalCoordinator
 from fleetward_supervisor.decider import Decider
 from fleetward_supervisor.dispatcher import Dispatcher
-from fleetward_supervisor.evaluator import Evaluator, own_event
+from fleetward_supervisor.evaluator import Evaluator
 from fleetward_supervisor.failures import InstanceFailures
 from fleetward_supervisor.ledger import Ledger
 from fleetward_supervisor.notifications.notices import Notice

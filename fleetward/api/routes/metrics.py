@@ -122,7 +122,7 @@ class _Collector:
         ):
             yield _by_label(f"{name}_total", meaning, label, counters.read())
         if forwarder := self._intake.forwarder:
-            meaning, counts = "Requests that were never forwarded", forwarder.dropped.read()
+            meaning, counts = "Requests that were never forwarded", forwarder.dropped()
             yield _by_label("forwards_dropped_total", meaning, "reason", counts)
         depths = {name: depth() for name, depth in self._queues.items()}
         yield _by_label("queue_depth", "Items that wait in a queue", "queue", depths)

@@ -10,8 +10,8 @@ from typing import Any, Self
 from fleetward.integrations.madrox.dialect import LISTED, SCOPE
 from fleetward.integrations.madrox.names import instance_of
 from fleetward_collector.dialects.base import ROLE_ATTRIBUTE, text
+from fleetward_collector.own_records import RecordBuilder
 from fleetward_collector.transcripts.reader import Row, part, time_of
-from fleetward_core.events import digest
 from fleetward_core.records import Attributes, Log
 from fleetward_core.vocabulary import INSTANCE_ATTRIBUTE
 
@@ -22,7 +22,6 @@ _KEPT = (
     "message", "message_id", "message_length", "direction", "content", "response_length",
     "response_time", "response_time_seconds",
 )  # fmt: skip
-_INFO = 9
 
 
 @dataclass(frozen=True)
@@ -121,16 +120,5 @@ def _log(instance: str, what: str, at: float, values: Attributes) -> Log:
         ROLE_ATTRIBUTE: text(values.get("role")),
         "service.name": client,
     }
-    return Log(
-        id=digest(SCOPE, instance, what, at, attributes),
-        occurred_at=at,
-        service=client,
-        scope=SCOPE,
-        name=f"madrox.{text(what)}",
-        attributes=attributes,
-        resource={key: value for key, value in resource.items() if value},
-        trace_id=None,
-        span_id=None,
-        severity=_INFO,
-        body=None,
-    )
+    records = RecordBuilder(SCOPE, {key: value for key, value in resource.items() if value})
+    return records.log(f"madrox.{text(what)}", at, attributes, key=[instance, what])

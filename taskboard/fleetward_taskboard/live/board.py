@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from fleetward_core.bugs import describe_bug, log_bug
 from fleetward_core.client import Row
 from fleetward_core.incidents import Assessment, Finding, Incident
+from fleetward_core.problems import FailureLog, describe_bug
 from fleetward_core.settings import Settings
 from fleetward_core.text import iso_time
 from fleetward_core.vocabulary import BOARD, Activity, IncidentKind, Mode, State, Verdict
@@ -54,6 +54,7 @@ class LiveBoard:
         self._excused_at: dict[_Key, float] = {}
         self._promised: dict[str, str] = {}
         self._sidelined: Collection[str] = ()
+        self._failure_log = FailureLog(log)
         self._failure: str | None = None
 
     def problems(self) -> list[str]:
@@ -156,11 +157,10 @@ class LiveBoard:
     def _fail(self, error: Exception) -> None:
         reason = str(error).partition("\n")[0] if is_transient(error) else describe_bug(error)
         failure = f"{_UNSUPERVISED}: {reason}"
-        if failure != self._failure:
-            if is_transient(error):
-                log.warning("%s", failure)
-            else:
-                log_bug(_UNSUPERVISED, error)
+        if not is_transient(error):
+            self._failure_log.record_bug(_UNSUPERVISED, error)
+        elif failure != self._failure:
+            log.warning("%s", failure)
         self._failure, self.due = failure, {}
 
     def _round(self) -> BoardSnapshot:

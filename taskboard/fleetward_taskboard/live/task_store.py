@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
+from fleetward_collector.own_records import own_event
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import Event, EventKind, digest
 from fleetward_core.home import Home
@@ -12,7 +13,6 @@ from fleetward_core.records import Batch
 from fleetward_core.settings.board import Board
 from fleetward_core.vocabulary import BOARD, TASK_PREFIX
 from fleetward_store.writer import Writer
-from fleetward_supervisor.evaluator import own_event
 from fleetward_taskboard import edits
 from fleetward_taskboard.edits import Edit
 from fleetward_taskboard.file.document import TaskDocument
