@@ -1,4 +1,4 @@
-"""A decision as a handler gets it. docs/handlers.md defines this format."""
+"""The command that a handler receives for a decision. Its fields are a public format."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -29,5 +29,5 @@ class Command:
     reason: str  # the evidence, for people; it may quote an agent
     issued_at: float  # in Unix seconds
     message: str | None = None  # for the agent to read
-    peer: str | None = None  # the one that it waits for, is to give work to, or that is to start
+    peer: str | None = None  # the instance that it waits for, gives work to, or should start
     count: int | None = None  # how many queued items to move

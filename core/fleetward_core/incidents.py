@@ -1,4 +1,4 @@
-"""Findings, incidents and decisions. Times are Unix seconds."""
+"""The records of supervision: findings, assessments, incidents and decisions, in Unix seconds."""
 
 from dataclasses import dataclass, field
 
@@ -37,7 +37,7 @@ class Assessment:
     at: float
     activity: Activity
     activity_since: float
-    state: State  # leaving incidents aside
+    state: State  # without regard to its incidents
     work_at: float | None
     work_seen_at: float | None
     findings: tuple[Finding, ...]  # the most specific first
@@ -58,8 +58,20 @@ class Assessment:
     blind_at: float = 0  # a time in which we were blind ended
 
 
+@dataclass(frozen=True, slots=True)
+class SubjectAssessment:
+    """What is known at one tick about a subject that is not an instance, such as a task."""
+
+    subject: str  # stored in an incident's `instance`
+    at: float
+    findings: tuple[Finding, ...]
+    is_mended: bool  # its faults are known to be gone; a missing finding alone does not show that
+
+
 @dataclass(slots=True, kw_only=True)
 class Incident:
+    """A fault from its detection to its end. A request is stored as one too."""
+
     id: int
     instance: str
     kind: IncidentKind
@@ -74,15 +86,22 @@ class Incident:
     verdict: Verdict | None = None
     acknowledged_at: float | None = None
     imported: bool = False  # found in past runs, so nothing was done about it
-    host: str | None = None  # the child that has it in hand; this is a copy
+    host: str | None = None  # the child daemon that supervises it; this is a copy
     host_id: int | None = None  # its id there
+
+    @property
+    def is_taken_over(self) -> bool:
+        """Whether a person has acknowledged it or marked it wrong, so that nothing more is done."""
+        return bool(self.acknowledged_at) or self.verdict == Verdict.WRONG
 
 
 @dataclass(slots=True, kw_only=True)
 class Decision:
+    """One action for an incident: why it was proposed, what the guards said, how it went."""
+
     id: int
     incident_id: int
-    instance: str  # the one acted on, which may be the lead of the incident's
+    instance: str  # what is acted on, which can differ from the incident's instance
     ladder: str
     action: Action
     trigger: str
@@ -97,8 +116,8 @@ class Decision:
     peer: str | None = None
     items: int | None = None  # of queued work, to be moved to the peer
     advice: str | None = None  # how the remedies for this have fared
-    guard: str | None = None  # the one that objects now
-    guards: list[str] = field(default_factory=list)  # all that have
+    guard: str | None = None  # the guard that objects now
+    guards: list[str] = field(default_factory=list)  # every guard that has objected
     result: str | None = None
     screen: str | None = None  # as it was just before we acted
     answered_at: float | None = None  # when a person approved or rejected it

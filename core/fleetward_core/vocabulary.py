@@ -1,4 +1,4 @@
-"""The words that every layer shares. Their values are stored, so they never change."""
+"""The enums and constants that every layer shares. Their values are stored, so never change."""
 
 from enum import StrEnum
 
@@ -7,18 +7,18 @@ INSTANCE_ATTRIBUTE = "fleetward.instance"
 CLIENT_ATTRIBUTE = "fleetward.client"
 BINDING_ATTRIBUTE = "fleetward.binding"
 
-# What an incident of the whole fleet has in place of an instance's name.
+# The subject of an incident of the whole fleet, stored in place of an instance's name.
 FLEET = "(fleet)"
-# The same for the task board, and what comes before the id of one of its tasks.
+# The same for the task board, and the prefix of a task's id as a subject.
 BOARD = "(board)"
 TASK_PREFIX = "task:"
-# What is paused on a child while its parent has paused the whole fleet.
+# The name that is paused on a child daemon while its parent has paused the whole fleet.
 PARENT = "(parent)"
 
 # Starts every message that we type, so that it is never a command and we know its echo.
 MESSAGE_PREFIX = "[fleetward]"
 
-# Of a supervisor's own words. A client folds a longer paste, which we then cannot check.
+# The limit on a supervisor's own text. A client collapses a longer paste, so we cannot check it.
 LONGEST_MESSAGE = 600
 
 SUPERVISOR_AGENT = "fleetward-supervisor"
@@ -62,6 +62,8 @@ class State(StrEnum):
 
 
 class IncidentKind(StrEnum):
+    """What an incident is about. Each kind has a row in `incident_kinds.KINDS`."""
+
     STUCK = "stuck"
     LOOP = "loop"
     ERROR_LOOP = "error_loop"
@@ -75,7 +77,7 @@ class IncidentKind(StrEnum):
     OVERSPEND = "overspend"
     OUTAGE = "outage"
     SILENT_HOST = "silent_host"
-    REQUEST = "request"  # no trouble, but an action that a supervisor asked for
+    REQUEST = "request"  # not a fault: the record of an action that someone asked for
     TASK_UNREADABLE = "task_unreadable"
     TASK_NO_PROGRESS = "task_no_progress"
     TASK_REGRESSED = "task_regressed"
@@ -95,16 +97,6 @@ class IncidentKind(StrEnum):
     TASK_OUTSIDE_ARTIFACT = "task_outside_artifact"
 
 
-TASK_KINDS = frozenset(kind for kind in IncidentKind if kind.startswith("task_"))
-
-# Ways of getting nowhere. They often hold together, and are then one incident.
-NO_PROGRESS = (
-    IncidentKind.STUCK,
-    IncidentKind.LOOP,
-    IncidentKind.ERROR_LOOP,
-    IncidentKind.DEGRADED,
-)
-
 # The detector and ladder for an agent that is stuck at its prompt, with nothing to interrupt.
 LOST_TURN = "lost_turn"
 
@@ -119,11 +111,15 @@ class Outcome(StrEnum):
 
 
 class Verdict(StrEnum):
+    """A person's review of an incident."""
+
     RIGHT = "right"
     WRONG = "wrong"
 
 
 class Action(StrEnum):
+    """What a decision does. Each action has a row in `actions.ACTIONS`."""
+
     INTERVENE = "intervene"  # a message, with no Escape
     INTERRUPT = "interrupt"
     RESTART = "restart"
@@ -132,13 +128,15 @@ class Action(StrEnum):
     SPAWN_HELPER = "spawn_helper"
     REBALANCE = "rebalance"
     COORDINATE = "coordinate"
-    PAUSE = "pause"  # only a handler can
-    RESUME = "resume"  # only at a person's word
+    PAUSE = "pause"  # needs a handler
+    RESUME = "resume"  # only when a person asks
     CONSULT = "consult"  # hands the incident to the supervisor agent
     ESCALATE = "escalate"
 
 
 class DecisionStatus(StrEnum):
+    """Where a decision stands."""
+
     OBSERVED = "observed"  # what would have been done, in observe mode
     HELD = "held"  # a guard says "not now"
     BLOCKED = "blocked"  # a guard said no
@@ -157,7 +155,7 @@ PENDING = (DecisionStatus.HELD, DecisionStatus.PROPOSED, DecisionStatus.APPROVED
 
 
 class Mode(StrEnum):
-    """From the strictest."""
+    """How freely fleetward may act, from the strictest to the freest."""
 
     OBSERVE = "observe"
     APPROVE = "approve"

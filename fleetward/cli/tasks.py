@@ -1,4 +1,4 @@
-"""The commands for a project's task board."""
+"""The `fleetward tasks` commands: check a project's tasks.md, fix it, and replace an agent."""
 
 import difflib
 import json
@@ -104,7 +104,7 @@ def replace(
 
 
 def _with_live(board: Row, live: Row) -> Row:
-    """The daemon knows the agents, and the faults that take time to show."""
+    """Adds what only the daemon knows: the agents, and the faults that take time to show."""
     found = {(fault["kind"], fault["task"]) for fault in board["faults"]}
     more = [fault for fault in live["faults"] if (fault["kind"], fault["task"]) not in found]
     reasons = {task["id"]: task for task in live["tasks"]}

@@ -15,13 +15,14 @@ from fleetward.api.routes.hosts import HostRoutes
 from fleetward.api.routes.mcp_tools import oversight_routes
 from fleetward.api.routes.metrics import metrics_route
 from fleetward.api.routes.stages import stages_route
-from fleetward.api.routes.tasks import board_routes, open_board
+from fleetward.api.routes.tasks import board_routes
 from fleetward.api.routes.views import make_view, views_route
 from fleetward.api.views.live import LiveState
 from fleetward.api.views.source import ViewContext
 from fleetward.daemon import descriptors
 from fleetward.daemon.agent import open_agent
 from fleetward.daemon.background import PeriodicTask
+from fleetward.daemon.board import open_board
 from fleetward.daemon.dashboard import Dashboard
 from fleetward.daemon.federation import Federation
 from fleetward.daemon.health import POLL_S, Health
@@ -33,12 +34,13 @@ from fleetward_core.events import Origin
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
 from fleetward_models.forests.registry import ActiveModel, ModelRegistry
-from fleetward_supervisor.actuators.base import Actuator, NullActuator
+from fleetward_supervisor.actuators.base import InstanceActuator, NullActuator
 from fleetward_supervisor.actuators.handlers import HandlerActuator
 from fleetward_supervisor.actuators.panes import PaneActuator
 from fleetward_supervisor.loop import Supervisor
 from fleetward_supervisor.notifications.channels import Channel
 from fleetward_supervisor.notifications.notifier import Notifier
+from fleetward_taskboard.live.plugin import board_plugin
 from fleetward_terminal.relaunch import Relauncher
 
 
@@ -52,16 +54,16 @@ def start_parts(
     dashboard: Dashboard | None,
     clock: Callable[[], float],
 ) -> int:
-    """Returns the gRPC port."""
+    """Starts every part, registers its shutdown on `stack`, and returns the gRPC port."""
     intake = open_intake(stack, home, settings, clock)
     sources = open_sources(intake.ingest, home, settings, tmux_socket, clock)
     port = listener.getsockname()[1]
-    actuator: Actuator = NullActuator()
+    actuator: InstanceActuator = NullActuator()
     if sources.tmux and sources.watcher:
         relauncher = Relauncher(sources.tmux, home)
         actuator = PaneActuator(sources.tmux, sources.watcher, relauncher, settings.act.helpers)
-    desk = HandlerRoutes(home, settings)
-    actuator = HandlerActuator([*desk.transports, *sources.transports], actuator)
+    handler_routes = HandlerRoutes(home, settings)
+    actuator = HandlerActuator([*handler_routes.transports, *sources.transports], actuator)
     notifier = stack.enter_context(Notifier(channels))
     health = stack.enter_context(Health(home, clock, notifier.tell, settings.blind_after_s))
     model = ActiveModel(ModelRegistry.of(home))
@@ -89,7 +91,7 @@ def start_parts(
         coordinator=federation.coordinator,
         merge_remote=federation.topology.merge_remote,
         has_agent=lambda: agent is not None and agent.is_on_duty(),
-        board=board,
+        plugins=[partial(board_plugin, board)],
         is_losing_telemetry=lambda: bool(intake.writer.problems()),
     )
     sleep_inhibitor = SleepInhibitor(settings.act.keep_awake)
@@ -116,7 +118,7 @@ def start_parts(
             supervisor.tick()
         sleep_inhibitor.hold(supervisor.fleet_is_at_work)
 
-    # `live.problems` notices a stuck tick, and sooner.
+    # No stall limit here: `live.problems` reports a stuck tick sooner.
     ticking = PeriodicTask("decision loop", settings.tick_s, tick, stalled_s=math.inf)
     saving = PeriodicTask("mode and pause saver", settings.tick_s, supervisor.overrides.save)
     periodic_tasks = [*intake.periodic_tasks, *sources.periodic_tasks, *sharing, saving]
@@ -174,8 +176,8 @@ def start_parts(
         *intake.api_routes,
         *sources.api_routes,
         *oversight_routes(queries, supervisor, sources.watcher, hosts.relay),
-        *board_routes(board, supervisor.overrides),
-        *desk.api_routes,
+        *board_routes(board, supervisor),
+        *handler_routes.api_routes,
         *hosts.api_routes,
         stages_route(home, settings.store),
     ]
@@ -194,6 +196,6 @@ def start_parts(
         metrics_route(source, health, intake, queues),
         host_routes=hosts.routes,
     )
-    stack.callback(desk.close)
+    stack.callback(handler_routes.close)
     stack.callback(hosts.close)
     return grpc_port

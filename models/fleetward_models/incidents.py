@@ -1,15 +1,15 @@
-"""Folds assessments into incidents, one tick after another. Live running and replay share it."""
+"""Turns each tick's findings into incidents that open and close, for live running and replay."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 
-from fleetward_core.incidents import Assessment, Finding, Incident
+from fleetward_core.incident_kinds import KINDS, NO_PROGRESS, Episode
+from fleetward_core.incidents import Assessment, Finding, Incident, SubjectAssessment
 from fleetward_core.vocabulary import (
     AT_REST,
     LOST_TURN,
     MID_TURN,
-    NO_PROGRESS,
     Activity,
     IncidentKind,
     Outcome,
@@ -22,57 +22,62 @@ UNVERIFIED = "unverified"  # in place of a detector's name
 # Telemetry of a turn's last work can arrive this long after the pane shows its prompt.
 _SETTLE_S = 15
 _DELIVERY_SLACK_S = 1  # a delivery can be stamped before a tick and committed after it
-# Each of these has a clear beginning, so one that begins again is a new fault.
-_FAULTS_OF_A_TURN = (IncidentKind.STUCK, IncidentKind.LOOP, IncidentKind.ERROR_LOOP)
-_FAULTS_OF_A_STOP = (IncidentKind.NEEDS_INPUT, IncidentKind.CRASHED)
 
 
 def family(kind: IncidentKind) -> IncidentKind:
+    """An instance has at most one open incident of each family."""
     return IncidentKind.STUCK if kind in NO_PROGRESS else kind
 
 
-def standing_finding(incident: Incident, assessment: Assessment) -> Finding | None:
+def standing_finding(incident: Incident, findings: Iterable[Finding]) -> Finding | None:
     """The most specific finding that says the incident's trouble is still there."""
-    related = (f for f in assessment.findings if family(f.kind) == family(incident.kind))
+    related = (f for f in findings if family(f.kind) == family(incident.kind))
     return next(related, None)
 
 
-def _is_unverified(incident: Incident, seen: Assessment) -> bool:
-    """Whether we have been blind since its trouble was last seen, and know nothing against it.
+def _is_unverified(incident: Incident, assessment: Assessment) -> bool:
+    """Whether we have been blind since its trouble was last seen, with no sign of recovery.
 
     Silence is timed afresh after a blind time, so a missing finding is then no sign of recovery.
     """
-    beat_at = seen.beat_at if incident.kind == IncidentKind.CRASHED else 0
-    has_changed = max(seen.moved_at, beat_at) > incident.held_at or _follows_remedy(incident, seen)
-    return seen.blind_at > incident.held_at and not has_changed
+    beat_at = assessment.beat_at if incident.kind == IncidentKind.CRASHED else 0
+    has_changed = max(assessment.moved_at, beat_at) > incident.held_at or _follows_remedy(
+        incident, assessment
+    )
+    return assessment.blind_at > incident.held_at and not has_changed
 
 
-def last_known_finding(incident: Incident, seen: Assessment) -> Finding | None:
-    """The standing finding or, while the incident is unverified, what it last said."""
-    finding = standing_finding(incident, seen)
-    if finding or not _is_unverified(incident, seen):
+def last_known_finding(incident: Incident, assessment: Assessment) -> Finding | None:
+    """Returns the standing finding or, while the incident is unverified, its last evidence."""
+    finding = standing_finding(incident, assessment.findings)
+    if finding or not _is_unverified(incident, assessment):
         return finding
     return Finding(
         UNVERIFIED, incident.kind, incident.confidence, incident.evidence, incident.onset_at, 0
     )
 
 
-def still_stands(incident: Incident, seen: Assessment) -> bool:
-    """Whether nothing speaks against an open incident. That we sent a remedy does not."""
-    gets_nowhere = incident.kind in NO_PROGRESS and seen.activity in MID_TURN
-    shows_life = incident.kind == IncidentKind.STUCK and seen.progressing  # a loop is alive too
-    is_same_turn = seen.new_turn_at <= incident.held_at or _follows_remedy(incident, seen)
-    return last_known_finding(incident, seen) is not None or (
+def still_stands(incident: Incident, assessment: Assessment) -> bool:
+    """Whether there is no sign of recovery. A remedy that was sent is no such sign."""
+    gets_nowhere = incident.kind in NO_PROGRESS and assessment.activity in MID_TURN
+    # Signs of life speak only against being stuck: a looping agent shows them too.
+    shows_life = incident.kind == IncidentKind.STUCK and assessment.progressing
+    is_same_turn = assessment.new_turn_at <= incident.held_at or _follows_remedy(
+        incident, assessment
+    )
+    return last_known_finding(incident, assessment) is not None or (
         gets_nowhere and is_same_turn and not shows_life
     )
 
 
-def _follows_remedy(incident: Incident, seen: Assessment) -> bool:
+def _follows_remedy(incident: Incident, assessment: Assessment) -> bool:
     """Whether an action of ours reached the agent since its trouble was last seen."""
-    return seen.delivered_at + _DELIVERY_SLACK_S > incident.held_at
+    return assessment.delivered_at + _DELIVERY_SLACK_S > incident.held_at
 
 
 class IncidentFold:
+    """Opens an incident when a finding has held long enough, and closes it when the fault ends."""
+
     def __init__(self, open_incidents: Iterable[Incident] = (), first_id: int = 1) -> None:
         self.ids = count(first_id)
         self._open: dict[str, dict[IncidentKind, Incident]] = {}
@@ -91,7 +96,7 @@ class IncidentFold:
         return set(self._open)
 
     def step(self, assessment: Assessment, unsettled: Collection[int] = ()) -> list[Incident]:
-        """Return the incidents that opened, changed or closed.
+        """Returns the incidents that opened, changed or closed.
 
         An agent whose incident is in `unsettled` is at its prompt because we interrupted it.
         """
@@ -111,13 +116,24 @@ class IncidentFold:
                 ]
             elif self._advance(incident, assessment, related, incident.id in unsettled):
                 changed.append(incident)
-        for finding in held:
-            if family(finding.kind) not in self._open.get(assessment.instance, {}):
-                changed.append(self._begin(assessment, finding, held))
-        return changed
+        opened = self._open_new(assessment.instance, assessment.at, held)
+        self._work_before |= {incident.id: assessment.work_seen_at or 0 for incident in opened}
+        return changed + opened
+
+    def step_subject(self, assessment: SubjectAssessment) -> list[Incident]:
+        """Like `step`, for a subject that is not an instance. Its source has timed the findings."""
+        changed = []
+        for incident in self.open_incidents(assessment.subject):
+            if standing_finding(incident, assessment.findings):
+                incident.held_at = assessment.at
+                changed.append(incident)
+            elif assessment.is_mended:
+                self._close(incident, Outcome.RESOLVED, assessment.at)
+                changed.append(incident)
+        return changed + self._open_new(assessment.subject, assessment.at, assessment.findings)
 
     def abandon(self, instance: str, at: float) -> list[Incident]:
-        """For an instance that has not been heard of for too long."""
+        """Closes the incidents of an instance that has been silent too long, and returns them."""
         self._holding_since.pop(instance, None)
         incidents = self.open_incidents(instance)
         for incident in incidents:
@@ -135,25 +151,30 @@ class IncidentFold:
                 since,
                 onset_at,
             )
-            # Ticks are never quite evenly spaced, and a hair's breadth must not cost a whole one.
+            # Ticks are never quite evenly spaced, and a near miss must not cost a whole tick.
             if assessment.at - since >= 0.95 * finding.hold_s:
                 yield replace(finding, onset_at=min(onset_at, finding.onset_at))
 
-    def _begin(self, assessment: Assessment, finding: Finding, held: list[Finding]) -> Incident:
-        incident = Incident(
-            id=next(self.ids),
-            instance=assessment.instance,
-            kind=finding.kind,
-            detectors=[f.detector for f in held if family(f.kind) == family(finding.kind)],
-            evidence=finding.evidence,
-            confidence=finding.confidence,
-            onset_at=min(finding.onset_at, assessment.at),
-            detected_at=assessment.at,
-            held_at=assessment.at,
-        )
-        self._open.setdefault(incident.instance, {})[family(finding.kind)] = incident
-        self._work_before[incident.id] = assessment.work_seen_at or 0
-        return incident
+    def _open_new(self, instance: str, at: float, held: Sequence[Finding]) -> list[Incident]:
+        """Opens an incident for each family of findings that has none."""
+        opened = []
+        for finding in held:
+            if family(finding.kind) in self._open.get(instance, {}):
+                continue
+            incident = Incident(
+                id=next(self.ids),
+                instance=instance,
+                kind=finding.kind,
+                detectors=[f.detector for f in held if family(f.kind) == family(finding.kind)],
+                evidence=finding.evidence,
+                confidence=finding.confidence,
+                onset_at=min(finding.onset_at, at),
+                detected_at=at,
+                held_at=at,
+            )
+            self._open.setdefault(instance, {})[family(finding.kind)] = incident
+            opened.append(incident)
+        return opened
 
     def _end_for(self, incident: Incident, assessment: Assessment, held: list[Finding]) -> bool:
         """Closes the incident if the findings are of another fault, which it would hide."""
@@ -172,8 +193,7 @@ class IncidentFold:
             incident.held_at = assessment.at
             self._work_before[incident.id] = assessment.work_seen_at or 0
             incident.detectors += [f.detector for f in held if f.detector not in incident.detectors]
-            sharpens = incident.kind == IncidentKind.DEGRADED != held[0].kind
-            if sharpens or incident.detectors[0] == LOST_TURN != held[0].detector:
+            if _is_more_specific(held[0], incident):
                 incident.detectors.sort(key=lambda name: name != held[0].detector)
                 incident.kind, incident.evidence = held[0].kind, held[0].evidence
                 incident.confidence = held[0].confidence
@@ -192,28 +212,34 @@ class IncidentFold:
             del self._open[incident.instance]
 
 
-def _has_begun_anew(finding: Finding, seen: Assessment, since: float) -> bool:
+def _is_more_specific(finding: Finding, incident: Incident) -> bool:
+    if incident.kind == IncidentKind.DEGRADED and finding.kind != IncidentKind.DEGRADED:
+        return True
+    return incident.detectors[0] == LOST_TURN and finding.detector != LOST_TURN
+
+
+def _has_begun_anew(finding: Finding, assessment: Assessment, since: float) -> bool:
     """One fault can end and the next begin between two ticks, so that the finding never lapses."""
-    if finding.kind in _FAULTS_OF_A_STOP:
-        return min(finding.onset_at, seen.moved_at) > since
-    return finding.kind in _FAULTS_OF_A_TURN and seen.new_turn_at > since
+    if KINDS[finding.kind].episode == Episode.STOP:
+        return min(finding.onset_at, assessment.moved_at) > since
+    return KINDS[finding.kind].episode == Episode.TURN and assessment.new_turn_at > since
 
 
-def _is_another_fault(incident: Incident, seen: Assessment, held: list[Finding]) -> bool:
+def _is_another_fault(incident: Incident, assessment: Assessment, held: list[Finding]) -> bool:
     finding, last_held_at = held[0], incident.held_at
     if incident.kind == IncidentKind.NEEDS_INPUT and all(
         each.evidence != incident.evidence for each in held
     ):
         return True  # it asks something else
-    if min(finding.onset_at, seen.moved_at) <= last_held_at:
+    if min(finding.onset_at, assessment.moved_at) <= last_held_at:
         return False
     # Trouble that is back after our remedy is a relapse, and goes on up the same ladder.
-    follows_remedy = _follows_remedy(incident, seen)
-    if incident.kind in _FAULTS_OF_A_STOP:
+    follows_remedy = _follows_remedy(incident, assessment)
+    if KINDS[incident.kind].episode == Episode.STOP:
         return not follows_remedy
-    if incident.kind not in _FAULTS_OF_A_TURN or finding.kind not in _FAULTS_OF_A_TURN:
+    if any(KINDS[kind].episode != Episode.TURN for kind in (incident.kind, finding.kind)):
         return False
-    went_on = max(seen.new_turn_at, seen.work_at or 0) > last_held_at
+    went_on = max(assessment.new_turn_at, assessment.work_at or 0) > last_held_at
     return all(each.kind != incident.kind for each in held) or (went_on and not follows_remedy)
 
 
@@ -235,7 +261,7 @@ def _ending(
         return resolution
     if assessment.catching_up:  # its activity may be out of date
         return None
-    if assessment.outage:  # that hides the findings of those it hits, and ends none of them
+    if assessment.outage:  # an outage hides findings, but does not end their faults
         return None
     if assessment.activity == Activity.EXITED:
         died = assessment.state == State.DEAD
@@ -246,7 +272,7 @@ def _ending(
     if (
         at_rest
         and rested_s >= _SETTLE_S
-        and not (unsettled or standing_finding(incident, assessment))
+        and not (unsettled or standing_finding(incident, assessment.findings))
     ):
         return Outcome.FINISHED, assessment.activity_since
     return None

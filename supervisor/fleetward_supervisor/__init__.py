@@ -1,1 +1,1 @@
-"""Incidents, the policy that answers them, its guards, and the hands that act."""
+"""Decides what to do about each incident, and does it. Start reading at `loop.py`."""

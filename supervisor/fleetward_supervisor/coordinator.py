@@ -1,4 +1,4 @@
-"""What daemons share through Redis: the fleet's budgets, and a lease on each instance."""
+"""Shares the fleet's budgets, and a lease on each instance, between daemons through Redis."""
 
 import logging
 import math
@@ -8,12 +8,12 @@ from contextlib import suppress
 from typing import Protocol
 
 from fleetward_core.errors import FleetwardError
+from fleetward_core.incident_kinds import LADDERS
 from fleetward_core.incidents import Decision
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import BOARD, SUPERVISOR_AGENT, TASK_PREFIX, Action
-from fleetward_supervisor.policy.ladders import ROUTINE
 
-# The guards that it can name.
+# The names of the guards that a coordinator can return.
 REDIS_AWAY, LEASE, SHARED_CAP, SHARED_HELPERS = (
     "redis_away",
     "lease",
@@ -21,13 +21,13 @@ REDIS_AWAY, LEASE, SHARED_CAP, SHARED_HELPERS = (
     "shared_helpers",
 )
 
-_HELPER_LIFE_S = 600  # the end of another host's helper cannot be seen
+HELPER_LIFE_S = 600  # how long a helper counts as running, if its end cannot be seen
 _PREFIX = "fleetward:1:"
 _TIMEOUT_S = 1  # a tick waits for it
-_REST_S = 3  # after a failure, so that a tick with many decisions waits only once
+_RETRY_AFTER_S = 3  # after a failure, so that a tick with many decisions waits only once
 
-# One script, so that two daemons cannot both take the last action. By Redis's clock, so that the
-# hosts' need not agree. A decision that is tried again is counted once.
+# One script, so that two daemons cannot both take the last action. It uses Redis's clock, so
+# the hosts' clocks need not agree. A decision that is tried again is counted once.
 _CLAIM = f"""
 local lease, acts, helpers = unpack(KEYS)
 local me, decision, lease_ms, cap, most_helpers, take = unpack(ARGV)
@@ -38,7 +38,7 @@ local function is_spent(key, window_s, limit)
 end
 if (redis.call('GET', lease) or me) ~= me then return '{LEASE}' end
 if is_counted and is_spent(acts, 3600, cap) then return '{SHARED_CAP}' end
-if is_helper and is_spent(helpers, {_HELPER_LIFE_S}, most_helpers) then
+if is_helper and is_spent(helpers, {HELPER_LIFE_S}, most_helpers) then
     return '{SHARED_HELPERS}'
 end
 if take == '1' then
@@ -59,18 +59,22 @@ log = logging.getLogger(__name__)
 
 
 class Coordinator(Protocol):
+    """Keeps daemons from acting on one instance together, or exceeding a shared budget."""
+
     def objection(self, decision: Decision, take: bool) -> str | None:
-        """The name of a guard. If there is none, `take` takes the lease and the budget."""
+        """Returns the name of a guard that objects. If none does, `take` claims the action."""
 
 
 class LocalCoordinator:
+    """For a daemon that shares nothing."""
+
     def objection(self, decision: Decision, take: bool) -> str | None:
         return None
 
 
 class RedisCoordinator:
     def __init__(self, url: str, me: str, settings: Settings) -> None:
-        """`me` is the same after a restart, so a daemon keeps its leases."""
+        """`me` names this daemon. It is the same after a restart, so a daemon keeps its leases."""
         import redis
         from redis.backoff import NoBackoff
         from redis.retry import Retry
@@ -98,15 +102,16 @@ class RedisCoordinator:
         keys = [self._lease(decision.instance), f"{_PREFIX}acts", f"{_PREFIX}helpers"]
         name = f"{self._me} {decision.id} {decision.created_at:.0f}"
         helpers = self._limits.helpers if decision.action == Action.SPAWN_HELPER else ""
-        cap = "" if (decision.ladder, decision.action) in ROUTINE else self._limits.hourly_cap
+        is_routine = decision.action == LADDERS[decision.ladder].routine_step
+        cap = "" if is_routine else self._limits.hourly_cap
         try:
             return self._run(_CLAIM, keys, self._me, name, self._lease_ms, cap, helpers, int(take))
-        except _AwayError:
+        except _UnavailableError:
             return REDIS_AWAY
 
     def renew(self, instances: Iterable[str]) -> None:
-        """Also with none, which shows whether Redis is there before an action needs it."""
-        with suppress(_AwayError):
+        """Renews leases. With no instances it still checks that Redis answers."""
+        with suppress(_UnavailableError):
             self._run(_RENEW, [self._lease(name) for name in instances], self._me, self._lease_ms)
 
     def close(self) -> None:
@@ -118,8 +123,8 @@ class RedisCoordinator:
         return f"{_PREFIX}lease:{instance}" + (f":{self._me}" if is_own else "")
 
     def _run(self, script: str, keys: list[str], *arguments: str | int) -> str | None:
-        if time.monotonic() - self._failed_at < _REST_S:
-            raise _AwayError
+        if time.monotonic() - self._failed_at < _RETRY_AFTER_S:
+            raise _UnavailableError
         try:
             result = self._redis.eval(script, len(keys), *keys, *arguments)
         except (self._error, OSError) as error:
@@ -127,12 +132,12 @@ class RedisCoordinator:
             if self.warning is None:
                 log.warning("cannot use Redis, so actions wait: %s", error)
             self.warning = "Redis cannot be used, so actions wait"
-            raise _AwayError from error
+            raise _UnavailableError from error
         if self.warning:
             log.info("Redis answers again")
         self.warning = None
         return None if result is None else str(result)
 
 
-class _AwayError(Exception):
+class _UnavailableError(Exception):
     pass

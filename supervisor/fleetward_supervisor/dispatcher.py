@@ -1,4 +1,4 @@
-"""The one way from a decision to an agent: store the intent, check it again, send it once.
+"""Sends each intent (a decision that passed the guards) once, after storing and rechecking it.
 
 An intent is sent by the call that stores it, or not at all. If the store fails or the last check
 objects, the intent is withdrawn, and it has to pass every guard again at a later tick. So the
@@ -7,19 +7,22 @@ within one: the clock, the incident, and what people allow.
 """
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import partial
 
 from fleetward_core.commands import CommandKind
+from fleetward_core.incident_kinds import LADDERS
 from fleetward_core.incidents import Decision, Incident
 from fleetward_core.settings import Settings
-from fleetward_core.vocabulary import Action, DecisionStatus, Verdict
+from fleetward_core.vocabulary import Action, DecisionStatus
 from fleetward_supervisor.actuators.base import Delivery
-from fleetward_supervisor.decider import Decider
+from fleetward_supervisor.admission import Admission
 from fleetward_supervisor.executor import ActionExecutor
-from fleetward_supervisor.guards import withheld
+from fleetward_supervisor.guard_context import GuardContextBuilder
+from fleetward_supervisor.guards import consent_objection
 from fleetward_supervisor.ledger import Ledger
-from fleetward_supervisor.policy.planner import Planner
+from fleetward_supervisor.recorder import TAKEN_OVER
 
 _CUT_SHORT = Delivery(DecisionStatus.UNCONFIRMED, "fleetward stopped in the middle of it")
 _NOT_STORED = Delivery(DecisionStatus.HELD, "it could not be stored")
@@ -27,20 +30,20 @@ _SEND_AGAIN_S = 120
 
 
 class Dispatcher:
-    """Its callers hold the supervisor's lock, except for `wait`."""
+    """The only caller of the actuators. Its callers hold the supervisor's lock, but for `wait`."""
 
     def __init__(
         self,
         ledger: Ledger,
-        planner: Planner,
-        decider: Decider,
+        contexts: GuardContextBuilder,
+        admission: Admission,
         settings: Settings,
         clock: Callable[[], float],
         carry_out: Callable[[Decision], Delivery],
     ) -> None:
         self._ledger = ledger
-        self._planner = planner
-        self._decider = decider
+        self._contexts = contexts
+        self._admission = admission
         self._longest_delay_s = settings.blind_after_s
         self._clock = clock
         self._carry_out = carry_out
@@ -49,10 +52,12 @@ class Dispatcher:
         self._inherited: set[int] = set()  # an earlier daemon may have sent these
         for decision in self._unsent():
             self._inherited.add(decision.id)
-            # A handler knows a command by its id, which a pane cannot do with keys.
+            # A handler recognises a repeated command by its id. Keys have no id, and an order has
+            # further steps that may have been taken, so neither is sent again.
+            is_repeatable = decision.command and not LADDERS[decision.ladder].is_ordered
             incident = ledger.incident(decision.incident_id)
-            if decision.command is None or self._objection(incident, decision):
-                decider.record(decision, _CUT_SHORT, clock())
+            if not is_repeatable or self._objection(incident, decision):
+                admission.record_delivery(decision, _CUT_SHORT, clock())
 
     @contextmanager
     def dispatching(self) -> Iterator[None]:
@@ -62,7 +67,7 @@ class Dispatcher:
         except Exception:
             for decision in self._unsent():
                 if decision.id not in self._inherited:
-                    self._decider.record(decision, _NOT_STORED, self._clock())
+                    self._admission.record_delivery(decision, _NOT_STORED, self._clock())
             raise
         for decision in self._unsent():
             incident = self._ledger.incident(decision.incident_id)
@@ -75,6 +80,9 @@ class Dispatcher:
                 self._started.remove(decision.id)
                 self._inherited.discard(decision.id)
             yield decision, delivery
+
+    def running(self, decision: Decision) -> list[Future[Delivery]]:
+        return self._executor.running(decision)
 
     def wait(self) -> None:
         self._executor.wait()
@@ -99,8 +107,8 @@ class Dispatcher:
         if decision.action != Action.RESUME:
             if incident.closed_at is not None:
                 return "its incident is over"
-            if incident.acknowledged_at or incident.verdict == Verdict.WRONG:
-                return "a person has taken it over"
+            if incident.is_taken_over:
+                return TAKEN_OVER
         receiver = decision.peer if decision.command == CommandKind.REASSIGN else None
-        guard = withheld(self._planner.consent(incident, decision, receiver))
+        guard = consent_objection(self._contexts.consent(incident, decision, receiver))
         return guard.reason if guard else None

@@ -1,4 +1,4 @@
-"""The detecting half of a tick: from the store to an assessment of each open instance."""
+"""The detecting half of a tick: reads new events and assesses each open instance."""
 
 import logging
 from collections import deque
@@ -38,6 +38,11 @@ def own_event(kind: EventKind, instance: str, at: float, **fields: Any) -> Event
 
 
 class Evaluator:
+    """Runs the detectors over recent events, and records the times in which we were blind.
+
+    We are blind while down, asleep or unable to store. Such time is not an agent's silence.
+    """
+
     def __init__(
         self,
         database: Database,
@@ -55,7 +60,7 @@ class Evaluator:
         self._window = EventWindow(database, settings)
         self.drift = Drift()
         self._heard_at: dict[str, float] = {}  # the open instances
-        self._looked_at: float | None = None
+        self._evaluated_at: float | None = None
         self._has_missed = False
         self._blind_until = 0.0
         self._unstored: deque[Event] = deque()
@@ -78,7 +83,7 @@ class Evaluator:
         self.unread_screens = scored.filter(pl.col("pane_activity") == Activity.UNKNOWN.value)[
             "instance"
         ].to_list()
-        self._check_drift(model, scored, [seen.instance for seen in assessments if seen.findings])
+        self._check_drift(model, scored, [each.instance for each in assessments if each.findings])
         if (runs := self._window.timeline.runs).is_empty():
             return assessments
         tick = pl.DataFrame({"now": [now]}, schema={"now": pl.Float64})
@@ -86,15 +91,15 @@ class Evaluator:
 
     @property
     def is_catching_up(self) -> bool:
-        """Whether an instance that is missing may only not have been heard from again yet."""
-        return (self._looked_at or 0) - self._blind_until < CATCH_UP_S
+        """Whether we were blind so recently that a missing instance may still be heard from."""
+        return (self._evaluated_at or 0) - self._blind_until < CATCH_UP_S
 
     def note_failure(self) -> None:
-        """Telemetry may have been lost since the last look, so that time is blind too."""
+        """Marks the time since the last tick as blind, since telemetry may have been lost."""
         self._has_missed = True
 
     def record(self, event: Event) -> None:
-        """Stores an event of our own, at the next look if not now. Any thread may call this."""
+        """Stores an event of our own, at the next tick if not now. Any thread may call this."""
         try:
             self._writer.write(Batch(events=[event]))
         except Exception:
@@ -102,11 +107,11 @@ class Evaluator:
             self.note_failure()
 
     def retire(self, instance: str) -> None:
-        """It leaves the tick until it is heard from again."""
+        """Stops assessing an instance until it is heard from again."""
         self._heard_at.pop(instance, None)
 
     def _assess_all(self, model: Model, now: float) -> tuple[pl.DataFrame, list[Assessment]]:
-        """All in one frame, leaving out each instance that raises an exception by itself."""
+        """Assesses the instances together, leaving out each one that raises an exception alone."""
 
         def assess_some(instances: set[str]) -> tuple[pl.DataFrame, list[Assessment]]:
             scored = model.score(self._window.features(sorted(instances), now))
@@ -138,15 +143,14 @@ class Evaluator:
         has_missed, self._has_missed = self._has_missed, False
         self.was_blind = (
             has_missed
-            or self._looked_at is None
-            or abs(now - self._looked_at) > self._settings.blind_after_s
+            or self._evaluated_at is None
+            or abs(now - self._evaluated_at) > self._settings.blind_after_s
         )
-        # We were down, asleep or unable to store, and that time is not the agents' silence. If the
-        # store still fails, so does this write, and nothing is assessed.
+        # If the store still fails, so does this write, and nothing is assessed.
         if self.was_blind:
             late = list(self._unstored)
             gaps = [
-                own_event(EventKind.BLIND, n, now, started_at=self._looked_at)
+                own_event(EventKind.BLIND, n, now, started_at=self._evaluated_at)
                 for n in self._heard_at
             ]
             self._writer.write(Batch(events=late + gaps))
@@ -154,7 +158,7 @@ class Evaluator:
                 self._unstored.popleft()
             self._blind_until = now
             self._heard_at |= self._window.refresh(now)
-        self._looked_at = now
+        self._evaluated_at = now
         return now
 
     def _check_drift(self, model: Model, scored: pl.DataFrame, troubled: list[str]) -> None:

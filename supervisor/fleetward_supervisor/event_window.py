@@ -1,4 +1,4 @@
-"""The recent past that the live loop looks at, so that a tick does not grow with the store."""
+"""A sliding window of recent events, so that a tick's cost does not grow with the store."""
 
 import polars as pl
 
@@ -17,6 +17,8 @@ _PEERS_S = 4200  # as far back as peers' baselines and services' usual figures r
 
 
 class EventWindow:
+    """Reads new events from the store into a timeline, and computes features from that."""
+
     def __init__(self, database: Database, settings: Settings) -> None:
         self._database = database
         self._settings = settings
@@ -27,9 +29,9 @@ class EventWindow:
         self._refreshed_at = 0.0
         self.unreadable: dict[str, Exception] = {}  # by instance
         self._retry_at = 0.0
-        self._start_afresh()
+        self._reset()
 
-    def _start_afresh(self) -> None:
+    def _reset(self) -> None:
         self._last_seq = 0
         self._spent_earlier = pl.DataFrame(
             schema={"instance": pl.String, **dict.fromkeys(_SPENT, pl.Float64)}
@@ -37,10 +39,10 @@ class EventWindow:
         self.timeline = LiveTimeline(self._settings, self._length_s)
 
     def refresh(self, now: float) -> dict[str, float]:
-        """Take in what was stored since the last call. Returns who was heard from, and when."""
+        """Reads what was stored since the last call. Returns each sender's latest time."""
         if self.unreadable and now >= self._retry_at:
             self.unreadable = {}
-            self._start_afresh()
+            self._reset()
         since, heard_at = now - self._length_s, dict[str, float]()
         if self._refreshed_at < since:  # some events may never be read
             self._spent_earlier = self._spent_earlier.clear()
@@ -64,14 +66,14 @@ class EventWindow:
         return self._with_whole_spending(features) if self._limits_spending else features
 
     def _extend(self, events: pl.DataFrame, now: float) -> bool:
-        """False if some instance's events raised. Then all the others' have to be read again."""
+        """Returns False if one instance's events raised; the others' must then be read again."""
         events = events.select(EVENT_COLUMNS.keys())
         if self.unreadable:
             events = events.filter(~pl.col("instance").is_in(list(self.unreadable)))
         try:
             self.timeline.extend(events, now)
         except Exception:
-            self._start_afresh()  # the timeline may have taken in a part of them
+            self._reset()  # the timeline may have taken in a part of them
             known = len(self.unreadable)
             for (instance,), own in events.group_by("instance"):
                 try:
@@ -88,7 +90,7 @@ class EventWindow:
         return pl.DataFrame(live_events(self._database, self._last_seq, since, _EVENTS_AT_ONCE))
 
     def _with_whole_spending(self, features: pl.DataFrame) -> pl.DataFrame:
-        """A limit on tokens or cost is for an instance's whole life, which outlasts the window."""
+        """Adds spending from before the window, as a limit covers an instance's whole life."""
         known = self._spent_earlier.join(features.select("instance"), "instance", "semi")
         newcomers = features.select("instance", "^total_.*$").join(known, "instance", "anti")
         if len(newcomers):

@@ -8,14 +8,16 @@ from fleetward_core.incidents import Decision
 from fleetward_core.vocabulary import DecisionStatus
 from fleetward_supervisor.actuators.base import Delivery
 
-_AT_ONCE = 64
+_MOST_THREADS = 64
 
 log = logging.getLogger(__name__)
 
 
 class ActionExecutor:
+    """A thread pool that keeps each decision's result until `finished` collects it."""
+
     def __init__(self) -> None:
-        self._pool = ThreadPoolExecutor(_AT_ONCE, thread_name_prefix="action")
+        self._pool = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="action")
         self._running: dict[int, tuple[Decision, Future[Delivery]]] = {}
 
     def start(self, decision: Decision, act: Callable[[], Delivery]) -> None:
@@ -30,6 +32,10 @@ class ActionExecutor:
                     yield decision, Delivery(DecisionStatus.UNCONFIRMED, f"it failed: {error}")
                 else:
                     yield decision, outcome.result()
+
+    def running(self, decision: Decision) -> list[Future[Delivery]]:
+        """Returns the decision's future, if it was started and its result is not collected yet."""
+        return [self._running[decision.id][1]] if decision.id in self._running else []
 
     def wait(self) -> None:
         for _, outcome in list(self._running.values()):

@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 
 
 class InstanceFailures:
-    """Only `problems` may be read from another thread."""
+    """Collects a tick's exceptions by instance. Other threads may read only `problems`."""
 
     def __init__(self) -> None:
         self._earlier: dict[str, Exception] = {}  # of the tick before
@@ -19,7 +19,7 @@ class InstanceFailures:
         self.problems: list[str] = []
 
     def instances(self) -> set[str]:
-        """Those that have failed in this tick."""
+        """Returns the instances that have failed in this tick."""
         return set(self._current)
 
     def add(self, instance: str, error: Exception) -> None:

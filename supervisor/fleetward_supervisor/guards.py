@@ -1,19 +1,18 @@
-"""Every reason not to act. The first guard that objects is recorded, by name, in the decision."""
+"""The guards: every reason not to act, in order. A decision records the first that objects."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from fleetward_core.commands import CommandKind
+from fleetward_core.actions import ACTIONS
 from fleetward_core.settings import Act
 from fleetward_core.vocabulary import Action, DecisionStatus, Mode
 from fleetward_supervisor import coordinator
-from fleetward_supervisor.actuators.base import Capabilities
+from fleetward_supervisor.policy.base import Target
 
 RESTART_STORM_S = 900
 STAGGER_S = 5
 
 _RESTARTS_IN_A_STORM = 5
-_DRASTIC = (Action.RESTART, Action.TERMINATE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,37 +34,40 @@ class Consent:
 
 @dataclass(frozen=True, kw_only=True)
 class GuardContext:
+    """The facts about one decision that the guards judge it by."""
+
     limits: Act
     action: Action
-    capabilities: Capabilities
-    command: CommandKind | None  # what a handler would get; None leaves it to the pane
+    target: Target | None  # None if nothing is sent to an instance, as for an edit of tasks.md
     consent: Consent
-    unverified: bool  # all that speaks for the trouble was seen before a blind time
-    unbound: bool
-    rule_agrees: bool
+    unverified: bool  # the fault was last seen before a time in which fleetward was blind
+    only_learned: bool  # a learned score found the fault, and no rule did
     outage: bool
-    awaits_person: bool  # a message would pass for the answer to its question
-    parked: bool
-    cooling: bool
+    awaits_person: bool  # the agent would take a message for the answer to its question
+    parked: bool  # the provider's limit or error may still pass by itself
+    cooling: bool  # an earlier step is still being given time to work
     crowded: bool  # another agent was resumed or restarted just now
     over_budget: bool
     recent_restarts: int
-    helpers: int  # at work or on their way, in the whole fleet
+    helpers: int  # running or starting, in the whole fleet
     acts_this_hour: int  # in the whole fleet
 
 
 @dataclass(frozen=True)
 class Guard:
+    """One named reason not to act. The name is stored in decisions, so it never changes."""
+
     name: str
     objects: Callable[[GuardContext], bool]
-    status: DecisionStatus  # what becomes of the decision
+    status: DecisionStatus  # what the decision's status becomes
     reason: str
-    defers: bool = False  # if it goes on objecting, a person is told
-    lifts: bool = False  # once it stops objecting the ladder goes on, though a person was told
+    defers: bool = False  # if it objects for `act.defer_s`, the decision is refused and escalated
+    lifts: bool = False  # once it stops objecting, an escalated incident's ladder continues
+    exhausts_remedies: bool = False  # the supervisor agent may still try, before a person is called
 
 
-def _blocks(name: str, reason: str, objects: Callable[[GuardContext], bool]) -> Guard:
-    return Guard(name, objects, DecisionStatus.BLOCKED, reason)
+def _exhausts(name: str, reason: str, objects: Callable[[GuardContext], bool]) -> Guard:
+    return Guard(name, objects, DecisionStatus.BLOCKED, reason, exhausts_remedies=True)
 
 
 def _holds(
@@ -74,32 +76,37 @@ def _holds(
     return Guard(name, objects, DecisionStatus.HELD, reason, defers)
 
 
+def _on_instance(objects: Callable[[Target, GuardContext], bool]) -> Callable[[GuardContext], bool]:
+    """Makes a check apply only to decisions that send something to an instance."""
+    return lambda context: context.target is not None and objects(context.target, context)
+
+
 # The keyboard makes this check again before every key.
 UNSAFE_SCREEN = _holds(
     "unsafe_screen",
     "it is in mid-turn, or its pane shows a draft, a dialog or an unknown screen, or takes no keys",
-    lambda s: not s.command and s.action not in s.capabilities.safe_now,
+    _on_instance(lambda t, _: not t.command and t.action not in t.capabilities.safe_now),
     defers=True,
 )
 
 _MODE = Guard(
     "mode",
-    lambda s: s.consent.is_observing,
+    lambda c: c.consent.is_observing,
     DecisionStatus.OBSERVED,
     "the mode is observe",
     lifts=True,
 )
 _PAUSED = Guard(
     "paused",
-    lambda s: s.consent.paused,
+    lambda c: c.consent.paused,
     DecisionStatus.HELD,
     "acting is paused",
     defers=True,
     lifts=True,
 )
-_APPROVAL = Guard(
+APPROVAL = Guard(
     "approval",
-    lambda s: s.consent.lacks_approval,
+    lambda c: c.consent.lacks_approval,
     DecisionStatus.PROPOSED,
     "it waits for a person's approval",
 )
@@ -107,66 +114,77 @@ _APPROVAL = Guard(
 GUARDS = (
     Guard(
         "no_pane",
-        lambda s: not (s.capabilities.has_pane or s.capabilities.commands),
+        _on_instance(lambda t, _: not (t.capabilities.has_pane or t.capabilities.commands)),
         DecisionStatus.BLOCKED,
         "it is in no pane that can be typed into, and has no handler",
         lifts=True,  # its orchestrator may only have been restarting
     ),
-    _blocks(
+    _exhausts(
         "no_handler",
         "it has no handler for that",
-        lambda s: not s.command and (s.action == Action.PAUSE or not s.capabilities.has_pane),
-    ),
-    _blocks("unbound_telemetry", "some of its telemetry could be anyone's", lambda s: s.unbound),
-    _blocks(
-        "no_rule_agrees",
-        "only a learned score says that anything is wrong",
-        lambda s: s.action in _DRASTIC and not s.rule_agrees,
-    ),
-    _blocks(
-        "cannot_resume",
-        "its command line or conversation is not known, or it shares a process with others",
-        lambda s: s.action == Action.RESTART and not s.capabilities.can_resume,
-    ),
-    _blocks(
-        "no_helper",
-        "no further helper is allowed, or its command line is not known",
-        lambda s: (
-            s.action == Action.SPAWN_HELPER
-            and not (s.capabilities.can_be_helped and s.helpers < s.limits.helpers)
+        _on_instance(
+            lambda t, _: not (t.command or (t.capabilities.has_pane and ACTIONS[t.action].pane))
         ),
     ),
-    _blocks(
+    Guard(
+        "unbound_telemetry",
+        _on_instance(lambda t, _: t.unbound),
+        DecisionStatus.BLOCKED,
+        "some of its telemetry could be anyone's",
+    ),
+    _exhausts(
+        "no_rule_agrees",
+        "only a learned score says that anything is wrong",
+        _on_instance(lambda t, c: ACTIONS[t.action].is_drastic and c.only_learned),
+    ),
+    _exhausts(
+        "cannot_resume",
+        "its command line or conversation is not known, or it shares a process with others",
+        _on_instance(lambda t, _: t.action == Action.RESTART and not t.capabilities.can_resume),
+    ),
+    _exhausts(
+        "no_helper",
+        "no further helper is allowed, or its command line is not known",
+        _on_instance(
+            lambda t, c: (
+                t.action == Action.SPAWN_HELPER
+                and not (t.capabilities.can_be_helped and c.helpers < c.limits.helpers)
+            )
+        ),
+    ),
+    _exhausts(
         "restart_storm",
         f"it was restarted {_RESTARTS_IN_A_STORM} times in {RESTART_STORM_S // 60} minutes",
-        lambda s: s.action == Action.RESTART and s.recent_restarts >= _RESTARTS_IN_A_STORM,
+        lambda c: c.action == Action.RESTART and c.recent_restarts >= _RESTARTS_IN_A_STORM,
     ),
-    _blocks("budget", "its budget of interventions is spent", lambda s: s.over_budget),
+    _exhausts("budget", "its budget of interventions is spent", lambda c: c.over_budget),
     _MODE,
     _PAUSED,
-    _holds("outage", "most of the fleet is down with it", lambda s: s.outage),
+    _holds("outage", "most of the fleet is down with it", lambda c: c.outage),
     _holds(
-        "awaits_person", "it waits for a person's answer", lambda s: s.awaits_person, defers=True
+        "awaits_person", "it waits for a person's answer", lambda c: c.awaits_person, defers=True
     ),
-    _holds("parked", "the provider's limit or error is given time to pass", lambda s: s.parked),
-    _holds("cool_down", "the last step is given time to work", lambda s: s.cooling),
-    _APPROVAL,
+    _holds("parked", "the provider's limit or error is given time to pass", lambda c: c.parked),
+    _holds("cool_down", "the last step is given time to work", lambda c: c.cooling),
+    APPROVAL,
     Guard(
         "hourly_cap",
-        lambda s: s.acts_this_hour >= s.limits.hourly_cap,
+        lambda c: c.acts_this_hour >= c.limits.hourly_cap,
         DecisionStatus.BLOCKED,
         "the fleet's actions for this hour are spent",
         lifts=True,
     ),
-    _holds("stagger", "agents are brought back one at a time", lambda s: s.crowded),
+    _holds("stagger", "agents are brought back one at a time", lambda c: c.crowded),
     _holds(
-        "person_typing", "a person is typing in its pane", lambda s: s.capabilities.person_typing
+        "person_typing",
+        "a person is typing in its pane",
+        _on_instance(lambda t, _: t.capabilities.person_typing),
     ),
     UNSAFE_SCREEN,
     _holds(
         "blind",
         "fleetward was blind for a while, and waits to see that the trouble is still there",
-        lambda s: s.unverified,
+        lambda c: c.unverified,
     ),
 )
 
@@ -175,7 +193,8 @@ def _shared(name: str, status: DecisionStatus, reason: str) -> Guard:
     return Guard(name, lambda _: False, status, reason, status == DecisionStatus.HELD, lifts=True)
 
 
-# Redis names one of these. It is asked last, since asking takes the lease and spends the budget.
+# The coordinator returns the name of one of these. It is asked last,
+# since asking takes the lease and spends the budget.
 SHARED = {
     guard.name: guard
     for guard in (
@@ -192,14 +211,14 @@ SHARED = {
 LIFTING = {guard.name: guard for guard in GUARDS if guard.lifts} | SHARED
 
 
-def withheld(consent: Consent) -> Guard | None:
-    """The guard by which people forbid an action now."""
+def consent_objection(consent: Consent) -> Guard | None:
+    """Returns the guard for the mode, pause or missing approval that forbids acting, if any."""
     if consent.is_observing:
         return _MODE
     if consent.paused:
         return _PAUSED
-    return _APPROVAL if consent.lacks_approval else None
+    return APPROVAL if consent.lacks_approval else None
 
 
-def objection(situation: GuardContext) -> Guard | None:
-    return next((guard for guard in GUARDS if guard.objects(situation)), None)
+def first_objection(context: GuardContext) -> Guard | None:
+    return next((guard for guard in GUARDS if guard.objects(context)), None)

@@ -1,4 +1,4 @@
-"""The incidents and decisions that still bear on what may be done, and which are not stored yet."""
+"""Holds recent incidents and decisions in memory, and saves the changed ones together."""
 
 from collections.abc import Iterator, Sequence
 from itertools import count
@@ -13,7 +13,10 @@ _MEMORY_S = 86_400
 
 
 class Ledger:
-    """Budgets are counted from stored decisions, so a restart neither refills nor repeats them."""
+    """A write-back cache of the journal. An "act" is a decision that was sent.
+
+    Budgets are counted from stored decisions, so a restart neither refills nor repeats them.
+    """
 
     def __init__(self, journal: Journal, limits: Act, now: float) -> None:
         self._journal = journal
@@ -23,7 +26,7 @@ class Ledger:
         self._decisions: dict[int, list[Decision]] = {}  # by incident
         for decision in journal.decisions(recent):
             self._decisions.setdefault(decision.incident_id, []).append(decision)
-        self._news = ChangeLog(recent, self.all_decisions())
+        self._changes = ChangeLog(recent, self.all_decisions())
         self.decision_ids = count(journal.next_id("decisions"))
         self._unsaved_incidents: dict[int, Incident] = {}
         self._unsaved_decisions: dict[int, Decision] = {}
@@ -47,15 +50,15 @@ class Ledger:
     def acts_since(self, since: float) -> list[Decision]:
         return [d for d in self.all_decisions() if d.acted_at is not None and d.acted_at >= since]
 
-    def acts_in_spell(self, incident: Incident, gap_s: float) -> list[Decision]:
-        """What was done since the instance last went `gap_s` without an incident, oldest first."""
+    def acts_since_healthy(self, incident: Incident, gap_s: float) -> list[Decision]:
+        """Returns what was sent since the instance last had no incident for `gap_s`, in order."""
         acts, trouble_began = list[Decision](), incident.onset_at
         own = [each for each in self._incidents.values() if each.instance == incident.instance]
         for earlier in sorted(own, key=lambda each: each.id, reverse=True):
             if trouble_began - (earlier.closed_at or trouble_began) < gap_s:
                 done = [d for d in self.decisions(earlier) if d.acted_at is not None]
                 acts += done
-                if done or earlier.kind != IncidentKind.REQUEST:  # a refused one was no trouble
+                if done or earlier.kind != IncidentKind.REQUEST:  # skips refused requests
                     trouble_began = min(trouble_began, earlier.onset_at)
         return sorted(acts, key=lambda decision: decision.id)
 
@@ -75,9 +78,9 @@ class Ledger:
         """Returns the changed decisions. If the store fails, they wait for the next call."""
         changed = list(self._unsaved_decisions.values())
         incidents = list(self._unsaved_incidents.values())
-        self._news.note(incidents, changed, states, now)
-        self._journal.save(incidents, changed, states, changes=self._news.unsaved)
-        self._news.unsaved.clear()
+        self._changes.note(incidents, changed, states, now)
+        self._journal.save(incidents, changed, states, changes=self._changes.unsaved)
+        self._changes.unsaved.clear()
         self._unsaved_incidents.clear()
         self._unsaved_decisions.clear()
         for incident in list(self._incidents.values()):

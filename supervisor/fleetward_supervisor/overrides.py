@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 class Overrides:
-    """All of it outlives a restart but the fleet's mode, which `up` is given anew.
+    """Overrides survive a restart, except the fleet's mode, which `up` sets each time.
 
     A change takes effect at once, in memory, whether or not the store can save it.
     """
@@ -24,9 +24,9 @@ class Overrides:
     def __init__(self, journal: Journal, settings: Settings) -> None:
         self._journal = journal
         self._settings = settings
-        self._steers = {steer.instance: steer for steer in journal.steers()}
+        self._overrides = {override.instance: override for override in journal.steers()}
         self._fleet_mode: Mode | None = None
-        self._saved = self._steers
+        self._saved = self._overrides
         self._save_error: str | None = None
         self._changing = threading.Lock()
         self._saver = ThreadPoolExecutor(1, "overrides")
@@ -38,7 +38,7 @@ class Overrides:
         return self._fleet_mode or self._settings.mode
 
     def mode(self, instance: str, kind: IncidentKind, started_with: Mode | None) -> Mode:
-        """The most particular choice wins, but `mode observe` for the fleet stops everything."""
+        """The most specific choice wins, but `mode observe` for the fleet stops everything."""
         if self._fleet_mode == Mode.OBSERVE:
             return Mode.OBSERVE
         rules = (rule.mode for rule in reversed(self._settings.rules_for(instance)))
@@ -54,28 +54,30 @@ class Overrides:
         return any(self._of(name).paused for name in (FLEET, PARENT, instance))
 
     def paused(self) -> list[str]:
-        return sorted(name for name, steer in self._steers.items() if steer.paused)
+        return sorted(name for name, override in self._overrides.items() if override.paused)
 
     def set_mode(self, instance: str | None, mode: Mode) -> None:
         if instance is None:
             self._fleet_mode = mode
             return
         with self._changing:
-            steer = Override(instance, mode, self._of(instance).paused)
-            self._steers = self._steers | {instance: steer}
+            override = Override(instance, mode, self._of(instance).paused)
+            self._overrides = self._overrides | {instance: override}
         self.save()
 
     def set_paused(self, instance: str | None, paused: bool) -> None:
         """Resuming the fleet resumes every instance."""
         with self._changing:
             names = [instance] if instance else [FLEET] if paused else self.paused()
-            self._steers = self._steers | {n: Override(n, self._of(n).mode, paused) for n in names}
+            self._overrides = self._overrides | {
+                n: Override(n, self._of(n).mode, paused) for n in names
+            }
         self.save()
 
     def save(self) -> None:
-        """Stores what is not stored yet. It waits only briefly, and `unsaved` tells the result."""
+        """Stores what is not stored yet. It waits only briefly, and `unsaved` gives the result."""
         with self._changing:
-            if self._steers == self._saved:
+            if self._overrides == self._saved:
                 return
             saving = self._saving
             if saving is None or saving.running() or saving.done():  # else one is queued already
@@ -83,8 +85,8 @@ class Overrides:
         wait([saving], _SAVE_WAIT_S)
 
     def unsaved(self) -> str | None:
-        """Why a change is not in the store yet."""
-        return None if self._steers == self._saved else self._save_error or "the store is busy"
+        """Returns why a change is not in the store yet, or None if all are."""
+        return None if self._overrides == self._saved else self._save_error or "the store is busy"
 
     def problems(self) -> list[str]:
         if self._save_error and (why := self.unsaved()):
@@ -92,15 +94,17 @@ class Overrides:
         return []
 
     def _of(self, instance: str) -> Override:
-        return self._steers.get(instance) or Override(instance, None, False)
+        return self._overrides.get(instance) or Override(instance, None, False)
 
     def _write(self) -> None:
-        steers = self._steers
-        changed = [steer for name, steer in steers.items() if steer != self._saved.get(name)]
+        overrides = self._overrides
+        changed = [
+            override for name, override in overrides.items() if override != self._saved.get(name)
+        ]
         try:
             self._journal.save(steers=changed)
         except Exception as error:
             self._save_error = cause_of(error)
             self._failure_log.record("cannot save a pause or mode; it will be tried again", error)
         else:
-            self._saved, self._save_error = steers, None
+            self._saved, self._save_error = overrides, None

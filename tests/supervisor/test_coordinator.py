@@ -100,7 +100,7 @@ def test_a_lease_outlives_a_restart_and_passes_on_when_its_holder_is_gone(port):
 def test_a_long_absence_of_redis_calls_a_person_and_the_ladder_goes_on_after(
     host, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(coordinator, "_REST_S", 0)
+    monkeypatch.setattr(coordinator, "_RETRY_AFTER_S", 0)
     [port] = free_ports(1)
     rehearsal = looping(host, daemon(port, "one"), "a", defer_s=10)
     rehearsal.then(rehearsal.story.repeat(4, after=5))

@@ -118,7 +118,7 @@ def fail_for_bad(target):
     "target",
     [
         "fleetward_analytics.timeline.in_order",
-        "fleetward_supervisor.watch.assess",
+        "fleetward_supervisor.evaluator.assess",
         "fleetward_supervisor.incidents.IncidentFold.step",
     ],
 )

@@ -1,6 +1,7 @@
-"""A rehearsal with a project: the real board, file and store, and stand-ins for the panes."""
+"""Runs the real supervisor, board, file and store on an injected clock, with stand-in panes."""
 
 import os
+from functools import partial
 from itertools import count
 
 from fleetward_core.records import Batch
@@ -13,6 +14,7 @@ from fleetward_supervisor.actuators.base import Capabilities, Delivery
 from fleetward_supervisor.loop import Supervisor
 from fleetward_taskboard.live.board import LiveBoard
 from fleetward_taskboard.live.operations import TaskOperations
+from fleetward_taskboard.live.plugin import board_plugin, replace_agent
 from fleetward_taskboard.live.task_store import TaskStore
 from tests.support import Clock
 from tests.support.project import statuses, tasks_in, write_tasks
@@ -48,9 +50,9 @@ class Workshop:
             actuator=self,
             tell=lambda notice: self.notices.append(notice.text),
             export=lambda batch: None,
-            board=self.board,
+            plugins=[partial(board_plugin, self.board)],
         )
-        self.desk = TaskOperations(self.board, self.supervisor.overrides.is_paused)
+        self.operations = TaskOperations(self.board, self.supervisor.overrides.is_paused)
         return self
 
     def close(self):
@@ -84,10 +86,13 @@ class Workshop:
         return self
 
     def wait(self, *steps_s):
-        """A tick now, and one after each step. A step over 195 s would be a blind spell."""
+        """A tick now, and one after each step. A step over 195 s would be a blind time."""
         for step_s in (0, *steps_s):
             self.tick(step_s)
         return self
+
+    def replace(self, name):
+        return replace_agent(self.board, self.supervisor, name)
 
     def statuses(self):
         return statuses(self.folder)
@@ -103,7 +108,7 @@ class Workshop:
         return [(incident.kind, incident.outcome) for incident in self.journal.incidents()]
 
     def _age(self):
-        """Or it would be given a moment, in case it is being written."""
+        """Backdates the file, as the board waits before it reads one that was just written."""
         os.utime(self.folder / "tasks.md", (0, next(self._touches)))
 
     def capabilities(self, instance):

@@ -60,7 +60,7 @@ def test_a_file_that_has_lost_its_end_is_not_mended(shop):
     shop.write(first)
     shop.tick(5)
     with pytest.raises(FleetwardError, match="lost its end"):
-        shop.desk.claim("dev-1", None)
+        shop.operations.claim("dev-1", None)
     assert shop.tick(30).steps() == ["task_missing_dependency escalate sent"]
     shop.write(first, "### b-1\n- Stat")
     assert "half written" in shop.tick(5).tick(30).notices[-1]
@@ -71,20 +71,20 @@ def test_after_a_restart_a_task_stays_with_its_agent_or_is_picked_up_again(shop)
     for name in ("dev-1", "dev-2"):
         shop.agent(name)
     shop.open(entry("a", "ready"), entry("b", "ready"))
-    assert [shop.desk.claim(name, None)["id"] for name in shop.agents] == ["a", "b"]
+    assert [shop.operations.claim(name, None)["id"] for name in shop.agents] == ["a", "b"]
     shop.tick()
     del shop.agents["dev-2"]
     shop.clock.now += 7200  # time in which nobody watched is held against no agent
     shop.restart().wait(60)
     assert [shop.task(name).holder for name in "ab"] == ["dev-1", None]
-    assert (shop.desk.claim("dev-1", None)["id"], shop.told) == ("a", [])
+    assert (shop.operations.claim("dev-1", None)["id"], shop.told) == ("a", [])
 
 
 def test_a_person_can_have_an_agent_replaced_though_the_cap_is_reached(shop):
     shop.agent("dev-1")
     shop.agent("dev-2")
     shop.open(entry("a", "in_progress", assigned_agent="dev-1"), clone=True, max_agents=1).tick()
-    done = shop.board.remedies.replace_agent("dev-1", shop.board.workers)
+    done = shop.replace("dev-1")
     assert done == "dev-1 was stopped; dev-3 was started, and given a"
     assert [told[:2] for told in shop.told] == [("dev-1", "terminate"), ("dev-3", "greet")]
 
@@ -101,18 +101,18 @@ def test_an_agent_that_cannot_be_replaced_keeps_its_task(shop):
         ("dev-1", "was not stopped"),
     ):
         with pytest.raises(FleetwardError, match=why):
-            shop.board.remedies.replace_agent(name, shop.board.workers)
+            shop.replace(name)
     assert (shop.task("a").holder, shop.hires) == ("dev-1", [])
     assert [told[0] for told in shop.told] == ["dev-1"]
 
 
 def test_finishing_is_refused_without_the_artifacts(shop):
-    shop.open(entry("a", "ready", artifacts="a.py")).desk.claim("dev-1", "a")
+    shop.open(entry("a", "ready", artifacts="a.py")).operations.claim("dev-1", "a")
     with pytest.raises(FleetwardError, match=r"a\.py is missing, \.\./b is outside the project"):
-        shop.desk.finish("dev-1", "a", ["../b"])
+        shop.operations.finish("dev-1", "a", ["../b"])
     for name in ("a.py", "b, c.txt"):
         (shop.folder / name).write_text("work")
-    assert shop.desk.finish("dev-1", "a", ["b, c.txt"])["artifacts"] == ["a.py", "b, c.txt"]
+    assert shop.operations.finish("dev-1", "a", ["b, c.txt"])["artifacts"] == ["a.py", "b, c.txt"]
 
 
 @pytest.mark.parametrize("part", ["plan", "save"])

@@ -163,8 +163,8 @@ def test_a_flapping_task_is_quarantined_and_investigated_once(shop):
 
 def test_a_task_that_flaps_while_its_agent_starts_is_not_handed_out_again(shop, monkeypatch):
     def start_while_another_has_a_go(hire, name, project):
-        shop.desk.claim("other", "a")
-        shop.desk.update("other", "a", TaskStatus.READY, None, None)
+        shop.operations.claim("other", "a")
+        shop.operations.update("other", "a", TaskStatus.READY, None, None)
         return shop.told.append
 
     monkeypatch.setattr(shop, "start", start_while_another_has_a_go)
@@ -198,7 +198,7 @@ def test_a_cycle_is_escalated_by_name(shop):
 def test_a_disagreement_is_won_by_the_newer_side_and_that_is_recorded(shop):
     shop.open(held(), held("b")).tick()
     for name in "ab":
-        shop.desk.report(name, "failed", None, None, None, [], [])
+        shop.operations.report(name, "failed", None, None, None, [], [])
     shop.change(held("b"), held("b", "review"))
     shop.tick(5).tick(30).tick(5)
     assert shop.statuses() == {"a": "failed", "b": "review"}
@@ -263,9 +263,9 @@ def test_a_false_completion_is_reopened_with_a_verification_task(shop):
 
 def test_a_person_can_vouch_for_a_completion(shop):
     shop.open(entry("a", "done", artifacts="a.py"), entry("b", "ready", "a"), mode="approve").tick()
-    assert shop.desk.claim("dev-1", None) is None
+    assert shop.operations.claim("dev-1", None) is None
     shop.supervisor.review(1, Verdict.WRONG)
-    assert shop.tick(5).desk.claim("dev-1", None)["id"] == "b"
+    assert shop.tick(5).operations.claim("dev-1", None)["id"] == "b"
 
 
 def test_a_role_with_no_template_waits_for_an_agent_to_clone(shop):
@@ -291,8 +291,8 @@ def test_a_place_is_kept_for_a_role_that_is_needed_later(shop):
 def test_a_holder_is_known_however_the_file_spells_its_name(shop):
     shop.agent("dev-1", "working").prompt().work(1).every(20, 20, EventKind.TOOL_BUSY)
     shop.open(held(by="Dev 1 (since Monday)"), entry("b", "ready")).wait(180)
-    assert (shop.steps(), shop.desk.claim("dev-1", None)["id"]) == ([], "a")
-    assert shop.desk.finish("dev-1", "a", [])["status"] == "completed"
+    assert (shop.steps(), shop.operations.claim("dev-1", None)["id"]) == ([], "a")
+    assert shop.operations.finish("dev-1", "a", [])["status"] == "completed"
 
 
 def test_an_agent_that_is_being_started_is_told_of_no_other_task(shop, monkeypatch):

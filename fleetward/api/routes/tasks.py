@@ -1,7 +1,5 @@
-"""Opens the task board, and serves it."""
+"""The API routes of the task board: list, claim, update, finish, report and replace."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
 from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
@@ -10,42 +8,36 @@ from starlette.routing import Route
 
 from fleetward.api.auth import check_scope
 from fleetward.api.routes.control import route
-from fleetward.daemon.sources import Sources
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
-from fleetward_core.home import Home
-from fleetward_core.settings import Settings
-from fleetward_store.writer import Writer
-from fleetward_supervisor.actuators.base import Actuator
-from fleetward_supervisor.overrides import Overrides
+from fleetward_supervisor.loop import Supervisor
 from fleetward_taskboard.live.board import LiveBoard
 from fleetward_taskboard.live.operations import TaskOperations
-from fleetward_taskboard.live.spawning import PaneSpawner
-from fleetward_taskboard.live.task_store import TaskStore
+from fleetward_taskboard.live.plugin import replace_agent
 from fleetward_taskboard.task import TaskStatus
 
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)]
 _Texts = Annotated[list[_Text], Field(max_length=500)]
 
 
-class _Ask(BaseModel):
+class _AboutInstance(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     instance: _Text
 
 
-class _Claim(_Ask):
+class _Claim(_AboutInstance):
     task: _Text | None = None
 
 
-class _Update(_Ask):
+class _Update(_AboutInstance):
     task: _Text
     status: TaskStatus | None = None
     progress: Annotated[int, Field(ge=0, le=100)] | None = None
     blocker: _Text | None = None
 
 
-class _Finish(_Ask):
+class _Finish(_AboutInstance):
     task: _Text
     artifacts: _Texts = []
 
@@ -65,40 +57,25 @@ class _Report(BaseModel):
 _Body = TypeVar("_Body", bound=BaseModel)
 
 
-def open_board(
-    stack: ExitStack,
-    home: Home,
-    settings: Settings,
-    writer: Writer,
-    sources: Sources,
-    actuator: Actuator,
-    port: int,
-    clock: Callable[[], float],
-) -> LiveBoard:
-    task_store = TaskStore(home, settings.board, writer, clock)
-    stack.callback(task_store.close)
-    tmux, watcher = sources.tmux, sources.watcher
-    spawner = PaneSpawner(tmux, watcher, home, port) if tmux and watcher else None
-    return LiveBoard(task_store, settings, actuator, spawner)
-
-
-def board_routes(board: LiveBoard, overrides: Overrides) -> list[Route]:
-    desk = TaskOperations(board, lambda agent: agent in overrides.paused())
+def board_routes(board: LiveBoard, supervisor: Supervisor) -> list[Route]:
+    operations = TaskOperations(board, lambda agent: agent in supervisor.overrides.paused())
 
     def claim(request: Request, body: bytes) -> Row | None:
-        asked = _read(_Claim, request, body)
-        return desk.claim(asked.instance, asked.task)
+        given = _parse(_Claim, request, body)
+        return operations.claim(given.instance, given.task)
 
     def update(request: Request, body: bytes) -> Row | None:
-        asked = _read(_Update, request, body)
-        return desk.update(asked.instance, asked.task, asked.status, asked.progress, asked.blocker)
+        given = _parse(_Update, request, body)
+        return operations.update(
+            given.instance, given.task, given.status, given.progress, given.blocker
+        )
 
     def finish(request: Request, body: bytes) -> Row | None:
-        asked = _read(_Finish, request, body)
-        return desk.finish(asked.instance, asked.task, asked.artifacts)
+        given = _parse(_Finish, request, body)
+        return operations.finish(given.instance, given.task, given.artifacts)
 
     def replace(request: Request, body: bytes) -> str:
-        return board.remedies.replace_agent(_read(_Ask, request, body).instance, board.workers)
+        return replace_agent(board, supervisor, _parse(_AboutInstance, request, body).instance)
 
     def read(*_: object) -> Row | None:
         return board.report() if board.task_store.is_in_use else None
@@ -110,18 +87,20 @@ def board_routes(board: LiveBoard, overrides: Overrides) -> list[Route]:
         route("POST", "/own/tasks/update", update),
         route("POST", "/own/tasks/finish", finish),
         route(
-            "POST", "/tasks/report", lambda r, body: desk.report(**dict(_read(_Report, r, body)))
+            "POST",
+            "/tasks/report",
+            lambda r, body: operations.report(**dict(_parse(_Report, r, body))),
         ),
         route("POST", "/tasks/replace", replace),
     ]
 
 
-def _read(shape: type[_Body], request: Request, body: bytes) -> _Body:
+def _parse(model: type[_Body], request: Request, body: bytes) -> _Body:
     try:
-        asked = shape.model_validate_json(body)
+        given = model.model_validate_json(body)
     except ValidationError as error:
         first = error.errors()[0]
         raise FleetwardError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
-    if isinstance(asked, _Ask):
-        check_scope(request, asked.instance)
-    return asked
+    if isinstance(given, _AboutInstance):
+        check_scope(request, given.instance)
+    return given

@@ -1,1 +1,1 @@
-"""The hands: what types into panes, and starts and stops agents."""
+"""Actuators carry out decisions: through a tmux pane, a handler or a webhook."""

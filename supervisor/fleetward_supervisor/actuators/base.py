@@ -1,24 +1,12 @@
-"""The seam between deciding and acting."""
+"""The `Actuator` protocol: what can be done to an instance, and the result of doing it."""
 
 from dataclasses import dataclass
 from typing import Protocol
 
+from fleetward_core.actions import ACTIONS
 from fleetward_core.commands import CommandKind
 from fleetward_core.incidents import Decision
 from fleetward_core.vocabulary import Action, DecisionStatus, Mode
-
-# The commands that can carry out each action, the fittest first.
-_COMMANDS = {
-    Action.INTERVENE: (CommandKind.MESSAGE,),
-    Action.INTERRUPT: (CommandKind.INTERRUPT,),
-    Action.COORDINATE: (CommandKind.INTERRUPT, CommandKind.MESSAGE),
-    Action.REASSIGN: (CommandKind.REASSIGN, CommandKind.MESSAGE),
-    Action.REBALANCE: (CommandKind.REASSIGN, CommandKind.MESSAGE),
-    Action.SPAWN_HELPER: (CommandKind.SPAWN,),
-    Action.RESTART: (CommandKind.RESTART,),
-    Action.TERMINATE: (CommandKind.TERMINATE,),
-    Action.PAUSE: (CommandKind.PAUSE,),
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,31 +14,38 @@ class Capabilities:
     """What could be done to an instance, as at the last poll."""
 
     has_pane: bool = False
-    mode: Mode | None = None  # the one that it was started with, if any
-    safe_now: frozenset[Action] = frozenset()
+    mode: Mode | None = None  # the mode that it was started with, if any
+    safe_now: frozenset[Action] = frozenset()  # what its screen allows
     person_typing: bool = False
     can_resume: bool = False
     can_be_helped: bool = False
     helpers_at_work: int = 0  # in the whole fleet
-    commands: frozenset[CommandKind] = frozenset()  # those that a handler takes for it
+    commands: frozenset[CommandKind] = frozenset()  # what its handlers accept
 
     def command_for(self, action: Action, can_move: bool = False) -> CommandKind | None:
-        """`can_move` says that there is a peer to give its work to."""
+        """Returns the handler command for an action. `can_move`: a peer can take its work."""
         offered = self.commands if can_move else self.commands - {CommandKind.REASSIGN}
-        return next((kind for kind in _COMMANDS.get(action, ()) if kind in offered), None)
+        return next((kind for kind in ACTIONS[action].commands if kind in offered), None)
 
 
 @dataclass(frozen=True)
 class Delivery:
-    status: DecisionStatus  # confirmed, unconfirmed, or refused or held if nothing was touched
+    """The result of carrying out a decision."""
+
+    status: DecisionStatus  # confirmed or unconfirmed; refused or held if nothing was touched
     result: str
     screen: str | None = None  # as it was just before
 
 
 class Actuator(Protocol):
-    def capabilities(self, instance: str) -> Capabilities: ...
+    def carry_out(self, decision: Decision) -> Delivery:
+        """Runs in a thread of its own, and may block until the result is known."""
 
-    def carry_out(self, decision: Decision) -> Delivery: ...
+
+class InstanceActuator(Actuator, Protocol):
+    """An actuator that acts on instances, and can say beforehand what it could do to one."""
+
+    def capabilities(self, instance: str) -> Capabilities: ...
 
 
 class NullActuator:

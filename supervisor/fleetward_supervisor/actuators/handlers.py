@@ -1,16 +1,15 @@
-"""Hands a decision to whatever has offered to carry it out, and otherwise to the agent's pane."""
+"""The actuator that sends a decision to a handler as a command, or else to the agent's pane."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
 
-from fleetward.integrations.madrox import names as madrox
 from fleetward_core.commands import LONGEST_RESULT, Command, CommandKind
 from fleetward_core.incidents import Decision
 from fleetward_core.redaction import redacted
 from fleetward_core.text import inert
 from fleetward_core.vocabulary import SUPERVISOR_AGENT, DecisionStatus, IncidentKind
-from fleetward_supervisor.actuators.base import Actuator, Capabilities, Delivery
+from fleetward_supervisor.actuators.base import Capabilities, Delivery, InstanceActuator
 from fleetward_supervisor.policy.messages import helper_brief
 
 HELPER = "helper-"
@@ -20,24 +19,29 @@ LEFT_OPEN = Delivery(DecisionStatus.ACTING, "fleetward stopped before the answer
 
 
 class CommandTransport(Protocol):
-    """The SDK's handlers, the webhook or an orchestrator's API."""
+    """Carries commands to the SDK's handlers, the webhook or an orchestrator's API."""
 
-    def kinds(self, instance: str) -> frozenset[CommandKind]: ...
+    def kinds(self, instance: str) -> frozenset[CommandKind]:
+        """Returns the commands that it accepts for the instance now."""
+
+    def owns_process(self, instance: str) -> bool:
+        """Whether its orchestrator started the process, so no pane may restart or copy it."""
 
     def deliver(self, command: Command) -> Delivery: ...
 
 
 class HandlerActuator:
-    def __init__(self, transports: Sequence[CommandTransport], panes: Actuator) -> None:
-        """The first taker that offers a command gets it."""
+    def __init__(self, transports: Sequence[CommandTransport], panes: InstanceActuator) -> None:
+        """A command goes to the first transport that accepts it."""
         self._transports = transports
         self._panes = panes
 
     def capabilities(self, instance: str) -> Capabilities:
         capabilities = self._panes.capabilities(instance)
-        if instance == SUPERVISOR_AGENT:  # it is ours, though an orchestrator's `*` matches it
+        if instance == SUPERVISOR_AGENT:  # no handler gets it, even with the pattern `*`
             return capabilities
-        if instance.startswith(madrox.PREFIX):  # it would lose track of a process that we started
+        if any(transport.owns_process(instance) for transport in self._transports):
+            # Its orchestrator would lose track of a process that we started.
             capabilities = replace(capabilities, can_resume=False, can_be_helped=False)
         kinds = frozenset[CommandKind]().union(
             *(transport.kinds(instance) for transport in self._transports)
@@ -61,15 +65,16 @@ class HandlerActuator:
 
 
 def answered(who: str, ok: bool, result: object) -> Delivery:
-    said = redacted(str(result or "")[: 4 * LONGEST_RESULT])  # a notice may quote it
-    words = inert(said)[:LONGEST_RESULT].encode(errors="replace").decode().strip()
-    told = f"{who} {'did it' if ok else 'failed'}" + (f": {words}" if words else "")
-    return Delivery(DecisionStatus.CONFIRMED if ok else DecisionStatus.UNCONFIRMED, told)
+    """Turns a handler's reply into a result whose text is safe to show."""
+    text = redacted(str(result or "")[: 4 * LONGEST_RESULT])  # a notice may quote it
+    shown = inert(text)[:LONGEST_RESULT].encode(errors="replace").decode().strip()
+    summary = f"{who} {'did it' if ok else 'failed'}" + (f": {shown}" if shown else "")
+    return Delivery(DecisionStatus.CONFIRMED if ok else DecisionStatus.UNCONFIRMED, summary)
 
 
 def _command(decision: Decision, kind: CommandKind) -> Command:
     command = Command(
-        # With the time, as a new store counts its decisions from 1 again.
+        # The time keeps the id unique, as a new store numbers its decisions from 1 again.
         id=f"cmd_{decision.id}_{decision.created_at:.0f}",
         kind=kind,
         instance=decision.instance,

@@ -1,9 +1,10 @@
-"""Acts on the agents that the watcher has found in tmux."""
+"""The actuator for agents in tmux panes: it types messages, and restarts, stops or copies them."""
 
 import time
 from collections.abc import Callable
 
 from fleetward_collector.panes.watcher import PaneTarget, PaneWatcher
+from fleetward_core.actions import ACTIONS, Escape, PaneOperation
 from fleetward_core.incidents import Decision
 from fleetward_core.vocabulary import Action, DecisionStatus, IncidentKind
 from fleetward_supervisor.actuators.base import Capabilities, Delivery, helper_name
@@ -15,11 +16,6 @@ from fleetward_terminal.tmux import Tmux
 
 _TYPING_S = 60  # a person's last key keeps us out of their pane for this long
 _START_UP_S = 60
-# These wait for the prompt. Escape would cost a healthy agent its work, and an Enter in a running
-# turn could land on a dialog.
-_GENTLE = {Action.INTERVENE, Action.REASSIGN, Action.REBALANCE, Action.CONSULT}
-# These type nothing into a running turn, or press Escape first.
-_AT_ANY_TIME = {Action.COORDINATE, Action.SPAWN_HELPER, Action.RESTART, Action.TERMINATE}
 
 
 class PaneActuator:
@@ -51,12 +47,16 @@ class PaneActuator:
         target = self._watcher.target(decision.instance)
         if target is None:
             return Delivery(DecisionStatus.REFUSED, "its pane is gone")
-        drastic: dict[Action, Callable[[PaneInput, PaneTarget, Decision], str]] = {
-            Action.RESTART: self._restart,
-            Action.TERMINATE: self._terminate,
-            Action.SPAWN_HELPER: self._spawn_helper,
+        operation = ACTIONS[decision.action].pane
+        if operation is None:
+            return Delivery(DecisionStatus.REFUSED, f"{decision.action} cannot be done in a pane")
+        operations: dict[PaneOperation, Callable[[PaneInput, PaneTarget, Decision], str]] = {
+            PaneOperation.SEND_MESSAGE: _send,
+            PaneOperation.RESTART: self._restart,
+            PaneOperation.TERMINATE: self._terminate,
+            PaneOperation.SPAWN_HELPER: self._spawn_helper,
         }
-        work = drastic.get(decision.action, _send)
+        work = operations[operation]
         return self._keyboard.visit(target, lambda visit: work(visit, target, decision))
 
     def _restart(self, visit: PaneInput, target: PaneTarget, decision: Decision) -> str:
@@ -83,9 +83,8 @@ class PaneActuator:
         if not is_asked_for:
             _send(visit, target, decision)
         helpers = self._helpers()
-        for done in list(filter(_is_done, helpers))[
-            : max(len(helpers) + 1 - self._most_helpers, 0)
-        ]:
+        surplus = max(len(helpers) + 1 - self._most_helpers, 0)
+        for done in list(filter(_is_done, helpers))[:surplus]:
             if not done.pane.watched:
                 self._tmux.run(["kill-pane", "-t", done.pane.id])
         name = helper_name(decision)
@@ -115,12 +114,16 @@ def check_at_prompt(reading: ScreenReading, turn_is_open: bool) -> None:
 
 
 def _send(visit: PaneInput, target: PaneTarget, decision: Decision) -> str:
-    if decision.message and decision.action != Action.INTERRUPT:
-        reading = visit.reading()
-        if decision.action in _GENTLE or reading.safe_to_type:
-            check_at_prompt(reading, target.turn_is_open)
-            return visit.tell(decision.message)
-    return visit.interrupt(decision.message)
+    escape = ACTIONS[decision.action].escape
+    if escape == Escape.ALWAYS:
+        return visit.interrupt(decision.message)
+    if not decision.message:
+        raise UnsafeError("there is no message to send")
+    reading = visit.reading()
+    if escape == Escape.IF_WORKING and not reading.safe_to_type:
+        return visit.interrupt(decision.message)
+    check_at_prompt(reading, target.turn_is_open)
+    return visit.tell(decision.message)
 
 
 def _is_at_prompt(target: PaneTarget) -> bool:
@@ -131,15 +134,19 @@ def _safe_actions(target: PaneTarget) -> set[Action]:
     pane, reading = target.pane, target.reading
     if pane.input_off or (pane.in_copy_mode and pane.watched):
         return set()
+    specs = {action: spec for action, spec in ACTIONS.items() if spec.pane}.items()
     if not target.agent.is_alive():
-        return {Action.RESTART}
+        return {action for action, spec in specs if spec.pane == PaneOperation.RESTART}
     if reading and reading.safe_to_interrupt:
-        return {*_AT_ANY_TIME, Action.INTERRUPT}
-    return _AT_ANY_TIME | _GENTLE if _is_at_prompt(target) else set()
+        # These press Escape first, or type nothing into the running turn.
+        return {action for action, spec in specs if spec.escape != Escape.NEVER or spec.is_drastic}
+    if _is_at_prompt(target):
+        return {action for action, spec in specs if spec.escape != Escape.ALWAYS}
+    return set()
 
 
 def _is_done(helper: PaneTarget) -> bool:
-    """One that has only just started is at its prompt too, but has not been briefed."""
+    """Whether it has exited or is at its prompt. A new helper is at its prompt until briefed."""
     if not helper.agent.is_alive():
         return True
     is_new = time.time() - helper.agent.process.create_time() < _START_UP_S

@@ -1,1 +1,1 @@
-"""What to do about an incident, and every reason not to. Nothing here sends a key."""
+"""Policies propose what to do about an incident or a request. Nothing here sends anything."""

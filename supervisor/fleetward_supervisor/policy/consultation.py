@@ -2,68 +2,53 @@
 
 from collections.abc import Callable
 
+from fleetward_core.incident_kinds import CONSULT, KINDS
 from fleetward_core.incidents import Decision, Incident
 from fleetward_core.settings import Settings
 from fleetward_core.text import duration
-from fleetward_core.vocabulary import (
-    NO_PROGRESS,
-    PENDING,
-    SUPERVISOR_AGENT,
-    Action,
-    DecisionStatus,
-    IncidentKind,
-)
+from fleetward_core.vocabulary import PENDING, SUPERVISOR_AGENT, Action, DecisionStatus
 from fleetward_supervisor.ledger import Ledger
-from fleetward_supervisor.policy.ladders import CONSULT
+from fleetward_supervisor.policy.base import Proposal
 from fleetward_supervisor.policy.messages import consultation
-from fleetward_supervisor.policy.planner import Planner
+from fleetward_supervisor.recorder import DecisionRecorder
 
-# The guards that mean "out of remedies". Any other is a reason for nobody to act.
-OUT_OF_REMEDIES = (
-    "budget",
-    "restart_storm",
-    "cannot_resume",
-    "no_helper",
-    "no_rule_agrees",
-    "no_handler",
-)
-
-# Questions, money and the provider's troubles are for a person.
-_KINDS = (
-    *NO_PROGRESS,
-    IncidentKind.CRASHED,
-    IncidentKind.WAITING,
-    IncidentKind.DEADLOCK,
-    IncidentKind.IMBALANCE,
-)
 _TO_REACH_S = 60
 
 
 class Consultant:
+    """Hands an incident that has no remedy left to the supervisor agent, or else to a person."""
+
     def __init__(
-        self, ledger: Ledger, planner: Planner, settings: Settings, is_on_duty: Callable[[], bool]
+        self,
+        ledger: Ledger,
+        recorder: DecisionRecorder,
+        settings: Settings,
+        has_agent: Callable[[], bool],
     ) -> None:
         self._ledger = ledger
-        self._planner = planner
+        self._recorder = recorder
         self._settings = settings
-        self._is_on_duty = is_on_duty
+        self._has_agent = has_agent
 
-    def draft(self, incident: Incident, rationale: str, now: float) -> Decision | None:
-        """Once in a spell of trouble, and not after a person has been called."""
-        if incident.kind not in _KINDS or incident.instance == SUPERVISOR_AGENT:
-            return None
-        earlier = self._ledger.acts_in_spell(incident, self._settings.act.refill_s)
-        actions = {decision.action for decision in (*earlier, *self._ledger.decisions(incident))}
-        if actions & {Action.CONSULT, Action.ESCALATE} or not self._is_on_duty():
-            return None
-        decision = self._planner.draft(incident, Action.CONSULT, incident.evidence, rationale, now)
-        decision.instance, decision.ladder = SUPERVISOR_AGENT, CONSULT
-        decision.message = consultation(incident.id, incident.kind, incident.instance)
-        return decision
+    def consult_or_escalate(self, incident: Incident, rationale: str, now: float) -> None:
+        """A consultation is a decision like any other: the next tick puts it before the guards."""
+        if not self._may_consult(incident):
+            self._recorder.escalate(incident, rationale, now)
+            return
+        proposal = Proposal(
+            action=Action.CONSULT,
+            instance=SUPERVISOR_AGENT,
+            rationale=rationale,
+            message=consultation(incident.id, incident.kind, incident.instance),
+        )
+        decision = self._recorder.draft(incident, proposal, now)
+        decision.ladder = CONSULT  # it keeps the priority of the incident's own ladder
+        self._ledger.note_decision(decision)
 
     def why_give_up(self, decision: Decision, now: float) -> str | None:
+        """Returns why a consultation has failed, or None if the agent still has time."""
         patience_s = self._settings.agent.patience_s
-        if not self._is_on_duty():
+        if not self._has_agent():
             return "the supervisor agent has stopped"
         if decision.status in PENDING:
             is_late = now - decision.created_at >= min(_TO_REACH_S, patience_s)
@@ -73,3 +58,11 @@ class Consultant:
         if now - (decision.acted_at or 0) >= patience_s:
             return f"the supervisor agent has not mended it in {duration(patience_s)}"
         return None
+
+    def _may_consult(self, incident: Incident) -> bool:
+        """Once until the instance is healthy again, and never after a person has been called."""
+        if not KINDS[incident.kind].consults_agent or incident.instance == SUPERVISOR_AGENT:
+            return False
+        earlier = self._ledger.acts_since_healthy(incident, self._settings.act.refill_s)
+        actions = {decision.action for decision in (*earlier, *self._ledger.decisions(incident))}
+        return not actions & {Action.CONSULT, Action.ESCALATE} and self._has_agent()

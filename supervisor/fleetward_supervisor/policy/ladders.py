@@ -1,97 +1,85 @@
-"""Each kind of incident's ladder of remedies, and how long to wait between its steps."""
+"""The policy for what detectors find: the next step of the ladder that `act.ladders` sets."""
 
-import re
-from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+import math
 
-from fleetward_core.incidents import Incident
+from fleetward_core.commands import CommandKind
+from fleetward_core.incident_kinds import LADDERS
+from fleetward_core.incidents import Decision, Finding
 from fleetward_core.settings import Act
-from fleetward_core.vocabulary import LOST_TURN, TASK_KINDS, Action, IncidentKind
-from fleetward_supervisor.actuators.base import Capabilities
-
-CONSULT = "consult"  # follows any ladder, if there is a supervisor agent
-
-
-@dataclass(frozen=True)
-class Pacing:
-    priority: int  # 1 is the most urgent
-    first_after_s: float = 0
-    then_after_s: float | None = None  # None is the cool-down
-    longest_s: float = 0  # up to this, each wait is twice the one before
-    spends_budget: bool = True  # those that do not are bounded by their back-off
+from fleetward_core.vocabulary import Action, IncidentKind
+from fleetward_supervisor.actuators.base import Capabilities, InstanceActuator
+from fleetward_supervisor.policy.base import SUPERSEDED, Proposal, Situation, Target
+from fleetward_supervisor.policy.messages import message_for
+from fleetward_supervisor.policy.pacing import Pacing, ladder_of
 
 
-PACINGS: dict[str, Pacing] = {
-    **{kind: Pacing(3, spends_budget=False) for kind in TASK_KINDS},  # rounds bound these
-    IncidentKind.NEEDS_INPUT: Pacing(1),
-    IncidentKind.OVERSPEND: Pacing(1),
-    IncidentKind.SILENT_HOST: Pacing(1),
-    IncidentKind.CRASHED: Pacing(1, then_after_s=30, longest_s=600, spends_budget=False),
-    IncidentKind.STUCK: Pacing(2),
-    IncidentKind.LOOP: Pacing(2),
-    IncidentKind.ERROR_LOOP: Pacing(2),
-    IncidentKind.DEADLOCK: Pacing(2, then_after_s=120),
-    IncidentKind.OUTAGE: Pacing(2, first_after_s=600),
-    LOST_TURN: Pacing(3, first_after_s=30, then_after_s=60, longest_s=600),
-    IncidentKind.RATE_LIMITED: Pacing(3, 60, 120, longest_s=1800, spends_budget=False),
-    IncidentKind.DEGRADED: Pacing(4, then_after_s=600),
-    IncidentKind.WAITING: Pacing(4, spends_budget=False),
-    IncidentKind.IMBALANCE: Pacing(5, then_after_s=300),
-    IncidentKind.REQUEST: Pacing(3),
-    CONSULT: Pacing(2, spends_budget=False),
-    IncidentKind.TASK_STALLED: Pacing(3, then_after_s=120),
-    IncidentKind.TASK_IDLE_AGENT: Pacing(4, then_after_s=120),
-    IncidentKind.TASK_DISAGREEMENT: Pacing(4),
-    IncidentKind.TASK_TWO_TEAMS: Pacing(1),
-    IncidentKind.TASK_RUNNER_GONE: Pacing(1, then_after_s=30, longest_s=600),
-}
-# The ordinary flow of work, which must not use up the hour's remedies.
-ROUTINE = (
-    (IncidentKind.TASK_UNBLOCKED, Action.COORDINATE),
-    (IncidentKind.TASK_UNASSIGNED, Action.REASSIGN),
-)
+class LadderPolicy:
+    def __init__(self, limits: Act, pacing: Pacing, actuator: InstanceActuator) -> None:
+        self._limits = limits
+        self._pacing = pacing
+        self._actuator = actuator
 
-_IN = re.compile(r"(?i)\b(?:resets?|try again) in ((?:\d+ ?[dhms][a-z]*[ ,]*(?:and )?)+)")
-_AT = re.compile(r"(?i)\b(?:resets?|try again)(?: at)? (\d\d?)(?::([0-5]\d))? ?(am|pm)?(?![\w:])")
-_UNIT_S = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
-_LONGEST_PARKING_S = 86_400
+    def propose(self, situation: Situation) -> Proposal | None:
+        incident, finding, assessment = situation.incident, situation.finding, situation.assessment
+        ladder, instance = ladder_of(incident), incident.instance
+        capabilities = self._actuator.capabilities(instance)
+        steps = self._steps(ladder, capabilities)
+        taken = len(self._pacing.steps_taken(incident, ladder))
+        if finding is None or assessment is None or taken >= len(steps):
+            return None
+        action = Action(steps[taken])
+        if action == Action.REBALANCE and finding.lead and not _can_move(finding, capabilities):
+            lead = self._actuator.capabilities(finding.lead)
+            if lead.has_pane or lead.command_for(action):
+                instance = finding.lead
+        return Proposal(
+            action=action,
+            instance=instance,
+            rationale=f"step {taken + 1} of the {ladder} ladder",
+            message=message_for(ladder, action, incident.id, incident.instance, finding.subject),
+            client=assessment.client,
+        )
+
+    def why_outdated(self, situation: Situation, decision: Decision) -> str | None:
+        return SUPERSEDED if decision.ladder != ladder_of(situation.incident) else None
+
+    def has_new_step(self, situation: Situation) -> bool:
+        return False  # a ladder's steps are fixed
+
+    def target(self, situation: Situation, decision: Decision) -> Target:
+        finding, capabilities = situation.finding, self._actuator.capabilities(decision.instance)
+        is_own_work = decision.instance == situation.incident.instance
+        can_move = is_own_work and finding is not None and _can_move(finding, capabilities)
+        command = capabilities.command_for(decision.action, can_move)
+        peer = items = None
+        if finding and command and LADDERS[decision.ladder].involves_peer:
+            peer = finding.subject
+        if finding and command == CommandKind.REASSIGN:
+            # A busy agent keeps half of its queue. One that takes no item keeps none.
+            share = 0.5 if decision.action == Action.REBALANCE else 1
+            items = math.ceil(share * (finding.queued or 0))
+        return Target(
+            action=decision.action,
+            capabilities=capabilities,
+            command=command,
+            unbound=situation.is_unbound,
+            peer=peer,
+            items=items,
+        )
+
+    def _steps(self, ladder: str, capabilities: Capabilities) -> list[Action]:
+        steps = list(getattr(self._limits.ladders, ladder, ()))
+        if ladder == IncidentKind.OVERSPEND and capabilities.command_for(Action.PAUSE):
+            # A pause stops the spending too, and loses no work.
+            steps = [Action.PAUSE if step == Action.INTERRUPT else step for step in steps]
+        if capabilities.has_pane:
+            return steps
+        # Steps that no handler takes are skipped, unless that would leave none.
+        return [step for step in steps if capabilities.command_for(step, can_move=True)] or steps
 
 
-def ladder_of(incident: Incident) -> str:
-    return LOST_TURN if incident.detectors[0] == LOST_TURN else incident.kind
-
-
-def step(ladder: str, taken: int, limits: Act, capabilities: Capabilities) -> Action:
-    steps = getattr(limits.ladders, ladder, ())
-    if ladder == IncidentKind.OVERSPEND and capabilities.command_for(
-        Action.PAUSE
-    ):  # it loses no work
-        steps = [Action.PAUSE if each == Action.INTERRUPT else each for each in steps]
-    if (
-        not capabilities.has_pane
-    ):  # a step that it has no handler for is passed over, if another is left
-        steps = [each for each in steps if capabilities.command_for(each, can_move=True)] or steps
-    return Action(steps[taken]) if taken < len(steps) else Action.ESCALATE
-
-
-def wait_after_s(ladder: str, taken: int, limits: Act) -> float:
-    """How long the last of `taken` steps is given to work."""
-    pacing = PACINGS[ladder]
-    wait_s = pacing.then_after_s or limits.cool_down_s
-    return max(wait_s, min(wait_s * 2.0 ** (taken - 1), pacing.longest_s))
-
-
-def reset_time(notice: str, shown_at: float) -> float | None:
-    """When a client's notice says that a usage limit ends. It gives this machine's local time."""
-    if lasting := _IN.search(notice):
-        amounts = re.findall(r"(\d+) ?([dhms])", lasting[1].lower())
-        wait_s = sum(int(amount) * _UNIT_S[unit] for amount, unit in amounts)
-        return shown_at + min(wait_s, _LONGEST_PARKING_S)
-    time = _AT.search(notice)
-    if time is None or not (time[2] or time[3]) or int(time[1]) > 23:
-        return None
-    hour = int(time[1]) % 12 + 12 * (time[3].lower() == "pm") if time[3] else int(time[1])
-    shown = datetime.fromtimestamp(shown_at, UTC).astimezone()
-    reset = shown.replace(hour=hour, minute=int(time[2] or 0), second=0, microsecond=0)
-    # A time that has only just passed is over, not tomorrow's.
-    return (reset + timedelta(days=reset < shown - timedelta(hours=1))).timestamp()
+def _can_move(finding: Finding, capabilities: Capabilities) -> bool:
+    """Whether a handler can move the queued work itself, so that no agent need be asked to."""
+    return (
+        bool(finding.subject and finding.queued) and CommandKind.REASSIGN in capabilities.commands
+    )

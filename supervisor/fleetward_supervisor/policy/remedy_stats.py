@@ -1,4 +1,4 @@
-"""How each remedy has fared, and which have earned the right to go ahead without approval."""
+"""Counts how often each remedy has worked, and which are proven enough to skip approval."""
 
 from collections import Counter
 from dataclasses import replace
@@ -14,23 +14,25 @@ _Remedy = tuple[str, str | None, Action]  # ladder, client and action
 
 
 class RemedyStats:
+    """Success rates by remedy. A remedy is an action on one ladder, for one client."""
+
     def __init__(self, past: Lessons) -> None:
         self._reached_at, self._first_work_at = past.reached_at, past.first_work_at
-        self._lessons = {decision.id: decision for decision in past.decisions}
+        self._counted = {decision.id: decision for decision in past.decisions}
         self._false_alarms = set(past.false_alarms)
         self._recount()
 
     def learn(self, decision: Decision) -> None:
-        """From a decision that was rejected, or whose outcome is known."""
-        is_lesson = decision.status == DecisionStatus.REJECTED or decision.worked is not None
-        if is_lesson and decision.id not in self._lessons:
-            self._lessons[decision.id] = replace(decision, screen=None)
+        """Counts a decision, once, if it was rejected or its outcome is known."""
+        is_countable = decision.status == DecisionStatus.REJECTED or decision.worked is not None
+        if is_countable and decision.id not in self._counted:
+            self._counted[decision.id] = replace(decision, screen=None)
             self._count(decision)
 
     def credit(self, incident: Incident, decisions: list[Decision]) -> list[Decision]:
         """Judges a closed incident's remedies, and returns the decisions that it changed.
 
-        A false alarm's are judged too, but count only if the verdict is taken back.
+        A false alarm's remedies are judged too, but count only if that verdict is withdrawn.
         """
         if (incident.verdict == Verdict.WRONG) != (incident.id in self._false_alarms):
             self._false_alarms ^= {incident.id}
@@ -41,14 +43,14 @@ class RemedyStats:
         # How a dismissed incident ended is not recorded.
         if not judged or is_under_way or incident.outcome == Outcome.DISMISSED:
             return []
-        cure = self._cure(incident, decisions)
+        effective = self._effective_remedy(incident, decisions)
         for act in judged:
-            act.worked = act is cure
+            act.worked = act is effective
             self.learn(act)
         return judged
 
-    def _cure(self, incident: Incident, decisions: list[Decision]) -> Decision | None:
-        """The last remedy before the new work, if it was confirmed and no person took over."""
+    def _effective_remedy(self, incident: Incident, decisions: list[Decision]) -> Decision | None:
+        """Returns the last remedy before the new work, if confirmed and no person took over."""
         if incident.outcome != Outcome.RESOLVED or incident.acknowledged_at:
             return None
         work_at = self._first_work_at(incident)
@@ -66,7 +68,7 @@ class RemedyStats:
     def _recount(self) -> None:
         self._tried, self._worked = Counter[_Remedy](), Counter[_Remedy]()
         self._approved, self._approved_and_worked = Counter[_Remedy](), Counter[_Remedy]()
-        for decision in self._lessons.values():
+        for decision in self._counted.values():
             self._count(decision)
 
     def _count(self, decision: Decision) -> None:
@@ -93,13 +95,13 @@ class RemedyStats:
 
     def advice(self, decision: Decision) -> str | None:
         own = _remedy(decision)
-        rivals = [remedy for remedy in self._tried if remedy[:2] == own[:2]]
-        if not rivals:
+        alternatives = [remedy for remedy in self._tried if remedy[:2] == own[:2]]
+        if not alternatives:
             return None
-        best = max(rivals, key=lambda remedy: self._rate(remedy, 0.5))
-        parts = [f"best so far: {self._record(best)}"]
-        if own != best and own in rivals:
-            parts.append(self._record(own))
+        best = max(alternatives, key=lambda remedy: self._rate(remedy, 0.5))
+        parts = [f"best so far: {self._describe(best)}"]
+        if own != best and own in alternatives:
+            parts.append(self._describe(own))
         if self.is_proven(decision):
             parts.append("it is proven, so act.trust_proven = true lets it go ahead unasked")
         return "; ".join(parts)
@@ -107,7 +109,7 @@ class RemedyStats:
     def _rate(self, remedy: _Remedy, prior: float) -> float:
         return (self._worked[remedy] + 2 * prior) / (self._tried[remedy] + 2)
 
-    def _record(self, remedy: _Remedy) -> str:
+    def _describe(self, remedy: _Remedy) -> str:
         return f"{remedy[2]} worked {self._worked[remedy]} of {self._tried[remedy]} times"
 
 

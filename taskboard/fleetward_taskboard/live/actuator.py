@@ -1,4 +1,4 @@
-"""Carries out a step of the board's. An edit is made only if the task is still as it was judged."""
+"""The task board's actuator: edits tasks.md, messages and starts agents, and manages runners."""
 
 import shlex
 import subprocess
@@ -9,19 +9,19 @@ import psutil
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import EventKind
+from fleetward_core.incident_kinds import REPLACE
 from fleetward_core.incidents import Decision
-from fleetward_core.settings.board import Board
 from fleetward_core.vocabulary import Action, DecisionStatus, IncidentKind
-from fleetward_supervisor.actuators.base import Actuator, Delivery
+from fleetward_supervisor.actuators.base import Delivery
+from fleetward_supervisor.ledger import Ledger
 from fleetward_taskboard import edits
 from fleetward_taskboard.edits import Edit
 from fleetward_taskboard.live import messages
+from fleetward_taskboard.live.board import LiveBoard
 from fleetward_taskboard.live.conditions import BoardCondition, BoardRemedy
-from fleetward_taskboard.live.scaling import Scaler
 from fleetward_taskboard.live.scheduler import is_flapping
 from fleetward_taskboard.live.spawning import SpawnSpec
-from fleetward_taskboard.live.task_store import TaskStore
-from fleetward_taskboard.live.workers import Worker, Workers
+from fleetward_taskboard.live.workers import Workers
 from fleetward_taskboard.plan import Plan
 from fleetward_taskboard.task import BoardTask, TaskStatus
 
@@ -29,64 +29,82 @@ _GRACE_S = 5
 _ORPHANED = IncidentKind.TASK_ORPHANED
 
 
+def replacement_for(board: LiveBoard, name: str) -> SpawnSpec:
+    """Returns how to start an agent in place of this one. Raises FleetwardError if none can be."""
+    worker = board.workers.get(name)
+    if worker is None or not worker.is_member:
+        raise FleetwardError(f"{name!r} is not one of the project's agents")
+    if (spec := board.scaler.source(worker.role, board.workers, like=name)) is None:
+        raise FleetwardError(f"{name} cannot be cloned, and no template in board.templates fits")
+    return spec
+
+
 class BoardActuator:
-    def __init__(
-        self, task_store: TaskStore, scaler: Scaler, limits: Board, actuator: Actuator
-    ) -> None:
-        self._task_store = task_store
-        self._scaler = scaler
-        self._limits = limits
-        self._actuator = actuator
+    """An edit is made only if the task is still as it was when the guards judged the decision."""
+
+    def __init__(self, board: LiveBoard, ledger: Ledger) -> None:
+        self._board = board
+        self._ledger = ledger
+        self._task_store = board.task_store
+        self._actuator = board.instance_actuator
         self._runners: list[subprocess.Popen[bytes]] = []
 
-    def carry_out(
-        self, case: BoardCondition, step: BoardRemedy, decision: Decision, workers: Workers
-    ) -> Delivery:
+    def carry_out(self, decision: Decision) -> Delivery:
+        if decision.ladder == REPLACE:
+            return self._replace(decision)
+        incident = self._ledger.incident(decision.incident_id)
+        condition = self._board.condition_of(incident)
+        if condition is None or (step := condition.remedy_for(decision, incident)) is None:
+            return Delivery(DecisionStatus.REFUSED, "the board has changed")
+        workers = self._board.workers
         decision = replace(decision, action=step.delivered_as or step.action)
         if step.process:
             _stop_tree(step.process)
-        elif case.kind == IncidentKind.TASK_RUNNER_GONE:
+        elif condition.kind == IncidentKind.TASK_RUNNER_GONE:
             self._start_runner()
-        elif step.agent and case.task and case.kind == IncidentKind.TASK_UNASSIGNED:
-            return self._give(case.task, step.agent, decision)
+        elif step.agent and condition.task and condition.kind == IncidentKind.TASK_UNASSIGNED:
+            return self._assign_and_tell(condition.task, step.agent, decision)
         elif step.agent:
-            return self._tell(case, step, decision)
-        elif case.task:
-            if step.edit and (why_not := self._edit(case, case.task, step.edit)):
+            return self._tell_and_edit(condition, step, decision)
+        elif condition.task:
+            if step.edit and (why_not := self._edit(condition, condition.task, step.edit)):
                 return Delivery(DecisionStatus.REFUSED, why_not)
-            if case.kind == _ORPHANED:
-                for name in filter(case.task.is_held_by, workers):
-                    self._dismiss(name)
+            if condition.kind == _ORPHANED:
+                for name in filter(condition.task.is_held_by, workers):
+                    self._mark_terminated(name)
             if step.hire:
-                return self._hire(step.hire, case.task, workers)
+                return self._spawn(step.hire, condition.task, workers)
         return Delivery(DecisionStatus.CONFIRMED, f"done: {step.words}")
 
-    def replace_agent(self, name: str, workers: Workers) -> str:
-        """At a person's word. Returns what was done."""
-        worker, task_store = workers.get(name), self._task_store
-        if worker is None or not worker.is_member:
-            raise FleetwardError(f"{name!r} is not one of the project's agents")
-        hire = self._scaler.source(worker.role, workers, like=name)
-        if hire is None:
-            raise FleetwardError(
-                f"{name} cannot be cloned, and no template in board.templates fits"
-            )
-        if not worker.has_stopped:
-            stopped = self._actuator.carry_out(_termination(worker, task_store.clock()))
-            if stopped.status != DecisionStatus.CONFIRMED:
-                raise FleetwardError(f"{name} was not stopped: {stopped.result}")
-        self._dismiss(name)
+    def _replace(self, decision: Decision) -> Delivery:
+        name, workers = decision.instance, self._board.workers
+        try:
+            spec = replacement_for(self._board, name)
+        except FleetwardError as error:
+            return Delivery(DecisionStatus.REFUSED, str(error))
+        screen = None
+        if not workers[name].has_stopped:
+            stop = self._actuator.carry_out(decision)
+            if stop.status == DecisionStatus.UNCONFIRMED:
+                return replace(stop, result=f"{name} was not stopped: {stop.result}")
+            if stop.status != DecisionStatus.CONFIRMED:
+                return stop
+            screen = stop.screen
+        self._mark_terminated(name)
 
         def decide(plan: Plan) -> tuple[list[Edit], list[BoardTask]]:
             held = [task for task in plan.held if task.is_held_by(name)]
             return [edits.requeue(task) for task in held], held
 
-        tasks = task_store.edit(decide)
-        started = self._hire(hire, next(iter(tasks), None), workers, capped=False)  # one for one
-        return f"{name} was stopped; {started.result}"
+        try:
+            task = next(iter(self._task_store.edit(decide)), None)
+            started = self._spawn(spec, task, workers, capped=False)  # the count does not grow
+        except FleetwardError as error:
+            return Delivery(DecisionStatus.UNCONFIRMED, f"{name} was stopped, but {error}", screen)
+        return Delivery(DecisionStatus.CONFIRMED, f"{name} was stopped; {started.result}", screen)
 
-    def _give(self, task: BoardTask, agent: str, decision: Decision) -> Delivery:
-        """The file first, so that nobody else can claim the task while the agent is being told."""
+    def _assign_and_tell(self, task: BoardTask, agent: str, decision: Decision) -> Delivery:
+        """Edits the file first, so that nobody else can claim the task while the agent is told."""
         if why_not := self._assign(task, agent):
             return Delivery(DecisionStatus.REFUSED, why_not)
         delivery = self._actuator.carry_out(decision)
@@ -98,20 +116,22 @@ class BoardActuator:
                     self._task_store.memory.traces[task.id].rounds = rounds  # it was never taken up
         return delivery
 
-    def _tell(self, case: BoardCondition, step: BoardRemedy, decision: Decision) -> Delivery:
-        """A task is taken from its agent only once that has been stopped."""
+    def _tell_and_edit(
+        self, condition: BoardCondition, step: BoardRemedy, decision: Decision
+    ) -> Delivery:
+        """Makes the edit only after delivery, so that no agent works on a task it has lost."""
         delivery = self._actuator.carry_out(decision)
-        if step.edit and case.task and delivery.status == DecisionStatus.CONFIRMED:
-            if why_not := self._edit(None, case.task, step.edit):
-                told = f"the agent was told, but the task was not requeued: {why_not}"
-                return replace(delivery, status=DecisionStatus.UNCONFIRMED, result=told)
+        if step.edit and condition.task and delivery.status == DecisionStatus.CONFIRMED:
+            if why_not := self._edit(None, condition.task, step.edit):
+                result = f"the agent was told, but the task was not requeued: {why_not}"
+                return replace(delivery, status=DecisionStatus.UNCONFIRMED, result=result)
             return replace(delivery, result=f"{delivery.result}; done: {step.edit.words}")
         return delivery
 
-    def _hire(
+    def _spawn(
         self, hire: SpawnSpec, task: BoardTask | None, workers: Workers, capped: bool = True
     ) -> Delivery:
-        with self._scaler.start(hire, workers, capped) as (name, greet):
+        with self._board.scaler.start(hire, workers, capped) as (name, greet):
             if greet is None or task is None:
                 return Delivery(DecisionStatus.CONFIRMED, f"{name} was started")
             if why_not := self._assign(task, name):
@@ -119,12 +139,12 @@ class BoardActuator:
             greet(messages.assignment(task, self._task_store.file.path))
         return Delivery(DecisionStatus.CONFIRMED, f"{name} was started, and given {task.id}")
 
-    def _dismiss(self, agent: str) -> None:
-        """Or its crash would be mended, by telling it to go on with a task that it has lost."""
+    def _mark_terminated(self, agent: str) -> None:
+        """Keeps its exit from counting as a crash, whose restart would resume the lost task."""
         self._task_store.record(EventKind.DELIVERY, agent, name=f"{Action.TERMINATE} {_ORPHANED}")
 
     def _assign(self, task: BoardTask, agent: str) -> str | None:
-        """Returns why not."""
+        """Returns why the task could not be assigned, or None if it was."""
         task_store = self._task_store
 
         def decide(plan: Plan) -> tuple[list[Edit], str | None]:
@@ -132,7 +152,7 @@ class BoardActuator:
             if (
                 not current
                 or plan.obstacle(current)
-                or is_flapping(current, task_store, self._limits)
+                or is_flapping(current, task_store, self._board.limits)
             ):
                 return [], f"{task.id} can no longer be assigned"
             if any(held.is_held_by(agent) for held in plan.held):
@@ -144,9 +164,9 @@ class BoardActuator:
         except FleetwardError as error:
             return str(error)
 
-    def _edit(self, case: BoardCondition | None, task: BoardTask, edit: Edit) -> str | None:
-        """Returns why not."""
-        task_store, kind = self._task_store, case.kind if case else None
+    def _edit(self, condition: BoardCondition | None, task: BoardTask, edit: Edit) -> str | None:
+        """Returns why the edit could not be made, or None if it was."""
+        task_store, kind = self._task_store, condition.kind if condition else None
 
         def decide(plan: Plan) -> tuple[list[Edit], str | None]:
             current = plan.document.find(task.id)
@@ -168,12 +188,12 @@ class BoardActuator:
         return None
 
     def _start_runner(self) -> None:
-        """It outlives the daemon, as the one before it did."""
+        """The new runner outlives the daemon, as the one that it replaces did."""
         self._runners = [runner for runner in self._runners if runner.poll() is None]
         with self._task_store.own_file("runner.log").open("ab") as output:
             self._runners.append(
                 subprocess.Popen(
-                    shlex.split(self._limits.runner or ""),
+                    shlex.split(self._board.limits.runner or ""),
                     cwd=self._task_store.project,
                     stdin=subprocess.DEVNULL,
                     stdout=output,
@@ -181,23 +201,6 @@ class BoardActuator:
                     start_new_session=True,
                 )
             )
-
-
-def _termination(worker: Worker, now: float) -> Decision:
-    return Decision(
-        id=round(now * 1000),  # it is in no incident, and a handler knows a command by its id
-        incident_id=0,
-        instance=worker.name,
-        ladder=_ORPHANED,
-        action=Action.TERMINATE,
-        command=worker.capabilities.command_for(Action.TERMINATE),
-        trigger="a person asked",
-        rationale="it is being replaced",
-        priority=1,
-        confidence=1,
-        created_at=now,
-        acted_at=now,
-    )
 
 
 def _facts(task: BoardTask) -> tuple[object, ...]:

@@ -1,24 +1,23 @@
-"""The board's part of a tick: its faults become findings, like those of any detector."""
+"""Checks the task board at each tick, times its conditions, and reports due ones as findings."""
 
 import logging
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from fleetward_core.bugs import describe_bug, log_bug
 from fleetward_core.client import Row
-from fleetward_core.incidents import Assessment, Finding, Incident
+from fleetward_core.incidents import Assessment, Finding, Incident, SubjectAssessment
 from fleetward_core.settings import Settings
 from fleetward_core.text import iso_time
-from fleetward_core.vocabulary import BOARD, Activity, IncidentKind, Mode, State, Verdict
+from fleetward_core.vocabulary import BOARD, Activity, IncidentKind, Mode, Verdict
 from fleetward_store.failures import is_transient
-from fleetward_supervisor.actuators.base import Actuator
+from fleetward_supervisor.actuators.base import InstanceActuator
 from fleetward_supervisor.overrides import Overrides
+from fleetward_supervisor.plugins import SourceFindings
 from fleetward_taskboard import teams
 from fleetward_taskboard.edits import Edit
 from fleetward_taskboard.faults import Fault
 from fleetward_taskboard.inspection import board_row
-from fleetward_taskboard.live.actuator import BoardActuator
 from fleetward_taskboard.live.assignee_checks import holder_cases, idle_cases
 from fleetward_taskboard.live.conditions import BoardCondition
 from fleetward_taskboard.live.progress_checks import ProgressChecks, file_cases, task_cases
@@ -37,19 +36,24 @@ log = logging.getLogger(__name__)
 
 
 class LiveBoard:
+    """The running daemon's view of a project: its agents, and the conditions that are due."""
+
     def __init__(
-        self, task_store: TaskStore, settings: Settings, actuator: Actuator, spawner: Spawner | None
+        self,
+        task_store: TaskStore,
+        settings: Settings,
+        actuator: InstanceActuator,
+        spawner: Spawner | None,
     ) -> None:
         self.task_store = task_store
         self.limits = settings.board
         self.scaler = Scaler(task_store, settings, spawner)
-        self.remedies = BoardActuator(task_store, self.scaler, self.limits, actuator)
+        self.instance_actuator = actuator
         self.workers: Workers = {}
         self.due: dict[_Key, BoardCondition] = {}
         self._settings = settings
-        self._actuator = actuator
         self._spawner = spawner
-        self._course = ProgressChecks()
+        self._progress_checks = ProgressChecks()
         self._first_seen_at: dict[_Key, float] = {}
         self._excused_at: dict[_Key, float] = {}
         self._promised: dict[str, str] = {}
@@ -69,71 +73,60 @@ class LiveBoard:
         incidents: Sequence[Incident],
         sidelined: Collection[str],
         was_blind: bool,
-    ) -> list[Assessment]:
-        """The agents' assessments with the board's findings added, and one for each task."""
+    ) -> SourceFindings:
+        """Reads the file, and returns the findings about agents, tasks and the board itself."""
         with self.task_store.lock:
             self._sidelined = sidelined
             if was_blind:
                 self._first_seen_at.clear()
             try:
-                self._muster(assessments, features, overrides)
+                self._update_workers(assessments, features, overrides)
                 self.task_store.refresh()
-                self._trust(incidents)
-                cases, findings = self._judge()
+                self._accept_vouched(incidents)
+                conditions, findings = self._check()
                 self.task_store.save()
                 self._failure = None
             except Exception as error:  # the agents must stay supervised
                 self._fail(error)
-                cases, findings = {}, {}
+                conditions, findings = {}, {}
             is_unknown = bool(self._failure or self.task_store.trouble)
             subjects = {BOARD, *map(subject_of, self.task_store.document.tasks)}
             at = self.task_store.clock()
 
-        troubled = {incident.instance for incident in incidents}
         if is_unknown:  # no task is known to be gone, or mended
             subjects |= {i.instance for i in incidents if i.kind != IncidentKind.TASK_IDLE_AGENT}
-        result = [
-            replace(seen, findings=(*seen.findings, *findings.get(seen.instance, ())))
-            for seen in assessments
-        ]
-        for subject in sorted(subjects & {*troubled, *findings}):
+        assessed = []
+        for subject in sorted(subjects & {*(i.instance for i in incidents), *findings}):
             own = [incident for incident in incidents if incident.instance == subject]
-            is_mended = not is_unknown and all(self._is_mended(i, cases) for i in own)
-            result.append(
-                Assessment(
-                    instance=subject,
-                    at=at,
-                    activity=Activity.WORKING,
-                    activity_since=at,
-                    state=State.HEALTHY,
-                    work_at=at if is_mended else None,
-                    work_seen_at=at if is_mended and subject not in findings else None,
-                    findings=tuple(findings.get(subject, ())),
-                    unbound=False,
-                    outage=any(seen.outage for seen in assessments),
-                    is_group=True,
-                )
+            found = tuple(findings.get(subject, ()))
+            is_mended = not (is_unknown or found) and all(
+                self._is_mended(i, conditions) for i in own
             )
-        return result
+            assessed.append(SubjectAssessment(subject, at, found, is_mended))
+        of_agents = {name: found for name, found in findings.items() if name in self.workers}
+        return SourceFindings(of_agents, assessed)
+
+    def condition_of(self, incident: Incident) -> BoardCondition | None:
+        return self.due.get((incident.instance, incident.kind))
 
     def report(self) -> Row:
-        """What `tasks check` prints, with what only the daemon knows."""
+        """Returns what `tasks check` prints, including what only the daemon knows."""
         task_store = self.task_store
         with task_store.lock:
-            now = self._round()
-            dispatch = TaskScheduler(now, self._promised, self._sidelined)
-            row = board_row(task_store.file.path, now.plan, map(_fault, self.due.values()))
-            for shown, task in zip(row["tasks"], now.plan.document.tasks, strict=True):
+            snapshot = self._snapshot()
+            scheduler = TaskScheduler(snapshot, self._promised, self._sidelined)
+            row = board_row(task_store.file.path, snapshot.plan, map(_fault, self.due.values()))
+            for shown, task in zip(row["tasks"], snapshot.plan.document.tasks, strict=True):
                 if shown["assignable"] and not is_flapping(task, task_store, self.limits):
-                    shown["reason"] += f"; {dispatch.prospect(task)}"
+                    shown["reason"] += f"; {scheduler.prospect(task)}"
                 elif shown["assignable"]:
                     shown |= {"assignable": False, "reason": "it flaps"}
             row["agents"] = [
                 {
                     "instance": name,
                     "role": worker.role,
-                    "tasks": (held := [task.id for task in now.held_by(name)]),
-                    "reason": None if held else dispatch.why_no_work(worker),
+                    "tasks": (held := [task.id for task in snapshot.held_by(name)]),
+                    "reason": None if held else scheduler.why_no_work(worker),
                 }
                 for name, worker in sorted(self.workers.items())
                 if (worker.is_member or worker.is_waiting) and not worker.has_stopped
@@ -144,14 +137,16 @@ class LiveBoard:
             }
             return row | {name: iso_time(at) for name, at in times.items()}
 
-    def _muster(self, seen: Sequence[Assessment], features: Features, overrides: Overrides) -> None:
+    def _update_workers(
+        self, assessments: Sequence[Assessment], features: Features, overrides: Overrides
+    ) -> None:
         self.workers = {
             each.instance: self._worker(each, features.get(each.instance, {}), overrides)
-            for each in seen
+            for each in assessments
             if not each.is_group
         }
         for name in self.task_store.memory.hired.keys() & self.workers.keys():
-            self.task_store.memory.hired[name].at = 0  # it is no longer on its way
+            self.task_store.memory.hired[name].at = 0  # it has finished starting
 
     def _fail(self, error: Exception) -> None:
         reason = str(error).partition("\n")[0] if is_transient(error) else describe_bug(error)
@@ -163,65 +158,68 @@ class LiveBoard:
                 log_bug(_UNSUPERVISED, error)
         self._failure, self.due = failure, {}
 
-    def _round(self) -> BoardSnapshot:
+    def _snapshot(self) -> BoardSnapshot:
         return BoardSnapshot(
             self.task_store, self.scaler, self.limits, self.task_store.plan(), self.workers
         )
 
-    def _judge(self) -> tuple[dict[_Key, BoardCondition], dict[str, list[Finding]]]:
-        cases: dict[_Key, BoardCondition] = {}
+    def _check(self) -> tuple[dict[_Key, BoardCondition], dict[str, list[Finding]]]:
+        conditions: dict[_Key, BoardCondition] = {}
         findings: dict[str, list[Finding]] = {}
         due: dict[_Key, BoardCondition] = {}
 
-        def weigh(found: Sequence[BoardCondition]) -> None:
-            for case in found:
-                cases[case.key] = case
-                if finding := self._finding(case):
-                    due[case.key] = case
-                    findings.setdefault(case.key[0], []).append(finding)
+        def add(found: Sequence[BoardCondition]) -> None:
+            for condition in found:
+                conditions[condition.key] = condition
+                if finding := self._finding(condition):
+                    due[condition.key] = condition
+                    findings.setdefault(condition.key[0], []).append(finding)
 
         if trouble := self.task_store.trouble:
-            # The other clocks run on, or a file that is often being written would stop them all.
-            weigh(
-                [BoardCondition(IncidentKind.TASK_UNREADABLE, None, trouble, limit_s=CUT_SHORT_S)]
-            )
+            # Other conditions keep their timers, or frequent writes would keep resetting them.
+            add([BoardCondition(IncidentKind.TASK_UNREADABLE, None, trouble, limit_s=CUT_SHORT_S)])
         else:
-            now, project = self._round(), self.task_store.project
+            snapshot, project = self._snapshot(), self.task_store.project
             runners = teams.runners(project, self.limits.runner) if project else []
-            dispatch = TaskScheduler(now, self._promised, self._sidelined)
-            weigh([*file_cases(now), *task_cases(now), *dispatch.cases()])
-            weigh([*holder_cases(now, self._settings, bool(runners)), *idle_cases(now, dispatch)])
-            weigh([*self._course.team_cases(now, runners)])
+            scheduler = TaskScheduler(snapshot, self._promised, self._sidelined)
+            add([*file_cases(snapshot), *task_cases(snapshot), *scheduler.cases()])
+            add(
+                [
+                    *holder_cases(snapshot, self._settings, bool(runners)),
+                    *idle_cases(snapshot, scheduler),
+                ]
+            )
+            add([*self._progress_checks.team_cases(snapshot, runners)])
             ceiling_s = self._settings.detect.ceiling_s
-            weigh([*self._course.progress_cases(now, list(due.values()), ceiling_s)])
-            for clocks in (self._first_seen_at, self._excused_at):
-                for key in clocks.keys() - cases.keys():
-                    del clocks[key]
+            add([*self._progress_checks.progress_cases(snapshot, list(due.values()), ceiling_s)])
+            for timers in (self._first_seen_at, self._excused_at):
+                for key in timers.keys() - conditions.keys():
+                    del timers[key]
             self._promised = {
-                subject: case.steps[0].agent or ""
-                for (subject, kind), case in due.items()
-                if kind == IncidentKind.TASK_UNASSIGNED and case.steps
+                subject: condition.steps[0].agent or ""
+                for (subject, kind), condition in due.items()
+                if kind == IncidentKind.TASK_UNASSIGNED and condition.steps
             }
         self.due = due
-        return cases, findings
+        return conditions, findings
 
-    def _finding(self, case: BoardCondition) -> Finding | None:
+    def _finding(self, condition: BoardCondition) -> Finding | None:
         at = self.task_store.clock()
-        onset_at = max(self._first_seen_at.setdefault(case.key, at), case.worked_at)
-        if case.is_excused:
-            self._excused_at[case.key] = at
-        if case.is_excused or at - max(onset_at, case.since) < case.limit_s:
+        onset_at = max(self._first_seen_at.setdefault(condition.key, at), condition.worked_at)
+        if condition.is_excused:
+            self._excused_at[condition.key] = at
+        if condition.is_excused or at - max(onset_at, condition.since) < condition.limit_s:
             return None
-        if case.kind == IncidentKind.TASK_UNASSIGNED:  # time in the queue is not time unnoticed
-            onset_at = max(onset_at, self._excused_at.get(case.key, 0) - case.limit_s)
-        return Finding(case.kind, case.kind, 0.9, case.message, onset_at, hold_s=0)
+        if condition.kind == IncidentKind.TASK_UNASSIGNED:  # queueing is no delay in detection
+            onset_at = max(onset_at, self._excused_at.get(condition.key, 0) - condition.limit_s)
+        return Finding(condition.kind, condition.kind, 0.9, condition.message, onset_at, hold_s=0)
 
-    def _is_mended(self, incident: Incident, cases: Mapping[_Key, BoardCondition]) -> bool:
-        """An excuse, or a limit that is timed afresh, has mended nothing."""
+    def _is_mended(self, incident: Incident, conditions: Mapping[_Key, BoardCondition]) -> bool:
+        """A condition that is only excused, or whose timer has restarted, is not mended."""
         key = (incident.instance, incident.kind)
-        return key in self.due or key not in cases or cases[key].worked_at > incident.held_at
+        return key not in conditions or conditions[key].worked_at > incident.held_at
 
-    def _trust(self, incidents: Sequence[Incident]) -> None:
+    def _accept_vouched(self, incidents: Sequence[Incident]) -> None:
         """A person who marks the incident wrong has vouched for the completion."""
         kinds = (IncidentKind.TASK_FALSE_COMPLETION, IncidentKind.TASK_OUTSIDE_ARTIFACT)
         vouched = {i.instance for i in incidents if i.kind in kinds and i.verdict == Verdict.WRONG}
@@ -230,33 +228,35 @@ class LiveBoard:
                 self.task_store.memory.traces[task.id].verified = True
 
     def _worker(
-        self, seen: Assessment, features: Mapping[str, Any], overrides: Overrides
+        self, assessment: Assessment, features: Mapping[str, Any], overrides: Overrides
     ) -> Worker:
-        name, memory, capabilities = (
-            seen.instance,
-            self.task_store.memory,
-            self._actuator.capabilities(seen.instance),
-        )
+        name, memory = assessment.instance, self.task_store.memory
+        capabilities = self.instance_actuator.capabilities(name)
         folder = self._spawner.folder_of(name) if self._spawner else None
         mode = overrides.mode(name, IncidentKind.TASK_UNASSIGNED, capabilities.mode)
         usual = overrides.mode(BOARD, IncidentKind.TASK_UNASSIGNED, None)
         beat_at, beat_s = features.get("beat_awaited_since"), features.get("beat_s")
-        is_stale = beat_s and beat_at and seen.at - beat_at > max(self.limits.stopped_s, 2 * beat_s)
+        is_stale = (
+            beat_s and beat_at and assessment.at - beat_at > max(self.limits.stopped_s, 2 * beat_s)
+        )
         return Worker(
             name=name,
-            seen=seen,
+            seen=assessment,
             capabilities=capabilities,
             role=role_of(name, features.get("role"), self.limits, memory),
             is_member=is_member(name, folder, self.task_store.project, self.limits, memory),
             is_starting=name in self.scaler.starting,
             is_paused=name in overrides.paused(),
-            is_only_observed=mode == Mode.OBSERVE != usual,
+            is_only_observed=mode == Mode.OBSERVE and usual != Mode.OBSERVE,
             awaits_peer=features.get("waits_on") is not None,
-            is_silent=bool(is_stale) and seen.activity != Activity.EXITED,
+            is_silent=bool(is_stale) and assessment.activity != Activity.EXITED,
         )
 
 
-def _fault(case: BoardCondition) -> Fault:
+def _fault(condition: BoardCondition) -> Fault:
     return Fault(
-        case.kind, case.task, case.message, Edit(case.steps[0].words) if case.steps else None
+        condition.kind,
+        condition.task,
+        condition.message,
+        Edit(condition.steps[0].words) if condition.steps else None,
     )

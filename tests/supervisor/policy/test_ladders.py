@@ -7,8 +7,8 @@ import pytest
 
 from fleetward_core.events import EventKind, Origin
 from fleetward_core.vocabulary import DecisionStatus, Mode
-from fleetward_supervisor.policy.ladders import reset_time
 from fleetward_supervisor.policy.messages import message_for
+from fleetward_supervisor.policy.pacing import reset_time
 from tests.support.rehearsal import Rehearsal
 from tests.support.story import START, Story, in_pane
 

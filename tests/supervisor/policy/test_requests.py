@@ -26,7 +26,7 @@ def go_on(run, seconds=20):
 
 
 @pytest.mark.parametrize(
-    ("options", "access", "step"),
+    ("options", "capabilities", "step"),
     [
         ({}, {}, "intervene confirmed"),
         ({"mode": Mode.OBSERVE}, {}, "intervene observed mode"),

@@ -1,0 +1,100 @@
+"""The table that describes each action: how it reaches an agent, and how dangerous it is."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from fleetward_core.commands import CommandKind
+from fleetward_core.vocabulary import Action
+
+
+class PaneOperation(Enum):
+    """What an action does in a tmux pane."""
+
+    SEND_MESSAGE = auto()
+    RESTART = auto()
+    TERMINATE = auto()
+    SPAWN_HELPER = auto()
+
+
+class Escape(Enum):
+    """When an action presses Escape, which costs the agent its running turn."""
+
+    NEVER = auto()  # a message waits for the prompt, as an Enter in mid-turn could answer a dialog
+    IF_WORKING = auto()
+    ALWAYS = auto()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ActionSpec:
+    """One row of `ACTIONS`. How an action is delivered has no default: each row must say it."""
+
+    pane: PaneOperation | None  # None if it cannot be done in a pane
+    escape: Escape
+    commands: tuple[CommandKind, ...]  # the handler commands that can carry it, preferred first
+    is_drastic: bool = False  # it ends the agent's process, so a learned score is not enough
+    halts_agent: bool = False  # the agent stays stopped: it gets no message, and a person is told
+    can_be_requested: bool = False
+    message: str | None = None  # replaces the ladder's message
+
+
+ACTIONS: dict[Action, ActionSpec] = {
+    Action.INTERVENE: ActionSpec(
+        pane=PaneOperation.SEND_MESSAGE,
+        escape=Escape.NEVER,
+        commands=(CommandKind.MESSAGE,),
+        can_be_requested=True,
+    ),
+    Action.INTERRUPT: ActionSpec(
+        pane=PaneOperation.SEND_MESSAGE,
+        escape=Escape.ALWAYS,
+        commands=(CommandKind.INTERRUPT,),
+        can_be_requested=True,
+    ),
+    Action.RESTART: ActionSpec(
+        pane=PaneOperation.RESTART,
+        escape=Escape.NEVER,
+        commands=(CommandKind.RESTART,),
+        is_drastic=True,
+        message="You were restarted, and your conversation was kept. Check what state your last "
+        "step left things in. If your task is not finished, carry on with it, in another way if it "
+        "was getting nowhere.",
+    ),
+    Action.SPAWN_HELPER: ActionSpec(
+        pane=PaneOperation.SPAWN_HELPER,
+        escape=Escape.IF_WORKING,
+        commands=(CommandKind.SPAWN,),
+        can_be_requested=True,
+        message="Your call to {subject} still fails in the same way. A helper is looking for the "
+        "cause and will write it to {report}. Go on with other parts of your task, then read that "
+        "file.",
+    ),
+    Action.TERMINATE: ActionSpec(
+        pane=PaneOperation.TERMINATE,
+        escape=Escape.NEVER,
+        commands=(CommandKind.TERMINATE,),
+        is_drastic=True,
+        halts_agent=True,
+        can_be_requested=True,
+    ),
+    Action.REASSIGN: ActionSpec(
+        pane=PaneOperation.SEND_MESSAGE,
+        escape=Escape.NEVER,
+        commands=(CommandKind.REASSIGN, CommandKind.MESSAGE),
+    ),
+    Action.REBALANCE: ActionSpec(
+        pane=PaneOperation.SEND_MESSAGE,
+        escape=Escape.NEVER,
+        commands=(CommandKind.REASSIGN, CommandKind.MESSAGE),
+    ),
+    Action.COORDINATE: ActionSpec(
+        pane=PaneOperation.SEND_MESSAGE,
+        escape=Escape.IF_WORKING,
+        commands=(CommandKind.INTERRUPT, CommandKind.MESSAGE),
+    ),
+    Action.PAUSE: ActionSpec(
+        pane=None, escape=Escape.NEVER, commands=(CommandKind.PAUSE,), halts_agent=True
+    ),
+    Action.RESUME: ActionSpec(pane=None, escape=Escape.NEVER, commands=(CommandKind.RESUME,)),
+    Action.CONSULT: ActionSpec(pane=PaneOperation.SEND_MESSAGE, escape=Escape.NEVER, commands=()),
+    Action.ESCALATE: ActionSpec(pane=None, escape=Escape.NEVER, commands=()),
+}
