@@ -119,7 +119,7 @@ def fail_for_bad(target):
     [
         "fleetward_analytics.timeline.in_order",
         "fleetward_supervisor.evaluator.assess",
-        "fleetward_supervisor.incidents.IncidentFold.step",
+        "fleetward_models.incidents.IncidentFold.step",
     ],
 )
 def test_one_instances_exception_stops_no_other_and_is_told(database, caplog, target):
