@@ -6,10 +6,10 @@ from typing import cast
 import polars as pl
 
 from fleetward_analytics.frames import is_one_of
+from fleetward_core.incident_kinds import KINDS
 from fleetward_core.text import duration
 from fleetward_core.vocabulary import (
     MID_TURN,
-    TASK_KINDS,
     Action,
     Activity,
     DecisionStatus,
@@ -69,7 +69,7 @@ def of_states(states: pl.DataFrame) -> list[Kpi]:
     return [_judged(_uptime(states)), _judged(_productive_time(states))]
 
 
-_SLOW_KINDS = (IncidentKind.DEGRADED, IncidentKind.WAITING, IncidentKind.IMBALANCE, *TASK_KINDS)
+_SLOW_KINDS = tuple(kind for kind, spec in KINDS.items() if spec.is_slow)
 _MTTR_TARGET_S = 300
 _MOST_UNRECOVERED = 0.1  # above this share, the 90th percentile of recovery is "never"
 _TROUBLED = (

@@ -8,15 +8,14 @@ import polars as pl
 
 from fleetward_analytics.frames import by_limits, is_one_of
 from fleetward_analytics.services import service_features
+from fleetward_core.incident_kinds import KINDS
 from fleetward_core.incidents import Assessment, Finding
 from fleetward_core.settings import Detect, Settings
-from fleetward_core.vocabulary import Activity, IncidentKind, State
+from fleetward_core.vocabulary import Activity, State
 from fleetward_models.detectors import DETECTORS
 from fleetward_models.detectors.base import Detector, Rule
 from fleetward_models.groups import assess_fleet, find_shifts, with_outages
 from fleetward_models.teams import with_teams
-
-_EVEN_IF_PAUSED = (IncidentKind.CRASHED, IncidentKind.NEEDS_INPUT, IncidentKind.OVERSPEND)
 
 
 def with_peers(features: pl.DataFrame, settings: Settings) -> pl.DataFrame:
@@ -100,7 +99,7 @@ def _claim(detector: Detector, limits: Detect) -> Rule:
     # An outage is one incident, not one for each instance that it hits.
     in_outage = pl.col("outage") & pl.col("hit")
     # One that we paused is meant to be doing nothing.
-    is_excused = pl.col("is_paused") & (claim.kind not in _EVEN_IF_PAUSED)
+    is_excused = pl.col("is_paused") & (not KINDS[claim.kind].holds_while_paused)
     return replace(claim, holds=claim.holds & ~in_outage & ~is_excused)
 
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import Field, HttpUrl, ValidationInfo, field_validator
 
+from fleetward_core.incident_kinds import LADDERS
 from fleetward_core.settings.section import Seconds, Section
 from fleetward_core.vocabulary import Action, IncidentKind, Mode
 
@@ -12,15 +13,6 @@ Count = Annotated[int, Field(ge=0)]
 Ladder = tuple[Action, ...]
 
 _STEP = re.compile(r"(\w+)(?:\s*\*\s*([1-9]\d?))?")
-_FOR_ANY = (Action.INTERVENE, Action.INTERRUPT, Action.RESTART, Action.TERMINATE, Action.PAUSE)
-_POSSIBLE = {
-    "crashed": (Action.RESTART,),
-    "error_loop": (*_FOR_ANY, Action.SPAWN_HELPER),
-    "waiting": (*_FOR_ANY, Action.REASSIGN),
-    "deadlock": (*_FOR_ANY, Action.COORDINATE),
-    "imbalance": (Action.REBALANCE,),
-    "overspend": (Action.INTERRUPT, Action.TERMINATE, Action.PAUSE),
-}
 
 
 class Ladders(Section):
@@ -46,7 +38,7 @@ class Ladders(Section):
         words = [
             str(word).strip() for word in (given.split(",") if isinstance(given, str) else given)
         ]
-        possible, steps = _POSSIBLE.get(info.field_name or "", _FOR_ANY), []
+        possible, steps = LADDERS[info.field_name or ""].allowed_steps, []
         for word in words[:-1] if words[-1:] == [Action.ESCALATE] else words:
             step = _STEP.fullmatch(word)
             if step is None or step[1] not in possible:

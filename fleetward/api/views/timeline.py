@@ -3,7 +3,7 @@
 from fleetward.api.views.source import AMONG_NAMES, SINCE, Scope, ViewContext
 from fleetward_core.client import Row
 from fleetward_core.formatting.state_symbols import RECORDED, TROUBLED
-from fleetward_supervisor.states import STATE_OF_KIND
+from fleetward_core.incident_kinds import STATE_OF_KIND
 
 _SLOTS = 120
 

@@ -8,8 +8,8 @@ from typing import Self
 import polars as pl
 
 from fleetward_analytics.frames import by_limits
+from fleetward_core.incident_kinds import NO_PROGRESS
 from fleetward_core.settings import Settings
-from fleetward_core.vocabulary import NO_PROGRESS
 from fleetward_models.assess import assess_instances
 from fleetward_models.detectors import DETECTORS
 from fleetward_models.detectors.base import Detector

@@ -6,8 +6,8 @@ from functools import partial
 import polars as pl
 
 from fleetward_analytics.frames import by_limits
+from fleetward_core.incident_kinds import NO_PROGRESS
 from fleetward_core.settings import Settings
-from fleetward_core.vocabulary import NO_PROGRESS
 from fleetward_models.detectors import RULES
 from fleetward_models.evaluation.labels import HEALTHY, Label
 from fleetward_models.forests.inputs import with_inputs

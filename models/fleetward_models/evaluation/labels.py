@@ -10,8 +10,9 @@ from pathlib import Path
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.files import read_text
+from fleetward_core.incident_kinds import NO_PROGRESS
 from fleetward_core.text import iso_time
-from fleetward_core.vocabulary import NO_PROGRESS, Verdict
+from fleetward_core.vocabulary import Verdict
 
 HEALTHY = "healthy"
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from fleetward_core.incident_kinds import NO_PROGRESS
 from fleetward_core.settings import Settings
-from fleetward_core.vocabulary import NO_PROGRESS
 from fleetward_models.detectors import DETECTORS, RULES
 from fleetward_models.detectors.learned import forest
 from fleetward_models.evaluation import intervals

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
+from fleetward_core.incident_kinds import NO_PROGRESS
 from fleetward_core.settings import Settings
-from fleetward_core.vocabulary import MID_TURN, NO_PROGRESS, Action, Activity, IncidentKind
+from fleetward_core.vocabulary import MID_TURN, Action, Activity, IncidentKind
 from fleetward_taskboard import edits
 from fleetward_taskboard.live import messages
 from fleetward_taskboard.live.conditions import BoardCondition, BoardRemedy, editing
