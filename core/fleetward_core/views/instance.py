@@ -1,0 +1,75 @@
+"""The Instance page's views: one instance's recent work, and its screen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from fleetward_core.views import View
+from fleetward_core.views.fleet import ListedInstance, TimelineBar
+from fleetward_core.views.kpis import Kpi
+from fleetward_core.views.scores import ScoreBreakdown
+from fleetward_core.views.status import IncidentRow
+
+
+@dataclass(frozen=True, kw_only=True)
+class EventRow:
+    """A call or a message."""
+
+    kind: str
+    name: str | None
+    ok: bool | None
+    detail: str | None
+    subagent: str | None
+    started_at: float | None
+    at: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkLogEntry:
+    """A status, checkpoint, wait or message that an instance reported."""
+
+    at: str
+    kind: str
+    status: str | None
+    percent: int | None
+    peer: str | None
+    text: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class WaterfallSpan:
+    id: str
+    parent: str | None
+    name: str
+    ok: bool
+    start: float
+    end: float
+    depth: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class InstanceView(View):
+    """The defaults are for filters that match no instance."""
+
+    NAME = "instance"
+
+    known: int  # how many instances are on record
+    others: Sequence[str] = ()
+    status: ListedInstance | None = None
+    is_elsewhere: bool = False  # it belongs to a child daemon
+    kpis: Sequence[Kpi] = ()
+    timeline: Sequence[TimelineBar] = ()
+    steps: Sequence[EventRow] = ()
+    work_log: Sequence[WorkLogEntry] = ()
+    spans: Sequence[WaterfallSpan] = ()
+    scores: ScoreBreakdown = field(default_factory=ScoreBreakdown)
+    incidents: Sequence[IncidentRow] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScreenView(View):
+    """Both fields are None if the instance is in no watched pane."""
+
+    NAME = "screen"
+
+    screen: str | None = None
+    pane: str | None = None

@@ -1,0 +1,75 @@
+"""The Models page's view: the trained models, and how well detectors and remedies have done."""
+
+from dataclasses import dataclass
+
+from fleetward_core.views import View
+
+
+@dataclass(frozen=True, kw_only=True)
+class HoldoutCounts:
+    """A model's result on held-out runs."""
+
+    caught: int
+    bad: int
+    flagged: int
+    healthy: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelRow:
+    """What tables show of a row of `models list --json`. The shipped model has only `runs`."""
+
+    name: str
+    in_use: bool
+    problem: str | None  # why it cannot be loaded
+    trained_at: str | None = None
+    runs: int | None = None
+    held_out: HoldoutCounts | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CalibrationPoint:
+    scorer: str
+    score: float
+    share: float  # the estimated share of healthy runs that reach this score
+    seen: float  # the share of the training runs that did
+
+
+@dataclass(frozen=True, kw_only=True)
+class DriftSummary:
+    ticks: int
+    needed: int  # ticks, before the shares can be judged
+    limit: float
+    shares: dict[str, float]  # for each input, the share of ticks above its usual range
+
+
+@dataclass(frozen=True, kw_only=True)
+class DetectorReviews:
+    detector: str
+    incidents: int
+    reviewed: int
+    wrong: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class RemedyCounts:
+    ladder: str
+    client: str | None
+    action: str
+    tried: int
+    worked: int
+    rejected: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelsView(View):
+    NAME = "models"
+
+    in_use: str
+    shelf: list[ModelRow]  # every model in the registry
+    alarm_share: float  # each scorer's part of the false-alarm rate
+    false_alarm_rate: float
+    calibration: list[CalibrationPoint]
+    drift: DriftSummary
+    detectors: list[DetectorReviews]
+    remedies: list[RemedyCounts]
