@@ -1,4 +1,4 @@
-"""Serves the dashboard on a loopback port, until standard input ends."""
+"""Runs the dashboard's Streamlit server on a loopback port, until standard input is closed."""
 
 import os
 import sys
@@ -24,23 +24,23 @@ _OPTIONS = (
     "--client.showErrorDetails=type",
     "--client.showErrorLinks=false",
     "--runner.magicEnabled=false",
-    # Else it sweeps all of its memory after each refresh, even of the status bar alone.
+    # Otherwise a full garbage collection follows every refresh, even of the status bar alone.
     "--runner.postScriptGC=false",
-    # Its own accent is red, which here means trouble.
+    # Streamlit's accent colour is red, which these pages keep for faults.
     "--theme.light.primaryColor=#2563eb",
     "--theme.dark.primaryColor=#3b82f6",
     "--theme.baseFontSize=15",
 )
 
 
-def _end_with_parent() -> None:
+def _exit_with_parent() -> None:
     os.read(0, 1)
     os._exit(0)
 
 
 def main(port: str, *history_port: str) -> None:
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-    for slow in ("altair", "pandas"):  # now, so that the first visitor does not wait for them
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    for slow in ("altair", "pandas"):  # imported now, so that the first visitor need not wait
         import_module(slow)
     from streamlit.web import cli
 

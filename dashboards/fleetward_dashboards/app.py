@@ -1,4 +1,4 @@
-"""The dashboard. Streamlit runs this file as a script, once for each visit and each click."""
+"""The dashboard's entry point. Streamlit runs it as a script on each visit and each click."""
 
 from pathlib import Path
 
@@ -14,5 +14,5 @@ st.set_page_config(
 st.html(Path(__file__).with_name("style.css"))
 st.logo(str(Path(__file__).with_name("icon.svg")))
 page = st.navigation(register({tab.path: layout.page_of(tab) for tab in TABS}), position="top")
-if login.is_admitted():
+if login.is_logged_in():
     page.run()

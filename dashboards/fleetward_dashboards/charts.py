@@ -1,6 +1,6 @@
-"""The charts that several pages draw. Their colours can be read on light and on dark.
+"""The charts that several pages draw. Their colours suit both the light and the dark theme.
 
-A channel is always given as an object: for each bare string, altair indexes its whole schema anew.
+Encoding channels are always objects, because altair re-indexes its schema for each bare string.
 """
 
 from collections.abc import Sequence
@@ -9,7 +9,6 @@ from typing import Any
 import altair as alt
 import streamlit as st
 
-from fleetward_core.client import Row
 from fleetward_core.formatting.state_symbols import (
     AT_WORK,
     FAILING,
@@ -20,6 +19,8 @@ from fleetward_core.formatting.state_symbols import (
     marked,
 )
 from fleetward_core.text import duration
+from fleetward_core.views.fleet import TimelineBar
+from fleetward_core.views.scores import ScorePoint
 from fleetward_dashboards.tables import as_frame
 
 BLUE, GREEN, AMBER, RED, GREY = "#3b82f6", "#2e9e6b", "#d98a00", "#e5484d", "#8b93a1"
@@ -52,7 +53,7 @@ def time_tip(field: str, title: str) -> alt.Tooltip:
 
 
 def lanes(field: str, **axis: object) -> alt.Y:
-    """In the order of the rows."""
+    """A vertical axis with one lane for each value, in the order of the rows."""
     return alt.Y(
         f"{field}:N", title=None, sort=None, axis={"labelLimit": 240, "labelFlush": False, **axis}
     )
@@ -63,24 +64,24 @@ def legend(field: str, colours: dict[str, str]) -> alt.Color:
     return alt.Color(f"{field}:N", title=None, scale=scale, legend={"orient": "bottom"})
 
 
-def state_timeline(bars: Sequence[Row], order: Sequence[str]) -> None:
-    """Trouble is a tall bar with its mark, work a bar of half that, and rest a thin line."""
+def state_timeline(bars: Sequence[TimelineBar], order: Sequence[str]) -> None:
+    """Draws a fault as a tall bar with its symbol, work as a lower bar, and rest as a line."""
     ranks = {name: rank for rank, name in enumerate(order)}
-    span_s = max(bar["end"] for bar in bars) - min(bar["start"] for bar in bars)
+    span_s = max(bar.end for bar in bars) - min(bar.start for bar in bars)
     rows = [
         {
-            "instance": bar["instance"],
+            "instance": bar.instance,
             "state": marked(state),
-            "start": bar["start"] * 1000,
-            "end": bar["end"] * 1000,
+            "start": bar.start * 1000,
+            "end": bar.end * 1000,
             "lasted": duration(length_s),
             "size": 20 if state in TROUBLED else 10 if state in (*AT_WORK, RECORDED) else 3,
             "mark": STATE_MARKS[state] if state in TROUBLED and length_s > span_s / 110 else "",
         }
-        for bar in sorted(bars, key=lambda bar: ranks[bar["instance"]])
-        for state, length_s in [(bar["state"], bar["end"] - bar["start"])]
+        for bar in sorted(bars, key=lambda bar: ranks[bar.instance])
+        for state, length_s in [(bar.state, bar.end - bar.start)]
     ]
-    present = {bar["state"] for bar in bars}
+    present = {bar.state for bar in bars}
     colours = {marked(s): colour_of(s) for s in (*STATE_MARKS, RECORDED) if s in present}
     base = alt.Chart(as_frame(rows)).encode(x=time_axis("start"), y=lanes("instance"))
     blocks = base.mark_bar().encode(
@@ -95,12 +96,12 @@ def state_timeline(bars: Sequence[Row], order: Sequence[str]) -> None:
         ],
     )
     marks = base.mark_text(align="left", dx=1, color="white").encode(text=alt.Text("mark:N"))
-    count = len({bar["instance"] for bar in bars})
+    count = len({bar.instance for bar in bars})
     draw(blocks + marks, LANE_PX * count, "Each instance's states over time")
 
 
-def score_history(history: Sequence[Row], moments: dict[str, float] | None = None) -> None:
-    rows = [{"at": point["at"] * 1000, "score": point["score"]} for point in history]
+def score_history(history: Sequence[ScorePoint], moments: dict[str, float] | None = None) -> None:
+    rows = [{"at": point.at * 1000, "score": point.score} for point in history]
     line = (
         alt.Chart(as_frame(rows))
         .mark_line(color=BLUE, interpolate="step-after", point=len(rows) < 3)

@@ -1,14 +1,14 @@
-"""What surrounds every page: the filters, the status bar and the refreshing."""
+"""Draws what surrounds every page: the filters and the status bar. Also refreshes the page."""
 
 from functools import partial
 
 import streamlit as st
 from streamlit.navigation.page import StreamlitPage
 
-from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
+from fleetward_core.views.status import DaemonStatus
 from fleetward_dashboards import links, status_bar
-from fleetward_dashboards.session import Session, show_news
+from fleetward_dashboards.session import Session, show_toast
 from fleetward_dashboards.tabs import Tab
 
 _PERIODS = {
@@ -18,7 +18,7 @@ _PERIODS = {
     "7d": (7 * 86_400, "in the last 7 days"),
     "All": (None, "on record"),
 }
-# A page of a large fleet takes the daemon longer to make, and is asked for less often.
+# A large fleet's views take the daemon longer to build, so they are refreshed less often.
 _LARGE_FLEET = 200
 _SLOWER_BY = 4
 
@@ -29,31 +29,32 @@ def page_of(tab: Tab) -> StreamlitPage:
 
 
 def _draw(tab: Tab) -> None:
-    pulse = status_bar.draw()
-    if pulse is None:
+    daemon = status_bar.draw()
+    if daemon is None:
         return
-    visit = _filters(pulse)
-    every_s = tab.refresh_s * (_SLOWER_BY if pulse["known"] > _LARGE_FLEET else 1)
+    session = _filters(daemon)
+    every_s = tab.refresh_s * (_SLOWER_BY if daemon.known > _LARGE_FLEET else 1)
     # Stored history changes only by an import, and the status bar notices that.
-    st.fragment(_body, run_every=every_s if visit.is_live else None)(tab, visit)
+    st.fragment(_body, run_every=every_s if session.is_live else None)(tab, session)
 
 
-def _body(tab: Tab, visit: Session) -> None:
+def _body(tab: Tab, session: Session) -> None:
     try:
-        tab.draw(visit)
+        tab.draw(session)
     except FleetwardError as error:
         st.warning("This page cannot be shown.")
         st.text(str(error))
         st.button("Try again")
-    show_news()
+    show_toast()
     links.go_if_asked()
 
 
-def _filters(pulse: Row) -> Session:
+def _filters(daemon: DaemonStatus) -> Session:
     period = _chosen("period")
     if period not in _PERIODS:
-        period = "24h" if pulse["is_live"] else "All"
+        period = "24h" if daemon.is_live else "All"
     places = {key: _chosen(key) for key in ("project", "host")}
+    options = {"project": daemon.project, "host": daemon.host}
     st.session_state.update(period=period, **places)
     with st.container(horizontal=True, vertical_alignment="center"):
         st.segmented_control(
@@ -67,7 +68,7 @@ def _filters(pulse: Row) -> Session:
         for key, place in places.items():
             st.selectbox(
                 key.title(),
-                sorted({*pulse[key], *filter(None, [place])}),
+                sorted({*options[key], *filter(None, [place])}),
                 index=None,
                 placeholder=f"All {key}s",
                 key=key,
@@ -76,11 +77,11 @@ def _filters(pulse: Row) -> Session:
                 width=200,
             )
     last_s, words = _PERIODS[period]
-    return Session(pulse["is_live"], pulse["port"], words, {"last_s": last_s, **places})
+    return Session(daemon.is_live, daemon.port, words, {"last_s": last_s, **places})
 
 
 def _chosen(key: str) -> str | None:
-    """From the address, or else as on the page before, since a change of page clears that."""
+    """A filter's value from the URL, or else its last value, as changing page clears the URL."""
     kept = st.session_state.setdefault("filters", {})
     kept[key] = st.query_params.get(key) or kept.get(key)
     if kept[key] and key not in st.query_params:

@@ -1,4 +1,4 @@
-"""Links from one page to another. A page's subject is in its address, so that can be shared."""
+"""Links between pages. A page's subject is in its URL, so that the URL can be shared."""
 
 from collections.abc import Callable
 from urllib.parse import urlencode
@@ -8,7 +8,7 @@ from streamlit.navigation.page import StreamlitPage
 
 _SUBJECT_KEYS = {"incident": "id", "instance": "name"}
 
-# The browser has to lead. `st.switch_page` races the timed reruns, which still name the old page.
+# Navigates in the browser: `st.switch_page` races the timed reruns, which name the old page.
 _GO = """
 export default function ({ data }) {
   const address = new URL(data, location.href).href;
@@ -41,18 +41,18 @@ def link(path: str, subject: object, label: str) -> None:
 
 
 def go_soon(path: str, subject: object) -> None:
-    """For a widget's callback, which cannot change the page itself."""
+    """Requests navigation from a widget's callback, which cannot change the page itself."""
     st.session_state["going_to"] = f"{path}?{urlencode(_address(path, subject))}"
 
 
 def go_if_asked() -> None:
-    """It asks again at each refresh, until the next page is drawn."""
+    """Performs the requested navigation, again at each refresh until the next page is drawn."""
     if address := st.session_state.get("going_to"):
         _go(key="go", data=address)
 
 
 def pick_subject(path: str, shown: str, others: list[str], label: Callable[[str], str]) -> None:
-    """Also pins the one shown, or the page would move on to another as it is being read."""
+    """Draws the subject picker. Also puts `shown` in the URL, so that a refresh keeps it."""
     name, key = _SUBJECT_KEYS[path], f"pick {path}"
 
     def choose() -> None:

@@ -1,11 +1,13 @@
-"""The parts that several pages have."""
+"""Widgets that several pages share: headings, answer buttons, screens and the feature table."""
 
 from datetime import datetime
 
 import streamlit as st
 
-from fleetward_core.client import LOOPBACK, Row
+from fleetward_core.client import LOOPBACK
 from fleetward_core.text import counted, duration, inert
+from fleetward_core.views.scores import ScoreBreakdown
+from fleetward_core.views.status import IncidentRow
 from fleetward_core.vocabulary import DecisionStatus
 from fleetward_dashboards.session import Session, send
 from fleetward_dashboards.tables import table
@@ -59,17 +61,17 @@ def answer_button(label: str, incident: int, word: str, disabled: bool = False) 
     )
 
 
-def answer_buttons(incident: Row) -> None:
-    """For an incident that is open."""
-    if incident["decisions"] and incident["decisions"][-1]["status"] == DecisionStatus.PROPOSED:
-        answer_button("Approve", incident["id"], "approve")
-        answer_button("Reject", incident["id"], "reject")
-    if not incident["acknowledged_at"]:
-        answer_button("Acknowledge", incident["id"], "acknowledge")
+def answer_buttons(incident: IncidentRow) -> None:
+    """Draws the buttons that apply to an open incident."""
+    if incident.decisions and incident.decisions[-1].status == DecisionStatus.PROPOSED:
+        answer_button("Approve", incident.id, "approve")
+        answer_button("Reject", incident.id, "reject")
+    if not incident.acknowledged_at:
+        answer_button("Acknowledge", incident.id, "acknowledge")
 
 
 def screen(text: str) -> None:
-    """Its last lines, with runs of blank ones closed up, since a screen ends in what is newest."""
+    """Draws a screen with runs of blank lines collapsed, scrolled to its newest lines."""
     lines = [inert(line) for line in text.splitlines()]
     kept = [line for line, before in zip(lines, ["", *lines], strict=False) if line or before]
     with st.container(
@@ -78,7 +80,7 @@ def screen(text: str) -> None:
         st.code("\n".join(kept), language=None)
 
 
-def features(scores: Row) -> None:
+def features(scores: ScoreBreakdown) -> None:
     def amount(value: float | None, unit: str) -> str:
         if value is None:
             return "-"
@@ -86,21 +88,21 @@ def features(scores: Row) -> None:
 
     inputs = [
         {
-            "Feature": input_label(row["name"]),
-            "Value": f"{row['value']:.2f}",
-            "Usual": f"up to {row['high']:.2f}",
-            "Stands out": "▲ yes" if row["value"] > row["high"] else "",
+            "Feature": input_label(row.name),
+            "Value": f"{row.value:.2f}",
+            "Usual": f"up to {row.high:.2f}",
+            "Stands out": "▲ yes" if row.value > row.high else "",
         }
-        for row in sorted(scores["inputs"], key=lambda row: row["value"] <= row["high"])
+        for row in sorted(scores.inputs, key=lambda row: row.value <= row.high)
     ]
     baselines = [
         {
-            "Feature": row["name"],
-            "Value": amount(row["value"], row["unit"]),
-            "Usual": amount(row["usual"], row["unit"]),
+            "Feature": row.name,
+            "Value": amount(row.value, row.unit),
+            "Usual": amount(row.usual, row.unit),
             "Stands out": "",
         }
-        for row in scores["baselines"]
+        for row in scores.baselines
     ]
     table("features", [*inputs, *baselines])
     st.caption(
@@ -109,16 +111,16 @@ def features(scores: Row) -> None:
     )
 
 
-def nothing_to_show(visit: Session, known: int) -> None:
+def nothing_to_show(session: Session, known: int) -> None:
     if known:
         st.info(
             f"No instance matches these filters. {counted(known, 'instance')} on record: "
             "choose a longer period, or another project or host."
         )
         return
-    first = "" if visit.is_live else " Start `fleetward up` first, except to load past runs."
+    first = "" if session.is_live else " Start `fleetward up` first, except to load past runs."
     heading("No agents yet", f"Connect one, and it shows here within seconds.{first}")
-    endpoint = f"http://{LOOPBACK}:{visit.port}"
+    endpoint = f"http://{LOOPBACK}:{session.port}"
     ways = (
         (
             "Claude Code",

@@ -1,16 +1,20 @@
-"""The way to the daemon or, while none runs, to the server of stored history."""
+"""A page's connection to the daemon or, while none runs, to the server of stored history."""
 
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import streamlit as st
 
-from fleetward_core.client import DaemonClient, Row
+from fleetward_core.client import DaemonClient
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
+from fleetward_core.views import View, fetch
 
-_PATIENCE_S = 15
+_TIMEOUT_S = 15
+
+_View = TypeVar("_View", bound=View)
 
 
 def connect() -> DaemonClient:
@@ -18,33 +22,31 @@ def connect() -> DaemonClient:
     client = DaemonClient.find(home)
     if client is None and not history_port:
         raise FleetwardError("the daemon is not running; start `fleetward up`")
-    return replace(
-        client or DaemonClient(int(history_port[0]), home.token()), timeout_s=_PATIENCE_S
-    )
+    return replace(client or DaemonClient(int(history_port[0]), home.token()), timeout_s=_TIMEOUT_S)
 
 
 @dataclass(frozen=True)
 class Session:
-    """What a page is drawn for."""
+    """The filters that a page is drawn with, and the means to fetch views with them."""
 
     is_live: bool
     port: int
     period: str  # in words
-    filters: Row
+    filters: dict[str, str | int | None]
 
-    def view(self, name: str, subject: str | None = None) -> Row:
-        return connect().view(name, subject=subject, **self.filters)
+    def view(self, view: type[_View], subject: str | None = None) -> _View:
+        return fetch(connect(), view, subject=subject, **self.filters)
 
 
-def send(order: Callable[[DaemonClient], object], done: str | None = None) -> None:
-    """For a widget's callback, which must draw nothing itself."""
+def send(command: Callable[[DaemonClient], object], done: str | None = None) -> None:
+    """Sends a command from a widget's callback. That cannot draw, so `show_toast` reports it."""
     try:
-        order(connect())
-    except FleetwardError as error:  # these hold no text of an agent's
+        command(connect())
+    except FleetwardError as error:  # these messages hold no text from agents, so Markdown is safe
         done = f"Not done: {error}"
-    st.session_state["news"] = done
+    st.session_state["toast"] = done
 
 
-def show_news() -> None:
-    if news := st.session_state.pop("news", None):
-        st.toast(news)
+def show_toast() -> None:
+    if toast := st.session_state.pop("toast", None):
+        st.toast(toast)

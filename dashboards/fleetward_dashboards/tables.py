@@ -1,4 +1,4 @@
-"""Tables. They draw text as it is, and can be sorted, searched and downloaded."""
+"""Tables that show text without interpreting it, and can be sorted, searched and downloaded."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -10,6 +10,7 @@ import streamlit as st
 from fleetward_core.client import Row
 from fleetward_core.formatting import cells
 from fleetward_core.text import inert
+from fleetward_core.views.status import IncidentRow
 from fleetward_dashboards import links
 
 _ROW_PX = 35
@@ -18,13 +19,13 @@ _OPEN = " "  # the heading of the column of buttons
 
 
 def as_frame(rows: Sequence[Row]) -> pa.Table:
-    """All data goes to the browser this way, since a chart's can be downloaded too."""
+    """Escapes rows for the browser. Charts use it too, as their data can also be downloaded."""
     return pa.Table.from_pylist(
-        [{key: _harmless(cell) for key, cell in row.items()} for row in rows]
+        [{key: _escaped(cell) for key, cell in row.items()} for row in rows]
     )
 
 
-def _harmless(cell: object) -> object:
+def _escaped(cell: object) -> object:
     """A spreadsheet runs a cell that starts like a formula, unless a quote comes first."""
     if not isinstance(cell, str):
         return cell
@@ -62,10 +63,10 @@ def table(
     )
 
 
-def incidents(rows: Sequence[Row], if_none: str) -> None:
+def incidents(rows: Sequence[IncidentRow], if_none: str) -> None:
     if not rows:
         st.caption(if_none)
         return
-    shown = [cells.of_incident(row) | {"ID": row["id"]} for row in rows]
+    shown = [cells.of_incident(row) | {"ID": row.id} for row in rows]
     columns = {"ID": st.column_config.NumberColumn(width=56, format="plain", pinned=True)}
-    table("incidents", shown, columns, ("incident", [row["id"] for row in rows]), rows_in_view=8)
+    table("incidents", shown, columns, ("incident", [row.id for row in rows]), rows_in_view=8)

@@ -1,4 +1,4 @@
-"""Stores past runs. The daemon does it while it has the store, else the command."""
+"""Writes imported runs to the store: through the daemon if one is running, or else directly."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
@@ -19,7 +19,7 @@ _Item = TypeVar("_Item")
 
 
 def import_into(target: "DaemonClient | Importer", batches: Iterable[Batch]) -> int:
-    """Returns how many records were new. Small files share a commit, which is the costly part."""
+    """Returns how many records were new. Batches are grouped, as commits are slow."""
     if isinstance(target, Importer):
         groups = _grouped(batches, lambda batch: len(batch.records), _GROUP_RECORDS)
         return sum(map(target.store, groups))
@@ -28,21 +28,23 @@ def import_into(target: "DaemonClient | Importer", batches: Iterable[Batch]) -> 
 
 
 def _grouped(
-    items: Iterable[_Item], size: Callable[[_Item], int], full: int
+    items: Iterable[_Item], size: Callable[[_Item], int], limit: int
 ) -> Iterator[list[_Item]]:
     group: list[_Item] = []
-    held = 0
+    total = 0
     for item in items:
         group.append(item)
-        held += size(item)
-        if held >= full:
+        total += size(item)
+        if total >= limit:
             yield group
-            group, held = [], 0
+            group, total = [], 0
     if group:
         yield group
 
 
 class Importer:
+    """Writes imported batches and incidents, in the process that has the store open."""
+
     def __init__(self, writer: Writer, add_past: Callable[[Sequence[Incident]], int]) -> None:
         self._writer = writer
         self.add_past = add_past
@@ -54,7 +56,7 @@ class Importer:
         return self._writer.write(merged)
 
     def import_documents(self, documents: list[bytes]) -> Row:
-        """Each is a batch, as JSON."""
+        """Stores batches that are encoded as JSON, one to a document."""
         try:
             batches = [_batch_of(orjson.loads(document)) for document in documents]
         except (ValueError, TypeError, KeyError) as error:

@@ -1,7 +1,7 @@
-"""What the reading commands and the dashboard show, as rows that are ready for JSON."""
+"""Reads instances, incidents and KPIs from the store, for the API's routes and for the CLI."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 
 import pyarrow as pa
 
@@ -9,6 +9,8 @@ from fleetward_core.client import Row
 from fleetward_core.incidents import Decision, Incident
 from fleetward_core.settings import Settings
 from fleetward_core.text import iso_time
+from fleetward_core.views import parse
+from fleetward_core.views.status import DecisionRow, IncidentRow, InstanceStatus
 from fleetward_core.vocabulary import Activity, Outcome, State
 from fleetward_store.database import Database
 from fleetward_store.instance_summary import InstanceSummary
@@ -16,9 +18,43 @@ from fleetward_store.journal import Journal
 from fleetward_store.user_query import run_query
 
 
+@dataclass(frozen=True, kw_only=True)
+class InstanceRecord:
+    """An instance's totals and its last assessment. Times are Unix seconds."""
+
+    instance: str
+    client: str | None
+    host: str | None
+    project: str | None
+    task: str | None
+    reports: bool | None  # it sends telemetry, without which calls cannot be counted
+    imported: bool | None
+    tool_calls: int | None
+    tool_failures: int | None
+    input_tokens: int | None
+    output_tokens: int | None
+    cost_usd: float | None
+    first_seen_at: float | None
+    last_seen_at: float | None
+    state: str | None
+    activity: str | None
+    score: float | None
+    busy_ratio: float | None
+    drivers: list[str] | None
+    assessed_at: float | None
+    state_since: float | None
+    is_over: bool  # it has exited, and has no open incident
+    is_open: bool  # it is not over, long gone or imported
+    is_elsewhere: bool  # it belongs to a child daemon
+
+
 @dataclass(frozen=True)
 class Queries:
-    """Has the reading methods of `DaemonClient`, so a command can take either."""
+    """The read side of the store.
+
+    `status`, `incidents`, `incident`, `kpis` and `query` return what `DaemonClient`'s methods of
+    those names do, so a command can take either object. The views use the typed methods.
+    """
 
     database: Database
     settings: Settings
@@ -27,54 +63,19 @@ class Queries:
     elsewhere: Callable[[], Iterable[Row]] = tuple  # the instances of child daemons
 
     def status(self, everything: bool = False) -> list[Row]:
-        return [self.status_row(row) for row in self.instances() if everything or row["is_open"]]
-
-    def instances(self) -> list[Row]:
-        """The census, and whether each instance `is_over`, `is_open` and `is_elsewhere`."""
-        troubled = {incident.instance for incident in Journal(self.database).open_incidents()}
-        instance_summary = self.instance_summary.take(self.database)
-        rows: list[Row] = instance_summary.to_pylist()
-        for row in rows:
-            exited = row["activity"] == Activity.EXITED if row["state"] else row["ended"]
-            gone = self.clock() - (row["last_seen_at"] or 0) > self.settings.detect.forget_s
-            row["is_over"] = bool(exited) and row["instance"] not in troubled
-            row["is_open"] = not (row["is_over"] or gone or row["imported"])
-            row["is_elsewhere"] = False
-        blank = dict.fromkeys(
-            instance_summary.column_names
-        )  # a child of another version may lack a column
-        return rows + [blank | row | {"is_elsewhere": True} for row in self.elsewhere()]
-
-    def outline(self) -> Row:
-        """How many instances, and which projects and hosts. It reads nothing from the store."""
-        own: Row = self.instance_summary.outline()
-        rows = list(self.elsewhere())
-        places = {key: {*own[key], *(row.get(key) for row in rows)} for key in ("project", "host")}
-        named = {key: sorted(filter(None, names)) for key, names in places.items()}
-        return {"known": own["known"] + len(rows), **named}
+        return [vars(status) for status in self.statuses(everything)]
 
     def incidents(self, limit: int | None = None) -> list[Row]:
         journal = Journal(self.database)
         incidents = journal.incidents() if limit is None else journal.latest_incidents(limit)
-        return self._with_decisions(incidents)
-
-    def incidents_where(self, clause: str, **parameters: object) -> list[Row]:
-        return self._with_decisions(
-            Journal(self.database).incidents(f"WHERE {clause}", **parameters)
-        )
-
-    def _with_decisions(self, incidents: list[Incident]) -> list[Row]:
-        decisions: dict[int, list[Decision]] = {}
-        for decision in Journal(self.database).decisions(incidents) if incidents else ():
-            decisions.setdefault(decision.incident_id, []).append(decision)
-        return [incident_row(incident, decisions.get(incident.id, ())) for incident in incidents]
+        return [asdict(row) for row in self._with_decisions(incidents)]
 
     def incident(self, incident_id: int) -> Row:
-        """With the screens that were saved, which a listing leaves out."""
+        """Includes the history and the saved screens, which a listing leaves out."""
         journal = Journal(self.database)
         incident = journal.incident(incident_id)
         decisions = journal.decisions([incident])
-        row = incident_row(incident, decisions)
+        row = asdict(incident_row(incident, decisions))
         for shown, decision in zip(row["decisions"], decisions, strict=True):
             shown["screen"] = decision.screen
         return row | {"history": journal.history(incident, decisions)}
@@ -94,64 +95,105 @@ class Queries:
             stream.write_table(table)
         return bytes(sink.getvalue())
 
-    def status_row(self, instance: Row) -> Row:
-        # With no daemon at work, what was true at its last tick is not known any more.
-        fresh = self.clock() - (instance["assessed_at"] or 0) <= self.settings.blind_after_s
-        if instance["is_over"]:
-            state, activity = instance["state"] or State.FINISHED, Activity.EXITED
-        elif fresh:
-            state, activity = instance["state"], instance["activity"]
-        else:
-            state, activity = State.UNKNOWN, Activity.UNKNOWN
-        return {
-            "instance": instance["instance"],
-            "client": instance["client"],
-            "project": instance["project"],
-            "host": instance["host"],
-            "task": instance["task"],
-            "state": state,
-            "state_since": iso_time(
-                instance["state_since"] if state == instance["state"] else None
-            ),
-            "activity": activity,
-            "score_drivers": instance["drivers"] if fresh else None,
-            **{key: _rounded(instance[key]) if fresh else None for key in ("score", "busy_ratio")},
-            **{
-                key: instance[key] if instance["reports"] else None
-                for key in ("tool_calls", "tool_failures")
-            },
-            **{key: instance[key] for key in ("input_tokens", "output_tokens", "cost_usd")},
-            "last_seen_at": iso_time(instance["last_seen_at"]),
-        }
+    def instances(self) -> list[Row]:
+        """Every instance as a mapping, which is how a child daemon sends them to its parent."""
+        troubled = {incident.instance for incident in Journal(self.database).open_incidents()}
+        summary = self.instance_summary.take(self.database)
+        rows: list[Row] = summary.to_pylist()
+        for row in rows:
+            exited = row["activity"] == Activity.EXITED if row["state"] else row["ended"]
+            gone = self.clock() - (row["last_seen_at"] or 0) > self.settings.detect.forget_s
+            row["is_over"] = bool(exited) and row["instance"] not in troubled
+            row["is_open"] = not (row["is_over"] or gone or row["imported"])
+            row["is_elsewhere"] = False
+        blank = dict.fromkeys(summary.column_names)  # a child of another version may lack a column
+        return rows + [blank | row | {"is_elsewhere": True} for row in self.elsewhere()]
+
+    def instance_records(self) -> list[InstanceRecord]:
+        return parse(list[InstanceRecord], self.instances())
+
+    def remote_names(self) -> set[str]:
+        """The names of the instances of child daemons."""
+        return {row["instance"] for row in self.elsewhere()}
+
+    def outline(self) -> Row:
+        """The `known`, `project` and `host` fields of `DaemonStatus`, without reading the store."""
+        own: Row = self.instance_summary.outline()
+        rows = list(self.elsewhere())
+        places = {key: {*own[key], *(row.get(key) for row in rows)} for key in ("project", "host")}
+        named = {key: sorted(filter(None, names)) for key, names in places.items()}
+        return {"known": own["known"] + len(rows), **named}
+
+    def statuses(self, everything: bool = False) -> list[InstanceStatus]:
+        records = self.instance_records()
+        return [self.status_of(record) for record in records if everything or record.is_open]
+
+    def status_of(self, record: InstanceRecord) -> InstanceStatus:
+        # An old assessment means that no daemon is ticking, so the present state is unknown.
+        is_fresh = self.clock() - (record.assessed_at or 0) <= self.settings.blind_after_s
+        state: str = State.UNKNOWN
+        activity: str = Activity.UNKNOWN
+        if record.is_over:
+            state, activity = record.state or State.FINISHED, Activity.EXITED
+        elif is_fresh:
+            state, activity = record.state or state, record.activity or activity
+        return InstanceStatus(
+            instance=record.instance,
+            client=record.client,
+            project=record.project,
+            host=record.host,
+            task=record.task,
+            state=state,
+            state_since=iso_time(record.state_since if state == record.state else None),
+            activity=activity,
+            score_drivers=record.drivers if is_fresh else None,
+            score=_rounded(record.score) if is_fresh else None,
+            busy_ratio=_rounded(record.busy_ratio) if is_fresh else None,
+            tool_calls=record.tool_calls if record.reports else None,
+            tool_failures=record.tool_failures if record.reports else None,
+            input_tokens=record.input_tokens,
+            output_tokens=record.output_tokens,
+            cost_usd=record.cost_usd,
+            last_seen_at=iso_time(record.last_seen_at),
+        )
+
+    def incidents_where(self, clause: str, **parameters: object) -> list[IncidentRow]:
+        return self._with_decisions(
+            Journal(self.database).incidents(f"WHERE {clause}", **parameters)
+        )
+
+    def _with_decisions(self, incidents: list[Incident]) -> list[IncidentRow]:
+        decisions: dict[int, list[Decision]] = {}
+        for decision in Journal(self.database).decisions(incidents) if incidents else ():
+            decisions.setdefault(decision.incident_id, []).append(decision)
+        return [incident_row(incident, decisions.get(incident.id, ())) for incident in incidents]
 
 
-def incident_row(incident: Incident, decisions: Iterable[Decision] = ()) -> Row:
-    resolved = incident.outcome == Outcome.RESOLVED
-    return {
-        "id": incident.id,
-        "instance": incident.instance,
-        "kind": incident.kind,
-        "detectors": incident.detectors,
-        "evidence": incident.evidence,
-        "confidence": incident.confidence,
-        "onset_at": iso_time(incident.onset_at),
-        "detected_at": iso_time(incident.detected_at),
-        "resolved_at": iso_time(incident.closed_at if resolved else None),
-        "closed_at": iso_time(incident.closed_at),
-        "outcome": incident.outcome,
-        "verdict": incident.verdict,
-        "acknowledged_at": iso_time(incident.acknowledged_at),
-        "imported": incident.imported,
-        "decisions": [_decision_row(decision) for decision in decisions],
-    }
+def incident_row(incident: Incident, decisions: Iterable[Decision] = ()) -> IncidentRow:
+    is_resolved = incident.outcome == Outcome.RESOLVED
+    return IncidentRow(
+        id=incident.id,
+        instance=incident.instance,
+        kind=incident.kind,
+        detectors=incident.detectors,
+        evidence=incident.evidence,
+        confidence=incident.confidence,
+        onset_at=iso_time(incident.onset_at) or "",
+        detected_at=iso_time(incident.detected_at) or "",
+        resolved_at=iso_time(incident.closed_at if is_resolved else None),
+        closed_at=iso_time(incident.closed_at),
+        outcome=incident.outcome,
+        verdict=incident.verdict,
+        acknowledged_at=iso_time(incident.acknowledged_at),
+        imported=incident.imported,
+        decisions=[_decision_row(decision) for decision in decisions],
+    )
 
 
-def _decision_row(decision: Decision) -> Row:
-    return {
-        key: iso_time(value) if key.endswith("_at") else value
-        for key, value in asdict(decision).items()
-        if key not in ("incident_id", "screen")
-    }
+def _decision_row(decision: Decision) -> DecisionRow:
+    values = {each.name: getattr(decision, each.name) for each in fields(DecisionRow)}
+    times = {name: iso_time(value) for name, value in values.items() if name.endswith("_at")}
+    return parse(DecisionRow, values | times)
 
 
 def _rounded(value: float | None) -> float | None:

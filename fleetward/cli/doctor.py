@@ -1,4 +1,4 @@
-"""The command that checks the set-up."""
+"""The `doctor` command, which runs the checks in `cli/checks` and prints their results."""
 
 from dataclasses import asdict
 from typing import Annotated
@@ -16,9 +16,9 @@ def doctor(
     config: Config = None,
 ) -> None:
     """Check the set-up, and say how to mend what is missing."""
-    from fleetward.cli.checks import PROBLEM, check_up
+    from fleetward.cli.checks import PROBLEM, run_checks
 
-    results = list(check_up(config, notify))
+    results = list(run_checks(config, notify))
     if as_json:
         output.print_json([asdict(result) for result in results])
     else:

@@ -1,4 +1,4 @@
-"""Prints results. Agents' text is shown as it is, and is never markup or a terminal escape."""
+"""Prints results as JSON or tables. Agents' text is never markup or a terminal escape."""
 
 import json
 import os
@@ -10,6 +10,7 @@ from fleetward_core import text
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.formatting import cells
+from fleetward_core.views import parse
 
 _PROBLEMS_SHOWN = 20
 
@@ -23,10 +24,13 @@ def warn(problem: str) -> None:
 
 
 def print_incidents(rows: Sequence[Row], as_json: bool) -> None:
+    from fleetward_core.views.status import IncidentRow  # not at the top, to keep `--help` quick
+
     if as_json:
         print_json(rows)
     else:
-        print_table([cells.of_incident(row) for row in rows], "No incidents.")
+        shown = [cells.of_incident(row) for row in parse(list[IncidentRow], rows)]
+        print_table(shown, "No incidents.")
 
 
 def print_table(rows: Sequence[cells.Cells], if_empty: str = "", spare: Sequence[str] = ()) -> None:
@@ -34,7 +38,7 @@ def print_table(rows: Sequence[cells.Cells], if_empty: str = "", spare: Sequence
 
 
 def table_lines(rows: Sequence[cells.Cells], spare: Sequence[str]) -> Iterator[str]:
-    from fleetward.cli.table import lines  # `--help` needs none
+    from fleetward.cli.table import lines  # not at the top, to keep `--help` quick
 
     if not sys.stdout.isatty():  # in a pipe, a row stays on one line for grep
         return lines(rows, None, coloured=False)
@@ -43,6 +47,7 @@ def table_lines(rows: Sequence[cells.Cells], spare: Sequence[str]) -> Iterator[s
 
 
 def fail_on(problems: list[str]) -> None:
+    """Prints the problems that were found in the input and, if there are any, fails."""
     for problem in problems[:_PROBLEMS_SHOWN]:
         warn(problem)
     if problems:

@@ -1,30 +1,34 @@
-"""The command that shows the fleet: once, all the time, or in one line."""
+"""The `status` command, which shows the fleet once, continuously or in one line."""
 
 import sys
 import time
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fleetward.cli import output
 from fleetward.cli.options import Commands, Config, Json
 from fleetward.cli.read import open_reports
-from fleetward_core.client import DaemonClient, Row
+from fleetward_core.client import DaemonClient
 from fleetward_core.errors import FleetwardError
 from fleetward_core.formatting import cells, pauses
+from fleetward_core.formatting.phrases import next_commands
 from fleetward_core.formatting.state_symbols import STATE_MARKS
-from fleetward_core.formatting.stories import way_out
 from fleetward_core.home import Home
 from fleetward_core.text import counted, inert
+from fleetward_core.views import fetch, parse
+
+if TYPE_CHECKING:  # the functions import it when they run, to keep `--help` quick
+    from fleetward_core.views.status import FleetStatus
 
 NEEDS_YOU, NOT_WATCHING = 3, 4  # exit statuses
 
 _NOT_RUNNING = "the daemon is not running; start `fleetward up`"
 _WATCH_EVERY_S = 2
-_PATIENCE_S = 5
-_STORE_PATIENCE_S = 10
+_TIMEOUT_S = 5
+_STORE_TIMEOUT_S = 10
 _NEEDS_SHOWN = 5
 _SPARE_COLUMNS = ("Tokens out", "Tokens in", "Busy", "Score", "Failed", "Calls", "Activity")
 
@@ -49,105 +53,115 @@ def status(
     if watch:
         _watch()
     if line:
-        headline = _headline()
-        print(_line(headline))
+        fleet = _fetch_fleet()
+        print(_line(fleet))
     else:
         try:
-            headline = _print_once(everything, as_json, config, check)
+            fleet = _print_once(everything, as_json, config, check)
         except FleetwardError as error:
             if not check:
                 raise
             output.warn(str(error))
-            headline = None
-    if check and (headline is None or _is_failing(headline)):
+            fleet = None
+    if check and (fleet is None or _is_failing(fleet)):
         raise typer.Exit(NOT_WATCHING)
-    if check and headline and headline["needs_you"]:
+    if check and fleet and fleet.needs_you:
         raise typer.Exit(NEEDS_YOU)
 
 
-def _print_once(everything: bool, as_json: bool, config: Path | None, check: bool) -> Row | None:
+def _print_once(
+    everything: bool, as_json: bool, config: Path | None, check: bool
+) -> "FleetStatus | None":
+    from fleetward_core.views.status import FleetStatus, InstanceStatus
+
     if client := DaemonClient.find(Home.locate()):
-        problems = client.within(_PATIENCE_S).about()["problems"]
+        problems = client.within(_TIMEOUT_S).about()["problems"]
         try:
-            headline = (client.within(_STORE_PATIENCE_S) if check else client).view("headline")
-            rows = client.status(everything) if everything else headline["instances"]
+            fleet = fetch(client.within(_STORE_TIMEOUT_S) if check else client, FleetStatus)
+            rows = (
+                parse(list[InstanceStatus], client.status(everything))
+                if everything
+                else fleet.instances
+            )
         except FleetwardError:
-            for problem in problems:  # they are likely to say why
+            for problem in problems:  # they probably explain the failure
                 output.warn(problem)
             raise
     else:
         with open_reports(config) as queries:
-            headline, rows = None, queries.status(everything)
+            fleet, rows = None, parse(list[InstanceStatus], queries.status(everything))
     if as_json:
-        output.print_json(rows)
+        output.print_json([asdict(row) for row in rows])
     else:
         hint = "" if everything else " --all adds finished and imported ones."
         shown = [cells.of_status(row) for row in rows]
         output.print_table(shown, f"No instances.{hint}", _SPARE_COLUMNS)
-    for worry in _worries(headline) if headline else [_NOT_RUNNING]:
-        output.warn(worry)
-    return headline
+    for alert in _alerts(fleet) if fleet else [_NOT_RUNNING]:
+        output.warn(alert)
+    return fleet
 
 
-def _headline() -> Row | None:
-    """It never opens the store, so that asking often cannot be in the way of `up` or `import`."""
+def _fetch_fleet() -> "FleetStatus | None":
+    """Asks only the daemon. Opening the store on every poll could block `up` or `import`."""
+    from fleetward_core.views.status import FleetStatus
+
     client = DaemonClient.find(Home.locate())
     try:
-        return replace(client, timeout_s=_PATIENCE_S).view("headline") if client else None
+        return fetch(replace(client, timeout_s=_TIMEOUT_S), FleetStatus) if client else None
     except FleetwardError:
         return None
 
 
-def _is_failing(headline: Row) -> bool:
-    return bool(headline["problems"] or headline["stale_s"])
+def _is_failing(fleet: "FleetStatus") -> bool:
+    return bool(fleet.problems or fleet.stale_s)
 
 
-def _worries(headline: Row) -> list[str]:
-    needs = headline["needs_you"]
+def _alerts(fleet: "FleetStatus") -> list[str]:
+    needs = fleet.needs_you
     return [
         *(
-            f"#{row['id']} {row['instance']} needs you ({row['kind']}): {row['evidence']}; "
-            + way_out(row)
+            f"#{row.id} {row.instance} needs you ({row.kind}): {row.evidence}; "
+            + next_commands(row)
             for row in needs[:_NEEDS_SHOWN]
         ),
         *["more need you; see `fleetward report`"] * (len(needs) > _NEEDS_SHOWN),
-        *headline["problems"],
-        *headline["warnings"],
-        *(f"acting is {pauses.in_words(name)}" for name in headline["paused"]),
+        *fleet.problems,
+        *fleet.warnings,
+        *(f"acting is {pauses.in_words(name)}" for name in fleet.paused),
     ]
 
 
-def _line(headline: Row | None) -> str:
-    """It holds no agent's text, which tmux would read as its own formats."""
-    if headline is None:
+def _line(fleet: "FleetStatus | None") -> str:
+    """The one-line summary. It holds no agent's text, which tmux would expand as formats."""
+    if fleet is None:
         return "fleetward: not watching"
-    states, needs = [row["state"] for row in headline["instances"]], len(headline["needs_you"])
+    states, needs = [row.state for row in fleet.instances], len(fleet.needs_you)
     tally = [f"{mark} {states.count(s)} {s}" for s, mark in STATE_MARKS.items() if s in states]
     parts = [
-        *["fleetward is FAILING"] * _is_failing(headline),
+        *["fleetward is FAILING"] * _is_failing(fleet),
         *[f"{needs} NEED{'S' * (needs == 1)} YOU"] * bool(needs),
-        *["paused"] * pauses.holds_all(headline["paused"]),
+        *["paused"] * pauses.holds_all(fleet.paused),
         *(tally or [counted(0, "instance")]),
     ]
     return "  ".join(parts)
 
 
 def _watch() -> None:
-    """Until Ctrl-C. It outlasts a restart of the daemon."""
+    """Redraws the fleet until Ctrl-C, and carries on when the daemon restarts."""
     from rich.console import Group
     from rich.live import Live
     from rich.text import Text
 
     def frame() -> Group:
-        headline = _headline()
-        title = Text(f"{time.strftime('%H:%M:%S')}  {_line(headline)}", "bold")
-        if headline is None:
+        fleet = _fetch_fleet()
+        title = Text(f"{time.strftime('%H:%M:%S')}  {_line(fleet)}", "bold")
+        if fleet is None:
             return Group(title, Text("The daemon is not running, or does not answer."))
-        rows = sorted(headline["instances"], key=lambda row: list(STATE_MARKS).index(row["state"]))
-        worries = [Text(inert(worry), "yellow") for worry in _worries(headline)]
+        rows = sorted(fleet.instances, key=lambda row: list(STATE_MARKS).index(row.state))
+        alerts = [Text(inert(alert), "yellow") for alert in _alerts(fleet)]
         shown = [cells.of_status(row) for row in rows[: live.console.height]]
         table = output.table_lines(shown, _SPARE_COLUMNS) if shown else ()
-        return Group(title, *worries, Text(), *map(Text.from_ansi, table))
+        return Group(title, *alerts, Text(), *map(Text.from_ansi, table))
 
     if not sys.stdout.isatty():
         raise FleetwardError("--watch needs a terminal; in a script, repeat `status --json`")

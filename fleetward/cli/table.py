@@ -1,4 +1,4 @@
-"""Lays rows out in columns. rich's own tables take seconds for a thousand rows."""
+"""Lays out text tables for the terminal. rich's own tables take seconds for a thousand rows."""
 
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -25,7 +25,7 @@ _Columns = list[list[str]]  # each starts with its heading
 def lines(
     rows: Sequence[Cells], width: int | None, coloured: bool, spare: Sequence[str] = ()
 ) -> Iterator[str]:
-    """With no width, a row stays on one line. The `spare` columns are left out to make room."""
+    """With no width, a row stays on one line. The `spare` columns are dropped if need be."""
     headings, left_out = list(rows[0]), []
     columns = [[inert(heading), *(inert(row[heading]) for row in rows)] for heading in headings]
     for heading in spare:
@@ -45,15 +45,15 @@ def lines(
         for pieces in zip_longest(*map(_wrapped, row, widths), fillvalue=""):
             yield _GAP.join(
                 (f"\x1b[{style}m{piece}\x1b[0m" if coloured and style and piece else piece)
-                + " " * (room - cell_len(piece))
-                for piece, room, style in zip(pieces, widths, styles, strict=True)
+                + " " * (size - cell_len(piece))
+                for piece, size, style in zip(pieces, widths, styles, strict=True)
             ).rstrip(" ")
     if width and left_out:
         yield from _wrapped(f"Too narrow for: {', '.join(left_out)}", width)
 
 
 def _records(rows: Sequence[Cells], width: int) -> Iterator[str]:
-    """A line for each cell, where columns would have to break their words."""
+    """Prints a line for each cell, for a terminal that is too narrow for columns."""
     for number, row in enumerate(rows):
         yield from [""] * bool(number)
         for heading, cell in row.items():
@@ -70,14 +70,14 @@ def _word_widths(columns: _Columns) -> list[int]:
 
 
 def _fitted(columns: _Columns, width: int | None) -> list[int]:
-    """The widest give way first."""
+    """The column widths that fit in `width`. The widest columns are narrowed first."""
     widths = [max(1, *map(cell_len, column)) for column in columns]
     if width is None:
         return widths
     widths, least = [min(each, width) for each in widths], _word_widths(columns)
     while _total(widths) > width:
-        able = (index for index, room in enumerate(widths) if room > least[index])
-        widths[max(able, key=widths.__getitem__)] -= 1
+        shrinkable = (index for index, size in enumerate(widths) if size > least[index])
+        widths[max(shrinkable, key=widths.__getitem__)] -= 1
     return widths
 
 

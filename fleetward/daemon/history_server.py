@@ -1,4 +1,4 @@
-"""Serves the views from the store's file, for a dashboard that has no daemon behind it."""
+"""Serves the views straight from the store's file, for a dashboard with no running daemon."""
 
 import threading
 import time
@@ -22,6 +22,8 @@ from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
+from fleetward_core.views import View, parse
+from fleetward_core.views.status import DaemonStatus
 from fleetward_core.vocabulary import Verdict
 from fleetward_models.forests.registry import ActiveModel, ModelRegistry
 from fleetward_store.database import Database
@@ -30,22 +32,23 @@ from fleetward_store.journal import Journal
 
 
 class _HistoryViews:
-    """It has the file open only while it answers, so `up` and `import` can run beside it."""
+    """Opens the store only for each request, so that `up` and `import` can run meanwhile."""
 
     def __init__(self, home: Home, settings: Settings) -> None:
         self._home = home
         self._settings = settings
         self._model = ActiveModel(ModelRegistry.of(home))
         self._instance_summary = InstanceSummary()
-        self._counted_at: float | None = None
-        self._turn = threading.Lock()
+        self._changed_at: float | None = None
+        self._lock = threading.Lock()
 
-    def view(self, name: str, choices: Mapping[str, str]) -> Row:
-        if name == "pulse":
-            with suppress(FleetwardError):  # it is in use or damaged, which the page will say
-                self._count_if_changed()
-            about = {"is_live": False, "changed_at": self._counted_at, "port": self._settings.port}
-            return about | self._instance_summary.outline()
+    def view(self, name: str, choices: Mapping[str, str]) -> View:
+        if name == DaemonStatus.NAME:
+            with suppress(FleetwardError):  # the page reports a busy or damaged store
+                self._refresh_summary()
+            about = {"is_live": False, "changed_at": self._changed_at, "port": self._settings.port}
+            outline = self._instance_summary.outline()
+            return parse(DaemonStatus, about | outline)
         with self._opened(read_only=True) as database:
             queries = Queries(database, self._settings, time.time, self._instance_summary)
             return make_view(ViewContext(self._home, queries, self._model), name, choices)
@@ -59,25 +62,25 @@ class _HistoryViews:
             Journal(database).save([incident])
         return {}
 
-    def _count_if_changed(self) -> None:
+    def _refresh_summary(self) -> None:
         file = self._home.database
         changed_at = file.stat().st_mtime if file.exists() else None
-        if changed_at != self._counted_at:
+        if changed_at != self._changed_at:
             with self._opened(read_only=True) as database:
-                instance_summary = InstanceSummary()  # afresh, as it may be another store by now
+                instance_summary = InstanceSummary()  # a new one, as the file may be replaced
                 instance_summary.catch_up(database)
-                self._instance_summary, self._counted_at = instance_summary, changed_at
+                self._instance_summary, self._changed_at = instance_summary, changed_at
 
     @contextmanager
     def _opened(self, read_only: bool) -> Iterator[Database]:
         file = self._home.database
-        with self._turn, Database(file if file.exists() else None, read_only) as database:
+        with self._lock, Database(file if file.exists() else None, read_only) as database:
             yield database
 
 
 @contextmanager
 def serve_history(home: Home, settings: Settings) -> Iterator[int]:
-    """Yields its port."""
+    """Runs the server on a free loopback port, and yields that port."""
     viewer = _HistoryViews(home, settings)
     routes = [
         views_route(viewer.view),

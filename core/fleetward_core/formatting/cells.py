@@ -1,97 +1,123 @@
-"""The API's rows as the cells of a table, so that the terminal and the dashboard say the same."""
+"""Formats the API's rows as table cells, so that the terminal and the dashboard show the same."""
 
-from fleetward_core.client import Row
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from fleetward_core.formatting.phrases import holdout_summary
 from fleetward_core.text import duration, local_time
 from fleetward_core.vocabulary import Action, Verdict
 
-Cells = dict[str, str]
+if TYPE_CHECKING:  # every command imports this module, and `--help` needs none of these
+    from fleetward_core.views.instance import WorkLogEntry
+    from fleetward_core.views.kpis import Kpi
+    from fleetward_core.views.models import ModelRow
+    from fleetward_core.views.stages import StageHealthRow, StageTransitionRow
+    from fleetward_core.views.status import DecisionRow, IncidentRow, InstanceStatus
+
+Cells = dict[str, str]  # one row of a table, by column heading
 
 NO_DATA = "no data"
 
 
-def of_status(row: Row) -> Cells:
-    def figure(key: str, pattern: str = "{:,}") -> str:
-        return "-" if row[key] is None else pattern.format(row[key])
+def of_status(row: InstanceStatus) -> Cells:
+    def figure(value: float | None, pattern: str = "{:,}") -> str:
+        return "-" if value is None else pattern.format(value)
 
     return {
-        "Instance": row["instance"],
-        "State": row["state"],
-        "Activity": row["activity"],
-        "Score": figure("score", "{:.2f}"),
-        "Busy": figure("busy_ratio", "{:.0%}"),
-        "Calls": figure("tool_calls"),
-        "Failed": figure("tool_failures"),
-        "Tokens in": figure("input_tokens"),
-        "Tokens out": figure("output_tokens"),
-        "Cost": figure("cost_usd", "${:,.2f}"),
+        "Instance": row.instance,
+        "State": row.state,
+        "Activity": row.activity,
+        "Score": figure(row.score, "{:.2f}"),
+        "Busy": figure(row.busy_ratio, "{:.0%}"),
+        "Calls": figure(row.tool_calls),
+        "Failed": figure(row.tool_failures),
+        "Tokens in": figure(row.input_tokens),
+        "Tokens out": figure(row.output_tokens),
+        "Cost": figure(row.cost_usd, "${:,.2f}"),
     }
 
 
-def of_incident(row: Row) -> Cells:
-    ending = [row["outcome"] or "open", *["false alarm"] * (row["verdict"] == Verdict.WRONG)]
+def of_incident(row: IncidentRow) -> Cells:
+    ending = [row.outcome or "open", *["false alarm"] * (row.verdict == Verdict.WRONG)]
     return {
-        "ID": str(row["id"]),
-        "Detected": local_time(row["detected_at"]),
-        "Instance": row["instance"],
-        "Kind": row["kind"],
-        "Course": ", ".join([*map(_step, row["decisions"]), *ending]),
-        "Evidence": row["evidence"],
+        "ID": str(row.id),
+        "Detected": local_time(row.detected_at),
+        "Instance": row.instance,
+        "Kind": row.kind,
+        "Course": ", ".join([*map(_decision_summary, row.decisions), *ending]),
+        "Evidence": row.evidence,
     }
 
 
-def _step(decision: Row) -> str:
-    if decision["action"] == Action.ESCALATE:
+def _decision_summary(decision: DecisionRow) -> str:
+    if decision.action == Action.ESCALATE:
         return "escalated"
-    guard = f" ({decision['guard']})" if decision["guard"] else ""
-    return f"{decision['action']} {decision['status']}{guard}"
+    guard = f" ({decision.guard})" if decision.guard else ""
+    return f"{decision.action} {decision.status}{guard}"
 
 
-def of_kpi(row: Row) -> Cells:
-    value, target, low = row["value"], row["target"], row["lower_is_better"]
+def of_kpi(row: Kpi) -> Cells:
+    value, target, low = row.value, row.target, row.lower_is_better
 
     def amount(figure: float) -> str:
-        return duration(figure) if row["unit"] == "seconds" else f"{figure:.0%}"
+        return duration(figure) if row.unit == "seconds" else f"{figure:.0%}"
 
     return {
-        "KPI": row["label"],
+        "KPI": row.label,
         "Value": NO_DATA if value is None else amount(value),
         "Target": "" if target is None else f"{'<' if low else '>'} {amount(target)}",
-        "Met": {True: "yes", False: "no", None: ""}[row.get("met")],
-        "Based on": row["basis"],
+        "Met": {True: "yes", False: "no", None: ""}[row.met],
+        "Based on": row.basis,
     }
 
 
-def of_stage(row: Row) -> Cells:
-    counts = ("running", "attempts", "failures", "timeouts")
+def of_stage(row: StageHealthRow) -> Cells:
     return {
-        **{key.title(): row[key] for key in ("pipeline", "stage", "health", "circuit")},
-        **{key.title(): f"{row[key]:,}" for key in counts},
-        "Mean": _time_taken(row["mean_s"]),
-        "Last": f"{row['last_state']} {local_time(row['last_at'])}",
-        "Last error": row["last_error"] or "",
+        "Pipeline": row.pipeline,
+        "Stage": row.stage,
+        "Health": row.health,
+        "Circuit": row.circuit,
+        "Running": f"{row.running:,}",
+        "Attempts": f"{row.attempts:,}",
+        "Failures": f"{row.failures:,}",
+        "Timeouts": f"{row.timeouts:,}",
+        "Mean": _time_taken(row.mean_s),
+        "Last": f"{row.last_state} {local_time(row.last_at)}",
+        "Last error": row.last_error or "",
     }
 
 
-def of_transition(row: Row) -> Cells:
+def of_transition(row: StageTransitionRow) -> Cells:
     return {
-        "Time": local_time(row["at"]),
-        "Pipeline": row["pipeline"],
-        "Run": row["run_id"],
-        "Stage": row["stage"],
-        "State": row["state"],
-        "Retries": str(row["retries"]),
-        "Duration": _time_taken(row["duration_s"]),
-        "Result": row["result"] or "",
+        "Time": local_time(row.at),
+        "Pipeline": row.pipeline,
+        "Run": row.run_id,
+        "Stage": row.stage,
+        "State": row.state,
+        "Retries": str(row.retries),
+        "Duration": _time_taken(row.duration_s),
+        "Result": row.result or "",
     }
 
 
-def of_work(row: Row) -> Cells:
-    percent = "" if row["percent"] is None else f"{row['percent']}%"
+def of_work(row: WorkLogEntry) -> Cells:
+    percent = "" if row.percent is None else f"{row.percent}%"
     return {
-        "Time": local_time(row["at"]),
-        "Kind": row["kind"],
-        "About": row["status"] or row["peer"] or percent,
-        "Text": row["text"] or "",
+        "Time": local_time(row.at),
+        "Kind": row.kind,
+        "About": row.status or row.peer or percent,
+        "Text": row.text or "",
+    }
+
+
+def of_model(row: ModelRow) -> Cells:
+    return {
+        "Model": row.name,
+        "In use": "yes" if row.in_use else "",
+        "Trained": local_time(row.trained_at) if row.trained_at else "-",
+        "Runs": "-" if row.runs is None else str(row.runs),
+        "On held-out runs": holdout_summary(row.held_out) if row.held_out else row.problem or "-",
     }
 
 

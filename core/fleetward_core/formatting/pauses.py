@@ -1,4 +1,4 @@
-"""What the names in a daemon's list of pauses mean to a person."""
+"""Interprets and describes the names in a daemon's list of pauses."""
 
 from collections.abc import Collection
 
@@ -6,11 +6,12 @@ from fleetward_core.vocabulary import FLEET, PARENT
 
 
 def holds_all(paused: Collection[str]) -> bool:
+    """Whether acting is paused for the whole fleet, here or by the parent daemon."""
     return FLEET in paused or PARENT in paused
 
 
 def is_a_host(name: str) -> bool:
-    """On a parent, this is a child that was paused as a whole by its own people."""
+    """Whether the name stands for a child host whose whole fleet was paused on that host."""
     return name.startswith(f"{FLEET}@")
 
 

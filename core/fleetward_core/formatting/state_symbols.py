@@ -1,9 +1,12 @@
-"""How states are told apart wherever they are shown: by shape, and only then by colour."""
+"""The symbol of each instance state, and the groups of states that share a colour.
+
+Every state has its own symbol, so that nobody has to tell states apart by colour alone.
+"""
 
 from fleetward_core.vocabulary import State
 
-# In the order that a fleet is listed in.
-STATE_MARKS = {
+# Worst first, which is the order in which instances are listed.
+STATE_MARKS: dict[str, str] = {
     State.DEAD: "✖",
     State.BLOCKED: "▲",
     State.STUCK: "■",
@@ -24,9 +27,9 @@ HELD_UP = (State.BLOCKED, State.RATE_LIMITED, State.DEGRADED)
 TROUBLED = (*FAILING, *HELD_UP)
 AT_WORK = (State.ACTIVE, State.HEALTHY)
 
-# In a timeline, this stands for the state of an imported run, which nobody watched.
+# A timeline shows this in place of a state for an imported run, which has no stored states.
 RECORDED = "recorded"
 
 
 def marked(state: str) -> str:
-    return f"{STATE_MARKS[State(state)]} {state}" if state in STATE_MARKS else state
+    return f"{STATE_MARKS[state]} {state}" if state in STATE_MARKS else state

@@ -1,4 +1,4 @@
-"""The pages, one to a module."""
+"""The dashboard's pages, one to a module, and the list of them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,6 +9,8 @@ from fleetward_dashboards.tabs import fleet, incident, instance, kpis, models, n
 
 @dataclass(frozen=True)
 class Tab:
+    """One page in the navigation bar."""
+
     title: str
     draw: Callable[[Session], None]
     refresh_s: float

@@ -1,12 +1,13 @@
-"""The task board, which is part of the Network page."""
+"""The task board section of the Network page."""
 
 import json
 from collections import Counter
 
 import streamlit as st
 
-from fleetward_core.client import Row
 from fleetward_core.text import counted, inert
+from fleetward_core.views import parse
+from fleetward_core.views.board import BoardReport
 from fleetward_dashboards import charts, panels, tables
 from fleetward_dashboards.session import Session, connect
 
@@ -27,61 +28,58 @@ _COLUMNS = {
 }
 
 
-def read(visit: Session) -> Row | None:
-    """None if no daemon keeps a board."""
-    board: Row | None = json.loads(connect().request("GET", "tasks")) if visit.is_live else None
-    return board
+def read(session: Session) -> BoardReport | None:
+    """Fetches the board. None if no daemon is running, or it has no board."""
+    if not session.is_live:
+        return None
+    report = json.loads(connect().request("GET", "tasks"))
+    return None if report is None else parse(BoardReport, report)
 
 
-def tasks_held(board: Row | None) -> dict[str, str]:
+def tasks_held(board: BoardReport | None) -> dict[str, str]:
     """What each agent of the board is working on, in words."""
     if board is None:
         return {}
-    titles = {
-        task["id"]: ": ".join(filter(None, (task["id"], task["title"]))) for task in board["tasks"]
-    }
+    titles = {task.id: ": ".join(filter(None, (task.id, task.title))) for task in board.tasks}
     return {
-        agent["instance"]: "; ".join(titles[task] for task in agent["tasks"])
-        for agent in board["agents"] or ()
+        agent.instance: "; ".join(titles[task] for task in agent.tasks) for agent in board.agents
     }
 
 
-def draw(board: Row | None) -> None:
+def draw(board: BoardReport | None) -> None:
     panels.heading("Task board")
     if board is None:
         st.caption("There is none. `fleetward up --project DIR` watches a project's tasks.md.")
         return
-    tasks, order = board["tasks"], list(_MARKS)
-    counts = Counter(task["status"] for task in tasks)
+    tasks, order = board.tasks, list(_MARKS)
+    counts = Counter(task.status for task in tasks)
     tally = [
         f"{_MARKS[word]} {counts[word]} {word.replace('_', ' ')}" for word in order if counts[word]
     ]
     st.progress(
-        round(board["progress"] or 0),
-        " · ".join([f"{board['completed']} of {counted(len(tasks), 'task')} done", *tally]),
+        round(board.progress or 0),
+        " · ".join([f"{board.completed} of {counted(len(tasks), 'task')} done", *tally]),
     )
-    if board["faults"]:
+    if board.faults:
         faults = [
-            {"Fault": f["kind"], "Task": f["task"], "What": f["message"], "Remedy": f["remedy"]}
-            for f in board["faults"]
+            {"Fault": f.kind, "Task": f.task, "What": f.message, "Remedy": f.remedy}
+            for f in board.faults
         ]
         tables.table("faults", faults, rows_in_view=5)
     rows = [
         {
-            "Task": task["id"],
-            "Title": task["title"],
-            "Status": f"{_MARKS.get(task['status'], '?')} {task['status'] or 'unreadable'}",
-            "Agent": task["agent"],
-            "Progress": task["progress"],
-            "Needs": ", ".join(task["dependencies"]) or None,
-            "Why": task["reason"],
+            "Task": task.id,
+            "Title": task.title,
+            "Status": f"{_MARKS.get(task.status or '', '?')} {task.status or 'unreadable'}",
+            "Agent": task.agent,
+            "Progress": task.progress,
+            "Needs": ", ".join(task.dependencies) or None,
+            "Why": task.reason,
         }
-        for task in sorted(
-            tasks, key=lambda t: order.index(t["status"]) if t["status"] in order else -1
-        )
+        for task in sorted(tasks, key=lambda t: order.index(t.status) if t.status in order else -1)
     ]
     if rows:
         tables.table("tasks", rows, _COLUMNS)
-    idle = [agent for agent in board["agents"] or () if agent["reason"]]
+    idle = [agent for agent in board.agents if agent.reason]
     if idle:
-        st.text("\n".join(inert(f"{a['instance']} has no task: {a['reason']}") for a in idle[:10]))
+        st.text("\n".join(inert(f"{a.instance} has no task: {a.reason}") for a in idle[:10]))

@@ -1,4 +1,4 @@
-"""Does anything need me, what happened, and what did it cost?"""
+"""The Fleet page: what waits for a person, each instance's state, incidents and cost."""
 
 import time
 from collections import Counter
@@ -6,10 +6,11 @@ from collections import Counter
 import streamlit as st
 from streamlit import column_config as column
 
-from fleetward_core.client import Row
+from fleetward_core.formatting.phrases import cost_notes
 from fleetward_core.formatting.state_symbols import STATE_MARKS, marked
-from fleetward_core.formatting.stories import spent
 from fleetward_core.text import counted, duration, inert, local_time
+from fleetward_core.views.fleet import FleetView, ListedInstance
+from fleetward_core.views.status import IncidentRow
 from fleetward_core.vocabulary import DecisionStatus
 from fleetward_dashboards import charts, links, panels, tables
 from fleetward_dashboards.session import Session
@@ -36,93 +37,92 @@ _COLUMNS = {
 }
 
 
-def draw(visit: Session) -> None:
-    view = visit.view("fleet")
+def draw(session: Session) -> None:
+    view = session.view(FleetView)
     # One container, so that the tables below stay as they are when a card comes or goes.
     with st.container():
-        if view["known"] or view["needs_you"] or view["problems"]:
-            _needs_you(view, visit)
-    if not view["instances"]:
-        panels.nothing_to_show(visit, view["known"])
+        if view.known or view.needs_you or view.problems:
+            _needs_you(view, session)
+    if not view.instances:
+        panels.nothing_to_show(session, view.known)
         return
-    _totals(view, visit)
-    _instances(view["instances"], board.tasks_held(board.read(visit)))
-    if view["matching"] > len(view["instances"]):
-        st.caption(f"The first {len(view['instances']):,} of {view['matching']:,} are listed.")
-    if view["timeline"]:
-        drawn = len({bar["instance"] for bar in view["timeline"]})
-        some = f"Of the first {drawn} in the list." if drawn < view["matching"] else None
+    _totals(view, session)
+    _instances(view.instances, board.tasks_held(board.read(session)))
+    if view.matching > len(view.instances):
+        st.caption(f"The first {len(view.instances):,} of {view.matching:,} are listed.")
+    if view.timeline:
+        drawn = len({bar.instance for bar in view.timeline})
+        some = f"Of the first {drawn} in the list." if drawn < view.matching else None
         panels.heading("Timeline", some)
-        charts.state_timeline(view["timeline"], [row["instance"] for row in view["instances"]])
+        charts.state_timeline(view.timeline, [row.instance for row in view.instances])
     panels.heading("Incidents")
-    tables.incidents(view["incidents"], f"None {visit.period}.")
+    tables.incidents(view.incidents, f"None {session.period}.")
 
 
-def _needs_you(view: Row, visit: Session) -> None:
-    if not (waiting := view["needs_you"]):
-        still_open = sum(r["count"] for r in view["incident_counts"] if r["outcome"] == "open")
-        if view["problems"]:
+def _needs_you(view: FleetView, session: Session) -> None:
+    if not (waiting := view.needs_you):
+        still_open = sum(r.count for r in view.incident_counts if r.outcome == "open")
+        if view.problems:
             st.error("fleetward is failing, so it may miss what needs you. The bar below says why.")
-        elif visit.is_live and still_open:  # such as those that a pause holds back
+        elif session.is_live and still_open:  # such as those that a pause holds back
             st.info(
                 f"Nothing waits for your answer. Still open: {counted(still_open, 'incident')}."
             )
-        elif visit.is_live:
+        elif session.is_live:
             st.success("✓ Nothing needs you.")
         return
     panels.heading(f"Needs you ({len(waiting)})")
     # A new card goes last, so that no button moves from under the pointer.
-    for incident in sorted(waiting[:_CARDS_SHOWN], key=lambda row: row["id"]):
-        with st.container(border=True, key=f"card-{incident['id']}"):
-            _card(incident, visit)
+    for incident in sorted(waiting[:_CARDS_SHOWN], key=lambda row: row.id):
+        with st.container(border=True, key=f"card-{incident.id}"):
+            _card(incident, session)
     if rest := waiting[_CARDS_SHOWN:]:
         shown = [
-            {"Instance": row["instance"], "Kind": row["kind"], "Evidence": row["evidence"]}
-            for row in rest
+            {"Instance": row.instance, "Kind": row.kind, "Evidence": row.evidence} for row in rest
         ]
         with st.expander(f"{len(rest):,} more, no more urgent than these", key="more"):
-            tables.table("waiting", shown, opens=("incident", [row["id"] for row in rest]))
+            tables.table("waiting", shown, opens=("incident", [row.id for row in rest]))
 
 
-def _card(incident: Row, visit: Session) -> None:
-    last = incident["decisions"][-1]
-    lines = [incident["evidence"]]
-    if last["status"] == DecisionStatus.PROPOSED:
-        to = f" {last['instance']}" if last["instance"] != incident["instance"] else ""
-        words = f", and send “{last['message']}”" if last["message"] else ""
-        lines += filter(None, [f"Proposed: {last['action']}{to}{words}", last["advice"]])
+def _card(incident: IncidentRow, session: Session) -> None:
+    last = incident.decisions[-1]
+    lines = [incident.evidence]
+    if last.status == DecisionStatus.PROPOSED:
+        to = f" {last.instance}" if last.instance != incident.instance else ""
+        words = f", and send “{last.message}”" if last.message else ""
+        lines += filter(None, [f"Proposed: {last.action}{to}{words}", last.advice])
     else:
-        lines[-1] += f" ({last['rationale']})"
-    with st.container(horizontal=True, vertical_alignment="center", key=f"title-{incident['id']}"):
-        st.badge(incident["kind"].replace("_", " "), color="orange")
-        st.text(inert(incident["instance"]))
-        st.caption(f"#{incident['id']} · since {local_time(incident['onset_at'])}", width="stretch")
-        links.link("incident", incident["id"], "Details")
-        if visit.is_live:
+        lines[-1] += f" ({last.rationale})"
+    with st.container(horizontal=True, vertical_alignment="center", key=f"title-{incident.id}"):
+        st.badge(incident.kind.replace("_", " "), color="orange")
+        st.text(inert(incident.instance))
+        st.caption(f"#{incident.id} · since {local_time(incident.onset_at)}", width="stretch")
+        links.link("incident", incident.id, "Details")
+        if session.is_live:
             panels.answer_buttons(incident)
     st.text("\n".join(map(inert, lines)))
 
 
-def _totals(view: Row, visit: Session) -> None:
-    states = Counter(row["state"] for row in view["instances"])
+def _totals(view: FleetView, session: Session) -> None:
+    states = Counter(row.state for row in view.instances)
     outcomes = Counter[str]()
-    for row in view["incident_counts"]:
-        outcomes[row["outcome"]] += row["count"]
+    for row in view.incident_counts:
+        outcomes[row.outcome] += row.count
     figures = (
         (
             "Instances",
-            f"{view['matching']:,}",
+            f"{view.matching:,}",
             [f"{states[state]:,} {state}" for state in STATE_MARKS if states[state]],
         ),
         (
-            f"Incidents {visit.period}",
+            f"Incidents {session.period}",
             f"{outcomes.total():,}",
             [f"{count:,} {outcome}" for outcome, count in outcomes.most_common()],
         ),
         (
-            f"Cost {visit.period}",
-            panels.money(view["spending"]["cost_usd"]),
-            spent(view["spending"]),
+            f"Cost {session.period}",
+            panels.money(view.spending.cost_usd),
+            cost_notes(view.spending),
         ),
     )
     for place, (label, value, notes) in zip(
@@ -133,26 +133,26 @@ def _totals(view: Row, visit: Session) -> None:
             st.caption(" · ".join(notes).replace("_", " "))
 
 
-def _instances(rows: list[Row], tasks_held: dict[str, str]) -> None:
+def _instances(rows: list[ListedInstance], tasks_held: dict[str, str]) -> None:
     now = time.time()
     shown = [
         {
-            "Instance": row["instance"],
-            "State": [marked(row["state"])],
+            "Instance": row.instance,
+            "State": [marked(row.state)],
             "For": (
-                row["state_since"]
-                and row["is_open"]
-                and duration(max(now - panels.seconds_of(row["state_since"]), 0))
+                row.state_since
+                and row.is_open
+                and duration(max(now - panels.seconds_of(row.state_since), 0))
             )
             or None,
-            "Task": tasks_held.get(row["instance"]) or row["task"],
-            "Score": row["score"],
-            "Trend": row["trend"] if len(row["trend"]) > 1 else None,
-            "Busy": None if row["busy_ratio"] is None else 100 * row["busy_ratio"],
-            "Calls": row["tool_calls"],
-            "Cost": row["cost_usd"],
-            "Project": row["project"],
+            "Task": tasks_held.get(row.instance) or row.task,
+            "Score": row.score,
+            "Trend": row.trend if len(row.trend) > 1 else None,
+            "Busy": None if row.busy_ratio is None else 100 * row.busy_ratio,
+            "Calls": row.tool_calls,
+            "Cost": row.cost_usd,
+            "Project": row.project,
         }
         for row in rows
     ]
-    tables.table("instances", shown, _COLUMNS, ("instance", [row["instance"] for row in rows]))
+    tables.table("instances", shown, _COLUMNS, ("instance", [row.instance for row in rows]))

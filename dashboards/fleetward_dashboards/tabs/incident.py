@@ -1,97 +1,99 @@
-"""What was seen in one incident, what was done, and was it real?"""
+"""The Incident page: what was detected and done in one incident, and buttons to review it."""
 
 import streamlit as st
 
-from fleetward_core.client import Row
 from fleetward_core.formatting.stories import story
 from fleetward_core.text import inert, local_time
+from fleetward_core.views.incident import IncidentDetail, IncidentLink, IncidentView
+from fleetward_core.views.scores import ScoreBreakdown
 from fleetward_core.vocabulary import Verdict
 from fleetward_dashboards import charts, links, panels
 from fleetward_dashboards.session import Session
 
 
-def draw(visit: Session) -> None:
-    view = visit.view("incident", links.subject_of("incident"))
-    incident = view["incident"]
+def draw(session: Session) -> None:
+    view = session.view(IncidentView, links.subject_of("incident"))
+    incident = view.incident
     if incident is None:
-        st.info(f"No incidents {visit.period}. When an agent goes wrong, its story is told here.")
+        st.info(f"No incidents {session.period}. When an agent goes wrong, its story is told here.")
         return
+    shown = IncidentLink(id=incident.id, instance=incident.instance, kind=incident.kind)
     labels = {
-        str(row["id"]): inert(f"#{row['id']}  {row['instance']}: {row['kind']}")
-        for row in (*view["others"], incident)
+        str(row.id): inert(f"#{row.id}  {row.instance}: {row.kind}")
+        for row in (*view.others, shown)
     }
     with st.container(horizontal=True, vertical_alignment="center"):
-        links.pick_subject("incident", str(incident["id"]), list(labels), labels.__getitem__)
-        if view["is_of_an_instance"]:
-            links.link("instance", incident["instance"], "Its instance")
+        links.pick_subject("incident", str(incident.id), list(labels), labels.__getitem__)
+        if view.is_of_an_instance:
+            links.link("instance", incident.instance, "Its instance")
     with st.container(border=True):
-        _verdict(incident, visit)
-        st.text(inert(incident["evidence"]))
-    if view["is_elsewhere"]:
-        _course(incident)
+        _verdict(incident, session)
+        st.text(inert(incident.evidence))
+    if view.is_elsewhere:
+        _story(incident)
         st.caption("The screen and the score are on the dashboard of the incident's own host.")
         return
     left, right = st.columns(2, gap="medium")
     with left:
-        _course(incident)
+        _story(incident)
         panels.heading("The screen when it was detected")
-        if view["screen"]:
-            panels.screen(view["screen"])
+        if view.screen:
+            panels.screen(view.screen)
         else:
             st.caption("None was saved: the instance was in no pane that was being watched.")
     with right:
-        _scores(incident, view["scores"])
+        _scores(incident, view.scores)
 
 
-def _verdict(incident: Row, visit: Session) -> None:
-    outcome, verdict = incident["outcome"], incident["verdict"]
-    has_recovered = incident["resolved_at"] and verdict != Verdict.WRONG
+def _verdict(incident: IncidentDetail, session: Session) -> None:
+    outcome, verdict = incident.outcome, incident.verdict
+    has_recovered = incident.resolved_at and verdict != Verdict.WRONG
     colour = "green" if has_recovered else "gray" if outcome else "red"
     facts = [
-        f":orange-badge[{incident['kind'].replace('_', ' ')}]",
+        f":orange-badge[{incident.kind.replace('_', ' ')}]",
         f":{colour}-badge[{outcome or 'open'}]",
-        *[":blue-badge[imported]"] * incident["imported"],
-        f"detected {local_time(incident['detected_at'])}, confidence {incident['confidence']:.2f}",
+        *[":blue-badge[imported]"] * incident.imported,
+        f"detected {local_time(incident.detected_at)}, confidence {incident.confidence:.2f}",
     ]
     with st.container(horizontal=True, vertical_alignment="center"):
         st.markdown(" ".join(facts), width="stretch")
-        if visit.is_live and not outcome:
+        if session.is_live and not outcome:
             panels.answer_buttons(incident)
         for label, word in (("Real", Verdict.RIGHT), ("False alarm", Verdict.WRONG)):
             is_given = verdict == word
-            panels.answer_button(
-                f"✓ {label}" if is_given else label, incident["id"], word, is_given
-            )
+            panels.answer_button(f"✓ {label}" if is_given else label, incident.id, word, is_given)
 
 
-def _course(incident: Row) -> None:
+def _story(incident: IncidentDetail) -> None:
     panels.heading("What happened")
-    for number, step in enumerate(story(incident)):
+    for number, entry in enumerate(story(incident)):
         when, what = st.columns([1, 5], gap="small")
-        when.caption(local_time(step.at) if step.at else "")
+        when.caption(local_time(entry.at) if entry.at else "")
         with what.container(gap="xsmall"):
-            st.text(inert(step.text))
+            st.text(inert(entry.text))
             with st.container(key=f"details-{number}", gap=None):
-                for label, text in step.details.items():
+                for label, text in entry.details.items():
                     st.text(inert(f"{label}: {text}"))
-            if step.screen:
+            if entry.screen:
                 with st.expander("The screen just before"):
-                    panels.screen(step.screen)
+                    panels.screen(entry.screen)
 
 
-def _scores(incident: Row, scores: Row) -> None:
-    if scores["score"] is None:
+def _scores(incident: IncidentDetail, scores: ScoreBreakdown) -> None:
+    if scores.score is None:
         panels.heading("Score", "There is none, as this is not about the work of one instance.")
         return
     panels.heading(
-        f"Score {scores['score']:.2f} at detection",
+        f"Score {scores.score:.2f} at detection",
         "Worked out from the stored events, with the model now in use. Rules can find an incident "
         "whatever the score.",
     )
-    moments = {"onset": "onset_at", "detected": "detected_at", "closed": "closed_at"}
-    times = {
-        label: panels.seconds_of(incident[key]) for label, key in moments.items() if incident[key]
+    moments = {
+        "onset": incident.onset_at,
+        "detected": incident.detected_at,
+        "closed": incident.closed_at,
     }
-    last = scores["history"][-1]["at"]
-    charts.score_history(scores["history"], {k: at for k, at in times.items() if at <= last + 1})
+    times = {label: panels.seconds_of(at) for label, at in moments.items() if at}
+    last = scores.history[-1].at
+    charts.score_history(scores.history, {k: at for k, at in times.items() if at <= last + 1})
     panels.features(scores)

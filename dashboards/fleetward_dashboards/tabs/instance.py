@@ -1,13 +1,23 @@
-"""What is one agent doing, and is that like it?"""
+"""The Instance page: one agent's screen, spans, calls, score and incidents."""
+
+from collections.abc import Sequence
 
 import altair as alt
 import streamlit as st
 
-from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.formatting import cells
 from fleetward_core.formatting.state_symbols import marked
 from fleetward_core.text import duration, inert, iso_time, local_time
+from fleetward_core.views.instance import (
+    EventRow,
+    InstanceView,
+    ScreenView,
+    WaterfallSpan,
+    WorkLogEntry,
+)
+from fleetward_core.views.kpis import Kpi
+from fleetward_core.views.status import InstanceStatus
 from fleetward_dashboards import charts, links, panels, tables
 from fleetward_dashboards.session import Session
 
@@ -15,66 +25,68 @@ _SCREEN_REFRESH_S = 2
 _RESULTS = {"✓ ok": charts.BLUE, "✖ failed": charts.RED}
 
 
-def draw(visit: Session) -> None:
-    view = visit.view("instance", links.subject_of("instance"))
-    status = view["status"]
+def draw(session: Session) -> None:
+    view = session.view(InstanceView, links.subject_of("instance"))
+    status = view.status
     if status is None:
-        panels.nothing_to_show(visit, view["known"])
+        panels.nothing_to_show(session, view.known)
         return
-    name = status["instance"]
+    name = status.instance
     with st.container(horizontal=True, vertical_alignment="center"):
-        links.pick_subject("instance", name, view["others"], inert)
-        st.text(inert(" · ".join(filter(None, map(status.get, ("client", "project", "host"))))))
-    _summary(status, view["kpis"])
-    if view["timeline"]:
+        links.pick_subject("instance", name, list(view.others), inert)
+        st.text(inert(" · ".join(filter(None, (status.client, status.project, status.host)))))
+    _summary(status, view.kpis)
+    if view.timeline:
         panels.heading("States")
-        charts.state_timeline(view["timeline"], [name])
-    if view["is_elsewhere"]:
+        charts.state_timeline(view.timeline, [name])
+    if view.is_elsewhere:
         st.caption("Its screen, calls, score and work log are on the dashboard of its own host.")
     else:
-        _work(view, visit, name)
+        _work(view, session, name)
     panels.heading("Incidents")
-    tables.incidents(view["incidents"], f"None {visit.period}.")
+    tables.incidents(view.incidents, f"None {session.period}.")
 
 
-def _work(view: Row, visit: Session, name: str) -> None:
+def _work(view: InstanceView, session: Session, name: str) -> None:
     left, right = st.columns(2, gap="medium")
     with left:
         panels.heading("Screen")
-        st.fragment(_screen, run_every=_SCREEN_REFRESH_S if visit.is_live else None)(visit, name)
+        st.fragment(_screen, run_every=_SCREEN_REFRESH_S if session.is_live else None)(
+            session, name
+        )
         panels.heading("Latest spans")
-        _waterfall(view["spans"])
+        _waterfall(view.spans)
     with right:
         panels.heading("Score, and features against baseline")
-        if view["scores"]["score"] is not None:
-            charts.score_history(view["scores"]["history"])
-            panels.features(view["scores"])
+        if view.scores.score is not None:
+            charts.score_history(view.scores.history)
+            panels.features(view.scores)
     panels.heading("Calls and messages")
-    _steps(view["steps"], visit)
+    _events(view.steps, session)
     panels.heading("Work log")
-    _work_log(view["work_log"])
+    _work_log(view.work_log)
 
 
-def _summary(status: Row, kpis: list[Row]) -> None:
-    shown, shares = cells.of_status(status), {row["name"]: cells.of_kpi(row) for row in kpis}
+def _summary(status: InstanceStatus, kpis: Sequence[Kpi]) -> None:
+    shown, shares = cells.of_status(status), {row.name: cells.of_kpi(row) for row in kpis}
     figures = {
-        "State": marked(status["state"]),
-        "Activity": status["activity"].replace("_", " "),
+        "State": marked(status.state),
+        "Activity": status.activity.replace("_", " "),
         "Productive": shares["productive_time"]["Value"],
         "Uptime": shares["uptime"]["Value"],
         **{label: shown[label] for label in ("Calls", "Failed", "Tokens in", "Tokens out", "Cost")},
     }
     with st.container(border=True):
-        if status["task"]:
-            st.text(inert(status["task"]))
+        if status.task:
+            st.text(inert(status.task))
         with st.container(horizontal=True, gap="large"):
             for label, value in figures.items():
                 st.metric(label, value.replace("-", "no data"), width="content")
 
 
-def _screen(visit: Session, name: str) -> None:
+def _screen(session: Session, name: str) -> None:
     try:
-        text = visit.view("screen", name)["screen"]
+        text = session.view(ScreenView, name).screen
     except FleetwardError:
         text = None
     if text:
@@ -83,23 +95,23 @@ def _screen(visit: Session, name: str) -> None:
         st.caption("It is in no pane that is being watched.")
 
 
-def _result(row: Row) -> str:
-    return "✖ failed" if row["ok"] is False else "✓ ok"
+def _result(row: EventRow | WaterfallSpan) -> str:
+    return "✖ failed" if row.ok is False else "✓ ok"
 
 
-def _waterfall(spans: list[Row]) -> None:
+def _waterfall(spans: Sequence[WaterfallSpan]) -> None:
     if not spans:
         st.caption("It has told of no spans or timed calls.")
         return
     # A run's own span may have begun long before its latest calls, and would squeeze them.
-    first = min(span["start"] for span in spans if span["depth"] == max(s["depth"] for s in spans))
-    first = min([first, *(span["start"] for span in spans if span["end"] <= first)])
+    first = min(span.start for span in spans if span.depth == max(s.depth for s in spans))
+    first = min([first, *(span.start for span in spans if span.end <= first)])
     rows = [
         {
-            "row": f"{number:02}{'│ ' * span['depth']}{'✖ ' * (not span['ok'])}{span['name']}",
-            "start": max(span["start"], first) * 1000,
-            "end": span["end"] * 1000,
-            "took": f"{span['end'] - span['start']:,.3f} s",
+            "row": f"{number:02}{'│ ' * span.depth}{'✖ ' * (not span.ok)}{span.name}",
+            "start": max(span.start, first) * 1000,
+            "end": span.end * 1000,
+            "took": f"{span.end - span.start:,.3f} s",
             "result": _result(span),
         }
         for number, span in enumerate(spans)
@@ -118,7 +130,7 @@ def _waterfall(spans: list[Row]) -> None:
     charts.draw(chart, 16 * len(rows), "The latest spans as a waterfall")
 
 
-def _work_log(entries: list[Row]) -> None:
+def _work_log(entries: Sequence[WorkLogEntry]) -> None:
     rows = [cells.of_work(entry) for entry in reversed(entries)]
     if rows:
         tables.table("work log", rows, rows_in_view=6)
@@ -126,18 +138,18 @@ def _work_log(entries: list[Row]) -> None:
         st.caption("It has reported no status or checkpoint. An agent can, by the SDK or MCP.")
 
 
-def _steps(steps: list[Row], visit: Session) -> None:
-    if not steps:
-        st.caption(f"None {visit.period}. A pane alone does not tell of calls.")
+def _events(events: Sequence[EventRow], session: Session) -> None:
+    if not events:
+        st.caption(f"None {session.period}. A pane alone does not tell of calls.")
         return
     rows = [
         {
-            "at": step["at"] * 1000,
-            "kind": step["kind"].replace("_", " "),
-            "name": step["name"] or "",
-            "result": _result(step),
+            "at": event.at * 1000,
+            "kind": event.kind.replace("_", " "),
+            "name": event.name or "",
+            "result": _result(event),
         }
-        for step in steps
+        for event in events
     ]
     shapes = {"domain": list(_RESULTS), "range": ["circle", "triangle-down"]}
     chart = (
@@ -155,14 +167,14 @@ def _steps(steps: list[Row], visit: Session) -> None:
     charts.draw(chart, charts.LANE_PX * kinds, "Calls and messages in time")
     listed = [
         {
-            "Time": local_time(iso_time(step["at"]) or ""),
+            "Time": local_time(iso_time(event.at) or ""),
             "Kind": row["kind"],
-            "Name": step["name"],
-            "Result": None if step["ok"] is None else row["result"],
-            "Took": step["started_at"] and duration(step["at"] - step["started_at"]),
-            "Sub-agent": step["subagent"],
-            "Text": step["detail"],
+            "Name": event.name,
+            "Result": None if event.ok is None else row["result"],
+            "Took": event.started_at and duration(event.at - event.started_at),
+            "Sub-agent": event.subagent,
+            "Text": event.detail,
         }
-        for step, row in zip(steps, rows, strict=True)
+        for event, row in zip(events, rows, strict=True)
     ]
     tables.table("steps", listed[::-1], rows_in_view=6)

@@ -1,11 +1,13 @@
-"""How well is it doing its job?"""
+"""The KPIs page: each KPI against its target, over time, by kind of incident and by instance."""
+
+from dataclasses import replace
 
 import altair as alt
 import streamlit as st
 
-from fleetward_core.client import Row
 from fleetward_core.formatting import cells
 from fleetward_core.text import duration, iso_time
+from fleetward_core.views.kpis import Kpi, KpiPoint, KpisView
 from fleetward_dashboards import charts, panels, tables
 from fleetward_dashboards.session import Session
 
@@ -25,45 +27,45 @@ _VERDICTS = {
 }
 
 
-def draw(visit: Session) -> None:
-    view = visit.view("kpis")
+def draw(session: Session) -> None:
+    view = session.view(KpisView)
     with st.grid(4, min_column_width=250):
-        for kpi in view["kpis"]:
-            with st.card(kpi["label"], caption=_MEANINGS.get(kpi["name"])):
-                _card(kpi, [point for point in view["trend"] if point["name"] == kpi["name"]])
+        for kpi in view.kpis:
+            with st.card(kpi.label, caption=_MEANINGS.get(kpi.name)):
+                _card(kpi, [point for point in view.trend if point.name == kpi.name])
     panels.heading("By kind of incident")
-    if view["by_kind"]:
-        tables.table("kinds", [_of_kind(*pair) for pair in view["by_kind"].items()])
+    if view.by_kind:
+        tables.table("kinds", [_of_kind(*pair) for pair in view.by_kind.items()])
     else:
-        st.caption(f"No incidents {visit.period}.")
-    if view["by_instance"]:
+        st.caption(f"No incidents {session.period}.")
+    if view.by_instance:
         panels.heading("Least productive instances")
-        rows = [_of_instance(*pair) for pair in view["by_instance"].items()]
-        tables.table("instances", rows, opens=("instance", list(view["by_instance"])))
+        rows = [_of_instance(*pair) for pair in view.by_instance.items()]
+        tables.table("instances", rows, opens=("instance", list(view.by_instance)))
 
 
-def _card(kpi: Row, trend: list[Row]) -> None:
+def _card(kpi: Kpi, trend: list[KpiPoint]) -> None:
     shown = cells.of_kpi(kpi)
     with st.container(gap=None):
         with st.container(horizontal=True, vertical_alignment="center"):
-            st.metric(kpi["label"], shown["Value"], label_visibility="collapsed", width="content")
+            st.metric(kpi.label, shown["Value"], label_visibility="collapsed", width="content")
             st.markdown(_VERDICTS[shown["Met"]].format(f"\\{shown['Target']}"))
         spread = ""
-        if kpi["median"] is not None:
-            spread = f" · median {duration(kpi['median'])} · p90 {duration(kpi['p90'])}"
-        st.caption(kpi["basis"] + spread)
-    if points := [point for point in trend if point["value"] is not None]:
-        _trend(kpi, points, (trend[0]["at"], trend[-1]["at"]))
+        if kpi.median is not None and kpi.p90 is not None:
+            spread = f" · median {duration(kpi.median)} · p90 {duration(kpi.p90)}"
+        st.caption(kpi.basis + spread)
+    if points := [point for point in trend if point.value is not None]:
+        _trend(kpi, points, (trend[0].at, trend[-1].at))
 
 
-def _trend(kpi: Row, points: list[Row], period: tuple[float, float]) -> None:
-    is_share = kpi["unit"] == "share"
+def _trend(kpi: Kpi, points: list[KpiPoint], period: tuple[float, float]) -> None:
+    is_share = kpi.unit == "share"
     rows = [
         {
-            "at": point["at"] * 1000,
-            "value": point["value"],
-            "figure": cells.of_kpi(kpi | point)["Value"],
-            "basis": point["basis"],
+            "at": point.at * 1000,
+            "value": point.value,
+            "figure": cells.of_kpi(replace(kpi, value=point.value))["Value"],
+            "basis": point.basis,
         }
         for point in points
     ]
@@ -84,39 +86,39 @@ def _trend(kpi: Row, points: list[Row], period: tuple[float, float]) -> None:
             ],
         )
     )
-    target = alt.Chart(tables.as_frame([{"value": kpi["target"]}]))
+    target = alt.Chart(tables.as_frame([{"value": kpi.target}]))
     rule = target.mark_rule(color=charts.GREY, strokeDash=[4, 3]).encode(y=alt.Y("value:Q"))
-    charts.draw(line + rule, 70, f"{kpi['label']} over time, with its target as a dashed line")
+    charts.draw(line + rule, 70, f"{kpi.label} over time, with its target as a dashed line")
 
 
-def _figure(kpi: Row) -> str:
+def _figure(kpi: Kpi) -> str:
     shown = cells.of_kpi(kpi)
     return {"yes": "✓ ", "no": "✖ ", "": ""}[shown["Met"]] + shown["Value"]
 
 
-def _of_kind(kind: str, kpis: list[Row]) -> Row:
+def _of_kind(kind: str, kpis: list[Kpi]) -> cells.Cells:
     row = {"Kind": kind}
     for kpi in kpis:
-        label = kpi["label"].removesuffix(f", {kind}")
+        label = kpi.label.removesuffix(f", {kind}")
         row[label] = _counted(kpi)
-        if kpi["unit"] == "seconds":
-            times = [kpi["median"], kpi["p90"]] if kpi["samples"] else []
+        if kpi.unit == "seconds":
+            times = [time_s for time_s in (kpi.median, kpi.p90) if time_s is not None]
             row[f"{label} median, p90"] = ", ".join(map(duration, times)) or "-"
     return row
 
 
-def _counted(kpi: Row) -> str:
-    counts = [f"n = {kpi['samples']:,}"] * bool(kpi["samples"])
-    if kpi["unrecovered"]:
-        counts.append(f"{kpi['unrecovered']:,} not recovered")
+def _counted(kpi: Kpi) -> str:
+    counts = [f"n = {kpi.samples:,}"] * bool(kpi.samples)
+    if kpi.unrecovered:
+        counts.append(f"{kpi.unrecovered:,} not recovered")
     return _figure(kpi) + (f"  ({', '.join(counts)})" if counts else "")
 
 
-def _of_instance(name: str, kpis: list[Row]) -> Row:
-    by_name = {kpi["name"]: kpi for kpi in kpis}
+def _of_instance(name: str, kpis: list[Kpi]) -> cells.Cells:
+    by_name = {kpi.name: kpi for kpi in kpis}
     return {
         "Instance": name,
         "Productive time": _figure(by_name["productive_time"]),
         "Uptime": _figure(by_name["uptime"]),
-        "Based on": by_name["productive_time"]["basis"],
+        "Based on": by_name["productive_time"].basis,
     }

@@ -1,4 +1,4 @@
-"""Who works for whom, who waits for whom, and is the work spread evenly?"""
+"""The Network page: parents and children, waits, load, the task board and stage health."""
 
 import html
 import json
@@ -7,10 +7,12 @@ from collections.abc import Sequence
 import altair as alt
 import streamlit as st
 
-from fleetward_core.client import Row
 from fleetward_core.formatting import cells
 from fleetward_core.formatting.state_symbols import marked
 from fleetward_core.text import counted, inert
+from fleetward_core.views import parse
+from fleetward_core.views.network import InstanceLoad, NetworkView, ParentLink, WaitLink
+from fleetward_core.views.stages import StageHealthRow
 from fleetward_dashboards import charts, panels, tables
 from fleetward_dashboards.session import Session, connect
 from fleetward_dashboards.tabs import board
@@ -24,75 +26,74 @@ _NEEDS_A_DAEMON = "This is known only while the daemon runs."
 _Node = tuple[str, str]  # an instance's name, and that of a sub-agent within it or ""
 
 
-def draw(visit: Session) -> None:
-    view = visit.view("network")
+def draw(session: Session) -> None:
+    view = session.view(NetworkView)
     left, right = st.columns(2, gap="medium")
     with left:
-        _family(view["family"], view["states"])
+        _parents(view.family, view.states)
     with right:
-        _waits(view["waits"], view["states"], visit)
+        _waits(view.waits, view.states, session)
     panels.heading("Load balance")
-    if view["load"]:
-        _load(view["load"])
+    if view.load:
+        _load(view.load)
     else:
-        st.caption("No instance is open." if visit.is_live else _NEEDS_A_DAEMON)
-    board.draw(board.read(visit))
-    _stages(json.loads(connect().request("GET", "stages")))
+        st.caption("No instance is open." if session.is_live else _NEEDS_A_DAEMON)
+    board.draw(board.read(session))
+    _stages(parse(list[StageHealthRow], json.loads(connect().request("GET", "stages"))))
 
 
-def _stages(stages: list[Row]) -> None:
+def _stages(stages: list[StageHealthRow]) -> None:
     panels.heading("Stage health")
     if not stages:
         st.caption("No supervised pipeline has run.")
         return
     rows = [
-        cells.of_stage(row) | {"Health": f"{_HEALTH_MARKS[row['health']]} {row['health']}"}
+        cells.of_stage(row) | {"Health": f"{_HEALTH_MARKS[row.health]} {row.health}"}
         for row in stages
     ]
     tables.table("stages", rows)
 
 
-def _family(links: list[Row], states: Row) -> None:
+def _parents(links: list[ParentLink], states: dict[str, str]) -> None:
     panels.heading("Parents and children")
     if not links:
         st.caption("No instance has named a parent or a lead, or used a sub-agent.")
         return
     edges = [
         (
-            (link["parent"], ""),
-            (link["parent"], link["child"]) if link["is_subagent"] else (link["child"], ""),
+            (link.parent, ""),
+            (link.parent, link.child) if link.is_subagent else (link.child, ""),
             "",
         )
         for link in links
     ]
     _graph(edges, states)
     if len(links) > _EDGES_DRAWN:
-        rows = [{"Parent": link["parent"], "Child": link["child"]} for link in links]
-        tables.table("family", rows, rows_in_view=6)
+        rows = [{"Parent": link.parent, "Child": link.child} for link in links]
+        tables.table("parents", rows, rows_in_view=6)
 
 
-def _waits(waits: list[Row], states: Row, visit: Session) -> None:
+def _waits(waits: list[WaitLink], states: dict[str, str], session: Session) -> None:
     panels.heading("Who waits for whom")
     if not waits:
-        st.caption("Nobody waits for a peer." if visit.is_live else _NEEDS_A_DAEMON)
+        st.caption("Nobody waits for a peer." if session.is_live else _NEEDS_A_DAEMON)
         return
-    waits = sorted(waits, key=lambda wait: not wait["in_ring"])
-    if in_rings := sum(wait["in_ring"] for wait in waits):
-        st.error(f"⇄ In a cycle, which cannot end by itself: {counted(in_rings, 'instance')}.")
-    ring = f'color="{charts.RED}", fontcolor="{charts.RED}", penwidth=2.5, label=" cycle "'
+    waits = sorted(waits, key=lambda wait: not wait.in_ring)
+    if in_cycles := sum(wait.in_ring for wait in waits):
+        st.error(f"⇄ In a cycle, which cannot end by itself: {counted(in_cycles, 'instance')}.")
+    cycle_style = f'color="{charts.RED}", fontcolor="{charts.RED}", penwidth=2.5, label=" cycle "'
     _graph(
-        [((w["waiter"], ""), (w["awaited"], ""), ring if w["in_ring"] else "") for w in waits],
+        [((w.waiter, ""), (w.awaited, ""), cycle_style if w.in_ring else "") for w in waits],
         states,
     )
     if len(waits) > _EDGES_DRAWN:
         rows = [
-            {"Instance": w["waiter"], "Waits for": w["awaited"], "In a cycle": w["in_ring"]}
-            for w in waits
+            {"Instance": w.waiter, "Waits for": w.awaited, "In a cycle": w.in_ring} for w in waits
         ]
         tables.table("waits", rows, rows_in_view=6)
 
 
-def _graph(edges: Sequence[tuple[_Node, _Node, str]], states: Row) -> None:
+def _graph(edges: Sequence[tuple[_Node, _Node, str]], states: dict[str, str]) -> None:
     """Names appear only as quoted labels, so none can add a link or an image to the drawing."""
     drawn = edges[:_EDGES_DRAWN]
     nodes = {node: f"n{n}" for n, node in enumerate(end for *ends, _ in drawn for end in ends)}
@@ -118,21 +119,21 @@ def _quoted(name: str) -> str:
     return html.escape(inert(short)).replace("\\", "\\\\")
 
 
-def _load(load: list[Row]) -> None:
-    load = sorted(load, key=lambda row: (-(row["queued"] or 0), -(row["busy_ratio"] or 0)))
+def _load(load: list[InstanceLoad]) -> None:
+    load = sorted(load, key=lambda row: (-(row.queued or 0), -(row.busy_ratio or 0)))
     if len(load) > _LOADS_DRAWN:
         half = _LOADS_DRAWN // 2
         st.caption(f"The {half} most and the {half} least loaded, of {len(load):,}.")
         load = load[:half] + load[-half:]
     rows = [
         {
-            "instance": row["instance"],
-            "busy": row["busy_ratio"] or 0,
+            "instance": row.instance,
+            "busy": row.busy_ratio or 0,
             "note": " · ".join(
                 [
-                    "busy: no data" if row["busy_ratio"] is None else f"{row['busy_ratio']:.0%}",
-                    marked(row["state"]),
-                    *([] if row["queued"] is None else [f"{row['queued']:,} queued"]),
+                    "busy: no data" if row.busy_ratio is None else f"{row.busy_ratio:.0%}",
+                    marked(row.state),
+                    *([] if row.queued is None else [f"{row.queued:,} queued"]),
                 ]
             ),
         }

@@ -1,4 +1,4 @@
-"""The read and control API, which `DaemonClient` speaks. It is private to fleetward."""
+"""The routes that `DaemonClient` calls to read and control the daemon. They are not public."""
 
 import asyncio
 import json
@@ -21,6 +21,7 @@ from fleetward.federation.relay import Relay
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.incidents import Incident
+from fleetward_core.views import View
 from fleetward_core.vocabulary import FLEET, Mode, Verdict
 from fleetward_supervisor.loop import Supervisor
 
@@ -38,7 +39,7 @@ def routes(
     supervisor: Supervisor,
     importer: Importer,
     about: Callable[[], Row],
-    pulse: Callable[[], Row],
+    daemon_status: Callable[[], View],
     relay: Relay,
 ) -> list[Route]:
     def incidents(request: Request, _: bytes) -> list[Row]:
@@ -65,7 +66,7 @@ def routes(
         route("POST", "/incidents", add_past),
         route("GET", "/incidents/{id:int}", lambda r, _: queries.incident(r.path_params["id"])),
         route("GET", "/about", lambda *_: about(), is_urgent=True),
-        route("GET", "/views/pulse", lambda *_: pulse(), is_urgent=True),
+        route("GET", "/views/pulse", lambda *_: vars(daemon_status()), is_urgent=True),
         route("GET", "/status", lambda r, _: queries.status(r.query_params.get("all") == "1")),
         route("GET", "/incidents", incidents),
         route("GET", "/kpis", lambda *_: queries.kpis()),
@@ -79,7 +80,7 @@ def _overrides(queries: Queries, supervisor: Supervisor) -> Callable[[Request, b
     lookups = ThreadPoolExecutor(1, "lookup")
 
     def is_unknown(instance: str) -> bool:
-        """Only the store can tell, and a pause must not depend on the store."""
+        """False if the store is slow or fails, because a pause must work without the store."""
         if instance in supervisor.open_instances or instance in supervisor.overrides.paused():
             return False
         lookup = lookups.submit(queries.instances)
@@ -87,7 +88,7 @@ def _overrides(queries: Queries, supervisor: Supervisor) -> Callable[[Request, b
             return all(row["instance"] != instance for row in lookup.result(_LOOKUP_S))
         except Exception as error:
             lookup.cancel()
-            log.warning("%r is taken as a name, as the store gave no list: %r", instance, error)
+            log.warning("accepting %r unchecked, as the store did not answer: %r", instance, error)
             return False
 
     def steer(_: Request, body: bytes) -> Row:
@@ -109,17 +110,17 @@ def _overrides(queries: Queries, supervisor: Supervisor) -> Callable[[Request, b
 def route(
     method: str, path: str, work: Callable[[Request, bytes], object], is_urgent: bool = False
 ) -> Route:
-    """`work` runs in a thread, and returns an Arrow stream or anything that JSON can hold.
+    """A route that runs `work` in a thread. `work` returns Arrow bytes or a JSON value.
 
-    An urgent route has threads of its own, as requests that wait for the store can fill the pool.
+    An urgent route has its own threads, as requests that wait for the store can fill the pool.
     """
-    own = ThreadPoolExecutor(_URGENT_THREADS, "urgent") if is_urgent else None
+    pool = ThreadPoolExecutor(_URGENT_THREADS, "urgent") if is_urgent else None
 
     async def endpoint(request: Request) -> Response:
         try:
             call = partial(work, request, await request.body())
             result = await (
-                asyncio.wrap_future(own.submit(call)) if own else run_in_threadpool(call)
+                asyncio.wrap_future(pool.submit(call)) if pool else run_in_threadpool(call)
             )
         except FleetwardError as error:
             return PlainTextResponse(str(error), HTTPStatus.BAD_REQUEST)

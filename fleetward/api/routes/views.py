@@ -1,4 +1,4 @@
-"""The API's route to the views."""
+"""Lists the views by name, and serves each as JSON at `/views/NAME`."""
 
 from collections.abc import Callable, Mapping
 from http import HTTPStatus
@@ -20,34 +20,40 @@ from fleetward.api.views import (
     status_bar,
 )
 from fleetward.api.views.source import Scope, ViewContext
-from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
+from fleetward_core.views import View
+from fleetward_core.views.fleet import FleetView
+from fleetward_core.views.incident import IncidentView
+from fleetward_core.views.instance import InstanceView, ScreenView
+from fleetward_core.views.kpis import KpisView
+from fleetward_core.views.models import ModelsView
+from fleetward_core.views.network import NetworkView
+from fleetward_core.views.report import ReportView
+from fleetward_core.views.signals import SignalsView
+from fleetward_core.views.status import DaemonStatus, FleetStatus
 
-_VIEWS: dict[str, Callable[[ViewContext, Scope], Row]] = {
-    view.__name__: view
-    for view in (
-        status_bar.pulse,
-        status_bar.headline,
-        fleet.fleet,
-        kpis.kpis,
-        incident.incident,
-        instance.instance,
-        instance.screen,
-        network.network,
-        models.models,
-        report.report,
-        signals.signals,
-    )
+_BUILDERS: dict[str, Callable[[ViewContext, Scope], View]] = {
+    DaemonStatus.NAME: status_bar.daemon_status,
+    FleetStatus.NAME: status_bar.fleet_status,
+    FleetView.NAME: fleet.fleet,
+    KpisView.NAME: kpis.kpis,
+    IncidentView.NAME: incident.incident,
+    InstanceView.NAME: instance.instance,
+    ScreenView.NAME: instance.screen,
+    NetworkView.NAME: network.network,
+    ModelsView.NAME: models.models,
+    ReportView.NAME: report.report,
+    SignalsView.NAME: signals.signals,
 }
 
 
-def make_view(source: ViewContext, name: str, choices: Mapping[str, str]) -> Row:
-    if name not in _VIEWS:
+def make_view(context: ViewContext, name: str, choices: Mapping[str, str]) -> View:
+    if name not in _BUILDERS:
         raise FleetwardError(f"there is no view {name!r}; restart the daemon if it is older")
-    return _VIEWS[name](source, Scope.of(choices, source.queries.clock()))
+    return _BUILDERS[name](context, Scope.of(choices, context.queries.clock()))
 
 
-def views_route(make: Callable[[str, Mapping[str, str]], Row]) -> Route:
+def views_route(make: Callable[[str, Mapping[str, str]], View]) -> Route:
     def endpoint(request: Request) -> Response:  # not async, so it runs in a thread
         try:
             view = make(request.path_params["name"], request.query_params)

@@ -1,5 +1,5 @@
-"""What the dashboard's pages and the summaries show, as values that are ready for JSON.
+"""Builds the views that the dashboard's pages and the CLI's summaries show.
 
-A view is a function of a `Source` and a `Scope`. Times are Unix seconds, except in the rows that
-`Reports` makes.
+Each view is built by a function of a `ViewContext` and a `Scope`. Their types are defined in
+`fleetward_core.views`, and `api/routes/views.py` lists and serves them.
 """

@@ -1,66 +1,77 @@
-"""The fleet at a glance."""
+"""Builds the Fleet page's view, and the lists and totals that other views share with it."""
 
+from dataclasses import replace
+
+from fleetward.api.queries import InstanceRecord
 from fleetward.api.views.source import AMONG_NAMES, SINCE, Scope, ViewContext
 from fleetward.api.views.status_bar import needs_you
 from fleetward.api.views.timeline import timeline
-from fleetward_core.client import Row
 from fleetward_core.formatting.state_symbols import STATE_MARKS
+from fleetward_core.views.fleet import FleetView, IncidentCount, ListedInstance, Spending
+from fleetward_core.views.status import IncidentRow
 
 _INSTANCES_SHOWN = 2000
 _INCIDENTS_SHOWN = 200
 _LANES = 20
-_RANKS = {state: rank for rank, state in enumerate(STATE_MARKS)}
+IN_PERIOD = f"(closed_at IS NULL OR closed_at >= {SINCE}) AND {AMONG_NAMES}"
+_RANKS: dict[str, int] = {state: rank for rank, state in enumerate(STATE_MARKS)}
 
 
-def fleet(source: ViewContext, scope: Scope) -> Row:
-    known = source.queries.instances()
-    names, rows = scope.names(known), listed(source, scope, known)
-    trends = source.live.trends if source.live else {}
-    by_name = {row["instance"]: row for row in known}
-    return {
-        "needs_you": needs_you(source),
-        "problems": source.live.about()["problems"] if source.live else [],
-        "known": len(known),
-        "matching": len(rows),
-        "instances": [
-            row | {"trend": list(trends.get(row["instance"], ()))}
+def fleet(context: ViewContext, scope: Scope) -> FleetView:
+    known = context.queries.instance_records()
+    names, rows = scope.names(known), listed_instances(context, scope, known)
+    trends = context.live.trends if context.live else {}
+    by_name = {record.instance: record for record in known}
+    return FleetView(
+        needs_you=needs_you(context),
+        problems=context.live.about()["problems"] if context.live else [],
+        known=len(known),
+        matching=len(rows),
+        instances=[
+            replace(row, trend=list(trends.get(row.instance, ())))
             for row in rows[:_INSTANCES_SHOWN]
         ],
-        "timeline": timeline(source, scope, [by_name[row["instance"]] for row in rows[:_LANES]]),
-        "incidents": incidents(source, scope, names),
-        "incident_counts": incident_counts(source, scope, names),
-        "spending": spending(source, scope, names),
-    }
+        timeline=timeline(context, scope, [by_name[row.instance] for row in rows[:_LANES]]),
+        incidents=incidents(context, scope, names),
+        incident_counts=incident_counts(context, scope, names),
+        spending=spending(context, scope, names),
+    )
 
 
-def listed(source: ViewContext, scope: Scope, known: list[Row]) -> list[Row]:
-    """Status rows of those that are open or were heard from in the period, the worst first."""
+def listed_instances(
+    context: ViewContext, scope: Scope, known: list[InstanceRecord]
+) -> list[ListedInstance]:
+    """The instances that are open or were seen in the period, worst state first."""
     chosen = [
-        row
-        for row in known
-        if scope.covers(row) and (row["is_open"] or (row["last_seen_at"] or 0) >= scope.since)
+        record
+        for record in known
+        if scope.covers(record) and (record.is_open or (record.last_seen_at or 0) >= scope.since)
     ]
-    chosen.sort(key=lambda row: 0 if row["is_open"] else -(row["last_seen_at"] or 0))
-    rows = [source.queries.status_row(row) | {"is_open": row["is_open"]} for row in chosen]
-    return sorted(rows, key=lambda row: (not row["is_open"], row["is_open"] * _RANKS[row["state"]]))
+    chosen.sort(key=lambda record: 0 if record.is_open else -(record.last_seen_at or 0))
+    rows = [listed_instance(context, record) for record in chosen]
+    return sorted(rows, key=lambda row: (not row.is_open, row.is_open * _RANKS[row.state]))
 
 
-IN_PERIOD = f"(closed_at IS NULL OR closed_at >= {SINCE}) AND {AMONG_NAMES}"
+def listed_instance(context: ViewContext, record: InstanceRecord) -> ListedInstance:
+    return ListedInstance(**vars(context.queries.status_of(record)), is_open=record.is_open)
 
 
-def incidents(source: ViewContext, scope: Scope, names: list[str] | None) -> list[Row]:
-    """Open ones first, and then the newest."""
-    rows = source.queries.incidents_where(
+def incidents(context: ViewContext, scope: Scope, names: list[str] | None) -> list[IncidentRow]:
+    """The incidents of the period: open ones first, then the newest."""
+    rows = context.queries.incidents_where(
         f"{IN_PERIOD} ORDER BY closed_at IS NOT NULL, detected_at DESC LIMIT {_INCIDENTS_SHOWN}",
         since=scope.since,
         names=names,
     )
-    rows.sort(key=lambda row: (row["closed_at"] is None, row["detected_at"]), reverse=True)
+    rows.sort(key=lambda row: (row.closed_at is None, row.detected_at), reverse=True)
     return rows
 
 
-def incident_counts(source: ViewContext, scope: Scope, names: list[str] | None) -> list[Row]:
-    return source.rows(
+def incident_counts(
+    context: ViewContext, scope: Scope, names: list[str] | None
+) -> list[IncidentCount]:
+    return context.rows(
+        IncidentCount,
         f"""SELECT kind, CASE WHEN outcome IS NULL THEN 'open' WHEN verdict = 'wrong'
                 THEN 'dismissed' ELSE outcome END AS outcome, count(*) AS count
             FROM incidents WHERE {IN_PERIOD} GROUP BY ALL ORDER BY count DESC, kind, outcome""",
@@ -69,17 +80,19 @@ def incident_counts(source: ViewContext, scope: Scope, names: list[str] | None) 
     )
 
 
-def spending(source: ViewContext, scope: Scope, names: list[str] | None) -> Row:
-    """Within the period, unlike an instance's totals. A call of no known price adds no cost."""
-    [own] = source.rows(
+def spending(context: ViewContext, scope: Scope, names: list[str] | None) -> Spending:
+    remote = context.queries.remote_names()  # their events are in their own hosts' stores
+    [totals] = context.rows(
+        Spending,
         f"""SELECT sum(cost_usd) AS cost_usd, sum(input_tokens)::BIGINT AS input_tokens,
                 sum(output_tokens)::BIGINT AS output_tokens,
                 coalesce(bool_or(cost_estimated), false) AS is_estimated,
-                count(*) FILTER (cost_usd IS NULL AND output_tokens > 0) AS unpriced_calls
+                count(*) FILTER (cost_usd IS NULL AND output_tokens > 0) AS unpriced_calls,
+                $has_remote::BOOLEAN AS is_of_this_host_alone
             FROM events WHERE received_at >= {SINCE} {"" if names is None else "AND " + AMONG_NAMES}
         """,
         since=scope.since,
+        has_remote=bool(remote if names is None else remote & set(names)),
         **({} if names is None else {"names": names}),
     )
-    others = {row["instance"] for row in source.queries.elsewhere()}  # their events stay with them
-    return own | {"is_of_this_host_alone": bool(others if names is None else others & set(names))}
+    return totals

@@ -1,4 +1,4 @@
-"""The KPIs of a period: whole, over time, by kind of incident and by instance."""
+"""Builds the KPIs page's view: overall, over time, by kind of incident and by instance."""
 
 from dataclasses import dataclass
 
@@ -6,8 +6,8 @@ import polars as pl
 
 from fleetward.api.views.fleet import IN_PERIOD
 from fleetward.api.views.source import AMONG_NAMES, SINCE, Scope, ViewContext
-from fleetward_analytics.kpis import Kpi, of_states, of_troubles, troubles_of
-from fleetward_core.client import Row
+from fleetward_analytics.kpis import of_states, of_troubles, troubles_of
+from fleetward_core.views.kpis import Kpi, KpiPoint, KpisView
 from fleetward_core.vocabulary import State
 
 _TREND_POINTS = 8
@@ -15,13 +15,15 @@ _INSTANCES_SHOWN = 10
 
 
 @dataclass(frozen=True)
-class Period:
+class KpiPeriod:
+    """The incidents and state intervals of a period, from which its KPIs are computed."""
+
     troubles: pl.DataFrame
     states: pl.DataFrame
 
     @classmethod
-    def load(cls, source: ViewContext, since: float, names: list[str] | None) -> "Period":
-        database, chosen = source.queries.database, {"since": since, "names": names}
+    def load(cls, context: ViewContext, since: float, names: list[str] | None) -> "KpiPeriod":
+        database, chosen = context.queries.database, {"since": since, "names": names}
         incidents = database.select("incidents", f"WHERE {IN_PERIOD}", **chosen)
         decisions = database.read(
             """SELECT incident_id, action, status, answered_at, worked, epoch(acted_at) AS acted_at
@@ -36,40 +38,36 @@ class Period:
         troubles = troubles_of(pl.DataFrame(incidents), pl.DataFrame(decisions))
         return cls(troubles, pl.DataFrame(states))
 
-    def kpis(self) -> list[Row]:
-        return _rows([*of_troubles(self.troubles), *of_states(self.states)])
+    def kpis(self) -> list[Kpi]:
+        return [*of_troubles(self.troubles), *of_states(self.states)]
 
-    def between(self, start: float, end: float) -> "Period":
-        """An incident belongs to the part in which it was detected."""
+    def between(self, start: float, end: float) -> "KpiPeriod":
+        """A part of the period. An incident belongs to the part in which it was detected."""
         times = pl.col("started_at", "ended_at")
         states = self.states.filter(pl.col("ended_at") > start, pl.col("started_at") < end)
         troubles = self.troubles.filter(pl.col("detected_at").is_between(start, end, "right"))
-        return Period(troubles, states.with_columns(times.clip(start, end)))
+        return KpiPeriod(troubles, states.with_columns(times.clip(start, end)))
 
 
-def kpis(source: ViewContext, scope: Scope) -> Row:
-    names = None if scope.is_everywhere else scope.names(source.queries.instances())
-    period = Period.load(source, scope.since, names)
-    return {
-        "kpis": period.kpis(),
-        "trend": _trend(period, scope),
-        "by_kind": {
-            kind: _rows(of_troubles(period.troubles.filter(kind=kind), kind))
+def kpis(context: ViewContext, scope: Scope) -> KpisView:
+    names = None if scope.is_everywhere else scope.names(context.queries.instance_records())
+    period = KpiPeriod.load(context, scope.since, names)
+    return KpisView(
+        kpis=period.kpis(),
+        trend=_trend(period, scope),
+        by_kind={
+            kind: of_troubles(period.troubles.filter(kind=kind), kind)
             for kind in sorted(period.troubles["kind"].unique())
         },
-        "by_instance": {
-            name: _rows(of_states(period.states.filter(instance=name)))
+        by_instance={
+            name: of_states(period.states.filter(instance=name))
             for name in _least_productive(period.states)
         },
-    }
+    )
 
 
-def _rows(kpis: list[Kpi]) -> list[Row]:
-    return [vars(kpi) for kpi in kpis]
-
-
-def _trend(period: Period, scope: Scope) -> list[Row]:
-    """Over the part of the period for which there is anything."""
+def _trend(period: KpiPeriod, scope: Scope) -> list[KpiPoint]:
+    """The KPIs in equal steps, over the part of the period that has data."""
     states = period.states
     times = pl.concat([period.troubles["detected_at"], states["started_at"], states["ended_at"]])
     if times.is_empty():
@@ -78,7 +76,7 @@ def _trend(period: Period, scope: Scope) -> list[Row]:
     first = max(first, scope.since) - 0.001
     step_s = (max(last, first) + 0.001 - first) / _TREND_POINTS
     return [
-        {"at": start + step_s / 2, **{key: kpi[key] for key in ("name", "value", "basis")}}
+        KpiPoint(at=start + step_s / 2, name=kpi.name, value=kpi.value, basis=kpi.basis)
         for start in (first + point * step_s for point in range(_TREND_POINTS))
         for kpi in period.between(start, start + step_s).kpis()
     ]

@@ -1,4 +1,4 @@
-"""What only a running daemon knows: its last tick, and the panes' screens."""
+"""The data for views that only a running daemon has: its last tick, and the panes' screens."""
 
 import time
 from collections import deque
@@ -20,16 +20,18 @@ _TICKS_PER_POINT = 3
 
 
 class LiveState:
+    """The running daemon's in-memory state. The decision loop updates it, and views read it."""
+
     def __init__(
         self,
-        watch: Evaluator,
+        evaluator: Evaluator,
         watcher: PaneWatcher | None,
         topology: Topology,
         queries: Queries,
         about: Callable[[], Row],
         gaps: GapLog,
     ) -> None:
-        self.watch = watch
+        self.evaluator = evaluator
         self._topology = topology
         self.about = about
         self.gaps = gaps
@@ -43,7 +45,7 @@ class LiveState:
 
     @contextmanager
     def tick(self) -> Iterator[None]:
-        """Around each tick of the decision loop."""
+        """Wraps a tick of the decision loop: times it, and saves screens and score trends."""
         began_at = time.monotonic()
         yield
         self._screens.keep_for_new_incidents(self._screen)
@@ -75,17 +77,17 @@ class LiveState:
         return tracker.screen if tracker else None
 
     def waits(self) -> dict[str, str]:
-        """Who waits for whom, on this host and on those that report to it."""
+        """Maps each waiting instance to the peer that it waits for, including on child hosts."""
         if self._topology.children.known:
             return self._topology.waits
         rows = self.features("waits_on")
         return {row["instance"]: row["waits_on"] for row in rows if row["waits_on"]}
 
     def host_modes(self) -> dict[str, str]:
-        """Of each host that reports here."""
+        """The mode of each child daemon."""
         return {host: child.snapshot.mode for host, child in self._topology.children.known.items()}
 
     def features(self, *columns: str) -> list[Row]:
-        """Of each open instance, at the last tick."""
-        scored = self.watch.scored
+        """The given feature columns of each open instance, at the last tick."""
+        scored = self.evaluator.scored
         return [] if scored.is_empty() else scored.select("instance", *columns).to_dicts()

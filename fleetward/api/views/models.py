@@ -1,4 +1,4 @@
-"""The model in use, and the evidence for trusting it and the remedies."""
+"""Builds the Models page's view: the trained models, and how detectors and remedies have done."""
 
 from functools import lru_cache
 
@@ -8,6 +8,15 @@ from fleetward.api.views.fleet import IN_PERIOD
 from fleetward.api.views.source import AMONG_NAMES, SINCE, Scope, ViewContext
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
+from fleetward_core.views import parse
+from fleetward_core.views.models import (
+    CalibrationPoint,
+    DetectorReviews,
+    DriftSummary,
+    ModelRow,
+    ModelsView,
+    RemedyCounts,
+)
 from fleetward_core.vocabulary import Action, DecisionStatus, Verdict
 from fleetward_models.forests import drift
 from fleetward_models.forests.model import Scorer
@@ -18,27 +27,29 @@ _CURVE_POINTS = 120
 _RAREST_SHOWN = 1e-5
 
 
-def models(source: ViewContext, scope: Scope) -> Row:
-    model, limits = source.model(), source.queries.settings.detect
-    names = None if scope.is_everywhere else scope.names(source.queries.instances())
+def models(context: ViewContext, scope: Scope) -> ModelsView:
+    model, limits = context.model(), context.queries.settings.detect
+    names = None if scope.is_everywhere else scope.names(context.queries.instance_records())
     chosen = {"since": scope.since, "names": names}
-    ticks, shares = source.live.watch.drift.shares() if source.live else (0, {})
-    return {
-        "in_use": model.name,
-        "shelf": shelved(ModelRegistry.of(source.home)),
+    ticks, shares = context.live.evaluator.drift.shares() if context.live else (0, {})
+    return ModelsView(
+        in_use=model.name,
+        shelf=parse(list[ModelRow], model_rows(ModelRegistry.of(context.home))),
         # Any scorer may raise the alarm, so each has an equal part of the rate.
-        "alarm_share": limits.false_alarm_rate / len(model.scorers),
-        "false_alarm_rate": limits.false_alarm_rate,
-        "calibration": [point for scorer in model.scorers for point in _calibration(scorer)],
-        "drift": {"ticks": ticks, "needed": drift.TICKS, "limit": drift.LIMIT, "shares": shares},
-        "detectors": source.rows(
+        alarm_share=limits.false_alarm_rate / len(model.scorers),
+        false_alarm_rate=limits.false_alarm_rate,
+        calibration=[point for scorer in model.scorers for point in _calibration(scorer)],
+        drift=DriftSummary(ticks=ticks, needed=drift.TICKS, limit=drift.LIMIT, shares=shares),
+        detectors=context.rows(
+            DetectorReviews,
             f"""SELECT detector, count(*) AS incidents, count(verdict) AS reviewed,
                     count(*) FILTER (verdict = '{Verdict.WRONG}') AS wrong
                 FROM incidents, unnest(detectors) AS each(detector) WHERE {IN_PERIOD}
                 GROUP BY ALL ORDER BY incidents DESC, detector""",
             **chosen,
         ),
-        "remedies": source.rows(
+        remedies=context.rows(
+            RemedyCounts,
             f"""SELECT ladder, client, action, count(worked) AS tried,
                     count(*) FILTER (worked) AS worked,
                     count(*) FILTER (status = '{DecisionStatus.REJECTED}') AS rejected
@@ -48,10 +59,11 @@ def models(source: ViewContext, scope: Scope) -> Row:
                 GROUP BY ALL HAVING tried + rejected > 0 ORDER BY tried DESC, ladder, action""",
             **chosen,
         ),
-    }
+    )
 
 
-def shelved(registry: ModelRegistry) -> list[Row]:
+def model_rows(registry: ModelRegistry) -> list[Row]:
+    """The JSON of `models list`. Each row has whatever training summary its model file holds."""
     rows = []
     for name in registry.names():
         row: Row = {"name": name, "in_use": name == registry.in_use(), "problem": None}
@@ -65,16 +77,18 @@ def shelved(registry: ModelRegistry) -> list[Row]:
 
 @lru_cache(maxsize=256)
 def _summary(registry: ModelRegistry, name: str) -> Row:
-    """A model's file is slow to read, and never changes."""
+    """Cached, because a model's file is slow to read and never changes."""
     model = registry.load(name)
     return model.summary | {"features": {scorer.name: scorer.inputs for scorer in model.scorers}}
 
 
-def _calibration(scorer: Scorer) -> list[Row]:
+def _calibration(scorer: Scorer) -> list[CalibrationPoint]:
     scores = np.linspace(min(scorer.peaks), 1, _CURVE_POINTS)
     peaks = np.array(scorer.peaks)
     return [
-        {"scorer": scorer.name, "score": score, "share": share, "seen": (peaks >= score).mean()}
+        CalibrationPoint(
+            scorer=scorer.name, score=score, share=share, seen=float((peaks >= score).mean())
+        )
         for score, share in zip(scores.tolist(), scorer.rarity(scores).tolist(), strict=True)
         if share >= _RAREST_SHOWN
     ]

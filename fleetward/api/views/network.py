@@ -1,47 +1,51 @@
-"""How the instances stand to one another."""
+"""Builds the Network page's view: parents and children, waits between peers, and load."""
 
 from collections.abc import Mapping
 
-from fleetward.api.views.fleet import listed
+from fleetward.api.views.fleet import listed_instances
 from fleetward.api.views.source import SINCE, Scope, ViewContext
-from fleetward_core.client import Row
 from fleetward_core.events import EventKind
+from fleetward_core.views.network import InstanceLoad, NetworkView, ParentLink, WaitLink
 
 
-def network(source: ViewContext, scope: Scope) -> Row:
-    known = source.queries.instances()
-    rows = {row["instance"]: row for row in listed(source, scope, known)}
-    waits = source.live.waits() if source.live else {}
-    queues = {row["instance"]: None for row in known if row["is_elsewhere"] and row["is_open"]}
-    if source.live:
-        queues |= {row["instance"]: row["queued"] for row in source.live.features("queued")}
-    in_rings = _in_rings(waits)
-    states = {row["instance"]: source.queries.status_row(row)["state"] for row in known}
-    topology = [
-        link for link in _topology(source, scope) if link["parent"] in rows or link["child"] in rows
+def network(context: ViewContext, scope: Scope) -> NetworkView:
+    known, live = context.queries.instance_records(), context.live
+    rows = {row.instance: row for row in listed_instances(context, scope, known)}
+    waits = live.waits() if live else {}
+    queues: dict[str, int | None] = {
+        r.instance: None for r in known if r.is_elsewhere and r.is_open
+    }
+    if live:
+        queues |= {row["instance"]: row["queued"] for row in live.features("queued")}
+    in_cycles = _in_cycles(waits)
+    parent_links = [
+        link for link in _parent_links(context, scope) if link.parent in rows or link.child in rows
     ]
-    shown = [
-        {"waiter": name, "awaited": peer, "in_ring": name in in_rings}
+    wait_links = [
+        WaitLink(waiter=name, awaited=peer, in_ring=name in in_cycles)
         for name, peer in waits.items()
         if name in rows or peer in rows
     ]
-    named = {value for link in (*topology, *shown) for value in link.values()}
-    return {
-        "family": topology,
-        "waits": shown,
-        "states": {name: state for name, state in states.items() if name in named},
-        "load": [
-            {key: rows[name][key] for key in ("instance", "state", "busy_ratio")}
-            | {"queued": queued}
+    named = {name for link in parent_links for name in (link.parent, link.child)}
+    named |= {name for link in wait_links for name in (link.waiter, link.awaited)}
+    return NetworkView(
+        family=parent_links,
+        waits=wait_links,
+        states={
+            r.instance: context.queries.status_of(r).state for r in known if r.instance in named
+        },
+        load=[
+            InstanceLoad(instance=name, state=row.state, busy_ratio=row.busy_ratio, queued=queued)
             for name, queued in queues.items()
-            if name in rows
+            if (row := rows.get(name))
         ],
-    }
+    )
 
 
-def _topology(source: ViewContext, scope: Scope) -> list[Row]:
-    """A sub-agent is no instance, so it is named after the one that it works for."""
-    return source.rows(
+def _parent_links(context: ViewContext, scope: Scope) -> list[ParentLink]:
+    """A sub-agent is not an instance, so its name is unique only under its parent."""
+    return context.rows(
+        ParentLink,
         f"""SELECT arg_max(name, seq) AS parent, instance AS child, false AS is_subagent
             FROM events
             WHERE kind IN $kinds AND name IS NOT NULL AND name <> instance
@@ -56,8 +60,8 @@ def _topology(source: ViewContext, scope: Scope) -> list[Row]:
     )
 
 
-def _in_rings(waits: Mapping[str, str]) -> set[str]:
-    """Dropping those for whom nobody waits, again and again, leaves the rings."""
+def _in_cycles(waits: Mapping[str, str]) -> set[str]:
+    """Repeatedly drops the instances that nobody waits for, which leaves only the cycles."""
     left = set(waits)
     while left != (awaited := left & {waits[name] for name in left}):
         left = awaited

@@ -1,40 +1,41 @@
-"""A period in summary. Its keys are public, as the JSON of `fleetward report`."""
+"""Builds the summary of a period that `fleetward report` prints."""
 
 from collections import Counter
 
-from fleetward.api.views.fleet import incident_counts, incidents, listed, spending
-from fleetward.api.views.kpis import Period
+from fleetward.api.views.fleet import incident_counts, incidents, listed_instances, spending
+from fleetward.api.views.kpis import KpiPeriod
 from fleetward.api.views.source import SINCE, Scope, ViewContext
 from fleetward.api.views.status_bar import needs_you
 from fleetward.gaps import GapLog
-from fleetward_core.client import Row
 from fleetward_core.text import iso_time
+from fleetward_core.views import parse
+from fleetward_core.views.report import GapRow, InstanceCost, ReportView
 
 _COSTLIEST = 5
 
 
-def report(source: ViewContext, scope: Scope) -> Row:
-    live = source.live
+def report(context: ViewContext, scope: Scope) -> ReportView:
+    live = context.live
     problems = live.about()["problems"] if live else []
-    gaps = live.gaps if live else GapLog.load(source.home)
-    return {
-        "since": iso_time(scope.since),
-        "until": iso_time(scope.now),
-        "is_watching": live is not None and not problems,
-        "problems": problems,
-        "gaps": gaps.rows(scope.since, scope.now),
-        "needs_you": needs_you(source),
-        "states": Counter(
-            row["state"] for row in listed(source, scope, source.queries.instances())
-        ),
-        "incident_counts": incident_counts(source, scope, None),
-        "incidents": incidents(source, scope, None),
-        "spending": spending(source, scope, None),
-        "costliest": source.rows(
+    gaps = live.gaps if live else GapLog.load(context.home)
+    instances = listed_instances(context, scope, context.queries.instance_records())
+    return ReportView(
+        since=iso_time(scope.since) or "",
+        until=iso_time(scope.now) or "",
+        is_watching=live is not None and not problems,
+        problems=problems,
+        gaps=parse(list[GapRow], gaps.rows(scope.since, scope.now)),
+        needs_you=needs_you(context),
+        states=dict(Counter(row.state for row in instances)),
+        incident_counts=incident_counts(context, scope, None),
+        incidents=incidents(context, scope, None),
+        spending=spending(context, scope, None),
+        costliest=context.rows(
+            InstanceCost,
             f"""SELECT instance, sum(cost_usd) AS cost_usd FROM events
                 WHERE received_at >= {SINCE} AND events.cost_usd > 0
                 GROUP BY instance ORDER BY 2 DESC, 1 LIMIT {_COSTLIEST}""",
             since=scope.since,
         ),
-        "kpis": Period.load(source, scope.since, None).kpis(),
-    }
+        kpis=KpiPeriod.load(context, scope.since, None).kpis(),
+    )

@@ -1,14 +1,15 @@
-"""What each open instance is known through, and what arrives that nothing understands."""
+"""Builds the view for `doctor`: each instance's sources of data, and unrecognised telemetry."""
 
 from fleetward.api.views.source import SINCE, Scope, ViewContext
-from fleetward_core.client import Row
 from fleetward_core.events import EventKind, Origin
+from fleetward_core.views.signals import InstanceSignals, SignalsView, UnmatchedService
 
 
-def signals(source: ViewContext, scope: Scope) -> Row:
-    names = [row["instance"] for row in source.queries.status()] if source.live else []
-    return {
-        "instances": source.rows(
+def signals(context: ViewContext, scope: Scope) -> SignalsView:
+    names = [row.instance for row in context.queries.statuses()] if context.live else []
+    return SignalsView(
+        instances=context.rows(
+            InstanceSignals,
             f"""SELECT instance,
                     bool_or(origin = '{Origin.PANE}') AS has_pane,
                     bool_or(origin = '{Origin.BOUND}') AS is_bound,
@@ -22,8 +23,9 @@ def signals(source: ViewContext, scope: Scope) -> Row:
             since=scope.since,
             names=names,
         ),
-        # An event has the times of the record that it was made from, or its service's name.
-        "unmatched": source.rows(
+        # A record was recognised if an event has its times, or has its service as the client.
+        unmatched=context.rows(
+            UnmatchedService,
             f"""WITH records AS (
                     SELECT service, name, received_at, occurred_at FROM spans
                     WHERE received_at >= {SINCE}
@@ -43,4 +45,4 @@ def signals(source: ViewContext, scope: Scope) -> Row:
                 GROUP BY service HAVING count(is_read) = 0 ORDER BY records DESC, service""",
             since=scope.since,
         ),
-    }
+    )

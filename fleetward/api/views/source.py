@@ -1,12 +1,11 @@
-"""What every view is made from, and the choices that narrow it."""
+"""The inputs of every view: where its data comes from, and the filters that narrow it."""
 
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeVar
 
-from fleetward.api.queries import Queries
-from fleetward_core.client import Row
+from fleetward.api.queries import InstanceRecord, Queries
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 
@@ -14,20 +13,27 @@ if TYPE_CHECKING:
     from fleetward.api.views.live import LiveState
     from fleetward_models.forests.model import Model
 
+_Row = TypeVar("_Row")
+
 
 @dataclass(frozen=True)
 class ViewContext:
+    """The store, the model in use and the running daemon, from which views are built."""
+
     home: Home
     queries: Queries
     model: "Callable[[], Model]"
     live: "LiveState | None" = None  # None when the store is read with no daemon
 
-    def rows(self, sql: str, **parameters: object) -> list[Row]:
-        return list(self.queries.database.read(sql, **parameters).to_pylist())
+    def rows(self, shape: type[_Row], sql: str, **parameters: object) -> list[_Row]:
+        """Runs a query whose columns are the fields of the dataclass `shape`."""
+        return [shape(**row) for row in self.queries.database.read(sql, **parameters).to_pylist()]
 
 
 @dataclass(frozen=True)
 class Scope:
+    """The period, project, host and subject that a view was requested for."""
+
     now: float
     since: float = 0.0
     project: str | None = None
@@ -49,12 +55,12 @@ class Scope:
     def is_everywhere(self) -> bool:
         return self.project is None and self.host is None
 
-    def covers(self, instance: Row) -> bool:
-        return self.project in (None, instance["project"]) and self.host in (None, instance["host"])
+    def covers(self, instance: InstanceRecord) -> bool:
+        return self.project in (None, instance.project) and self.host in (None, instance.host)
 
-    def names(self, instances: list[Row]) -> list[str] | None:
-        """None stands for all, so that incidents of the fleet or of a service are included."""
-        return None if self.is_everywhere else [r["instance"] for r in instances if self.covers(r)]
+    def names(self, instances: list[InstanceRecord]) -> list[str] | None:
+        """The instances in scope. None means all, and includes fleet and service incidents."""
+        return None if self.is_everywhere else [r.instance for r in instances if self.covers(r)]
 
 
 # For SQL that is given `Scope.names` as $names, and `Scope.since` as $since.

@@ -1,38 +1,43 @@
-"""Whether the fleet is being watched, and what waits for a person."""
+"""Builds the daemon's and the fleet's status, for the status bar, `status` and `doctor`."""
 
 from fleetward.api.views.source import Scope, ViewContext
-from fleetward_core.client import Row
+from fleetward_core.views import parse
+from fleetward_core.views.status import DaemonStatus, FleetStatus, IncidentRow
 from fleetward_core.vocabulary import DecisionStatus, Verdict
 
-_LEFT_TO_A_PERSON = (DecisionStatus.PROPOSED, DecisionStatus.SENT)
+_WAITING_FOR_A_PERSON = (DecisionStatus.PROPOSED, DecisionStatus.SENT)
 
 
-def pulse(source: ViewContext, scope: Scope) -> Row:
-    """For a running daemon. It reads nothing from the store, so it answers even if that is slow."""
-    assert source.live
-    late_s = scope.now - source.live.ticked_at
-    is_stale = late_s > source.queries.settings.blind_after_s
-    return {
-        **source.live.about(),
-        **source.queries.outline(),
-        "host_modes": source.live.host_modes(),
-        "is_live": True,
-        "stale_s": late_s if is_stale else None,
-    }
+def daemon_status(context: ViewContext, scope: Scope) -> DaemonStatus:
+    """Needs a running daemon. Reads nothing from the store, so it answers even if that is slow."""
+    assert context.live
+    late_s = scope.now - context.live.ticked_at
+    is_stale = late_s > context.queries.settings.blind_after_s
+    return parse(
+        DaemonStatus,
+        {
+            **context.live.about(),
+            **context.queries.outline(),
+            "host_modes": context.live.host_modes(),
+            "is_live": True,
+            "stale_s": late_s if is_stale else None,
+        },
+    )
 
 
-def headline(source: ViewContext, scope: Scope) -> Row:
-    fleet = {"instances": source.queries.status(), "needs_you": needs_you(source)}
-    return pulse(source, scope) | fleet
+def fleet_status(context: ViewContext, scope: Scope) -> FleetStatus:
+    instances, waiting = context.queries.statuses(), needs_you(context)
+    daemon = daemon_status(context, scope)
+    return FleetStatus(**vars(daemon), instances=instances, needs_you=waiting)
 
 
-def needs_you(source: ViewContext) -> list[Row]:
-    """The most urgent first. No filter applies, as none may hide these."""
+def needs_you(context: ViewContext) -> list[IncidentRow]:
+    """The incidents that wait for a person, most urgent first. No filter may hide them."""
     waiting = [
         row
-        for row in source.queries.incidents_where("closed_at IS NULL AND acknowledged_at IS NULL")
-        if row["verdict"] != Verdict.WRONG
-        and row["decisions"]
-        and row["decisions"][-1]["status"] in _LEFT_TO_A_PERSON
+        for row in context.queries.incidents_where("closed_at IS NULL AND acknowledged_at IS NULL")
+        if row.verdict != Verdict.WRONG
+        and row.decisions
+        and row.decisions[-1].status in _WAITING_FOR_A_PERSON
     ]
-    return sorted(waiting, key=lambda row: row["decisions"][-1]["priority"])
+    return sorted(waiting, key=lambda row: row.decisions[-1].priority)

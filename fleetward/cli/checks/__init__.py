@@ -1,4 +1,4 @@
-"""The checks of `fleetward doctor`. One that fails does not keep the others from running."""
+"""The checks of `fleetward doctor`. If one fails, the others still run."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,14 +12,16 @@ from fleetward_core.formatting import pauses
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
 from fleetward_core.text import duration
+from fleetward_core.views import fetch
+from fleetward_core.views.status import DaemonStatus
 
-__all__ = ["PROBLEM", "check_up"]
+__all__ = ["PROBLEM", "run_checks"]
 
-_PATIENCE_S = 5
-_STORE_PATIENCE_S = 30
+_TIMEOUT_S = 5
+_STORE_TIMEOUT_S = 30
 
 
-def check_up(config: Path | None, notify: bool) -> Iterator[CheckResult]:
+def run_checks(config: Path | None, notify: bool) -> Iterator[CheckResult]:
     home = Home.locate()
     try:
         settings = load_settings(home, config)
@@ -51,13 +53,13 @@ def _no_daemon(settings: Settings) -> Iterator[CheckResult]:
 
 
 def _daemon(client: DaemonClient) -> Iterator[CheckResult]:
-    pulse = client.within(_PATIENCE_S).view("pulse")
-    yield CheckResult(OK, f"the daemon is running on port {client.port}, in {pulse['mode']} mode")
-    for worry in (*pulse["problems"], *pulse["warnings"]):
-        yield CheckResult(PROBLEM, worry)
-    if pulse["stale_s"]:
+    status = fetch(client.within(_TIMEOUT_S), DaemonStatus)
+    yield CheckResult(OK, f"the daemon is running on port {client.port}, in {status.mode} mode")
+    for alert in (*status.problems, *status.warnings):
+        yield CheckResult(PROBLEM, alert)
+    if status.stale_s:
         remedy = "See the output of `up`. If the machine is overloaded, raise tick_s."
-        yield CheckResult(NOTE, f"the last tick ended {duration(pulse['stale_s'])} ago", remedy)
-    for name in pulse["paused"]:
+        yield CheckResult(NOTE, f"the last tick ended {duration(status.stale_s)} ago", remedy)
+    for name in status.paused:
         yield CheckResult(NOTE, f"acting is {pauses.in_words(name)}")
-    yield from agents.check(client.within(_STORE_PATIENCE_S), pulse["unread_screens"])
+    yield from agents.check(client.within(_STORE_TIMEOUT_S), status.unread_screens)

@@ -1,10 +1,12 @@
-"""Checks what is known of each agent, and what arrives that is not understood."""
+"""The `doctor` checks of each agent's sources of data, and of telemetry that no dialect reads."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from fleetward.cli.checks.result import NOTE, OK, PROBLEM, CheckResult
-from fleetward_core.client import DaemonClient, Row
+from fleetward_core.client import DaemonClient
 from fleetward_core.text import counted
+from fleetward_core.views import fetch
+from fleetward_core.views.signals import InstanceSignals, SignalsView
 
 _LAST_S = 3600
 _NAMES_SHOWN = 5
@@ -41,48 +43,49 @@ _NO_PRICE = CheckResult(
 )
 
 
-def check(client: DaemonClient, unread_screens: list[str]) -> Iterator[CheckResult]:
-    """Instances of which the same is true share a line."""
-    view = client.view("signals", last_s=_LAST_S)
-    if not view["instances"]:
+def check(client: DaemonClient, unread_screens: Sequence[str]) -> Iterator[CheckResult]:
+    """Instances with the same result share one line."""
+    view = fetch(client, SignalsView, last_s=_LAST_S)
+    if not view.instances:
         yield CheckResult(NOTE, "no agent is open", "Start one with `fleetward run -- claude`.")
     names_by_result: dict[CheckResult, list[str]] = {}
-    for row in view["instances"]:
-        for result in _gaps(row, row["instance"] in unread_screens) or [_signals(row)]:
-            names_by_result.setdefault(result, []).append(row["instance"])
+    for row in view.instances:
+        for result in _limitations(row, row.instance in unread_screens) or [_signals(row)]:
+            names_by_result.setdefault(result, []).append(row.instance)
     for result, names in names_by_result.items():
         more = f" and {len(names) - _NAMES_SHOWN:,} more" * (len(names) > _NAMES_SHOWN)
         finding = f"{', '.join(names[:_NAMES_SHOWN])}{more}: {result.finding}"
         yield CheckResult(result.level, finding, result.remedy)
-    for row in view["unmatched"][:_SERVICES_SHOWN]:
+    for sender in view.unmatched[:_SERVICES_SHOWN]:
         yield CheckResult(
             NOTE,
-            f"the service {row['service'] or '(unnamed)'} sent {counted(row['records'], 'record')} "
-            f"in the last hour, such as {row['commonest']!r}, and none matched a dialect",
+            f"the service {sender.service or '(unnamed)'} sent "
+            f"{counted(sender.records, 'record')} in the last hour, "
+            f"such as {sender.commonest!r}, and none matched a dialect",
             "If it is an agent, give its spans gen_ai.operation.name, or instrument it with "
             "OpenInference or OpenLLMetry. Otherwise they are just stored.",
         )
 
 
-def _gaps(row: Row, is_unread: bool) -> list[CheckResult]:
-    is_told = row["is_bound"] or row["is_unbound"]
-    gaps = {
+def _limitations(row: InstanceSignals, is_unread: bool) -> list[CheckResult]:
+    has_telemetry = row.is_bound or row.is_unbound
+    applies = {
         _UNREAD: is_unread,
-        _UNBOUND: row["is_unbound"] and (row["has_pane"] or row["is_bound"]),
-        _PANE_ALONE: not is_told,
-        _TELEMETRY_ALONE: row["is_unbound"] and not (row["has_pane"] or row["is_bound"]),
-        _NO_CONTENT: row["calls"] >= _ENOUGH_CALLS and not row["calls_with_content"],
-        _NO_PRICE: row["has_tokens"] and not row["has_cost"],
+        _UNBOUND: row.is_unbound and (row.has_pane or row.is_bound),
+        _PANE_ALONE: not has_telemetry,
+        _TELEMETRY_ALONE: row.is_unbound and not (row.has_pane or row.is_bound),
+        _NO_CONTENT: row.calls >= _ENOUGH_CALLS and not row.calls_with_content,
+        _NO_PRICE: row.has_tokens and not row.has_cost,
     }
-    return [result for result, holds in gaps.items() if holds]
+    return [result for result, holds in applies.items() if holds]
 
 
-def _signals(row: Row) -> CheckResult:
+def _signals(row: InstanceSignals) -> CheckResult:
     signals = {
-        "pane": row["has_pane"],
-        "telemetry or transcript": row["is_bound"],
-        "tool calls": row["calls"],
-        "tokens": row["has_tokens"],
-        "cost": row["has_cost"],
+        "pane": row.has_pane,
+        "telemetry or transcript": row.is_bound,
+        "tool calls": row.calls,
+        "tokens": row.has_tokens,
+        "cost": row.has_cost,
     }
     return CheckResult(OK, ", ".join(name for name, is_there in signals.items() if is_there))

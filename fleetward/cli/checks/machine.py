@@ -1,4 +1,4 @@
-"""Checks what fleetward needs of the machine."""
+"""The `doctor` checks of the machine: tmux, ports, the store and notification channels."""
 
 import re
 import shutil
@@ -72,7 +72,7 @@ def store(home: Home, settings: Settings, is_open: bool) -> Iterator[CheckResult
         if not is_open:
             with Database(home.database, read_only=True):
                 pass
-        files = home.path.glob(f"{home.database.name}*")  # its log holds the latest writes
+        files = home.path.glob(f"{home.database.name}*")  # with its write-ahead log
         size_mb = sum(file.stat().st_size for file in files) / 1e6
         yield CheckResult(OK, f"the store {home.database} opens, and takes {size_mb:,.1f} MB")
     if (free_gb := shutil.disk_usage(home.path).free / 1e9) < _LOW_DISK_GB:
@@ -81,12 +81,12 @@ def store(home: Home, settings: Settings, is_open: bool) -> Iterator[CheckResult
 
 
 def notices(settings: Settings, send: bool) -> Iterator[CheckResult]:
-    ways = channels(settings.notify)
-    if not ways:
+    configured = channels(settings.notify)
+    if not configured:
         finding = "nobody is told beyond the terminal and the dashboard"
         yield CheckResult(PROBLEM if send else NOTE, finding, "Set notify.urls; see notices.md.")
     test = Notice(f"test-{uuid.uuid4()}", "test", None, None, None, 5, "fleetward can reach you.")
-    for channel in ways:
+    for channel in configured:
         try:
             if send:
                 channel.send([test])

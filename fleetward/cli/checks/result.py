@@ -1,8 +1,8 @@
-"""What one check found."""
+"""The result of one `doctor` check."""
 
 from dataclasses import dataclass
 
-OK, NOTE, PROBLEM = "ok", "note", "problem"  # a note is a limit that one may well live with
+OK, NOTE, PROBLEM = "ok", "note", "problem"  # a note is a limitation, and not an error
 
 
 @dataclass(frozen=True)

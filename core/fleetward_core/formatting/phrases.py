@@ -1,0 +1,40 @@
+"""Short phrases about incidents, spending and models, for the terminal and the dashboard."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from fleetward_core.text import counted
+from fleetward_core.vocabulary import DecisionStatus
+
+if TYPE_CHECKING:  # every command imports this module, and `--help` needs none of these
+    from fleetward_core.views.fleet import Spending
+    from fleetward_core.views.models import HoldoutCounts
+    from fleetward_core.views.status import IncidentRow
+
+
+def next_commands(incident: IncidentRow) -> str:
+    """The commands with which a person can answer an incident that waits for them."""
+    last, number = incident.decisions[-1], incident.id
+    if last.status == DecisionStatus.PROPOSED:
+        return f"{last.action} is proposed; fleetward approve {number}, or reject {number}"
+    return f"fleetward explain {number}, then ack {number}"
+
+
+def cost_notes(spending: Spending) -> list[str]:
+    """The token count and the caveats to show beside a cost."""
+    tokens = (spending.input_tokens or 0) + (spending.output_tokens or 0)
+    unpriced = spending.unpriced_calls
+    return [
+        *[counted(tokens, "token")] * bool(tokens),
+        *["estimated from list prices"] * spending.is_estimated,
+        *[f"{counted(unpriced, 'call')} with no price"] * bool(unpriced),
+        *["other hosts are not counted"] * spending.is_of_this_host_alone,
+    ]
+
+
+def holdout_summary(result: HoldoutCounts) -> str:
+    return (
+        f"catches {result.caught} of {result.bad} bad "
+        f"and flags {result.flagged} of {result.healthy} healthy"
+    )
