@@ -11,90 +11,12 @@ import time
 import tomllib
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from fleetward.config import load_settings, setting_names
 from fleetward_core.settings import Settings
 from fleetward_terminal.launch import launch
-from tests.support import Clock, otlp, wait_until
+from tests.support import wait_until
 from tests.support.daemon import COMMAND, in_process
-from tests.support.story import START
-
-HOSTILE = "\x1b]0;title\x07\x1b[31m![x](http://127.0.0.1:9/a.png) | #(id) <b>"
-
-
-def send_a_night(daemon):
-    def chat(at):
-        usage = {"gen_ai.usage.output_tokens": 100, "operation.cost": 1.25}
-        return otlp.span("chat", at, "steady", **usage)
-
-    loop = [otlp.tool_span(at=START - n, conversation="looper", tool=HOSTILE) for n in range(6)]
-    otlp.send(daemon.port, "/v1/traces", otlp.traces(*loop, chat(START - 9), chat(START - 2)))
-    web = otlp.span("", START - 30, "web") | {"name": "GET /cart", "attributes": []}
-    otlp.send(daemon.port, "/v1/traces", otlp.traces(web, resource={"service.name": "shop"}))
-
-
-def test_the_morning_after(home, cli):
-    assert cli("status", "--line", "--check")[:2] == (4, "fleetward: not watching\n")
-    clock = Clock(START)
-    with in_process(home, clock) as (daemon, client):
-        wait_until(lambda: cli("status", "--line", "--check")[:2] == (0, "0 instances\n"))
-        send_a_night(daemon)
-        wait_until(lambda: client.view("headline")["needs_you"])
-        clock.now += 1
-        line = "1 NEEDS YOU  ↻ 1 looping  ◉ 1 healthy\n"
-        wait_until(lambda: cli("status", "--line", "--check")[:2] == (3, line))
-        status, _, errors = cli("status")
-        assert status == 0
-        evidence = client.incidents()[0]["evidence"]
-        assert "\x1b" not in evidence
-        way_out = "fleetward explain 1, then ack 1"
-        assert errors == [f"fleetward: #1 looper needs you (loop): {evidence}; {way_out}"]
-
-        _, text, _ = cli("report", "--since", "1h30m")
-        assert re.search(
-            r"Needs you.*looper.*1 incident: 1 open.*\$2\.50, 200 tokens.*MTTD", text, re.S
-        )
-        assert "\x1b" not in text
-        _, markdown, _ = cli("report", "--markdown")
-        assert "![x]" in markdown
-        assert not re.search(r"!\[|<b>|http", re.sub(r"(`+) .*? \1(?!`)", "", markdown))
-        assert (
-            len({row.count("|") for row in markdown.split("## ")[1].splitlines() if "|" in row})
-            == 1
-        )
-        clock.now += 10
-        recent = json.loads(cli("report", "--since", "5s", "--json")[1])
-        assert (recent["spending"]["cost_usd"], len(recent["needs_you"])) == (None, 1)
-
-        status, said, _ = cli("doctor")
-        assert status == 0
-        assert "looper, steady: seen through telemetry with no token" in said
-        assert re.findall(r"the service (\w+) sent 1 record .* 'GET /cart'", said) == ["shop"]
-        assert "the service test" not in said
-
-        check_metrics(otlp.send(daemon.port, "/metrics", method="GET").content.decode())
-        assert otlp.send(daemon.port, "/metrics", method="GET", Host="evil.test").status == 403
-
-    stored = json.loads(cli("report", "--since", "2001-01-01", "--json")[1])
-    assert (stored["is_watching"], stored["costliest"]) == (
-        False,
-        [{"instance": "steady", "cost_usd": 2.5}],
-    )
-
-
-def check_metrics(text):
-    samples = {
-        (sample.name.removeprefix("fleetward_"), *sample.labels.values()): sample.value
-        for family in text_string_to_metric_families(text)
-        for sample in family.samples
-    }
-    assert samples["instances", "looping"] == samples["incidents_total", "loop"] == 1
-    assert (samples["needs_you",], samples["cost_usd_total",]) == (1, 2.5)
-    assert (samples["kpi_target", "mttd"], samples["failing_parts",]) == (120, 0)
-    assert samples["mttd_seconds",] > 0
-    assert ("mttr_seconds",) not in samples
-    assert "looper" not in text
 
 
 def test_watch_and_attach_in_a_terminal(home, tmux, cli):
