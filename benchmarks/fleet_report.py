@@ -9,6 +9,7 @@ from fleetward.cli.output import print_table
 from fleetward_core.client import DaemonClient, Row
 from fleetward_core.formatting import cells
 from fleetward_core.home import Home
+from fleetward_core.views.kpis import Kpi
 
 _KIND_OF_FAULT = {
     "hang": "stuck",
@@ -71,11 +72,11 @@ class Outcome:
 
     def shown(self, kpi: Row) -> str:
         value = self.truth.get(kpi["name"])
-        return "-" if value is None else cells.of_kpi(kpi | {"value": value})["Value"]
+        return "-" if value is None else cells.of_kpi(Kpi(**kpi | {"value": value}))["Value"]
 
     def passes(self, kpi: Row) -> bool:
         agrees = abs(kpi["value"] - self.truth[kpi["name"]]) <= _AGREEMENT[kpi["unit"]]
-        return agrees and cells.of_kpi(kpi)["Met"] == "yes"
+        return agrees and cells.of_kpi(Kpi(**kpi))["Met"] == "yes"
 
     def of_fault(self, fault: str) -> str:
         return ", ".join(
@@ -92,10 +93,10 @@ def report(parts: list[dict[str, Any]], fleets: dict[str, tuple[Home, DaemonClie
         [
             {
                 "KPI": kpi["label"],
-                "Target": cells.of_kpi(kpi)["Target"],
-                "auto": cells.of_kpi(kpi)["Value"],
+                "Target": cells.of_kpi(Kpi(**kpi))["Target"],
+                "auto": cells.of_kpi(Kpi(**kpi))["Value"],
                 "auto, ground truth": auto.shown(kpi),
-                "observe": cells.of_kpi(other)["Value"],
+                "observe": cells.of_kpi(Kpi(**other))["Value"],
                 "observe, ground truth": observe.shown(other),
                 "auto is based on": kpi["basis"],
             }

@@ -1,12 +1,13 @@
 """The key performance indicators. One with no data has the value None, never 0 or 100%."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import cast
 
 import polars as pl
 
 from fleetward_analytics.frames import is_one_of
 from fleetward_core.text import duration
+from fleetward_core.views.kpis import Kpi
 from fleetward_core.vocabulary import (
     MID_TURN,
     TASK_KINDS,
@@ -18,23 +19,6 @@ from fleetward_core.vocabulary import (
     State,
     Verdict,
 )
-
-
-@dataclass(frozen=True)
-class Kpi:
-    name: str
-    label: str
-    value: float | None
-    unit: str  # "seconds" or "share"
-    target: float | None
-    lower_is_better: bool
-    samples: int
-    basis: str  # what the figure rests on, in words
-    kind: str | None = None  # set in the rows that split a KPI by kind of incident
-    median: float | None = None  # these two are set where the value is a mean of times
-    p90: float | None = None
-    met: bool | None = None  # counts the incidents that `value` leaves out; None if not known
-    unrecovered: int | None = None  # for MTTR: open, or closed with no new work
 
 
 def compute_kpis(

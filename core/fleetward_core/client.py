@@ -11,10 +11,11 @@ from urllib.parse import urlencode
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
-from fleetward_core.incidents import Incident
 
 if TYPE_CHECKING:
     from socket import socket
+
+    from fleetward_core.incidents import Incident
 
 Row = dict[str, Any]
 
@@ -69,7 +70,7 @@ class DaemonClient:
     def import_documents(self, documents: list[bytes]) -> Row:
         return dict(json.loads(self.request("POST", "import", b"\n".join(documents))))
 
-    def add_past(self, incidents: Sequence[Incident]) -> int:
+    def add_past(self, incidents: Sequence["Incident"]) -> int:
         body = json.dumps([asdict(incident) for incident in incidents]).encode()
         return int(json.loads(self.request("POST", "incidents", body))["new"])
 

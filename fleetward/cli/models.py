@@ -9,8 +9,10 @@ from fleetward.cli import output
 from fleetward.cli.offline import Labels, Scheduler, Seed, Sources, open_cluster, open_study
 from fleetward.cli.options import Commands, Config, Json
 from fleetward.cli.read import open_reports
-from fleetward_core.formatting.stories import of_model, on_held_out
+from fleetward_core.formatting import cells
+from fleetward_core.formatting.phrases import holdout_summary
 from fleetward_core.home import Home
+from fleetward_core.views import parse
 
 models = typer.Typer(no_args_is_help=True, help="List the models, or switch between them.")
 
@@ -23,6 +25,7 @@ def train(
     config: Config = None,
 ) -> None:
     """Fit a model on history, and use it if it is no worse than the one in use."""
+    from fleetward_core.views.models import HoldoutCounts
     from fleetward_models.evaluation.labels import labels_of_reviews
     from fleetward_models.forests.inputs import CLASSIFIER
     from fleetward_models.forests.registry import ModelRegistry
@@ -46,7 +49,7 @@ def train(
         f"{model.summary['runs_left_out']} bad ones were left out."
     )
     for name, result in ((model.name, trained.new), (study.model.name, trained.old)):
-        print(f"  On held-out runs, {name} {on_held_out(vars(result))}.")
+        print(f"  On held-out runs, {name} {holdout_summary(HoldoutCounts(**vars(result)))}.")
     if trained.new.is_no_worse_than(trained.old):
         registry.use(model.name)
         print(f"It is now in use. To go back: fleetward models use {study.model.name}")
@@ -58,14 +61,15 @@ def train(
 @models.command("list")
 def list_(as_json: Json = False) -> None:
     """Show every model, and which is in use."""
-    from fleetward.api.views.models import shelved
+    from fleetward.api.views.models import model_rows
+    from fleetward_core.views.models import ModelRow
     from fleetward_models.forests.registry import ModelRegistry
 
-    rows = shelved(ModelRegistry.of(Home.locate()))
+    rows = model_rows(ModelRegistry.of(Home.locate()))
     if as_json:
         output.print_json(rows)
     else:
-        output.print_table([of_model(row) for row in rows])
+        output.print_table([cells.of_model(row) for row in parse(list[ModelRow], rows)])
 
 
 @models.command()

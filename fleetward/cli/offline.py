@@ -109,7 +109,7 @@ def replay(
         study = open_study(paths, config, None, model, changes)
         run = cluster.replay if cluster else past.replay
         incidents = run(study.history, study.settings, study.model)
-    output.print_incidents([incident_row(incident) for incident in incidents], as_json)
+    output.print_incidents([asdict(incident_row(each)) for each in incidents], as_json)
     if not as_json:
         flagged = len({incident.instance for incident in incidents})
         print(

@@ -9,6 +9,7 @@ from fleetward.cli.options import Commands, Json
 from fleetward_core.errors import FleetwardError
 from fleetward_core.formatting import cells
 from fleetward_core.home import Home
+from fleetward_core.views import parse
 
 
 def stages(
@@ -17,6 +18,7 @@ def stages(
     as_json: Json = False,
 ) -> None:
     """Show how the supervised stages of pipelines are doing."""
+    from fleetward_core.views.stages import StageHealthRow, StageTransitionRow
     from fleetward_sdk.stages.rows import health_rows, transition_rows
 
     rows = (transition_rows if history else health_rows)(Home.locate(), pipeline)
@@ -25,8 +27,13 @@ def stages(
     if as_json:
         output.print_json(rows)
     else:
-        as_cells = cells.of_transition if history else cells.of_stage
-        output.print_table([as_cells(row) for row in rows], "No stage has run.")
+        shown = [
+            cells.of_transition(parse(StageTransitionRow, row))
+            if history
+            else cells.of_stage(parse(StageHealthRow, row))
+            for row in rows
+        ]
+        output.print_table(shown, "No stage has run.")
 
 
 COMMANDS: Commands = {"stages": stages}

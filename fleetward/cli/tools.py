@@ -10,6 +10,7 @@ from fleetward.cli.options import Commands, Config, Json
 from fleetward.cli.read import open_reports
 from fleetward_core.client import DaemonClient
 from fleetward_core.formatting import cells
+from fleetward_core.views import parse
 
 
 def mcp(
@@ -48,7 +49,10 @@ def worklog(
     if as_json:
         output.print_json(rows)
     else:
-        output.print_table([cells.of_work(row) for row in rows], "It has reported nothing.")
+        from fleetward_core.views.instance import WorkLogEntry
+
+        entries = parse(list[WorkLogEntry], rows)
+        output.print_table([cells.of_work(entry) for entry in entries], "It has reported nothing.")
 
 
 COMMANDS: Commands = {"mcp": mcp, "worklog": worklog}

@@ -17,6 +17,9 @@ from fleetward_core.errors import FleetwardError
 from fleetward_core.formatting import cells
 from fleetward_core.home import HOME_VARIABLE, Home
 from fleetward_core.settings import Act, Detect, Settings
+from fleetward_core.views import parse
+from fleetward_core.views.kpis import Kpi
+from fleetward_core.views.status import InstanceStatus
 from fleetward_core.vocabulary import Mode, Outcome
 from fleetward_terminal import tmux
 from fleetward_terminal.launch import launch
@@ -93,8 +96,10 @@ def _perform(
             return
     else:
         raise FleetwardError(f"the agents were not mended within {_GIVE_UP_S} s")
-    states = output.table_lines([cells.of_status(row) for row in client.status()], ())
-    kpis = output.table_lines([cells.of_kpi(row) for row in client.kpis()], ())
+    states = output.table_lines(
+        [cells.of_status(parse(InstanceStatus, row)) for row in client.status()], ()
+    )
+    kpis = output.table_lines([cells.of_kpi(parse(Kpi, row)) for row in client.kpis()], ())
     say("\n".join(["", "The hang and the loop are mended.", "", *states, "", *kpis]))
     if not once:
         say("\nThe demo goes on until Ctrl-C.")

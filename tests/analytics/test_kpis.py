@@ -7,6 +7,7 @@ from fleetward.api.queries import Queries
 from fleetward_core.formatting.cells import of_kpi
 from fleetward_core.incidents import Decision, Incident, StateInterval
 from fleetward_core.settings import Settings
+from fleetward_core.views.kpis import Kpi
 from fleetward_store.journal import Journal
 from tests.support import Clock
 from tests.support.story import START
@@ -156,8 +157,8 @@ def test_incidents_that_did_not_recover_count_for_mttrs_target(database, resolve
     Journal(database).save([ENDINGS[ending](n) for n, ending in enumerate(endings)])
     mttr = kpis(database)["mttr"]
     assert (mttr["value"], mttr["unrecovered"]) == (20 if resolved else None, 1)
-    assert of_kpi(mttr)["Met"] == met
-    assert f"1 of {resolved + 1} not recovered" in of_kpi(mttr)["Based on"]
+    assert of_kpi(Kpi(**mttr))["Met"] == met
+    assert f"1 of {resolved + 1} not recovered" in of_kpi(Kpi(**mttr))["Based on"]
 
 
 def test_incidents_that_still_wait_for_a_person_count_for_the_targets(database):
@@ -166,7 +167,7 @@ def test_incidents_that_still_wait_for_a_person_count_for_the_targets(database):
         [decision(1, "interrupt", "confirmed"), decision(2, "escalate", "sent")],
     )
     for name in ("autonomous_resolution", "user_intervention"):
-        shown = of_kpi(kpis(database)[name])
+        shown = of_kpi(Kpi(**kpis(database)[name]))
         assert (shown["Met"], shown["Based on"]) == ("no", "1 closed, 1 open with a person")
 
 

@@ -8,6 +8,8 @@ from fleetward.api.queries import Queries
 from fleetward_core.events import EventKind
 from fleetward_core.formatting.stories import story
 from fleetward_core.settings import Settings
+from fleetward_core.views import parse
+from fleetward_core.views.incident import IncidentDetail
 from fleetward_core.vocabulary import DecisionStatus, Mode, Verdict
 from fleetward_supervisor.actuators.base import Delivery
 from fleetward_supervisor.policy.remedy_stats import RemedyStats
@@ -35,7 +37,8 @@ def reports(run):
 def credit(run):
     """What the decision, the autonomous resolution and the story say."""
     kpis = {row["name"]: row["value"] for row in reports(run).kpis()}
-    is_told = any("it worked" in step.text for step in story(reports(run).incident(1)))
+    incident = parse(IncidentDetail, reports(run).incident(1))
+    is_told = any("it worked" in step.text for step in story(incident))
     return run.decisions()[0].worked, kpis["autonomous_resolution"], is_told
 
 
@@ -124,7 +127,7 @@ def test_each_line_of_a_story_is_true_at_its_time(database):
     [act] = row["decisions"]
 
     def timed(history):
-        steps = list(story(row | {"history": history}))
+        steps = list(story(parse(IncidentDetail, row | {"history": history})))
         assert "near_loop" not in str([step for step in steps if step.at])
         assert "near_loop" in str(steps)
         return [(step.at, step.text.split(":")[0]) for step in steps[2:] if step.at][:-1]
