@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from http import HTTPStatus
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import urlencode
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
-from fleetward_core.incidents import Incident
+
+if TYPE_CHECKING:
+    from fleetward_core.incidents import Incident
 
 Row = dict[str, Any]
 
@@ -67,7 +69,7 @@ class DaemonClient:
     def import_documents(self, documents: list[bytes]) -> Row:
         return dict(json.loads(self.request("POST", "import", b"\n".join(documents))))
 
-    def add_past(self, incidents: Sequence[Incident]) -> int:
+    def add_past(self, incidents: Sequence["Incident"]) -> int:
         body = json.dumps([asdict(incident) for incident in incidents]).encode()
         return int(json.loads(self.request("POST", "incidents", body))["new"])
 
