@@ -110,7 +110,7 @@ _NAMES_BY_MODULE = {
 if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
 
     def __getattr__(name: str) -> object:
-        """polars and scikit-learn take seconds to import, so only those who use them wait."""
+        """Imports a public name on first use, since polars and scikit-learn take seconds."""
         for module, names in _NAMES_BY_MODULE.items():
             if name in names:
                 return getattr(import_module(module), name)

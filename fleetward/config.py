@@ -1,4 +1,4 @@
-"""Gathers the settings: the file, then `FLEETWARD_*` variables, then flags. The last wins."""
+"""Loads the settings from the file, then `FLEETWARD_*` variables, then flags. The last wins."""
 
 import os
 import tomllib
@@ -23,9 +23,13 @@ _Key = tuple[str, ...]
 def load_settings(
     home: Home, file: Path | None = None, changes: Iterable[str] = (), **flags: object
 ) -> Settings:
-    """A flag that is None was not given. `__` in its name leads into a section."""
+    """Returns the validated settings, or raises an error that names each bad one.
+
+    `changes` are the values of `--set`. A flag that is None was not given, and `__` in a flag's
+    name separates a section from its setting.
+    """
     file = file or (home.config if home.config.exists() else None)
-    values = _read(file) if file else {}
+    values = _read_toml(file) if file else {}
     sources: dict[_Key, str] = {}
     overrides: list[tuple[_Key, object, str]] = [
         (tuple(name.removeprefix(_PREFIX).lower().split("__")), value, name)
@@ -36,33 +40,33 @@ def load_settings(
         for name, value in flags.items()
         if value is not None
     ]
-    overrides += [(*_change(change), "--set") for change in changes]
+    overrides += [(*_parse_change(change), "--set") for change in changes]
     for key, value, source in overrides:
-        _put(values, key, value)
+        _set_nested(values, key, value)
         sources[key] = source
     try:
         return Settings.model_validate(values)
     except ValidationError as error:
-        problems = [_explain(details, sources, file) for details in error.errors()]
+        problems = [_error_message(details, sources, file) for details in error.errors()]
         raise FleetwardError("; ".join(problems)) from None
 
 
-def _read(file: Path) -> dict[str, Any]:
+def _read_toml(file: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(read_text(file))
     except tomllib.TOMLDecodeError as error:
         raise FleetwardError(f"{file} is not valid TOML: {error}") from error
 
 
-def _change(change: str) -> tuple[_Key, str]:
-    """A threshold may be named without its `detect.`."""
+def _parse_change(change: str) -> tuple[_Key, str]:
+    """Parses `KEY=VALUE`. A threshold may be named without its `detect.`."""
     name, equals, value = (part.strip() for part in change.partition("="))
     if not equals:
         raise FleetwardError(f"--set takes KEY=VALUE, such as detect.stuck_s=240, not {change!r}")
     return ("detect", name) if name in Detect.model_fields else tuple(name.split(".")), value
 
 
-def _put(values: dict[str, Any], key: _Key, value: object) -> None:
+def _set_nested(values: dict[str, Any], key: _Key, value: object) -> None:
     for part in key[:-1]:
         if not isinstance(values.get(part), dict):
             values[part] = {}
@@ -70,16 +74,16 @@ def _put(values: dict[str, Any], key: _Key, value: object) -> None:
     values[key[-1]] = value
 
 
-def _explain(details: ErrorDetails, sources: dict[_Key, str], file: Path | None) -> str:
+def _error_message(details: ErrorDetails, sources: dict[_Key, str], file: Path | None) -> str:
     key = tuple(map(str, details["loc"]))
     name = ".".join(key)
     message = details["msg"].removeprefix("Value error, ")
-    if details["type"] == "value_error" and name not in setting_names():  # two that disagree
+    if details["type"] == "value_error" and name not in setting_names():  # settings conflict
         return f"in [{name}], {message}" if name else message
     source = next((s for given, s in sources.items() if given[: len(key)] == key), file)
     if details["type"] != "extra_forbidden":
         wanted = message.replace("Input should", "should")
-        if key[0] == "notify":  # its addresses hold secrets
+        if key[0] == "notify":  # do not show the value: these URLs hold secrets
             return f"the setting {name} ({source}) is not valid: {message}"
         return f"the setting {name} ({source}) is {details['input']!r}, but {wanted}"
     meant = get_close_matches(name.replace("-", "_").lower(), setting_names(), n=1)
@@ -87,6 +91,7 @@ def _explain(details: ErrorDetails, sources: dict[_Key, str], file: Path | None)
 
 
 def setting_names(section: type[Section] = Settings, prefix: str = "") -> list[str]:
+    """The dotted name of every setting, such as `detect.stuck_s`."""
     names = []
     for name, field in section.model_fields.items():
         if isinstance(field.default, Section):

@@ -1,28 +1,23 @@
-"""The settings as TOML for people. What each means is read from the manual, which says it once."""
+"""Formats the settings as TOML for `fleetward config`, with descriptions and no secrets."""
 
-import re
 import textwrap
 from collections.abc import Iterator
-from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import tomli_w
 from pydantic import BaseModel
+from pydantic.fields import FieldInfo
 
-from fleetward.config import setting_names
 from fleetward_core.home import Home
-from fleetward_core.settings import Settings
+from fleetward_core.settings import Section, Settings
 from fleetward_core.text import inert
 
 _HIDDEN = "(hidden)"
-_TABLE = re.compile(r"^\| Setting \| Default .*?(?:\n\n|\Z)", re.MULTILINE | re.DOTALL)
-_ROW = re.compile(r"^\| `([\w.]+)` \| (?:`.+?`|none) \|(.*)\|$", re.MULTILINE)
-_LINK = re.compile(r"\[([^\]]+)\]\([^)]+\)")
 
 
 def without_secrets(section: BaseModel) -> dict[str, Any]:
-    """A secret is a field that its section leaves out of its `repr`."""
+    """The section as JSON values, with secrets (fields that have `repr=False`) hidden."""
     values = section.model_dump(mode="json")
     for name, field in type(section).model_fields.items():
         value = getattr(section, name)
@@ -36,58 +31,90 @@ def without_secrets(section: BaseModel) -> dict[str, Any]:
 
 
 def effective(settings: Settings, file: Path) -> str:
-    usual = dict(_flat(Settings()))
+    """The settings in effect as TOML, with those that differ from their defaults marked."""
     lines = [
         "# The defaults, then the file, then FLEETWARD_* variables. Flags of `up` are not shown.",
         inert(f"# The file is {file}{'' if file.exists() else ', which does not exist'}."),
     ]
-    for section, pairs in groupby(_flat(settings), key=lambda pair: pair[0].rpartition(".")[0]):
-        lines += ["", *[f"[{section}]"] * bool(section)]
+    for (table, section), (_, default) in zip(
+        sections(settings), sections(Settings()), strict=True
+    ):
+        values, defaults = without_secrets(section), without_secrets(default)
+        lines += ["", f"[{table}]"] if table else [""]
         lines += [
-            _assignment(name, value) + "  # changed" * (value != usual[name])
-            for name, value in pairs
+            _assignment(name, values[name]) + "  # changed" * (values[name] != defaults[name])
+            for name in own_fields(type(section))
         ]
     return "\n".join(lines)
 
 
 def commented_default(home: Home) -> str:
-    meanings = _meanings()
+    """A settings file in which every setting is described, and commented out at its default."""
     lines = [
         inert(f"# fleetward's settings, which it reads from {home.config}"),
         "# Each has its default. To change one, take the # from before its name.",
+        "# Names that end in _s are in seconds.",
     ]
-    for section, pairs in groupby(_flat(Settings()), key=lambda pair: pair[0].rpartition(".")[0]):
-        lines += ["", f"[{section}]"] * bool(section)
-        for name, value in pairs:
-            lines += ["", *(f"## {line}" for line in textwrap.wrap(meanings.get(name, ""), 96))]
-            lines.append("# " + _assignment(name, value).removeprefix("# "))
+    for table, section in sections(Settings()):
+        defaults = without_secrets(section)
+        if table:
+            lines += ["", f"[{table}]", *_comment(summary(section))]
+        for name, field in own_fields(type(section)).items():
+            lines += ["", *_comment(description(field))]
+            lines.append("# " + _assignment(name, defaults[name]).removeprefix("# "))
     return "\n".join(lines)
 
 
-def _flat(settings: Settings) -> Iterator[tuple[str, Any]]:
-    """Each section's settings together, the general ones first, as TOML needs them."""
-    values = without_secrets(settings)
-    names = setting_names()
-    sections = ["", *(name.rpartition(".")[0] for name in names)]
-    for name in sorted(names, key=lambda name: sections.index(name.rpartition(".")[0])):
-        value: Any = values
-        for part in name.split("."):
-            value = value[part]
-        yield name, value
+def sections(section: Section, table: str = "") -> Iterator[tuple[str, Section]]:
+    """Yields a section and then those inside it, each with the name of its TOML table."""
+    yield table, section
+    for name, value in section:
+        if isinstance(value, Section):
+            yield from sections(value, f"{table}.{name}" if table else name)
 
 
-def _assignment(name: str, value: Any) -> str:
-    key = name.rpartition(".")[2]
-    return f"# {key} =" if value is None else f"{key} = {_inline(value)}"
+def own_fields(section: type[Section]) -> dict[str, FieldInfo]:
+    """A section's settings, without the sections inside it."""
+    fields = section.model_fields.items()
+    return {name: field for name, field in fields if not isinstance(field.default, Section)}
 
 
-def _inline(value: Any) -> str:
-    """On one line, which the library would not keep a list or a table to."""
+def summary(section: Section) -> str:
+    """What a section is for: its docstring, on one line."""
+    return " ".join((type(section).__doc__ or "").split())
+
+
+def description(field: FieldInfo) -> str:
+    """A setting's description. For a list or table of entries, it describes their keys too."""
+    sentences = [field.description or ""]
+    for entry in get_args(field.annotation):
+        if isinstance(entry, type) and issubclass(entry, Section):
+            sentences.append("Each entry has these keys.")
+            sentences += [_entry_key(name, key) for name, key in entry.model_fields.items()]
+    return " ".join(sentences)
+
+
+def _entry_key(name: str, field: FieldInfo) -> str:
+    has_default = isinstance(field.default, str | int | float)
+    default = f" (default `{inline_toml(field.default)}`)" if has_default else ""
+    return f"`{name}`{default}: {field.description}"
+
+
+def _comment(text: str) -> list[str]:
+    return [f"## {line}" for line in textwrap.wrap(text, 96, break_on_hyphens=False)]
+
+
+def _assignment(key: str, value: Any) -> str:
+    return f"# {key} =" if value is None else f"{key} = {inline_toml(value)}"
+
+
+def inline_toml(value: Any) -> str:
+    """A value as TOML on one line. tomli_w would spread a list or a table over several."""
     if isinstance(value, list):
-        return f"[{', '.join(map(_inline, value))}]"
+        return f"[{', '.join(map(inline_toml, value))}]"
     if isinstance(value, dict):
         pairs = (
-            f"{_key(key)} = {_inline(item)}" for key, item in value.items() if item is not None
+            f"{_key(key)} = {inline_toml(item)}" for key, item in value.items() if item is not None
         )
         return f"{{{', '.join(pairs)}}}"
     plain = int(value) if isinstance(value, float) and value.is_integer() else value
@@ -96,14 +123,3 @@ def _inline(value: Any) -> str:
 
 def _key(key: str) -> str:
     return tomli_w.dumps({key: 0}).removesuffix(" = 0\n")
-
-
-def _meanings() -> dict[str, str]:
-    root = Path(__file__).parents[1]
-    manual = root / ("docs" if (root / "core" / "fleetward_core").is_dir() else "fleetward_manual")
-    return {
-        name: " ".join(filter(None, [_LINK.sub(r"\1", meaning).strip(), f"({page.name})"]))
-        for page in sorted(manual.glob("*.md"))
-        for table in _TABLE.findall(page.read_text("utf-8"))
-        for name, meaning in _ROW.findall(table)
-    }

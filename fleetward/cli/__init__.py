@@ -1,4 +1,7 @@
-"""The command line. Commands import what is heavy themselves, so that `--help` is quick."""
+"""The `fleetward` command line: builds the Typer app from each module's `COMMANDS`.
+
+Commands import heavy libraries inside their functions, so that `--help` is quick.
+"""
 
 from typing import Annotated
 
@@ -59,7 +62,7 @@ _COMMANDS = {
     for name, command in module.COMMANDS.items()
 }
 for name, command in _COMMANDS.items():
-    # What follows an agent's program on `run` is the agent's, with or without `--`.
+    # On `run`, options after the agent's program go to the agent, with or without `--`.
     app.command(name, context_settings={"allow_interspersed_args": name != "run"})(command)
 app.add_typer(models.models, name="models")
 app.add_typer(hosts, name="hosts")

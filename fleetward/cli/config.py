@@ -1,4 +1,4 @@
-"""The command that shows the settings."""
+"""`fleetward config`: prints the settings in effect, or a commented default file."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""Options that several commands take."""
+"""Command-line options and arguments that several commands share."""
 
 import re
 from collections.abc import Callable
@@ -35,7 +35,7 @@ IncidentId = Annotated[
 
 
 def instance_names(incomplete: str) -> list[str]:
-    """For the shell's completion. It may expand what it is given, so odd names are left out."""
+    """Completes an instance's name. Names that a shell might expand are left out."""
     client = DaemonClient.find(Home.locate())
     try:
         rows = replace(client, timeout_s=2).status() if client else []

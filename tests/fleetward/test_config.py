@@ -1,11 +1,13 @@
 import re
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
 from fleetward.config import load_settings, setting_names
+from fleetward.config_text import commented_default, own_fields
 from fleetward_core.errors import FleetwardError
-from fleetward_core.settings import Settings
+from fleetward_core.settings import Section, Settings
 
 
 def saved(home, text, encoding="utf-8"):
@@ -58,10 +60,32 @@ def test_a_config_file_that_is_named_must_exist(home, tmp_path):
         load_settings(home, tmp_path / "gone.toml")
 
 
-def test_the_manual_gives_every_setting_with_its_default(home, monkeypatch):
+def sections_in(annotation):
+    """Every section class that a type mentions, at any depth."""
+    if isinstance(annotation, type) and issubclass(annotation, Section):
+        yield annotation
+        inner = [field.annotation for field in annotation.model_fields.values()]
+    else:
+        inner = get_args(annotation)
+    for each in inner:
+        yield from sections_in(each)
+
+
+@pytest.mark.parametrize("section", list(sections_in(Settings)), ids=lambda each: each.__name__)
+def test_every_section_and_setting_has_a_description(section):
+    assert section.__doc__
+    assert [name for name, field in own_fields(section).items() if not field.description] == []
+
+
+def test_the_default_file_describes_the_keys_of_a_lists_entries(home):
+    text = commented_default(home).replace("\n## ", " ")
+    assert "`timeout_s` (default `600`): How long the command may run." in text
+
+
+def test_the_reference_gives_every_setting_with_its_default(home, monkeypatch):
     monkeypatch.delenv("FLEETWARD_ACT__KEEP_AWAKE")
-    manual = "\n".join(page.read_text() for page in Path(__file__).parents[2].glob("docs/*.md"))
-    tables = "\n".join(re.findall(r"^\| Setting \| Default .*?\n\n", manual + "\n", re.M | re.S))
+    page = (Path(__file__).parents[2] / "docs/reference.md").read_text("utf-8")
+    tables = page.partition("\n## Settings\n")[2]
     listed = dict(re.findall(r"^\| `([\w.]+)` \| (?:`(.+?)`|none) \|", tables, re.M))
     assert sorted(listed) == sorted(setting_names())
     text = "\n".join(f"{name} = {value}" for name, value in listed.items() if value)

@@ -1,11 +1,15 @@
-"""Every setting, with its default. docs/configuration.md says how they are given."""
+"""Every setting, with its default and its description.
+
+`fleetward.config` loads them. `fleetward config --default` and docs/reference.md are generated from
+these models, so a field's description and a section's docstring are written for users.
+"""
 
 from fnmatch import fnmatchcase
 from itertools import combinations
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import Field, ValidationError, model_validator
 
 from fleetward_core.settings.act import Act, Notify
 from fleetward_core.settings.agent import Agent
@@ -15,7 +19,7 @@ from fleetward_core.settings.handlers import Handlers
 from fleetward_core.settings.hosts import Hosts
 from fleetward_core.settings.intake import Receive, Store
 from fleetward_core.settings.madrox import Madrox
-from fleetward_core.settings.section import Port, Section
+from fleetward_core.settings.section import Names, Port, Section
 from fleetward_core.settings.sources import Sources
 from fleetward_core.vocabulary import Mode
 
@@ -23,24 +27,48 @@ __all__ = ["Act", "Detect", "Notify", "Section", "Settings"]
 
 
 class InstanceRule(Section):
-    """Settings for the instances whose names match a pattern. Later rules win."""
+    """Overrides for the instances whose names match a pattern. Later entries win."""
 
-    match: str
-    mode: Mode | None = None
-    detect: dict[str, Any] = Field(default_factory=dict)  # checked once laid over the fleet's
+    match: str = Field(description="The instance's name, or a glob pattern.")
+    mode: Mode | None = Field(default=None, description="The mode for these instances.")
+    detect: dict[str, Any] = Field(
+        default_factory=dict, description="Thresholds of `[detect]` to change for these instances."
+    )
 
 
 class Settings(Section):
-    mode: Mode = Mode.APPROVE
-    port: Port = 4318
-    grpc_port: Port = 4317
-    dashboard: bool = True
-    dashboard_port: Port = 8501
-    tmux: bool = True
-    tmux_socket: Path | None = None
-    ignore: tuple[str, ...] = ()
-    tick_s: Annotated[float, Field(ge=0.1, le=60)] = 5
-    pane_poll_s: Annotated[float, Field(ge=0.1, le=15)] = 2
+    """All of fleetward's settings: the general ones, and one section for each topic."""
+
+    mode: Mode = Field(
+        default=Mode.APPROVE,
+        description="What happens to a remedy: `observe` only records it, `approve` waits for a "
+        "person, and `auto` carries it out.",
+    )
+    port: Port = Field(
+        default=4318,
+        description="The port for OTLP/HTTP, the API and `/healthz`. For every port, 0 takes a "
+        "free one.",
+    )
+    grpc_port: Port = Field(default=4317, description="The port for OTLP/gRPC.")
+    dashboard: bool = Field(default=True, description="Whether `up` starts the dashboard.")
+    dashboard_port: Port = Field(
+        default=8501, description="The dashboard's port, always on loopback."
+    )
+    tmux: bool = Field(default=True, description="Whether tmux panes are watched.")
+    tmux_socket: Path | None = Field(
+        default=None,
+        description="The tmux server's socket, if not the one that a plain `tmux` would use.",
+    )
+    ignore: Names = Field(
+        default=(),
+        description="Names or glob patterns of panes to leave alone, as `status` shows them.",
+    )
+    tick_s: Annotated[float, Field(ge=0.1, le=60)] = Field(
+        default=5, description="How often every instance is assessed."
+    )
+    pane_poll_s: Annotated[float, Field(ge=0.1, le=15)] = Field(
+        default=2, description="How often panes are read."
+    )
     receive: Receive = Receive()
     store: Store = Store()
     sources: Sources = Sources()
@@ -52,19 +80,17 @@ class Settings(Section):
     agent: Agent = Agent()
     board: Board = Board()
     hosts: Hosts = Hosts()
-    instances: tuple[InstanceRule, ...] = ()
-
-    @field_validator("ignore", mode="before")
-    @classmethod
-    def _from_commas(cls, names: object) -> object:
-        """A variable cannot hold a list."""
-        return [name.strip() for name in names.split(",")] if isinstance(names, str) else names
+    instances: tuple[InstanceRule, ...] = Field(
+        default=(),
+        description="A mode and thresholds for the instances whose names match a glob pattern. "
+        "Later entries win.",
+    )
 
     @model_validator(mode="after")
     def _rules_are_valid(self) -> Self:
         for rule in self.instances:
             try:
-                _laid_over(self.detect, rule.detect)
+                _validated_overrides(self.detect, rule.detect)
             except ValidationError as error:
                 first = error.errors()[0]
                 name = ".".join(map(str, ("detect", *first["loc"])))
@@ -81,7 +107,7 @@ class Settings(Section):
     def detect_for(self, instance: str) -> Detect:
         limits = self.detect
         for rule in self.rules_for(instance):
-            limits = limits.model_copy(update=_laid_over(self.detect, rule.detect))
+            limits = limits.model_copy(update=_validated_overrides(self.detect, rule.detect))
         return limits
 
     @property
@@ -98,6 +124,6 @@ class Settings(Section):
         return self
 
 
-def _laid_over(fleet: Detect, changes: dict[str, Any]) -> dict[str, Any]:
-    """The changes, checked and converted."""
+def _validated_overrides(fleet: Detect, changes: dict[str, Any]) -> dict[str, Any]:
+    """Validates the changes together with the fleet's thresholds, and returns them parsed."""
     return Detect.model_validate(fleet.model_dump() | changes).model_dump(include=set(changes))

@@ -1,4 +1,4 @@
-"""What is done about incidents, and who is told. docs/acting.md says what each setting does."""
+"""Settings for remedies and notifications: `[act]`, `[act.ladders]` and `[notify]`."""
 
 import re
 from typing import Annotated
@@ -24,19 +24,59 @@ _POSSIBLE = {
 
 
 class Ladders(Section):
-    """After its last step, each ladder escalates."""
+    """The steps to try for each kind of incident, in order, before it is escalated.
 
-    stuck: Ladder = (Action.INTERRUPT, Action.RESTART)
-    loop: Ladder = (Action.INTERRUPT, Action.INTERRUPT, Action.RESTART)
-    error_loop: Ladder = (Action.INTERRUPT, Action.SPAWN_HELPER, Action.RESTART)
-    degraded: Ladder = (Action.INTERVENE,)
-    crashed: Ladder = 5 * (Action.RESTART,)
-    rate_limited: Ladder = 15 * (Action.INTERVENE,)
-    lost_turn: Ladder = 3 * (Action.INTERVENE,)
-    waiting: Ladder = (Action.REASSIGN,)
-    deadlock: Ladder = (Action.COORDINATE,)
-    imbalance: Ladder = (Action.REBALANCE,)
-    overspend: Ladder = (Action.INTERRUPT,)
+    `"restart*5"` repeats a step five times.
+    """
+
+    stuck: Ladder = Field(
+        default=(Action.INTERRUPT, Action.RESTART),
+        description="For an agent that has gone silent in a turn.",
+    )
+    loop: Ladder = Field(
+        default=(Action.INTERRUPT, Action.INTERRUPT, Action.RESTART),
+        description="For an agent that repeats its calls.",
+    )
+    error_loop: Ladder = Field(
+        default=(Action.INTERRUPT, Action.SPAWN_HELPER, Action.RESTART),
+        description="For an agent that repeats a failure.",
+    )
+    degraded: Ladder = Field(
+        default=(Action.INTERVENE,),
+        description="For an agent that has slowed down. Each step gets 10 min.",
+    )
+    crashed: Ladder = Field(
+        default=5 * (Action.RESTART,),
+        description="For an agent that has died. The first step is taken at once, and later "
+        "ones back off from 30 s to 10 min. Spends no budget.",
+    )
+    rate_limited: Ladder = Field(
+        default=15 * (Action.INTERVENE,),
+        description="For an agent at a rate limit. Acts at the reset time on the screen, or "
+        "else after 1 min, backing off to 30 min. Spends no budget.",
+    )
+    lost_turn: Ladder = Field(
+        default=3 * (Action.INTERVENE,),
+        description="For a turn that ended on an error that may pass, or on a compaction. The "
+        "first step is taken after 30 s, and later ones back off from 1 min.",
+    )
+    waiting: Ladder = Field(
+        default=(Action.REASSIGN,),
+        description="For an agent that waits while there is work for it. Spends no budget, and "
+        "starts again after each item that is taken up.",
+    )
+    deadlock: Ladder = Field(
+        default=(Action.COORDINATE,),
+        description="For agents whose wait cannot end. Each step gets 2 min.",
+    )
+    imbalance: Ladder = Field(
+        default=(Action.REBALANCE,), description="For an overloaded agent. Each step gets 5 min."
+    )
+    overspend: Ladder = Field(
+        default=(Action.INTERRUPT,),
+        description="For an agent over its limit of tokens or cost. The interrupt is Escape "
+        "with no message, and the incident is escalated at once.",
+    )
 
     @field_validator("*", mode="before")
     @classmethod
@@ -58,25 +98,64 @@ class Ladders(Section):
 
 
 class Act(Section):
-    budget: Count = 3
-    refill_s: Seconds = 600
-    cool_down_s: Seconds = 60
-    hourly_cap: Count = 60
-    helpers: Count = 2
-    defer_s: Seconds = 120
-    trust_proven: bool = False
-    keep_awake: bool = True
-    modes: dict[IncidentKind, Mode] = Field(default_factory=dict)
+    """The limits on fleetward's actions."""
+
+    budget: Count = Field(
+        default=3, description="How many interventions one instance gets before it is escalated."
+    )
+    refill_s: Seconds = Field(
+        default=600, description="The time without an incident that refills an instance's budget."
+    )
+    cool_down_s: Seconds = Field(
+        default=60, description="The least time between two actions on one instance."
+    )
+    hourly_cap: Count = Field(
+        default=60, description="The most actions in any hour, across the fleet."
+    )
+    helpers: Count = Field(
+        default=2,
+        description="The most helper agents at work at once, across the fleet. A helper that is "
+        "done is closed when its place is needed.",
+    )
+    defer_s: Seconds = Field(
+        default=120,
+        description="How long an action waits for a pause to end or for the screen to become safe.",
+    )
+    trust_proven: bool = Field(
+        default=False, description="Whether a proven remedy goes ahead without approval."
+    )
+    keep_awake: bool = Field(
+        default=True,
+        description="Whether idle sleep is held off while agents work, through `caffeinate` or "
+        "`systemd-inhibit`.",
+    )
+    modes: dict[IncidentKind, Mode] = Field(
+        default_factory=dict,
+        description='A mode for each kind of incident, such as `{ loop = "auto" }`.',
+    )
     ladders: Ladders = Ladders()
 
 
 class Notify(Section):
-    urls: tuple[str, ...] = Field(default=(), repr=False)
-    webhook: HttpUrl | None = Field(default=None, repr=False)
-    remind_s: Seconds = 1800
+    """Where notifications go."""
+
+    urls: tuple[str, ...] = Field(
+        default=(),
+        repr=False,
+        description="Addresses that apprise knows: desktop, Slack, ntfy, mail and many more. In "
+        "an environment variable, spaces separate them.",
+    )
+    webhook: HttpUrl | None = Field(
+        default=None, repr=False, description="A URL that gets each notification as a POST of JSON."
+    )
+    remind_s: Seconds = Field(
+        default=1800,
+        description="The time until the first reminder of an escalation. Each later reminder "
+        "waits twice as long, until `ack ID`.",
+    )
 
     @field_validator("urls", mode="before")
     @classmethod
-    def _from_words(cls, urls: object) -> object:
-        """A variable cannot hold a list, and a URL can hold commas."""
+    def _split_on_spaces(cls, urls: object) -> object:
+        """An environment variable is one string. Commas cannot separate URLs, which hold them."""
         return urls.split() if isinstance(urls, str) else urls

@@ -1,4 +1,4 @@
-"""The thresholds of the detectors. docs/detection.md says what each one does."""
+"""Settings for the detectors: `[detect]`."""
 
 from typing import Annotated, Self
 
@@ -10,32 +10,106 @@ Share = Annotated[float, Field(ge=0, le=1)]  # 0 switches its detector off
 
 
 class Detect(Section):
-    stuck_in_pane_s: Seconds = 100
-    stuck_s: Seconds = 300
-    patience_s: Seconds = 600
-    ceiling_s: Seconds = 1800
-    loop_repeats: Repeats = 5
-    stale_calls: Repeats = 15
-    error_repeats: Repeats = 4
-    error_window_s: Seconds = 300
-    dialog_s: Seconds = 10
-    rate_limited_s: Seconds = 60
-    degraded_s: Seconds = 600
-    degraded_progress: Share = 0.5
-    degraded_output: Share = 0.3
-    max_tokens: Annotated[int, Field(gt=0)] | None = None
-    max_cost_usd: Annotated[float, Field(gt=0)] | None = None
-    deadlock_s: Seconds = 60
-    imbalance_busy: Annotated[float, Field(gt=0, le=1)] = 0.8
-    outage_instances: Annotated[int, Field(ge=2)] = 3
-    outage_s: Seconds = 120
-    service_runs: Annotated[int, Field(ge=5)] = 30
-    service_shift: Annotated[float, Field(gt=1)] = 2
-    false_alarm_rate: Share = 0.002
-    anomaly_hold_s: Seconds = 120
-    waiting_s: Seconds = 120
-    idle_s: Seconds = 180
-    forget_s: Seconds = 3600
+    """The detectors' thresholds."""
+
+    stuck_in_pane_s: Seconds = Field(
+        default=100,
+        description="How long a model that is seen live in a pane may be silent before it is "
+        "`stuck`.",
+    )
+    stuck_s: Seconds = Field(
+        default=300, description="How long any other silence may last before it is `stuck`."
+    )
+    patience_s: Seconds = Field(
+        default=600, description="The limit on silence while the client is retrying or compacting."
+    )
+    ceiling_s: Seconds = Field(
+        default=1800, description="The upper bound of every limit on silence."
+    )
+    loop_repeats: Repeats = Field(
+        default=5, description="How many rounds of an exact cycle of calls make a `loop`."
+    )
+    stale_calls: Repeats = Field(
+        default=15, description="How many near-repeats of earlier calls, in a row, make a `loop`."
+    )
+    error_repeats: Repeats = Field(
+        default=4, description="How many identical failures make an `error_loop`."
+    )
+    error_window_s: Seconds = Field(
+        default=300, description="The time that those identical failures must fall within."
+    )
+    dialog_s: Seconds = Field(
+        default=10, description="How long a dialog or question waits before it is an incident."
+    )
+    rate_limited_s: Seconds = Field(
+        default=60, description="How long a client may retry a 429 before it is an incident."
+    )
+    degraded_s: Seconds = Field(
+        default=600, description="The window over which an instance's pace is judged."
+    )
+    degraded_progress: Share = Field(
+        default=0.5,
+        description="The share of its usual progress below which an instance is `degraded`. 0 "
+        "turns this off.",
+    )
+    degraded_output: Share = Field(
+        default=0.3,
+        description="The share of its usual output below which an instance is `degraded`. 0 "
+        "turns this off.",
+    )
+    max_tokens: Annotated[int, Field(gt=0)] | None = Field(
+        default=None,
+        description="The limit on an instance's input and output tokens, cached ones included.",
+    )
+    max_cost_usd: Annotated[float, Field(gt=0)] | None = Field(
+        default=None, description="The limit on an instance's cost, estimates included."
+    )
+    deadlock_s: Seconds = Field(
+        default=60, description="How long a wait that cannot end lasts before it is an incident."
+    )
+    imbalance_busy: Annotated[float, Field(gt=0, le=1)] = Field(
+        default=0.8,
+        description="The busy ratio above which an instance with a queue is overloaded.",
+    )
+    outage_instances: Annotated[int, Field(ge=2)] = Field(
+        default=3,
+        description="The fewest failing instances that make an `outage`. Applies to the fleet "
+        "only.",
+    )
+    outage_s: Seconds = Field(
+        default=120,
+        description="How close together instances must fail to make an `outage`. Applies to the "
+        "fleet only.",
+    )
+    service_runs: Annotated[int, Field(ge=5)] = Field(
+        default=30, description="The fewest runs, in each period, that a service is judged on."
+    )
+    service_shift: Annotated[float, Field(gt=1)] = Field(
+        default=2,
+        description="The factor by which a service must change between periods to count as a "
+        "shift.",
+    )
+    false_alarm_rate: Share = Field(
+        default=0.002,
+        description="The share of healthy runs that the learned detectors may flag. 0 turns "
+        "them off.",
+    )
+    anomaly_hold_s: Seconds = Field(
+        default=120,
+        description="How long a learned detector's score must stay high before it is an incident.",
+    )
+    waiting_s: Seconds = Field(
+        default=120,
+        description="How long an instance rests after a turn until its state is `waiting`, and "
+        "how long an imbalance must last.",
+    )
+    idle_s: Seconds = Field(
+        default=180,
+        description="How long an instance rests, having had no turn, until its state is `idle`.",
+    )
+    forget_s: Seconds = Field(
+        default=3600, description="How long nothing is heard from an instance until it is given up."
+    )
 
     @model_validator(mode="after")
     def _limits_are_in_order(self) -> Self:

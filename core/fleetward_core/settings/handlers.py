@@ -1,24 +1,32 @@
-"""Where decisions go for agents that are in no pane. docs/handlers.md says what each one does."""
+"""Settings for commands to an orchestrator's handlers or webhook: `[handlers]`."""
 
 from typing import Annotated, Self
 
-from pydantic import Field, HttpUrl, field_validator, model_validator
+from pydantic import Field, HttpUrl, model_validator
 
 from fleetward_core.commands import CommandKind
-from fleetward_core.settings.section import Section
+from fleetward_core.settings.section import CommaSeparated, Names, Section
 
 
 class Handlers(Section):
-    timeout_s: Annotated[float, Field(gt=0, le=120)] = 60
-    webhook: HttpUrl | None = Field(default=None, repr=False)
-    webhook_commands: tuple[CommandKind, ...] = tuple(CommandKind)
-    webhook_instances: tuple[str, ...] = ("*",)
+    """How commands reach an orchestrator's handlers or webhook."""
 
-    @field_validator("webhook_commands", "webhook_instances", mode="before")
-    @classmethod
-    def _from_commas(cls, names: object) -> object:
-        """A variable cannot hold a list."""
-        return [name.strip() for name in names.split(",")] if isinstance(names, str) else names
+    timeout_s: Annotated[float, Field(gt=0, le=120)] = Field(
+        default=60, description="How long to wait for a handler's answer, up to 120."
+    )
+    webhook: HttpUrl | None = Field(
+        default=None,
+        repr=False,
+        description="The URL that commands are posted to. No proxy is used.",
+    )
+    webhook_commands: Annotated[tuple[CommandKind, ...], CommaSeparated] = Field(
+        default=tuple(CommandKind), description="The commands that the webhook takes."
+    )
+    webhook_instances: Names = Field(
+        default=("*",),
+        description="Names or glob patterns of the instances that the webhook acts for. For "
+        "these it comes before their panes.",
+    )
 
     @model_validator(mode="after")
     def _webhook_has_no_password(self) -> Self:

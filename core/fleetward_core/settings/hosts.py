@@ -1,4 +1,4 @@
-"""Settings for a fleet on several hosts. See docs/hosts.md."""
+"""Settings for a fleet on several hosts: `[hosts]`."""
 
 import re
 from typing import Annotated, Self
@@ -16,16 +16,33 @@ def is_host_name(name: str) -> bool:
 
 
 class Hosts(Section):
-    parent: str | None = None
-    name: str | None = None
-    token: SecretStr | None = Field(default=None, repr=False)
-    silent_s: Seconds = 60
-    redis: SecretStr | None = Field(default=None, repr=False)
-    lease_s: Annotated[float, Field(ge=1, le=86_400)] = 60
+    """A fleet on several hosts, where child daemons report to a parent."""
 
-    # Checked here because a single field's error would show its value.
+    parent: str | None = Field(default=None, description="On a child: the parent's base URL.")
+    name: str | None = Field(
+        default=None, description="On a child: this host's name on the parent."
+    )
+    token: SecretStr | None = Field(
+        default=None,
+        repr=False,
+        description="On a child: what `fleetward hosts token NAME` prints on the parent.",
+    )
+    silent_s: Seconds = Field(
+        default=60, description="On the parent: how long a child may go without reporting a tick."
+    )
+    redis: SecretStr | None = Field(
+        default=None,
+        repr=False,
+        description="The Redis server through which daemons coordinate, such as "
+        "`redis://:password@hub:6379/0`, or `rediss://` for TLS.",
+    )
+    lease_s: Annotated[float, Field(ge=1, le=86_400)] = Field(
+        default=60, description="How long a lease in Redis outlasts its use."
+    )
+
+    # A model validator, because a field validator's error would show the secret value.
     @model_validator(mode="after")
-    def _is_whole(self) -> Self:
+    def _is_consistent(self) -> Self:
         if len({value is None for value in (self.parent, self.name, self.token)}) > 1:
             raise ValueError("parent, name and token must be given together")
         if self.parent is not None and not is_base_url(self.parent):

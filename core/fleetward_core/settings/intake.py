@@ -1,4 +1,4 @@
-"""Settings for receiving and keeping telemetry. See docs/receiver.md and docs/store.md."""
+"""Settings for receiving and storing telemetry: `[receive]` and `[store]`."""
 
 import re
 from ipaddress import ip_address
@@ -16,13 +16,33 @@ _HEADER = re.compile(r" *([\w.-]+) *= *([ -~]+?) *", re.ASCII)
 
 
 class Receive(Section):
-    host: str = LOOPBACK
-    tls_cert: Path | None = None
-    tls_key: Path | None = None
-    max_instances: Annotated[int, Field(ge=1)] = 1000
-    forward_to: str | None = None
-    forward_headers: Annotated[str | None, Field(repr=False)] = None
-    forward_redacted: bool = False
+    """Where OTLP is received, and where it is forwarded."""
+
+    host: str = Field(
+        default=LOOPBACK,
+        description="An IP address to receive OTLP on, besides loopback; `0.0.0.0` or `::` for "
+        "all.",
+    )
+    tls_cert: Path | None = Field(
+        default=None, description="A PEM certificate, with its chain, for `host`."
+    )
+    tls_key: Path | None = Field(
+        default=None, description="The certificate's key, with no passphrase."
+    )
+    max_instances: Annotated[int, Field(ge=1)] = Field(
+        default=1000, description="How many instances may be open at once."
+    )
+    forward_to: str | None = Field(
+        default=None,
+        description="The base URL of an OTLP/HTTP endpoint to forward telemetry to, such as "
+        "`http://localhost:6006`.",
+    )
+    forward_headers: Annotated[str | None, Field(repr=False)] = Field(
+        default=None, description="Headers to send to `forward_to`, as `name=value,name=value`."
+    )
+    forward_redacted: bool = Field(
+        default=False, description="Whether secrets are removed from what is forwarded."
+    )
 
     @property
     def is_remote(self) -> bool:
@@ -36,7 +56,7 @@ class Receive(Section):
         return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
 
     def headers(self) -> dict[str, str]:
-        """Written as for OTEL_EXPORTER_OTLP_HEADERS, so that a vendor's line can be pasted."""
+        """Parses `forward_headers`, which has the format of OTEL_EXPORTER_OTLP_HEADERS."""
         headers = {}
         for pair in filter(None, (self.forward_headers or "").split(",")):
             if not (header := _HEADER.fullmatch(unquote(pair))):
@@ -54,12 +74,12 @@ class Receive(Section):
 
     @field_validator("tls_cert", "tls_key")
     @classmethod
-    def _from_home(cls, file: Path | None) -> Path | None:
+    def _expand_user(cls, file: Path | None) -> Path | None:
         return file and file.expanduser()
 
-    # These two are checked here because a single field's error would show its value.
+    # A model validator, because a field validator's error would show the secret value.
     @model_validator(mode="after")
-    def _forwarding_is_whole(self) -> Self:
+    def _forwarding_is_consistent(self) -> Self:
         if self.headers() and self.forward_to is None:
             raise ValueError("forward_headers needs forward_to")
         if self.forward_to is not None and not is_base_url(self.forward_to):
@@ -70,7 +90,7 @@ class Receive(Section):
         return self
 
     @model_validator(mode="after")
-    def _tls_is_whole(self) -> Self:
+    def _tls_is_consistent(self) -> Self:
         if (self.tls_cert is None) != (self.tls_key is None):
             raise ValueError("tls_cert and tls_key must be given together")
         if self.tls_cert and not self.is_remote:
@@ -89,7 +109,18 @@ def is_base_url(text: str) -> bool:
 
 
 class Store(Section):
-    content: Literal["redacted", "hashes"] = "redacted"
-    archive_after_days: Annotated[int, Field(ge=0, le=36_500)] = 7
-    max_gb: Annotated[float, Field(gt=0, le=1e6)] = 20
+    """What the store keeps, and for how long."""
+
+    content: Literal["redacted", "hashes"] = Field(
+        default="redacted",
+        description="`redacted` keeps content without its secrets; `hashes` keeps only hashes "
+        "of it.",
+    )
+    archive_after_days: Annotated[int, Field(ge=0, le=36_500)] = Field(
+        default=7,
+        description="How many whole UTC days of raw records stay in the database, besides today.",
+    )
+    max_gb: Annotated[float, Field(gt=0, le=1e6)] = Field(
+        default=20, description="The size limit of the database and the archive together."
+    )
     s3: S3 = S3()

@@ -1,20 +1,29 @@
-"""Where a Madrox orchestrator is. docs/madrox.md says what each setting does."""
+"""Settings for the Madrox integration: `[madrox]`."""
 
 from pathlib import Path
 from typing import Self
 
-from pydantic import HttpUrl, field_validator, model_validator
+from pydantic import Field, HttpUrl, field_validator, model_validator
 
 from fleetward_core.settings.section import Section
 
 
 class Madrox(Section):
-    url: HttpUrl | None = None
-    log_dir: Path | None = None
+    """Where to find a Madrox orchestrator."""
+
+    url: HttpUrl | None = Field(
+        default=None,
+        description="Madrox's HTTP API. It has no authentication, so whatever answers there is "
+        "believed.",
+    )
+    log_dir: Path | None = Field(
+        default=None,
+        description="Madrox's log folder. If only `url` is set, `$MADROX_LOG_DIR` is used.",
+    )
 
     @field_validator("log_dir")
     @classmethod
-    def _from_home(cls, folder: Path | None) -> Path | None:
+    def _expand_user(cls, folder: Path | None) -> Path | None:
         return folder and folder.expanduser()
 
     @model_validator(mode="after")

@@ -1,16 +1,18 @@
-"""Settings for what is read from agents. docs/clients.md says what each one does."""
+"""Settings for what is read from agents: `[sources]`."""
 
-from pydantic import field_validator
+from pydantic import Field
 
-from fleetward_core.settings.section import Section
+from fleetward_core.settings.section import Names, Section
 
 
 class Sources(Section):
-    transcripts: bool = True
-    programs: tuple[str, ...] = ()
+    """What is read from agents, besides their telemetry."""
 
-    @field_validator("programs", mode="before")
-    @classmethod
-    def _from_commas(cls, names: object) -> object:
-        """A variable cannot hold a list."""
-        return [name.strip() for name in names.split(",")] if isinstance(names, str) else names
+    transcripts: bool = Field(
+        default=True, description="Whether the coding CLIs' transcripts are read."
+    )
+    programs: Names = Field(
+        default=(),
+        description='Other programs or scripts to watch, by file name, such as `["aider", '
+        '"worker.py"]`.',
+    )
