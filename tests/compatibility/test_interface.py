@@ -1,0 +1,29 @@
+"""The public interface of release b151e82 still works: it may grow, and may not change."""
+
+import json
+
+import pytest
+
+from tests.compatibility.interface import breaks, describe
+from tests.support import FIXTURES
+
+RELEASED = json.loads((FIXTURES / "release" / "interface.json").read_text("utf-8"))
+BEFORE = {"offers": ["f", "f: a"], "requires": {"f": ["a"]}, "enums": {"Mode": ["off", "on"]}}
+
+
+def test_nothing_public_has_gone_or_changed():
+    assert breaks(RELEASED, describe()) == []
+
+
+@pytest.mark.parametrize(
+    ("change", "found"),
+    [
+        ({"offers": ["f", "f: a", "g"], "requires": {"g": ["b"]}}, []),
+        ({"enums": {"Renamed": ["auto", "off", "on"]}}, []),
+        ({"offers": ["f"]}, ["gone: f: a"]),
+        ({"requires": {"f": ["a", "b"]}}, ["newly required: f: b"]),
+        ({"enums": {"Mode": ["on"], "Other": ["off", "on"]}}, ["gone: a value of the enum Mode"]),
+    ],
+)
+def test_additions_pass_and_removals_and_new_requirements_do_not(change, found):
+    assert breaks(BEFORE, BEFORE | change) == found
