@@ -1,15 +1,21 @@
-"""Tells whether a stage is given the same arguments as in an earlier process."""
+"""Hashes a stage's arguments, so that a resumed run can find the result of the same call.
+
+Fingerprints are stored, so they must stay the same from one process and release to the next.
+"""
 
 import pickle
 from hashlib import blake2b
 from types import FunctionType, ModuleType
 from typing import Any
 
+from fleetward_sdk.stages.stored_names import stored_module_name
+
 _PROTOCOL = 5
+_OUR_PACKAGES = ("fleetward.", "fleetward_sdk.")
 
 
 def fingerprint(value: object) -> str | None:
-    """None if it cannot be told, as with a structure that is nested too deeply."""
+    """Returns None if the value cannot be hashed, as when it is nested too deeply."""
     try:
         return _digest(value)
     except Exception:
@@ -17,12 +23,12 @@ def fingerprint(value: object) -> str | None:
 
 
 def _digest(value: object) -> str:
-    sink = _Sink()
+    sink = _HashWriter()
     _StablePickler(sink, _PROTOCOL).dump(value)
     return sink.hash.hexdigest()
 
 
-class _Sink:
+class _HashWriter:
     def __init__(self) -> None:
         self.hash = blake2b(digest_size=16)
 
@@ -31,7 +37,7 @@ class _Sink:
 
 
 class _StablePickler(pickle.Pickler):
-    """A plain pickle varies with the order of sets, and with which equal strings are one object."""
+    """Pickles equal values alike. Plain pickles vary with set order and string identity."""
 
     def persistent_id(self, obj: Any) -> object:
         if type(obj) is str:
@@ -44,10 +50,10 @@ class _StablePickler(pickle.Pickler):
         if isinstance(obj, ModuleType):
             return str, (obj.__name__,)
         if isinstance(obj, type | FunctionType):
-            return str, (f"{obj.__module__}.{obj.__qualname__}",)
-        if type(obj).__module__.startswith("fleetward."):  # the pipeline differs on a re-run
+            return str, (f"{stored_module_name(obj.__module__)}.{obj.__qualname__}",)
+        if type(obj).__module__.startswith(_OUR_PACKAGES):  # a Pipeline differs on a re-run
             return str, (type(obj).__qualname__,)
         try:
             return obj.__reduce_ex__(_PROTOCOL)
-        except Exception:  # a connection or a lock is a means, not an input
+        except Exception:  # such as a connection or a lock, which is not input data
             return str, (type(obj).__qualname__,)

@@ -1,4 +1,4 @@
-"""Writes one run's transitions and results, and works its stages' circuit breakers."""
+"""Writes a pipeline run's transitions, results and circuit breakers to the stage history."""
 
 import logging
 import math
@@ -22,29 +22,33 @@ KEEP_S = 30 * 86_400
 
 _PRUNE_EVERY_S = 3600
 _OF_STAGE = "pipeline = :pipeline AND stage = :stage"
-# An attempt's end says more of a stage than the bookkeeping that follows it.
-_ASIDES = (StageState.CIRCUIT_OPENED, StageState.CIRCUIT_CLOSED, StageState.CIRCUIT_HALF_OPEN)
+# These never become a stage's last state, since how its attempt ended is more useful.
+_BREAKER_STATES = (
+    StageState.CIRCUIT_OPENED,
+    StageState.CIRCUIT_CLOSED,
+    StageState.CIRCUIT_HALF_OPEN,
+)
 
 log = logging.getLogger(__name__)
 
 
 class Recorder:
-    """A history that cannot be written costs a warning, and never a stage's result."""
+    """Records one run in SQLite. A failed write logs a warning and never fails a stage."""
 
     def __init__(self, home: Home, pipeline: str, clock: Callable[[], float]) -> None:
         self.pipeline = pipeline
         self.run_id = secrets.token_hex(6)
         self._home = home
         self._clock = clock
-        self._connections: dict[int, sqlite3.Connection] = {}  # by process: none survives a fork
+        self._connections: dict[int, sqlite3.Connection] = {}  # by pid: unusable after a fork
         self._lock = threading.Lock()
         self._pruned_at = -math.inf
         self._is_failing = False
 
     def begin_run(self, run_id: str | None, resume: bool, afresh: bool) -> list[sqlite3.Row]:
-        """Returns the attempts that earlier processes died in."""
+        """Starts or resumes a run. Returns the attempts whose processes have died."""
         self.run_id, orphans = run_id or self.run_id, []
-        with self._writing():
+        with self._transaction():
             if resume and run_id is None:
                 latest = (
                     "SELECT run_id FROM transitions WHERE pipeline = :pipeline ORDER BY id DESC"
@@ -56,8 +60,10 @@ class Recorder:
             orphans = [row for row in running if not is_alive(row)]
             for row in orphans:
                 self._sql("DELETE FROM running WHERE id = :id", id=row["id"])
-                state, theirs = StageState.INTERRUPTED, row["run_id"]
-                self._note(row["stage"], state, row["retries"], None, PROCESS_DIED, run_id=theirs)
+                state, orphan_run = StageState.INTERRUPTED, row["run_id"]
+                self._add_transition(
+                    row["stage"], state, row["retries"], None, PROCESS_DIED, run_id=orphan_run
+                )
         return orphans
 
     def note(
@@ -68,25 +74,25 @@ class Recorder:
         duration_s: float | None = None,
         result: str | None = None,
     ) -> None:
-        with self._writing():
-            self._note(stage, state, retries, duration_s, result)
+        with self._transaction():
+            self._add_transition(stage, state, retries, duration_s, result)
 
     def refused_for_s(self, stage: str, retries: int, reset_s: float) -> float:
         """How long the breaker still refuses this stage. With 0, the attempt may go ahead."""
-        with self._writing():
+        with self._transaction():
             open_until = self._open_until(stage)
             # With more than `reset_s` left, the option was lowered or the clock was set back.
             if open_until is not None and 0 < (left_s := open_until - self._clock()) <= reset_s + 1:
                 return left_s
-            if open_until is not None:  # one trial, and the others wait for how it goes
+            if open_until is not None:  # let one trial through, and refuse others until it ends
                 self._open(stage, reset_s)
-                self._note(stage, StageState.CIRCUIT_HALF_OPEN, retries)
+                self._add_transition(stage, StageState.CIRCUIT_HALF_OPEN, retries)
         return 0
 
     def start(self, stage: str, retries: int) -> int | None:
-        """Returns the attempt's id."""
-        with self._writing():
-            self._note(stage, StageState.STARTED, retries)
+        """Records the start of an attempt, and returns its id."""
+        with self._transaction():
+            self._add_transition(stage, StageState.STARTED, retries)
             self._update(stage, f"attempts = attempts + 1, retries = retries + {retries > 0:d}")
             return self._sql(
                 "INSERT INTO running VALUES "
@@ -96,7 +102,7 @@ class Recorder:
                 pid=os.getpid(),
                 born_at=psutil.Process().create_time(),
             ).lastrowid
-        return None  # the file failed
+        return None  # the write failed
 
     def end(
         self,
@@ -110,11 +116,11 @@ class Recorder:
         breaker: tuple[int, float],
         keep: tuple[str, bytes] | None,
     ) -> bool:
-        """Returns whether the breaker is open now. A result is kept in the same transaction."""
+        """Records an attempt's end and its result together. Returns whether the breaker is open."""
         is_open = False
-        with self._writing():
+        with self._transaction():
             self._sql("DELETE FROM running WHERE id = :id", id=attempt)
-            self._note(stage, state, retries, duration_s, result)
+            self._add_transition(stage, state, retries, duration_s, result)
             if state == StageState.COMPLETED:
                 self._succeed(stage, retries, duration_s)
             elif state in FAILURES:
@@ -126,34 +132,35 @@ class Recorder:
         return is_open
 
     def kept(self, stage: str, call: str) -> bytes | None:
+        """The pickled result of this call in this run, if there is one."""
         row = None
-        with self._writing():
+        with self._transaction():
             query = f"SELECT pickle FROM results WHERE {_OF_STAGE} AND run_id = :run_id"
             row = self._sql(f"{query} AND call = :call", stage=stage, call=call).fetchone()
         return row[0] if row else None
 
     def _succeed(self, stage: str, retries: int, duration_s: float) -> None:
         if self._open_until(stage) is not None:
-            self._note(stage, StageState.CIRCUIT_CLOSED, retries)
+            self._add_transition(stage, StageState.CIRCUIT_CLOSED, retries)
         counts = "successes = successes + 1, success_s = success_s + :duration_s"
         self._update(
             stage, f"{counts}, failures_in_a_row = 0, open_until = NULL", duration_s=duration_s
         )
 
     def _fail(
-        self, stage: str, state: StageState, retries: int, error: str, most: int, reset_s: float
+        self, stage: str, state: StageState, retries: int, error: str, limit: int, reset_s: float
     ) -> bool:
         counts = "failures = failures + 1, failures_in_a_row = failures_in_a_row + 1"
         timeouts = f"timeouts = timeouts + {state == StageState.TIMED_OUT:d}"
         self._update(stage, f"{counts}, {timeouts}, last_error = :error", error=error)
         query = f"SELECT failures_in_a_row FROM stages WHERE {_OF_STAGE}"
         [in_a_row] = self._sql(query, stage=stage).fetchone()
-        if in_a_row < most:
+        if in_a_row < limit:
             self._update(stage, "open_until = NULL")  # if it was open, the limit has been raised
             return False
         self._open(stage, reset_s)
         why = f"{in_a_row} failed in a row"
-        self._note(stage, StageState.CIRCUIT_OPENED, retries, result=why)
+        self._add_transition(stage, StageState.CIRCUIT_OPENED, retries, result=why)
         return True
 
     def _open_until(self, stage: str) -> float | None:
@@ -163,7 +170,7 @@ class Recorder:
     def _open(self, stage: str, reset_s: float) -> None:
         self._update(stage, "open_until = :at + :reset_s", reset_s=reset_s)
 
-    def _note(
+    def _add_transition(
         self,
         stage: str,
         state: StageState,
@@ -182,7 +189,7 @@ class Recorder:
         self._sql(
             "INSERT OR IGNORE INTO stages (pipeline, stage) VALUES (:pipeline, :stage)", stage=stage
         )
-        if state not in _ASIDES:
+        if state not in _BREAKER_STATES:
             self._update(stage, "last_state = :state, at = :at", state=state.value)
 
     def _update(self, stage: str, changes: str, **values: Any) -> None:
@@ -194,12 +201,12 @@ class Recorder:
         connection = self._connections[os.getpid()]
         if not connection.in_transaction:
             connection.execute("BEGIN IMMEDIATE")
-        ours = {"pipeline": self.pipeline, "run_id": self.run_id, "at": self._clock()}
-        return connection.execute(statement, ours | values)
+        shared = {"pipeline": self.pipeline, "run_id": self.run_id, "at": self._clock()}
+        return connection.execute(statement, shared | values)
 
     @contextmanager
-    def _writing(self) -> Iterator[None]:
-        """The block is one transaction, and is left where the file fails."""
+    def _transaction(self) -> Iterator[None]:
+        """Runs the block in one transaction. A storage error ends the block, and is logged."""
         with self._lock:
             try:
                 try:

@@ -1,0 +1,91 @@
+"""Data that release b151e82 wrote opens whole. record_data.py says how it was made."""
+
+import json
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+
+import fleetward
+from fleetward_core.events import digest
+from tests.support import FIXTURES, Clock, wait_until
+from tests.support.daemon import in_process, rows
+from tests.support.story import START
+
+ARCHIVE = FIXTURES / "release" / "data.tar.xz"
+with tarfile.open(ARCHIVE) as _tar:
+    EXPECTED = json.load(_tar.extractfile("./expected.json"))
+ANSWERS = {" ".join(words): (words, answer) for words, answer in EXPECTED["answers"]}
+
+
+@pytest.fixture(autouse=True)
+def data(home, monkeypatch):
+    """Makes the release's home folder this test's, with its other files in the working folder."""
+    with tarfile.open(ARCHIVE) as tar:
+        tar.extractall(home.path.parent, filter="data")
+    monkeypatch.chdir(home.path.parent)
+    Path("home").rename(home.path)
+    Path("home").symlink_to(home.path)
+
+
+def only_keys_of(released, current):
+    """`current` without the keys that it has added."""
+    if isinstance(released, dict) and isinstance(current, dict):
+        return {key: only_keys_of(released[key], current[key]) for key in released}
+    if isinstance(released, list) and isinstance(current, list) and len(released) == len(current):
+        return list(map(only_keys_of, released, current))
+    return current
+
+
+@pytest.mark.parametrize("command", ANSWERS)
+def test_a_command_reads_what_the_release_read(cli, command):
+    words, released = ANSWERS[command]
+    status, output, errors = cli(*words, "--json")
+    assert status == 0, errors
+    assert released
+    assert only_keys_of(released, json.loads(output)) == released
+
+
+def test_the_model_gives_the_same_scores():
+    scores = fleetward.features("slow-run.jsonl")["score"].to_list()
+    assert scores == pytest.approx(EXPECTED["scores"])
+
+
+def test_a_resumed_run_skips_every_stage_that_the_release_completed(cli):
+    def transitions():
+        return json.loads(cli("stages", "--history", "--json")[1])
+
+    before = transitions()
+    script = [sys.executable, Path(__file__).with_name("pipeline.py"), "none"]
+    result = subprocess.run(script, capture_output=True, text=True, timeout=120)
+    assert result.returncode == 0, result.stderr
+    assert json.loads(result.stdout) == ["last"]
+    added = transitions()[len(before) :]
+    assert {row["run_id"] for row in added} == {before[0]["run_id"]}
+    completed = sum(row["state"] == "completed" for row in before)
+    assert [row["state"] for row in added] == [*completed * ["skipped"], "started", "completed"]
+
+
+def test_a_daemon_carries_on_from_the_store_and_the_boards_state(home):
+    def state_file(project):
+        return home.path / "board" / f"{digest(project / 'tasks.md') % 2**64:016x}.json"
+
+    # The file is named after the project's path, and the project is somewhere else now.
+    project = Path("project").resolve()
+    file = state_file(Path("/tmp/release/project")).rename(state_file(project))
+    released = json.loads(file.read_text())
+    with (project / "tasks.md").open("a") as tasks:
+        tasks.write("\n### task-4\n- Status: pending\n- Dependencies: task-2\n")
+
+    clock = Clock(START + 3600)
+    with in_process(home, clock, mode="observe", board={"project": project}) as (_, client):
+        wait_until(lambda: "task-4" in file.read_text())
+        incidents = rows(client, "SELECT id, kind FROM incidents ORDER BY id")
+
+    current = json.loads(file.read_text())
+    assert only_keys_of(released["traces"], current["traces"]) == released["traces"]
+    assert set(current["takers"]) == set(released["takers"]) == {"coder"}
+    stored = sorted((row["id"], row["kind"]) for row in ANSWERS["incidents"][1])
+    assert [(row["id"], row["kind"]) for row in incidents[: len(stored)]] == stored
