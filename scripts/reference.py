@@ -5,7 +5,7 @@ Run it with `make reference`. A test fails if the page is stale.
 
 import inspect
 from collections.abc import Iterator, Sequence
-from enum import EnumType
+from enum import StrEnum
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -83,7 +83,7 @@ def _is_argument(parameter: Any) -> bool:
 def _spelling(parameter: Any) -> str:
     """Such as `PATH...`, `--json` or `--mode observe|approve|auto`."""
     kind = parameter.type_descriptor.annotation
-    choices = "|".join(each.value for each in kind) if isinstance(kind, EnumType) else ""
+    choices = "|".join(kind) if isinstance(kind, type) and issubclass(kind, StrEnum) else ""
     if _is_argument(parameter):
         return str(parameter.metavar or choices or parameter.name.upper()).strip("[]")
     flags = "/".join([*parameter.opts, *parameter.secondary_opts])
