@@ -21,6 +21,7 @@ from fleetward_sdk.stages.definition import StageDefinition
 from fleetward_sdk.stages.errors import CircuitOpenError, StageError
 from fleetward_sdk.stages.policy import StagePolicy
 from fleetward_sdk.stages.run import PipelineRun
+from fleetward_sdk.stages.stored_names import load_result
 
 _LARGEST_RESULT = 256 * 2**20
 _LONGEST_SUMMARY = 500
@@ -111,7 +112,7 @@ class StageCall:
         kept = self._key and self._run.resume and self._recorder.kept(self._name, self._key)
         if not kept:
             return False
-        loaded = AttemptResult.of(lambda: pickle.loads(kept))
+        loaded = AttemptResult.of(lambda: load_result(kept))
         if loaded.state == StageState.FAILED:  # its class has been moved since, say
             return False
         self._outcome = loaded

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Self
 
 from fleetward_sdk.stages.fingerprint import fingerprint
+from fleetward_sdk.stages.stored_names import stored_module_name
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,8 @@ class StageDefinition:
             held = _held_by(self.coroutine or self.function)
         except ValueError:  # a variable of a lambda has no value yet
             return None
-        return fingerprint((self.origin, held, args, sorted(kwargs.items())))
+        origin = self.origin and stored_module_name(self.origin)
+        return fingerprint((origin, held, args, sorted(kwargs.items())))
 
 
 def is_async(function: Callable[..., Any]) -> bool:

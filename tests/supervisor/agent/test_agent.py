@@ -11,7 +11,7 @@ import pytest
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
-from fleetward_core.settings.agent import AgentProcess
+from fleetward_core.settings.agent import Agent
 from fleetward_core.settings.handlers import Handlers
 from fleetward_core.vocabulary import SUPERVISOR_AGENT, Mode
 from fleetward_supervisor.actuators.base import NullActuator
@@ -31,7 +31,7 @@ class Post:
     def __init__(self, **settings):
         self.steps, self.notices, self.spent, self.clock = [], [], (0, 0), Clock(0)
         self.manager = AgentManager(
-            AgentProcess(**settings),
+            Agent(**settings),
             self,
             spent_since=lambda _: self.spent,
             tell=self.notices.append,
@@ -94,7 +94,7 @@ def test_each_client_is_given_the_prompt_and_the_tools_and_keeps_them_on_a_resta
     tmp_path, client
 ):
     home = Home(tmp_path / 'a "home" é')
-    command = equip(home, AgentProcess(command=f"{client} --model small"), tmp_path)
+    command = equip(home, Agent(command=f"{client} --model small"), tmp_path)
     files = [file for file in tmp_path.rglob("*") if file.is_file()]
     assert any("200,000 tokens or $5" in file.read_text() for file in files)
     settings = [json.loads(file.read_text()) for file in files if file.suffix == ".json"]
