@@ -84,7 +84,7 @@ def open_study(
             history = load_history(files)
     else:
         with open_reports(config) as queries:
-            history = stored_history(queries)
+            history = stored_history(queries.query)
     missing = sorted({label.instance for label in labels} - history.horizons.keys())
     if labels_file and all(label.instance in missing for label in labels):
         raise FleetwardError(f"no instance in {labels_file} is in these runs")

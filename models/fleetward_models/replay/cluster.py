@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from heapq import heappop, heappush
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 from dask.sizeof import sizeof
@@ -25,11 +25,9 @@ from fleetward_core.settings import Settings
 from fleetward_models.assess import assess_instances, assess_services, with_peers
 from fleetward_models.forests.model import Model
 from fleetward_models.groups import assess_fleet
+from fleetward_models.replay.history import History
 from fleetward_models.replay.incidents import fold
 from fleetward_models.replay.partitions import Rewrite, T
-
-if TYPE_CHECKING:
-    from fleetward_models.replay.history import History
 
 _PARTS_PER_THREAD = 2
 _EVENTS_PER_PART = 250_000
@@ -46,11 +44,11 @@ sizeof.register(pl.DataFrame)(pl.DataFrame.estimated_size)  # type: ignore[no-un
 class Cluster:
     client: Any
 
-    def features(self, history: "History", settings: Settings) -> "DaskPartitions":
+    def features(self, history: History, settings: Settings) -> "DaskPartitions":
         names, _, slices = self._spread(history, settings)
         return self._by_instance(slices, names)
 
-    def replay(self, history: "History", settings: Settings, model: Model) -> list[Incident]:
+    def replay(self, history: History, settings: Settings, model: Model) -> list[Incident]:
         names, timelines, slices = self._spread(history, settings)
         fleet = [self.submit(_fleet, features, settings) for features in slices]
         endings = [self.submit(_endings, timeline) for timeline in timelines]
@@ -65,7 +63,7 @@ class Cluster:
         return self.client.submit(work, *arguments, pure=False)
 
     def _spread(
-        self, history: "History", settings: Settings
+        self, history: History, settings: Settings
     ) -> tuple[list[list[str]], list[Future], list[Future]]:
         """Each part's instances, each part's timeline, and each slice's features."""
         threads = max(sum(self.client.nthreads().values()), 1)

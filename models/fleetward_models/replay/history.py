@@ -1,10 +1,10 @@
 """Past runs, from files or from the store."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Protocol, Self
 
 import polars as pl
 
@@ -18,12 +18,13 @@ from fleetward_core.settings import Settings
 from fleetward_models.assess import with_peers
 from fleetward_models.replay.partitions import Partitions, SinglePartition
 
-if TYPE_CHECKING:
-    from fleetward.api.queries import Queries
-    from fleetward_core.client import DaemonClient
-    from fleetward_models.replay.cluster import Cluster
-
 _ROWS_PER_QUERY = 500_000
+
+
+class FeatureCluster(Protocol):
+    """Computes a history's features outside this process."""
+
+    def features(self, history: "History", settings: Settings) -> Partitions: ...
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class History:
     events: pl.DataFrame
     horizons: dict[str, float]  # for each instance, when the recording of it stopped
     problems: list[str] = field(default_factory=list)
-    cluster: "Cluster | None" = None  # where its features are computed, if not here
+    cluster: FeatureCluster | None = None  # None computes the features in this process
 
     @classmethod
     def of(cls, events: pl.DataFrame) -> Self:
@@ -75,12 +76,13 @@ def load_history(paths: Sequence[Path]) -> History:
     return History(events.drop("id"), horizons, problems)
 
 
-def stored_history(reports: "DaemonClient | Queries") -> History:
+def stored_history(query: Callable[[str], bytes]) -> History:
+    """Reads every agent's events from the store. `query` runs SQL and returns an Arrow stream."""
     columns = ", ".join(f"epoch({c}) AS {c}" if c.endswith("_at") else c for c in EVENT_COLUMNS)
     frames, after = [events_frame([])], 0
     while True:
         sql = f"SELECT seq, {columns} FROM events WHERE seq > {after} ORDER BY seq"
-        page = pl.read_ipc_stream(reports.query(f"{sql} LIMIT {_ROWS_PER_QUERY}"))
+        page = pl.read_ipc_stream(query(f"{sql} LIMIT {_ROWS_PER_QUERY}"))
         if page.is_empty():
             # A task has only events of ours, and is no run.
             is_agent = (pl.col("origin") != Origin.SUPERVISOR.value).any().over("instance")
