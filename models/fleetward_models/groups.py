@@ -12,6 +12,9 @@ from fleetward_core.vocabulary import FLEET, Activity, IncidentKind, State
 from fleetward_models.detectors.base import whole
 from fleetward_models.detectors.heartbeat import dead_for_s
 
+# The detectors that assess a group. Those that assess one instance are in `detectors`.
+OUTAGE, SERVICE_SHIFT = GROUP_DETECTORS = ("outage", "service_shift")
+
 _SERVICE_HOLD_S = 60
 _SIGMAS = 4
 
@@ -56,7 +59,7 @@ def assess_fleet(features: pl.DataFrame, limits: Detect) -> Iterator[Assessment]
         work_seen_at=pl.when(calm).then(pl.max("work_seen_at")),
     )
     for now, holds, evidence, onset_at, at_rest, since, *work in ticks.iter_rows():
-        finding = Finding("outage", IncidentKind.OUTAGE, 0.9, evidence, onset_at or now, 0)
+        finding = Finding(OUTAGE, IncidentKind.OUTAGE, 0.9, evidence, onset_at or now, 0)
         yield group_assessment(
             FLEET, now, finding if holds else None, since if at_rest else None, *work
         )
@@ -92,7 +95,7 @@ def find_shifts(services: pl.DataFrame, limits: Detect) -> Iterator[Assessment]:
     )
     for name, now, told, last_at, running in rows.iter_rows():
         finding = told and Finding(
-            "service_shift", IncidentKind.DEGRADED, 0.8, told, now - RECENT_S / 2, _SERVICE_HOLD_S
+            SERVICE_SHIFT, IncidentKind.DEGRADED, 0.8, told, now - RECENT_S / 2, _SERVICE_HOLD_S
         )
         yield group_assessment(name, now, finding, None if running else last_at, last_at, last_at)
 

@@ -21,7 +21,7 @@ _POINTS_PER_BATCH = 25_000
 
 
 def replay(history: History, settings: Settings, model: Model) -> list[Incident]:
-    return fold(_assessments(history, settings, model), settings)
+    return fold(assess_history(history, settings, model), settings)
 
 
 def closed_for_good(incidents: list[Incident]) -> list[Incident]:
@@ -45,7 +45,8 @@ def fold(assessments: Iterable[Assessment], settings: Settings) -> list[Incident
     return [replace(incident, id=number) for number, incident in enumerate(ordered, start=1)]
 
 
-def _assessments(history: History, settings: Settings, model: Model) -> Iterator[Assessment]:
+def assess_history(history: History, settings: Settings, model: Model) -> Iterator[Assessment]:
+    """Yields an assessment for each open instance, the fleet and each service, at every tick."""
     timeline = build_timeline(history.events, settings)
     ticks = open_ticks(history.events, history.horizons, settings).sort("now")
     # A tick is never split, as an outage is a fact about all of its instances.
