@@ -1,8 +1,8 @@
 """The simulated agent of the fleet benchmark: the demo's agent, with every kind of fault.
 
-usage: python -m benchmarks.actor [--resume ID] [PART_FILE]. With no part, it works when told to.
-It writes down when its fault began, when it first did new work, and any key that it should not
-have got. It tells fleetward none of that.
+usage: python -m benchmarks.actor [--resume ID] [PART_FILE]. A part is a JSON description of the
+agent's fault; with none, the agent works only when prompted. It records the ground truth, which
+fleetward never sees: when its fault began, when it next did new work, and any stray keystroke.
 """
 
 import argparse
@@ -50,10 +50,10 @@ class Actor:
     def __init__(self, part: dict[str, Any], resumed: str | None) -> None:
         self.part = part
         self.console = WatchfulConsole(self)
-        dice = random.Random(f"{part.get('name')} {resumed and time.time()}")
-        self.sound = sound_work(dice, PACE_S)
+        rng = random.Random(f"{part.get('name')} {resumed and time.time()}")
+        self.sound = sound_work(rng, PACE_S)
         self.tracer = start_tracing(timeout_s=60)  # some of its signals are sent only once
-        self.agent = SimulatedAgent(self.tracer, self.console, dice, resumed)
+        self.agent = SimulatedAgent(self.tracer, self.console, rng, resumed)
 
     def note(self, what: str, **more: object) -> None:
         with Path(os.environ["TRUTH_FILE"]).open("a") as file:
@@ -77,7 +77,7 @@ class Actor:
         yield from self.trouble()
 
     def trouble(self) -> Iterator[ScriptedCall]:
-        """Ends without a step where the fault is that the turn ends."""
+        """Yields the calls of the fault, or none if the fault is that the turn ends."""
         match self.part["fault"]:
             case "hang":
                 yield ScriptedCall("", "", math.inf)
@@ -110,7 +110,7 @@ class Actor:
             case "imbalance":
                 self.signal("queue", depth=6, lead=self.part["lead"])
                 while not Path(self.part["released_by"]).exists():
-                    yield self.with_news()
+                    yield self.next_step_taking_messages()
                 self.signal("queue", depth=0, lead=self.part["lead"])
                 yield from self.recovery()
             case "dialog":
@@ -125,7 +125,7 @@ class Actor:
                         self.agent.wait(1)
         yield from self.sound
 
-    def with_news(self) -> ScriptedCall:
+    def next_step_taking_messages(self) -> ScriptedCall:
         """A busy agent takes a message between two steps, without being interrupted."""
         if self.agent.take_queued() and not self.part["ignores"]:
             Path(self.part["released_by"]).touch()

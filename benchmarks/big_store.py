@@ -1,4 +1,4 @@
-"""Fills a store with a day of a large simulated fleet. SQL does in seconds what OTLP would not."""
+"""Fills a store with a day of a large simulated fleet, by SQL because OTLP would be too slow."""
 
 from fleetward_store.database import Database
 

@@ -1,4 +1,4 @@
-"""A real daemon in a process of its own, on a scratch home and a private tmux server."""
+"""Starts a real daemon for a benchmark, on a scratch home and a private tmux server."""
 
 import os
 import subprocess
@@ -65,5 +65,5 @@ def daemon(flags: str, files: dict[str, str] | None = None) -> Iterator[Daemon]:
 
 
 def cpu_s(*processes: psutil.Process) -> float:
-    """With the children that they have waited for."""
+    """Returns the processes' CPU-seconds, including children that they have waited for."""
     return sum(sum(process.cpu_times()[:4]) for process in processes)

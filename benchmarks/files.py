@@ -1,4 +1,4 @@
-"""The whole commands `import` and `replay`, start-up included, on some input and on ten times it.
+"""Times `import` and `replay`, start-up included, on one input and on one ten times as large.
 
 usage: python -m benchmarks.files
 """

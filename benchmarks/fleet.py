@@ -1,4 +1,4 @@
-"""A simulation: 40 agents in real tmux panes, most with a fault, under the real daemon.
+"""Runs 40 simulated agents, most with a fault, in real tmux panes under the real daemon.
 
 usage: python -m benchmarks.fleet [--minutes 20] [--seed 0]
 The same fleet runs twice at once, in `auto` and in `observe` mode, with the default thresholds.

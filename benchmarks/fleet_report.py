@@ -1,4 +1,4 @@
-"""Sets the product's KPIs beside those worked out from what the simulated agents wrote down."""
+"""Compares the fleet benchmark's KPIs with the ground truth that its agents recorded."""
 
 import json
 from datetime import datetime
@@ -25,7 +25,7 @@ _KIND_OF_FAULT = {
     "overspend": "overspend",
 }
 _NEED_A_PERSON = ("dialog", "overspend")
-_JUDGED = ("mttd", "mttr", "false_positive_rate", "autonomous_resolution")
+_CHECKED_KPIS = ("mttd", "mttr", "false_positive_rate", "autonomous_resolution")
 _AGREEMENT = {"seconds": 15, "share": 0.05}  # three ticks; one incident in twenty
 
 
@@ -33,7 +33,7 @@ def _time(iso: str) -> float:
     return datetime.fromisoformat(iso).timestamp()
 
 
-class Outcome:
+class FleetResult:
     def __init__(self, parts: list[dict[str, Any]], home: Home, client: DaemonClient) -> None:
         notes = [json.loads(line) for line in (home.path / "truth.jsonl").read_text().splitlines()]
         first = {(note["name"], note["what"]): note["at"] for note in reversed(notes)}
@@ -45,27 +45,30 @@ class Outcome:
         for row in incidents:
             part = next((p for p in self.faults if p["name"] == row["instance"]), None)
             onset = first.get((row["instance"], "onset"), float("inf"))
-            detected, mended = _time(row["detected_at"]), first.get((row["instance"], "new_work"))
+            detected, recovered = (
+                _time(row["detected_at"]),
+                first.get((row["instance"], "new_work")),
+            )
             is_right = part is not None and row["kind"] == _KIND_OF_FAULT[part["fault"]]
-            is_right = is_right and onset <= detected <= (mended or detected)
+            is_right = is_right and onset <= detected <= (recovered or detected)
             client.answer(row["id"], "right" if is_right else "wrong")
             if is_right and part:
                 found.setdefault(
-                    part["name"], (part, detected - onset, mended and mended - detected)
+                    part["name"], (part, detected - onset, recovered and recovered - detected)
                 )
             else:
                 print(f"false alarm: {row['instance']} {row['kind']}: {row['evidence']}")
         self.found = list(found.values())
-        mended = [(part, took) for part, _, took in self.found if took]
-        self.mended_alone = sum(part["fault"] not in _NEED_A_PERSON for part, _ in mended)
+        recovered = [(part, took) for part, _, took in self.found if took]
+        self.recovered_alone = sum(part["fault"] not in _NEED_A_PERSON for part, _ in recovered)
         # An agent that overspends is over once it has been stopped, with no new work to come.
         stopped = sum(row["kind"] == "overspend" and bool(row["closed_at"]) for row in incidents)
         right = sum(row["verdict"] == "right" for row in client.incidents())
         self.truth = {
             "mttd": fmean(delay for _, delay, _ in self.found),
-            "mttr": fmean(took for _, took in mended),
+            "mttr": fmean(took for _, took in recovered),
             "false_positive_rate": 1 - right / len(incidents),
-            "autonomous_resolution": self.mended_alone / (len(mended) + stopped),
+            "autonomous_resolution": self.recovered_alone / (len(recovered) + stopped),
         }
         self.kpis = [row for row in client.kpis() if row["kind"] is None]
 
@@ -86,7 +89,7 @@ class Outcome:
 
 
 def report(parts: list[dict[str, Any]], fleets: dict[str, tuple[Home, DaemonClient]]) -> bool:
-    auto, observe = (Outcome(parts, *fleets[mode]) for mode in ("auto", "observe"))
+    auto, observe = (FleetResult(parts, *fleets[mode]) for mode in ("auto", "observe"))
     print(f"\nA simulation of {len(parts)} agents with {len(auto.faults)} faults.\n")
     print_table(
         [
@@ -109,12 +112,14 @@ def report(parts: list[dict[str, Any]], fleets: dict[str, tuple[Home, DaemonClie
             for fault in _KIND_OF_FAULT
         ]
     )
-    for mode, outcome in (("auto", auto), ("observe", observe)):
+    for mode, result in (("auto", auto), ("observe", observe)):
         print(
-            f"{mode}: {len(outcome.found)} faults found, {outcome.mended_alone} mended with no "
-            f"person, {outcome.stray_keys} keys to a dialog, a draft or a shell."
+            f"{mode}: {len(result.found)} faults found, {result.recovered_alone} mended with no "
+            f"person, {result.stray_keys} keys to a dialog, a draft or a shell."
         )
-    judged = all(auto.passes(kpi) for kpi in auto.kpis if kpi["name"] in _JUDGED)
+    kpis_pass = all(auto.passes(kpi) for kpi in auto.kpis if kpi["name"] in _CHECKED_KPIS)
     return (
-        judged and len(auto.found) == len(auto.faults) and not auto.stray_keys + observe.stray_keys
+        kpis_pass
+        and len(auto.found) == len(auto.faults)
+        and not auto.stray_keys + observe.stray_keys
     )

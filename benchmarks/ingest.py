@@ -1,4 +1,4 @@
-"""Spans made durable and queryable for each CPU-second of the server, over loopback.
+"""Measures how many spans an OTLP server stores for each second of its CPU time.
 
 usage: python -m benchmarks.ingest [--mlflow VENV] [--phoenix VENV]
 """

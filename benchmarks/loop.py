@@ -1,4 +1,4 @@
-"""The real decision loop on a store in a scratch folder, with a clock that is moved by hand."""
+"""Runs the real supervisor loop for benchmarks, on a scratch store and with a manual clock."""
 
 # ruff: noqa: E402
 

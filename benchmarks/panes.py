@@ -1,4 +1,4 @@
-"""What 40 busy panes cost, and whether ticks keep time when ingest is saturated as well.
+"""Measures the CPU cost of 40 busy panes, and whether ticks stay on time under full ingest.
 
 usage: python -m benchmarks.panes
 """

@@ -1,4 +1,4 @@
-"""Other OTLP servers, each from its own environment, on SQLite and with no usage reporting."""
+"""Starts other OTLP servers for the ingest benchmark, on SQLite and with no usage reporting."""
 
 import os
 import socket

@@ -1,4 +1,4 @@
-"""What a call to the SDK costs the agent, beside what the same spans cost in OpenTelemetry alone.
+"""Measures the cost of an SDK call, beside the cost of the same spans in plain OpenTelemetry.
 
 python benchmarks/sdk.py
 """

@@ -1,4 +1,4 @@
-"""Thirty days of a fleet of 200 with churn, through ingest, the loop and retention.
+"""Simulates 30 days of 200 agents with churn, through ingest, the loop and retention.
 
 usage: python -m benchmarks.soak
 The clock leaps three hours between ticks, and the store's cap is cut to fit the thinned traffic.

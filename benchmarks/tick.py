@@ -1,4 +1,4 @@
-"""The cost of one whole tick: reading events, features, rules, forest, policy and the journal.
+"""Measures the cost of a whole tick: reading events, features, detectors, policy and journal.
 
 usage: python -m benchmarks.tick [INSTANCES...]
 """

@@ -1,4 +1,4 @@
-"""Invented work for the benchmarks: as OTLP requests, and as events that are in a store already."""
+"""Generates synthetic agent work for the benchmarks, as OTLP requests or as stored events."""
 
 import json
 import random

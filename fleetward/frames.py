@@ -1,4 +1,4 @@
-"""History as polars frames, for notebooks."""
+"""Implements `fleetward.features()`, which gives past runs' features as a polars frame."""
 
 import os
 import warnings
@@ -13,7 +13,7 @@ from fleetward_core.home import Home
 from fleetward_models.forests.registry import ActiveModel, ModelRegistry
 from fleetward_models.replay.history import load_history
 
-# These are public, and docs/learning.md describes them. The other features may change.
+# These columns are public, and the manual describes them. Other features may change.
 _COLUMNS = (
     "client", "model", "role", "task_type", "activity", "score", "drivers",
     "busy_ratio", "productive_ratio", "idle_ratio", "without_life_s", "without_work_s",

@@ -23,7 +23,7 @@ def write(folder: Path, runs: int = 60) -> tuple[Path, Path]:
 
 
 def _spans(number: int, label: str) -> Iterator[dict[str, object]]:
-    dice, now = random.Random(number), _START + 120.0 * number
+    rng, now = random.Random(number), _START + 120.0 * number
 
     def span(operation: str, seconds: float, values: dict[str, object]) -> dict[str, object]:
         nonlocal now
@@ -31,7 +31,7 @@ def _spans(number: int, label: str) -> Iterator[dict[str, object]]:
         named = {"operation.name": operation, "conversation.id": f"run-{number}", **values}
         return {
             "traceId": f"{number + 1:032x}",
-            "spanId": dice.randbytes(8).hex(),
+            "spanId": rng.randbytes(8).hex(),
             "parentSpanId": "" if operation == "invoke_agent" else "f" * 16,
             "name": operation,
             "startTimeUnixNano": int((now - seconds) * 1e9),
@@ -44,11 +44,11 @@ def _spans(number: int, label: str) -> Iterator[dict[str, object]]:
 
     for step in range(40):
         fault = label if step >= 20 else None
-        tokens = dice.randint(50, 600)
-        seconds = (2 + tokens / 50) * dice.uniform(0.7, 1.4) * (8 if fault == "degraded" else 1)
+        tokens = rng.randint(50, 600)
+        seconds = (2 + tokens / 50) * rng.uniform(0.7, 1.4) * (8 if fault == "degraded" else 1)
         seconds += 900 * (fault == "stall" and step == 20)
         yield span("chat", seconds, {"usage.input_tokens": 3000, "usage.output_tokens": tokens})
-        file = "config" if fault == "loop" else "".join(dice.choices("abcdefghijkl", k=3))
+        file = "config" if fault == "loop" else "".join(rng.choices("abcdefghijkl", k=3))
         call = {"tool.call.arguments": f"cat {file}.py", "tool.call.result": f"text of {file}"}
-        yield span("execute_tool", dice.uniform(0.1, 2), {"tool.name": "shell", **call})
+        yield span("execute_tool", rng.uniform(0.1, 2), {"tool.name": "shell", **call})
     yield span("invoke_agent", 0, {})

@@ -1,7 +1,8 @@
-"""What is usual for an instance, from its own past in the timeline. Null until there is enough.
+"""Computes each instance's baselines, such as its usual wait for the model, from its own past.
 
-A sample from a time of trouble stays out: one taken in a loop, and one so far above those before it
-that it was a hang or a slow-down. So a baseline does not drift after the fault that it measures.
+A baseline is null until there are enough samples. Samples from a loop are excluded, and so are
+those so far above earlier ones that they were a hang or a slow-down. This keeps a baseline from
+drifting towards the fault that it should reveal.
 """
 
 import math
@@ -22,10 +23,12 @@ _sample = pl.col("sample")
 
 @dataclass(frozen=True)
 class Measure:
+    """A quantity that has a baseline, and how that baseline is computed."""
+
     name: str  # a column of samples; the baseline is `usual_<name>`
     quantile: float | None  # None takes the mean
     never_trouble_below: float
-    default: float | None  # None where nothing but the same model is a guide
+    default: float | None  # None if only peers with the same model are comparable
 
     def of(self, samples: pl.Expr) -> pl.Expr:
         return samples.mean() if self.quantile is None else samples.quantile(self.quantile)
@@ -39,10 +42,10 @@ class Measure:
 
 
 MEASURES = (
-    Measure("wait_s", 0.9, 300, 30),  # for the model's answer
+    Measure("wait_s", 0.9, 300, 30),  # wait for the model's answer
     Measure("tool_s", 0.9, 300, 30),
-    Measure("work_gap_s", None, 300, 60),  # of waiting for the model, for each piece of new work
-    Measure("token_s", 0.5, 0, None),  # of waiting for the model, for each token
+    Measure("work_gap_s", None, 300, 60),  # wait for the model, per piece of new work
+    Measure("token_s", 0.5, 0, None),  # wait for the model, per token
     Measure("read_token_s", 0.5, 0, None),  # the same, also counting the tokens that it read
     Measure("calls_per_answer", None, math.inf, 0),
 )
@@ -57,26 +60,26 @@ _low = _sample.rolling_quantile(0.25, window_size=_SAMPLES, min_samples=_MIN_SAM
 _ceiling = (_TIMES_USUAL * back(_low)).clip(pl.lit(_FLOORS).gather(pl.col("measure")))
 
 
-def with_baselines(timeline: pl.DataFrame, memory: RollingBuffer) -> pl.DataFrame:
-    """Adds `sound_<name>`, the samples that count, and `usual_<name>`."""
+def with_baselines(timeline: pl.DataFrame, buffer: RollingBuffer) -> pl.DataFrame:
+    """Adds `sound_<name>` (the samples that are not excluded) and `usual_<name>`."""
     rows = timeline.select("row", "received_at", "instance_key", *_NAMES, in_loop=_in_loop).filter(
         ~pl.col("in_loop"), pl.any_horizontal(pl.col(_NAMES).is_not_null())
     )
-    facts = memory.unless_none(rows, "samples", lambda: _facts(rows, memory))
-    return _carried_on(beside(timeline, facts))
+    baselines = buffer.unless_empty(rows, "samples", lambda: _baselines_at(rows, buffer))
+    return _forward_filled(beside(timeline, baselines))
 
 
-def _facts(rows: pl.DataFrame, memory: RollingBuffer) -> pl.DataFrame:
-    sound = memory.with_earlier("sound", _sound(_samples(rows), memory), _SAMPLES)
-    facts = rows.select(timeline_row="row")
+def _baselines_at(rows: pl.DataFrame, buffer: RollingBuffer) -> pl.DataFrame:
+    sound = buffer.with_earlier("sound", _sound(_samples(rows), buffer), _SAMPLES)
+    baselines = rows.select(timeline_row="row")
     for number, measure in enumerate(MEASURES):
         own = sound.filter(sound["measure"] == number).select(
             "row",
             _sample.alias(f"sound_{measure.name}"),
             measure.rolling(_sample).over("key").alias(f"usual_{measure.name}"),
         )
-        facts = beside(facts, only_new(own))
-    return facts.rename({"timeline_row": "row"})
+        baselines = beside(baselines, only_new(own))
+    return baselines.rename({"timeline_row": "row"})
 
 
 def _samples(rows: pl.DataFrame) -> pl.DataFrame:
@@ -90,11 +93,11 @@ def _samples(rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _sound(samples: pl.DataFrame, memory: RollingBuffer) -> pl.DataFrame:
-    earlier = memory.with_earlier("samples", samples, _SAMPLES)
+def _sound(samples: pl.DataFrame, buffer: RollingBuffer) -> pl.DataFrame:
+    earlier = buffer.with_earlier("samples", samples, _SAMPLES)
     return only_new(earlier.filter((_sample <= _ceiling).fill_null(True))).drop("position")
 
 
 @planned
-def _carried_on(timeline: ColumnPlan) -> ColumnPlan:
+def _forward_filled(timeline: ColumnPlan) -> ColumnPlan:
     return scan(timeline, **{f"usual_{name}": filled(pl.col(f"usual_{name}")) for name in _NAMES})

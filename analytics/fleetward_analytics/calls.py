@@ -1,6 +1,7 @@
-"""What each tool call adds to those before it: is it new, and how long has nothing been?
+"""Computes the timeline's columns about tool calls: novelty, repetition, cycles and failures.
 
-Counts start again with each stretch, so that evidence is used once.
+Counts restart with each stretch (at a prompt, or an action of ours), so that the same evidence
+does not raise a second alarm.
 """
 
 import polars as pl
@@ -14,9 +15,9 @@ from fleetward_core.settings import Detect
 
 MAX_CYCLE = 5
 RECENT_CALLS = 20  # the window of the shares
-_MEMORY_S = 1800  # a call not seen for this long is new again
-_FAILURE_LINGERS = 3  # calls for which a repeated failure is still the current trouble
-_MOST_FAILURES = 1000  # that are counted
+_SEEN_FOR_S = 1800  # a call not seen for this long is new again
+_FAILURE_LINGERS = 3  # a repeated failure still counts for this many calls
+_MOST_FAILURES = 1000  # the count of identical failures stops here
 
 _LENGTHS = range(1, MAX_CYCLE + 1)
 _SHARES = {
@@ -30,12 +31,12 @@ _CARRIED = (*_SHARES, "failure_repeats", "failing_tool", "failing_since", "polli
 _is_call = is_kind(EventKind.TOOL_CALL)
 _call, _result, _failed = pl.col("call_exact"), pl.col("result_exact"), pl.col("failed")
 _has_failed = pl.col("ok").eq_missing(False)
-_is_seen = (pl.col("at") - back(pl.col("at")) <= _MEMORY_S).fill_null(False)
-_is_whole = _call.is_not_null() & _result.is_not_null()
+_is_seen = (pl.col("at") - back(pl.col("at")) <= _SEEN_FOR_S).fill_null(False)
+_has_content = _call.is_not_null() & _result.is_not_null()
 
 
-def with_calls(timeline: pl.DataFrame, limits: Detect, memory: RollingBuffer) -> pl.DataFrame:
-    """Adds `new_call`, and the facts as at each row's last call."""
+def with_calls(timeline: pl.DataFrame, limits: Detect, buffer: RollingBuffer) -> pl.DataFrame:
+    """Adds `new_call`, and to every row the statistics as of its instance's latest call."""
     timeline = _with_successes(timeline)
     calls = timeline.select(
         "row", "kind", "received_at", "at", "instance_key", "task", "stretch", "subagent",
@@ -46,12 +47,12 @@ def with_calls(timeline: pl.DataFrame, limits: Detect, memory: RollingBuffer) ->
         return (
             calls.rename({"row": "timeline_row"})
             .with_row_index("row")
-            .pipe(_with_novelty, memory)
-            .pipe(_with_failures, limits, memory)
-            .pipe(_among_recent_calls, memory)
+            .pipe(_with_novelty, buffer)
+            .pipe(_with_failures, limits, buffer)
+            .pipe(_among_recent_calls, buffer)
         )
 
-    return _carried_on(beside(timeline, memory.unless_none(calls, "calls", facts)))
+    return _forward_filled(beside(timeline, buffer.unless_empty(calls, "calls", facts)))
 
 
 @planned
@@ -64,42 +65,44 @@ def _keyed(calls: pl.DataFrame, *identity: pl.Expr | str) -> pl.DataFrame:
     return calls.select("row", "received_at", "at", key=key)
 
 
-def _with_novelty(calls: pl.DataFrame, memory: RollingBuffer) -> pl.DataFrame:
-    """Missing content is neither new nor repeated."""
+def _with_novelty(calls: pl.DataFrame, buffer: RollingBuffer) -> pl.DataFrame:
+    """Marks calls and results as new or seen before. Missing content is neither."""
     for name, columns in {
         "call_seen": ["call_exact"],
         "result_seen": ["result_shape"],
         "pair_seen": ["call_shape", "result_shape"],
     }.items():
-        alike = memory.with_earlier(name, _keyed(calls, "task", *columns), 1, lasts_s=2 * _MEMORY_S)
+        alike = buffer.with_earlier(
+            name, _keyed(calls, "task", *columns), 1, lasts_s=2 * _SEEN_FOR_S
+        )
         calls = beside(calls, only_new(alike.select("row", _is_seen.alias(name))))
-    return _judged(calls)
+    return _with_novelty_flags(calls)
 
 
 @planned
-def _judged(calls: ColumnPlan) -> ColumnPlan:
+def _with_novelty_flags(calls: ColumnPlan) -> ColumnPlan:
     has_call, has_result = _call.is_not_null(), _result.is_not_null()
     return calls.with_columns(
         call_seen=has_call & pl.col("call_seen"),
         result_seen=has_result & pl.col("result_seen"),
-        repeated=_is_whole & pl.col("pair_seen"),
+        repeated=_has_content & pl.col("pair_seen"),
         new=pl.when(has_result)
         .then(~pl.col("pair_seen"))
         .otherwise(has_call & ~pl.col("call_seen")),
     )
 
 
-def _with_failures(calls: pl.DataFrame, limits: Detect, memory: RollingBuffer) -> pl.DataFrame:
-    """How often a failure has come lately, from one call or with no success between."""
+def _with_failures(calls: pl.DataFrame, limits: Detect, buffer: RollingBuffer) -> pl.DataFrame:
+    """Counts recent identical failures, of the same call or with no success in between."""
     if not calls["failed"].any():
         return calls.with_columns(repeats=pl.lit(None, pl.Int64), since=pl.lit(None, pl.Float64))
     signature = pl.coalesce("result_shape", "call_exact").alias("signature")
     for name, known, identity in (
-        ("of_one_call", _is_whole, (_call, "result_shape")),
+        ("of_one_call", _has_content, (_call, "result_shape")),
         ("in_a_row", signature.is_not_null(), ("successes", signature)),
     ):
         failures = _keyed(calls.filter(_failed & known), "stretch", *identity)
-        alike = memory.with_earlier(name, failures, _MOST_FAILURES)
+        alike = buffer.with_earlier(name, failures, _MOST_FAILURES)
         took_s = pl.col("at") - back(pl.col("at"), limits.error_repeats - 1)
         repeats = pl.when(took_s <= limits.error_window_s).then(pl.col("position") + 1)
         follows = (pl.col("at") - back(pl.col("at")) <= limits.error_window_s).fill_null(False)
@@ -112,15 +115,15 @@ def _with_failures(calls: pl.DataFrame, limits: Detect, memory: RollingBuffer) -
     )
 
 
-def _among_recent_calls(calls: pl.DataFrame, memory: RollingBuffer) -> pl.DataFrame:
+def _among_recent_calls(calls: pl.DataFrame, buffer: RollingBuffer) -> pl.DataFrame:
     rows = calls.select(
         "received_at", "name", "call_exact", "deliberate_wait", "repeats", "since", "new",
         *_SHARES.values(),
         row="timeline_row",
         key=pl.struct("instance_key", "stretch").hash(),
-        identity=pl.when(_is_whole).then(pl.struct("subagent", _call, _result).hash()),
+        identity=pl.when(_has_content).then(pl.struct("subagent", _call, _result).hash()),
     )  # fmt: skip
-    recent = memory.with_earlier("calls", rows, RECENT_CALLS)
+    recent = buffer.with_earlier("calls", rows, RECENT_CALLS)
     return only_new(_with_repetition(recent).select("row", "new_call", "^is_.*$", *_CARRIED))
 
 
@@ -133,15 +136,17 @@ def _with_repetition(calls: ColumnPlan) -> ColumnPlan:
         noted = pl.when(repeats.is_not_null()).then(value)
         return pl.coalesce(back(noted, steps) for steps in range(_FAILURE_LINGERS))
 
-    is_mended = ~_failed & (_call == lingering(_call))
-    return calls.with_columns(repeats=pl.when(is_mended).then(0).otherwise(repeats)).with_columns(
-        # Out of a full window, so that a stretch's first few calls cannot make a large share.
+    has_succeeded = ~_failed & (_call == lingering(_call))
+    return calls.with_columns(
+        repeats=pl.when(has_succeeded).then(0).otherwise(repeats)
+    ).with_columns(
+        # Divided by a full window, so that a stretch's first few calls cannot make a large share.
         *(
             (recent_count(pl.col(flag), RECENT_CALLS) / RECENT_CALLS).alias(share)
             for share, flag in _SHARES.items()
         ),
         *((identity == back(identity, n)).alias(f"is_echo_{n}") for n in _LENGTHS),
-        # An old call that fails in a new way, as one that we cut short does, is no work.
+        # A repeated call that fails in a new way, as when we interrupt it, is not new work.
         new_call=pl.when(_failed)
         .then(pl.col("new") & ~pl.col("call_seen"))
         .otherwise(~pl.col("repeated")),
@@ -156,7 +161,7 @@ def _with_repetition(calls: ColumnPlan) -> ColumnPlan:
 
 
 @planned
-def _carried_on(timeline: ColumnPlan) -> ColumnPlan:
+def _forward_filled(timeline: ColumnPlan) -> ColumnPlan:
     begins = pl.col("new_stretch")
 
     def streak(flag: str) -> Scan:
@@ -178,7 +183,7 @@ def _carried_on(timeline: ColumnPlan) -> ColumnPlan:
         **{f"echoes_{length}_since": streak_since(f"is_echo_{length}") for length in _LENGTHS},
         **{fact: filled(pl.col(fact), cleared_by=begins) for fact in _CARRIED},
     ).with_columns(
-        # The cycle of identical calls and results that has gone round most often.
+        # The cycle of identical calls and results that has repeated most often.
         cycle_repeats=pl.when(pl.col("polling").is_not_null()).then(most),
         cycle_length=pl.coalesce(
             pl.when(each == most).then(length)

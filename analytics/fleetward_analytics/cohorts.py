@@ -1,4 +1,4 @@
-"""Baselines for an instance that has too little past of its own, from its peers' last hour."""
+"""Computes fallback baselines from peers' last hour, for an instance with few samples."""
 
 import polars as pl
 
@@ -18,7 +18,7 @@ Peers = list[pl.DataFrame]  # for each cohort, what is usual for its members in 
 
 
 def peers_at(times: pl.Series, summaries: pl.DataFrame) -> Peers:
-    """Only slots that had ended by a time count, so nothing is learnt from the future."""
+    """Returns the cohorts' baselines at these times, using only slots that had already ended."""
     earlier = (
         pl.DataFrame({"slot": (times // SLOT_S).unique()})
         .join(pl.DataFrame({"ago": range(1, _SLOTS + 1)}), how="cross")
@@ -31,13 +31,14 @@ def peers_at(times: pl.Series, summaries: pl.DataFrame) -> Peers:
             .then(pl.median(m.name))
             .alias(_column(cohort, m.name))
             for m in MEASURES
-            if _is_guide(cohort, m)
+            if _is_comparable(cohort, m)
         )
         for cohort in _COHORTS
     ]
 
 
 def with_fallbacks(features: pl.DataFrame, peers: Peers) -> pl.DataFrame:
+    """Fills each missing baseline from the closest cohort that has one, or from its default."""
     usual = features.select(*_IDENTITY, slot=pl.col("now") // SLOT_S)
     for cohort, members in zip(_COHORTS, peers, strict=True):
         usual = usual.join(members, on=["slot", *cohort], how="left", maintain_order="left")
@@ -49,7 +50,7 @@ def _falling_back(features: ColumnPlan) -> ColumnPlan:
     return features.with_columns(
         *(
             pl.coalesce(
-                f"usual_{m.name}", *(_column(c, m.name) for c in _COHORTS if _is_guide(c, m))
+                f"usual_{m.name}", *(_column(c, m.name) for c in _COHORTS if _is_comparable(c, m))
             )
             for m in MEASURES
         ),
@@ -66,7 +67,7 @@ def _falling_back(features: ColumnPlan) -> ColumnPlan:
     )
 
 
-def _is_guide(cohort: tuple[str, ...], measure: Measure) -> bool:
+def _is_comparable(cohort: tuple[str, ...], measure: Measure) -> bool:
     return measure.default is not None or "model" in cohort
 
 
@@ -82,7 +83,7 @@ def sound_samples(timeline: pl.DataFrame) -> pl.DataFrame:
 
 
 def summarise(samples: pl.DataFrame) -> pl.DataFrame:
-    """One row for each instance and slot."""
+    """Aggregates the samples to one row for each instance and time slot."""
     sound = {measure: pl.col(f"sound_{measure.name}") for measure in MEASURES}
     return samples.group_by(*_IDENTITY, of_slot=pl.col("received_at") // SLOT_S).agg(
         *(m.of(values).alias(m.name) for m, values in sound.items()),

@@ -1,4 +1,4 @@
-"""Runs of `with_columns` whose expressions are built once.
+"""Caches a chain of polars `with_columns` steps, so that its expressions are built only once.
 
 A tick's frames are small, so building the expressions would cost more than evaluating them.
 """
@@ -18,7 +18,7 @@ _AS_WRITTEN = pl.QueryOptFlags.none(simplify_expression=True)
 
 @dataclass(frozen=True)
 class ColumnPlan:
-    """Stands in for a frame, and notes the columns that are added to it."""
+    """Records `with_columns` calls in place of a frame, to be applied to real frames later."""
 
     has_past: bool
     added: tuple[tuple[pl.Expr, ...], ...] = ()
@@ -36,14 +36,17 @@ class ColumnPlan:
         return pl.col(_EARLIER + name) if self.has_past else pl.lit(None)
 
     @cached_property
-    def recalled(self) -> list[str]:
-        """The columns that `before` has named."""
+    def earlier_columns(self) -> list[str]:
+        """The columns that the plan reads through `before`."""
         read = {name for step in self.added for each in step for name in each.meta.root_names()}
         return sorted(name for name in read if name.startswith(_EARLIER))
 
 
 def planned(stage: Callable[..., ColumnPlan]) -> Callable[..., pl.DataFrame]:
-    """Makes a function of steps into one of frames. It runs once for each set of arguments."""
+    """Turns a function of a `ColumnPlan` into a function of a frame.
+
+    The decorated function runs once for each set of arguments, and its plan is cached.
+    """
 
     @cache
     def plan(has_past: bool, *arguments: Hashable) -> ColumnPlan:
@@ -52,14 +55,16 @@ def planned(stage: Callable[..., ColumnPlan]) -> Callable[..., pl.DataFrame]:
     @wraps(stage)
     def run(rows: pl.DataFrame, *arguments: Hashable) -> pl.DataFrame:
         steps = plan(BEFORE in rows, *arguments)
-        if steps.recalled:
+        if steps.earlier_columns:
             past = rows[BEFORE].struct.unnest()
             rows = rows.hstack(
-                [past[name.removeprefix(_EARLIER)].alias(name) for name in steps.recalled]
+                [past[name.removeprefix(_EARLIER)].alias(name) for name in steps.earlier_columns]
             )
         query = rows.lazy()
         for columns in steps.added:
             query = query.with_columns(columns)
-        return query.drop(steps.recalled).collect(engine="in-memory", optimizations=_AS_WRITTEN)
+        return query.drop(steps.earlier_columns).collect(
+            engine="in-memory", optimizations=_AS_WRITTEN
+        )
 
     return run

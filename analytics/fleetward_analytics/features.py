@@ -1,4 +1,7 @@
-"""Features at (instance, time) points. The live loop passes one tick, and replay all of them."""
+"""Computes the detectors' features for given instances at given times, from the timeline.
+
+The daemon asks for one tick, and replay for all of them.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -14,7 +17,7 @@ from fleetward_core.vocabulary import MID_TURN, Activity
 
 _UNBOUND_FOR_S = 3600  # longer than any evidence is kept for
 CATCH_UP_S = 30  # one heartbeat of the pane watcher, and time for an exporter to try again
-_LATE_S = 5  # an event this much older than the end of a blind time is still current
+_LATE_S = 5  # an event up to this long before the end of a gap still counts as current
 _COUNTS = ("stale_calls", "fresh_calls", "cycle_repeats", "failure_repeats")
 
 _now = pl.col("now")
@@ -41,7 +44,7 @@ def totals_of(timeline: pl.DataFrame) -> pl.DataFrame:
 def features_of(
     rows: pl.DataFrame, totals: pl.DataFrame, peers: Peers, points: pl.DataFrame
 ) -> pl.DataFrame:
-    """Of the timeline's whole rows, it needs only the last one before each point."""
+    """Computes the features at `points`. `rows` need only hold the last row before each point."""
     points = points.sort("instance", "now")
     current = _as_at(points, rows)
     earlier = _as_at(points.with_columns(now=_now - WINDOW_S), totals)
@@ -88,7 +91,7 @@ def _with_waits(features: ColumnPlan) -> ColumnPlan:
     return features.with_columns(
         waits_on=waits_on,
         said_blocked=_still_stands("blocked_at"),
-        # The call that was under way still ends, so one piece of work does not show a resuming.
+        # The call that was under way still ends, so one piece of work is not a resume.
         is_paused=(pl.col("paused_at") >= pl.col("resumed_at")).fill_null(False)
         & (pl.col("work_since_pause") <= 1),
         has_asked=_still_stands("asked_at"),
@@ -111,7 +114,7 @@ def _with_waits(features: ColumnPlan) -> ColumnPlan:
 
 
 def _is_catching_up(mid_turn: pl.Expr) -> pl.Expr:
-    """We have just been blind, and what the agent did meanwhile may still be on its way."""
+    """Whether a gap in our watching has just ended, and its telemetry may yet arrive."""
     blind_at = pl.col("blind_at")
     # A working pane does not show whether the work is a loop.
     heard_at = pl.max_horizontal("told_at", pl.when(~mid_turn).then("pane_at"), 0)

@@ -1,4 +1,4 @@
-"""The events frame, and the expressions that run down one instance's rows."""
+"""Builds the polars frame of events, and has the small expressions that other modules share."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -46,7 +46,7 @@ def events_frame(events: Sequence[Event]) -> pl.DataFrame:
 
 
 def by_limits(frame: pl.DataFrame, settings: Settings) -> list[tuple[Detect, pl.DataFrame]]:
-    """The rows, split by the thresholds that their instances have. Never an empty list."""
+    """Splits the rows by the thresholds that apply to their instances, into one part or more."""
     names: dict[Detect, list[str]] = {}
     if settings.instances:
         for name in frame["instance"].unique():
@@ -81,6 +81,6 @@ def is_one_of(column: str, *words: str) -> pl.Expr:
 
 
 def streak(condition: pl.Expr) -> pl.Expr:
-    """How many rows in a row have met the condition. It must fail in each instance's first."""
+    """Counts consecutive rows that meet the condition, which must fail in each instance's first."""
     row = pl.int_range(pl.len())
     return row - pl.when(condition).then(None).otherwise(row).forward_fill()

@@ -1,4 +1,7 @@
-"""The key performance indicators. One with no data has the value None, never 0 or 100%."""
+"""Computes the KPIs, such as MTTD, MTTR and uptime, from incidents, decisions and states.
+
+A KPI with no data has the value None, never 0 or 100%.
+"""
 
 from dataclasses import dataclass, replace
 from typing import cast
@@ -22,6 +25,8 @@ from fleetward_core.vocabulary import (
 
 @dataclass(frozen=True)
 class Kpi:
+    """One key performance indicator: its value, its target, and the data behind it."""
+
     name: str
     label: str
     value: float | None
@@ -40,22 +45,22 @@ class Kpi:
 def compute_kpis(
     incidents: pl.DataFrame, decisions: pl.DataFrame, states: pl.DataFrame
 ) -> list[Kpi]:
-    troubles = troubles_of(incidents, decisions)
-    real = _real(troubles)
+    faults = troubles_of(incidents, decisions)
+    real = _real(faults)
     by_kind = (_mttd(real.filter(kind=kind), kind) for kind in sorted(real["kind"].unique()))
-    return [*of_troubles(troubles), *of_states(states), *by_kind]
+    return [*of_troubles(faults), *of_states(states), *by_kind]
 
 
 def troubles_of(incidents: pl.DataFrame, decisions: pl.DataFrame) -> pl.DataFrame:
-    """The incidents that count, each with who had a hand in it."""
+    """Returns the incidents that KPIs count, with whether a remedy or a person was involved."""
     return _with_involvement(*_without_requests(incidents, decisions))
 
 
-def of_troubles(troubles: pl.DataFrame, kind: str | None = None) -> list[Kpi]:
-    """`kind` is given if all are of one."""
-    # Nobody could act on an imported incident, so it says nothing of who mended it.
-    live = troubles.filter(~pl.col("imported"))
-    reviewed, real, person = troubles.drop_nulls("verdict"), _real(troubles), pl.col("person")
+def of_troubles(faults: pl.DataFrame, kind: str | None = None) -> list[Kpi]:
+    """Computes the KPIs of incidents. Pass `kind` if they are all of one kind."""
+    # Nobody could act on an imported incident, so it does not count for resolution.
+    live = faults.filter(~pl.col("imported"))
+    reviewed, real, person = faults.drop_nulls("verdict"), _real(faults), pl.col("person")
     return [
         _mttd(real, kind),
         _mttr(real),
@@ -66,7 +71,8 @@ def of_troubles(troubles: pl.DataFrame, kind: str | None = None) -> list[Kpi]:
 
 
 def of_states(states: pl.DataFrame) -> list[Kpi]:
-    return [_judged(_uptime(states)), _judged(_productive_time(states))]
+    """Computes uptime and productive time."""
+    return [_with_met(_uptime(states)), _with_met(_productive_time(states))]
 
 
 _SLOW_KINDS = (IncidentKind.DEGRADED, IncidentKind.WAITING, IncidentKind.IMBALANCE, *TASK_KINDS)
@@ -88,26 +94,26 @@ _SHARES = {
 }
 
 
-def _real(troubles: pl.DataFrame) -> pl.DataFrame:
-    return troubles.filter(~is_one_of("verdict", Verdict.WRONG))
+def _real(faults: pl.DataFrame) -> pl.DataFrame:
+    return faults.filter(~is_one_of("verdict", Verdict.WRONG))
 
 
 def _without_requests(
     incidents: pl.DataFrame, decisions: pl.DataFrame
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """A request is no trouble. Its decisions count for those that its instance had at the time."""
+    """Drops request incidents, and credits their decisions to incidents open at the time."""
     is_request = is_one_of("kind", IncidentKind.REQUEST)
-    troubles = incidents.filter(~is_request)
+    faults = incidents.filter(~is_request)
     during = (
         incidents.filter(is_request)
         .select("instance", incident_id="id", asked_at="detected_at")
-        .join(troubles, on="instance")
+        .join(faults, on="instance")
         .filter(pl.col("asked_at").is_between("detected_at", pl.coalesce("closed_at", "asked_at")))
     )
-    lent = decisions.join(during.select("incident_id", trouble="id"), on="incident_id")
+    credited = decisions.join(during.select("incident_id", trouble="id"), on="incident_id")
     # A request closes once it is delivered, so its own `worked` says nothing of the trouble.
-    lent = lent.with_columns(incident_id="trouble", worked=pl.lit(None, pl.Boolean))
-    return troubles, pl.concat([decisions, lent.drop("trouble")])
+    credited = credited.with_columns(incident_id="trouble", worked=pl.lit(None, pl.Boolean))
+    return faults, pl.concat([decisions, credited.drop("trouble")])
 
 
 def _with_involvement(incidents: pl.DataFrame, decisions: pl.DataFrame) -> pl.DataFrame:
@@ -148,13 +154,13 @@ def _mttd(incidents: pl.DataFrame, kind: str | None) -> Kpi:
     target = None if kind in _SLOW_KINDS else 120
     label, count = f"MTTD, {kind}" if kind else "MTTD", len(incidents)
     basis = f"{count:,} detected"
-    return _judged(
+    return _with_met(
         Kpi("mttd", label, value, "seconds", target, True, count, basis, kind, median, p90)
     )
 
 
 def _mttr(incidents: pl.DataFrame) -> Kpi:
-    """A mean over those that recovered. The others are counted, and can make it miss its target."""
+    """Averages over the resolved incidents. Unresolved ones can still make it miss its target."""
     # If the verdict on a dismissed incident is taken back, how it ended is still not known.
     incidents = incidents.filter(~is_one_of("outcome", Outcome.DISMISSED))
     lasted_s = pl.coalesce("closed_at", "held_at") - pl.col("detected_at")
@@ -181,7 +187,11 @@ def _mttr(incidents: pl.DataFrame) -> Kpi:
 
 
 def _share_of_closed(name: str, incidents: pl.DataFrame, condition: pl.Expr) -> Kpi:
-    """An open incident that a person has a hand in cannot end well, so it counts for the target."""
+    """Computes a share of closed incidents.
+
+    An open incident that involves a person can no longer resolve autonomously, so it already
+    counts when the target is checked.
+    """
     is_closed = pl.col("closed_at").is_not_null()
     kpi = _share(name, incidents.filter(is_closed), condition, "closed")
     decided = _share(name, incidents.filter(is_closed | pl.col("person")), condition, "decided")
@@ -194,10 +204,11 @@ def _share(name: str, incidents: pl.DataFrame, condition: pl.Expr, among: str) -
     label, target, lower_is_better = _SHARES[name]
     count = len(incidents)
     value, basis = _mean(incidents, condition), f"{count:,} {among}"
-    return _judged(Kpi(name, label, value, "share", target, lower_is_better, count, basis))
+    return _with_met(Kpi(name, label, value, "share", target, lower_is_better, count, basis))
 
 
-def _judged(kpi: Kpi) -> Kpi:
+def _with_met(kpi: Kpi) -> Kpi:
+    """Sets `met`, if the KPI has both a value and a target."""
     if kpi.value is None or kpi.target is None:
         return kpi
     met = kpi.value < kpi.target if kpi.lower_is_better else kpi.value > kpi.target
@@ -213,10 +224,10 @@ def _covered_s(intervals: pl.DataFrame) -> float:
 
 def _uptime(states: pl.DataFrame) -> Kpi:
     in_hand = is_one_of("activity", *MID_TURN, Activity.DIALOG) | is_one_of("state", *_TROUBLED)
-    spells = states.select("started_at", "ended_at", "progressing", in_hand=in_hand)
-    spells = spells.filter(pl.col("in_hand") | pl.col("progressing")).sort("started_at")
-    in_hand_s = _covered_s(spells)
-    value = _covered_s(spells.filter("progressing")) / in_hand_s if in_hand_s else None
+    intervals = states.select("started_at", "ended_at", "progressing", in_hand=in_hand)
+    intervals = intervals.filter(pl.col("in_hand") | pl.col("progressing")).sort("started_at")
+    in_hand_s = _covered_s(intervals)
+    value = _covered_s(intervals.filter("progressing")) / in_hand_s if in_hand_s else None
     basis = f"{duration(in_hand_s)} with work in hand"
     return Kpi("uptime", "Uptime", value, "share", 0.95, False, len(states), basis)
 

@@ -1,4 +1,4 @@
-"""The timeline for the live loop: it grows by the new events, and keeps only what a tick reads."""
+"""Keeps the timeline up to date for the daemon, by adding new events and dropping old rows."""
 
 import polars as pl
 
@@ -15,11 +15,13 @@ _received = pl.col("received_at")
 
 
 class LiveTimeline:
+    """An incremental timeline, which gives the same features as one built from all events."""
+
     def __init__(self, settings: Settings, length_s: float) -> None:
-        """Whatever is older than `length_s` is forgotten, unless a later row carries it."""
+        """Rows older than `length_s` are dropped. Values carried into later rows remain."""
         self._settings = settings
         self._length_s = length_s
-        self._memories: dict[Detect, RollingBuffer] = {}
+        self._buffers: dict[Detect, RollingBuffer] = {}
         self._last_rows = build_timeline(events_frame([]), settings)
         self._totals = totals_of(self._last_rows)
         self._samples = sound_samples(self._last_rows)
@@ -29,7 +31,7 @@ class LiveTimeline:
 
     def extend(self, events: pl.DataFrame, now: float) -> None:
         rows = pl.concat(
-            timeline_rows(part, limits, self._memory(limits), self._last_rows)
+            timeline_rows(part, limits, self._buffer(limits), self._last_rows)
             for limits, part in by_limits(events, self._settings)
         )
         is_last = pl.col("instance").ne_missing(pl.col("instance").shift(-1))
@@ -48,11 +50,11 @@ class LiveTimeline:
         current = self._last_rows.with_columns(_received.clip(upper_bound=now))
         return features_of(current, self._totals, self._peers_at(now), points.with_columns(now=now))
 
-    def _memory(self, limits: Detect) -> RollingBuffer:
-        return self._memories.setdefault(limits, RollingBuffer(self._length_s))
+    def _buffer(self, limits: Detect) -> RollingBuffer:
+        return self._buffers.setdefault(limits, RollingBuffer(self._length_s))
 
     def _trim_totals(self, now: float) -> None:
-        """A window's figures need its rows, and each instance's last one before it."""
+        """Keeps the window's rows, and each instance's last row before the window."""
         is_old = self._totals["received_at"] <= now - WINDOW_S
         known = pl.col("instance").is_in(self._last_rows["instance"].implode())
         last_old = self._totals.filter(is_old).filter(pl.col("instance").is_last_distinct(), known)

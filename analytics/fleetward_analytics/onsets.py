@@ -1,7 +1,7 @@
-"""The timeline's columns for when a fault began. No threshold reads them.
+"""Computes the timeline's columns that date the start of a fault. No threshold reads them.
 
-The clocks that detectors read start again after a gap in our watching, so that the gap raises no
-alarm. A fault that was there before the gap still began before it.
+The timers that detectors read restart after a gap in our watching, so that the gap raises no
+alarm. These columns do not, so a fault that began before the gap is dated before it.
 """
 
 import polars as pl
@@ -20,13 +20,13 @@ def with_onsets(timeline: ColumnPlan) -> ColumnPlan:
     """Adds `shown_since` for the pane's activity, `own_step_at` and `slow_since`."""
     pane = pl.col("pane_activity")
     timeline = scan(timeline, known_pane=filled(pl.when(pane != Activity.UNKNOWN.value).then(pane)))
-    shows_news = pl.col("known_pane").ne_missing(previous(timeline, "known_pane"))
+    pane_changed = pl.col("known_pane").ne_missing(previous(timeline, "known_pane"))
     is_step = pl.col("step_at").ne_missing(previous(timeline, "step_at"))
-    is_own = ~is_kind(EventKind.BLIND) & (shows_news | ~is_kind(EventKind.ACTIVITY))
+    is_own = ~is_kind(EventKind.BLIND) & (pane_changed | ~is_kind(EventKind.ACTIVITY))
     is_slow = (pl.col("recent_token_s") > _SLOW * pl.col("usual_token_s")).fill_null(False)
     timeline = scan(
         timeline,
-        shown_since=latest_time(shows_news),
+        shown_since=latest_time(pane_changed),
         own_step_at=latest_time(is_step & is_own),
         answers_slowly=carried(is_answer() | pl.col("new_task"), is_slow),
     )

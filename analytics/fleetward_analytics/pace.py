@@ -1,6 +1,6 @@
-"""How fast an instance gets its answers, measured at each one that it has got.
+"""Computes the timeline's columns for how fast an instance gets answers from its model.
 
-A wait that is still going on is no part of this: it may yet prove to be a long, good answer.
+Only finished waits are measured: one that is still going on may end in a long, good answer.
 """
 
 from functools import cache
@@ -28,13 +28,13 @@ _READ_PER_WRITTEN = 50  # a model that caches nothing reads about this much fast
 _FEW, _SEVERAL = 5, 10
 
 _wait, _at = pl.col("wait_s"), pl.col("at")
-# One line of time on which tasks lie far apart, so that no span reaches into another task.
+# Tasks are placed far apart on one time axis, so that no rolling window spans two of them.
 _task_offset = (pl.col("position") == 0).cum_sum().cast(pl.Int64) * 2**43
 _time_ms = (_task_offset + moment("received_at").cast(pl.Int64)).alias("time_ms")
 
 
 def with_samples(timeline: ColumnPlan) -> ColumnPlan:
-    """Time between turns, at dialogs and in tools is in no wait."""
+    """Adds each event's samples. Waits exclude time between turns, at dialogs and in tools."""
     is_call = is_kind(EventKind.TOOL_CALL)
     timeline = scan(timeline, answer_or_call_at=latest_time(is_answer() | is_call))
     began_at = pl.max_horizontal(previous(timeline, "answer_or_call_at"), "turn_started_at")
@@ -69,7 +69,8 @@ def with_samples(timeline: ColumnPlan) -> ColumnPlan:
     )
 
 
-def with_recent_pace(timeline: pl.DataFrame, limits: Detect, memory: RollingBuffer) -> pl.DataFrame:
+def with_recent_pace(timeline: pl.DataFrame, limits: Detect, buffer: RollingBuffer) -> pl.DataFrame:
+    """Adds medians over the last few answers, and sums over the last `degraded_s`."""
     rows = timeline.select(
         "row", "received_at", "at", "wait_s", "token_s", "read_token_s", "answered_tokens",
         "work_per_answer", "calls_per_answer", "usual_work_gap_s",
@@ -78,15 +79,15 @@ def with_recent_pace(timeline: pl.DataFrame, limits: Detect, memory: RollingBuff
     span_s = limits.degraded_s
 
     def facts() -> pl.DataFrame:
-        answers = memory.with_earlier("answers", rows, _SEVERAL, span_s)
+        answers = buffer.with_earlier("answers", rows, _SEVERAL, span_s)
         return only_new(answers.with_columns(_time_ms).select("row", **_pace(span_s)))
 
-    paced = _carried_on(beside(timeline, memory.unless_none(rows, "answers", facts)), span_s)
+    paced = _forward_filled(beside(timeline, buffer.unless_empty(rows, "answers", facts)), span_s)
     return with_onsets(paced)
 
 
 @planned
-def _carried_on(timeline: ColumnPlan, span_s: float) -> ColumnPlan:
+def _forward_filled(timeline: ColumnPlan, span_s: float) -> ColumnPlan:
     begins = pl.col("new_task")
     timeline = scan(timeline, **{name: filled(pl.col(name), begins) for name in _pace(span_s)})
     is_full = pl.when(_wait.is_not_null()).then(_at - pl.col("task_began_at") >= span_s)
@@ -119,7 +120,7 @@ def _pace(span_s: float) -> dict[str, pl.Expr]:
         span_work=in_span(pl.col("work_per_answer")),
         span_calls=in_span(pl.col("calls_per_answer")),
         span_tokens=pl.when(tokens.is_not_null()).then(in_span(tokens.fill_null(0))),
-        # As the span began, before a slow span could drag it down.
+        # The baseline at the start of the span, before a slow span could affect it.
         earlier_work_gap_s=pl.col("usual_work_gap_s").gather(first_in_span),
         task_began_at=pl.when(position == 0).then(_at - _wait),
     )

@@ -1,4 +1,4 @@
-"""The few earlier rows that a rolling figure needs, kept from one batch of events to the next."""
+"""Keeps the earlier rows that rolling statistics need, from one batch of events to the next."""
 
 import math
 from collections.abc import Callable
@@ -13,10 +13,12 @@ _index = pl.int_range(pl.len())
 
 
 class RollingBuffer:
+    """Named tables of each key's most recent rows."""
+
     def __init__(self, lasts_s: float = math.inf) -> None:
         self._lasts_s = lasts_s
         self._tables: dict[str, pl.DataFrame] = {}
-        self._no_facts: dict[str, pl.DataFrame] = {}
+        self._empty_results: dict[str, pl.DataFrame] = {}
 
     def with_earlier(
         self,
@@ -46,14 +48,14 @@ class RollingBuffer:
         self._tables[table] = others.vstack(latest).rechunk()
         return rows
 
-    def unless_none(
-        self, rows: pl.DataFrame, name: str, facts: Callable[[], pl.DataFrame]
+    def unless_empty(
+        self, rows: pl.DataFrame, name: str, compute: Callable[[], pl.DataFrame]
     ) -> pl.DataFrame:
-        """The facts about some rows. Most small batches have none, and then little is to do."""
-        if rows.is_empty() and name in self._no_facts:
-            return self._no_facts[name]
-        found = facts()
-        self._no_facts[name] = found.clear()
+        """Calls `compute`, but reuses an empty result if `rows` is empty, as in most ticks."""
+        if rows.is_empty() and name in self._empty_results:
+            return self._empty_results[name]
+        found = compute()
+        self._empty_results[name] = found.clear()
         return found
 
 

@@ -1,4 +1,4 @@
-"""Columns that run down each instance's rows, and can go on from where earlier rows left off.
+"""Builds cumulative columns over each instance's rows, which can resume from an earlier batch.
 
 The rows are sorted by instance, so none of these needs `over`, which costs microseconds for each
 group: at a thousand instances and a hundred columns, that would be most of a tick.
@@ -10,7 +10,7 @@ import polars as pl
 
 from fleetward_analytics.column_plan import BEFORE, ColumnPlan
 
-# From the column's value in the instance's last earlier row, which may be null, to the column.
+# Takes the column's value in the instance's last earlier row, or null, and returns the column.
 Scan = Callable[[pl.Expr], pl.Expr]
 
 SCAFFOLDING = (BEFORE, "row", "first_row", "is_first", "at_sorted", "at_rank", "tool_type")
@@ -19,7 +19,7 @@ _row, _first_row, _is_first = pl.col("row"), pl.col("first_row"), pl.col("is_fir
 
 
 def in_order(events: pl.DataFrame, last_rows: pl.DataFrame | None) -> pl.DataFrame:
-    """Readies events for `scan`. `last_rows` has one row for each instance that has a past."""
+    """Sorts and indexes events for `scan`. `last_rows` holds each known instance's latest row."""
     rows = events.sort("instance", "received_at", "occurred_at", maintain_order=True)
     is_first = pl.col("instance").ne_missing(pl.col("instance").shift())
     rows = rows.with_row_index("row").with_columns(
@@ -39,12 +39,13 @@ def in_order(events: pl.DataFrame, last_rows: pl.DataFrame | None) -> pl.DataFra
 
 
 def with_time_order(rows: pl.DataFrame) -> pl.DataFrame:
-    """What `latest_time` needs, once the rows have `at`."""
+    """Adds the columns that `latest_time` needs. The rows must have `at`."""
     order = rows.select(pl.arg_sort_by("first_row", "at")).to_series()
     return rows.with_columns(at_sorted=rows["at"].gather(order), at_rank=order.arg_sort())
 
 
 def scan(rows: ColumnPlan, /, **scans: Scan) -> ColumnPlan:
+    """Adds a column for each scan, starting from its value in the instance's last earlier row."""
     return rows.with_columns(**{name: each(rows.before(name)) for name, each in scans.items()})
 
 
@@ -53,9 +54,9 @@ def previous(rows: ColumnPlan, name: str) -> pl.Expr:
     return pl.when(_is_first).then(rows.before(name)).otherwise(pl.col(name).shift())
 
 
-def beside(rows: pl.DataFrame, facts: pl.DataFrame) -> pl.DataFrame:
-    """Adds facts about some of the rows, by their `row`. The others get nulls."""
-    columns = facts.with_row_index("place").to_dict()
+def beside(rows: pl.DataFrame, sparse: pl.DataFrame) -> pl.DataFrame:
+    """Joins on columns that only some rows have, by `row`. The other rows get nulls."""
+    columns = sparse.with_row_index("place").to_dict()
     place = pl.Series(dtype=pl.UInt32).clear(len(rows))
     place = place.scatter(columns.pop("row"), columns.pop("place"))
     return rows.hstack([column.gather(place) for column in columns.values()])
@@ -106,12 +107,12 @@ def running_count(condition: pl.Expr, cleared_by: pl.Expr | None = None) -> Scan
 
 
 def running_sum(amount: pl.Expr) -> Scan:
-    """Null until an amount has been given. By group, or others' sums would round this one."""
+    """Null until an amount is given. Summed per instance, so others cause no rounding error."""
     return _on_top(amount.cum_sum().forward_fill().over("first_row"))
 
 
 def running_tally(amount: pl.Expr) -> Scan:
-    """As `running_sum`, and faster, for whole numbers."""
+    """A faster `running_sum`, for whole numbers."""
     is_known = pl.when(amount.is_not_null()).then(_row).forward_fill() >= _first_row
     own = _sum_of_whole(amount.fill_null(0).cast(pl.Int64)).cast(pl.Float64)
     return _on_top(pl.when(is_known).then(own))

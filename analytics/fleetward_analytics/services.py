@@ -1,4 +1,4 @@
-"""Rolls short runs up by service and agent name, where no single run is long enough to judge."""
+"""Aggregates short runs by service and agent name, as no single one is long enough to assess."""
 
 import polars as pl
 
@@ -38,7 +38,7 @@ def service_ticks(timeline: pl.DataFrame, tick_s: float) -> pl.DataFrame:
 
 
 def service_features(timeline: pl.DataFrame, ticks: pl.DataFrame) -> pl.DataFrame:
-    """For each service and each tick's `now`: its last five minutes, and the hour before those."""
+    """Returns each service's figures at each tick, for the last 5 minutes and the hour before."""
     cost = pl.col("total_cost_usd")
     runs = (
         timeline.filter(is_one_of("phase", Phase.ENDED), pl.col("client").is_not_null())

@@ -1,4 +1,7 @@
-"""The timeline's columns for what an agent or its orchestrator says outright, and what we did."""
+"""Computes the timeline's columns for explicit signals and for the actions that we delivered.
+
+The signals are questions, checkpoints, waits, queues and heartbeats.
+"""
 
 import polars as pl
 
@@ -29,8 +32,8 @@ def with_signals(timeline: ColumnPlan) -> ColumnPlan:
     is_queue, is_wait = is_kind(EventKind.QUEUE), is_kind(EventKind.WAIT)
     is_pause = is_delivery(Action.PAUSE)
     is_beat = is_kind(EventKind.HEARTBEAT)
-    # A killed process could not take back its wait or its queue, so the next one's start does.
-    is_born = is_beat & pl.col("ok").fill_null(False)
+    # A killed process cannot withdraw its wait or its queue, so a new process's start clears them.
+    is_start = is_beat & pl.col("ok").fill_null(False)
     # A person's own /compact begins at the prompt, with no work in that turn.
     compacts = pl.col("changed") & is_one_of("activity", Activity.COMPACTING)
     timeline = scan(
@@ -44,9 +47,9 @@ def with_signals(timeline: ColumnPlan) -> ColumnPlan:
         terminated_at=latest_time(is_delivery(Action.TERMINATE)),
         paused_at=carried(is_pause | is_delivery(Action.RESUME), pl.when(is_pause).then("at")),
         work_since_pause=running_count(pl.col("is_work"), cleared_by=is_pause),
-        waits_on=carried(is_wait | is_born, pl.when(is_wait).then("name")),
+        waits_on=carried(is_wait | is_start, pl.when(is_wait).then("name")),
         waits_since=latest_time(is_wait),
-        queued=carried(is_queue | is_born, pl.when(is_queue).then("amount")),
+        queued=carried(is_queue | is_start, pl.when(is_queue).then("amount")),
         lead=carried(is_queue | (is_beat & pl.col("name").is_not_null()), pl.col("name")),
         beat_at=last_received(is_beat),
         beat_awaited_since=last_received(is_beat | is_kind(EventKind.BLIND)),

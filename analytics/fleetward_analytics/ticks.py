@@ -1,4 +1,4 @@
-"""The ticks at which the live loop would have looked at each instance."""
+"""Lists the ticks at which the daemon would have assessed each instance, for replay."""
 
 import polars as pl
 

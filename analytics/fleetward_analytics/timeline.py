@@ -1,6 +1,7 @@
-"""One row for each event, holding all that was known about its instance once it had arrived.
+"""Builds the timeline: one row for each event, with its instance's whole state after it.
 
-No row depends on a later one, so features at any time are a look-up of the row before that time.
+No row depends on a later one, so the features at any time come from the last row before it. In
+column names, `told` means reported by telemetry, and `shown` means read from the pane.
 """
 
 import polars as pl
@@ -53,7 +54,7 @@ _SIGNS_OF_WORKING = (
     EventKind.WAIT,
 )
 
-# By kind and not by origin, which an export loses when it is imported.
+# Tested by kind, because events lose their origin when an export is imported.
 _is_ours = is_kind(EventKind.DELIVERY, EventKind.BLIND)
 _from_agent = (
     ~_is_ours
@@ -70,30 +71,30 @@ _is_reading = is_kind(EventKind.ACTIVITY)
 
 
 def build_timeline(events: pl.DataFrame, settings: Settings) -> pl.DataFrame:
-    """Sorted by time within each instance."""
+    """Builds the timeline of all these events, sorted by time within each instance."""
     parts = by_limits(events, settings)
     return pl.concat(timeline_rows(part, limits, RollingBuffer(), None) for limits, part in parts)
 
 
 def timeline_rows(
-    events: pl.DataFrame, limits: Detect, memory: RollingBuffer, last_rows: pl.DataFrame | None
+    events: pl.DataFrame, limits: Detect, buffer: RollingBuffer, last_rows: pl.DataFrame | None
 ) -> pl.DataFrame:
-    """Given the memory and the last rows that earlier events left, it goes on from those."""
+    """Builds the rows for new events, continuing from `buffer` and `last_rows`."""
     return (
         in_order(events, last_rows)
         .pipe(_with_our_time)
         .pipe(with_time_order)
         .pipe(_with_boundaries)
-        .pipe(with_calls, limits, memory)
-        .pipe(_with_running_facts)
-        .pipe(with_baselines, memory)
-        .pipe(with_recent_pace, limits, memory)
+        .pipe(with_calls, limits, buffer)
+        .pipe(_with_running_state)
+        .pipe(with_baselines, buffer)
+        .pipe(with_recent_pace, limits, buffer)
         .drop(SCAFFOLDING, strict=False)
     )
 
 
 @planned
-def _with_running_facts(events: ColumnPlan) -> ColumnPlan:
+def _with_running_state(events: ColumnPlan) -> ColumnPlan:
     return (
         events.pipe(_with_work)
         .pipe(_with_activity)
@@ -107,7 +108,7 @@ def _with_running_facts(events: ColumnPlan) -> ColumnPlan:
 
 
 def activity_at(time: pl.Expr) -> pl.Expr:
-    """What the pane shows, while it is being read and can be; else what the telemetry implies."""
+    """The activity that the pane shows, if it is readable, or else what the telemetry implies."""
     return (
         pl.when(pane_is_read_at(time))
         .then("pane_activity")
@@ -122,19 +123,21 @@ def activity_at(time: pl.Expr) -> pl.Expr:
 
 
 def pane_is_read_at(time: pl.Expr) -> pl.Expr:
-    # After an exit the readings stop, and only much later telemetry can mean a new life.
-    last_word = pl.when(is_one_of("pane_activity", Activity.EXITED)).then("seen_at").otherwise(time)
-    fresh = last_word - pl.col("pane_at") < PANE_STALE_S
+    # After an exit the readings stop, and only much later telemetry can mean a new process.
+    checked_at = (
+        pl.when(is_one_of("pane_activity", Activity.EXITED)).then("seen_at").otherwise(time)
+    )
+    fresh = checked_at - pl.col("pane_at") < PANE_STALE_S
     return (fresh & (pl.col("pane_activity") != Activity.UNKNOWN.value)).fill_null(False)
 
 
 @planned
 def _with_our_time(events: ColumnPlan) -> ColumnPlan:
-    """Add `at`: when an event occurred by our clock.
+    """Adds `at`: when an event occurred by our clock.
 
-    A wrong clock puts off all of a sender's records, and lateness only some. So the least delay
-    that any request has had is the clock's error. Requests from the future are kept apart, or
-    one of them would backdate all that follow.
+    A wrong clock shifts all of a sender's records, while late delivery affects only some. So the
+    least delay of any request so far estimates the clock's error. Requests dated in the future
+    are tracked separately, or one of them would backdate all that follow.
     """
     occurred, received = pl.col("occurred_at"), pl.col("received_at")
     newest = pl.when("from_agent").then(occurred).max().over("first_row", "received_at")
@@ -156,7 +159,7 @@ def _with_our_time(events: ColumnPlan) -> ColumnPlan:
 
 @planned
 def _with_boundaries(events: ColumnPlan) -> ColumnPlan:
-    """A task runs from one person's prompt to the next. Our messages cut it into stretches."""
+    """Numbers tasks, which begin at a prompt, and stretches, which also begin at our actions."""
     new_task = is_kind(EventKind.PROMPT) | is_one_of("phase", Phase.ENDED)
     new_stretch = new_task | is_kind(EventKind.NUDGE, EventKind.DELIVERY)
     return scan(
@@ -175,8 +178,8 @@ def _with_work(events: ColumnPlan) -> ColumnPlan:
     # A pane's lines stand in for calls only where there is no telemetry to tell them apart.
     shown = is_kind(EventKind.TOOL_OUTPUT) & (pl.col("told_events") == 0)
     rises = pl.col("percent") > previous(events, "percent").fill_null(0)
-    told = is_checkpoint("progress", "completed") | rises
-    return events.with_columns(is_work=(pl.col("new_call") | shown | told).fill_null(False))
+    reported = is_checkpoint("progress", "completed") | rises
+    return events.with_columns(is_work=(pl.col("new_call") | shown | reported).fill_null(False))
 
 
 def _with_activity(events: ColumnPlan) -> ColumnPlan:
@@ -219,11 +222,11 @@ def _with_progress(events: ColumnPlan) -> ColumnPlan:
     def enters(*activities: Activity) -> pl.Expr:
         return is_one_of("activity", *activities) & ~is_one_of("last_activity", *activities)
 
-    is_told = is_kind(EventKind.PROMPT, EventKind.NUDGE)
+    is_prompted = is_kind(EventKind.PROMPT, EventKind.NUDGE)
     # Leaving a dialog and our own blindness start the clock again, as a new prompt does.
-    starts = enters(*MID_TURN, Activity.UNKNOWN) | is_told | is_kind(EventKind.BLIND)
-    # Our blindness answers no question and ends no wait: only the agent's going on does.
-    resumes = (enters(*MID_TURN) & ~_is_ours) | is_told
+    starts = enters(*MID_TURN, Activity.UNKNOWN) | is_prompted | is_kind(EventKind.BLIND)
+    # A gap in our watching does not answer a question or end a wait. Only the agent resuming does.
+    resumes = (enters(*MID_TURN) & ~_is_ours) | is_prompted
     printed = is_kind(EventKind.OUTPUT, EventKind.TOOL_OUTPUT)
     acted = is_kind(
         EventKind.TOOL_STARTED,
@@ -274,7 +277,7 @@ def _with_changes(events: ColumnPlan) -> ColumnPlan:
 
 
 def _with_identity(events: ColumnPlan) -> ColumnPlan:
-    """What its peers are known by."""
+    """Adds the columns by which an instance is grouped with its peers."""
     own = pl.col("subagent").is_null()
     return scan(
         events,

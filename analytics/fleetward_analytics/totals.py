@@ -1,4 +1,4 @@
-"""Running totals in the timeline, and the figures for a window, which are their differences."""
+"""Computes running totals of calls, tokens, cost and busy time, and rates over a window."""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -52,7 +52,7 @@ _AMOUNTS = {
 
 
 def _time_gained(until: pl.Expr, of_row: Callable[[str], pl.Expr]) -> dict[str, pl.Expr]:
-    """How much of the time from a row until then was of each kind."""
+    """Returns the busy, idle, productive and known seconds between a row and `until`."""
     since, activity = of_row("received_at"), of_row("activity")
     seconds = until - since
 
@@ -92,6 +92,7 @@ def with_totals(timeline: ColumnPlan) -> ColumnPlan:
 
 @planned
 def brought_up_to_now(rows: ColumnPlan) -> ColumnPlan:
+    """Adds the time between each row and its `now` to the totals."""
     return rows.with_columns(
         *(
             pl.col(f"total_{name}") + gained
@@ -101,7 +102,7 @@ def brought_up_to_now(rows: ColumnPlan) -> ColumnPlan:
 
 
 def window_figures(now: pl.DataFrame, earlier: pl.DataFrame) -> pl.DataFrame:
-    """Both hold the totals at the same points, `WINDOW_S` apart."""
+    """Computes counts, ratios and rates from two frames of totals that are `WINDOW_S` apart."""
     totals = pl.col("^total_.*$")
     return (now.select(totals) - earlier.select(totals.fill_null(0))).select(_figures_of_gains())
 

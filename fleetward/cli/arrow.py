@@ -1,4 +1,4 @@
-"""Turns a query's result into values that JSON can hold."""
+"""Converts a query's Arrow result into rows of values that JSON can hold."""
 
 import math
 from base64 import b64encode

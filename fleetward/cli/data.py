@@ -1,4 +1,4 @@
-"""The commands that take data out of the store."""
+"""The `export` command, which writes the store's tables as Parquet files."""
 
 import json
 import os

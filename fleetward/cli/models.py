@@ -1,4 +1,4 @@
-"""The commands that train models and choose between them."""
+"""The commands that train models and choose between them: `train` and `models`."""
 
 import time
 from typing import Annotated
@@ -29,11 +29,11 @@ def train(
     from fleetward_models.training import train as training
 
     with open_cluster(scheduler) as cluster:
-        study = open_study(paths, config, labels, cluster=cluster)
+        inputs = open_study(paths, config, labels, cluster=cluster)
         with open_reports(config) as queries:
-            marks = [*labels_of_reviews(queries.incidents()), *study.labels]
+            marks = [*labels_of_reviews(queries.incidents()), *inputs.labels]
         trained = training.train(
-            study.history, marks, study.settings, study.model, seed, time.time()
+            inputs.history, marks, inputs.settings, inputs.model, seed, time.time()
         )
     home = Home.locate()
     home.create()
@@ -45,14 +45,14 @@ def train(
         f"{model.summary['runs']} healthy runs; "
         f"{model.summary['runs_left_out']} bad ones were left out."
     )
-    for name, result in ((model.name, trained.new), (study.model.name, trained.old)):
+    for name, result in ((model.name, trained.new), (inputs.model.name, trained.old)):
         print(f"  On held-out runs, {name} {on_held_out(vars(result))}.")
     if trained.new.is_no_worse_than(trained.old):
         registry.use(model.name)
-        print(f"It is now in use. To go back: fleetward models use {study.model.name}")
+        print(f"It is now in use. To go back: fleetward models use {inputs.model.name}")
     else:
-        print(f"It is worse, so {study.model.name} stays in use.")
-    output.fail_on(study.history.problems)
+        print(f"It is worse, so {inputs.model.name} stays in use.")
+    output.fail_on(inputs.history.problems)
 
 
 @models.command("list")

@@ -1,4 +1,7 @@
-"""The commands that study past runs: from files if any are named, else from the store."""
+"""The commands that analyse past runs: `replay`, `evaluate`, `tune` and `labels`.
+
+They read the files that are named, or else the store.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -42,6 +45,8 @@ Scheduler = Annotated[
 
 @dataclass(frozen=True)
 class OfflineInputs:
+    """The runs, labels, settings and model that a command on past runs works with."""
+
     history: "History"
     labels: "list[Label]"
     settings: "Settings"
@@ -106,17 +111,17 @@ def replay(
     from fleetward_models.replay import incidents as past
 
     with open_cluster(scheduler) as cluster:
-        study = open_study(paths, config, None, model, changes)
+        inputs = open_study(paths, config, None, model, changes)
         run = cluster.replay if cluster else past.replay
-        incidents = run(study.history, study.settings, study.model)
+        incidents = run(inputs.history, inputs.settings, inputs.model)
     output.print_incidents([incident_row(incident) for incident in incidents], as_json)
     if not as_json:
         flagged = len({incident.instance for incident in incidents})
         print(
             f"\n{counted(len(incidents), 'incident')} in {flagged} "
-            f"of {counted(len(study.history.horizons), 'instance')}."
+            f"of {counted(len(inputs.history.horizons), 'instance')}."
         )
-    output.fail_on(study.history.problems)
+    output.fail_on(inputs.history.problems)
 
 
 def evaluate(
@@ -133,40 +138,43 @@ def evaluate(
 ) -> None:
     """Score the detectors against labels. With none, show how often they raise an alarm."""
     with open_cluster(scheduler) as cluster:
-        study = open_study(paths, config, labels, model, changes, cluster)
-        report = _evaluation(study, inject, vary, seed)
+        inputs = open_study(paths, config, labels, model, changes, cluster)
+        report = _evaluation(inputs, inject, vary, seed)
     if as_json:
         output.print_json(report)
     else:
         scores.print_evaluation(report)
-    output.fail_on(study.history.problems)
+    output.fail_on(inputs.history.problems)
 
 
-def _evaluation(study: OfflineInputs, inject: bool, vary: bool, seed: int) -> Row:
+def _evaluation(inputs: OfflineInputs, inject: bool, vary: bool, seed: int) -> Row:
     from fleetward_models.evaluation import scoring
     from fleetward_models.evaluation.cross_validation import CrossValidation
     from fleetward_models.training import tune as tuning
 
-    if not study.history.horizons:
-        output.fail_on(study.history.problems)
+    if not inputs.history.horizons:
+        output.fail_on(inputs.history.problems)
         raise FleetwardError("there are no runs to evaluate; name some files, or import them")
-    trial = CrossValidation.fair(study.history, study.labels, study.settings, study.model, seed)
-    setting = (
-        study.history,
-        scoring.AlarmScorer(study.history, study.labels),
-        trial,
-        study.settings,
+    validation = CrossValidation.fair(
+        inputs.history, inputs.labels, inputs.settings, inputs.model, seed
+    )
+    arguments = (
+        inputs.history,
+        scoring.AlarmScorer(inputs.history, inputs.labels),
+        validation,
+        inputs.settings,
     )
     return {
-        "model": study.model.name,
-        "forest_left_out": not trial.has_forest,
-        "refitted_folds": trial.has_forest
-        * sum(judge is not study.model for judge, _ in trial.models),
-        "labelled": bool(study.labels),
-        "detectors": [asdict(score) for score in scoring.evaluate(*setting)],
-        "varied": [asdict(score) for score in (tuning.sensitivity(*setting) if vary else ())],
+        "model": inputs.model.name,
+        "forest_left_out": not validation.has_forest,
+        "refitted_folds": validation.has_forest
+        * sum(model is not inputs.model for model, _ in validation.models),
+        "labelled": bool(inputs.labels),
+        "detectors": [asdict(score) for score in scoring.evaluate(*arguments)],
+        "varied": [asdict(score) for score in (tuning.sensitivity(*arguments) if vary else ())],
         "injected": [
-            asdict(score) for score in (scoring.evaluate_injected(*setting, seed) if inject else ())
+            asdict(score)
+            for score in (scoring.evaluate_injected(*arguments, seed) if inject else ())
         ],
     }
 
@@ -180,8 +188,8 @@ def tune(
     """Sweep the thresholds on part of the runs, test them on the rest, and print the settings."""
     from fleetward_models.training import tune as tuning
 
-    study = open_study(paths, config, labels)
-    tuned = tuning.tune(study.history, study.labels, study.settings, study.model, seed)
+    inputs = open_study(paths, config, labels)
+    tuned = tuning.tune(inputs.history, inputs.labels, inputs.settings, inputs.model, seed)
     for score in (tuned.before, tuned.after):
         print(
             f"# Held-out runs {score.detector}: {score.caught} of {score.bad} bad caught, "
@@ -194,7 +202,7 @@ def tune(
     print("[detect]")
     for name, value in tuned.changes.items():
         print(f"{'' if tuned.holds_up else '# '}{name} = {value:g}")
-    output.fail_on(study.history.problems)
+    output.fail_on(inputs.history.problems)
 
 
 def labels(config: Config = None) -> None:

@@ -1,4 +1,4 @@
-"""Prints an evaluation for people."""
+"""Prints the result of `fleetward evaluate` as tables."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,7 @@
-"""From scored features to assessments: the one path of live running, replay and evaluation."""
+"""Runs the detectors over scored features, and gives an assessment of each instance and tick.
+
+The daemon, replay and evaluation all use this module, so they find the same incidents.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -20,29 +23,31 @@ _EVEN_IF_PAUSED = (IncidentKind.CRASHED, IncidentKind.NEEDS_INPUT, IncidentKind.
 
 
 def with_peers(features: pl.DataFrame, settings: Settings) -> pl.DataFrame:
-    """Adds what depends on the other instances of the same tick."""
+    """Adds the features that depend on the other instances of the same tick."""
     return with_teams(with_outages(features, settings.detect))
 
 
 def assess(scored: pl.DataFrame, settings: Settings) -> list[Assessment]:
-    """One for each row, and for the fleet at each tick, in order of time."""
+    """Returns an assessment for each row, and for the fleet at each tick, in order of time."""
     scored = with_peers(scored, settings)
     assessments = list(assess_fleet(scored, settings.detect))
     for limits, part in by_limits(scored, settings):
         assessments += assess_instances(part, limits)
-    return sorted(assessments, key=lambda seen: (seen.at, seen.instance))
+    return sorted(assessments, key=lambda assessment: (assessment.at, assessment.instance))
 
 
 def assess_services(
     timeline: pl.DataFrame, ticks: pl.DataFrame, settings: Settings
 ) -> list[Assessment]:
+    """Returns an assessment of each service's short runs at each tick."""
     parts = by_limits(service_features(timeline, ticks), settings)
-    return [seen for limits, part in parts for seen in find_shifts(part, limits)]
+    return [assessment for limits, part in parts for assessment in find_shifts(part, limits)]
 
 
 def assess_instances(
     scored: pl.DataFrame, limits: Detect, detectors: Sequence[Detector] = DETECTORS
 ) -> Iterator[Assessment]:
+    """Yields an assessment for each row. The rows must already have their peer features."""
     scored = scored.with_row_index("point")
     findings = _findings(scored, limits, detectors)
     rows = scored.select(
@@ -73,40 +78,40 @@ def _findings(
     scored: pl.DataFrame, limits: Detect, detectors: Sequence[Detector]
 ) -> dict[int, list[Finding]]:
     found: dict[int, list[Finding]] = {}
-    claims = {detector.__name__: _claim(detector, limits) for detector in detectors}
-    holding = scored.select(claim.holds.alias(name) for name, claim in claims.items())
-    for name, claim in claims.items():
+    rules = {detector.__name__: _rule(detector, limits) for detector in detectors}
+    holding = scored.select(rule.holds.alias(name) for name, rule in rules.items())
+    for name, rule in rules.items():
         if not holding[name].any():
             continue
         details = scored.filter(holding[name]).select(
             "point",
             "lead",
             "queued",
-            evidence=claim.evidence,
-            onset_at=pl.coalesce(claim.onset_at, "now"),
-            hold_s=claim.hold_s,
-            subject=claim.subject,
+            evidence=rule.evidence,
+            onset_at=pl.coalesce(rule.onset_at, "now"),
+            hold_s=rule.hold_s,
+            subject=rule.subject,
         )
         for row in details.iter_rows(named=True):
             found.setdefault(row.pop("point"), []).append(
-                Finding(name, claim.kind, claim.confidence, **row)
+                Finding(name, rule.kind, rule.confidence, **row)
             )
     return found
 
 
 @lru_cache(maxsize=1024)
-def _claim(detector: Detector, limits: Detect) -> Rule:
-    claim = detector(limits)
+def _rule(detector: Detector, limits: Detect) -> Rule:
+    rule = detector(limits)
     # An outage is one incident, not one for each instance that it hits.
     in_outage = pl.col("outage") & pl.col("hit")
-    # One that we paused is meant to be doing nothing.
-    is_excused = pl.col("is_paused") & (claim.kind not in _EVEN_IF_PAUSED)
-    return replace(claim, holds=claim.holds & ~in_outage & ~is_excused)
+    # A paused instance is expected to do nothing.
+    is_excused = pl.col("is_paused") & (rule.kind not in _EVEN_IF_PAUSED)
+    return replace(rule, holds=rule.holds & ~in_outage & ~is_excused)
 
 
 @lru_cache(maxsize=128)
 def _state(limits: Detect) -> pl.Expr:
-    """The state of an instance that has no incident."""
+    """An expression for the state of an instance that has no incident."""
     exited = is_one_of("activity", Activity.EXITED)
     at_rest = is_one_of("activity", Activity.AT_PROMPT, Activity.DRAFTING)
     rested_s, has_worked = pl.col("activity_s"), pl.col("step_at").is_not_null()

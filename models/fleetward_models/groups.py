@@ -1,4 +1,4 @@
-"""Trouble that belongs to no one instance: an outage of the fleet, or a shift in a service."""
+"""Detects trouble in a group of instances: an outage of the fleet, or a shift in a service."""
 
 from collections.abc import Iterator
 
@@ -27,7 +27,11 @@ _is_down = _down_for_s.is_not_null()
 
 
 def with_outages(features: pl.DataFrame, limits: Detect) -> pl.DataFrame:
-    """Adds `hit` (by a provider's error, or dead, just now) and `outage` (so are most others)."""
+    """Adds the columns `hit` and `outage`.
+
+    An instance is hit if it has just died or got a provider's error. A tick has an outage if
+    most of the instances at work are hit.
+    """
     refused = pl.col("provider_failing") & (pl.col("now") - pl.col("refused_at") < limits.outage_s)
     hit = (
         is_one_of("activity", Activity.RETRYING)
@@ -42,9 +46,10 @@ def with_outages(features: pl.DataFrame, limits: Detect) -> pl.DataFrame:
 
 
 def assess_fleet(features: pl.DataFrame, limits: Detect) -> Iterator[Assessment]:
-    # It is over when few are still down, however long ago they fell.
-    calm = (pl.col("hit") | _is_down).sum() < limits.outage_instances
-    fell_at = pl.when(_is_down).then("activity_since").otherwise("step_at")
+    """Yields an assessment of the whole fleet for each tick."""
+    # An outage ends when few instances are still down, however long ago they failed.
+    few_are_down = (pl.col("hit") | _is_down).sum() < limits.outage_instances
+    failed_at = pl.when(_is_down).then("activity_since").otherwise("step_at")
     ticks = features.group_by("now").agg(
         holds=pl.first("outage"),
         evidence=pl.format(
@@ -52,11 +57,11 @@ def assess_fleet(features: pl.DataFrame, limits: Detect) -> Iterator[Assessment]
             pl.sum("hit"),
             (pl.col("hit") | pl.col("mid_turn")).sum(),
         ),
-        onset_at=fell_at.filter("hit").median(),
-        at_rest=calm & ~pl.col("mid_turn").any(),
+        onset_at=failed_at.filter("hit").median(),
+        at_rest=few_are_down & ~pl.col("mid_turn").any(),
         since=pl.max("activity_since"),
-        work_at=pl.when(calm).then(pl.max("work_at")),
-        work_seen_at=pl.when(calm).then(pl.max("work_seen_at")),
+        work_at=pl.when(few_are_down).then(pl.max("work_at")),
+        work_seen_at=pl.when(few_are_down).then(pl.max("work_seen_at")),
     )
     for now, holds, evidence, onset_at, at_rest, since, *work in ticks.iter_rows():
         finding = Finding(OUTAGE, IncidentKind.OUTAGE, 0.9, evidence, onset_at or now, 0)
@@ -66,6 +71,8 @@ def assess_fleet(features: pl.DataFrame, limits: Detect) -> Iterator[Assessment]
 
 
 def find_shifts(services: pl.DataFrame, limits: Detect) -> Iterator[Assessment]:
+    """Assesses each service for a recent rise in its runs' failure rate, duration or cost."""
+
     def shifted(figure: str) -> pl.Expr:
         return pl.col(f"recent_{figure}") > limits.service_shift * pl.col(f"usual_{figure}")
 
@@ -93,9 +100,14 @@ def find_shifts(services: pl.DataFrame, limits: Detect) -> Iterator[Assessment]:
         "recent_at",
         is_running.alias("is_running"),
     )
-    for name, now, told, last_at, running in rows.iter_rows():
-        finding = told and Finding(
-            SERVICE_SHIFT, IncidentKind.DEGRADED, 0.8, told, now - RECENT_S / 2, _SERVICE_HOLD_S
+    for name, now, description, last_at, running in rows.iter_rows():
+        finding = description and Finding(
+            SERVICE_SHIFT,
+            IncidentKind.DEGRADED,
+            0.8,
+            description,
+            now - RECENT_S / 2,
+            _SERVICE_HOLD_S,
         )
         yield group_assessment(name, now, finding, None if running else last_at, last_at, last_at)
 
@@ -112,6 +124,7 @@ def group_assessment(
     work_at: float | None,
     work_seen_at: float | None,
 ) -> Assessment:
+    """Builds the assessment of a group, so that its incidents open and close like any other."""
     return Assessment(
         instance=name,
         at=now,

@@ -1,4 +1,4 @@
-"""Features that need an instance's peers: who waits for whom, and who is idle beside whom."""
+"""Computes the features that need an instance's peers: deadlocked waits, and idle teammates."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -19,7 +19,10 @@ _GRAPH = {
 
 
 def with_teams(features: pl.DataFrame) -> pl.DataFrame:
-    """Adds `idle_peer`, and `wait_fault` and its time for the instance that answers for each."""
+    """Adds `idle_peer`, `wait_fault` and `wait_fault_at`.
+
+    A cycle of waits is reported once, on the member whose name sorts first.
+    """
     if features["waits_on"].null_count() == len(features):
         none = {name: pl.lit(None, _GRAPH[name]) for name in ("wait_fault", "wait_fault_at")}
         return _with_idle_peer(features.with_columns(**none))
@@ -52,7 +55,7 @@ def with_teams(features: pl.DataFrame) -> pl.DataFrame:
 
 
 def _fault_at(name: str, nodes: Mapping[str, Mapping[str, Any]]) -> float | None:
-    """When the last of a ring began to wait, or the awaited peer stopped."""
+    """Returns when the last member of a cycle began to wait, or the awaited peer stopped."""
     times: dict[str, float] = {}
     while name in nodes and name not in times:
         node = nodes[name]
@@ -62,7 +65,10 @@ def _fault_at(name: str, nodes: Mapping[str, Mapping[str, Any]]) -> float | None
 
 
 def wait_faults(nodes: Mapping[str, Mapping[str, object]]) -> list[tuple[str, str, bool]]:
-    """Each instance waits for at most one, so following the waits finds every cycle."""
+    """Returns (instance, evidence, unbound) for each wait that cannot end.
+
+    Each instance waits for at most one other, so following the waits finds every cycle.
+    """
     faults = []
     for name, node in nodes.items():
         if node["waits_on"] is None:
@@ -82,7 +88,7 @@ def wait_faults(nodes: Mapping[str, Mapping[str, object]]) -> list[tuple[str, st
 
 
 def _with_idle_peer(features: pl.DataFrame) -> pl.DataFrame:
-    """Peers have the same lead or, if they have none, the same role."""
+    """Adds `idle_peer`. Peers have the same lead or, if they have none, the same role."""
     team = pl.coalesce(pl.format("lead {}", "lead"), pl.format("role {}", "role"))
     is_free = (
         is_one_of("activity", Activity.AT_PROMPT)

@@ -1,1 +1,1 @@
-"""DuckDB: the schema, the single writer and the queries."""
+"""The DuckDB store: its schema, the single writer, the queries, retention and export."""

@@ -1,7 +1,8 @@
-"""Where archived rows are: `<table>/date=<UTC day on which they occurred>/<name>.parquet`.
+"""Finds and reads the Parquet files of archived records.
 
-The files are the only record of what is archived, so a person may delete or copy any of them.
-They are in a folder, in a bucket, or in both if a bucket was chosen later.
+A file's path is `<table>/date=<UTC day on which its rows occurred>/<name>.parquet`. The files
+are the only record of what is archived, so a user may delete or copy any of them. They are in a
+folder, in a bucket, or in both if a bucket was configured later.
 """
 
 from collections.abc import Iterable, Sequence
@@ -25,7 +26,7 @@ _DAY_FOLDER = "date=[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
 
 @dataclass(frozen=True)
 class Archive:
-    """A day is counted from 1970. A store in memory has no folder."""
+    """The archive's folder and bucket. Days count from 1970. An in-memory store has no folder."""
 
     folder: Path | None
     bucket: Bucket | None = None
@@ -47,12 +48,12 @@ class Archive:
         return sorted(file for folder in folders for file in folder.glob("[!.]*.parquet"))
 
     def ids_on(self, cursor: Cursor, table: str, day: int) -> tuple[str, int]:
-        """A subquery of the day's ids, for this cursor, and the number of their files."""
+        """Returns a subquery of the day's archived ids, for this cursor, and the file count."""
         local, remote = self.files_at(table, [day * DAY_S]), self._objects(day_name(table, day))
         return self._scan(cursor, table, "id", local, remote), len(local) + len(remote)
 
     def overlay(self, cursor: Cursor, table: str, columns: Columns) -> None:
-        """For this cursor alone, put a view that adds the archived rows in the table's place."""
+        """Shadows the table, for this cursor only, with a view that adds its archived rows."""
         local, remote = self.files(table), self._objects(PurePosixPath(table))
         if not (local or remote):
             return

@@ -1,4 +1,4 @@
-"""The archive on S3-compatible storage, laid out as in a folder.
+"""Lists, reads and writes the archive's files on S3-compatible storage.
 
 It goes through pyarrow, which has an S3 client built in. DuckDB's is an extension that it would
 download, and which a user's query could then point at any address.
@@ -17,11 +17,11 @@ from fleetward_core.errors import FleetwardError
 from fleetward_core.settings.s3 import S3, S3_SCHEME
 
 _NO_METADATA = "AWS_EC2_METADATA_DISABLED"
-_CONNECT_S, _SILENCE_S = 5, 20
+_CONNECT_S, _REQUEST_S = 5, 20
 
 
 class Bucket:
-    """A bucket, or a prefix in one. The names that it takes and gives are relative to that."""
+    """A bucket, or a prefix in one. File names are relative to it."""
 
     def __init__(self, url: str, access: S3) -> None:
         self.url = url.rstrip("/")
@@ -32,7 +32,7 @@ class Bucket:
         from pyarrow import fs
 
         below = fs.FileSelector(str(self._root / folder), allow_not_found=True, recursive=True)
-        with self._explained("list"):
+        with self._clear_errors("list"):
             found = self._storage.get_file_info(below)
         names = (PurePosixPath(info.path) for info in found if info.is_file)
         return sorted(name.relative_to(self._root) for name in names if name.match("[!.]*.parquet"))
@@ -41,21 +41,24 @@ class Bucket:
         """A dataset, of which DuckDB fetches only the columns and row groups that it needs."""
         from pyarrow import dataset
 
-        with self._explained("read"):
+        with self._clear_errors("read"):
             return dataset.dataset([str(self._root / f) for f in files], filesystem=self._storage)
 
     def upload(self, file: Path, name: PurePosixPath) -> None:
-        """An object appears whole or not at all."""
-        with self._explained("write to"), file.open("rb") as source:
+        """Uploads a file atomically, and checks the size of the stored object."""
+        with self._clear_errors("write to"), file.open("rb") as source:
             size = os.fstat(source.fileno()).st_size
             with self._storage.open_output_stream(str(self._root / name)) as sink:
                 sink.upload(source)
-            # Rows are deleted on the strength of this.
+            # The caller deletes the rows next, so the upload must be complete.
             if self._storage.get_file_info(str(self._root / name)).size != size:
                 raise OSError(f"{name} did not arrive whole")
 
     def download(self, name: PurePosixPath, file: Path) -> None:
-        with self._explained("read"), self._storage.open_input_file(str(self._root / name)) as got:
+        with (
+            self._clear_errors("read"),
+            self._storage.open_input_file(str(self._root / name)) as got,
+        ):
             got.download(str(file))
 
     @cached_property
@@ -75,7 +78,7 @@ class Bucket:
                 region=access.region,
                 endpoint_override=access.endpoint,
                 connect_timeout=_CONNECT_S,
-                request_timeout=_SILENCE_S,
+                request_timeout=_REQUEST_S,
                 background_writes=False,
             )
         finally:
@@ -83,7 +86,7 @@ class Bucket:
                 os.environ.pop(_NO_METADATA, None)
 
     @contextmanager
-    def _explained(self, verb: str) -> Iterator[None]:
+    def _clear_errors(self, verb: str) -> Iterator[None]:
         try:
             yield
         except (OSError, pa.ArrowException) as error:

@@ -18,7 +18,7 @@ class StoreBusyError(FleetwardError):
 
 
 def open_store(path: Path | None, read_only: bool, readable: Path | None) -> Cursor:
-    """`readable` is the one folder whose files SQL may name."""
+    """Opens and migrates the store. `readable` is the only folder whose files SQL may read."""
     connection = _connect(path, read_only, readable)
     try:
         if _version(connection, path) < len(MIGRATIONS):
@@ -33,7 +33,7 @@ def open_store(path: Path | None, read_only: bool, readable: Path | None) -> Cur
 
 
 def is_usable(connection: Cursor) -> bool:
-    """After a fatal error, such as a checkpoint on a full disk, DuckDB refuses everything."""
+    """Probes the connection. After a fatal error, such as a full disk, DuckDB refuses all work."""
     try:
         with connection.cursor() as probe:
             probe.execute("SELECT 1")
@@ -64,7 +64,7 @@ def _connect(path: Path | None, read_only: bool, readable: Path | None) -> Curso
         connection.execute(f"SET memory_limit = '{_CACHE}'")
     if readable:
         connection.execute("SET allowed_directories = ?", [[str(readable)]])
-    # Users' queries share this database, so it can reach no other file and stays that way.
+    # Users' queries share this database, so file access is turned off and the settings are locked.
     connection.execute(
         "SET GLOBAL TimeZone = 'UTC';"
         "SET enable_external_access = false;"

@@ -1,4 +1,4 @@
-"""Moves rows in and out of the DuckDB file, and opens it again after a fatal error."""
+"""Gives threads cursors and transactions on the DuckDB file, and reopens it after a fatal error."""
 
 import logging
 import threading
@@ -28,7 +28,7 @@ class StoreUnavailableError(FleetwardError):
 
 
 class Database:
-    """Safe to share between threads: each call takes a cursor of its own."""
+    """The open store. Threads can share it, because each call takes a cursor of its own."""
 
     def __init__(self, path: Path | None, read_only: bool = False, s3: S3 | None = None) -> None:
         """With no path, the database is empty and lives in memory."""
@@ -51,7 +51,7 @@ class Database:
     def __exit__(self, *_: object) -> None:
         with self._changed:
             self._closed = True
-            self._recall_cursors()
+            self._interrupt_cursors()
             self._connection.close()
 
     @contextmanager
@@ -82,16 +82,16 @@ class Database:
             cursor.begin()
             yield cursor
             cursor.commit()
-        if self._reopened:  # told only now, as on a full disk it is reopened for every write
+        if self._reopened:  # logged after a commit, as a full disk makes every write reopen it
             self._reopened = False
             log.info("the store was opened again after a failed write, and takes writes")
 
     @contextmanager
     def snapshot(self, with_archived: Sequence[str]) -> Iterator[Cursor]:
-        """A cursor that cannot write, for which the tables named include their archived rows."""
+        """Yields a read-only cursor on which the named tables include their archived rows."""
         with self.cursor() as cursor:
             cursor.execute("BEGIN TRANSACTION READ ONLY")
-            # The first read fixes what it sees, so a row that leaves later is still in its table.
+            # The first read pins the snapshot, so a row that is archived later stays visible.
             cursor.execute("FROM schema_version").fetchall()
             for table in with_archived:
                 self.archive.overlay(cursor, table, self.tables[table])
@@ -116,7 +116,7 @@ class Database:
         rows: Sequence[Any],
         rewrites: Sequence[Callable[[pa.Table, Columns], pa.Table]] = (),
     ) -> str:
-        """Show dataclass rows to a cursor, and return the SELECT that gives them typed."""
+        """Registers dataclass rows with a cursor, and returns a SELECT of them with SQL types."""
         types = self.tables[table]
         staged = to_arrow(rows, types)
         for rewrite in rewrites:
@@ -129,12 +129,12 @@ class Database:
         return f"SELECT {columns} FROM staged_{table}"
 
     def _reopen(self) -> None:
-        """Opening replays the log, so everything that was committed is there again."""
+        """Opens the file again. DuckDB replays its log, so nothing that was committed is lost."""
         if not self._changed.wait_for(
             lambda: not (self._broken and self._cursors), _CURSOR_GRACE_S
         ):
             raise StoreUnavailableError("the store is recovering from a failed write; try again")
-        if self._broken:  # unless another thread has mended it while this one waited
+        if self._broken:  # unless another thread has reopened it while this one waited
             self._connection.close()
             try:
                 self._connection = open_store(self._path, self._read_only, self.archive.folder)
@@ -142,7 +142,7 @@ class Database:
                 raise StoreUnavailableError(str(error)) from error
             self._broken, self._reopened = False, True
 
-    def _recall_cursors(self) -> None:
+    def _interrupt_cursors(self) -> None:
         for cursor in self._cursors:
             cursor.interrupt()
         self._changed.wait_for(lambda: not self._cursors, _CURSOR_GRACE_S)

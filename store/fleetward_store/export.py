@@ -12,7 +12,7 @@ from fleetward_store.parquet import write_file
 
 
 def export_store(database: Database, folder: Path) -> dict[str, int]:
-    """Every table as it was at one moment, or none. Returns the number of rows in each."""
+    """Writes a snapshot of every table, or nothing on failure. Returns each table's row count."""
     files = {table: folder / f"{table}.parquet" for table in sorted(database.tables)}
     del files["schema_version"]
     rows = {}

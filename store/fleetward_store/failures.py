@@ -1,4 +1,4 @@
-"""Tells a condition that can pass, such as a full disk, from a bug."""
+"""Classifies store errors as transient, such as a full disk, or as bugs."""
 
 import duckdb
 

@@ -1,4 +1,7 @@
-"""Replaces what agents and people wrote by hashes. Equal content still looks equal."""
+"""Replaces what agents and people wrote with hashes, when `store.content` is "hashes".
+
+Equal content gives equal hashes, so loops can still be detected.
+"""
 
 import re
 from collections.abc import Callable
@@ -37,7 +40,7 @@ def hash_content(rows: pa.Table, types: Columns) -> pa.Table:
 
 
 def _hashed(value: Any) -> Any:
-    """Numbers stay. A structure is hashed whole, since even its keys may be content."""
+    """Hashes text and keeps numbers. A structure is hashed whole, as its keys may be content."""
     if not isinstance(value, str | list | dict) or not value:
         return value
     if isinstance(value, str) and _HASH.fullmatch(value):  # from an export
@@ -61,7 +64,7 @@ def _attributes(attributes: Attributes) -> Attributes:
 
 
 def _parts(parts: list[Attributes]) -> list[Attributes]:
-    """A span's events or links. Some libraries put a whole log line in an event's name."""
+    """Hashes a span's events or links. Some libraries put a whole log line in an event's name."""
     return [
         _attributes(part) | {"attributes": _attributes(part.get("attributes") or {})}
         for part in parts

@@ -1,4 +1,4 @@
-"""Each instance's totals, and its condition when it was last assessed.
+"""Summarises each instance: its totals of calls, tokens and cost, and its last assessed state.
 
 Events are only ever added, and are committed in the order of `seq`. So the totals are kept between
 calls, and a call reads only the events that are new.
@@ -12,7 +12,7 @@ from fleetward_core.events import EventKind, Origin, Phase
 from fleetward_store.database import Cursor, Database
 
 _IS_CALL = f"kind = '{EventKind.TOOL_CALL}'"
-_IS_TOLD = f"origin NOT IN ('{Origin.PANE}', '{Origin.SUPERVISOR}')"
+_IS_REPORTED = f"origin NOT IN ('{Origin.PANE}', '{Origin.SUPERVISOR}')"
 
 
 def _when(condition: str, value: str) -> str:
@@ -24,13 +24,13 @@ _LATEST, _SUM = "arg_max({}, seq)", "sum({})::BIGINT"
 _TOTALS = {
     "client": ("client", _LATEST),
     "host": ("host", _LATEST),
-    "told_project": (_when(_IS_TOLD, "project"), _LATEST),
+    "told_project": (_when(_IS_REPORTED, "project"), _LATEST),
     "folder": (_when(f"origin = '{Origin.PANE}'", "project"), _LATEST),
     "prompt": (_when(f"kind = '{EventKind.PROMPT}'", "detail"), _LATEST),
     "word": (_when(f"kind IN ('{EventKind.CHECKPOINT}', '{EventKind.STATUS}')", "detail"), _LATEST),
     "job": ("coalesce(task_type, role)", _LATEST),
     # A pane alone cannot count calls, so without telemetry they are unknown.
-    "reports": (_IS_TOLD, "bool_or({})"),
+    "reports": (_IS_REPORTED, "bool_or({})"),
     "imported": (f"origin = '{Origin.IMPORT}'", "bool_and({})"),
     "tool_calls": (f"({_IS_CALL})::INTEGER", _SUM),
     "tool_failures": (f"({_IS_CALL} AND ok IS FALSE)::INTEGER", _SUM),
@@ -46,17 +46,17 @@ _TOTALS = {
 _AMOUNTS = ", ".join(f"{amount} AS {name}" for name, (amount, _) in _TOTALS.items())
 _MERGED = ", ".join(f"{merge.format(name)} AS {name}" for name, (_, merge) in _TOTALS.items())
 
-_WITH_CONDITION = """
+_WITH_STATE = """
     WITH by_state AS (
         SELECT instance, min(started_at) AS first_at, max(started_at) AS last_at,
             max(ended_at) AS left_at
         FROM states GROUP BY instance, state
-    ), spells AS (  -- the present state began when the one before it was last left
+    ), current_state AS (  -- the present state began when the one before it was last left
         SELECT instance, max(last_at) AS started_at,
             coalesce(max(left_at, 2)[2], min(first_at)) AS since
         FROM by_state GROUP BY instance
     ), latest AS MATERIALIZED (
-        FROM states JOIN spells USING (instance, started_at)
+        FROM states JOIN current_state USING (instance, started_at)
     )
     SELECT
         instance, client, host, coalesce(told_project, folder) AS project,
@@ -66,13 +66,13 @@ _WITH_CONDITION = """
         state, activity, score, busy_ratio, drivers, epoch(latest.ended_at) AS assessed_at,
         epoch(since) AS state_since
     FROM totals LEFT JOIN latest USING (instance)
-    WHERE last_seen_at IS NOT NULL  -- a task has only events of ours, and is no instance
+    WHERE last_seen_at IS NOT NULL  -- leaves out board tasks, which have only our own events
     ORDER BY instance
 """
 
 
 class InstanceSummary:
-    """For one store, and any number of threads."""
+    """Caches the totals of one store. Threads can share it."""
 
     def __init__(self) -> None:
         self._totals: pa.Table | None = None
@@ -80,21 +80,25 @@ class InstanceSummary:
         self._lock = threading.Lock()
 
     def take(self, database: Database) -> pa.Table:
+        """Returns one row for each instance, with its totals and its latest state."""
         totals = self.catch_up(database)
         with database.cursor() as cursor:
             cursor.register("totals", totals)
-            return cursor.sql(_WITH_CONDITION).to_arrow_table()
+            return cursor.sql(_WITH_STATE).to_arrow_table()
 
     def catch_up(self, database: Database) -> pa.Table:
+        """Adds the new events to the totals, and returns the totals."""
         with self._lock, database.cursor() as cursor:
             return self._with_new_events(cursor)
 
     def outline(self) -> dict[str, object]:
-        """How many instances, and which projects and hosts, as at the last count."""
+        """Returns the instance count, projects and hosts as of the last `catch_up`."""
         if (totals := self._totals) is None:
             return {"known": 0, "project": [], "host": []}
-        told, folders, hosts = (totals[c].to_pylist() for c in ("told_project", "folder", "host"))
-        projects = (project or folder for project, folder in zip(told, folders, strict=True))
+        reported, folders, hosts = (
+            totals[c].to_pylist() for c in ("told_project", "folder", "host")
+        )
+        projects = (project or folder for project, folder in zip(reported, folders, strict=True))
         return {
             "known": len(totals),
             "project": sorted(set(filter(None, projects))),

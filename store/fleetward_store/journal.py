@@ -1,4 +1,4 @@
-"""Stores and loads what the supervisor concluded: incidents, decisions and states."""
+"""Saves and loads the supervisor's records: incidents, decisions, states and overrides."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -19,21 +19,23 @@ from fleetward_store.writer import rewrites
 
 FALSE_ALARMS = f"(SELECT id FROM incidents WHERE verdict = '{Verdict.WRONG}')"
 
-_CONFIRMING_S = 1  # an agent has a remedy for up to this long before we see that it has
-_REPEATS_WITHIN_S = 1800  # a call that was made this long before a fault is no new work
+_CONFIRMING_S = 1  # confirming a delivery takes up to this long
+_REPEATS_WITHIN_S = 1800  # repeating a call from up to this long before a fault is not new work
 
 
 @dataclass(frozen=True)
 class Lessons:
-    """What the remedies' record is made from."""
+    """The past decisions and incidents from which the remedies' success rates are computed."""
 
-    decisions: list[Decision]  # this daemon's that were rejected, or whose outcome is known
-    false_alarms: set[int]  # incidents
+    decisions: list[Decision]  # this daemon's decisions that were rejected or have a known outcome
+    false_alarms: set[int]  # incident ids
     reached_at: Callable[[Decision], float]
     first_work_at: Callable[[Incident], float]
 
 
 class Journal:
+    """Reads and writes the supervisor's tables as dataclasses."""
+
     def __init__(self, database: Database, settings: Store | None = None) -> None:
         self._database = database
         self._rewrites = rewrites(settings or Store())
@@ -83,18 +85,18 @@ class Journal:
         return self.incidents("WHERE closed_at IS NULL")
 
     def incidents_since(self, since: float) -> list[Incident]:
-        """This daemon's own that are open, or closed since then."""
+        """Returns this daemon's own incidents that are open, or closed after `since`."""
         return self.incidents(
             "WHERE host IS NULL AND (closed_at IS NULL OR closed_at >= to_timestamp($since))",
             since=since,
         )
 
     def latest_incidents(self, limit: int) -> list[Incident]:
-        """Open ones before closed ones, so that a limit never hides what needs a person."""
+        """Prefers open incidents to closed ones, so a limit never hides what needs a person."""
         return self.incidents("ORDER BY closed_at IS NOT NULL, id DESC LIMIT $limit", limit=limit)
 
     def decisions(self, incidents: Sequence[Incident]) -> list[Decision]:
-        """No remedy worked or failed on a false alarm.
+        """Returns the incidents' decisions. `worked` is None for those of a false alarm.
 
         The stored result stays, because a verdict can be taken back while no daemon runs.
         """
@@ -112,7 +114,7 @@ class Journal:
         return Lessons(decisions, set(false_alarms), self.reached_at, self.first_work_at)
 
     def reached_at(self, act: Decision) -> float:
-        """When the agent had a remedy: by its echo of our message, or by our record of delivery."""
+        """Returns when a remedy reached the agent, by its echo or by our record of delivery."""
         acted_at = act.acted_at or act.created_at
         [first] = self._database.read(
             f"""SELECT epoch(min(occurred_at) FILTER (kind = '{EventKind.NUDGE}')) AS echoed_at,
@@ -127,7 +129,10 @@ class Journal:
         return max(acted_at, min(filter(None, first.values()), default=acted_at))
 
     def first_work_at(self, incident: Incident) -> float:
-        """A resolved incident closes at the last of the new work that one tick brought."""
+        """Returns when new work first followed a resolved incident.
+
+        This can be before `closed_at`, which is the last of the new work that one tick brought.
+        """
         closed_at = incident.closed_at or incident.held_at
         # With no call at `closed_at`, the sender's clock is not ours and its times do not compare.
         found = self._database.read(
@@ -180,7 +185,10 @@ class Journal:
         return [Override(**row | {"mode": row["mode"] and Mode(row["mode"])}) for row in rows]
 
     def add_past(self, incidents: Sequence[Incident], ids: Iterator[int] | None = None) -> int:
-        """Returns how many are new. One that overlaps a stored one of its instance is not."""
+        """Stores replayed incidents, skipping any that overlaps a stored one of its instance.
+
+        Returns how many were stored.
+        """
         stored: dict[str, list[Incident]] = {}
         for incident in self.incidents():
             stored.setdefault(incident.instance, []).append(incident)

@@ -1,4 +1,7 @@
-"""The Parquet files of an export and of the archive. Each names its table and format version."""
+"""Writes and identifies the Parquet files of exports and of the archive.
+
+Each file's metadata names its table and its format version.
+"""
 
 import os
 from pathlib import Path
@@ -18,7 +21,7 @@ _GROUP_ROWS = 4096  # one row may be hundreds of kilobytes
 
 
 def write_file(cursor: Cursor, sql: str, table: str, file: Path) -> int:
-    """The file appears whole and on the disk, or not at all. Returns the number of rows."""
+    """Writes a query's result to a file, atomically and durably. Returns the number of rows."""
     reader = cursor.sql(sql).to_arrow_reader(batch_size=_GROUP_ROWS)
     schema = reader.schema.with_metadata({_FORMAT_KEY: str(FORMAT_VERSION), _TABLE_KEY: table})
     draft, rows = file.with_name(file.name + DRAFT_SUFFIX), 0
@@ -39,7 +42,7 @@ def write_file(cursor: Cursor, sql: str, table: str, file: Path) -> int:
 
 
 def sync_folder(folder: Path) -> None:
-    """A new name is not safe from a power cut until its folder is on the disk."""
+    """Flushes a folder, because a new file's name does not survive a power cut until then."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -1,4 +1,4 @@
-"""The product's own reads."""
+"""The queries with which the supervisor's loop reads events and spending from the store."""
 
 import pyarrow as pa
 
@@ -10,7 +10,11 @@ _KINDS_WITH_STATES = (EventKind.ACTIVITY, EventKind.CHECKPOINT, EventKind.DELIVE
 
 
 def live_events(database: Database, after_seq: int, since: float, limit: int) -> pa.Table:
-    """Imported history is left out, so it never leads to an action. Tasks have no features."""
+    """Returns the events after `after_seq`.
+
+    Imported events are left out, so they never lead to an action. So are tasks' events, which
+    have no features.
+    """
     return database.select(
         "events",
         """WHERE seq > $after_seq AND received_at >= to_timestamp($since) AND origin <> $imported
@@ -25,7 +29,7 @@ def live_events(database: Database, after_seq: int, since: float, limit: int) ->
 
 
 def last_of_each_kind(database: Database, before: float) -> pa.Table:
-    """For the instances that have been heard of since then."""
+    """Returns the last event of each kind before `before`, for instances active since then."""
     return database.select(
         "events",
         """WHERE seq IN (
@@ -43,6 +47,7 @@ def last_of_each_kind(database: Database, before: float) -> pa.Table:
 
 
 def spending(database: Database, names: list[str], last_seq: int) -> pa.Table:
+    """Returns these instances' total cost and tokens, up to the event `last_seq`."""
     return database.read(
         """SELECT instance, sum(cost_usd) AS cost_usd,
                sum(coalesce(input_tokens, 0) + output_tokens)::DOUBLE AS tokens

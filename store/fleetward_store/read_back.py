@@ -1,4 +1,4 @@
-"""Reads an export or the archive back as batches."""
+"""Reads the Parquet files of an export or the archive back into batches of records."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import fields
@@ -29,7 +29,7 @@ def read_export(file: Path, problems: list[str]) -> Iterator[Batch]:
         if (table := _table_of(file)) in _ROWS:
             yield from (Batch(**{table: rows}) for rows in _rows(file, table))
         elif table:
-            yield Batch()  # ours, but conclusions and not history
+            yield Batch()  # a table such as `incidents`, which is not imported
     except FleetwardError as error:
         problems.append(str(error))
     except (OSError, ValueError, TypeError, pa.ArrowException) as error:
@@ -37,7 +37,7 @@ def read_export(file: Path, problems: list[str]) -> Iterator[Batch]:
 
 
 def _table_of(file: Path) -> str:
-    """Blank for a file that is not ours."""
+    """Returns the name of the file's table, or "" if fleetward did not write the file."""
     table, version = (is_parquet(file) and marks(file)) or ("", str(FORMAT_VERSION))
     if version != str(FORMAT_VERSION):
         raise FleetwardError(

@@ -1,4 +1,4 @@
-"""Takes keys, tokens and passwords out of rows, and cuts overlong text.
+"""Redacts keys, tokens and passwords from rows before they are stored, and cuts overlong text.
 
 One pass over the rows as they will be stored finds the cells that may hold a secret, and only
 those are taken apart.
@@ -17,7 +17,7 @@ from fleetward_store.rows import Columns
 MAX_TEXT = 65_536
 _MOST_REDACTED = 2 * MAX_TEXT
 
-# Other rows and the panes are found by these, so they have to stay as they are.
+# These columns are keys to other rows and to panes, so they must not change.
 _IDENTIFIERS = ("instance", "conversation", "trace_id", "span_id", "parent_span_id")
 
 
@@ -65,7 +65,7 @@ def _clean(cells: list[str], are_json: bool) -> list[str]:
 
 
 def _redacted_and_cut(text: str) -> str:
-    """More is redacted than is kept, since half of a secret may not look like one."""
+    """Redacts before cutting, since half of a secret may not look like one."""
     safe = redacted(text[:_MOST_REDACTED])
     if len(safe) <= MAX_TEXT and len(text) <= _MOST_REDACTED:
         return safe

@@ -1,4 +1,4 @@
-"""Moves old raw records to the archive, and keeps the archive under its cap.
+"""Moves old raw records to the archive, and keeps the store and archive under `store.max_gb`.
 
 A file is on the disk, or in the bucket, before its rows are deleted, and each step looks at what
 is there now. So a crash at any point loses nothing, and the next pass carries on.
@@ -46,7 +46,7 @@ def retain(database: Database, settings: Store, now: float) -> None:
 
 
 def _checkpoint(database: Database) -> bool:
-    """Space is free only after one. If a write is in the way, a later one does it."""
+    """Frees the space of deleted rows. Returns False if a write is in the way."""
     with suppress(duckdb.TransactionException), database.cursor() as cursor:
         cursor.execute("CHECKPOINT")
         return True
@@ -54,7 +54,7 @@ def _checkpoint(database: Database) -> bool:
 
 
 def _drop_oldest_events(database: Database, now: float) -> None:
-    """A tenth at a time, with the states of that time. The last day is always kept."""
+    """Deletes the oldest tenth of the events, and the states of that time. Keeps the last day."""
     tenth = database.read("SELECT approx_quantile(epoch(received_at), 0.1) FROM events")[0][0]
     until = {"until": min((tenth.as_py() or 0) + 1, now - DAY_S)}
     with database.transaction() as cursor:
@@ -100,7 +100,7 @@ def _copy(database: Database, table: str, day: int, due: str) -> None:
 
 def _add(archive: Archive, cursor: Cursor, sql: str, table: str, day: int, name: str) -> None:
     if archive.bucket:
-        # By way of a file, since an upload that is cut short on our side would be completed.
+        # Written to a file first: a failed direct write would still leave a partial object.
         with tempfile.TemporaryDirectory(prefix="fleetward-") as scratch:
             write_file(cursor, sql, table, Path(scratch, name))
             archive.bucket.upload(Path(scratch, name), day_name(table, day) / name)
@@ -133,6 +133,9 @@ def _prune(database: Database, cap: float) -> None:
 
 
 def _age_order(file: Path) -> tuple[float, bool, str]:
-    """A sender's clock may put a file in the future, and a day's events go after its records."""
+    """Sorts files oldest first, with a day's events after its raw records.
+
+    The file's own time counts too, because a sender's clock may date its rows in the future.
+    """
     at = min(day_of(file) * DAY_S, file.stat().st_mtime)
     return at, file.parents[1].name == "events", file.name

@@ -1,4 +1,7 @@
-"""The store's schema: a folder of SQL for each version. A released one is never edited."""
+"""Lists the store's migrations: one folder of SQL in `migrations/` for each schema version.
+
+A released version is never edited.
+"""
 
 from importlib.resources import files
 

@@ -16,6 +16,8 @@ class _Screen:
 
 
 class ScreenStore:
+    """Saves one screen for each new incident, redacted like any other stored text."""
+
     def __init__(self, database: Database, settings: Store) -> None:
         self._database = database
         self._rewrites = rewrites(settings)

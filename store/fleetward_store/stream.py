@@ -1,6 +1,7 @@
-"""Reads the event stream out of `events` and `changes`. A cursor is a place in each of them.
+"""Reads the public event stream from the `events` and `changes` tables, one page at a time.
 
-Nothing is kept for a subscriber, so none can fall behind at anyone's cost.
+A cursor is a position in both tables. No state is kept for a subscriber, so a slow one costs
+nothing.
 """
 
 import heapq
@@ -43,7 +44,7 @@ _LIVE_EVENTS = f"""(
 _CHANGES = "(SELECT seq, type, instance, occurred_at AS at_time, data FROM changes)"
 
 
-class _Place(NamedTuple):
+class _Position(NamedTuple):
     events: int
     changes: int
 
@@ -52,45 +53,47 @@ class _Place(NamedTuple):
 
 
 class Stream:
+    """Serves pages of the event stream to any number of subscribers."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._end, self._end_read_at = _Place(0, 0), -float("inf")
+        self._end, self._end_read_at = _Position(0, 0), -float("inf")
 
     def cursor_at(self, moment: float) -> str:
         sql = "SELECT coalesce(max(seq), 0) FROM {} WHERE at_time < to_timestamp($moment)"
         found = (
             self._database.read(sql.format(t), moment=moment) for t in (_LIVE_EVENTS, _CHANGES)
         )
-        return str(_Place(*(table[0][0].as_py() for table in found)))
+        return str(_Position(*(table[0][0].as_py() for table in found)))
 
     def page(self, cursor: str, types: Collection[str], instance: str | None) -> _Row:
         """The events after a cursor, and the cursor to go on from."""
-        place, end = self._bounds(cursor)
-        told = self._rows(_LIVE_EVENTS, place.events, end.events, types, instance)
-        found = self._rows(_CHANGES, place.changes, end.changes, types, instance)
+        position, end = self._bounds(cursor)
+        from_events = self._rows(_LIVE_EVENTS, position.events, end.events, types, instance)
+        from_changes = self._rows(_CHANGES, position.changes, end.changes, types, instance)
         events = []
-        for row in islice(heapq.merge(told, found, key=lambda row: row["at"]), PAGE):
+        for row in islice(heapq.merge(from_events, from_changes, key=lambda row: row["at"]), PAGE):
             is_change = "data" in row
-            place = place._replace(**{"changes" if is_change else "events": row["seq"]})
+            position = position._replace(**{"changes" if is_change else "events": row["seq"]})
             shared = {key: row[key] for key in ("type", "at", "instance")}
             fields = json.loads(row["data"]) if is_change else _fields(row)
-            events.append({**shared, "cursor": str(place), **fields})
-        return {"events": events, "cursor": str(place if len(events) == PAGE else end)}
+            events.append({**shared, "cursor": str(position), **fields})
+        return {"events": events, "cursor": str(position if len(events) == PAGE else end)}
 
-    def _bounds(self, cursor: str) -> tuple[_Place, _Place]:
+    def _bounds(self, cursor: str) -> tuple[_Position, _Position]:
         if not (numbers := _CURSOR.fullmatch(cursor)):
             raise FleetwardError(f"{cursor[:60]!r} is not a cursor; take one from an event")
-        place, end = _Place(*map(int, numbers.groups())), self._end
-        if _is_past(place, end) or time.monotonic() - self._end_read_at > _FRESH_S:
+        position, end = _Position(*map(int, numbers.groups())), self._end
+        if _is_past(position, end) or time.monotonic() - self._end_read_at > _FRESH_S:
             [last] = self._database.read(
                 """SELECT (SELECT coalesce(max(seq), 0) FROM events WHERE seq >= $events) AS events,
                     (SELECT coalesce(max(seq), 0) FROM changes WHERE seq >= $changes) AS changes""",
                 **end._asdict(),
             ).to_pylist()
-            self._end, self._end_read_at = (end := _Place(**last)), time.monotonic()
-        if _is_past(place, end):
+            self._end, self._end_read_at = (end := _Position(**last)), time.monotonic()
+        if _is_past(position, end):
             raise FleetwardError(f"the cursor {cursor} is past the end, so it is another store's")
-        return place, end
+        return position, end
 
     def _rows(
         self, source: str, after: int, last: int, types: Collection[str], instance: str | None
@@ -108,8 +111,8 @@ class Stream:
             ).to_pylist()
 
 
-def _is_past(place: _Place, end: _Place) -> bool:
-    return place.events > end.events or place.changes > end.changes
+def _is_past(position: _Position, end: _Position) -> bool:
+    return position.events > end.events or position.changes > end.changes
 
 
 def _fields(row: _Row) -> _Row:

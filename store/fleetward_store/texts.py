@@ -1,4 +1,4 @@
-"""Text that is shown without having been stored, under the same rules as if it had been."""
+"""Redacts or hashes text that is shown but never stored, by the same rules as stored text."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Runs a user's SQL, which may read the store and do nothing else."""
+"""Runs a user's SQL as one read-only SELECT, with limits on its time and its result's size."""
 
 import re
 import threading

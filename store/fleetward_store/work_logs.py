@@ -1,4 +1,4 @@
-"""Accounts of an instance's work: what it reported, and what it said and did."""
+"""Queries about one instance's work: its work log, transcript, relations and spending."""
 
 import re
 from typing import Any
@@ -55,7 +55,7 @@ def check_known(database: Database, instance: str) -> None:
 
 
 def work_log(database: Database, instance: str, limit: int) -> list[Row]:
-    """The latest entries, oldest first."""
+    """Returns the latest statuses, checkpoints, waits and messages, oldest first."""
     rows = database.read(
         f"""SELECT epoch(occurred_at) AS at, kind,
                 if(kind = '{EventKind.CHECKPOINT}', name, NULL) AS status,
@@ -77,7 +77,10 @@ def checked_work_log(database: Database, instance: str, limit: int) -> list[Row]
 
 
 def transcript(database: Database, instance: str, limit: int) -> list[Row]:
-    """From raw records, as events keep only fingerprints. The latest, oldest first."""
+    """Returns the latest things that an instance said and did, oldest first.
+
+    They come from the raw records, because events keep only fingerprints of content.
+    """
     records = database.read(
         _RECORDS,
         instance=instance,
@@ -98,6 +101,7 @@ def transcript(database: Database, instance: str, limit: int) -> list[Row]:
 
 
 def relations(database: Database, names: list[str]) -> dict[str, Row]:
+    """Returns each instance's role, parent and sub-agents."""
     rows = database.read(
         """SELECT instance, arg_max(role, seq) AS role,
                arg_max(name, seq) FILTER (kind IN $naming_a_lead AND name <> instance) AS parent,
@@ -114,7 +118,7 @@ def relations(database: Database, names: list[str]) -> dict[str, Row]:
 
 
 def spent_since(database: Database, instance: str, since: float) -> tuple[int, float]:
-    """Tokens and dollars. A cached prompt is read again at every call, so that is not counted."""
+    """Returns tokens and dollars. Cached input tokens recur in every call, and are not counted."""
     [row] = database.read(
         """SELECT sum(coalesce(input_tokens, 0) - coalesce(cached_tokens, 0)
                    + coalesce(output_tokens, 0))::BIGINT AS tokens, sum(cost_usd) AS cost_usd
@@ -130,7 +134,7 @@ def _content(attributes: dict[str, Any]) -> dict[str, str]:
 
 
 def _cut(value: object) -> str:
-    """From the middle, since an error is often at the end."""
+    """Shortens a value by cutting out its middle, since an error is often at the end."""
     text = value if isinstance(value, str) else orjson.dumps(value).decode()
     half = _LONGEST_VALUE // 2
     return text if len(text) <= _LONGEST_VALUE else f"{text[:half]} [...] {text[-half:]}"

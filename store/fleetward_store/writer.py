@@ -1,4 +1,4 @@
-"""The one thread that stores telemetry. It commits whatever is waiting as one group."""
+"""Writes telemetry to the store from one thread, which commits all waiting batches together."""
 
 import logging
 import threading
@@ -27,11 +27,11 @@ from fleetward_store.rows import Columns
 
 _MAX_WAITING = 256
 _WORTH_A_COMMIT = 200  # records, which cost about as much as the commit itself
-# A record comes again with the same time, but two signals may time one event differently.
+# A duplicate record has the same time, but two signals may time one event differently.
 _TIME_SLACK_S = {"spans": 0.001, "logs": 0.001, "metrics": 0.001, "events": 60.0}
-# A record that has no time is given that of its arrival, which is later for a retry.
+# A record with no time gets its arrival time, which is later when it is sent again.
 _RETRY_S = 300.0
-# These are no batch's fault, so it is of no use to try each alone.
+# These errors are not caused by a batch, so retrying each batch alone would not help.
 _STORE_FAULTS = (duckdb.FatalException, duckdb.TransactionException)
 _PROBE_AFTER_S = 5
 _STALLED_S = 30
@@ -48,11 +48,11 @@ class _Job:
 
 
 class OverloadedError(FleetwardError):
-    """Too much is waiting. The sender should try again."""
+    """The writer's queue is full, or the store is closing. The sender should try again."""
 
 
 def rewrites(settings: Store) -> tuple[Callable[[pa.Table, Columns], pa.Table], ...]:
-    """What every row goes through on its way to the disk."""
+    """Returns the hashing and redaction steps that every row passes before it is stored."""
     return (hash_content, redact) if settings.content == "hashes" else (redact,)
 
 
@@ -94,12 +94,14 @@ def _insert_new(
 
 
 class Writer:
+    """A bounded queue of batches, and the thread that commits them. Duplicate rows are dropped."""
+
     def __init__(self, database: Database, settings: Store = _DEFAULTS) -> None:
         self._database = database
         self._settings = settings
         self._waiting: Queue[_Job] = Queue(_MAX_WAITING)
-        self._turn = threading.Lock()
-        self._door = threading.Lock()  # so that no batch slips in behind the last commit
+        self._write_lock = threading.Lock()
+        self._submit_lock = threading.Lock()  # so that no batch is queued after the last commit
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, name="writer")
         self._failure: str | None = None
@@ -113,15 +115,18 @@ class Writer:
 
     def __exit__(self, *_: object) -> None:
         """Commit what is waiting, then stop."""
-        with self._door:
+        with self._submit_lock:
             self._closing.set()
         self._thread.join()
 
     def submit(self, batch: Batch, may_wait_s: float = 0) -> Future[None]:
-        """The future is done when the batch is committed. It may wait for others to join it."""
+        """Queues a batch, and returns a future that is done when the batch is committed.
+
+        The commit may be delayed by up to `may_wait_s`, to share it with other batches.
+        """
         committed: Future[None] = Future()
         committed.set_running_or_notify_cancel()  # a sender that hangs up cannot cancel it
-        with self._door:
+        with self._submit_lock:
             if self._closing.is_set():
                 raise OverloadedError("the store is closing")
             try:
@@ -132,7 +137,7 @@ class Writer:
 
     def write(self, batch: Batch) -> int:
         """Commit a batch in this thread, and return how many of its records were new."""
-        with self._turn:  # two open transactions would not see each other's duplicates
+        with self._write_lock:  # two open transactions would not see each other's duplicates
             self._busy_since = time.monotonic()
             try:
                 return store_batch(self._database, batch, self._settings)
@@ -179,8 +184,8 @@ class Writer:
             except Empty:
                 continue
             with suppress(Empty):
-                while (patience_s := _patience_s(group)) > 0:
-                    group.append(self._waiting.get(timeout=patience_s))
+                while (linger_s := _linger_s(group)) > 0:
+                    group.append(self._waiting.get(timeout=linger_s))
             group += [self._waiting.get_nowait() for _ in range(self._waiting.qsize())]
             self._commit(group)
 
@@ -192,9 +197,9 @@ class Writer:
             self.write(merged)
         except BaseException as error:  # a library's panic must not end the thread
             if len(group) == 1 or isinstance(error, _STORE_FAULTS):
-                told = error if isinstance(error, Exception) else RuntimeError(cause_of(error))
+                failure = error if isinstance(error, Exception) else RuntimeError(cause_of(error))
                 for job in group:
-                    job.committed.set_exception(told)
+                    job.committed.set_exception(failure)
             else:  # one bad batch must not fail its neighbours
                 for job in group:
                     self._commit([job])
@@ -203,7 +208,7 @@ class Writer:
                 job.committed.set_result(None)
 
 
-def _patience_s(group: list[_Job]) -> float:
+def _linger_s(group: list[_Job]) -> float:
     if sum(len(job.batch.records) for job in group) >= _WORTH_A_COMMIT:
         return 0
     return min(job.due for job in group) - time.monotonic()

@@ -1,4 +1,4 @@
-"""Builds one instance's events, so that a test reads like the story that it checks."""
+"""Builds an instance's events step by step, so that a test reads like the scenario it checks."""
 
 from itertools import count
 
@@ -38,7 +38,7 @@ class Story:
         return self
 
     def wait(self, seconds):
-        """A pane, once it has been seen, goes on being read."""
+        """Advances the clock. If the story has a pane, its readings continue meanwhile."""
         until = self.now + seconds
         while self._reading and self._read_at + _HEARTBEAT_S <= until:
             self.now = self._read_at + _HEARTBEAT_S

@@ -1,4 +1,7 @@
-"""Every detector, the most specific first: an incident takes its kind from the first that holds."""
+"""The list of the detectors that assess one instance. Each module here detects one fault.
+
+The most specific come first, because an incident takes its kind from the first that holds.
+"""
 
 from fleetward_models.detectors.base import Detector
 from fleetward_models.detectors.crashed import crashed

@@ -1,4 +1,7 @@
-"""A detector is a function from the limits to a claim, stated as expressions over features."""
+"""Defines what a detector is, and the polars expressions that several detectors share.
+
+A detector is a function that takes the thresholds and returns a `Rule` over the feature columns.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,11 +11,13 @@ import polars as pl
 from fleetward_core.settings import Detect
 from fleetward_core.vocabulary import IncidentKind
 
-PARKED_S = 5  # at its prompt for this long, a client is not about to try again by itself
+PARKED_S = 5  # a client that has been at its prompt this long will not retry by itself
 
 
 @dataclass(frozen=True, kw_only=True)
 class Rule:
+    """When a detector fires (`holds`) and what its finding then says, as polars expressions."""
+
     kind: IncidentKind
     holds: pl.Expr
     evidence: pl.Expr  # a sentence that a person can check
@@ -38,23 +43,30 @@ def tool(column: str) -> pl.Expr:
 
 
 def repeating_since(*starts: pl.Expr | str) -> pl.Expr:
-    """`progress_at` alone can be too late: a dialog or a report of progress in a loop moves it."""
+    """When the repetition began.
+
+    `progress_at` alone can be too late, because a dialog or a progress report in a loop moves
+    it.
+    """
     stale_since = pl.when(pl.col("stale_calls") > 0).then("stale_since")
     return pl.min_horizontal("progress_at", stale_since, *starts)
 
 
 def activity_began_at() -> pl.Expr:
-    """Unlike `activity_since`, it reaches back over a time in which the pane was not read."""
+    """When the activity began. Unlike `activity_since`, a gap in readings does not reset it."""
     shown_since = pl.when("in_pane").then(pl.max_horizontal("shown_since", "work_at"))
     return pl.min_horizontal("activity_since", shown_since)
 
 
 def is_repeating(limits: Detect) -> pl.Expr:
-    """Whether repeated calls are trouble now. Polling a job is not, up to the ceiling."""
+    """Whether repeated calls count as a fault now. Polling a job is allowed up to `ceiling_s`."""
     excused = pl.col("polling") & (pl.col("without_work_s") < limits.ceiling_s)
     return pl.col("maybe_mid_turn") & ~excused
 
 
 def time_for_own_dialog() -> pl.Expr:
-    """A client may be about to ask about the loop itself, and Escape would answer it."""
+    """Seconds to hold a loop finding in a pane, in case the client opens its own loop dialog.
+
+    Our Escape would answer that dialog.
+    """
     return pl.when("in_pane").then(5.0).otherwise(0.0)

@@ -1,4 +1,4 @@
-"""The agent's process ended, and not because it was told to. Only a pane shows this."""
+"""Detects an agent in a pane whose process exited uncleanly, unless we terminated it."""
 
 import polars as pl
 

@@ -1,6 +1,7 @@
-"""Still working, but far below its usual pace for a long time. These need the model's calls.
+"""Detects an agent that has worked far below its usual pace for a long time.
 
-Only time spent waiting for the model counts, so a long build is not slow progress.
+These detectors need telemetry of model calls. Only time spent waiting for the model counts, so a
+long build is not slow progress.
 """
 
 import polars as pl
@@ -22,7 +23,7 @@ def slow_progress(limits: Detect) -> Rule:
     explained = pl.col("span_tokens").is_not_null() & ~(
         (_output < limits.degraded_progress) & _is_still_slow(limits.degraded_progress)
     ).fill_null(False)
-    return _claim(
+    return _degraded(
         limits,
         (_progress < limits.degraded_progress) & ~explained & _mostly_waited(limits),
         pl.format("new work at {}% of its usual rate", whole(100 * _progress)),
@@ -32,7 +33,7 @@ def slow_progress(limits: Detect) -> Rule:
 
 def low_output(limits: Detect) -> Rule:
     is_low = (_output < limits.degraded_output) & _is_still_slow(limits.degraded_output)
-    return _claim(
+    return _degraded(
         limits,
         is_low & _mostly_waited(limits),
         pl.format("output at {}% of its usual rate", whole(100 * _output)),
@@ -44,7 +45,7 @@ def no_tools(limits: Detect) -> Rule:
     only_talks = (pl.col("span_calls") == 0) & (
         pl.col("span_answers") >= _MIN_ANSWERS_WITHOUT_TOOLS
     )
-    return _claim(
+    return _degraded(
         limits,
         only_talks & (pl.col("usual_calls_per_answer") > 0.25),
         pl.format("{} answers and no tool call, where calls are usual", "span_answers"),
@@ -66,7 +67,7 @@ def _mostly_waited(limits: Detect) -> pl.Expr:
     )
 
 
-def _claim(limits: Detect, holds: pl.Expr, finding: pl.Expr, began_at: pl.Expr) -> Rule:
+def _degraded(limits: Detect, holds: pl.Expr, finding: pl.Expr, began_at: pl.Expr) -> Rule:
     since = _span_start(limits)
     at_work = pl.col("maybe_mid_turn") & ~pl.col("polling") & ~pl.col("provider_failing")
     return Rule(

@@ -1,4 +1,4 @@
-"""One failure, again and again. Many different failures are ordinary work, and do not count."""
+"""Detects a tool call that keeps failing in the same way. Different failures do not count."""
 
 import polars as pl
 

@@ -1,4 +1,4 @@
-"""An instance that sends heartbeats has died: they stopped, or the last one told of an error.
+"""Detects a dead instance: its heartbeats stopped, or the last one reported an error.
 
 A process that is frozen, or that holds Python's interpreter lock for minutes, looks the same.
 """
@@ -16,7 +16,7 @@ _SLACK_S = 10
 _exited = is_one_of("activity", Activity.EXITED)
 _overdue_s = pl.col("now") - pl.col("beat_awaited_since") - _MISSED * pl.col("beat_s") - _SLACK_S
 
-# How long it has been taken for dead; null if it is not.
+# How long the instance has counted as dead, or null if it does not.
 dead_for_s = (
     pl.when(pl.col("was_terminated") | pl.col("in_pane"))
     .then(None)

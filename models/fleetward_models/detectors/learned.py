@@ -1,6 +1,6 @@
-"""A learned score has stayed where healthy runs all but never keep it.
+"""Detects a model score that stays at a level which healthy runs almost never sustain.
 
-These catch mixtures of faults that no one rule names, and say less about the cause than a rule.
+These detectors catch mixtures of faults that no rule names, but say less about the cause.
 """
 
 from dataclasses import replace
@@ -17,18 +17,18 @@ _CALLS_THAT_SHOW_RECOVERY = 3
 
 
 def forest(limits: Detect) -> Rule:
-    claim = _claim(limits, "forest_rate", "unlike healthy runs")
-    # The shares of its last 20 calls stay high for a while after it has found its way out.
+    rule = _rare_score(limits, "forest_rate", "unlike healthy runs")
+    # Shares over the last 20 calls stay high for a while after the agent has recovered.
     is_slow = pl.any_horizontal(pl.col("drivers").list.contains(name) for name in FORESTS["pace"])
     has_recovered = (pl.col("fresh_calls") >= _CALLS_THAT_SHOW_RECOVERY) & ~is_slow
-    return replace(claim, holds=claim.holds & ~has_recovered)
+    return replace(rule, holds=rule.holds & ~has_recovered)
 
 
 def classifier(limits: Detect) -> Rule:
-    return _claim(limits, "classifier_rate", "like incidents that were marked real")
+    return _rare_score(limits, "classifier_rate", "like incidents that were marked real")
 
 
-def _claim(limits: Detect, rate: str, verdict: str) -> Rule:
+def _rare_score(limits: Detect, rate: str, verdict: str) -> Rule:
     def percent(share: str) -> pl.Expr:
         return whole(pl.col(share).fill_null(0) * 100)
 

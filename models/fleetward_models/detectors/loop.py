@@ -1,4 +1,8 @@
-"""Calls that bring nothing new. These need the calls' arguments and some sign of their results."""
+"""Detects an agent that repeats the same tool calls and gets the same results.
+
+These detectors need fingerprints of the calls' arguments and results, or the client's own
+report.
+"""
 
 import polars as pl
 

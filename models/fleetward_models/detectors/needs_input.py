@@ -1,4 +1,4 @@
-"""The agent cannot go on without a person."""
+"""Detects an agent that waits for a person, at a dialog or after asking a question."""
 
 import polars as pl
 

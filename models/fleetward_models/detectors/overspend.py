@@ -1,4 +1,4 @@
-"""The instance is at work past a limit on its tokens or its cost. There is none by default."""
+"""Detects an agent that works past its token or cost limit. There is no limit by default."""
 
 import math
 
@@ -11,11 +11,11 @@ from fleetward_models.detectors.base import Rule, whole
 
 def overspend(limits: Detect) -> Rule:
     cost, tokens = pl.col("total_cost_usd"), pl.col("total_tokens")
-    too_dear = cost > (limits.max_cost_usd or math.inf)
+    over_cost = cost > (limits.max_cost_usd or math.inf)
     return Rule(
         kind=IncidentKind.OVERSPEND,
-        holds=pl.col("maybe_mid_turn") & (too_dear | (tokens > (limits.max_tokens or math.inf))),
-        evidence=pl.when(too_dear)
+        holds=pl.col("maybe_mid_turn") & (over_cost | (tokens > (limits.max_tokens or math.inf))),
+        evidence=pl.when(over_cost)
         .then(
             pl.format(f"it has cost ${{}}, over its limit of ${limits.max_cost_usd}", cost.round(2))
         )

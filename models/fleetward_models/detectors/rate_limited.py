@@ -1,4 +1,7 @@
-"""The provider keeps answering 429. Interrupting would not help, so this is not `stuck`."""
+"""Detects an agent that is held up by its provider's rate limit (HTTP 429).
+
+Interrupting would not help, so this is a different kind of incident from `stuck`.
+"""
 
 import polars as pl
 

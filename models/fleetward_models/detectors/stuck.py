@@ -1,4 +1,4 @@
-"""Mid-turn, and nothing has happened for longer than this kind of wait should take.
+"""Detects a hang: an agent in mid-turn that is silent for longer than its wait should take.
 
 It cannot tell a hang from a model that thinks for very long and shows no sign of it. That is why
 each interrupt doubles the instance's limit.
@@ -20,7 +20,7 @@ def silence(limits: Detect) -> Rule:
     compacting = is_one_of("activity", Activity.COMPACTING)
     seen_waiting = pl.col("in_pane") & pl.col("on_model")
     base_s = pl.when(seen_waiting).then(limits.stuck_in_pane_s).otherwise(limits.stuck_s)
-    # With finished spans alone, we cannot tell which of the two it is waiting for.
+    # With finished spans alone, we cannot tell whether it waits for the model or a tool.
     usual_s = (
         pl.when(seen_waiting)
         .then("learnt_wait_s")
@@ -47,13 +47,13 @@ def silence(limits: Detect) -> Rule:
         .then(pl.format("waiting for the tool {}", "open_tool"))
         .otherwise(pl.lit("in the middle of a turn"))
     )
-    # Streaming and busy tools show life, which puts the alarm off as far as the ceiling.
-    lifeless = pl.col("without_life_s") > limit_s
+    # Streaming and busy tools show that the agent is alive, and delay the alarm up to `ceiling_s`.
+    is_silent = pl.col("without_life_s") > limit_s
     overdue = pl.col("without_step_s") > limits.ceiling_s
     return Rule(
         kind=IncidentKind.STUCK,
         holds=pl.col("mid_turn")
-        & (lifeless | overdue)
+        & (is_silent | overdue)
         & ~is_rate_limited()
         & ~pl.col("said_blocked"),
         evidence=pl.format(
@@ -61,7 +61,7 @@ def silence(limits: Detect) -> Rule:
             waiting_for,
             whole(pl.col("without_step_s")),
             clock(pl.col("step_at")),
-            whole(pl.when(lifeless).then(limit_s).otherwise(limits.ceiling_s)),
+            whole(pl.when(is_silent).then(limit_s).otherwise(limits.ceiling_s)),
         ),
         confidence=0.8,
         onset_at=pl.coalesce("own_step_at", "step_at"),

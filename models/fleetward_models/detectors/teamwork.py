@@ -1,4 +1,7 @@
-"""Trouble between instances. These need the waits and queues that an orchestrator reports."""
+"""Detects trouble between instances: deadlocks, queued work left waiting, and uneven load.
+
+These detectors need the waits and queues that an orchestrator reports.
+"""
 
 import polars as pl
 
@@ -26,7 +29,7 @@ def deadlock(limits: Detect) -> Rule:
 def waiting(limits: Detect) -> Rule:
     since = pl.max_horizontal("activity_since", "queued_since")
     is_free = is_one_of("activity", Activity.AT_PROMPT) & pl.col("waits_on").is_null()
-    # A message must not pass for the answer to its question.
+    # An agent that has asked a question would take our message for the answer.
     is_free &= ~pl.col("has_asked") & pl.col("pane_detail").is_null()
     return Rule(
         kind=IncidentKind.WAITING,

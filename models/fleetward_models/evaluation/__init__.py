@@ -1,1 +1,1 @@
-"""What an evaluation needs: labels, injected faults, other systems' rules and intervals."""
+"""Measures the detectors' accuracy on past runs, against labels and injected faults."""

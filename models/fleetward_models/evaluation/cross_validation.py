@@ -1,4 +1,4 @@
-"""Runs detectors over a history, with no learned part judging a run that it was fitted on."""
+"""Runs the detectors over past runs, never scoring a run with a model that was fitted on it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -24,18 +24,20 @@ FOLDS = 5
 
 _NO_FOREST = Model("none", (), frozenset())
 
-Alarms = dict[str, list[float]]  # each instance's, in order
+Alarms = dict[str, list[float]]  # each instance's alarm times, in order
 
 
 @dataclass(frozen=True)
 class CrossValidation:
-    models: list[tuple[Model, set[str]]]  # each with the instances that it may judge
+    """Assigns each instance to a model that was not fitted on it."""
+
+    models: list[tuple[Model, set[str]]]  # each model, with the instances that it may score
 
     @classmethod
     def fair(
         cls, history: History, labels: Sequence[Label], settings: Settings, model: Model, seed: int
     ) -> Self:
-        """The model itself if it knows none of these runs; else one refitted for each fold."""
+        """Uses `model` if it was fitted on none of these runs, or else refits one for each fold."""
         names = set(history.horizons)
         if not any(map(model.has_seen, names | {label.group for label in labels})):
             return cls([(model, names)])
@@ -53,14 +55,18 @@ class CrossValidation:
         cls, history: History, labels: Sequence[Label], settings: Settings, seed: int
     ) -> Self:
         ticks = examples(history, labels, settings)
-        of_folds = folds(ticks, FOLDS, seed)
-        if vouched := [x.instance for x in labels if x.label == HEALTHY and not (x.start or x.end)]:
-            ticks = ticks.with_columns(pl.col("healthy") & pl.col("instance").is_in(vouched))
+        fold_of_row = folds(ticks, FOLDS, seed)
+        if labelled_healthy := [
+            x.instance for x in labels if x.label == HEALTHY and not (x.start or x.end)
+        ]:
+            ticks = ticks.with_columns(
+                pl.col("healthy") & pl.col("instance").is_in(labelled_healthy)
+            )
         return cls(
             [
-                (fit(ticks.filter(of_folds != number), settings, seed), unseen)
+                (fit(ticks.filter(fold_of_row != number), settings, seed), unseen)
                 for number in range(FOLDS)
-                if (unseen := set(ticks.filter(of_folds == number)["instance"]))
+                if (unseen := set(ticks.filter(fold_of_row == number)["instance"]))
             ]
         )
 
@@ -92,7 +98,7 @@ class CrossValidation:
 def alarms(
     scored: pl.DataFrame, settings: Settings, detectors: Sequence[Detector] = DETECTORS
 ) -> Alarms:
-    """When incidents of kind stuck, loop, error_loop or degraded would have opened."""
+    """Returns when incidents of kind stuck, loop, error_loop or degraded would have opened."""
     found: Alarms = {}
     for limits, part in by_limits(scored, settings):
         suspect = pl.any_horizontal(each(limits).holds for each in detectors).any().over("instance")

@@ -1,4 +1,4 @@
-"""Marks each tick of a history as an example of health, of trouble, or of neither."""
+"""Builds training examples, by marking each tick of past runs as healthy, bad or neither."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -26,7 +26,7 @@ def marked(history: History, labels: Sequence[Label], settings: Settings) -> Par
 
 
 def for_fitting(ticks: Partitions) -> pl.DataFrame:
-    """The few columns that a model is fitted on, in an order that no partition changes."""
+    """Gathers the columns that fitting needs, sorted so that partitioning does not matter."""
     return pl.concat(ticks.gather(_narrowed)).sort("instance", "now")
 
 
@@ -39,16 +39,18 @@ def _narrowed(ticks: pl.DataFrame) -> pl.DataFrame:
 def _with_marks(
     labels: Sequence[Label], settings: Settings, features: pl.DataFrame
 ) -> pl.DataFrame:
-    """Successful runs hold real loops and hangs too, so a run in which a rule held is not healthy.
+    """Adds `run`, `group`, `healthy` and `marked_bad`.
 
-    Nor are the ticks that lead up to it, which is why the whole run goes.
+    Successful runs contain real loops and hangs too, so a run in which a rule fired is not
+    healthy. The whole run is excluded, because the ticks that lead up to the fault are not
+    healthy either.
     """
     now = pl.col("now")
     groups = {label.instance: label.group for label in labels if label.group != label.instance}
     ticks = pl.concat(
         part.with_columns(
             ruled_bad=pl.any_horizontal(
-                claim.holds for rule in RULES if (claim := rule(limits)).kind in NO_PROGRESS
+                rule.holds for detector in RULES if (rule := detector(limits)).kind in NO_PROGRESS
             ).fill_null(False)
         )
         for limits, part in by_limits(with_inputs(features), settings)

@@ -1,4 +1,4 @@
-"""Splices faults into real, healthy runs, for kinds of trouble that history holds few of."""
+"""Injects hangs, slow-downs and error loops into healthy runs, as real histories have few."""
 
 import random
 from collections.abc import Callable
@@ -13,7 +13,7 @@ _SLOW_FOR_S = 600  # the least that counts as a slow-down
 _FAILURES = 8
 _TIMES = pl.col("started_at", "occurred_at", "received_at")
 
-# From a run's events and the time of the fault to the changed events, if it can be done.
+# Takes a run's events and the fault's onset. Returns the changed events, or None if it cannot.
 _Fault = Callable[[pl.DataFrame, float, random.Random], pl.DataFrame | None]
 
 
@@ -21,23 +21,23 @@ def _delayed(events: pl.DataFrame, onset: float, by_s: float) -> pl.DataFrame:
     return events.with_columns(pl.when(_TIMES.gt(onset)).then(_TIMES + by_s).otherwise(_TIMES))
 
 
-def _hang(events: pl.DataFrame, onset: float, dice: random.Random) -> pl.DataFrame:
-    return _delayed(events, onset, dice.uniform(400, 1200))
+def _hang(events: pl.DataFrame, onset: float, rng: random.Random) -> pl.DataFrame:
+    return _delayed(events, onset, rng.uniform(400, 1200))
 
 
-def _slow_down(events: pl.DataFrame, onset: float, dice: random.Random) -> pl.DataFrame | None:
-    """All that is left of the run takes 4 to 10 times as long."""
-    factor = dice.uniform(4, 10)
+def _slow_down(events: pl.DataFrame, onset: float, rng: random.Random) -> pl.DataFrame | None:
+    """Makes the rest of the run take 4 to 10 times as long."""
+    factor = rng.uniform(4, 10)
     if factor * events.select(pl.max("received_at") - onset).item() < _SLOW_FOR_S:
         return None
     return events.with_columns(_TIMES + (factor - 1) * (_TIMES - onset).clip(0))
 
 
-def _error_loop(events: pl.DataFrame, onset: float, dice: random.Random) -> pl.DataFrame:
+def _error_loop(events: pl.DataFrame, onset: float, rng: random.Random) -> pl.DataFrame:
     """One call fails again and again, at the run's own pace."""
     calls = events.filter(is_kind(EventKind.TOOL_CALL))
     step_s = max(calls.select(pl.col("received_at").diff().median()).item(), 1)
-    at, mark = onset + step_s * pl.int_range(1, _FAILURES + 1), dice.getrandbits(63)
+    at, mark = onset + step_s * pl.int_range(1, _FAILURES + 1), rng.getrandbits(63)
     failures = calls[[0] * _FAILURES].with_columns(
         *(at.alias(name) for name in ("started_at", "occurred_at", "received_at")),
         *(pl.lit(mark).alias(f"{a}_{b}") for a in ("call", "result") for b in ("exact", "shape")),
@@ -54,15 +54,18 @@ FAULTS: dict[str, _Fault] = {"slow-down": _slow_down, "hang": _hang, "error loop
 
 
 def inject(events: pl.DataFrame, fault: str, seed: int) -> tuple[pl.DataFrame, dict[str, float]]:
-    """The runs that are long enough, each with the fault from a call near its middle, and when."""
+    """Injects a fault near the middle of each run that is long enough.
+
+    Returns those runs' events, and the time at which each one's fault begins.
+    """
     changed, onsets = [events.clear()], {}
     for (instance,), run in events.partition_by("instance", as_dict=True).items():
         times = run.filter(is_kind(EventKind.TOOL_CALL))["received_at"].sort()
         if len(times) < _MIN_CALLS:
             continue
-        dice = random.Random(digest(seed, fault, instance))
-        onset = times[int(len(times) * dice.uniform(0.4, 0.6))]
-        if (faulty := FAULTS[fault](run, onset, dice)) is not None:
+        rng = random.Random(digest(seed, fault, instance))
+        onset = times[int(len(times) * rng.uniform(0.4, 0.6))]
+        if (faulty := FAULTS[fault](run, onset, rng)) is not None:
             changed.append(faulty)
             onsets[str(instance)] = onset
     return pl.concat(changed), onsets

@@ -1,4 +1,7 @@
-"""95% intervals. They treat runs as independent, which runs of one task are not quite."""
+"""Computes 95% confidence intervals for shares, rates and means.
+
+They treat runs as independent, although runs of one task are somewhat correlated.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -30,7 +33,7 @@ def rate(count: int, exposure: float) -> Estimate | None:
 
 
 def mean(values: Sequence[float]) -> Estimate | None:
-    """By a seeded bootstrap."""
+    """Returns the mean with a seeded bootstrap interval."""
     if not values:
         return None
     means = np.random.default_rng(0).choice(values, (2000, len(values))).mean(axis=1)

@@ -1,4 +1,4 @@
-"""The labels file: `instance,label`, and optionally `group`, `start` and `end`."""
+"""Reads and writes the labels CSV: `instance,label`, and optionally `group`, `start` and `end`."""
 
 import csv
 import io
@@ -23,6 +23,8 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "'")
 
 @dataclass(frozen=True)
 class Label:
+    """Says whether a run, or a stretch of time in it, was healthy or bad."""
+
     instance: str
     label: str | None
     group: str
@@ -59,7 +61,7 @@ def read_labels(file: Path) -> list[Label]:
 
 
 def _rows(file: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    """Spreadsheets vary the separator, and people put titles above the header."""
+    """Yields each row with its line number. Accepts any common separator, and title lines."""
     text = read_text(file)
     for separator in ",;\t|":
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
@@ -72,7 +74,7 @@ def _rows(file: Path) -> Iterator[tuple[int, dict[str, str]]]:
                     header = names
                 elif header and any(cells) and not cells[0].startswith("#"):
                     cells += [""] * (len(header) - len(cells))
-                    yield reader.line_num, dict(zip(header, map(_unguarded, cells), strict=False))
+                    yield reader.line_num, dict(zip(header, map(_unescaped, cells), strict=False))
         except csv.Error as error:
             raise FleetwardError(f"{file}:{reader.line_num}: {error}") from error
         if header:
@@ -93,7 +95,7 @@ def _time(cell: str | None, place: str) -> float | None:
 
 
 def labels_of_reviews(incidents: Iterable[Row]) -> list[Label]:
-    """A review says nothing of the rest of the run, so its label covers only the incident."""
+    """Turns reviewed incidents into labels, each of which covers only its incident's time."""
     return [
         Label(
             row["instance"],
@@ -113,14 +115,14 @@ def labels_as_csv(labels: Iterable[Label]) -> str:
     writer.writerow(_COLUMNS)
     for each in labels:
         times = (iso_time(each.start), iso_time(each.end))
-        writer.writerow([_guarded(each.instance), each.label, _guarded(each.group), *times])
+        writer.writerow([_escaped(each.instance), each.label, _escaped(each.group), *times])
     return text.getvalue()
 
 
-def _guarded(name: str) -> str:
-    """An agent chooses its own name, and a spreadsheet would run one that looks like a formula."""
+def _escaped(name: str) -> str:
+    """Quotes a name that a spreadsheet would run as a formula, as agents choose their own names."""
     return f"'{name}" if name.startswith((*_FORMULA_STARTS, "#")) else name
 
 
-def _unguarded(cell: str) -> str:
-    return cell[1:] if _guarded(cell[1:]) == cell else cell
+def _unescaped(cell: str) -> str:
+    return cell[1:] if _escaped(cell[1:]) == cell else cell

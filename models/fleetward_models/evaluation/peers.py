@@ -1,7 +1,4 @@
-"""Other systems' rules, written again from their descriptions, to compare ours with.
-
-Each gives a row of `instance` and `at` wherever it starts to hold.
-"""
+"""Reimplements other systems' loop and stall rules from their descriptions, for comparison."""
 
 import polars as pl
 
@@ -12,6 +9,7 @@ _at, _failed = pl.col("received_at"), pl.col("ok").eq_missing(False)
 
 
 def peer_alarms(events: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    """Returns, for each system, a row of `instance` and `at` wherever its rules start to hold."""
     events = events.sort("instance", "received_at", maintain_order=True)
     calls = events.filter(is_kind(EventKind.TOOL_CALL))
     known = pl.col("call_exact").is_not_null()
@@ -26,17 +24,15 @@ def peer_alarms(events: pl.DataFrame) -> dict[str, pl.DataFrame]:
         ),
         "OpenHands' rules": _onsets(
             calls,
-            _goes_round(pair, 1, 4)
-            | _goes_round(pl.when(_failed).then(call), 1, 3)
-            | _goes_round(pair, 2, 3),
+            _cycles(pair, 1, 4) | _cycles(pl.when(_failed).then(call), 1, 3) | _cycles(pair, 2, 3),
         ),
         "Gemini CLI's rules": _onsets(
-            calls, pl.any_horizontal(_goes_round(call, length, 5) for length in range(1, 6))
+            calls, pl.any_horizontal(_cycles(call, length, 5) for length in range(1, 6))
         ),
     }
 
 
-def _goes_round(key: pl.Expr, length: int, times: int) -> pl.Expr:
+def _cycles(key: pl.Expr, length: int, times: int) -> pl.Expr:
     return streak(key == key.shift(length)) >= length * (times - 1)
 
 

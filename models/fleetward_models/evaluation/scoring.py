@@ -1,4 +1,7 @@
-"""Scores alarms against labels. A run counts once, and only an alarm that came in time counts."""
+"""Scores the detectors' alarms against labels and against injected faults.
+
+A run counts once, and an alarm counts only if it falls within its label's time.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -24,6 +27,8 @@ _SETS = {ALL: DETECTORS, RULES_ALONE: RULES, FOREST_ALONE: (forest,)}
 
 @dataclass(frozen=True)
 class DetectorScore:
+    """How many bad runs a detector caught, and how many healthy runs it flagged."""
+
     detector: str
     caught: int
     bad: int
@@ -39,6 +44,8 @@ class DetectorScore:
 
 @dataclass(frozen=True)
 class InjectedScore:
+    """How often and how quickly a detector caught one kind of injected fault."""
+
     fault: str
     detector: str
     caught: int
@@ -48,6 +55,8 @@ class InjectedScore:
 
 
 class AlarmScorer:
+    """Compares alarms with the labels of one history."""
+
     def __init__(self, history: History, labels: Sequence[Label]) -> None:
         self._runs = history.events.partition_by("instance", as_dict=True)
         labels = labels or [Label(name, HEALTHY, name) for name in history.horizons]
@@ -98,24 +107,29 @@ class AlarmScorer:
 
 
 def evaluate(
-    history: History, judge: AlarmScorer, trial: CrossValidation, settings: Settings
+    history: History, scorer: AlarmScorer, validation: CrossValidation, settings: Settings
 ) -> Iterator[DetectorScore]:
+    """Scores our detectors, together and singly, and other systems' rules."""
     singles = {d.__name__: (d,) for d in RULES if d(settings.detect).kind in NO_PROGRESS}
-    for name, found in trial.alarms_by_set(history, settings, _SETS | singles).items():
-        yield judge.score(name, found)
+    for name, found in validation.alarms_by_set(history, settings, _SETS | singles).items():
+        yield scorer.score(name, found)
     for name, rows in peer_alarms(history.events).items():
-        yield judge.score(name, dict(rows.group_by("instance").agg("at").iter_rows()))
+        yield scorer.score(name, dict(rows.group_by("instance").agg("at").iter_rows()))
 
 
 def evaluate_injected(
-    history: History, judge: AlarmScorer, trial: CrossValidation, settings: Settings, seed: int
+    history: History,
+    scorer: AlarmScorer,
+    validation: CrossValidation,
+    settings: Settings,
+    seed: int,
 ) -> Iterator[InjectedScore]:
-    """Only runs that raise no alarm as they are get a fault, so every alarm is the fault's."""
-    noisy = trial.alarms(history, settings)
-    quiet = history.only({label.instance for label in judge.healthy} - noisy.keys())
+    """Injects faults only into runs that raise no alarm, so every alarm is due to the fault."""
+    noisy = validation.alarms(history, settings)
+    quiet = history.only({label.instance for label in scorer.healthy} - noisy.keys())
     for fault in FAULTS:
         events, onsets = inject(quiet.events, fault, seed)
-        for name, found in trial.alarms_by_set(
+        for name, found in validation.alarms_by_set(
             history.with_events(events), settings, _SETS
         ).items():
             delays = [

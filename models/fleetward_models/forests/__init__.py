@@ -1,1 +1,1 @@
-"""The learned detectors: their inputs, fitting, calibration and files."""
+"""The learned anomaly model: isolation forests and an optional classifier, and their files."""

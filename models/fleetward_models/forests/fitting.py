@@ -26,7 +26,7 @@ _ANCHOR_SHARE = 0.03
 
 
 class TooLittleHistoryError(FleetwardError):
-    pass
+    """There are too few healthy runs to fit or test a model."""
 
 
 def fit(ticks: pl.DataFrame, settings: Settings, seed: int, supervised: bool = False) -> Model:
@@ -45,6 +45,7 @@ def fit(ticks: pl.DataFrame, settings: Settings, seed: int, supervised: bool = F
 
 
 def windows_of(ticks: pl.DataFrame) -> pl.DataFrame:
+    """Samples the model inputs at evenly spaced ticks of each run."""
     slot = (pl.int_range(pl.len()) * _WINDOWS_PER_RUN // pl.len()).over("run")
     spread = ticks.filter("mid_turn").with_columns(slot=slot)
     return spread.unique(["run", "slot"], keep="last", maintain_order=True).select("^input_.*$")
@@ -58,7 +59,7 @@ def scorers_of(healthy: pl.DataFrame, marked: pl.DataFrame | None, seed: int) ->
         )
         scorer = _scorer(name, inputs, forest, healthy)
         # A forest scores all that lies beyond its data alike, and ignores an input that never
-        # varied. A few points scattered over the whole range make it tell far from farther.
+        # varied. A few points scattered over the whole range make the score rise with distance.
         worst = [INPUTS[each].worst for each in inputs]
         shape = (max(int(_ANCHOR_SHARE * len(healthy)), 8), len(inputs))
         anchors = scorer.typical + np.random.default_rng(seed).random(shape) ** 4 * np.subtract(
@@ -88,9 +89,10 @@ def calibrated(scorers: list[Scorer], peaks: pl.DataFrame) -> tuple[Scorer, ...]
 def held_out_peaks(
     healthy: pl.DataFrame, marked: pl.DataFrame | None, settings: Settings, seed: int
 ) -> pl.DataFrame:
-    """Each run's highest sustained scores, from scorers that have not seen its group.
+    """Returns each run's highest sustained scores, from scorers not fitted on its group.
 
-    A rate for each tick would be useless: 1% of ticks is over a hundred alarms a day.
+    Calibration is per run because a rate per tick is useless: 1% of ticks is over a hundred
+    alarms a day.
     """
     parts, fold = [], folds(healthy, _CALIBRATION_FOLDS, seed)
     marked_windows = None if marked is None else windows_of(marked)
@@ -109,12 +111,12 @@ def held_out_peaks(
 
 
 def sustained(values: pl.Expr, settings: Settings) -> pl.Expr:
-    """The least that the values have been for as long as an alarm must hold."""
+    """The rolling minimum of the values over the time for which an alarm must hold."""
     return values.rolling_min(round(settings.detect.anomaly_hold_s / settings.tick_s) + 1)
 
 
 def folds(ticks: pl.DataFrame, count: int, seed: int) -> pl.Expr:
-    """A fold for each row's group. The largest groups are dealt first, to keep the folds even."""
+    """Assigns each row's group to a fold, the largest groups first to keep the folds even."""
     sizes = ticks.group_by("group").agg(pl.col("instance").n_unique()).rows()
     loads, fold_of = [0] * count, {}
     for group, size in sorted(sizes, key=lambda pair: (-pair[1], digest(seed, pair[0]))):

@@ -1,4 +1,4 @@
-"""What the learned detectors see. Each input is 0 at its best and grows as things get worse."""
+"""Defines the model's inputs. Each is 0 at its best and grows as things get worse."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -9,7 +9,7 @@ import polars as pl
 @dataclass(frozen=True)
 class Input:
     value: pl.Expr
-    worst: float  # values beyond this are all alike
+    worst: float  # higher values are clipped to this
 
 
 def _doublings(ratio: pl.Expr) -> pl.Expr:
@@ -39,7 +39,7 @@ CLASSIFIER = "classifier"
 
 
 def with_inputs(features: pl.DataFrame) -> pl.DataFrame:
-    """Adds `input_<name>`. A missing signal, a deliberate wait or rest is no evidence."""
+    """Adds `input_<name>`, which is 0 for a missing signal, a deliberate wait or an idle agent."""
     return features.with_columns(_columns())
 
 

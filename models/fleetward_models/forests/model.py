@@ -1,4 +1,4 @@
-"""A model: a few scorers, each calibrated on the highest scores that healthy runs kept up."""
+"""The anomaly model, which gives each row of features a score and a false-alarm rate."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,11 +13,13 @@ from fleetward_models.forests.inputs import CLASSIFIER, INPUTS, with_inputs
 from fleetward_models.forests.quick_forest import QuickForest
 
 _TAIL_SHARE = 0.05
-_THINNEST_TAIL = 4  # so that a few very even runs do not make every ripple an alarm
+_THINNEST_TAIL = 4  # so that a few very even runs do not make every small rise an alarm
 
 
 @dataclass(frozen=True)
 class Scorer:
+    """One fitted estimator, calibrated on the highest scores that healthy runs sustained."""
+
     name: str
     inputs: tuple[str, ...]
     estimator: Any  # an IsolationForest, or for the classifier a LogisticRegression
@@ -26,7 +28,7 @@ class Scorer:
     peaks: list[float] = field(default_factory=list)  # one for each healthy run
 
     def matrix(self, rows: pl.DataFrame) -> NDArray[np.float64]:
-        """A forest flags what is rare on either side, so better than typical is made typical."""
+        """Returns the inputs, raised to their medians, or a forest would flag rare good values."""
         values = rows.select(f"input_{name}" for name in self.inputs).to_numpy()
         return np.asarray(np.maximum(values, self.typical))
 
@@ -39,7 +41,7 @@ class Scorer:
         return np.asarray(self._forest.scores(distinct)[position])
 
     def rarity(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
-        """The share of healthy runs that ever keep up such a score.
+        """Returns the share of healthy runs that ever sustain each score.
 
         Few runs lie in the far tail, so there the share comes from a curve fitted to those few: a
         Pareto tail that ends at the score of the worst possible inputs.
@@ -47,13 +49,13 @@ class Scorer:
         peaks = np.sort(self.peaks)
         edge = float(np.quantile(peaks, 1 - _TAIL_SHARE))
 
-        def room_left(values: NDArray[np.float64]) -> NDArray[np.float64]:
+        def headroom(values: NDArray[np.float64]) -> NDArray[np.float64]:
             return np.clip((self._top - values) / max(self._top - edge, 1e-9), 1e-3, 1)
 
-        beyond = room_left(peaks[peaks > edge])
+        beyond = headroom(peaks[peaks > edge])
         shape = -1 / min(np.log(beyond).mean() if len(beyond) else 0, -1 / _THINNEST_TAIL)
         reached = 1 - np.searchsorted(peaks, scores) / len(peaks)
-        return np.where(scores > edge, _TAIL_SHARE * room_left(scores) ** shape, reached)
+        return np.where(scores > edge, _TAIL_SHARE * headroom(scores) ** shape, reached)
 
     @cached_property
     def _forest(self) -> QuickForest:
@@ -67,6 +69,8 @@ class Scorer:
 
 @dataclass(frozen=True)
 class Model:
+    """A named set of scorers, with a record of the runs that they were fitted on."""
+
     name: str
     scorers: tuple[Scorer, ...]
     seen: frozenset[int]  # digests of the runs and groups that it was fitted on

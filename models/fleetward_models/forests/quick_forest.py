@@ -1,6 +1,6 @@
-"""Scores with a fitted isolation forest's own trees.
+"""Computes an isolation forest's scores directly from its trees, faster than scikit-learn.
 
-`score_samples` spends about 30 ms on each call however few the rows, and a tick makes two.
+`score_samples` spends about 30 ms on each call however few the rows, and a tick needs two calls.
 """
 
 from typing import Any
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 class QuickForest:
     def __init__(self, forest: Any) -> None:
-        """For a forest whose trees each see all of the inputs, as ours do."""
+        """Each of the forest's trees must have been fitted on all of the inputs."""
         self._trees = [estimator.tree_ for estimator in forest.estimators_]
         self._path_lengths = [
             tree.compute_node_depths() - 1 + _usual_depth(tree.n_node_samples)

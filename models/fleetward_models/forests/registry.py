@@ -1,4 +1,4 @@
-"""The folder of trained models, and which of them is in use. No model is ever pickled."""
+"""Saves and loads trained models, and records which one is in use. Files are never pickles."""
 
 import logging
 import re
@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class ModelRegistry:
+    """The folder of trained models, which are skops files, plus the shipped model."""
+
     folder: Path
 
     @classmethod
@@ -88,16 +90,16 @@ def _read(file: Path) -> Model:
     if content["format_version"] > FORMAT_VERSION:
         raise ValueError("it was made by a newer fleetward")
     scorers = tuple(Scorer(**scorer) for scorer in content["scorers"])
-    trial = pl.DataFrame({f"input_{name}": [0.0] for name in INPUTS})
+    probe = pl.DataFrame({f"input_{name}": [0.0] for name in INPUTS})
     for scorer in scorers:
         if unknown := set(scorer.inputs) - set(INPUTS):
             raise ValueError(f"it needs features that this fleetward lacks: {sorted(unknown)}")
-        scorer.rarity(scorer.scores(trial))  # fails here, and not in a tick
+        scorer.rarity(scorer.scores(probe))  # fails here, and not in a tick
     return Model(file.stem, scorers, frozenset(content["seen"]), content["summary"])
 
 
 class ActiveModel:
-    """Follows the shelf's choice. If that cannot be loaded, the shipped model stands in."""
+    """Returns the registry's model in use, or the shipped model if that cannot be loaded."""
 
     def __init__(self, registry: ModelRegistry) -> None:
         self._registry = registry
@@ -112,5 +114,5 @@ class ActiveModel:
                 log.info("scoring with the model %s", chosen)
             except FleetwardError as error:
                 self._model = shipped_model()
-                log.warning("%s; the rules and the shipped model go on", error)
+                log.warning("%s; using the rules and the shipped model instead", error)
         return self._model

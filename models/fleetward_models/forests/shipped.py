@@ -1,4 +1,7 @@
-"""The model for the first day. It is fitted at start, on numbers from healthy public runs."""
+"""Builds the default model, which is in use until the user trains one.
+
+It is fitted at start-up on the tables in `first_day/`, which come from healthy public runs.
+"""
 
 from functools import cache
 from importlib.resources import files

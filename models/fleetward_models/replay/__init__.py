@@ -1,1 +1,1 @@
-"""Work on past runs: replay, evaluation, training and tuning."""
+"""Loads past runs and replays them through the detectors, in this process or on Dask."""

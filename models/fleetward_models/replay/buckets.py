@@ -1,4 +1,4 @@
-"""Lets a study name an archive in a bucket where it would name a folder."""
+"""Downloads archived events from `s3://` paths, so that they can be replayed like local files."""
 
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -12,9 +12,9 @@ from fleetward_store.bucket import Bucket
 
 @contextmanager
 def fetched(paths: Sequence[Path], access: S3) -> Iterator[list[Path]]:
-    """The same paths, with a local copy of its events in place of each bucket."""
+    """Yields the same paths, with each bucket replaced by a temporary copy of its events."""
     with tempfile.TemporaryDirectory(prefix="fleetward-") as scratch:
-        # A Path has lost one of the two slashes.
+        # `Path` has collapsed `s3://` to `s3:/`.
         yield [
             _copy(Bucket(S3_SCHEME + "/".join(path.parts[1:]), access), Path(scratch, str(number)))
             if path.parts[:1] == ("s3:",) and len(path.parts) > 1
@@ -29,6 +29,6 @@ def _copy(bucket: Bucket, folder: Path) -> Path:
         raise FleetwardError(f"{bucket.url} holds no archived events")
     folder.mkdir()
     for number, name in enumerate(names):
-        # Not under its own name, which could lead out of the folder.
+        # The object's full name is not used, because it could point outside the folder.
         bucket.download(name, folder / f"{number:06}-{name.name}")
     return folder

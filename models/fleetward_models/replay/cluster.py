@@ -1,8 +1,8 @@
-"""Runs the functions of a replay on Dask, with the same results as in one process.
+"""Computes features and replays past runs on Dask, with the same results as in one process.
 
-Timelines are built by instance. Outages, waits and peers' baselines are facts about a whole tick,
-so features are computed by slices of time. They are then dealt out by instance again, for scoring
-and for the fold into incidents.
+Timelines are built in partitions by instance. Outages, waits and peers' baselines depend on all
+instances of a tick, so features are computed in slices of time. They are then partitioned by
+instance again, for scoring and for folding into incidents.
 """
 
 from collections.abc import Callable, Sequence
@@ -42,14 +42,16 @@ sizeof.register(pl.DataFrame)(pl.DataFrame.estimated_size)  # type: ignore[no-un
 
 @dataclass(frozen=True)
 class Cluster:
+    """Submits the steps of a replay to a Dask client."""
+
     client: Any
 
     def features(self, history: History, settings: Settings) -> "DaskPartitions":
-        names, _, slices = self._spread(history, settings)
+        names, _, slices = self._distribute(history, settings)
         return self._by_instance(slices, names)
 
     def replay(self, history: History, settings: Settings, model: Model) -> list[Incident]:
-        names, timelines, slices = self._spread(history, settings)
+        names, timelines, slices = self._distribute(history, settings)
         fleet = [self.submit(_fleet, features, settings) for features in slices]
         endings = [self.submit(_endings, timeline) for timeline in timelines]
         of_groups = self.submit(_group_incidents, fleet, endings, settings)
@@ -59,25 +61,26 @@ class Cluster:
         return [replace(incident, id=number) for number, incident in enumerate(incidents, start=1)]
 
     def submit(self, work: Callable[..., object], *arguments: object) -> Future:
-        # Not pure, only to spare Dask the hashing of large frames.
+        # `pure=False` saves Dask from hashing large frames.
         return self.client.submit(work, *arguments, pure=False)
 
-    def _spread(
+    def _distribute(
         self, history: History, settings: Settings
     ) -> tuple[list[list[str]], list[Future], list[Future]]:
-        """Each part's instances, each part's timeline, and each slice's features."""
+        """Returns each partition's instances and timeline, and each time slice's features."""
         threads = max(sum(self.client.nthreads().values()), 1)
         count = max(_PARTS_PER_THREAD * threads, len(history.events) // _EVENTS_PER_PART)
-        names, timelines, ticks = _dealt(history.events, count), [], []
+        names, timelines, ticks = _balanced_partitions(history.events, count), [], []
         for instances in names:
             part = history.only(set(instances))
             timelines.append(self.submit(partial(build_timeline, part.events, settings)))
             ticks.append(self.submit(partial(open_ticks, part.events, part.horizons, settings)))
-        crowds = pl.concat(DaskPartitions(self, ticks).gather(_crowds))
+        counts = pl.concat(DaskPartitions(self, ticks).gather(_instances_per_tick))
         slices = []
-        for first, last in _slices(crowds, threads):
+        for first, last in _slices(counts, threads):
             cuts = [
-                self.submit(_cut, *pair, first, last) for pair in zip(timelines, ticks, strict=True)
+                self.submit(_slice_inputs, *pair, first, last)
+                for pair in zip(timelines, ticks, strict=True)
             ]
             slices.append(self.submit(_features, cuts, settings))
         return names, timelines, slices
@@ -95,7 +98,7 @@ class Cluster:
 
 @dataclass(frozen=True)
 class DaskPartitions:
-    """Parts that stay on the workers."""
+    """Partitions that stay on the Dask workers."""
 
     cluster: Cluster
     futures: list[Future]
@@ -110,8 +113,8 @@ class DaskPartitions:
         return list(self.cluster.client.gather(results))
 
 
-def _dealt(events: pl.DataFrame, count: int) -> list[list[str]]:
-    """The largest instances first, each to the part that has the fewest events."""
+def _balanced_partitions(events: pl.DataFrame, count: int) -> list[list[str]]:
+    """Partitions the instances: the largest first, each to the part with the fewest events."""
     sizes = events.group_by("instance").len().sort("len", "instance", descending=True)
     parts: list[list[str]] = [[] for _ in range(max(min(count, len(sizes)), 1))]
     loads = [(0, number) for number in range(len(parts))]
@@ -122,19 +125,19 @@ def _dealt(events: pl.DataFrame, count: int) -> list[list[str]]:
     return parts
 
 
-def _crowds(ticks: pl.DataFrame) -> pl.DataFrame:
+def _instances_per_tick(ticks: pl.DataFrame) -> pl.DataFrame:
     return ticks.group_by("now").len()
 
 
-def _slices(crowds: pl.DataFrame, at_least: int) -> list[tuple[float, float]]:
-    """The first and the last tick of each. A tick is never split."""
-    size = min(_POINTS_PER_SLICE, int(crowds["len"].sum()) // at_least + 1)
-    ticks = crowds.group_by("now").agg(pl.col("len").cast(pl.Int64).sum()).sort("now")
+def _slices(counts: pl.DataFrame, at_least: int) -> list[tuple[float, float]]:
+    """Returns the first and the last tick of each time slice. A tick is never split."""
+    size = min(_POINTS_PER_SLICE, int(counts["len"].sum()) // at_least + 1)
+    ticks = counts.group_by("now").agg(pl.col("len").cast(pl.Int64).sum()).sort("now")
     slices = ticks.group_by(pl.col("len").cum_sum() // size, maintain_order=True)
     return slices.agg(first=pl.min("now"), last=pl.max("now")).drop("len").rows() or [(0, 0)]
 
 
-def _cut(
+def _slice_inputs(
     timeline: pl.DataFrame, ticks: pl.DataFrame, first: float, last: float
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """A slice's points, and the rows that their features can depend on."""
@@ -164,16 +167,17 @@ def _joined(frames: list[pl.DataFrame]) -> pl.DataFrame:
 def _incidents(settings: Settings, model: Model, features: pl.DataFrame) -> list[Incident]:
     parts = by_limits(model.score(features), settings)
     return fold(
-        (seen for limits, part in parts for seen in assess_instances(part, limits)), settings
+        (assessment for limits, part in parts for assessment in assess_instances(part, limits)),
+        settings,
     )
 
 
 def _fleet(features: pl.DataFrame, settings: Settings) -> list[Assessment]:
-    return sorted(assess_fleet(features, settings.detect), key=lambda seen: seen.at)
+    return sorted(assess_fleet(features, settings.detect), key=lambda assessment: assessment.at)
 
 
 def _endings(timeline: pl.DataFrame) -> pl.DataFrame:
-    """All that services are judged by."""
+    """Keeps the rows that end a run, which are all that assessing a service needs."""
     return timeline.filter(is_one_of("phase", Phase.ENDED))
 
 
@@ -182,4 +186,4 @@ def _group_incidents(
 ) -> list[Incident]:
     runs = pl.concat(endings).sort("instance", maintain_order=True)
     services = assess_services(runs, service_ticks(runs, settings.tick_s), settings)
-    return fold((seen for part in (*fleet, services) for seen in part), settings)
+    return fold((assessment for part in (*fleet, services) for assessment in part), settings)

@@ -1,4 +1,4 @@
-"""The connection to a Dask scheduler, and its failures as lines that a person can act on."""
+"""Connects to a Dask scheduler, and turns its failures into errors that a user can act on."""
 
 import logging
 import warnings
@@ -12,7 +12,7 @@ from fleetward_core.errors import FleetwardError
 from fleetward_core.version import __version__
 
 _FIRST_WORKER_S = 60
-_OUR_CHOICES = {
+_DASK_CONFIG = {
     # Events travel in the graph, which the scheduler keeps: scattered data dies with its worker.
     "distributed.admin.large-graph-warning-threshold": "1TB",
 }
@@ -27,7 +27,7 @@ def connected(address: str) -> Iterator[Any]:
     except ImportError:
         raise FleetwardError("--scheduler needs Dask: install fleetward's extra `dask`") from None
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
-    with dask.config.set(_OUR_CHOICES), _connect(distributed, address) as client:
+    with dask.config.set(_DASK_CONFIG), _connect(distributed, address) as client:
         try:
             _check_members(client, address)
             yield client
@@ -54,7 +54,7 @@ def _connect(distributed: Any, address: str) -> Any:
 
 
 def _check_members(client: Any, address: str) -> None:
-    """Another version would not fail: it would give other results."""
+    """Checks that all workers run this version, as another would silently give other results."""
     try:
         client.wait_for_workers(1, timeout=_FIRST_WORKER_S)
     except TimeoutError:
@@ -67,7 +67,7 @@ def _check_members(client: Any, address: str) -> None:
     except ImportError as error:
         versions[address] = error
     for member, version in versions.items():
-        # Any other error is that of a worker that has just died.
+        # Any other error comes from a worker that has just died.
         if isinstance(version, str | ImportError) and version != __version__:
             has = f"fleetward {version}" if isinstance(version, str) else "no fleetward"
             raise FleetwardError(f"{member} has {has}; install {__version__} there")

@@ -1,4 +1,4 @@
-"""Past runs, from files or from the store."""
+"""Loads the events of past runs, from files or from the store, and computes their features."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -29,6 +29,8 @@ class FeatureCluster(Protocol):
 
 @dataclass(frozen=True)
 class History:
+    """The events of past runs, which replay, evaluation and training work on."""
+
     events: pl.DataFrame
     horizons: dict[str, float]  # for each instance, when the recording of it stopped
     problems: list[str] = field(default_factory=list)
@@ -36,7 +38,7 @@ class History:
 
     @classmethod
     def of(cls, events: pl.DataFrame) -> Self:
-        """Each instance's recording stops at its last event."""
+        """Builds a history in which each instance's recording stops at its last event."""
         return cls(events, dict(events.group_by("instance").agg(pl.max("received_at")).iter_rows()))
 
     def only(self, instances: Collection[str]) -> "History":
@@ -48,13 +50,13 @@ class History:
         return replace(History.of(events), cluster=self.cluster)
 
     def parts(self, settings: Settings) -> Partitions:
-        """Its features, wherever they are computed."""
+        """Returns the features as partitions, on the cluster if there is one."""
         if self.cluster:
             return self.cluster.features(self, settings)
         return SinglePartition(self.features(settings))
 
     def features(self, settings: Settings) -> pl.DataFrame:
-        """At every tick at which an instance was open, by instance and then by time."""
+        """Returns a row for each tick at which an instance was open, by instance and then time."""
         ticks = open_ticks(self.events, self.horizons, settings)
         return with_peers(compute_features(build_timeline(self.events, settings), ticks), settings)
 
@@ -70,7 +72,7 @@ def load_history(paths: Sequence[Path]) -> History:
             instances |= {event.instance for event in batch.events}
             times = [r.received_at for r in batch.records] + [e.received_at for e in batch.events]
             last_at = max([last_at, *times])
-        # Silence after the end of a file is the file's, not the agent's.
+        # The recording stops where its file ends, so later silence is not a hang.
         horizons |= {name: max(horizons.get(name, 0), last_at) for name in instances}
     events = pl.concat(frames).unique("id", keep="first", maintain_order=True)
     return History(events.drop("id"), horizons, problems)
@@ -84,7 +86,7 @@ def stored_history(query: Callable[[str], bytes]) -> History:
         sql = f"SELECT seq, {columns} FROM events WHERE seq > {after} ORDER BY seq"
         page = pl.read_ipc_stream(query(f"{sql} LIMIT {_ROWS_PER_QUERY}"))
         if page.is_empty():
-            # A task has only events of ours, and is no run.
+            # Leaves out board tasks, which have only the supervisor's own events.
             is_agent = (pl.col("origin") != Origin.SUPERVISOR.value).any().over("instance")
             return History.of(pl.concat(frames).filter(is_agent))
         after = page["seq"][-1]

@@ -1,4 +1,4 @@
-"""What the live loop would have detected in past runs. Stores nothing."""
+"""Finds the incidents that the daemon would have detected in past runs. Stores nothing."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -25,7 +25,7 @@ def replay(history: History, settings: Settings, model: Model) -> list[Incident]
 
 
 def closed_for_good(incidents: list[Incident]) -> list[Incident]:
-    """One that was open when its recording stopped will never be heard of again."""
+    """Closes as abandoned the incidents that were still open when their recording stopped."""
     return [
         each if each.outcome else replace(each, outcome=Outcome.ABANDONED, closed_at=each.held_at)
         for each in incidents
@@ -33,14 +33,14 @@ def closed_for_good(incidents: list[Incident]) -> list[Incident]:
 
 
 def fold(assessments: Iterable[Assessment], settings: Settings) -> list[Incident]:
-    """The incidents, numbered in order of detection. Each instance's ticks must be in order."""
+    """Returns the incidents, numbered by detection time. Each instance's ticks must be in order."""
     folding, incidents, last = IncidentFold(), dict[int, Incident](), dict[str, Assessment]()
-    for seen in assessments:
-        before, last[seen.instance] = last.get(seen.instance), seen
-        left_the_tick = before and seen.at - before.at > 1.5 * settings.tick_s
-        if before and left_the_tick and before.activity != Activity.EXITED:
+    for assessment in assessments:
+        before, last[assessment.instance] = last.get(assessment.instance), assessment
+        missed_a_tick = before and assessment.at - before.at > 1.5 * settings.tick_s
+        if before and missed_a_tick and before.activity != Activity.EXITED:
             folding.abandon(before.instance, before.at + settings.tick_s)
-        incidents |= {incident.id: incident for incident in folding.step(seen)}
+        incidents |= {incident.id: incident for incident in folding.step(assessment)}
     ordered = sorted(incidents.values(), key=lambda i: (i.detected_at, i.instance))
     return [replace(incident, id=number) for number, incident in enumerate(ordered, start=1)]
 

@@ -1,4 +1,4 @@
-"""A large frame as parts, each with whole instances, so that work can go to where they are."""
+"""The interface to a partitioned frame, so that the same code runs locally and on Dask."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ Rewrite = Callable[[pl.DataFrame], pl.DataFrame]
 
 
 class Partitions(Protocol):
-    """There is always at least one, though it may have no rows."""
+    """A frame in parts that each hold whole instances. It has at least one part, maybe empty."""
 
     def map(self, rewrite: Rewrite) -> "Partitions": ...
 
@@ -21,7 +21,7 @@ class Partitions(Protocol):
 
 @dataclass(frozen=True)
 class SinglePartition:
-    """The one part, in this process."""
+    """A whole frame as one partition, in this process."""
 
     frame: pl.DataFrame
 

@@ -1,4 +1,4 @@
-"""Fits a model on a user's history, and tests it against the one in use on runs kept from it."""
+"""Fits a model on a user's history, and compares it with the one in use on held-out runs."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -36,6 +36,8 @@ class HoldoutResult:
 
 @dataclass(frozen=True)
 class TrainingResult:
+    """The new model, with its held-out result (`new`) and that of the model in use (`old`)."""
+
     model: Model
     new: HoldoutResult
     old: HoldoutResult
@@ -52,32 +54,35 @@ def train(
     parts = marked(history, labels, settings)
     ticks = for_fitting(parts)
     is_held_out = folds(ticks, _HELD_OUT_ONE_IN, seed) == _HELD_OUT_ONE_IN - 1
-    lessons = ticks.filter(~is_held_out)
-    model = fit(lessons, settings, seed)
-    exam = _HoldoutTest(history, parts, ticks.filter(is_held_out), settings, seed)
-    result = exam.sit(model)
+    training_ticks = ticks.filter(~is_held_out)
+    model = fit(training_ticks, settings, seed)
+    holdout = _HoldoutTest(history, parts, ticks.filter(is_held_out), settings, seed)
+    result = holdout.run(model)
     if not result.healthy:
         raise TooLittleHistoryError(
             "too little history to test a model: no healthy run is left over once it is fitted"
         )
-    if lessons.filter("marked_bad", "mid_turn")["run"].n_unique() >= MIN_MARKED_RUNS:
-        supervised = fit(lessons, settings, seed, supervised=True)
-        if (tried := exam.sit(supervised)).is_no_worse_than(result):
+    if training_ticks.filter("marked_bad", "mid_turn")["run"].n_unique() >= MIN_MARKED_RUNS:
+        supervised = fit(training_ticks, settings, seed, supervised=True)
+        if (tried := holdout.run(supervised)).is_no_worse_than(result):
             model, result = supervised, tried
-    healthy = lessons.filter("healthy")
+    healthy = training_ticks.filter("healthy")
     summary = {
         "trained_at": iso_time(now),
         "seed": seed,
         "runs": healthy["run"].n_unique(),
-        "runs_left_out": lessons.filter(~pl.col("healthy"))["run"].n_unique(),
+        "runs_left_out": training_ticks.filter(~pl.col("healthy"))["run"].n_unique(),
         "hours": round(len(healthy) * settings.tick_s / 3600, 1),
         "held_out": asdict(result),
     }
-    return TrainingResult(replace(model, summary=summary), result, exam.sit(in_use))
+    return TrainingResult(replace(model, summary=summary), result, holdout.run(in_use))
 
 
 class _HoldoutTest:
-    """History may hold no trouble at all, so its healthy runs are also tried with a slow-down."""
+    """Tests a model on the held-out runs.
+
+    A history may contain no faults, so healthy runs are also tested with an injected slow-down.
+    """
 
     def __init__(
         self,
@@ -92,11 +97,11 @@ class _HoldoutTest:
         self._healthy, self._bad = (
             parts.map(partial(_runs, groups, healthy)) for healthy in (True, False)
         )
-        sound = set(held_out.filter(pl.col("healthy").all().over("instance"))["instance"])
-        slowed, _ = inject(history.only(sound).events, "slow-down", seed)
+        healthy_names = set(held_out.filter(pl.col("healthy").all().over("instance"))["instance"])
+        slowed, _ = inject(history.only(healthy_names).events, "slow-down", seed)
         self._slowed = history.with_events(slowed).parts(settings)
 
-    def sit(self, model: Model) -> HoldoutResult:
+    def run(self, model: Model) -> HoldoutResult:
         def count(parts: Partitions) -> tuple[int, int]:
             counts = parts.gather(partial(_flagged, model, self._settings))
             return sum(flagged for flagged, _ in counts), sum(runs for _, runs in counts)
@@ -106,7 +111,7 @@ class _HoldoutTest:
 
 
 def _runs(groups: list[str], healthy: bool, ticks: pl.DataFrame) -> pl.DataFrame:
-    """Each run is judged by itself, as an instance that works for days has both kinds."""
+    """Treats each run as an instance, since an agent that works for days has good and bad runs."""
     return ticks.filter(pl.col("group").is_in(groups), healthy=healthy).with_columns(instance="run")
 
 

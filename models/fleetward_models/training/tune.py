@@ -1,4 +1,4 @@
-"""Tries other thresholds: to see how much they matter, and to choose better ones."""
+"""Sweeps the detectors' thresholds, to measure their sensitivity or to choose better values."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -25,6 +25,8 @@ _SWEEP = (0.8, 1.25, 0.6, 1.6)  # the nearest first, as it wins a tie
 
 @dataclass(frozen=True)
 class TuningResult:
+    """The thresholds that the sweep changed, and the scores before and after."""
+
     changes: dict[str, float]
     before: DetectorScore  # both on the groups that the sweep did not see
     after: DetectorScore
@@ -35,21 +37,21 @@ class TuningResult:
 
 
 def sensitivity(
-    history: History, judge: AlarmScorer, trial: CrossValidation, settings: Settings
+    history: History, scorer: AlarmScorer, validation: CrossValidation, settings: Settings
 ) -> Iterator[DetectorScore]:
-    """Each limit 10% lower and higher. A count moves by at least one."""
+    """Scores the detectors with each limit 10% lower and higher. A count moves by at least one."""
     for name in _LIMITS:
         for value, changed in _variants(settings, name, (0.9, 1.1)):
-            yield _score(f"{name} = {value:g}", history, judge, trial, changed)
+            yield _score(f"{name} = {value:g}", history, scorer, validation, changed)
 
 
 def tune(
     history: History, labels: Sequence[Label], settings: Settings, model: Model, seed: int
 ) -> TuningResult:
-    """One limit at a time, keeping a change only if it catches or spares more runs in all."""
-    trial = CrossValidation.fair(history, labels, settings, model, seed)
+    """Sweeps one limit at a time, and keeps a change only if caught minus flagged runs rises."""
+    validation = CrossValidation.fair(history, labels, settings, model, seed)
     swept, held_out = (
-        (history, AlarmScorer(history, part), trial) for part in _split(labels, history, seed)
+        (history, AlarmScorer(history, part), validation) for part in _split(labels, history, seed)
     )
     best, changes = settings, {}
     merit = _merit(_score("", *swept, best))
@@ -63,7 +65,10 @@ def tune(
 
 
 def _split(labels: Sequence[Label], history: History, seed: int) -> list[list[Label]]:
-    """Two groups in three are for the sweep, of those with bad runs and of the others alike."""
+    """Splits the labels by group: two thirds for the sweep and one third held out.
+
+    Groups with bad runs and groups without are split separately, so both parts have both.
+    """
     known = [label for label in labels if label.label and label.instance in history.horizons]
     with_bad = {label.group for label in known if label.is_bad}
     held_out = set()
@@ -80,9 +85,13 @@ def _merit(score: DetectorScore) -> int:
 
 
 def _score(
-    name: str, history: History, judge: AlarmScorer, trial: CrossValidation, settings: Settings
+    name: str,
+    history: History,
+    scorer: AlarmScorer,
+    validation: CrossValidation,
+    settings: Settings,
 ) -> DetectorScore:
-    return judge.score(name, trial.alarms(history, settings))
+    return scorer.score(name, validation.alarms(history, settings))
 
 
 def _variants(

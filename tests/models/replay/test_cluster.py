@@ -17,7 +17,7 @@ from fleetward_models.evaluation import scoring
 from fleetward_models.evaluation.cross_validation import CrossValidation
 from fleetward_models.evaluation.labels import read_labels
 from fleetward_models.forests.shipped import shipped_model
-from fleetward_models.replay import cluster as spreading
+from fleetward_models.replay import cluster as cluster_module
 from fleetward_models.replay import dask_client
 from fleetward_models.replay.history import load_history
 from fleetward_models.replay.incidents import replay
@@ -72,7 +72,7 @@ def fleet():
 
 @pytest.fixture
 def small_slices(monkeypatch):
-    monkeypatch.setattr(spreading, "_POINTS_PER_SLICE", 1500)
+    monkeypatch.setattr(cluster_module, "_POINTS_PER_SLICE", 1500)
 
 
 def test_features_are_the_same_with_baselines_from_peers_in_other_parts(
@@ -108,8 +108,10 @@ def test_training_and_evaluation_give_the_same_model_and_scores(cluster, tmp_pat
 
     def studied(history):
         trained = train.train(history, labels, SETTINGS, shipped_model(), seed=1, now=0)
-        trial = CrossValidation([(trained.model, set(history.horizons))])
-        scores = scoring.evaluate(history, scoring.AlarmScorer(history, labels), trial, SETTINGS)
+        validation = CrossValidation([(trained.model, set(history.horizons))])
+        scores = scoring.evaluate(
+            history, scoring.AlarmScorer(history, labels), validation, SETTINGS
+        )
         rates = trained.model.score(features)["forest_rate"].to_list()
         return trained.new, trained.old, trained.model.summary, rates, list(scores)
 
@@ -136,15 +138,24 @@ def test_a_worker_that_is_killed_with_results_in_hand_changes_nothing(
         assert replaying.result(120) == replay(fleet, SETTINGS, shipped_model())
 
 
-def test_a_cluster_that_cannot_be_used_is_named(address, tmp_path, monkeypatch, fleet):
-    def refused(at, cause, work=lambda _: None):
-        with pytest.raises(FleetwardError, match=cause), open_cluster(at) as opened:
-            work(opened)
+def refused(at, cause, work=lambda _: None):
+    with pytest.raises(FleetwardError, match=cause), open_cluster(at) as opened:
+        work(opened)
 
-    refused("", "takes an address")
-    refused("pigeon://127.0.0.1:1", "cannot reach")
+
+@pytest.mark.parametrize(
+    ("at", "cause"), [("", "takes an address"), ("pigeon://127.0.0.1:1", "cannot reach")]
+)
+def test_an_address_that_cannot_be_used_is_named(at, cause):
+    refused(at, cause)
+
+
+def test_a_cluster_with_another_version_is_refused(address, monkeypatch):
     monkeypatch.setattr(dask_client, "__version__", "99")
     refused(address, "has fleetward .*; install 99 there")
+
+
+def test_a_scheduler_with_no_workers_is_refused_and_its_loss_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(dask_client, "_FIRST_WORKER_S", 0.1)
     with dask_scheduler(tmp_path) as (empty, process):
         refused(empty, "has no workers")

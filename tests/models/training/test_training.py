@@ -49,9 +49,9 @@ def trained(history, labels):
 
 
 def scores(history, labels):
-    trial = CrossValidation.fair(history, labels, SETTINGS, shipped_model(), 0)
-    judge = scoring.AlarmScorer(history, labels)
-    return {s.detector: s for s in scoring.evaluate(history, judge, trial, SETTINGS)}
+    validation = CrossValidation.fair(history, labels, SETTINGS, shipped_model(), 0)
+    scorer = scoring.AlarmScorer(history, labels)
+    return {s.detector: s for s in scoring.evaluate(history, scorer, validation, SETTINGS)}
 
 
 def test_each_detector_and_each_peer_is_scored(history, labels):
@@ -76,17 +76,19 @@ def test_an_alarm_outside_a_labels_span_does_not_count(history):
 
 
 def test_no_model_judges_a_group_that_it_was_fitted_on(history, labels, trained):
-    trial = CrossValidation.fair(history, labels, SETTINGS, trained.model, 0)
-    assert sorted(name for _, names in trial.models for name in names) == sorted(history.horizons)
-    for model, names in trial.models:
+    validation = CrossValidation.fair(history, labels, SETTINGS, trained.model, 0)
+    assert sorted(name for _, names in validation.models for name in names) == sorted(
+        history.horizons
+    )
+    for model, names in validation.models:
         assert not any(model.has_seen(label.group) for label in labels if label.instance in names)
         assert any(model.has_seen(label.group) for label in labels)
 
 
 def test_injected_faults_are_caught_and_timed_from_their_onset(history, labels):
-    trial = CrossValidation([(shipped_model(), set(history.horizons))])
-    judge = scoring.AlarmScorer(history, labels)
-    rows = scoring.evaluate_injected(history, judge, trial, SETTINGS, 0)
+    validation = CrossValidation([(shipped_model(), set(history.horizons))])
+    scorer = scoring.AlarmScorer(history, labels)
+    rows = scoring.evaluate_injected(history, scorer, validation, SETTINGS, 0)
     found = {row.fault: row for row in rows if row.detector == "all detectors"}
     assert all(row.caught >= 0.9 * row.runs > 30 for row in found.values())
     assert 300 < found["hang"].mttd_s.value <= 305
@@ -151,7 +153,7 @@ def test_a_bad_model_is_refused_and_the_shipped_one_goes_on(trained, tmp_path, s
     assert ActiveModel(registry)() is shipped_model()
 
 
-def test_the_model_in_use_follows_the_shelf_and_rolls_back(trained, tmp_path):
+def test_the_model_in_use_follows_the_registry_and_rolls_back(trained, tmp_path):
     registry = ModelRegistry(tmp_path)
     in_use = ActiveModel(registry)
     for name in (registry.add(trained.model).name, "shipped"):
@@ -159,7 +161,7 @@ def test_the_model_in_use_follows_the_shelf_and_rolls_back(trained, tmp_path):
         assert in_use().name == name
 
 
-def test_drift_is_told_only_when_much_work_is_unlike_the_models(history):
+def test_drift_is_reported_only_when_much_work_is_unlike_the_models(history):
     def warning(*instances):
         drift, model = Drift(), shipped_model()
         ticks = model.score(history.only(instances).features(SETTINGS))
@@ -196,8 +198,11 @@ def test_evaluate_without_labels_gives_alarm_rates_and_takes_changed_settings():
 
 def test_a_few_runs_that_the_model_has_seen_are_judged_by_the_rules_alone(history, labels, trained):
     few = history.only([name for name in history.horizons if trained.model.has_seen(name)][:5])
-    trial = CrossValidation.fair(few, labels, SETTINGS, trained.model, 0)
-    assert (trial.has_forest, trial.scored(few.features(SETTINGS))["forest_rate"].min()) == (
+    validation = CrossValidation.fair(few, labels, SETTINGS, trained.model, 0)
+    assert (
+        validation.has_forest,
+        validation.scored(few.features(SETTINGS))["forest_rate"].min(),
+    ) == (
         False,
         1,
     )
