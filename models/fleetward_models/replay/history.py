@@ -1,10 +1,10 @@
-"""Past runs, from files or from the store."""
+"""Loads the events of past runs, from files or from the store, and computes their features."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Protocol, Self
 
 import polars as pl
 
@@ -19,24 +19,27 @@ from fleetward_core.settings import Settings
 from fleetward_models.assess import with_peers
 from fleetward_models.replay.partitions import Partitions, SinglePartition
 
-if TYPE_CHECKING:
-    from fleetward.api.queries import Queries
-    from fleetward_core.client import DaemonClient
-    from fleetward_models.replay.cluster import Cluster
-
 _ROWS_PER_QUERY = 500_000
+
+
+class FeatureCluster(Protocol):
+    """Computes a history's features outside this process."""
+
+    def features(self, history: "History", settings: Settings) -> Partitions: ...
 
 
 @dataclass(frozen=True)
 class History:
+    """The events of past runs, which replay, evaluation and training work on."""
+
     events: pl.DataFrame
     horizons: dict[str, float]  # for each instance, when the recording of it stopped
     problems: list[str] = field(default_factory=list)
-    cluster: "Cluster | None" = None  # where its features are computed, if not here
+    cluster: FeatureCluster | None = None  # None computes the features in this process
 
     @classmethod
     def of(cls, events: pl.DataFrame) -> Self:
-        """Each instance's recording stops at its last event."""
+        """Builds a history in which each instance's recording stops at its last event."""
         return cls(events, dict(events.group_by("instance").agg(pl.max("received_at")).iter_rows()))
 
     def only(self, instances: Collection[str]) -> "History":
@@ -48,13 +51,13 @@ class History:
         return replace(History.of(events), cluster=self.cluster)
 
     def parts(self, settings: Settings) -> Partitions:
-        """Its features, wherever they are computed."""
+        """Returns the features as partitions, on the cluster if there is one."""
         if self.cluster:
             return self.cluster.features(self, settings)
         return SinglePartition(self.features(settings))
 
     def features(self, settings: Settings) -> pl.DataFrame:
-        """At every tick at which an instance was open, by instance and then by time."""
+        """Returns a row for each tick at which an instance was open, by instance and then time."""
         ticks = open_ticks(self.events, self.horizons, settings)
         return with_peers(compute_features(build_timeline(self.events, settings), ticks), settings)
 
@@ -70,20 +73,21 @@ def load_history(paths: Sequence[Path], log_formats: Sequence[LogFormat] = ()) -
             instances |= {event.instance for event in batch.events}
             times = [r.received_at for r in batch.records] + [e.received_at for e in batch.events]
             last_at = max([last_at, *times])
-        # Silence after the end of a file is the file's, not the agent's.
+        # The recording stops where its file ends, so later silence is not a hang.
         horizons |= {name: max(horizons.get(name, 0), last_at) for name in instances}
     events = pl.concat(frames).unique("id", keep="first", maintain_order=True)
     return History(events.drop("id"), horizons, problems)
 
 
-def stored_history(reports: "DaemonClient | Queries") -> History:
+def stored_history(query: Callable[[str], bytes]) -> History:
+    """Reads every agent's events from the store. `query` runs SQL and returns an Arrow stream."""
     columns = ", ".join(f"epoch({c}) AS {c}" if c.endswith("_at") else c for c in EVENT_COLUMNS)
     frames, after = [events_frame([])], 0
     while True:
         sql = f"SELECT seq, {columns} FROM events WHERE seq > {after} ORDER BY seq"
-        page = pl.read_ipc_stream(reports.query(f"{sql} LIMIT {_ROWS_PER_QUERY}"))
+        page = pl.read_ipc_stream(query(f"{sql} LIMIT {_ROWS_PER_QUERY}"))
         if page.is_empty():
-            # A task has only events of ours, and is no run.
+            # Leaves out board tasks, which have only the supervisor's own events.
             is_agent = (pl.col("origin") != Origin.SUPERVISOR.value).any().over("instance")
             return History.of(pl.concat(frames).filter(is_agent))
         after = page["seq"][-1]
