@@ -1,19 +1,19 @@
-"""The `fleetward` command."""
+"""The entry point of the `fleetward` command."""
 
 import gc
 import sys
 
 
 def main() -> None:
-    # An agent waits for each hook, so that loads nothing that it can do without.
+    # The agent waits for each hook, so a hook skips the imports that the other commands need.
     if sys.argv[1:2] == ["hook"] and not {"-h", "--help"} & set(sys.argv):
         from fleetward import hook
 
         hook.main()
         return
 
-    # Records come by the thousand and hold no cycles. At Python's default, looking for some
-    # takes an eighth of ingest and of start-up.
+    # Records are created by the thousand and have no cycles. At the default threshold, garbage
+    # collection takes an eighth of ingest and start-up time.
     gc.set_threshold(100_000)
     from fleetward import interrupts
 

@@ -1,4 +1,4 @@
-"""The times when the daemon was failing, suspended or not running.
+"""Records monitoring gaps: the times when the daemon was failing, suspended or not running.
 
 They are kept in a file beside the store, since a failing store is one of the things to record.
 """
@@ -18,11 +18,13 @@ KILLED = "the daemon was down: it was killed, it crashed, or it could not record
 SUSPENDED = "the daemon was suspended, or the machine was asleep"
 
 _MERGED = "several older gaps, with watched time between them"
-_MOST_KEPT = 500
+_MAX_GAPS = 500
 
 
 @dataclass
 class Gap:
+    """A period in which the daemon could not monitor the fleet."""
+
     started_at: float
     cause: str
     ended_at: float | None = None  # None while it lasts
@@ -30,22 +32,24 @@ class Gap:
 
 @dataclass
 class GapLog:
+    """The recent gaps, as saved in the home folder."""
+
     gaps: list[Gap] = field(default_factory=list)
-    alive_at: float = 0.0  # nothing is known of the time after this
-    cause_of_end: str = NO_RECORD  # if the daemon writes no more
+    alive_at: float = 0.0  # when the daemon last saved this log
+    cause_of_end: str = NO_RECORD  # the next gap's cause, if this is the last save
 
     @classmethod
     def load(cls, home: Home) -> "GapLog":
-        """As the last daemon left it, with a last gap that is open from when that one ended."""
+        """Loads the log, and adds an open gap that starts when the last daemon ended."""
         try:
             log = _FORMAT.validate_json(home.gaps.read_bytes())
         except FileNotFoundError:
             log = cls()
         except (OSError, ValidationError):
             log = cls(cause_of_end=f"the record of earlier gaps, {home.gaps.name}, was unreadable")
-        return log._after_its_end()
+        return log._with_downtime()
 
-    def _after_its_end(self) -> Self:
+    def _with_downtime(self) -> Self:
         for gap in self.gaps:
             gap.ended_at = gap.ended_at or self.alive_at
         self.add(Gap(self.alive_at, self.cause_of_end))
@@ -53,7 +57,7 @@ class GapLog:
 
     def add(self, gap: Gap) -> None:
         gaps = [*self.gaps, gap]  # a new list, as other threads read the old one
-        if len(gaps) > _MOST_KEPT:
+        if len(gaps) > _MAX_GAPS:
             one, other, *_ = (each for each in gaps if each.ended_at)
             start = min(one.started_at, other.started_at)
             merged = Gap(start, _MERGED, max(one.ended_at or 0, other.ended_at or 0))
@@ -61,13 +65,13 @@ class GapLog:
         self.gaps = gaps
 
     def save(self, home: Home, now: float, cause_of_end: str) -> None:
-        """Raises OSError, and then leaves the earlier file whole."""
+        """Writes the log atomically. May raise OSError."""
         draft = home.gaps.with_suffix(".draft")
         draft.write_bytes(_FORMAT.dump_json(replace(self, alive_at=now, cause_of_end=cause_of_end)))
         draft.replace(home.gaps)
 
     def rows(self, since: float, now: float) -> list[Row]:
-        """Those that overlap the period, oldest first. One with no known start starts with it."""
+        """Returns the gaps after `since`, oldest first. An unknown start is shown as `since`."""
         return [
             {
                 "started_at": iso_time(gap.started_at or since),

@@ -21,7 +21,7 @@ def install() -> None:
 
 
 def was_pressed() -> bool:
-    """DuckDB, and any extension that is being imported, turn the interrupt into another error."""
+    """Whether Ctrl-C was pressed. DuckDB and extension imports turn it into other errors."""
     return _pressed
 
 
@@ -32,9 +32,9 @@ def _interrupt(*_: object) -> None:
 
 
 def _wake_main_thread(signals: int) -> None:
-    """Ends a blocking call, such as a read from a pipe, so that Python runs the handler.
+    """Interrupts the main thread's blocking call, so that Python runs the SIGINT handler.
 
-    SIGINT itself does not once polars has set `SA_RESTART` on it, or if another thread takes it.
+    SIGINT alone does not, once polars has set `SA_RESTART` or if another thread receives it.
     """
     while numbers := os.read(signals, 64):
         if signal.SIGINT in numbers and (main := threading.main_thread().ident):

@@ -1,1 +1,4 @@
-"""Vocabulary, settings and the client of the read API. Imports nothing heavy."""
+"""What every other package shares: vocabulary, settings, the home folder and the HTTP client.
+
+It imports no heavy library.
+"""

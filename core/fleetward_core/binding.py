@@ -1,4 +1,4 @@
-"""Proof that telemetry comes from a process that was given its instance's token."""
+"""Checks that telemetry carries its instance's token. Only such "bound" telemetry is acted on."""
 
 import hmac
 from dataclasses import dataclass
@@ -10,6 +10,8 @@ from fleetward_core.vocabulary import BINDING_ATTRIBUTE, INSTANCE_ATTRIBUTE
 
 @dataclass(frozen=True)
 class Binder:
+    """Issues and verifies instances' tokens."""
+
     secret: str
 
     def value_for(self, instance: str) -> str:

@@ -2,4 +2,4 @@
 
 
 class FleetwardError(Exception):
-    """A problem that the user can mend. The message names the cause and the way out."""
+    """A problem that the user can fix. The message names the cause and the solution."""

@@ -1,4 +1,4 @@
-"""Reads a text file that a person saved, with whatever editor."""
+"""Reads a user's UTF-8 or UTF-16 text file, with a clear error if it cannot be read."""
 
 import codecs
 from pathlib import Path
@@ -7,7 +7,7 @@ from fleetward_core.errors import FleetwardError
 
 
 def read_text(file: Path) -> str:
-    """Lines end in a line feed, whatever they ended in."""
+    """Returns the file's text, with every line ending converted to a line feed."""
     try:
         content = file.read_bytes()
     except OSError as error:

@@ -1,4 +1,4 @@
-"""The folder that holds the store, the token and the way to the running daemon."""
+"""The home folder, which holds the store, the settings, the tokens and the daemon's address."""
 
 import json
 import os
@@ -23,6 +23,8 @@ HOME_VARIABLE = "FLEETWARD_HOME"
 
 @dataclass(frozen=True)
 class DaemonAddress:
+    """Where the running daemon can be reached."""
+
     pid: int
     port: int
     tmux_socket: str | None
@@ -30,7 +32,7 @@ class DaemonAddress:
 
 @dataclass(frozen=True)
 class HomeIdentity:
-    """Changes if a file that a running daemon needs is deleted.
+    """A snapshot of the home folder that changes if a file that the daemon needs is deleted.
 
     The daemon keeps the lock and the store open, so no new file can take their inodes.
     """
@@ -42,6 +44,8 @@ class HomeIdentity:
 
 @dataclass(frozen=True)
 class Home:
+    """The paths and secrets in the home folder."""
+
     path: Path
 
     @classmethod
@@ -93,7 +97,7 @@ class Home:
         return self._secret(self.path / "token")
 
     def otlp_token(self) -> str:
-        """The secret that other machines send telemetry with. It opens nothing else."""
+        """The token with which other machines send telemetry. It grants nothing else."""
         token = self._secret(self.otlp_token_file)
         if token == self.token() or not re.fullmatch(r"[!-~]+", token):
             raise FleetwardError(
@@ -103,7 +107,7 @@ class Home:
         return token
 
     def webhook_key(self) -> bytes:
-        """What commands to the webhook are signed with. The file has it as receivers expect it."""
+        """The key that signs webhook commands. The file holds it in the form that receivers expect."""
         file = self.path / "webhook-secret"
         secret = self._secret(file, f"whsec_{b64encode(secrets.token_bytes(32)).decode()}")
         with suppress(ValueError):
@@ -116,7 +120,7 @@ class Home:
 
     def daemon_lock(self) -> "FileLock":
         """Held for as long as a daemon runs; the system releases it if the daemon is killed."""
-        from filelock import FileLock  # slow, and `--help` needs none
+        from filelock import FileLock  # slow to import, and `--help` does not need it
 
         self.folder(self._lock_file.parent.name)
         return FileLock(self._lock_file)
@@ -141,7 +145,7 @@ class Home:
             address = DaemonAddress(**json.loads(self._address_file.read_text()))
         except (OSError, ValueError, TypeError):
             return None
-        # A killed daemon leaves its address behind, and a stranger may have the port by now.
+        # A killed daemon leaves its address behind, and another program may have the port now.
         try:
             with self.daemon_lock().acquire(blocking=False):
                 self.withdraw()

@@ -1,4 +1,4 @@
-"""The names of the spans in which an agent says things outright. docs/teams.md defines them."""
+"""Span and attribute names for an agent's explicit reports, such as heartbeats and checkpoints."""
 
 from enum import StrEnum
 
@@ -13,7 +13,7 @@ class Signal(StrEnum):
     WAIT = "fleetward.wait"
 
 
-# Stands for another span, which has begun and will not be exported until it ends.
+# A span sent when a call starts, since the call's own span is exported only when it ends.
 START_MARKER = "fleetward.start"
 # The `error.type` of a call that was stopped from outside.
 CANCELLED = "CancelledError"

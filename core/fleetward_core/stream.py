@@ -1,4 +1,4 @@
-"""What a subscriber is told. docs/events.md defines these; later releases may add fields."""
+"""The event types that subscribers receive. Later releases may add fields."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -6,6 +6,8 @@ from typing import Any, ClassVar
 
 @dataclass(frozen=True, kw_only=True)
 class Event:
+    """The fields that every subscriber event has."""
+
     type: ClassVar[str]
 
     cursor: str  # subscribe with it to get what follows this event
@@ -103,7 +105,7 @@ EVENT_TYPES = {each.type: each for each in Event.__subclasses__()}
 
 @dataclass(frozen=True)
 class Change:
-    """An event that the supervisor gave rise to. One is one row of `changes`."""
+    """A subscriber event that the supervisor produced, as stored in the table `changes`."""
 
     type: str
     instance: str

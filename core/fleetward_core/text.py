@@ -1,4 +1,4 @@
-"""Figures and untrusted text, as people read them."""
+"""Formats times, durations and counts for people, and makes untrusted text safe to print."""
 
 import re
 from datetime import UTC, datetime
@@ -8,7 +8,7 @@ _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u20
 
 
 def inert(text: str) -> str:
-    """One line that a terminal shows and does not obey."""
+    """Replaces control characters with spaces, so that the text cannot control a terminal."""
     return _CONTROLS.sub(" ", text)
 
 
@@ -19,7 +19,7 @@ def iso_time(at: float | None) -> str | None:
 
 
 def local_time(iso: str) -> str:
-    """The time of day on this machine's clock, with the date unless it is today's."""
+    """Formats a timestamp in local time, with the date unless it is today."""
     moment = datetime.fromisoformat(iso).astimezone()
     today = moment.date() == datetime.now(UTC).astimezone().date()
     return moment.strftime("%H:%M:%S" if today else "%Y-%m-%d %H:%M")

@@ -1,18 +1,18 @@
-"""The token of one instance, which lets its holder speak for that instance and no other."""
+"""Derives per-instance and per-host tokens from the home folder's token."""
 
 import hmac
 
-# Names the instance, percent-encoded, in a request to the API that bears its token.
+# Holds the percent-encoded instance name, in an API request that uses that instance's token.
 INSTANCE_HEADER = "Fleetward-Instance"
-# The only routes of the API that such a token opens.
+# The only API routes that accept an instance's token.
 OWN_ROUTES = "/api/v1/own/"
 
 
 def instance_token(secret: str, instance: str) -> str:
-    """Reveals nothing of the secret, and is of no use for another instance."""
+    """Returns a token that is valid for this instance only, and does not reveal the secret."""
     return hmac.new(secret.encode(), f"bind {instance}".encode(), "sha256").hexdigest()
 
 
 def host_token(secret: str, host: str) -> str:
-    """The same for a child daemon. No instance's token is also a host's."""
+    """Returns a child daemon's token, which never equals an instance's token."""
     return hmac.new(secret.encode(), f"host {host}".encode(), "sha256").hexdigest()

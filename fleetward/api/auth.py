@@ -1,4 +1,4 @@
-"""Keeps web pages, other users and other machines away from the daemon."""
+"""The API's authentication middleware: checks the Host and Origin headers, and bearer tokens."""
 
 import hmac
 import re
@@ -19,7 +19,7 @@ _LOCAL_ORIGIN = re.compile(f"https?://{_LOCAL}", re.IGNORECASE)
 
 
 class LocalOnly:
-    """A page in a browser can reach loopback, but cannot hide its Origin or its site's name."""
+    """Rejects a non-local Host or Origin, since any web page can send requests to loopback."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -34,6 +34,8 @@ class LocalOnly:
 
 
 class TokenOnly:
+    """Requires one bearer token."""
+
     def __init__(self, app: ASGIApp, token: str, file_name: str = "token", hint: str = "") -> None:
         self._app = app
         self._expected = f"Bearer {token}".encode()
@@ -53,7 +55,7 @@ class TokenOnly:
 
 
 class ScopedTokens:
-    """The home's token opens every route. An instance's opens only those that check its scope."""
+    """Accepts the home folder's token on every route, and an instance's only under `/own/`."""
 
     def __init__(self, app: ASGIApp, token: str) -> None:
         self._app = app
@@ -72,7 +74,7 @@ class ScopedTokens:
 
 
 def scope_of(request: Request) -> str | None:
-    """The one instance that the sender may speak for; None if it has the home's token."""
+    """Returns the instance that the request's token is limited to, or None if it has no limit."""
     named = request.headers.get(INSTANCE_HEADER)
     return None if named is None else unquote(named)
 

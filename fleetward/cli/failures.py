@@ -1,4 +1,4 @@
-"""Runs the command line so that whatever goes wrong is told in one line."""
+"""Runs the CLI, and turns any error into a one-line message and an exit status."""
 
 import io
 import os
@@ -31,23 +31,23 @@ def run() -> int:
         finally:
             _flush()
     except typer.TyperException as error:
-        _tell_of_usage(error)
+        _print_usage_error(error)
         return error.exit_code
     except (typer.Abort, KeyboardInterrupt):
         return interrupts.EXIT_STATUS
     except FleetwardError as error:
         warn(str(error))
-    except BrokenPipeError:  # its reader has had enough, as `head` does
+    except BrokenPipeError:  # the reader closed the pipe, as `head` does
         pass
     except OSError as error:
         warn(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except Exception as error:
-        warn(f"a fault of fleetward's own: {cause_of(error)}; {_keep_details()}")
+        warn(f"a fault of fleetward's own: {cause_of(error)}; {_save_traceback()}")
     return 1
 
 
 def _flush() -> None:
-    """Left to Python's exit, a failure to write would be told with its own noise."""
+    """Flushes stdout now, since a write error at interpreter exit would print a noisy warning."""
     try:
         if sys.stdout:
             sys.stdout.flush()
@@ -56,9 +56,9 @@ def _flush() -> None:
         raise
 
 
-def _tell_of_usage(error: typer.TyperException) -> None:
+def _print_usage_error(error: typer.TyperException) -> None:
     message = error.format_message()
-    if message.startswith("Usage:"):  # no arguments at all ask for help
+    if message.startswith("Usage:"):  # no arguments were given, so show the help
         print(message, file=sys.stderr)
         return
     command = getattr(getattr(error, "ctx", None), "command_path", "fleetward")
@@ -66,7 +66,7 @@ def _tell_of_usage(error: typer.TyperException) -> None:
     warn(cause if cause.endswith("?") else f"{cause}; see `{command} --help`")
 
 
-def _keep_details() -> str:
+def _save_traceback() -> str:
     home = Home.locate()
     with suppress(OSError, FleetwardError):
         home.create()

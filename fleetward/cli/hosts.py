@@ -1,4 +1,4 @@
-"""The commands for a parent's children."""
+"""`fleetward hosts`: list, enrol and forget the child daemons that report to this one."""
 
 import json
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""The commands that give programs in other languages what the SDK gives to Python."""
+"""`fleetward events` and `fleetward token`: SDK features for programs in other languages."""
 
 import json
 from dataclasses import asdict
@@ -39,7 +39,7 @@ def events(
 
     if unknown := set(types or ()) - set(EVENT_TYPES):
         raise FleetwardError(f"{min(unknown)!r} is no type; they are {', '.join(EVENT_TYPES)}")
-    Connection(Home.locate()).port()  # a subscription would wait for a daemon without a word
+    Connection(Home.locate()).port()  # fail now, as a subscription would wait silently
     kinds = [EVENT_TYPES[name] for name in types or ()]
     stream = subscribe(*kinds, instance=instance, cursor=cursor, since=None if follow else 0)
     while event := stream.get(timeout_s=None if follow else 0):

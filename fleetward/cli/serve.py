@@ -1,4 +1,4 @@
-"""The commands that serve until they are stopped."""
+"""`fleetward up` and `fleetward dashboard`, which run until they are stopped."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""The command that shows supervised stages."""
+"""`fleetward stages`: shows the health and history of supervised stages."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""The commands that give a person's word to the running daemon."""
+"""The operator's commands: approve, reject, ack, review, mode, pause and resume."""
 
 from typing import Annotated
 
@@ -81,7 +81,7 @@ def mode(mode: Mode, instance: Instance = None) -> None:
 
 
 def pause(instance: Instance = None) -> None:
-    """Start no action until `resume`. Watching and telling go on."""
+    """Start no action until `resume`. Detection and notifications continue."""
     result = running_daemon().steer(instance, paused=True)
     print("Paused.")
     _warn_if_unsaved(result)

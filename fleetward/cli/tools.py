@@ -1,4 +1,4 @@
-"""The MCP server's command, and the one that shows what workers have reported."""
+"""`fleetward mcp`, which serves tools to agents, and `worklog`, which shows what they reported."""
 
 import json
 from typing import Annotated

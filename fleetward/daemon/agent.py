@@ -39,7 +39,7 @@ def open_agent(
         )
         intake.writer.write(Batch(events=[replace(ended, origin=Origin.PANE)]))
 
-    post = PaneAgentLauncher(sources.tmux, sources.watcher, home, port, settings, note_stop)
-    stack.callback(post.stop)  # with no daemon, nothing would hold it to its limits
+    launcher = PaneAgentLauncher(sources.tmux, sources.watcher, home, port, settings, note_stop)
+    stack.callback(launcher.stop)  # without the daemon, nothing would enforce its limits
     spent = partial(spent_since, intake.database, SUPERVISOR_AGENT)
-    return AgentManager(settings, post, spent_since=spent, tell=tell, clock=clock)
+    return AgentManager(settings, launcher, spent_since=spent, tell=tell, clock=clock)

@@ -1,4 +1,4 @@
-"""The daemon's threads. Each is named, logs its failures and reports them as problems."""
+"""Runs the daemon's background threads: periodic tasks and the HTTP server."""
 
 import logging
 import socket
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 class PeriodicTask:
-    """Calls a function at an interval. A failure, such as a full disk, is not the end of it."""
+    """Calls a function at an interval in a thread. Failures are logged, reported and retried."""
 
     def __init__(
         self, name: str, interval_s: float, work: Callable[[], None], stalled_s: float = _STALLED_S
@@ -79,7 +79,7 @@ class PeriodicTask:
 def serve_http(
     app: ASGIApp, listener: socket.socket, tls: tuple[Path, Path] | None = None
 ) -> Iterator[None]:
-    """On leaving, the requests that are under way are answered first."""
+    """Serves the app in a thread. On exit, it finishes the requests in progress."""
     certificate, key = tls or (None, None)
     server = uvicorn.Server(
         uvicorn.Config(
@@ -92,7 +92,8 @@ def serve_http(
             log_config=None,
             log_level="error",
             timeout_graceful_shutdown=_DRAIN_S,
-            # Longer than a client keeps an idle connection, or it may send into one that we close.
+            # Longer than clients keep idle connections, so that we never close one about to be
+            # used.
             timeout_keep_alive=120,
         )
     )

@@ -1,4 +1,4 @@
-"""A daemon that has started, and what it says about itself then."""
+"""The start-up banner: the running daemon's mode, addresses and notification channels."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +10,7 @@ from fleetward_core.settings import Settings
 from fleetward_core.text import inert
 from fleetward_core.vocabulary import SUPERVISOR_AGENT, Mode
 
-_PROMISES = {
+_MODE_DESCRIPTIONS = {
     Mode.OBSERVE: "records what it would do, and types nothing",
     Mode.APPROVE: "proposes each action, and types nothing until you approve it",
     Mode.AUTO: "nudges, interrupts and restarts agents by itself, within a budget of {budget}",
@@ -19,6 +19,8 @@ _PROMISES = {
 
 @dataclass(frozen=True)
 class Daemon:
+    """The settings and addresses of a daemon that has started."""
+
     home: Home
     settings: Settings
     port: int
@@ -30,14 +32,14 @@ class Daemon:
 
     def greeting(self) -> str:
         mode = self.settings.mode
-        promise = _PROMISES[mode].format(budget=self.settings.act.budget)
+        description = _MODE_DESCRIPTIONS[mode].format(budget=self.settings.act.budget)
         if self.tmux_socket:
             panes = f"watching the tmux server at {self.tmux_socket}"
         else:
             why = "tmux is not installed" if self.settings.tmux else "tmux is switched off"
             panes = f"none, as {why}; OTLP and handlers are still served"
         facts = {
-            "Mode": f"{mode}: {promise}",
+            "Mode": f"{mode}: {description}",
             **(
                 {"Acting": inert("; ".join(map(pauses.in_words, self.paused)))}
                 if self.paused

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 class Dashboard:
-    """Starts it again, with back-off, whenever it exits or stops answering."""
+    """The dashboard's process. It is restarted, with backoff, if it exits or stops answering."""
 
     def __init__(self, home: Home, port: int, history_port: int | None = None) -> None:
         self.url = f"http://{LOOPBACK}:{port}/?token={home.token()}"
@@ -34,7 +34,7 @@ class Dashboard:
         self._history_port = history_port
         self._log_file = home.path / "dashboard.log"
         self._problems: list[str] = []
-        self._leaving = threading.Event()
+        self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._supervise, name="dashboard", daemon=True)
 
     def __enter__(self) -> Self:
@@ -43,7 +43,7 @@ class Dashboard:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._leaving.set()
+        self._stopping.set()
         self._child.kill()  # it keeps no state
         self._thread.join()
 
@@ -51,7 +51,7 @@ class Dashboard:
         return self._problems
 
     def _start(self, log_mode: str) -> subprocess.Popen[bytes]:
-        """It ends when its standard input does, so even if we are killed."""
+        """Starts the process. It exits when its stdin closes, so it ends even if we are killed."""
         ports = [str(each) for each in (self._port, self._history_port) if each]
         with self._log_file.open(log_mode) as output:
             return subprocess.Popen(
@@ -67,14 +67,14 @@ class Dashboard:
     def _supervise(self) -> None:
         backoff_s, started_at = _FIRST_BACKOFF_S, time.monotonic()
         why = self._wait_for_end()
-        while not self._leaving.is_set():
+        while not self._stopping.is_set():
             if time.monotonic() - started_at > _LONGEST_BACKOFF_S:
                 backoff_s = _FIRST_BACKOFF_S
             self._problems = [f"the dashboard {why} (see {self._log_file}), and is being restarted"]
             log.error(
                 "the dashboard %s (see %s); restarting in %d s", why, self._log_file, backoff_s
             )
-            if self._leaving.wait(backoff_s):
+            if self._stopping.wait(backoff_s):
                 return
             backoff_s, started_at = min(2 * backoff_s, _LONGEST_BACKOFF_S), time.monotonic()
             try:
@@ -87,7 +87,7 @@ class Dashboard:
     def _wait_for_end(self) -> str:
         silent_s = 0  # counted in polls, so that a sleep of the machine adds nothing
         with self._child as child:
-            while silent_s < _HUNG_AFTER_S and not self._leaving.wait(_POLL_S):
+            while silent_s < _HUNG_AFTER_S and not self._stopping.wait(_POLL_S):
                 if child.poll() is not None:
                     return f"ended with status {child.returncode}"
                 try:
@@ -112,6 +112,6 @@ class Dashboard:
 
 @contextmanager
 def serve_dashboard(home: Home, port: int, history_port: int | None = None) -> Iterator[str]:
-    """Yields its address."""
+    """Runs the dashboard, and yields its URL."""
     with Dashboard(home, port, history_port) as dashboard:
         yield dashboard.url

@@ -1,4 +1,4 @@
-"""Tells when the daemon has run out of file descriptors."""
+"""A health check that reports when the daemon has run out of file descriptors."""
 
 import errno
 import os

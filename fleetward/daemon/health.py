@@ -1,4 +1,4 @@
-"""The one list of what the daemon cannot see or do, and the notices and gaps that follow from it.
+"""Monitors the daemon's own health: runs its checks, sends notices and records monitoring gaps.
 
 Nothing here uses the store or waits for the decision loop, since either may be what is failing.
 """
@@ -22,7 +22,7 @@ Check = Callable[[], Iterable[str | Problem]]  # must return at once, so it take
 POLL_S = 1
 _NOTICE_AFTER_S = 60
 _CLEAR_FOR_S = 20  # so that a failure which comes and goes counts as one
-_WAKING_S = 10  # every part is late just after a sleep
+_WAKING_S = 10  # ignore problems for this long after a suspend, as every part is late
 _SAVE_EVERY_S = 10
 _CAUSES_KEPT = 5
 _LONGEST_TEXT = 600
@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class _Failure:
-    """An unbroken time in which one source has had problems."""
+    """A continuous period in which one source has had problems."""
 
     gap: Gap
     causes: dict[str, str] = field(default_factory=dict)  # the first text of each kind
@@ -41,7 +41,7 @@ class _Failure:
 
 
 class Health:
-    """`problems` is for any thread, and `poll` for one."""
+    """The daemon's health checks. Any thread may read the problems; only one may call `poll`."""
 
     def __init__(
         self,
@@ -52,7 +52,7 @@ class Health:
     ) -> None:
         self._home = home
         self._clock = clock
-        self._tell = tell
+        self._notify = tell
         self._suspended_after_s = suspended_after_s
         self._checks: dict[str, Check] = {}
         self._failures: dict[str, _Failure] = {}
@@ -68,7 +68,7 @@ class Health:
         downtime = self.gaps.gaps[-1]
         downtime.ended_at = self._clock()
         if downtime.cause == KILLED:
-            self._tell_of_absence(downtime)
+            self._notify_of_gap(downtime)
         self._save(KILLED)
         return self
 
@@ -77,11 +77,11 @@ class Health:
         self._save(STOPPED)
 
     def add(self, source: str, check: Check) -> None:
-        """`/healthz` and `/metrics` show the source's name with no token, so keep it general."""
+        """Registers a check. `/healthz` and `/metrics` show `source` without a token."""
         self._checks = self._checks | {source: check}
 
     def sources(self) -> dict[str, list[Problem]]:
-        """What each source reports at this moment."""
+        """Runs every check, and returns the problems by source."""
         return {source: self._run(source, check) for source, check in self._checks.items()}
 
     def failing(self) -> list[str]:
@@ -115,12 +115,12 @@ class Health:
         if now - polled_at > self._suspended_after_s:
             self._woke_at = now
             self.gaps.add(gap := Gap(polled_at, SUSPENDED, now))
-            self._tell_of_absence(gap)
+            self._notify_of_gap(gap)
 
-    def _tell_of_absence(self, gap: Gap) -> None:
-        """It could not be told while it lasted, so one notice gives its start and its end."""
+    def _notify_of_gap(self, gap: Gap) -> None:
+        """Sends one notice for a long gap in which the daemon was down or suspended."""
         if gap.ended_at and gap.ended_at - gap.started_at >= _NOTICE_AFTER_S:
-            self._tell(Notice.recovered("daemon", gap.cause, gap.started_at, gap.ended_at))
+            self._notify(Notice.recovered("daemon", gap.cause, gap.started_at, gap.ended_at))
 
     def _note_failure(self, source: str, problems: list[Problem], now: float) -> None:
         woke_at = min(self._woke_at, now)
@@ -138,11 +138,11 @@ class Health:
         failure.pending = {kind: failure.pending.get(kind, at) for kind, at in starts.items()}
 
         # After the first notice, only a new kind of problem that lasts a minute sends another.
-        untold = [at for kind, at in failure.pending.items() if kind not in failure.notified]
-        since = min(untold, default=now) if failure.notified else gap.started_at
+        unnotified = [at for kind, at in failure.pending.items() if kind not in failure.notified]
+        since = min(unnotified, default=now) if failure.notified else gap.started_at
         if now - since >= _NOTICE_AFTER_S:
             failure.notified.update(starts)
-            self._tell(Notice.failing(source, [each.text for each in problems], since))
+            self._notify(Notice.failing(source, [each.text for each in problems], since))
 
     def _note_recovery(self, source: str, now: float) -> None:
         failure = self._failures[source]
@@ -151,7 +151,7 @@ class Health:
         if now - gap.ended_at >= _CLEAR_FOR_S:
             del self._failures[source]
             if failure.notified or gap.ended_at - gap.started_at >= _NOTICE_AFTER_S:
-                self._tell(Notice.recovered(source, gap.cause, gap.started_at, gap.ended_at))
+                self._notify(Notice.recovered(source, gap.cause, gap.started_at, gap.ended_at))
 
     def _home_problems(self) -> list[str]:
         if self._home.identity() == self._home_id:
@@ -162,9 +162,10 @@ class Health:
         ]
 
     def _save(self, cause_of_end: str) -> None:
-        """What cannot be written stays in memory, and goes with the next save."""
+        """Saves the gap log. If that fails, the gaps stay in memory until the next save."""
         self._saved_at = self._clock()
-        if self._home.identity().lock != self._home_id.lock:  # it may be another daemon's by now
+        # Another daemon may own the folder now.
+        if self._home.identity().lock != self._home_id.lock:
             return
         try:
             self.gaps.save(self._home, self._saved_at, cause_of_end)
@@ -175,5 +176,5 @@ class Health:
 
 
 def _kind(problem: Problem) -> str:
-    """A count or a time that changes does not make a new problem."""
+    """Returns the problem's text without its numbers, so that a changing count is one problem."""
     return re.sub(r"\b(?<![-_])\d[\d.,:]*", "", problem.text)

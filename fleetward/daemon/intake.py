@@ -1,4 +1,4 @@
-"""The way from the network to the disk: the store, its writer and the listeners."""
+"""Sets up the daemon's ingest path: the store, its writer, and the HTTP and gRPC listeners."""
 
 import logging
 import socket
@@ -45,6 +45,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Intake:
+    """The parts that receive and store telemetry."""
+
     database: Database
     writer: Writer
     ingest: Ingest
@@ -86,11 +88,14 @@ def start_listeners(
     *open_routes: BaseRoute,
     host_routes: Sequence[BaseRoute] = (),
 ) -> int:
-    """Returns the gRPC port. The `open_routes` ask for no token, and the `host_routes` theirs."""
+    """Starts the servers, and returns the gRPC port.
+
+    `open_routes` need no token, and `host_routes` check their own.
+    """
     failure_log = FailureLog(log)
 
     async def health(_: Request) -> Response:
-        if sources := failing():  # their names alone, as this asks for no token
+        if sources := failing():  # names only, as this route needs no token
             text = f"failing: {', '.join(sources)}; see `fleetward doctor`\n"
             return PlainTextResponse(text, HTTPStatus.SERVICE_UNAVAILABLE)
         return PlainTextResponse("ok\n")
@@ -135,7 +140,7 @@ def _listen_remotely(
     grpc_port: int,
     host_routes: Sequence[BaseRoute],
 ) -> None:
-    """Servers of their own, for OTLP and for children alone, so no mistake can expose the API."""
+    """Starts separate servers for remote OTLP and child daemons, so the API is never exposed."""
     token, shared = home.otlp_token(), receive.is_everywhere
     tls = (receive.tls_cert, receive.tls_key) if receive.tls_cert and receive.tls_key else None
     stack.enter_context(
@@ -148,7 +153,7 @@ def _listen_remotely(
 
 
 def _open(file: Path, s3: S3) -> Database:
-    """A reading command that began before we did may still have the file for a moment."""
+    """Opens the store, waiting briefly for any read-only command that still has it open."""
     deadline = time.monotonic() + _READER_GRACE_S
     while True:
         try:

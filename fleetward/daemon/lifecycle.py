@@ -25,9 +25,10 @@ from fleetward_terminal import tmux
 def running(
     home: Home, settings: Settings, clock: Callable[[], float] = time.time
 ) -> Iterator[Daemon]:
+    """Runs the daemon for the length of the `with` block."""
     with ExitStack() as stack:
         try:
-            # Commands take the lock for an instant, to see whether we run.
+            # Wait briefly: other commands take the lock for an instant to see if a daemon runs.
             stack.enter_context(home.daemon_lock().acquire(timeout=1))
         except Timeout:
             raise FleetwardError(
@@ -35,7 +36,7 @@ def running(
             ) from None
         check_remote(home, settings)
         check_agent(settings.agent, has_tmux=settings.tmux and tmux.is_installed())
-        ways = channels(settings.notify)
+        notifiers = channels(settings.notify)
         shared = settings.receive.is_everywhere
         listener = stack.enter_context(listen(settings.port, "--port", shared=shared))
         port = listener.getsockname()[1]
@@ -52,16 +53,18 @@ def running(
         load_tuned_libraries()
         from fleetward.daemon.wiring import start_parts  # takes seconds to import
 
-        grpc_port = start_parts(stack, home, settings, listener, socket, ways, dashboard, clock)
+        grpc_port = start_parts(
+            stack, home, settings, listener, socket, notifiers, dashboard, clock
+        )
         paused, names = (
             DaemonClient(port, home.token()).about()["paused"],
-            [way.name for way in ways],
+            [notifier.name for notifier in notifiers],
         )
         url = dashboard.url if dashboard else None
         yield Daemon(home, settings, port, grpc_port, socket, url, names, paused)
 
 
 def _withdraw(home: Home, lock_id: int | None) -> None:
-    """If the home folder was deleted, the address in it now may be another daemon's."""
+    """Removes our address file, unless the folder was recreated and another daemon owns it."""
     if home.identity().lock == lock_id:
         home.withdraw()

@@ -14,6 +14,8 @@ _Site = tuple[str, int]
 
 
 class LogLimiter:
+    """Admits a few identical records, and a bounded number per call site, in each window."""
+
     def __init__(self) -> None:
         self._seen = Counter[Hashable]()
         self._passed = Counter[_Site]()
@@ -33,7 +35,7 @@ class LogLimiter:
         return False
 
     def end_window(self) -> list[str]:
-        """Returns a line for each kind of record that was left out."""
+        """Resets the limits, and returns a summary line for each kind of suppressed record."""
         left_out, self._left_out = self._left_out, {}
         self._seen.clear()
         self._passed.clear()
@@ -41,7 +43,7 @@ class LogLimiter:
 
 
 def _raised_at(record: logging.LogRecord) -> tuple[object, ...] | None:
-    """One bug is one kind of record, whatever values its message quotes."""
+    """Returns the exception's type and location, so that one bug counts as one kind of record."""
     if not record.exc_info:
         return None
     kind, _, frames = record.exc_info

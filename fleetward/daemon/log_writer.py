@@ -11,10 +11,10 @@ _FLUSH_S = 2
 
 
 class LogWriter:
-    """`describe_gap` words the line that stands in for a number of dropped lines."""
+    """A bounded queue of log lines. `describe_gap` formats the notice of dropped lines."""
 
     def __init__(self, stream: TextIO, describe_gap: Callable[[int], str]) -> None:
-        # Not through the stream: Python would wait for its buffer's lock at exit.
+        # Write to the descriptor: Python would wait for the stream's buffer lock at exit.
         self._descriptor, self._encoding = stream.fileno(), stream.encoding
         self._describe_gap = describe_gap
         self._waiting = deque[bytes]()

@@ -1,4 +1,4 @@
-"""Sets up the log that a serving command prints."""
+"""Sets up the daemon's terminal log, which is redacted, rate-limited and never blocks."""
 
 import logging
 import os
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 def log_to_terminal() -> Callable[[str], None]:
-    """Returns a `print` that never blocks, and keeps its order with the log."""
+    """Configures logging. Returns a non-blocking `print` that stays in order with the log."""
     handler = _Handler(sys.__stdout__ or open(os.devnull, "w"))  # noqa: SIM115, PTH123
     handler.addFilter(lambda r: r.levelno >= logging.WARNING or r.name.startswith("fleetward"))
     logging.basicConfig(level=logging.INFO, handlers=[handler])
@@ -33,7 +33,7 @@ def log_to_terminal() -> Callable[[str], None]:
 class _Handler(logging.Handler):
     def __init__(self, stream: TextIO) -> None:
         super().__init__()
-        self._stream = stream  # kept open
+        self._stream = stream  # keeps the descriptor open
         self.writer = LogWriter(stream, _describe_gap)
         self._limiter = LogLimiter()
         threading.Thread(target=self._end_windows, name="log limiter", daemon=True).start()
@@ -67,7 +67,7 @@ class _Handler(logging.Handler):
 def _format(record: logging.LogRecord) -> str:
     lines = [_line(redacted(record.getMessage()))]
     if record.exc_info and (error := record.exc_info[1]):
-        # An error may quote an agent's text. Indented, that cannot pass for a line of the log.
+        # An error may quote an agent's text, so indent it to keep it from faking a log line.
         details = redacted("".join(traceback.format_exception(error)))
         lines += [f"    {inert(line[:_TRACEBACK_WIDTH])}" for line in details.splitlines()]
     return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""Takes the daemon's ports before anything slow starts, so that a clash is told at once."""
+"""Binds the daemon's ports early in start-up, so that a conflict is reported at once."""
 
 import errno
 import socket
@@ -8,9 +8,10 @@ from fleetward_core.errors import FleetwardError
 
 
 def listen(port: int, flag: str, host: str = LOOPBACK, shared: bool = False) -> socket.socket:
-    """A listener on every address can sit beside one on loopback only if both are `shared`.
+    """Opens a listening socket. An error names `flag` as the way to choose another port.
 
-    The system then gives each connection to the more specific of the two.
+    A wildcard listener and a loopback one can use one port only if both are `shared`. The system
+    then gives each connection to the more specific of the two.
     """
     try:
         return socket.create_server(
@@ -32,6 +33,6 @@ def listen(port: int, flag: str, host: str = LOOPBACK, shared: bool = False) -> 
 
 
 def free_port(port: int, flag: str, host: str = LOOPBACK) -> int:
-    """For a server that opens its own socket, or shares its port."""
+    """Checks that a port is free and returns it, for a server that opens its own socket."""
     with listen(port, flag, host) as probe:
         return int(probe.getsockname()[1])

@@ -1,4 +1,4 @@
-"""Checks the settings that reach beyond loopback, before anything slow starts."""
+"""Validates the remote listener, TLS and forwarding settings early in start-up."""
 
 import ssl
 from pathlib import Path

@@ -1,10 +1,10 @@
-"""Sets the libraries up for a process that runs for weeks on small frames."""
+"""Tunes polars and Arrow for a long-running process that works on small frames."""
 
 import os
 import signal
 import threading
 
-_THRIFTY = {
+_ENVIRONMENT = {
     # Handing a tick's small pieces of work between threads takes up to a quarter of its CPU.
     "POLARS_MAX_THREADS": "1",
     # Arrow's own allocator holds on to what it has freed.
@@ -13,8 +13,8 @@ _THRIFTY = {
 
 
 def load_tuned_libraries() -> None:
-    """Has no effect once they are in use. What the user has set stays as it is."""
-    ours = {name: value for name, value in _THRIFTY.items() if name not in os.environ}
+    """Imports the libraries with our settings, unless the user set others or they are loaded."""
+    ours = {name: value for name, value in _ENVIRONMENT.items() if name not in os.environ}
     os.environ.update(ours)
     try:
         import polars as pl
@@ -25,6 +25,6 @@ def load_tuned_libraries() -> None:
     finally:
         for name in ours:  # or the agents and commands that we start would inherit them
             del os.environ[name]
-    # polars has put its own handler in front of ours, which would fail the tick that is under way.
+    # Restore our SIGINT handler. The one that polars installs would fail the running tick.
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))

@@ -1,4 +1,4 @@
-"""Turns the signals that stop a serving command into a request that its main thread waits for."""
+"""Turns SIGINT, SIGTERM and SIGHUP into a stop request that the main thread waits for."""
 
 import math
 import os
@@ -15,11 +15,12 @@ _CLEAN_UP_S = 2
 
 
 class StopRequest:
-    """Not a `threading.Event`, which can miss a signal in three ways.
+    """A flag that a signal handler sets, and the main thread polls.
 
-    Python runs a handler only when the main thread wakes. A wait with no timeout does not wake if
-    another thread takes the signal, or if a library has set `SA_RESTART`, as polars does. And
-    `Event.set` takes a lock, which the interrupted thread may hold.
+    A `threading.Event` can miss a signal. Python runs a handler only when the main thread wakes,
+    and a wait with no timeout does not wake if another thread takes the signal, or if a library has
+    set `SA_RESTART`, as polars does. Also, `Event.set` takes a lock that the interrupted thread may
+    hold.
     """
 
     def __init__(self) -> None:
@@ -35,11 +36,11 @@ class StopRequest:
         return self.is_set()
 
     def handle(self, number: int, _frame: object) -> None:
-        """A second Ctrl-C gives up on whatever the start or the stop is waiting for."""
+        """The signal handler. A second Ctrl-C aborts a start-up or shutdown that is stuck."""
         if self._asked_at is None:
             self._asked_at = time.monotonic()
         elif number == signal.SIGINT and time.monotonic() - self._asked_at > _SAME_PRESS_S:
-            # Python would wait for every thread. What was acknowledged survives this, as a kill.
+            # Python would wait for every thread. Acknowledged data survives a hard exit.
             deadline = threading.Timer(_CLEAN_UP_S, os._exit, [EXIT_STATUS])
             deadline.daemon = True
             deadline.start()
@@ -47,7 +48,7 @@ class StopRequest:
 
 
 def stop_request() -> StopRequest:
-    """Set by Ctrl-C or SIGTERM, or when the terminal closes."""
+    """Installs the handlers, and returns a request set by Ctrl-C, SIGTERM or SIGHUP."""
     stopping = StopRequest()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup

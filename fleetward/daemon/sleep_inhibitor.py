@@ -1,10 +1,10 @@
-"""Keeps the machine from idle sleep while agents work, where the system has a way to."""
+"""Keeps the machine awake while agents work, with caffeinate or systemd-inhibit."""
 
 import logging
 import shutil
 import subprocess
 
-_HOLDERS = (
+_COMMANDS = (
     ("caffeinate", "-i"),
     ("systemd-inhibit", "--what=idle:sleep", "--who=fleetward", "--why=Agents are at work"),
 )
@@ -13,19 +13,21 @@ log = logging.getLogger(__name__)
 
 
 class SleepInhibitor:
+    """Runs the system's inhibitor command while any agent is working."""
+
     def __init__(self, wanted: bool) -> None:
-        found = (holder for holder in _HOLDERS if wanted and shutil.which(holder[0]))
-        self._holder = next(found, None)
+        found = (command for command in _COMMANDS if wanted and shutil.which(command[0]))
+        self._command = next(found, None)
         self._process: subprocess.Popen[bytes] | None = None
 
     def hold(self, at_work: bool) -> None:
         if self._process and self._process.poll() is not None:
             log.info("this system does not let fleetward keep it awake")
-            self._holder, at_work = None, False
-        if at_work and self._holder and self._process is None:
-            # `cat` ends with its input, so the hold ends even if we are killed.
+            self._command, at_work = None, False
+        if at_work and self._command and self._process is None:
+            # `cat` exits when its stdin closes, so the inhibitor ends even if we are killed.
             self._process = subprocess.Popen(
-                [*self._holder, "cat"],
+                [*self._command, "cat"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,

@@ -1,7 +1,7 @@
 """A simulated coding agent: python -m fleetward.demo.agent [--fault F] [TASK].
 
-It draws a screen and exports GenAI spans as a real one does, and neither says that anything is
-wrong. Once it has gone wrong, only Escape and a typed message bring it back.
+It draws a screen and exports GenAI spans like a real agent, and neither reveals the fault. Once the
+fault has begun, only Escape and a typed message end it.
 """
 
 import argparse
@@ -74,6 +74,8 @@ def faulty_work(fault: str | None, pace_s: float) -> Iterator[ScriptedCall]:
 
 
 class SimulatedAgent:
+    """Plays scripted calls, and responds to keys as a coding CLI does."""
+
     def __init__(
         self, tracer: Tracer, console: Console, dice: random.Random, conversation: str | None
     ) -> None:
@@ -100,7 +102,7 @@ class SimulatedAgent:
         self._console.busy_since = self._console.question = None
 
     def wait(self, seconds: float) -> None:
-        """In a turn. Escape ends the turn, and Enter puts what was typed by for later."""
+        """Waits within a turn. Escape ends the turn, and Enter queues the typed message."""
         deadline = time.monotonic() + seconds
         while (left_s := deadline - time.monotonic()) > 0:
             for key in self._console.keys(min(left_s, 0.5)):

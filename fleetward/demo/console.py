@@ -32,6 +32,8 @@ def raw_terminal() -> Iterator[None]:
 
 
 class Console:
+    """Draws the screen, and reads keys."""
+
     def __init__(self) -> None:
         self.lines: deque[str] = deque(maxlen=200)
         self.draft = ""

@@ -1,4 +1,4 @@
-"""Runs the real daemon on a scratch home, over simulated agents in a private tmux server."""
+"""Runs the demo: the real daemon, in a temporary home folder, supervising simulated agents."""
 
 import shlex
 import sys
@@ -21,15 +21,15 @@ from fleetward_core.vocabulary import Mode, Outcome
 from fleetward_terminal import tmux
 from fleetward_terminal.launch import launch
 
-# The daemon sees none of this: only the agents' screens and spans.
-_CAST = {
+# Each agent's arguments. The daemon sees only their screens and spans.
+_AGENTS = {
     "api": ["Add paging to the API"],
     "billing": ["Move billing to the new tax rules", "--fault", "hang", "--after", "4"],
     "deploy": ["Prepare the release", "--fault", "dialog", "--after", "10"],
     "docs": ["Bring the guides up to date", "--pace", "5"],
     "search": ["Make the search retry", "--fault", "loop", "--after", "3"],
 }
-_MENDABLE = {"billing", "search"}
+_RECOVERABLE = {"billing", "search"}
 _STUCK_S = 20
 _TICK_S = 2
 _GIVE_UP_S = 120
@@ -57,25 +57,25 @@ def run_demo(dashboard_port: int | None, once: bool) -> None:
         try:
             with running(home, settings) as daemon:
                 if not stopping.is_set():
-                    _perform(daemon, server, stopping, say, once)
+                    _run_agents(daemon, server, stopping, say, once)
         except tmux.TmuxError:
-            if not stopping.is_set():  # Ctrl-C ends the tmux command that is under way, too
+            if not stopping.is_set():  # Ctrl-C also kills the running tmux command
                 raise
         finally:
             with suppress(tmux.TmuxError):
                 server.run(["kill-server"])
 
 
-def _perform(
+def _run_agents(
     daemon: Daemon, server: tmux.Tmux, stopping: StopRequest, say: Callable[[str], None], once: bool
 ) -> None:
-    for name, arguments in _CAST.items():
+    for name, arguments in _AGENTS.items():
         command = [sys.executable, "-P", "-m", "fleetward.demo.agent", *arguments]
         launch(server, daemon.home, daemon.port, command, name)
     usual = Settings()
     say(
         f"{daemon.greeting()}\n\n"
-        f"{len(_CAST)} simulated agents are at work. One will hang, one will loop and one will "
+        f"{len(_AGENTS)} simulated agents are at work. One will hang, one will loop and one will "
         "stop at a dialog,\nwhich only a person may answer. Two thresholds are shortened for the "
         f"demo:\n  stuck_in_pane_s = {_STUCK_S} (default {usual.detect.stuck_in_pane_s:g}), "
         f"tick_s = {_TICK_S} (default {usual.tick_s:g})\n"
@@ -87,7 +87,7 @@ def _perform(
         incidents = client.incidents()
         if {
             row["instance"] for row in incidents if row["outcome"] == Outcome.RESOLVED
-        } >= _MENDABLE:
+        } >= _RECOVERABLE:
             break
         if stopping.wait(1):
             return

@@ -1,1 +1,1 @@
-"""The tools that `fleetward mcp` offers to agents."""
+"""The MCP server behind `fleetward mcp`, and the tools that it offers to agents."""

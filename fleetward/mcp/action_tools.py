@@ -1,4 +1,4 @@
-"""What a supervisor can ask for. The daemon's guards, modes and budgets decide."""
+"""MCP tools with which a supervisor agent requests actions. Guards, modes and budgets apply."""
 
 import time
 from typing import Annotated
@@ -13,7 +13,7 @@ from fleetward_core.vocabulary import LONGEST_MESSAGE, Action, DecisionStatus
 
 _Text = Annotated[str, Field(min_length=1, max_length=LONGEST_MESSAGE)]
 
-_PATIENCE_S = 45  # clients give a tool a minute
+_PATIENCE_S = 45  # clients time a tool out after a minute
 _POLL_S = 0.25
 _UNDER_WAY = "It is under way. Do not ask again; `get_incident` will show how it went."
 _MEANINGS = {

@@ -1,4 +1,4 @@
-"""Which instance an MCP server speaks for."""
+"""Identifies the agent that started this MCP server, and calls the daemon on its behalf."""
 
 import os
 from collections.abc import Callable
@@ -15,20 +15,24 @@ from fleetward_sdk.connection import Connection
 from fleetward_sdk.identity import Identity, identify, inherited
 
 _IDENTITY = "OTEL_RESOURCE_ATTRIBUTES"
-_OF_AN_AGENT = (_IDENTITY, HOME_VARIABLE, "XDG_DATA_HOME", "FLEETWARD_PORT")
+_AGENT_VARIABLES = (_IDENTITY, HOME_VARIABLE, "XDG_DATA_HOME", "FLEETWARD_PORT")
 _ANCESTORS = 6
 
 
 @dataclass(frozen=True)
 class Tool:
+    """A function offered as an MCP tool, with its hints for the client."""
+
     function: Callable[..., Any]
     reads_only: bool = False
     destroys: bool = False
 
 
 class Caller:
+    """The agent that this MCP server acts for."""
+
     def __init__(self, name: str | None = None) -> None:
-        _regain_environment()
+        _restore_environment()
         self.home = Home.locate()
         self._identity = own = inherited()
         if own and name not in (None, own.name):
@@ -37,7 +41,7 @@ class Caller:
             self._identity = identify(name, None)
 
     def identity(self) -> Identity:
-        """One that `run` did not start is known by its process, once the daemon has found it."""
+        """Returns the agent's identity. If `run` did not start it, the daemon finds it by pid."""
         if self._identity is None:
             name = self.ask_as_supervisor("whose", [process.pid for process in _ancestors()])
             if name is None:
@@ -49,15 +53,15 @@ class Caller:
         return self._identity
 
     def ask(self, path: str, request: object) -> Any:
-        """A route under /own/, with the instance's own token."""
+        """Calls a route under /own/, with the instance's own token."""
         return Connection(self.home, self.identity()).call(path, request)
 
     def ask_as_supervisor(self, path: str, request: object) -> Any:
         return Connection(self.home).call(path, request)
 
 
-def _regain_environment() -> None:
-    """Clients start an MCP server with few of their variables, so they are read from the client."""
+def _restore_environment() -> None:
+    """Copies our variables from the client's process, as clients pass few to an MCP server."""
     if inherited():
         return
     for process in _ancestors():
@@ -65,13 +69,13 @@ def _regain_environment() -> None:
             theirs = process.environ()
             if f"{BINDING_ATTRIBUTE}=" in theirs.get(_IDENTITY, ""):
                 os.environ[_IDENTITY] = theirs[_IDENTITY]
-                for name in theirs.keys() & set(_OF_AN_AGENT):
+                for name in theirs.keys() & set(_AGENT_VARIABLES):
                     os.environ.setdefault(name, theirs[name])
                 return
 
 
 def _ancestors() -> list[psutil.Process]:
-    """Short of tmux, whose server has the variables of whichever agent started it."""
+    """Returns the parent processes below tmux, whose server has another agent's variables."""
     found = []
     with suppress(psutil.Error, OSError):
         for process in psutil.Process().parents()[:_ANCESTORS]:

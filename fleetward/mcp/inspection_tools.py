@@ -1,4 +1,4 @@
-"""What a supervisor can see."""
+"""Read-only MCP tools with which a supervisor agent inspects instances and incidents."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""What a worker can say of itself. All of it goes into its work log."""
+"""MCP tools with which an agent reports its status, checkpoints and waits to its work log."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,17 +16,17 @@ Limit = Annotated[int, Field(ge=1, le=200, description="The most entries to retu
 
 _Text = Annotated[str, Field(min_length=1, max_length=2000, description="One or two sentences.")]
 
-_PATIENCE_S = 20  # for a daemon that is slow; one that is away costs no wait
+_TIMEOUT_S = 20  # for a slow daemon; there is no wait if it is down
 
 
 def tools(caller: Caller) -> list[Tool]:
-    def say(what: Callable[[Proxy], None]) -> str:
+    def report(what: Callable[[Proxy], None]) -> str:
         identity = caller.identity()
-        # Telemetry with a wrong token is not refused, but would make the instance untrusted.
+        # Check the token first: telemetry with a wrong one would make the instance untrusted.
         with suppress(AwayError):
             caller.ask("own/work-log", {"instance": identity.name, "limit": 0})
         what(proxy := Proxy(identity.name, identity.token))
-        if proxy.flush(_PATIENCE_S):
+        if proxy.flush(_TIMEOUT_S):
             return f"Recorded for {identity.name}."
         return "fleetward is not answering, so this is held until it does. Carry on."
 
@@ -34,14 +34,14 @@ def tools(caller: Caller) -> list[Tool]:
         text: _Text, percent: Annotated[float | None, Field(ge=0, le=100)] = None
     ) -> str:
         """Say what you are doing now and, if you can tell, how much of your task is done."""
-        return say(lambda proxy: proxy.status(text, percent))
+        return report(lambda proxy: proxy.status(text, percent))
 
     def log_checkpoint(status: CheckpointStatus, text: _Text) -> str:
         """Log a milestone: `started` or `completed` for your task, `progress` for a step.
 
         `blocked` calls a person, so say what you need. `failed` means that you have given up.
         """
-        return say(lambda proxy: proxy.checkpoint(status, text))
+        return report(lambda proxy: proxy.checkpoint(status, text))
 
     def wait_for_peer(
         peer: Annotated[str | None, Field(min_length=1, max_length=200, description="Its name.")],
@@ -52,7 +52,7 @@ def tools(caller: Caller) -> list[Tool]:
         """
         if peer == caller.identity().name:
             raise FleetwardError(f"{peer} is your own name")
-        return say(lambda proxy: proxy.wait_for(peer))
+        return report(lambda proxy: proxy.wait_for(peer))
 
     def my_work_log(limit: Limit = 30) -> Row:
         """Your latest statuses, checkpoints and waits, oldest first. Read it after a restart."""

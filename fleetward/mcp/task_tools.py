@@ -1,4 +1,4 @@
-"""The task board, for a worker."""
+"""MCP tools with which an agent lists, claims, updates and finishes tasks on the board."""
 
 from typing import Annotated, Literal
 
@@ -34,7 +34,7 @@ def tools(caller: Caller) -> list[Tool]:
         status: Literal["in_progress", "blocked", "review", "failed", "ready"] | None = None,
         blocker: Annotated[str | None, Field(description="Why you cannot go on.")] = None,
     ) -> Row:
-        """Say how a task of yours stands. A blocker blocks it, and `ready` gives it back."""
+        """Update a task of yours. Giving a `blocker` blocks it; the status `ready` releases it."""
         return ask("update", task=task, progress=progress, status=status, blocker=blocker)
 
     def finish_task(

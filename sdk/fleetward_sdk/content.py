@@ -1,4 +1,4 @@
-"""Turns whatever an agent hands over into text that is short and can be sent."""
+"""Converts any Python value to a span attribute: a number, or text of bounded length."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -9,7 +9,7 @@ import orjson
 
 Values = Mapping[str, object]
 
-_ENDS = 4000  # characters kept from each end
+_KEPT_CHARS = 4000  # characters kept from each end
 _OPTIONS = orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS
 
 
@@ -28,13 +28,15 @@ def _attribute(value: object) -> str | float:
 
 
 def as_text(value: object) -> str:
-    """Never raises. Equal values give equal text, which is how repetition is seen."""
+    """Converts a value to text, and never raises. Equal values give equal text, to show loops."""
     try:
-        text = value if isinstance(value, str) else _written(value)
+        text = value if isinstance(value, str) else _serialised(value)
     except Exception:  # such as a __repr__ that fails
         return f"<{type(value).__name__}>"
-    if len(text) > 2 * _ENDS:
-        text = f"{text[:_ENDS]} [{len(text) - 2 * _ENDS} characters] {text[-_ENDS:]}"
+    if len(text) > 2 * _KEPT_CHARS:
+        text = (
+            f"{text[:_KEPT_CHARS]} [{len(text) - 2 * _KEPT_CHARS} characters] {text[-_KEPT_CHARS:]}"
+        )
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
@@ -46,7 +48,7 @@ def error_text(error: BaseException) -> str:
     return as_text(type(error).__name__ + (f": {words}" if words else ""))
 
 
-def _written(value: object) -> str:
+def _serialised(value: object) -> str:
     try:
         return orjson.dumps(value, default=repr, option=_OPTIONS).decode()
     except orjson.JSONEncodeError:

@@ -1,4 +1,4 @@
-"""Whose `with` block or turn this thread or task is in."""
+"""Tracks which instance and turn the current thread or asyncio task is in."""
 
 from contextvars import ContextVar
 
@@ -6,13 +6,13 @@ from opentelemetry.trace import Span
 
 from fleetward_sdk.lifecycle import Lifecycle
 
-# It is not OpenTelemetry's current span, or the user's spans would have a parent that their
-# backend lacks.
+# Separate from OpenTelemetry's current span. Otherwise the user's spans would get a parent that
+# their own backend never receives.
 current: "ContextVar[ContextBlock | None]" = ContextVar("fleetward", default=None)
 
 
 class ContextBlock:
-    """It is entered as it is made."""
+    """Makes an instance, and optionally a turn, current from construction until `leave`."""
 
     def __init__(self, life: Lifecycle, turn: Span | None = None) -> None:
         self.life, self.turn = life, turn
@@ -20,7 +20,7 @@ class ContextBlock:
         current.set(self)
 
     def leave(self) -> None:
-        """Generators leave theirs in any order, and in any context."""
+        """Restores the enclosing block. Generators may leave out of order, or in another context."""
         self._is_left = True
         if current.get() is self:
             outer = self._outer

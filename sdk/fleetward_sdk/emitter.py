@@ -1,4 +1,4 @@
-"""Makes an instance's spans and hands them to the outbox."""
+"""Creates an instance's spans with a private tracer, and queues them for export."""
 
 import logging
 import secrets
@@ -24,9 +24,11 @@ NO_PARENT = Context()
 log = logging.getLogger("fleetward")
 
 
-class _Ids(IdGenerator):
-    """OpenTelemetry's own draw on `random`. In a program that seeds it, that would change the
-    program's numbers, and each run would send the ids of the last, which pass for repeats.
+class _SecureIdGenerator(IdGenerator):
+    """Generates ids without `random`, which OpenTelemetry's default generator uses.
+
+    In a program that seeds `random`, the default would change the program's numbers and repeat the
+    last run's ids, so the daemon would drop the spans as duplicates.
     """
 
     def generate_span_id(self) -> int:
@@ -37,10 +39,14 @@ class _Ids(IdGenerator):
 
 
 def private_tracer(resource: Resource, scope: str) -> Tracer:
-    """So that the user's provider sees none of our spans, and samples none out."""
-    limits = SpanLimits(*8 * [SpanLimits.UNSET])  # every one, or the environment would set it
+    """Returns a tracer with its own provider, so the user's neither sees nor samples our spans."""
+    limits = SpanLimits(*8 * [SpanLimits.UNSET])  # all explicit, so that the environment sets none
     provider = TracerProvider(
-        ALWAYS_ON, resource, shutdown_on_exit=False, id_generator=_Ids(), span_limits=limits
+        ALWAYS_ON,
+        resource,
+        shutdown_on_exit=False,
+        id_generator=_SecureIdGenerator(),
+        span_limits=limits,
     )
     made = provider.get_tracer(scope)
     if isinstance(made, NoOpTracer):
@@ -60,6 +66,8 @@ def tracer() -> Tracer:
 
 @dataclass(frozen=True)
 class SpanEmitter:
+    """Queues spans for export under one instance's identity."""
+
     home: Home
     identity: Identity
 
@@ -69,7 +77,7 @@ class SpanEmitter:
         self.send(span)
 
     def send(self, span: object, notes: Notes = (), marker: Values | None = None) -> None:
-        if isinstance(span, ReadableSpan):  # it is not under OTEL_SDK_DISABLED
+        if isinstance(span, ReadableSpan):  # false under OTEL_SDK_DISABLED
             outbox_of(self.home).put(PendingSpan(span, self.identity, notes, marker))
 
 

@@ -37,10 +37,10 @@ log = logging.getLogger("fleetward")
 
 
 class Handlers:
-    """Takes commands for the instances with these names or glob patterns, from `start` to `close`.
+    """Carries out commands for the instances with these names or globs, from `start` to `close`.
 
-    A handler returns a few words on what it did, or raises if it could not. Each runs in a thread
-    of its own, and an `async` one on the event loop that `start` was called in.
+    A handler returns a few words on what it did, or raises if it failed. Each runs in its own
+    thread; an `async` handler runs on the event loop in which `start` was called.
     """
 
     def __init__(
@@ -68,7 +68,7 @@ class Handlers:
         self._listener = secrets.token_hex(16)
         self._loop: asyncio.AbstractEventLoop | None = None
         self._running: set[str] = set()
-        self._outcomes: dict[str, tuple[bool, str | None]] = {}  # by command, the oldest first
+        self._outcomes: dict[str, tuple[bool, str | None]] = {}  # by command id, oldest first
         self._lock = threading.Lock()
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._listen, name="fleetward-handlers", daemon=True)
@@ -80,7 +80,7 @@ class Handlers:
         self.close()
 
     def start(self) -> Self:
-        """Returns at once. If the daemon is away, they are registered when it is back."""
+        """Starts listening, without blocking. If the daemon is down, registers when it is back."""
         if self._closed.is_set():
             raise FleetwardError("these Handlers are closed; make new ones")
         if self._thread.ident is None:
@@ -90,9 +90,9 @@ class Handlers:
         return self
 
     def close(self) -> None:
-        """Returns at once. A handler that is running goes on, and its result is reported."""
+        """Stops listening, without blocking. A running handler finishes, and reports its result."""
         self._closed.set()
-        with suppress(RuntimeError):  # no thread starts while the interpreter ends
+        with suppress(RuntimeError):  # threads cannot start during interpreter shutdown
             threading.Thread(target=self._tell, args=("withdraw", {}), daemon=True).start()
 
     def _listen(self) -> None:
@@ -113,7 +113,7 @@ class Handlers:
                 if not isinstance(error, AwayError) and str(error) != told:
                     log.warning("fleetward: handlers are not registered: %s", told := str(error))
                 self._closed.wait(_RETRY_S)
-        self._tell("withdraw", {})  # the last poll may have crossed with the first withdrawal
+        self._tell("withdraw", {})  # the last poll may have registered us again after `close`
 
     def _take(self, command: Command) -> None:
         with self._lock:
@@ -123,13 +123,13 @@ class Handlers:
         thread.start()
 
     def _handle(self, command: Command) -> None:
-        """A command that comes again is answered again, and is not carried out again."""
+        """Runs a command and reports the result. A repeated command only gets its stored result."""
         ok, result = self._outcomes.get(command.id) or self._run(command)
         with self._lock:
             self._outcomes[command.id] = ok, result
             if len(self._outcomes) > _REMEMBERED:
                 del self._outcomes[next(iter(self._outcomes))]
-        outbox_of(self._connection.home).flush(_FLUSH_S)  # so that its effects are known first
+        outbox_of(self._connection.home).flush(_FLUSH_S)  # report its effects before its result
         self._tell("answer", {"id": command.id, "ok": ok, "result": result})
         with self._lock:
             self._running.discard(command.id)
@@ -139,7 +139,7 @@ class Handlers:
             result = self._handlers[command.kind](command)
             if inspect.isawaitable(result):
                 result = self._await(result)
-        except BaseException as error:  # nothing else in this thread would see it
+        except BaseException as error:  # nothing else in this thread would catch it
             log.warning("fleetward: the %s handler failed", command.kind, exc_info=True)
             return False, error_text(error)[:LONGEST_RESULT]
         return True, as_text(result)[:LONGEST_RESULT] if isinstance(result, str) else None
@@ -153,14 +153,14 @@ class Handlers:
         return asyncio.run_coroutine_threadsafe(awaited(), self._loop).result()
 
     def _tell(self, what: str, values: dict[str, object]) -> None:
-        """If an answer is lost, the daemon sends the command again."""
+        """Posts to the daemon, ignoring errors: if a result is lost, it sends the command again."""
         with suppress(FleetwardError, ValueError):
             self._connection.call(f"own/commands/{what}", {"listener": self._listener, **values})
 
 
 @atexit.register
 def _let_answers_go() -> None:
-    """A handler is often what lets its program finish, and its answer is then still on its way."""
+    """Waits at exit for handlers to report, since a handler often causes its program to end."""
     deadline = time.monotonic() + _AT_EXIT_S
     for thread in _at_work.copy():
         if thread.is_alive():
@@ -168,6 +168,6 @@ def _let_answers_go() -> None:
 
 
 def _command(row: dict[str, Any]) -> Command:
-    """A newer daemon may send more than we know of."""
+    """Builds a command, ignoring any fields that a newer daemon has added."""
     known = {field.name: row.get(field.name) for field in fields(Command)}
     return Command(**known | {"kind": CommandKind(row["kind"])})  # type: ignore[arg-type]

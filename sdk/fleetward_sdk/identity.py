@@ -1,4 +1,4 @@
-"""Who an instance is, and its proof of that."""
+"""An instance's name, and the token that proves that telemetry comes from it."""
 
 import os
 import socket
@@ -10,13 +10,15 @@ from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.vocabulary import BINDING_ATTRIBUTE, CLIENT_ATTRIBUTE, INSTANCE_ATTRIBUTE
 
-_LONGEST_NAME = 200
+_MAX_NAME_LENGTH = 200
 
 
 @dataclass(frozen=True, eq=False)
 class Identity:
+    """An instance's name, token and further resource attributes."""
+
     name: str
-    token: str | None = field(default=None, repr=False)  # None: it is derived from the home's
+    token: str | None = field(default=None, repr=False)  # None: derived from the home's token
     traits: dict[str, str] = field(default_factory=dict)  # further resource attributes
 
     def __post_init__(self) -> None:
@@ -35,12 +37,12 @@ class Identity:
 
 
 def is_out_of_reach(home: Home) -> bool:
-    """As it is for a worker in a sandbox, which has its own token and the port at most."""
+    """Whether the home folder is inaccessible, as it is for a worker in a sandbox."""
     return not os.access(home.path, os.R_OK | os.W_OK)
 
 
 def inherited() -> Identity | None:
-    """The one that `fleetward run` gave to this process, or to an agent that started it."""
+    """Returns the identity that `fleetward run` put in this process's environment, if any."""
     pairs = (p.partition("=") for p in os.environ.get("OTEL_RESOURCE_ATTRIBUTES", "").split(","))
     given = {key.strip(): unquote(value.strip()) for key, _, value in pairs}
     if not (given.get(INSTANCE_ATTRIBUTE) and given.get(BINDING_ATTRIBUTE)):
@@ -61,10 +63,10 @@ def instance_token(name: str) -> str:
 
 
 def check_name(name: str) -> str:
-    fits = isinstance(name, str) and 0 < len(name) <= _LONGEST_NAME
+    fits = isinstance(name, str) and 0 < len(name) <= _MAX_NAME_LENGTH
     if not (fits and name.isprintable() and name == name.strip()):
         raise FleetwardError(
-            f"{name!r} cannot be an instance's name: give 1 to {_LONGEST_NAME} printable "
+            f"{name!r} cannot be an instance's name: give 1 to {_MAX_NAME_LENGTH} printable "
             "characters, with no space at either end"
         )
     return name

@@ -1,4 +1,4 @@
-"""One agent, as it tells of its own life and work."""
+"""`Instance`: the SDK class with which an agent reports its turns, calls and heartbeats."""
 
 import os
 import secrets
@@ -24,7 +24,8 @@ from fleetward_sdk.reporter import CheckpointStatus, Reporter
 class Instance(Reporter):
     """An agent under supervision, from now until `close` or the end of its `with` block.
 
-    Any thread or task may call it. Only `flush` waits for the daemon, and nothing fails without it.
+    It is safe to call from any thread or task. Only `flush` waits for the daemon, and no method
+    fails if the daemon is down.
     """
 
     def __init__(
@@ -61,12 +62,12 @@ class Instance(Reporter):
         self.close(error if isinstance(error, Exception) else None)
 
     def close(self, error: BaseException | None = None) -> None:
-        """It has finished or, with an error, crashed."""
+        """Reports that the agent has finished or, given an error, crashed."""
         self._life.close(error)
 
     @contextmanager
     def turn(self, prompt: str | None = None) -> Iterator[None]:
-        """One piece of work. Silence inside a turn is a hang; between turns it is rest."""
+        """Marks one piece of work. Silence counts as a hang inside a turn, but not between turns."""
         with self._span(TURN, self.name, {signals.TEXT: prompt}, dict) as span:
             block = ContextBlock(self._life, span)
             try:
@@ -102,7 +103,7 @@ class Instance(Reporter):
 
     @contextmanager
     def waiting_for(self, peer: str) -> Iterator[None]:
-        """It cannot go on until the instance `peer` answers."""
+        """Marks a block in which the agent is waiting for the instance `peer`."""
         self._life.set_waiting(peer, True)
         try:
             yield
@@ -110,7 +111,7 @@ class Instance(Reporter):
             self._life.set_waiting(peer, False)
 
     def checkpoint(self, status: CheckpointStatus, text: str | None = None) -> None:
-        """`progress` and `completed` count as new work, and `blocked` calls a person.
+        """Reports a milestone. `progress` and `completed` count as work; `blocked` calls a person.
 
         Outside any turn, `started` begins a piece of work, and `completed` or `failed` ends it.
         """
@@ -119,11 +120,11 @@ class Instance(Reporter):
             self._life.set_task(status == "started")
 
     def queued(self, depth: int) -> None:
-        """How many items of work wait for it. Call it whenever that changes."""
+        """Reports how many work items are waiting for the agent. Call it whenever that changes."""
         self._life.set_depth(depth)
 
     def idle(self, reason: str) -> None:
-        """Why it has nothing to do. Its heartbeats repeat this until it next works."""
+        """Reports why the agent has nothing to do. Heartbeats repeat it until work resumes."""
         self._life.set_idle(reason)
 
     @contextmanager
@@ -140,7 +141,7 @@ class Instance(Reporter):
         try:
             yield span
         except BaseException as error:
-            if not isinstance(error, GeneratorExit):  # a stream's reader has merely had enough
+            if not isinstance(error, GeneratorExit):  # a stream's reader stopping early is no error
                 failure, error_type = error_text(error), _error_type(error)
             raise
         finally:
@@ -151,7 +152,7 @@ class Instance(Reporter):
 
 
 def _default_name() -> str:
-    """The name that `fleetward run` gave, unless that belongs to a CLI agent that started us."""
+    """Returns the name from `fleetward run`, unless it is a parent CLI's; else a random name."""
     own = inherited()
     if own and CLIENT_ATTRIBUTE not in own.traits:
         return own.name
@@ -159,6 +160,6 @@ def _default_name() -> str:
 
 
 def _error_type(error: BaseException) -> str:
-    """The providers' libraries give an HTTP status this name, and a 429 is not a hang."""
+    """Prefers the HTTP status that model providers' errors carry, so that a 429 is recognised."""
     status = getattr(error, "status_code", None)
     return str(status) if isinstance(status, int) else type(error).__name__

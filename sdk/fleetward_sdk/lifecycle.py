@@ -1,4 +1,4 @@
-"""Keeps track of whether an instance is at work, and tells the daemon so at each heartbeat."""
+"""Tracks whether an SDK instance is working, idle or closed, and sends its heartbeats."""
 
 import os
 import sys
@@ -22,7 +22,7 @@ _latest: "WeakValueDictionary[tuple[Home, str], Lifecycle]" = WeakValueDictionar
 
 
 class Lifecycle:
-    """Each change is sent under the lock, so the last that the daemon hears is the true one."""
+    """One instance's activity. Changes are sent under a lock, so the daemon gets them in order."""
 
     def __init__(
         self, emitter: SpanEmitter, parent: str | None, task: str | None, heartbeat_s: float
@@ -30,18 +30,18 @@ class Lifecycle:
         self.emitter = emitter
         self._parent, self._task, self._heartbeat_s = parent, task, heartbeat_s
         self._rlock, self._pid = threading.RLock(), os.getpid()
-        self._born_in = self._pid
+        self._creator_pid = self._pid
         self._successor: Lifecycle | None = None
-        self._open = dict.fromkeys((TURN, TOOL, MODEL), 0)  # spans, by operation
+        self._open = dict.fromkeys((TURN, TOOL, MODEL), 0)  # open spans, by operation
         self._has_task = self._closed = False
-        self._peers: list[str] = []  # those that it waits for
+        self._peers: list[str] = []  # the instances it waits for
         self._depth = 0
         self._idle_reason: str | None = None
         self._due_at = time.monotonic() + heartbeat_s
         if earlier := _latest.get(key := (emitter.home, emitter.identity.name)):
-            earlier._give_way(self)
+            earlier._hand_over(self)
         _latest[key] = self
-        self._beat(Activity.STARTING.value)
+        self._heartbeat(Activity.STARTING.value)
         outbox_of(emitter.home).living.add(self)
         outbox_of(emitter.home).wake()
 
@@ -62,36 +62,38 @@ class Lifecycle:
             self.emitter.send(span, ((signals.ACTIVITY, self._activity), *notes))
 
     def set_task(self, has_task: bool) -> None:
-        """A task that is begun inside a turn ends with that turn."""
+        """Starts or ends work outside turns. A task started inside a turn ends with that turn."""
         with self._lock:
             before = self._activity
             self._has_task = has_task and (self._has_task or not self._open[TURN])
             if self._activity != before:
                 self._idle_reason = None
-                self._beat(self._activity)
+                self._heartbeat(self._activity)
 
     def set_waiting(self, peer: str, is_waiting: bool) -> None:
-        """The daemon knows one wait at a time, so it is told the latest that still stands."""
+        """Starts or ends a wait. The daemon tracks only one, so it is sent the latest open wait."""
         with self._lock:
             (self._peers.append if is_waiting else self._peers.remove)(peer)
-            self._say(Signal.WAIT, {signals.PEER: self._peers[-1] if self._peers else None})
+            self._emit(Signal.WAIT, {signals.PEER: self._peers[-1] if self._peers else None})
 
     def set_depth(self, depth: int) -> None:
         with self._lock:
             self._depth = depth
-            self._say(Signal.QUEUE, {signals.DEPTH: depth, signals.LEAD: self._parent})
+            self._emit(Signal.QUEUE, {signals.DEPTH: depth, signals.LEAD: self._parent})
 
     def set_idle(self, reason: str) -> None:
         with self._lock:
             self._idle_reason, self._has_task = reason, False
-            self._say(Signal.IDLE, {signals.TEXT: reason, signals.ACTIVITY: self._rest})
+            self._emit(
+                Signal.IDLE, {signals.TEXT: reason, signals.ACTIVITY: self._resting_activity}
+            )
 
     def close(self, error: BaseException | None) -> None:
         with self._lock:
-            if not self._closed and os.getpid() == self._born_in:  # a fork's end is not ours
+            if not self._closed and os.getpid() == self._creator_pid:  # not in a forked child
                 self._closed = True
                 outbox_of(self.emitter.home).living.discard(self)
-                self._beat(self._activity, None if error is None else error_text(error))
+                self._heartbeat(self._activity, None if error is None else error_text(error))
 
     def end_with_process(self) -> None:
         uncaught = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
@@ -101,8 +103,8 @@ class Lifecycle:
         with self._lock:
             if now >= self._due_at and not self._closed:
                 self._due_at = now + self._heartbeat_s
-                self._beat(self._rest)
-                if self._depth:  # the daemon forgets what it is not told again
+                self._heartbeat(self._resting_activity)
+                if self._depth:  # the daemon expires a depth that is not repeated
                     self.set_depth(self._depth)
             return self._due_at
 
@@ -117,8 +119,8 @@ class Lifecycle:
         return (Activity.WORKING if at_work else Activity.AT_PROMPT).value
 
     @property
-    def _rest(self) -> str | None:
-        """None while it works, when its open spans say more than this could."""
+    def _resting_activity(self) -> str | None:
+        """The activity for a heartbeat: None while working, as the open spans are more precise."""
         return None if self._activity == Activity.WORKING else self._activity
 
     @property
@@ -127,21 +129,21 @@ class Lifecycle:
             self._rlock, self._pid = threading.RLock(), os.getpid()
         return self._rlock
 
-    def _give_way(self, successor: "Lifecycle") -> None:
-        """A restart can leave a thread behind, whose end must not pass for that of the new life."""
+    def _hand_over(self, successor: "Lifecycle") -> None:
+        """Hands over to a new instance of the same name, so that our exit is not taken for its."""
         with self._lock:
             self._successor = successor
             outbox_of(self.emitter.home).living.discard(self)
 
-    def _say(self, signal: Signal, values: Values, error: str | None = None) -> None:
+    def _emit(self, signal: Signal, values: Values, error: str | None = None) -> None:
         if self._successor is None:
             self.emitter.say(signal, values, error)
 
-    def _beat(self, activity: str | None, error: str | None = None) -> None:
+    def _heartbeat(self, activity: str | None, error: str | None = None) -> None:
         values = {
             signals.ACTIVITY: activity,
             signals.INTERVAL: self._heartbeat_s,
             signals.LEAD: self._parent,
             signals.TEXT: self._idle_reason,
         }
-        self._say(Signal.HEARTBEAT, values, error)
+        self._emit(Signal.HEARTBEAT, values, error)

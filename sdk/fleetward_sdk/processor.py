@@ -1,4 +1,4 @@
-"""For apps that OpenTelemetry traces already."""
+"""An OpenTelemetry span processor that sends an already traced app's spans to the daemon."""
 
 import sys
 from asyncio import CancelledError
@@ -16,7 +16,7 @@ from fleetward_sdk.instance import Instance
 from fleetward_sdk.lifecycle import MODEL, OPERATION, TOOL, TURN, Lifecycle
 from fleetward_sdk.pending_spans import PendingSpan
 
-_MOST_OPEN = 100_000  # against spans that are never ended
+_MAX_OPEN_SPANS = 100_000  # bounds memory if spans are never ended
 
 # How the GenAI conventions, OpenInference and OpenLLMetry say what a span is.
 _OPERATIONS = {
@@ -31,8 +31,8 @@ _OPERATIONS = {
     "openinference.span.kind": {"AGENT": TURN, "CHAIN": TURN, "TOOL": TOOL, "LLM": MODEL},
     "traceloop.span.kind": {"agent": TURN, "workflow": TURN, "tool": TOOL},
 }
-# What a marker carries, and where each convention keeps it.
-_MARKED = {
+# The attributes of a start marker, each with its names in the other conventions.
+_MARKER_ATTRIBUTES = {
     "gen_ai.agent.name": ("agent.name",),
     "gen_ai.conversation.id": ("session.id", "traceloop.association.properties.thread_id"),
     "gen_ai.request.model": ("llm.model_name",),
@@ -46,7 +46,7 @@ class _OpenSpan(NamedTuple):
     life: Lifecycle | None
     operation: str | None
     in_turn: bool
-    handling: BaseException | None  # what was being handled as it began
+    handling: BaseException | None  # the exception being handled when it started
 
 
 class SpanProcessor(trace.SpanProcessor):
@@ -62,14 +62,14 @@ class SpanProcessor(trace.SpanProcessor):
         self._open: dict[int, _OpenSpan] = {}  # by span id
 
     def on_start(self, span: trace.Span, parent_context: Context | None = None) -> None:
-        above = self._open.get(span.parent.span_id) if span.parent else None
+        parent = self._open.get(span.parent.span_id) if span.parent else None
         here = current.get()
-        life = here.life if here else above.life if above else self._default
-        in_turn = bool(above and above.in_turn and above.life is life)
+        life = here.life if here else parent.life if parent else self._default
+        in_turn = bool(parent and parent.in_turn and parent.life is life)
         operation = _operation(span, is_owned=life is not None)
         if operation == TURN and in_turn:
             operation = None
-        if len(self._open) >= _MOST_OPEN:
+        if len(self._open) >= _MAX_OPEN_SPANS:
             return
         self._open[span.context.span_id] = _OpenSpan(
             life, operation, in_turn or operation == TURN, sys.exception()
@@ -81,7 +81,7 @@ class SpanProcessor(trace.SpanProcessor):
 
     def on_end(self, span: trace.ReadableSpan) -> None:
         began = self._open.pop(span.context.span_id, None)
-        # OpenTelemetry leaves a cancelled span looking like a success, which would pass for work.
+        # OpenTelemetry gives a cancelled span no error, so it would count as progress.
         error = sys.exception()
         is_cancelled = began and isinstance(error, CancelledError) and error is not began.handling
         notes = (("error.type", signals.CANCELLED),) if is_cancelled else ()
@@ -99,7 +99,7 @@ def _operation(span: trace.Span, is_owned: bool) -> str | None:
     for key, operations in _OPERATIONS.items():
         if key in values:
             return operations.get(str(values[key]))
-    # OpenInference for LangChain describes a span only as it ends. The outermost is the run.
+    # OpenInference for LangChain sets attributes only at the end. The outermost span is the turn.
     scope = span.instrumentation_scope.name if span.instrumentation_scope else ""
     return TURN if is_owned and scope.startswith("openinference.instrumentation.lang") else None
 
@@ -108,7 +108,7 @@ def _marker(span: trace.Span, operation: str) -> Values:
     values = span.attributes or {}
     found = {
         key: next((values[name] for name in (key, *others) if name in values), None)
-        for key, others in _MARKED.items()
+        for key, others in _MARKER_ATTRIBUTES.items()
     }
     if operation == TOOL:
         found["gen_ai.tool.name"] = found["gen_ai.tool.name"] or span.name.rpartition(" ")[2]

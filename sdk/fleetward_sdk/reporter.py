@@ -1,4 +1,4 @@
-"""Says things outright for an instance, without claiming to know when it begins or ends."""
+"""Reports checkpoints, statuses and messages for an instance, without owning its life cycle."""
 
 import logging
 from typing import Literal, get_args
@@ -18,6 +18,8 @@ log = logging.getLogger("fleetward")
 
 
 class Reporter:
+    """The reporting methods that `Instance` and `Proxy` share."""
+
     def __init__(self, emitter: SpanEmitter) -> None:
         self._emitter = emitter
 
@@ -26,30 +28,30 @@ class Reporter:
         return self._emitter.identity.name
 
     def checkpoint(self, status: CheckpointStatus, text: str | None = None) -> None:
-        """`progress` and `completed` count as new work, and `blocked` calls a person."""
+        """Reports a milestone. `progress` and `completed` count as work; `blocked` calls a person."""
         if status not in _STATUSES:
             log.warning("fleetward: a checkpoint is %s, not %r", ", ".join(_STATUSES), status)
         self._emitter.say(Signal.CHECKPOINT, {signals.STATUS: status, signals.TEXT: text})
 
     def status(self, text: str | None = None, percent: float | None = None) -> None:
-        """What it is doing. A percentage that rises counts as new work."""
+        """Reports what the agent is doing. A rising percentage counts as new work."""
         self._emitter.say(Signal.STATUS, {signals.TEXT: text, signals.PERCENT: percent})
 
     def message(self, peer: str, text: str | None = None) -> None:
-        """Notes that it sent the instance `peer` a message. Nothing is delivered."""
+        """Records that the agent sent a message to the instance `peer`. Nothing is delivered."""
         self._emitter.say(Signal.MESSAGE, {signals.PEER: peer, signals.TEXT: text})
 
     def flush(self, timeout_s: float = 5) -> bool:
-        """Waits until the daemon has stored all so far. False, at once, if it is not running."""
+        """Waits until the daemon has stored all reports. Returns False at once if it is down."""
         return outbox_of(self._emitter.home).flush(timeout_s)
 
 
 class Proxy(Reporter):
-    """For a tool that speaks for an agent, and cannot hold a `with` block open for it."""
+    """Reports on behalf of an agent in another process, as the MCP server does."""
 
     def __init__(self, name: str, token: str | None = None) -> None:
         super().__init__(SpanEmitter(Home.locate(), identify(name, token)))
 
     def wait_for(self, peer: str | None) -> None:
-        """With no peer, the wait is over."""
+        """Reports a wait for the instance `peer` or, given None, the end of the wait."""
         self._emitter.say(Signal.WAIT, {signals.PEER: peer})

@@ -1,4 +1,4 @@
-"""Subscribes to what happens in the fleet."""
+"""`subscribe`: iterate over the fleet's events, such as state changes and incidents."""
 
 import asyncio
 import time
@@ -40,11 +40,11 @@ __all__ = [
 
 _E = TypeVar("_E", bound=Event)
 
-_ASK_EVERY_S = 0.25
+_POLL_S = 0.25
 
 
 class Subscription(Generic[_E]):
-    """Iterate over it, with `for` or `async for`. While the daemon is away, it waits."""
+    """A stream of events, for `for` or `async for`. It waits while the daemon is down."""
 
     def __init__(self, wanted: dict[str, Any], cursor: str | None) -> None:
         self._connection = Connection(Home.locate())
@@ -53,12 +53,12 @@ class Subscription(Generic[_E]):
         self._fetched: deque[_E] = deque()
 
     def get(self, timeout_s: float | None = None) -> _E | None:
-        """The next event, or None if there is none in that time."""
+        """Returns the next event, or None if none arrives within the timeout."""
         deadline = time.monotonic() + (float("inf") if timeout_s is None else timeout_s)
-        while not (self._fetched or self._keep(self._fetch())):
+        while not (self._fetched or self._buffer(self._fetch())):
             if (left_s := deadline - time.monotonic()) <= 0:
                 return None
-            time.sleep(min(left_s, _ASK_EVERY_S))
+            time.sleep(min(left_s, _POLL_S))
         return self._fetched.popleft()
 
     def __iter__(self) -> Self:
@@ -71,9 +71,9 @@ class Subscription(Generic[_E]):
         return self
 
     async def __anext__(self) -> _E:
-        # The thread changes nothing, so a cancelled wait loses no event.
-        while not (self._fetched or self._keep(await asyncio.to_thread(self._fetch))):
-            await asyncio.sleep(_ASK_EVERY_S)
+        # `_fetch` changes no state, so a cancelled wait loses no event.
+        while not (self._fetched or self._buffer(await asyncio.to_thread(self._fetch))):
+            await asyncio.sleep(_POLL_S)
         return self._fetched.popleft()
 
     def _fetch(self) -> dict[str, Any]:
@@ -82,7 +82,7 @@ class Subscription(Generic[_E]):
         except AwayError:
             return {"events": [], "cursor": self._cursor}
 
-    def _keep(self, page: dict[str, Any]) -> bool:
+    def _buffer(self, page: dict[str, Any]) -> bool:
         self._cursor = page["cursor"]
         for row in page["events"]:
             kind = EVENT_TYPES[row["type"]]
@@ -108,7 +108,7 @@ def subscribe(
     cursor: str | None = None,
     since: float | None = None,
 ) -> Subscription[Any]:
-    """Events of these types, or of all: those after `cursor`, else from `since` or from now."""
+    """Subscribes to these event types, or all. Starts after `cursor`, else at `since`, else now."""
     for each in types:
         if each is not Event and each not in EVENT_TYPES.values():
             raise FleetwardError(f"subscribe takes classes such as IncidentEvent, not {each!r}")

@@ -1,4 +1,4 @@
-"""The task board, for an agent that takes work from it or an orchestrator that puts work on it."""
+"""`TaskBoard`: the SDK's client of the task board, for claiming, updating and adding tasks."""
 
 import os
 from collections.abc import Iterable
@@ -17,6 +17,8 @@ _Paths = Iterable[str | os.PathLike[str]] | str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class Task:
+    """A task on the board, as the daemon last described it."""
+
     id: str
     title: str
     status: str | None
@@ -32,7 +34,7 @@ class Task:
 
 
 class TaskBoard:
-    """Each call waits for the daemon, and raises `FleetwardError` if that is away or says no."""
+    """The task board. A call raises `FleetwardError` if the daemon is down or refuses it."""
 
     def __init__(self, agent: str | None = None, *, token: str | None = None) -> None:
         """`agent` defaults to the name that `fleetward run` gave. An orchestrator needs none."""
@@ -43,7 +45,7 @@ class TaskBoard:
         return [_task(row) for row in self._connection.call("own/tasks/list", {})]
 
     def claim(self, task: str | None = None) -> Task | None:
-        """That task; else the one that the agent holds already; else the next that suits it."""
+        """Starts the given task, else the one the agent already holds, else the next suitable one."""
         row = self._as_agent("claim", task=task)
         return None if row is None else _task(row)
 
@@ -55,13 +57,13 @@ class TaskBoard:
         status: Literal["in_progress", "blocked", "review", "failed", "ready"] | None = None,
         blocker: str | None = None,
     ) -> Task:
-        """A blocker blocks it, and `ready` gives it back."""
+        """Updates a held task. Giving a `blocker` blocks it, and the status `ready` releases it."""
         return _task(
             self._as_agent("update", task=task, progress=progress, status=status, blocker=blocker)
         )
 
     def finish(self, task: str, artifacts: _Paths = ()) -> Task:
-        """Refused unless all its artifacts, with those given here, are present and not empty."""
+        """Completes a task, if all its artifacts, including these, exist and are not empty."""
         return _task(self._as_agent("finish", task=task, artifacts=_listed(artifacts)))
 
     def report(
@@ -75,10 +77,12 @@ class TaskBoard:
         dependencies: Iterable[str] | str = (),
         artifacts: _Paths = (),
     ) -> Task:
-        """Adds a task or, if it is there, says how it stands. It needs the home's token."""
-        told = {"task": task, "status": status, "agent": agent, "title": title, "role": role}
+        """Adds a task, or reports the status of an existing one. Needs the home folder's token."""
+        values = {"task": task, "status": status, "agent": agent, "title": title, "role": role}
         lists = {"dependencies": _listed(dependencies), "artifacts": _listed(artifacts)}
-        return _task(Connection(self._connection.home).call("tasks/report", told | lists, _EDIT_S))
+        return _task(
+            Connection(self._connection.home).call("tasks/report", values | lists, _EDIT_S)
+        )
 
     def _as_agent(self, verb: str, **request: object) -> Any:
         if self._identity is None:

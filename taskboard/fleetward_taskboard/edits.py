@@ -1,4 +1,7 @@
-"""The changes that the board makes to a file. Tasks that it adds are named after their cause."""
+"""The edits that the board makes to tasks.md, such as assign, requeue and quarantine.
+
+A task that an edit adds is named after its cause, so that it is never added twice.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -15,8 +18,10 @@ US = "fleetward"
 
 @dataclass(frozen=True)
 class Edit:
-    words: str  # what it does, for people
-    changes: dict[str, Changes] = field(default_factory=dict)  # by task
+    """A set of field changes and new tasks that is applied to the file as one."""
+
+    words: str  # a description for people
+    changes: dict[str, Changes] = field(default_factory=dict)  # by task id
     additions: dict[str, Changes] = field(default_factory=dict)
 
 
@@ -32,11 +37,11 @@ def apply(document: TaskDocument, edits: Iterable[Edit]) -> None:
     document.add(dict(additions.values()))
 
 
-def combined(several: Sequence[Edit]) -> Edit | None:
-    words = ", and ".join(edit.words for edit in several)
-    changes = {name: fields for edit in several for name, fields in edit.changes.items()}
-    additions = {name: fields for edit in several for name, fields in edit.additions.items()}
-    return Edit(words, changes, additions) if several else None
+def combined(parts: Sequence[Edit]) -> Edit | None:
+    words = ", and ".join(edit.words for edit in parts)
+    changes = {name: fields for edit in parts for name, fields in edit.changes.items()}
+    additions = {name: fields for edit in parts for name, fields in edit.additions.items()}
+    return Edit(words, changes, additions) if parts else None
 
 
 def make_ready(task: BoardTask) -> Edit:
@@ -81,11 +86,11 @@ def listed(paths: Sequence[str]) -> str:
 
 
 def reopen(task: BoardTask, flaw: str) -> Edit:
-    """It is pending, not ready, since what it depends on may be reopened too."""
+    """Sets the task to pending rather than ready, as its dependencies may be reopened too."""
     fields: dict[Name, str | None] = {Name.STATUS: TaskStatus.PENDING, Name.COMPLETED: None}
     fields |= _cleared(task, Name.AGENT) | _cleared(task, Name.BLOCKER)
     fields |= {Name.PROGRESS: "0"} if task.progress else {}
-    if task.added_by == US:  # or there would be no end of them
+    if task.added_by == US:  # or verification tasks would be added endlessly
         return Edit(f"reopen {task.id}", {task.id: fields})
     name = _derived("verify", task)
     check = _new(
@@ -103,11 +108,11 @@ def quarantine(task: BoardTask, why: str) -> Edit:
     fields = {Name.STATUS: TaskStatus.BLOCKED, Name.BLOCKER: reason} | _cleared(task, Name.AGENT)
     if task.added_by == US:
         return Edit(f"quarantine {task.id}", {task.id: fields})
-    inquiry = _new(
+    investigation = _new(
         f"Investigate {task.id}",
         f"{task.id} was quarantined: {why}. Find the cause, and write it in that task's entry.",
     )
-    return Edit(f"quarantine {task.id} and add {name}", {task.id: fields}, {name: inquiry})
+    return Edit(f"quarantine {task.id} and add {name}", {task.id: fields}, {name: investigation})
 
 
 def add_placeholder(name: str, dependent: BoardTask) -> Edit:
@@ -132,7 +137,7 @@ def timestamp(now: float) -> str:
 
 
 def _cleared(task: BoardTask, name: Name) -> dict[Name, str | None]:
-    """A field that says "none" already is left as it is."""
+    """Returns the change that removes a field, or no change if it already says "none"."""
     return {name: None} if (task.agent if name == Name.AGENT else task.blocker) else {}
 
 

@@ -1,4 +1,4 @@
-"""The files that some tasks work on, so that no other is given the same ones."""
+"""Detects tasks whose artifacts overlap, so that two agents never work on the same files."""
 
 import re
 from collections.abc import Iterable
@@ -10,9 +10,11 @@ _Path = tuple[str, ...]
 
 
 class Footprint:
+    """The paths and glob patterns that a set of tasks works on."""
+
     def __init__(self, tasks: Iterable[BoardTask] = ()) -> None:
-        self._paths: dict[_Path, str] = {}  # and whose each is
-        self._folders: dict[_Path, str] = {}  # every folder above one of those
+        self._paths: dict[_Path, str] = {}  # path -> id of the task that lists it
+        self._folders: dict[_Path, str] = {}  # the same for every parent folder
         self._patterns: dict[_Path, str] = {}
         for task in tasks:
             self.add(task)

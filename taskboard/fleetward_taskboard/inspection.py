@@ -1,4 +1,4 @@
-"""Checks and mends a project with no daemon, from what its files show."""
+"""Checks and repairs a project's tasks.md without a daemon, for `fleetward tasks`."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -21,7 +21,7 @@ from fleetward_taskboard.verification import artifact_flaw, failed_checks
 
 
 def find_file(given: Path) -> TaskFile:
-    """A project's folder, or the file in it."""
+    """Returns the task file, given its path or the project's folder."""
     given = given.expanduser()
     if given.is_file():
         return TaskFile(given.parent.resolve() / given.name)
@@ -34,11 +34,13 @@ def find_file(given: Path) -> TaskFile:
 
 
 class Inspection:
+    """One offline check, or repair, of a task file."""
+
     def __init__(self, file: TaskFile, settings: Board) -> None:
         self._file = file
         self._project = file.path.parent
         is_ours = settings.project in (None, self._project, file.path)
-        self._settings = settings if is_ours else Board()  # its commands are for another project
+        self._settings = settings if is_ours else Board()  # those checks are for another project
         self._checked: dict[str, str | None] = {}
         self._known_before: set[str] = set()
         with suppress(FleetwardError):
@@ -49,7 +51,7 @@ class Inspection:
         return board_row(self._file.path, plan, faults)
 
     def examine(self, document: TaskDocument) -> tuple[Plan, list[Fault]]:
-        if document.damage:  # what else seems wrong may be only what is not written yet
+        if document.damage:  # other faults may only be due to the missing text
             return Plan(document), list(file_faults(document))
         flaws = self._flaws(document)
         plan = Plan(document, flaws)
@@ -58,12 +60,12 @@ class Inspection:
             *plan_faults(plan, self._project, flaws, self._known_before),
         ]
         processes = teams.runners(self._project, self._settings.runner)
-        if told := teams.two_teams(teams.team_ids(self._project), processes):
-            faults.append(Fault(IncidentKind.TASK_TWO_TEAMS, None, told))
+        if message := teams.two_teams(teams.team_ids(self._project), processes):
+            faults.append(Fault(IncidentKind.TASK_TWO_TEAMS, None, message))
         return plan, faults
 
     def mend(self, document: TaskDocument) -> list[Fault]:
-        """Returns the faults that are left. One remedy can call for another, as in reopening."""
+        """Applies repairs until none is left, as one can cause another. Returns remaining faults."""
         tried: set[str] = set()
         while True:
             faults = self.examine(document)[1]
@@ -91,7 +93,7 @@ def board_row(file: Path, plan: Plan, faults: Iterable[Fault]) -> Row:
         "tasks": [task_row(task, plan.obstacle(task)) for task in tasks],
         "faults": [_fault_row(fault) for fault in faults],
         "unreferenced_requirements": [asdict(each) for each in unreferenced(file.parent, tasks)],
-        "agents": None,  # only a daemon knows these
+        "agents": None,  # only a daemon knows these three
         "updated_at": None,
         "progressed_at": None,
     }

@@ -1,4 +1,4 @@
-"""What follows from the tasks alone: who waits for what, and what can be handed out."""
+"""The tasks' dependency graph: what each task waits for, and which tasks can be assigned."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -8,8 +8,8 @@ from fleetward_taskboard.file.document import TaskDocument
 from fleetward_taskboard.footprint import Footprint
 from fleetward_taskboard.task import DONE, HELD, UNSTARTED, BoardTask, TaskStatus, key_of
 
-# A blocker with no other words than these, and ids, says only that it waits for other tasks.
-_OF_WAITING = re.compile(
+# A blocker made only of these words and task ids just means "waiting for other tasks".
+_WAITING_WORD = re.compile(
     r"wait(s|ing)?|await(s|ing)|blocked|depend\w*|deps?|prerequisites?|requires?|needs?|tasks?|"
     r"on|for|by|to|be|of|and|the|its|is|are|not|yet|until|first|unmet|met|satisfied|"
     r"(in)?complete\w*|completion|done|(un)?finish\w*|pending|unresolved"
@@ -23,13 +23,15 @@ _LACKS_A_TOOL = (
 
 
 class Plan:
-    def __init__(self, document: TaskDocument, doubted: Collection[str] = ()) -> None:
-        """The tasks in `doubted` say that they are completed, but have not been found so."""
+    """Answers scheduling questions about one version of the task file."""
+
+    def __init__(self, document: TaskDocument, unverified: Collection[str] = ()) -> None:
+        """`unverified` holds the ids of tasks that are marked completed but are not verified."""
         self.document = document
         self.tasks = [task for task in document.tasks if document.is_sound(task)]
-        self._done = {t.id for t in self.tasks if t.status in DONE and t.id not in doubted}
+        self._done = {t.id for t in self.tasks if t.status in DONE and t.id not in unverified}
         self.held = [task for task in self.tasks if task.status in HELD]
-        self._in_hand = Footprint(self.held)
+        self._held_files = Footprint(self.held)
 
     def missing(self, task: BoardTask) -> list[str]:
         return [name for name in task.dependencies if self.document.find(name) is None]
@@ -39,17 +41,17 @@ class Plan:
         return [name for name in dict.fromkeys(names) if name not in self._done]
 
     def other_blocker(self, task: BoardTask) -> str | None:
-        """Its blocker, unless that is only about other tasks or a tool that has been provided."""
+        """Returns the blocker, unless it only names other tasks or a tool that is now provided."""
         if (tool := lacking_tool(task)) and provision_id(tool) in self._done:
             return None
         return task.blocker if self._read_blocker(task)[1] else None
 
     def is_clear(self, task: BoardTask) -> bool:
-        """Whether nothing keeps it from being ready."""
+        """Whether nothing keeps the task from being ready."""
         return task.status in UNSTARTED and not (self.awaited(task) or self.other_blocker(task))
 
     def obstacle(self, task: BoardTask) -> str | None:
-        """Why it cannot be assigned."""
+        """Returns why the task cannot be assigned, or None."""
         if not self.document.is_sound(task):
             return "its status or its id has to be put right first"
         if task.status in HELD:
@@ -62,26 +64,26 @@ class Plan:
             return f"it has a blocker: {blocker}"
         if awaited := self.awaited(task):
             return "it waits for " + ", ".join(map(self._described, awaited))
-        return self._in_hand.collision(task)
+        return self._held_files.collision(task)
 
     def queue(self) -> list[BoardTask]:
-        """What can be assigned, the most urgent first."""
+        """Returns the assignable tasks, the most urgent first."""
         free = (task for task in self.tasks if self.obstacle(task) is None)
         return sorted(free, key=lambda task: (task.priority, task.line))
 
     def cycles(self) -> Iterator[list[str]]:
-        """Each starts and ends with the member that is first in the file."""
+        """Yields each dependency cycle, starting and ending with its first task in the file."""
         graph = {task.id: task.dependencies for task in self.tasks}
         lines = {task.id: task.line for task in self.tasks}
         while True:
             try:
                 TopologicalSorter(graph).prepare()
             except CycleError as error:
-                ring = error.args[1][:0:-1]
-                first = ring.index(min(ring, key=lines.__getitem__))
-                if not set(ring) <= self._done:
-                    yield [*ring[first:], *ring[: first + 1]]
-                del graph[ring[first]]
+                cycle = error.args[1][:0:-1]
+                first = cycle.index(min(cycle, key=lines.__getitem__))
+                if not set(cycle) <= self._done:
+                    yield [*cycle[first:], *cycle[: first + 1]]
+                del graph[cycle[first]]
             else:
                 return
 
@@ -94,15 +96,15 @@ class Plan:
         return f"{name} ({'quarantined' if task.is_quarantined else task.status})"
 
     def _read_blocker(self, task: BoardTask) -> tuple[list[str], bool]:
-        """The tasks that it names, and whether it says anything else."""
+        """Returns the tasks that the blocker names, and whether it gives any other cause."""
         text = re.sub(r"(?i)\btask (?=\d)", "task-", task.blocker or "")
         words = re.findall(r"\w(?:[\w./-]*\w)?", text)
         named = [self.document.find(word) for word in words]
         says_more = any(
-            not (found or word in task.dependencies or _OF_WAITING.fullmatch(word.lower()))
+            not (found or word in task.dependencies or _WAITING_WORD.fullmatch(word.lower()))
             for word, found in zip(words, named, strict=True)
         )
-        # "Pending" or "waiting", with nothing that it waits for, may mean anything.
+        # A bare "pending" or "waiting" could mean anything, so it counts as another cause.
         is_vague = bool(words) and not (any(named) or re.search(r"(?i)\bdep|prereq|task", text))
         if says_more or is_vague:
             return [], True

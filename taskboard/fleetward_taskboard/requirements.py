@@ -1,4 +1,4 @@
-"""Finds the requirements that no task refers to."""
+"""Finds the entries of requirements.md that no task refers to."""
 
 import re
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ class Requirement:
 
 
 def unreferenced(project: Path, tasks: Sequence[BoardTask]) -> list[Requirement]:
-    """One with an id is looked for by that. One without, by most of its words in one task."""
+    """Matches requirements by id or, if they have none, by finding half their words in one task."""
     file = named_file(project, "requirements.md")
     if not file.exists():
         return []
@@ -36,7 +36,7 @@ def unreferenced(project: Path, tasks: Sequence[BoardTask]) -> list[Requirement]
         mentions = re.findall(rf"(?i)(?<![^\W_]){_ID}", text)
         mentions += [f"req{n}" for row in _NUMBERS.findall(text) for n in re.split("[, ]+", row)]
         keys = {_key(mention) for mention in mentions}
-        covered = keys | {key.rpartition(".")[0] for key in keys}  # 3.1 is a part of 3
+        covered = keys | {key.rpartition(".")[0] for key in keys}  # a mention of 3.1 covers 3
         return [each for key, each in named.items() if key not in covered]
     stems = [_stems(task.text) for task in tasks]
     return [
@@ -56,7 +56,7 @@ def _named(lines: list[str]) -> dict[str, Requirement]:
 
 
 def _listed(lines: list[str]) -> list[Requirement]:
-    """The outermost list items or, if there are none, the headings."""
+    """Returns the top-level list items or, if there are none, the headings."""
     for mark in (BULLET, _HEADING):
         found = [
             Requirement(None, number, line[start.end() :].strip())

@@ -1,10 +1,10 @@
-"""A task, as the rest of the board sees it."""
+"""`BoardTask`, one parsed task of tasks.md, and its statuses."""
 
 import re
 from dataclasses import dataclass
 from enum import StrEnum
 
-QUARANTINED = "Quarantined"  # starts the blocker of a task that is set aside
+QUARANTINED = "Quarantined"  # the prefix of a quarantined task's blocker
 
 
 class TaskStatus(StrEnum):
@@ -25,9 +25,11 @@ DONE = (TaskStatus.REVIEW, TaskStatus.COMPLETED)  # either satisfies a dependenc
 
 @dataclass(frozen=True, kw_only=True)
 class BoardTask:
+    """A task as it stands in the file."""
+
     id: str
     line: int
-    status: TaskStatus | None  # None if it cannot be told, and then the task is left alone
+    status: TaskStatus | None  # None if ambiguous; such a task is left alone
     title: str = ""
     agent: str | None = None
     role: str | None = None
@@ -39,15 +41,15 @@ class BoardTask:
     added_by: str | None = None
     started_at: float | None = None
     completed_at: float | None = None
-    text: str = ""  # its whole entry
+    text: str = ""  # the task's full text in the file
 
     @property
     def holder(self) -> str | None:
-        """Files go on naming an agent long after it has let go."""
+        """The agent that holds the task now. Files often keep the name after the agent is done."""
         return self.agent if self.status in HELD else None
 
     def is_held_by(self, agent: str) -> bool:
-        """People and agents write `Developer 1` for developer-1."""
+        """Compares names loosely, since people and agents write `Developer 1` for developer-1."""
         return self.holder is not None and key_of(self.holder) == key_of(agent)
 
     @property
@@ -56,5 +58,5 @@ class BoardTask:
 
 
 def key_of(name: str) -> str:
-    """Names that differ only in case or in what parts their words are the same name."""
+    """Normalises a name or id for comparison, ignoring case and the kind of word separator."""
     return re.sub(r"[\s_-]+", "-", name.strip().casefold())

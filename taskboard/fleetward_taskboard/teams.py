@@ -1,4 +1,7 @@
-"""The teams that run on a project: the ids in `.team_id`, and the processes of its runner."""
+"""Detects two teams of agents on one project, from `.team_id` and the runner's processes.
+
+The runner is the user's own command that starts a team (the setting `board.runner`).
+"""
 
 import os
 import re
@@ -15,7 +18,7 @@ from fleetward_taskboard.file.storage import read_bytes
 
 
 def team_ids(project: Path) -> list[str]:
-    """One to a line. A file with a structure, such as JSON, is one team's."""
+    """Returns the ids in `.team_id`, one per line. Structured content, such as JSON, is one id."""
     try:
         lines = [
             readable(line).strip() for line in Lines.of(read_bytes(project / ".team_id")).bare()
@@ -28,18 +31,18 @@ def team_ids(project: Path) -> list[str]:
 
 
 def runners(project: Path, command: str | None) -> list[psutil.Process]:
-    """The processes that run the user's command in the project, the oldest first."""
+    """Returns the processes that run `command` in the project's folder, the oldest first."""
     if command is None:
         return []
-    forms = _forms(project, shlex.split(command))
+    forms = _command_lines(project, shlex.split(command))
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
             words = process.cmdline()
             is_named = words and any(_stem(words[0]) == form[0] for form in forms)
             if is_named and process.uids().real == os.getuid() and Path(process.cwd()) == project:
-                found += [process] if _essence(project, words) in forms else []
-    # A runner's workers are forked from it, and have its command line.
+                found += [process] if _normalised(project, words) in forms else []
+    # A runner's forked workers share its command line, so keep only the topmost processes.
     tops = []
     for process in found:
         with suppress(psutil.Error):
@@ -57,19 +60,19 @@ def two_teams(ids: list[str], processes: list[psutil.Process]) -> str | None:
     return None
 
 
-def _forms(project: Path, words: list[str]) -> list[list[str]]:
-    """A script shows up behind its interpreter."""
-    forms = [_essence(project, words)]
+def _command_lines(project: Path, words: list[str]) -> list[list[str]]:
+    """Returns the command lines that `words` may appear as: a script shows its interpreter."""
+    forms = [_normalised(project, words)]
     program = str(project / words[0]) if "/" in words[0] else shutil.which(words[0])
     with suppress(OSError), Path(program or "").open("rb") as file:
         if (first := file.readline(200).decode(errors="replace")).startswith("#!"):
             named = [w for w in first[2:].split() if _stem(w) != "env" and not w.startswith("-")]
-            forms.append(_essence(project, [*named[:1], program or "", *words[1:]]))
+            forms.append(_normalised(project, [*named[:1], program or "", *words[1:]]))
     return forms
 
 
-def _essence(project: Path, words: list[str]) -> list[str]:
-    """The same for `python3 -u ./run.py` as for `python run.py`."""
+def _normalised(project: Path, words: list[str]) -> list[str]:
+    """Normalises a command line, so that `python3 -u ./run.py` equals `python run.py`."""
     rest = words[1:]
     while rest[1:] and rest[0] in ("-u", "-B", "-e", "-eu"):
         rest = rest[1:]

@@ -1,4 +1,4 @@
-"""Whether a task that says it is completed is so."""
+"""Checks a task's completion: its artifacts exist, and its acceptance commands succeed."""
 
 import os
 import re
@@ -19,13 +19,13 @@ _TASK_VARIABLE = "TASK_ID"
 
 
 def locate(project: Path, artifact: str) -> Path | None:
-    """None if it is outside the project, by its name or through a link."""
+    """Resolves an artifact's path. Returns None if it, or a symlink in it, leaves the project."""
     text = artifact.replace("\\", "/").replace("\0", " ")
     is_here = text.startswith("/") and Path(os.path.realpath(text)).is_relative_to(project)
     names = [text]
     if re.match(r"/|~/|[A-Za-z]:/", text) and not is_here:
-        # It may have been written on another machine, or before the project was moved. The
-        # project's name can be in it twice, as that of a package or of the folder above.
+        # The path may come from another machine, or from before the project was moved. The
+        # project's name can occur in it twice, for example as a package's name too.
         parts = text.split("/")
         names = ["/".join(parts[n + 1 :]) for n, part in enumerate(parts) if part == project.name]
     paths = (Path(os.path.realpath(project / name)) for name in names)
@@ -69,7 +69,10 @@ def failed_checks(
     checks: Sequence[Check],
     stopping: Event | None = None,
 ) -> dict[str, str]:
-    """By task. A command that does not ask for the task's id runs once for them all."""
+    """Runs the acceptance commands, and returns the failures by task id.
+
+    A command that does not use TASK_ID runs once for all tasks.
+    """
     results: dict[tuple[Check, str | None], str | None] = {}
     failures = {}
     for task in tasks:
@@ -84,7 +87,7 @@ def failed_checks(
 
 
 def _run(project: Path, check: Check, task_id: str | None, stopping: Event) -> str | None:
-    """The id is an agent's text, so it goes in a variable and never into the command."""
+    """Runs one check. The id is untrusted, so it is passed in a variable, never in the command."""
     try:
         process = subprocess.Popen(
             check.command,

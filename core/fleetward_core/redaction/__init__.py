@@ -22,13 +22,13 @@ _LEAST_PIN = 1000
 
 
 def first_suspect(content: bytes, start: int = 0) -> int | None:
-    """Where a secret may be, in text or JSON. This is much faster than redacting."""
+    """Returns the offset of the first possible secret, or None. Much faster than redacting."""
     found = linear(SUSPECT).search(content, start)
     return found.start() if found else None
 
 
 def redacted(text: str) -> str:
-    """Text that is JSON stays JSON, and text with no secret stays exactly as it is."""
+    """Returns the text with secrets replaced. JSON stays valid, and other text is unchanged."""
     content = text.encode(errors="replace")
     if first_suspect(content) is None:
         return text
@@ -40,7 +40,7 @@ def redacted(text: str) -> str:
 
 
 def redacted_value(value: Any, name: str = "", change: Callable[[str], str] = redacted) -> Any:
-    """A copy of JSON data. A string goes whole if its key names a secret, else through `change`."""
+    """Copies JSON data, replacing strings under a secret's key and passing others to `change`."""
     if isinstance(value, str):
         return REDACTED if is_secret(value, secrecy(name)) else change(value)
     if isinstance(value, dict):
@@ -56,7 +56,7 @@ def _redacted_json(text: str) -> str:
     if (safe := redacted_value(value)) == value:
         return text
     written = json.dumps(safe, ensure_ascii=False, indent=2 if "\n" in text.strip() else None)
-    return written.encode(errors="backslashreplace").decode()  # half of a surrogate pair
+    return written.encode(errors="backslashreplace").decode()  # escapes lone surrogates
 
 
 def _with_unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -73,7 +73,7 @@ def _redacted_object(
         change(key): redacted_value(item, given if key in _VALUE_KEYS else key, change)
         for key, item in value.items()
     }
-    if value.get("kind") == "Secret":  # of Kubernetes
+    if value.get("kind") == "Secret":  # a Kubernetes Secret
         for key in ("data", "stringData"):
             if isinstance(safe.get(key), dict):
                 safe[key] = dict.fromkeys(safe[key], REDACTED)
@@ -92,7 +92,7 @@ def _redacted_list(items: list[Any], name: str, change: Callable[[str], str]) ->
 
 
 def _redacted_together(items: Sequence[str]) -> list[str]:
-    """The arguments of a command, or the lines of a key, show a secret only side by side."""
+    """Redacts strings as one text, since a secret may span arguments or lines."""
     parts = [item.encode(errors="replace") for item in items]
     spans = secrets_in(b" ".join(parts))[::-1]
     safe, start = [], 0

@@ -1,4 +1,4 @@
-"""Finds the value that follows a secret's name, in any of the usual syntaxes.
+"""Finds secrets by the name before them, as in `password = "x"`, in many syntaxes.
 
 These patterns run in `re`, anchored at the end of a name. Each either fails within a bounded
 distance or matches text that is not searched again, so the time stays linear.
@@ -24,7 +24,7 @@ _WRAPPER = r"(?:(?:\[\]byte|(?:new )?[\w:.]*(?:Secret\w*|String(?:::from)?|Some|
 _ASSIGNS = _compiled(
     r"""["'`]?\]?\**[ \t]*(?::=|=>|(?:\?\??|\|\|)=|%3[Dd]|<-|:(?!:)|=(?![=~]))(?:\*\* )?[ \t]*"""
 )
-# What must stand before the name, and what leads from the name to its value.
+# Pairs of patterns: the text before the name, and the text between the name and its value.
 _SYNTAXES = [
     (_compiled(rf"(?:{before})\Z") if before else None, _compiled(after))
     for before, after in (
@@ -123,7 +123,7 @@ def is_placeholder(value: str) -> bool:
 
 
 def is_secret(value: str, level: Secrecy) -> bool:
-    """For a value whose start and end are known, such as a quoted one."""
+    """Whether a complete value is a secret, given the secrecy of its name."""
     if not level or is_placeholder(value):
         return False
     return level is Secrecy.CERTAIN or looks_generated(value)
@@ -138,7 +138,7 @@ def named_values(text: bytes) -> Iterator[Span]:
         if lead := _LIST.match(text, end, end + _WINDOW):
             done = yield from _items(text, lead.end(), level)
             continue
-        # A value that is rejected is searched again for names, so only its start is judged.
+        # Judge only the start: a rejected value is searched again, which must stay linear.
         span = _value_after(text, name, end, end + 2 * _WINDOW)
         if span and is_secret(text[span[0] : span[1]].decode(errors="replace"), level):
             span = _value_after(text, name, end, len(text)) or span

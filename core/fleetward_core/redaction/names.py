@@ -6,7 +6,8 @@ from functools import lru_cache
 
 from fleetward_core.vocabulary import BINDING_ATTRIBUTE
 
-# In every name that `secrecy` accepts. RE2 searches all text for it, so "tokens" must not match.
+# Matches part of every name that `secrecy` accepts. It filters all text, so it must not match a
+# common word such as "tokens".
 KEYWORD = (
     r"(?:(?i:pass(?:words?|wd|phrase|code)?|pwd?|pswd?|secrets?|token|keys?|cred(?:s|entials?)?"
     r"|auth(?:orization)?|cookie|psk|salt|pepper|sig(?:nature)?|sess(?:ion_?id|id))|_PAT|_PIN"
@@ -40,7 +41,7 @@ _ORDINARY = re.compile(
     r"|^(?:has|is|use|no|ask|show|hide|require|requires|allow|enable|skip|need|needs) "
     r"|\b(?:allow credentials|old ?pwd$|nopasswd)"
 )
-# After the keyword, these say that the value is a fact about the secret.
+# After the keyword, these words mean that the value only describes the secret, as in `token_file`.
 _DESCRIBES = re.compile(
     r"\b(?:file|filename|path|dir|url|uri|endpoint|name|names|id|ids|arn|ref|type|kind|count|limit"
     r"|len|length|size|ttl|timeout|expiry|expires|expiration|lifetime|age|days|seconds|minutes|ms"

@@ -1,4 +1,4 @@
-"""Secrets that are known by their shape, or by their place in a URL, a command or a statement."""
+"""Patterns for secrets with a known format, or a known place in a URL, a command or SQL."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -46,7 +46,7 @@ _TOKEN = "|".join(
         r"\$(?:2[aby]|argon2id?|apr1|[56y])\$[\w./$=,+]{20,}|LS0tLS1CRUdJTiB(?:SU0Eg|QUklW)[\w+/=]+",
     )
 )
-# Shorter than the shapes, since every byte that is stored is searched for it.
+# Shorter than the full patterns, since every stored byte is searched for it.
 _TOKEN_HINT = (
     r"sk-[\w-]{8}|k_(?:live|test|prod)_|_pat_|gl(?:pat|rt|dt|ptt|cbt|oas|soat)-|xox[a-z]-|xapp-|AIza"
     r"|GOCSPX|pypi-Ag|whsec_|lin_api_|sq0|pplx-|tvly-|nvapi-|lsv2_|sntry|gl(?:sa|c)_|tskey-|secret_"

@@ -16,7 +16,7 @@ _Finder = Callable[[bytes], Iterator[Span]]
 _MOST_LAYERS = 4
 _COLOUR = re.compile(
     rb"(?:\x1b|\^\[|\\{1,16}+(?:u001[bB]|x1[bB]|033|e))(?:\[[0-9;:?]{0,40}+[A-Za-z]|\(B)"
-    rb"| \[[0-9;]{1,40}+m"  # as `inert` leaves one, with a space for the escape
+    rb"| \[[0-9;]{1,40}+m"  # a colour code whose ESC `inert` replaced with a space
 )
 _ESCAPE = re.compile(rb"""\\(?:u00[0-7][0-9a-fA-F]|["'\\/nrt])|\"""")
 # A quote that is not escaped ends the string that holds the escapes, so no secret goes past it.
@@ -39,7 +39,7 @@ _VALUE_FIRST = r"""value["']?: *["']?([^\s"'\\\x00]+)["']?,?\s+["']?name["']?: *
 
 
 def _private_keys(text: bytes) -> Iterator[Span]:
-    """Line by line, so that the quotes around each line of a key in source code stay."""
+    """Yields a private key line by line, so that quotes around each line in source code survive."""
     at = 0
     while header := _KEY_HEADERS.search(text, at):
         at = header.end()
@@ -69,7 +69,7 @@ def _values_before_names(text: bytes) -> Iterator[Span]:
 
 
 def _positional(text: bytes) -> Iterator[Span]:
-    """With no name beside it, only a string that looks generated is taken for the secret."""
+    """Yields the generated-looking string arguments of calls that take a secret."""
     for call in linear(_TAKES_SECRET).finditer(text):
         for string in _STRING.finditer(text, *call.span(1)):
             if looks_generated(string[1].decode(errors="replace")):
@@ -107,7 +107,7 @@ def _hints() -> re2.Set:
 
 
 def secrets_in(text: bytes) -> list[Span]:
-    """In order, with none that overlap."""
+    """Returns the byte ranges of the secrets, sorted and not overlapping."""
     merged: list[Span] = []
     for start, end in sorted(_search(text, _MOST_LAYERS)):
         if merged and start <= merged[-1][1]:

@@ -1,4 +1,4 @@
-"""The API's way to an export, since only the daemon can open the store while it runs."""
+"""The route that exports the store, which only the daemon can open while it runs."""
 
 import asyncio
 import json
@@ -16,7 +16,7 @@ from fleetward_core.errors import FleetwardError
 from fleetward_store.database import Database
 from fleetward_store.export import export_store
 
-_SIGN_OF_LIFE_S = 10
+_KEEPALIVE_S = 10
 
 
 def export_route(database: Database) -> Route:
@@ -27,11 +27,11 @@ def export_route(database: Database) -> Route:
             return {"error": str(error)}
 
     async def answer(folder: Path) -> AsyncIterator[str]:
-        """A large store takes longer than the client would wait in silence."""
+        """Streams spaces until the export ends, so that the client does not time out."""
         work = asyncio.ensure_future(run_in_threadpool(export, folder))
         while not work.done():
             yield " "
-            await asyncio.wait([work], timeout=_SIGN_OF_LIFE_S)
+            await asyncio.wait([work], timeout=_KEEPALIVE_S)
         yield json.dumps(work.result())
 
     async def endpoint(request: Request) -> Response:

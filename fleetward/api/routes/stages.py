@@ -13,7 +13,8 @@ from fleetward_store.texts import as_stored
 def stages_route(home: Home, settings: Store) -> Route:
     def health() -> list[Row]:
         rows = health_rows(home)
-        errors = as_stored([row["last_error"] for row in rows], settings)  # it may keep only hashes
+        # The store may keep only hashes.
+        errors = as_stored([row["last_error"] for row in rows], settings)
         return [row | {"last_error": error} for row, error in zip(rows, errors, strict=True)]
 
     return route("GET", "/stages", lambda *_: health())

@@ -1,4 +1,4 @@
-"""The route that subscribers read from."""
+"""The route that serves pages of events to subscribers."""
 
 from typing import Annotated
 
@@ -12,9 +12,9 @@ from fleetward_store.database import Database
 from fleetward_store.stream import Stream
 
 
-class _Reading(BaseModel):
+class _PageRequest(BaseModel):
     cursor: str | None
-    since: Annotated[float, Field(ge=0, lt=1e11)]  # for one that has no cursor yet
+    since: Annotated[float, Field(ge=0, lt=1e11)]  # used if there is no cursor yet
     types: list[str]
     instance: str | None
 
@@ -23,7 +23,7 @@ def stream_route(database: Database) -> Route:
     stream = Stream(database)
 
     def read(_: Request, body: bytes) -> Row:
-        asked = read_body(_Reading, body)
+        asked = read_body(_PageRequest, body)
         cursor = stream.cursor_at(asked.since) if asked.cursor is None else asked.cursor
         return stream.page(cursor, asked.types, asked.instance)
 

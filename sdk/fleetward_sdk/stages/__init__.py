@@ -1,1 +1,4 @@
-"""Supervised stages of a pipeline. They run in the caller's process and need no daemon."""
+"""Supervised pipeline stages, with retries, timeouts, circuit breakers and resuming.
+
+They run in the caller's process and need no daemon. `pipeline.Pipeline` is the entry point.
+"""

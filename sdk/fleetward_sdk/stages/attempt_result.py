@@ -1,4 +1,4 @@
-"""How one attempt ended."""
+"""The result of one attempt at a stage, and the states that a stage can be in."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from fleetward_sdk.stages.errors import StageTimeoutError
 
 
 class StageState(StrEnum):
-    """What a transition leads to. The values are stored, so they never change."""
+    """A stage's state after a transition. The values are stored, so they never change."""
 
     STARTED = "started"
     COMPLETED = "completed"
@@ -32,10 +32,12 @@ FAILURES = (StageState.FAILED, StageState.TIMED_OUT, StageState.KILLED)
 
 @dataclass(frozen=True)
 class AttemptResult:
+    """How one attempt ended: its state, and its value or error."""
+
     state: StageState
     value: Any = None
     error: BaseException | None = None
-    lingers: Callable[[], bool] | None = None  # of one that could not be stopped: is it still on?
+    lingers: Callable[[], bool] | None = None  # if it could not be stopped: is it still running?
 
     @classmethod
     def of(cls, work: Callable[[], Any]) -> Self:

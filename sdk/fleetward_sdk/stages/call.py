@@ -1,4 +1,4 @@
-"""One call of a stage: from skipping it, through its attempts, to its fallback."""
+"""Runs one call of a stage: skips it if resumed, else attempts, retries and falls back."""
 
 import asyncio
 import inspect
@@ -22,30 +22,30 @@ from fleetward_sdk.stages.errors import CircuitOpenError, StageError
 from fleetward_sdk.stages.policy import StagePolicy
 from fleetward_sdk.stages.run import PipelineRun
 
-_LARGEST_RESULT = 256 * 2**20
-_LONGEST_SUMMARY = 500
+_MAX_RESULT_BYTES = 256 * 2**20
+_MAX_SUMMARY_LENGTH = 500
 
 log = logging.getLogger(__name__)
 
 
 class StageCall:
-    """`run` and `run_async` are the same loop. What they decide is in the methods below them."""
+    """One call of a stage. `run` and `run_async` are the same loop, and share its decisions."""
 
     def __init__(
         self,
         run: PipelineRun,
-        work: StageDefinition,
+        stage: StageDefinition,
         policy: StagePolicy,
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
     ) -> None:
         self._run, self._recorder = run, run.recorder
-        self._work, self._name = work, work.name
+        self._stage, self._name = stage, stage.name
         self._policy = policy
-        self._attempt = partial(work.function, *args, **kwargs)
+        self._attempt = partial(stage.function, *args, **kwargs)
         self._fallback = policy.fallback and partial(policy.fallback, *args, **kwargs)
-        inputs = work.fingerprint(args, kwargs) if policy.remember else None
-        self._key = inputs and run.key(work.name, inputs)
+        inputs = stage.fingerprint(args, kwargs) if policy.remember else None
+        self._key = inputs and run.key(stage.name, inputs)
         self._retries = 0
         self._breaker_is_open = False
         self._outcome: AttemptResult | None = None
@@ -73,9 +73,9 @@ class StageCall:
                         self._outcome = await self._child().run_async()
                     else:
                         self._outcome = await in_process.in_task(name, self._attempt, limit_s)
-        if self._work.coroutine and not (self._outcome and self._outcome.lingers):
-            self._work.coroutine.close()  # it may never have been started
-        await in_process.aside(self._run.spans.flush)
+        if self._stage.coroutine and not (self._outcome and self._outcome.lingers):
+            self._stage.coroutine.close()  # it may never have been started
+        await in_process.in_new_thread(self._run.spans.flush)
         value = self._conclude()
         return await value if inspect.iscoroutine(value) and self._falls_back() else value
 
@@ -85,7 +85,7 @@ class StageCall:
 
     def _plain_attempt(self) -> Any:
         value = self._attempt()
-        if inspect.iscoroutine(value):  # its work would be done later, with nobody watching
+        if inspect.iscoroutine(value):  # it would run later, unsupervised
             value.close()
             raise TypeError(
                 f"stage {self._name} only made a coroutine; hand over the async function itself"
@@ -93,7 +93,7 @@ class StageCall:
         return value
 
     def _next_attempt_in_s(self) -> float | None:
-        """None once the outcome is final."""
+        """Returns the delay before the next attempt, or None if the result is final."""
         policy, last = self._policy, self._outcome
         if last is None:
             return None if self._is_skipped() else 0
@@ -103,8 +103,8 @@ class StageCall:
         wait_s = policy.wait_s(self._retries)
         self._retries += 1
         self._recorder.note(self._name, StageState.RETRYING, self._retries, wait_s)
-        told = f"retry {self._retries} of {policy.retries} in {duration(wait_s)}"
-        log.warning("stage %s: %s; %s", self._name, inert(_summary(last)), told)
+        plan = f"retry {self._retries} of {policy.retries} in {duration(wait_s)}"
+        log.warning("stage %s: %s; %s", self._name, inert(_summary(last)), plan)
         return wait_s
 
     def _is_skipped(self) -> bool:
@@ -112,7 +112,7 @@ class StageCall:
         if not kept:
             return False
         loaded = AttemptResult.of(lambda: pickle.loads(kept))
-        if loaded.state == StageState.FAILED:  # its class has been moved since, say
+        if loaded.state == StageState.FAILED:  # for example, its class has moved since
             return False
         self._outcome = loaded
         self._recorder.note(self._name, StageState.SKIPPED, 0, result=_summary(loaded))
@@ -128,7 +128,7 @@ class StageCall:
         else:
             return True
         self._recorder.note(name, StageState.REFUSED, self._retries, result=str(error))
-        # If it has run, the caller is owed the stage's own exception.
+        # If the stage has run, raise its own exception rather than the refusal.
         self._outcome = AttemptResult(
             StageState.REFUSED, error=self._outcome.error if self._outcome else error
         )
@@ -136,7 +136,7 @@ class StageCall:
 
     @contextmanager
     def _attempting(self) -> Iterator[None]:
-        """The block sets the outcome, unless the caller is cancelled in it."""
+        """Records one attempt. The block sets `_outcome`, unless it raises or is cancelled."""
         attempt, started_at = self._recorder.start(self._name, self._retries), time.monotonic()
         with self._run.spans.attempt(self._name, self._retries) as end_span:
             try:
@@ -157,8 +157,8 @@ class StageCall:
 
     def _to_keep(self, outcome: AttemptResult) -> tuple[str, bytes] | None:
         if self._key and outcome.state == StageState.COMPLETED:
-            with suppress(Exception):  # it is returned all the same, and a re-run makes it again
-                if len(kept := pickle.dumps(outcome.value)) <= _LARGEST_RESULT:
+            with suppress(Exception):  # an unpicklable result is returned, but not saved
+                if len(kept := pickle.dumps(outcome.value)) <= _MAX_RESULT_BYTES:
                     return self._key, kept
         return None
 
@@ -187,6 +187,6 @@ def _summary(outcome: AttemptResult) -> str:
             text = reprlib.repr(outcome.value)
         elif str(error):
             text += f": {error}"
-    # Cut last, since half of a secret may not look like one.
-    text = redacted(text[: 4 * _LONGEST_SUMMARY])[:_LONGEST_SUMMARY]
+    # Truncate after redacting, since half a secret may not be recognised.
+    text = redacted(text[: 4 * _MAX_SUMMARY_LENGTH])[:_MAX_SUMMARY_LENGTH]
     return text.encode(errors="replace").decode()

@@ -22,11 +22,11 @@ from opentelemetry import propagate
 from fleetward_sdk.stages.attempt_result import AttemptResult, StageState
 from fleetward_sdk.stages.child_main import Runs
 from fleetward_sdk.stages.errors import StageError, StageKilledError
-from fleetward_sdk.stages.in_process import aside
+from fleetward_sdk.stages.in_process import in_new_thread
 from fleetward_sdk.stages.pickling import pack_work, unpack_outcome
 
 _START_UP_S = 60
-_EXIT_S = 5  # for its exit handlers, once it has answered
+_EXIT_S = 5  # time for its exit handlers, after it sends its result
 _POLL_S = 0.05
 _BOOT = (
     "import sys; from multiprocessing.connection import Connection; "
@@ -36,10 +36,12 @@ _BOOT = (
 
 
 class ChildTracebackError(Exception):
-    """The cause of an exception from a child process: where it was raised there."""
+    """Attached as `__cause__` to a child process's exception, to show the child's traceback."""
 
 
 class ChildAttempt:
+    """One attempt of a stage in a new process, which is killed on timeout or cancellation."""
+
     def __init__(
         self, name: str, work: Callable[[], Any], limit_s: float | None, runs: Runs
     ) -> None:
@@ -47,55 +49,55 @@ class ChildAttempt:
         self._name = name
         self._work = work
         self._limit_s = limit_s
-        self._unwanted = threading.Event()
+        self._cancelled = threading.Event()
 
     def run(self) -> AttemptResult:
         try:
             propagate.inject(trace := dict[str, str]())
-            parcel, classes = pack_work((self._work, trace, self._runs))
+            payload, classes = pack_work((self._work, trace, self._runs))
         except Exception as error:
-            return self._fault("or its arguments cannot be sent to a child process", error)
-        line, theirs = Pipe()
-        with line:
-            with theirs:
+            return self._failure("or its arguments cannot be sent to a child process", error)
+        pipe, child_end = Pipe()
+        with pipe:
+            with child_end:
                 process = subprocess.Popen(
-                    [sys.executable, "-P", "-c", _BOOT, str(theirs.fileno())],
+                    [sys.executable, "-P", "-c", _BOOT, str(child_end.fileno())],
                     stdin=subprocess.DEVNULL,
-                    pass_fds=[theirs.fileno()],
+                    pass_fds=[child_end.fileno()],
                     start_new_session=True,
                 )
             try:
-                answer = self._converse(process, line, parcel)
+                answer = self._exchange(process, pipe, payload)
             except BaseException:
                 _kill(process)
                 raise
-        return answer if isinstance(answer, AttemptResult) else self._open(answer, classes)
+        return answer if isinstance(answer, AttemptResult) else self._unpack(answer, classes)
 
     async def run_async(self) -> AttemptResult:
-        running = aside(self.run)
+        running = in_new_thread(self.run)
         try:
             return await asyncio.shield(running)
         except asyncio.CancelledError:
-            self._unwanted.set()
+            self._cancelled.set()
             await asyncio.wait([running])
             raise
 
-    def _converse(
-        self, process: "subprocess.Popen[bytes]", line: Connection, parcel: bytes
+    def _exchange(
+        self, process: "subprocess.Popen[bytes]", pipe: Connection, payload: bytes
     ) -> bytes | AttemptResult:
         limit_s: float | None = max(self._limit_s or 0, _START_UP_S)
         try:
-            line.send((sys.path, sys.argv))
-            line.send_bytes(parcel)
-            # An empty message says that its imports are done, and the stage's own time begins.
-            if (answer := self._receive(process, line, limit_s)) == b"":
-                answer = self._receive(process, line, limit_s := self._limit_s)
+            pipe.send((sys.path, sys.argv))
+            pipe.send_bytes(payload)
+            # An empty message means that its imports are done, so the stage's timeout starts.
+            if (answer := self._receive(process, pipe, limit_s)) == b"":
+                answer = self._receive(process, pipe, limit_s := self._limit_s)
         except (EOFError, OSError):
             with suppress(subprocess.TimeoutExpired):
                 process.wait(_EXIT_S)
             _kill(process)
             error = StageKilledError(
-                f"the process of stage {self._name} {_end(process.returncode)}"
+                f"the process of stage {self._name} {_describe_exit(process.returncode)}"
             )
             return AttemptResult(StageState.KILLED, error=error)
         if answer is None:
@@ -108,35 +110,35 @@ class ChildAttempt:
         return answer
 
     def _receive(
-        self, process: "subprocess.Popen[bytes]", line: Connection, limit_s: float | None
+        self, process: "subprocess.Popen[bytes]", pipe: Connection, limit_s: float | None
     ) -> bytes | None:
         deadline = time.monotonic() + (limit_s or float("inf"))
-        while not line.poll(_POLL_S):
-            # A process that it forked can hold the line open after its death.
-            if process.poll() is not None and not line.poll():
+        while not pipe.poll(_POLL_S):
+            # A process that the child forked can keep the pipe open after the child dies.
+            if process.poll() is not None and not pipe.poll():
                 raise EOFError
-            if time.monotonic() > deadline or self._unwanted.is_set():
+            if time.monotonic() > deadline or self._cancelled.is_set():
                 return None
-        return line.recv_bytes()
+        return pipe.recv_bytes()
 
-    def _open(self, answer: bytes, classes: list[type]) -> AttemptResult:
+    def _unpack(self, answer: bytes, classes: list[type]) -> AttemptResult:
         try:
             value, raised, trace = unpack_outcome(answer, classes)
         except Exception as error:
-            return self._fault("ended, but its outcome cannot be read outside its process", error)
+            return self._failure("ended, but its outcome cannot be read outside its process", error)
         if raised is None:
             return AttemptResult(StageState.COMPLETED, value)
         raised.__cause__ = ChildTracebackError(f"\n{trace}")
         return AttemptResult.raised(raised)
 
-    def _fault(self, what: str, cause: Exception) -> AttemptResult:
+    def _failure(self, what: str, cause: Exception) -> AttemptResult:
         error = StageError(f"stage {self._name} {what}: {cause}")
         error.__cause__ = cause
         return AttemptResult.raised(error)
 
 
 def _kill(process: "subprocess.Popen[bytes]") -> None:
-    """Its group holds the orphans, and its tree those that left the group."""
+    """Kills the child's process group, and any descendants that left the group."""
     tree = []
     if process.returncode is None:
         with suppress(psutil.Error):
@@ -149,7 +151,7 @@ def _kill(process: "subprocess.Popen[bytes]") -> None:
     process.wait()
 
 
-def _end(status: int) -> str:
+def _describe_exit(status: int) -> str:
     if status < 0:
         return f"was ended by signal {-status} ({signal.strsignal(-status)})"
     return f"exited with status {status} before it gave a result"

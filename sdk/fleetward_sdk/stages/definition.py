@@ -1,4 +1,4 @@
-"""Whatever is handed over as a stage, in one form."""
+"""Normalises a function, a coroutine or an object with `execute()` into a `StageDefinition`."""
 
 import inspect
 from collections.abc import Callable
@@ -11,11 +11,13 @@ from fleetward_sdk.stages.fingerprint import fingerprint
 
 @dataclass(frozen=True)
 class StageDefinition:
+    """The function that a stage runs, and the name that it is recorded under."""
+
     function: Callable[..., Any]
     name: str
     is_async: bool
     coroutine: Any = None  # set if it is a coroutine object, which can run only once
-    origin: str | None = None  # tells apart two functions that only happen to have one name
+    origin: str | None = None  # its module, to tell apart functions with the same name
 
     @classmethod
     def of(cls, stage: Any) -> Self:
@@ -39,12 +41,12 @@ class StageDefinition:
         return cls(function, _name(stage), is_async(function), origin=origin)
 
     def fingerprint(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str | None:
-        """Of all the inputs of a call, as they are now."""
+        """Returns a digest of the call's inputs, or None if they cannot be fingerprinted."""
         try:
-            held = _held_by(self.coroutine or self.function)
+            captured = _captured_state(self.coroutine or self.function)
         except ValueError:  # a variable of a lambda has no value yet
             return None
-        return fingerprint((self.origin, held, args, sorted(kwargs.items())))
+        return fingerprint((self.origin, captured, args, sorted(kwargs.items())))
 
 
 def is_async(function: Callable[..., Any]) -> bool:
@@ -55,14 +57,14 @@ def _name(stage: Any) -> str:
     if inspect.ismethod(stage) and stage.__name__ == "execute":
         stage = stage.__self__
     name = getattr(stage, "__name__", None) or getattr(stage, "name", None)
-    if name == "<lambda>":  # two of them must not share a breaker or a result
+    if name == "<lambda>":  # different lambdas must not share a breaker or a saved result
         code = stage.__code__
         constants = [each for each in code.co_consts if not inspect.iscode(each)]
         digest = fingerprint((code.co_code, code.co_names, code.co_freevars, constants))
         return f"lambda-{(digest or '')[:6]}"
     if not (isinstance(name, str) and name):
         return type(stage).__name__
-    # Many classes have a `run`, and those must not share a breaker either.
+    # Include the class: many have a `run` method, and they must not share a breaker.
     if inspect.ismethod(stage):
         owner = stage.__self__
         return f"{(owner if inspect.isclass(owner) else type(owner)).__name__}.{name}"
@@ -70,12 +72,12 @@ def _name(stage: Any) -> str:
     return scoped.removesuffix(".execute") if scoped.endswith(f".{name}") else name
 
 
-def _held_by(work: Any) -> object:
-    """`Resize(a).execute()` and `lambda: resize(a)` must not be taken for the same with `b`."""
+def _captured_state(work: Any) -> object:
+    """Returns a callable's captured state, so that `Resize(a)` and `Resize(b)` differ as inputs."""
     if inspect.iscoroutine(work):
         return inspect.getcoroutinelocals(work)
     if isinstance(work, partial):
-        return _held_by(work.func), work.args, work.keywords
+        return _captured_state(work.func), work.args, work.keywords
     if inspect.ismethod(work):
         return work.__self__
     if not inspect.isfunction(work):

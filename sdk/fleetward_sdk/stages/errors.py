@@ -1,10 +1,10 @@
-"""What a caller gets when the stage itself gave neither a result nor an exception."""
+"""The errors raised when a stage gives neither a result nor an exception of its own."""
 
 from fleetward_core.errors import FleetwardError
 
 
 class StageError(FleetwardError):
-    """The stage could not be run, or its outcome could not be brought back."""
+    """The stage could not be run, or its result could not be returned from its process."""
 
 
 class StageTimeoutError(StageError, TimeoutError):
@@ -16,7 +16,7 @@ class StageTimeoutError(StageError, TimeoutError):
 
 
 class StageKilledError(StageError):
-    """The stage's child process ended without an answer."""
+    """The stage's child process ended without sending a result."""
 
 
 class CircuitOpenError(StageError):

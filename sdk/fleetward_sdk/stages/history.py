@@ -1,4 +1,4 @@
-"""Reads what stages have done, and how they are doing. It changes nothing."""
+"""Read-only queries on stages' history and health."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ class StageTransition:
 
 @dataclass(frozen=True, kw_only=True)
 class StageHealth:
-    """How a stage has fared, over all runs of its pipeline."""
+    """A stage's statistics over all runs of its pipeline."""
 
     pipeline: str
     stage: str
@@ -56,11 +56,11 @@ class StageHealth:
 def transitions(
     home: Home, pipeline: str | None = None, stage: str | None = None, run_id: str | None = None
 ) -> list[StageTransition]:
-    """Oldest first."""
+    """Returns the matching transitions, oldest first."""
     wanted = {"pipeline": pipeline, "stage": stage, "run_id": run_id}
     with _reading(home) as connection:
         rows = [dict(row) for row in _select(connection, "transitions", wanted)]
-        # The next run will store these. Until then they must not pass for running.
+        # Show attempts whose process died as interrupted. The next run will store them so.
         rows += [
             {**row, "state": StageState.INTERRUPTED, "duration_s": None, "result": PROCESS_DIED}
             for row in _select(connection, "running", wanted)
@@ -76,7 +76,7 @@ def transitions(
 
 
 def health(home: Home, now: float, pipeline: str | None = None) -> list[StageHealth]:
-    """In the order in which the stages first ran."""
+    """Returns each stage's health, in the order in which the stages first ran."""
     with _reading(home) as connection:
         stages = _select(connection, "stages", {"pipeline": pipeline})
         attempts = _select(connection, "running", {"pipeline": pipeline})
@@ -122,7 +122,7 @@ def _reading(home: Home) -> Iterator[sqlite3.Connection | None]:
         return
     try:
         with closing(connect(home)) as connection:
-            connection.execute("BEGIN")  # so that both tables are read as of one moment
+            connection.execute("BEGIN")  # read both tables from one snapshot
             yield connection
     except (sqlite3.Error, OSError) as error:
         raise FleetwardError(f"cannot read {history_file(home)}: {error}") from error

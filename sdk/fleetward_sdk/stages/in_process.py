@@ -1,4 +1,4 @@
-"""Runs one attempt in this process, within its time limit."""
+"""Runs one attempt of a stage in a thread or an asyncio task, with a timeout."""
 
 import asyncio
 import contextvars
@@ -32,24 +32,24 @@ def in_thread(name: str, work: Callable[[], Any], limit_s: float | None) -> Atte
         daemon=True,
     )
 
-    def is_on() -> bool:  # `is_alive` is false once a `join` has been interrupted
+    def is_running() -> bool:  # `is_alive` is false once a `join` has been interrupted
         return thread.ident is not None and not outcomes
 
     try:
         thread.start()
         thread.join(min(limit_s, threading.TIMEOUT_MAX))
     except BaseException as error:  # Ctrl-C reaches the caller, and not the stage
-        return replace(AttemptResult.raised(error), lingers=is_on)
+        return replace(AttemptResult.raised(error), lingers=is_running)
     if not outcomes:
-        return AttemptResult.timed_out(name, limit_s, _THREAD_GOES_ON, is_on)
-    _adopt(context)
+        return AttemptResult.timed_out(name, limit_s, _THREAD_GOES_ON, is_running)
+    _adopt_context(context)
     return outcomes[0]
 
 
 async def in_task(
     name: str, work: Callable[[], Awaitable[Any]], limit_s: float | None
 ) -> AttemptResult:
-    """A task of its own, since `asyncio.timeout` waits for ever on one that resists."""
+    """Runs `work` in its own task, as `asyncio.timeout` hangs if cancellation is ignored."""
     context = contextvars.copy_context()
     task = asyncio.create_task(_outcome(work), name=f"stage {name}", context=context)
     try:
@@ -58,15 +58,15 @@ async def in_task(
         if is_late := task.cancel():
             await asyncio.wait([task], timeout=CLEAN_UP_S)
     if not is_late or limit_s is None:
-        _adopt(context)
+        _adopt_context(context)
         return task.result()
     if task.done():
         return AttemptResult.timed_out(name, limit_s, "It was cancelled.")
     return AttemptResult.timed_out(name, limit_s, _TASK_GOES_ON, lambda: not task.done())
 
 
-def aside(work: Callable[[], _T]) -> "asyncio.Future[_T]":
-    """In a thread of its own, since the loop's few may all be held by stages that hang."""
+def in_new_thread(work: Callable[[], _T]) -> "asyncio.Future[_T]":
+    """Runs `work` in a new thread, since hung stages may fill the event loop's default pool."""
     pool = ThreadPoolExecutor(1)
     try:
         return asyncio.wrap_future(pool.submit(contextvars.copy_context().run, work))
@@ -81,8 +81,8 @@ async def _outcome(work: Callable[[], Awaitable[Any]]) -> AttemptResult:
         return AttemptResult.raised(error)
 
 
-def _adopt(context: contextvars.Context) -> None:
-    """What the stage set is seen by its caller, as after a plain call."""
+def _adopt_context(context: contextvars.Context) -> None:
+    """Copies the stage's context variables to the caller, as a plain call would leave them."""
     own = contextvars.copy_context()
     for variable, value in context.items():
         if variable not in own or own[variable] is not value:

@@ -1,4 +1,4 @@
-"""Carries a stage to its child process, and its outcome back."""
+"""Pickles a stage for its child process, and its result or exception for the way back."""
 
 import io
 import pickle
@@ -19,7 +19,7 @@ class _StagePickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(obj, type):
             self.classes.append(obj)
         elif isinstance(obj, FunctionType) and obj.__module__ != "__main__":
-            # A decorated stage has lost its name to its wrapper, but can be found through it.
+            # A decorated function's name refers to its wrapper, so reach it through `__wrapped__`.
             module = sys.modules.get(obj.__module__)
             named = reduce(
                 lambda at, name: getattr(at, name, None), obj.__qualname__.split("."), module
@@ -30,7 +30,7 @@ class _StagePickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 class _ResultPickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Refers to the caller's classes by number. Copies would replace their methods on arrival."""
+    """Pickles the parent's classes by index, as unpickling a copy would replace their methods."""
 
     def __init__(self, file: io.BytesIO, classes: list[type]) -> None:
         super().__init__(file)
@@ -41,21 +41,23 @@ class _ResultPickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, BaseException) and not _is_rebuilt_by_its_args(obj):
-            if isinstance(obj, BaseExceptionGroup):  # it has no other way to be made
+            if isinstance(obj, BaseExceptionGroup):  # `__new__` needs its arguments
                 return super().reducer_override(obj)
-            # An error that holds its connection is still that error without it.
+            # Drop what cannot be pickled, such as a connection, and keep the exception.
             arguments = tuple(
-                each if isinstance(each, BaseException) or _can_cross(each) else repr(each)
+                each if isinstance(each, BaseException) or _is_picklable(each) else repr(each)
                 for each in obj.args
             )
-            state = {name: each if _can_cross(each) else None for name, each in vars(obj).items()}
+            state = {
+                name: each if _is_picklable(each) else None for name, each in vars(obj).items()
+            }
             return _exception, (type(obj), arguments), state
         return super().reducer_override(obj)
 
 
 class _ResultUnpickler(pickle.Unpickler):
-    def __init__(self, parcel: bytes, classes: list[type]) -> None:
-        super().__init__(io.BytesIO(parcel))
+    def __init__(self, payload: bytes, classes: list[type]) -> None:
+        super().__init__(io.BytesIO(payload))
         self._classes = classes
 
     def persistent_load(self, number: Any) -> type:
@@ -63,7 +65,7 @@ class _ResultUnpickler(pickle.Unpickler):
 
 
 def pack_work(work: object) -> tuple[bytes, list[type]]:
-    """With the classes that it mentions, which its outcome may mention in turn."""
+    """Returns the pickled work, and the classes in it, which its result may refer to."""
     pickler = _StagePickler(file := io.BytesIO())
     pickler.dump(work)
     classes = list(pickler.classes)
@@ -71,8 +73,8 @@ def pack_work(work: object) -> tuple[bytes, list[type]]:
     return file.getvalue(), classes
 
 
-def unpack_work(parcel: bytes) -> tuple[Any, list[type]]:
-    unpickler = pickle.Unpickler(io.BytesIO(parcel))
+def unpack_work(payload: bytes) -> tuple[Any, list[type]]:
+    unpickler = pickle.Unpickler(io.BytesIO(payload))
     return unpickler.load(), unpickler.load()
 
 
@@ -81,21 +83,21 @@ def pack_outcome(outcome: object, classes: list[type]) -> bytes:
     return file.getvalue()
 
 
-def unpack_outcome(parcel: bytes, classes: list[type]) -> Any:
-    return _ResultUnpickler(parcel, classes).load()
+def unpack_outcome(payload: bytes, classes: list[type]) -> Any:
+    return _ResultUnpickler(payload, classes).load()
 
 
 def _is_rebuilt_by_its_args(error: BaseException) -> bool:
-    """Pickle calls the class with `args`, which few exceptions with an `__init__` expect."""
+    """Whether pickle can rebuild the exception. A custom `__init__` often rejects its `args`."""
     try:
         recipe: Any = error.__reduce__()
         make, arguments, *state = recipe
-        return _can_cross((arguments, state)) and bool(make(*arguments).args == error.args)
+        return _is_picklable((arguments, state)) and bool(make(*arguments).args == error.args)
     except Exception:
         return False
 
 
-def _can_cross(value: object) -> bool:
+def _is_picklable(value: object) -> bool:
     try:
         cloudpickle.dumps(value)
     except Exception:

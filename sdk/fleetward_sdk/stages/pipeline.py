@@ -1,4 +1,4 @@
-"""The public face of supervised stages."""
+"""`Pipeline`: the public API for running functions as supervised stages."""
 
 import threading
 import time
@@ -55,7 +55,7 @@ class Pipeline:
 
     @property
     def run_id(self) -> str:
-        return self._begun().recorder.run_id
+        return self._current_run().recorder.run_id
 
     @overload
     def run(self, work: _Executable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R: ...
@@ -99,19 +99,21 @@ class Pipeline:
         """Return a supervised function that does the work. It serves as a decorator too."""
         if work is ...:
             return partial(self.stage, name=name, **options)
-        task = StageDefinition.of(work)
+        definition = StageDefinition.of(work)
         if name is not None:
-            task = replace(task, name=_checked("a stage's name", name), origin=None)
-        policy = _fitted(StagePolicy.of(self._options | options), task)
+            definition = replace(definition, name=_checked("a stage's name", name), origin=None)
+        policy = _policy_for(StagePolicy.of(self._options | options), definition)
 
         def supervised(*args: Any, **kwargs: Any) -> Any:
-            return StageCall(self._begun(), task, policy, args, kwargs).run()
+            return StageCall(self._current_run(), definition, policy, args, kwargs).run()
 
         async def supervised_async(*args: Any, **kwargs: Any) -> Any:
-            return await StageCall(self._begun(), task, policy, args, kwargs).run_async()
+            return await StageCall(
+                self._current_run(), definition, policy, args, kwargs
+            ).run_async()
 
         return update_wrapper(
-            supervised_async if task.is_async else supervised, task.function, updated=()
+            supervised_async if definition.is_async else supervised, definition.function, updated=()
         )
 
     def history(
@@ -121,16 +123,16 @@ class Pipeline:
         return history.transitions(Home.locate(), self.name, stage, run_id)
 
     def health(self) -> dict[str, StageHealth]:
-        """By the name of the stage."""
+        """Return each stage's health, by its name."""
         return {each.stage: each for each in history.health(Home.locate(), time.time(), self.name)}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A stage in a child process may call other stages, which then belong to the same run."""
+        """Keeps the run id, so that stages called from a child process join the same run."""
         again = partial(Pipeline, resume=self._resume, run_id=self.run_id, **self._options)
         return again, (self.name,), {"_afresh": False}
 
-    def _begun(self) -> PipelineRun:
-        """Not before its first stage, as a module that only defines stages should touch no file."""
+    def _current_run(self) -> PipelineRun:
+        """Starts the run on first use, so that merely defining stages touches no file."""
         with self._lock:
             if self._run is None:
                 run_id, resume, afresh = self._run_id, self._resume, self._afresh
@@ -146,7 +148,7 @@ def _checked(what: str, name: object) -> str:
     return name
 
 
-def _fitted(policy: StagePolicy, work: StageDefinition) -> StagePolicy:
+def _policy_for(policy: StagePolicy, work: StageDefinition) -> StagePolicy:
     if policy.fallback and is_async(policy.fallback) and not work.is_async:
         raise TypeError(f"stage {work.name} is not asynchronous, so its fallback cannot be")
     if work.coroutine is None:

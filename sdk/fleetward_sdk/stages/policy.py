@@ -1,4 +1,4 @@
-"""How one stage is supervised. docs/stages.md says what each option does."""
+"""A stage's options for retries, timeouts and its circuit breaker, with their defaults."""
 
 import math
 import random
@@ -13,10 +13,12 @@ _Exceptions = type[Exception] | tuple[type[Exception], ...]
 _BREAKER_FAILURES = 5
 _LONGEST_WAIT_S = 300
 _JITTER = 0.25
-_DICE = random.SystemRandom()  # the program may have seeded the shared ones
+_RANDOM = random.SystemRandom()  # the program may have seeded `random`
 
 
 class StageOptions(TypedDict, total=False):
+    """The keyword options of `Pipeline` and `Pipeline.stage`."""
+
     retries: int
     retry_on: _Exceptions
     backoff_s: float
@@ -30,6 +32,8 @@ class StageOptions(TypedDict, total=False):
 
 @dataclass(frozen=True, kw_only=True)
 class StagePolicy:
+    """A stage's validated options."""
+
     retries: int = 3
     retry_on: _Exceptions = (ConnectionError, TimeoutError, StageKilledError)
     backoff_s: float = 5
@@ -49,31 +53,31 @@ class StagePolicy:
         if isinstance(kinds := chosen.get("retry_on"), list | set):
             chosen["retry_on"] = tuple(kinds)
         if isinstance(retries := chosen.get("retries"), int):
-            # Or the breaker would cut short the very retries that were asked for.
+            # Otherwise the breaker would open before the requested retries were used.
             chosen.setdefault("breaker_failures", max(_BREAKER_FAILURES, retries + 1))
         return cls(**chosen)
 
     def __post_init__(self) -> None:
         for name, least in (("retries", 0), ("breaker_failures", 1)):
             value = getattr(self, name)
-            self._need(
+            self._require(
                 name, isinstance(value, int) and value >= least, f"{least}, {least + 1}, ..."
             )
         for name in ("backoff_s", "breaker_reset_s"):
-            self._need(name, _is_seconds(getattr(self, name)), "a number of seconds")
+            self._require(name, _is_seconds(getattr(self, name)), "a number of seconds")
         is_limit = self.timeout_s is None or (_is_seconds(self.timeout_s) and self.timeout_s > 0)
-        self._need("timeout_s", is_limit, "a number of seconds above 0, or None")
+        self._require("timeout_s", is_limit, "a number of seconds above 0, or None")
         kinds = self.retry_on if isinstance(self.retry_on, tuple) else (self.retry_on,)
         are_errors = all(isinstance(kind, type) and issubclass(kind, Exception) for kind in kinds)
-        self._need("retry_on", are_errors, "an exception class, or a tuple of them")
-        self._need("fallback", self.fallback is None or callable(self.fallback), "a function")
+        self._require("retry_on", are_errors, "an exception class, or a tuple of them")
+        self._require("fallback", self.fallback is None or callable(self.fallback), "a function")
 
     def wait_s(self, retries_so_far: int) -> float:
-        """The jitter keeps stages that failed together from retrying together."""
+        """Returns the exponential backoff, with jitter so that stages do not retry together."""
         doubled = self.backoff_s * 2.0 ** min(retries_so_far, 64)
-        return min(doubled, max(self.backoff_s, _LONGEST_WAIT_S)) * _DICE.uniform(1, 1 + _JITTER)
+        return min(doubled, max(self.backoff_s, _LONGEST_WAIT_S)) * _RANDOM.uniform(1, 1 + _JITTER)
 
-    def _need(self, name: str, holds: bool, wanted: str) -> None:
+    def _require(self, name: str, holds: bool, wanted: str) -> None:
         if not holds:
             raise ValueError(f"{name} is {getattr(self, name)!r}, but should be {wanted}")
 

@@ -1,4 +1,4 @@
-"""Stages' health and history as rows that are ready for JSON."""
+"""Converts stages' health and history to JSON rows, for the CLI and the API."""
 
 import time
 from dataclasses import asdict

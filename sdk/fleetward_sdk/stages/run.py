@@ -1,4 +1,4 @@
-"""What the calls of one run of a pipeline share."""
+"""`PipelineRun`: the state that all stage calls in one run of a pipeline share."""
 
 import threading
 import time
@@ -9,12 +9,14 @@ from fleetward_core.home import Home
 from fleetward_sdk.stages.recorder import Recorder
 from fleetward_sdk.stages.spans import AttemptSpans
 
-# Attempts that could not be stopped, by pipeline and stage. They outlast the run that began them.
+# Attempts that could not be stopped, by pipeline and stage. Global, as they can outlive a run.
 _lingering: dict[tuple[str, str], list[Callable[[], bool]]] = {}
-_noting = threading.Lock()
+_lingering_lock = threading.Lock()
 
 
 class PipelineRun:
+    """One run's recorder, span exporter and call counts."""
+
     def __init__(
         self, home: Home, pipeline: str, run_id: str | None, resume: bool, afresh: bool
     ) -> None:
@@ -30,14 +32,14 @@ class PipelineRun:
         self._lock = threading.Lock()
 
     def key(self, stage: str, digest: str) -> str:
-        """What a re-run knows this call by: its inputs, and its turn among those with the same."""
+        """Returns the key of a call's saved result: its inputs' digest and a repeat count."""
         with self._lock:
             self._calls[stage, digest] += 1
             return f"{digest} {self._calls[stage, digest]}"
 
     def note_lingering(self, stage: str, is_running: Callable[[], bool]) -> None:
         key = self.recorder.pipeline, stage
-        with _noting:
+        with _lingering_lock:
             _lingering[key] = [is_running, *(on for on in _lingering.get(key, ()) if on())]
 
     def is_lingering(self, stage: str) -> bool:

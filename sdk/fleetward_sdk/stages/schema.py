@@ -1,6 +1,6 @@
-"""The file that holds every pipeline's history.
+"""Creates and opens the SQLite file that holds every pipeline's history.
 
-It is SQLite and not the store, since many processes write to it, with or without a daemon.
+It is separate from the DuckDB store, since many processes write to it, with or without a daemon.
 """
 
 import sqlite3
@@ -49,11 +49,11 @@ def history_file(home: Home) -> Path:
 
 
 def connect(home: Home) -> sqlite3.Connection:
-    """Makes the file if there is none."""
+    """Opens the history file, creating it if needed."""
     file = history_file(home)
-    # SQLite does not wait for its turn to change the journal's mode.
-    turn = FileLock(home.folder("locks") / "stages.lock", timeout=_BUSY_S)
-    with turn, closing(sqlite3.connect(file, _BUSY_S)) as first:
+    # SQLite's busy timeout does not cover a change of journal mode, so take a lock.
+    lock = FileLock(home.folder("locks") / "stages.lock", timeout=_BUSY_S)
+    with lock, closing(sqlite3.connect(file, _BUSY_S)) as first:
         [version] = first.execute("PRAGMA user_version").fetchone()
         if version == 0:
             first.executescript(_TABLES)

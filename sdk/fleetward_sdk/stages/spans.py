@@ -24,6 +24,8 @@ _Values = dict[str, str | int]
 
 
 class AttemptSpans:
+    """Creates the spans for one pipeline run's attempts."""
+
     def __init__(self, home: Home, pipeline: str, run_id: str) -> None:
         self._home = home
         self._values: _Values = {
@@ -35,7 +37,7 @@ class AttemptSpans:
 
     @contextmanager
     def attempt(self, stage: str, retries: int) -> Iterator[Callable[[AttemptResult, str], None]]:
-        """The stage's own spans are its children. The block is given the way to end it."""
+        """Opens the attempt's span as the current one, and yields a function that ends it."""
         values = self._values_of(stage, retries)
         span = self._start(stage, values)
 
@@ -48,13 +50,13 @@ class AttemptSpans:
             yield end
 
     def interrupted(self, stage: str, retries: int, run_id: str, started_at: float) -> None:
-        """For an attempt whose process died. When that was is not known, so it has no length."""
+        """Exports a span for an attempt whose process died. Its end is unknown, so its length is 0."""
         values = self._values_of(stage, retries) | {"fleetward.stage.run_id": run_id}
         span = self._start(stage, values, Context(), at := round(started_at * 1e9))
         self._end(span, values, StageState.INTERRUPTED, PROCESS_DIED, at)
 
     def flush(self) -> None:
-        """So that a kill in the next stage does not take this one's spans with it."""
+        """Sends queued spans now, so that they are not lost if the next stage is killed."""
         with suppress(OSError, FleetwardError):
             if self._home.daemon():
                 outbox_of(self._home).flush(_FLUSH_S)
@@ -65,7 +67,7 @@ class AttemptSpans:
     def _start(
         self, stage: str, values: _Values, parent: Context | None = None, at: int | None = None
     ) -> trace.Span:
-        # Ours serves if the program has no tracing, or samples this one out.
+        # Fall back to our tracer if the program has no tracing, or does not sample this span.
         for tracer in (trace.get_tracer(_SCOPE), self._own_tracer):
             span = tracer.start_span(
                 f"fleetward.stage {stage}", parent, attributes=values, start_time=at
@@ -90,7 +92,7 @@ class AttemptSpans:
         if not isinstance(span, ReadableSpan):
             return
         whole = _with_values(span, values)
-        # As the root of a traced agent's run, it would otherwise say that some instance has ended.
+        # Send it through the current instance, or as a root span it would signal an instance's end.
         if here := current.get():
             here.life.finish(whole, None)
         else:
@@ -98,7 +100,7 @@ class AttemptSpans:
 
 
 def _with_values(span: ReadableSpan, values: _Values) -> ReadableSpan:
-    """A copy with our attributes whole, as the program's tracing may have limits that cut them."""
+    """Copies a span and restores our attributes, which the program's span limits may have cut."""
     return ReadableSpan(
         span.name,
         span.context,

@@ -1,1 +1,1 @@
-"""The supervisor agent: a CLI agent that gets what the ladders could not mend."""
+"""The supervisor agent: an optional CLI agent that takes the incidents automatic remedies missed."""

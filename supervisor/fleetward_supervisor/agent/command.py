@@ -1,4 +1,4 @@
-"""The supervisor agent's command line and folder, which give it our prompt and our tools."""
+"""Builds the supervisor agent's command line and config files, with our prompt and MCP tools."""
 
 import json
 import os
@@ -25,11 +25,11 @@ def check_agent(settings: Agent, has_tmux: bool) -> None:
     _recipe(settings)
 
 
-def equip(home: Home, settings: Agent, folder: Path) -> list[str]:
-    """Writes its files, and returns its command. None of the user's own files is touched."""
+def prepare_command(home: Home, settings: Agent, folder: Path) -> list[str]:
+    """Writes the agent's config files in `folder`, and returns its command line."""
     position, recipe = _recipe(settings)
     arguments = ["-m", "fleetward", "mcp", "--supervisor", "--instance", SUPERVISOR_AGENT]
-    # Clients pass few variables on, each in its own way. `env` is the same for all.
+    # Clients pass few variables to an MCP server, each differently, so set them with `env`.
     path = [f"PYTHONPATH={value}"] if (value := os.environ.get("PYTHONPATH")) else []
     server = [*path, f"{HOME_VARIABLE}={home.path}", sys.executable, "-P", *arguments]
     # A JSON list of strings is TOML too.

@@ -1,4 +1,4 @@
-"""The supervisor agent's pane."""
+"""Starts and stops the supervisor agent in its own tmux pane."""
 
 import logging
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from fleetward_collector.panes.watcher import PaneWatcher
 from fleetward_core.home import Home
 from fleetward_core.settings.agent import Agent
 from fleetward_core.vocabulary import SUPERVISOR_AGENT
-from fleetward_supervisor.agent.command import equip
+from fleetward_supervisor.agent.command import prepare_command
 from fleetward_terminal.launch import launch
 from fleetward_terminal.processes import AgentProcess
 from fleetward_terminal.profile import plain_profile
@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 
 class PaneAgentLauncher:
+    """Runs the supervisor agent in tmux."""
+
     def __init__(
         self,
         tmux: Tmux,
@@ -31,7 +33,7 @@ class PaneAgentLauncher:
         settings: Agent,
         note_stop: Callable[[], None],
     ) -> None:
-        """`note_stop` records its end, which the watcher does not see when the daemon stops."""
+        """`note_stop` records the agent's exit, which the watcher misses when the daemon stops."""
         self._tmux = tmux
         self._watcher = watcher
         self._home = home
@@ -41,19 +43,19 @@ class PaneAgentLauncher:
         self._folder = home.folder("agent").resolve()
 
     def start(self) -> None:
-        self.stop()  # a daemon that was killed has left its agent, with an old port and settings
-        command = equip(self._home, self._settings, self._folder)
+        self.stop()  # a killed daemon may have left an agent with old settings
+        command = prepare_command(self._home, self._settings, self._folder)
         launch(self._tmux, self._home, self._port, command, SUPERVISOR_AGENT, folder=self._folder)
-        seen_by = self._tmux.attach_command(SUPERVISOR_AGENT)
-        log.info("%s is started. To see it: %s", SUPERVISOR_AGENT, seen_by)
+        attach = self._tmux.attach_command(SUPERVISOR_AGENT)
+        log.info("%s is started. To see it: %s", SUPERVISOR_AGENT, attach)
 
     def stop(self) -> None:
-        """A limit holds in every mode and on every screen, so no guard is asked."""
+        """Stops the agent directly, since its limits apply in every mode and on every screen."""
         for pane in self._tmux.panes():
             if pane.instance == SUPERVISOR_AGENT and not pane.dead:
                 with suppress(psutil.Error, TmuxError):
                     process = psutil.Process(pane.pid)
-                    # That of a daemon with another home is not ours to stop.
+                    # Leave alone the agent of a daemon with another home folder.
                     if Path(process.cwd()).is_relative_to(self._folder):
                         self._watcher.dismiss(SUPERVISOR_AGENT)
                         stop(AgentProcess(process, plain_profile(SUPERVISOR_AGENT)))

@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 
 
 class AgentLauncher(Protocol):
+    """Starts and stops the supervisor agent's process."""
+
     def start(self) -> None: ...
 
     def stop(self) -> None: ...
@@ -24,51 +26,53 @@ class AgentLauncher(Protocol):
 
 
 class AgentManager:
+    """Keeps the supervisor agent running while there is a fleet and it is within its limits."""
+
     def __init__(
         self,
         settings: Agent,
-        post: AgentLauncher,
+        launcher: AgentLauncher,
         *,
         spent_since: Callable[[float], tuple[int, float]],
         tell: Callable[[Notice], None],
         clock: Callable[[], float],
     ) -> None:
-        self.warning: str | None = None  # once set, it is not started again by this daemon
+        self.warning: str | None = None  # once set, this daemon does not start the agent again
         self._settings = settings
-        self._post = post
+        self._launcher = launcher
         self._spent_since = spent_since
-        self._tell = tell
+        self._notify = tell
         self._clock = clock
         self._began_at = clock()
         self._is_wanted = False
         self._fleet_seen_at: float | None = None
 
     def keep(self, instances: set[str]) -> None:
-        """If it crashes or a person quits it, that is handled as with any agent, and not here."""
+        """Starts or stops the agent as needed. A crash or a quit is handled as for any agent."""
         now = self._clock()
-        if not self._is_wanted and self._post.is_filled():  # a crash's restart came after its stop
-            self._post.stop()
+        if not self._is_wanted and self._launcher.is_filled():  # restarted after we stopped it
+            self._launcher.stop()
         if self.warning:
             return
         if instances - {SUPERVISOR_AGENT}:
             self._fleet_seen_at = now
         has_ended = self._fleet_seen_at is not None and now - self._fleet_seen_at > FLEET_GRACE_S
         if limit := self._limit_reached(now):
-            self._post.stop()
+            self._launcher.stop()
             self._give_up(f"is stopped, as it has reached {limit}", now)
         elif has_ended and self._is_wanted:
-            self._post.stop()
+            self._launcher.stop()
             self._is_wanted = False
             log.info("%s is stopped until there is a fleet again", SUPERVISOR_AGENT)
         elif not (has_ended or self._is_wanted):
             self._start(now)
 
     def is_on_duty(self) -> bool:
-        return self._is_wanted and self._post.is_filled()
+        return self._is_wanted and self._launcher.is_filled()
 
     def _start(self, now: float) -> None:
         try:
-            self._post.start()
+            self._launcher.start()
         except (FleetwardError, OSError) as error:
             self._give_up(f"could not be started: {error}", now)
         else:
@@ -76,7 +80,7 @@ class AgentManager:
 
     def _limit_reached(self, now: float) -> str | None:
         limits = self._settings
-        # Counted from the store, so that restarting the daemon refills nothing.
+        # Counted from the store, so that restarting the daemon does not reset the limits.
         tokens, cost_usd = self._spent_since(now - limits.max_s)
         if tokens >= limits.max_tokens:
             return f"agent.max_tokens, with {tokens:,}"
@@ -89,4 +93,6 @@ class AgentManager:
     def _give_up(self, why: str, now: float) -> None:
         self._is_wanted, self.warning = False, inert(f"{SUPERVISOR_AGENT} {why}")
         text = f"{self.warning}; what the ladders cannot mend now comes straight to you"
-        self._tell(Notice(f"agent-{now:.0f}", "escalation", None, SUPERVISOR_AGENT, None, 3, text))
+        self._notify(
+            Notice(f"agent-{now:.0f}", "escalation", None, SUPERVISOR_AGENT, None, 3, text)
+        )

@@ -1,1 +1,1 @@
-"""Reads and edits tasks.md, which belongs to its users."""
+"""Parses tasks.md, and edits it while keeping its authors' formatting."""

@@ -1,4 +1,4 @@
-"""What a checklist leaves unsaid: that it is done in order, and which items can start."""
+"""Infers dependencies and readiness for a tasks.md that is written as a checklist."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,11 +7,11 @@ from fleetward_taskboard.file.markup import Name
 from fleetward_taskboard.file.outline import Entry
 from fleetward_taskboard.task import DONE, BoardTask, TaskStatus
 
-_PARALLEL = "[P]"  # GitHub Spec Kit's mark
+_PARALLEL = "[P]"  # GitHub Spec Kit's mark for items that can run in parallel
 
 
 def in_order(found: list[tuple[BoardTask, Entry]]) -> list[tuple[BoardTask, Entry]]:
-    """An item that names no dependency waits for the one before, or for a run of parallel ones."""
+    """Makes each item that has no dependencies depend on the previous item or parallel group."""
     needs = {task.id: task.dependencies for task, _ in found}
     named = {name for names in needs.values() for name in names}
     done = {task.id for task, _ in found if task.status in DONE}
@@ -22,8 +22,8 @@ def in_order(found: list[tuple[BoardTask, Entry]]) -> list[tuple[BoardTask, Entr
         if _PARALLEL not in entry.heading and run:
             before, run = run, []
         if not (task.id in done or task.dependencies or entry.all(Name.DEPENDENCIES)):
-            # What the file says outright comes first, so the order must close no cycle.
-            free = (n for n in before if task.id not in named or not _awaits(n, task.id, needs))
+            # Explicit dependencies take priority, so an inferred one must not create a cycle.
+            free = (n for n in before if task.id not in named or not _depends_on(n, task.id, needs))
             needs[task.id] = tuple(name for name in free if name != task.id)
             task = replace(task, dependencies=needs[task.id])
         if _PARALLEL in entry.heading:
@@ -37,7 +37,7 @@ def in_order(found: list[tuple[BoardTask, Entry]]) -> list[tuple[BoardTask, Entr
     return tasks
 
 
-def _awaits(one: str, other: str, needs: Mapping[str, tuple[str, ...]]) -> bool:
+def _depends_on(one: str, other: str, needs: Mapping[str, tuple[str, ...]]) -> bool:
     seen, ahead = {one}, [one]
     while ahead:
         further = set(needs.get(ahead.pop(), ())) - seen

@@ -1,4 +1,4 @@
-"""Signs that a file is half written. Such a file is reported and never edited."""
+"""Detects a tasks.md that is truncated or half written. Such a file is never edited."""
 
 import re
 
@@ -31,14 +31,16 @@ def find_damage(
     if not tasks:
         return None
     ends_in_a_task = tasks[-1][1] is entries[-1] and entries[-1].end == len(bare)
-    if why := (_cut(lines, tasks) if ends_in_a_task else None) or _stub(lines, entries[-1]):
+    if why := (_truncated_task(lines, tasks) if ends_in_a_task else None) or _partial_label(
+        lines, entries[-1]
+    ):
         hint = "" if lines.is_terminated else "; if it is whole, end it with a line break"
         return _damage(len(bare) - 1, why + hint)
     return None
 
 
-def _stub(lines: Lines, entry: Entry) -> str | None:
-    """Too little of a heading or a label for it to be read as one."""
+def _partial_label(lines: Lines, entry: Entry) -> str | None:
+    """Returns a reason if the file ends partway through a heading or a field's label."""
     bare = lines.bare()
     if lines.is_terminated:
         return None
@@ -52,7 +54,8 @@ def _stub(lines: Lines, entry: Entry) -> str | None:
     return None
 
 
-def _cut(lines: Lines, tasks: list[tuple[BoardTask, Entry]]) -> str | None:
+def _truncated_task(lines: Lines, tasks: list[tuple[BoardTask, Entry]]) -> str | None:
+    """Returns a reason if the file ends partway through its last task."""
     (task, entry), others = tasks[-1], [entry for _, entry in tasks[:-1]]
     bare = lines.bare()
     if not (entry.box or any(line.strip() for line in bare[entry.at + 1 :])):
@@ -74,11 +77,11 @@ def _cut(lines: Lines, tasks: list[tuple[BoardTask, Entry]]) -> str | None:
         if is_usual and not entry.all(usual):
             return f"it ends before the {usual} of {task.id}"
     ids = {each.id for each, _ in tasks}
-    lost = [other for each, _ in tasks for other in each.dependencies if other not in ids]
+    missing = [other for each, _ in tasks for other in each.dependencies if other not in ids]
     is_mid_sentence = name in _FREE_TEXT and bare[-1].rstrip()[-1:].isalnum()
-    is_mid_id = name == Name.DEPENDENCIES and any(i.startswith(tuple(lost)) for i in ids)
-    if lost and (is_mid_sentence or is_mid_id):
-        return f"it ends in the middle of a line, with no {lost[0]}"
+    is_mid_id = name == Name.DEPENDENCIES and any(i.startswith(tuple(missing)) for i in ids)
+    if missing and (is_mid_sentence or is_mid_id):
+        return f"it ends in the middle of a line, with no {missing[0]}"
     return None
 
 

@@ -1,4 +1,4 @@
-"""A tasks.md in memory. An edit changes the lines that it means to, in the dialect around them."""
+"""`TaskDocument`: a parsed tasks.md that can be edited in memory."""
 
 import re
 from collections.abc import Mapping
@@ -14,12 +14,14 @@ from fleetward_taskboard.file.outline import Entry
 from fleetward_taskboard.file.reading import read_tasks
 from fleetward_taskboard.task import BoardTask, TaskStatus, key_of
 
-Changes = Mapping[Name, str | None]  # None takes a field out
-# A range of lines, the columns if it is within one, and the text to put there.
-_Edit = tuple[int, int, tuple[int, int] | None, str | None]
+Changes = Mapping[Name, str | None]  # None removes the field
+# First line, end line, columns (for an edit within one line), and the replacement text.
+_LineEdit = tuple[int, int, tuple[int, int] | None, str | None]
 
 
 class TaskDocument:
+    """The tasks in a file. An edit touches only its own lines, and copies the style around them."""
+
     def __init__(self, content: bytes) -> None:
         self._lines = Lines.of(content)
         self._read()
@@ -35,11 +37,11 @@ class TaskDocument:
         return found[0] if found else None
 
     def is_sound(self, task: BoardTask) -> bool:
-        """Whether it has one status and an id of its own."""
+        """Whether the task has exactly one status and a unique id."""
         return key_of(task.id) not in self._unsound
 
     def change(self, changes: Mapping[str, Changes]) -> None:
-        """By task. They are made from the last line up, so that the file is read again once."""
+        """Changes fields, given by task id. Works bottom-up, so the file is reparsed only once."""
         edits = [
             edit
             for name, fields in changes.items()
@@ -48,7 +50,7 @@ class TaskDocument:
         ]
         if not edits:
             return
-        # A line is rewritten before anything is put in front of it.
+        # A line is rewritten before anything is inserted in front of it.
         for _, (at, end, columns, text) in sorted(
             enumerate(edits), key=lambda e: (e[1][0], e[1][1] > e[1][0], e[0]), reverse=True
         ):
@@ -59,7 +61,7 @@ class TaskDocument:
         self._read()
 
     def add(self, tasks: Mapping[str, Changes]) -> None:
-        """After the last task, and written as that one is."""
+        """Appends tasks after the last one, copying its format."""
         if not tasks:
             return
         bare = self.lines()
@@ -101,9 +103,9 @@ class TaskDocument:
         # The first use of each status and label shows how this file spells it.
         stated = (entry.text(Name.STATUS) for entry in reversed(self._entries))
         self._spellings = {
-            values.status(text): said["words"]
+            values.status(text): match["words"]
             for text in stated
-            if (said := values.STATUS.fullmatch(text))
+            if (match := values.STATUS.fullmatch(text))
         }
         self._samples = {
             field.name: field
@@ -115,24 +117,24 @@ class TaskDocument:
     def _closes_code(self, at: int) -> bool:
         return self._shown[at].strip() != self._lines.items[at].strip()
 
-    def _change(self, entry: Entry, name: Name, value: str | None) -> list[_Edit]:
+    def _change(self, entry: Entry, name: Name, value: str | None) -> list[_LineEdit]:
         if entry.box is None or name != Name.STATUS:
             return self._edits(entry, name, value)
         is_done, mark = value == TaskStatus.COMPLETED, entry.box["mark"]
         is_open = value in (TaskStatus.PENDING, TaskStatus.READY)
         if is_done or is_open or values.box_status(mark) == TaskStatus.COMPLETED:
             mark = "x" if is_done else " "
-        tick: _Edit = (entry.at, entry.at + 1, entry.box.span("mark"), mark)
+        tick: _LineEdit = (entry.at, entry.at + 1, entry.box.span("mark"), mark)
         box_says_it = (is_done or is_open) and not entry.all(Name.STATUS)
         return [tick, *([] if box_says_it else self._edits(entry, name, value))]
 
-    def _edits(self, entry: Entry, name: Name, value: str | None) -> list[_Edit]:
+    def _edits(self, entry: Entry, name: Name, value: str | None) -> list[_LineEdit]:
         fields = status_fields(entry) if name == Name.STATUS else entry.all(name)
         if not fields:
             anchor = next(iter(status_fields(entry)), None)
             at = anchor.end if anchor else entry.body
             return [] if value is None else [(at, at, None, self._line(entry, name, value))]
-        edits: list[_Edit] = []
+        edits: list[_LineEdit] = []
         for field in fields:
             line = self._lines.items[field.at].rstrip("\r\n")
             is_kept = value is not None and (name == Name.STATUS or field is fields[0])
@@ -140,8 +142,8 @@ class TaskDocument:
                 edits += self._removals(field.at + 1, field.end)
             if value is not None and is_kept and field.label is None:
                 edits.append((field.at + 1, field.at + 1, None, f"- {_one_line(value)}"))
-            elif is_kept or "<!--" in line:  # a comment outlives the value beside it
-                text = self._spelt(name, value or "", line[slice(*field.value)])
+            elif is_kept or "<!--" in line:  # keep the line, so that its comment survives
+                text = self._formatted(name, value or "", line[slice(*field.value)])
                 text = text.replace("|", "/") if line.lstrip().startswith("|") else text
                 start, end = field.value
                 gap = " " * (start == end and bool(text) and not line[:start].endswith(" "))
@@ -158,7 +160,7 @@ class TaskDocument:
         own = [f for f in (entry.fields if entry else ()) if f.label and not f.is_nested]
         model = next((f for each in (name, Name.STATUS) for f in own if f.name == each), None)
         model = model or next((f for f in own if f.name), None)
-        text = self._spelt(name, value, "")
+        text = self._formatted(name, value, "")
         if model is None or model.label is None:
             indent = " " * len(entry.box["bullet"].expandtabs(4)) if entry and entry.box else ""
             return f"{indent}- {self._label(name)}: {text}"
@@ -175,7 +177,7 @@ class TaskDocument:
             return name
         return self._lines.items[sample.at][slice(*sample.label)]
 
-    def _spelt(self, name: Name, value: str, old: str) -> str:
+    def _formatted(self, name: Name, value: str, old: str) -> str:
         if name == Name.PROGRESS and old.endswith("%") and value:
             return f"{value}%"
         if name != Name.STATUS:
@@ -184,7 +186,7 @@ class TaskDocument:
 
 
 def _status_in_place_of(status: TaskStatus, used: str | None, old: str) -> str:
-    """In the same case and marks, with its remark, but without a symbol of the old status."""
+    """Formats a status like the old one: same case, markup and remark, but without its emoji."""
     found = values.STATUS.fullmatch(old)
     if found is None:
         return used or status
@@ -200,5 +202,5 @@ def _status_in_place_of(status: TaskStatus, used: str | None, old: str) -> str:
 
 
 def _one_line(text: str) -> str:
-    """Text from an agent can start no task, field or comment."""
+    """Flattens untrusted text to one line, so that it cannot start a task, field or comment."""
     return " ".join(inert(text).replace("<!--", "<! --").split())

@@ -1,4 +1,4 @@
-"""Tells the entries that are tasks from those that are not, and finds their ids."""
+"""Decides which headings or checklist items of tasks.md are tasks, and finds their ids."""
 
 import re
 from bisect import bisect
@@ -10,13 +10,13 @@ from fleetward_taskboard.file.markup import BULLET, HEADING, Field, Name, find_f
 from fleetward_taskboard.file.outline import Entry, find_headings, find_items
 from fleetward_taskboard.task import key_of
 
-PARTING = r"\s*[:|\u2013\u2014]\s*|\s+-+\s+"
+SEPARATOR = r"\s*[:|\u2013\u2014]\s*|\s+-+\s+"
 LIKE_AN_ID = re.compile(r"(?i)(?:task\s+\S+|(?=\S*[\d_-])\S+)")
 
 _NUMBERED = r"(?i:task)\s+#?\w*\d[\w.-]*?|(?=[\w.-]*\d)\w[\w.-]*?"
 _HEADINGS = (
-    re.compile(rf"(?P<id>{_NUMBERED})[.)\]]?(?:(?:{PARTING}|\s+)(?P<title>.*))?"),
-    re.compile(rf"(?P<id>\w[\w./-]*)\]?(?:(?:{PARTING}|(?<=\])\s+)(?P<title>.*))?"),
+    re.compile(rf"(?P<id>{_NUMBERED})[.)\]]?(?:(?:{SEPARATOR}|\s+)(?P<title>.*))?"),
+    re.compile(rf"(?P<id>\w[\w./-]*)\]?(?:(?:{SEPARATOR}|(?<=\])\s+)(?P<title>.*))?"),
 )
 _DECORATION = re.compile(r"^(?:\[[ xX~]\]|\W)*(?:(?i:task(?: id)?):\s*(?=\S*[\d_-]))?")
 _SURELY_AN_ID = re.compile(r"(?i:task)[\s_#-]*\d[\w.-]*|T-?\d[\d.]*")
@@ -28,14 +28,21 @@ _ABOUT_THE_FILE = re.compile(
     r"(?i)(?:(?:task|project|overall|current|status|progress)s?\s+)*"
     r"(?:legend|key|template|format|example|summary|overview|note|status|statuses|value)s?\W*"
 )
-_TELLING = (Name.TITLE, Name.DEPENDENCIES, Name.AGENT, Name.ARTIFACTS, Name.CRITERIA, Name.HOURS)
+_TASK_FIELDS = (
+    Name.TITLE,
+    Name.DEPENDENCIES,
+    Name.AGENT,
+    Name.ARTIFACTS,
+    Name.CRITERIA,
+    Name.HOURS,
+)
 _STATUS_COLUMN = re.compile(r"(?i)\|[\s*_]*+(?:status|state|done)[\s*_]*+(?:\||$)")
 _RULE = re.compile(r"[\s|:-]+")
 
 
 @dataclass(frozen=True)
 class ParseProblem:
-    """Something in the file that only its writer can put right."""
+    """A problem in the file that only its author can fix."""
 
     line: int
     task: str | None
@@ -44,13 +51,15 @@ class ParseProblem:
 
 @dataclass(frozen=True)
 class Layout:
-    entries: list[Entry]  # all that have the shape of the file's tasks
+    """Which entries of the file are tasks, and the problems found in deciding that."""
+
+    entries: list[Entry]  # every entry at the tasks' heading level, task or not
     tasks: list[Entry]
     problems: list[ParseProblem]
 
 
 def find_layout(shown: list[str]) -> Layout:
-    """A file's tasks all have one shape: `###`, else `####`, else `##`, else a checklist."""
+    """Finds the one form that the file's tasks have: `###`, else `####`, `##` or a checklist."""
     shapes = {level: find_headings(shown, level) for level in (3, 4, 2)}
     shapes[0] = find_items(shown)
     clear = {level: list(filter(_is_clearly_a_task, each)) for level, each in shapes.items()}
@@ -66,17 +75,19 @@ def find_layout(shown: list[str]) -> Layout:
 
     problems = list(_unnamed_items(shapes[0])) if level == 0 else []
     if not tasks[level]:
-        return Layout(shapes[level], [], list(_nothing_read(shapes[0], shown))[:1])
+        return Layout(shapes[level], [], list(_why_no_tasks(shapes[0], shown))[:1])
     ids = {key_of(split_heading(entry)[0]) for entry in tasks[level]}
     for stray in _outside(tasks[level], [*outer[4], *outer[2]]):
-        if key_of(name := split_heading(stray)[0]) not in ids and not _holds(stray, starts):
-            told = f"{name} is not read, as the other tasks start at {'#' * level} headings"
-            problems.append(ParseProblem(stray.at + 1, None, told))
+        if key_of(name := split_heading(stray)[0]) not in ids and not _has_inner_tasks(
+            stray, starts
+        ):
+            message = f"{name} is not read, as the other tasks start at {'#' * level} headings"
+            problems.append(ParseProblem(stray.at + 1, None, message))
     return Layout(shapes[level], tasks[level], problems)
 
 
 def split_heading(entry: Entry) -> tuple[str, str]:
-    """Its id and its title."""
+    """Returns the entry's id and title."""
     heading = _bare(entry.heading)
     if given := values.plain(entry.text(Name.ID)):
         return given, heading.removeprefix(given).strip(" :-")
@@ -88,7 +99,7 @@ def split_heading(entry: Entry) -> tuple[str, str]:
 
 
 def status_fields(entry: Entry) -> list[Field]:
-    """Those that hold a status. A line of a description may look like one and hold none."""
+    """Returns the Status fields with a valid value. A line of prose may only look like one."""
     return [field for field in entry.all(Name.STATUS) if values.status(field.first_text)]
 
 
@@ -105,10 +116,10 @@ def _is_task(entry: Entry) -> bool:
     if not name or _ABOUT_THE_FILE.fullmatch(name):
         return False
     if name.endswith(":") and not (entry.all(Name.TITLE) or entry.all(Name.DEPENDENCIES)):
-        return False  # it introduces a list, whatever a careless program has written under it
+        return False  # a heading that introduces a list, even if a status was written under it
     if _SURELY_AN_ID.fullmatch(name) or status_fields(entry):
         return True
-    signs = sum(bool(entry.all(each)) for each in (Name.STATUS, *_TELLING))
+    signs = sum(bool(entry.all(each)) for each in (Name.STATUS, *_TASK_FIELDS))
     return signs >= (1 if LIKE_AN_ID.fullmatch(name) and name[0].isalpha() else 2)
 
 
@@ -118,15 +129,15 @@ def _is_clearly_a_task(entry: Entry) -> bool:
 
 
 def _is_group(entry: Entry, starts: list[int], shown: list[str]) -> bool:
-    """A phase, say: it has tasks under it, and is none by its own id and fields."""
-    if not _holds(entry, starts):
+    """Whether the entry only groups other tasks, as a phase does, and is not a task itself."""
+    if not _has_inner_tasks(entry, starts):
         return False
     if entry.level < 3:
         return any(shown[at].lstrip().startswith("#") for at in _inner(entry, starts))
     name, own = split_heading(entry)[0], find_fields(shown, entry.body, _inner(entry, starts)[0])
     if _SURELY_AN_ID.fullmatch(name):
         return False
-    is_stated = any(field.name in (Name.STATUS, *_TELLING) for field in own)
+    is_stated = any(field.name in (Name.STATUS, *_TASK_FIELDS) for field in own)
     return not is_stated or bool(values.GROUP.match(name))
 
 
@@ -134,7 +145,7 @@ def _inner(entry: Entry, starts: list[int]) -> list[int]:
     return starts[bisect(starts, entry.at) : bisect(starts, entry.end - 1)]
 
 
-def _holds(entry: Entry, starts: list[int]) -> bool:
+def _has_inner_tasks(entry: Entry, starts: list[int]) -> bool:
     return bool(_inner(entry, starts))
 
 
@@ -144,19 +155,21 @@ def _outside(tasks: list[Entry], entries: list[Entry]) -> list[Entry]:
 
 
 def _unnamed_items(items: list[Entry]) -> Iterator[ParseProblem]:
-    """Those in a list of tasks. A list with no id in it is about something else."""
+    """Reports checklist items that have no id but are next to items that do."""
     edges = {at for item in filter(_is_clearly_a_task, items) for at in (item.at, item.end)}
     for item in items:
         if edges & {item.at, item.end} and not _is_clearly_a_task(item):
             yield ParseProblem(item.at + 1, None, "this item is not read, as it starts with no id")
 
 
-def _nothing_read(items: list[Entry], shown: list[str]) -> Iterator[ParseProblem]:
-    """A file whose tasks cannot be read must not pass for one with no faults."""
+def _why_no_tasks(items: list[Entry], shown: list[str]) -> Iterator[ParseProblem]:
+    """Explains why no task was found, so that an unreadable file is not reported as healthy."""
     how = "start each task with a heading such as `### task-1`"
     for item in items:
-        told = "no task is read from this checklist; give each item an id, as in `- [ ] T1 Build`"
-        yield ParseProblem(item.at + 1, None, told)
+        message = (
+            "no task is read from this checklist; give each item an id, as in `- [ ] T1 Build`"
+        )
+        yield ParseProblem(item.at + 1, None, message)
     for at, line in enumerate(shown[:-1]):
         if _RULE.fullmatch(shown[at + 1]) and _STATUS_COLUMN.search(line):
             yield ParseProblem(at + 1, None, f"no task is read from a table; {how}")

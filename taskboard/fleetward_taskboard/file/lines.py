@@ -1,13 +1,13 @@
-"""A file's bytes as lines, and back again with no byte changed."""
+"""Decodes a file into lines, and encodes them again with no byte changed."""
 
 import codecs
 import re
 from dataclasses import dataclass
 from typing import Self
 
-_MARKS = (
+_BOMS = (
     (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF32_LE, "utf-32-le"),  # before UTF-16's, which it starts with
+    (codecs.BOM_UTF32_LE, "utf-32-le"),  # must precede UTF-16's BOM, which is a prefix of it
     (codecs.BOM_UTF32_BE, "utf-32-be"),
     (codecs.BOM_UTF16_LE, "utf-16-le"),
     (codecs.BOM_UTF16_BE, "utf-16-be"),
@@ -17,25 +17,27 @@ _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
 @dataclass
 class Lines:
+    """A file's lines, with the encoding and line endings needed to write it back exactly."""
+
     items: list[str]  # each with its own ending
     encoding: str
-    mark: bytes
-    rest: bytes  # a last character that was cut short
+    bom: bytes
+    rest: bytes  # trailing bytes that could not be decoded
 
     @classmethod
     def of(cls, content: bytes) -> Self:
-        marked = (pair for pair in _MARKS if content.startswith(pair[0]))
-        mark, encoding = next(marked, None) or (b"", _guess_encoding(content))
-        body = content[len(mark) :]
+        marked = (pair for pair in _BOMS if content.startswith(pair[0]))
+        bom, encoding = next(marked, None) or (b"", _guess_encoding(content))
+        body = content[len(bom) :]
         try:
             text = codecs.getincrementaldecoder(encoding)(_errors(encoding)).decode(body)
         except UnicodeDecodeError:
             text = ""
         rest = body[len(text.encode(encoding, _errors(encoding))) :]
-        return cls(_LINE.findall(text), encoding, mark, rest)
+        return cls(_LINE.findall(text), encoding, bom, rest)
 
     def content(self) -> bytes:
-        return self.mark + "".join(self.items).encode(self.encoding, self._errors) + self.rest
+        return self.bom + "".join(self.items).encode(self.encoding, self._errors) + self.rest
 
     @property
     def is_terminated(self) -> bool:
@@ -49,7 +51,7 @@ class Lines:
         self.items[at] = line[:start] + self._writable(text) + line[end:]
 
     def splice(self, start: int, end: int, new: list[str]) -> None:
-        """New lines end as their neighbour does, and a file with no last line end gains none."""
+        """Replaces lines, keeping the file's line endings and any lack of a final newline."""
         near = (*range(start - 1, -1, -1), *range(start, len(self.items)))
         ending = next(filter(None, map(self._ending, near)), "\n")
         was_terminated = self.is_terminated
@@ -71,7 +73,7 @@ class Lines:
 
 
 def readable(text: str) -> str:
-    """Without the bytes that were in no encoding, and the spaces that cannot be seen."""
+    """Replaces undecodable bytes, and removes invisible spaces."""
     text = re.sub("[\ud800-\udfff]", "\ufffd", text)
     return re.sub("[\u200b-\u200d\u2060\ufeff]", "", text).replace("\xa0", " ")
 
@@ -87,5 +89,5 @@ def _guess_encoding(content: bytes) -> str:
             return encoding
     text = codecs.getincrementaldecoder("utf-8")("surrogateescape").decode(content)
     strays = len(re.findall("[\udc80-\udcff]", text))
-    # Programs that disagree can leave a few stray bytes in a file that is UTF-8 otherwise.
+    # A mostly UTF-8 file can hold a few stray bytes from a program that used another encoding.
     return "cp1252" if strays > len(re.findall("[^\x00-\x7f\udc80-\udcff]", text)) else "utf-8"

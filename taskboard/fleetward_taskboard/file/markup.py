@@ -1,6 +1,6 @@
-"""Finds the fields of an entry, by line and column.
+"""Finds a task's `Label: value` fields in Markdown, with their lines and columns.
 
-A Markdown library would give neither columns nor the fields that are not list items.
+A Markdown library would report neither columns nor fields that are not list items.
 """
 
 import re
@@ -13,7 +13,7 @@ from fleetward_taskboard.file.values import status
 
 
 class Name(StrEnum):
-    """The fields that mean something to the board, as it writes them."""
+    """The fields that the board understands, spelt as it writes them."""
 
     ID = "ID"
     TITLE = "Title"
@@ -62,8 +62,8 @@ _FIELD = re.compile(
     r"(?P<label>[A-Za-z](?:[A-Za-z\s_-]{0,28}[A-Za-z])?)\s*+"
     r"(?:(?P=bold)\s*+[:\uff1a]|[:\uff1a]\s*+(?P=bold))\s*"
 )
-# With no colon, or as "Requires", it is a field only if a list of tasks is all that follows.
-_LOOSE_NEEDS = re.compile(
+# A dependency line with no colon, or labelled "Requires", counts only if just task ids follow.
+_LOOSE_DEPENDENCIES = re.compile(
     r"(?i)[\s>*_+-]*+(?P<label>depends on|dependencies|blocked by|requires(?=.*\d))"
     r"(?: \(\w+\))?[\s*_:]*+(?=(?:(?:task[ _-]?|T|#)\d[\w.]*+(?:[\s,;&]|and)*+)*+$)"
 )
@@ -76,14 +76,16 @@ _CODE_OR_COMMENT = re.compile(r"`[^`]*`|<!--.*?-->")
 
 @dataclass
 class Field:
+    """One `Label: value` field, and its position in the file."""
+
     name: Name | None
     at: int  # its first line
     end: int  # the line after its last
     indent: int
-    label: tuple[int, int] | None  # columns; None if it has no colon, as a heading has none
+    label: tuple[int, int] | None  # columns; None for a heading or a label with no colon
     value: tuple[int, int]
     texts: list[str]  # the value on its first line, then each further line
-    is_nested: bool = False  # it may be only a part of another field's text
+    is_nested: bool = False  # it may be part of another field's text
 
     @property
     def first_text(self) -> str:
@@ -91,14 +93,14 @@ class Field:
 
 
 def visible(lines: list[str]) -> tuple[list[str], int | None]:
-    """The lines with comments and fenced code blanked out, and where one is left open."""
+    """Returns the lines with comments and fenced code blanked, and the line of any unclosed one."""
     shown, at, left_open = list(lines), 0, None
     first = next((number for number, line in enumerate(lines) if line.strip()), 0)
     while at < len(lines):
         line = shown[at] = _CODE_OR_COMMENT.sub(_blank_comment, shown[at])
         fence, opening = _FENCE.match(line), re.sub("`[^`]*`", _blanks, line).find("<!--")
         if fence and at == first and fence[2].lower() in ("markdown", "md"):
-            pass  # a model's answer, saved with the fence around it
+            pass  # the whole file is a model's answer, saved inside a Markdown fence
         elif fence or opening >= 0:
             closing = re.compile(rf"^\s*{fence[1]}+\s*$" if fence else "-->")
             end = next((n for n in range(at + 1, len(lines)) if closing.search(lines[n])), None)
@@ -122,7 +124,7 @@ def name_of(label: str) -> Name | None:
 
 
 def find_fields(shown: list[str], start: int, end: int) -> list[Field]:
-    """Less those of a subtask, whose status and agent are not the task's."""
+    """Returns the fields in a range of lines, except those that belong to a subtask."""
     bounds = [start, *(at for at in range(start, end) if HEADING.match(shown[at])), end]
     fields: list[Field] = []
     for first, last in pairwise(bounds):
@@ -132,12 +134,12 @@ def find_fields(shown: list[str], start: int, end: int) -> list[Field]:
         for each in part:
             each.is_nested |= each.label is not None and each.name in taken
         fields += [] if Name.STATUS in taken & own else part
-    _lift_out(fields)
+    _unnest_status(fields)
     return fields
 
 
 def _part(shown: list[str], start: int, end: int) -> list[Field]:
-    """With no heading in it, but on its first line."""
+    """Returns the fields in a range of lines that has no heading after its first line."""
     fields: list[Field] = []
     current, step_indent = None, None
     for at in range(start, end):
@@ -160,8 +162,8 @@ def _part(shown: list[str], start: int, end: int) -> list[Field]:
     return fields
 
 
-def _lift_out(fields: list[Field]) -> None:
-    """If a task's only status is indented under other text, so are the fields beside it."""
+def _unnest_status(fields: list[Field]) -> None:
+    """Un-nests a task's only status, and its sibling fields, if they are indented under text."""
     taken = {each.name for each in fields if not each.is_nested}
     first = next((f for f in fields if f.name == Name.STATUS and status(f.texts[0])), None)
     if first and Name.STATUS not in taken:
@@ -172,10 +174,10 @@ def _lift_out(fields: list[Field]) -> None:
 
 
 def _field(line: str, at: int) -> Field | None:
-    if (found := _LOOSE_NEEDS.match(line)) and not _is_named(line):
+    if (found := _LOOSE_DEPENDENCIES.match(line)) and not _is_named(line):
         indent, span = indent_of(line), (found.end(), len(line.rstrip()))
         return Field(Name.DEPENDENCIES, at, at + 1, indent, None, span, [line[slice(*span)]])
-    if found := _ROW.match(line):  # of a table with two columns
+    if found := _ROW.match(line):  # a row of a two-column table
         line = line.rstrip().removesuffix("|")
     elif (found := _FIELD.match(line)) is None:
         # The whole line may be bold: **Status: done**
@@ -210,7 +212,7 @@ def _continues(above: Field, line: str, at: int, found: Field | None) -> bool:
         return False
     if above.texts[0]:
         return is_deeper and at == above.end and not found
-    # A list may follow its label with no indent, but then no other field or prose is in it.
+    # A list may follow its label unindented, but it then ends at the next field or prose.
     is_next = at == above.end or (len(above.texts) == 1 and bool(BULLET.match(line)))
     is_listed = bool(BULLET.match(line)) or (above.label is None and len(above.texts) == 1)
     if is_deeper and (is_listed or at == above.end):
@@ -219,6 +221,7 @@ def _continues(above: Field, line: str, at: int, found: Field | None) -> bool:
 
 
 def is_open(text: str) -> bool:
+    """Whether a value is unfinished: it ends in a separator, or has an unclosed bracket."""
     return text.endswith((",", ";")) or any(text.count(a) > text.count(b) for a, b in ("[]", "{}"))
 
 

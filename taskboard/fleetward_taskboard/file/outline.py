@@ -1,4 +1,4 @@
-"""The stretches of a file that may be tasks: under a heading, or under an item of a checklist."""
+"""Splits tasks.md into entries: headings or checklist items, each with the lines under it."""
 
 import re
 from dataclasses import dataclass
@@ -17,14 +17,16 @@ from fleetward_taskboard.file.markup import (
 
 @dataclass(frozen=True)
 class Entry:
+    """A heading or checklist item that may be a task, with its fields."""
+
     heading: str
     at: int
     body: int  # the line after its heading
     end: int  # the line after its last
     fields: list[Field]
-    level: int  # of its heading
-    section: str  # the heading that it is under
-    box: re.Match[str] | None = None  # if it is an item of a checklist
+    level: int  # heading level, or 0 for a checklist item
+    section: str  # the enclosing heading
+    box: re.Match[str] | None = None  # the checkbox, for a checklist item
 
     def all(self, name: Name) -> list[Field]:
         return [each for each in self.fields if each.name == name and not each.is_nested]
@@ -37,7 +39,7 @@ class Entry:
 
 
 def find_headings(shown: list[str], level: int) -> list[Entry]:
-    """Each ends at the next heading of that level or above."""
+    """Returns the entries at one heading level. Each ends at the next such or higher heading."""
     bounds = [
         (at, len(found[1]), readable(found[2]).strip().rstrip("#").strip())
         for at, line in enumerate(shown)
@@ -55,7 +57,7 @@ def find_headings(shown: list[str], level: int) -> list[Entry]:
 
 
 def find_items(shown: list[str]) -> list[Entry]:
-    """The outermost ones. Each has the lines that are indented under it."""
+    """Returns the top-level checklist items, each with the lines indented under it."""
     entries: list[Entry] = []
     section = ""
     for at, line in enumerate(shown):

@@ -1,4 +1,4 @@
-"""Reads the entries that are tasks. What cannot be told for sure is a problem, never a guess."""
+"""Converts the entries of tasks.md to `BoardTask`s. Anything ambiguous is reported, not guessed."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -7,7 +7,7 @@ from dataclasses import replace
 from fleetward_taskboard.file import checklist, values
 from fleetward_taskboard.file.layout import (
     LIKE_AN_ID,
-    PARTING,
+    SEPARATOR,
     ParseProblem,
     split_heading,
     status_fields,
@@ -41,8 +41,8 @@ def read_tasks(
     first: dict[str, BoardTask] = {}
     for task, _ in found:
         if (other := first.setdefault(key_of(task.id), task)) is not task:
-            told = f"duplicate id {task.id}, which line {other.line} has too"
-            problems.append(ParseProblem(task.line, task.id, told))
+            message = f"duplicate id {task.id}, which line {other.line} has too"
+            problems.append(ParseProblem(task.line, task.id, message))
     resolve = _resolver({key: task.id for key, task in first.items()})
     tasks = []
     for task, entry in found:
@@ -54,7 +54,7 @@ def read_tasks(
 
 def _status(entry: Entry, text: str) -> TaskStatus | None:
     ticked = values.box_status(entry.box["mark"]) if entry.box else None
-    if ticked == TaskStatus.COMPLETED:  # whoever ticks it seldom puts a line below it right too
+    if ticked == TaskStatus.COMPLETED:  # people who tick the box seldom update the Status line
         return ticked
     if entry.all(Name.STATUS):
         stated = {values.status(field.first_text) for field in status_fields(entry)}
@@ -65,13 +65,13 @@ def _status(entry: Entry, text: str) -> TaskStatus | None:
 
 
 def _hints_at_a_status(entry: Entry, text: str) -> bool:
-    """A task that says in some other way how it stands must not be done again."""
+    """Whether a task with no Status field shows signs of progress, and so must not be redone."""
     own = (field for field in entry.fields if not field.is_nested)
     return bool(
         _HINT_IN_HEADING.search(entry.heading)
         or _HINT_IN_SECTION.fullmatch(entry.section)
         or _HINT_IN_TEXT.search(text)
-        or any(map(values.something, (entry.text(Name.STARTED), entry.text(Name.COMPLETED))))
+        or any(map(values.unless_empty, (entry.text(Name.STARTED), entry.text(Name.COMPLETED))))
         or values.percentage(entry.text(Name.PROGRESS))
         or any(field.name not in _FREE_TEXT and values.status(field.first_text) for field in own)
     )
@@ -82,11 +82,13 @@ def _task(entry: Entry, lines: list[str], day_first: bool | None) -> BoardTask:
     text = readable("\n".join(lines[entry.at : entry.end])).strip()
     status = _status(entry, text)
     needs = [*entry.texts(Name.DEPENDENCIES), *_NEEDS.findall(entry.heading)]
-    blocker = values.something("; ".join(entry.texts(Name.BLOCKER)))
+    blocker = values.unless_empty("; ".join(entry.texts(Name.BLOCKER)))
     if status == TaskStatus.BLOCKED:
-        # With nothing to wait for, it is blocked for some other cause, which its notes may give.
+        # A blocked task with no dependencies has another cause, which its notes may give.
         labels = ("reason",) if any(values.references(needs)) else ("reason", "note", "notes")
-        blocker = blocker or values.remark(entry.text(Name.STATUS)) or _under(labels, entry, lines)
+        blocker = (
+            blocker or values.remark(entry.text(Name.STATUS)) or _value_under(labels, entry, lines)
+        )
     more = values.metadata(entry.texts(Name.METADATA))
     roles = (entry.text(Name.ROLE), *(more.get(key) for key in _ROLE_KEYS))
     role = next((each for each in roles if each and isinstance(each, str)), "")
@@ -96,23 +98,23 @@ def _task(entry: Entry, lines: list[str], day_first: bool | None) -> BoardTask:
         status=status,
         title=entry.text(Name.TITLE) or title,
         agent=values.name(entry.text(Name.AGENT)),
-        role=values.something(key_of(values.plain(readable(role)))),
+        role=values.unless_empty(key_of(values.plain(readable(role)))),
         priority=values.priority(entry.text(Name.PRIORITY) or str(more.get("priority", ""))),
         progress=values.percentage(entry.text(Name.PROGRESS)),
         dependencies=tuple(values.references(needs)),
         artifacts=tuple(dict.fromkeys(values.paths(entry.texts(Name.ARTIFACTS)))),
         blocker=blocker,
         added_by=entry.text(Name.ADDED_BY) or None,
-        started_at=values.moment(entry.text(Name.STARTED), day_first),
-        completed_at=values.moment(entry.text(Name.COMPLETED), day_first),
+        started_at=values.timestamp(entry.text(Name.STARTED), day_first),
+        completed_at=values.timestamp(entry.text(Name.COMPLETED), day_first),
         text=text,
     )
 
 
-def _under(labels: tuple[str, ...], entry: Entry, lines: list[str]) -> str | None:
+def _value_under(labels: tuple[str, ...], entry: Entry, lines: list[str]) -> str | None:
     for field in entry.fields:
         if field.label and lines[field.at][slice(*field.label)].lower() in labels:
-            return values.something(field.first_text)
+            return values.unless_empty(field.first_text)
     return None
 
 
@@ -130,14 +132,14 @@ def _problems(task: BoardTask, entry: Entry) -> Iterator[ParseProblem]:
     if task.status is not None:
         return
     if fields := status_fields(entry):
-        told = f"{task.id} has another status on line {fields[0].at + 1}"
-        yield ParseProblem(fields[-1].at + 1, task.id, told)
+        message = f"{task.id} has another status on line {fields[0].at + 1}"
+        yield ParseProblem(fields[-1].at + 1, task.id, message)
     elif not entry.all(Name.STATUS):
         yield ParseProblem(task.line, task.id, f"{task.id} needs a line such as `Status: pending`")
     else:
         field = entry.all(Name.STATUS)[0]
-        told = f"unknown status {field.first_text[:60]!r}; use one of {', '.join(TaskStatus)}"
-        yield ParseProblem(field.at + 1, task.id, told)
+        message = f"unknown status {field.first_text[:60]!r}; use one of {', '.join(TaskStatus)}"
+        yield ParseProblem(field.at + 1, task.id, message)
 
 
 def _resolver(ids: dict[str, str]) -> Callable[[str], list[str]]:
@@ -154,10 +156,10 @@ def _resolver(ids: dict[str, str]) -> Callable[[str], list[str]]:
             order = list(ids.values())
             first, last = sorted(order.index(end or "") for end in ends)
             return order[first : last + 1]
-        if name := known(re.split(PARTING, reference)[0]):
+        if name := known(re.split(SEPARATOR, reference)[0]):
             return [name]
-        for parting in (r"(?i)^and\s+|\s+(?:and|&|\+)\s+", r"\s+"):
-            parts = [values.plain(part) for part in re.split(parting, reference) if part]
+        for separator in (r"(?i)^and\s+|\s+(?:and|&|\+)\s+", r"\s+"):
+            parts = [values.plain(part) for part in re.split(separator, reference) if part]
             if (
                 all(known(part) or LIKE_AN_ID.fullmatch(part) for part in parts)
                 and "-" not in parts

@@ -1,4 +1,4 @@
-"""The file on disk, which others write too and without asking."""
+"""Reads and writes tasks.md atomically, while other programs write it without locking."""
 
 import fcntl
 import os
@@ -13,11 +13,11 @@ from typing import TypeVar
 from fleetward_core.errors import FleetwardError
 from fleetward_taskboard.file.document import TaskDocument
 
-_QUIET_S = 0.3  # a writer that has paused for this long is taken to have finished
-_PATIENCE_S = 10
-_LARGEST = 16 * 2**20
+_QUIET_S = 0.3  # a writer that pauses this long is assumed to have finished
+_TIMEOUT_S = 10
+_MAX_BYTES = 16 * 2**20
 
-Result = TypeVar("Result")
+T = TypeVar("Result")
 
 
 class UnsettledError(FleetwardError):
@@ -25,7 +25,7 @@ class UnsettledError(FleetwardError):
 
 
 def named_file(folder: Path, name: str) -> Path:
-    """TASKS.md will do for tasks.md."""
+    """Returns the path of `name` in the folder, ignoring case: TASKS.md matches tasks.md."""
     with suppress(OSError):
         if not (folder / name).exists():
             return next(
@@ -37,7 +37,7 @@ def named_file(folder: Path, name: str) -> Path:
 def read_bytes(file: Path) -> bytes:
     try:
         found = file.stat()
-        if not stat.S_ISREG(found.st_mode) or found.st_size > _LARGEST:
+        if not stat.S_ISREG(found.st_mode) or found.st_size > _MAX_BYTES:
             raise FleetwardError(f"cannot read {file}: it is not a file of at most 16 MB")
         return file.read_bytes()
     except OSError as error:
@@ -45,20 +45,22 @@ def read_bytes(file: Path) -> bytes:
 
 
 class TaskFile:
+    """A tasks.md on disk. Every edit keeps the previous version as a backup."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.backup = path.with_name(f"{path.name}.fleetward.bak")
-        self._settled: bytes | None = None  # as it was last written or found at rest
+        self._settled: bytes | None = None  # the last content written or found stable
 
     def read(self) -> bytes:
-        """Waits for a writer to finish."""
-        deadline = time.monotonic() + _PATIENCE_S
-        while (content := self.read_if_at_rest()) is None:
+        """Returns the content, once no writer is changing it."""
+        deadline = time.monotonic() + _TIMEOUT_S
+        while (content := self.read_if_stable()) is None:
             if time.monotonic() > deadline:
                 raise UnsettledError(f"{self.path} is being written all the time")
         return content
 
-    def read_if_at_rest(self) -> bytes | None:
+    def read_if_stable(self) -> bytes | None:
         content = read_bytes(self.path)
         if content != self._settled:
             if (age_s := abs(time.time() - self.touched_at())) < _QUIET_S:
@@ -74,9 +76,9 @@ class TaskFile:
         except OSError as error:
             raise FleetwardError(f"cannot read {self.path}: {error.strerror}") from error
 
-    def edit(self, change: Callable[[TaskDocument], Result]) -> Result:
-        """`change` is called again, on the new text, if someone else wrote in between."""
-        deadline = time.monotonic() + _PATIENCE_S
+    def edit(self, change: Callable[[TaskDocument], T]) -> T:
+        """Applies `change` and saves. If someone else wrote meanwhile, retries on the new text."""
+        deadline = time.monotonic() + _TIMEOUT_S
         try:
             with _locked(self.path.parent):
                 while time.monotonic() < deadline:
@@ -91,20 +93,23 @@ class TaskFile:
         raise UnsettledError(f"{self.path} is being written all the time")
 
     def _swap(self, before: bytes, after: bytes) -> bool:
-        target = self.path.resolve()  # a link stays a link
+        target = self.path.resolve()  # so that a symlink is not replaced by a file
         with target.open("rb") as old:
             found = os.fstat(old.fileno())
             if not found.st_mode & 0o222:
                 raise FleetwardError(f"cannot write {self.path}: it is read-only")
-            with _draft(self.backup, before, found) as copy, _draft(target, after, found) as draft:
+            with (
+                _temporary_file(self.backup, before, found) as copy,
+                _temporary_file(target, after, found) as draft,
+            ):
                 if target.read_bytes() != before:
                     return False
                 draft.replace(target)
                 copy.replace(self.backup)
-            # A write in the instant between that look and the rename went to the old file.
+            # A write between the comparison and the rename went to the old file, so restore it.
             if (theirs := old.read()) != before:
                 time.sleep(_QUIET_S)
-                with _draft(target, theirs + old.read(), found) as draft:
+                with _temporary_file(target, theirs + old.read(), found) as draft:
                     draft.replace(target)
                 return False
         self._settled = after
@@ -113,7 +118,7 @@ class TaskFile:
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    """Against other fleetwards. Locking the folder leaves no file of ours in the project."""
+    """Excludes other fleetward processes. Locks the folder, so no lock file is left in it."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         with suppress(OSError):  # some network file systems have no such lock
@@ -124,7 +129,7 @@ def _locked(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _draft(beside: Path, content: bytes, like: os.stat_result) -> Iterator[Path]:
+def _temporary_file(beside: Path, content: bytes, like: os.stat_result) -> Iterator[Path]:
     descriptor, name = tempfile.mkstemp(dir=beside.parent, prefix=".fleetward-")
     try:
         with os.fdopen(descriptor, "wb") as file:

@@ -1,4 +1,4 @@
-"""Reads the values of fields, however people and agents spell them."""
+"""Parses the values of fields in tasks.md: statuses, names, paths, percentages and dates."""
 
 import json
 import re
@@ -24,7 +24,7 @@ STATUS = re.compile(
     r"(?:\[[ xX~]\]|[\W_])*+(?P<words>[A-Za-z]+(?:(?:\s+|[_-])[A-Za-z]+)?)(?![^\W_])"
     r"(?P<remark>[^\w(|/]*+\(.*|[*_`]*\s+[-\u2013\u2014#]+\s.*|[^\w|/?]*(?:\s\d[\d\s:%./-]*)?|_+)"
 )
-_NOTHING = re.compile(
+_EMPTY = re.compile(
     r"(?i)[\W_]*+(?:none|n/?a|null|nil|no|false|nobody|unassigned|not assigned|"
     r"no (?:deps|dependency|dependencies|blockers?|artifacts))?[\W_]*"
     r"|[\W_]*+(?:none|n/a)[*_`]*(?: yet|\s*\(.*| [-\u2013\u2014] .*)"
@@ -54,13 +54,14 @@ def is_cut_status(text: str) -> bool:
 
 
 def remark(text: str) -> str | None:
-    """What follows a status, such as the reason in `blocked (no API key)`."""
+    """Returns the text after a status, such as the reason in `blocked (no API key)`."""
     found = STATUS.fullmatch(text)
-    return something(found["remark"].strip(" ()*_`#-\u2013\u2014")) if found else None
+    return unless_empty(found["remark"].strip(" ()*_`#-\u2013\u2014")) if found else None
 
 
-def something(text: str) -> str | None:
-    return None if _NOTHING.fullmatch(text) else text
+def unless_empty(text: str) -> str | None:
+    """Returns the text, or None if it is a placeholder such as "none" or "n/a"."""
+    return None if _EMPTY.fullmatch(text) else text
 
 
 def plain(text: str) -> str:
@@ -68,28 +69,28 @@ def plain(text: str) -> str:
 
 
 def name(text: str) -> str | None:
-    """Without a remark, as in `@dev-1 (since Monday)`."""
+    """Returns an agent's name without markup or remark: dev-1 for `@dev-1 (since Monday)`."""
     bare = plain(re.sub(r"(?<=\S)\s+\([^()]*\)$", "", text))
-    return None if bare.lower() == "tbd" else something(bare)
+    return None if bare.lower() == "tbd" else unless_empty(bare)
 
 
 def references(texts: Iterable[str]) -> Iterator[str]:
-    for text in filter(something, texts):
+    for text in filter(unless_empty, texts):
         bare = re.sub(r"(?<=[\w`*\]])\s+\([^()]*\)", "", _LINK.sub(r"\1", " ".join(text.split())))
         for item in re.split(r"[,;]", bare):
             item = re.sub(r"[✅✓✔☑⏳\ufe0f]", "", item).strip(_WRAPPING + "[]()*_.~")
-            if something(item) and not re.match(r"(?i)blocks\W*:", item):
+            if unless_empty(item) and not re.match(r"(?i)blocks\W*:", item):
                 yield item
 
 
 def paths(texts: Iterable[str]) -> Iterator[str]:
-    """A link to the web, or a sentence, names no file whose absence would reopen a task."""
-    for text in filter(something, texts):
+    """Yields artifact paths. Skips URLs and prose, which would count as missing files."""
+    for text in filter(unless_empty, texts):
         text = re.sub(r"\[[^\[\]]*\]\(([^()]+)\)", r"\1", text)
         text = re.sub(r"(?<=\S)\s+\([^()]*\)(?=\s*(?:[,;\]]|$))", "", text)
         for item in re.findall(r"(?:`[^`]*`|\{[^{}]*\}|[^,;])+", text):
             for path in _paths_in(item.strip()):
-                if something(path) and not _NO_FILE.fullmatch(path):
+                if unless_empty(path) and not _NO_FILE.fullmatch(path):
                     yield from _expanded(re.sub(r"(?<=\w)(?::|#L)\d+(?:-L?\d+)?$", "", path))
 
 
@@ -111,7 +112,7 @@ def _expanded(path: str) -> list[str]:
 
 
 def _without_list_brackets(path: str) -> str:
-    """Those of pages/[id].tsx are a part of its name."""
+    """Strips the brackets of a list, but keeps those in a name such as pages/[id].tsx."""
     if path.startswith("[") and (path.endswith("]") or path.count("[") > path.count("]")):
         path = path[1:]
     return path[:-1] if path.endswith("]") and path.count("]") > path.count("[") else path
@@ -140,7 +141,7 @@ def metadata(texts: Iterable[str]) -> dict[str, object]:
 
 
 def day_comes_first(texts: Iterable[str]) -> bool | None:
-    """As far as any of a file's dates shows it."""
+    """Whether the file's dates put the day before the month, or None if none of them shows it."""
     for text in texts:
         if (found := re.match(r"(\d\d?)[/-](\d\d?)[/-]", text)) and max(
             map(int, found.groups())
@@ -149,8 +150,8 @@ def day_comes_first(texts: Iterable[str]) -> bool | None:
     return None
 
 
-def moment(text: str, day_first: bool | None) -> float | None:
-    """In local time, unless it names a zone. 01/02/2026 is not guessed at."""
+def timestamp(text: str, day_first: bool | None) -> float | None:
+    """Parses a date, in local time unless it names a zone. An ambiguous 01/02/2026 gives None."""
     text = plain(text)
     numbers = re.match(r"(\d\d?)([/.-])(\d\d?)\2", text)
     if numbers and numbers[2] == ".":
@@ -164,7 +165,7 @@ def moment(text: str, day_first: bool | None) -> float | None:
     except (ValueError, OverflowError, OSError):
         pass
     try:
-        with warnings.catch_warnings(action="ignore"):  # of a zone's name that it does not know
+        with warnings.catch_warnings(action="ignore"):  # dateutil warns of unknown time zones
             return float(dates.parse(text, dayfirst=bool(numbers and day_first)).timestamp())
     except (ValueError, OverflowError, OSError):
         return None

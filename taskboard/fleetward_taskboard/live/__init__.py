@@ -1,1 +1,1 @@
-"""The board in the daemon: it follows the file, raises its faults and hands out its tasks."""
+"""The task board in the daemon: follows tasks.md, reports its faults and assigns its tasks."""

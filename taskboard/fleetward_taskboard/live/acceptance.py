@@ -1,4 +1,7 @@
-"""Verifies each completion once. Commands run in a thread, so that a test suite delays no tick."""
+"""Verifies completed tasks by their artifacts and acceptance commands, once per completion.
+
+Commands run in a thread, so that a slow test suite does not delay the supervisor's tick.
+"""
 
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,12 +12,14 @@ from fleetward_taskboard.live.state import TaskHistory
 from fleetward_taskboard.task import BoardTask, TaskStatus
 from fleetward_taskboard.verification import artifact_flaw, checks_for, failed_checks
 
-_RETRY_S = 300  # for a task that failed them and was not reopened
+_RETRY_S = 300  # before rechecking a task that failed its checks but was not reopened
 
 _Completion = tuple[str, float]  # a task's id, and when it was completed
 
 
 class Acceptance:
+    """Runs acceptance checks in the background, and remembers their results."""
+
     def __init__(self, project: Path | None, checks: tuple[Check, ...]) -> None:
         self._project = project
         self._checks = checks
@@ -24,29 +29,32 @@ class Acceptance:
         self._results: dict[_Completion, tuple[str | None, float]] = {}
 
     def flaws(
-        self, tasks: list[BoardTask], traces: dict[str, TaskHistory], now: float
+        self, tasks: list[BoardTask], histories: dict[str, TaskHistory], now: float
     ) -> dict[str, str]:
-        """Marks the tasks that pass as verified. Those that are being checked have no flaw yet."""
+        """Marks passing tasks as verified, and returns why the others failed, by task id.
+
+        A task whose commands are still running is neither verified nor failed.
+        """
         self._collect(now)
         flaws, due = {}, {}
         unverified = {
-            (task.id, traces[task.id].changed_at): task
+            (task.id, histories[task.id].changed_at): task
             for task in tasks
-            if task.status == TaskStatus.COMPLETED and not traces[task.id].verified
+            if task.status == TaskStatus.COMPLETED and not histories[task.id].verified
         }
         self._results = {key: self._results[key] for key in self._results.keys() & unverified}
         for completion, task in unverified.items():
             if self._project and (flaw := artifact_flaw(self._project, task)):
                 flaws[task.id] = flaw
             elif self._project is None or not checks_for(task, self._checks):
-                traces[task.id].verified = True
+                histories[task.id].verified = True
             elif completion not in self._results:
                 due[completion] = task
             elif failure := self._results[completion][0]:
                 flaws[task.id] = failure
                 due |= {completion: task} if now - self._results[completion][1] > _RETRY_S else {}
             else:
-                traces[task.id].verified = True
+                histories[task.id].verified = True
         if due and self._project and self._running is None:
             work = (self._project, list(due.values()), self._checks, self._stopping)
             self._running = list(due), self._pool.submit(failed_checks, *work)

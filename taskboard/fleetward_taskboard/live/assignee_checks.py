@@ -1,4 +1,4 @@
-"""Faults between a task and its agent: it has stopped, it gets nowhere, or it never starts."""
+"""Detects stalled tasks, tasks whose agent has stopped, and agents that never start a task."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -30,7 +30,7 @@ def holder_cases(
         elif name in watched:
             yield _orphaned(now, task, None)
         else:
-            # Nothing shows whether a runner's agent is in a long build, so it is given the time.
+            # We cannot see whether a runner's agent is in a long build, so allow time for one.
             yield _unseen(now, task, settings.detect.ceiling_s if has_runner else 0)
 
 
@@ -42,7 +42,7 @@ def idle_cases(now: BoardSnapshot, dispatch: TaskScheduler) -> Iterator[BoardCon
             continue
         worked_at, held = worker.seen.work_at or 0, now.held_by(name)
         ignored = [task for task in held if worked_at < memory.traces[task.id].changed_at]
-        # A task that the board is about to hand out is not one that this agent has passed over.
+        # An agent that is about to be assigned a task is not ignoring the queue.
         is_awaited = dispatch.offer_to(worker) is not None
         passed_over = [
             task
@@ -77,7 +77,7 @@ def _stalled(now: BoardSnapshot, task: BoardTask, worker: Worker) -> BoardCondit
     )
     changed_at = now.task_store.memory.traces[task.id].changed_at
     kinds = {finding.kind for finding in seen.findings}
-    # In a turn, the detectors know the allowances. A dialog or a limit is not the task's fault.
+    # Mid-turn, rely on the detectors' deadlines. A dialog or a rate limit is not a stalled task.
     if seen.activity in MID_TURN:
         is_still = bool(kinds) or is_elsewhere
     else:
@@ -133,7 +133,8 @@ def _orphaned(now: BoardSnapshot, task: BoardTask, worker: Worker | None) -> Boa
     steps: tuple[BoardRemedy, ...] = (requeue,)
     is_silent = worker is not None and worker.is_silent
     file = now.task_store.file.path
-    if worker and worker.is_member and worker.has_died:  # one that a person quit is not replaced
+    # An agent that a person quit is not replaced.
+    if worker and worker.is_member and worker.has_died:
         hire = now.scaler.source(worker.role, now.workers, like=name)
         if is_silent and worker.can_take(Action.RESTART):
             words = f"restart {name}, and {requeue.words}"
@@ -150,5 +151,5 @@ def _orphaned(now: BoardSnapshot, task: BoardTask, worker: Worker | None) -> Boa
         task,
         f"{task.id} is held by {name}, {how}",
         steps,
-        0 if is_silent else now.limits.stopped_s,  # staleness has been timed already
+        0 if is_silent else now.limits.stopped_s,  # a stale heartbeat has had its timeout already
     )

@@ -1,4 +1,4 @@
-"""What agents are told about tasks. Of the file's text, it holds a plain id at most."""
+"""The messages sent to agents about tasks. They quote nothing from tasks.md but a plain id."""
 
 from pathlib import Path
 

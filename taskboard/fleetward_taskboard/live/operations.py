@@ -1,4 +1,7 @@
-"""What agents and orchestrators ask of the board. These are their own edits, so no mode applies."""
+"""The board operations that agents and orchestrators call: claim, update, finish and report.
+
+These edits are the caller's own rather than remedies, so the supervisor's mode does not apply.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -18,20 +21,22 @@ from fleetward_taskboard.plan import Plan
 from fleetward_taskboard.task import BoardTask, TaskStatus
 from fleetward_taskboard.verification import artifact_flaw
 
-_REPORTED = "report"  # in the `Added By` of a task that an orchestrator made known
+_REPORTED = "report"  # the `Added By` value of a task that an orchestrator reported
 _ID = re.compile(r"\w(?:[\w./-]{0,98}\w)?")
 
-_Choice = tuple[list[Edit], str | None]  # and the task that the answer is about
+_Choice = tuple[list[Edit], str | None]  # the edits, and the id of the task to return
 
 
 class TaskOperations:
+    """Carries out agents' and orchestrators' requests as edits of the task file."""
+
     def __init__(self, board: LiveBoard, is_paused: Callable[[str], bool]) -> None:
         self._board = board
         self._task_store = board.task_store
         self._is_paused = is_paused
 
     def claim(self, agent: str, wanted: str | None) -> Row | None:
-        """An agent that holds a task gets that one again, so a restart loses and doubles none."""
+        """Starts a task for the agent. One that it already holds comes first, so retries are safe."""
         task_store = self._task_store
         if not task_store.is_in_use and wanted is None:
             return None
@@ -52,7 +57,7 @@ class TaskOperations:
             is_started = task.status == TaskStatus.IN_PROGRESS
             return [] if is_started else [edits.start(task, agent, task_store.clock())], task.id
 
-        return self._answer(decide)
+        return self._edit_and_describe(decide)
 
     def update(
         self,
@@ -71,29 +76,29 @@ class TaskOperations:
             raise FleetwardError("say in `blocker` why the task is blocked")
 
         def decide(plan: Plan) -> _Choice:
-            task = _own(plan, name, agent)
+            task = _held_task(plan, name, agent)
             fields = dict(edits.move(task, status, agent).changes[task.id])
             fields |= {} if progress is None else {Name.PROGRESS: str(progress)}
             fields |= {Name.BLOCKER: blocker} if blocker else {}
             self._task_store.memory.traces[task.id].changed_at = self._task_store.clock()
             return [Edit("update", {task.id: fields})], task.id
 
-        return self._answer(decide)
+        return self._edit_and_describe(decide)
 
     def finish(self, agent: str, name: str, artifacts: Sequence[str]) -> Row | None:
-        """Its artifacts are checked now, and its acceptance commands afterwards."""
+        """Completes a task. Its artifacts are checked now, and its acceptance commands later."""
         project = self._task_store.project
 
         def decide(plan: Plan) -> _Choice:
             if (task := _find(plan, name)).status == TaskStatus.COMPLETED and task.agent == agent:
-                return [], task.id  # the first answer may have been lost
-            task = _own(plan, name, agent)
+                return [], task.id  # a retry: the first response may have been lost
+            task = _held_task(plan, name, agent)
             every = tuple(dict.fromkeys((*task.artifacts, *artifacts)))
             if project and (flaw := artifact_flaw(project, replace(task, artifacts=every))):
                 raise FleetwardError(f"{task.id} is not finished: {flaw}")
             return [edits.complete(task, every, self._task_store.clock())], task.id
 
-        return self._answer(decide)
+        return self._edit_and_describe(decide)
 
     def report(
         self,
@@ -105,7 +110,11 @@ class TaskOperations:
         dependencies: Sequence[str],
         artifacts: Sequence[str],
     ) -> Row | None:
-        """A new task joins the board. Word of one that people wrote is weighed against the file."""
+        """Records an orchestrator's view of a task, adding the task if it is new.
+
+        A report does not overwrite a task that people wrote or that another agent holds. It is kept
+        as a disagreement with the file, which the board settles later.
+        """
         task_store = self._task_store
 
         def decide(plan: Plan) -> _Choice:
@@ -136,7 +145,7 @@ class TaskOperations:
             task_store.memory.reports[task.id] = report
             return [], task.id
 
-        return self._answer(decide)
+        return self._edit_and_describe(decide)
 
     def _refusal(self, plan: Plan, task: BoardTask, agent: str) -> str | None:
         board = self._board
@@ -152,7 +161,7 @@ class TaskOperations:
             "it flaps" if is_flapping(task, self._task_store, board.limits) else plan.obstacle(task)
         )
 
-    def _answer(self, decide: Callable[[Plan], _Choice]) -> Row | None:
+    def _edit_and_describe(self, decide: Callable[[Plan], _Choice]) -> Row | None:
         with self._task_store.lock:
             name = self._task_store.edit(decide)
             task = self._task_store.document.find(name) if name else None
@@ -170,7 +179,7 @@ def _find(plan: Plan, name: str) -> BoardTask:
     return task
 
 
-def _own(plan: Plan, name: str, agent: str) -> BoardTask:
+def _held_task(plan: Plan, name: str, agent: str) -> BoardTask:
     task = _find(plan, name)
     if not task.is_held_by(agent):
         now = f"{task.holder} has it" if task.holder else f"it is {task.status}"

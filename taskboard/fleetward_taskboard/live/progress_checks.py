@@ -1,4 +1,4 @@
-"""Faults in how the tasks, and the project as a whole, move."""
+"""Detects flapping tasks, a project that makes no progress, and missing or duplicate runners."""
 
 from collections.abc import Iterator, Sequence
 
@@ -15,13 +15,13 @@ from fleetward_taskboard.live.task_store import subject_of
 from fleetward_taskboard.plan import lacking_tool, provision_id
 from fleetward_taskboard.task import DONE, TaskStatus, key_of
 
-_RUNNER_GONE_S = 10  # one that restarts itself is back by then
+_RUNNER_GONE_S = 10  # long enough for a runner to restart itself
 _RUNNER_RESTARTS = 5
-_TWO_RUNNERS_S = 5  # one that hands over to the next overlaps with it
+_TWO_RUNNERS_S = 5  # two runners overlap briefly during a handover
 
 
 def file_cases(now: BoardSnapshot) -> Iterator[BoardCondition]:
-    """What `tasks check` finds too. A task's faults of one kind are one case."""
+    """Yields the faults that `tasks check` also finds, as one condition per task and kind."""
     task_store, ever = now.task_store, now.task_store.memory.ever
     grouped: dict[tuple[IncidentKind, str], list[Fault]] = {}
     for fault in (
@@ -75,9 +75,11 @@ def task_cases(now: BoardSnapshot) -> Iterator[BoardCondition]:
 
 
 class ProgressChecks:
+    """The project-wide checks that need to remember earlier ticks."""
+
     def __init__(self) -> None:
         self._first_look_at: float | None = None
-        self._team_ids: list[str] = []  # in the order in which they took the project
+        self._team_ids: list[str] = []  # in order of appearance
         self._contested_at: float | None = None
 
     def progress_cases(
@@ -129,7 +131,7 @@ class ProgressChecks:
             yield BoardCondition(IncidentKind.TASK_RUNNER_GONE, None, told, steps, _RUNNER_GONE_S)
 
     def _teams(self, now: BoardSnapshot) -> list[str]:
-        """A new id is a new team. An old one that comes back shows that both are at work."""
+        """Returns the active team ids. A new id is a takeover; a returning id means two teams."""
         assert now.task_store.project is not None
         ids, at = teams.team_ids(now.task_store.project), now.task_store.clock()
         if len(ids) == 1 and ids != self._team_ids[-1:]:
@@ -146,7 +148,7 @@ def _is_unfinished(now: BoardSnapshot) -> bool:
 
 
 def _once(edit: Edit, ever: set[str]) -> Edit:
-    """A task that we added and a person took out is not added again."""
+    """Drops the edit's additions if they were in the file before, since a person removed them."""
     if any(key_of(name) in ever for name in edit.additions):
         return Edit(edit.words.partition(" and add ")[0], edit.changes)
     return edit

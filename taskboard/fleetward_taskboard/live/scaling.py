@@ -1,4 +1,4 @@
-"""Which further agent could be started, within the cap."""
+"""Starts additional agents for the board, up to `board.max_agents`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,16 +11,18 @@ from fleetward_taskboard.live.state import SpawnedAgent
 from fleetward_taskboard.live.task_store import TaskStore
 from fleetward_taskboard.live.workers import START_UP_S, Workers, specialisation, suits
 
-_FAILURES = 3  # in a row, after which starting is given a rest
+_MAX_FAILURES = 3  # recent failed starts for one role, after which starting backs off
 
 
 class Scaler:
+    """Decides whether and how another agent can be started, and starts it."""
+
     def __init__(self, task_store: TaskStore, settings: Settings, spawner: Spawner | None) -> None:
         self._task_store = task_store
         self._limits = settings.board
-        self._rest_s = settings.act.refill_s
+        self._backoff_s = settings.act.refill_s
         self._spawner = spawner if task_store.project else None
-        self.starting: set[str] = set()  # nobody else may type to these until they are greeted
+        self.starting: set[str] = set()  # reserved until they get their first message
         self._failed_at: dict[str | None, list[float]] = {}  # by role
 
     def room(self, workers: Workers) -> int:
@@ -28,19 +30,19 @@ class Scaler:
         return self._limits.max_agents - len(alive | self.newcomers(workers) | self.starting)
 
     def newcomers(self, workers: Workers) -> set[str]:
-        """Those that were started, and have not been seen yet."""
+        """Returns the agents that were started recently and have not been seen yet."""
         now, hired = self._task_store.clock(), self._task_store.memory.hired
         return {n for n, each in hired.items() if n not in workers and now - each.at < START_UP_S}
 
     def could_fill(self, role: str | None) -> bool:
-        """Now, or once there is an agent to clone."""
+        """Whether an agent for the role could be started, now or once there is one to clone."""
         templates = self._limits.templates
         return self._limits.clone or any(suits(specialisation(name), role) for name in templates)
 
     def source(
         self, needed: str | None, workers: Workers, like: str | None = None
     ) -> SpawnSpec | None:
-        """A template for the role, then a general one, then a clone."""
+        """Chooses how to start an agent: the role's template, else a general one, else a clone."""
         role, now = specialisation(needed), self._task_store.clock()
         if self._spawner is None:
             return None
@@ -60,7 +62,7 @@ class Scaler:
         )
         hire = next(iter(templates), None) or next(clones, None)
         failures = self._failed_at.get(hire.role, []) if hire else []
-        return None if sum(now - at < self._rest_s for at in failures) >= _FAILURES else hire
+        return None if sum(now - at < self._backoff_s for at in failures) >= _MAX_FAILURES else hire
 
     @contextmanager
     def start(

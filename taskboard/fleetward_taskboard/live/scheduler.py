@@ -1,4 +1,4 @@
-"""Matches ready tasks with free agents, and says why any of either is left over."""
+"""Matches ready tasks with free agents, and explains why a task or an agent is unmatched."""
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from fleetward_taskboard.task import UNSTARTED, BoardTask, TaskStatus
 
 @dataclass(frozen=True)
 class BoardSnapshot:
-    """What one tick knows."""
+    """The tasks, workers and settings at one tick."""
 
     task_store: TaskStore
     scaler: Scaler
@@ -40,18 +40,23 @@ def is_flapping(task: BoardTask, task_store: TaskStore, limits: Board) -> bool:
 
 
 class TaskScheduler:
+    """One tick's matching of ready tasks with free agents, or with agents to be started."""
+
     def __init__(
         self, now: BoardSnapshot, promised: Mapping[str, str], sidelined: Collection[str]
     ) -> None:
-        """`promised` keeps a proposal from changing under a person's eyes. A task in `sidelined`
-        has been left to a person, so it keeps no agent from the others. Both are by subject."""
+        """Computes the matches. Both collections are keyed by `subject_of(task)`.
+
+        `promised` names the agent already proposed for a task, so that a proposal does not change
+        while a person considers it. Tasks in `sidelined` were escalated, and are matched last.
+        """
         self._now = now
         self.queue = [t for t in now.plan.queue() if not is_flapping(t, now.task_store, now.limits)]
         self._ready = sorted(
             (task for task in self.queue if task.status == TaskStatus.READY),
             key=lambda task: (subject_of(task) in sidelined, subject_of(task) not in promised),
         )
-        self.offers: dict[str, Worker | SpawnSpec] = {}  # by task
+        self.offers: dict[str, Worker | SpawnSpec] = {}  # by task id
         self._offered = Footprint()
         free = [
             worker
@@ -69,7 +74,7 @@ class TaskScheduler:
                     free.remove(worker)
                     self.offers[task.id] = worker
                 elif room > 0 and (hire := now.scaler.source(task.role, now.workers)):
-                    # The last places are kept for the roles that have no agent yet.
+                    # The last free slots are reserved for roles that have no agent yet.
                     still = {role for role in lacking if not suits(hire.role, role)}
                     if still != lacking or room > len(lacking):
                         self.offers[task.id], room, lacking = hire, room - 1, still
@@ -81,7 +86,7 @@ class TaskScheduler:
         )
 
     def is_open(self, task: BoardTask) -> bool:
-        """Whether it is on offer to nobody, and collides with no task that is."""
+        """Whether the task is unmatched, and shares no artifact with a matched task."""
         return task.id not in self.offers and self._offered.collision(task) is None
 
     def cases(self) -> Iterator[BoardCondition]:
@@ -95,7 +100,7 @@ class TaskScheduler:
                 f"{message}; {self.prospect(task)}" if is_unstaffed else message,
                 steps,
                 self._now.limits.ready_s,
-                # A queue behind busy agents is no fault, and one notice for each role is enough.
+                # Waiting for a busy agent is not a fault, and one notice per role is enough.
                 is_excused=not steps and (not is_unstaffed or task.role in told),
             )
             told |= {task.role} if is_unstaffed else set()
@@ -104,7 +109,7 @@ class TaskScheduler:
         return next((task for task in self._ready if self.offers.get(task.id) is worker), None)
 
     def prospect(self, task: BoardTask) -> str:
-        """For a task that nothing in the file holds up."""
+        """Explains what will happen to an assignable task, or what it waits for."""
         offer = self.offers.get(task.id)
         if offer is not None:
             return f"it is next for {offer.name if isinstance(offer, Worker) else 'a new agent'}"
@@ -166,19 +171,19 @@ class TaskScheduler:
         return ()
 
     def _is_unstaffed(self, task: BoardTask) -> bool:
-        if self._now.limits.clone and self._is_hiring:  # the newcomer can be cloned for any role
+        if self._now.limits.clone and self._is_hiring:  # the new agent can be cloned for any role
             return False
         return not any(suits(role, task.role) for role in self._roles) and self.is_open(task)
 
 
 def _roles_at_work(now: BoardSnapshot) -> set[str | None]:
-    """A holder that we cannot see, such as a thread of the runner, is an agent all the same."""
+    """Returns the roles of live agents, and of assignees we cannot see, such as runner threads."""
     seen = {worker.role for worker in now.workers.values() if worker.is_member and worker.is_alive}
     return seen | {specialisation(t.holder) for t in now.plan.held if now.holder_of(t) is None}
 
 
 def _roles_lacking(now: BoardSnapshot, on_their_way: list[str | None]) -> set[str | None]:
-    """Those that a task needs, now or later, and that no agent has."""
+    """Returns the roles that unstarted tasks need, no agent has, and the scaler could fill."""
     left = (t for t in now.plan.tasks if t.status in UNSTARTED and not now.plan.other_blocker(t))
     roles = {*_roles_at_work(now), *on_their_way}
     return {

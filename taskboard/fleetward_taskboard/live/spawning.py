@@ -1,4 +1,4 @@
-"""Starts agents for the board: from a template of the user's, or as a clone of one that runs."""
+"""Launches a new agent in tmux for the board, from a template or as a clone of a running one."""
 
 import re
 import shlex
@@ -30,8 +30,10 @@ _NO_PROJECT = Path("/")
 
 @dataclass(frozen=True)
 class SpawnSpec:
+    """How to start a new agent: from a template's command, or as a clone."""
+
     role: str | None
-    command: str | None = None  # a template's
+    command: str | None = None  # from a template
     clone_of: str | None = None
 
     @property
@@ -44,6 +46,8 @@ Greet = Callable[[str], object]
 
 
 class Spawner(Protocol):
+    """Starts agents, and knows where the running ones work."""
+
     def folder_of(self, instance: str) -> Path | None: ...
 
     def can_clone(self, instance: str) -> bool: ...
@@ -51,22 +55,27 @@ class Spawner(Protocol):
     def free_name(self, role: str | None, taken: set[str]) -> str: ...
 
     def start(self, hire: SpawnSpec, name: str, project: Path) -> Greet | None:
-        """Returns once it is at its prompt; with None if it has no screen that we can read."""
+        """Starts an agent, and waits for its prompt.
+
+        Returns a function that sends its first message, or None if its screen cannot be read.
+        """
 
 
 class PaneSpawner:
+    """Starts each agent in its own tmux session."""
+
     def __init__(self, tmux: Tmux, watcher: PaneWatcher, home: Home, port: int) -> None:
         self._tmux = tmux
         self._watcher = watcher
         self._home = home
         self._port = port
-        self._lock = threading.Lock()  # two at once would both start the tmux server
+        self._lock = threading.Lock()  # concurrent launches would each start a tmux server
 
     def folder_of(self, instance: str) -> Path | None:
         target = self._watcher.target(instance)
         if target is None:
             return None
-        if target.pane.is_helper or instance == SUPERVISOR_AGENT:  # each has a brief of its own
+        if target.pane.is_helper or instance == SUPERVISOR_AGENT:  # these have their own jobs
             return _NO_PROJECT
         with suppress(psutil.Error, OSError):
             return Path(

@@ -1,4 +1,4 @@
-"""What the board has seen happen to each task. It is kept in the home folder over a restart."""
+"""The board's history of tasks and agents, saved in the home folder to survive a restart."""
 
 import logging
 from pathlib import Path
@@ -8,25 +8,27 @@ from pydantic import BaseModel, Field, ValidationError
 
 from fleetward_taskboard.task import DONE, HELD, BoardTask, TaskStatus, key_of
 
-_GOING = (TaskStatus.READY, *HELD)
+_ACTIVE = (TaskStatus.READY, *HELD)
 
 log = logging.getLogger(__name__)
 
 
 class TaskHistory(BaseModel):
+    """One task's last known state, and its counts of progress and setbacks."""
+
     status: TaskStatus | None
     agent: str | None = None
     progress: int | None = None
     quarantined: bool = False
     changed_at: float  # when any of the above last changed
     best: int = 0  # the highest progress so far
-    rounds: int = 0  # times that it has fallen back since it last got further
+    rounds: int = 0  # times it has fallen back since its progress last rose
     let_go_by: str | None = None
     verified: bool = False
 
 
 class ReportedStatus(BaseModel):
-    """An orchestrator's word on a task, kept for as long as the file says otherwise."""
+    """A status that an orchestrator reported. It is kept while the file disagrees with it."""
 
     status: TaskStatus
     agent: str | None
@@ -34,20 +36,24 @@ class ReportedStatus(BaseModel):
 
 
 class SpawnedAgent(BaseModel):
+    """An agent that the board started."""
+
     role: str | None
     at: float
 
 
 class BoardState(BaseModel):
+    """Everything that the board saves. The field names are the keys of the saved JSON."""
+
     version: Literal[1] = 1
-    traces: dict[str, TaskHistory] = Field(default_factory=dict)  # by id
-    ever: set[str] = Field(default_factory=set)  # the keys of every id that the file has had
-    lost: list[str] = Field(default_factory=list)  # completed until someone else undid that
+    traces: dict[str, TaskHistory] = Field(default_factory=dict)  # by task id
+    ever: set[str] = Field(default_factory=set)  # every id the file has had, normalised
+    lost: list[str] = Field(default_factory=list)  # tasks whose completion someone else undid
     reports: dict[str, ReportedStatus] = Field(default_factory=dict)
     hired: dict[str, SpawnedAgent] = Field(default_factory=dict)
     takers: set[str] = Field(default_factory=set)  # agents that have started a task
-    claimers: set[str] = Field(default_factory=set)  # agents that have asked for one
-    watched: set[str] = Field(default_factory=set)  # holders that have been seen running
+    claimers: set[str] = Field(default_factory=set)  # agents that have called `claim`
+    watched: set[str] = Field(default_factory=set)  # assignees that have been seen running
     progressed_at: float | None = None
 
     @classmethod
@@ -63,7 +69,10 @@ class BoardState(BaseModel):
     def observe(
         self, tasks: list[BoardTask], now: float, ours: bool
     ) -> list[tuple[BoardTask, TaskStatus | None]]:
-        """Returns the tasks that changed, each with the status that it had."""
+        """Updates the history. Returns the changed tasks, each with its previous status.
+
+        `ours` is true if the board made the change, which then does not count as a regression.
+        """
         was_completed = self._completed()
         by_id = {task.id: task for task in reversed(tasks)}
         before, self.traces = self.traces, {}
@@ -86,11 +95,13 @@ class BoardState(BaseModel):
         if len(completed) < len(was_completed) and not ours:
             self.lost = sorted({*self.lost, *(was_completed - completed)})
         elif len(completed) > len(was_completed):
-            self.lost = []  # it is rising again
+            self.lost = []  # the completed count is rising again
         return changed
 
     def _completed(self) -> set[str]:
-        return {name for name, trace in self.traces.items() if trace.status == TaskStatus.COMPLETED}
+        return {
+            name for name, history in self.traces.items() if history.status == TaskStatus.COMPLETED
+        }
 
     def _next(self, task: BoardTask, old: TaskHistory | None, now: float) -> TaskHistory:
         facts = {
@@ -114,7 +125,7 @@ class BoardState(BaseModel):
             new.rounds = 0
         if _fell_back(old.status, task.status):
             new.rounds, new.let_go_by = new.rounds + 1, old.agent or old.let_go_by
-        if task.is_quarantined:  # whoever releases it starts the count afresh
+        if task.is_quarantined:  # so that the count starts at zero when it is released
             new.rounds = 0
         return new
 
@@ -126,7 +137,7 @@ def agrees(report: ReportedStatus, task: BoardTask) -> bool:
 
 
 def _fell_back(old: TaskStatus | None, new: TaskStatus | None) -> bool:
-    """Once in each round, whether that goes through blocked or straight back to ready."""
+    """Whether the change is a setback. Going through blocked to ready counts only once."""
     if new == TaskStatus.BLOCKED:
-        return old in _GOING
+        return old in _ACTIVE
     return new in (TaskStatus.READY, TaskStatus.PENDING) and old in (*HELD, TaskStatus.COMPLETED)

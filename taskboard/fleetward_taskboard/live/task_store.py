@@ -1,4 +1,4 @@
-"""Follows tasks.md, turns its changes into events, and makes every edit of the daemon's."""
+"""The daemon's access to tasks.md: rereads it, records its changes as events, and edits it."""
 
 import threading
 from collections.abc import Callable
@@ -23,13 +23,16 @@ from fleetward_taskboard.live.state import BoardState
 from fleetward_taskboard.plan import Plan, overall_progress
 from fleetward_taskboard.task import BoardTask, TaskStatus
 
-CUT_SHORT_S = 30  # how long a file that lost its end is taken to be half written
+CUT_SHORT_S = 30  # how long a truncated file is assumed to be half written
 
-Result = TypeVar("Result")
+T = TypeVar("Result")
 
 
 class TaskStore:
-    """With no project, the tasks that orchestrators report are kept in the home folder."""
+    """Holds the current task document and the board's saved state.
+
+    If no project is configured, reported tasks are kept in a tasks.md in the home folder.
+    """
 
     def __init__(
         self, home: Home, settings: Board, writer: Writer, clock: Callable[[], float]
@@ -40,9 +43,9 @@ class TaskStore:
         own = TaskFile(self._folder / "tasks.md")
         self.file = find_file(settings.project) if settings.project else own
         self.project = self.file.path.parent if settings.project else None
-        self._memory_file = self._folder / f"{digest(self.file.path) % 2**64:016x}.json"
-        self.memory = BoardState.load(self._memory_file)
-        self.document = TaskDocument(b"")  # the last that was whole
+        self._state_file = self._folder / f"{digest(self.file.path) % 2**64:016x}.json"
+        self.memory = BoardState.load(self._state_file)
+        self.document = TaskDocument(b"")  # the last undamaged version
         self.trouble: str | None = None  # why the file cannot be used now
         self.flaws: dict[str, str] = {}
         self.updated_at: float | None = None
@@ -68,19 +71,19 @@ class TaskStore:
             try:
                 if (touched_at := self.file.touched_at()) != self._touched_at:
                     self._touched_at, self.updated_at = touched_at, self.clock()
-                content = self.file.read_if_at_rest()
+                content = self.file.read_if_stable()
                 if content is not None:
                     is_same = content == self.document.content() != b""
-                    self._take(self.document if is_same else TaskDocument(content))
+                    self._accept(self.document if is_same else TaskDocument(content))
             except FleetwardError as error:
                 self.trouble = str(error)
             self.save()
 
-    def edit(self, decide: Callable[[Plan], tuple[list[Edit], Result]]) -> Result:
-        """`decide` is given the file as it is now, and again if someone writes meanwhile."""
+    def edit(self, decide: Callable[[Plan], tuple[list[Edit], T]]) -> T:
+        """Applies the edits that `decide` returns. It is called again if someone writes meanwhile."""
 
-        def change(document: TaskDocument) -> tuple[TaskDocument, Result]:
-            self._take(TaskDocument(document.content()))
+        def change(document: TaskDocument) -> tuple[TaskDocument, T]:
+            self._accept(TaskDocument(document.content()))
             chosen, result = decide(self.plan())
             edits.apply(document, chosen)
             return document, result
@@ -97,7 +100,7 @@ class TaskStore:
 
     def record(self, kind: EventKind, instance: str, **fields: Any) -> None:
         event = own_event(kind, instance, self.clock(), **fields)
-        event.id = digest(event.id, *fields.values())  # an edit can follow a reading at once
+        event.id = digest(event.id, *fields.values())  # a read and an edit can share a timestamp
         with self.lock:
             self._events.append(event)
 
@@ -107,9 +110,9 @@ class TaskStore:
                 self._writer.write(Batch(events=list(self._events)))
                 self._events.clear()
             if (text := self.memory.model_dump_json()) != self._saved:
-                draft = self._memory_file.with_suffix(".new")
+                draft = self._state_file.with_suffix(".new")
                 draft.write_text(text, "utf-8")
-                draft.replace(self._memory_file)
+                draft.replace(self._state_file)
                 self._saved = text
 
     def own_file(self, name: str) -> Path:
@@ -118,7 +121,7 @@ class TaskStore:
     def close(self) -> None:
         self._acceptance.close()
 
-    def _take(self, document: TaskDocument) -> None:
+    def _accept(self, document: TaskDocument) -> None:
         if damage := document.damage:
             raise UnsettledError(f"{self.file.path}:{damage.line}: {damage.message}")
         has_lost_tasks = len(document.tasks) < len(self.document.tasks)
@@ -134,15 +137,17 @@ class TaskStore:
         changed = self.memory.observe(tasks, now, ours)
         for task, was in changed:
             facts = {"name": task.status, "amount": task.progress, "role": task.role}
-            self.record(EventKind.TASK, subject_of(task), detail=_told(task, was), **facts)
+            self.record(
+                EventKind.TASK, subject_of(task), detail=_describe_change(task, was), **facts
+            )
         overall = (
             sum(task.status == TaskStatus.COMPLETED for task in tasks),
             overall_progress(tasks),
         )
         if overall != self._overall and overall[1] is not None:
-            told = f"{overall[0]} of {len(tasks)} completed"
+            detail = f"{overall[0]} of {len(tasks)} completed"
             self.record(
-                EventKind.TASK, BOARD, name="progress", amount=round(overall[1]), detail=told
+                EventKind.TASK, BOARD, name="progress", amount=round(overall[1]), detail=detail
             )
         self._overall = overall
         sound = [task for task in tasks if document.is_sound(task)]
@@ -150,10 +155,10 @@ class TaskStore:
 
 
 def subject_of(task: BoardTask | None) -> str:
-    """What its events and incidents have in place of an instance."""
+    """Returns the name that a task's events and incidents use in place of an instance name."""
     return TASK_PREFIX + task.id if task else BOARD
 
 
-def _told(task: BoardTask, was: TaskStatus | None) -> str:
+def _describe_change(task: BoardTask, was: TaskStatus | None) -> str:
     move = f"{was} -> {task.status}" if was and was != task.status else f"{task.status}"
     return move + (f", with {task.agent}" if task.agent else "")

@@ -1,4 +1,4 @@
-"""The agents as the board sees them: whose they are, what for, and whether they are free."""
+"""The board's view of an agent: its role, whether it is on the project, and whether it is free."""
 
 import re
 from collections.abc import Mapping
@@ -23,16 +23,18 @@ _RESTING = (State.WAITING, State.IDLE)
 
 @dataclass(frozen=True, kw_only=True)
 class Worker:
+    """An agent that might be given tasks."""
+
     name: str
     seen: Assessment | None = None  # None while it is being started
     capabilities: Capabilities = field(default_factory=Capabilities)
-    role: str | None = None  # with none, it takes any task
-    is_member: bool = True  # of this project
-    is_starting: bool = False  # we started it, and have yet to give it its task
+    role: str | None = None  # None takes any task
+    is_member: bool = True  # whether it works on this project
+    is_starting: bool = False  # started by the board, and not yet given its task
     is_paused: bool = False
-    is_only_observed: bool = False  # while the rest of the fleet is acted on
+    is_only_observed: bool = False  # in observe mode, while the rest of the fleet is not
     awaits_peer: bool = False
-    is_silent: bool = False  # it has sent heartbeats, and they are stale
+    is_silent: bool = False  # its heartbeats have gone stale
 
     @property
     def has_stopped(self) -> bool:
@@ -56,7 +58,7 @@ class Worker:
         return suits(self.role, task.role)
 
     def occupation(self) -> str | None:
-        """Why it could not be given any task."""
+        """Returns why the agent cannot be given any task, or None."""
         if not self.is_member:
             return "it does not work in the project's folder, and board.agents does not name it"
         if self.is_paused or self.is_only_observed:
@@ -74,7 +76,7 @@ class Worker:
         return None
 
     def can_take(self, action: Action) -> bool:
-        """In its pane, or through a handler."""
+        """Whether the action can be delivered to the agent, through its pane or a handler."""
         by_pane = self.capabilities.has_pane and (
             action != Action.RESTART or self.capabilities.can_resume
         )
@@ -83,13 +85,13 @@ class Worker:
 
 
 def suits(role: str | None, needed: str | None) -> bool:
-    """A backend-developer will do for a developer."""
+    """Whether `role` covers `needed`: a backend-developer can take a developer's task."""
     needed = specialisation(needed)
     return role is None or needed is None or set(needed.split("-")) <= set(role.split("-"))
 
 
 def specialisation(name: str | None) -> str | None:
-    """That of developer-agent-2 is developer. claude-1, and a pane that was found, have none."""
+    """Derives a role from a name: developer for developer-agent-2, None for claude-1."""
     if name is None or not re.fullmatch(r"[\w -]+", name):
         return None
     stem = re.sub(r"(-agent)?-?\d*$", "", key_of(name), count=1)
@@ -108,8 +110,11 @@ def role_of(name: str, reported: str | None, settings: Board, memory: BoardState
 def is_member(
     name: str, folder: Path | None, project: Path | None, settings: Board, memory: BoardState
 ) -> bool:
-    """tasks.md can name anyone, so it cannot draw in an agent that works somewhere else."""
-    if name == SUPERVISOR_AGENT:  # it takes no task, and a clone of it would have no limits
+    """Whether an agent works on the project.
+
+    tasks.md is untrusted, so being named there is not enough for an agent in another folder.
+    """
+    if name == SUPERVISOR_AGENT:  # it takes no tasks, and its clone would run unrestricted
         return False
     is_listed = any(name == each or fnmatchcase(name, each) for each in settings.agents)
     if is_listed or name in memory.claimers:
