@@ -107,7 +107,7 @@ class Home:
         return token
 
     def webhook_key(self) -> bytes:
-        """The key that signs webhook commands. The file holds it in the form that receivers expect."""
+        """The key that signs webhook commands. Its file has the form that receivers expect."""
         file = self.path / "webhook-secret"
         secret = self._secret(file, f"whsec_{b64encode(secrets.token_bytes(32)).decode()}")
         with suppress(ValueError):

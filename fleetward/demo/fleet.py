@@ -3,11 +3,10 @@
 import shlex
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from fleetward.cli import output
 from fleetward.daemon.banner import Daemon
 from fleetward.daemon.lifecycle import running
 from fleetward.daemon.logs import log_to_terminal
@@ -34,8 +33,11 @@ _STUCK_S = 20
 _TICK_S = 2
 _GIVE_UP_S = 120
 
+TableFormatter = Callable[[Sequence[cells.Cells]], Iterable[str]]
 
-def run_demo(dashboard_port: int | None, once: bool) -> None:
+
+def run_demo(dashboard_port: int | None, once: bool, table_lines: TableFormatter) -> None:
+    """With `once`, returns when the faulty agents have recovered; otherwise at Ctrl-C."""
     if not tmux.is_installed():
         raise FleetwardError("the demo needs tmux, which is not installed")
     stopping = stop_request()
@@ -57,7 +59,7 @@ def run_demo(dashboard_port: int | None, once: bool) -> None:
         try:
             with running(home, settings) as daemon:
                 if not stopping.is_set():
-                    _run_agents(daemon, server, stopping, say, once)
+                    _run_agents(daemon, server, stopping, say, once, table_lines)
         except tmux.TmuxError:
             if not stopping.is_set():  # Ctrl-C also kills the running tmux command
                 raise
@@ -67,7 +69,7 @@ def run_demo(dashboard_port: int | None, once: bool) -> None:
 
 
 def _run_agents(
-    daemon: Daemon, server: tmux.Tmux, stopping: StopRequest, say: Callable[[str], None], once: bool
+    daemon: Daemon, server: tmux.Tmux, stopping: StopRequest, say: Callable[[str], None], once: bool, table_lines: TableFormatter
 ) -> None:
     for name, arguments in _AGENTS.items():
         command = [sys.executable, "-P", "-m", "fleetward.demo.agent", *arguments]
@@ -93,8 +95,8 @@ def _run_agents(
             return
     else:
         raise FleetwardError(f"the agents were not mended within {_GIVE_UP_S} s")
-    states = output.table_lines([cells.of_status(row) for row in client.status()], ())
-    kpis = output.table_lines([cells.of_kpi(row) for row in client.kpis()], ())
+    states = table_lines([cells.of_status(row) for row in client.status()])
+    kpis = table_lines([cells.of_kpi(row) for row in client.kpis()])
     say("\n".join(["", "The hang and the loop are mended.", "", *states, "", *kpis]))
     if not once:
         say("\nThe demo goes on until Ctrl-C.")

@@ -20,7 +20,7 @@ class ContextBlock:
         current.set(self)
 
     def leave(self) -> None:
-        """Restores the enclosing block. Generators may leave out of order, or in another context."""
+        """Restores the enclosing block. Generators may leave in any order and any context."""
         self._is_left = True
         if current.get() is self:
             outer = self._outer

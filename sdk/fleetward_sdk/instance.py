@@ -67,7 +67,7 @@ class Instance(Reporter):
 
     @contextmanager
     def turn(self, prompt: str | None = None) -> Iterator[None]:
-        """Marks one piece of work. Silence counts as a hang inside a turn, but not between turns."""
+        """Marks one piece of work. Silence is a hang inside a turn, but not between turns."""
         with self._span(TURN, self.name, {signals.TEXT: prompt}, dict) as span:
             block = ContextBlock(self._life, span)
             try:

@@ -28,7 +28,7 @@ class Reporter:
         return self._emitter.identity.name
 
     def checkpoint(self, status: CheckpointStatus, text: str | None = None) -> None:
-        """Reports a milestone. `progress` and `completed` count as work; `blocked` calls a person."""
+        """Logs a milestone. `progress` and `completed` are new work; `blocked` calls a person."""
         if status not in _STATUSES:
             log.warning("fleetward: a checkpoint is %s, not %r", ", ".join(_STATUSES), status)
         self._emitter.say(Signal.CHECKPOINT, {signals.STATUS: status, signals.TEXT: text})

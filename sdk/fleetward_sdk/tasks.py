@@ -45,7 +45,7 @@ class TaskBoard:
         return [_task(row) for row in self._connection.call("own/tasks/list", {})]
 
     def claim(self, task: str | None = None) -> Task | None:
-        """Starts the given task, else the one the agent already holds, else the next suitable one."""
+        """Starts the given task, else the one the agent holds, else the next suitable one."""
         row = self._as_agent("claim", task=task)
         return None if row is None else _task(row)
 

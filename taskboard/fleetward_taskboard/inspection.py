@@ -65,7 +65,7 @@ class Inspection:
         return plan, faults
 
     def mend(self, document: TaskDocument) -> list[Fault]:
-        """Applies repairs until none is left, as one can cause another. Returns remaining faults."""
+        """Repairs repeatedly, as one repair can call for another. Returns the faults left."""
         tried: set[str] = set()
         while True:
             faults = self.examine(document)[1]

@@ -50,7 +50,7 @@ class AttemptSpans:
             yield end
 
     def interrupted(self, stage: str, retries: int, run_id: str, started_at: float) -> None:
-        """Exports a span for an attempt whose process died. Its end is unknown, so its length is 0."""
+        """Exports a zero-length span for an attempt whose process died at an unknown time."""
         values = self._values_of(stage, retries) | {"fleetward.stage.run_id": run_id}
         span = self._start(stage, values, Context(), at := round(started_at * 1e9))
         self._end(span, values, StageState.INTERRUPTED, PROCESS_DIED, at)

@@ -1,1 +1,1 @@
-"""The supervisor agent: an optional CLI agent that takes the incidents automatic remedies missed."""
+"""The supervisor agent: an optional CLI agent for incidents that remedies could not fix."""

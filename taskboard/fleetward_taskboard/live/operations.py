@@ -36,7 +36,7 @@ class TaskOperations:
         self._is_paused = is_paused
 
     def claim(self, agent: str, wanted: str | None) -> Row | None:
-        """Starts a task for the agent. One that it already holds comes first, so retries are safe."""
+        """Starts a task for the agent. One that it holds comes first, so retries are safe."""
         task_store = self._task_store
         if not task_store.is_in_use and wanted is None:
             return None

@@ -80,7 +80,7 @@ class TaskStore:
             self.save()
 
     def edit(self, decide: Callable[[Plan], tuple[list[Edit], T]]) -> T:
-        """Applies the edits that `decide` returns. It is called again if someone writes meanwhile."""
+        """Applies the edits that `decide` returns, calling it again after a concurrent write."""
 
         def change(document: TaskDocument) -> tuple[TaskDocument, T]:
             self._accept(TaskDocument(document.content()))
