@@ -18,7 +18,7 @@ _MODE_DESCRIPTIONS = {
 
 
 @dataclass(frozen=True)
-class Daemon:
+class DaemonInfo:
     """The settings and addresses of a daemon that has started."""
 
     home: Home

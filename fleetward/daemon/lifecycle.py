@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 
 from filelock import Timeout
 
-from fleetward.daemon.banner import Daemon
+from fleetward.daemon.banner import DaemonInfo
 from fleetward.daemon.dashboard import Dashboard
 from fleetward.daemon.ports import free_port, listen
 from fleetward.daemon.remote_checks import check_remote
@@ -24,7 +24,7 @@ from fleetward_terminal import tmux
 @contextmanager
 def running(
     home: Home, settings: Settings, clock: Callable[[], float] = time.time
-) -> Iterator[Daemon]:
+) -> Iterator[DaemonInfo]:
     """Runs the daemon for the length of the `with` block."""
     with ExitStack() as stack:
         try:
@@ -61,7 +61,7 @@ def running(
             [notifier.name for notifier in notifiers],
         )
         url = dashboard.url if dashboard else None
-        yield Daemon(home, settings, port, grpc_port, socket, url, names, paused)
+        yield DaemonInfo(home, settings, port, grpc_port, socket, url, names, paused)
 
 
 def _withdraw(home: Home, lock_id: int | None) -> None:

@@ -46,17 +46,17 @@ class _InterruptedError(Exception):
     """Escape was pressed."""
 
 
-def sound_work(dice: random.Random, pace_s: float) -> Iterator[ScriptedCall]:
+def sound_work(rng: random.Random, pace_s: float) -> Iterator[ScriptedCall]:
     places = list(product(_AREAS, _PARTS))
     for tests in count(3):
-        area, part = dice.choice(places)
-        file, lines = f"{area}/{part}.py", dice.randint(20, 900)
+        area, part = rng.choice(places)
+        file, lines = f"{area}/{part}.py", rng.randint(20, 900)
         for command, output, ok in (
             (f"cat {file}", f"{file} has {lines} lines", True),
-            (f"patch {file}", f"{dice.randint(1, lines)} of {lines} lines changed", True),
-            (f"pytest {area}", f"{tests} tests ran", dice.random() > 0.25),
+            (f"patch {file}", f"{rng.randint(1, lines)} of {lines} lines changed", True),
+            (f"pytest {area}", f"{tests} tests ran", rng.random() > 0.25),
         ):
-            length = dice.uniform(0.6, 1.4)
+            length = rng.uniform(0.6, 1.4)
             yield ScriptedCall(command, output, pace_s * length, ok, tokens=round(200 * length))
 
 
@@ -77,11 +77,11 @@ class SimulatedAgent:
     """Plays scripted calls, and responds to keys as a coding CLI does."""
 
     def __init__(
-        self, tracer: Tracer, console: Console, dice: random.Random, conversation: str | None
+        self, tracer: Tracer, console: Console, rng: random.Random, conversation: str | None
     ) -> None:
         self._tracer = tracer
         self._console = console
-        self._dice = dice
+        self._rng = rng
         self._conversation = conversation or str(uuid.uuid4())
         self._queued: str | None = None
 
@@ -123,7 +123,7 @@ class SimulatedAgent:
     def _ask_model(self, step: ScriptedCall) -> None:
         span = self._start("chat")
         self.wait(step.thinks_s)
-        span.set_attribute("gen_ai.usage.input_tokens", self._dice.randint(4000, 6000))
+        span.set_attribute("gen_ai.usage.input_tokens", self._rng.randint(4000, 6000))
         span.set_attribute("gen_ai.usage.output_tokens", step.tokens)
         span.set_attribute("operation.cost", _USD_PER_TOKEN * step.tokens)
         span.end()
@@ -167,9 +167,9 @@ def main() -> None:
     parser.add_argument("--resume", metavar="CONVERSATION")
     arguments = parser.parse_args()
 
-    dice = random.Random(arguments.task)
-    sound = sound_work(dice, arguments.pace)
-    agent = SimulatedAgent(start_tracing(arguments.task), Console(), dice, arguments.resume)
+    rng = random.Random(arguments.task)
+    sound = sound_work(rng, arguments.pace)
+    agent = SimulatedAgent(start_tracing(arguments.task), Console(), rng, arguments.resume)
     with raw_terminal(), agent.session():
         if arguments.task:
             fault = faulty_work(arguments.fault, arguments.pace)

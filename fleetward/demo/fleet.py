@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from fleetward.daemon.banner import Daemon
+from fleetward.daemon.banner import DaemonInfo
 from fleetward.daemon.lifecycle import running
 from fleetward.daemon.logs import log_to_terminal
 from fleetward.daemon.signals import StopRequest, stop_request
@@ -69,7 +69,12 @@ def run_demo(dashboard_port: int | None, once: bool, table_lines: TableFormatter
 
 
 def _run_agents(
-    daemon: Daemon, server: tmux.Tmux, stopping: StopRequest, say: Callable[[str], None], once: bool, table_lines: TableFormatter
+    daemon: DaemonInfo,
+    server: tmux.Tmux,
+    stopping: StopRequest,
+    say: Callable[[str], None],
+    once: bool,
+    table_lines: TableFormatter,
 ) -> None:
     for name, arguments in _AGENTS.items():
         command = [sys.executable, "-P", "-m", "fleetward.demo.agent", *arguments]

@@ -14,8 +14,8 @@ current: "ContextVar[ContextBlock | None]" = ContextVar("fleetward", default=Non
 class ContextBlock:
     """Makes an instance, and optionally a turn, current from construction until `leave`."""
 
-    def __init__(self, life: Lifecycle, turn: Span | None = None) -> None:
-        self.life, self.turn = life, turn
+    def __init__(self, lifecycle: Lifecycle, turn: Span | None = None) -> None:
+        self.lifecycle, self.turn = lifecycle, turn
         self._outer, self._is_left = current.get(), False
         current.set(self)
 

@@ -71,7 +71,7 @@ class SpanEmitter:
     home: Home
     identity: Identity
 
-    def say(self, signal: Signal, values: Values, error: str | None = None) -> None:
+    def emit(self, signal: Signal, values: Values, error: str | None = None) -> None:
         span = tracer().start_span(signal.value, NO_PARENT, attributes=attributes_of(values))
         end(span, error)
         self.send(span)

@@ -47,13 +47,13 @@ class Instance(Reporter):
         named["service.name"] = os.environ.get("OTEL_SERVICE_NAME") or "sdk"
         identity = identify(_default_name() if name is None else name, token, named)
         super().__init__(SpanEmitter(Home.locate(), identity))
-        self._life = Lifecycle(self._emitter, parent, task, heartbeat_s)
+        self._lifecycle = Lifecycle(self._emitter, parent, task, heartbeat_s)
         self._block: ContextBlock | None = None
         if task:
             self.status(task)
 
     def __enter__(self) -> Self:
-        self._block = ContextBlock(self._life)
+        self._block = ContextBlock(self._lifecycle)
         return self
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
@@ -63,13 +63,13 @@ class Instance(Reporter):
 
     def close(self, error: BaseException | None = None) -> None:
         """Reports that the agent has finished or, given an error, crashed."""
-        self._life.close(error)
+        self._lifecycle.close(error)
 
     @contextmanager
     def turn(self, prompt: str | None = None) -> Iterator[None]:
         """Marks one piece of work. Silence is a hang inside a turn, but not between turns."""
         with self._span(TURN, self.name, {signals.TEXT: prompt}, dict) as span:
-            block = ContextBlock(self._life, span)
+            block = ContextBlock(self._lifecycle, span)
             try:
                 yield
             finally:
@@ -104,11 +104,11 @@ class Instance(Reporter):
     @contextmanager
     def waiting_for(self, peer: str) -> Iterator[None]:
         """Marks a block in which the agent is waiting for the instance `peer`."""
-        self._life.set_waiting(peer, True)
+        self._lifecycle.set_waiting(peer, True)
         try:
             yield
         finally:
-            self._life.set_waiting(peer, False)
+            self._lifecycle.set_waiting(peer, False)
 
     def checkpoint(self, status: CheckpointStatus, text: str | None = None) -> None:
         """Reports a milestone. `progress` and `completed` count as work; `blocked` calls a person.
@@ -117,26 +117,26 @@ class Instance(Reporter):
         """
         super().checkpoint(status, text)
         if status in ("started", "completed", "failed"):
-            self._life.set_task(status == "started")
+            self._lifecycle.set_task(status == "started")
 
     def queued(self, depth: int) -> None:
         """Reports how many work items are waiting for the agent. Call it whenever that changes."""
-        self._life.set_depth(depth)
+        self._lifecycle.set_depth(depth)
 
     def idle(self, reason: str) -> None:
         """Reports why the agent has nothing to do. Heartbeats repeat it until work resumes."""
-        self._life.set_idle(reason)
+        self._lifecycle.set_idle(reason)
 
     @contextmanager
     def _span(
         self, operation: str, name: str, given: Values, outcome: Callable[[], Values]
     ) -> Iterator[Span]:
         here = current.get()
-        turn = here.turn if here and here.life is self._life else None
+        turn = here.turn if here and here.lifecycle is self._lifecycle else None
         parent = set_span_in_context(turn, NO_PARENT) if turn else NO_PARENT
         values = attributes_of({OPERATION: operation, "gen_ai.conversation.id": self.name, **given})
         span = tracer().start_span(f"{operation} {as_text(name)}", parent, attributes=values)
-        self._life.begin(span, operation, values)
+        self._lifecycle.begin(span, operation, values)
         failure = error_type = None
         try:
             yield span
@@ -148,7 +148,7 @@ class Instance(Reporter):
             ending = {**outcome(), "error.type": error_type} if failure else outcome()
             span.set_attributes(attributes_of(ending))
             end(span, failure)
-            self._life.finish(span, operation)
+            self._lifecycle.finish(span, operation)
 
 
 def _default_name() -> str:

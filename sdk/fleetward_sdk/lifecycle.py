@@ -110,12 +110,12 @@ class Lifecycle:
 
     @property
     def _activity(self) -> str:
-        life = self
-        while life._successor:
-            life = life._successor
-        if life._closed:
+        lifecycle = self
+        while lifecycle._successor:
+            lifecycle = lifecycle._successor
+        if lifecycle._closed:
             return Activity.EXITED.value
-        at_work = life._has_task or any(life._open.values())
+        at_work = lifecycle._has_task or any(lifecycle._open.values())
         return (Activity.WORKING if at_work else Activity.AT_PROMPT).value
 
     @property
@@ -137,7 +137,7 @@ class Lifecycle:
 
     def _emit(self, signal: Signal, values: Values, error: str | None = None) -> None:
         if self._successor is None:
-            self.emitter.say(signal, values, error)
+            self.emitter.emit(signal, values, error)
 
     def _heartbeat(self, activity: str | None, error: str | None = None) -> None:
         values = {

@@ -43,7 +43,7 @@ _MARKER_ATTRIBUTES = {
 
 
 class _OpenSpan(NamedTuple):
-    life: Lifecycle | None
+    lifecycle: Lifecycle | None
     operation: str | None
     in_turn: bool
     handling: BaseException | None  # the exception being handled when it started
@@ -57,25 +57,25 @@ class SpanProcessor(trace.SpanProcessor):
     """
 
     def __init__(self, instance: Instance | None = None) -> None:
-        self._default = instance._life if instance else None
+        self._default = instance._lifecycle if instance else None
         self._home = Home.locate()
         self._open: dict[int, _OpenSpan] = {}  # by span id
 
     def on_start(self, span: trace.Span, parent_context: Context | None = None) -> None:
         parent = self._open.get(span.parent.span_id) if span.parent else None
         here = current.get()
-        life = here.life if here else parent.life if parent else self._default
-        in_turn = bool(parent and parent.in_turn and parent.life is life)
-        operation = _operation(span, is_owned=life is not None)
+        lifecycle = here.lifecycle if here else parent.lifecycle if parent else self._default
+        in_turn = bool(parent and parent.in_turn and parent.lifecycle is lifecycle)
+        operation = _operation(span, is_owned=lifecycle is not None)
         if operation == TURN and in_turn:
             operation = None
         if len(self._open) >= _MAX_OPEN_SPANS:
             return
         self._open[span.context.span_id] = _OpenSpan(
-            life, operation, in_turn or operation == TURN, sys.exception()
+            lifecycle, operation, in_turn or operation == TURN, sys.exception()
         )
-        if operation and life:
-            life.begin(span, operation, _marker(span, operation))
+        if operation and lifecycle:
+            lifecycle.begin(span, operation, _marker(span, operation))
         elif operation:
             outbox_of(self._home).put(PendingSpan(span, None, marker=_marker(span, operation)))
 
@@ -85,8 +85,8 @@ class SpanProcessor(trace.SpanProcessor):
         error = sys.exception()
         is_cancelled = began and isinstance(error, CancelledError) and error is not began.handling
         notes = (("error.type", signals.CANCELLED),) if is_cancelled else ()
-        if began and began.life:
-            began.life.finish(span, began.operation, notes)
+        if began and began.lifecycle:
+            began.lifecycle.finish(span, began.operation, notes)
         else:
             outbox_of(self._home).put(PendingSpan(span, None, notes))
 

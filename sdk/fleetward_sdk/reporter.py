@@ -31,15 +31,15 @@ class Reporter:
         """Logs a milestone. `progress` and `completed` are new work; `blocked` calls a person."""
         if status not in _STATUSES:
             log.warning("fleetward: a checkpoint is %s, not %r", ", ".join(_STATUSES), status)
-        self._emitter.say(Signal.CHECKPOINT, {signals.STATUS: status, signals.TEXT: text})
+        self._emitter.emit(Signal.CHECKPOINT, {signals.STATUS: status, signals.TEXT: text})
 
     def status(self, text: str | None = None, percent: float | None = None) -> None:
         """Reports what the agent is doing. A rising percentage counts as new work."""
-        self._emitter.say(Signal.STATUS, {signals.TEXT: text, signals.PERCENT: percent})
+        self._emitter.emit(Signal.STATUS, {signals.TEXT: text, signals.PERCENT: percent})
 
     def message(self, peer: str, text: str | None = None) -> None:
         """Records that the agent sent a message to the instance `peer`. Nothing is delivered."""
-        self._emitter.say(Signal.MESSAGE, {signals.PEER: peer, signals.TEXT: text})
+        self._emitter.emit(Signal.MESSAGE, {signals.PEER: peer, signals.TEXT: text})
 
     def flush(self, timeout_s: float = 5) -> bool:
         """Waits until the daemon has stored all reports. Returns False at once if it is down."""
@@ -54,4 +54,4 @@ class Proxy(Reporter):
 
     def wait_for(self, peer: str | None) -> None:
         """Reports a wait for the instance `peer` or, given None, the end of the wait."""
-        self._emitter.say(Signal.WAIT, {signals.PEER: peer})
+        self._emitter.emit(Signal.WAIT, {signals.PEER: peer})

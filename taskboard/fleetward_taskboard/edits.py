@@ -13,7 +13,7 @@ from fleetward_taskboard.file.markup import Name
 from fleetward_taskboard.plan import provision_id
 from fleetward_taskboard.task import QUARANTINED, BoardTask, TaskStatus, key_of
 
-US = "fleetward"
+AUTHOR = "fleetward"  # the `Added By` value of the tasks that the board adds
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def reopen(task: BoardTask, flaw: str) -> Edit:
     fields: dict[Name, str | None] = {Name.STATUS: TaskStatus.PENDING, Name.COMPLETED: None}
     fields |= _cleared(task, Name.AGENT) | _cleared(task, Name.BLOCKER)
     fields |= {Name.PROGRESS: "0"} if task.progress else {}
-    if task.added_by == US:  # or verification tasks would be added endlessly
+    if task.added_by == AUTHOR:  # or verification tasks would be added endlessly
         return Edit(f"reopen {task.id}", {task.id: fields})
     name = _derived("verify", task)
     check = _new(
@@ -104,9 +104,9 @@ def reopen(task: BoardTask, flaw: str) -> Edit:
 def quarantine(task: BoardTask, why: str) -> Edit:
     name = _derived("investigate", task)
     before = f" Its last blocker was: {task.blocker}" if task.blocker else ""
-    reason = f"{QUARANTINED} by {US}: {why}. Remove this line to release it.{before}"
+    reason = f"{QUARANTINED} by {AUTHOR}: {why}. Remove this line to release it.{before}"
     fields = {Name.STATUS: TaskStatus.BLOCKED, Name.BLOCKER: reason} | _cleared(task, Name.AGENT)
-    if task.added_by == US:
+    if task.added_by == AUTHOR:
         return Edit(f"quarantine {task.id}", {task.id: fields})
     investigation = _new(
         f"Investigate {task.id}",
@@ -152,5 +152,5 @@ def _new(title: str, description: str, after: str | None = None) -> Changes:
         Name.STATUS: TaskStatus.PENDING if after else TaskStatus.READY,
         Name.DESCRIPTION: description,
         Name.DEPENDENCIES: after or "none",
-        Name.ADDED_BY: US,
+        Name.ADDED_BY: AUTHOR,
     }

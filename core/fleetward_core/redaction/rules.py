@@ -19,7 +19,7 @@ def linear(pattern: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Rule:
+class RedactionRule:
     """Each group of `pattern` is a secret. It is tried only on text that matches `hint`.
 
     The hint must also match that text once it is escaped as JSON, or split into a list of
@@ -64,30 +64,32 @@ _SQL_STRING = r"""(?:N?'((?:[^'"\n\x00]|'')+)'|"([^"\\\n\x00,}\]]+)")"""
 _USER = r"""[^\s/:?#"'\\\x00]*"""
 
 
-def _option(programs: str, option: str, value: str = _ARGUMENT) -> Rule:
+def _option(programs: str, option: str, value: str = _ARGUMENT) -> RedactionRule:
     hint = rf"(?:{programs})[ \\\"']"
-    return Rule(hint, rf"\b(?:{programs}){_OTHER_ARGUMENTS} (?:{option}){value}")
+    return RedactionRule(hint, rf"\b(?:{programs}){_OTHER_ARGUMENTS} (?:{option}){value}")
 
 
 RULES = (
-    Rule(_TOKEN_HINT, rf"(?:^|[^A-Za-z0-9\\]|%3[Dd]|%20|/bot)({_TOKEN})"),
-    Rule(r"(?i:bearer)[ %]", r"(?i:bearer)(?: +|%20)([\w.~+/=-]{16,})"),
+    RedactionRule(_TOKEN_HINT, rf"(?:^|[^A-Za-z0-9\\]|%3[Dd]|%20|/bot)({_TOKEN})"),
+    RedactionRule(r"(?i:bearer)[ %]", r"(?i:bearer)(?: +|%20)([\w.~+/=-]{16,})"),
     # A password may hold `/` and `@`, but `host:8080/a/@b` has none.
-    Rule(
+    RedactionRule(
         r"""/[^\s/:"]*:[^\s"]*@""",
         rf"""://{_USER}:((?:\d*[^\d\s/"'\\\x00][^\s@"'\\\x00]*|\d+)"""
         r"""(?:@[^\s@/"'\\\x00,]*)*)@[\w\[$%{]""",
     ),
-    Rule(r"/[\w.~%+=-]{12,}(?::[\w-]*)?@", r"://([\w.~%+=-]{16,})(?::|:x-oauth-basic)?@"),
-    Rule(r"@(?:tcp|unix)\(", rf"\w:({_WORD}+?)@(?:tcp|unix)\("),
-    Rule(r"oracle:|sqlplus", rf"(?:oracle:\w+:|sqlplus (?:-\w+ )*)\w+/({_WORD}+?)(?:@|\s|$)"),
-    Rule(
+    RedactionRule(r"/[\w.~%+=-]{12,}(?::[\w-]*)?@", r"://([\w.~%+=-]{16,})(?::|:x-oauth-basic)?@"),
+    RedactionRule(r"@(?:tcp|unix)\(", rf"\w:({_WORD}+?)@(?:tcp|unix)\("),
+    RedactionRule(
+        r"oracle:|sqlplus", rf"(?:oracle:\w+:|sqlplus (?:-\w+ )*)\w+/({_WORD}+?)(?:@|\s|$)"
+    ),
+    RedactionRule(
         r"hooks\.|[wW]ebhook|chat\.googleapis|hooks\\*/",
         r"(?:hooks\.slack\.com/(?:services|workflows|triggers)|discord(?:app)?\.com/api/(?:v\d+/)?"
         r"webhooks|webhook\.office\.com/webhookb2|office(?:365)?\.com/webhook|hooks\.zapier\.com/hooks"
         r"|/bot/v2/hook)/([\w/@.-]{8,})",
     ),
-    Rule(r"/hooks\\*/", r"https?://[\w.:-]+/hooks/([A-Za-z0-9]{17,}(?:/[A-Za-z0-9]+)?)"),
+    RedactionRule(r"/hooks\\*/", r"https?://[\w.:-]+/hooks/([A-Za-z0-9]{17,}(?:/[A-Za-z0-9]+)?)"),
     _option(
         "curl",
         r"(?:-[a-zA-Z]*[uU] ?|--(?:proxy-)?user[ =])",
@@ -100,9 +102,9 @@ RULES = (
     _option(r"(?:docker|podman|az|oc|cf|registry|buildah)[ \"',\\]+login|mongo[a-z]*", "-p ?"),
     _option("redis-cli|valkey-cli", "-a |(?i:auth) "),
     _option("twine", "-p ?"),
-    Rule("--from-literal", rf"--from-literal[= ][\"']?[\w.-]+={_ARGUMENT}"),
+    RedactionRule("--from-literal", rf"--from-literal[= ][\"']?[\w.-]+={_ARGUMENT}"),
     _option("gh secret set", "-b |--body[ =]"),
-    Rule("requirepass|masterauth", rf"\b(?:requirepass|masterauth) +{_ARGUMENT}"),
+    RedactionRule("requirepass|masterauth", rf"\b(?:requirepass|masterauth) +{_ARGUMENT}"),
     _option(r"sqlcmd|bcp|zip|unzip|mosquitto_[ps]ub|ipmitool", "-P ?"),
     _option(r"ldap(?:search|add|modify|delete|whoami)", "-w ?"),
     _option("ssh-keygen", "-[NP] "),
@@ -111,23 +113,25 @@ RULES = (
     _option("lftp", r"-u ", rf"""["']?[^\s,\x00]+,({_WORD}+)"""),
     _option("htpasswd", r"-[a-zA-Z]*b[a-zA-Z]* (?:-\w+ )*[^\s\x00]+ [^\s\x00]+ "),
     _option("vault login|rabbitmqctl (?:add_user|change_password) \\S+", ""),
-    Rule(
+    RedactionRule(
         r"-stdin|sudo -S|--with-token",
         rf"(?:echo|printf) (?:-n )?{_ARGUMENT} *\| *"
         r"(?:sudo -S|[^\n\x00|]*?(?:-stdin|--with-token))",
     ),
-    Rule("chpasswd", rf"""\w:({_WORD}+)["']? *\| *(?:sudo )?chpasswd"""),
-    Rule("ConvertTo-Secure", rf"ConvertTo-SecureString (?:-String )?{_ARGUMENT}"),
-    Rule(
+    RedactionRule("chpasswd", rf"""\w:({_WORD}+)["']? *\| *(?:sudo )?chpasswd"""),
+    RedactionRule("ConvertTo-Secure", rf"ConvertTo-SecureString (?:-String )?{_ARGUMENT}"),
+    RedactionRule(
         r"(?i:identified |password(?: for |[ (]N?\\*[\"']))",
         r"(?i:identified (?:with \w+ )?(?:by|as)(?: password)?|(?:with|encrypted|login|superuser"
         r"|createdb|(?:user|role) [^\s\x00]+) password|set password for [^\s\x00]+ =) "
         rf"{_SQL_STRING}|\bPASSWORD[ (]'([^'\"\n\x00]+)'|IDENTIFIED BY ([\w#$]*[a-z0-9][\w#$]*)",
     ),
-    Rule(
+    RedactionRule(
         r"(?i:auth|credentials?|login)(?: ?= ?)?\(",
         rf"""(?i:auth|credentials?|\.login)(?: ?= ?)?\( *"""
         rf"""(?:["'][^"'\n\x00]*["']|[\w.]+), *{_SQL_STRING}""",
     ),
-    Rule(r":(?:5432|\*):", rf"(?m)^[\w.*-]+:(?:5432|\*):[\w*-]+:[\w*-]+:({_WORD}+)$"),  # .pgpass
+    RedactionRule(
+        r":(?:5432|\*):", rf"(?m)^[\w.*-]+:(?:5432|\*):[\w*-]+:[\w*-]+:({_WORD}+)$"
+    ),  # .pgpass
 )

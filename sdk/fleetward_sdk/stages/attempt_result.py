@@ -37,7 +37,9 @@ class AttemptResult:
     state: StageState
     value: Any = None
     error: BaseException | None = None
-    lingers: Callable[[], bool] | None = None  # if it could not be stopped: is it still running?
+    still_running: Callable[[], bool] | None = (
+        None  # if it could not be stopped: is it still running?
+    )
 
     @classmethod
     def of(cls, work: Callable[[], Any]) -> Self:
@@ -53,11 +55,11 @@ class AttemptResult:
 
     @classmethod
     def timed_out(
-        cls, name: str, limit_s: float, fate: str, lingers: Callable[[], bool] | None = None
+        cls, name: str, limit_s: float, fate: str, still_running: Callable[[], bool] | None = None
     ) -> Self:
         message = f"stage {name} did not finish in {limit_s:g} s. {fate}"
-        error = StageTimeoutError(message, stopped=lingers is None)
-        return cls(StageState.TIMED_OUT, error=error, lingers=lingers)
+        error = StageTimeoutError(message, stopped=still_running is None)
+        return cls(StageState.TIMED_OUT, error=error, still_running=still_running)
 
     def unwrap(self) -> Any:
         if self.error is not None:

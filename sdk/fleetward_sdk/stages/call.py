@@ -73,7 +73,7 @@ class StageCall:
                         self._outcome = await self._child().run_async()
                     else:
                         self._outcome = await in_process.in_task(name, self._attempt, limit_s)
-        if self._stage.coroutine and not (self._outcome and self._outcome.lingers):
+        if self._stage.coroutine and not (self._outcome and self._outcome.still_running):
             self._stage.coroutine.close()  # it may never have been started
         await in_process.in_new_thread(self._run.spans.flush)
         value = self._conclude()
@@ -97,7 +97,9 @@ class StageCall:
         policy, last = self._policy, self._outcome
         if last is None:
             return None if self._is_skipped() else 0
-        may_retry = self._retries < policy.retries and not (self._breaker_is_open or last.lingers)
+        may_retry = self._retries < policy.retries and not (
+            self._breaker_is_open or last.still_running
+        )
         if not (may_retry and last.state in FAILURES and isinstance(last.error, policy.retry_on)):
             return None
         wait_s = policy.wait_s(self._retries)
@@ -147,8 +149,8 @@ class StageCall:
             outcome, took_s = self._outcome, time.monotonic() - started_at
             summary = _summary(outcome)
             end_span(outcome, summary)
-        if outcome.lingers:
-            self._run.note_lingering(self._name, outcome.lingers)
+        if outcome.still_running:
+            self._run.note_lingering(self._name, outcome.still_running)
         self._breaker_is_open = self._recorder.end(
             *(attempt, self._name, outcome.state, self._retries, took_s, summary),
             breaker=(self._policy.breaker_failures, self._policy.breaker_reset_s),

@@ -39,7 +39,7 @@ def in_thread(name: str, work: Callable[[], Any], limit_s: float | None) -> Atte
         thread.start()
         thread.join(min(limit_s, threading.TIMEOUT_MAX))
     except BaseException as error:  # Ctrl-C reaches the caller, and not the stage
-        return replace(AttemptResult.raised(error), lingers=is_running)
+        return replace(AttemptResult.raised(error), still_running=is_running)
     if not outcomes:
         return AttemptResult.timed_out(name, limit_s, _THREAD_GOES_ON, is_running)
     _adopt_context(context)

@@ -94,7 +94,7 @@ class AttemptSpans:
         whole = _with_values(span, values)
         # Send it through the current instance, or as a root span it would signal an instance's end.
         if here := current.get():
-            here.life.finish(whole, None)
+            here.lifecycle.finish(whole, None)
         else:
             outbox_of(self._home).put(PendingSpan(whole, None))
 

@@ -62,6 +62,6 @@ class PaneAgentLauncher:
                         self._note_stop()
                         self._tmux.run(["kill-pane", "-t", pane.id])
 
-    def is_filled(self) -> bool:
+    def is_running(self) -> bool:
         target = self._watcher.target(SUPERVISOR_AGENT)
         return target is not None and target.agent.is_alive()

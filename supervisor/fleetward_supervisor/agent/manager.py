@@ -22,7 +22,7 @@ class AgentLauncher(Protocol):
 
     def stop(self) -> None: ...
 
-    def is_filled(self) -> bool: ...
+    def is_running(self) -> bool: ...
 
 
 class AgentManager:
@@ -50,7 +50,7 @@ class AgentManager:
     def keep(self, instances: set[str]) -> None:
         """Starts or stops the agent as needed. A crash or a quit is handled as for any agent."""
         now = self._clock()
-        if not self._is_wanted and self._launcher.is_filled():  # restarted after we stopped it
+        if not self._is_wanted and self._launcher.is_running():  # restarted after we stopped it
             self._launcher.stop()
         if self.warning:
             return
@@ -68,7 +68,7 @@ class AgentManager:
             self._start(now)
 
     def is_on_duty(self) -> bool:
-        return self._is_wanted and self._launcher.is_filled()
+        return self._is_wanted and self._launcher.is_running()
 
     def _start(self, now: float) -> None:
         try:

@@ -17,7 +17,7 @@ _QUIET_S = 0.3  # a writer that pauses this long is assumed to have finished
 _TIMEOUT_S = 10
 _MAX_BYTES = 16 * 2**20
 
-T = TypeVar("Result")
+T = TypeVar("T")
 
 
 class UnsettledError(FleetwardError):

@@ -16,39 +16,47 @@ from fleetward_taskboard.verification import artifacts_touched_at
 
 
 def holder_cases(
-    now: BoardSnapshot, settings: Settings, has_runner: bool
+    snapshot: BoardSnapshot, settings: Settings, has_runner: bool
 ) -> Iterator[BoardCondition]:
-    watched = now.task_store.memory.watched
-    for task in now.plan.held:
+    """Yields a stalled or orphaned condition for each task that an agent holds."""
+    watched = snapshot.task_store.memory.watched
+    for task in snapshot.plan.held:
         name = task.holder or ""
         if any(task.is_held_by(each) or fnmatchcase(name, each) for each in settings.ignore):
             continue
-        if worker := now.holder_of(task):
+        if worker := snapshot.holder_of(task):
             watched.add(name)
-            case = _stalled(now, task, worker) if worker.is_alive else _orphaned(now, task, worker)
-            yield replace(case, is_excused=True) if worker.is_paused else case
+            condition = (
+                _stalled(snapshot, task, worker)
+                if worker.is_alive
+                else _orphaned(snapshot, task, worker)
+            )
+            yield replace(condition, is_excused=True) if worker.is_paused else condition
         elif name in watched:
-            yield _orphaned(now, task, None)
+            yield _orphaned(snapshot, task, None)
         else:
             # We cannot see whether a runner's agent is in a long build, so allow time for one.
-            yield _unseen(now, task, settings.detect.ceiling_s if has_runner else 0)
+            yield _stalled_with_unknown_agent(
+                snapshot, task, settings.detect.ceiling_s if has_runner else 0
+            )
 
 
-def idle_cases(now: BoardSnapshot, dispatch: TaskScheduler) -> Iterator[BoardCondition]:
-    memory, message = now.task_store.memory, messages.invitation(now.task_store.file.path)
+def idle_cases(snapshot: BoardSnapshot, scheduler: TaskScheduler) -> Iterator[BoardCondition]:
+    """Yields a condition for each free agent that has never started a task, though it could."""
+    memory, message = snapshot.task_store.memory, messages.invitation(snapshot.task_store.file.path)
     takers = set(map(key_of, memory.takers))
-    for name, worker in now.workers.items():
+    for name, worker in snapshot.workers.items():
         if key_of(name) in takers or worker.occupation() or worker.seen is None:
             continue
-        worked_at, held = worker.seen.work_at or 0, now.held_by(name)
+        worked_at, held = worker.seen.work_at or 0, snapshot.held_by(name)
         ignored = [task for task in held if worked_at < memory.traces[task.id].changed_at]
         # An agent that is about to be assigned a task is not ignoring the queue.
-        is_awaited = dispatch.offer_to(worker) is not None
+        is_awaited = scheduler.offer_to(worker) is not None
         passed_over = [
             task
-            for task in dispatch.queue
+            for task in scheduler.queue
             if not held and task.status == TaskStatus.READY and worker.suits(task)
-            if not is_awaited and dispatch.is_open(task)
+            if not is_awaited and scheduler.is_open(task)
         ]
         if work := ignored or passed_over:
             yield BoardCondition(
@@ -59,29 +67,33 @@ def idle_cases(now: BoardSnapshot, dispatch: TaskScheduler) -> Iterator[BoardCon
                     BoardRemedy(Action.INTERVENE, f"nudge {name}", name, message),
                     BoardRemedy(Action.RESTART, f"restart {name}", name, message),
                 ),
-                now.limits.idle_s,
+                snapshot.limits.idle_s,
                 worked_at=worked_at,
                 agent=name,
             )
 
 
-def _limit_s(now: BoardSnapshot, task: BoardTask) -> float:
-    return now.limits.assigned_s if task.status == TaskStatus.ASSIGNED else now.limits.in_progress_s
-
-
-def _stalled(now: BoardSnapshot, task: BoardTask, worker: Worker) -> BoardCondition:
-    assert worker.seen is not None
-    seen, name, file = worker.seen, worker.name, now.task_store.file.path
-    is_elsewhere = task.status == TaskStatus.ASSIGNED and any(
-        other.status == TaskStatus.IN_PROGRESS for other in now.held_by(name)
+def _limit_s(snapshot: BoardSnapshot, task: BoardTask) -> float:
+    return (
+        snapshot.limits.assigned_s
+        if task.status == TaskStatus.ASSIGNED
+        else snapshot.limits.in_progress_s
     )
-    changed_at = now.task_store.memory.traces[task.id].changed_at
+
+
+def _stalled(snapshot: BoardSnapshot, task: BoardTask, worker: Worker) -> BoardCondition:
+    assert worker.seen is not None
+    seen, name, file = worker.seen, worker.name, snapshot.task_store.file.path
+    is_elsewhere = task.status == TaskStatus.ASSIGNED and any(
+        other.status == TaskStatus.IN_PROGRESS for other in snapshot.held_by(name)
+    )
+    changed_at = snapshot.task_store.memory.traces[task.id].changed_at
     kinds = {finding.kind for finding in seen.findings}
     # Mid-turn, rely on the detectors' deadlines. A dialog or a rate limit is not a stalled task.
     if seen.activity in MID_TURN:
-        is_still = bool(kinds) or is_elsewhere
+        is_inactive = bool(kinds) or is_elsewhere
     else:
-        is_still = seen.activity == Activity.AT_PROMPT and not worker.awaits_peer
+        is_inactive = seen.activity == Activity.AT_PROMPT and not worker.awaits_peer
     requeue = edits.requeue(task)
     must_stop = seen.activity in MID_TURN and not is_elsewhere
     stop = Action.INTERRUPT if must_stop else Action.INTERVENE
@@ -103,15 +115,17 @@ def _stalled(now: BoardSnapshot, task: BoardTask, worker: Worker) -> BoardCondit
         task,
         f"{name} {how} {task.id}",
         steps if worker.is_member else (),
-        _limit_s(now, task),
+        _limit_s(snapshot, task),
         since=0 if seen.activity in MID_TURN or is_elsewhere else seen.activity_since,
         worked_at=changed_at if is_elsewhere else max(changed_at, seen.work_at or 0),
-        is_excused=not is_still or bool(kinds - {*NO_PROGRESS, IncidentKind.WAITING}),
+        is_excused=not is_inactive or bool(kinds - {*NO_PROGRESS, IncidentKind.WAITING}),
     )
 
 
-def _unseen(now: BoardSnapshot, task: BoardTask, allowance_s: float) -> BoardCondition:
-    task_store = now.task_store
+def _stalled_with_unknown_agent(
+    snapshot: BoardSnapshot, task: BoardTask, allowance_s: float
+) -> BoardCondition:
+    task_store = snapshot.task_store
     written_at = artifacts_touched_at(task_store.project, task) if task_store.project else 0
     who = f"{task.holder}, whom fleetward has never seen" if task.holder else "nobody"
     return BoardCondition(
@@ -119,7 +133,7 @@ def _unseen(now: BoardSnapshot, task: BoardTask, allowance_s: float) -> BoardCon
         task,
         f"{task.id} is {task.status} with {who}, and neither it nor its artifacts change",
         (editing(edits.requeue(task), Action.REASSIGN),),
-        max(_limit_s(now, task), allowance_s),
+        max(_limit_s(snapshot, task), allowance_s),
         worked_at=max(
             task_store.memory.traces[task.id].changed_at,
             written_at * (written_at <= task_store.clock()),
@@ -127,21 +141,25 @@ def _unseen(now: BoardSnapshot, task: BoardTask, allowance_s: float) -> BoardCon
     )
 
 
-def _orphaned(now: BoardSnapshot, task: BoardTask, worker: Worker | None) -> BoardCondition:
+def _orphaned(snapshot: BoardSnapshot, task: BoardTask, worker: Worker | None) -> BoardCondition:
     name = worker.name if worker else task.holder or ""
     requeue = editing(edits.requeue(task), Action.REASSIGN)
     steps: tuple[BoardRemedy, ...] = (requeue,)
     is_silent = worker is not None and worker.is_silent
-    file = now.task_store.file.path
+    file = snapshot.task_store.file.path
     # An agent that a person quit is not replaced.
     if worker and worker.is_member and worker.has_died:
-        hire = now.scaler.source(worker.role, now.workers, like=name)
+        hire = snapshot.scaler.source(worker.role, snapshot.workers, like=name)
         if is_silent and worker.can_take(Action.RESTART):
             words = f"restart {name}, and {requeue.words}"
             message = messages.withdrawal(task, file)
             steps = (BoardRemedy(Action.RESTART, words, name, message, requeue.edit), requeue)
-        elif hire and now.scaler.room(now.workers) > 0 and task is now.held_by(name)[0]:
-            words = f"{requeue.words}, and {hire.words} in place of {name}"
+        elif (
+            hire
+            and snapshot.scaler.room(snapshot.workers) > 0
+            and task is snapshot.held_by(name)[0]
+        ):
+            words = f"{requeue.words}, and {hire.description} in place of {name}"
             steps = (
                 replace(requeue, words=words, message=messages.assignment(task, file), hire=hire),
             )
@@ -151,5 +169,7 @@ def _orphaned(now: BoardSnapshot, task: BoardTask, worker: Worker | None) -> Boa
         task,
         f"{task.id} is held by {name}, {how}",
         steps,
-        0 if is_silent else now.limits.stopped_s,  # a stale heartbeat has had its timeout already
+        0
+        if is_silent
+        else snapshot.limits.stopped_s,  # a stale heartbeat has had its timeout already
     )

@@ -26,13 +26,14 @@ class Scaler:
         self._failed_at: dict[str | None, list[float]] = {}  # by role
 
     def room(self, workers: Workers) -> int:
+        """Returns how many more agents `board.max_agents` allows."""
         alive = {name for name, worker in workers.items() if worker.is_member and worker.is_alive}
         return self._limits.max_agents - len(alive | self.newcomers(workers) | self.starting)
 
     def newcomers(self, workers: Workers) -> set[str]:
         """Returns the agents that were started recently and have not been seen yet."""
-        now, hired = self._task_store.clock(), self._task_store.memory.hired
-        return {n for n, each in hired.items() if n not in workers and now - each.at < START_UP_S}
+        now, spawned = self._task_store.clock(), self._task_store.memory.hired
+        return {n for n, each in spawned.items() if n not in workers and now - each.at < START_UP_S}
 
     def could_fill(self, role: str | None) -> bool:
         """Whether an agent for the role could be started, now or once there is one to clone."""
@@ -68,6 +69,7 @@ class Scaler:
     def start(
         self, hire: SpawnSpec, workers: Workers, capped: bool
     ) -> Iterator[tuple[str, Greet | None]]:
+        """Starts an agent, and yields its name and the function that sends its first message."""
         task_store, spawner = self._task_store, self._spawner
         with task_store.lock:
             if spawner is None or task_store.project is None or (capped and self.room(workers) < 1):

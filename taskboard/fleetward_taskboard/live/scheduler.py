@@ -43,15 +43,19 @@ class TaskScheduler:
     """One tick's matching of ready tasks with free agents, or with agents to be started."""
 
     def __init__(
-        self, now: BoardSnapshot, promised: Mapping[str, str], sidelined: Collection[str]
+        self, snapshot: BoardSnapshot, promised: Mapping[str, str], sidelined: Collection[str]
     ) -> None:
         """Computes the matches. Both collections are keyed by `subject_of(task)`.
 
         `promised` names the agent already proposed for a task, so that a proposal does not change
         while a person considers it. Tasks in `sidelined` were escalated, and are matched last.
         """
-        self._now = now
-        self.queue = [t for t in now.plan.queue() if not is_flapping(t, now.task_store, now.limits)]
+        self._snapshot = snapshot
+        self.queue = [
+            t
+            for t in snapshot.plan.queue()
+            if not is_flapping(t, snapshot.task_store, snapshot.limits)
+        ]
         self._ready = sorted(
             (task for task in self.queue if task.status == TaskStatus.READY),
             key=lambda task: (subject_of(task) in sidelined, subject_of(task) not in promised),
@@ -60,28 +64,31 @@ class TaskScheduler:
         self._offered = Footprint()
         free = [
             worker
-            for worker in now.workers.values()
-            if not (worker.occupation() or now.held_by(worker.name))
+            for worker in snapshot.workers.values()
+            if not (worker.occupation() or snapshot.held_by(worker.name))
             and (worker.can_take(Action.INTERVENE) or not worker.is_waiting)
         ]
-        hired = now.task_store.memory.hired
-        free += [Worker(name=n, role=hired[n].role) for n in now.scaler.newcomers(now.workers)]
-        room = now.scaler.room(now.workers)
-        lacking = _roles_lacking(now, [worker.role for worker in free])
+        spawned = snapshot.task_store.memory.hired
+        free += [
+            Worker(name=n, role=spawned[n].role)
+            for n in snapshot.scaler.newcomers(snapshot.workers)
+        ]
+        room = snapshot.scaler.room(snapshot.workers)
+        lacking = _roles_lacking(snapshot, [worker.role for worker in free])
         for task in self._ready:
             if (free or room > 0) and self.is_open(task):
                 if worker := self._choose(task, free, promised.get(subject_of(task))):
                     free.remove(worker)
                     self.offers[task.id] = worker
-                elif room > 0 and (hire := now.scaler.source(task.role, now.workers)):
+                elif room > 0 and (hire := snapshot.scaler.source(task.role, snapshot.workers)):
                     # The last free slots are reserved for roles that have no agent yet.
                     still = {role for role in lacking if not suits(hire.role, role)}
                     if still != lacking or room > len(lacking):
                         self.offers[task.id], room, lacking = hire, room - 1, still
                 if task.id in self.offers:
                     self._offered.add(task)
-        self._roles = _roles_at_work(now) | {offer.role for offer in self.offers.values()}
-        self._is_hiring = room > 0 and any(
+        self._roles = _roles_at_work(snapshot) | {offer.role for offer in self.offers.values()}
+        self._is_spawning = room > 0 and any(
             isinstance(offer, SpawnSpec) or offer.seen is None for offer in self.offers.values()
         )
 
@@ -90,7 +97,8 @@ class TaskScheduler:
         return task.id not in self.offers and self._offered.collision(task) is None
 
     def cases(self) -> Iterator[BoardCondition]:
-        told: set[str | None] = set()
+        """Yields a condition for each ready task, with the remedy that would assign it."""
+        reported_roles: set[str | None] = set()
         for task in self._ready:
             steps, is_unstaffed = self._steps(task), self._is_unstaffed(task)
             message = f"{task.id} is ready, and nobody has it"
@@ -99,11 +107,11 @@ class TaskScheduler:
                 task,
                 f"{message}; {self.prospect(task)}" if is_unstaffed else message,
                 steps,
-                self._now.limits.ready_s,
+                self._snapshot.limits.ready_s,
                 # Waiting for a busy agent is not a fault, and one notice per role is enough.
-                is_excused=not steps and (not is_unstaffed or task.role in told),
+                is_excused=not steps and (not is_unstaffed or task.role in reported_roles),
             )
-            told |= {task.role} if is_unstaffed else set()
+            reported_roles |= {task.role} if is_unstaffed else set()
 
     def offer_to(self, worker: Worker) -> BoardTask | None:
         return next((task for task in self._ready if self.offers.get(task.id) is worker), None)
@@ -119,12 +127,13 @@ class TaskScheduler:
             return "it shares an artifact with a task that goes first"
         if self._is_unstaffed(task):
             who = f"no {task.role}" if task.role else "no agent"
-            is_full = self._now.scaler.room(self._now.workers) <= 0
+            is_full = self._snapshot.scaler.room(self._snapshot.workers) <= 0
             why = "board.max_agents is reached" if is_full else "none can be started"
             return f"{who} works on the project, and {why}"
         return "no agent that could take it is free"
 
     def why_no_work(self, worker: Worker) -> str:
+        """Explains why the agent holds no task."""
         if occupation := worker.occupation():
             return occupation
         if task := self.offer_to(worker):
@@ -140,7 +149,7 @@ class TaskScheduler:
         return f"{suitable[0].id} would suit it, but {self.prospect(suitable[0])}"
 
     def _choose(self, task: BoardTask, free: list[Worker], promised: str | None) -> Worker | None:
-        let_go_by = self._now.task_store.memory.traces[task.id].let_go_by
+        let_go_by = self._snapshot.task_store.memory.traces[task.id].let_go_by
         return min(
             (worker for worker in free if worker.suits(task)),
             key=lambda worker: (
@@ -156,10 +165,10 @@ class TaskScheduler:
     def _steps(self, task: BoardTask) -> tuple[BoardRemedy, ...]:
         offer, message = (
             self.offers.get(task.id),
-            messages.assignment(task, self._now.task_store.file.path),
+            messages.assignment(task, self._snapshot.task_store.file.path),
         )
         if isinstance(offer, SpawnSpec):
-            words = f"{offer.words}, and give it {task.id}"
+            words = f"{offer.description}, and give it {task.id}"
             return (BoardRemedy(Action.SPAWN_HELPER, words, message=message, hire=offer),)
         if offer is not None and offer.is_waiting:
             edit = edits.assign(task, offer.name)
@@ -171,23 +180,33 @@ class TaskScheduler:
         return ()
 
     def _is_unstaffed(self, task: BoardTask) -> bool:
-        if self._now.limits.clone and self._is_hiring:  # the new agent can be cloned for any role
+        if (
+            self._snapshot.limits.clone and self._is_spawning
+        ):  # the new agent can be cloned for any role
             return False
         return not any(suits(role, task.role) for role in self._roles) and self.is_open(task)
 
 
-def _roles_at_work(now: BoardSnapshot) -> set[str | None]:
+def _roles_at_work(snapshot: BoardSnapshot) -> set[str | None]:
     """Returns the roles of live agents, and of assignees we cannot see, such as runner threads."""
-    seen = {worker.role for worker in now.workers.values() if worker.is_member and worker.is_alive}
-    return seen | {specialisation(t.holder) for t in now.plan.held if now.holder_of(t) is None}
+    live = {
+        worker.role for worker in snapshot.workers.values() if worker.is_member and worker.is_alive
+    }
+    return live | {
+        specialisation(t.holder) for t in snapshot.plan.held if snapshot.holder_of(t) is None
+    }
 
 
-def _roles_lacking(now: BoardSnapshot, on_their_way: list[str | None]) -> set[str | None]:
+def _roles_lacking(snapshot: BoardSnapshot, free_roles: list[str | None]) -> set[str | None]:
     """Returns the roles that unstarted tasks need, no agent has, and the scaler could fill."""
-    left = (t for t in now.plan.tasks if t.status in UNSTARTED and not now.plan.other_blocker(t))
-    roles = {*_roles_at_work(now), *on_their_way}
+    left = (
+        t
+        for t in snapshot.plan.tasks
+        if t.status in UNSTARTED and not snapshot.plan.other_blocker(t)
+    )
+    roles = {*_roles_at_work(snapshot), *free_roles}
     return {
         needed
         for needed in {specialisation(task.role) for task in left}
-        if not any(suits(role, needed) for role in roles) and now.scaler.could_fill(needed)
+        if not any(suits(role, needed) for role in roles) and snapshot.scaler.could_fill(needed)
     }

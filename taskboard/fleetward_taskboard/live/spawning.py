@@ -37,12 +37,12 @@ class SpawnSpec:
     clone_of: str | None = None
 
     @property
-    def words(self) -> str:
+    def description(self) -> str:
         origin = f"a clone of {self.clone_of}" if self.clone_of else "an agent from its template"
         return f"start {origin}" + (f" as a {self.role}" if self.role else "")
 
 
-Greet = Callable[[str], object]
+Greet = Callable[[str], object]  # sends a new agent its first message
 
 
 class Spawner(Protocol):

@@ -23,7 +23,7 @@ class TaskHistory(BaseModel):
     changed_at: float  # when any of the above last changed
     best: int = 0  # the highest progress so far
     rounds: int = 0  # times it has fallen back since its progress last rose
-    let_go_by: str | None = None
+    let_go_by: str | None = None  # the agent that held it at its last setback
     verified: bool = False
 
 

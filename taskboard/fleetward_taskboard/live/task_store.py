@@ -25,7 +25,7 @@ from fleetward_taskboard.task import BoardTask, TaskStatus
 
 CUT_SHORT_S = 30  # how long a truncated file is assumed to be half written
 
-T = TypeVar("Result")
+T = TypeVar("T")
 
 
 class TaskStore:

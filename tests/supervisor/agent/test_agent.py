@@ -17,7 +17,7 @@ from fleetward_core.vocabulary import SUPERVISOR_AGENT, Mode
 from fleetward_supervisor.actuators.base import NullActuator
 from fleetward_supervisor.actuators.handlers import HandlerActuator
 from fleetward_supervisor.actuators.webhook import WebhookTransport
-from fleetward_supervisor.agent.command import equip
+from fleetward_supervisor.agent.command import prepare_command
 from fleetward_supervisor.agent.manager import AgentManager
 from fleetward_terminal import profile
 from fleetward_terminal.invocation import Invocation
@@ -27,7 +27,7 @@ from tests.support import Clock, scripted_supervisor, wait_until
 from tests.support.daemon import in_process
 
 
-class Post:
+class FakeLauncher:
     def __init__(self, **settings):
         self.steps, self.notices, self.spent, self.clock = [], [], (0, 0), Clock(0)
         self.manager = AgentManager(
@@ -44,7 +44,7 @@ class Post:
     def stop(self):
         self.steps.append("stop")
 
-    def is_filled(self):
+    def is_running(self):
         return self.steps[-1:] == ["start"]
 
     def at(self, now, *instances):
@@ -58,18 +58,18 @@ class Post:
     [((200_000, 0), 2, "max_tokens"), ((0, 5), 2, "max_cost_usd"), ((0, 0), 86_400, "max_s")],
 )
 def test_it_is_stopped_for_good_at_each_limit_and_a_person_is_told(spent, now, limit):
-    post = Post()
-    post.spent = (199_999, 4.99)
-    assert post.at(0, "api") and post.at(now - 1, "api")
-    post.spent = spent
-    assert not post.at(now, "api")
-    post.spent = (0, 0)
-    assert not post.at(now + 1, "api") and post.steps == ["start", "stop"]
-    [notice] = post.notices
+    launcher = FakeLauncher()
+    launcher.spent = (199_999, 4.99)
+    assert launcher.at(0, "api") and launcher.at(now - 1, "api")
+    launcher.spent = spent
+    assert not launcher.at(now, "api")
+    launcher.spent = (0, 0)
+    assert not launcher.at(now + 1, "api") and launcher.steps == ["start", "stop"]
+    [notice] = launcher.notices
     assert f"agent.{limit}" in notice.text
-    post.start()  # as by the restart of a crash that came just before the limit
-    post.at(now + 2, "api")
-    assert not post.is_filled()
+    launcher.start()  # as by the restart of a crash that came just before the limit
+    launcher.at(now + 2, "api")
+    assert not launcher.is_running()
 
 
 def test_an_orchestrators_handlers_are_not_asked_to_act_on_it():
@@ -83,10 +83,13 @@ def test_an_orchestrators_handlers_are_not_asked_to_act_on_it():
 
 
 def test_it_waits_for_a_fleet_stops_after_it_and_comes_back_for_the_next():
-    post = Post()
-    assert post.at(0) and post.at(1000) and post.at(1001, "api") and post.at(1060)
-    assert not post.at(1062) and not post.at(2000)
-    assert post.at(2001, "ui") and (post.steps, post.notices) == (["start", "stop", "start"], [])
+    launcher = FakeLauncher()
+    assert launcher.at(0) and launcher.at(1000) and launcher.at(1001, "api") and launcher.at(1060)
+    assert not launcher.at(1062) and not launcher.at(2000)
+    assert launcher.at(2001, "ui") and (launcher.steps, launcher.notices) == (
+        ["start", "stop", "start"],
+        [],
+    )
 
 
 @pytest.mark.parametrize("client", ["claude", "codex", "gemini"])
@@ -94,7 +97,7 @@ def test_each_client_is_given_the_prompt_and_the_tools_and_keeps_them_on_a_resta
     tmp_path, client
 ):
     home = Home(tmp_path / 'a "home" é')
-    command = equip(home, Agent(command=f"{client} --model small"), tmp_path)
+    command = prepare_command(home, Agent(command=f"{client} --model small"), tmp_path)
     files = [file for file in tmp_path.rglob("*") if file.is_file()]
     assert any("200,000 tokens or $5" in file.read_text() for file in files)
     settings = [json.loads(file.read_text()) for file in files if file.suffix == ".json"]
