@@ -133,16 +133,24 @@ def test_a_person_approves_one_proposal_and_rejects_another(home, tmux):
             "observed (mode), escalated",
         ):
             assert course in listing
-        assert "still paused" not in fleetward("pause").stdout
-        assert "still paused" in fleetward("resume", "no").stdout
-        assert "no instance 'nobody'" in refusal("mode", "auto", "nobody")
-        assert fleetward("mode", "observe").returncode == fleetward("ack", no["id"]).returncode == 0
-        assert (client.about()["mode"], client.about()["paused"]) == ("observe", ["(fleet)"])
+        assert fleetward("ack", no["id"]).returncode == 0
         assert "no proposal waiting" in refusal("approve", no["id"])
         assert "[fleetward]" not in screen("no") + screen("quiet")
         process.terminate()
         assert f"fleetward approve {yes['id']}" in process.stdout.read()
     assert fleetward_json("kpis")[2]["basis"] == "1 reviewed"
+
+
+def test_a_person_pauses_the_fleet_and_changes_its_mode(home, cli):
+    with in_process(home, time.time) as (daemon, client):
+        otlp.send(daemon.port, "/v1/traces", otlp.traces(otlp.tool_span(conversation="api")))
+        [row] = wait_until(client.status)
+        assert cli("pause")[:2] == (0, "Paused.\n")
+        assert "still paused" in cli("resume", row["instance"])[1]
+        status, _, [line] = cli("mode", "auto", "nobody")
+        assert status == 1 and "no instance 'nobody'" in line
+        assert cli("mode", "observe")[0] == 0
+        assert (client.about()["mode"], client.about()["paused"]) == ("observe", ["(fleet)"])
 
 
 @pytest.mark.usefixtures("tmux")

@@ -53,13 +53,20 @@ def test_three_stages_survive_a_flaky_one_a_timeout_and_a_kill(home, tmp_path, c
         ]
         assert client.status() == client.incidents() == []
 
+    history = [row["state"] for row in json.loads(cli("stages", "words", "--history", "--json")[1])]
+    assert history[-6:] == ["started", "interrupted", "skipped", "skipped", "started", "completed"]
+    assert "the server hung up" in cli("stages")[1]
+
+
+def test_the_api_shows_a_stages_error_without_its_secrets(home):
+    with in_process(home, time.time, tick_s=60, pane_poll_s=15) as (_, client):
         with pytest.raises(ValueError):
             Pipeline("leaky").run(int, "password=hunter2hunter2")
         assert "hunter2" not in health(client)[-1]["last_error"]
 
-    history = [row["state"] for row in json.loads(cli("stages", "words", "--history", "--json")[1])]
-    assert history[-6:] == ["started", "interrupted", "skipped", "skipped", "started", "completed"]
-    assert "the server hung up" in cli("stages")[1]
+
+def test_an_unknown_pipeline_is_refused(pipeline, cli):
+    pipeline.run(int, "1")
     status, _, [line] = cli("stages", "other")
     assert status == 1 and "no pipeline 'other'" in line
 
