@@ -46,9 +46,10 @@ def demo(
     once: Annotated[bool, typer.Option("--once", help="Stop when the agents are mended.")] = False,
 ) -> None:
     """Watch simulated agents go wrong and get mended."""
+    from fleetward.cli.output import table_lines
     from fleetward.demo.fleet import run_demo
 
-    run_demo(None if no_dashboard else dashboard_port, once)
+    run_demo(None if no_dashboard else dashboard_port, once, lambda rows: table_lines(rows, ()))
 
 
 COMMANDS: Commands = {"run": run, "demo": demo}
