@@ -1,1 +1,1 @@
-"""The supervisor agent: a CLI agent that gets what the ladders could not mend."""
+"""The supervisor agent: an optional CLI agent for incidents that remedies could not fix."""
