@@ -19,7 +19,7 @@ from fleetward_terminal.tmux import Tmux, TmuxError
 
 
 @dataclass(frozen=True)
-class Daemon:
+class BenchDaemon:
     home: Home
     tmux: Tmux
     client: DaemonClient
@@ -28,12 +28,12 @@ class Daemon:
     def rows(self, sql: str) -> list[Row]:
         return list(pa.ipc.open_stream(self.client.query(sql)).read_all().to_pylist())
 
-    def said(self) -> str:
+    def output(self) -> str:
         return (self.home.path / "output").read_text()
 
 
 @contextmanager
-def daemon(flags: str, files: dict[str, str] | None = None) -> Iterator[Daemon]:
+def daemon(flags: str, files: dict[str, str] | None = None) -> Iterator[BenchDaemon]:
     """`files` are written into its home before it starts."""
     with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
         home, tmux = Home(Path(scratch)), Tmux(Path(scratch) / "tmux", user_config=False)
@@ -56,7 +56,7 @@ def daemon(flags: str, files: dict[str, str] | None = None) -> Iterator[Daemon]:
                         sys.exit("the daemon did not start")
                     time.sleep(0.2)
                 client.about()
-                yield Daemon(home, tmux, client, psutil.Process(process.pid))
+                yield BenchDaemon(home, tmux, client, psutil.Process(process.pid))
             finally:
                 process.terminate()
                 process.wait()

@@ -14,7 +14,7 @@ import time
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any
 
-from benchmarks.daemon import Daemon, daemon
+from benchmarks.daemon import BenchDaemon, daemon
 from benchmarks.fleet_report import report
 from fleetward_collector.clients import profiles
 from fleetward_collector.clients.simulated import CLIENT as SIMULATED
@@ -34,7 +34,7 @@ _HEALTHY = 4 * ["steady"] + 3 * ["build"] + 3 * ["draft"]
 _CONFIG = "[detect]\nmax_tokens = 4_000_000\n"
 
 
-def cast(seed: int) -> list[Part]:
+def plan_parts(seed: int) -> list[Part]:
     """Times are seconds from the start."""
     dice = random.Random(seed)
     parts: list[Part] = [
@@ -66,14 +66,14 @@ def cast(seed: int) -> list[Part]:
     return [{"ignores": False} | part for part in parts]
 
 
-def served(mode: str) -> AbstractContextManager[Daemon]:
+def served(mode: str) -> AbstractContextManager[BenchDaemon]:
     simulated = SIMULATED.profile_file.read_text()
     ours = simulated.replace(r"fleetward\.demo\.agent", r"benchmarks\.actor")
     files = {"profiles/actor.toml": ours, "fleetward.toml": _CONFIG}
     return daemon(f"--mode {mode} --no-dashboard", files)
 
 
-def start(part: Part, begin: float, fleet: Daemon) -> None:
+def start(part: Part, begin: float, fleet: BenchDaemon) -> None:
     home = fleet.home
     file = home.path / f"{part['name']}.json"
     released_by = str(home.path / f"{part.get('team')}.released")
@@ -90,7 +90,7 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=20)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    parts = cast(arguments.seed)
+    parts = plan_parts(arguments.seed)
     with tempfile.TemporaryDirectory(dir="/tmp") as scratch, ExitStack() as stack:
         os.environ["FLEETWARD_HOME"] = scratch
         fleets = {mode: stack.enter_context(served(mode)) for mode in ("auto", "observe")}

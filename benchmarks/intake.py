@@ -13,7 +13,7 @@ from http.client import HTTPConnection
 import grpc
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from benchmarks.daemon import Daemon, daemon
+from benchmarks.daemon import BenchDaemon, daemon
 from fleetward_collector.otlp.from_protobuf import decode_protobuf
 from fleetward_store.database import Database
 from fleetward_store.redaction import redact
@@ -66,8 +66,8 @@ def flood(transport: str, port: int, body: bytes, until: float) -> Counter[str]:
     return answers
 
 
-def memory_under_flood(served: Daemon) -> None:
-    while not (grpc_ports := re.findall(r"gRPC on port (\d+)", served.said())):
+def memory_under_flood(served: BenchDaemon) -> None:
+    while not (grpc_ports := re.findall(r"gRPC on port (\d+)", served.output())):
         time.sleep(0.1)
     ports = {"http": served.client.port, "grpc": int(grpc_ports[0])}
     print(f"at rest: {served.process.memory_info().rss >> 20} MiB")

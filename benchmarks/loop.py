@@ -34,7 +34,7 @@ class BenchLoop:
             lambda: self.now,
             model=shipped_model,
             actuator=NullActuator(),
-            tell=lambda notice: None,
+            notify=lambda notice: None,
             export=self.writer.write,
         )
 

@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import psutil
 
-from benchmarks.daemon import Daemon, cpu_s, daemon
+from benchmarks.daemon import BenchDaemon, cpu_s, daemon
 from benchmarks.ingest import bodies, send
 from fleetward_collector.clients import profiles
 from fleetward_terminal.launch import launch
@@ -22,7 +22,7 @@ _SETTLE_S, _WATCH_S = 45, 120
 _TICK_S = 5
 
 
-def start_agents(served: Daemon) -> None:
+def start_agents(served: BenchDaemon) -> None:
     for number in range(_PANES):
         agent = [sys.executable, "-m", "fleetward.demo.agent", "--pace", "8", "A task"]
         launch(
@@ -36,7 +36,7 @@ def start_agents(served: Daemon) -> None:
     time.sleep(_SETTLE_S)
 
 
-def cost(served: Daemon) -> None:
+def cost(served: BenchDaemon) -> None:
     server = psutil.Process(int(served.tmux.run(["display-message", "-p", "#{pid}"])))
 
     def shares(seconds: float) -> tuple[float, float]:
@@ -55,7 +55,7 @@ def cost(served: Daemon) -> None:
     )
 
 
-def punctuality(served: Daemon) -> None:
+def punctuality(served: BenchDaemon) -> None:
     until, ticks = time.monotonic() + _WATCH_S, set[float]()
 
     def flood(number: int) -> int:
@@ -65,7 +65,7 @@ def punctuality(served: Daemon) -> None:
             send(served.client.port, bodies(1024, 512, team=number))
         return rounds * 1024
 
-    [url] = re.findall(r"Dashboard +(\S+)", served.said())
+    [url] = re.findall(r"Dashboard +(\S+)", served.output())
     with page_at(url), ThreadPoolExecutor(_SENDERS) as pool:
         sent = pool.map(flood, range(_SENDERS))
         while time.monotonic() < until:

@@ -33,7 +33,7 @@ def measure(instances: int, past_days: int = 0, recent_s: int = _HOUR_S) -> None
         print(
             f"{instances} instances, {events} events: median {median(costs):.0f} CPU-ms, mean "
             f"{fmean(costs):.0f}, the first after a start {first_s:.1f} s; "
-            f"{len(loop.supervisor.watch.look())} assessments, "
+            f"{len(loop.supervisor.evaluator.evaluate())} assessments, "
             f"{psutil.Process().memory_info().rss >> 20} MiB",
             flush=True,
         )

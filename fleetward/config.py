@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 from fleetward_core.errors import FleetwardError
 from fleetward_core.files import read_text
 from fleetward_core.home import HOME_VARIABLE, Home
-from fleetward_core.settings import Detect, Section, Settings
+from fleetward_core.settings import DetectSettings, Section, Settings
 
 _PREFIX = "FLEETWARD_"
 
@@ -63,7 +63,9 @@ def _parse_change(change: str) -> tuple[_Key, str]:
     name, equals, value = (part.strip() for part in change.partition("="))
     if not equals:
         raise FleetwardError(f"--set takes KEY=VALUE, such as detect.stuck_s=240, not {change!r}")
-    return ("detect", name) if name in Detect.model_fields else tuple(name.split(".")), value
+    return ("detect", name) if name in DetectSettings.model_fields else tuple(
+        name.split(".")
+    ), value
 
 
 def _set_nested(values: dict[str, Any], key: _Key, value: object) -> None:

@@ -15,7 +15,7 @@ import typer
 from fleetward import config_text
 from fleetward.cli import app
 from fleetward_core.settings import Settings
-from fleetward_core.settings.act import Ladders
+from fleetward_core.settings.act import LadderSettings
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
 
@@ -116,7 +116,9 @@ def _settings() -> Iterator[str]:
         defaults = config_text.without_secrets(section)
         rows = []
         for name, field in config_text.own_fields(type(section)).items():
-            value = _abridged(defaults[name]) if isinstance(section, Ladders) else defaults[name]
+            value = (
+                _abridged(defaults[name]) if isinstance(section, LadderSettings) else defaults[name]
+            )
             default = "none" if value is None else f"`{config_text.inline_toml(value)}`"
             full_name = f"{table}.{name}" if table else name
             rows.append((f"`{full_name}`", default, config_text.description(field)))

@@ -11,7 +11,7 @@ from fleetward_analytics.frames import is_kind
 from fleetward_analytics.rolling_buffer import RollingBuffer, back, only_new, recent_count
 from fleetward_analytics.scans import Scan, beside, carried, filled, running_count, scan
 from fleetward_core.events import EventKind
-from fleetward_core.settings import Detect
+from fleetward_core.settings import DetectSettings
 
 MAX_CYCLE = 5
 RECENT_CALLS = 20  # the window of the shares
@@ -35,7 +35,9 @@ _is_seen = (pl.col("at") - back(pl.col("at")) <= _SEEN_FOR_S).fill_null(False)
 _has_content = _call.is_not_null() & _result.is_not_null()
 
 
-def with_calls(timeline: pl.DataFrame, limits: Detect, buffer: RollingBuffer) -> pl.DataFrame:
+def with_calls(
+    timeline: pl.DataFrame, limits: DetectSettings, buffer: RollingBuffer
+) -> pl.DataFrame:
     """Adds `new_call`, and to every row the statistics as of its instance's latest call."""
     timeline = _with_successes(timeline)
     calls = timeline.select(
@@ -92,7 +94,9 @@ def _with_novelty_flags(calls: ColumnPlan) -> ColumnPlan:
     )
 
 
-def _with_failures(calls: pl.DataFrame, limits: Detect, buffer: RollingBuffer) -> pl.DataFrame:
+def _with_failures(
+    calls: pl.DataFrame, limits: DetectSettings, buffer: RollingBuffer
+) -> pl.DataFrame:
     """Counts recent identical failures, of the same call or with no success in between."""
     if not calls["failed"].any():
         return calls.with_columns(repeats=pl.lit(None, pl.Int64), since=pl.lit(None, pl.Float64))

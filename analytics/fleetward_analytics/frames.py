@@ -8,7 +8,7 @@ from operator import or_
 import polars as pl
 
 from fleetward_core.events import Event, EventKind
-from fleetward_core.settings import Detect, Settings
+from fleetward_core.settings import DetectSettings, Settings
 
 # The columns of `events` that features are computed from. Times are Unix seconds.
 EVENT_COLUMNS: dict[str, type[pl.DataType]] = {
@@ -45,9 +45,9 @@ def events_frame(events: Sequence[Event]) -> pl.DataFrame:
     return pl.DataFrame(columns, schema=EVENT_COLUMNS)
 
 
-def by_limits(frame: pl.DataFrame, settings: Settings) -> list[tuple[Detect, pl.DataFrame]]:
+def by_limits(frame: pl.DataFrame, settings: Settings) -> list[tuple[DetectSettings, pl.DataFrame]]:
     """Splits the rows by the thresholds that apply to their instances, into one part or more."""
-    names: dict[Detect, list[str]] = {}
+    names: dict[DetectSettings, list[str]] = {}
     if settings.instances:
         for name in frame["instance"].unique():
             names.setdefault(settings.detect_for(name), []).append(name)

@@ -27,18 +27,18 @@ from fleetward_core.vocabulary import (
 def compute_kpis(
     incidents: pl.DataFrame, decisions: pl.DataFrame, states: pl.DataFrame
 ) -> list[Kpi]:
-    faults = troubles_of(incidents, decisions)
+    faults = counted_incidents(incidents, decisions)
     real = _real(faults)
     by_kind = (_mttd(real.filter(kind=kind), kind) for kind in sorted(real["kind"].unique()))
-    return [*of_troubles(faults), *of_states(states), *by_kind]
+    return [*incident_kpis(faults), *state_kpis(states), *by_kind]
 
 
-def troubles_of(incidents: pl.DataFrame, decisions: pl.DataFrame) -> pl.DataFrame:
+def counted_incidents(incidents: pl.DataFrame, decisions: pl.DataFrame) -> pl.DataFrame:
     """Returns the incidents that KPIs count, with whether a remedy or a person was involved."""
     return _with_involvement(*_without_requests(incidents, decisions))
 
 
-def of_troubles(faults: pl.DataFrame, kind: str | None = None) -> list[Kpi]:
+def incident_kpis(faults: pl.DataFrame, kind: str | None = None) -> list[Kpi]:
     """Computes the KPIs of incidents. Pass `kind` if they are all of one kind."""
     # Nobody could act on an imported incident, so it does not count for resolution.
     live = faults.filter(~pl.col("imported"))
@@ -52,7 +52,7 @@ def of_troubles(faults: pl.DataFrame, kind: str | None = None) -> list[Kpi]:
     ]
 
 
-def of_states(states: pl.DataFrame) -> list[Kpi]:
+def state_kpis(states: pl.DataFrame) -> list[Kpi]:
     """Computes uptime and productive time."""
     return [_with_met(_uptime(states)), _with_met(_productive_time(states))]
 

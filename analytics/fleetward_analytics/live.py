@@ -9,7 +9,7 @@ from fleetward_analytics.rolling_buffer import RollingBuffer
 from fleetward_analytics.services import ended_runs
 from fleetward_analytics.timeline import build_timeline, timeline_rows
 from fleetward_analytics.totals import WINDOW_S
-from fleetward_core.settings import Detect, Settings
+from fleetward_core.settings import DetectSettings, Settings
 
 _received = pl.col("received_at")
 
@@ -21,7 +21,7 @@ class LiveTimeline:
         """Rows older than `length_s` are dropped. Values carried into later rows remain."""
         self._settings = settings
         self._length_s = length_s
-        self._buffers: dict[Detect, RollingBuffer] = {}
+        self._buffers: dict[DetectSettings, RollingBuffer] = {}
         self._last_rows = build_timeline(events_frame([]), settings)
         self._totals = totals_of(self._last_rows)
         self._samples = sound_samples(self._last_rows)
@@ -50,7 +50,7 @@ class LiveTimeline:
         current = self._last_rows.with_columns(_received.clip(upper_bound=now))
         return features_of(current, self._totals, self._peers_at(now), points.with_columns(now=now))
 
-    def _buffer(self, limits: Detect) -> RollingBuffer:
+    def _buffer(self, limits: DetectSettings) -> RollingBuffer:
         return self._buffers.setdefault(limits, RollingBuffer(self._length_s))
 
     def _trim_totals(self, now: float) -> None:

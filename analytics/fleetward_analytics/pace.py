@@ -21,7 +21,7 @@ from fleetward_analytics.scans import (
     scan,
 )
 from fleetward_core.events import EventKind
-from fleetward_core.settings import Detect
+from fleetward_core.settings import DetectSettings
 
 _CALL_TOKENS = 100  # a call takes about as long to start as this many tokens take to come
 _READ_PER_WRITTEN = 50  # a model that caches nothing reads about this much faster than it writes
@@ -69,7 +69,9 @@ def with_samples(timeline: ColumnPlan) -> ColumnPlan:
     )
 
 
-def with_recent_pace(timeline: pl.DataFrame, limits: Detect, buffer: RollingBuffer) -> pl.DataFrame:
+def with_recent_pace(
+    timeline: pl.DataFrame, limits: DetectSettings, buffer: RollingBuffer
+) -> pl.DataFrame:
     """Adds medians over the last few answers, and sums over the last `degraded_s`."""
     rows = timeline.select(
         "row", "received_at", "at", "wait_s", "token_s", "read_token_s", "answered_tokens",

@@ -28,7 +28,7 @@ from fleetward_analytics.scans import (
 from fleetward_analytics.signals import is_checkpoint, is_delivery, with_signals
 from fleetward_analytics.totals import with_totals
 from fleetward_core.events import EventKind, Origin, Phase
-from fleetward_core.settings import Detect, Settings
+from fleetward_core.settings import DetectSettings, Settings
 from fleetward_core.vocabulary import AT_REST, MID_TURN, Action, Activity, IncidentKind
 
 PANE_STALE_S = 90  # three missed heartbeats of the watcher
@@ -77,7 +77,10 @@ def build_timeline(events: pl.DataFrame, settings: Settings) -> pl.DataFrame:
 
 
 def timeline_rows(
-    events: pl.DataFrame, limits: Detect, buffer: RollingBuffer, last_rows: pl.DataFrame | None
+    events: pl.DataFrame,
+    limits: DetectSettings,
+    buffer: RollingBuffer,
+    last_rows: pl.DataFrame | None,
 ) -> pl.DataFrame:
     """Builds the rows for new events, continuing from `buffer` and `last_rows`."""
     return (

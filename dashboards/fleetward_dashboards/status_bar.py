@@ -65,7 +65,7 @@ def _bar(drawn_for: object) -> None:
         st.markdown(_condition(daemon), width="stretch")
         st.html(f'<div class="lost-touch beat-{beat}">{_DISCONNECTED}</div>', width="content")
         if daemon and daemon.is_live:
-            _switch(pauses.holds_all(daemon.paused))
+            _switch(pauses.is_fleet_paused(daemon.paused))
     show_toast()
 
 

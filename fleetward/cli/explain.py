@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from fleetward.cli import output
 from fleetward.cli.options import Commands, Config, IncidentId, Json
-from fleetward.cli.read import open_reports
+from fleetward.cli.read import open_queries
 from fleetward_core.text import inert, local_time
 from fleetward_core.views import parse
 
@@ -19,7 +19,7 @@ def explain(incident: IncidentId, as_json: Json = False, config: Config = None) 
     """Tell what was seen in an incident, what was decided and why, and how it ended."""
     from fleetward_core.views.incident import IncidentDetail
 
-    with open_reports(config) as queries:
+    with open_queries(config) as queries:
         row = queries.incident(incident)
     if as_json:
         output.print_json(row)

@@ -66,11 +66,11 @@ def import_(
         f"from {counted(len(read), 'file')}; {new:,} new."
     )
     if detect:
-        from fleetward.cli.offline import open_study
-        from fleetward_models.replay.incidents import closed_for_good, replay
+        from fleetward.cli.offline import load_offline_inputs
+        from fleetward_models.replay.incidents import abandon_open_incidents, replay
 
-        study = open_study(paths, config)
-        incidents = closed_for_good(replay(study.history, study.settings, study.model))
+        study = load_offline_inputs(paths, config)
+        incidents = abandon_open_incidents(replay(study.history, study.settings, study.model))
         with _importer(config) as importer:
             print(
                 f"Found {counted(len(incidents), 'incident')}; {importer.add_past(incidents)} new."

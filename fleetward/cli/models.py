@@ -6,9 +6,16 @@ from typing import Annotated
 import typer
 
 from fleetward.cli import output
-from fleetward.cli.offline import Labels, Scheduler, Seed, Sources, open_cluster, open_study
+from fleetward.cli.offline import (
+    Labels,
+    Scheduler,
+    Seed,
+    Sources,
+    load_offline_inputs,
+    open_cluster,
+)
 from fleetward.cli.options import Commands, Config, Json
-from fleetward.cli.read import open_reports
+from fleetward.cli.read import open_queries
 from fleetward_core.formatting import cells
 from fleetward_core.formatting.phrases import holdout_summary
 from fleetward_core.home import Home
@@ -32,8 +39,8 @@ def train(
     from fleetward_models.training import train as training
 
     with open_cluster(scheduler) as cluster:
-        inputs = open_study(paths, config, labels, cluster=cluster)
-        with open_reports(config) as queries:
+        inputs = load_offline_inputs(paths, config, labels, cluster=cluster)
+        with open_queries(config) as queries:
             marks = [*labels_of_reviews(queries.incidents()), *inputs.labels]
         trained = training.train(
             inputs.history, marks, inputs.settings, inputs.model, seed, time.time()

@@ -13,7 +13,7 @@ import typer
 
 from fleetward.cli import output, scores
 from fleetward.cli.options import Commands, Config, Json, Paths
-from fleetward.cli.read import open_reports
+from fleetward.cli.read import open_queries
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
@@ -66,7 +66,7 @@ def open_cluster(address: str | None) -> "Iterator[Cluster | None]":
         yield Cluster(client)
 
 
-def open_study(
+def load_offline_inputs(
     paths: list[Path] | None,
     config: Path | None,
     labels_file: Path | None = None,
@@ -89,7 +89,7 @@ def open_study(
         with fetched(paths, settings.store.s3) as files:
             history = load_history(files, LOG_FORMATS)
     else:
-        with open_reports(config) as queries:
+        with open_queries(config) as queries:
             history = stored_history(queries.query)
     missing = sorted({label.instance for label in labels} - history.horizons.keys())
     if labels_file and all(label.instance in missing for label in labels):
@@ -112,7 +112,7 @@ def replay(
     from fleetward_models.replay import incidents as past
 
     with open_cluster(scheduler) as cluster:
-        inputs = open_study(paths, config, None, model, changes)
+        inputs = load_offline_inputs(paths, config, None, model, changes)
         run = cluster.replay if cluster else past.replay
         incidents = run(inputs.history, inputs.settings, inputs.model)
     output.print_incidents([asdict(incident_row(each)) for each in incidents], as_json)
@@ -139,7 +139,7 @@ def evaluate(
 ) -> None:
     """Score the detectors against labels. With none, show how often they raise an alarm."""
     with open_cluster(scheduler) as cluster:
-        inputs = open_study(paths, config, labels, model, changes, cluster)
+        inputs = load_offline_inputs(paths, config, labels, model, changes, cluster)
         report = _evaluation(inputs, inject, vary, seed)
     if as_json:
         output.print_json(report)
@@ -189,7 +189,7 @@ def tune(
     """Sweep the thresholds on part of the runs, test them on the rest, and print the settings."""
     from fleetward_models.training import tune as tuning
 
-    inputs = open_study(paths, config, labels)
+    inputs = load_offline_inputs(paths, config, labels)
     tuned = tuning.tune(inputs.history, inputs.labels, inputs.settings, inputs.model, seed)
     for score in (tuned.before, tuned.after):
         print(
@@ -210,7 +210,7 @@ def labels(config: Config = None) -> None:
     """Print the reviewed incidents as a labels CSV."""
     from fleetward_models.evaluation.labels import labels_as_csv, labels_of_reviews
 
-    with open_reports(config) as queries:
+    with open_queries(config) as queries:
         print(labels_as_csv(labels_of_reviews(queries.incidents())), end="")
 
 

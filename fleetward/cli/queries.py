@@ -6,14 +6,14 @@ import typer
 
 from fleetward.cli import output
 from fleetward.cli.options import Commands, Config, Json
-from fleetward.cli.read import open_reports
+from fleetward.cli.read import open_queries
 from fleetward_core.formatting import cells
 from fleetward_core.views import parse
 
 
 def incidents(as_json: Json = False, config: Config = None) -> None:
     """List the incidents, and what was done about each."""
-    with open_reports(config) as queries:
+    with open_queries(config) as queries:
         rows = queries.incidents()
     output.print_incidents(rows, as_json)
 
@@ -22,7 +22,7 @@ def kpis(as_json: Json = False, config: Config = None) -> None:
     """Show MTTD, MTTR and the other KPIs against their targets."""
     from fleetward_core.views.kpis import Kpi
 
-    with open_reports(config) as queries:
+    with open_queries(config) as queries:
         rows = queries.kpis()
     if as_json:
         output.print_json(rows)
@@ -38,7 +38,7 @@ def query(
     """Run SQL on the store."""
     from fleetward.cli.arrow import plain_rows
 
-    with open_reports(config) as queries:
+    with open_queries(config) as queries:
         rows = plain_rows(queries.query(sql))
     if as_json:
         output.print_json(rows)

@@ -19,7 +19,7 @@ _View = TypeVar("_View", bound=View)
 
 
 @contextmanager
-def open_reports(config: Path | None) -> "Iterator[DaemonClient | Queries]":
+def open_queries(config: Path | None) -> "Iterator[DaemonClient | Queries]":
     home = Home.locate()
     if client := DaemonClient.find(home):
         client.within(_TIMEOUT_S).about()  # detects a hung daemon; queries wait much longer
@@ -36,7 +36,7 @@ def open_reports(config: Path | None) -> "Iterator[DaemonClient | Queries]":
 
 
 def read_view(view: type[_View], config: Path | None, **choices: object) -> _View:
-    with open_reports(config) as queries:
+    with open_queries(config) as queries:
         if isinstance(queries, DaemonClient):
             return fetch(queries, view, **choices)
         from fleetward.api.routes.views import make_view

@@ -10,7 +10,7 @@ import typer
 
 from fleetward.cli import output
 from fleetward.cli.options import Commands, Config, Json
-from fleetward.cli.read import open_reports
+from fleetward.cli.read import open_queries
 from fleetward_core.client import DaemonClient
 from fleetward_core.errors import FleetwardError
 from fleetward_core.formatting import cells, pauses
@@ -88,7 +88,7 @@ def _print_once(
                 output.warn(problem)
             raise
     else:
-        with open_reports(config) as queries:
+        with open_queries(config) as queries:
             fleet, rows = None, parse(list[InstanceStatus], queries.status(everything))
     if as_json:
         output.print_json([asdict(row) for row in rows])
@@ -127,7 +127,7 @@ def _alerts(fleet: "FleetStatus") -> list[str]:
         *["more need you; see `fleetward report`"] * (len(needs) > _NEEDS_SHOWN),
         *fleet.problems,
         *fleet.warnings,
-        *(f"acting is {pauses.in_words(name)}" for name in fleet.paused),
+        *(f"acting is {pauses.describe_pause(name)}" for name in fleet.paused),
     ]
 
 
@@ -140,7 +140,7 @@ def _line(fleet: "FleetStatus | None") -> str:
     parts = [
         *["fleetward is FAILING"] * _is_failing(fleet),
         *[f"{needs} NEED{'S' * (needs == 1)} YOU"] * bool(needs),
-        *["paused"] * pauses.holds_all(fleet.paused),
+        *["paused"] * pauses.is_fleet_paused(fleet.paused),
         *(tally or [counted(0, "instance")]),
     ]
     return "  ".join(parts)

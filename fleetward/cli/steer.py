@@ -94,7 +94,7 @@ def resume(instance: Instance = None) -> None:
     if now["resumed"]:
         print("Its resume handler will be called at the next tick.")
     left = daemon.about()["paused"] if now["is_paused"] or instance is None else []
-    lines = [inert(f"Acting is still {pauses.in_words(name)}.") for name in left]
+    lines = [inert(f"Acting is still {pauses.describe_pause(name)}.") for name in left]
     print("\n".join(lines) or "Resumed.")
     _warn_if_unsaved(now)
 

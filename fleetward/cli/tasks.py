@@ -16,7 +16,7 @@ from fleetward_core.home import Home
 from fleetward_core.text import counted, inert
 
 if TYPE_CHECKING:
-    from fleetward_core.settings.board import Board
+    from fleetward_core.settings.board import BoardSettings
 
 tasks = typer.Typer(no_args_is_help=True, help="Check and mend a project's tasks.md.")
 
@@ -119,7 +119,7 @@ def _changed(diff: list[str]) -> list[str]:
     return [line for line in diff if line.startswith(("+", "-"))]
 
 
-def _settings(config: Path | None) -> "Board":
+def _settings(config: Path | None) -> "BoardSettings":
     from fleetward.config import load_settings
 
     return load_settings(Home.locate(), config).board

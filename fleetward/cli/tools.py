@@ -7,7 +7,7 @@ import typer
 
 from fleetward.cli import output
 from fleetward.cli.options import Commands, Config, Json
-from fleetward.cli.read import open_reports
+from fleetward.cli.read import open_queries
 from fleetward_core.client import DaemonClient
 from fleetward_core.formatting import cells
 from fleetward_core.views import parse
@@ -38,7 +38,7 @@ def worklog(
     config: Config = None,
 ) -> None:
     """Show the statuses, checkpoints, waits and messages that an instance has reported."""
-    with open_reports(config) as queries:
+    with open_queries(config) as queries:
         if isinstance(queries, DaemonClient):
             asked = json.dumps({"instance": instance, "limit": limit}).encode()
             rows = json.loads(queries.request("POST", "work-log", asked))

@@ -11,7 +11,7 @@ from fleetward_collector.own_records import own_event
 from fleetward_core.events import EventKind, Origin
 from fleetward_core.home import Home
 from fleetward_core.records import Batch
-from fleetward_core.settings.agent import Agent
+from fleetward_core.settings.agent import AgentSettings
 from fleetward_core.vocabulary import SUPERVISOR_AGENT, Activity
 from fleetward_store.work_logs import spent_since
 from fleetward_supervisor.agent.launcher import PaneAgentLauncher
@@ -22,12 +22,12 @@ from fleetward_supervisor.notifications.notices import Notice
 def open_agent(
     stack: ExitStack,
     home: Home,
-    settings: Agent,
+    settings: AgentSettings,
     port: int,
     *,
     intake: Intake,
     sources: Sources,
-    tell: Callable[[Notice], None],
+    notify: Callable[[Notice], None],
     clock: Callable[[], float],
 ) -> AgentManager | None:
     if not (settings.command and sources.tmux and sources.watcher):
@@ -42,4 +42,4 @@ def open_agent(
     launcher = PaneAgentLauncher(sources.tmux, sources.watcher, home, port, settings, note_stop)
     stack.callback(launcher.stop)  # without the daemon, nothing would enforce its limits
     spent = partial(spent_since, intake.database, SUPERVISOR_AGENT)
-    return AgentManager(settings, launcher, spent_since=spent, tell=tell, clock=clock)
+    return AgentManager(settings, launcher, spent_since=spent, notify=notify, clock=clock)

@@ -41,7 +41,7 @@ class DaemonInfo:
         facts = {
             "Mode": f"{mode}: {description}",
             **(
-                {"Acting": inert("; ".join(map(pauses.in_words, self.paused)))}
+                {"Acting": inert("; ".join(map(pauses.describe_pause, self.paused)))}
                 if self.paused
                 else {}
             ),

@@ -47,12 +47,12 @@ class Health:
         self,
         home: Home,
         clock: Callable[[], float],
-        tell: Callable[[Notice], None],
+        notify: Callable[[Notice], None],
         suspended_after_s: float,
     ) -> None:
         self._home = home
         self._clock = clock
-        self._notify = tell
+        self._notify = notify
         self._suspended_after_s = suspended_after_s
         self._checks: dict[str, Check] = {}
         self._failures: dict[str, _Failure] = {}

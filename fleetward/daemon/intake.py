@@ -32,8 +32,8 @@ from fleetward_core.client import LOOPBACK
 from fleetward_core.home import Home
 from fleetward_core.problems import FailureLog, cause_of
 from fleetward_core.settings import Settings
-from fleetward_core.settings.intake import Receive
-from fleetward_core.settings.s3 import S3
+from fleetward_core.settings.intake import ReceiveSettings
+from fleetward_core.settings.s3 import S3Settings
 from fleetward_store.database import Database, StoreBusyError
 from fleetward_store.retention import retain
 from fleetward_store.writer import Writer
@@ -135,7 +135,7 @@ def start_listeners(
 def _listen_remotely(
     stack: ExitStack,
     home: Home,
-    receive: Receive,
+    receive: ReceiveSettings,
     receiver: Receiver,
     port: int,
     grpc_port: int,
@@ -153,7 +153,7 @@ def _listen_remotely(
     stack.enter_context(serve_http(app, listener, tls))
 
 
-def _open(file: Path, s3: S3) -> Database:
+def _open(file: Path, s3: S3Settings) -> Database:
     """Opens the store, waiting briefly for any read-only command that still has it open."""
     deadline = time.monotonic() + _READER_GRACE_S
     while True:

@@ -65,7 +65,7 @@ def start_parts(
     handler_routes = HandlerRoutes(home, settings)
     actuator = HandlerActuator([*handler_routes.transports, *sources.transports], actuator)
     notifier = stack.enter_context(Notifier(channels))
-    health = stack.enter_context(Health(home, clock, notifier.tell, settings.blind_after_s))
+    health = stack.enter_context(Health(home, clock, notifier.notify, settings.blind_after_s))
     model = ActiveModel(ModelRegistry.of(home))
     board = open_board(stack, home, settings, intake.writer, sources, actuator, port, clock)
     agent = open_agent(
@@ -75,7 +75,7 @@ def start_parts(
         port,
         intake=intake,
         sources=sources,
-        tell=notifier.tell,
+        notify=notifier.notify,
         clock=clock,
     )
     federation = Federation(stack, home, settings)
@@ -86,7 +86,7 @@ def start_parts(
         clock,
         model=model,
         actuator=actuator,
-        tell=notifier.tell,
+        notify=notifier.notify,
         export=lambda batch: intake.ingest.submit(batch, Origin.SUPERVISOR),
         coordinator=federation.coordinator,
         merge_remote=federation.topology.merge_remote,
@@ -101,10 +101,10 @@ def start_parts(
     queries = Queries(
         intake.database, settings, clock, elsewhere=federation.topology.children.instances
     )
-    hosts = HostRoutes(home, federation.topology, supervisor, queries, notifier.tell)
+    hosts = HostRoutes(home, federation.topology, supervisor, queries, notifier.notify)
     sharing = federation.periodic_tasks(queries, supervisor.overrides, port)
     live = LiveState(
-        supervisor.watch,
+        supervisor.evaluator,
         sources.watcher,
         federation.topology,
         queries,
@@ -158,9 +158,9 @@ def start_parts(
             "problems": health.problems(),
             "warnings": [
                 *federation.topology.children.warnings(),
-                *filter(None, [supervisor.watch.warning, agent and agent.warning]),
+                *filter(None, [supervisor.evaluator.warning, agent and agent.warning]),
             ],
-            "unread_screens": supervisor.watch.unread_screens,
+            "unread_screens": supervisor.evaluator.unread_screens,
         }
 
     routes = [

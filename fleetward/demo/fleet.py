@@ -16,7 +16,7 @@ from fleetward_core.client import DaemonClient
 from fleetward_core.errors import FleetwardError
 from fleetward_core.formatting import cells
 from fleetward_core.home import HOME_VARIABLE, Home
-from fleetward_core.settings import Act, Detect, Settings
+from fleetward_core.settings import ActSettings, DetectSettings, Settings
 from fleetward_core.views import parse
 from fleetward_core.views.kpis import Kpi
 from fleetward_core.views.status import InstanceStatus
@@ -57,8 +57,8 @@ def run_demo(dashboard_port: int | None, once: bool, table_lines: TableFormatter
             dashboard_port=dashboard_port or 0,
             tmux_socket=server.socket,
             tick_s=_TICK_S,
-            act=Act(keep_awake=False),
-            detect=Detect(stuck_in_pane_s=_STUCK_S),
+            act=ActSettings(keep_awake=False),
+            detect=DetectSettings(stuck_in_pane_s=_STUCK_S),
         )
         try:
             with running(home, settings) as daemon:

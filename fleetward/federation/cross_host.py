@@ -12,7 +12,7 @@ import polars as pl
 
 from fleetward.federation.protocol import Directive, RemoteInstance, WaitFault, qualified
 from fleetward_core.incidents import Assessment, Finding
-from fleetward_core.settings import Detect, Settings
+from fleetward_core.settings import DetectSettings, Settings
 from fleetward_core.vocabulary import AT_REST, FLEET, Activity, IncidentKind
 from fleetward_models.groups import group_assessment, with_outages
 from fleetward_models.teams import wait_faults
@@ -24,7 +24,7 @@ InstancesByHost = Mapping[str, Sequence[RemoteInstance]]
 _Located = tuple[str, RemoteInstance]  # a host, and an instance on it
 
 
-def remote_instances(scored: pl.DataFrame, limits: Detect) -> list[RemoteInstance]:
+def remote_instances(scored: pl.DataFrame, limits: DetectSettings) -> list[RemoteInstance]:
     """This host's instances, in the form that the cross-host rules read."""
     if scored.is_empty():
         return []
@@ -92,7 +92,7 @@ def _node(host: str, each: RemoteInstance) -> str:
     return f"{each.instance} on {host}"
 
 
-def assess_all_hosts(reporting: InstancesByHost, limits: Detect, now: float) -> Assessment:
+def assess_all_hosts(reporting: InstancesByHost, limits: DetectSettings, now: float) -> Assessment:
     """Detects an outage on two or more hosts. An outage on one host is that host's incident."""
     everyone = [each for instances in reporting.values() for each in instances]
     hit = [each for each in everyone if each.hit]

@@ -9,7 +9,7 @@ from pydantic import Field
 from fleetward.mcp.caller import Caller, Tool
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
-from fleetward_sdk.connection import AwayError
+from fleetward_sdk.connection import DaemonUnavailableError
 from fleetward_sdk.reporter import CheckpointStatus, Proxy
 
 Limit = Annotated[int, Field(ge=1, le=200, description="The most entries to return.")]
@@ -23,7 +23,7 @@ def tools(caller: Caller) -> list[Tool]:
     def report(what: Callable[[Proxy], None]) -> str:
         identity = caller.identity()
         # Check the token first: telemetry with a wrong one would make the instance untrusted.
-        with suppress(AwayError):
+        with suppress(DaemonUnavailableError):
             caller.ask("own/work-log", {"instance": identity.name, "limit": 0})
         what(proxy := Proxy(identity.name, identity.token))
         if proxy.flush(_TIMEOUT_S):

@@ -13,7 +13,7 @@ from fleetward_analytics.frames import by_limits, is_one_of
 from fleetward_analytics.services import service_features
 from fleetward_core.incident_kinds import KINDS
 from fleetward_core.incidents import Assessment, Finding
-from fleetward_core.settings import Detect, Settings
+from fleetward_core.settings import DetectSettings, Settings
 from fleetward_core.vocabulary import Activity, State
 from fleetward_models.detectors import DETECTORS
 from fleetward_models.detectors.base import Detector, Rule
@@ -44,7 +44,7 @@ def assess_services(
 
 
 def assess_instances(
-    scored: pl.DataFrame, limits: Detect, detectors: Sequence[Detector] = DETECTORS
+    scored: pl.DataFrame, limits: DetectSettings, detectors: Sequence[Detector] = DETECTORS
 ) -> Iterator[Assessment]:
     """Yields an assessment for each row. The rows must already have their peer features."""
     scored = scored.with_row_index("point")
@@ -74,7 +74,7 @@ def assess_instances(
 
 
 def _findings(
-    scored: pl.DataFrame, limits: Detect, detectors: Sequence[Detector]
+    scored: pl.DataFrame, limits: DetectSettings, detectors: Sequence[Detector]
 ) -> dict[int, list[Finding]]:
     found: dict[int, list[Finding]] = {}
     rules = {detector.__name__: _rule(detector, limits) for detector in detectors}
@@ -99,7 +99,7 @@ def _findings(
 
 
 @lru_cache(maxsize=1024)
-def _rule(detector: Detector, limits: Detect) -> Rule:
+def _rule(detector: Detector, limits: DetectSettings) -> Rule:
     rule = detector(limits)
     # An outage is one incident, not one for each instance that it hits.
     in_outage = pl.col("outage") & pl.col("hit")
@@ -109,7 +109,7 @@ def _rule(detector: Detector, limits: Detect) -> Rule:
 
 
 @lru_cache(maxsize=128)
-def _state(limits: Detect) -> pl.Expr:
+def _state(limits: DetectSettings) -> pl.Expr:
     """An expression for the state of an instance that has no incident."""
     exited = is_one_of("activity", Activity.EXITED)
     at_rest = is_one_of("activity", Activity.AT_PROMPT, Activity.DRAFTING)

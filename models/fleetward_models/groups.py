@@ -7,7 +7,7 @@ import polars as pl
 from fleetward_analytics.frames import is_one_of
 from fleetward_analytics.services import RECENT_S
 from fleetward_core.incidents import Assessment, Finding
-from fleetward_core.settings import Detect
+from fleetward_core.settings import DetectSettings
 from fleetward_core.vocabulary import FLEET, Activity, IncidentKind, State
 from fleetward_models.detectors.base import whole
 from fleetward_models.detectors.heartbeat import dead_for_s
@@ -26,7 +26,7 @@ _down_for_s = (
 _is_down = _down_for_s.is_not_null()
 
 
-def with_outages(features: pl.DataFrame, limits: Detect) -> pl.DataFrame:
+def with_outages(features: pl.DataFrame, limits: DetectSettings) -> pl.DataFrame:
     """Adds the columns `hit` and `outage`.
 
     An instance is hit if it has just died or got a provider's error. A tick has an outage if
@@ -45,7 +45,7 @@ def with_outages(features: pl.DataFrame, limits: Detect) -> pl.DataFrame:
     )
 
 
-def assess_fleet(features: pl.DataFrame, limits: Detect) -> Iterator[Assessment]:
+def assess_fleet(features: pl.DataFrame, limits: DetectSettings) -> Iterator[Assessment]:
     """Yields an assessment of the whole fleet for each tick."""
     # An outage ends when few instances are still down, however long ago they failed.
     few_are_down = (pl.col("hit") | _is_down).sum() < limits.outage_instances
@@ -70,7 +70,7 @@ def assess_fleet(features: pl.DataFrame, limits: Detect) -> Iterator[Assessment]
         )
 
 
-def find_shifts(services: pl.DataFrame, limits: Detect) -> Iterator[Assessment]:
+def find_shifts(services: pl.DataFrame, limits: DetectSettings) -> Iterator[Assessment]:
     """Assesses each service for a recent rise in its runs' failure rate, duration or cost."""
 
     def shifted(figure: str) -> pl.Expr:

@@ -17,7 +17,7 @@ from fleetward_sdk.identity import Identity, is_out_of_reach
 _TIMEOUT_S = 10
 
 
-class AwayError(FleetwardError):
+class DaemonUnavailableError(FleetwardError):
     """The daemon is not running, or cannot answer now. Trying again later may work."""
 
 
@@ -42,9 +42,9 @@ class Connection:
         try:
             address = self.home.daemon()
         except (OSError, FleetwardError) as error:
-            raise AwayError(f"cannot tell whether the daemon runs: {error}") from error
+            raise DaemonUnavailableError(f"cannot tell whether the daemon runs: {error}") from error
         if address is None:
-            raise AwayError("the daemon is not running; start `fleetward up`")
+            raise DaemonUnavailableError("the daemon is not running; start `fleetward up`")
         return address.port
 
     def _credentials(self) -> dict[str, str]:
@@ -59,13 +59,15 @@ class Connection:
 
 
 def post(port: int, path: str, body: bytes, headers: dict[str, str], wait_s: float = 0) -> bytes:
-    """Raises `AwayError` if a retry may work, and `FleetwardError` if the request is refused."""
+    """Raises `DaemonUnavailableError` if a retry may work, and `FleetwardError` if the request is refused."""
     http = HttpClient(f"http://{LOOPBACK}:{port}", _TIMEOUT_S + wait_s)
     try:
         response = http.request("POST", path, body, headers)
     except NoResponseError as error:
-        raise AwayError(f"the daemon on port {port} did not answer: {error}") from error
+        raise DaemonUnavailableError(
+            f"the daemon on port {port} did not answer: {error}"
+        ) from error
     if response.status == HTTPStatus.OK:
         return response.content
     is_transient = response.status >= HTTPStatus.INTERNAL_SERVER_ERROR
-    raise (AwayError if is_transient else FleetwardError)(response.text)
+    raise (DaemonUnavailableError if is_transient else FleetwardError)(response.text)

@@ -15,7 +15,7 @@ from opentelemetry.trace import NoOpTracer, Span, StatusCode, Tracer
 from fleetward_core.home import Home
 from fleetward_core.signals import Signal
 from fleetward_sdk.content import Values, attributes_of
-from fleetward_sdk.exporter import outbox_of
+from fleetward_sdk.exporter import exporter_for
 from fleetward_sdk.identity import Identity
 from fleetward_sdk.pending_spans import Notes, PendingSpan
 
@@ -78,7 +78,7 @@ class SpanEmitter:
 
     def send(self, span: object, notes: Notes = (), marker: Values | None = None) -> None:
         if isinstance(span, ReadableSpan):  # false under OTEL_SDK_DISABLED
-            outbox_of(self.home).put(PendingSpan(span, self.identity, notes, marker))
+            exporter_for(self.home).put(PendingSpan(span, self.identity, notes, marker))
 
 
 def end(span: Span, error: str | None) -> None:

@@ -15,7 +15,7 @@ from fleetward_core.http_client import PROTOBUF_CONTENT
 from fleetward_core.problems import FailureLog
 from fleetward_core.retry import Backoff, RetryableError
 from fleetward_core.sender import QueuedSender
-from fleetward_sdk.connection import AwayError, Connection, post
+from fleetward_sdk.connection import Connection, DaemonUnavailableError, post
 from fleetward_sdk.pending_spans import PendingSpan, encode
 
 MOST_WAITING = 10_000
@@ -44,7 +44,7 @@ class BatchExporter:
     """Queues spans until the daemon has stored them. Only its own thread waits for the daemon."""
 
     def __init__(self, home: Home) -> None:
-        self.living: set[HeartbeatSource] = set()
+        self.heartbeat_sources: set[HeartbeatSource] = set()
         self._home = home
         self._failure_log = FailureLog(log)
         self._sender = QueuedSender[PendingSpan](
@@ -74,12 +74,14 @@ class BatchExporter:
 
     def _queue_heartbeats(self) -> float:
         now = time.monotonic()
-        return min((each.beat_if_due(now) - now for each in self.living.copy()), default=_IDLE_S)
+        return min(
+            (each.beat_if_due(now) - now for each in self.heartbeat_sources.copy()), default=_IDLE_S
+        )
 
     def _send(self, spans: Sequence[PendingSpan]) -> None:
         try:
             self._post(Connection(self._home).port(), spans)
-        except AwayError as error:
+        except DaemonUnavailableError as error:
             self._failure_log.record_text(f"fleetward: telemetry waits, as {error}", logging.INFO)
             raise RetryableError(str(error)) from error
 
@@ -90,7 +92,7 @@ class BatchExporter:
             if len(body) > (_BATCH_BYTES if len(spans) > 1 else _MAX_SPAN_BYTES):
                 raise ValueError("it is too large")
             post(port, "/v1/traces", body, PROTOBUF_CONTENT)
-        except AwayError:
+        except DaemonUnavailableError:
             raise
         except Exception as error:
             if len(spans) == 1:
@@ -105,7 +107,7 @@ _exporters: dict[Home, BatchExporter] = {}
 _exporters_lock = threading.Lock()
 
 
-def outbox_of(home: Home) -> BatchExporter:
+def exporter_for(home: Home) -> BatchExporter:
     """This process's exporter for `home`. A fork gets a new one, since threads do not survive."""
     if exporter := _exporters.get(home):
         return exporter
@@ -119,7 +121,7 @@ def outbox_of(home: Home) -> BatchExporter:
 
 def _flush_at_exit() -> None:
     for exporter in list(_exporters.values()):
-        for each in exporter.living.copy():
+        for each in exporter.heartbeat_sources.copy():
             each.end_with_process()
         exporter.flush(_AT_EXIT_S)
 

@@ -16,9 +16,9 @@ from weakref import WeakSet
 from fleetward_core.commands import LONGEST_RESULT, Command, CommandKind
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
-from fleetward_sdk.connection import AwayError, Connection
+from fleetward_sdk.connection import Connection, DaemonUnavailableError
 from fleetward_sdk.content import as_text, error_text
-from fleetward_sdk.exporter import outbox_of
+from fleetward_sdk.exporter import exporter_for
 from fleetward_sdk.identity import check_name, identify
 
 __all__ = ["Command", "CommandKind", "Handlers"]
@@ -110,7 +110,7 @@ class Handlers:
                 for row in rows if not self._closed.is_set() else ():
                     self._take(_command(row))
             except Exception as error:
-                if not isinstance(error, AwayError) and str(error) != told:
+                if not isinstance(error, DaemonUnavailableError) and str(error) != told:
                     log.warning("fleetward: handlers are not registered: %s", told := str(error))
                 self._closed.wait(_RETRY_S)
         self._tell("withdraw", {})  # the last poll may have registered us again after `close`
@@ -129,7 +129,7 @@ class Handlers:
             self._outcomes[command.id] = ok, result
             if len(self._outcomes) > _REMEMBERED:
                 del self._outcomes[next(iter(self._outcomes))]
-        outbox_of(self._connection.home).flush(_FLUSH_S)  # report its effects before its result
+        exporter_for(self._connection.home).flush(_FLUSH_S)  # report its effects before its result
         self._tell("answer", {"id": command.id, "ok": ok, "result": result})
         with self._lock:
             self._running.discard(command.id)

@@ -12,7 +12,7 @@ from fleetward_core.signals import Signal
 from fleetward_core.vocabulary import Activity
 from fleetward_sdk.content import Values, error_text
 from fleetward_sdk.emitter import SpanEmitter
-from fleetward_sdk.exporter import outbox_of
+from fleetward_sdk.exporter import exporter_for
 from fleetward_sdk.pending_spans import Notes
 
 OPERATION = "gen_ai.operation.name"
@@ -42,8 +42,8 @@ class Lifecycle:
             earlier._hand_over(self)
         _latest[key] = self
         self._heartbeat(Activity.STARTING.value)
-        outbox_of(emitter.home).living.add(self)
-        outbox_of(emitter.home).wake()
+        exporter_for(emitter.home).heartbeat_sources.add(self)
+        exporter_for(emitter.home).wake()
 
     def begin(self, span: object, operation: str, marker: Values) -> None:
         with self._lock:
@@ -92,7 +92,7 @@ class Lifecycle:
         with self._lock:
             if not self._closed and os.getpid() == self._creator_pid:  # not in a forked child
                 self._closed = True
-                outbox_of(self.emitter.home).living.discard(self)
+                exporter_for(self.emitter.home).heartbeat_sources.discard(self)
                 self._heartbeat(self._activity, None if error is None else error_text(error))
 
     def end_with_process(self) -> None:
@@ -133,7 +133,7 @@ class Lifecycle:
         """Hands over to a new instance of the same name, so that our exit is not taken for its."""
         with self._lock:
             self._successor = successor
-            outbox_of(self.emitter.home).living.discard(self)
+            exporter_for(self.emitter.home).heartbeat_sources.discard(self)
 
     def _emit(self, signal: Signal, values: Values, error: str | None = None) -> None:
         if self._successor is None:

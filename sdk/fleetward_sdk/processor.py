@@ -11,7 +11,7 @@ from fleetward_core import signals
 from fleetward_core.home import Home
 from fleetward_sdk.content import Values
 from fleetward_sdk.context import current
-from fleetward_sdk.exporter import outbox_of
+from fleetward_sdk.exporter import exporter_for
 from fleetward_sdk.instance import Instance
 from fleetward_sdk.lifecycle import MODEL, OPERATION, TOOL, TURN, Lifecycle
 from fleetward_sdk.pending_spans import PendingSpan
@@ -77,7 +77,7 @@ class SpanProcessor(trace.SpanProcessor):
         if operation and lifecycle:
             lifecycle.begin(span, operation, _marker(span, operation))
         elif operation:
-            outbox_of(self._home).put(PendingSpan(span, None, marker=_marker(span, operation)))
+            exporter_for(self._home).put(PendingSpan(span, None, marker=_marker(span, operation)))
 
     def on_end(self, span: trace.ReadableSpan) -> None:
         began = self._open.pop(span.context.span_id, None)
@@ -88,10 +88,10 @@ class SpanProcessor(trace.SpanProcessor):
         if began and began.lifecycle:
             began.lifecycle.finish(span, began.operation, notes)
         else:
-            outbox_of(self._home).put(PendingSpan(span, None, notes))
+            exporter_for(self._home).put(PendingSpan(span, None, notes))
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
-        return outbox_of(self._home).flush(timeout_millis / 1000)
+        return exporter_for(self._home).flush(timeout_millis / 1000)
 
 
 def _operation(span: trace.Span, is_owned: bool) -> str | None:

@@ -7,7 +7,7 @@ from fleetward_core import signals
 from fleetward_core.home import Home
 from fleetward_core.signals import Signal
 from fleetward_sdk.emitter import SpanEmitter
-from fleetward_sdk.exporter import outbox_of
+from fleetward_sdk.exporter import exporter_for
 from fleetward_sdk.identity import identify
 
 CheckpointStatus = Literal["started", "progress", "completed", "blocked", "failed"]
@@ -43,7 +43,7 @@ class Reporter:
 
     def flush(self, timeout_s: float = 5) -> bool:
         """Waits until the daemon has stored all reports. Returns False at once if it is down."""
-        return outbox_of(self._emitter.home).flush(timeout_s)
+        return exporter_for(self._emitter.home).flush(timeout_s)
 
 
 class Proxy(Reporter):

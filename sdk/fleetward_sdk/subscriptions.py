@@ -21,7 +21,7 @@ from fleetward_core.stream import (
     StateEvent,
     TaskEvent,
 )
-from fleetward_sdk.connection import AwayError, Connection
+from fleetward_sdk.connection import Connection, DaemonUnavailableError
 
 __all__ = [
     "DecisionEvent",
@@ -79,7 +79,7 @@ class Subscription(Generic[_E]):
     def _fetch(self) -> dict[str, Any]:
         try:
             return dict(self._connection.call("events", {"cursor": self._cursor, **self._wanted}))
-        except AwayError:
+        except DaemonUnavailableError:
             return {"events": [], "cursor": self._cursor}
 
     def _buffer(self, page: dict[str, Any]) -> bool:

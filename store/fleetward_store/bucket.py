@@ -14,7 +14,7 @@ from typing import Any
 import pyarrow as pa
 
 from fleetward_core.errors import FleetwardError
-from fleetward_core.settings.s3 import S3, S3_SCHEME
+from fleetward_core.settings.s3 import S3_SCHEME, S3Settings
 
 _NO_METADATA = "AWS_EC2_METADATA_DISABLED"
 _CONNECT_S, _REQUEST_S = 5, 20
@@ -23,7 +23,7 @@ _CONNECT_S, _REQUEST_S = 5, 20
 class Bucket:
     """A bucket, or a prefix in one. File names are relative to it."""
 
-    def __init__(self, url: str, access: S3) -> None:
+    def __init__(self, url: str, access: S3Settings) -> None:
         self.url = url.rstrip("/")
         self._root = PurePosixPath(url.removeprefix(S3_SCHEME))
         self._access = access

@@ -10,7 +10,7 @@ from typing import Any, Self
 import pyarrow as pa
 
 from fleetward_core.errors import FleetwardError
-from fleetward_core.settings.s3 import S3
+from fleetward_core.settings.s3 import S3Settings
 from fleetward_store.archive import Archive
 from fleetward_store.bucket import Bucket
 from fleetward_store.connection import Cursor, StoreBusyError, is_usable, open_store
@@ -30,7 +30,9 @@ class StoreUnavailableError(FleetwardError):
 class Database:
     """The open store. Threads can share it, because each call takes a cursor of its own."""
 
-    def __init__(self, path: Path | None, read_only: bool = False, s3: S3 | None = None) -> None:
+    def __init__(
+        self, path: Path | None, read_only: bool = False, s3: S3Settings | None = None
+    ) -> None:
         """With no path, the database is empty and lives in memory."""
         bucket = Bucket(s3.url, s3) if s3 and s3.url else None
         self.archive = Archive(path.absolute().with_name("archive") if path else None, bucket)

@@ -10,7 +10,7 @@ from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import EventKind
 from fleetward_core.incidents import Decision, Incident, Override, StateInterval
-from fleetward_core.settings.intake import Store
+from fleetward_core.settings.intake import StoreSettings
 from fleetward_core.stream import Change
 from fleetward_core.text import iso_time
 from fleetward_core.vocabulary import Action, DecisionStatus, IncidentKind, Mode, Outcome, Verdict
@@ -24,7 +24,7 @@ _REPEATS_WITHIN_S = 1800  # repeating a call from up to this long before a fault
 
 
 @dataclass(frozen=True)
-class Lessons:
+class RemedyHistory:
     """The past decisions and incidents from which the remedies' success rates are computed."""
 
     decisions: list[Decision]  # this daemon's decisions that were rejected or have a known outcome
@@ -36,16 +36,16 @@ class Lessons:
 class Journal:
     """Reads and writes the supervisor's tables as dataclasses."""
 
-    def __init__(self, database: Database, settings: Store | None = None) -> None:
+    def __init__(self, database: Database, settings: StoreSettings | None = None) -> None:
         self._database = database
-        self._rewrites = rewrites(settings or Store())
+        self._rewrites = rewrites(settings or StoreSettings())
 
     def save(
         self,
         incidents: Sequence[Incident] = (),
         decisions: Sequence[Decision] = (),
         states: Sequence[StateInterval] = (),
-        steers: Sequence[Override] = (),
+        overrides: Sequence[Override] = (),
         changes: Sequence[Change] = (),
     ) -> None:
         """Add new rows and replace changed ones, in one transaction."""
@@ -57,7 +57,7 @@ class Journal:
                 ("incidents", incidents, "id"),
                 ("decisions", decisions, "id"),
                 ("states", states, "instance, started_at"),
-                ("steers", steers, "instance"),
+                ("steers", overrides, "instance"),
             ):
                 if rows:
                     staged = self._database.stage(cursor, table, rows, self._rewrites)
@@ -105,13 +105,13 @@ class Journal:
         found = self._decisions("WHERE incident_id IN (SELECT unnest($ids::BIGINT[]))", ids=ids)
         return [replace(d, worked=None) if d.incident_id in wrong else d for d in found]
 
-    def lessons(self) -> Lessons:
+    def remedy_history(self) -> RemedyHistory:
         decisions = self._decisions(
             f"""WHERE (worked IS NOT NULL OR status = '{DecisionStatus.REJECTED}')
                 AND incident_id NOT IN (SELECT id FROM incidents WHERE host IS NOT NULL)"""
         )
         false_alarms = self._database.read(FALSE_ALARMS)["id"].to_pylist()
-        return Lessons(decisions, set(false_alarms), self.reached_at, self.first_work_at)
+        return RemedyHistory(decisions, set(false_alarms), self.reached_at, self.first_work_at)
 
     def reached_at(self, act: Decision) -> float:
         """Returns when a remedy reached the agent, by its echo or by our record of delivery."""
@@ -180,7 +180,7 @@ class Journal:
             row["status"] = DecisionStatus(row["status"])
         return sorted((Decision(**row) for row in rows), key=lambda decision: decision.id)
 
-    def steers(self) -> list[Override]:
+    def overrides(self) -> list[Override]:
         rows = self._database.select("steers").to_pylist()
         return [Override(**row | {"mode": row["mode"] and Mode(row["mode"])}) for row in rows]
 

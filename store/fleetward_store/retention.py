@@ -12,7 +12,7 @@ from uuid import uuid4
 
 import duckdb
 
-from fleetward_core.settings.intake import Store
+from fleetward_core.settings.intake import StoreSettings
 from fleetward_store.archive import DAY_S, RAW_TABLES, Archive, day_name, day_of
 from fleetward_store.database import Cursor, Database
 from fleetward_store.parquet import DRAFT_SUFFIX, sync_folder, write_file
@@ -22,7 +22,7 @@ _FILE_ROWS = 100_000
 log = logging.getLogger(__name__)
 
 
-def retain(database: Database, settings: Store, now: float) -> None:
+def retain(database: Database, settings: StoreSettings, now: float) -> None:
     share = settings.max_gb * 1e9 / 2  # for the database, and again for the archive
     for draft in database.archive.files(suffix=DRAFT_SUFFIX):
         draft.unlink()

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from fleetward_core.settings.intake import Store
+from fleetward_core.settings.intake import StoreSettings
 from fleetward_store.database import Database
 from fleetward_store.journal import Journal
 from fleetward_store.writer import rewrites
@@ -18,7 +18,7 @@ class _Screen:
 class ScreenStore:
     """Saves one screen for each new incident, redacted like any other stored text."""
 
-    def __init__(self, database: Database, settings: Store) -> None:
+    def __init__(self, database: Database, settings: StoreSettings) -> None:
         self._database = database
         self._rewrites = rewrites(settings)
         self._next_id = Journal(database).next_id("incidents")

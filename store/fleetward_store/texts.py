@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from fleetward_core.settings.intake import Store
+from fleetward_core.settings.intake import StoreSettings
 from fleetward_store.writer import rewrites
 
 
-def as_stored(texts: Sequence[str | None], settings: Store) -> list[str | None]:
+def as_stored(texts: Sequence[str | None], settings: StoreSettings) -> list[str | None]:
     table = pa.table({"detail": pa.array(texts, pa.large_string())})
     for rewrite in rewrites(settings):
         table = rewrite(table, {"detail": "VARCHAR"})

@@ -18,7 +18,7 @@ from fleetward_core.errors import FleetwardError
 from fleetward_core.events import Event
 from fleetward_core.problems import FailureLog, Problem, cause_of
 from fleetward_core.records import Batch, Record
-from fleetward_core.settings.intake import Store
+from fleetward_core.settings.intake import StoreSettings
 from fleetward_store.archive import RAW_TABLES, scan
 from fleetward_store.database import Cursor, Database
 from fleetward_store.hashing import hash_content
@@ -35,7 +35,7 @@ _RETRY_S = 300.0
 _STORE_FAULTS = (duckdb.FatalException, duckdb.TransactionException)
 _PROBE_AFTER_S = 5
 _STALLED_S = 30
-_DEFAULTS = Store()
+_DEFAULTS = StoreSettings()
 
 log = logging.getLogger(__name__)
 
@@ -51,12 +51,12 @@ class OverloadedError(FleetwardError):
     """The writer's queue is full, or the store is closing. The sender should try again."""
 
 
-def rewrites(settings: Store) -> tuple[Callable[[pa.Table, Columns], pa.Table], ...]:
+def rewrites(settings: StoreSettings) -> tuple[Callable[[pa.Table, Columns], pa.Table], ...]:
     """Returns the hashing and redaction steps that every row passes before it is stored."""
     return (hash_content, redact) if settings.content == "hashes" else (redact,)
 
 
-def store_batch(database: Database, batch: Batch, settings: Store = _DEFAULTS) -> int:
+def store_batch(database: Database, batch: Batch, settings: StoreSettings = _DEFAULTS) -> int:
     """Commit the rows that are not stored yet, and return how many raw records that was."""
     with database.transaction() as cursor:
         insert = partial(_insert_new, database, cursor, settings)
@@ -67,7 +67,7 @@ def store_batch(database: Database, batch: Batch, settings: Store = _DEFAULTS) -
 def _insert_new(
     database: Database,
     cursor: Cursor,
-    settings: Store,
+    settings: StoreSettings,
     table: str,
     rows: Sequence[Record] | Sequence[Event],
 ) -> int:
@@ -96,7 +96,7 @@ def _insert_new(
 class Writer:
     """A bounded queue of batches, and the thread that commits them. Duplicate rows are dropped."""
 
-    def __init__(self, database: Database, settings: Store = _DEFAULTS) -> None:
+    def __init__(self, database: Database, settings: StoreSettings = _DEFAULTS) -> None:
         self._database = database
         self._settings = settings
         self._waiting: Queue[_Job] = Queue(_MAX_WAITING)

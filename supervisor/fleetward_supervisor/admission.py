@@ -4,7 +4,7 @@ from fleetward_core.actions import ACTIONS
 from fleetward_core.commands import CommandKind
 from fleetward_core.incident_kinds import LADDERS
 from fleetward_core.incidents import Decision, Incident
-from fleetward_core.settings import Act
+from fleetward_core.settings import ActSettings
 from fleetward_core.vocabulary import PENDING, Action, DecisionStatus, IncidentKind
 from fleetward_supervisor.actuators.base import Delivery
 from fleetward_supervisor.coordinator import Coordinator
@@ -29,7 +29,7 @@ class Admission:
         contexts: GuardContextBuilder,
         coordinator: Coordinator,
         consultant: Consultant,
-        limits: Act,
+        limits: ActSettings,
     ) -> None:
         self._ledger = ledger
         self._recorder = recorder

@@ -57,7 +57,7 @@ class Evaluator:
         self.unread_screens: list[str] = []
         self.warning: str | None = None
 
-    def look(self) -> list[Assessment]:
+    def evaluate(self) -> list[Assessment]:
         now = self._catch_up()
         self._heard_at = {
             name: at

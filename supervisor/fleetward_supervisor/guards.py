@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from fleetward_core.actions import ACTIONS
-from fleetward_core.settings import Act
+from fleetward_core.settings import ActSettings
 from fleetward_core.vocabulary import Action, DecisionStatus, Mode
 from fleetward_supervisor import coordinator
 from fleetward_supervisor.policy.base import Target
@@ -36,7 +36,7 @@ class Consent:
 class GuardContext:
     """The facts about one decision that the guards judge it by."""
 
-    limits: Act
+    limits: ActSettings
     action: Action
     target: Target | None  # None if nothing is sent to an instance, as for an edit of tasks.md
     consent: Consent

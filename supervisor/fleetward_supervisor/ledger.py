@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 
 from fleetward_core.incidents import Decision, Incident, StateInterval
-from fleetward_core.settings import Act
+from fleetward_core.settings import ActSettings
 from fleetward_core.vocabulary import IncidentKind
 from fleetward_store.journal import Journal
 from fleetward_supervisor.changes import ChangeLog
@@ -18,7 +18,7 @@ class Ledger:
     Budgets are counted from stored decisions, so a restart neither refills nor repeats them.
     """
 
-    def __init__(self, journal: Journal, limits: Act, now: float) -> None:
+    def __init__(self, journal: Journal, limits: ActSettings, now: float) -> None:
         self._journal = journal
         self._memory_s = max(_MEMORY_S, limits.refill_s, limits.cool_down_s)
         recent = journal.incidents_since(now - self._memory_s)

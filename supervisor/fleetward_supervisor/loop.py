@@ -63,7 +63,7 @@ class Supervisor:
         *,
         model: Callable[[], Model],
         actuator: InstanceActuator,
-        tell: Callable[[Notice], None],
+        notify: Callable[[Notice], None],
         export: Callable[[Batch], object],
         has_agent: Callable[[], bool] = lambda: False,
         plugins: Sequence[PluginFactory] = (),
@@ -82,7 +82,7 @@ class Supervisor:
         self._export = export
         self._journal = journal = Journal(database, settings.store)
         self._failures = InstanceFailures()
-        self.watch = Evaluator(database, writer, settings, model, clock, self._failures)
+        self.evaluator = Evaluator(database, writer, settings, model, clock, self._failures)
         self.overrides = Overrides(journal, settings)
         self.fleet_is_at_work = False
         self.open_instances: set[str] = set()
@@ -91,7 +91,7 @@ class Supervisor:
         fold = IncidentFold(faults, journal.next_id("incidents"))
         self.incident_ids, self.decision_ids = fold.ids, ledger.decision_ids
 
-        pacing, stats = Pacing(ledger, settings.act), RemedyStats(journal.lessons())
+        pacing, stats = Pacing(ledger, settings.act), RemedyStats(journal.remedy_history())
         ladder_policy = LadderPolicy(settings.act, pacing, actuator)
         request_policy = RequestPolicy(actuator)
         self._plugins = Plugins(
@@ -101,7 +101,7 @@ class Supervisor:
                 *(make(PluginContext(ledger, self.overrides, pacing)) for make in plugins),
             ]
         )
-        recorder = DecisionRecorder(ledger, stats, tell)
+        recorder = DecisionRecorder(ledger, stats, notify)
         contexts = GuardContextBuilder(ledger, settings, actuator, self.overrides, pacing, stats)
         consultant = Consultant(ledger, recorder, settings, has_agent)
         coordinator = coordinator or LocalCoordinator()
@@ -115,7 +115,7 @@ class Supervisor:
         self._operator = OperatorCommands(ledger, recorder, contexts, stats)
         sources = self._plugins.sources
         self._reconciler = Reconciler(
-            ledger, fold, decider, self._requests, self.watch, sources, self._failures, clock
+            ledger, fold, decider, self._requests, self.evaluator, sources, self._failures, clock
         )
         self._dispatcher = Dispatcher(ledger, contexts, admission, settings, clock, self._carry_out)
         self._spans = DecisionSpans()
@@ -125,7 +125,7 @@ class Supervisor:
         try:
             self._tick()
         except Exception:
-            self.watch.note_failure()
+            self.evaluator.note_failure()
             raise
         with self._lock:
             self._failures.end_tick()
@@ -193,10 +193,10 @@ class Supervisor:
         with self._lock:
             self._collect_deliveries()  # first, so that their events are in this tick
         if self._is_losing_telemetry():
-            self.watch.note_failure()
-        assessments = self.watch.look()
+            self.evaluator.note_failure()
+        assessments = self.evaluator.evaluate()
         if self._merge_remote:
-            assessments = self._merge_remote(assessments, self.watch.scored, self._clock())
+            assessments = self._merge_remote(assessments, self.evaluator.scored, self._clock())
         self.fleet_is_at_work = any(s.activity in MID_TURN and not s.is_group for s in assessments)
         with self._lock, self._dispatcher.dispatching():
             states = self._reconciler.reconcile(assessments)
@@ -208,7 +208,7 @@ class Supervisor:
         if delivery.status in (DecisionStatus.CONFIRMED, DecisionStatus.UNCONFIRMED):
             done = f"{decision.action} {decision.ladder}"
             event = own_event(EventKind.DELIVERY, decision.instance, self._clock(), name=done)
-            self.watch.record(event)
+            self.evaluator.record(event)
         return delivery
 
     def _collect_deliveries(self) -> None:
@@ -220,7 +220,7 @@ class Supervisor:
         try:
             changed = self._ledger.save(self._clock(), states)
         except Exception:
-            self.watch.note_failure()
+            self.evaluator.note_failure()
             raise
         if changed and (batch := self._spans.of(changed, self._clock())).spans:
             self._export(batch)

@@ -24,7 +24,7 @@ class Overrides:
     def __init__(self, journal: Journal, settings: Settings) -> None:
         self._journal = journal
         self._settings = settings
-        self._overrides = {override.instance: override for override in journal.steers()}
+        self._overrides = {override.instance: override for override in journal.overrides()}
         self._fleet_mode: Mode | None = None
         self._saved = self._overrides
         self._save_error: str | None = None
@@ -102,7 +102,7 @@ class Overrides:
             override for name, override in overrides.items() if override != self._saved.get(name)
         ]
         try:
-            self._journal.save(steers=changed)
+            self._journal.save(overrides=changed)
         except Exception as error:
             self._save_error = cause_of(error)
             self._failure_log.record("cannot save a pause or mode; it will be tried again", error)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
-from fleetward_core.settings.board import Board
+from fleetward_core.settings.board import BoardSettings
 from fleetward_core.text import iso_time
 from fleetward_core.vocabulary import IncidentKind
 from fleetward_taskboard import edits, teams
@@ -36,11 +36,13 @@ def find_file(given: Path) -> TaskFile:
 class Inspection:
     """One offline check, or repair, of a task file."""
 
-    def __init__(self, file: TaskFile, settings: Board) -> None:
+    def __init__(self, file: TaskFile, settings: BoardSettings) -> None:
         self._file = file
         self._project = file.path.parent
         is_ours = settings.project in (None, self._project, file.path)
-        self._settings = settings if is_ours else Board()  # those checks are for another project
+        self._settings = (
+            settings if is_ours else BoardSettings()
+        )  # those checks are for another project
         self._checked: dict[str, str | None] = {}
         self._known_before: set[str] = set()
         with suppress(FleetwardError):

@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from threading import Event
 
-from fleetward_core.settings.board import Check
+from fleetward_core.settings.board import CheckSettings
 from fleetward_core.text import duration
 from fleetward_taskboard.task import BoardTask
 
@@ -59,21 +59,21 @@ def artifacts_touched_at(project: Path, task: BoardTask) -> float:
     return max(times)
 
 
-def checks_for(task: BoardTask, checks: Iterable[Check]) -> list[Check]:
+def checks_for(task: BoardTask, checks: Iterable[CheckSettings]) -> list[CheckSettings]:
     return [c for c in checks if fnmatchcase(task.id.casefold(), c.match.casefold())]
 
 
 def failed_checks(
     project: Path,
     tasks: Iterable[BoardTask],
-    checks: Sequence[Check],
+    checks: Sequence[CheckSettings],
     stopping: Event | None = None,
 ) -> dict[str, str]:
     """Runs the acceptance commands, and returns the failures by task id.
 
     A command that does not use TASK_ID runs once for all tasks.
     """
-    results: dict[tuple[Check, str | None], str | None] = {}
+    results: dict[tuple[CheckSettings, str | None], str | None] = {}
     failures = {}
     for task in tasks:
         for check in checks_for(task, checks):
@@ -86,7 +86,7 @@ def failed_checks(
     return failures
 
 
-def _run(project: Path, check: Check, task_id: str | None, stopping: Event) -> str | None:
+def _run(project: Path, check: CheckSettings, task_id: str | None, stopping: Event) -> str | None:
     """Runs one check. The id is untrusted, so it is passed in a variable, never in the command."""
     try:
         process = subprocess.Popen(

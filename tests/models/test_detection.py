@@ -7,7 +7,7 @@ from fleetward_analytics.features import compute_features
 from fleetward_analytics.frames import events_frame
 from fleetward_analytics.timeline import build_timeline
 from fleetward_core.events import EventKind, Origin, Phase
-from fleetward_core.settings import Detect, Settings
+from fleetward_core.settings import DetectSettings, Settings
 from fleetward_models.assess import assess_instances, with_peers
 from fleetward_models.detectors import DETECTORS
 from fleetward_models.forests.shipped import shipped_model
@@ -21,7 +21,7 @@ def features_at(story, *times):
 
 
 def assessment(story):
-    [seen] = assess_instances(features_at(story, story.now), Detect())
+    [seen] = assess_instances(features_at(story, story.now), DetectSettings())
     return seen
 
 
@@ -205,7 +205,9 @@ def test_a_pane_with_no_telemetry_is_mended_by_a_new_tool_line():
 
 
 def test_thresholds_are_settings():
-    assert Story().repeat(3).wait(5).kinds(Settings(detect=Detect(loop_repeats=3))) == ["loop"]
+    assert Story().repeat(3).wait(5).kinds(Settings(detect=DetectSettings(loop_repeats=3))) == [
+        "loop"
+    ]
 
 
 def test_the_busy_ratio_is_the_share_of_the_window_spent_in_turns():
@@ -225,10 +227,10 @@ def test_no_detector_holds_at_any_moment_of_sound_work(detector):
     story = in_pane().work(40).pane("at_prompt").wait(400).pane("working").prompt().work(40)
     scored = features_at(story, *(event.received_at for event in story.events))
     assert len(scored) > 100
-    assert scored.filter(detector(Detect()).holds).is_empty()
+    assert scored.filter(detector(DetectSettings()).holds).is_empty()
 
 
-RULES_ALONE = Settings(detect=Detect(false_alarm_rate=0))
+RULES_ALONE = Settings(detect=DetectSettings(false_alarm_rate=0))
 
 
 def test_the_forest_finds_a_slow_down_first_and_names_the_feature():
@@ -280,7 +282,7 @@ def test_a_clients_own_loop_report_counts_unless_it_asks_a_person():
 
 @pytest.mark.parametrize("limit", [{"max_cost_usd": 0.1}, {"max_tokens": 11_500}])
 def test_work_past_a_limit_is_overspend(limit):
-    settings, story = Settings(detect=Detect(**limit)), in_pane()
+    settings, story = Settings(detect=DetectSettings(**limit)), in_pane()
     assert story.work(9).wait(5).kinds(settings) == []
     assert story.work(2).wait(5).kinds(settings) == ["overspend"]
 

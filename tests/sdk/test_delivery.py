@@ -9,7 +9,7 @@ import pytest
 
 import fleetward
 from fleetward_core.commands import Command, CommandKind
-from fleetward_supervisor.actuators.handlers import answered
+from fleetward_supervisor.actuators.handlers import delivery_from_reply
 from fleetward_supervisor.actuators.sdk_transport import Registration, SdkTransport
 from tests.support import wait_until
 from tests.support.sdk import HASTY, daemon_for, first_step
@@ -57,7 +57,7 @@ def test_a_handler_that_never_answers_is_given_up_on(tmp_path):
 
 
 def test_a_handlers_answer_is_redacted_before_a_notice_can_quote_it():
-    assert answered("it", False, "token=hunter2").result == "it failed: token=[redacted]"
+    assert delivery_from_reply("it", False, "token=hunter2").result == "it failed: token=[redacted]"
 
 
 def test_handlers_start_once_and_say_so_when_they_are_closed():

@@ -7,7 +7,7 @@ from fleetward_collector.importing.files import read_batches
 from fleetward_collector.mapper import Mapper
 from fleetward_collector.otlp.from_json import decode_json
 from fleetward_core.errors import FleetwardError
-from fleetward_core.settings.intake import Store
+from fleetward_core.settings.intake import StoreSettings
 from fleetward_store import retention
 from fleetward_store.archive import DAY_S
 from fleetward_store.database import Database
@@ -59,7 +59,7 @@ def test_old_records_move_to_a_folder_for_each_day_and_queries_see_no_change(sto
     before = [queried(store, f"FROM {table} ORDER BY id") for table in tables]
     types = queried(store, "DESCRIBE logs")
 
-    retain(store, Store(), NOW)
+    retain(store, StoreSettings(), NOW)
     assert days(store) == ["date=2024-09-25", "date=2024-09-26", "date=2026-12-25"]
     assert [store.select(table).num_rows for table in tables] == [2, 0, 0, before[3].num_rows]
     assert [queried(store, f"FROM {table} ORDER BY id") for table in tables] == before
@@ -70,14 +70,14 @@ def test_a_senders_wrong_clock_does_not_age_a_record(store):
     batch = calls(400)
     batch.spans[0].received_at = NOW
     Writer(store).write(batch)
-    retain(store, Store(), NOW)
+    retain(store, StoreSettings(), NOW)
     assert (in_table(store), days(store)) == (1, [])
 
 
 def test_what_is_archived_is_not_stored_again(store):
     batch = calls(30, 20)
     assert Writer(store).write(batch) == 2
-    retain(store, Store(), NOW)
+    retain(store, StoreSettings(), NOW)
     batch.extend(calls(30))
     assert (in_table(store), Writer(store).write(batch)) == (0, 1)
 
@@ -96,12 +96,12 @@ def test_a_pass_that_is_cut_short_loses_and_doubles_nothing(store, monkeypatch, 
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(retention, step, dying)
-        retain(store, Store(), NOW)
+        retain(store, StoreSettings(), NOW)
     draft = store.archive.day_folder("events", 20_000 - 30) / "00009.parquet.draft"
     draft.write_bytes(b"PAR1 and no more")
     assert queried(store) == before
 
-    retain(store, Store(), NOW)
+    retain(store, StoreSettings(), NOW)
     assert (in_table(store), queried(store)) == (1, before)
     assert not draft.exists()
     batches = [batch for _, batch in read_batches([store.archive.folder], [])]
@@ -128,7 +128,7 @@ def test_the_cap_moves_young_records_too_and_deletes_the_oldest_days(store):
             Writer(store).write(calls(age, noise=noise.randbytes(20_000).hex()))
     with store.cursor() as cursor:
         cursor.execute("INSERT INTO incidents (id) VALUES (1); CHECKPOINT")
-    retain(store, Store(max_gb=600e3 / 1e9), NOW)
+    retain(store, StoreSettings(max_gb=600e3 / 1e9), NOW)
     assert (in_table(store), days(store)) == (0, ["date=2024-10-03", "date=2024-10-04"])
     assert sum(file.stat().st_size for file in store.archive.files()) <= 300e3
     assert queried(store).num_rows == 10
@@ -137,7 +137,7 @@ def test_the_cap_moves_young_records_too_and_deletes_the_oldest_days(store):
 
 def test_a_damaged_file_is_named_and_other_tables_can_still_be_read(store):
     Writer(store).write(calls(30))
-    retain(store, Store(), NOW)
+    retain(store, StoreSettings(), NOW)
     [file] = store.archive.files("spans")
     file.write_bytes(b"damaged" * 10)
     with pytest.raises(FleetwardError, match=file.name):
@@ -149,7 +149,7 @@ def test_a_damaged_file_is_named_and_other_tables_can_still_be_read(store):
 
 def test_a_query_reaches_nothing_beside_the_archive(store):
     Writer(store).write(calls(30))
-    retain(store, Store(), NOW)
+    retain(store, StoreSettings(), NOW)
     (store.archive.folder.parent / "token").write_text("private")
     beside = str(store.archive.folder / ".." / "token").replace("'", "''")
     with pytest.raises(FleetwardError, match="Permission"):

@@ -7,8 +7,8 @@ from pydantic import ValidationError
 
 from fleetward_collector.importing.files import read_batches
 from fleetward_core.errors import FleetwardError
-from fleetward_core.settings.intake import Store
-from fleetward_core.settings.s3 import S3
+from fleetward_core.settings.intake import StoreSettings
+from fleetward_core.settings.s3 import S3Settings
 from fleetward_store import retention
 from fleetward_store.archive import DAY_S
 from fleetward_store.database import Database
@@ -32,7 +32,7 @@ def access(tmp_path_factory):
 
 @pytest.fixture
 def s3(access):
-    return S3(url=f"s3://fleet/it's host {next(_prefixes)}/", **access)
+    return S3Settings(url=f"s3://fleet/it's host {next(_prefixes)}/", **access)
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def test_rows_move_to_the_bucket_and_queries_and_exports_see_no_change(file, s3,
     with Database(file, s3=s3) as store:
         Writer(store).write(calls(9, 8, 8, 0))
         before, types = queried(store), queried(store, "DESCRIBE spans")
-        retain(store, Store(), NOW)
+        retain(store, StoreSettings(), NOW)
 
         assert (in_table(store), store.archive.files()) == (1, [])
         assert [str(name.parent) for name in store.archive.bucket.files("spans")] == [
@@ -63,18 +63,18 @@ def test_files_from_before_the_bucket_are_still_read_and_no_row_is_doubled(file,
     early, late = calls(9), calls(9, 8)
     with Database(file) as store:
         Writer(store).write(early)
-        retain(store, Store(), NOW)
+        retain(store, StoreSettings(), NOW)
     with Database(file, s3=s3) as store:
         Writer(store).write(late)
         before = queried(store)
         with monkeypatch.context() as patch:
             patch.setattr(retention, "_delete_archived", lambda *_: None)  # as if it had crashed
-            retain(store, Store(), NOW)
+            retain(store, StoreSettings(), NOW)
         assert (in_table(store), queried(store)) == (2, before)
-        retain(store, Store(), NOW)
+        retain(store, StoreSettings(), NOW)
         Writer(store).write(late)
         assert queried(store) == before
-        retain(store, Store(), NOW)
+        retain(store, StoreSettings(), NOW)
         assert (in_table(store), queried(store), before.num_rows) == (0, before, 3)
 
 
@@ -85,14 +85,14 @@ def test_with_no_usable_bucket_rows_stay_until_there_is_one(file, s3, fault):
         "secret_key": "another",
         "url": "s3://No_Such_Bucket",
     }
-    with Database(file, s3=S3(**s3.model_dump() | {fault: wrong[fault]})) as store:
+    with Database(file, s3=S3Settings(**s3.model_dump() | {fault: wrong[fault]})) as store:
         Writer(store).write(calls(9))
         with pytest.raises(FleetwardError, match=r"cannot (list|write to) s3://"):
-            retain(store, Store(), NOW)
+            retain(store, StoreSettings(), NOW)
         assert Writer(store).write(calls(9)) == 1
         assert (in_table(store), queried(store, "FROM events").num_rows) == (2, 2)
     with Database(file, s3=s3) as store:
-        retain(store, Store(), NOW)
+        retain(store, StoreSettings(), NOW)
         assert (in_table(store), queried(store).num_rows) == (0, 2)
 
 
@@ -123,4 +123,4 @@ def test_a_daemon_archives_there_and_the_bucket_replays_like_the_files(home, s3,
 )
 def test_settings_that_cannot_work_are_refused(given, cause):
     with pytest.raises(ValidationError, match=cause):
-        S3(**given)
+        S3Settings(**given)

@@ -9,7 +9,7 @@ from fleetward_collector.mapper import Mapper
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import Origin
 from fleetward_core.records import Batch
-from fleetward_core.settings.intake import Store
+from fleetward_core.settings.intake import StoreSettings
 from fleetward_store.database import Database
 from fleetward_store.export import export_store
 from fleetward_store.retention import retain
@@ -58,7 +58,7 @@ def test_what_is_read_back_stores_the_same_rows(database, tmp_path, source):
         Writer(original).write(turn())
         before = contents(original)
         if "archive" in source:
-            retain(original, Store(), START + 30 * 86_400)
+            retain(original, StoreSettings(), START + 30 * 86_400)
             assert original.select("logs").num_rows == 0
         export_store(original, tmp_path / "export")
         batch = read(tmp_path / source.split()[0])

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from fleetward_collector.mapper import Mapper
 from fleetward_collector.otlp.from_json import decode_json
 from fleetward_core.records import Batch, Log
-from fleetward_core.settings.intake import Store
+from fleetward_core.settings.intake import StoreSettings
 from fleetward_store.database import Database
 from fleetward_store.redaction import MAX_TEXT
 from fleetward_store.writer import Writer
@@ -165,7 +165,7 @@ def test_hashes_leave_nothing_of_a_real_turns_content(database, client):
             for request in otlp.recorded(client):
                 batch = otlp.decoded(*request).batch
                 mapper.map_history(batch)
-                Writer(store, Store(content=content)).write(batch)
+                Writer(store, StoreSettings(content=content)).write(batch)
         kept, hashed = (
             str([store.select(table).to_pylist() for table in store.tables])
             for store in (plain, database)

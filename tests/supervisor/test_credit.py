@@ -78,7 +78,7 @@ def test_a_false_alarm_before_the_end_counts_for_no_remedy(database):
     run.supervisor.review(1, Verdict.WRONG)
     run.then(run.story.work(2).wait(10))
     assert credit(run) == (None, 0, False)
-    assert run.journal.lessons().decisions == []
+    assert run.journal.remedy_history().decisions == []
 
 
 @pytest.mark.parametrize("later_s", [0, 60, 3 * 86_400])
@@ -93,11 +93,13 @@ def test_a_later_verdict_takes_the_credit_away_and_can_be_taken_back(database, l
         if later_s:
             run.clock.now += later_s
             run.restart()
-        running = RemedyStats(run.journal.lessons())
+        running = RemedyStats(run.journal.remedy_history())
         run.supervisor.review(1, verdict)
         running.credit(run.journal.incident(1), [])
         assert credit(run) == credited
-        assert running.advice(act) == RemedyStats(run.journal.lessons()).advice(act) == advice
+        assert (
+            running.advice(act) == RemedyStats(run.journal.remedy_history()).advice(act) == advice
+        )
         samples = [row["samples"] for row in reports(run).kpis()[:2]]
         assert samples == 2 * [verdict == Verdict.RIGHT]
 
@@ -110,7 +112,7 @@ def test_a_false_alarm_does_not_prove_a_remedy(database):
         [replace(incident, id=n) for n in range(1, 6)],
         [replace(act, id=n, incident_id=n, answered_at=act.acted_at) for n in range(1, 6)],
     )
-    remedy_stats = RemedyStats(run.journal.lessons())
+    remedy_stats = RemedyStats(run.journal.remedy_history())
     assert remedy_stats.is_proven(act)
     remedy_stats.credit(replace(incident, verdict=Verdict.WRONG), [act])
     assert not remedy_stats.is_proven(act)

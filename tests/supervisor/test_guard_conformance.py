@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from fleetward_core.errors import FleetwardError
-from fleetward_core.settings import Act
+from fleetward_core.settings import ActSettings
 from fleetward_core.vocabulary import PENDING, Action, DecisionStatus, Mode
 from fleetward_supervisor.actuators.base import Capabilities
 from fleetward_supervisor.guards import (
@@ -29,7 +29,7 @@ IN_A_PANE = [action for action in Action if action not in ("pause", "resume", "e
 
 def context(action=Action.INTERRUPT, capabilities=OPEN, unbound=False, **facts):
     clear = GuardContext(
-        limits=Act(),
+        limits=ActSettings(),
         action=action,
         target=Target(action=action, capabilities=capabilities, command=None, unbound=unbound),
         consent=ALLOWED,
@@ -42,8 +42,8 @@ def context(action=Action.INTERRUPT, capabilities=OPEN, unbound=False, **facts):
         crowded=False,
         over_budget=False,
         recent_restarts=4,
-        helpers=Act().helpers - 1,
-        acts_this_hour=Act().hourly_cap - 1,
+        helpers=ActSettings().helpers - 1,
+        acts_this_hour=ActSettings().hourly_cap - 1,
     )
     return replace(clear, **facts)
 
@@ -55,7 +55,7 @@ OBJECTS_TO = {
     "unbound_telemetry": context(unbound=True),
     "no_rule_agrees": context(Action.TERMINATE, only_learned=True),
     "cannot_resume": context(Action.RESTART, replace(OPEN, can_resume=False)),
-    "no_helper": context(Action.SPAWN_HELPER, helpers=Act().helpers),
+    "no_helper": context(Action.SPAWN_HELPER, helpers=ActSettings().helpers),
     "restart_storm": context(Action.RESTART, recent_restarts=5),
     "budget": context(over_budget=True),
     "mode": context(consent=replace(ALLOWED, mode=Mode.OBSERVE, approved=True)),
@@ -65,7 +65,7 @@ OBJECTS_TO = {
     "parked": context(parked=True),
     "cool_down": context(cooling=True),
     "approval": context(consent=replace(ALLOWED, mode=Mode.APPROVE)),
-    "hourly_cap": context(acts_this_hour=Act().hourly_cap),
+    "hourly_cap": context(acts_this_hour=ActSettings().hourly_cap),
     "stagger": context(crowded=True),
     "person_typing": context(capabilities=replace(OPEN, person_typing=True)),
     "unsafe_screen": context(capabilities=replace(OPEN, safe_now=frozenset())),

@@ -262,7 +262,7 @@ class Fleet(RuleBasedStateMachine):
             agent.take_interrupt()
         return Delivery(DecisionStatus.CONFIRMED, "it took the interrupt")
 
-    def tell(self, notice):
+    def notify(self, notice):
         if notice.type != "ended":
             self.note_handled(notice.instance)
 
@@ -280,7 +280,7 @@ class Fleet(RuleBasedStateMachine):
             self.clock,
             model=shipped_model,
             actuator=self,
-            tell=self.tell,
+            notify=self.notify,
             export=lambda batch: None,
         )
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from fleetward_core.records import Batch
-from fleetward_core.settings import Act, Settings
+from fleetward_core.settings import ActSettings, Settings
 from fleetward_core.vocabulary import Action, DecisionStatus, Mode
 from fleetward_models.forests.shipped import shipped_model
 from fleetward_store.journal import Journal
@@ -25,7 +25,7 @@ class Rehearsal:
         self.agent_is_on_duty = self.is_losing_telemetry = False
         self.clock, self._played = Clock(START), set()
         self._database, self._writer = database, Writer(database)
-        act = {name: settings.pop(name) for name in Act.model_fields if name in settings}
+        act = {name: settings.pop(name) for name in ActSettings.model_fields if name in settings}
         self._settings = Settings(**{"mode": Mode.AUTO, "act": act} | settings)
         self.restart()
 
@@ -37,7 +37,7 @@ class Rehearsal:
             self.clock,
             model=shipped_model,
             actuator=self,
-            tell=self.notices.append,
+            notify=self.notices.append,
             export=lambda batch: self.spans.extend(batch.spans),
             has_agent=lambda: self.agent_is_on_duty,
             is_losing_telemetry=lambda: self.is_losing_telemetry,

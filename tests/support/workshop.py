@@ -48,7 +48,7 @@ class Workshop:
             self.clock,
             model=shipped_model,
             actuator=self,
-            tell=lambda notice: self.notices.append(notice.text),
+            notify=lambda notice: self.notices.append(notice.text),
             export=lambda batch: None,
             plugins=[partial(board_plugin, self.board)],
         )

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fleetward_core.errors import FleetwardError
-from fleetward_core.settings.board import Board
+from fleetward_core.settings.board import BoardSettings
 from fleetward_taskboard.file import storage
 from fleetward_taskboard.file.document import TaskDocument
 from fleetward_taskboard.file.markup import Name
@@ -91,7 +91,9 @@ def test_fix_twice_equals_fix_once(content):
 
         def fixed(content):
             document = TaskDocument(content)
-            left = Inspection(TaskFile(Path(folder).resolve() / "tasks.md"), Board()).mend(document)
+            left = Inspection(TaskFile(Path(folder).resolve() / "tasks.md"), BoardSettings()).mend(
+                document
+            )
             assert not [fault for fault in left if fault.edit]
             return document.content()
 

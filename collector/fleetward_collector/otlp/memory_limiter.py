@@ -16,7 +16,7 @@ class MemoryLimiter:
     """Counts the bytes that all requests in progress hold."""
 
     def __init__(self) -> None:
-        self.taken = 0
+        self.reserved_bytes = 0
         self.lock = threading.Lock()
 
     @contextmanager
@@ -26,7 +26,7 @@ class MemoryLimiter:
             yield reservation
         finally:
             with self.lock:
-                self.taken -= reservation.size
+                self.reserved_bytes -= reservation.size
 
 
 class Reservation:
@@ -40,13 +40,13 @@ class Reservation:
         """Reserves more memory, or raises `OverloadedError` if that would pass the limit."""
         with self._limiter.lock:
             headroom = _HEADROOM_BYTES if self.size + size <= _SMALL_REQUEST_BYTES else 0
-            if self._limiter.taken + size > _LIMIT_BYTES + headroom:
+            if self._limiter.reserved_bytes + size > _LIMIT_BYTES + headroom:
                 raise OverloadedError("too much is being received at once")
-            self._limiter.taken += size
+            self._limiter.reserved_bytes += size
             self.size += size
 
     def force_grow(self, size: int) -> None:
         """Counts memory already in use. Never refuses; later reservations fail instead."""
         with self._limiter.lock:
-            self._limiter.taken += size
+            self._limiter.reserved_bytes += size
             self.size += size

@@ -109,7 +109,7 @@ def _error_status(receiver: Receiver, error: Exception) -> tuple[grpc.StatusCode
 def _receive(receiver: Receiver, signal: str, messages: Iterator[bytes]) -> bytes:
     if (content := next(messages, None)) is None:
         raise UndecodableError("the call has no message")
-    with receiver.room.reservation() as reservation:
+    with receiver.memory_limiter.reservation() as reservation:
         reservation.grow(len(content))
         receipt = receiver.receive(Body(signal, content), reservation)
         receipt.committed.result()

@@ -75,7 +75,7 @@ async def _receive(receiver: Receiver, http: HttpRequest, media_type: str) -> Me
         raise _UnsupportedError(f"send {_PROTOBUF} or {_JSON}")
     if encoding not in ("identity", "gzip", ""):
         raise _UnsupportedError("compress with gzip, or not at all")
-    with receiver.room.reservation() as reservation:
+    with receiver.memory_limiter.reservation() as reservation:
         content = await _read(http, reservation)
         if encoding == "gzip":
             content = await run_in_threadpool(_gunzip, content, reservation)

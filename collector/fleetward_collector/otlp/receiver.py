@@ -37,7 +37,7 @@ class Receiver:
     """Handles the bodies of both transports, and counts what is refused or dropped."""
 
     def __init__(self, ingest: Ingest, forwarder: Forwarder | None = None) -> None:
-        self.room = MemoryLimiter()
+        self.memory_limiter = MemoryLimiter()
         self.dropped = Counters("invalid")  # records
         self.refused_requests = Counters("invalid", "unavailable", "error")
         self._ingest = ingest

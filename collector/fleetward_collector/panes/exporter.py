@@ -86,7 +86,7 @@ class PaneExporter:
         attributes = {PREFIX + key: value for key, value in values.items()}
         events = [
             _event(kind, at, {"size": report.sizes[kind]} if report.sizes[kind] else {})
-            for kind, at in report.news.items()
+            for kind, at in report.new_output.items()
         ]
         if report.question:
             events.append(_event(EventKind.QUESTION, report.at, {"message": report.question}))

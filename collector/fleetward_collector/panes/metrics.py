@@ -28,7 +28,7 @@ class PaneMetrics:
             self._record("time", instance, report.at - report.since, activity=activity.value)
         if report.condition.activity != Activity.EXITED:
             self._activities[instance] = report.condition.activity
-        for kind in report.news:
+        for kind in report.new_output:
             self._record("news", instance, 1, kind=kind.value)
         for kind, size in (+report.sizes).items():
             self._record("output", instance, size, kind=kind.value)

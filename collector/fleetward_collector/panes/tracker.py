@@ -55,7 +55,7 @@ class PaneReport:
     condition: PaneCondition
     since: float  # the report before this one
     at: float
-    news: dict[EventKind, float]
+    new_output: dict[EventKind, float]
     sizes: Counter[EventKind]  # characters of new text
     question: str | None
     usage: ResourceUsage | None
@@ -169,10 +169,10 @@ class PaneTracker:
             return None
         client = self.agent.profile.name if self.agent else None
         since = min(self._reported_at or now, now)
-        news = (self._unreported, self._sizes, self._question)
+        new_output = (self._unreported, self._sizes, self._question)
         folder = self.pane.place.rpartition("/")[2]
         report = PaneReport(
-            self.instance, client, folder, self._condition, since, now, *news, self._usage
+            self.instance, client, folder, self._condition, since, now, *new_output, self._usage
         )
         self._sizes, self._question, self._usage = Counter(), None, None
         if self._unreported:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from fleetward_core.vocabulary import FLEET, PARENT
 
 
-def holds_all(paused: Collection[str]) -> bool:
+def is_fleet_paused(paused: Collection[str]) -> bool:
     """Whether acting is paused for the whole fleet, here or by the parent daemon."""
     return FLEET in paused or PARENT in paused
 
@@ -15,7 +15,7 @@ def is_a_host(name: str) -> bool:
     return name.startswith(f"{FLEET}@")
 
 
-def in_words(name: str) -> str:
+def describe_pause(name: str) -> str:
     if name == FLEET:
         return "paused for the whole fleet, until `fleetward resume`"
     if name == PARENT:

@@ -11,19 +11,19 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, ValidationError, model_validator
 
-from fleetward_core.settings.act import Act, Notify
-from fleetward_core.settings.agent import Agent
-from fleetward_core.settings.board import Board
-from fleetward_core.settings.detect import Detect
-from fleetward_core.settings.handlers import Handlers
-from fleetward_core.settings.hosts import Hosts
-from fleetward_core.settings.intake import Receive, Store
-from fleetward_core.settings.madrox import Madrox
+from fleetward_core.settings.act import ActSettings, NotifySettings
+from fleetward_core.settings.agent import AgentSettings
+from fleetward_core.settings.board import BoardSettings
+from fleetward_core.settings.detect import DetectSettings
+from fleetward_core.settings.handlers import HandlersSettings
+from fleetward_core.settings.hosts import HostsSettings
+from fleetward_core.settings.intake import ReceiveSettings, StoreSettings
+from fleetward_core.settings.madrox import MadroxSettings
 from fleetward_core.settings.section import Names, Port, Section
-from fleetward_core.settings.sources import Sources
+from fleetward_core.settings.sources import SourcesSettings
 from fleetward_core.vocabulary import Mode
 
-__all__ = ["Act", "Detect", "Notify", "Section", "Settings"]
+__all__ = ["ActSettings", "DetectSettings", "NotifySettings", "Section", "Settings"]
 
 
 class InstanceRule(Section):
@@ -69,17 +69,17 @@ class Settings(Section):
     pane_poll_s: Annotated[float, Field(ge=0.1, le=15)] = Field(
         default=2, description="How often panes are read."
     )
-    receive: Receive = Receive()
-    store: Store = Store()
-    sources: Sources = Sources()
-    detect: Detect = Detect()
-    act: Act = Act()
-    handlers: Handlers = Handlers()
-    madrox: Madrox = Madrox()
-    notify: Notify = Notify()
-    agent: Agent = Agent()
-    board: Board = Board()
-    hosts: Hosts = Hosts()
+    receive: ReceiveSettings = ReceiveSettings()
+    store: StoreSettings = StoreSettings()
+    sources: SourcesSettings = SourcesSettings()
+    detect: DetectSettings = DetectSettings()
+    act: ActSettings = ActSettings()
+    handlers: HandlersSettings = HandlersSettings()
+    madrox: MadroxSettings = MadroxSettings()
+    notify: NotifySettings = NotifySettings()
+    agent: AgentSettings = AgentSettings()
+    board: BoardSettings = BoardSettings()
+    hosts: HostsSettings = HostsSettings()
     instances: tuple[InstanceRule, ...] = Field(
         default=(),
         description="A mode and thresholds for the instances whose names match a glob pattern. "
@@ -104,7 +104,7 @@ class Settings(Section):
     def rules_for(self, instance: str) -> list[InstanceRule]:
         return [r for r in self.instances if instance == r.match or fnmatchcase(instance, r.match)]
 
-    def detect_for(self, instance: str) -> Detect:
+    def detect_for(self, instance: str) -> DetectSettings:
         limits = self.detect
         for rule in self.rules_for(instance):
             limits = limits.model_copy(update=_validated_overrides(self.detect, rule.detect))
@@ -124,6 +124,8 @@ class Settings(Section):
         return self
 
 
-def _validated_overrides(fleet: Detect, changes: dict[str, Any]) -> dict[str, Any]:
+def _validated_overrides(fleet: DetectSettings, changes: dict[str, Any]) -> dict[str, Any]:
     """Validates the changes together with the fleet's thresholds, and returns them parsed."""
-    return Detect.model_validate(fleet.model_dump() | changes).model_dump(include=set(changes))
+    return DetectSettings.model_validate(fleet.model_dump() | changes).model_dump(
+        include=set(changes)
+    )

@@ -15,7 +15,7 @@ Ladder = tuple[Action, ...]
 _STEP = re.compile(r"(\w+)(?:\s*\*\s*([1-9]\d?))?")
 
 
-class Ladders(Section):
+class LadderSettings(Section):
     """The steps to try for each kind of incident, in order, before it is escalated.
 
     `"restart*5"` repeats a step five times.
@@ -89,7 +89,7 @@ class Ladders(Section):
         return steps
 
 
-class Act(Section):
+class ActSettings(Section):
     """The limits on fleetward's actions."""
 
     budget: Count = Field(
@@ -125,10 +125,10 @@ class Act(Section):
         default_factory=dict,
         description='A mode for each kind of incident, such as `{ loop = "auto" }`.',
     )
-    ladders: Ladders = Ladders()
+    ladders: LadderSettings = LadderSettings()
 
 
-class Notify(Section):
+class NotifySettings(Section):
     """Where notifications go."""
 
     urls: tuple[str, ...] = Field(

@@ -8,7 +8,7 @@ from pydantic import Field, field_validator
 from fleetward_core.settings.section import Seconds, Section
 
 
-class Agent(Section):
+class AgentSettings(Section):
     """The supervisor agent, which is consulted before an incident is escalated."""
 
     command: tuple[str, ...] = Field(

@@ -22,7 +22,7 @@ def _require_command(command: str) -> str:
 Command = Annotated[str, BeforeValidator(_join_words), AfterValidator(_require_command)]
 
 
-class Check(Section):
+class CheckSettings(Section):
     """An acceptance command, for the tasks whose ids match a pattern."""
 
     match: str = Field(default="*", description="A glob pattern for the ids of the tasks to check.")
@@ -30,13 +30,13 @@ class Check(Section):
     timeout_s: Seconds = Field(default=600, description="How long the command may run.")
 
 
-class Template(Section):
+class TemplateSettings(Section):
     """How to start an agent for one role."""
 
     command: Command = Field(description="The command that starts the agent.")
 
 
-class Board(Section):
+class BoardSettings(Section):
     """The task board: its project, its agents and its time limits."""
 
     project: Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())] | None = (
@@ -46,7 +46,7 @@ class Board(Section):
             "the commands in this section apply to that project alone.",
         )
     )
-    checks: tuple[Check, ...] = Field(
+    checks: tuple[CheckSettings, ...] = Field(
         default=(),
         description="Shell commands that a completed task must pass. A command that does not "
         "mention `TASK_ID` runs once for the tasks that are checked together.",
@@ -58,7 +58,7 @@ class Board(Section):
         default_factory=dict,
         description='Agents\' roles, by a pattern for their names. `""` is any role.',
     )
-    templates: dict[str, Template] = Field(
+    templates: dict[str, TemplateSettings] = Field(
         default_factory=dict,
         description="Commands that start an agent in the project, as `run` does, by role. The "
         "one named `agent` is for any role.",

@@ -9,7 +9,7 @@ from fleetward_core.settings.section import Repeats, Seconds, Section
 Share = Annotated[float, Field(ge=0, le=1)]  # 0 switches its detector off
 
 
-class Detect(Section):
+class DetectSettings(Section):
     """The detectors' thresholds."""
 
     stuck_in_pane_s: Seconds = Field(

@@ -8,7 +8,7 @@ from fleetward_core.commands import CommandKind
 from fleetward_core.settings.section import CommaSeparated, Names, Section
 
 
-class Handlers(Section):
+class HandlersSettings(Section):
     """How commands reach an orchestrator's handlers or webhook."""
 
     timeout_s: Annotated[float, Field(gt=0, le=120)] = Field(

@@ -15,7 +15,7 @@ def is_host_name(name: str) -> bool:
     return bool(re.fullmatch(r"[A-Za-z0-9][\w.-]{0,62}", name, re.ASCII))
 
 
-class Hosts(Section):
+class HostsSettings(Section):
     """A fleet on several hosts, where child daemons report to a parent."""
 
     parent: str | None = Field(default=None, description="On a child: the parent's base URL.")

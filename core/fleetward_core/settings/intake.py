@@ -9,13 +9,13 @@ from urllib.parse import unquote, urlsplit
 from pydantic import Field, field_validator, model_validator
 
 from fleetward_core.client import LOOPBACK
-from fleetward_core.settings.s3 import S3
+from fleetward_core.settings.s3 import S3Settings
 from fleetward_core.settings.section import Section
 
 _HEADER = re.compile(r" *([\w.-]+) *= *([ -~]+?) *", re.ASCII)
 
 
-class Receive(Section):
+class ReceiveSettings(Section):
     """Where OTLP is received, and where it is forwarded."""
 
     host: str = Field(
@@ -108,7 +108,7 @@ def is_base_url(text: str) -> bool:
     return reachable and not extras
 
 
-class Store(Section):
+class StoreSettings(Section):
     """What the store keeps, and for how long."""
 
     content: Literal["redacted", "hashes"] = Field(
@@ -123,4 +123,4 @@ class Store(Section):
     max_gb: Annotated[float, Field(gt=0, le=1e6)] = Field(
         default=20, description="The size limit of the database and the archive together."
     )
-    s3: S3 = S3()
+    s3: S3Settings = S3Settings()

@@ -8,7 +8,7 @@ from pydantic import Field, HttpUrl, field_validator, model_validator
 from fleetward_core.settings.section import Section
 
 
-class Madrox(Section):
+class MadroxSettings(Section):
     """Where to find a Madrox orchestrator."""
 
     url: HttpUrl | None = Field(

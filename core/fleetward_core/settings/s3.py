@@ -13,7 +13,7 @@ _URL = re.compile(r"s3://[\w.-]+(/(?!\.\.?(/|$))[^/]+)*/?")
 _ENDPOINT = re.compile(r"https?://[\w.:\[\]-]+/?")
 
 
-class S3(Section):
+class S3Settings(Section):
     """An archive on S3-compatible storage."""
 
     url: str | None = Field(

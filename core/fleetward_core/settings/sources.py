@@ -5,7 +5,7 @@ from pydantic import Field
 from fleetward_core.settings.section import Names, Section
 
 
-class Sources(Section):
+class SourcesSettings(Section):
     """What is read from agents, besides their telemetry."""
 
     transcripts: bool = Field(

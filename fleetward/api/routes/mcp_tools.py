@@ -70,7 +70,10 @@ def oversight_routes(
 
 def _topology(queries: Queries, supervisor: Supervisor) -> list[Row]:
     states = {row["instance"]: row["state"] for row in queries.status()}
-    related, scored = work_logs.relations(queries.database, list(states)), supervisor.watch.scored
+    related, scored = (
+        work_logs.relations(queries.database, list(states)),
+        supervisor.evaluator.scored,
+    )
     last_tick = [] if scored.is_empty() else scored.select("instance", "waits_on", "queued").rows()
     queues = {name: {"waits_for": peer, "queued": depth} for name, peer, depth in last_tick}
     return [

@@ -147,7 +147,11 @@ class _Collector:
             yield _by_label("forwards_dropped_total", meaning, "reason", counts)
         depths = {name: depth() for name, depth in self._queues.items()}
         yield _by_label("queue_depth", "Items that wait in a queue", "queue", depths)
-        yield _metric("receiving_bytes", "Memory of the requests under way", receiver.room.taken)
+        yield _metric(
+            "receiving_bytes",
+            "Memory of the requests under way",
+            receiver.memory_limiter.reserved_bytes,
+        )
 
     def _health(self) -> Iterator[Metric]:
         context, live, process = self._context, self._context.live, psutil.Process()
@@ -158,7 +162,9 @@ class _Collector:
         failing = {part: bool(problems) for part, problems in self._problems_by_part().items()}
         yield _metric("failing_parts", "Parts of the daemon that fail", sum(failing.values()))
         yield _by_label("part_failing", "Whether this part fails", "part", failing)
-        yield _metric("paused", "Whether acting is paused for all", pauses.holds_all(status.paused))
+        yield _metric(
+            "paused", "Whether acting is paused for all", pauses.is_fleet_paused(status.paused)
+        )
         yield _metric("last_tick_timestamp_seconds", "When the last tick ended", live.ticked_at)
         yield _metric("last_tick_duration_seconds", "How long it took", live.tick_took_s)
         with suppress(OSError):  # a deleted home is among the failing parts

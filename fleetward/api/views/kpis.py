@@ -6,7 +6,7 @@ import polars as pl
 
 from fleetward.api.views.fleet import IN_PERIOD
 from fleetward.api.views.source import AMONG_NAMES, SINCE, Scope, ViewContext
-from fleetward_analytics.kpis import of_states, of_troubles, troubles_of
+from fleetward_analytics.kpis import counted_incidents, incident_kpis, state_kpis
 from fleetward_core.views.kpis import Kpi, KpiPoint, KpisView
 from fleetward_core.vocabulary import State
 
@@ -35,11 +35,11 @@ class KpiPeriod:
                 FROM states WHERE states.ended_at >= {SINCE} AND {AMONG_NAMES}""",
             **chosen,
         )
-        troubles = troubles_of(pl.DataFrame(incidents), pl.DataFrame(decisions))
+        troubles = counted_incidents(pl.DataFrame(incidents), pl.DataFrame(decisions))
         return cls(troubles, pl.DataFrame(states))
 
     def kpis(self) -> list[Kpi]:
-        return [*of_troubles(self.troubles), *of_states(self.states)]
+        return [*incident_kpis(self.troubles), *state_kpis(self.states)]
 
     def between(self, start: float, end: float) -> "KpiPeriod":
         """A part of the period. An incident belongs to the part in which it was detected."""
@@ -56,11 +56,11 @@ def kpis(context: ViewContext, scope: Scope) -> KpisView:
         kpis=period.kpis(),
         trend=_trend(period, scope),
         by_kind={
-            kind: of_troubles(period.troubles.filter(kind=kind), kind)
+            kind: incident_kpis(period.troubles.filter(kind=kind), kind)
             for kind in sorted(period.troubles["kind"].unique())
         },
         by_instance={
-            name: of_states(period.states.filter(instance=name))
+            name: state_kpis(period.states.filter(instance=name))
             for name in _least_productive(period.states)
         },
     )

@@ -61,5 +61,5 @@ def _daemon(client: DaemonClient) -> Iterator[CheckResult]:
         remedy = "See the output of `up`. If the machine is overloaded, raise tick_s."
         yield CheckResult(NOTE, f"the last tick ended {duration(status.stale_s)} ago", remedy)
     for name in status.paused:
-        yield CheckResult(NOTE, f"acting is {pauses.in_words(name)}")
+        yield CheckResult(NOTE, f"acting is {pauses.describe_pause(name)}")
     yield from agents.check(client.within(_STORE_TIMEOUT_S), status.unread_screens)

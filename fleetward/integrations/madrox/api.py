@@ -28,19 +28,19 @@ class MadroxApi:
         self.url = url
         self._http = HttpClient(url, _READ_TIMEOUT_S, max_response_bytes=_MAX_RESPONSE_BYTES)
 
-    def members(self) -> list[MadroxInstance]:
+    def agents(self) -> list[MadroxInstance]:
         listed = self._request("/instances").get("instances")
         if not isinstance(listed, dict | list):
             raise MadroxError(f"what answers at {self.url} lists no instances")
         rows = listed.values() if isinstance(listed, dict) else listed
-        return [member for row in rows if (member := MadroxInstance.read(row))]
+        return [agent for row in rows if (agent := MadroxInstance.read(row))]
 
-    def screen(self, member: MadroxInstance) -> tuple[ScreenReading, str]:
+    def screen(self, agent: MadroxInstance) -> tuple[ScreenReading, str]:
         """Madrox strips styles, so a dimmed suggestion reads as a draft: the safer mistake."""
-        content = self._request(f"/instances/{member.id}/terminal?lines=1").get("content")
-        profile = profile_named(member.client)
+        content = self._request(f"/instances/{agent.id}/terminal?lines=1").get("content")
+        profile = profile_named(agent.client)
         if profile is None or not isinstance(content, str):
-            return ScreenReading(member.client, Activity.UNKNOWN), ""
+            return ScreenReading(agent.client, Activity.UNKNOWN), ""
         capture = Capture(content.encode(errors="replace").decode())
         return read_screen(capture, profile), "\n".join(capture.lines).rstrip()
 

@@ -51,7 +51,7 @@ class MadroxPoller:
 
     def poll(self, now: float) -> None:
         try:
-            listed = {member.instance: member for member in self.api.members()}
+            listed = {agent.instance: agent for agent in self.api.agents()}
         except MadroxError as error:
             if self._api_problem is None:
                 log.warning("%s; it will be tried again", error)
@@ -59,11 +59,11 @@ class MadroxPoller:
             self._export([])  # retries any reports left by a failed export
             return  # with no reports, their activities soon count as unknown
         self._api_problem = None
-        self.living = {name: member for name, member in listed.items() if not member.has_ended}
+        self.living = {name: agent for name, agent in listed.items() if not agent.has_ended}
         awake = {
-            name: member
-            for name, member in self.living.items()
-            if member.state != "suspended" and not self._is_ignored(name)
+            name: agent
+            for name, agent in self.living.items()
+            if agent.state != "suspended" and not self._is_ignored(name)
         }
         self._record_instances(awake, now)
         self._with_local_pane = {
@@ -75,31 +75,31 @@ class MadroxPoller:
         ]
         reports += self._open_instances.end_missing(awake, now)
         problems: list[str] = []
-        for name, member in awake.items():
+        for name, agent in awake.items():
             if name in self._with_local_pane:
                 self._screens.pop(name, None)
             else:
-                screen = self._screens.setdefault(name, RemoteScreen(member))
-                reports.append(screen.report(self._reading(member, problems), now))
+                screen = self._screens.setdefault(name, RemoteScreen(agent))
+                reports.append(screen.report(self._reading(agent, problems), now))
         self._screen_problems = problems
         self._export([report for report in reports if report])
 
     def _record_instances(self, awake: dict[str, MadroxInstance], now: float) -> None:
         recorded, records = {}, []
-        for name, member in awake.items():
-            stateless = replace(member, state=None)
+        for name, agent in awake.items():
+            stateless = replace(agent, state=None)
             before, at = self._recorded.get(name, (None, 0.0))
             if stateless != before or now - at >= _RECORD_AGAIN_S:
-                records.append(member.record(at := now))
+                records.append(agent.record(at := now))
             recorded[name] = stateless, at
         if records:  # observed from outside, like a pane, and not sent by the agent
             self._ingest.submit(Batch(logs=records), Origin.PANE).result()
         self._recorded = recorded
 
-    def _reading(self, member: MadroxInstance, problems: list[str]) -> ScreenReading:
+    def _reading(self, agent: MadroxInstance, problems: list[str]) -> ScreenReading:
         try:
-            return self.api.screen(member)[0]
+            return self.api.screen(agent)[0]
         except MadroxError as error:
-            if member.state != "initializing":  # it has no pane yet
-                problems.append(inert(f"the screen of {member.instance} cannot be read: {error}"))
-            return ScreenReading(member.client, Activity.UNKNOWN)
+            if agent.state != "initializing":  # it has no pane yet
+                problems.append(inert(f"the screen of {agent.instance} cannot be read: {error}"))
+            return ScreenReading(agent.client, Activity.UNKNOWN)

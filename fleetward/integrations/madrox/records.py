@@ -73,10 +73,8 @@ def read(row: Row, file: Path) -> Iterator[Log]:
     """The records in one line of a log, or in the whole state file."""
     if _is_state(row):
         for listed in row.values():
-            if (member := MadroxInstance.read(listed)) and (
-                at := time_of(listed.get("created_at"))
-            ):
-                yield member.record(at)
+            if (agent := MadroxInstance.read(listed)) and (at := time_of(listed.get("created_at"))):
+                yield agent.record(at)
     elif _is_entry(row):
         is_audit = "details" in row
         instance = instance_of(row.get("instance_id") or (None if is_audit else file.parent.name))

@@ -17,9 +17,9 @@ _RUNNING_TOOL_LINES = 3
 class RemoteScreen:
     """Compares one agent's successive screens, as PaneTracker does for a local pane."""
 
-    def __init__(self, member: MadroxInstance) -> None:
-        self._member = member
-        profile = profile_named(member.client)
+    def __init__(self, agent: MadroxInstance) -> None:
+        self._agent = agent
+        profile = profile_named(agent.client)
         self._patterns = profile.transcript if profile else None
         self._differ = OutputDiffer(self._patterns) if self._patterns else None
         self._has_history = False
@@ -64,16 +64,16 @@ class RemoteScreen:
     def _report(
         self, condition: PaneCondition, now: float, sizes: Counter[EventKind], question: str | None
     ) -> PaneReport:
-        member, since = self._member, min(self._reported_at or now, now)
+        agent, since = self._agent, min(self._reported_at or now, now)
         self._condition, self._reported_at = condition, now
         return PaneReport(
-            instance=member.instance,
-            client=member.client,
+            instance=agent.instance,
+            client=agent.client,
             folder="madrox",
             condition=condition,
             since=since,
             at=now,
-            news=dict.fromkeys(sizes, now),
+            new_output=dict.fromkeys(sizes, now),
             sizes=sizes,
             question=question,
             usage=None,

@@ -13,7 +13,7 @@ from fleetward_core.errors import FleetwardError
 from fleetward_core.text import inert
 from fleetward_core.vocabulary import AT_REST, MID_TURN, DecisionStatus
 from fleetward_supervisor.actuators.base import Delivery
-from fleetward_supervisor.actuators.handlers import HELPER
+from fleetward_supervisor.actuators.handlers import HELPER_PREFIX
 from fleetward_supervisor.actuators.panes import check_at_prompt
 from fleetward_terminal.keyboard import PaneInput, UnsafeError, describe, shows_echo
 from fleetward_terminal.screen import ScreenReading
@@ -54,9 +54,9 @@ class MadroxTransport:
 
     def kinds(self, instance: str) -> frozenset[CommandKind]:
         living = self._poller.living
-        if (member := living.get(instance)) is None:
+        if (agent := living.get(instance)) is None:
             return frozenset()
-        target = self._target(member)
+        target = self._target(agent)
         offers = {
             # A running turn in a local pane is left to the pane actuator, which waits or
             # interrupts.
@@ -65,9 +65,9 @@ class MadroxTransport:
             ),
             # Madrox sends Ctrl-C, which can open a menu or quit, so Escape is better where we can.
             CommandKind.INTERRUPT: target is None,
-            CommandKind.SPAWN: member.client in _SPAWNED_BY
-            and not (member.name or "").startswith(HELPER),
-            CommandKind.TERMINATE: not _has_children(member, list(living.values())),
+            CommandKind.SPAWN: agent.client in _SPAWNED_BY
+            and not (agent.name or "").startswith(HELPER_PREFIX),
+            CommandKind.TERMINATE: not _has_children(agent, list(living.values())),
         }
         return frozenset(kind for kind, is_offered in offers.items() if is_offered)
 
@@ -76,12 +76,12 @@ class MadroxTransport:
         return is_madrox_instance(instance)
 
     def deliver(self, command: Command) -> Delivery:
-        member = self._poller.living.get(command.instance)
-        if member is None:
+        agent = self._poller.living.get(command.instance)
+        if agent is None:
             return Delivery(DecisionStatus.REFUSED, "Madrox no longer lists it")
         if command.issued_at < self._started_at:  # Madrox has no command ids, and would repeat it
             return Delivery(DecisionStatus.UNCONFIRMED, "fleetward stopped in the middle of it")
-        attempt = _Attempt(member, self._pane_input(member))
+        attempt = _Attempt(agent, self._pane_input(agent))
         work = {
             CommandKind.MESSAGE: self._send_message,
             CommandKind.INTERRUPT: self._interrupt,
@@ -98,7 +98,7 @@ class MadroxTransport:
     def _send_message(self, attempt: "_Attempt", command: Command) -> str:
         """Madrox presses Enter without looking, so only an agent at its prompt gets a message."""
         before, message = self._read_screen(attempt), inert(command.message or "")
-        target = self._target(attempt.member)
+        target = self._target(attempt.agent)
         check_at_prompt(before, turn_is_open=bool(target and target.turn_is_open))
         self._use(attempt, "send_to_instance", message=message, wait_for_response=False)
 
@@ -127,34 +127,34 @@ class MadroxTransport:
         )
 
     def _spawn(self, attempt: "_Attempt", command: Command) -> str:
-        member = attempt.member
+        agent = attempt.agent
         # Madrox gives each instance a folder of its own.
-        place = f" That agent's folder is {member.folder} ." if member.folder else ""
+        place = f" That agent's folder is {agent.folder} ." if agent.folder else ""
         attempt.has_acted = True
         self._api.use(
-            _SPAWNED_BY[member.client or ""],
+            _SPAWNED_BY[agent.client or ""],
             name=command.peer,
-            role=member.role,
-            model=member.model,
-            parent_instance_id=member.parent_id or member.id,
+            role=agent.role,
+            model=agent.model,
+            parent_instance_id=agent.parent_id or agent.id,
             initial_prompt=f"{command.message}{place}",
         )
         return f"Madrox started {command.peer}"
 
     def _terminate(self, attempt: "_Attempt", command: Command) -> str:
-        members = self._api.members()
-        _check_keeps_files(next((m for m in members if m.id == attempt.member.id), None))
-        if _has_children(attempt.member, members):
+        agents = self._api.agents()
+        _check_keeps_files(next((m for m in agents if m.id == attempt.agent.id), None))
+        if _has_children(attempt.agent, agents):
             raise UnsafeError("Madrox would end its children with it")
         self._safe_reading(attempt)
         self._use(attempt, "terminate_instance", force=True)  # it refuses a busy one otherwise
-        if any(m.id == attempt.member.id and not m.has_ended for m in self._api.members()):
+        if any(m.id == attempt.agent.id and not m.has_ended for m in self._api.agents()):
             raise UnsafeError("Madrox still lists it as running")
         return "Madrox ended it"
 
     def _use(self, attempt: "_Attempt", tool: str, **arguments: object) -> None:
         attempt.has_acted = True
-        self._api.use(tool, instance_id=attempt.member.id, **arguments)
+        self._api.use(tool, instance_id=attempt.agent.id, **arguments)
 
     def _safe_reading(self, attempt: "_Attempt") -> ScreenReading:
         reading = self._read_screen(attempt)
@@ -179,15 +179,15 @@ class MadroxTransport:
         if attempt.pane_input:
             reading, screen = attempt.pane_input.reading(), attempt.pane_input.first_screen
         else:
-            reading, screen = self._api.screen(attempt.member)
+            reading, screen = self._api.screen(attempt.agent)
         attempt.first_screen = attempt.first_screen or screen
         return reading
 
-    def _target(self, member: MadroxInstance) -> PaneTarget | None:
-        return self._watcher.target(member.instance) if self._watcher else None
+    def _target(self, agent: MadroxInstance) -> PaneTarget | None:
+        return self._watcher.target(agent.instance) if self._watcher else None
 
-    def _pane_input(self, member: MadroxInstance) -> PaneInput | None:
-        target = self._target(member)
+    def _pane_input(self, agent: MadroxInstance) -> PaneInput | None:
+        target = self._target(agent)
         return PaneInput(self._tmux, target) if target and self._tmux else None
 
 
@@ -195,28 +195,28 @@ class MadroxTransport:
 class _Attempt:
     """The state of one command while it is being delivered."""
 
-    member: MadroxInstance
+    agent: MadroxInstance
     pane_input: PaneInput | None
     has_acted: bool = False
     first_screen: str | None = None
 
 
-def _check_keeps_files(member: MadroxInstance | None) -> None:
+def _check_keeps_files(agent: MadroxInstance | None) -> None:
     """Refuses if the agent has a worktree, which Madrox would remove with `--force`."""
-    if member is None:
+    if agent is None:
         raise UnsafeError("Madrox no longer lists it")
-    if member.has_worktree is None:
+    if agent.has_worktree is None:
         raise UnsafeError(
             "Madrox does not say whether it has a git worktree, which would be deleted with it"
         )
-    if member.has_worktree:
-        worktree = inert(f"its git worktree {member.folder or ''}").strip()
+    if agent.has_worktree:
+        worktree = inert(f"its git worktree {agent.folder or ''}").strip()
         raise UnsafeError(
             f"Madrox would delete {worktree} with any uncommitted work; "
             "save that work, then end the agent in Madrox"
         )
 
 
-def _has_children(member: MadroxInstance, members: list[MadroxInstance]) -> bool:
+def _has_children(agent: MadroxInstance, agents: list[MadroxInstance]) -> bool:
     """A child that has failed counts, as Madrox would terminate it too and delete its worktree."""
-    return any(each.parent_id == member.id and each.state != "terminated" for each in members)
+    return any(each.parent_id == agent.id and each.state != "terminated" for each in agents)

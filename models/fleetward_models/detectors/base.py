@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from fleetward_core.settings import Detect
+from fleetward_core.settings import DetectSettings
 from fleetward_core.vocabulary import IncidentKind
 
 PARKED_S = 5  # a client that has been at its prompt this long will not retry by itself
@@ -27,7 +27,7 @@ class Rule:
     subject: pl.Expr = field(default_factory=lambda: pl.lit(None, pl.String))
 
 
-Detector = Callable[[Detect], Rule]
+Detector = Callable[[DetectSettings], Rule]
 
 
 def clock(time: pl.Expr) -> pl.Expr:
@@ -58,7 +58,7 @@ def activity_began_at() -> pl.Expr:
     return pl.min_horizontal("activity_since", shown_since)
 
 
-def is_repeating(limits: Detect) -> pl.Expr:
+def is_repeating(limits: DetectSettings) -> pl.Expr:
     """Whether repeated calls count as a fault now. Polling a job is allowed up to `ceiling_s`."""
     excused = pl.col("polling") & (pl.col("without_work_s") < limits.ceiling_s)
     return pl.col("maybe_mid_turn") & ~excused

@@ -3,12 +3,12 @@
 import polars as pl
 
 from fleetward_analytics.frames import is_one_of
-from fleetward_core.settings import Detect
+from fleetward_core.settings import DetectSettings
 from fleetward_core.vocabulary import Activity, IncidentKind
 from fleetward_models.detectors.base import Rule, clock
 
 
-def crashed(limits: Detect) -> Rule:
+def crashed(limits: DetectSettings) -> Rule:
     exited = pl.col("in_pane") & is_one_of("activity", Activity.EXITED)
     return Rule(
         kind=IncidentKind.CRASHED,

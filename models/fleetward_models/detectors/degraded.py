@@ -6,7 +6,7 @@ long build is not slow progress.
 
 import polars as pl
 
-from fleetward_core.settings import Detect
+from fleetward_core.settings import DetectSettings
 from fleetward_core.vocabulary import IncidentKind
 from fleetward_models.detectors.base import Rule, clock, whole
 
@@ -18,7 +18,7 @@ _usual_gap_s = pl.coalesce("earlier_work_gap_s", "usual_work_gap_s")
 _progress = pl.col("span_work") / pl.col("span_wait_s") * _usual_gap_s
 
 
-def slow_progress(limits: Detect) -> Rule:
+def slow_progress(limits: DetectSettings) -> Rule:
     # Fewer, longer answers at the usual speed are no loss, and one slow answer is no trend.
     explained = pl.col("span_tokens").is_not_null() & ~(
         (_output < limits.degraded_progress) & _is_still_slow(limits.degraded_progress)
@@ -31,7 +31,7 @@ def slow_progress(limits: Detect) -> Rule:
     )
 
 
-def low_output(limits: Detect) -> Rule:
+def low_output(limits: DetectSettings) -> Rule:
     is_low = (_output < limits.degraded_output) & _is_still_slow(limits.degraded_output)
     return _degraded(
         limits,
@@ -41,7 +41,7 @@ def low_output(limits: Detect) -> Rule:
     )
 
 
-def no_tools(limits: Detect) -> Rule:
+def no_tools(limits: DetectSettings) -> Rule:
     only_talks = (pl.col("span_calls") == 0) & (
         pl.col("span_answers") >= _MIN_ANSWERS_WITHOUT_TOOLS
     )
@@ -53,7 +53,7 @@ def no_tools(limits: Detect) -> Rule:
     )
 
 
-def _span_start(limits: Detect) -> pl.Expr:
+def _span_start(limits: DetectSettings) -> pl.Expr:
     return pl.col("now") - limits.degraded_s
 
 
@@ -61,13 +61,13 @@ def _is_still_slow(share: float) -> pl.Expr:
     return pl.col("slowdown") * share > 1
 
 
-def _mostly_waited(limits: Detect) -> pl.Expr:
+def _mostly_waited(limits: DetectSettings) -> pl.Expr:
     return (pl.col("span_wait_s") > limits.degraded_s / 2) & (
         pl.col("span_answers") >= _MIN_ANSWERS
     )
 
 
-def _degraded(limits: Detect, holds: pl.Expr, finding: pl.Expr, began_at: pl.Expr) -> Rule:
+def _degraded(limits: DetectSettings, holds: pl.Expr, finding: pl.Expr, began_at: pl.Expr) -> Rule:
     since = _span_start(limits)
     at_work = pl.col("maybe_mid_turn") & ~pl.col("polling") & ~pl.col("provider_failing")
     return Rule(

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from fleetward_core.settings import Detect
+from fleetward_core.settings import DetectSettings
 from fleetward_core.vocabulary import IncidentKind
 from fleetward_models.detectors.base import (
     Rule,
@@ -13,7 +13,7 @@ from fleetward_models.detectors.base import (
 )
 
 
-def error_loop(limits: Detect) -> Rule:
+def error_loop(limits: DetectSettings) -> Rule:
     return Rule(
         kind=IncidentKind.ERROR_LOOP,
         holds=is_repeating(limits) & (pl.col("failure_repeats") >= limits.error_repeats),

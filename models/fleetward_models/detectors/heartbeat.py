@@ -6,7 +6,7 @@ A process that is frozen, or that holds Python's interpreter lock for minutes, l
 import polars as pl
 
 from fleetward_analytics.frames import is_one_of
-from fleetward_core.settings import Detect
+from fleetward_core.settings import DetectSettings
 from fleetward_core.vocabulary import Activity, IncidentKind
 from fleetward_models.detectors.base import Rule, clock, whole
 
@@ -27,7 +27,7 @@ dead_for_s = (
 )
 
 
-def lost_heartbeat(limits: Detect) -> Rule:
+def lost_heartbeat(limits: DetectSettings) -> Rule:
     last = clock(pl.col("beat_at"))
     return Rule(
         kind=IncidentKind.CRASHED,

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from fleetward_core.settings import Detect
+from fleetward_core.settings import DetectSettings
 from fleetward_core.vocabulary import IncidentKind
 from fleetward_models.detectors.base import Rule, repeating_since, whole
 from fleetward_models.detectors.rate_limited import is_rate_limited
@@ -16,7 +16,7 @@ from fleetward_models.forests.inputs import FORESTS
 _CALLS_THAT_SHOW_RECOVERY = 3
 
 
-def forest(limits: Detect) -> Rule:
+def forest(limits: DetectSettings) -> Rule:
     rule = _rare_score(limits, "forest_rate", "unlike healthy runs")
     # Shares over the last 20 calls stay high for a while after the agent has recovered.
     is_slow = pl.any_horizontal(pl.col("drivers").list.contains(name) for name in FORESTS["pace"])
@@ -24,11 +24,11 @@ def forest(limits: Detect) -> Rule:
     return replace(rule, holds=rule.holds & ~has_recovered)
 
 
-def classifier(limits: Detect) -> Rule:
+def classifier(limits: DetectSettings) -> Rule:
     return _rare_score(limits, "classifier_rate", "like incidents that were marked real")
 
 
-def _rare_score(limits: Detect, rate: str, verdict: str) -> Rule:
+def _rare_score(limits: DetectSettings, rate: str, verdict: str) -> Rule:
     def percent(share: str) -> pl.Expr:
         return whole(pl.col(share).fill_null(0) * 100)
 

@@ -6,7 +6,7 @@ report.
 
 import polars as pl
 
-from fleetward_core.settings import Detect
+from fleetward_core.settings import DetectSettings
 from fleetward_core.vocabulary import IncidentKind
 from fleetward_models.detectors.base import (
     Rule,
@@ -18,7 +18,7 @@ from fleetward_models.detectors.base import (
 )
 
 
-def exact_loop(limits: Detect) -> Rule:
+def exact_loop(limits: DetectSettings) -> Rule:
     since = repeating_since("cycle_since")
     what = (
         pl.when(pl.col("cycle_length") == 1)
@@ -41,7 +41,7 @@ def exact_loop(limits: Detect) -> Rule:
     )
 
 
-def near_loop(limits: Detect) -> Rule:
+def near_loop(limits: DetectSettings) -> Rule:
     return Rule(
         kind=IncidentKind.LOOP,
         holds=is_repeating(limits) & (pl.col("stale_calls") >= limits.stale_calls),
@@ -59,7 +59,7 @@ def near_loop(limits: Detect) -> Rule:
     )
 
 
-def reported_loop(limits: Detect) -> Rule:
+def reported_loop(limits: DetectSettings) -> Rule:
     reported_at = pl.col("loop_reported_at")
     return Rule(
         kind=IncidentKind.LOOP,

@@ -3,7 +3,7 @@
 import polars as pl
 
 from fleetward_analytics.frames import is_one_of
-from fleetward_core.settings import Detect
+from fleetward_core.settings import DetectSettings
 from fleetward_core.vocabulary import Activity, IncidentKind
 from fleetward_models.detectors.base import PARKED_S, Rule, activity_began_at
 from fleetward_models.detectors.rate_limited import is_rate_limited
@@ -17,7 +17,7 @@ _is_permanent = (
 _error_evidence = pl.format("its turn ended on an error: {}", "pane_detail")
 
 
-def lost_turn(limits: Detect) -> Rule:
+def lost_turn(limits: DetectSettings) -> Rule:
     """The turn ended on a transient error, or on a compaction in the middle of a task."""
     return Rule(
         kind=IncidentKind.STUCK,
@@ -30,7 +30,7 @@ def lost_turn(limits: Detect) -> Rule:
     )
 
 
-def refused_turn(limits: Detect) -> Rule:
+def refused_turn(limits: DetectSettings) -> Rule:
     """The turn ended on an error that a retry would not fix, such as a bad key or unpaid bill."""
     return Rule(
         kind=IncidentKind.NEEDS_INPUT,

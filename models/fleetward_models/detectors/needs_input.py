@@ -3,12 +3,12 @@
 import polars as pl
 
 from fleetward_analytics.frames import is_one_of
-from fleetward_core.settings import Detect
+from fleetward_core.settings import DetectSettings
 from fleetward_core.vocabulary import Activity, IncidentKind
 from fleetward_models.detectors.base import Rule, activity_began_at
 
 
-def dialog(limits: Detect) -> Rule:
+def dialog(limits: DetectSettings) -> Rule:
     asks = pl.format("a dialog asks: {}", "pane_detail")
     return Rule(
         kind=IncidentKind.NEEDS_INPUT,
@@ -20,7 +20,7 @@ def dialog(limits: Detect) -> Rule:
     )
 
 
-def question(limits: Detect) -> Rule:
+def question(limits: DetectSettings) -> Rule:
     waits = is_one_of("activity", Activity.AT_PROMPT) | ~(pl.col("in_pane") | pl.col("mid_turn"))
     return Rule(
         kind=IncidentKind.NEEDS_INPUT,

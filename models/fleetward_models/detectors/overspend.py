@@ -4,12 +4,12 @@ import math
 
 import polars as pl
 
-from fleetward_core.settings import Detect
+from fleetward_core.settings import DetectSettings
 from fleetward_core.vocabulary import IncidentKind
 from fleetward_models.detectors.base import Rule, whole
 
 
-def overspend(limits: Detect) -> Rule:
+def overspend(limits: DetectSettings) -> Rule:
     cost, tokens = pl.col("total_cost_usd"), pl.col("total_tokens")
     over_cost = cost > (limits.max_cost_usd or math.inf)
     return Rule(

@@ -7,7 +7,7 @@ import polars as pl
 
 from fleetward_analytics.frames import is_one_of
 from fleetward_analytics.timeline import PANE_STALE_S
-from fleetward_core.settings import Detect
+from fleetward_core.settings import DetectSettings
 from fleetward_core.vocabulary import Activity, IncidentKind
 from fleetward_models.detectors.base import PARKED_S, Rule, clock
 
@@ -19,7 +19,7 @@ def is_rate_limited() -> pl.Expr:
     return (current | shown).fill_null(False) & ~is_one_of("activity", Activity.EXITED)
 
 
-def rate_limited(limits: Detect) -> Rule:
+def rate_limited(limits: DetectSettings) -> Rule:
     # An agent that we first see already parked at its prompt has taken no step.
     since = pl.coalesce("step_at", "activity_since")
     parked = is_one_of("activity", Activity.AT_PROMPT) & (pl.col("activity_s") >= PARKED_S)

@@ -7,7 +7,7 @@ each interrupt doubles the instance's limit.
 import polars as pl
 
 from fleetward_analytics.frames import is_one_of
-from fleetward_core.settings import Detect
+from fleetward_core.settings import DetectSettings
 from fleetward_core.vocabulary import Activity, IncidentKind
 from fleetward_models.detectors.base import Rule, clock, whole
 from fleetward_models.detectors.rate_limited import is_rate_limited
@@ -15,7 +15,7 @@ from fleetward_models.detectors.rate_limited import is_rate_limited
 _TIMES_USUAL = 3
 
 
-def silence(limits: Detect) -> Rule:
+def silence(limits: DetectSettings) -> Rule:
     retrying = is_one_of("activity", Activity.RETRYING) | pl.col("provider_failing")
     compacting = is_one_of("activity", Activity.COMPACTING)
     seen_waiting = pl.col("in_pane") & pl.col("on_model")

@@ -7,14 +7,14 @@ import polars as pl
 
 from fleetward_analytics.frames import is_one_of
 from fleetward_analytics.totals import WINDOW_S
-from fleetward_core.settings import Detect
+from fleetward_core.settings import DetectSettings
 from fleetward_core.vocabulary import Activity, IncidentKind
 from fleetward_models.detectors.base import Rule, activity_began_at, clock, whole
 
 _has_queue = pl.col("queued") > 0
 
 
-def deadlock(limits: Detect) -> Rule:
+def deadlock(limits: DetectSettings) -> Rule:
     return Rule(
         kind=IncidentKind.DEADLOCK,
         holds=pl.col("wait_fault").is_not_null(),
@@ -26,7 +26,7 @@ def deadlock(limits: Detect) -> Rule:
     )
 
 
-def waiting(limits: Detect) -> Rule:
+def waiting(limits: DetectSettings) -> Rule:
     since = pl.max_horizontal("activity_since", "queued_since")
     is_free = is_one_of("activity", Activity.AT_PROMPT) & pl.col("waits_on").is_null()
     # An agent that has asked a question would take our message for the answer.
@@ -41,7 +41,7 @@ def waiting(limits: Detect) -> Rule:
     )
 
 
-def imbalance(limits: Detect) -> Rule:
+def imbalance(limits: DetectSettings) -> Rule:
     is_busy = (pl.col("busy_ratio") > limits.imbalance_busy) & pl.col("mid_turn")
     return Rule(
         kind=IncidentKind.IMBALANCE,

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from fleetward_core.errors import FleetwardError
-from fleetward_core.settings.s3 import S3, S3_SCHEME
+from fleetward_core.settings.s3 import S3_SCHEME, S3Settings
 from fleetward_store.bucket import Bucket
 
 
 @contextmanager
-def fetched(paths: Sequence[Path], access: S3) -> Iterator[list[Path]]:
+def fetched(paths: Sequence[Path], access: S3Settings) -> Iterator[list[Path]]:
     """Yields the same paths, with each bucket replaced by a temporary copy of its events."""
     with tempfile.TemporaryDirectory(prefix="fleetward-") as scratch:
         # `Path` has collapsed `s3://` to `s3:/`.

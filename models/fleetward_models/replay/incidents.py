@@ -24,7 +24,7 @@ def replay(history: History, settings: Settings, model: Model) -> list[Incident]
     return fold(assess_history(history, settings, model), settings)
 
 
-def closed_for_good(incidents: list[Incident]) -> list[Incident]:
+def abandon_open_incidents(incidents: list[Incident]) -> list[Incident]:
     """Closes as abandoned the incidents that were still open when their recording stopped."""
     return [
         each if each.outcome else replace(each, outcome=Outcome.ABANDONED, closed_at=each.held_at)

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import digest
-from fleetward_core.settings import Detect, Settings
+from fleetward_core.settings import DetectSettings, Settings
 from fleetward_models.evaluation.cross_validation import CrossValidation
 from fleetward_models.evaluation.labels import HEALTHY, Label
 from fleetward_models.evaluation.scoring import AlarmScorer, DetectorScore
@@ -97,13 +97,16 @@ def _score(
 def _variants(
     settings: Settings, name: str, factors: Sequence[float]
 ) -> Iterator[tuple[float, Settings]]:
-    current, is_count = getattr(settings.detect, name), Detect.model_fields[name].annotation is int
+    current, is_count = (
+        getattr(settings.detect, name),
+        DetectSettings.model_fields[name].annotation is int,
+    )
     for factor in factors:
         value = round(current * factor, 6)
         if is_count:
             value = math.floor(value) if factor < 1 else math.ceil(value)
         try:
-            limits = Detect.model_validate(settings.detect.model_dump() | {name: value})
+            limits = DetectSettings.model_validate(settings.detect.model_dump() | {name: value})
         except ValidationError:
             continue
         yield value, settings.model_copy(update={"detect": limits})

@@ -12,7 +12,7 @@ from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_sdk.context import current
 from fleetward_sdk.emitter import private_tracer
-from fleetward_sdk.exporter import outbox_of
+from fleetward_sdk.exporter import exporter_for
 from fleetward_sdk.pending_spans import PendingSpan
 from fleetward_sdk.stages.attempt_result import AttemptResult, StageState
 from fleetward_sdk.stages.history import PROCESS_DIED
@@ -59,7 +59,7 @@ class AttemptSpans:
         """Sends queued spans now, so that they are not lost if the next stage is killed."""
         with suppress(OSError, FleetwardError):
             if self._home.daemon():
-                outbox_of(self._home).flush(_FLUSH_S)
+                exporter_for(self._home).flush(_FLUSH_S)
 
     def _values_of(self, stage: str, retries: int) -> _Values:
         return self._values | {"fleetward.stage.name": stage, "fleetward.stage.retries": retries}
@@ -96,7 +96,7 @@ class AttemptSpans:
         if here := current.get():
             here.lifecycle.finish(whole, None)
         else:
-            outbox_of(self._home).put(PendingSpan(whole, None))
+            exporter_for(self._home).put(PendingSpan(whole, None))
 
 
 def _with_values(span: ReadableSpan, values: _Values) -> ReadableSpan:

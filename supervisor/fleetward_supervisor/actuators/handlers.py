@@ -12,7 +12,7 @@ from fleetward_core.vocabulary import SUPERVISOR_AGENT, DecisionStatus, Incident
 from fleetward_supervisor.actuators.base import Capabilities, Delivery, InstanceActuator
 from fleetward_supervisor.policy.messages import helper_brief
 
-HELPER = "helper-"
+HELPER_PREFIX = "helper-"
 
 # The daemon is stopping. The intent stays as it is, and is sent again if it is soon back.
 LEFT_OPEN = Delivery(DecisionStatus.ACTING, "fleetward stopped before the answer came")
@@ -46,7 +46,7 @@ class HandlerActuator:
         kinds = frozenset[CommandKind]().union(
             *(transport.kinds(instance) for transport in self._transports)
         )
-        can_spawn = CommandKind.SPAWN in kinds and not instance.startswith(HELPER)
+        can_spawn = CommandKind.SPAWN in kinds and not instance.startswith(HELPER_PREFIX)
         return replace(
             capabilities,
             commands=kinds,
@@ -64,7 +64,7 @@ class HandlerActuator:
         return Delivery(DecisionStatus.UNCONFIRMED, f"its {command.kind} handler is gone")
 
 
-def answered(who: str, ok: bool, result: object) -> Delivery:
+def delivery_from_reply(who: str, ok: bool, result: object) -> Delivery:
     """Turns a handler's reply into a result whose text is safe to show."""
     text = redacted(str(result or "")[: 4 * LONGEST_RESULT])  # a notice may quote it
     shown = inert(text)[:LONGEST_RESULT].encode(errors="replace").decode().strip()
@@ -87,7 +87,9 @@ def _command(decision: Decision, kind: CommandKind) -> Command:
     if kind == CommandKind.SPAWN:
         is_for_failure = decision.ladder == IncidentKind.ERROR_LOOP
         brief = helper_brief(decision.incident_id) if is_for_failure else decision.message
-        return replace(command, peer=f"{HELPER}{decision.incident_id}-{decision.id}", message=brief)
+        return replace(
+            command, peer=f"{HELPER_PREFIX}{decision.incident_id}-{decision.id}", message=brief
+        )
     if kind == CommandKind.REASSIGN:
         return replace(command, count=decision.items, message=None)
     return command

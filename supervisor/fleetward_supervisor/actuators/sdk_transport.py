@@ -16,7 +16,7 @@ from fleetward_core.mailbox import Envelope, Mailbox
 from fleetward_core.text import duration
 from fleetward_core.vocabulary import DecisionStatus
 from fleetward_supervisor.actuators.base import Delivery
-from fleetward_supervisor.actuators.handlers import LEFT_OPEN, answered
+from fleetward_supervisor.actuators.handlers import LEFT_OPEN, delivery_from_reply
 
 _GRACE_S = 5  # how long a listener counts as present between two polls
 _RESTART_GRACE_S = 20
@@ -97,7 +97,9 @@ class SdkTransport:
 
     def answer(self, listener: str, command_id: str, ok: bool, result: str | None) -> bool:
         """Returns whether the supervisor was still waiting for this listener's answer."""
-        return self.mailbox.reply(listener, command_id, answered("its handler", ok, result))
+        return self.mailbox.reply(
+            listener, command_id, delivery_from_reply("its handler", ok, result)
+        )
 
     def withdraw(self, listener: str) -> None:
         with self._lock:

@@ -13,11 +13,11 @@ from http import HTTPStatus
 from fleetward_core.commands import COMMAND_VERSION, Command, CommandKind
 from fleetward_core.http_client import JSON_CONTENT, HttpClient, HttpResponse, NoResponseError
 from fleetward_core.retry import Backoff, RetryableError
-from fleetward_core.settings.handlers import Handlers
+from fleetward_core.settings.handlers import HandlersSettings
 from fleetward_core.text import duration
 from fleetward_core.vocabulary import DecisionStatus
 from fleetward_supervisor.actuators.base import Delivery
-from fleetward_supervisor.actuators.handlers import LEFT_OPEN, answered
+from fleetward_supervisor.actuators.handlers import LEFT_OPEN, delivery_from_reply
 
 _BACKOFF = Backoff(0.5, 8)
 _MAX_RESPONSE_BYTES = 65_536
@@ -27,7 +27,7 @@ _RETRYABLE = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)  # and e
 class WebhookTransport:
     """Posts each command to the user's URL, and retries until `handlers.timeout_s` has passed."""
 
-    def __init__(self, settings: Handlers, key: bytes) -> None:
+    def __init__(self, settings: HandlersSettings, key: bytes) -> None:
         self._settings = settings
         self._http = HttpClient(
             str(settings.webhook), settings.timeout_s, max_response_bytes=_MAX_RESPONSE_BYTES
@@ -82,8 +82,8 @@ class WebhookTransport:
 
 def _delivery(response: HttpResponse) -> Delivery:
     if response.status >= HTTPStatus.MULTIPLE_CHOICES:
-        return answered("the webhook", False, f"status {response.status}")
+        return delivery_from_reply("the webhook", False, f"status {response.status}")
     with suppress(ValueError, AttributeError, RecursionError):
         reply = json.loads(response.content)
-        return answered("the webhook", reply.get("ok") is not False, reply.get("result"))
-    return answered("the webhook", True, None)
+        return delivery_from_reply("the webhook", reply.get("ok") is not False, reply.get("result"))
+    return delivery_from_reply("the webhook", True, None)

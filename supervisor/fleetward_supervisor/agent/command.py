@@ -9,14 +9,14 @@ from pathlib import Path
 from fleetward_collector.clients import profiles
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import HOME_VARIABLE, Home
-from fleetward_core.settings.agent import Agent
+from fleetward_core.settings.agent import AgentSettings
 from fleetward_core.text import duration
 from fleetward_core.vocabulary import SUPERVISOR_AGENT
 from fleetward_terminal.launch import find_client
 from fleetward_terminal.profile import SuperviseOptions
 
 
-def check_agent(settings: Agent, has_tmux: bool) -> None:
+def check_agent(settings: AgentSettings, has_tmux: bool) -> None:
     if not settings.command:
         return
     if not has_tmux:
@@ -26,7 +26,7 @@ def check_agent(settings: Agent, has_tmux: bool) -> None:
     _recipe(settings)
 
 
-def prepare_command(home: Home, settings: Agent, folder: Path) -> list[str]:
+def prepare_command(home: Home, settings: AgentSettings, folder: Path) -> list[str]:
     """Writes the agent's config files in `folder`, and returns its command line."""
     position, recipe = _recipe(settings)
     arguments = ["-m", "fleetward", "mcp", "--supervisor", "--instance", SUPERVISOR_AGENT]
@@ -48,7 +48,7 @@ def prepare_command(home: Home, settings: Agent, folder: Path) -> list[str]:
     return [*program, *map(filled, recipe.arguments), *own]
 
 
-def _recipe(settings: Agent) -> tuple[int, SuperviseOptions]:
+def _recipe(settings: AgentSettings) -> tuple[int, SuperviseOptions]:
     position, profile = find_client(settings.command, profiles())
     if profile is None or profile.supervise is None:
         able = [each.name for each in profiles() if each.supervise]
@@ -60,7 +60,7 @@ def _recipe(settings: Agent) -> tuple[int, SuperviseOptions]:
     return position, profile.supervise
 
 
-def _prompt(settings: Agent) -> str:
+def _prompt(settings: AgentSettings) -> str:
     return (
         Path(__file__)
         .with_name("prompt.md")

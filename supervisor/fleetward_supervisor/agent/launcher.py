@@ -10,7 +10,7 @@ import psutil
 from fleetward_collector.clients import profiles
 from fleetward_collector.panes.watcher import PaneWatcher
 from fleetward_core.home import Home
-from fleetward_core.settings.agent import Agent
+from fleetward_core.settings.agent import AgentSettings
 from fleetward_core.vocabulary import SUPERVISOR_AGENT
 from fleetward_supervisor.agent.command import prepare_command
 from fleetward_terminal.launch import launch
@@ -31,7 +31,7 @@ class PaneAgentLauncher:
         watcher: PaneWatcher,
         home: Home,
         port: int,
-        settings: Agent,
+        settings: AgentSettings,
         note_stop: Callable[[], None],
     ) -> None:
         """`note_stop` records the agent's exit, which the watcher misses when the daemon stops."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from fleetward_core.errors import FleetwardError
-from fleetward_core.settings.agent import Agent
+from fleetward_core.settings.agent import AgentSettings
 from fleetward_core.text import duration, inert
 from fleetward_core.vocabulary import SUPERVISOR_AGENT
 from fleetward_supervisor.notifications.notices import Notice
@@ -30,18 +30,18 @@ class AgentManager:
 
     def __init__(
         self,
-        settings: Agent,
+        settings: AgentSettings,
         launcher: AgentLauncher,
         *,
         spent_since: Callable[[float], tuple[int, float]],
-        tell: Callable[[Notice], None],
+        notify: Callable[[Notice], None],
         clock: Callable[[], float],
     ) -> None:
         self.warning: str | None = None  # once set, this daemon does not start the agent again
         self._settings = settings
         self._launcher = launcher
         self._spent_since = spent_since
-        self._notify = tell
+        self._notify = notify
         self._clock = clock
         self._began_at = clock()
         self._is_wanted = False

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.http_client import JSON_CONTENT, HttpClient, is_loopback
-from fleetward_core.settings import Notify
+from fleetward_core.settings import NotifySettings
 from fleetward_core.text import counted
 from fleetward_core.version import __version__
 from fleetward_supervisor.notifications.notices import Notice
@@ -36,7 +36,7 @@ class Channel:
     send: Callable[[Sequence[Notice]], None]  # raises OSError
 
 
-def channels(settings: Notify) -> list[Channel]:
+def channels(settings: NotifySettings) -> list[Channel]:
     found = [_apprise_channel(url, number) for number, url in enumerate(settings.urls, start=1)]
     if settings.webhook:
         http = HttpClient(str(settings.webhook), _TIMEOUT_S, max_response_bytes=0, use_proxy=True)

@@ -35,7 +35,7 @@ class Notifier:
         for sender in self._senders:
             sender.join(_DRAIN_S)
 
-    def tell(self, notice: Notice) -> None:
+    def notify(self, notice: Notice) -> None:
         for sender in self._senders:  # before logging, which may block
             sender.put(notice)
         if notice.type != "ended":  # the supervisor has logged the incident's end already

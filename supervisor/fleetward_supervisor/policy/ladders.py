@@ -5,7 +5,7 @@ import math
 from fleetward_core.commands import CommandKind
 from fleetward_core.incident_kinds import LADDERS
 from fleetward_core.incidents import Decision, Finding
-from fleetward_core.settings import Act
+from fleetward_core.settings import ActSettings
 from fleetward_core.vocabulary import Action, IncidentKind
 from fleetward_supervisor.actuators.base import Capabilities, InstanceActuator
 from fleetward_supervisor.policy.base import SUPERSEDED, Proposal, Situation, Target
@@ -14,7 +14,7 @@ from fleetward_supervisor.policy.pacing import Pacing, ladder_of
 
 
 class LadderPolicy:
-    def __init__(self, limits: Act, pacing: Pacing, actuator: InstanceActuator) -> None:
+    def __init__(self, limits: ActSettings, pacing: Pacing, actuator: InstanceActuator) -> None:
         self._limits = limits
         self._pacing = pacing
         self._actuator = actuator

@@ -21,13 +21,15 @@ def message_for(
     text = ACTIONS[action].message or LADDERS[ladder].message
     if text is None or ACTIONS[action].halts_agent:
         return None
-    subject = named(subject, "a peer" if LADDERS[ladder].involves_peer else "a tool")
-    instance = named(instance, "an agent")
-    return framed(text.format(subject=subject, instance=instance, report=_report_file(number)))
+    subject = plain_name_or(subject, "a peer" if LADDERS[ladder].involves_peer else "a tool")
+    instance = plain_name_or(instance, "an agent")
+    return automatic_message(
+        text.format(subject=subject, instance=instance, report=_report_file(number))
+    )
 
 
 def helper_brief(number: int) -> str:
-    return framed(
+    return automatic_message(
         "Another agent in this folder keeps getting the same failure. Look at the latest changes, "
         f"run the project's checks, and write the likely cause and its remedy to "
         f"{_report_file(number)}. Change no other file, and start no other agent."
@@ -35,8 +37,8 @@ def helper_brief(number: int) -> str:
 
 
 def consultation(number: int, kind: IncidentKind, instance: str) -> str:
-    return framed(
-        f"Incident {number} ({kind}, {named(instance, 'an agent')}) has outlasted the usual "
+    return automatic_message(
+        f"Incident {number} ({kind}, {plain_name_or(instance, 'an agent')}) has outlasted the usual "
         "remedies. Look into it with your fleetward tools, then mend it or escalate it."
     )
 
@@ -51,17 +53,17 @@ def checked_text(text: str) -> str:
 
 def relayed(text: str) -> str:
     """Wraps a supervisor's text: the only message that fleetward did not write."""
-    return framed(f"From a supervisor: {text}")
+    return automatic_message(f"From a supervisor: {text}")
 
 
 def _report_file(number: int) -> str:
     return f"fleetward-help-{number}.md"
 
 
-def named(name: str | None, otherwise: str) -> str:
+def plain_name_or(name: str | None, otherwise: str) -> str:
     """Returns the name only if it is plain, so that telemetry cannot inject instructions."""
     return name if name and _PLAIN_NAME.fullmatch(name) else otherwise
 
 
-def framed(text: str) -> str:
+def automatic_message(text: str) -> str:
     return f"{MESSAGE_PREFIX} {text} {_ENDING}"

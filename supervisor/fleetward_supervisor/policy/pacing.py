@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from fleetward_core.incident_kinds import LADDERS
 from fleetward_core.incidents import Decision, Incident
-from fleetward_core.settings import Act
+from fleetward_core.settings import ActSettings
 from fleetward_core.vocabulary import LOST_TURN, IncidentKind
 from fleetward_supervisor.ledger import Ledger
 
@@ -24,7 +24,7 @@ def ladder_of(incident: Incident) -> str:
 class Pacing:
     """Counts steps from the ledger, so that a restart of the daemon repeats none."""
 
-    def __init__(self, ledger: Ledger, limits: Act) -> None:
+    def __init__(self, ledger: Ledger, limits: ActSettings) -> None:
         self._ledger = ledger
         self._limits = limits
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from fleetward_core.incidents import Decision, Incident
 from fleetward_core.vocabulary import Action, DecisionStatus, IncidentKind, Outcome, Verdict
-from fleetward_store.journal import Lessons
+from fleetward_store.journal import RemedyHistory
 
 _PROVEN_AFTER = 5  # approvals that worked, with no rejection since
 _PROVEN_RATE = 0.8
@@ -16,7 +16,7 @@ _Remedy = tuple[str, str | None, Action]  # ladder, client and action
 class RemedyStats:
     """Success rates by remedy. A remedy is an action on one ladder, for one client."""
 
-    def __init__(self, past: Lessons) -> None:
+    def __init__(self, past: RemedyHistory) -> None:
         self._reached_at, self._first_work_at = past.reached_at, past.first_work_at
         self._counted = {decision.id: decision for decision in past.decisions}
         self._false_alarms = set(past.false_alarms)

@@ -7,7 +7,7 @@ import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
-from fleetward_core.settings.board import Check
+from fleetward_core.settings.board import CheckSettings
 from fleetward_taskboard.live.state import TaskHistory
 from fleetward_taskboard.task import BoardTask, TaskStatus
 from fleetward_taskboard.verification import artifact_flaw, checks_for, failed_checks
@@ -20,7 +20,7 @@ _Completion = tuple[str, float]  # a task's id, and when it was completed
 class Acceptance:
     """Runs acceptance checks in the background, and remembers their results."""
 
-    def __init__(self, project: Path | None, checks: tuple[Check, ...]) -> None:
+    def __init__(self, project: Path | None, checks: tuple[CheckSettings, ...]) -> None:
         self._project = project
         self._checks = checks
         self._pool = ThreadPoolExecutor(1, thread_name_prefix="acceptance")

@@ -9,7 +9,7 @@ from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import MID_TURN, Action, Activity, IncidentKind
 from fleetward_taskboard import edits
 from fleetward_taskboard.live import messages
-from fleetward_taskboard.live.conditions import BoardCondition, BoardRemedy, editing
+from fleetward_taskboard.live.conditions import BoardCondition, BoardRemedy, edit_remedy
 from fleetward_taskboard.live.scheduler import BoardSnapshot, TaskScheduler
 from fleetward_taskboard.live.workers import Worker
 from fleetward_taskboard.task import BoardTask, TaskStatus, key_of
@@ -133,7 +133,7 @@ def _stalled_with_unknown_agent(
         IncidentKind.TASK_STALLED,
         task,
         f"{task.id} is {task.status} with {who}, and neither it nor its artifacts change",
-        (editing(edits.requeue(task), Action.REASSIGN),),
+        (edit_remedy(edits.requeue(task), Action.REASSIGN),),
         max(_limit_s(snapshot, task), allowance_s),
         worked_at=max(
             task_store.memory.traces[task.id].changed_at,
@@ -144,7 +144,7 @@ def _stalled_with_unknown_agent(
 
 def _orphaned(snapshot: BoardSnapshot, task: BoardTask, worker: Worker | None) -> BoardCondition:
     name = worker.name if worker else task.holder or ""
-    requeue = editing(edits.requeue(task), Action.REASSIGN)
+    requeue = edit_remedy(edits.requeue(task), Action.REASSIGN)
     steps: tuple[BoardRemedy, ...] = (requeue,)
     is_silent = worker is not None and worker.is_silent
     file = snapshot.task_store.file.path

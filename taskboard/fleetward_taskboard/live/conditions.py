@@ -52,5 +52,5 @@ class BoardCondition:
         return next((step for step in self.steps if step.matches(decision, incident)), None)
 
 
-def editing(edit: Edit, action: Action = Action.COORDINATE) -> BoardRemedy:
+def edit_remedy(edit: Edit, action: Action = Action.COORDINATE) -> BoardRemedy:
     return BoardRemedy(action, edit.words, edit=edit)

@@ -9,7 +9,7 @@ from fleetward_core.vocabulary import MID_TURN, Action, IncidentKind
 from fleetward_taskboard import edits, teams
 from fleetward_taskboard.edits import Edit
 from fleetward_taskboard.faults import Fault, file_faults, plan_faults
-from fleetward_taskboard.live.conditions import BoardCondition, BoardRemedy, editing
+from fleetward_taskboard.live.conditions import BoardCondition, BoardRemedy, edit_remedy
 from fleetward_taskboard.live.scheduler import BoardSnapshot, is_flapping
 from fleetward_taskboard.live.task_store import subject_of
 from fleetward_taskboard.plan import lacking_tool, provision_id
@@ -35,7 +35,7 @@ def file_cases(snapshot: BoardSnapshot) -> Iterator[BoardCondition]:
         if not (is_unblocked and task and is_flapping(task, task_store, snapshot.limits)):
             edit = edits.combined([fault.edit for fault in own if fault.edit])
             message = "; ".join(fault.message for fault in own)
-            steps = (editing(_without_repeats(edit, ever)),) if edit else ()
+            steps = (edit_remedy(_without_repeats(edit, ever)),) if edit else ()
             yield BoardCondition(
                 kind, task, message, steps, snapshot.limits.unblocked_s if is_unblocked else 0
             )
@@ -48,13 +48,13 @@ def task_cases(snapshot: BoardSnapshot) -> Iterator[BoardCondition]:
         history = memory.traces[task.id]
         if task.status not in DONE and is_flapping(task, snapshot.task_store, snapshot.limits):
             why = f"it was taken up and fell back {counted(snapshot.limits.flap_rounds, 'time')}"
-            step = editing(_without_repeats(edits.quarantine(task, why), memory.ever))
+            step = edit_remedy(_without_repeats(edits.quarantine(task, why), memory.ever))
             yield BoardCondition(
                 IncidentKind.TASK_FLAPPING, task, f"{task.id} flaps: {why}", (step,)
             )
         tool = lacking_tool(task) if task.status == TaskStatus.BLOCKED else None
         if tool and key_of(provision_id(tool)) not in memory.ever and task.added_by != edits.AUTHOR:
-            step = editing(edits.add_provision(tool, task))
+            step = edit_remedy(edits.add_provision(tool, task))
             yield BoardCondition(
                 IncidentKind.TASK_MISSING_TOOL, task, f"{task.id} lacks {tool}", (step,)
             )
@@ -69,7 +69,7 @@ def task_cases(snapshot: BoardSnapshot) -> Iterator[BoardCondition]:
                 f"the file has {task.id} as {_describe_status(task.status, task.holder)}, "
                 f"but it was reported as {_describe_status(report.status, report.agent)}"
             )
-            steps, limit_s = (editing(edit),), snapshot.limits.disagree_s
+            steps, limit_s = (edit_remedy(edit),), snapshot.limits.disagree_s
             yield BoardCondition(
                 IncidentKind.TASK_DISAGREEMENT, task, message, steps, limit_s, report.at
             )

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
-from fleetward_core.settings.board import Board
+from fleetward_core.settings.board import BoardSettings
 from fleetward_core.vocabulary import Action, IncidentKind
 from fleetward_taskboard import edits
 from fleetward_taskboard.footprint import Footprint
@@ -23,7 +23,7 @@ class BoardSnapshot:
 
     task_store: TaskStore
     scaler: Scaler
-    limits: Board
+    limits: BoardSettings
     plan: Plan
     workers: Workers
 
@@ -35,7 +35,7 @@ class BoardSnapshot:
         return self.workers.get(task.holder or "") or next(spelt_otherwise, None)
 
 
-def is_flapping(task: BoardTask, task_store: TaskStore, limits: Board) -> bool:
+def is_flapping(task: BoardTask, task_store: TaskStore, limits: BoardSettings) -> bool:
     return task_store.memory.traces[task.id].rounds >= limits.flap_rounds
 
 

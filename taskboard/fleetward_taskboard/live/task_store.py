@@ -10,7 +10,7 @@ from fleetward_core.errors import FleetwardError
 from fleetward_core.events import Event, EventKind, digest
 from fleetward_core.home import Home
 from fleetward_core.records import Batch
-from fleetward_core.settings.board import Board
+from fleetward_core.settings.board import BoardSettings
 from fleetward_core.vocabulary import BOARD, TASK_PREFIX
 from fleetward_store.writer import Writer
 from fleetward_taskboard import edits
@@ -35,7 +35,7 @@ class TaskStore:
     """
 
     def __init__(
-        self, home: Home, settings: Board, writer: Writer, clock: Callable[[], float]
+        self, home: Home, settings: BoardSettings, writer: Writer, clock: Callable[[], float]
     ) -> None:
         self.clock = clock
         self.lock = threading.RLock()

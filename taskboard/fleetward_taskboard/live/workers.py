@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fleetward_collector.clients import CLIENT_NAMES
 from fleetward_core.incidents import Assessment
-from fleetward_core.settings.board import Board
+from fleetward_core.settings.board import BoardSettings
 from fleetward_core.vocabulary import SUPERVISOR_AGENT, Action, Activity, IncidentKind, State
 from fleetward_supervisor.actuators.base import Capabilities
 from fleetward_taskboard.live.state import BoardState
@@ -97,7 +97,9 @@ def specialisation(name: str | None) -> str | None:
     return None if not stem or stem in _GENERIC else stem
 
 
-def role_of(name: str, reported: str | None, settings: Board, memory: BoardState) -> str | None:
+def role_of(
+    name: str, reported: str | None, settings: BoardSettings, memory: BoardState
+) -> str | None:
     for pattern, role in settings.agents.items():
         if name == pattern or fnmatchcase(name, pattern):
             return specialisation(role)
@@ -107,7 +109,11 @@ def role_of(name: str, reported: str | None, settings: Board, memory: BoardState
 
 
 def is_member(
-    name: str, folder: Path | None, project: Path | None, settings: Board, memory: BoardState
+    name: str,
+    folder: Path | None,
+    project: Path | None,
+    settings: BoardSettings,
+    memory: BoardState,
 ) -> bool:
     """Whether an agent works on the project.
 

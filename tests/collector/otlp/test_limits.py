@@ -78,9 +78,9 @@ def test_nesting_has_a_limit(served, depth, status):
 
 
 def test_large_requests_share_one_bound_and_leave_room_for_ordinary_ones(served):
-    large, room = b"{}".ljust(4 * 2**20), served.receiver.room
+    large, memory_limiter = b"{}".ljust(4 * 2**20), served.receiver.memory_limiter
     uploads = [begin_upload(served.port, MAX_BODY_BYTES, 1000) for _ in range(3)]
-    wait_until(lambda: room.taken == 3 * MAX_BODY_BYTES)
+    wait_until(lambda: memory_limiter.reserved_bytes == 3 * MAX_BODY_BYTES)
     assert otlp.send(served.port, "/v1/logs", large).status == 503
     assert otlp.send(served.port, "/v1/logs", iter([large])).status == 503
     squeezed = gzip.compress(large)
@@ -89,7 +89,7 @@ def test_large_requests_share_one_bound_and_leave_room_for_ordinary_ones(served)
     assert otlp.send(served.port, "/v1/traces", otlp.traces(otlp.tool_span())).status == 200
     for upload in uploads:
         upload.close()
-    wait_until(lambda: room.taken == 0)
+    wait_until(lambda: memory_limiter.reserved_bytes == 0)
     assert otlp.send(served.port, "/v1/logs", large).status == 200
 
 
@@ -97,7 +97,7 @@ def test_a_sender_that_stalls_gives_up_its_room(served, monkeypatch):
     monkeypatch.setattr(over_http, "_UPLOAD_S", 0.1)
     with begin_upload(served.port, 1000, 500) as connection:
         assert connection.recv(12) == b"HTTP/1.1 503"
-    assert served.receiver.room.taken == 0
+    assert served.receiver.memory_limiter.reserved_bytes == 0
 
 
 def test_a_full_queue_gives_503_until_the_store_catches_up(served):
@@ -130,10 +130,10 @@ def test_past_the_instance_limit_records_are_kept_and_a_finished_instance_makes_
             request = otlp.traces(span or otlp.tool_span(conversation=name), resource=resource)
             before = served.database.select("events").num_rows
             response = otlp.send(served.port, "/v1/traces", request)
-            taken = served.database.select("events").num_rows > before
+            reserved_bytes = served.database.select("events").num_rows > before
             assert response.status == 200
-            assert taken != ("receive.max_instances" in str(json.loads(response.content)))
-            return taken
+            assert reserved_bytes != ("receive.max_instances" in str(json.loads(response.content)))
+            return reserved_bytes
 
         assert [supervised(name) for name in "abca"] == [True, True, False, True]
         assert served.database.select("spans").num_rows == 4

@@ -78,11 +78,11 @@ def test_a_spinner_is_no_news_but_a_tool_line_is(tmux, home):
     watching = Watching(tmux)
     watching.until("working")
     wait_until(lambda: watching.poll() and "(3s" in tmux.run(["capture-pane", "-p", "-t", "a"]))
-    assert not any(report.news for report in watching.reports)
+    assert not any(report.new_output for report in watching.reports)
     tmux.run(["send-keys", "-t", "a", "Escape"])
     watching.until("at_prompt")
     tmux.run(["send-keys", "-t", "a", "go on", "Enter"])
-    wait_until(lambda: watching.poll() and EventKind.TOOL_OUTPUT in watching.reports[-1].news)
+    wait_until(lambda: watching.poll() and EventKind.TOOL_OUTPUT in watching.reports[-1].new_output)
 
 
 def started_with(tmux, home, program, *arguments):

@@ -14,7 +14,7 @@ from fleetward_collector.otlp.from_json import decode_json
 from fleetward_core.errors import FleetwardError
 from fleetward_core.incidents import Decision, Incident, StateInterval
 from fleetward_core.settings import Settings
-from fleetward_core.settings.intake import Store
+from fleetward_core.settings.intake import StoreSettings
 from fleetward_core.views import parse
 from fleetward_models.forests.shipped import shipped_model
 from fleetward_store.journal import Journal
@@ -141,7 +141,7 @@ def test_only_those_in_a_cycle_are_marked(database, view):
 
 
 def test_the_screen_at_detection_is_kept_once_and_without_its_secrets(database, view):
-    screens = ScreenStore(database, Store())
+    screens = ScreenStore(database, StoreSettings())
     Journal(database).save([incident(1, "a", START, 5)])
     screens.keep_for_new_incidents(lambda _: "export API_KEY=hunter2")
     screens.keep_for_new_incidents(lambda _: "a later screen")

@@ -7,7 +7,7 @@ from fleetward.federation.cross_host import assess_all_hosts, cross_host_wait_fa
 from fleetward.federation.protocol import Directive, RemoteInstance, Snapshot, WaitFault
 from fleetward.federation.topology import Topology
 from fleetward_core.events import EventKind
-from fleetward_core.settings import Detect, Settings
+from fleetward_core.settings import DetectSettings, Settings
 from fleetward_models.incidents import IncidentFold
 from tests.support.story import in_pane
 
@@ -91,7 +91,7 @@ def test_in_an_outage_of_all_hosts_a_child_takes_no_action(host, tmp_path):
 
 def test_an_outage_needs_two_hosts_and_most_of_those_at_work_and_ends_with_new_work():
     def assessed(east, west, now=100):
-        return assess_all_hosts({"east": east, "west": west}, Detect(), now)
+        return assess_all_hosts({"east": east, "west": west}, DetectSettings(), now)
 
     down, well = remote("x", hit=True, work_at=50), remote("y", work_at=90)
     assert not assessed([down] * 3, [well]).findings

@@ -17,7 +17,7 @@ from fleetward.federation.uplink import Uplink
 from fleetward_collector.otlp.from_protobuf import decode_protobuf
 from fleetward_core.errors import FleetwardError
 from fleetward_core.settings import Settings
-from fleetward_core.settings.hosts import Hosts
+from fleetward_core.settings.hosts import HostsSettings
 from fleetward_store.database import Database
 from fleetward_store.journal import Journal
 from tests.fleetward.federation.test_cross_host import snapshot
@@ -114,7 +114,11 @@ def test_a_parent_neither_acts_on_nor_closes_a_childs_incident(link, database):
     link.send()
     before = Journal(database).incidents()
     parent = Rehearsal(database, in_pane().work().wait(40), tick_s=20).play()
-    assert (Journal(database).incidents(), parent.messages, parent.journal.lessons().decisions) == (
+    assert (
+        Journal(database).incidents(),
+        parent.messages,
+        parent.journal.remedy_history().decisions,
+    ) == (
         before,
         [],
         [],
@@ -159,4 +163,4 @@ def test_a_report_is_otlp_and_one_of_another_format_is_refused():
 )
 def test_settings_that_cannot_work_are_refused(changed, cause):
     with pytest.raises(ValidationError, match=cause):
-        Hosts(**CHILD_SETTINGS | changed)
+        HostsSettings(**CHILD_SETTINGS | changed)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import fleetward
-from fleetward.cli.offline import open_study
+from fleetward.cli.offline import load_offline_inputs
 from fleetward.daemon.sources import open_sources
 from fleetward.integrations import DIALECTS, LOG_FORMATS
 from fleetward.integrations.madrox import transport as madrox_transport
@@ -261,7 +261,7 @@ def test_the_import_command_reads_its_logs(madrox, logged, cli):
 
 
 def test_replay_and_evaluate_read_its_logs(madrox, logged):
-    history = open_study([madrox.folder], None).history
+    history = load_offline_inputs([madrox.folder], None).history
     assert (list(history.horizons), history.problems) == ([logged], [])
 
 

@@ -9,7 +9,7 @@ import pytest
 from skops import io
 
 from fleetward_core.errors import FleetwardError
-from fleetward_core.settings import Detect, Settings
+from fleetward_core.settings import DetectSettings, Settings
 from fleetward_models.evaluation import scoring
 from fleetward_models.evaluation.cross_validation import CrossValidation
 from fleetward_models.evaluation.examples import examples
@@ -173,7 +173,7 @@ def test_drift_is_reported_only_when_much_work_is_unlike_the_models(history):
 
 
 def test_tuning_mends_a_bad_threshold_and_shows_it_on_held_out_groups(history, labels):
-    blind = Settings(detect=Detect(stuck_s=1200, false_alarm_rate=0, degraded_s=5000))
+    blind = Settings(detect=DetectSettings(stuck_s=1200, false_alarm_rate=0, degraded_s=5000))
     tuned = tune.tune(history, labels, blind, shipped_model(), 0)
     assert tuned.changes == {"stuck_s": 720}
     assert tuned.after.caught > tuned.before.caught

@@ -12,8 +12,8 @@ from fleetward_collector.clients import profiles
 from fleetward_collector.clients.simulated import CLIENT as SIMULATED
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
-from fleetward_core.settings.agent import Agent
-from fleetward_core.settings.handlers import Handlers
+from fleetward_core.settings.agent import AgentSettings
+from fleetward_core.settings.handlers import HandlersSettings
 from fleetward_core.vocabulary import SUPERVISOR_AGENT, Mode
 from fleetward_supervisor.actuators.base import NullActuator
 from fleetward_supervisor.actuators.handlers import HandlerActuator
@@ -32,10 +32,10 @@ class FakeLauncher:
     def __init__(self, **settings):
         self.steps, self.notices, self.spent, self.clock = [], [], (0, 0), Clock(0)
         self.manager = AgentManager(
-            Agent(**settings),
+            AgentSettings(**settings),
             self,
             spent_since=lambda _: self.spent,
-            tell=self.notices.append,
+            notify=self.notices.append,
             clock=self.clock,
         )
 
@@ -75,7 +75,7 @@ def test_it_is_stopped_for_good_at_each_limit_and_a_person_is_told(spent, now, l
 
 def test_an_orchestrators_handlers_are_not_asked_to_act_on_it():
     actuator = HandlerActuator(
-        [WebhookTransport(Handlers(webhook="http://127.0.0.1:1"), b"")], NullActuator()
+        [WebhookTransport(HandlersSettings(webhook="http://127.0.0.1:1"), b"")], NullActuator()
     )
     assert (
         actuator.capabilities("api").commands
@@ -98,7 +98,7 @@ def test_each_client_is_given_the_prompt_and_the_tools_and_keeps_them_on_a_resta
     tmp_path, client
 ):
     home = Home(tmp_path / 'a "home" é')
-    command = prepare_command(home, Agent(command=f"{client} --model small"), tmp_path)
+    command = prepare_command(home, AgentSettings(command=f"{client} --model small"), tmp_path)
     files = [file for file in tmp_path.rglob("*") if file.is_file()]
     assert any("200,000 tokens or $5" in file.read_text() for file in files)
     settings = [json.loads(file.read_text()) for file in files if file.suffix == ".json"]

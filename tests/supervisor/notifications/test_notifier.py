@@ -10,7 +10,7 @@ import pytest
 
 from fleetward.daemon.sleep_inhibitor import SleepInhibitor
 from fleetward_core.errors import FleetwardError
-from fleetward_core.settings import Notify
+from fleetward_core.settings import NotifySettings
 from fleetward_supervisor.notifications.channels import channels
 from fleetward_supervisor.notifications.notices import Notice
 from fleetward_supervisor.notifications.notifier import Notifier
@@ -47,9 +47,11 @@ def notice(number, text="it hangs"):
 
 
 def test_notices_that_come_together_go_as_one_message_that_calls_nobody(inbox):
-    with Notifier(channels(Notify(urls=[f"json://{inbox.address}"])), gather_s=60) as notifier:
-        notifier.tell(notice(1))
-        notifier.tell(notice(2, "it asks: @everyone?"))
+    with Notifier(
+        channels(NotifySettings(urls=[f"json://{inbox.address}"])), gather_s=60
+    ) as notifier:
+        notifier.notify(notice(1))
+        notifier.notify(notice(2, "it asks: @everyone?"))
     [message] = inbox.received
     assert message["title"] == "fleetward: 2 incidents for you"
     assert message["message"].splitlines() == ["it hangs", "it asks: @\u200beveryone?"]
@@ -57,8 +59,10 @@ def test_notices_that_come_together_go_as_one_message_that_calls_nobody(inbox):
 
 def test_a_failed_delivery_is_tried_again_and_arrives_once(inbox, caplog):
     inbox.refusals += [503, 302]
-    with Notifier(channels(Notify(webhook=f"http://{inbox.address}/secret")), 0.05) as notifier:
-        notifier.tell(notice(1))
+    with Notifier(
+        channels(NotifySettings(webhook=f"http://{inbox.address}/secret")), 0.05
+    ) as notifier:
+        notifier.notify(notice(1))
         wait_until(lambda: inbox.received and not notifier.problems())
     assert [[each["id"] for each in body["notices"]] for body in inbox.received] == [
         ["escalation-1"]
@@ -67,14 +71,14 @@ def test_a_failed_delivery_is_tried_again_and_arrives_once(inbox, caplog):
 
 
 def test_a_login_in_the_webhooks_address_is_sent_as_basic_authentication(inbox):
-    [webhook] = channels(Notify(webhook=f"http://me:p%40ss@{inbox.address}"))
+    [webhook] = channels(NotifySettings(webhook=f"http://me:p%40ss@{inbox.address}"))
     webhook.send([notice(1)])
     assert inbox.login == "Basic bWU6cEBzcw=="
 
 
 def test_an_unknown_address_is_refused_without_being_shown():
     with pytest.raises(FleetwardError, match=r"^entry 1 of notify.urls is not an address"):
-        channels(Notify(urls=["nosuchservice://secret"]))
+        channels(NotifySettings(urls=["nosuchservice://secret"]))
 
 
 def test_the_daemon_says_whom_it_tells_and_tells_of_the_incident_and_its_end(home, inbox):

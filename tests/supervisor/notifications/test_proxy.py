@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from fleetward_core.settings import Notify
+from fleetward_core.settings import NotifySettings
 from fleetward_supervisor.notifications.channels import channels
 from fleetward_supervisor.notifications.notices import Notice
 
@@ -42,7 +42,7 @@ def proxy(monkeypatch):
 
 def notify(*addresses):
     urls = [f"json://{address}/apprise" for address in addresses]
-    for channel in channels(Notify(urls=urls, webhook=f"http://{addresses[-1]}/webhook")):
+    for channel in channels(NotifySettings(urls=urls, webhook=f"http://{addresses[-1]}/webhook")):
         channel.send([NOTICE])
 
 
