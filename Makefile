@@ -6,7 +6,7 @@ IN_RIG = "$(RIG)/isolate" "$(CURDIR)/$(BIN)/python" -m
 # Or each of the many processes that the tests start would compile the project anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run demo test lint test-clients bench constraints
+.PHONY: run demo test test-fast lint reference test-clients bench constraints
 
 run: .venv/installed
 	$(BIN)/fleetward up $(ARGS)
@@ -18,13 +18,19 @@ demo: .venv/installed
 test: .venv/installed-dev
 	POLARS_MAX_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
+test-fast: .venv/installed-dev
+	$(MAKE) test ARGS="-m 'not integration' $(ARGS)"
+
+reference: .venv/installed
+	$(BIN)/python -m scripts.reference
+
 lint: .venv/installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# docs/development.md says what RIG and RIG_DIR are.
+# docs/contributing.md#tests says what RIG and RIG_DIR are.
 test-clients: .venv/installed
 	@test -x "$(RIG)/isolate" || { echo "usage: make test-clients RIG=FOLDER RIG_DIR=FOLDER"; exit 2; }
 	$(IN_RIG) tests.real_clients.detection

@@ -20,7 +20,7 @@ from itertools import islice, repeat
 from pathlib import Path
 from typing import Any
 
-from fleetward.demo.agent import ScriptedCall, SimulatedAgent, sound_work, start_tracing
+from fleetward.demo.agent import ScriptedCall, SimulatedAgent, healthy_work, start_tracing
 from fleetward.demo.console import Console, raw_terminal
 
 PACE_S = 4
@@ -51,7 +51,7 @@ class Actor:
         self.part = part
         self.console = WatchfulConsole(self)
         rng = random.Random(f"{part.get('name')} {resumed and time.time()}")
-        self.sound = sound_work(rng, PACE_S)
+        self.sound = healthy_work(rng, PACE_S)
         self.tracer = start_tracing(timeout_s=60)  # some of its signals are sent only once
         self.agent = SimulatedAgent(self.tracer, self.console, rng, resumed)
 

@@ -19,7 +19,7 @@ def main() -> None:
 
     interrupts.install()
     try:
-        from fleetward.cli.failures import run
+        from fleetward.cli.error_handling import run
 
         sys.exit(run())
     except (KeyboardInterrupt, Exception):

@@ -12,7 +12,7 @@ from fleetward_core.home import Home
 from fleetward_store.database import Database
 from fleetward_supervisor.loop import Supervisor
 from fleetward_terminal.tmux import Tmux, TmuxError
-from tests.support import rehearsal
+from tests.support import supervisor_harness
 from tests.support.daemon import in_this_process
 
 
@@ -78,11 +78,15 @@ def cli():
 
 @pytest.fixture
 def host(monkeypatch):
-    """Makes a rehearsal with a store of its own. `federation` go to its supervisor."""
+    """Makes a harness with its own store. `federation` holds its supervisor's extra arguments."""
     with ExitStack() as stack:
 
-        def make(*stories, federation=(), **settings):
-            monkeypatch.setattr(rehearsal, "Supervisor", partial(Supervisor, **dict(federation)))
-            return rehearsal.Rehearsal(stack.enter_context(Database(None)), *stories, **settings)
+        def make(*scenarios, federation=(), **settings):
+            monkeypatch.setattr(
+                supervisor_harness, "Supervisor", partial(Supervisor, **dict(federation))
+            )
+            return supervisor_harness.SupervisorHarness(
+                stack.enter_context(Database(None)), *scenarios, **settings
+            )
 
         yield make

@@ -7,7 +7,7 @@ from operator import or_
 
 import polars as pl
 
-from fleetward_core.events import Event, EventKind
+from fleetward_core.events import EventKind, TelemetryEvent
 from fleetward_core.settings import DetectSettings, Settings
 
 # The columns of `events` that features are computed from. Times are Unix seconds.
@@ -40,7 +40,7 @@ EVENT_COLUMNS: dict[str, type[pl.DataType]] = {
 }
 
 
-def events_frame(events: Sequence[Event]) -> pl.DataFrame:
+def events_frame(events: Sequence[TelemetryEvent]) -> pl.DataFrame:
     columns = {name: [getattr(event, name) for event in events] for name in EVENT_COLUMNS}
     return pl.DataFrame(columns, schema=EVENT_COLUMNS)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from fleetward_collector.bounded import BoundedMap
-from fleetward_core.events import Event, EventKind, Origin, Phase, digest
+from fleetward_core.events import EventKind, Origin, Phase, TelemetryEvent, digest
 
 
 class ConversationIndex:
@@ -12,9 +12,9 @@ class ConversationIndex:
     def __init__(self) -> None:
         self._instances: BoundedMap[str] = BoundedMap()  # by conversation
         self._conversations: BoundedMap[str] = BoundedMap()  # by instance: the one last prompted
-        self._unowned: BoundedMap[Event] = BoundedMap()  # by conversation: its last event
+        self._unowned: BoundedMap[TelemetryEvent] = BoundedMap()  # by conversation: its last event
 
-    def claim(self, conversation: str, instance: str, now: float) -> Iterator[Event]:
+    def claim(self, conversation: str, instance: str, now: float) -> Iterator[TelemetryEvent]:
         """Assigns a conversation to an instance.
 
         If the conversation was counted as an instance of its own, yields an event that ends that
@@ -23,7 +23,7 @@ class ConversationIndex:
         is_new = self._instances.get(conversation) is None and instance != conversation
         self._instances.put(conversation, instance)
         if is_new and (last := self._unowned.get(conversation)):
-            yield Event(
+            yield TelemetryEvent(
                 id=digest(conversation, "claimed", now),
                 instance=conversation,
                 kind=EventKind.TURN_ENDED,
@@ -35,7 +35,7 @@ class ConversationIndex:
                 conversation=conversation,
             )
 
-    def assign(self, event: Event) -> Iterator[Event]:
+    def assign(self, event: TelemetryEvent) -> Iterator[TelemetryEvent]:
         """Yields the event with its instance resolved, after any event that `claim` yields."""
         conversation = event.conversation or event.instance
         if event.origin == Origin.PANE:

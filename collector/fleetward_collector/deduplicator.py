@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from fleetward_collector.bounded import BoundedMap
 from fleetward_collector.clients import CLIENTS
 from fleetward_collector.steps import HOOK_SCOPE
-from fleetward_core.events import Event, EventKind
+from fleetward_core.events import EventKind, TelemetryEvent
 
 _APART_S = 3
 _CALLS_HAVE_NO_ID = frozenset(client.name for client in CLIENTS if not client.tool_calls_have_ids)
@@ -29,7 +29,7 @@ class Deduplicator:
         self._by_id: BoundedMap[_Occurrence] = BoundedMap(50_000)
         self._by_similarity: BoundedMap[list[_Occurrence]] = BoundedMap(50_000)
 
-    def merge(self, event: Event, source: str) -> None:
+    def merge(self, event: TelemetryEvent, source: str) -> None:
         own_id = str(event.id)
         first = self._by_id.get(own_id)
         # A hook is timed by its arrival. Between other sources, an id recurs only by chance.
@@ -41,7 +41,7 @@ class Deduplicator:
         self._by_id.put(own_id, first)
         event.id, event.occurred_at = first.id, first.at
 
-    def _find_duplicate(self, event: Event, source: str) -> _Occurrence | None:
+    def _find_duplicate(self, event: TelemetryEvent, source: str) -> _Occurrence | None:
         is_call = event.kind in (EventKind.TOOL_CALL, EventKind.TOOL_STARTED)
         if is_call and event.client not in _CALLS_HAVE_NO_ID:
             return None
@@ -55,13 +55,13 @@ class Deduplicator:
         )
         return next(unmatched, None)
 
-    def _remember(self, event: Event) -> _Occurrence:
+    def _remember(self, event: TelemetryEvent) -> _Occurrence:
         occurrence, key = _Occurrence(event.id, event.occurred_at, []), _similarity_key(event)
         self._by_similarity.put(key, [*(self._by_similarity.get(key) or [])[-99:], occurrence])
         return occurrence
 
 
-def _similarity_key(event: Event, shift: int = 0) -> str:
+def _similarity_key(event: TelemetryEvent, shift: int = 0) -> str:
     traits: tuple[object, ...] = (event.name,)
     if event.kind == EventKind.MODEL_CALL:  # one with no phase is a side call
         traits = (event.ok, event.input_tokens, event.output_tokens, event.phase is None)

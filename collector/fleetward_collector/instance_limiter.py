@@ -3,7 +3,7 @@
 import logging
 from collections import OrderedDict
 
-from fleetward_core.events import Event, EventKind, Origin, Phase
+from fleetward_core.events import EventKind, Origin, Phase, TelemetryEvent
 from fleetward_core.records import Batch
 from fleetward_core.text import counted
 from fleetward_core.vocabulary import Activity
@@ -43,7 +43,7 @@ class InstanceLimiter:
         """Removes the events of instances over the limit, and returns a warning if it did."""
         while self._last_seen_at and now - next(iter(self._last_seen_at.values())) > self._forget_s:
             self._last_seen_at.popitem(last=False)
-        by_instance: dict[str, list[Event]] = {}
+        by_instance: dict[str, list[TelemetryEvent]] = {}
         for event in batch.events:
             by_instance.setdefault(event.instance, []).append(event)
         refused = {
@@ -66,7 +66,7 @@ class InstanceLimiter:
             log.warning(warning)
         return warning
 
-    def _fits(self, instance: str, events: list[Event], now: float) -> bool:
+    def _fits(self, instance: str, events: list[TelemetryEvent], now: float) -> bool:
         if ends := [event.occurred_at for event in events if _is_end(event)]:
             self._ended_at[instance] = max(*ends, self._ended_at.pop(instance, 0.0))
             if len(self._ended_at) > _ENDS_REMEMBERED:
@@ -89,6 +89,6 @@ class InstanceLimiter:
         return True
 
 
-def _is_end(event: Event) -> bool:
+def _is_end(event: TelemetryEvent) -> bool:
     exited = event.kind == EventKind.ACTIVITY and event.name == Activity.EXITED
     return exited or event.phase == Phase.ENDED

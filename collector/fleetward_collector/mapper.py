@@ -12,7 +12,7 @@ from fleetward_collector.frameworks.genai import GenAiDialect
 from fleetward_collector.panes.dialect import PaneDialect
 from fleetward_collector.prices import Prices
 from fleetward_collector.steps import ATTRIBUTES, HOOK_SCOPE, PREFIX, TRANSCRIPT_SCOPE, StepKind
-from fleetward_core.events import Event, EventKind, Origin
+from fleetward_core.events import EventKind, Origin, TelemetryEvent
 from fleetward_core.home import Home
 from fleetward_core.records import Attributes, Batch, Log, Span
 from fleetward_core.vocabulary import BINDING_ATTRIBUTE, INSTANCE_ATTRIBUTE
@@ -72,7 +72,7 @@ class Mapper:
                 on_error(error)
         return set(origins.values())
 
-    def _events(self, record: Span | Log, origin: Origin) -> Iterator[Event]:
+    def _events(self, record: Span | Log, origin: Origin) -> Iterator[TelemetryEvent]:
         if origin == Origin.BOUND and record.name == _ATTACHED:
             conversation = text(record.attributes.get(ATTRIBUTES["conversation"]))
             if conversation and (instance := text(record.resource.get(INSTANCE_ATTRIBUTE))):

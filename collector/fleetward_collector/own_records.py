@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fleetward_collector.otlp.request import content_id
-from fleetward_core.events import Event, EventKind, Origin, digest
+from fleetward_core.events import EventKind, Origin, TelemetryEvent, digest
 from fleetward_core.records import Attributes, Log, MetricPoint, Span
 
 DAEMON_RESOURCE = {"service.name": "fleetward"}
@@ -100,9 +100,9 @@ class RecordBuilder:
         }
 
 
-def own_event(kind: EventKind, instance: str, at: float, **fields: Any) -> Event:
+def own_event(kind: EventKind, instance: str, at: float, **fields: Any) -> TelemetryEvent:
     """An event with no record behind it: an action of the supervisor, or a gap in its watch."""
-    return Event(
+    return TelemetryEvent(
         id=digest(instance, kind, at),
         instance=instance,
         kind=kind,

@@ -9,7 +9,7 @@ from typing import Annotated
 from pydantic import Field, TypeAdapter, ValidationError
 
 from fleetward_core.errors import FleetwardError
-from fleetward_core.events import Event
+from fleetward_core.events import TelemetryEvent
 from fleetward_core.files import read_text
 from fleetward_core.home import Home
 from fleetward_core.settings import Section
@@ -37,7 +37,7 @@ class Prices:
         shipped = (files("fleetward_collector") / "prices.toml").read_text(encoding="utf-8")
         self._prices = _TABLE.validate_python(tomllib.loads(shipped)) | _own_prices(home)
 
-    def estimate(self, call: Event) -> None:
+    def estimate(self, call: TelemetryEvent) -> None:
         """Sets the call's cost. An unlisted model gets none, rather than a similar model's."""
         if call.cost_usd is not None or call.name is None or call.input_tokens is None:
             return

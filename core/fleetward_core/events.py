@@ -6,7 +6,7 @@ from hashlib import blake2b
 
 
 class EventKind(StrEnum):
-    """What happened. The comments name the fields of `Event` that a kind uses."""
+    """What happened. The comments name the fields of `TelemetryEvent` that a kind uses."""
 
     PROMPT = "prompt"  # a message from a person or an orchestrator; `detail` is its start
     NUDGE = "nudge"  # the agent received a message from the supervisor
@@ -55,7 +55,7 @@ class Origin(StrEnum):
 
 
 @dataclass(slots=True, kw_only=True)
-class Event:
+class TelemetryEvent:
     """One thing that happened to an instance. Times are Unix seconds; None means unknown."""
 
     id: int

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from fleetward_core.events import Event
+from fleetward_core.events import TelemetryEvent
 
 Attributes = dict[str, Any]
 
@@ -64,7 +64,7 @@ class Batch:
     spans: list[Span] = field(default_factory=list)
     logs: list[Log] = field(default_factory=list)
     metrics: list[MetricPoint] = field(default_factory=list)
-    events: list[Event] = field(default_factory=list)
+    events: list[TelemetryEvent] = field(default_factory=list)
 
     @property
     def records(self) -> list[Record]:

@@ -7,7 +7,7 @@ import orjson
 
 from fleetward_core.client import DaemonClient, Row
 from fleetward_core.errors import FleetwardError
-from fleetward_core.events import Event, Origin
+from fleetward_core.events import Origin, TelemetryEvent
 from fleetward_core.incidents import Incident
 from fleetward_core.records import Batch, Log, MetricPoint, Span
 from fleetward_store.writer import Writer
@@ -71,5 +71,5 @@ def _batch_of(rows: Row) -> Batch:
         [Span(**row) for row in rows["spans"]],
         [Log(**row) for row in rows["logs"]],
         [MetricPoint(**row) for row in rows["metrics"]],
-        [Event(**row | {"origin": Origin.IMPORT}) for row in rows["events"]],
+        [TelemetryEvent(**row | {"origin": Origin.IMPORT}) for row in rows["events"]],
     )

@@ -11,10 +11,12 @@ from fleetward.cli import (
     agents,
     attach,
     config,
+    control,
     data,
     doctor,
     explain,
     files,
+    mcp_commands,
     models,
     offline,
     queries,
@@ -23,8 +25,6 @@ from fleetward.cli import (
     serve,
     stages,
     status,
-    steer,
-    tools,
 )
 from fleetward.cli.hosts import hosts
 from fleetward.cli.options import Config
@@ -49,8 +49,8 @@ _COMMANDS = {
         queries,
         explain,
         stages,
-        tools,
-        steer,
+        mcp_commands,
+        control,
         files,
         data,
         offline,

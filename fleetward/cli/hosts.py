@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from fleetward.cli import output
+from fleetward.cli.control import running_daemon
 from fleetward.cli.options import Json
-from fleetward.cli.steer import running_daemon
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.text import local_time

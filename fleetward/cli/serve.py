@@ -55,7 +55,7 @@ def up(
     say = log_to_terminal()
     with running(home, settings) as daemon:
         if not stopping.is_set():
-            say(daemon.greeting())
+            say(daemon.banner())
         stopping.wait()
 
 

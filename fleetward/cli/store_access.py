@@ -40,7 +40,7 @@ def read_view(view: type[_View], config: Path | None, **choices: object) -> _Vie
         if isinstance(queries, DaemonClient):
             return fetch(queries, view, **choices)
         from fleetward.api.routes.views import make_view
-        from fleetward.api.views.source import ViewContext
+        from fleetward.api.views.context import ViewContext
         from fleetward_models.forests.registry import ActiveModel, ModelRegistry
 
         home = Home.locate()

@@ -26,10 +26,10 @@ Project = Annotated[Path, typer.Argument(metavar="DIR", help="The folder that ha
 @tasks.command()
 def check(project: Project = Path(), as_json: Json = False, config: Config = None) -> None:
     """Say why each task can or cannot be assigned, and list the faults."""
-    from fleetward_taskboard.inspection import Inspection, find_file
+    from fleetward_taskboard.offline_check import OfflineCheck, find_file
 
     file = find_file(project)
-    board = Inspection(file, _settings(config)).report()
+    board = OfflineCheck(file, _settings(config)).report()
     client = DaemonClient.find(Home.locate())
     live = json.loads(client.request("GET", "tasks")) if client else None
     if live and live["file"] == board["file"]:
@@ -53,10 +53,10 @@ def fix(
     """Show the edits that would mend the faults, and make them when told to."""
     from fleetward_taskboard.file.document import TaskDocument
     from fleetward_taskboard.file.lines import readable
-    from fleetward_taskboard.inspection import Inspection, find_file
+    from fleetward_taskboard.offline_check import OfflineCheck, find_file
 
     file = find_file(project)
-    inspection = Inspection(file, _settings(config))
+    inspection = OfflineCheck(file, _settings(config))
 
     def mend(document: TaskDocument) -> tuple[list[str], list[str]]:
         if damage := document.damage:

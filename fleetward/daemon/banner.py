@@ -30,7 +30,7 @@ class DaemonInfo:
     channels: list[str]
     paused: list[str]
 
-    def greeting(self) -> str:
+    def banner(self) -> str:
         mode = self.settings.mode
         description = _MODE_DESCRIPTIONS[mode].format(budget=self.settings.act.budget)
         if self.tmux_socket:

@@ -15,7 +15,7 @@ from fleetward.api.queries import Queries
 from fleetward.api.routes.control import route
 from fleetward.api.routes.stages import stages_route
 from fleetward.api.routes.views import make_view, views_route
-from fleetward.api.views.source import ViewContext
+from fleetward.api.views.context import ViewContext
 from fleetward.daemon.background import serve_http
 from fleetward.daemon.ports import listen
 from fleetward_core.client import Row

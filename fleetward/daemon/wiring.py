@@ -17,9 +17,9 @@ from fleetward.api.routes.metrics import metrics_route
 from fleetward.api.routes.stages import stages_route
 from fleetward.api.routes.tasks import board_routes
 from fleetward.api.routes.views import make_view, views_route
+from fleetward.api.views.context import ViewContext
 from fleetward.api.views.live import LiveState
-from fleetward.api.views.source import ViewContext
-from fleetward.daemon import descriptors
+from fleetward.daemon import file_descriptors
 from fleetward.daemon.agent import open_agent
 from fleetward.daemon.background import PeriodicTask
 from fleetward.daemon.board import open_board
@@ -127,7 +127,7 @@ def start_parts(
             PeriodicTask(
                 "supervisor agent manager",
                 settings.tick_s,
-                lambda: agent.keep(supervisor.open_instances),
+                lambda: agent.reconcile(supervisor.open_instances),
             )
         )
 
@@ -136,7 +136,7 @@ def start_parts(
     health.add("instances", supervisor.problems)
     health.add("sources", sources.problems)
     health.add("task board", board.problems)
-    health.add("file descriptors", descriptors.problems)
+    health.add("file descriptors", file_descriptors.problems)
     health.add("instance limit", intake.ingest.problems)
     health.add("dialects", intake.ingest.mapping_problems)
     health.add("modes and pauses", supervisor.overrides.problems)

@@ -46,7 +46,7 @@ class _InterruptedError(Exception):
     """Escape was pressed."""
 
 
-def sound_work(rng: random.Random, pace_s: float) -> Iterator[ScriptedCall]:
+def healthy_work(rng: random.Random, pace_s: float) -> Iterator[ScriptedCall]:
     places = list(product(_AREAS, _PARTS))
     for tests in count(3):
         area, part = rng.choice(places)
@@ -168,7 +168,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     rng = random.Random(arguments.task)
-    sound = sound_work(rng, arguments.pace)
+    sound = healthy_work(rng, arguments.pace)
     agent = SimulatedAgent(start_tracing(arguments.task), Console(), rng, arguments.resume)
     with raw_terminal(), agent.session():
         if arguments.task:

@@ -85,7 +85,7 @@ def _run_agents(
         launch(server, daemon.home, daemon.port, command, name, profiles=profiles())
     usual = Settings()
     say(
-        f"{daemon.greeting()}\n\n"
+        f"{daemon.banner()}\n\n"
         f"{len(_AGENTS)} simulated agents are at work. One will hang, one will loop and one will "
         "stop at a dialog,\nwhich only a person may answer. Two thresholds are shortened for the "
         f"demo:\n  stuck_in_pane_s = {_STUCK_S} (default {usual.detect.stuck_in_pane_s:g}), "

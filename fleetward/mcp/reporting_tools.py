@@ -10,7 +10,7 @@ from fleetward.mcp.caller import Caller, Tool
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_sdk.connection import DaemonUnavailableError
-from fleetward_sdk.reporter import CheckpointStatus, Proxy
+from fleetward_sdk.reporter import CheckpointStatus, ProxyReporter
 
 Limit = Annotated[int, Field(ge=1, le=200, description="The most entries to return.")]
 
@@ -20,12 +20,12 @@ _TIMEOUT_S = 20  # for a slow daemon; there is no wait if it is down
 
 
 def tools(caller: Caller) -> list[Tool]:
-    def report(what: Callable[[Proxy], None]) -> str:
+    def report(what: Callable[[ProxyReporter], None]) -> str:
         identity = caller.identity()
         # Check the token first: telemetry with a wrong one would make the instance untrusted.
         with suppress(DaemonUnavailableError):
             caller.ask("own/work-log", {"instance": identity.name, "limit": 0})
-        what(proxy := Proxy(identity.name, identity.token))
+        what(proxy := ProxyReporter(identity.name, identity.token))
         if proxy.flush(_TIMEOUT_S):
             return f"Recorded for {identity.name}."
         return "fleetward is not answering, so this is held until it does. Carry on."

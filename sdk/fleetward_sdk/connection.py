@@ -12,7 +12,7 @@ from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.http_client import JSON_CONTENT, HttpClient, NoResponseError
 from fleetward_core.tokens import INSTANCE_HEADER
-from fleetward_sdk.identity import Identity, is_out_of_reach
+from fleetward_sdk.identity import Identity, is_inaccessible
 
 _TIMEOUT_S = 10
 
@@ -37,7 +37,7 @@ class Connection:
 
     def port(self) -> int:
         given = os.environ.get("FLEETWARD_PORT", "")
-        if given.isdecimal() and int(given) < 2**16 and is_out_of_reach(self.home):
+        if given.isdecimal() and int(given) < 2**16 and is_inaccessible(self.home):
             return int(given)
         try:
             address = self.home.daemon()
@@ -53,13 +53,13 @@ class Connection:
                 "Authorization": f"Bearer {quote(self.worker.token)}",
                 INSTANCE_HEADER: quote(self.worker.name),
             }
-        if is_out_of_reach(self.home):
+        if is_inaccessible(self.home):
             raise FleetwardError(f"cannot read the token in {self.home.path}")
         return {"Authorization": f"Bearer {self.home.token()}"}
 
 
 def post(port: int, path: str, body: bytes, headers: dict[str, str], wait_s: float = 0) -> bytes:
-    """Raises `DaemonUnavailableError` if a retry may work, and `FleetwardError` if the request is refused."""
+    """Raises `DaemonUnavailableError` if a retry may work, and `FleetwardError` on a refusal."""
     http = HttpClient(f"http://{LOOPBACK}:{port}", _TIMEOUT_S + wait_s)
     try:
         response = http.request("POST", path, body, headers)

@@ -26,7 +26,7 @@ class Identity:
 
     def resource(self, home: Home) -> dict[str, str]:
         token = self.token
-        if token is None and not is_out_of_reach(home):
+        if token is None and not is_inaccessible(home):
             token = tokens.instance_token(home.token(), self.name)
         return {
             "host.name": socket.gethostname(),
@@ -36,7 +36,7 @@ class Identity:
         }
 
 
-def is_out_of_reach(home: Home) -> bool:
+def is_inaccessible(home: Home) -> bool:
     """Whether the home folder is inaccessible, as it is for a worker in a sandbox."""
     return not os.access(home.path, os.R_OK | os.W_OK)
 

@@ -18,7 +18,7 @@ log = logging.getLogger("fleetward")
 
 
 class Reporter:
-    """The reporting methods that `Instance` and `Proxy` share."""
+    """The reporting methods that `Instance` and `ProxyReporter` share."""
 
     def __init__(self, emitter: SpanEmitter) -> None:
         self._emitter = emitter
@@ -46,7 +46,7 @@ class Reporter:
         return exporter_for(self._emitter.home).flush(timeout_s)
 
 
-class Proxy(Reporter):
+class ProxyReporter(Reporter):
     """Reports on behalf of an agent in another process, as the MCP server does."""
 
     def __init__(self, name: str, token: str | None = None) -> None:

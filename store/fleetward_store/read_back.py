@@ -13,13 +13,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fleetward_core.errors import FleetwardError
-from fleetward_core.events import Event
+from fleetward_core.events import TelemetryEvent
 from fleetward_core.records import Batch, Log, MetricPoint, Span
 from fleetward_store.database import Database
 from fleetward_store.parquet import FORMAT_VERSION, is_parquet, marks
 from fleetward_store.rows import ARROW_TYPES, TIMESTAMP, Columns
 
-_ROWS: dict[str, type] = {"events": Event, "spans": Span, "logs": Log, "metrics": MetricPoint}
+_ROWS: dict[str, type] = {
+    "events": TelemetryEvent,
+    "spans": Span,
+    "logs": Log,
+    "metrics": MetricPoint,
+}
 _BATCH_ROWS = 2048
 
 

@@ -15,7 +15,7 @@ import duckdb
 import pyarrow as pa
 
 from fleetward_core.errors import FleetwardError
-from fleetward_core.events import Event
+from fleetward_core.events import TelemetryEvent
 from fleetward_core.problems import FailureLog, Problem, cause_of
 from fleetward_core.records import Batch, Record
 from fleetward_core.settings.intake import StoreSettings
@@ -69,11 +69,11 @@ def _insert_new(
     cursor: Cursor,
     settings: StoreSettings,
     table: str,
-    rows: Sequence[Record] | Sequence[Event],
+    rows: Sequence[Record] | Sequence[TelemetryEvent],
 ) -> int:
     if not rows:
         return 0
-    distinct: dict[int, Record | Event] = {}
+    distinct: dict[int, Record | TelemetryEvent] = {}
     for row in rows:
         distinct.setdefault(row.id, row)
     times = [row.occurred_at for row in rows]

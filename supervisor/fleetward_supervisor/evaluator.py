@@ -8,7 +8,7 @@ import polars as pl
 
 from fleetward_analytics.features import CATCH_UP_S
 from fleetward_collector.own_records import own_event
-from fleetward_core.events import Event, EventKind
+from fleetward_core.events import EventKind, TelemetryEvent
 from fleetward_core.incidents import Assessment
 from fleetward_core.records import Batch
 from fleetward_core.settings import Settings
@@ -50,7 +50,7 @@ class Evaluator:
         self._evaluated_at: float | None = None
         self._has_missed = False
         self._blind_until = 0.0
-        self._unstored: deque[Event] = deque()
+        self._unstored: deque[TelemetryEvent] = deque()
         self._unassessable: set[str] = set()
         self.scored = pl.DataFrame()  # the features of the last tick
         self.was_blind = False
@@ -85,7 +85,7 @@ class Evaluator:
         """Marks the time since the last tick as blind, since telemetry may have been lost."""
         self._has_missed = True
 
-    def record(self, event: Event) -> None:
+    def record(self, event: TelemetryEvent) -> None:
         """Stores an event of our own, at the next tick if not now. Any thread may call this."""
         try:
             self._writer.write(Batch(events=[event]))

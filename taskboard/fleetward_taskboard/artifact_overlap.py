@@ -9,7 +9,7 @@ from fleetward_taskboard.task import BoardTask
 _Path = tuple[str, ...]
 
 
-class Footprint:
+class ArtifactIndex:
     """The paths and glob patterns that a set of tasks works on."""
 
     def __init__(self, tasks: Iterable[BoardTask] = ()) -> None:

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from fleetward_taskboard.file.document import Changes, TaskDocument
-from fleetward_taskboard.file.markup import Name
+from fleetward_taskboard.file.markup import FieldName
 from fleetward_taskboard.plan import provision_id
-from fleetward_taskboard.task import QUARANTINED, BoardTask, TaskStatus, key_of
+from fleetward_taskboard.task import QUARANTINED, BoardTask, TaskStatus, normalised_name
 
 AUTHOR = "fleetward"  # the `Added By` value of the tasks that the board adds
 
@@ -20,7 +20,7 @@ AUTHOR = "fleetward"  # the `Added By` value of the tasks that the board adds
 class Edit:
     """A set of field changes and new tasks that is applied to the file as one."""
 
-    words: str  # a description for people
+    description: str  # a description for people
     changes: dict[str, Changes] = field(default_factory=dict)  # by task id
     additions: dict[str, Changes] = field(default_factory=dict)
 
@@ -32,51 +32,53 @@ def apply(document: TaskDocument, edits: Iterable[Edit]) -> None:
         changes |= edit.changes
         for name, fields in edit.additions.items():
             if document.find(name) is None:
-                additions.setdefault(key_of(name), (name, fields))
+                additions.setdefault(normalised_name(name), (name, fields))
     document.change(changes)
     document.add(dict(additions.values()))
 
 
 def combined(parts: Sequence[Edit]) -> Edit | None:
-    words = ", and ".join(edit.words for edit in parts)
+    description = ", and ".join(edit.description for edit in parts)
     changes = {name: fields for edit in parts for name, fields in edit.changes.items()}
     additions = {name: fields for edit in parts for name, fields in edit.additions.items()}
-    return Edit(words, changes, additions) if parts else None
+    return Edit(description, changes, additions) if parts else None
 
 
 def make_ready(task: BoardTask) -> Edit:
-    fields = {Name.STATUS: TaskStatus.READY} | _cleared(task, Name.BLOCKER)
+    fields = {FieldName.STATUS: TaskStatus.READY} | _cleared(task, FieldName.BLOCKER)
     return Edit(f"make {task.id} ready", {task.id: fields})
 
 
 def requeue(task: BoardTask) -> Edit:
-    fields = {Name.STATUS: TaskStatus.READY} | _cleared(task, Name.AGENT)
+    fields = {FieldName.STATUS: TaskStatus.READY} | _cleared(task, FieldName.AGENT)
     return Edit(f"requeue {task.id}", {task.id: fields})
 
 
 def assign(task: BoardTask, agent: str) -> Edit:
-    fields = {Name.STATUS: TaskStatus.ASSIGNED, Name.AGENT: agent} | _cleared(task, Name.BLOCKER)
+    fields = {FieldName.STATUS: TaskStatus.ASSIGNED, FieldName.AGENT: agent} | _cleared(
+        task, FieldName.BLOCKER
+    )
     return Edit(f"give {task.id} to {agent}", {task.id: fields})
 
 
 def start(task: BoardTask, agent: str, now: float) -> Edit:
-    started = {Name.STATUS: TaskStatus.IN_PROGRESS, Name.STARTED: timestamp(now)}
+    started = {FieldName.STATUS: TaskStatus.IN_PROGRESS, FieldName.STARTED: timestamp(now)}
     return Edit(f"start {task.id}", {task.id: {**assign(task, agent).changes[task.id], **started}})
 
 
 def move(task: BoardTask, status: TaskStatus, agent: str | None) -> Edit:
-    fields: dict[Name, str | None] = {Name.STATUS: status}
+    fields: dict[FieldName, str | None] = {FieldName.STATUS: status}
     if status in (TaskStatus.READY, TaskStatus.PENDING):
-        fields |= _cleared(task, Name.AGENT)
+        fields |= _cleared(task, FieldName.AGENT)
     elif agent and agent != task.agent:
-        fields[Name.AGENT] = agent
+        fields[FieldName.AGENT] = agent
     return Edit(f"set {task.id} to {status}", {task.id: fields})
 
 
 def complete(task: BoardTask, artifacts: tuple[str, ...], now: float) -> Edit:
-    fields = {Name.STATUS: TaskStatus.COMPLETED, Name.COMPLETED: timestamp(now)}
-    fields |= {} if task.progress is None else {Name.PROGRESS: "100"}
-    fields |= {} if artifacts == task.artifacts else {Name.ARTIFACTS: listed(artifacts)}
+    fields = {FieldName.STATUS: TaskStatus.COMPLETED, FieldName.COMPLETED: timestamp(now)}
+    fields |= {} if task.progress is None else {FieldName.PROGRESS: "100"}
+    fields |= {} if artifacts == task.artifacts else {FieldName.ARTIFACTS: listed(artifacts)}
     return Edit(f"complete {task.id}", {task.id: fields})
 
 
@@ -87,9 +89,12 @@ def listed(paths: Sequence[str]) -> str:
 
 def reopen(task: BoardTask, flaw: str) -> Edit:
     """Sets the task to pending rather than ready, as its dependencies may be reopened too."""
-    fields: dict[Name, str | None] = {Name.STATUS: TaskStatus.PENDING, Name.COMPLETED: None}
-    fields |= _cleared(task, Name.AGENT) | _cleared(task, Name.BLOCKER)
-    fields |= {Name.PROGRESS: "0"} if task.progress else {}
+    fields: dict[FieldName, str | None] = {
+        FieldName.STATUS: TaskStatus.PENDING,
+        FieldName.COMPLETED: None,
+    }
+    fields |= _cleared(task, FieldName.AGENT) | _cleared(task, FieldName.BLOCKER)
+    fields |= {FieldName.PROGRESS: "0"} if task.progress else {}
     if task.added_by == AUTHOR:  # or verification tasks would be added endlessly
         return Edit(f"reopen {task.id}", {task.id: fields})
     name = _derived("verify", task)
@@ -105,7 +110,9 @@ def quarantine(task: BoardTask, why: str) -> Edit:
     name = _derived("investigate", task)
     before = f" Its last blocker was: {task.blocker}" if task.blocker else ""
     reason = f"{QUARANTINED} by {AUTHOR}: {why}. Remove this line to release it.{before}"
-    fields = {Name.STATUS: TaskStatus.BLOCKED, Name.BLOCKER: reason} | _cleared(task, Name.AGENT)
+    fields = {FieldName.STATUS: TaskStatus.BLOCKED, FieldName.BLOCKER: reason} | _cleared(
+        task, FieldName.AGENT
+    )
     if task.added_by == AUTHOR:
         return Edit(f"quarantine {task.id}", {task.id: fields})
     investigation = _new(
@@ -136,9 +143,9 @@ def timestamp(now: float) -> str:
     return datetime.fromtimestamp(now, UTC).astimezone().strftime("%Y-%m-%d %H:%M:%S")
 
 
-def _cleared(task: BoardTask, name: Name) -> dict[Name, str | None]:
+def _cleared(task: BoardTask, name: FieldName) -> dict[FieldName, str | None]:
     """Returns the change that removes a field, or no change if it already says "none"."""
-    return {name: None} if (task.agent if name == Name.AGENT else task.blocker) else {}
+    return {name: None} if (task.agent if name == FieldName.AGENT else task.blocker) else {}
 
 
 def _derived(verb: str, task: BoardTask) -> str:
@@ -148,9 +155,9 @@ def _derived(verb: str, task: BoardTask) -> str:
 
 def _new(title: str, description: str, after: str | None = None) -> Changes:
     return {
-        Name.TITLE: title,
-        Name.STATUS: TaskStatus.PENDING if after else TaskStatus.READY,
-        Name.DESCRIPTION: description,
-        Name.DEPENDENCIES: after or "none",
-        Name.ADDED_BY: AUTHOR,
+        FieldName.TITLE: title,
+        FieldName.STATUS: TaskStatus.PENDING if after else TaskStatus.READY,
+        FieldName.DESCRIPTION: description,
+        FieldName.DEPENDENCIES: after or "none",
+        FieldName.ADDED_BY: AUTHOR,
     }

@@ -11,7 +11,7 @@ from fleetward_taskboard import edits
 from fleetward_taskboard.edits import Edit
 from fleetward_taskboard.file.document import TaskDocument
 from fleetward_taskboard.plan import Plan
-from fleetward_taskboard.task import DONE, BoardTask, TaskStatus, key_of
+from fleetward_taskboard.task import DONE, BoardTask, TaskStatus, normalised_name
 from fleetward_taskboard.verification import outside_artifacts
 
 _PLAIN_ID = re.compile(r"(?=.*[\d_-])(?!.*\.\.)[A-Za-z][\w.-]{0,62}[A-Za-z0-9]", re.ASCII)
@@ -73,7 +73,7 @@ def _placeholder_risk(
     """Returns why a placeholder for the missing dependency would be unsafe, or None."""
     if meant := next((t.id for t in plan.tasks if t is not task and _is_typo(name, t.id)), None):
         return f"was {meant} meant?"
-    if key_of(name) in known_before:
+    if normalised_name(name) in known_before:
         return "it was in the file earlier, so put it back or drop the dependency"
     if task.status in DONE:
         return "the task is done, so drop the dependency"

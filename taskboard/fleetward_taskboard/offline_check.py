@@ -16,7 +16,7 @@ from fleetward_taskboard.file.document import TaskDocument
 from fleetward_taskboard.file.storage import TaskFile, named_file, read_bytes
 from fleetward_taskboard.plan import Plan, overall_progress
 from fleetward_taskboard.requirements import unreferenced
-from fleetward_taskboard.task import BoardTask, TaskStatus, key_of
+from fleetward_taskboard.task import BoardTask, TaskStatus, normalised_name
 from fleetward_taskboard.verification import artifact_flaw, failed_checks
 
 
@@ -33,7 +33,7 @@ def find_file(given: Path) -> TaskFile:
     return TaskFile(path)
 
 
-class Inspection:
+class OfflineCheck:
     """One offline check, or repair, of a task file."""
 
     def __init__(self, file: TaskFile, settings: BoardSettings) -> None:
@@ -46,7 +46,9 @@ class Inspection:
         self._checked: dict[str, str | None] = {}
         self._known_before: set[str] = set()
         with suppress(FleetwardError):
-            self._known_before = {key_of(t.id) for t in TaskDocument(read_bytes(file.backup)).tasks}
+            self._known_before = {
+                normalised_name(t.id) for t in TaskDocument(read_bytes(file.backup)).tasks
+            }
 
     def report(self) -> Row:
         plan, faults = self.examine(TaskDocument(self._file.read()))
@@ -71,10 +73,12 @@ class Inspection:
         tried: set[str] = set()
         while True:
             faults = self.examine(document)[1]
-            due = [fault.edit for fault in faults if fault.edit and fault.edit.words not in tried]
+            due = [
+                fault.edit for fault in faults if fault.edit and fault.edit.description not in tried
+            ]
             if not due:
                 return faults
-            tried |= {edit.words for edit in due}
+            tried |= {edit.description for edit in due}
             edits.apply(document, due)
 
     def _flaws(self, document: TaskDocument) -> dict[str, str]:
@@ -128,5 +132,5 @@ def _fault_row(fault: Fault) -> Row:
         "task": fault.task.id if fault.task else None,
         "message": fault.message,
         "line": fault.line or (fault.task.line if fault.task else None),
-        "remedy": fault.edit.words if fault.edit else None,
+        "remedy": fault.edit.description if fault.edit else None,
     }

@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection, Iterator
 from graphlib import CycleError, TopologicalSorter
 
+from fleetward_taskboard.artifact_overlap import ArtifactIndex
 from fleetward_taskboard.file.document import TaskDocument
-from fleetward_taskboard.footprint import Footprint
-from fleetward_taskboard.task import DONE, HELD, UNSTARTED, BoardTask, TaskStatus, key_of
+from fleetward_taskboard.task import DONE, HELD, UNSTARTED, BoardTask, TaskStatus, normalised_name
 
 # A blocker made only of these words and task ids just means "waiting for other tasks".
 _WAITING_WORD = re.compile(
@@ -28,10 +28,10 @@ class Plan:
     def __init__(self, document: TaskDocument, unverified: Collection[str] = ()) -> None:
         """`unverified` holds the ids of tasks that are marked completed but are not verified."""
         self.document = document
-        self.tasks = [task for task in document.tasks if document.is_sound(task)]
+        self.tasks = [task for task in document.tasks if document.is_valid(task)]
         self._done = {t.id for t in self.tasks if t.status in DONE and t.id not in unverified}
         self.held = [task for task in self.tasks if task.status in HELD]
-        self._held_files = Footprint(self.held)
+        self._held_files = ArtifactIndex(self.held)
 
     def missing(self, task: BoardTask) -> list[str]:
         return [name for name in task.dependencies if self.document.find(name) is None]
@@ -52,7 +52,7 @@ class Plan:
 
     def obstacle(self, task: BoardTask) -> str | None:
         """Returns why the task cannot be assigned, or None."""
-        if not self.document.is_sound(task):
+        if not self.document.is_valid(task):
             return "its status or its id has to be put right first"
         if task.status in HELD:
             return f"{task.agent} has it" if task.agent else f"it is {task.status} already"
@@ -123,4 +123,4 @@ def lacking_tool(task: BoardTask) -> str | None:
 
 
 def provision_id(tool: str) -> str:
-    return f"provision-{key_of(tool).replace('+', 'p')}"
+    return f"provision-{normalised_name(tool).replace('+', 'p')}"

@@ -50,13 +50,13 @@ class BoardTask:
 
     def is_held_by(self, agent: str) -> bool:
         """Compares names loosely, since people and agents write `Developer 1` for developer-1."""
-        return self.holder is not None and key_of(self.holder) == key_of(agent)
+        return self.holder is not None and normalised_name(self.holder) == normalised_name(agent)
 
     @property
     def is_quarantined(self) -> bool:
         return self.status not in DONE and (self.blocker or "").startswith(QUARANTINED)
 
 
-def key_of(name: str) -> str:
+def normalised_name(name: str) -> str:
     """Normalises a name or id for comparison, ignoring case and the kind of word separator."""
     return re.sub(r"[\s_-]+", "-", name.strip().casefold())

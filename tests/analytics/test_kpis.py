@@ -10,7 +10,7 @@ from fleetward_core.settings import Settings
 from fleetward_core.views.kpis import Kpi
 from fleetward_store.journal import Journal
 from tests.support import Clock
-from tests.support.story import START
+from tests.support.scenario import START
 
 _decision_ids = count(1)
 

@@ -12,31 +12,33 @@ from fleetward_analytics.live import LiveTimeline
 from fleetward_analytics.timeline import build_timeline
 from fleetward_core.events import EventKind, Phase
 from fleetward_core.settings import Settings
-from tests.support.story import START, Story
+from tests.support.scenario import START, Scenario
 
 SETTINGS = Settings(instances=[{"match": "b", "detect": {"error_repeats": 3, "degraded_s": 60}}])
 LENGTH_S = 2400
 
 
 def anything(name, dice):
-    story = Story(name, client="a-client", role="coder")
+    scenario = Scenario(name, client="a-client", role="coder")
     moves = (
-        lambda: story.work(dice.randint(1, 30), after=dice.choice([1, 4, 20])),
-        lambda: story.work(3, after=dice.uniform(1, 9), tokens=dice.choice([None, 900])),
-        lambda: story.repeat(dice.randint(1, 25), dice.choice("xy"), ok=dice.random() < 0.5),
-        lambda: [story.call("x", "one").call("y", "two") for _ in range(4)],
-        lambda: story.call("sleep 5", None),
-        lambda: story.pane(dice.choice(["working", "at_prompt", "dialog", "compacting"])),
-        lambda: story.wait(dice.uniform(0, 120)),
-        lambda: story.add(dice.choice(list(EventKind)), name="progress", amount=dice.randint(0, 9)),
-        lambda: story.add(EventKind.TOOL_STARTED, phase=Phase.TOOL, name="bash"),
-        lambda: story.add(EventKind.STREAMING, occurred_at=story.now - 50),
-        lambda: story.add(EventKind.MODEL_CALL, occurred_at=story.now + 500, status_code=429),
-        lambda: dice.choice([story.prompt, story.end])(),
+        lambda: scenario.work(dice.randint(1, 30), after=dice.choice([1, 4, 20])),
+        lambda: scenario.work(3, after=dice.uniform(1, 9), tokens=dice.choice([None, 900])),
+        lambda: scenario.repeat(dice.randint(1, 25), dice.choice("xy"), ok=dice.random() < 0.5),
+        lambda: [scenario.call("x", "one").call("y", "two") for _ in range(4)],
+        lambda: scenario.call("sleep 5", None),
+        lambda: scenario.pane(dice.choice(["working", "at_prompt", "dialog", "compacting"])),
+        lambda: scenario.wait(dice.uniform(0, 120)),
+        lambda: scenario.add(
+            dice.choice(list(EventKind)), name="progress", amount=dice.randint(0, 9)
+        ),
+        lambda: scenario.add(EventKind.TOOL_STARTED, phase=Phase.TOOL, name="bash"),
+        lambda: scenario.add(EventKind.STREAMING, occurred_at=scenario.now - 50),
+        lambda: scenario.add(EventKind.MODEL_CALL, occurred_at=scenario.now + 500, status_code=429),
+        lambda: dice.choice([scenario.prompt, scenario.end])(),
     )
-    while story.now < START + LENGTH_S:
+    while scenario.now < START + LENGTH_S:
         dice.choice(moves)()
-    return story.events
+    return scenario.events
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -8,7 +8,7 @@ from fleetward_core.errors import FleetwardError
 from fleetward_store.instance_summary import InstanceSummary
 from fleetward_store.writer import Writer
 from tests.support import Clock, otlp
-from tests.support.story import START
+from tests.support.scenario import START
 
 BINDER = Binder("secret")
 

@@ -12,7 +12,7 @@ from fleetward_collector.hooks import parse_hook
 from fleetward_core.home import DaemonAddress, Home
 from tests.support import wait_until
 from tests.support.daemon import fleetward, in_process, rows
-from tests.support.puppet_transcript import ClaudeTranscript
+from tests.support.fake_transcript import ClaudeTranscript
 
 CALL = {
     "hook_event_name": "PostToolUseFailure",

@@ -7,7 +7,7 @@ from fleetward_collector.otlp.from_json import decode_json
 from fleetward_core.binding import Binder
 from fleetward_store.writer import Writer
 from tests.support import Clock, otlp
-from tests.support.story import START
+from tests.support.scenario import START
 
 
 def test_a_bug_in_a_dialect_costs_one_record_its_events_and_is_reported(database, monkeypatch):

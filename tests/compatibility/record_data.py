@@ -16,6 +16,10 @@ import sys
 import tarfile
 from pathlib import Path
 
+from tests.support.rehearsal import Rehearsal
+from tests.support.story import START, in_pane
+from tests.support.workshop import Workshop
+
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
 from fleetward_store.database import Database
@@ -24,9 +28,6 @@ from notebooks import sample_fleet
 from tests.support import EXAMPLE_RUN, FIXTURES
 from tests.support.daemon import fleetward, fleetward_json
 from tests.support.project import entry
-from tests.support.rehearsal import Rehearsal
-from tests.support.story import START, in_pane
-from tests.support.workshop import Workshop
 
 ROOT = Path("/tmp/release")  # stored in the board's records, so it is the same for everyone
 HOME = Home(ROOT / "home")

@@ -12,7 +12,7 @@ import fleetward
 from fleetward_core.events import digest
 from tests.support import FIXTURES, Clock, wait_until
 from tests.support.daemon import in_process, rows
-from tests.support.story import START
+from tests.support.scenario import START
 
 ARCHIVE = FIXTURES / "release" / "data.tar.xz"
 with tarfile.open(ARCHIVE) as _tar:

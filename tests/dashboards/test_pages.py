@@ -13,7 +13,7 @@ from tests.support import otlp, wait_until
 from tests.support.browser import cell, go_to, origin_of, page_at
 from tests.support.daemon import COMMAND, fleetward, in_process
 from tests.support.launch import launch
-from tests.support.story import START
+from tests.support.scenario import START
 
 HOSTILE = "![x](http://127.0.0.1:9/a.png) **bold** <img src=//127.0.0.1:9/b.png>"
 FORMULA = '=1+1 "\\'

@@ -21,7 +21,7 @@ from fleetward_models.forests.fitting import fit
 from fleetward_models.forests.shipped import shipped_model
 from fleetward_models.groups import GROUP_DETECTORS
 from fleetward_models.replay.incidents import assess_history, fold
-from tests.support.story import START, Story, history_of, in_pane
+from tests.support.scenario import START, Scenario, history_of, in_pane
 
 REGISTERED = [*(detector.__name__ for detector in detectors.DETECTORS), *GROUP_DETECTORS]
 
@@ -32,34 +32,36 @@ SETTINGS = Settings(detect={"max_cost_usd": 5, "service_runs": 10})
 SLOT_S = 18_000
 
 
-class Scenario:
-    """Makes the stories of one scenario, all in its own slot of time."""
+class Slot:
+    """Makes the scenarios of one case, all in its own slot of time."""
 
     def __init__(self, slot):
-        self.slot, self.stories = slot, []
+        self.slot, self.scenarios = slot, []
 
     def name(self, instance):
         return f"{self.slot}-{instance}"
 
     def traced(self, instance="agent", start=0, **shared):
         """An agent that is known by its telemetry alone."""
-        self.stories.append(Story(self.name(instance), start=self.slot * SLOT_S + start, **shared))
-        return self.stories[-1]
+        self.scenarios.append(
+            Scenario(self.name(instance), start=self.slot * SLOT_S + start, **shared)
+        )
+        return self.scenarios[-1]
 
     def in_pane(self, instance="agent", **shared):
         return self.traced(instance, **shared).pane("working").prompt()
 
 
 def counting_attempts(s):
-    story = s.traced()
+    scenario = s.traced()
     for number in range(100, 120):
-        story.call(f"./try --attempt {number}", f"attempt {number}")
+        scenario.call(f"./try --attempt {number}", f"attempt {number}")
 
 
 def only_talking(s):
-    story = s.in_pane().work(40, after=30)
+    scenario = s.in_pane().work(40, after=30)
     for _ in range(24):
-        story.wait(30).add(EventKind.MODEL_CALL, phase=Phase.MODEL, ok=True, output_tokens=100)
+        scenario.wait(30).add(EventKind.MODEL_CALL, phase=Phase.MODEL, ok=True, output_tokens=100)
 
 
 def waiting_for_each_other(s):
@@ -83,9 +85,9 @@ def short_runs(s, failing_from):
         run.prompt().wait(1).end(ok=number < failing_from)
 
 
-def long_pause(story):
+def long_pause(scenario):
     """Too short for `silence` without a pane. The classifier is trained to flag it."""
-    return story.work(20, after=5).wait(280)
+    return scenario.work(20, after=5).wait(280)
 
 
 # For each detector: the kind of its findings, and a function that tells its fault's story.
@@ -145,21 +147,21 @@ def two_turns(s):
 
 
 def failing_in_new_ways(s):
-    story = s.traced()
+    scenario = s.traced()
     for attempt in range(30):
-        story.work(1).call("pytest", f"test_{'x' * attempt} failed", ok=False)
+        scenario.work(1).call("pytest", f"test_{'x' * attempt} failed", ok=False)
 
 
 def long_build(s):
-    story = s.in_pane().work(12).pane("working", phase=Phase.TOOL)
-    story.every(20, 30, EventKind.TOOL_BUSY)
+    scenario = s.in_pane().work(12).pane("working", phase=Phase.TOOL)
+    scenario.every(20, 30, EventKind.TOOL_BUSY)
 
 
 def steady_heartbeats(s):
-    story = s.traced()
+    scenario = s.traced()
     for _ in range(10):
-        story.work(5).add(EventKind.HEARTBEAT, amount=10)
-    story.end()
+        scenario.work(5).add(EventKind.HEARTBEAT, amount=10)
+    scenario.end()
 
 
 def lead_waiting_for_busy_workers(s):
@@ -198,11 +200,11 @@ class Replayed:
     """The assessments, findings and incidents of each scenario, from one replay of them all."""
 
     def __init__(self, scripts, model):
-        stories, names = [], list(scripts)
+        scenarios, names = [], list(scripts)
         for slot, script in enumerate(scripts.values()):
-            script(scenario := Scenario(slot))
-            stories += scenario.stories
-        assessments = list(assess_history(history_of(stories), SETTINGS, model))
+            script(scenario := Slot(slot))
+            scenarios += scenario.scenarios
+        assessments = list(assess_history(history_of(scenarios), SETTINGS, model))
         self.assessments, self.incidents = defaultdict(list), defaultdict(list)
         for assessment in assessments:
             self.assessments[names[int(assessment.at - START) // SLOT_S]].append(assessment)
@@ -224,7 +226,7 @@ def shipped():
 def trained():
     """The shipped model has no classifier, so this one is fitted on incidents marked real."""
     sound = [in_pane(instance=f"sound-{n}").work(20, after=5) for n in range(24)]
-    paused = [long_pause(Story(f"paused-{n}")) for n in range(10)]
+    paused = [long_pause(Scenario(f"paused-{n}")) for n in range(10)]
     marks = [Label(s.instance, "stuck", s.instance, s.now - 200, s.now) for s in paused]
     model = fit(examples(history_of(sound + paused), marks, SETTINGS), SETTINGS, 0, supervised=True)
     return Replayed({"classifier": FAULTS["classifier"][1]} | HEALTHY, model)
@@ -269,9 +271,6 @@ def test_its_fault_opens_an_incident(detector, replayed):
 @pytest.mark.parametrize("work", HEALTHY)
 @pytest.mark.parametrize("model", ["shipped", "trained"])
 def test_no_detector_finds_anything_at_any_tick_of_healthy_work(request, model, work):
-    if (model, work) == ("trained", "a compaction"):
-        reason = "the classifier's `silence` input counts a compaction as an unexplained wait"
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
     replayed = request.getfixturevalue(model)
     assert replayed.assessments[work]
     assert replayed.findings(work) == []

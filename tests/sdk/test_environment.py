@@ -11,7 +11,7 @@ PROGRAM = """
 import fleetward
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
-from fleetward.stages.spans import AttemptSpans
+from fleetward_sdk.stages.spans import AttemptSpans
 from fleetward_core.home import Home
 trace.set_tracer_provider(TracerProvider())
 AttemptSpans(Home.locate(), "nightly", "run-1").interrupted("compile", 0, "run-0", 1.7e9)

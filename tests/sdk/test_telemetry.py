@@ -20,7 +20,7 @@ from fleetward_core.home import DaemonAddress, Home
 from fleetward_sdk import exporter
 from fleetward_sdk.connection import Connection
 from fleetward_sdk.identity import Identity
-from fleetward_sdk.reporter import Proxy
+from fleetward_sdk.reporter import ProxyReporter
 from tests.support import wait_until
 from tests.support.daemon import rows
 from tests.support.sdk import QUIET, daemon_for, events_of, shared_daemon
@@ -285,7 +285,7 @@ print(Instance("forking").flush(60), *set(sys.modules) - before)
 def test_a_workers_token_speaks_for_its_own_instance_alone(client, cli):
     home, token = Home.locate(), cli("token", "mine")[1].strip()
     for name in ("mine", "theirs"):
-        worker = Proxy(name, token)
+        worker = ProxyReporter(name, token)
         worker.wait_for("lead")
         assert worker.flush(60)
     assert events_of(client, "mine", "origin") == [("bound",)]

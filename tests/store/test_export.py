@@ -16,7 +16,7 @@ from fleetward_store.retention import retain
 from fleetward_store.writer import Writer
 from tests.support import otlp
 from tests.support.daemon import fleetward_json, in_process, refusal
-from tests.support.story import START
+from tests.support.scenario import START
 
 TABLES = ("spans", "logs", "metrics", "events")
 

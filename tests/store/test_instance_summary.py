@@ -1,4 +1,4 @@
-from fleetward_core.events import Event, EventKind, Origin
+from fleetward_core.events import EventKind, Origin, TelemetryEvent
 from fleetward_core.incidents import StateInterval
 from fleetward_core.records import Batch
 from fleetward_store.instance_summary import InstanceSummary
@@ -8,7 +8,7 @@ from fleetward_store.writer import store_batch
 
 def event(at, kind=EventKind.TOOL_CALL, instance="api", origin=Origin.BOUND, **fields):
     times = {"occurred_at": at, "received_at": at}
-    return Event(id=at, instance=instance, kind=kind, origin=origin, **times, **fields)
+    return TelemetryEvent(id=at, instance=instance, kind=kind, origin=origin, **times, **fields)
 
 
 def test_totals_that_are_kept_between_calls_equal_those_counted_afresh(database):

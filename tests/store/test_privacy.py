@@ -16,7 +16,7 @@ from fleetward_store.writer import Writer
 from tests.support import EXAMPLE_RUN, otlp, wait_until
 from tests.support.daemon import fleetward, in_process, rows
 from tests.support.intake import column
-from tests.support.story import START
+from tests.support.scenario import START
 
 MARK = "FAKE" * 2
 FAKE = MARK * 5

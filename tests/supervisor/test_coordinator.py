@@ -12,8 +12,8 @@ from fleetward_core.settings import Settings
 from fleetward_supervisor import coordinator
 from fleetward_supervisor.coordinator import RedisCoordinator
 from tests.support import wait_until
+from tests.support.scenario import in_pane
 from tests.support.servers import free_ports, redis_server
-from tests.support.story import in_pane
 
 _ids = count(1)
 
@@ -43,10 +43,10 @@ def step(instance, action="interrupt"):
 
 
 def looping(host, shared, instance, **settings):
-    story = in_pane(instance=instance).work().repeat(7, after=1)
-    rehearsal = host(story, federation={"coordinator": shared}, tick_s=20, **settings)
-    rehearsal.loop_until_decided()
-    return rehearsal
+    scenario = in_pane(instance=instance).work().repeat(7, after=1)
+    harness = host(scenario, federation={"coordinator": shared}, tick_s=20, **settings)
+    harness.loop_until_decided()
+    return harness
 
 
 def test_two_daemons_that_watch_one_agent_send_it_one_message(host, port):
@@ -58,12 +58,12 @@ def test_two_daemons_that_watch_one_agent_send_it_one_message(host, port):
 def test_the_hourly_cap_is_for_all_hosts_and_lifts_when_the_hour_has_passed(host, port):
     looping(host, daemon(port, "one", hourly_cap=1), "a")
     second = looping(host, daemon(port, "two", hourly_cap=1), "b")
-    second.then(second.story.repeat(4, after=5))
+    second.then(second.scenario.repeat(4, after=5))
     assert second.steps() == ["interrupt blocked shared_cap", "escalate sent"]
     with redis.Redis("127.0.0.1", port) as server:
         [act] = server.zrange("fleetward:1:acts", 0, -1)
         server.zincrby("fleetward:1:acts", -3600, act)
-    second.then(second.story.repeat(4, after=5))
+    second.then(second.scenario.repeat(4, after=5))
     assert second.steps()[2:] == ["interrupt confirmed"]
 
 
@@ -102,12 +102,12 @@ def test_a_long_absence_of_redis_calls_a_person_and_the_ladder_goes_on_after(
 ):
     monkeypatch.setattr(coordinator, "_RETRY_AFTER_S", 0)
     [port] = free_ports(1)
-    rehearsal = looping(host, daemon(port, "one"), "a", defer_s=10)
-    rehearsal.then(rehearsal.story.repeat(4, after=5))
-    assert rehearsal.steps() == ["interrupt refused redis_away", "escalate sent"]
+    harness = looping(host, daemon(port, "one"), "a", defer_s=10)
+    harness.then(harness.scenario.repeat(4, after=5))
+    assert harness.steps() == ["interrupt refused redis_away", "escalate sent"]
     with redis_server(tmp_path, port):
-        rehearsal.then(rehearsal.story.repeat(4, after=5))
-    assert rehearsal.steps()[2:] == ["interrupt confirmed"]
+        harness.then(harness.scenario.repeat(4, after=5))
+    assert harness.steps()[2:] == ["interrupt confirmed"]
 
 
 @pytest.mark.parametrize(

@@ -10,14 +10,16 @@ from fleetward_core.vocabulary import DecisionStatus, Mode, Verdict
 from fleetward_store.journal import Journal
 from fleetward_supervisor.actuators.base import Delivery
 from tests.support import wait_until
-from tests.support.rehearsal import Rehearsal
-from tests.support.story import Story, in_pane
+from tests.support.scenario import Scenario, in_pane
+from tests.support.supervisor_harness import SupervisorHarness
 
 
 @pytest.fixture
 def looping(database):
-    def rehearse(story=None, **options):
-        return Rehearsal(database, (story or in_pane()).work(), **{"tick_s": 15} | options)
+    def rehearse(scenario=None, **options):
+        return SupervisorHarness(
+            database, (scenario or in_pane()).work(), **{"tick_s": 15} | options
+        )
 
     return rehearse
 
@@ -26,7 +28,7 @@ def test_a_loop_is_interrupted_once_and_resolved_by_new_work(looping):
     run = looping(tick_s=5)
     run.loop_until_decided()
     assert (run.steps(), run.outcomes()) == (["interrupt confirmed"], [None])
-    run.then(run.story.work(5))
+    run.then(run.scenario.work(5))
     assert (len(run.messages), run.outcomes()) == (1, ["resolved"])
     assert run.messages[0].startswith("[fleetward] ")
     assert ("bash" in run.messages[0], "listing" in run.messages[0]) == (True, False)
@@ -35,7 +37,7 @@ def test_a_loop_is_interrupted_once_and_resolved_by_new_work(looping):
 def test_a_reply_is_no_recovery_and_a_spent_budget_escalates(looping):
     run = looping(ladders={"loop": ["interrupt*9"]})
     run.loop_until_decided()
-    run.then(run.story.add(EventKind.OUTPUT, Origin.PANE).repeat(70, after=5))
+    run.then(run.scenario.add(EventKind.OUTPUT, Origin.PANE).repeat(70, after=5))
     spent = ["interrupt blocked budget", "escalate sent"]
     assert run.steps() == 3 * ["interrupt confirmed"] + spent
     assert (len(run.messages), run.outcomes()) == (3, [None])
@@ -44,9 +46,9 @@ def test_a_reply_is_no_recovery_and_a_spent_budget_escalates(looping):
 def test_interrupts_are_a_cool_down_apart(looping):
     run = looping(cool_down_s=200)
     run.loop_until_decided()
-    run.then(run.story.repeat(30, after=5))
+    run.then(run.scenario.repeat(30, after=5))
     assert run.steps() == ["interrupt confirmed", "interrupt held cool_down"]
-    run.then(run.story.repeat(12, after=5))
+    run.then(run.scenario.repeat(12, after=5))
     assert run.steps() == 2 * ["interrupt confirmed"]
 
 
@@ -56,7 +58,7 @@ def test_interrupts_are_a_cool_down_apart(looping):
 def test_only_a_long_spell_of_progress_refills_the_budget(looping, good_calls, last):
     run = looping(budget=1, refill_s=150)
     run.loop_until_decided()
-    run.then(run.story.work(good_calls, after=10))
+    run.then(run.scenario.work(good_calls, after=10))
     run.loop_until_decided()
     assert run.steps()[-1] == last
 
@@ -74,14 +76,14 @@ def test_an_action_cut_short_by_a_restart_is_not_repeated(looping):
     run.loop_until_decided(settle=False)
     assert run.steps() == ["interrupt acting"]
     run.restart()
-    run.then(run.story.pane("at_prompt").wait(60))
+    run.then(run.scenario.pane("at_prompt").wait(60))
     assert run.steps() == ["interrupt unconfirmed", "escalate sent"]
     assert (len(run.messages), run.outcomes()) == (1, [None])
 
 
 def test_observe_mode_records_and_types_nothing(looping):
     run = looping(mode=Mode.OBSERVE)
-    run.then(run.story.repeat(40))
+    run.then(run.scenario.repeat(40))
     assert (run.steps(), run.messages) == (["interrupt observed mode", "escalate sent"], [])
 
 
@@ -94,10 +96,10 @@ def test_an_instances_own_mode_comes_before_the_fleets(looping):
 
 def test_approve_mode_acts_only_once_a_person_approves(looping):
     run = looping(mode=Mode.APPROVE)
-    run.then(run.story.repeat(40))
+    run.then(run.scenario.repeat(40))
     assert (run.steps(), run.messages) == (["interrupt proposed approval"], [])
     run.supervisor.answer(1, approved=True)
-    run.then(run.story.repeat(3))
+    run.then(run.scenario.repeat(3))
     assert (run.steps(), len(run.messages)) == (["interrupt confirmed"], 1)
 
 
@@ -105,7 +107,7 @@ def test_a_rejection_ends_the_proposals(looping):
     run = looping(mode=Mode.APPROVE)
     run.loop_until_decided()
     run.supervisor.answer(1, approved=False)
-    run.then(run.story.repeat(60))
+    run.then(run.scenario.repeat(60))
     assert (run.steps(), run.messages) == (["interrupt rejected"], [])
 
 
@@ -113,7 +115,7 @@ def test_an_approval_that_comes_after_recovery_expires(looping):
     run = looping(mode=Mode.APPROVE, tick_s=5)
     run.loop_until_decided()
     run.supervisor.answer(1, approved=True)
-    run.then(run.story.work(5))
+    run.then(run.scenario.work(5))
     assert (run.steps(), run.messages) == (["interrupt expired"], [])
     with pytest.raises(FleetwardError, match=r"no proposal waiting.*expired"):
         run.supervisor.answer(1, approved=True)
@@ -125,19 +127,19 @@ def test_an_incident_marked_wrong_gets_no_action_and_is_dismissed(looping):
     run = looping(mode=Mode.APPROVE)
     run.loop_until_decided()
     run.supervisor.review(1, Verdict.WRONG)
-    run.then(run.story.repeat(10).work(5))
+    run.then(run.scenario.repeat(10).work(5))
     assert (run.steps(), run.outcomes()) == (["interrupt expired"], ["dismissed"])
 
 
 @pytest.mark.parametrize("mode", Mode)
 def test_a_dialog_is_escalated_in_every_mode_and_gets_no_key(looping, mode):
     run = looping(mode=mode)
-    run.then(run.story.pane("dialog", detail="Proceed?").wait(150))
+    run.then(run.scenario.pane("dialog", detail="Proceed?").wait(150))
     assert (run.steps(), run.messages) == (["escalate sent"], [])
 
 
 def test_an_instance_with_no_pane_goes_straight_to_a_person(looping):
-    run = looping(Story().prompt())
+    run = looping(Scenario().prompt())
     run.limit(has_pane=False)
     run.loop_until_decided()
     assert run.steps() == ["interrupt blocked no_pane", "escalate sent"]
@@ -151,23 +153,23 @@ def test_unbound_telemetry_never_leads_to_a_key(looping):
 
 
 def test_imported_history_leads_to_nothing(looping):
-    run = looping(Story(origin=Origin.IMPORT).prompt())
-    run.then(run.story.repeat(30))
+    run = looping(Scenario(origin=Origin.IMPORT).prompt())
+    run.then(run.scenario.repeat(30))
     assert run.outcomes() == []
 
 
 def test_the_fleets_hourly_cap_holds(looping):
     run = looping(hourly_cap=1)
-    run.then(run.story.repeat(40, after=5))
+    run.then(run.scenario.repeat(40, after=5))
     assert run.steps() == ["interrupt confirmed", "interrupt blocked hourly_cap", "escalate sent"]
 
 
 def test_an_unsafe_screen_defers_and_then_escalates(looping):
     run = looping()
     run.limit(safe_now=frozenset())
-    run.then(run.story.repeat(30))
+    run.then(run.scenario.repeat(30))
     assert run.steps() == ["interrupt held unsafe_screen"]
-    run.then(run.story.repeat(60))
+    run.then(run.scenario.repeat(60))
     assert (run.steps(), run.messages) == (["interrupt refused unsafe_screen", "escalate sent"], [])
 
 
@@ -176,31 +178,31 @@ def test_a_refusal_at_the_keyboard_spends_no_budget(looping):
     run.status = DecisionStatus.REFUSED
     run.loop_until_decided()
     run.status = DecisionStatus.CONFIRMED
-    run.then(run.story.repeat(1, after=5))
+    run.then(run.scenario.repeat(1, after=5))
     assert run.steps() == ["interrupt confirmed"]
 
 
 def test_a_person_is_told_when_the_agent_stops_after_our_interrupt(looping):
     run = looping()
     run.loop_until_decided()
-    run.then(run.story.wait(3).pane("at_prompt").wait(30))
+    run.then(run.scenario.wait(3).pane("at_prompt").wait(30))
     assert (run.steps(), run.outcomes()) == (["interrupt confirmed", "escalate sent"], ["finished"])
 
 
 def test_each_interrupt_doubles_the_patience_with_a_slow_thinker(looping):
     run = looping(ladders={"stuck": ["interrupt*2"]})
-    run.then(run.story.wait(420))
+    run.then(run.scenario.wait(420))
     first, second = run.decisions()
     assert 200 < second.acted_at - first.acted_at <= 210
 
 
 def test_time_asleep_is_not_silence(looping):
     run = looping(tick_s=5).play()
-    run.story.wait(3000)
-    run.clock.now = run.story.now - 5
-    run.then(run.story.wait(90))
+    run.scenario.wait(3000)
+    run.clock.now = run.scenario.now - 5
+    run.then(run.scenario.wait(90))
     assert run.outcomes() == []
-    run.then(run.story.wait(20))
+    run.then(run.scenario.wait(20))
     assert run.steps() == ["interrupt confirmed"]
 
 
@@ -218,16 +220,16 @@ def test_no_key_is_sent_while_the_intent_cannot_be_stored(looping, monkeypatch):
         with pytest.raises(OSError, match="No space"):
             run.loop_until_decided()
     assert run.messages == []
-    run.then(run.story.repeat(1, after=5))
+    run.then(run.scenario.repeat(1, after=5))
     assert (run.steps(), len(run.messages)) == (["interrupt confirmed"], 1)
 
 
 def test_the_live_loop_and_replay_find_the_same_incidents(looping):
-    story = in_pane().work().repeat(12).work(4).wait(130).work().pane("dialog").wait(30)
-    run = looping(story.pane("working"), mode=Mode.OBSERVE, tick_s=5)
-    run.then(run.story.wait(10))
-    assert [incident.kind for incident in story.incidents()] == ["loop", "stuck", "needs_input"]
-    assert run.journal.incidents() == story.incidents()
+    scenario = in_pane().work().repeat(12).work(4).wait(130).work().pane("dialog").wait(30)
+    run = looping(scenario.pane("working"), mode=Mode.OBSERVE, tick_s=5)
+    run.then(run.scenario.wait(10))
+    assert [incident.kind for incident in scenario.incidents()] == ["loop", "stuck", "needs_input"]
+    assert run.journal.incidents() == scenario.incidents()
 
 
 def test_a_pause_holds_at_once_and_outlives_a_restart(looping):
@@ -237,7 +239,7 @@ def test_a_pause_holds_at_once_and_outlives_a_restart(looping):
     run.loop_until_decided()
     assert run.steps() == ["interrupt held paused"]
     run.supervisor.overrides.set_paused(None, False)
-    run.then(run.story.repeat(1, after=5))
+    run.then(run.scenario.repeat(1, after=5))
     assert (run.steps(), run.decisions()[0].guards) == (["interrupt confirmed"], ["paused"])
 
 
@@ -246,11 +248,11 @@ def test_the_ladder_goes_on_after_a_long_pause_or_a_change_of_mode(looping, stop
     run = looping(tick_s=30)
     run.supervisor.overrides.set_paused(None, stop == "pause")
     run.supervisor.overrides.set_mode(None, Mode.OBSERVE if stop == "observe" else Mode.AUTO)
-    run.then(run.story.repeat(50, after=5))
+    run.then(run.scenario.repeat(50, after=5))
     assert (run.steps()[1:], run.messages) == (["escalate sent"], [])
     run.supervisor.overrides.set_paused(None, False)
     run.supervisor.overrides.set_mode(None, Mode.AUTO)
-    run.then(run.story.repeat(6, after=5))
+    run.then(run.scenario.repeat(6, after=5))
     assert run.steps()[2:] == ["interrupt confirmed"]
 
 
@@ -277,14 +279,14 @@ def test_the_most_particular_mode_wins_but_observe_for_the_fleet_stops_everythin
 def test_a_pane_that_a_person_is_typing_in_is_left_alone(looping):
     run = looping()
     run.limit(person_typing=True)
-    run.then(run.story.repeat(20, after=10))
+    run.then(run.scenario.repeat(20, after=10))
     assert (run.steps(), run.messages) == (["interrupt held person_typing"], [])
 
 
 def test_a_decision_is_exported_as_a_span_once(looping):
     run = looping(tick_s=5)
     run.loop_until_decided()
-    run.then(run.story.work(5))
+    run.then(run.scenario.work(5))
     [span] = run.spans
     assert (span.name, span.attributes["fleetward.decision.status"]) == (
         "fleetward.decision interrupt",
@@ -294,8 +296,8 @@ def test_a_decision_is_exported_as_a_span_once(looping):
 
 
 def test_a_slow_or_failing_action_holds_up_no_tick_and_no_other_instance(database):
-    stories = [in_pane(instance=name).work().repeat(12) for name in ("failing", "quick", "slow")]
-    run, released = Rehearsal(database, *stories), threading.Event()
+    scenarios = [in_pane(instance=name).work().repeat(12) for name in ("failing", "quick", "slow")]
+    run, released = SupervisorHarness(database, *scenarios), threading.Event()
 
     def carry_out(decision):
         assert decision.instance != "failing", "a fault of our own"

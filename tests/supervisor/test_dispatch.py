@@ -11,23 +11,23 @@ from fleetward_core.vocabulary import Mode
 from fleetward_store.journal import Journal
 from fleetward_store.writer import Writer
 from fleetward_supervisor.actuators.handlers import LEFT_OPEN
-from tests.support.rehearsal import Rehearsal
-from tests.support.story import in_pane
+from tests.support.scenario import in_pane
+from tests.support.supervisor_harness import SupervisorHarness
 
 STOPS = {
     "pause": lambda run: run.supervisor.overrides.set_paused(None, True),
     "observe": lambda run: run.supervisor.overrides.set_mode("agent", Mode.OBSERVE),
     "approve": lambda run: run.supervisor.overrides.set_mode("agent", Mode.APPROVE),
     "ack": lambda run: run.supervisor.acknowledge(1),
-    "recovery": lambda run: run.story.work(2),
+    "recovery": lambda run: run.scenario.work(2),
 }
 
 
 def about_to_act(database, **settings):
     """Its next tick decides on an interrupt."""
-    run = Rehearsal(database, in_pane().work().repeat(6, after=1), tick_s=15, **settings)
-    run.then(run.story.wait(3))
-    run.story.repeat(3, after=5)
+    run = SupervisorHarness(database, in_pane().work().repeat(6, after=1), tick_s=15, **settings)
+    run.then(run.scenario.wait(3))
+    run.scenario.repeat(3, after=5)
     return run
 
 
@@ -41,7 +41,7 @@ def test_an_intent_that_was_not_stored_meets_the_guards_again(database, stop):
     with failing_saves(), pytest.raises(OSError, match="No space"):
         run.play()
     STOPS[stop](run)
-    run.then(run.story.wait(45))
+    run.then(run.scenario.wait(45))
     assert (run.messages, run.decisions()[0].action, run.act_times()) == ([], "interrupt", [])
 
 
@@ -54,7 +54,7 @@ def test_a_command_that_a_restart_cut_short_is_checked_before_it_is_sent_again(d
     assert run.steps() == ["interrupt acting"]
     run.restart()
     STOPS[stop](run)
-    run.then(run.story.wait(15))
+    run.then(run.scenario.wait(15))
     assert (run.messages, run.steps()[0]) == ([], "interrupt unconfirmed")
 
 
@@ -79,7 +79,7 @@ def test_an_action_counts_as_sent_though_its_event_could_not_be_stored(database)
 
     with patch.object(Writer, "write", write_no_delivery):
         run.play()
-    run.then(run.story.wait(75))  # the old repeats are no evidence for a second interrupt
+    run.then(run.scenario.wait(75))  # the old repeats are no evidence for a second interrupt
     assert run.steps() == ["interrupt confirmed"]
 
 
@@ -93,7 +93,7 @@ def test_a_persons_resume_waits_for_no_later_tick_and_passes_no_pause(database):
     with pytest.raises(FleetwardError, match="acting is paused"):
         run.supervisor.resume("agent")
     run.supervisor.overrides.set_paused(None, False)
-    run.then(run.story.wait(15))
+    run.then(run.scenario.wait(15))
     assert len(run.messages) == 1
     assert run.supervisor.resume("agent") and not run.supervisor.resume("agent")
     run.supervisor.settle()
@@ -124,7 +124,7 @@ def fail_for_bad(target):
 )
 def test_one_instances_exception_stops_no_other_and_is_told(database, caplog, target):
     bad, good = in_pane(instance="bad").work(), in_pane(instance="good").work().repeat(20)
-    run = Rehearsal(database, bad.wait(40), good, tick_s=15)
+    run = SupervisorHarness(database, bad.wait(40), good, tick_s=15)
     with fail_for_bad(target):
         run.play()
     assert (run.steps(), run.states()) == (

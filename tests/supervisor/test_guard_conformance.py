@@ -19,9 +19,9 @@ from fleetward_supervisor.guards import (
 )
 from fleetward_supervisor.policy.base import Target
 from fleetward_supervisor.policy.requests import ActionRequest
+from tests.support.board_harness import BoardHarness
 from tests.support.project import entry
-from tests.support.rehearsal import OPEN
-from tests.support.workshop import Workshop
+from tests.support.supervisor_harness import OPEN
 
 ALLOWED = Consent(mode=Mode.AUTO, paused=False, approved=False)
 IN_A_PANE = [action for action in Action if action not in ("pause", "resume", "escalate")]
@@ -127,7 +127,7 @@ def tasks_replace(shop):
 @pytest.mark.parametrize("source", [ladder, board_edit, board_message, request, tasks_replace])
 @pytest.mark.parametrize("guard", [None, "paused", "mode"])
 def test_every_source_acts_unless_paused_or_observing(database, home, tmp_path, source, guard):
-    shop = Workshop(database, home, tmp_path)
+    shop = BoardHarness(database, home, tmp_path)
     shop.agent("dev-1")
     shop.open(entry("a", "failed"), clone=True).tick()
     shop.agents["dev-1"].wait(1).pane("at_prompt")

@@ -25,8 +25,8 @@ from fleetward_store.writer import Writer
 from fleetward_supervisor.actuators.base import Capabilities, Delivery
 from fleetward_supervisor.loop import Supervisor
 from tests.support import Clock
-from tests.support.rehearsal import OPEN
-from tests.support.story import START, in_pane
+from tests.support.scenario import START, in_pane
+from tests.support.supervisor_harness import OPEN
 
 TICK_S, BUDGET, HOURLY_CAP = 20, 2, 5
 DETECTED_TICKS, HANDLED_TICKS = 4, 7  # without a blind time between them
@@ -65,32 +65,32 @@ class Fault:
 
 class Agent:
     def __init__(self, name):
-        self.story, self.fault, self.delivered = in_pane(instance=name).work(1), None, 0
+        self.scenario, self.fault, self.delivered = in_pane(instance=name).work(1), None, 0
 
     def fall(self, kind, is_curable):
         """A person ends any fault that it has, and it goes into this one with no work between."""
-        story = self.story
-        self.fault = Fault(kind, story.now, is_curable)
-        story.wait(0.1).pane("at_prompt").wait(0.1).pane("working").prompt()
+        scenario = self.scenario
+        self.fault = Fault(kind, scenario.now, is_curable)
+        scenario.wait(0.1).pane("at_prompt").wait(0.1).pane("working").prompt()
         if kind == "dialog":
-            story.wait(0.1).pane("dialog", detail=f"Run step {len(story.events)}?")
+            scenario.wait(0.1).pane("dialog", detail=f"Run step {len(scenario.events)}?")
 
     def recover(self):
         self.fault = None
-        self.story.wait(0.1).pane("working").work(1, after=0.1)
+        self.scenario.wait(0.1).pane("working").work(1, after=0.1)
 
     def take_interrupt(self):
-        self.story.wait(0.1).add(EventKind.NUDGE)
+        self.scenario.wait(0.1).add(EventKind.NUDGE)
         if self.fault and self.fault.is_curable:
             self.recover()
 
     def live_until(self, now):
-        story = self.story
+        scenario = self.scenario
         if self.fault is None:
-            story.wait(max(0, now - story.now - 3)).work(1, after=min(2, now - story.now))
+            scenario.wait(max(0, now - scenario.now - 3)).work(1, after=min(2, now - scenario.now))
         elif self.fault.kind == "loop":
-            story.repeat(6, after=(now - story.now) / 7)
-        story.wait(now - story.now)
+            scenario.repeat(6, after=(now - scenario.now) / 7)
+        scenario.wait(now - scenario.now)
 
 
 class Fleet(RuleBasedStateMachine):
@@ -179,7 +179,7 @@ class Fleet(RuleBasedStateMachine):
         self.time_passes(ticks)
         self.is_full = False
         for agent in self.agents.values():
-            events, calls = agent.story.events, (EventKind.MODEL_CALL, EventKind.TOOL_CALL)
+            events, calls = agent.scenario.events, (EventKind.MODEL_CALL, EventKind.TOOL_CALL)
             events[agent.delivered :] = [
                 event
                 for event in events[agent.delivered :]
@@ -339,10 +339,10 @@ class Fleet(RuleBasedStateMachine):
         if self.is_full:
             return
         agents, now = self.agents.values(), self.clock.now
-        events = [event for agent in agents for event in agent.story.events[agent.delivered :]]
+        events = [event for agent in agents for event in agent.scenario.events[agent.delivered :]]
         self.writer.write(Batch(events=[replace(event, received_at=now) for event in events]))
         for agent in agents:
-            agent.delivered = len(agent.story.events)
+            agent.delivered = len(agent.scenario.events)
 
     def decisions(self, status):
         return [d for d in self.journal.decisions(self.journal.incidents()) if d.status == status]

@@ -18,14 +18,14 @@ from fleetward_taskboard.live.plugin import board_plugin, replace_agent
 from fleetward_taskboard.live.task_store import TaskStore
 from tests.support import Clock
 from tests.support.project import statuses, tasks_in, write_tasks
-from tests.support.rehearsal import OPEN
-from tests.support.story import START, Story
+from tests.support.scenario import START, Scenario
+from tests.support.supervisor_harness import OPEN
 
 
-class Workshop:
+class BoardHarness:
     def __init__(self, database, home, folder):
         self.folder, self.clock, self.journal = folder, Clock(START), Journal(database)
-        self.agents, self.outsiders, self.hires = {}, set(), []
+        self.agents, self.outsiders, self.spawned = {}, set(), []
         self.told, self.notices, self.status = [], [], DecisionStatus.CONFIRMED
         self._database, self._home, self._writer = database, home, Writer(database)
         self._touches = count(1)
@@ -70,15 +70,15 @@ class Workshop:
         self._age()
 
     def agent(self, name, activity="at_prompt"):
-        self.agents[name] = story = Story(name, start=self.clock.now - START)
-        return story.pane(activity)
+        self.agents[name] = scenario = Scenario(name, start=self.clock.now - START)
+        return scenario.pane(activity)
 
     def tick(self, after_s=0, settle=True):
         self.clock.now += after_s
-        for story in self.agents.values():
-            story.wait(max(self.clock.now - story.now, 0))
-            due = [event for event in story.events if event.received_at <= self.clock.now]
-            del story.events[: len(due)]
+        for scenario in self.agents.values():
+            scenario.wait(max(self.clock.now - scenario.now, 0))
+            due = [event for event in scenario.events if event.received_at <= self.clock.now]
+            del scenario.events[: len(due)]
             self._writer.write(Batch(events=due))
         self.supervisor.tick()
         if settle:
@@ -127,7 +127,7 @@ class Workshop:
     def free_name(self, role, taken):
         return next(name for n in count(1) if (name := f"{role or 'agent'}-{n}") not in taken)
 
-    def start(self, hire, name, project):
-        self.hires.append((name, hire.command or hire.clone_of))
+    def start(self, spawn_spec, name, project):
+        self.spawned.append((name, spawn_spec.command or spawn_spec.clone_of))
         self.agent(name, "working")
         return lambda message: self.told.append((name, "greet", message))

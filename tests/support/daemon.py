@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 import pyarrow as pa
 
-from fleetward.cli.failures import run
+from fleetward.cli.error_handling import run
 from fleetward.daemon.lifecycle import running
 from fleetward_core.client import DaemonClient
 from fleetward_core.settings import Settings

@@ -1,4 +1,4 @@
-"""Runs puppet_client.py in a real tmux pane."""
+"""Runs fake_client_program.py in a real tmux pane."""
 
 import os
 import pty
@@ -15,11 +15,11 @@ from fleetward_terminal.processes import ProcessTable
 from tests.support import wait_until
 
 
-class Puppet:
+class FakeClient:
     def __init__(self, tmux, *quirks, name="work", in_shell=False, width=100):
         self.tmux, self.name = tmux, name
         folder = tmux.socket.parent
-        shutil.copy(Path(__file__).with_name("puppet_client.py"), folder / "claude")
+        shutil.copy(Path(__file__).with_name("fake_client_program.py"), folder / "claude")
         self._log = folder / f"{name}.keys"
         self._log.write_text("")
         command = shlex.join([sys.executable, str(folder / "claude"), str(self._log), *quirks])

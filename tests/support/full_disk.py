@@ -8,8 +8,8 @@ from pathlib import Path
 from fleetward_core.records import Batch
 from fleetward_store.database import Database
 from fleetward_store.writer import Writer
-from tests.support.rehearsal import Rehearsal
-from tests.support.story import in_pane
+from tests.support.scenario import in_pane
+from tests.support.supervisor_harness import SupervisorHarness
 
 TICK_S = 20
 
@@ -21,10 +21,10 @@ def fill(filler):
 
 
 def main(folder):
-    stories = [in_pane(instance=name).work() for name in ("api", "web")]
+    scenarios = [in_pane(instance=name).work() for name in ("api", "web")]
     refusals, filler = [], folder / "filler"
     with Database(folder / "store.duckdb") as database:
-        run, writer = Rehearsal(database, *stories, tick_s=TICK_S), Writer(database)
+        run, writer = SupervisorHarness(database, *scenarios, tick_s=TICK_S), Writer(database)
 
         def attempt(step):
             try:
@@ -36,10 +36,10 @@ def main(folder):
             """Telemetry that is refused is never sent again."""
             for _ in range(seconds // TICK_S):
                 events = []
-                for story in stories:
-                    events += story.work(2, after=TICK_S / 2).events
-                    story.events = []
-                run.clock.now = stories[0].now
+                for scenario in scenarios:
+                    events += scenario.work(2, after=TICK_S / 2).events
+                    scenario.events = []
+                run.clock.now = scenarios[0].now
                 attempt(lambda events=events: writer.write(Batch(events=events)))
                 attempt(run.supervisor.tick)
                 attempt(run.supervisor.settle)

@@ -25,7 +25,7 @@ class FakeMadrox:
 
     def __init__(self, folder):
         self.folder = folder
-        self.instances, self.screens, self.puppets = {}, {}, {}
+        self.instances, self.screens, self.fake_clients = {}, {}, {}
         self.calls = []
         self.sends = "work"  # or "fail", or "vanish": it says success and types nothing
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), self._handler())
@@ -100,10 +100,10 @@ class FakeMadrox:
 
     def _type(self, id, message):
         self.communicate("message_sent", id, message)
-        if puppet := self.puppets.get(id):
-            puppet.tmux.paste(puppet.target.pane, message)
+        if fake_client := self.fake_clients.get(id):
+            fake_client.tmux.paste(fake_client.target.pane, message)
             time.sleep(0.5)
-            puppet.tmux.press(puppet.target.pane, "Enter")
+            fake_client.tmux.press(fake_client.target.pane, "Enter")
         else:
             self.screens[id] = f"❯ {message}\n\n{screen('waiting_model_frame1')}"
 

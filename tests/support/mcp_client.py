@@ -9,7 +9,7 @@ from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 
 
-class Tools:
+class McpClient:
     def __init__(self, portal, client):
         self._portal, self._client = portal, client
 
@@ -35,7 +35,7 @@ def served(server):
         start_blocking_portal() as portal,
         portal.wrap_async_context_manager(Client(server)) as client,
     ):
-        yield Tools(portal, client)
+        yield McpClient(portal, client)
 
 
 def connected(command, arguments, environment):

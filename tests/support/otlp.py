@@ -8,7 +8,7 @@ from itertools import count
 from fleetward_collector.otlp.from_json import decode_json, parse
 from fleetward_collector.otlp.from_protobuf import decode_protobuf
 from tests.support import FIXTURES
-from tests.support.story import START
+from tests.support.scenario import START
 
 JSON, PROTOBUF = "application/json", "application/x-protobuf"
 _span_ids = count(1)

@@ -4,7 +4,7 @@ from itertools import count
 
 from fleetward_analytics.frames import events_frame
 from fleetward_collector.fingerprints import fingerprints
-from fleetward_core.events import Event, EventKind, Origin, Phase
+from fleetward_core.events import EventKind, Origin, Phase, TelemetryEvent
 from fleetward_core.settings import Settings
 from fleetward_models.forests.shipped import shipped_model
 from fleetward_models.replay.history import History
@@ -15,7 +15,7 @@ _HEARTBEAT_S = 30
 _ids = count(1)
 
 
-class Story:
+class Scenario:
     def __init__(self, instance="agent", origin=Origin.BOUND, start=0, **shared):
         self.instance, self.origin, self._shared = instance, origin, shared
         self.now = START + start
@@ -26,7 +26,7 @@ class Story:
     def add(self, kind, origin=None, **fields):
         fields.setdefault("occurred_at", self.now)
         self.events.append(
-            Event(
+            TelemetryEvent(
                 id=next(_ids),
                 instance=self.instance,
                 kind=kind,
@@ -96,13 +96,13 @@ class Story:
 
 
 def in_pane(**options):
-    return Story(**options).pane("working").prompt()
+    return Scenario(**options).pane("working").prompt()
 
 
-def history_of(stories):
-    events = events_frame([event for story in stories for event in story.events])
-    return History(events, {story.instance: story.now for story in stories})
+def history_of(scenarios):
+    events = events_frame([event for scenario in scenarios for event in scenario.events])
+    return History(events, {scenario.instance: scenario.now for scenario in scenarios})
 
 
-def incidents_of(stories, settings=None):
-    return replay(history_of(stories), settings or Settings(), shipped_model())
+def incidents_of(scenarios, settings=None):
+    return replay(history_of(scenarios), settings or Settings(), shipped_model())

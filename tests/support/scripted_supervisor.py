@@ -10,7 +10,7 @@ from fleetward.demo.agent import ScriptedCall, SimulatedAgent, start_tracing
 from fleetward.demo.console import Console, raw_terminal
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
-from tests.support.tools import connected
+from tests.support.mcp_client import connected
 
 PROFILE = """
 [supervise]

@@ -1,4 +1,4 @@
-"""Plays stories to the real supervisor and store, tick by tick, and stands in for the panes."""
+"""Plays scenarios to the real supervisor and store, tick by tick, with fake panes."""
 
 from dataclasses import replace
 
@@ -11,15 +11,15 @@ from fleetward_store.writer import Writer
 from fleetward_supervisor.actuators.base import Capabilities, Delivery
 from fleetward_supervisor.loop import Supervisor
 from tests.support import Clock
-from tests.support.story import START
+from tests.support.scenario import START
 
 OPEN = Capabilities(has_pane=True, safe_now=frozenset(Action), can_resume=True, can_be_helped=True)
 
 
-class Rehearsal:
-    def __init__(self, database, *stories, **settings):
+class SupervisorHarness:
+    def __init__(self, database, *scenarios, **settings):
         """Settings of [act] are given like the others. Long stories take a longer `tick_s`."""
-        self.stories, self.story, self.journal = stories, stories[0], Journal(database)
+        self.scenarios, self.scenario, self.journal = scenarios, scenarios[0], Journal(database)
         self.messages, self.notices, self.spans = [], [], []
         self.status, self._capabilities = DecisionStatus.CONFIRMED, OPEN
         self.agent_is_on_duty = self.is_losing_telemetry = False
@@ -49,7 +49,7 @@ class Rehearsal:
     def capabilities(self, instance):
         return (
             self._capabilities
-            if any(s.instance == instance for s in self.stories)
+            if any(s.instance == instance for s in self.scenarios)
             else Capabilities()
         )
 
@@ -58,9 +58,11 @@ class Rehearsal:
         return Delivery(self.status, "as the test has it")
 
     def play(self, settle=True):
-        while self.clock.now + self._settings.tick_s <= min(story.now for story in self.stories):
+        while self.clock.now + self._settings.tick_s <= min(
+            scenario.now for scenario in self.scenarios
+        ):
             self.clock.now += self._settings.tick_s
-            events = (event for story in self.stories for event in story.events)
+            events = (event for scenario in self.scenarios for event in scenario.events)
             due = [
                 e for e in events if e.received_at <= self.clock.now and e.id not in self._played
             ]
@@ -71,19 +73,19 @@ class Rehearsal:
                 self.supervisor.settle()
         return self
 
-    def then(self, *_stories):
+    def then(self, *_scenarios):
         return self.play()
 
     def play_until(self, condition, more, **options):
         while not condition():
-            assert self.story.now < START + 7200, f"it never came to that: {self.steps()}"
+            assert self.scenario.now < START + 7200, f"it never came to that: {self.steps()}"
             more()
             self.play(**options)
 
     def loop_until_decided(self, **options):
         known = len(self.steps())
         self.play_until(
-            lambda: len(self.steps()) > known, lambda: self.story.repeat(1, after=5), **options
+            lambda: len(self.steps()) > known, lambda: self.scenario.repeat(1, after=5), **options
         )
 
     def decisions(self):

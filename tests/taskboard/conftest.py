@@ -1,10 +1,10 @@
 import pytest
 
-from tests.support.workshop import Workshop
+from tests.support.board_harness import BoardHarness
 
 
 @pytest.fixture
-def shop(database, home, tmp_path):
-    workshop = Workshop(database, home, tmp_path)
+def harness(database, home, tmp_path):
+    workshop = BoardHarness(database, home, tmp_path)
     yield workshop
     workshop.close()

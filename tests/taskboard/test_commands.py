@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 from fleetward.cli.tasks import tasks
 from fleetward_core.errors import FleetwardError
-from fleetward_taskboard.inspection import find_file
+from fleetward_taskboard.offline_check import find_file
 from tests.support.daemon import fleetward, refusal
 from tests.support.project import SAMPLE, entry, statuses, tasks_in, write_tasks
 

@@ -12,9 +12,9 @@ from fleetward_core.errors import FleetwardError
 from fleetward_core.settings.board import BoardSettings
 from fleetward_taskboard.file import storage
 from fleetward_taskboard.file.document import TaskDocument
-from fleetward_taskboard.file.markup import Name
+from fleetward_taskboard.file.markup import FieldName
 from fleetward_taskboard.file.storage import TaskFile
-from fleetward_taskboard.inspection import Inspection
+from fleetward_taskboard.offline_check import OfflineCheck
 from fleetward_taskboard.task import TaskStatus
 from tests.support.project import SAMPLE, entry, tasks_in, write_tasks
 
@@ -91,9 +91,9 @@ def test_fix_twice_equals_fix_once(content):
 
         def fixed(content):
             document = TaskDocument(content)
-            left = Inspection(TaskFile(Path(folder).resolve() / "tasks.md"), BoardSettings()).mend(
-                document
-            )
+            left = OfflineCheck(
+                TaskFile(Path(folder).resolve() / "tasks.md"), BoardSettings()
+            ).mend(document)
             assert not [fault for fault in left if fault.edit]
             return document.content()
 
@@ -109,10 +109,10 @@ def test_fix_twice_equals_fix_once(content):
 def test_an_edit_changes_what_it_means_to_whatever_the_text(content, status, text):
     document = TaskDocument(content)
     first, *others = document.tasks
-    if not document.is_sound(first):
+    if not document.is_valid(first):
         return
     lines = document.lines()
-    document.change({first.id: {Name.STATUS: status, Name.BLOCKER: f"No {text} key"}})
+    document.change({first.id: {FieldName.STATUS: status, FieldName.BLOCKER: f"No {text} key"}})
     edited, *rest = TaskDocument(document.content()).tasks
     unplaced = {"line": 0, "text": ""}
     assert [replace(task, **unplaced) for task in rest] == [replace(t, **unplaced) for t in others]
@@ -129,11 +129,15 @@ def test_an_edit_is_written_in_the_dialect_around_it():
     document = TaskDocument(SAMPLE.encode())
     document.change(
         {
-            "task-002": {Name.STATUS: "assigned", Name.BLOCKER: None, Name.AGENT: "a"},
-            "task-004": {Name.STATUS: "ready", Name.AGENT: "b"},
+            "task-002": {
+                FieldName.STATUS: "assigned",
+                FieldName.BLOCKER: None,
+                FieldName.AGENT: "a",
+            },
+            "task-004": {FieldName.STATUS: "ready", FieldName.AGENT: "b"},
         }
     )
-    document.add({"task-007": {Name.TITLE: "Rest", Name.STATUS: "ready"}})
+    document.add({"task-007": {FieldName.TITLE: "Rest", FieldName.STATUS: "ready"}})
     assert changed(SAMPLE.splitlines(), document.lines()) == [
         "-Blocker: Waiting on dependencies: ['task-001']",
         "-Status: blocked",
@@ -154,7 +158,7 @@ def test_an_edit_is_written_in_the_dialect_around_it():
 )
 def test_a_status_keeps_its_case_and_remark(old, new):
     document = TaskDocument(entry("a", old).encode())
-    document.change({"a": {Name.STATUS: "in_progress"}})
+    document.change({"a": {FieldName.STATUS: "in_progress"}})
     assert document.content().decode() == entry("a", new)
 
 
@@ -164,12 +168,12 @@ def test_encoding_and_line_ends_are_kept(encoding):
         return text.rstrip().replace("\n", "\r\n").encode(encoding)
 
     document = TaskDocument(saved("é\n" + entry("a", "pending")))
-    document.add({"b": {Name.STATUS: "ready", Name.DEPENDENCIES: "é"}})
+    document.add({"b": {FieldName.STATUS: "ready", FieldName.DEPENDENCIES: "é"}})
     assert document.content() == saved("é\n" + entry("a", "pending") + entry("b", "ready", "é"))
 
 
 def make_ready(document):
-    document.change({"a": {Name.STATUS: "ready"}})
+    document.change({"a": {FieldName.STATUS: "ready"}})
 
 
 def test_an_edit_starts_again_if_someone_wrote_in_between(tmp_path):
@@ -192,7 +196,7 @@ def test_edits_at_the_same_time_all_count(tmp_path, monkeypatch):
     write_tasks(tmp_path, entry("a", "ready", progress=0))
 
     def add_one(document):
-        document.change({"a": {Name.PROGRESS: str(document.find("a").progress + 1)}})
+        document.change({"a": {FieldName.PROGRESS: str(document.find("a").progress + 1)}})
 
     files = [TaskFile(tmp_path / "tasks.md") for _ in range(4)]
     threads = [threading.Thread(target=file.edit, args=[add_one]) for file in files]

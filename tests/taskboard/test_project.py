@@ -19,8 +19,8 @@ from fleetward_terminal import keyboard
 from tests import support
 from tests.support import wait_until
 from tests.support.daemon import in_process, rows
+from tests.support.mcp_client import mcp_tools
 from tests.support.project import entry, tasks_in, write_tasks
-from tests.support.tools import mcp_tools
 
 
 def test_a_troubled_project_ends_with_every_task_completed_or_quarantined(

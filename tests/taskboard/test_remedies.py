@@ -21,190 +21,199 @@ def held(name="a", status="in_progress", by="dev-1", **fields):
     return entry(name, status, assigned_agent=by, **fields)
 
 
-def test_a_file_that_is_touched_with_no_progress_is_escalated(shop):
-    shop.open(WAITS).tick()
+def test_a_file_that_is_touched_with_no_progress_is_escalated(harness):
+    harness.open(WAITS).tick()
     for touch in range(5):
-        assert shop.steps() == []
-        shop.write(WAITS, f"Last updated: {touch}\n")
-        shop.tick(150)
-    assert shop.steps() == ["task_no_progress escalate sent"]
-    report = shop.board.report()
+        assert harness.steps() == []
+        harness.write(WAITS, f"Last updated: {touch}\n")
+        harness.tick(150)
+    assert harness.steps() == ["task_no_progress escalate sent"]
+    report = harness.board.report()
     assert report["updated_at"] and report["progressed_at"] is None
 
 
-def test_a_fall_in_the_completed_count_is_escalated_though_we_were_down(shop):
-    shop.open(entry("a", "done"), entry("b", "done")).tick()
-    shop.write(entry("a", "failed"), entry("b", "done"))
-    shop.restart().tick(5)
-    assert shop.steps() == ["task_regressed escalate sent"]
-    assert "a used to be completed" in shop.notices[0]
+def test_a_fall_in_the_completed_count_is_escalated_though_we_were_down(harness):
+    harness.open(entry("a", "done"), entry("b", "done")).tick()
+    harness.write(entry("a", "failed"), entry("b", "done"))
+    harness.restart().tick(5)
+    assert harness.steps() == ["task_regressed escalate sent"]
+    assert "a used to be completed" in harness.notices[0]
 
 
-def test_a_task_whose_dependencies_are_done_is_made_ready_after_a_minute(shop, database):
-    shop.open(entry("a", "review"), entry("b", "pending", "a"), WAITS).wait(55)
-    assert shop.statuses()["b"] == "pending"
-    shop.tick(5).tick(5)
-    assert shop.statuses() == {"a": "review", "b": "ready", "z": "blocked"}
-    assert shop.outcomes() == [("task_unblocked", "resolved")]
+def test_a_task_whose_dependencies_are_done_is_made_ready_after_a_minute(harness, database):
+    harness.open(entry("a", "review"), entry("b", "pending", "a"), WAITS).wait(55)
+    assert harness.statuses()["b"] == "pending"
+    harness.tick(5).tick(5)
+    assert harness.statuses() == {"a": "review", "b": "ready", "z": "blocked"}
+    assert harness.outcomes() == [("task_unblocked", "resolved")]
     told = database.read("SELECT detail FROM events WHERE instance = 'task:b' AND kind = 'task'")
     assert sorted(told["detail"].to_pylist()) == ["pending", "pending -> ready"]
 
 
-def test_ready_tasks_go_to_waiting_agents_that_suit_them_and_do_not_collide(shop):
+def test_ready_tasks_go_to_waiting_agents_that_suit_them_and_do_not_collide(harness):
     for name in ("dev-1", "dev-2", "tester-1", "dev-elsewhere"):
-        shop.agent(name)
-    shop.outsiders.add("dev-elsewhere")
-    shop.open(
+        harness.agent(name)
+    harness.outsiders.add("dev-elsewhere")
+    harness.open(
         entry("a", "ready", role="dev", artifacts="x.py"),
         entry("b", "ready", role="dev", artifacts="x.py", priority="high"),
     ).wait(180)
-    assert shop.statuses() == {"a": "ready", "b": "assigned"}
-    [(agent, action, message)] = shop.told
-    assert (agent, action, shop.task("b").agent) == ("dev-1", "intervene", "dev-1")
-    assert f"given b in {shop.folder}/tasks.md" in message
-    reasons = {row["instance"]: row["reason"] for row in shop.board.report()["agents"]}
+    assert harness.statuses() == {"a": "ready", "b": "assigned"}
+    [(agent, action, message)] = harness.told
+    assert (agent, action, harness.task("b").agent) == ("dev-1", "intervene", "dev-1")
+    assert f"given b in {harness.folder}/tasks.md" in message
+    reasons = {row["instance"]: row["reason"] for row in harness.board.report()["agents"]}
     assert reasons["tester-1"] == reasons["dev-2"] == "no task can be assigned"
     assert "does not work in the project's folder" in reasons["dev-elsewhere"]
 
 
-def test_agents_are_started_up_to_the_cap_when_tasks_outnumber_them(shop):
-    shop.agent("dev-1", "working")
+def test_agents_are_started_up_to_the_cap_when_tasks_outnumber_them(harness):
+    harness.agent("dev-1", "working")
     tasks = [
         entry(n, "ready", role=role) for n, role in (("a", "tester"), ("b", "dev"), ("c", "dev"))
     ]
-    shop.open(*tasks, templates={"tester": {"command": "codex"}}, clone=True, max_agents=3)
-    shop.agents["dev-1"].prompt().every(20, 7, EventKind.STREAMING)
-    shop.wait(120, 5)
-    assert sorted(shop.hires) == [("dev-2", "dev-1"), ("tester-1", "codex")]
-    assert [shop.task(name).holder for name in "abc"] == ["tester-1", "dev-2", None]
-    assert shop.steps() == 2 * ["task_unassigned spawn_helper confirmed"]
+    harness.open(*tasks, templates={"tester": {"command": "codex"}}, clone=True, max_agents=3)
+    harness.agents["dev-1"].prompt().every(20, 7, EventKind.STREAMING)
+    harness.wait(120, 5)
+    assert sorted(harness.spawned) == [("dev-2", "dev-1"), ("tester-1", "codex")]
+    assert [harness.task(name).holder for name in "abc"] == ["tester-1", "dev-2", None]
+    assert harness.steps() == 2 * ["task_unassigned spawn_helper confirmed"]
 
 
-def test_a_task_that_nobody_can_take_is_escalated_once_and_handed_out_when_someone_can(shop):
-    shop.open(entry("a", "ready"), entry("b", "ready")).wait(120)
-    assert shop.steps() == ["task_unassigned escalate sent"]
-    shop.agent("dev-1")
-    shop.agent("dev-2")
-    shop.wait(180)
-    assert shop.statuses() == {"a": "assigned", "b": "assigned"}
+def test_a_task_that_nobody_can_take_is_escalated_once_and_handed_out_when_someone_can(harness):
+    harness.open(entry("a", "ready"), entry("b", "ready")).wait(120)
+    assert harness.steps() == ["task_unassigned escalate sent"]
+    harness.agent("dev-1")
+    harness.agent("dev-2")
+    harness.wait(180)
+    assert harness.statuses() == {"a": "assigned", "b": "assigned"}
 
 
 @pytest.mark.parametrize(("status", "waits"), [("assigned", (150, 145)), ("in_progress", (175,))])
-def test_a_holder_that_gets_nowhere_is_nudged_and_then_relieved(shop, status, waits):
-    shop.agent("dev-1")
-    shop.open(held(status=status), held("old", "done")).wait(*waits)
-    assert shop.told == []
-    shop.tick(5).tick(120)
-    assert shop.steps() == ["task_stalled intervene confirmed", "task_stalled reassign confirmed"]
-    assert "no longer hold a" in shop.told[1][2]
-    assert (shop.task("a").status, shop.task("a").agent) == ("ready", None)
+def test_a_holder_that_gets_nowhere_is_nudged_and_then_relieved(harness, status, waits):
+    harness.agent("dev-1")
+    harness.open(held(status=status), held("old", "done")).wait(*waits)
+    assert harness.told == []
+    harness.tick(5).tick(120)
+    assert harness.steps() == [
+        "task_stalled intervene confirmed",
+        "task_stalled reassign confirmed",
+    ]
+    assert "no longer hold a" in harness.told[1][2]
+    assert (harness.task("a").status, harness.task("a").agent) == ("ready", None)
 
 
-def test_a_long_build_or_a_dialog_is_no_stalled_task(shop):
-    shop.agent("dev-1", "working").prompt().work(1).every(20, 40, EventKind.TOOL_BUSY)
-    shop.agent("dev-2", "dialog")
-    shop.open(held(), held("b", by="dev-2")).wait(180, 180, 180)
-    assert [kind for kind, _ in shop.outcomes()] == ["needs_input"]
+def test_a_long_build_or_a_dialog_is_no_stalled_task(harness):
+    harness.agent("dev-1", "working").prompt().work(1).every(20, 40, EventKind.TOOL_BUSY)
+    harness.agent("dev-2", "dialog")
+    harness.open(held(), held("b", by="dev-2")).wait(180, 180, 180)
+    assert [kind for kind, _ in harness.outcomes()] == ["needs_input"]
 
 
-def test_a_dead_holder_is_replaced_and_not_brought_back_to_its_task(shop):
-    agent = shop.agent("dev-1", "working").prompt()
-    shop.open(held(), clone=True, act={"ladders": {"crashed": []}}).tick()
+def test_a_dead_holder_is_replaced_and_not_brought_back_to_its_task(harness):
+    agent = harness.agent("dev-1", "working").prompt()
+    harness.open(held(), clone=True, act={"ladders": {"crashed": []}}).tick()
     agent.wait(1).pane("exited", ok=False)
-    shop.tick(5).tick(55)
-    assert (shop.hires, shop.board.report()["agents"]) == ([], [])
-    shop.tick(5).tick(5)
-    assert (shop.hires, shop.task("a").holder) == ([("dev-2", "dev-1")], "dev-2")
-    assert shop.outcomes() == [("crashed", "abandoned"), ("task_orphaned", "resolved")]
+    harness.tick(5).tick(55)
+    assert (harness.spawned, harness.board.report()["agents"]) == ([], [])
+    harness.tick(5).tick(5)
+    assert (harness.spawned, harness.task("a").holder) == ([("dev-2", "dev-1")], "dev-2")
+    assert harness.outcomes() == [("crashed", "abandoned"), ("task_orphaned", "resolved")]
 
 
-def test_only_an_agent_that_has_sent_a_heartbeat_can_have_a_stale_one(shop):
-    shop.agent("dev-1").add(EventKind.HEARTBEAT, amount=30)
-    shop.agent("dev-2")
-    shop.open(held(), held("b", by="dev-2")).wait(65)
-    assert shop.steps() == ["task_orphaned restart confirmed"]
-    assert shop.statuses() == {"a": "ready", "b": "in_progress"}
+def test_only_an_agent_that_has_sent_a_heartbeat_can_have_a_stale_one(harness):
+    harness.agent("dev-1").add(EventKind.HEARTBEAT, amount=30)
+    harness.agent("dev-2")
+    harness.open(held(), held("b", by="dev-2")).wait(65)
+    assert harness.steps() == ["task_orphaned restart confirmed"]
+    assert harness.statuses() == {"a": "ready", "b": "in_progress"}
 
 
-def test_a_task_of_an_agent_that_was_never_seen_is_requeued_if_nothing_changes(shop):
-    shop.open(held(by="ghost"), held("b", by="ghost", progress=10)).wait(100)
-    shop.change("Progress: 10", "Progress: 20")
-    shop.wait(80)
-    assert shop.statuses() == {"a": "ready", "b": "in_progress"}
+def test_a_task_of_an_agent_that_was_never_seen_is_requeued_if_nothing_changes(harness):
+    harness.open(held(by="ghost"), held("b", by="ghost", progress=10)).wait(100)
+    harness.change("Progress: 10", "Progress: 20")
+    harness.wait(80)
+    assert harness.statuses() == {"a": "ready", "b": "in_progress"}
 
 
-def test_an_agent_that_never_takes_work_is_nudged_and_then_restarted(shop):
-    shop.agent("dev-1")
-    shop.open(held(status="assigned"), assigned_s=900).wait(180, 120)
-    assert shop.steps() == [
+def test_an_agent_that_never_takes_work_is_nudged_and_then_restarted(harness):
+    harness.agent("dev-1")
+    harness.open(held(status="assigned"), assigned_s=900).wait(180, 120)
+    assert harness.steps() == [
         "task_idle_agent intervene confirmed",
         "task_idle_agent restart confirmed",
     ]
 
 
-def test_a_flapping_task_is_quarantined_and_investigated_once(shop):
+def test_a_flapping_task_is_quarantined_and_investigated_once(harness):
     def flap(rounds):
         for status in rounds * ("in_progress", "blocked", "ready"):
-            shop.write(entry("a", status))
-            shop.board.task_store.refresh()
+            harness.write(entry("a", status))
+            harness.board.task_store.refresh()
 
-    shop.open(entry("a", "ready")).tick()
+    harness.open(entry("a", "ready")).tick()
     flap(2)
-    assert shop.restart().tick(5).steps() == []
+    assert harness.restart().tick(5).steps() == []
     flap(1)
-    shop.tick(5).tick(60)
-    assert shop.statuses() == {"a": "blocked", "investigate-a": "ready"}
-    assert shop.task("a").blocker.startswith("Quarantined by fleetward: it was taken up and fell")
+    harness.tick(5).tick(60)
+    assert harness.statuses() == {"a": "blocked", "investigate-a": "ready"}
+    assert harness.task("a").blocker.startswith(
+        "Quarantined by fleetward: it was taken up and fell"
+    )
     flap(3)  # a person has released it, and taken the investigation out
-    shop.clock.now += 30
+    harness.clock.now += 30
     flap(3)
-    assert shop.tick(5).statuses() == {"a": "blocked"}
+    assert harness.tick(5).statuses() == {"a": "blocked"}
 
 
-def test_a_task_that_flaps_while_its_agent_starts_is_not_handed_out_again(shop, monkeypatch):
-    def start_while_another_has_a_go(hire, name, project):
-        shop.operations.claim("other", "a")
-        shop.operations.update("other", "a", TaskStatus.READY, None, None)
-        return shop.told.append
+def test_a_task_that_flaps_while_its_agent_starts_is_not_handed_out_again(harness, monkeypatch):
+    def start_while_another_has_a_go(spawn_spec, name, project):
+        harness.operations.claim("other", "a")
+        harness.operations.update("other", "a", TaskStatus.READY, None, None)
+        return harness.told.append
 
-    monkeypatch.setattr(shop, "start", start_while_another_has_a_go)
-    shop.open(entry("a", "ready"), templates={"dev": {"command": "claude"}}, flap_rounds=2)
+    monkeypatch.setattr(harness, "start", start_while_another_has_a_go)
+    harness.open(entry("a", "ready"), templates={"dev": {"command": "claude"}}, flap_rounds=2)
     start_while_another_has_a_go(None, None, None)
-    assert (shop.wait(120).statuses(), shop.told) == ({"a": "ready"}, [])
+    assert (harness.wait(120).statuses(), harness.told) == ({"a": "ready"}, [])
 
 
-def test_a_missing_dependency_gets_a_placeholder_or_a_person(shop):
-    shop.open(entry("a", "pending", "db-setup, ci-setup"), entry("b", "pending", "the go-ahead"))
-    assert list(shop.wait().statuses()) == ["a", "b", "db-setup", "ci-setup"]
-    assert shop.steps() == [
+def test_a_missing_dependency_gets_a_placeholder_or_a_person(harness):
+    harness.open(entry("a", "pending", "db-setup, ci-setup"), entry("b", "pending", "the go-ahead"))
+    assert list(harness.wait().statuses()) == ["a", "b", "db-setup", "ci-setup"]
+    assert harness.steps() == [
         "task_missing_dependency coordinate confirmed",
         "task_missing_dependency escalate sent",
     ]
 
 
-def test_a_missing_tool_gets_one_provisioning_task_which_lifts_the_blockers(shop):
-    shop.open(*(entry(name, "blocked", blocker="cargo: command not found") for name in "ab")).tick()
-    shop.change("Status: ready", "Status: done")
-    shop.wait(60)
-    assert shop.statuses() == {"a": "ready", "b": "ready", "provision-cargo": "completed"}
+def test_a_missing_tool_gets_one_provisioning_task_which_lifts_the_blockers(harness):
+    harness.open(
+        *(entry(name, "blocked", blocker="cargo: command not found") for name in "ab")
+    ).tick()
+    harness.change("Status: ready", "Status: done")
+    harness.wait(60)
+    assert harness.statuses() == {"a": "ready", "b": "ready", "provision-cargo": "completed"}
 
 
-def test_a_cycle_is_escalated_by_name(shop):
-    shop.open(entry("a", "pending", "b"), entry("b", "pending", "a")).tick()
-    assert shop.steps() == ["task_cycle escalate sent"]
-    assert "a -> b -> a" in shop.notices[0]
+def test_a_cycle_is_escalated_by_name(harness):
+    harness.open(entry("a", "pending", "b"), entry("b", "pending", "a")).tick()
+    assert harness.steps() == ["task_cycle escalate sent"]
+    assert "a -> b -> a" in harness.notices[0]
 
 
-def test_a_disagreement_is_won_by_the_newer_side_and_that_is_recorded(shop):
-    shop.open(held(), held("b")).tick()
+def test_a_disagreement_is_won_by_the_newer_side_and_that_is_recorded(harness):
+    harness.open(held(), held("b")).tick()
     for name in "ab":
-        shop.operations.report(name, "failed", None, None, None, [], [])
-    shop.change(held("b"), held("b", "review"))
-    shop.tick(5).tick(30).tick(5)
-    assert shop.statuses() == {"a": "failed", "b": "review"}
-    report_won, file_won = (d.result for d in shop.journal.decisions(shop.journal.incidents()))
+        harness.operations.report(name, "failed", None, None, None, [], [])
+    harness.change(held("b"), held("b", "review"))
+    harness.tick(5).tick(30).tick(5)
+    assert harness.statuses() == {"a": "failed", "b": "review"}
+    report_won, file_won = (
+        d.result for d in harness.journal.decisions(harness.journal.incidents())
+    )
     assert "the report wins" in report_won and "the file wins" in file_won
-    assert shop.outcomes() == 2 * [("task_disagreement", "resolved")]
+    assert harness.outcomes() == 2 * [("task_disagreement", "resolved")]
 
 
 @pytest.fixture
@@ -216,101 +225,103 @@ def runner(tmp_path):
         process.kill()
 
 
-def test_of_two_runners_the_newer_is_stopped(shop, runner):
+def test_of_two_runners_the_newer_is_stopped(harness, runner):
     commands = (runner.split(), [sys.executable, "-u", "./team.py"], ["tail", "-f", "team.py"])
-    older, newer, other = (subprocess.Popen(command, cwd=shop.folder) for command in commands)
-    shop.open(WAITS, runner=runner).wait(5)
+    older, newer, other = (subprocess.Popen(command, cwd=harness.folder) for command in commands)
+    harness.open(WAITS, runner=runner).wait(5)
     assert [psutil.pid_exists(each.pid) for each in (older, newer, other)] == [True, False, True]
-    assert shop.steps()[0] == "task_two_teams terminate confirmed"
+    assert harness.steps()[0] == "task_two_teams terminate confirmed"
     for process in (older, newer, other):
         process.kill()
         process.wait()
 
 
-def test_two_teams_that_take_turns_at_the_team_id_are_escalated(shop):
-    shop.open(WAITS)
+def test_two_teams_that_take_turns_at_the_team_id_are_escalated(harness):
+    harness.open(WAITS)
     for team in ("red", "blue", "blue", "red", "red"):
-        assert shop.steps() == []
-        (shop.folder / ".team_id").write_text(team)
-        shop.tick(5)
-    assert "red, and the newer blue" in shop.notices[0]
+        assert harness.steps() == []
+        (harness.folder / ".team_id").write_text(team)
+        harness.tick(5)
+    assert "red, and the newer blue" in harness.notices[0]
 
 
-def test_a_runner_that_is_gone_is_restarted_within_the_budget(shop, runner):
-    shop.open(WAITS, runner=runner, act={"budget": 1}).wait(10, 5)
-    [process] = teams.runners(shop.folder, runner)
-    assert shop.outcomes() == [("task_runner_gone", "resolved")]
+def test_a_runner_that_is_gone_is_restarted_within_the_budget(harness, runner):
+    harness.open(WAITS, runner=runner, act={"budget": 1}).wait(10, 5)
+    [process] = teams.runners(harness.folder, runner)
+    assert harness.outcomes() == [("task_runner_gone", "resolved")]
     process.kill()
     process.wait()
-    shop.restart().wait(60)
-    assert shop.steps()[1:] == [
+    harness.restart().wait(60)
+    assert harness.steps()[1:] == [
         "task_runner_gone restart blocked",
         "task_runner_gone escalate sent",
     ]
-    assert teams.runners(shop.folder, runner) == []
+    assert teams.runners(harness.folder, runner) == []
 
 
-def test_a_false_completion_is_reopened_with_a_verification_task(shop):
+def test_a_false_completion_is_reopened_with_a_verification_task(harness):
     tasks = entry("a", "done", artifacts="a.py"), entry("b", "done"), entry("c", "done")
-    shop.open(*tasks, checks=[{"command": 'test "$TASK_ID" = c'}])
-    wait_until(lambda: shop.tick().statuses()["b"] == "pending")
-    assert shop.tick(5).statuses() == {
+    harness.open(*tasks, checks=[{"command": 'test "$TASK_ID" = c'}])
+    wait_until(lambda: harness.tick().statuses()["b"] == "pending")
+    assert harness.tick(5).statuses() == {
         "c": "completed",
         **dict.fromkeys(["a", "b", "verify-a", "verify-b"], "pending"),
     }
-    assert shop.outcomes() == 2 * [("task_false_completion", "resolved")]  # and no regression
+    assert harness.outcomes() == 2 * [("task_false_completion", "resolved")]  # and no regression
 
 
-def test_a_person_can_vouch_for_a_completion(shop):
-    shop.open(entry("a", "done", artifacts="a.py"), entry("b", "ready", "a"), mode="approve").tick()
-    assert shop.operations.claim("dev-1", None) is None
-    shop.supervisor.review(1, Verdict.WRONG)
-    assert shop.tick(5).operations.claim("dev-1", None)["id"] == "b"
+def test_a_person_can_vouch_for_a_completion(harness):
+    harness.open(
+        entry("a", "done", artifacts="a.py"), entry("b", "ready", "a"), mode="approve"
+    ).tick()
+    assert harness.operations.claim("dev-1", None) is None
+    harness.supervisor.review(1, Verdict.WRONG)
+    assert harness.tick(5).operations.claim("dev-1", None)["id"] == "b"
 
 
-def test_a_role_with_no_template_waits_for_an_agent_to_clone(shop):
+def test_a_role_with_no_template_waits_for_an_agent_to_clone(harness):
     tasks = entry("a", "ready", role="dev"), entry("b", "ready", role="tester")
-    shop.open(*tasks, templates={"dev": {"command": "claude"}}, clone=True).wait(120, 5)
-    assert (shop.hires, shop.notices) == ([("dev-1", "claude"), ("tester-1", "dev-1")], [])
+    harness.open(*tasks, templates={"dev": {"command": "claude"}}, clone=True).wait(120, 5)
+    assert (harness.spawned, harness.notices) == ([("dev-1", "claude"), ("tester-1", "dev-1")], [])
 
 
-def test_a_place_is_kept_for_a_role_that_is_needed_later(shop):
+def test_a_place_is_kept_for_a_role_that_is_needed_later(harness):
     tasks = [
         *(entry(name, "ready", role="dev") for name in "abc"),
         entry("t", "pending", "a", role="qa"),
     ]
     templates = {"dev": {"command": "claude"}, "qa": {"command": "codex"}}
-    shop.open(*tasks, templates=templates, max_agents=3).wait(120)
-    assert sorted(shop.hires) == [("dev-1", "claude"), ("dev-2", "claude")]
-    shop.change("assigned", "done")
-    shop.change("pending", "ready")
-    shop.wait(120)
-    assert (shop.task("t").holder, shop.notices) == ("qa-1", [])
+    harness.open(*tasks, templates=templates, max_agents=3).wait(120)
+    assert sorted(harness.spawned) == [("dev-1", "claude"), ("dev-2", "claude")]
+    harness.change("assigned", "done")
+    harness.change("pending", "ready")
+    harness.wait(120)
+    assert (harness.task("t").holder, harness.notices) == ("qa-1", [])
 
 
-def test_a_holder_is_known_however_the_file_spells_its_name(shop):
-    shop.agent("dev-1", "working").prompt().work(1).every(20, 20, EventKind.TOOL_BUSY)
-    shop.open(held(by="Dev 1 (since Monday)"), entry("b", "ready")).wait(180)
-    assert (shop.steps(), shop.operations.claim("dev-1", None)["id"]) == ([], "a")
-    assert shop.operations.finish("dev-1", "a", [])["status"] == "completed"
+def test_a_holder_is_known_however_the_file_spells_its_name(harness):
+    harness.agent("dev-1", "working").prompt().work(1).every(20, 20, EventKind.TOOL_BUSY)
+    harness.open(held(by="Dev 1 (since Monday)"), entry("b", "ready")).wait(180)
+    assert (harness.steps(), harness.operations.claim("dev-1", None)["id"]) == ([], "a")
+    assert harness.operations.finish("dev-1", "a", [])["status"] == "completed"
 
 
-def test_an_agent_that_is_being_started_is_told_of_no_other_task(shop, monkeypatch):
+def test_an_agent_that_is_being_started_is_told_of_no_other_task(harness, monkeypatch):
     may_go_on = threading.Event()
 
-    def start_slowly(hire, name, project):
-        shop.agent(name)
+    def start_slowly(spawn_spec, name, project):
+        harness.agent(name)
         may_go_on.wait(60)
-        return lambda message: shop.told.append((name, "greet", message))
+        return lambda message: harness.told.append((name, "greet", message))
 
-    monkeypatch.setattr(shop, "start", start_slowly)
+    monkeypatch.setattr(harness, "start", start_slowly)
     tasks = entry("a", "ready"), entry("b", "ready", priority="low")
-    shop.open(*tasks, templates={"dev": {"command": "claude"}}, max_agents=1).tick()
-    shop.tick(120, settle=False)
-    wait_until(lambda: shop.agents)
-    shop.change("low", "high")
-    shop.tick(settle=False).tick(180, settle=False)
+    harness.open(*tasks, templates={"dev": {"command": "claude"}}, max_agents=1).tick()
+    harness.tick(120, settle=False)
+    wait_until(lambda: harness.agents)
+    harness.change("low", "high")
+    harness.tick(settle=False).tick(180, settle=False)
     may_go_on.set()
-    shop.supervisor.settle()
-    assert [told[:2] for told in shop.told] == [("dev-1", "greet")]
-    assert shop.statuses() == {"a": "assigned", "b": "ready"}
+    harness.supervisor.settle()
+    assert [told[:2] for told in harness.told] == [("dev-1", "greet")]
+    assert harness.statuses() == {"a": "assigned", "b": "ready"}

@@ -9,7 +9,7 @@ from typing import Any
 
 import orjson
 
-from fleetward_core.events import Event, EventKind, Origin, digest
+from fleetward_core.events import EventKind, Origin, TelemetryEvent, digest
 from fleetward_core.records import Attributes, Batch, Log, Span
 from fleetward_core.redaction import redacted
 from fleetward_core.text import inert
@@ -34,7 +34,7 @@ class Dialect(ABC):
     def recognises(self, record: Span | Log, origin: Origin) -> bool: ...
 
     @abstractmethod
-    def events(self, record: Span | Log, origin: Origin) -> Iterator[Event]: ...
+    def events(self, record: Span | Log, origin: Origin) -> Iterator[TelemetryEvent]: ...
 
 
 def event_maker(
@@ -44,7 +44,7 @@ def event_maker(
     conversation: str,
     agent: str | None = None,
     **shared: Any,
-) -> "partial[Event]":
+) -> "partial[TelemetryEvent]":
     """Returns a function that builds this record's events, with their shared fields filled in."""
     resource = record.resource
     instance = text(resource.get(INSTANCE_ATTRIBUTE)) or conversation
@@ -52,11 +52,11 @@ def event_maker(
         # A program that the agent started has inherited the agent's name and binding.
         instance, origin = conversation, Origin.UNBOUND if origin == Origin.BOUND else origin
 
-    def make(kind: EventKind, key: object = None, **fields: Any) -> Event:
+    def make(kind: EventKind, key: object = None, **fields: Any) -> TelemetryEvent:
         """Events of one kind with the same key get the same id, whichever signal carried them."""
         fields.setdefault("occurred_at", record.occurred_at)
         fields.setdefault("project", text(resource.get(PROJECT_ATTRIBUTE)))
-        return Event(
+        return TelemetryEvent(
             id=digest(conversation, kind, key or record.id),
             instance=instance,
             kind=kind,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from fleetward_collector.dialects import base
 from fleetward_collector.dialects.base import Dialect, count, number, text
 from fleetward_core import signals
-from fleetward_core.events import Event, EventKind, Origin, Phase
+from fleetward_core.events import EventKind, Origin, Phase, TelemetryEvent
 from fleetward_core.records import STATUS_ERROR, Attributes, Log, Span
 from fleetward_core.signals import Signal
 from fleetward_core.vocabulary import CLIENT_ATTRIBUTE, INSTANCE_ATTRIBUTE, Activity
@@ -33,7 +33,7 @@ class SignalDialect(Dialect):
     def recognises(self, record: Span | Log, origin: Origin) -> bool:
         return record.name in _READINGS
 
-    def events(self, record: Span | Log, origin: Origin) -> Iterator[Event]:
+    def events(self, record: Span | Log, origin: Origin) -> Iterator[TelemetryEvent]:
         values, resource = record.attributes, record.resource
         owner = text(values.get("gen_ai.conversation.id") or resource.get(INSTANCE_ATTRIBUTE))
         if owner is None:

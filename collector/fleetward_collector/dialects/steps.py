@@ -10,7 +10,7 @@ from fleetward_collector.dialects.base import Dialect, count, flag, number, text
 from fleetward_collector.fingerprints import fingerprints
 from fleetward_collector.questions import question_in
 from fleetward_collector.steps import ATTRIBUTES, PREFIX, StepKind
-from fleetward_core.events import Event, EventKind, Origin, Phase
+from fleetward_core.events import EventKind, Origin, Phase, TelemetryEvent
 from fleetward_core.records import Log, Span
 
 _QUESTION_TOOLS = tuple(tool for client in CLIENTS for tool in client.question_tools)
@@ -22,7 +22,7 @@ class StepDialect(Dialect):
     def recognises(self, record: Span | Log, origin: Origin) -> bool:
         return record.name.startswith(PREFIX)
 
-    def events(self, record: Span | Log, origin: Origin) -> Iterator[Event]:
+    def events(self, record: Span | Log, origin: Origin) -> Iterator[TelemetryEvent]:
         step = {field: record.attributes.get(name) for field, name in ATTRIBUTES.items()}
         conversation, key = text(step["conversation"]), text(step["key"])
         if conversation is None:
@@ -56,7 +56,7 @@ class StepDialect(Dialect):
                 yield event(EventKind.LOOP_REPORTED)
 
 
-def _model_call(step: dict[str, Any], event: "partial[Event]") -> Event:
+def _model_call(step: dict[str, Any], event: "partial[TelemetryEvent]") -> TelemetryEvent:
     return event(
         EventKind.MODEL_CALL,
         name=text(step["model"]),
@@ -69,7 +69,9 @@ def _model_call(step: dict[str, Any], event: "partial[Event]") -> Event:
     )
 
 
-def _tool_event(kind: EventKind, step: dict[str, Any], event: "partial[Event]") -> Event:
+def _tool_event(
+    kind: EventKind, step: dict[str, Any], event: "partial[TelemetryEvent]"
+) -> TelemetryEvent:
     tool = text(step["tool"])
     prints = fingerprints(tool, step["arguments"], step["result"])
     if kind == EventKind.TOOL_STARTED:

@@ -18,7 +18,7 @@ from fleetward_collector.frameworks.conventions import (
     genai_attributes,
 )
 from fleetward_core import signals
-from fleetward_core.events import Event, EventKind, Origin, Phase
+from fleetward_core.events import EventKind, Origin, Phase, TelemetryEvent
 from fleetward_core.records import STATUS_ERROR, Attributes, Batch, Log, Span
 from fleetward_core.vocabulary import INSTANCE_ATTRIBUTE
 
@@ -60,7 +60,7 @@ class GenAiDialect(Dialect):
     def recognises(self, record: Span | Log, origin: Origin) -> bool:
         return isinstance(record, Span) and self._traces.get(record.trace_id) is not None
 
-    def events(self, record: Span | Log, origin: Origin) -> Iterator[Event]:
+    def events(self, record: Span | Log, origin: Origin) -> Iterator[TelemetryEvent]:
         span, values = record, self._values[record.id]
         assert isinstance(span, Span)
         trace = self._traces.get(span.trace_id) or _Trace(span.trace_id)
@@ -95,7 +95,7 @@ class GenAiDialect(Dialect):
             yield from _ending(span, trace, partial(event, ok=ok and not trace.agent_failed))
 
 
-def _start(values: Attributes, event: "partial[Event]") -> Event:
+def _start(values: Attributes, event: "partial[TelemetryEvent]") -> TelemetryEvent:
     if values.get(OPERATION) == "execute_tool":
         tool = text(values.get("gen_ai.tool.name"))
         waits = fingerprints(tool, values.get("gen_ai.tool.call.arguments"))["deliberate_wait"]
@@ -106,7 +106,9 @@ def _start(values: Attributes, event: "partial[Event]") -> Event:
     return event(**base.prompt_of(values.get(signals.TEXT)), phase=Phase.MODEL)
 
 
-def _ending(span: Span, trace: _Trace, event: "partial[Event]") -> Iterator[Event]:
+def _ending(
+    span: Span, trace: _Trace, event: "partial[TelemetryEvent]"
+) -> Iterator[TelemetryEvent]:
     """The end of a run ends the instance, unless the sender reports another phase."""
     phase = reported_phase(span.attributes) or Phase.ENDED
     if trace.question:
@@ -116,7 +118,7 @@ def _ending(span: Span, trace: _Trace, event: "partial[Event]") -> Iterator[Even
         yield event(EventKind.TURN_ENDED, phase=phase, detail=text(span.status_message))
 
 
-def _call(span: Span, values: Attributes, event: "partial[Event]") -> Event:
+def _call(span: Span, values: Attributes, event: "partial[TelemetryEvent]") -> TelemetryEvent:
     reported = reported_phase(values)
     if values[OPERATION] == "execute_tool":
         tool = text(values.get("gen_ai.tool.name")) or text(span.name.rpartition(" ")[2])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fleetward_collector.dialects import base
 from fleetward_collector.dialects.base import Dialect, text
-from fleetward_core.events import Event, EventKind, Origin, Phase
+from fleetward_core.events import EventKind, Origin, Phase, TelemetryEvent
 from fleetward_core.records import Log, Span
 from fleetward_core.text import inert
 from fleetward_core.vocabulary import INSTANCE_ATTRIBUTE
@@ -17,7 +17,7 @@ class PaneDialect(Dialect):
     def recognises(self, record: Span | Log, origin: Origin) -> bool:
         return origin == Origin.PANE and isinstance(record, Span)
 
-    def events(self, record: Span | Log, origin: Origin) -> Iterator[Event]:
+    def events(self, record: Span | Log, origin: Origin) -> Iterator[TelemetryEvent]:
         assert isinstance(record, Span)
         values = {key.removeprefix(PREFIX): value for key, value in record.attributes.items()}
         event = base.event_maker(record, origin, values.get("client"), values[INSTANCE_ATTRIBUTE])

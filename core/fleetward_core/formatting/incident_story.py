@@ -36,7 +36,7 @@ class _StatusChange:
     result: str | None = None
 
 
-def story(row: IncidentDetail) -> Iterator[StoryEntry]:
+def story_entries(row: IncidentDetail) -> Iterator[StoryEntry]:
     """An entry with a time states only what was known then. Entries with no time come last."""
     findings = [change for change in row.history if change.type == "incident"]
     entries = list(_detection(row, findings))

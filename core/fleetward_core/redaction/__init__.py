@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from fleetward_core.redaction.named import is_secret
+from fleetward_core.redaction.assignments import is_secret
 from fleetward_core.redaction.names import Secrecy, secrecy
 from fleetward_core.redaction.rules import linear
-from fleetward_core.redaction.text import SUSPECT, secrets_in
+from fleetward_core.redaction.scanner import SUSPECT, secrets_in
 
 __all__ = ["REDACTED", "first_suspect", "redacted", "redacted_value"]
 

@@ -7,7 +7,7 @@ from functools import cache, partial
 
 import re2
 
-from fleetward_core.redaction import named
+from fleetward_core.redaction import assignments
 from fleetward_core.redaction.names import looks_generated, secrecy
 from fleetward_core.redaction.rules import OPTIONS, RULES, Span, linear
 
@@ -64,7 +64,7 @@ def _kubernetes_secrets(text: bytes) -> Iterator[Span]:
 
 def _values_before_names(text: bytes) -> Iterator[Span]:
     for pair in linear(_VALUE_FIRST).finditer(text):
-        if named.is_secret(pair[1].decode(errors="replace"), secrecy(pair[2].decode())):
+        if assignments.is_secret(pair[1].decode(errors="replace"), secrecy(pair[2].decode())):
             yield pair.span(1)
 
 
@@ -78,12 +78,12 @@ def _positional(text: bytes) -> Iterator[Span]:
 
 def _groups(pattern: str, text: bytes) -> Iterator[Span]:
     for match in linear(pattern).finditer(text):
-        if not named.is_placeholder(match[match.lastindex].decode(errors="replace")):
+        if not assignments.is_placeholder(match[match.lastindex].decode(errors="replace")):
             yield match.span(match.lastindex)
 
 
 _FINDERS: list[tuple[str, _Finder]] = [
-    (named.HINT, named.named_values),
+    (assignments.HINT, assignments.named_values),
     ("PRIVATE KEY|Private-Lines", _private_keys),
     ("kind: Secret", _kubernetes_secrets),
     (rf"{_CALLS}|(?i:password[\w ,]*\))", _positional),

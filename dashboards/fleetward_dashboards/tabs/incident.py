@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from fleetward_core.formatting.stories import story
+from fleetward_core.formatting.incident_story import story_entries
 from fleetward_core.text import inert, local_time
 from fleetward_core.views.incident import IncidentDetail, IncidentLink, IncidentView
 from fleetward_core.views.scores import ScoreBreakdown
@@ -66,7 +66,7 @@ def _verdict(incident: IncidentDetail, session: Session) -> None:
 
 def _story(incident: IncidentDetail) -> None:
     panels.heading("What happened")
-    for number, entry in enumerate(story(incident)):
+    for number, entry in enumerate(story_entries(incident)):
         when, what = st.columns([1, 5], gap="small")
         when.caption(local_time(entry.at) if entry.at else "")
         with what.container(gap="xsmall"):

@@ -22,8 +22,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from fleetward.api.views.context import Scope, ViewContext
 from fleetward.api.views.kpis import KpiPeriod
-from fleetward.api.views.source import Scope, ViewContext
 from fleetward.api.views.status_bar import daemon_status, needs_you
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.otlp.forward import Forwarder

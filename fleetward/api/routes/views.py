@@ -19,7 +19,7 @@ from fleetward.api.views import (
     signals,
     status_bar,
 )
-from fleetward.api.views.source import Scope, ViewContext
+from fleetward.api.views.context import Scope, ViewContext
 from fleetward_core.errors import FleetwardError
 from fleetward_core.views import View
 from fleetward_core.views.fleet import FleetView

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from fleetward.api.queries import InstanceRecord
-from fleetward.api.views.source import AMONG_NAMES, SINCE, Scope, ViewContext
+from fleetward.api.views.context import AMONG_NAMES, SINCE, Scope, ViewContext
 from fleetward.api.views.status_bar import needs_you
 from fleetward.api.views.timeline import timeline
 from fleetward_core.formatting.state_symbols import STATE_MARKS

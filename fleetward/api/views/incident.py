@@ -1,8 +1,8 @@
 """Builds the Incident page's view: one incident, with the screen and score at its detection."""
 
+from fleetward.api.views.context import Scope, ViewContext
 from fleetward.api.views.fleet import incidents
 from fleetward.api.views.scores import latest_events, scores
-from fleetward.api.views.source import Scope, ViewContext
 from fleetward_core.errors import FleetwardError
 from fleetward_core.views import parse
 from fleetward_core.views.incident import IncidentDetail, IncidentLink, IncidentView

@@ -2,10 +2,10 @@
 
 import polars as pl
 
+from fleetward.api.views.context import Scope, ViewContext
 from fleetward.api.views.fleet import incidents, listed_instance, listed_instances
 from fleetward.api.views.kpis import KpiPeriod
 from fleetward.api.views.scores import latest_events, scores
-from fleetward.api.views.source import Scope, ViewContext
 from fleetward.api.views.timeline import timeline
 from fleetward.api.views.waterfall import waterfall
 from fleetward_analytics.frames import is_kind

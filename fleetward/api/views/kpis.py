@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from fleetward.api.views.context import AMONG_NAMES, SINCE, Scope, ViewContext
 from fleetward.api.views.fleet import IN_PERIOD
-from fleetward.api.views.source import AMONG_NAMES, SINCE, Scope, ViewContext
 from fleetward_analytics.kpis import counted_incidents, incident_kpis, state_kpis
 from fleetward_core.views.kpis import Kpi, KpiPoint, KpisView
 from fleetward_core.vocabulary import State

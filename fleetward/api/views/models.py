@@ -4,8 +4,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from fleetward.api.views.context import AMONG_NAMES, SINCE, Scope, ViewContext
 from fleetward.api.views.fleet import IN_PERIOD
-from fleetward.api.views.source import AMONG_NAMES, SINCE, Scope, ViewContext
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.views import parse

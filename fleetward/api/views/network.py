@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
+from fleetward.api.views.context import SINCE, Scope, ViewContext
 from fleetward.api.views.fleet import listed_instances
-from fleetward.api.views.source import SINCE, Scope, ViewContext
 from fleetward_core.events import EventKind
 from fleetward_core.views.network import InstanceLoad, NetworkView, ParentLink, WaitLink
 

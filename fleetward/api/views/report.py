@@ -2,9 +2,9 @@
 
 from collections import Counter
 
+from fleetward.api.views.context import SINCE, Scope, ViewContext
 from fleetward.api.views.fleet import incident_counts, incidents, listed_instances, spending
 from fleetward.api.views.kpis import KpiPeriod
-from fleetward.api.views.source import SINCE, Scope, ViewContext
 from fleetward.api.views.status_bar import needs_you
 from fleetward.gaps import GapLog
 from fleetward_core.text import iso_time

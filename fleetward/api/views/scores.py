@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from fleetward.api.views.source import ViewContext
+from fleetward.api.views.context import ViewContext
 from fleetward_analytics.features import compute_features
 from fleetward_analytics.frames import EVENT_COLUMNS
 from fleetward_analytics.timeline import build_timeline

@@ -1,6 +1,6 @@
 """Builds the view for `doctor`: each instance's sources of data, and unrecognised telemetry."""
 
-from fleetward.api.views.source import SINCE, Scope, ViewContext
+from fleetward.api.views.context import SINCE, Scope, ViewContext
 from fleetward_core.events import EventKind, Origin
 from fleetward_core.views.signals import InstanceSignals, SignalsView, UnmatchedService
 

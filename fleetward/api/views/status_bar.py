@@ -1,6 +1,6 @@
 """Builds the daemon's and the fleet's status, for the status bar, `status` and `doctor`."""
 
-from fleetward.api.views.source import Scope, ViewContext
+from fleetward.api.views.context import Scope, ViewContext
 from fleetward_core.views import parse
 from fleetward_core.views.status import DaemonStatus, FleetStatus, IncidentRow
 from fleetward_core.vocabulary import DecisionStatus, Verdict

@@ -6,7 +6,7 @@ from dataclasses import replace
 import orjson
 import polars as pl
 
-from fleetward.api.views.source import ViewContext
+from fleetward.api.views.context import ViewContext
 from fleetward_core.records import STATUS_ERROR
 from fleetward_core.views import parse
 from fleetward_core.views.instance import WaterfallSpan

@@ -16,7 +16,8 @@ _ENOUGH_CALLS = 3
 _UNREAD = CheckResult(
     PROBLEM,
     "the screen fits no profile, so nothing is typed into it",
-    "Its client may have changed. Try `fleetward screen`, and see Other programs in clients.md.",
+    "Its client may have changed. Try `fleetward screen`, and see "
+    "docs/connecting-agents.md#screen-profiles.",
 )
 _UNBOUND = CheckResult(
     PROBLEM,

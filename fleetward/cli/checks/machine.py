@@ -84,7 +84,9 @@ def notices(settings: Settings, send: bool) -> Iterator[CheckResult]:
     configured = channels(settings.notify)
     if not configured:
         finding = "nobody is told beyond the terminal and the dashboard"
-        yield CheckResult(PROBLEM if send else NOTE, finding, "Set notify.urls; see notices.md.")
+        yield CheckResult(
+            PROBLEM if send else NOTE, finding, "Set notify.urls; see docs/operating.md#notices."
+        )
     test = Notice(f"test-{uuid.uuid4()}", "test", None, None, None, 5, "fleetward can reach you.")
     for channel in configured:
         try:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from fleetward_collector.dialects import base
 from fleetward_collector.dialects.base import Dialect, text
-from fleetward_core.events import Event, EventKind, Origin, Phase
+from fleetward_core.events import EventKind, Origin, Phase, TelemetryEvent
 from fleetward_core.records import Log, Span
 from fleetward_core.vocabulary import INSTANCE_ATTRIBUTE
 
@@ -20,7 +20,7 @@ class MadroxDialect(Dialect):
     def recognises(self, record: Span | Log, origin: Origin) -> bool:
         return record.scope == SCOPE
 
-    def events(self, record: Span | Log, origin: Origin) -> Iterator[Event]:
+    def events(self, record: Span | Log, origin: Origin) -> Iterator[TelemetryEvent]:
         values = {key.removeprefix("madrox."): value for key, value in record.attributes.items()}
         instance = text(record.resource.get(INSTANCE_ATTRIBUTE))
         if instance is None:

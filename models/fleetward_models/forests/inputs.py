@@ -5,6 +5,9 @@ from functools import cache
 
 import polars as pl
 
+from fleetward_analytics.frames import is_one_of
+from fleetward_core.vocabulary import Activity
+
 
 @dataclass(frozen=True)
 class Input:
@@ -16,7 +19,10 @@ def _doublings(ratio: pl.Expr) -> pl.Expr:
     return ratio.clip(1).log(2)
 
 
-_unexplained = pl.col("on_model") & ~pl.col("on_purpose") & ~pl.col("provider_failing")
+_compacting = is_one_of("activity", Activity.COMPACTING).fill_null(False)
+_unexplained = pl.col("on_model") & ~(
+    pl.col("on_purpose") | pl.col("provider_failing") | _compacting
+)
 
 INPUTS = {
     "repeated_share": Input(pl.col("repeated_share"), 1),

@@ -47,7 +47,7 @@ class AgentManager:
         self._is_wanted = False
         self._fleet_seen_at: float | None = None
 
-    def keep(self, instances: set[str]) -> None:
+    def reconcile(self, instances: set[str]) -> None:
         """Starts or stops the agent as needed. A crash or a quit is handled as for any agent."""
         now = self._clock()
         if not self._is_wanted and self._launcher.is_running():  # restarted after we stopped it

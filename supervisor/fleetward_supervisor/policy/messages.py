@@ -38,8 +38,8 @@ def helper_brief(number: int) -> str:
 
 def consultation(number: int, kind: IncidentKind, instance: str) -> str:
     return automatic_message(
-        f"Incident {number} ({kind}, {plain_name_or(instance, 'an agent')}) has outlasted the usual "
-        "remedies. Look into it with your fleetward tools, then mend it or escalate it."
+        f"Incident {number} ({kind}, {plain_name_or(instance, 'an agent')}) has outlasted the "
+        "usual remedies. Look into it with your fleetward tools, then mend it or escalate it."
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from fleetward_taskboard.file.markup import Name
+from fleetward_taskboard.file.markup import FieldName
 from fleetward_taskboard.file.outline import Entry
 from fleetward_taskboard.task import DONE, BoardTask, TaskStatus
 
@@ -21,7 +21,7 @@ def in_order(found: list[tuple[BoardTask, Entry]]) -> list[tuple[BoardTask, Entr
     for task, entry in found:
         if _PARALLEL not in entry.heading and run:
             before, run = run, []
-        if not (task.id in done or task.dependencies or entry.all(Name.DEPENDENCIES)):
+        if not (task.id in done or task.dependencies or entry.all(FieldName.DEPENDENCIES)):
             # Explicit dependencies take priority, so an inferred one must not create a cycle.
             free = (n for n in before if task.id not in named or not _depends_on(n, task.id, needs))
             needs[task.id] = tuple(name for name in free if name != task.id)
@@ -30,7 +30,9 @@ def in_order(found: list[tuple[BoardTask, Entry]]) -> list[tuple[BoardTask, Entr
             run.append(task.id)
         else:
             before = [task.id]
-        is_open = task.status == TaskStatus.PENDING and not (entry.all(Name.STATUS) or task.blocker)
+        is_open = task.status == TaskStatus.PENDING and not (
+            entry.all(FieldName.STATUS) or task.blocker
+        )
         if is_open and done.issuperset(task.dependencies):
             task = replace(task, status=TaskStatus.READY)
         tasks.append((task, entry))

@@ -5,12 +5,12 @@ import re
 from fleetward_taskboard.file import values
 from fleetward_taskboard.file.layout import ParseProblem
 from fleetward_taskboard.file.lines import Lines
-from fleetward_taskboard.file.markup import NAMES, Name, is_open
+from fleetward_taskboard.file.markup import NAMES, FieldName, is_open
 from fleetward_taskboard.file.outline import Entry
 from fleetward_taskboard.task import BoardTask
 
 _CONFLICT = re.compile(r"(?:<{7}|>{7})(?: |$)")
-_FREE_TEXT = (None, Name.TITLE, Name.DESCRIPTION, Name.CRITERIA)
+_FREE_TEXT = (None, FieldName.TITLE, FieldName.DESCRIPTION, FieldName.CRITERIA)
 
 
 def find_damage(
@@ -62,24 +62,26 @@ def _truncated_task(lines: Lines, tasks: list[tuple[BoardTask, Entry]]) -> str |
         return f"it ends at the heading of {task.id}"
     field = next((f for f in entry.fields if not any(map(str.strip, bare[f.end :]))), None)
     name, value = (field.name, " ".join(field.texts).strip()) if field else (None, "")
-    if name in (Name.DEPENDENCIES, Name.ARTIFACTS, Name.METADATA) and is_open(value.rstrip(",;")):
+    if name in (FieldName.DEPENDENCIES, FieldName.ARTIFACTS, FieldName.METADATA) and is_open(
+        value.rstrip(",;")
+    ):
         return f"the {name} of {task.id} has a bracket that is never closed"
-    if name == Name.STATUS and values.is_cut_status(value):
+    if name == FieldName.STATUS and values.is_cut_status(value):
         return f"the status of {task.id} stops at {value!r}"
     if lines.is_terminated:
         return None
 
-    if name == Name.DEPENDENCIES and is_open(value):
+    if name == FieldName.DEPENDENCIES and is_open(value):
         return "it ends in the middle of a field"
-    for usual in (Name.STATUS, Name.DEPENDENCIES):
-        has_enough = len(others) >= (1 if usual == Name.STATUS else 2)
+    for usual in (FieldName.STATUS, FieldName.DEPENDENCIES):
+        has_enough = len(others) >= (1 if usual == FieldName.STATUS else 2)
         is_usual = has_enough and not entry.box and all(other.all(usual) for other in others)
         if is_usual and not entry.all(usual):
             return f"it ends before the {usual} of {task.id}"
     ids = {each.id for each, _ in tasks}
     missing = [other for each, _ in tasks for other in each.dependencies if other not in ids]
     is_mid_sentence = name in _FREE_TEXT and bare[-1].rstrip()[-1:].isalnum()
-    is_mid_id = name == Name.DEPENDENCIES and any(i.startswith(tuple(missing)) for i in ids)
+    is_mid_id = name == FieldName.DEPENDENCIES and any(i.startswith(tuple(missing)) for i in ids)
     if missing and (is_mid_sentence or is_mid_id):
         return f"it ends in the middle of a line, with no {missing[0]}"
     return None

@@ -9,12 +9,12 @@ from fleetward_taskboard.file import values
 from fleetward_taskboard.file.damage import find_damage
 from fleetward_taskboard.file.layout import find_layout, status_fields
 from fleetward_taskboard.file.lines import Lines
-from fleetward_taskboard.file.markup import Name, visible
+from fleetward_taskboard.file.markup import FieldName, visible
 from fleetward_taskboard.file.outline import Entry
-from fleetward_taskboard.file.reading import read_tasks
-from fleetward_taskboard.task import BoardTask, TaskStatus, key_of
+from fleetward_taskboard.file.task_parser import read_tasks
+from fleetward_taskboard.task import BoardTask, TaskStatus, normalised_name
 
-Changes = Mapping[Name, str | None]  # None removes the field
+Changes = Mapping[FieldName, str | None]  # None removes the field
 # First line, end line, columns (for an edit within one line), and the replacement text.
 _LineEdit = tuple[int, int, tuple[int, int] | None, str | None]
 
@@ -33,12 +33,12 @@ class TaskDocument:
         return self._lines.bare()
 
     def find(self, name: str) -> BoardTask | None:
-        found = self._by_key.get(key_of(name))
+        found = self._by_key.get(normalised_name(name))
         return found[0] if found else None
 
-    def is_sound(self, task: BoardTask) -> bool:
+    def is_valid(self, task: BoardTask) -> bool:
         """Whether the task has exactly one status and a unique id."""
-        return key_of(task.id) not in self._unsound
+        return normalised_name(task.id) not in self._invalid
 
     def change(self, changes: Mapping[str, Changes]) -> None:
         """Changes fields, given by task id. Works bottom-up, so the file is reparsed only once."""
@@ -46,7 +46,7 @@ class TaskDocument:
             edit
             for name, fields in changes.items()
             for field_name, value in fields.items()
-            for edit in self._change(self._by_key[key_of(name)][1], field_name, value)
+            for edit in self._change(self._by_key[normalised_name(name)][1], field_name, value)
         ]
         if not edits:
             return
@@ -78,15 +78,15 @@ class TaskDocument:
         if missing := [name for name in tasks if self.find(name) is None]:
             raise FleetwardError(f"{missing[0]!r} cannot be the id of a task")
 
-    def _entry(self, model: Entry | None, name: str, fields: dict[Name, str]) -> list[str]:
+    def _entry(self, model: Entry | None, name: str, fields: dict[FieldName, str]) -> list[str]:
         if model and model.box:
-            start = [f"{model.box['bullet']}[ ] {_one_line(fields.pop(Name.TITLE, name))}"]
-            fields = {Name.ID: name} | fields
+            start = [f"{model.box['bullet']}[ ] {_one_line(fields.pop(FieldName.TITLE, name))}"]
+            fields = {FieldName.ID: name} | fields
         else:
             start = ["", f"{'#' * (model.level if model else 3)} {name}"]
-            is_titled = model and not model.all(Name.TITLE) and ": " in model.heading
-            if is_titled and Name.TITLE in fields:
-                start[1] += f": {_one_line(fields.pop(Name.TITLE))}"
+            is_titled = model and not model.all(FieldName.TITLE) and ": " in model.heading
+            if is_titled and FieldName.TITLE in fields:
+                start[1] += f": {_one_line(fields.pop(FieldName.TITLE))}"
         return [*start, *(self._line(model, *field) for field in fields.items())]
 
     def _read(self) -> None:
@@ -98,10 +98,10 @@ class TaskDocument:
         self.damage = find_damage(self._lines, layout.entries, found, left_open)
         self.tasks = [task for task, _ in found]
         self._entries = [entry for _, entry in found]
-        self._by_key = {key_of(task.id): (task, entry) for task, entry in reversed(found)}
-        self._unsound = {key_of(problem.task or "") for problem in self.problems}
+        self._by_key = {normalised_name(task.id): (task, entry) for task, entry in reversed(found)}
+        self._invalid = {normalised_name(problem.task or "") for problem in self.problems}
         # The first use of each status and label shows how this file spells it.
-        stated = (entry.text(Name.STATUS) for entry in reversed(self._entries))
+        stated = (entry.text(FieldName.STATUS) for entry in reversed(self._entries))
         self._spellings = {
             values.status(text): match["words"]
             for text in stated
@@ -117,19 +117,19 @@ class TaskDocument:
     def _closes_code(self, at: int) -> bool:
         return self._shown[at].strip() != self._lines.items[at].strip()
 
-    def _change(self, entry: Entry, name: Name, value: str | None) -> list[_LineEdit]:
-        if entry.box is None or name != Name.STATUS:
+    def _change(self, entry: Entry, name: FieldName, value: str | None) -> list[_LineEdit]:
+        if entry.box is None or name != FieldName.STATUS:
             return self._edits(entry, name, value)
         is_done, mark = value == TaskStatus.COMPLETED, entry.box["mark"]
         is_open = value in (TaskStatus.PENDING, TaskStatus.READY)
         if is_done or is_open or values.box_status(mark) == TaskStatus.COMPLETED:
             mark = "x" if is_done else " "
         tick: _LineEdit = (entry.at, entry.at + 1, entry.box.span("mark"), mark)
-        box_says_it = (is_done or is_open) and not entry.all(Name.STATUS)
+        box_says_it = (is_done or is_open) and not entry.all(FieldName.STATUS)
         return [tick, *([] if box_says_it else self._edits(entry, name, value))]
 
-    def _edits(self, entry: Entry, name: Name, value: str | None) -> list[_LineEdit]:
-        fields = status_fields(entry) if name == Name.STATUS else entry.all(name)
+    def _edits(self, entry: Entry, name: FieldName, value: str | None) -> list[_LineEdit]:
+        fields = status_fields(entry) if name == FieldName.STATUS else entry.all(name)
         if not fields:
             anchor = next(iter(status_fields(entry)), None)
             at = anchor.end if anchor else entry.body
@@ -137,8 +137,8 @@ class TaskDocument:
         edits: list[_LineEdit] = []
         for field in fields:
             line = self._lines.items[field.at].rstrip("\r\n")
-            is_kept = value is not None and (name == Name.STATUS or field is fields[0])
-            if field.end > field.at + 1 and (name != Name.STATUS or not field.texts[0]):
+            is_kept = value is not None and (name == FieldName.STATUS or field is fields[0])
+            if field.end > field.at + 1 and (name != FieldName.STATUS or not field.texts[0]):
                 edits += self._removals(field.at + 1, field.end)
             if value is not None and is_kept and field.label is None:
                 edits.append((field.at + 1, field.at + 1, None, f"- {_one_line(value)}"))
@@ -156,9 +156,9 @@ class TaskDocument:
         plain = (at for at in range(start, end) if not self._closes_code(at))
         return [(at, at + 1, None, None) for at in plain if self._shown[at].strip()]
 
-    def _line(self, entry: Entry | None, name: Name, value: str) -> str:
+    def _line(self, entry: Entry | None, name: FieldName, value: str) -> str:
         own = [f for f in (entry.fields if entry else ()) if f.label and not f.is_nested]
-        model = next((f for each in (name, Name.STATUS) for f in own if f.name == each), None)
+        model = next((f for each in (name, FieldName.STATUS) for f in own if f.name == each), None)
         model = model or next((f for f in own if f.name), None)
         text = self._formatted(name, value, "")
         if model is None or model.label is None:
@@ -171,16 +171,16 @@ class TaskDocument:
         closing = " |" if "|" in before else "**" * (before.count("**") > after.count("**"))
         return f"{before}{self._label(name)}{after.partition('<!--')[0].rstrip()} {text}{closing}"
 
-    def _label(self, name: Name) -> str:
+    def _label(self, name: FieldName) -> str:
         sample = self._samples.get(name)
         if sample is None or sample.label is None:
             return name
         return self._lines.items[sample.at][slice(*sample.label)]
 
-    def _formatted(self, name: Name, value: str, old: str) -> str:
-        if name == Name.PROGRESS and old.endswith("%") and value:
+    def _formatted(self, name: FieldName, value: str, old: str) -> str:
+        if name == FieldName.PROGRESS and old.endswith("%") and value:
             return f"{value}%"
-        if name != Name.STATUS:
+        if name != FieldName.STATUS:
             return _one_line(value)
         return _status_in_place_of(TaskStatus(value), self._spellings.get(TaskStatus(value)), old)
 

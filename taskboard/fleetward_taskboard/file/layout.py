@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from fleetward_taskboard.file import values
-from fleetward_taskboard.file.markup import BULLET, HEADING, Field, Name, find_fields
+from fleetward_taskboard.file.markup import BULLET, HEADING, Field, FieldName, find_fields
 from fleetward_taskboard.file.outline import Entry, find_headings, find_items
-from fleetward_taskboard.task import key_of
+from fleetward_taskboard.task import normalised_name
 
 SEPARATOR = r"\s*[:|\u2013\u2014]\s*|\s+-+\s+"
 LIKE_AN_ID = re.compile(r"(?i)(?:task\s+\S+|(?=\S*[\d_-])\S+)")
@@ -29,12 +29,12 @@ _ABOUT_THE_FILE = re.compile(
     r"(?:legend|key|template|format|example|summary|overview|note|status|statuses|value)s?\W*"
 )
 _TASK_FIELDS = (
-    Name.TITLE,
-    Name.DEPENDENCIES,
-    Name.AGENT,
-    Name.ARTIFACTS,
-    Name.CRITERIA,
-    Name.HOURS,
+    FieldName.TITLE,
+    FieldName.DEPENDENCIES,
+    FieldName.AGENT,
+    FieldName.ARTIFACTS,
+    FieldName.CRITERIA,
+    FieldName.HOURS,
 )
 _STATUS_COLUMN = re.compile(r"(?i)\|[\s*_]*+(?:status|state|done)[\s*_]*+(?:\||$)")
 _RULE = re.compile(r"[\s|:-]+")
@@ -76,9 +76,9 @@ def find_layout(shown: list[str]) -> Layout:
     problems = list(_unnamed_items(shapes[0])) if level == 0 else []
     if not tasks[level]:
         return Layout(shapes[level], [], list(_why_no_tasks(shapes[0], shown))[:1])
-    ids = {key_of(split_heading(entry)[0]) for entry in tasks[level]}
+    ids = {normalised_name(split_heading(entry)[0]) for entry in tasks[level]}
     for stray in _outside(tasks[level], [*outer[4], *outer[2]]):
-        if key_of(name := split_heading(stray)[0]) not in ids and not _has_inner_tasks(
+        if normalised_name(name := split_heading(stray)[0]) not in ids and not _has_inner_tasks(
             stray, starts
         ):
             message = f"{name} is not read, as the other tasks start at {'#' * level} headings"
@@ -89,7 +89,7 @@ def find_layout(shown: list[str]) -> Layout:
 def split_heading(entry: Entry) -> tuple[str, str]:
     """Returns the entry's id and title."""
     heading = _bare(entry.heading)
-    if given := values.plain(entry.text(Name.ID)):
+    if given := values.plain(entry.text(FieldName.ID)):
         return given, heading.removeprefix(given).strip(" :-")
     undecorated = re.sub(r"[^\x00-\x7f\w]+$", "", heading).strip()
     for pattern in _HEADINGS:
@@ -100,7 +100,7 @@ def split_heading(entry: Entry) -> tuple[str, str]:
 
 def status_fields(entry: Entry) -> list[Field]:
     """Returns the Status fields with a valid value. A line of prose may only look like one."""
-    return [field for field in entry.all(Name.STATUS) if values.status(field.first_text)]
+    return [field for field in entry.all(FieldName.STATUS) if values.status(field.first_text)]
 
 
 def _bare(heading: str) -> str:
@@ -115,17 +115,17 @@ def _is_task(entry: Entry) -> bool:
     name, _ = split_heading(entry)
     if not name or _ABOUT_THE_FILE.fullmatch(name):
         return False
-    if name.endswith(":") and not (entry.all(Name.TITLE) or entry.all(Name.DEPENDENCIES)):
+    if name.endswith(":") and not (entry.all(FieldName.TITLE) or entry.all(FieldName.DEPENDENCIES)):
         return False  # a heading that introduces a list, even if a status was written under it
     if _SURELY_AN_ID.fullmatch(name) or status_fields(entry):
         return True
-    signs = sum(bool(entry.all(each)) for each in (Name.STATUS, *_TASK_FIELDS))
+    signs = sum(bool(entry.all(each)) for each in (FieldName.STATUS, *_TASK_FIELDS))
     return signs >= (1 if LIKE_AN_ID.fullmatch(name) and name[0].isalpha() else 2)
 
 
 def _is_clearly_a_task(entry: Entry) -> bool:
-    has_an_id = entry.all(Name.ID) or _STARTS_WITH_AN_ID.match(_bare(entry.heading))
-    return bool(has_an_id and (entry.box or entry.all(Name.STATUS)))
+    has_an_id = entry.all(FieldName.ID) or _STARTS_WITH_AN_ID.match(_bare(entry.heading))
+    return bool(has_an_id and (entry.box or entry.all(FieldName.STATUS)))
 
 
 def _is_group(entry: Entry, starts: list[int], shown: list[str]) -> bool:
@@ -137,7 +137,7 @@ def _is_group(entry: Entry, starts: list[int], shown: list[str]) -> bool:
     name, own = split_heading(entry)[0], find_fields(shown, entry.body, _inner(entry, starts)[0])
     if _SURELY_AN_ID.fullmatch(name):
         return False
-    is_stated = any(field.name in (Name.STATUS, *_TASK_FIELDS) for field in own)
+    is_stated = any(field.name in (FieldName.STATUS, *_TASK_FIELDS) for field in own)
     return not is_stated or bool(values.GROUP.match(name))
 
 
@@ -174,7 +174,7 @@ def _why_no_tasks(items: list[Entry], shown: list[str]) -> Iterator[ParseProblem
         if _RULE.fullmatch(shown[at + 1]) and _STATUS_COLUMN.search(line):
             yield ParseProblem(at + 1, None, f"no task is read from a table; {how}")
     for field in find_fields(shown, 0, len(shown)):
-        if field.name == Name.STATUS and values.status(field.first_text):
+        if field.name == FieldName.STATUS and values.status(field.first_text):
             yield ParseProblem(field.at + 1, None, f"this status belongs to no task; {how}")
     for at, line in enumerate(shown):
         if (HEADING.match(line) or BULLET.match(line)) and _STARTS_WITH_AN_ID.match(_bare(line)):

@@ -12,7 +12,7 @@ from fleetward_taskboard.file.lines import readable
 from fleetward_taskboard.file.values import status
 
 
-class Name(StrEnum):
+class FieldName(StrEnum):
     """The fields that the board understands, spelt as it writes them."""
 
     ID = "ID"
@@ -36,23 +36,24 @@ class Name(StrEnum):
 
 
 _SPELLINGS = {
-    Name.ID: "taskid",
-    Name.AGENT: "assignedto assignee assigned agent owner",
-    Name.ROLE: "specialisation specialization agenttype",
-    Name.DEPENDENCIES: "dependency dependson depends deps prerequisites dependsupon dependenton",
-    Name.ARTIFACTS: "artifact artefacts artefact",
-    Name.BLOCKER: "blockers blocked blockedby blockedon blockedreason blockreason blockingreason "
-    "blockerreason blockermessage waitingon waitingfor",
-    Name.STARTED: "startedat",
-    Name.COMPLETED: "completedat",
+    FieldName.ID: "taskid",
+    FieldName.AGENT: "assignedto assignee assigned agent owner",
+    FieldName.ROLE: "specialisation specialization agenttype",
+    FieldName.DEPENDENCIES: "dependency dependson depends deps prerequisites dependsupon "
+    "dependenton",
+    FieldName.ARTIFACTS: "artifact artefacts artefact",
+    FieldName.BLOCKER: "blockers blocked blockedby blockedon blockedreason blockreason "
+    "blockingreason blockerreason blockermessage waitingon waitingfor",
+    FieldName.STARTED: "startedat",
+    FieldName.COMPLETED: "completedat",
 }
 NAMES = {
     spelling: name
-    for name in Name
+    for name in FieldName
     for spelling in (name.lower().replace(" ", ""), *_SPELLINGS.get(name, "").split())
 }
-_LISTS = (Name.DEPENDENCIES, Name.ARTIFACTS, Name.BLOCKER)
-_PROSE = (Name.DESCRIPTION, Name.CRITERIA)
+_LISTS = (FieldName.DEPENDENCIES, FieldName.ARTIFACTS, FieldName.BLOCKER)
+_PROSE = (FieldName.DESCRIPTION, FieldName.CRITERIA)
 
 BULLET = re.compile(r"\s*(?:[-*+•–]|\d+[.)])\s+(?:\[[ xX]\]\s+)?")  # noqa: RUF001
 BOX = re.compile(r"(?P<bullet>[\s\ufeff]*(?:[-*+•]|\d+[.)])\s+)\[(?P<mark>[ xX\W])\]\*?\s+(?=\S)")
@@ -78,7 +79,7 @@ _CODE_OR_COMMENT = re.compile(r"`[^`]*`|<!--.*?-->")
 class Field:
     """One `Label: value` field, and its position in the file."""
 
-    name: Name | None
+    name: FieldName | None
     at: int  # its first line
     end: int  # the line after its last
     indent: int
@@ -119,7 +120,7 @@ def indent_of(line: str) -> int:
     return len(line.expandtabs(4)) - len(line.expandtabs(4).lstrip())
 
 
-def name_of(label: str) -> Name | None:
+def name_of(label: str) -> FieldName | None:
     return NAMES.get(re.sub("[^a-z]", "", label.lower()))
 
 
@@ -133,7 +134,7 @@ def find_fields(shown: list[str], start: int, end: int) -> list[Field]:
         own = {each.name for each in part if not each.is_nested}
         for each in part:
             each.is_nested |= each.label is not None and each.name in taken
-        fields += [] if Name.STATUS in taken & own else part
+        fields += [] if FieldName.STATUS in taken & own else part
     _unnest_status(fields)
     return fields
 
@@ -165,8 +166,8 @@ def _part(shown: list[str], start: int, end: int) -> list[Field]:
 def _unnest_status(fields: list[Field]) -> None:
     """Un-nests a task's only status, and its sibling fields, if they are indented under text."""
     taken = {each.name for each in fields if not each.is_nested}
-    first = next((f for f in fields if f.name == Name.STATUS and status(f.texts[0])), None)
-    if first and Name.STATUS not in taken:
+    first = next((f for f in fields if f.name == FieldName.STATUS and status(f.texts[0])), None)
+    if first and FieldName.STATUS not in taken:
         for each in fields[fields.index(first) :]:
             if each.indent == first.indent and each.name not in taken:
                 each.is_nested = False
@@ -176,7 +177,7 @@ def _unnest_status(fields: list[Field]) -> None:
 def _field(line: str, at: int) -> Field | None:
     if (found := _LOOSE_DEPENDENCIES.match(line)) and not _is_named(line):
         indent, span = indent_of(line), (found.end(), len(line.rstrip()))
-        return Field(Name.DEPENDENCIES, at, at + 1, indent, None, span, [line[slice(*span)]])
+        return Field(FieldName.DEPENDENCIES, at, at + 1, indent, None, span, [line[slice(*span)]])
     if found := _ROW.match(line):  # a row of a two-column table
         line = line.rstrip().removesuffix("|")
     elif (found := _FIELD.match(line)) is None:
@@ -198,7 +199,7 @@ def _is_named(line: str) -> bool:
 
 def _continues(above: Field, line: str, at: int, found: Field | None) -> bool:
     is_deeper, so_far = indent_of(line) >= above.indent + 2, " ".join(above.texts).strip()
-    if above.name in (*_LISTS, Name.METADATA) and is_open(so_far):
+    if above.name in (*_LISTS, FieldName.METADATA) and is_open(so_far):
         return not (found and found.name)
     if above.name is None and not above.texts[0]:  # such as notes, with a list below
         return is_deeper
@@ -208,7 +209,7 @@ def _continues(above: Field, line: str, at: int, found: Field | None) -> bool:
         return (is_deeper and is_item) or not (found and found.name)
     if found and found.name:
         return False
-    if above.name not in (*_LISTS, Name.METADATA, Name.STATUS):
+    if above.name not in (*_LISTS, FieldName.METADATA, FieldName.STATUS):
         return False
     if above.texts[0]:
         return is_deeper and at == above.end and not found

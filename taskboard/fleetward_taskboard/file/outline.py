@@ -9,7 +9,7 @@ from fleetward_taskboard.file.markup import (
     BULLET,
     HEADING,
     Field,
-    Name,
+    FieldName,
     find_fields,
     indent_of,
 )
@@ -28,13 +28,13 @@ class Entry:
     section: str  # the enclosing heading
     box: re.Match[str] | None = None  # the checkbox, for a checklist item
 
-    def all(self, name: Name) -> list[Field]:
+    def all(self, name: FieldName) -> list[Field]:
         return [each for each in self.fields if each.name == name and not each.is_nested]
 
-    def texts(self, name: Name) -> list[str]:
+    def texts(self, name: FieldName) -> list[str]:
         return [text for each in self.all(name) for text in each.texts if text]
 
-    def text(self, name: Name) -> str:
+    def text(self, name: FieldName) -> str:
         return next(iter(self.texts(name)), "")
 
 

@@ -13,17 +13,23 @@ from fleetward_taskboard.file.layout import (
     status_fields,
 )
 from fleetward_taskboard.file.lines import readable
-from fleetward_taskboard.file.markup import Name, name_of
+from fleetward_taskboard.file.markup import FieldName, name_of
 from fleetward_taskboard.file.outline import Entry
-from fleetward_taskboard.task import UNSTARTED, BoardTask, TaskStatus, key_of
+from fleetward_taskboard.task import UNSTARTED, BoardTask, TaskStatus, normalised_name
 
 _UNDER_WAY = r"done|completed?|finished|in[ _-](?:progress|review)|blocked|cancell?ed|archived?"
 _HINT_IN_HEADING = re.compile(rf"(?i)[✅✓✔☑🚧🔄]|\[x\]|~~|\bdone\b|[^\w\s]\s*(?:{_UNDER_WAY})\W*$")
 _HINT_IN_SECTION = re.compile(rf"(?i)\W*(?:recently )?(?:{_UNDER_WAY})(?: tasks| work)?[\W\d]*")
 _HINT_IN_TEXT = re.compile(r"(?im)^\W*(?:status|state)\b|\bstatus[\s*_]*[:|]|\[x\]|^\W*[✅✓✔☑]")
 _LATER_LABEL = re.compile(r"(?:[|·•,;]|\s\*\*|\s\s)[\s*_]*+([A-Za-z][A-Za-z ]{0,20})[*_]*:")
-_DECISIVE = (Name.STATUS, Name.DEPENDENCIES, Name.AGENT, Name.BLOCKER)
-_FREE_TEXT = (Name.TITLE, Name.DESCRIPTION, Name.CRITERIA, Name.BLOCKER, Name.METADATA)
+_DECISIVE = (FieldName.STATUS, FieldName.DEPENDENCIES, FieldName.AGENT, FieldName.BLOCKER)
+_FREE_TEXT = (
+    FieldName.TITLE,
+    FieldName.DESCRIPTION,
+    FieldName.CRITERIA,
+    FieldName.BLOCKER,
+    FieldName.METADATA,
+)
 _NEEDS = re.compile(r"(?i)[(\[]\s*(?:depends(?: on)?|dependencies|deps|blocked by)\b:?([^()\[\]]+)")
 _RANGE = re.compile(r"(?i)(\S+(?: \d+)?)(?: (?:to|through|thru) | ?\.\. ?)(\S+(?: \d+)?)")
 _DASHED_RANGE = re.compile(r"(.{0,60}?\d) ?[-\u2013] ?(.{0,60}\d)")
@@ -33,14 +39,16 @@ _ROLE_KEYS = ("agent_type", "role", "specialisation", "specialization")
 def read_tasks(
     entries: list[Entry], lines: list[str]
 ) -> tuple[list[tuple[BoardTask, Entry]], list[ParseProblem]]:
-    dated = (entry.text(name) for entry in entries for name in (Name.STARTED, Name.COMPLETED))
+    dated = (
+        entry.text(name) for entry in entries for name in (FieldName.STARTED, FieldName.COMPLETED)
+    )
     day_first = values.day_comes_first(dated)
     found = [(_task(entry, lines, day_first), entry) for entry in entries]
     problems = [problem for task, entry in found for problem in _problems(task, entry)]
 
     first: dict[str, BoardTask] = {}
     for task, _ in found:
-        if (other := first.setdefault(key_of(task.id), task)) is not task:
+        if (other := first.setdefault(normalised_name(task.id), task)) is not task:
             message = f"duplicate id {task.id}, which line {other.line} has too"
             problems.append(ParseProblem(task.line, task.id, message))
     resolve = _resolver({key: task.id for key, task in first.items()})
@@ -56,7 +64,7 @@ def _status(entry: Entry, text: str) -> TaskStatus | None:
     ticked = values.box_status(entry.box["mark"]) if entry.box else None
     if ticked == TaskStatus.COMPLETED:  # people who tick the box seldom update the Status line
         return ticked
-    if entry.all(Name.STATUS):
+    if entry.all(FieldName.STATUS):
         stated = {values.status(field.first_text) for field in status_fields(entry)}
         return stated.pop() if len(stated) == 1 else None
     if entry.box:
@@ -71,8 +79,13 @@ def _hints_at_a_status(entry: Entry, text: str) -> bool:
         _HINT_IN_HEADING.search(entry.heading)
         or _HINT_IN_SECTION.fullmatch(entry.section)
         or _HINT_IN_TEXT.search(text)
-        or any(map(values.unless_empty, (entry.text(Name.STARTED), entry.text(Name.COMPLETED))))
-        or values.percentage(entry.text(Name.PROGRESS))
+        or any(
+            map(
+                values.unless_empty,
+                (entry.text(FieldName.STARTED), entry.text(FieldName.COMPLETED)),
+            )
+        )
+        or values.percentage(entry.text(FieldName.PROGRESS))
         or any(field.name not in _FREE_TEXT and values.status(field.first_text) for field in own)
     )
 
@@ -81,32 +94,34 @@ def _task(entry: Entry, lines: list[str], day_first: bool | None) -> BoardTask:
     name, title = split_heading(entry)
     text = readable("\n".join(lines[entry.at : entry.end])).strip()
     status = _status(entry, text)
-    needs = [*entry.texts(Name.DEPENDENCIES), *_NEEDS.findall(entry.heading)]
-    blocker = values.unless_empty("; ".join(entry.texts(Name.BLOCKER)))
+    needs = [*entry.texts(FieldName.DEPENDENCIES), *_NEEDS.findall(entry.heading)]
+    blocker = values.unless_empty("; ".join(entry.texts(FieldName.BLOCKER)))
     if status == TaskStatus.BLOCKED:
         # A blocked task with no dependencies has another cause, which its notes may give.
         labels = ("reason",) if any(values.references(needs)) else ("reason", "note", "notes")
         blocker = (
-            blocker or values.remark(entry.text(Name.STATUS)) or _value_under(labels, entry, lines)
+            blocker
+            or values.remark(entry.text(FieldName.STATUS))
+            or _value_under(labels, entry, lines)
         )
-    more = values.metadata(entry.texts(Name.METADATA))
-    roles = (entry.text(Name.ROLE), *(more.get(key) for key in _ROLE_KEYS))
+    more = values.metadata(entry.texts(FieldName.METADATA))
+    roles = (entry.text(FieldName.ROLE), *(more.get(key) for key in _ROLE_KEYS))
     role = next((each for each in roles if each and isinstance(each, str)), "")
     return BoardTask(
         id=name,
         line=entry.at + 1,
         status=status,
-        title=entry.text(Name.TITLE) or title,
-        agent=values.name(entry.text(Name.AGENT)),
-        role=values.unless_empty(key_of(values.plain(readable(role)))),
-        priority=values.priority(entry.text(Name.PRIORITY) or str(more.get("priority", ""))),
-        progress=values.percentage(entry.text(Name.PROGRESS)),
+        title=entry.text(FieldName.TITLE) or title,
+        agent=values.name(entry.text(FieldName.AGENT)),
+        role=values.unless_empty(normalised_name(values.plain(readable(role)))),
+        priority=values.priority(entry.text(FieldName.PRIORITY) or str(more.get("priority", ""))),
+        progress=values.percentage(entry.text(FieldName.PROGRESS)),
         dependencies=tuple(values.references(needs)),
-        artifacts=tuple(dict.fromkeys(values.paths(entry.texts(Name.ARTIFACTS)))),
+        artifacts=tuple(dict.fromkeys(values.paths(entry.texts(FieldName.ARTIFACTS)))),
         blocker=blocker,
-        added_by=entry.text(Name.ADDED_BY) or None,
-        started_at=values.timestamp(entry.text(Name.STARTED), day_first),
-        completed_at=values.timestamp(entry.text(Name.COMPLETED), day_first),
+        added_by=entry.text(FieldName.ADDED_BY) or None,
+        started_at=values.timestamp(entry.text(FieldName.STARTED), day_first),
+        completed_at=values.timestamp(entry.text(FieldName.COMPLETED), day_first),
         text=text,
     )
 
@@ -134,18 +149,18 @@ def _problems(task: BoardTask, entry: Entry) -> Iterator[ParseProblem]:
     if fields := status_fields(entry):
         message = f"{task.id} has another status on line {fields[0].at + 1}"
         yield ParseProblem(fields[-1].at + 1, task.id, message)
-    elif not entry.all(Name.STATUS):
+    elif not entry.all(FieldName.STATUS):
         yield ParseProblem(task.line, task.id, f"{task.id} needs a line such as `Status: pending`")
     else:
-        field = entry.all(Name.STATUS)[0]
+        field = entry.all(FieldName.STATUS)[0]
         message = f"unknown status {field.first_text[:60]!r}; use one of {', '.join(TaskStatus)}"
         yield ParseProblem(field.at + 1, task.id, message)
 
 
 def _resolver(ids: dict[str, str]) -> Callable[[str], list[str]]:
     def known(name: str) -> str | None:
-        key = re.sub("^tasks-", "task-", key_of(values.plain(name).replace("#", "")))
-        keys = (key_of(name), key, f"task-{key}", key.removeprefix("task-"))
+        key = re.sub("^tasks-", "task-", normalised_name(values.plain(name).replace("#", "")))
+        keys = (normalised_name(name), key, f"task-{key}", key.removeprefix("task-"))
         return next((ids[each] for each in keys if each in ids), None)
 
     def resolve(reference: str) -> list[str]:

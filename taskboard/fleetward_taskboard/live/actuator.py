@@ -72,9 +72,9 @@ class BoardActuator:
             if condition.kind == _ORPHANED:
                 for name in filter(condition.task.is_held_by, workers):
                     self._mark_terminated(name)
-            if step.hire:
-                return self._spawn(step.hire, condition.task, workers)
-        return Delivery(DecisionStatus.CONFIRMED, f"done: {step.words}")
+            if step.spawn_spec:
+                return self._spawn(step.spawn_spec, condition.task, workers)
+        return Delivery(DecisionStatus.CONFIRMED, f"done: {step.description}")
 
     def _replace(self, decision: Decision) -> Delivery:
         name, workers = decision.instance, self._board.workers
@@ -110,10 +110,10 @@ class BoardActuator:
         delivery = self._actuator.carry_out(decision)
         if delivery.status == DecisionStatus.REFUSED:
             with self._task_store.lock:
-                rounds = self._task_store.memory.traces[task.id].rounds
+                rounds = self._task_store.state.traces[task.id].rounds
                 given = replace(task, status=TaskStatus.ASSIGNED, agent=agent, blocker=None)
                 if self._edit(None, given, edits.requeue(given)) is None:
-                    self._task_store.memory.traces[task.id].rounds = rounds  # it was never taken up
+                    self._task_store.state.traces[task.id].rounds = rounds  # it was never taken up
         return delivery
 
     def _tell_and_edit(
@@ -125,13 +125,13 @@ class BoardActuator:
             if why_not := self._edit(None, condition.task, step.edit):
                 result = f"the agent was told, but the task was not requeued: {why_not}"
                 return replace(delivery, status=DecisionStatus.UNCONFIRMED, result=result)
-            return replace(delivery, result=f"{delivery.result}; done: {step.edit.words}")
+            return replace(delivery, result=f"{delivery.result}; done: {step.edit.description}")
         return delivery
 
     def _spawn(
-        self, hire: SpawnSpec, task: BoardTask | None, workers: Workers, capped: bool = True
+        self, spawn_spec: SpawnSpec, task: BoardTask | None, workers: Workers, capped: bool = True
     ) -> Delivery:
-        with self._board.scaler.start(hire, workers, capped) as (name, greet):
+        with self._board.scaler.start(spawn_spec, workers, capped) as (name, greet):
             if greet is None or task is None:
                 return Delivery(DecisionStatus.CONFIRMED, f"{name} was started")
             if why_not := self._assign(task, name):
@@ -181,7 +181,7 @@ class BoardActuator:
                 if why_not := task_store.edit(decide):
                     return why_not
                 if kind == IncidentKind.TASK_DISAGREEMENT:
-                    task_store.memory.reports.pop(task.id, None)
+                    task_store.state.reports.pop(task.id, None)
                 task_store.save()
         except FleetwardError as error:
             return str(error)

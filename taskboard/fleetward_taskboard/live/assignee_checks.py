@@ -12,15 +12,15 @@ from fleetward_taskboard.live import messages
 from fleetward_taskboard.live.conditions import BoardCondition, BoardRemedy, edit_remedy
 from fleetward_taskboard.live.scheduler import BoardSnapshot, TaskScheduler
 from fleetward_taskboard.live.workers import Worker
-from fleetward_taskboard.task import BoardTask, TaskStatus, key_of
+from fleetward_taskboard.task import BoardTask, TaskStatus, normalised_name
 from fleetward_taskboard.verification import artifacts_touched_at
 
 
-def holder_cases(
+def assignee_conditions(
     snapshot: BoardSnapshot, settings: Settings, has_runner: bool
 ) -> Iterator[BoardCondition]:
     """Yields a stalled or orphaned condition for each task that an agent holds."""
-    watched = snapshot.task_store.memory.watched
+    watched = snapshot.task_store.state.watched
     for task in snapshot.plan.held:
         name = task.holder or ""
         if any(task.is_held_by(each) or fnmatchcase(name, each) for each in settings.ignore):
@@ -42,15 +42,15 @@ def holder_cases(
             )
 
 
-def idle_cases(snapshot: BoardSnapshot, scheduler: TaskScheduler) -> Iterator[BoardCondition]:
+def idle_conditions(snapshot: BoardSnapshot, scheduler: TaskScheduler) -> Iterator[BoardCondition]:
     """Yields a condition for each free agent that has never started a task, though it could."""
-    memory, message = snapshot.task_store.memory, messages.invitation(snapshot.task_store.file.path)
-    takers = set(map(key_of, memory.takers))
+    state, message = snapshot.task_store.state, messages.invitation(snapshot.task_store.file.path)
+    takers = set(map(normalised_name, state.takers))
     for name, worker in snapshot.workers.items():
-        if key_of(name) in takers or worker.occupation() or worker.seen is None:
+        if normalised_name(name) in takers or worker.why_unavailable() or worker.assessment is None:
             continue
-        worked_at, held = worker.seen.work_at or 0, snapshot.held_by(name)
-        ignored = [task for task in held if worked_at < memory.traces[task.id].changed_at]
+        worked_at, held = worker.assessment.work_at or 0, snapshot.held_by(name)
+        ignored = [task for task in held if worked_at < state.traces[task.id].changed_at]
         # An agent that is about to be assigned a task is not ignoring the queue.
         is_awaited = scheduler.offer_to(worker) is not None
         passed_over = [
@@ -83,20 +83,20 @@ def _limit_s(snapshot: BoardSnapshot, task: BoardTask) -> float:
 
 
 def _stalled(snapshot: BoardSnapshot, task: BoardTask, worker: Worker) -> BoardCondition:
-    assert worker.seen is not None
-    seen, name, file = worker.seen, worker.name, snapshot.task_store.file.path
+    assert worker.assessment is not None
+    assessment, name, file = worker.assessment, worker.name, snapshot.task_store.file.path
     is_elsewhere = task.status == TaskStatus.ASSIGNED and any(
         other.status == TaskStatus.IN_PROGRESS for other in snapshot.held_by(name)
     )
-    changed_at = snapshot.task_store.memory.traces[task.id].changed_at
-    kinds = {finding.kind for finding in seen.findings}
+    changed_at = snapshot.task_store.state.traces[task.id].changed_at
+    kinds = {finding.kind for finding in assessment.findings}
     # Mid-turn, rely on the detectors' deadlines. A dialog or a rate limit is not a stalled task.
-    if seen.activity in MID_TURN:
+    if assessment.activity in MID_TURN:
         is_inactive = bool(kinds) or is_elsewhere
     else:
-        is_inactive = seen.activity == Activity.AT_PROMPT and not worker.awaits_peer
+        is_inactive = assessment.activity == Activity.AT_PROMPT and not worker.awaits_peer
     requeue = edits.requeue(task)
-    must_stop = seen.activity in MID_TURN and not is_elsewhere
+    must_stop = assessment.activity in MID_TURN and not is_elsewhere
     stop = Action.INTERRUPT if must_stop else Action.INTERVENE
     steps = (
         BoardRemedy(
@@ -107,7 +107,12 @@ def _stalled(snapshot: BoardSnapshot, task: BoardTask, worker: Worker) -> BoardC
             delivered_as=stop,
         ),
         BoardRemedy(
-            Action.REASSIGN, requeue.words, name, messages.withdrawal(task, file), requeue, stop
+            Action.REASSIGN,
+            requeue.description,
+            name,
+            messages.withdrawal(task, file),
+            requeue,
+            stop,
         ),
     )
     how = "has not started" if task.status == TaskStatus.ASSIGNED else "makes no progress on"
@@ -117,8 +122,8 @@ def _stalled(snapshot: BoardSnapshot, task: BoardTask, worker: Worker) -> BoardC
         f"{name} {how} {task.id}",
         steps if worker.is_member else (),
         _limit_s(snapshot, task),
-        since=0 if seen.activity in MID_TURN or is_elsewhere else seen.activity_since,
-        worked_at=changed_at if is_elsewhere else max(changed_at, seen.work_at or 0),
+        since=0 if assessment.activity in MID_TURN or is_elsewhere else assessment.activity_since,
+        worked_at=changed_at if is_elsewhere else max(changed_at, assessment.work_at or 0),
         is_excused=not is_inactive or bool(kinds - {*NO_PROGRESS, IncidentKind.WAITING}),
     )
 
@@ -136,7 +141,7 @@ def _stalled_with_unknown_agent(
         (edit_remedy(edits.requeue(task), Action.REASSIGN),),
         max(_limit_s(snapshot, task), allowance_s),
         worked_at=max(
-            task_store.memory.traces[task.id].changed_at,
+            task_store.state.traces[task.id].changed_at,
             written_at * (written_at <= task_store.clock()),
         ),
     )
@@ -150,19 +155,24 @@ def _orphaned(snapshot: BoardSnapshot, task: BoardTask, worker: Worker | None) -
     file = snapshot.task_store.file.path
     # An agent that a person quit is not replaced.
     if worker and worker.is_member and worker.has_died:
-        hire = snapshot.scaler.source(worker.role, snapshot.workers, like=name)
+        spawn_spec = snapshot.scaler.source(worker.role, snapshot.workers, like=name)
         if is_silent and worker.can_take(Action.RESTART):
-            words = f"restart {name}, and {requeue.words}"
+            description = f"restart {name}, and {requeue.description}"
             message = messages.withdrawal(task, file)
-            steps = (BoardRemedy(Action.RESTART, words, name, message, requeue.edit), requeue)
+            steps = (BoardRemedy(Action.RESTART, description, name, message, requeue.edit), requeue)
         elif (
-            hire
-            and snapshot.scaler.room(snapshot.workers) > 0
+            spawn_spec
+            and snapshot.scaler.free_slots(snapshot.workers) > 0
             and task is snapshot.held_by(name)[0]
         ):
-            words = f"{requeue.words}, and {hire.description} in place of {name}"
+            description = f"{requeue.description}, and {spawn_spec.description} in place of {name}"
             steps = (
-                replace(requeue, words=words, message=messages.assignment(task, file), hire=hire),
+                replace(
+                    requeue,
+                    description=description,
+                    message=messages.assignment(task, file),
+                    spawn_spec=spawn_spec,
+                ),
             )
     how = "whose heartbeat is stale" if is_silent else "which has stopped"
     return BoardCondition(

@@ -17,15 +17,19 @@ from fleetward_supervisor.plugins import SourceFindings
 from fleetward_taskboard import teams
 from fleetward_taskboard.edits import Edit
 from fleetward_taskboard.faults import Fault
-from fleetward_taskboard.inspection import board_row
-from fleetward_taskboard.live.assignee_checks import holder_cases, idle_cases
+from fleetward_taskboard.live.assignee_checks import assignee_conditions, idle_conditions
 from fleetward_taskboard.live.conditions import BoardCondition
-from fleetward_taskboard.live.progress_checks import ProgressChecks, file_cases, task_cases
+from fleetward_taskboard.live.progress_checks import (
+    ProgressChecks,
+    file_conditions,
+    task_conditions,
+)
 from fleetward_taskboard.live.scaling import Scaler
 from fleetward_taskboard.live.scheduler import BoardSnapshot, TaskScheduler, is_flapping
 from fleetward_taskboard.live.spawning import Spawner
 from fleetward_taskboard.live.task_store import CUT_SHORT_S, TaskStore, subject_of
 from fleetward_taskboard.live.workers import Worker, Workers, is_member, role_of
+from fleetward_taskboard.offline_check import board_row
 
 _Key = tuple[str, IncidentKind]
 Features = Mapping[str, Mapping[str, Any]]  # by instance
@@ -90,7 +94,7 @@ class LiveBoard:
             except Exception as error:  # the agents must stay supervised
                 self._fail(error)
                 conditions, findings = {}, {}
-            is_unknown = bool(self._failure or self.task_store.trouble)
+            is_unknown = bool(self._failure or self.task_store.error_message)
             subjects = {BOARD, *map(subject_of, self.task_store.document.tasks)}
             at = self.task_store.clock()
 
@@ -119,7 +123,7 @@ class LiveBoard:
             row = board_row(task_store.file.path, snapshot.plan, map(_fault, self.due.values()))
             for shown, task in zip(row["tasks"], snapshot.plan.document.tasks, strict=True):
                 if shown["assignable"] and not is_flapping(task, task_store, self.limits):
-                    shown["reason"] += f"; {scheduler.prospect(task)}"
+                    shown["reason"] += f"; {scheduler.explain_task(task)}"
                 elif shown["assignable"]:
                     shown |= {"assignable": False, "reason": "it flaps"}
             row["agents"] = [
@@ -134,7 +138,7 @@ class LiveBoard:
             ]
             times = {
                 "updated_at": task_store.updated_at,
-                "progressed_at": task_store.memory.progressed_at,
+                "progressed_at": task_store.state.progressed_at,
             }
             return row | {name: iso_time(at) for name, at in times.items()}
 
@@ -146,8 +150,8 @@ class LiveBoard:
             for each in assessments
             if not each.is_group
         }
-        for name in self.task_store.memory.hired.keys() & self.workers.keys():
-            self.task_store.memory.hired[name].at = 0  # it has finished starting
+        for name in self.task_store.state.hired.keys() & self.workers.keys():
+            self.task_store.state.hired[name].at = 0  # it has finished starting
 
     def _fail(self, error: Exception) -> None:
         reason = str(error).partition("\n")[0] if is_transient(error) else describe_bug(error)
@@ -175,23 +179,35 @@ class LiveBoard:
                     due[condition.key] = condition
                     findings.setdefault(condition.key[0], []).append(finding)
 
-        if trouble := self.task_store.trouble:
+        if error_message := self.task_store.error_message:
             # Other conditions keep their timers, or frequent writes would keep resetting them.
-            add([BoardCondition(IncidentKind.TASK_UNREADABLE, None, trouble, limit_s=CUT_SHORT_S)])
+            add(
+                [
+                    BoardCondition(
+                        IncidentKind.TASK_UNREADABLE, None, error_message, limit_s=CUT_SHORT_S
+                    )
+                ]
+            )
         else:
             snapshot, project = self._snapshot(), self.task_store.project
             runners = teams.runners(project, self.limits.runner) if project else []
             scheduler = TaskScheduler(snapshot, self._promised, self._sidelined)
-            add([*file_cases(snapshot), *task_cases(snapshot), *scheduler.cases()])
+            add([*file_conditions(snapshot), *task_conditions(snapshot), *scheduler.conditions()])
             add(
                 [
-                    *holder_cases(snapshot, self._settings, bool(runners)),
-                    *idle_cases(snapshot, scheduler),
+                    *assignee_conditions(snapshot, self._settings, bool(runners)),
+                    *idle_conditions(snapshot, scheduler),
                 ]
             )
-            add([*self._progress_checks.team_cases(snapshot, runners)])
+            add([*self._progress_checks.team_conditions(snapshot, runners)])
             ceiling_s = self._settings.detect.ceiling_s
-            add([*self._progress_checks.progress_cases(snapshot, list(due.values()), ceiling_s)])
+            add(
+                [
+                    *self._progress_checks.progress_conditions(
+                        snapshot, list(due.values()), ceiling_s
+                    )
+                ]
+            )
             for timers in (self._first_seen_at, self._excused_at):
                 for key in timers.keys() - conditions.keys():
                     del timers[key]
@@ -225,12 +241,12 @@ class LiveBoard:
         vouched = {i.instance for i in incidents if i.kind in kinds and i.verdict == Verdict.WRONG}
         for task in self.task_store.document.tasks:
             if task.id in self.task_store.flaws and subject_of(task) in vouched:
-                self.task_store.memory.traces[task.id].verified = True
+                self.task_store.state.traces[task.id].verified = True
 
     def _worker(
         self, assessment: Assessment, features: Mapping[str, Any], overrides: Overrides
     ) -> Worker:
-        name, memory = assessment.instance, self.task_store.memory
+        name, state = assessment.instance, self.task_store.state
         capabilities = self.instance_actuator.capabilities(name)
         folder = self._spawner.folder_of(name) if self._spawner else None
         mode = overrides.mode(name, IncidentKind.TASK_UNASSIGNED, capabilities.mode)
@@ -241,10 +257,10 @@ class LiveBoard:
         )
         return Worker(
             name=name,
-            seen=assessment,
+            assessment=assessment,
             capabilities=capabilities,
-            role=role_of(name, features.get("role"), self.limits, memory),
-            is_member=is_member(name, folder, self.task_store.project, self.limits, memory),
+            role=role_of(name, features.get("role"), self.limits, state),
+            is_member=is_member(name, folder, self.task_store.project, self.limits, state),
             is_starting=name in self.scaler.starting,
             is_paused=name in overrides.paused(),
             is_only_observed=mode == Mode.OBSERVE and usual != Mode.OBSERVE,
@@ -258,5 +274,5 @@ def _fault(condition: BoardCondition) -> Fault:
         condition.kind,
         condition.task,
         condition.message,
-        Edit(condition.steps[0].words) if condition.steps else None,
+        Edit(condition.steps[0].description) if condition.steps else None,
     )

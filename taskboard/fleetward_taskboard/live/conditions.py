@@ -17,12 +17,12 @@ class BoardRemedy:
     """One step that the board can take for a condition."""
 
     action: Action
-    words: str  # what it does, for people
+    description: str  # what it does, for people
     agent: str | None = None  # the agent acted on; None means the file or the project
     message: str | None = None
     edit: Edit | None = None
     delivered_as: Action | None = None  # what the agent gets, if that is not `action`
-    hire: SpawnSpec | None = None
+    spawn_spec: SpawnSpec | None = None
     process: psutil.Process | None = None  # to be stopped
 
     def matches(self, decision: Decision, incident: Incident) -> bool:
@@ -53,4 +53,4 @@ class BoardCondition:
 
 
 def edit_remedy(edit: Edit, action: Action = Action.COORDINATE) -> BoardRemedy:
-    return BoardRemedy(action, edit.words, edit=edit)
+    return BoardRemedy(action, edit.description, edit=edit)

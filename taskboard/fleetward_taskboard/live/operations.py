@@ -11,12 +11,12 @@ from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_taskboard import edits
 from fleetward_taskboard.edits import Edit
-from fleetward_taskboard.file.markup import Name
-from fleetward_taskboard.inspection import task_row
+from fleetward_taskboard.file.markup import FieldName
 from fleetward_taskboard.live.board import LiveBoard
 from fleetward_taskboard.live.scheduler import is_flapping
 from fleetward_taskboard.live.state import ReportedStatus, agrees
 from fleetward_taskboard.live.workers import role_of, suits
+from fleetward_taskboard.offline_check import task_row
 from fleetward_taskboard.plan import Plan
 from fleetward_taskboard.task import BoardTask, TaskStatus
 from fleetward_taskboard.verification import artifact_flaw
@@ -42,7 +42,7 @@ class TaskOperations:
             return None
 
         def decide(plan: Plan) -> _Choice:
-            task_store.memory.claimers.add(agent)
+            task_store.state.claimers.add(agent)
             own = [task for task in plan.held if task.is_held_by(agent)]
             own.sort(key=lambda task: task.status != TaskStatus.IN_PROGRESS)
             if wanted is not None:
@@ -78,9 +78,9 @@ class TaskOperations:
         def decide(plan: Plan) -> _Choice:
             task = _held_task(plan, name, agent)
             fields = dict(edits.move(task, status, agent).changes[task.id])
-            fields |= {} if progress is None else {Name.PROGRESS: str(progress)}
-            fields |= {Name.BLOCKER: blocker} if blocker else {}
-            self._task_store.memory.traces[task.id].changed_at = self._task_store.clock()
+            fields |= {} if progress is None else {FieldName.PROGRESS: str(progress)}
+            fields |= {FieldName.BLOCKER: blocker} if blocker else {}
+            self._task_store.state.traces[task.id].changed_at = self._task_store.clock()
             return [Edit("update", {task.id: fields})], task.id
 
         return self._edit_and_describe(decide)
@@ -123,26 +123,26 @@ class TaskOperations:
                 if not _ID.fullmatch(name):
                     raise FleetwardError(f"{name!r} cannot be an id: use letters, digits, - and _")
                 fields = {
-                    Name.TITLE: title,
-                    Name.STATUS: status
+                    FieldName.TITLE: title,
+                    FieldName.STATUS: status
                     or (TaskStatus.PENDING if dependencies else TaskStatus.READY),
-                    Name.AGENT: agent,
-                    Name.ROLE: role,
-                    Name.DEPENDENCIES: ", ".join(dependencies) or "none",
-                    Name.ARTIFACTS: edits.listed(artifacts) or None,
-                    Name.ADDED_BY: _REPORTED,
+                    FieldName.AGENT: agent,
+                    FieldName.ROLE: role,
+                    FieldName.DEPENDENCIES: ", ".join(dependencies) or "none",
+                    FieldName.ARTIFACTS: edits.listed(artifacts) or None,
+                    FieldName.ADDED_BY: _REPORTED,
                 }
                 return [Edit("add", additions={name: fields})], name
             if status is None:
                 return [], task.id
             report = ReportedStatus(status=status, agent=agent, at=task_store.clock())
-            task_store.memory.reports.pop(task.id, None)
+            task_store.state.reports.pop(task.id, None)
             if agrees(report, task):
                 return [], task.id
             is_uncontested = task.holder is None or agent is None or task.is_held_by(agent)
             if task.added_by == _REPORTED and is_uncontested and not task.is_quarantined:
                 return [edits.move(_find(plan, name), status, agent)], task.id
-            task_store.memory.reports[task.id] = report
+            task_store.state.reports[task.id] = report
             return [], task.id
 
         return self._edit_and_describe(decide)
@@ -150,9 +150,7 @@ class TaskOperations:
     def _refusal(self, plan: Plan, task: BoardTask, agent: str) -> str | None:
         board = self._board
         worker = board.workers.get(agent)
-        role = (
-            worker.role if worker else role_of(agent, None, board.limits, self._task_store.memory)
-        )
+        role = worker.role if worker else role_of(agent, None, board.limits, self._task_store.state)
         if self._is_paused(agent):
             return f"{agent} is paused"
         if not suits(role, task.role):
@@ -174,7 +172,7 @@ def _find(plan: Plan, name: str) -> BoardTask:
     task = plan.document.find(name)
     if task is None:
         raise FleetwardError(f"there is no task {name!r}")
-    if not plan.document.is_sound(task):
+    if not plan.document.is_valid(task):
         raise FleetwardError(f"{task.id} cannot be read; see `fleetward tasks check`")
     return task
 

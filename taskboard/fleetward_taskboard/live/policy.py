@@ -26,15 +26,17 @@ class BoardPolicy:
         return Proposal(
             action=remedy.action,
             instance=remedy.agent or situation.incident.instance,
-            rationale=remedy.words,
+            rationale=remedy.description,
             message=remedy.message,
-            summary=remedy.words,
+            summary=remedy.description,
         )
 
     def why_outdated(self, situation: Situation, decision: Decision) -> str | None:
         remedy = self._next_remedy(situation.incident)
         is_same = remedy is not None and remedy.matches(decision, situation.incident)
-        return None if remedy and is_same and remedy.words == decision.rationale else SUPERSEDED
+        return (
+            None if remedy and is_same and remedy.description == decision.rationale else SUPERSEDED
+        )
 
     def has_new_step(self, situation: Situation) -> bool:
         """For example, an agent has come free for a task that nobody could take."""
@@ -45,7 +47,7 @@ class BoardPolicy:
 
     def target(self, situation: Situation, decision: Decision) -> Target | None:
         worker = self._board.workers.get(decision.instance)
-        if worker is None or worker.seen is None:  # it acts on the file or the project
+        if worker is None or worker.assessment is None:  # it acts on the file or the project
             return None
         if decision.ladder == REPLACE and worker.has_stopped:  # only a new agent is started
             return None
@@ -57,7 +59,7 @@ class BoardPolicy:
             action=action,
             capabilities=capabilities,
             command=capabilities.command_for(action),
-            unbound=worker.seen.unbound,
+            unbound=worker.assessment.unbound,
         )
 
     def _next_remedy(self, incident: Incident) -> BoardRemedy | None:

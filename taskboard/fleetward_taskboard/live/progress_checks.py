@@ -13,16 +13,16 @@ from fleetward_taskboard.live.conditions import BoardCondition, BoardRemedy, edi
 from fleetward_taskboard.live.scheduler import BoardSnapshot, is_flapping
 from fleetward_taskboard.live.task_store import subject_of
 from fleetward_taskboard.plan import lacking_tool, provision_id
-from fleetward_taskboard.task import DONE, TaskStatus, key_of
+from fleetward_taskboard.task import DONE, TaskStatus, normalised_name
 
 _RUNNER_GONE_S = 10  # long enough for a runner to restart itself
 _RUNNER_RESTARTS = 5
 _TWO_RUNNERS_S = 5  # two runners overlap briefly during a handover
 
 
-def file_cases(snapshot: BoardSnapshot) -> Iterator[BoardCondition]:
+def file_conditions(snapshot: BoardSnapshot) -> Iterator[BoardCondition]:
     """Yields the faults that `tasks check` also finds, as one condition per task and kind."""
-    task_store, ever = snapshot.task_store, snapshot.task_store.memory.ever
+    task_store, ever = snapshot.task_store, snapshot.task_store.state.ever
     grouped: dict[tuple[IncidentKind, str], list[Fault]] = {}
     for fault in (
         *file_faults(snapshot.plan.document),
@@ -41,27 +41,31 @@ def file_cases(snapshot: BoardSnapshot) -> Iterator[BoardCondition]:
             )
 
 
-def task_cases(snapshot: BoardSnapshot) -> Iterator[BoardCondition]:
+def task_conditions(snapshot: BoardSnapshot) -> Iterator[BoardCondition]:
     """Yields conditions for tasks that flap, lack a tool, or disagree with a report."""
-    memory = snapshot.task_store.memory
+    state = snapshot.task_store.state
     for task in snapshot.plan.tasks:
-        history = memory.traces[task.id]
+        history = state.traces[task.id]
         if task.status not in DONE and is_flapping(task, snapshot.task_store, snapshot.limits):
             why = f"it was taken up and fell back {counted(snapshot.limits.flap_rounds, 'time')}"
-            step = edit_remedy(_without_repeats(edits.quarantine(task, why), memory.ever))
+            step = edit_remedy(_without_repeats(edits.quarantine(task, why), state.ever))
             yield BoardCondition(
                 IncidentKind.TASK_FLAPPING, task, f"{task.id} flaps: {why}", (step,)
             )
         tool = lacking_tool(task) if task.status == TaskStatus.BLOCKED else None
-        if tool and key_of(provision_id(tool)) not in memory.ever and task.added_by != edits.AUTHOR:
+        if (
+            tool
+            and normalised_name(provision_id(tool)) not in state.ever
+            and task.added_by != edits.AUTHOR
+        ):
             step = edit_remedy(edits.add_provision(tool, task))
             yield BoardCondition(
                 IncidentKind.TASK_MISSING_TOOL, task, f"{task.id} lacks {tool}", (step,)
             )
-        if report := memory.reports.get(task.id):
+        if report := state.reports.get(task.id):
             if report.at >= history.changed_at and not task.is_quarantined:
                 moved = edits.move(task, report.status, report.agent)
-                edit = Edit(f"the report wins, as it is newer: {moved.words}", moved.changes)
+                edit = Edit(f"the report wins, as it is newer: {moved.description}", moved.changes)
             else:
                 why = "the task is quarantined" if task.is_quarantined else "it changed later"
                 edit = Edit(f"the file wins, as {why}: {task.id} stays {task.status}")
@@ -83,22 +87,22 @@ class ProgressChecks:
         self._team_ids: list[str] = []  # in order of appearance
         self._contested_at: float | None = None
 
-    def progress_cases(
+    def progress_conditions(
         self, snapshot: BoardSnapshot, others: Sequence[BoardCondition], ceiling_s: float
     ) -> Iterator[BoardCondition]:
         """Yields conditions if the completed count falls, or the file changes with no progress."""
         task_store, at = snapshot.task_store, snapshot.task_store.clock()
         self._first_check_at = self._first_check_at or at
-        if lost := task_store.memory.lost:
+        if lost := task_store.state.lost:
             message = f"the completed count fell: {', '.join(lost[:10])} used to be completed"
             yield BoardCondition(IncidentKind.TASK_REGRESSED, None, message)
 
-        progressed_at, limit_s = task_store.memory.progressed_at or 0, snapshot.limits.no_progress_s
+        progressed_at, limit_s = task_store.state.progressed_at or 0, snapshot.limits.no_progress_s
         touched_at = task_store.updated_at or 0
         is_touched = touched_at > max(progressed_at, self._first_check_at, at - limit_s)
         if is_touched and _is_unfinished(snapshot):
             holders = map(snapshot.holder_of, snapshot.plan.held)
-            is_busy = any(w and w.seen and w.seen.activity in MID_TURN for w in holders)
+            is_busy = any(w and w.assessment and w.assessment.activity in MID_TURN for w in holders)
             causes = (
                 IncidentKind.TASK_FLAPPING,
                 IncidentKind.TASK_STALLED,
@@ -114,7 +118,7 @@ class ProgressChecks:
                 is_excused=any(condition.kind in causes for condition in others),
             )
 
-    def team_cases(
+    def team_conditions(
         self, snapshot: BoardSnapshot, runners: list[psutil.Process]
     ) -> Iterator[BoardCondition]:
         """Yields conditions if two teams are on the project, or its runner has stopped."""
@@ -154,8 +158,8 @@ def _is_unfinished(snapshot: BoardSnapshot) -> bool:
 
 def _without_repeats(edit: Edit, ever: set[str]) -> Edit:
     """Drops the edit's additions if they were in the file before, since a person removed them."""
-    if any(key_of(name) in ever for name in edit.additions):
-        return Edit(edit.words.partition(" and add ")[0], edit.changes)
+    if any(normalised_name(name) in ever for name in edit.additions):
+        return Edit(edit.description.partition(" and add ")[0], edit.changes)
     return edit
 
 

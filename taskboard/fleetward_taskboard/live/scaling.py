@@ -25,14 +25,14 @@ class Scaler:
         self.starting: set[str] = set()  # reserved until they get their first message
         self._failed_at: dict[str | None, list[float]] = {}  # by role
 
-    def room(self, workers: Workers) -> int:
+    def free_slots(self, workers: Workers) -> int:
         """Returns how many more agents `board.max_agents` allows."""
         alive = {name for name, worker in workers.items() if worker.is_member and worker.is_alive}
         return self._limits.max_agents - len(alive | self.newcomers(workers) | self.starting)
 
     def newcomers(self, workers: Workers) -> set[str]:
         """Returns the agents that were started recently and have not been seen yet."""
-        now, spawned = self._task_store.clock(), self._task_store.memory.hired
+        now, spawned = self._task_store.clock(), self._task_store.state.hired
         return {n for n, each in spawned.items() if n not in workers and now - each.at < START_UP_S}
 
     def could_fill(self, role: str | None) -> bool:
@@ -61,35 +61,45 @@ class Scaler:
             if self._limits.clone and worker.is_member and not worker.is_only_observed
             if (worker.is_alive or worker.name == like) and self._spawner.can_clone(worker.name)
         )
-        hire = next(iter(templates), None) or next(clones, None)
-        failures = self._failed_at.get(hire.role, []) if hire else []
-        return None if sum(now - at < self._backoff_s for at in failures) >= _MAX_FAILURES else hire
+        spawn_spec = next(iter(templates), None) or next(clones, None)
+        failures = self._failed_at.get(spawn_spec.role, []) if spawn_spec else []
+        return (
+            None
+            if sum(now - at < self._backoff_s for at in failures) >= _MAX_FAILURES
+            else spawn_spec
+        )
 
     @contextmanager
     def start(
-        self, hire: SpawnSpec, workers: Workers, capped: bool
+        self, spawn_spec: SpawnSpec, workers: Workers, capped: bool
     ) -> Iterator[tuple[str, Greet | None]]:
         """Starts an agent, and yields its name and the function that sends its first message."""
         task_store, spawner = self._task_store, self._spawner
         with task_store.lock:
-            if spawner is None or task_store.project is None or (capped and self.room(workers) < 1):
+            if (
+                spawner is None
+                or task_store.project is None
+                or (capped and self.free_slots(workers) < 1)
+            ):
                 raise FleetwardError("no further agent may be started")
-            taken = {*workers, *task_store.memory.hired, *task_store.memory.takers}
+            taken = {*workers, *task_store.state.hired, *task_store.state.takers}
             name = spawner.free_name(
-                hire.role, taken | {t.agent or "" for t in task_store.document.tasks}
+                spawn_spec.role, taken | {t.agent or "" for t in task_store.document.tasks}
             )
-            task_store.memory.hired[name] = SpawnedAgent(role=hire.role, at=task_store.clock())
+            task_store.state.hired[name] = SpawnedAgent(role=spawn_spec.role, at=task_store.clock())
             task_store.save()
             self.starting.add(name)
         try:
-            yield name, self._launch(spawner, hire, name, task_store.project)
+            yield name, self._launch(spawner, spawn_spec, name, task_store.project)
         finally:
             self.starting.discard(name)
 
-    def _launch(self, spawner: Spawner, hire: SpawnSpec, name: str, project: Path) -> Greet | None:
+    def _launch(
+        self, spawner: Spawner, spawn_spec: SpawnSpec, name: str, project: Path
+    ) -> Greet | None:
         try:
-            return spawner.start(hire, name, project)
+            return spawner.start(spawn_spec, name, project)
         except Exception:
-            self._task_store.memory.hired[name].at = 0
-            self._failed_at.setdefault(hire.role, []).append(self._task_store.clock())
+            self._task_store.state.hired[name].at = 0
+            self._failed_at.setdefault(spawn_spec.role, []).append(self._task_store.clock())
             raise

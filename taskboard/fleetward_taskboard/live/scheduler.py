@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fleetward_core.settings.board import BoardSettings
 from fleetward_core.vocabulary import Action, IncidentKind
 from fleetward_taskboard import edits
-from fleetward_taskboard.footprint import Footprint
+from fleetward_taskboard.artifact_overlap import ArtifactIndex
 from fleetward_taskboard.live import messages
 from fleetward_taskboard.live.conditions import BoardCondition, BoardRemedy
 from fleetward_taskboard.live.scaling import Scaler
@@ -36,7 +36,7 @@ class BoardSnapshot:
 
 
 def is_flapping(task: BoardTask, task_store: TaskStore, limits: BoardSettings) -> bool:
-    return task_store.memory.traces[task.id].rounds >= limits.flap_rounds
+    return task_store.state.traces[task.id].rounds >= limits.flap_rounds
 
 
 class TaskScheduler:
@@ -61,42 +61,49 @@ class TaskScheduler:
             key=lambda task: (subject_of(task) in sidelined, subject_of(task) not in promised),
         )
         self.offers: dict[str, Worker | SpawnSpec] = {}  # by task id
-        self._offered = Footprint()
+        self._offered = ArtifactIndex()
         free = [
             worker
             for worker in snapshot.workers.values()
-            if not (worker.occupation() or snapshot.held_by(worker.name))
+            if not (worker.why_unavailable() or snapshot.held_by(worker.name))
             and (worker.can_take(Action.INTERVENE) or not worker.is_waiting)
         ]
-        spawned = snapshot.task_store.memory.hired
+        spawned = snapshot.task_store.state.hired
         free += [
             Worker(name=n, role=spawned[n].role)
             for n in snapshot.scaler.newcomers(snapshot.workers)
         ]
-        room = snapshot.scaler.room(snapshot.workers)
+        free_slots = snapshot.scaler.free_slots(snapshot.workers)
         lacking = _roles_lacking(snapshot, [worker.role for worker in free])
         for task in self._ready:
-            if (free or room > 0) and self.is_open(task):
+            if (free or free_slots > 0) and self.is_open(task):
                 if worker := self._choose(task, free, promised.get(subject_of(task))):
                     free.remove(worker)
                     self.offers[task.id] = worker
-                elif room > 0 and (hire := snapshot.scaler.source(task.role, snapshot.workers)):
+                elif free_slots > 0 and (
+                    spawn_spec := snapshot.scaler.source(task.role, snapshot.workers)
+                ):
                     # The last free slots are reserved for roles that have no agent yet.
-                    still = {role for role in lacking if not suits(hire.role, role)}
-                    if still != lacking or room > len(lacking):
-                        self.offers[task.id], room, lacking = hire, room - 1, still
+                    still = {role for role in lacking if not suits(spawn_spec.role, role)}
+                    if still != lacking or free_slots > len(lacking):
+                        self.offers[task.id], free_slots, lacking = (
+                            spawn_spec,
+                            free_slots - 1,
+                            still,
+                        )
                 if task.id in self.offers:
                     self._offered.add(task)
         self._roles = _roles_at_work(snapshot) | {offer.role for offer in self.offers.values()}
-        self._is_spawning = room > 0 and any(
-            isinstance(offer, SpawnSpec) or offer.seen is None for offer in self.offers.values()
+        self._is_spawning = free_slots > 0 and any(
+            isinstance(offer, SpawnSpec) or offer.assessment is None
+            for offer in self.offers.values()
         )
 
     def is_open(self, task: BoardTask) -> bool:
         """Whether the task is unmatched, and shares no artifact with a matched task."""
         return task.id not in self.offers and self._offered.collision(task) is None
 
-    def cases(self) -> Iterator[BoardCondition]:
+    def conditions(self) -> Iterator[BoardCondition]:
         """Yields a condition for each ready task, with the remedy that would assign it."""
         reported_roles: set[str | None] = set()
         for task in self._ready:
@@ -105,7 +112,7 @@ class TaskScheduler:
             yield BoardCondition(
                 IncidentKind.TASK_UNASSIGNED,
                 task,
-                f"{message}; {self.prospect(task)}" if is_unstaffed else message,
+                f"{message}; {self.explain_task(task)}" if is_unstaffed else message,
                 steps,
                 self._snapshot.limits.ready_s,
                 # Waiting for a busy agent is not a fault, and one notice per role is enough.
@@ -116,7 +123,7 @@ class TaskScheduler:
     def offer_to(self, worker: Worker) -> BoardTask | None:
         return next((task for task in self._ready if self.offers.get(task.id) is worker), None)
 
-    def prospect(self, task: BoardTask) -> str:
+    def explain_task(self, task: BoardTask) -> str:
         """Explains what will happen to an assignable task, or what it waits for."""
         offer = self.offers.get(task.id)
         if offer is not None:
@@ -127,15 +134,15 @@ class TaskScheduler:
             return "it shares an artifact with a task that goes first"
         if self._is_unstaffed(task):
             who = f"no {task.role}" if task.role else "no agent"
-            is_full = self._snapshot.scaler.room(self._snapshot.workers) <= 0
+            is_full = self._snapshot.scaler.free_slots(self._snapshot.workers) <= 0
             why = "board.max_agents is reached" if is_full else "none can be started"
             return f"{who} works on the project, and {why}"
         return "no agent that could take it is free"
 
     def why_no_work(self, worker: Worker) -> str:
         """Explains why the agent holds no task."""
-        if occupation := worker.occupation():
-            return occupation
+        if why_unavailable := worker.why_unavailable():
+            return why_unavailable
         if task := self.offer_to(worker):
             when = "" if worker.is_waiting else ", once it has rested long enough to be waiting"
             return f"{task.id} is next for it{when}"
@@ -146,10 +153,10 @@ class TaskScheduler:
             return f"no task that can be assigned is for a {worker.role}"
         if not worker.can_take(Action.INTERVENE):
             return "there is no way to tell it, so it has to claim a task itself"
-        return f"{suitable[0].id} would suit it, but {self.prospect(suitable[0])}"
+        return f"{suitable[0].id} would suit it, but {self.explain_task(suitable[0])}"
 
     def _choose(self, task: BoardTask, free: list[Worker], promised: str | None) -> Worker | None:
-        let_go_by = self._snapshot.task_store.memory.traces[task.id].let_go_by
+        let_go_by = self._snapshot.task_store.state.traces[task.id].let_go_by
         return min(
             (worker for worker in free if worker.suits(task)),
             key=lambda worker: (
@@ -168,13 +175,15 @@ class TaskScheduler:
             messages.assignment(task, self._snapshot.task_store.file.path),
         )
         if isinstance(offer, SpawnSpec):
-            words = f"{offer.description}, and give it {task.id}"
-            return (BoardRemedy(Action.SPAWN_HELPER, words, message=message, hire=offer),)
+            description = f"{offer.description}, and give it {task.id}"
+            return (
+                BoardRemedy(Action.SPAWN_HELPER, description, message=message, spawn_spec=offer),
+            )
         if offer is not None and offer.is_waiting:
             edit = edits.assign(task, offer.name)
             return (
                 BoardRemedy(
-                    Action.REASSIGN, edit.words, offer.name, message, edit, Action.INTERVENE
+                    Action.REASSIGN, edit.description, offer.name, message, edit, Action.INTERVENE
                 ),
             )
         return ()

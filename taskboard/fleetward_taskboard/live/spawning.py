@@ -55,7 +55,7 @@ class Spawner(Protocol):
 
     def free_name(self, role: str | None, taken: set[str]) -> str: ...
 
-    def start(self, hire: SpawnSpec, name: str, project: Path) -> Greet | None:
+    def start(self, spawn_spec: SpawnSpec, name: str, project: Path) -> Greet | None:
         """Starts an agent, and waits for its prompt.
 
         Returns a function that sends its first message, or None if its screen cannot be read.
@@ -94,12 +94,12 @@ class PaneSpawner:
         taken = taken | {pane.instance or "" for pane in panes} | {pane.session for pane in panes}
         return next(name for number in count(1) if (name := f"{stem}-{number}") not in taken)
 
-    def start(self, hire: SpawnSpec, name: str, project: Path) -> Greet | None:
+    def start(self, spawn_spec: SpawnSpec, name: str, project: Path) -> Greet | None:
         with self._lock:
-            if hire.command is None:
-                self._clone(hire.clone_of or "", name)
+            if spawn_spec.command is None:
+                self._clone(spawn_spec.clone_of or "", name)
             else:
-                words = shlex.split(hire.command)
+                words = shlex.split(spawn_spec.command)
                 launch.launch(
                     self._tmux,
                     self._home,

@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
-from fleetward_taskboard.task import DONE, HELD, BoardTask, TaskStatus, key_of
+from fleetward_taskboard.task import DONE, HELD, BoardTask, TaskStatus, normalised_name
 
 _ACTIVE = (TaskStatus.READY, *HELD)
 
@@ -82,7 +82,7 @@ class BoardState(BaseModel):
             self.traces[name] = new = self._next(task, old, now)
             if new is not old:
                 changed.append((task, old.status if old else None))
-        self.ever |= set(map(key_of, by_id))
+        self.ever |= set(map(normalised_name, by_id))
         self.takers |= {
             t.agent for t in tasks if t.agent and t.status in (TaskStatus.IN_PROGRESS, *DONE)
         }

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from fleetward_collector.own_records import own_event
 from fleetward_core.errors import FleetwardError
-from fleetward_core.events import Event, EventKind, digest
+from fleetward_core.events import EventKind, TelemetryEvent, digest
 from fleetward_core.home import Home
 from fleetward_core.records import Batch
 from fleetward_core.settings.board import BoardSettings
@@ -17,9 +17,9 @@ from fleetward_taskboard import edits
 from fleetward_taskboard.edits import Edit
 from fleetward_taskboard.file.document import TaskDocument
 from fleetward_taskboard.file.storage import TaskFile, UnsettledError
-from fleetward_taskboard.inspection import find_file
 from fleetward_taskboard.live.acceptance import Acceptance
 from fleetward_taskboard.live.state import BoardState
+from fleetward_taskboard.offline_check import find_file
 from fleetward_taskboard.plan import Plan, overall_progress
 from fleetward_taskboard.task import BoardTask, TaskStatus
 
@@ -44,25 +44,25 @@ class TaskStore:
         self.file = find_file(settings.project) if settings.project else own
         self.project = self.file.path.parent if settings.project else None
         self._state_file = self._folder / f"{digest(self.file.path) % 2**64:016x}.json"
-        self.memory = BoardState.load(self._state_file)
+        self.state = BoardState.load(self._state_file)
         self.document = TaskDocument(b"")  # the last undamaged version
-        self.trouble: str | None = None  # why the file cannot be used now
+        self.error_message: str | None = None  # why the file cannot be used now
         self.flaws: dict[str, str] = {}
         self.updated_at: float | None = None
         self._writer = writer
         self._acceptance = Acceptance(self.project, settings.checks)
-        self._saved = self.memory.model_dump_json()
+        self._saved = self.state.model_dump_json()
         self._touched_at = 0.0
         self._cut_at: float | None = None
         self._overall: tuple[int, float | None] | None = None
-        self._events: list[Event] = []
+        self._events: list[TelemetryEvent] = []
 
     @property
     def is_in_use(self) -> bool:
         return self.project is not None or self.file.path.exists()
 
     def plan(self) -> Plan:
-        traces = self.memory.traces
+        traces = self.state.traces
         completed = (task.id for task in self.document.tasks if task.status == TaskStatus.COMPLETED)
         return Plan(self.document, {name for name in completed if not traces[name].verified})
 
@@ -76,7 +76,7 @@ class TaskStore:
                     is_same = content == self.document.content() != b""
                     self._accept(self.document if is_same else TaskDocument(content))
             except FleetwardError as error:
-                self.trouble = str(error)
+                self.error_message = str(error)
             self.save()
 
     def edit(self, decide: Callable[[Plan], tuple[list[Edit], T]]) -> T:
@@ -109,7 +109,7 @@ class TaskStore:
             if self._events:
                 self._writer.write(Batch(events=list(self._events)))
                 self._events.clear()
-            if (text := self.memory.model_dump_json()) != self._saved:
+            if (text := self.state.model_dump_json()) != self._saved:
                 draft = self._state_file.with_suffix(".new")
                 draft.write_text(text, "utf-8")
                 draft.replace(self._state_file)
@@ -129,12 +129,12 @@ class TaskStore:
             self._cut_at = self._cut_at or self.clock()
             if self.clock() - self._cut_at < CUT_SHORT_S:
                 raise UnsettledError(f"{self.file.path} has lost its end, and may be half written")
-        self._cut_at = self.trouble = None
+        self._cut_at = self.error_message = None
         self._observe(document, ours=False)
 
     def _observe(self, document: TaskDocument, ours: bool) -> None:
         self.document, now, tasks = document, self.clock(), document.tasks
-        changed = self.memory.observe(tasks, now, ours)
+        changed = self.state.observe(tasks, now, ours)
         for task, was in changed:
             facts = {"name": task.status, "amount": task.progress, "role": task.role}
             self.record(
@@ -150,8 +150,8 @@ class TaskStore:
                 EventKind.TASK, BOARD, name="progress", amount=round(overall[1]), detail=detail
             )
         self._overall = overall
-        sound = [task for task in tasks if document.is_sound(task)]
-        self.flaws = self._acceptance.flaws(sound, self.memory.traces, now)
+        sound = [task for task in tasks if document.is_valid(task)]
+        self.flaws = self._acceptance.flaws(sound, self.state.traces, now)
 
 
 def subject_of(task: BoardTask | None) -> str:

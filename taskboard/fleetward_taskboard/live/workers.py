@@ -12,7 +12,7 @@ from fleetward_core.settings.board import BoardSettings
 from fleetward_core.vocabulary import SUPERVISOR_AGENT, Action, Activity, IncidentKind, State
 from fleetward_supervisor.actuators.base import Capabilities
 from fleetward_taskboard.live.state import BoardState
-from fleetward_taskboard.task import BoardTask, key_of
+from fleetward_taskboard.task import BoardTask, normalised_name
 
 START_UP_S = 120
 
@@ -25,7 +25,7 @@ class Worker:
     """An agent that might be given tasks."""
 
     name: str
-    seen: Assessment | None = None  # None while it is being started
+    assessment: Assessment | None = None  # None while it is being started
     capabilities: Capabilities = field(default_factory=Capabilities)
     role: str | None = None  # None takes any task
     is_member: bool = True  # whether it works on this project
@@ -37,12 +37,12 @@ class Worker:
 
     @property
     def has_stopped(self) -> bool:
-        return self.seen is not None and self.seen.activity == Activity.EXITED
+        return self.assessment is not None and self.assessment.activity == Activity.EXITED
 
     @property
     def has_died(self) -> bool:
-        kinds = [finding.kind for finding in self.seen.findings] if self.seen else []
-        is_dead = self.seen is not None and self.seen.state == State.DEAD
+        kinds = [finding.kind for finding in self.assessment.findings] if self.assessment else []
+        is_dead = self.assessment is not None and self.assessment.state == State.DEAD
         return is_dead or IncidentKind.CRASHED in kinds or self.is_silent
 
     @property
@@ -51,27 +51,31 @@ class Worker:
 
     @property
     def is_waiting(self) -> bool:
-        return self.seen is not None and self.seen.state in _RESTING and not self.is_starting
+        return (
+            self.assessment is not None
+            and self.assessment.state in _RESTING
+            and not self.is_starting
+        )
 
     def suits(self, task: BoardTask) -> bool:
         return suits(self.role, task.role)
 
-    def occupation(self) -> str | None:
+    def why_unavailable(self) -> str | None:
         """Returns why the agent cannot be given any task, or None."""
         if not self.is_member:
             return "it does not work in the project's folder, and board.agents does not name it"
         if self.is_paused or self.is_only_observed:
             return "it is paused" if self.is_paused else "its mode is observe"
-        if self.seen is None:
+        if self.assessment is None:
             return None
         if not self.is_alive:
             return "it has stopped"
-        if self.seen.findings:
-            return f"it has trouble of its own: {self.seen.findings[0].kind}"
+        if self.assessment.findings:
+            return f"it has trouble of its own: {self.assessment.findings[0].kind}"
         if self.awaits_peer:
             return "it waits for a peer"
-        if self.seen.activity not in (Activity.AT_PROMPT, Activity.STARTING):
-            return f"it is not at an empty prompt, but {self.seen.activity}"
+        if self.assessment.activity not in (Activity.AT_PROMPT, Activity.STARTING):
+            return f"it is not at an empty prompt, but {self.assessment.activity}"
         return None
 
     def can_take(self, action: Action) -> bool:
@@ -79,7 +83,7 @@ class Worker:
         by_pane = self.capabilities.has_pane and (
             action != Action.RESTART or self.capabilities.can_resume
         )
-        is_bound = self.seen is not None and not self.seen.unbound
+        is_bound = self.assessment is not None and not self.assessment.unbound
         return is_bound and (by_pane or self.capabilities.command_for(action) is not None)
 
 
@@ -93,18 +97,18 @@ def specialisation(name: str | None) -> str | None:
     """Derives a role from a name: developer for developer-agent-2, None for claude-1."""
     if name is None or not re.fullmatch(r"[\w -]+", name):
         return None
-    stem = re.sub(r"(-agent)?-?\d*$", "", key_of(name), count=1)
+    stem = re.sub(r"(-agent)?-?\d*$", "", normalised_name(name), count=1)
     return None if not stem or stem in _GENERIC else stem
 
 
 def role_of(
-    name: str, reported: str | None, settings: BoardSettings, memory: BoardState
+    name: str, reported: str | None, settings: BoardSettings, state: BoardState
 ) -> str | None:
     for pattern, role in settings.agents.items():
         if name == pattern or fnmatchcase(name, pattern):
             return specialisation(role)
-    if name in memory.hired:
-        return memory.hired[name].role
+    if name in state.hired:
+        return state.hired[name].role
     return specialisation(reported or name)
 
 
@@ -113,7 +117,7 @@ def is_member(
     folder: Path | None,
     project: Path | None,
     settings: BoardSettings,
-    memory: BoardState,
+    state: BoardState,
 ) -> bool:
     """Whether an agent works on the project.
 
@@ -122,12 +126,15 @@ def is_member(
     if name == SUPERVISOR_AGENT:  # it takes no tasks, and its clone would run unrestricted
         return False
     is_listed = any(name == each or fnmatchcase(name, each) for each in settings.agents)
-    if is_listed or name in memory.claimers:
+    if is_listed or name in state.claimers:
         return True
     if folder is not None and project is not None:
         return folder.is_relative_to(project)
-    is_named = any(key_of(trace.agent or "") == key_of(name) for trace in memory.traces.values())
-    return name in memory.hired or (is_named and folder is None)
+    is_named = any(
+        normalised_name(trace.agent or "") == normalised_name(name)
+        for trace in state.traces.values()
+    )
+    return name in state.hired or (is_named and folder is None)
 
 
 Workers = Mapping[str, Worker]

@@ -16,7 +16,7 @@ from fleetward_core.records import Batch
 from fleetward_store.writer import OverloadedError
 from tests.support import Clock, otlp, wait_until
 from tests.support.intake import LOGS_EXPORT, column, receiving
-from tests.support.story import START
+from tests.support.scenario import START
 
 
 @pytest.fixture

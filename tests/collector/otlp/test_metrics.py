@@ -13,7 +13,7 @@ from opentelemetry.sdk.metrics.view import ExponentialBucketHistogramAggregation
 
 from tests.support import Clock, otlp
 from tests.support.intake import column, receiving
-from tests.support.story import START
+from tests.support.scenario import START
 
 
 @pytest.mark.parametrize("exporter", [Http, Grpc])

@@ -11,8 +11,8 @@ from fleetward_core.errors import FleetwardError
 from fleetward_core.events import EventKind
 from fleetward_core.settings import Settings
 from tests.support import wait_until
+from tests.support.fake_client import FakeClient
 from tests.support.launch import launch
-from tests.support.puppet import Puppet
 
 
 class Watching:
@@ -32,7 +32,7 @@ class Watching:
 
 
 def test_an_agent_is_found_in_any_pane_and_other_programs_are_not(tmux):
-    Puppet(tmux, in_shell=True)
+    FakeClient(tmux, in_shell=True)
     tmux.run(["new-session", "-d", "-s", "shell", "bash --norc"])
     [(name, condition)] = Watching(tmux).poll().items()
     assert (name, condition.activity) == (f"work:main/{tmux.socket.parent.name}", "working")
@@ -43,30 +43,30 @@ def test_with_no_server_there_is_nothing_to_report(tmux):
 
 
 def test_the_ignore_list_takes_patterns(tmux):
-    Puppet(tmux, name="mine")
-    Puppet(tmux, name="fleet")
+    FakeClient(tmux, name="mine")
+    FakeClient(tmux, name="fleet")
     assert [name[:5] for name in Watching(tmux, ignore=("mine:*",)).poll()] == ["fleet"]
 
 
 @pytest.mark.parametrize(("quirks", "clean"), [((), False), (("idle",), True)])
 def test_an_agent_that_goes_in_mid_turn_has_crashed(tmux, quirks, clean):
-    puppet, watching = Puppet(tmux, *quirks, in_shell=True), Watching(tmux)
+    fake_client, watching = FakeClient(tmux, *quirks, in_shell=True), Watching(tmux)
     watching.poll()
-    puppet.agent.process.kill()
+    fake_client.agent.process.kill()
     assert watching.until("exited").clean_exit is clean
 
 
 def test_a_suspended_agent_is_unknown_not_dead(tmux):
-    puppet, watching = Puppet(tmux, in_shell=True), Watching(tmux)
+    fake_client, watching = FakeClient(tmux, in_shell=True), Watching(tmux)
     watching.until("working")
-    puppet.agent.process.suspend()
+    fake_client.agent.process.suspend()
     assert "suspended" in watching.until("unknown").detail
 
 
 def test_a_pane_that_closes_takes_two_polls_to_count_as_gone(tmux):
-    puppet, watching = Puppet(tmux), Watching(tmux)
+    fake_client, watching = FakeClient(tmux), Watching(tmux)
     watching.until("working")
-    tmux.run(["kill-pane", "-t", puppet.id])
+    tmux.run(["kill-pane", "-t", fake_client.id])
     assert [condition.activity for condition in watching.poll().values()] == ["working"]
     closed = watching.until("exited")
     assert (closed.detail, closed.clean_exit) == ("its pane was closed", False)
@@ -154,7 +154,7 @@ OWN_PROFILE = claude.CLIENT.profile_file.read_text().replace('name = "claude"', 
 
 def test_a_users_own_profile_is_used(tmux, home):
     (home.folder("profiles") / "ours.toml").write_text(OWN_PROFILE)
-    Puppet(tmux)
+    FakeClient(tmux)
     watching = Watching(tmux)
     watching.until("working")
     assert watching.reports[-1].client == "ours"

@@ -23,8 +23,8 @@ from fleetward_core.binding import Binder
 from fleetward_core.settings import Settings
 from fleetward_store.writer import Writer
 from tests.support import otlp, wait_until
-from tests.support.puppet import Puppet
-from tests.support.puppet_transcript import ClaudeTranscript, Transcript
+from tests.support.fake_client import FakeClient
+from tests.support.fake_transcript import ClaudeTranscript, Transcript
 
 ON_SCREEN = "Tidy the orders module"
 
@@ -48,11 +48,11 @@ class Fleet:
         self.watcher.poll(time.time() + self.ahead_s)
         self.follower.poll(time.time() + self.ahead_s)
 
-    def name(self, puppet):
-        return f"{puppet.name}:main/{self.folder.name}"
+    def name(self, fake_client):
+        return f"{fake_client.name}:main/{self.folder.name}"
 
-    def conversation(self, puppet):
-        return self.watcher.target(self.name(puppet)).conversation
+    def conversation(self, fake_client):
+        return self.watcher.target(self.name(fake_client)).conversation
 
     def rows(self, sql):
         return [tuple(row.values()) for row in self.database.read(sql).to_pylist()]
@@ -71,8 +71,8 @@ def fleet(tmux, database):
 
 
 def test_history_counts_but_only_new_steps_reach_the_live_loop(tmux, fleet):
-    puppet, transcript = Puppet(tmux), fleet.transcript("An old task", time.time() - 900)
-    transcript.claim(puppet.agent.process.pid)
+    fake_client, transcript = FakeClient(tmux), fleet.transcript("An old task", time.time() - 900)
+    transcript.claim(fake_client.agent.process.pid)
     for age_s in range(800, 790, -1):
         transcript.call(at=time.time() - age_s)
     fleet.poll()
@@ -80,60 +80,62 @@ def test_history_counts_but_only_new_steps_reach_the_live_loop(tmux, fleet):
     transcript.answer("Which branch should I use?")
     fleet.poll()
     fleet.poll()
-    name = fleet.name(puppet)
+    name = fleet.name(fake_client)
     assert fleet.calls() == [(name, "bound", 1), (name, "import", 10)]
     assert fleet.rows("SELECT detail FROM events WHERE kind = 'question'") == [
         ("Which branch should I use?",)
     ]
-    assert fleet.conversation(puppet) == transcript.id
+    assert fleet.conversation(fake_client) == transcript.id
 
 
 def test_a_new_conversation_in_the_same_process_is_followed(tmux, fleet):
-    puppet = Puppet(tmux)
+    fake_client = FakeClient(tmux)
     for _ in range(2):
         transcript = fleet.transcript()
-        transcript.claim(puppet.agent.process.pid)
+        transcript.claim(fake_client.agent.process.pid)
         transcript.call()
         fleet.poll()
-    assert fleet.calls() == [(fleet.name(puppet), "bound", 2)]
-    assert fleet.conversation(puppet) == transcript.id
+    assert fleet.calls() == [(fleet.name(fake_client), "bound", 2)]
+    assert fleet.conversation(fake_client) == transcript.id
 
 
 def test_an_id_that_is_not_one_is_never_used(tmux, fleet):
-    puppet, transcript = Puppet(tmux), fleet.transcript("Not on the screen")
+    fake_client, transcript = FakeClient(tmux), fleet.transcript("Not on the screen")
     transcript.id = "--dangerously-skip-permissions"
-    transcript.claim(puppet.agent.process.pid)
+    transcript.claim(fake_client.agent.process.pid)
     fleet.poll()
-    assert fleet.conversation(puppet) is None
+    assert fleet.conversation(fake_client) is None
 
 
 def test_two_agents_in_one_folder_are_ambiguous_until_their_screens_differ(tmux, fleet, caplog):
-    puppets = [Puppet(tmux, name=name) for name in "ab"]
+    fake_clients = [FakeClient(tmux, name=name) for name in "ab"]
     transcripts = [fleet.transcript(), fleet.transcript()]
     fleet.poll()
     fleet.poll()
-    assert [fleet.conversation(puppet) for puppet in puppets] == [None, None]
+    assert [fleet.conversation(fake_client) for fake_client in fake_clients] == [None, None]
     assert caplog.text.count("is ambiguous") == 2
 
-    pane, _ = tmux.look(puppets[1].id)
+    pane, _ = tmux.look(fake_clients[1].id)
     tmux.paste(pane, "Now mend the invoices")
-    wait_until(lambda: "invoices" in puppets[1].screen())
+    wait_until(lambda: "invoices" in fake_clients[1].screen())
     tmux.press(pane, "Enter")
-    wait_until(lambda: puppets[1].screen().count("❯") == 3)
+    wait_until(lambda: fake_clients[1].screen().count("❯") == 3)
     transcripts[1].prompt("Now mend the invoices")
     fleet.poll()
-    assert [fleet.conversation(puppet) for puppet in puppets] == [one.id for one in transcripts]
+    assert [fleet.conversation(fake_client) for fake_client in fake_clients] == [
+        one.id for one in transcripts
+    ]
 
 
 def test_a_transcript_that_the_pane_does_not_show_is_not_its(tmux, fleet):
-    puppet = Puppet(tmux)
+    fake_client = FakeClient(tmux)
     fleet.transcript("Typed in another terminal").call()
     fleet.poll()
-    assert (fleet.conversation(puppet), fleet.calls()) == (None, [])
+    assert (fleet.conversation(fake_client), fleet.calls()) == (None, [])
 
 
 def test_telemetry_joins_the_pane_whose_conversation_it_names(tmux, fleet):
-    puppet, transcript = Puppet(tmux), fleet.transcript()
+    fake_client, transcript = FakeClient(tmux), fleet.transcript()
 
     def export(call):
         told = {"event.name": "tool_result", "session.id": transcript.id, "tool_use_id": call}
@@ -145,12 +147,15 @@ def test_telemetry_joins_the_pane_whose_conversation_it_names(tmux, fleet):
     export("before")
     fleet.poll()
     export("after")
-    assert set(fleet.calls()) == {(transcript.id, "unbound", 1), (fleet.name(puppet), "bound", 1)}
+    assert set(fleet.calls()) == {
+        (transcript.id, "unbound", 1),
+        (fleet.name(fake_client), "bound", 1),
+    }
     assert fleet.rows("SELECT instance FROM events WHERE phase = 'ended'") == [(transcript.id,)]
 
 
 def test_an_agents_use_of_the_machine_is_exported(tmux, fleet):
-    Puppet(tmux)
+    FakeClient(tmux)
     fleet.poll()
     usage = dict(fleet.rows("SELECT name, value FROM metrics"))
     assert usage["fleetward.pane.memory"] > 1e6

@@ -8,7 +8,7 @@ import pytest
 
 from fleetward.api.queries import Queries
 from fleetward.api.routes.views import make_view
-from fleetward.api.views.source import ViewContext
+from fleetward.api.views.context import ViewContext
 from fleetward_collector.mapper import Mapper
 from fleetward_collector.otlp.from_json import decode_json
 from fleetward_core.errors import FleetwardError
@@ -21,7 +21,7 @@ from fleetward_store.journal import Journal
 from fleetward_store.screens import ScreenStore
 from fleetward_store.writer import store_batch
 from tests.support import otlp
-from tests.support.story import START
+from tests.support.scenario import START
 
 NOW = START + 7200
 

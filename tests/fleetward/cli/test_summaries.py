@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from fleetward_core.home import Home
 from tests.support import Clock, otlp, wait_until
 from tests.support.daemon import in_process
-from tests.support.story import START
+from tests.support.scenario import START
 
 HOSTILE = "\x1b]0;title\x07\x1b[31m![x](http://127.0.0.1:9/a.png) | #(id) <b>"
 

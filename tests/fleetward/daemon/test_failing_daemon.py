@@ -20,7 +20,7 @@ from fleetward_supervisor.loop import Supervisor
 from tests.support import Clock, otlp, wait_until
 from tests.support.daemon import in_process, rows, up
 from tests.support.intake import receiving
-from tests.support.story import START
+from tests.support.scenario import START
 
 
 def get(daemon, path):

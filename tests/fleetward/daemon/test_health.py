@@ -11,7 +11,7 @@ from fleetward.daemon.background import PeriodicTask
 from fleetward.daemon.health import Health
 from fleetward_core.problems import Problem
 from tests.support import Clock, wait_until
-from tests.support.story import START
+from tests.support.scenario import START
 
 
 class Monitored:

@@ -14,9 +14,9 @@ from fleetward_collector.panes.tracker import PaneTracker
 from fleetward_core.binding import Binder
 from fleetward_core.settings import Settings
 from fleetward_store.writer import OverloadedError, Writer
+from tests.support.fake_client import FakeClient
+from tests.support.fake_transcript import ClaudeTranscript
 from tests.support.madrox import FakeMadrox
-from tests.support.puppet import Puppet
-from tests.support.puppet_transcript import ClaudeTranscript
 
 
 class Daemon:
@@ -76,7 +76,7 @@ def daemon(home, database):
 def test_no_opentelemetry_variable_limits_pane_reports(tmux, daemon, monkeypatch, variables):
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    Puppet(tmux)
+    FakeClient(tmux)
     daemon.start(tmux.socket)
     daemon.ahead_s = 61
     daemon.poll()
@@ -87,9 +87,9 @@ def test_no_opentelemetry_variable_limits_pane_reports(tmux, daemon, monkeypatch
 
 
 def test_a_crash_is_stored_once_after_exports_have_failed(tmux, daemon):
-    puppet = Puppet(tmux)
+    fake_client = FakeClient(tmux)
     daemon.start(tmux.socket)
-    tmux.run(["new-session", "-d", "cat"], ["kill-pane", "-t", puppet.id])
+    tmux.run(["new-session", "-d", "cat"], ["kill-pane", "-t", fake_client.id])
     daemon.poll()
     with daemon.failing():
         daemon.poll_in_vain()
@@ -101,7 +101,7 @@ def test_a_crash_is_stored_once_after_exports_have_failed(tmux, daemon):
 
 def test_a_full_queue_keeps_the_latest_report_of_each_instance(tmux, daemon, monkeypatch):
     monkeypatch.setattr(exporter, "MAX_QUEUED", 10)
-    report = PaneTracker("gone", Puppet(tmux).target.pane, 1).report_closed(time.time())
+    report = PaneTracker("gone", FakeClient(tmux).target.pane, 1).report_closed(time.time())
     send = exporter.PaneExporter(daemon.ingest)
     with daemon.failing():
         for name in ["gone", *30 * ["busy"]]:
@@ -114,8 +114,8 @@ def test_a_full_queue_keeps_the_latest_report_of_each_instance(tmux, daemon, mon
 
 
 def test_a_pane_that_was_killed_while_the_daemon_was_down_is_ended_once(tmux, daemon):
-    killed = Puppet(tmux, name="killed")
-    Puppet(tmux, name="alive")
+    killed = FakeClient(tmux, name="killed")
+    FakeClient(tmux, name="alive")
     daemon.start(tmux.socket)
     tmux.run(["kill-pane", "-t", killed.id])
     ended = "SELECT split_part(instance, ':', 1), ok, detail FROM events WHERE name = 'exited'"
@@ -136,7 +136,7 @@ def test_a_madrox_agent_that_left_while_the_daemon_was_down_is_ended(daemon, tmp
 
 
 def test_a_tmux_that_cannot_be_run_is_a_problem_and_no_crash(tmux, daemon, monkeypatch):
-    Puppet(tmux)
+    FakeClient(tmux)
     assert daemon.start(tmux.socket) == []
     with monkeypatch.context() as patch:
         patch.setenv("PATH", "/nowhere")
@@ -156,7 +156,7 @@ def test_a_failure_in_one_pane_is_a_problem_and_stops_no_other(tmux, daemon, mon
         observe(tracker, pane, *rest)
 
     for name in "ab":
-        Puppet(tmux, name=name)
+        FakeClient(tmux, name=name)
     with monkeypatch.context() as patch:
         patch.setattr(PaneTracker, "observe", fail_for_one)
         [problem] = daemon.start(tmux.socket)
@@ -166,8 +166,8 @@ def test_a_failure_in_one_pane_is_a_problem_and_stops_no_other(tmux, daemon, mon
 
 
 def test_a_transcript_that_cannot_be_read_is_a_problem(tmux, daemon):
-    puppet, transcript = Puppet(tmux), ClaudeTranscript(tmux.socket.parent)
-    transcript.claim(puppet.agent.process.pid)
+    fake_client, transcript = FakeClient(tmux), ClaudeTranscript(tmux.socket.parent)
+    transcript.claim(fake_client.agent.process.pid)
     assert daemon.start(tmux.socket) == []
     transcript.file.unlink()
     transcript.file.mkdir()  # unlike a mode, this stops root too

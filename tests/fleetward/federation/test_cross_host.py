@@ -9,7 +9,7 @@ from fleetward.federation.topology import Topology
 from fleetward_core.events import EventKind
 from fleetward_core.settings import DetectSettings, Settings
 from fleetward_models.incidents import IncidentFold
-from tests.support.story import in_pane
+from tests.support.scenario import in_pane
 
 
 def remote(instance, waits_on=None, activity="working", **facts):
@@ -47,11 +47,11 @@ def test_a_peer_on_a_silent_host_may_yet_answer():
     assert cross_host_wait_faults(reporting, {"west": [remote("b", "a")]}) == {}
 
 
-def child(host, tmp_path, directive, *stories):
+def child(host, tmp_path, directive, *scenarios):
     hasty = {"tick_s": 20, "detect": {"deadlock_s": 20}}
     topology = Topology(ChildHosts(tmp_path, Settings()), Settings(**hasty))
     topology.from_parent = lambda: directive
-    return host(*stories, federation={"merge_remote": topology.merge_remote}, **hasty).play()
+    return host(*scenarios, federation={"merge_remote": topology.merge_remote}, **hasty).play()
 
 
 @pytest.mark.parametrize(
@@ -69,9 +69,9 @@ def child(host, tmp_path, directive, *stories):
 def test_a_child_acts_on_a_wait_for_another_host_only_on_its_parents_directive(
     host, tmp_path, fault, steps
 ):
-    story = in_pane(instance="a").work().add(EventKind.WAIT, name="b").wait(60)
+    scenario = in_pane(instance="a").work().add(EventKind.WAIT, name="b").wait(60)
     directive = Directive(waits={"a": WaitFault(fault="a ring", **fault)} if fault else {})
-    assert child(host, tmp_path, directive, story).steps() == steps
+    assert child(host, tmp_path, directive, scenario).steps() == steps
 
 
 def test_with_its_parent_away_a_child_still_sees_a_ring_of_its_own(host, tmp_path):
@@ -84,9 +84,9 @@ def test_with_its_parent_away_a_child_still_sees_a_ring_of_its_own(host, tmp_pat
 def test_in_an_outage_of_all_hosts_a_child_takes_no_action(host, tmp_path):
     looping = in_pane(instance="looping").work().repeat(12, after=8)
     refused = in_pane(instance="refused").work().pane("retrying", status_code=429).wait(100)
-    rehearsal = child(host, tmp_path, Directive(outage=True), looping, refused)
-    assert rehearsal.steps() == ["interrupt held outage"]
-    assert [incident.instance for incident in rehearsal.journal.incidents()] == ["looping"]
+    harness = child(host, tmp_path, Directive(outage=True), looping, refused)
+    assert harness.steps() == ["interrupt held outage"]
+    assert [incident.instance for incident in harness.journal.incidents()] == ["looping"]
 
 
 def test_an_outage_needs_two_hosts_and_most_of_those_at_work_and_ends_with_new_work():

@@ -208,8 +208,8 @@ def check_what_is_shown_of_the_ring(client, incident):
     assert (len(west["instances"]), west["spending"]["is_of_this_host_alone"]) == (1, True)
     instance = client.view("instance", subject="ann@east")
     assert (len(instance["incidents"]), instance["is_elsewhere"]) == (1, True)
-    story = client.view("incident", subject=incident["id"])
-    assert story["is_elsewhere"] and story["is_of_an_instance"]
+    scenario = client.view("incident", subject=incident["id"])
+    assert scenario["is_elsewhere"] and scenario["is_of_an_instance"]
     network = client.view("network")
     assert {tuple(wait.values()) for wait in network["waits"]} == {
         ("ann@east", "bob@west", True),

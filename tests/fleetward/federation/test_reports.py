@@ -21,8 +21,8 @@ from fleetward_core.settings.hosts import HostsSettings
 from fleetward_store.database import Database
 from fleetward_store.journal import Journal
 from tests.fleetward.federation.test_cross_host import snapshot
-from tests.support.rehearsal import Rehearsal
-from tests.support.story import in_pane
+from tests.support.scenario import in_pane
+from tests.support.supervisor_harness import SupervisorHarness
 
 CHILD_SETTINGS = {"parent": "http://127.0.0.1:1", "name": "east", "token": "0" * 64}
 
@@ -33,8 +33,8 @@ def played():
     mended = in_pane(instance="mended").work().repeat(9, after=8).work(8, after=8)
     asks = in_pane(instance="asks").work(10, after=9).pane("dialog").wait(60)
     with Database(None) as database:
-        rehearsal = Rehearsal(database, mended, asks, tick_s=20).play()
-        yield database, rehearsal.clock()
+        harness = SupervisorHarness(database, mended, asks, tick_s=20).play()
+        yield database, harness.clock()
 
 
 @pytest.fixture
@@ -113,7 +113,7 @@ def test_a_child_with_a_new_store_overwrites_nothing(link, database):
 def test_a_parent_neither_acts_on_nor_closes_a_childs_incident(link, database):
     link.send()
     before = Journal(database).incidents()
-    parent = Rehearsal(database, in_pane().work().wait(40), tick_s=20).play()
+    parent = SupervisorHarness(database, in_pane().work().wait(40), tick_s=20).play()
     assert (
         Journal(database).incidents(),
         parent.messages,

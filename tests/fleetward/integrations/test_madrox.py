@@ -19,8 +19,8 @@ from fleetward_core.settings import Settings
 from fleetward_store.writer import Writer
 from tests.support import wait_until
 from tests.support.daemon import rows
+from tests.support.fake_client import FakeClient
 from tests.support.madrox import SECRET, FakeMadrox, screen
-from tests.support.puppet import Puppet
 from tests.support.sdk import daemon_for, events_of, first_step, incident_of
 
 COMMAND = Command(
@@ -99,7 +99,7 @@ def test_its_agents_are_found_followed_and_mended_through_its_api(home, madrox):
 
 def test_an_agent_whose_pane_we_see_is_one_instance_and_is_never_restarted(home, madrox, tmux):
     id = madrox.add("coder")
-    puppet = madrox.puppets[id] = Puppet(tmux, name=f"madrox-{id}")
+    fake_client = madrox.fake_clients[id] = FakeClient(tmux, name=f"madrox-{id}")
     act = {"cool_down_s": 0.2, "ladders": {"stuck": ["interrupt", "restart"]}}
     settings = {"tmux_socket": tmux.socket, "madrox": {"url": madrox.url}, "act": act}
     settings |= {"tick_s": 0.5, "pane_poll_s": 0.5}
@@ -113,7 +113,7 @@ def test_an_agent_whose_pane_we_see_is_one_instance_and_is_never_restarted(home,
         ("restart", None, "blocked"),
     ]
     assert madrox.calls == []
-    assert puppet.keys().count("\x1b\x1b[200~") == 1  # Escape, and then our paste
+    assert fake_client.keys().count("\x1b\x1b[200~") == 1  # Escape, and then our paste
 
 
 @pytest.mark.parametrize("shows", ["permission_shell_frame1", "idle_half_typed", "killed_mid_turn"])

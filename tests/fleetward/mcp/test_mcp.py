@@ -15,8 +15,8 @@ from fleetward_core.vocabulary import Mode
 from tests.support import EXAMPLE_RUN, wait_until
 from tests.support.daemon import in_process, rows
 from tests.support.launch import launch
+from tests.support.mcp_client import mcp_tools, served
 from tests.support.sdk import QUIET
-from tests.support.tools import mcp_tools, served
 
 IDENTITY = "OTEL_RESOURCE_ATTRIBUTES"
 # Its first step never ends, so nothing scrolls off its screen however slow the machine is.
@@ -91,7 +91,7 @@ def test_a_server_finds_its_agent_though_the_client_passes_on_no_variables(home,
     # A process that passes for Claude Code, and starts the server as the client library does.
     (client_file := tmp_path / "claude").write_text(
         f"import os, sys, time; sys.path.insert(0, {str(EXAMPLE_RUN.parents[1])!r})\n"
-        "from tests.support.tools import connected\n"
+        "from tests.support.mcp_client import connected\n"
         "kept = {name: os.environ.get(name, '') for name in ('PYTHONPATH', *sys.argv[1:])}\n"
         "with connected(sys.executable, ['-m', 'fleetward', 'mcp'], kept) as tools:\n"
         "    while True:\n"

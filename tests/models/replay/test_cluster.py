@@ -25,8 +25,8 @@ from fleetward_models.training import train
 from notebooks import sample_fleet
 from tests.support import EXAMPLE_RUN, wait_until
 from tests.support.daemon import fleetward_json, refusal
+from tests.support.scenario import Scenario, history_of, in_pane, incidents_of
 from tests.support.servers import dask_scheduler, dask_worker, free_ports
-from tests.support.story import Story, history_of, in_pane, incidents_of
 
 SETTINGS = Settings(
     detect={"service_runs": 10},
@@ -53,7 +53,7 @@ def fleet():
     """Each kind of trouble that spans instances, and hours enough for slices to leave rows out."""
     veteran = in_pane(instance="veteran").work(150, after=60)
     novice = in_pane(instance="novice", start=8500).work(2).wait(400)
-    quiet = Story("quiet").prompt().work().wait(1500)
+    quiet = Scenario("quiet").prompt().work().wait(1500)
     patient = in_pane(instance="patient").work().wait(600)
     ring = [
         in_pane(instance=name).work().add(EventKind.WAIT, name=peer).wait(300)
@@ -64,7 +64,7 @@ def fleet():
         for n in range(4)
     ]
     service = [
-        Story(f"job-{n}", start=20 * n, client="shop").prompt().wait(1).end(ok=n < 150)
+        Scenario(f"job-{n}", start=20 * n, client="shop").prompt().wait(1).end(ok=n < 150)
         for n in range(170)
     ]
     return history_of([veteran, novice, quiet, patient, *ring, *down, *service])
@@ -95,9 +95,9 @@ def test_replay_finds_the_same_incidents_with_those_that_span_parts(cluster, fle
 
 
 def test_fewer_instances_than_workers_and_none_at_all(cluster):
-    stories = [in_pane().work().repeat(9)]
-    found = cluster.replay(history_of(stories), Settings(), shipped_model())
-    assert found == incidents_of(stories) != []
+    scenarios = [in_pane().work().repeat(9)]
+    found = cluster.replay(history_of(scenarios), Settings(), shipped_model())
+    assert found == incidents_of(scenarios) != []
     assert cluster.replay(history_of([]), Settings(), shipped_model()) == []
 
 

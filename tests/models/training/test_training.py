@@ -23,7 +23,7 @@ from fleetward_models.training import train, tune
 from notebooks import sample_fleet
 from tests.support import EXAMPLE_RUN
 from tests.support.daemon import fleetward, fleetward_json, refusal
-from tests.support.story import history_of, in_pane
+from tests.support.scenario import history_of, in_pane
 
 SETTINGS = Settings()
 
@@ -110,12 +110,14 @@ def test_training_is_seeded_and_survives_its_file(history, labels, trained, tmp_
 
 
 def test_enough_reviewed_incidents_add_a_classifier():
-    stories = [in_pane(instance=f"a{n}", start=n).work(40, after=5) for n in range(56)]
-    for story in stories[:16]:
-        story.wait(280).work()
-    marks = [Label(s.instance, "stuck", s.instance, s.now - 250, s.now - 10) for s in stories[:16]]
+    scenarios = [in_pane(instance=f"a{n}", start=n).work(40, after=5) for n in range(56)]
+    for scenario in scenarios[:16]:
+        scenario.wait(280).work()
+    marks = [
+        Label(s.instance, "stuck", s.instance, s.now - 250, s.now - 10) for s in scenarios[:16]
+    ]
     for given, has_classifier in ((marks, True), (marks[:4], False)):
-        result = train.train(history_of(stories), given, SETTINGS, shipped_model(), 0, 0)
+        result = train.train(history_of(scenarios), given, SETTINGS, shipped_model(), 0, 0)
         assert ("classifier" in [s.name for s in result.model.scorers]) == has_classifier
         assert (result.new.caught > result.old.caught) == has_classifier
 

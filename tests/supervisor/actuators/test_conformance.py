@@ -21,12 +21,12 @@ from fleetward_supervisor.actuators.panes import PaneActuator
 from fleetward_taskboard.live.actuator import BoardActuator
 from tests.collector.transcripts.test_following import Fleet
 from tests.support import wait_until
+from tests.support.board_harness import BoardHarness
+from tests.support.fake_client import FakeClient
 from tests.support.madrox import FakeMadrox, screen
 from tests.support.project import entry
-from tests.support.puppet import Puppet
-from tests.support.rehearsal import OPEN
 from tests.support.sdk import shared_daemon
-from tests.support.workshop import Workshop
+from tests.support.supervisor_harness import OPEN
 
 ALL = ["pane", "sdk", "webhook", "madrox", "board"]
 MESSAGE = "[fleetward] Go on"
@@ -138,15 +138,15 @@ def handlers(daemon):
 @pytest.fixture
 def pane(tmux, database):
     with Writer(database) as writer:
-        fleet, puppet = Fleet(tmux, database, writer), Puppet(tmux, "idle")
+        fleet, fake_client = Fleet(tmux, database, writer), FakeClient(tmux, "idle")
         fleet.poll()
         actuator = PaneActuator(tmux, fleet.watcher, None, 0)
-        decision = message_to(actuator, fleet.name(puppet))
+        decision = message_to(actuator, fleet.name(fake_client))
         yield Subject(
             actuator,
             decision,
-            puppet.keys,
-            lambda: tmux.run(["select-pane", "-d", "-t", puppet.id]),
+            fake_client.keys,
+            lambda: tmux.run(["select-pane", "-d", "-t", fake_client.id]),
         )
 
 
@@ -187,7 +187,7 @@ def madrox(orchestrator, handlers):
 
 @pytest.fixture
 def board(database, home, tmp_path):
-    shop = Workshop(database, home, tmp_path)
+    shop = BoardHarness(database, home, tmp_path)
     shop.agent("dev-1")
     shop.open(entry("a", "ready"), mode="approve").wait(180)
     [proposed] = shop.journal.decisions(shop.journal.incidents())

@@ -14,15 +14,15 @@ from fleetward_store.writer import Writer
 from fleetward_supervisor.actuators.panes import PaneActuator
 from tests.collector.transcripts.test_following import Fleet
 from tests.support import FIXTURES
-from tests.support.puppet import Puppet
+from tests.support.fake_client import FakeClient
 
 GENTLE = {Action.INTERVENE, Action.REASSIGN, Action.REBALANCE, Action.CONSULT}
 
 
 class Agent:
     def __init__(self, tmux, fleet, *quirks):
-        self.fleet, self.puppet = fleet, Puppet(tmux, *quirks)
-        self.name = fleet.name(self.puppet)
+        self.fleet, self.fake_client = fleet, FakeClient(tmux, *quirks)
+        self.name = fleet.name(self.fake_client)
         self.actuator = PaneActuator(tmux, fleet.watcher, None, 0)
 
     def safe_now(self):
@@ -45,20 +45,20 @@ def test_a_gentle_step_neither_types_into_a_running_turn_nor_interrupts_it(agent
     assert Action.INTERRUPT in working.safe_now()
     assert working.safe_now().isdisjoint(GENTLE)
     assert {working.send(action).status for action in GENTLE} == {"refused"}
-    assert working.puppet.keys() == ""
+    assert working.fake_client.keys() == ""
 
 
 def test_a_prompt_is_not_safe_until_the_transcript_has_ended_the_turn(agent):
     idle = agent("idle")
     transcript = idle.fleet.transcript()
-    transcript.claim(idle.puppet.agent.process.pid)
+    transcript.claim(idle.fake_client.agent.process.pid)
     transcript.message("assistant", [{"type": "tool_use", "id": "1", "name": "Bash", "input": {}}])
     idle.safe_now()
     idle.fleet.ahead_s += 3600
     assert idle.safe_now() == set()
     for action in (Action.INTERVENE, Action.COORDINATE):
         assert "its transcript shows a running turn" in idle.send(action).result
-    assert idle.puppet.keys() == ""
+    assert idle.fake_client.keys() == ""
 
     transcript.prompt("[Request interrupted by user for tool use]")
     assert idle.safe_now() >= GENTLE
@@ -67,7 +67,10 @@ def test_a_prompt_is_not_safe_until_the_transcript_has_ended_the_turn(agent):
 
 def test_a_turn_whose_end_is_not_recorded_does_not_block_the_prompt_for_ever(agent):
     idle = agent("idle")
-    transcript, pid = idle.fleet.transcript(at=time.time() - 600), idle.puppet.agent.process.pid
+    transcript, pid = (
+        idle.fleet.transcript(at=time.time() - 600),
+        idle.fake_client.agent.process.pid,
+    )
     transcript.claim(pid)
     assert idle.safe_now() >= GENTLE  # that turn was an earlier process's
 

@@ -59,9 +59,9 @@ def test_a_killed_agent_resumes_its_conversation_as_the_same_instance(
         assert (process.cwd(), process.environ()["MY_KEY"]) == (str(tmp_path), "kept")
         assert [row["instance"] for row in client.status()] == ["api"]
         assert len(client.incidents()) == 1
-        story = fleetward("explain", incident["id"]).stdout
+        scenario = fleetward("explain", incident["id"]).stdout
     for part in ("api, crashed", "restart confirmed", "|   simulated agent", "it worked"):
-        assert part in story
+        assert part in scenario
     assert [file.read_text() for file in tmp_path.iterdir()] == [""] * under_a_shell
 
 

@@ -50,7 +50,7 @@ class FakeLauncher:
 
     def at(self, now, *instances):
         self.clock.now = now
-        self.manager.keep({SUPERVISOR_AGENT, *instances})
+        self.manager.reconcile({SUPERVISOR_AGENT, *instances})
         return self.manager.is_on_duty()
 
 

@@ -86,7 +86,7 @@ def test_the_daemon_says_whom_it_tells_and_tells_of_the_incident_and_its_end(hom
         daemon,
         client,
     ):
-        assert "this terminal, the webhook" in daemon.greeting()
+        assert "this terminal, the webhook" in daemon.banner()
         otlp.send(daemon.port, "/v1/traces", otlp.traces(*(otlp.tool_span() for _ in range(6))))
         wait_until(client.incidents)
         otlp.send(daemon.port, "/v1/traces", otlp.traces(otlp.tool_span("make", "built")))

@@ -7,8 +7,8 @@ from fleetward_core.errors import FleetwardError
 from fleetward_core.events import EventKind, Origin
 from fleetward_core.vocabulary import SUPERVISOR_AGENT, Action, DecisionStatus, Mode
 from fleetward_supervisor.policy.requests import ActionRequest
-from tests.support.rehearsal import Rehearsal
-from tests.support.story import Story, in_pane
+from tests.support.scenario import Scenario, in_pane
+from tests.support.supervisor_harness import SupervisorHarness
 
 ONE_STEP = {"loop": ["interrupt"]}
 
@@ -17,12 +17,12 @@ def ask(run, action=Action.INTERVENE, text="Try the other flag"):
     return run.supervisor.request(ActionRequest(action, "agent", text, "lead"))
 
 
-def working(database, story=None, **options):
-    return Rehearsal(database, (story or in_pane()).work(5), **{"tick_s": 20} | options)
+def working(database, scenario=None, **options):
+    return SupervisorHarness(database, (scenario or in_pane()).work(5), **{"tick_s": 20} | options)
 
 
 def go_on(run, seconds=20):
-    run.then(run.story.work(seconds // 5, after=5))
+    run.then(run.scenario.work(seconds // 5, after=5))
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_a_request_meets_the_guards_of_any_decision(database, options, capabilit
 
 
 def test_an_agent_in_no_pane_gets_a_request_through_its_handler(database):
-    run = working(database, Story().prompt())
+    run = working(database, Scenario().prompt())
     run.limit(has_pane=False, safe_now=frozenset(), commands=frozenset({CommandKind.MESSAGE}))
     ask(run, Action.TERMINATE)
     ask(run)
@@ -64,9 +64,9 @@ def test_telemetry_that_could_be_anyones_gets_no_key_on_request_either(database)
 
 def test_a_message_does_not_pass_for_the_answer_to_a_question(database):
     run = working(database)
-    run.then(run.story.add(EventKind.CHECKPOINT, name="blocked").wait(40))
+    run.then(run.scenario.add(EventKind.CHECKPOINT, name="blocked").wait(40))
     ask(run)
-    run.then(run.story.wait(20))
+    run.then(run.scenario.wait(20))
     assert run.steps()[-1] == "intervene held awaits_person"
 
 
@@ -113,10 +113,10 @@ def test_a_proposal_does_not_wait_for_ever(database, ending):
     if ending == "rejected":
         run.supervisor.answer(number, approved=False)
     if ending == "the agent exits":
-        run.then(run.story.pane("exited", ok=True).wait(90))
+        run.then(run.scenario.pane("exited", ok=True).wait(90))
     else:
         run.clock.now += 1800 * (ending == "left")
-        run.then(run.story.work(32 if ending == "left" else 1, after=60))
+        run.then(run.scenario.work(32 if ending == "left" else 1, after=60))
     assert run.journal.incident(number).closed_at and not run.messages
 
 
@@ -147,10 +147,10 @@ def test_a_secret_in_a_request_reaches_neither_a_notice_nor_the_agent(database):
 
 def test_an_interrupt_is_only_a_message_if_the_turn_has_ended(database):
     run = working(database)
-    run.story.pane("at_prompt")
+    run.scenario.pane("at_prompt")
     run.limit(safe_now=frozenset({Action.INTERVENE}))
     ask(run, Action.INTERRUPT)
-    run.then(run.story.wait(40))
+    run.then(run.scenario.wait(40))
     assert run.steps() == ["intervene confirmed"]
 
 
@@ -169,14 +169,14 @@ def test_a_request_that_cannot_be_met_is_refused_and_leaves_nothing(database, ac
 def with_an_agent(database, **options):
     """A looping instance whose ladder has no step, and the supervisor agent at its prompt."""
     options = {"ladders": {"loop": []}, "cool_down_s": 20, "agent": {"patience_s": 40}} | options
-    resting = Story(SUPERVISOR_AGENT).pane("at_prompt").wait(3000)
-    run = Rehearsal(database, in_pane().work(), resting, tick_s=20, **options)
+    resting = Scenario(SUPERVISOR_AGENT).pane("at_prompt").wait(3000)
+    run = SupervisorHarness(database, in_pane().work(), resting, tick_s=20, **options)
     run.agent_is_on_duty = True
     return run
 
 
 def loop_until(run, word):
-    run.play_until(lambda: word in " ".join(run.steps()), lambda: run.story.repeat(4, after=5))
+    run.play_until(lambda: word in " ".join(run.steps()), lambda: run.scenario.repeat(4, after=5))
 
 
 def test_what_the_ladder_could_not_mend_goes_to_the_agent_and_no_person_is_called(database):
@@ -184,7 +184,7 @@ def test_what_the_ladder_could_not_mend_goes_to_the_agent_and_no_person_is_calle
     loop_until(run, "consult confirmed")
     assert run.decisions()[1].instance == SUPERVISOR_AGENT and "Incident 1" in run.messages[1]
     ask(run, Action.INTERRUPT)
-    run.then(run.story.repeat(4, after=5))
+    run.then(run.scenario.repeat(4, after=5))
     go_on(run, 40)
     assert run.steps() == ["interrupt confirmed", "consult confirmed", "interrupt confirmed"]
     assert (run.outcomes(), run.notices) == (["resolved", "finished"], [])
@@ -196,7 +196,7 @@ def test_the_agent_has_a_budget_though_the_ladder_has_spent_all_of_its_own(datab
     loop_until(run, "consult confirmed")
     for _ in range(2):
         ask(run)
-        run.then(run.story.repeat(8, after=5))
+        run.then(run.scenario.repeat(8, after=5))
     assert run.steps()[2:] == ["intervene confirmed", "intervene blocked budget"]
 
 
@@ -224,7 +224,7 @@ def test_a_person_is_called_when_the_agent_cannot_help(database, mishap, told):
     loop_until(run, "consult")
     mishap(run)
     loop_until(run, "escalate")
-    run.then(run.story.repeat(4, after=5))
+    run.then(run.scenario.repeat(4, after=5))
     [notice] = run.notices
     assert told in notice.text
     with pytest.raises(FleetwardError, match="called already"):
@@ -234,12 +234,12 @@ def test_a_person_is_called_when_the_agent_cannot_help(database, mishap, told):
 def test_an_agent_that_only_stops_working_is_not_forgotten(database):
     run = with_an_agent(database)
     loop_until(run, "consult confirmed")
-    run.then(run.story.pane("at_prompt").wait(60))
+    run.then(run.scenario.pane("at_prompt").wait(60))
     assert run.outcomes() == ["finished"] and "stopped working" in run.notices[0].text
 
 
 def test_questions_and_observed_troubles_go_straight_to_a_person(database):
     run = with_an_agent(database, ladders=ONE_STEP, mode=Mode.OBSERVE)
     loop_until(run, "escalate")
-    run.then(run.story.work(5).pane("dialog").wait(60))
+    run.then(run.scenario.work(5).pane("dialog").wait(60))
     assert run.steps() == ["interrupt observed mode", "escalate sent", "escalate sent"]

@@ -6,7 +6,7 @@ from functools import partial
 from fleetward_collector.dialects import base
 from fleetward_collector.dialects.base import Dialect, count, flag, number, text
 from fleetward_collector.fingerprints import fingerprints
-from fleetward_core.events import Event, EventKind, Origin, Phase
+from fleetward_core.events import EventKind, Origin, Phase, TelemetryEvent
 from fleetward_core.records import Log, Span
 
 _PREFIX = "claude_code."
@@ -23,7 +23,7 @@ class ClaudeDialect(Dialect):
             isinstance(label, str) and label.startswith(_PREFIX)
         )
 
-    def events(self, record: Span | Log, origin: Origin) -> Iterator[Event]:
+    def events(self, record: Span | Log, origin: Origin) -> Iterator[TelemetryEvent]:
         session = text(record.attributes.get("session.id") or record.resource.get("session.id"))
         if session is None:
             return
@@ -35,7 +35,7 @@ class ClaudeDialect(Dialect):
             yield event(EventKind.TURN_ENDED, started_at=record.started_at, phase=Phase.PROMPT)
 
 
-def _log_events(log: Log, event: "partial[Event]") -> Iterator[Event]:
+def _log_events(log: Log, event: "partial[TelemetryEvent]") -> Iterator[TelemetryEvent]:
     values = log.attributes
     tool, call_id = text(values.get("tool_name")), text(values.get("tool_use_id"))
     match log.name.removeprefix(_PREFIX):
@@ -75,7 +75,7 @@ def _arguments(log: Log) -> object:
     return {**parsed, "size": log.attributes.get("tool_input_size_bytes")}
 
 
-def _model_call(log: Log, event: "partial[Event]") -> Event:
+def _model_call(log: Log, event: "partial[TelemetryEvent]") -> TelemetryEvent:
     values = log.attributes
     source = text(values.get("query_source"))
     in_conversation = source is None or source.startswith(_CONVERSATION_SOURCES)

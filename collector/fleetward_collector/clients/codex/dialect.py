@@ -9,7 +9,7 @@ from fleetward_collector.bounded import BoundedMap, CallKeys
 from fleetward_collector.dialects import base
 from fleetward_collector.dialects.base import Dialect, count, flag, text
 from fleetward_collector.fingerprints import fingerprints
-from fleetward_core.events import Event, EventKind, Origin, Phase
+from fleetward_core.events import EventKind, Origin, Phase, TelemetryEvent
 from fleetward_core.records import Log, Span
 
 # The lines that Codex puts before a command's output.
@@ -36,7 +36,7 @@ class CodexDialect(Dialect):
             return record.name.startswith("codex.")
         return record.name == "session_task.turn"
 
-    def events(self, record: Span | Log, origin: Origin) -> Iterator[Event]:
+    def events(self, record: Span | Log, origin: Origin) -> Iterator[TelemetryEvent]:
         values = record.attributes
         conversation = text(values.get("conversation.id") or values.get("thread.id"))
         if conversation is None:
@@ -73,7 +73,9 @@ class CodexDialect(Dialect):
             self._side_conversations.put(conversation, self._last_prompted.get(process) or "")
 
 
-def _log_events(log: Log, event: "partial[Event]", key_of: Callable[..., str]) -> Iterator[Event]:
+def _log_events(
+    log: Log, event: "partial[TelemetryEvent]", key_of: Callable[..., str]
+) -> Iterator[TelemetryEvent]:
     values = log.attributes
     model, stream_event = text(values.get("model")), text(values.get("event.kind")) or ""
     tool, call_id = text(values.get("tool_name")), text(values.get("call_id"))
@@ -109,7 +111,7 @@ def _log_events(log: Log, event: "partial[Event]", key_of: Callable[..., str]) -
             yield _tool_call(log, partial(event, EventKind.TOOL_CALL, call_id), tool)
 
 
-def _tool_call(log: Log, event: "partial[Event]", tool: str | None) -> Event:
+def _tool_call(log: Log, event: "partial[TelemetryEvent]", tool: str | None) -> TelemetryEvent:
     outcome = unwrapped(log.attributes.get("output"))
     prints = fingerprints(tool, log.attributes.get("arguments"), outcome.output)
     prints["deliberate_wait"] |= outcome.still_running  # polling a command is not a loop

@@ -8,7 +8,7 @@ from fleetward_collector.bounded import BoundedMap, CallKeys
 from fleetward_collector.dialects import base
 from fleetward_collector.dialects.base import Dialect, count, flag, text
 from fleetward_collector.fingerprints import fingerprints
-from fleetward_core.events import Event, EventKind, Origin, Phase
+from fleetward_core.events import EventKind, Origin, Phase, TelemetryEvent
 from fleetward_core.records import Log, Span
 
 
@@ -24,7 +24,7 @@ class GeminiDialect(Dialect):
             "gemini_cli."
         )
 
-    def events(self, record: Span | Log, origin: Origin) -> Iterator[Event]:
+    def events(self, record: Span | Log, origin: Origin) -> Iterator[TelemetryEvent]:
         values = record.attributes
         session = text(values.get("session.id") or record.resource.get("session.id"))
         if session is None or isinstance(record, Span):
@@ -44,7 +44,9 @@ class GeminiDialect(Dialect):
             case "loop_detected":
                 yield event(EventKind.LOOP_REPORTED, detail=text(values.get("loop_type")))
 
-    def _model_call(self, log: Log, speaker: str, event: "partial[Event]") -> Event:
+    def _model_call(
+        self, log: Log, speaker: str, event: "partial[TelemetryEvent]"
+    ) -> TelemetryEvent:
         values, key, ok = log.attributes, None, log.name.endswith("api_response")
         side_call = str(values.get("role")).startswith("utility")
         read = count(values.get("input_token_count"))
@@ -65,7 +67,9 @@ class GeminiDialect(Dialect):
             output_tokens=written,
         )
 
-    def _tool_call(self, log: Log, speaker: str, event: "partial[Event]") -> Event:
+    def _tool_call(
+        self, log: Log, speaker: str, event: "partial[TelemetryEvent]"
+    ) -> TelemetryEvent:
         values, answer = log.attributes, self._last_answers.get(speaker)
         tool, arguments = text(values.get("function_name")), values.get("function_args")
         size = count(values.get("content_length"))
