@@ -44,7 +44,7 @@ _LIVE_EVENTS = f"""(
 _CHANGES = "(SELECT seq, type, instance, occurred_at AS at_time, data FROM changes)"
 
 
-class _Position(NamedTuple):
+class _CursorPosition(NamedTuple):
     events: int
     changes: int
 
@@ -57,14 +57,14 @@ class Stream:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._end, self._end_read_at = _Position(0, 0), -float("inf")
+        self._end, self._end_read_at = _CursorPosition(0, 0), -float("inf")
 
     def cursor_at(self, moment: float) -> str:
         sql = "SELECT coalesce(max(seq), 0) FROM {} WHERE at_time < to_timestamp($moment)"
         found = (
             self._database.read(sql.format(t), moment=moment) for t in (_LIVE_EVENTS, _CHANGES)
         )
-        return str(_Position(*(table[0][0].as_py() for table in found)))
+        return str(_CursorPosition(*(table[0][0].as_py() for table in found)))
 
     def page(self, cursor: str, types: Collection[str], instance: str | None) -> _Row:
         """The events after a cursor, and the cursor to go on from."""
@@ -80,17 +80,17 @@ class Stream:
             events.append({**shared, "cursor": str(position), **fields})
         return {"events": events, "cursor": str(position if len(events) == PAGE else end)}
 
-    def _bounds(self, cursor: str) -> tuple[_Position, _Position]:
+    def _bounds(self, cursor: str) -> tuple[_CursorPosition, _CursorPosition]:
         if not (numbers := _CURSOR.fullmatch(cursor)):
             raise FleetwardError(f"{cursor[:60]!r} is not a cursor; take one from an event")
-        position, end = _Position(*map(int, numbers.groups())), self._end
+        position, end = _CursorPosition(*map(int, numbers.groups())), self._end
         if _is_past(position, end) or time.monotonic() - self._end_read_at > _FRESH_S:
             [last] = self._database.read(
                 """SELECT (SELECT coalesce(max(seq), 0) FROM events WHERE seq >= $events) AS events,
                     (SELECT coalesce(max(seq), 0) FROM changes WHERE seq >= $changes) AS changes""",
                 **end._asdict(),
             ).to_pylist()
-            self._end, self._end_read_at = (end := _Position(**last)), time.monotonic()
+            self._end, self._end_read_at = (end := _CursorPosition(**last)), time.monotonic()
         if _is_past(position, end):
             raise FleetwardError(f"the cursor {cursor} is past the end, so it is another store's")
         return position, end
@@ -111,7 +111,7 @@ class Stream:
             ).to_pylist()
 
 
-def _is_past(position: _Position, end: _Position) -> bool:
+def _is_past(position: _CursorPosition, end: _CursorPosition) -> bool:
     return position.events > end.events or position.changes > end.changes
 
 
