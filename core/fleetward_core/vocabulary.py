@@ -1,4 +1,4 @@
-"""The enums and constants that every layer shares. Their values are stored, so never change."""
+"""The enums and constants that every layer shares. Their stored values must never change."""
 
 from enum import StrEnum
 
@@ -9,23 +9,25 @@ BINDING_ATTRIBUTE = "fleetward.binding"
 
 # The subject of an incident of the whole fleet, stored in place of an instance's name.
 FLEET = "(fleet)"
-# The same for the task board, and the prefix of a task's id as a subject.
+# An incident of the task board has the subject `BOARD`; one of a task has `TASK_PREFIX` and its id.
 BOARD = "(board)"
 TASK_PREFIX = "task:"
-# The name that is paused on a child daemon while its parent has paused the whole fleet.
+# A child daemon's list of pauses holds this name while its parent has paused the whole fleet.
 PARENT = "(parent)"
 
-# Starts every message that we type, so that it is never a command and we know its echo.
+# Every message that fleetward types starts with this prefix, so that a client never takes the
+# message for a command, and fleetward can recognise the message on the screen.
 MESSAGE_PREFIX = "[fleetward]"
 
-# The limit on a supervisor's own text. A client collapses a longer paste, so we cannot check it.
+# The most characters in a message that a supervisor writes. A client shows a longer paste as a
+# placeholder, so fleetward could not check what it typed.
 LONGEST_MESSAGE = 600
 
 SUPERVISOR_AGENT = "fleetward-supervisor"
 
 
 class Activity(StrEnum):
-    """What an instance is doing."""
+    """What an instance is doing, such as working or showing a dialog."""
 
     STARTING = "starting"
     WORKING = "working"
@@ -43,7 +45,7 @@ AT_REST = (Activity.AT_PROMPT, Activity.DRAFTING)
 
 
 class State(StrEnum):
-    """How an instance is doing."""
+    """fleetward's judgement of an instance's health, such as healthy or stuck."""
 
     ACTIVE = "active"
     HEALTHY = "healthy"

@@ -15,9 +15,9 @@ from starlette.types import ASGIApp
 from fleetward_core.errors import FleetwardError
 from fleetward_core.problems import FailureLog, Problem, cause_of
 
-_STALLED_S = 55
-_RETRY_S = 10
-_DRAIN_S = 10
+_STALLED_S = 55  # a round of work that takes longer is reported as stuck
+_RETRY_S = 10  # the longest wait after a failed round
+_DRAIN_S = 10  # how long a shutdown waits for work in progress
 
 log = logging.getLogger(__name__)
 

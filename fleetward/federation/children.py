@@ -1,4 +1,4 @@
-"""Tracks the child daemons that report to this one, with the latest snapshot of each."""
+"""Keeps the latest snapshot of each child daemon, and detects a child that has gone silent."""
 
 import logging
 import threading
@@ -18,7 +18,7 @@ from fleetward_core.vocabulary import PARENT, IncidentKind
 from fleetward_models.groups import group_assessment
 
 _HOST_PREFIX = "host:"
-_SKEW_S = 30
+_SKEW_S = 30  # a child's clock that is further off than this causes a warning
 _SUMMARY_TIMES = ("assessed_at", "last_seen_at")
 
 log = logging.getLogger(__name__)

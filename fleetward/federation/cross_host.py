@@ -1,7 +1,9 @@
 """Detects deadlocks and outages that span hosts.
 
-The parent finds them, and each host acts on its own instances. So a deadlock is one incident, on
-the host of the instance that is blamed for it, under that host's ladder and guards.
+The parent daemon finds them, and each host acts on its own instances. So a deadlock is one
+incident, on the host of the instance that is blamed for it, under that host's ladder and guards.
+
+In the arguments, `reporting` holds the hosts that still report, and `silent` those that do not.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -74,7 +76,10 @@ def cross_host_wait_faults(
 def _awaited_peers(
     reporting: InstancesByHost, silent: InstancesByHost
 ) -> Iterator[tuple[_Located, list[_Located]]]:
-    """Each reporting instance, with the peers that its wait may name. A local peer wins."""
+    """Yields each reporting instance, with the peers that have the name that it waits for.
+
+    If such a peer is on the instance's own host, those on other hosts are left out.
+    """
     places: dict[str, list[_Located]] = {}  # by each name that a wait may give
     for host, instances in (*reporting.items(), *silent.items()):
         for each in instances:
@@ -88,7 +93,11 @@ def _awaited_peers(
 
 
 def _node(host: str, each: RemoteInstance) -> str:
-    """Sorts like the bare names, so parent and child blame the same member of a local cycle."""
+    """Returns an instance's key in the graph of waits.
+
+    A cycle is blamed on the member whose key sorts first. The instance's name starts the key, so
+    that the parent and a child blame the same member of a cycle on that child's host.
+    """
     return f"{each.instance} on {host}"
 
 

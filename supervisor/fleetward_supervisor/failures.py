@@ -14,7 +14,7 @@ class InstanceFailures:
     """Collects a tick's exceptions by instance. Other threads may read only `problems`."""
 
     def __init__(self) -> None:
-        self._earlier: dict[str, Exception] = {}  # of the tick before
+        self._earlier: dict[str, Exception] = {}  # the previous tick's exceptions
         self._current: dict[str, Exception] = {}
         self._failure_log = FailureLog(log)
         self.problems: list[str] = []

@@ -1,4 +1,4 @@
-"""Finds a client's input box on a screen, and distinguishes a typed draft from a hint."""
+"""Finds a client's input box on a screen, and tells typed text from its placeholder hint."""
 
 import re
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fleetward_terminal.capture import Capture
 from fleetward_terminal.profile import BoxPatterns
 
-_HEADING_REACH = 4
+_HEADING_REACH = 4  # how many lines above the top border the heading may be
 _INVERTED = r"\x1b\[(?:0;)?7m(?:\x1b\[[\d;]*m)*"
 
 
@@ -22,7 +22,7 @@ class InputBox:
 
 
 def find_box(capture: Capture, shape: BoxPatterns) -> InputBox | None:
-    """The box is the last prompt on the screen, and only if nothing but a footer follows it."""
+    """Returns the box around the screen's last prompt, or None if more than a footer follows it."""
     lines = capture.lines
     row = next((at for at in reversed(range(len(lines))) if shape.prompt.match(lines[at])), None)
     if row is None or row == 0:

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 class FileFormat:
     recognises: Callable[[bytes], bool]  # by the first bytes, after any gzip
     read: Callable[[Path, list[str]], Iterator[Batch]]  # adds what it cannot read to the list
-    has_events: bool = False  # else they are mapped from its records
+    has_events: bool = False  # if false, events are derived from the records that `read` yields
 
 
 _HEAD_BYTES = 4096
@@ -71,7 +71,7 @@ def find_files(paths: Iterable[Path]) -> list[Path]:
 
 
 def _file_formats(log_formats: Sequence[LogFormat]) -> list[FileFormat]:
-    """The first to recognise a file reads it."""
+    """Returns the formats in the order in which they are tried. The last accepts any file."""
     return [
         FileFormat(lambda head: head.startswith(b"PAR1"), read_export, has_events=True),
         FileFormat(is_protobuf, read_protobuf),

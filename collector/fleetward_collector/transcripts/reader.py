@@ -12,7 +12,8 @@ from fleetward_collector.steps import Step, StepKind
 
 Row = dict[str, Any]
 
-# A model call is dated this long before its tool calls, so that they set the current phase.
+# A model call is dated this long before its tool calls, so that the tool calls are the latest
+# events and set the instance's phase.
 JUST_BEFORE_S = 0.001
 _LATEST_S = 1e10  # a larger number is milliseconds
 
@@ -26,9 +27,10 @@ class TranscriptReader(ABC):
         self.file = file
         self.conversation = conversation
         self.subagent: str | None = None
-        self.began_at: float | None = None  # if the file says
-        self.records_every_end = False  # of a turn, even of one that was interrupted
-        self.at = 0.0  # of the last row that had a time
+        self.began_at: float | None = None  # when the conversation began, if the file says
+        # Whether the file records the end of every turn, even of one that was interrupted.
+        self.records_every_end = False
+        self.at = 0.0  # the time of the last row that had one
 
     @staticmethod
     @abstractmethod
@@ -77,5 +79,5 @@ def words(content: Any) -> str:
 
 
 def result_in(content: Any) -> Any:
-    """A tool's result as text. One with no text is kept whole, so that two images differ."""
+    """A tool's result as text. A result with no text is kept whole, so two images still differ."""
     return words(content) if any("text" in item for item in objects(content)) else content

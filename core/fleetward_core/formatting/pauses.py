@@ -1,4 +1,7 @@
-"""Interprets and describes the names in a daemon's list of pauses."""
+"""Interprets and describes the names in a daemon's list of pauses.
+
+Each name says what is paused: an instance, `FLEET`, `PARENT`, or `(fleet)@HOST` for a child host.
+"""
 
 from collections.abc import Collection
 

@@ -1,4 +1,7 @@
-"""The routes through which child daemons report to their parent and fetch its commands."""
+"""The routes through which child daemons report to their parent and fetch its commands.
+
+The operator's routes that list and forget child hosts are here too.
+"""
 
 from collections.abc import Callable
 from http import HTTPStatus

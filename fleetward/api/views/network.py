@@ -1,4 +1,4 @@
-"""Builds the Network page's view: parents and children, waits between peers, and load."""
+"""Builds the Network page's view: parent and child agents, waits between peers, and load."""
 
 from collections.abc import Mapping
 
@@ -43,7 +43,10 @@ def network(context: ViewContext, scope: Scope) -> NetworkView:
 
 
 def _parent_links(context: ViewContext, scope: Scope) -> list[ParentLink]:
-    """A sub-agent is not an instance, so its name is unique only under its parent."""
+    """Links each instance to the parent in its latest heartbeat or queue event, and to sub-agents.
+
+    A sub-agent is not an instance, so its name is unique only under its parent.
+    """
     return context.rows(
         ParentLink,
         f"""SELECT arg_max(name, seq) AS parent, instance AS child, false AS is_subagent

@@ -1,4 +1,7 @@
-"""The errors raised when a stage gives neither a result nor an exception of its own."""
+"""The errors that fleetward raises for a stage, which is one supervised step of a Python pipeline.
+
+They cover the cases in which the stage's function gives neither a result nor its own exception.
+"""
 
 from fleetward_core.errors import FleetwardError
 

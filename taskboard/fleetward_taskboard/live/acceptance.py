@@ -26,6 +26,7 @@ class Acceptance:
         self._pool = ThreadPoolExecutor(1, thread_name_prefix="acceptance")
         self._stopping = threading.Event()
         self._running: tuple[list[_Completion], Future[dict[str, str]]] | None = None
+        # For each completion: why its commands failed (None if they passed), and when we learned.
         self._results: dict[_Completion, tuple[str | None, float]] = {}
 
     def flaws(

@@ -1,4 +1,7 @@
-"""Maps Claude Code's telemetry to events. Logs give all but a turn's end, which is a span."""
+"""Maps Claude Code's telemetry to events.
+
+The end of a turn comes from a span. Every other event comes from a log record.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -10,7 +13,8 @@ from fleetward_core.events import EventKind, Origin, Phase, TelemetryEvent
 from fleetward_core.records import Log, Span
 
 _PREFIX = "claude_code."
-# A query source that starts with one of these is the agent's work; others are titles and the like.
+# A model call whose `query_source` starts with one of these is the agent's work. Other calls are
+# side jobs, such as writing the conversation's title.
 _CONVERSATION_SOURCES = ("repl_main_thread", "sdk", "agent")
 
 
@@ -71,7 +75,7 @@ def _arguments(log: Log) -> object:
     parsed = base.json_object(arguments)
     if not parsed or "command" in parsed:
         return arguments
-    # Long values are cut, so two large edits could look alike without their true size.
+    # Claude Code truncates long values, so two large edits could look alike without their size.
     return {**parsed, "size": log.attributes.get("tool_input_size_bytes")}
 
 
