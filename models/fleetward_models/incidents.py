@@ -146,7 +146,8 @@ class IncidentFold:
             since, onset_at = before.get(finding.detector, (assessment.at, finding.onset_at))
             if _has_begun_anew(finding, assessment, since):
                 since, onset_at = assessment.at, finding.onset_at
-            since = max(since, assessment.blind_at)  # nobody saw it hold while we were blind
+            # Nobody saw it hold while we were blind. The store can round `blind_at` up past `at`.
+            since = min(max(since, assessment.blind_at), assessment.at)
             self._holding_since.setdefault(assessment.instance, {})[finding.detector] = (
                 since,
                 onset_at,

@@ -12,6 +12,7 @@ from fleetward_core.events import EventKind, TelemetryEvent
 from fleetward_core.incidents import Assessment
 from fleetward_core.records import Batch
 from fleetward_core.settings import Settings
+from fleetward_core.text import duration
 from fleetward_core.vocabulary import Activity
 from fleetward_models.assess import assess, assess_services
 from fleetward_models.forests.drift import Drift
@@ -20,6 +21,10 @@ from fleetward_store.database import Database
 from fleetward_store.writer import Writer
 from fleetward_supervisor.event_window import EventWindow
 from fleetward_supervisor.failures import InstanceFailures
+
+_LATE_TICKS = 3  # in a row; one or two may follow a suspend
+# A panic in polars is not an Exception.
+_ERRORS = (Exception, pl.exceptions.PanicException)
 
 log = logging.getLogger(__name__)
 
@@ -49,11 +54,13 @@ class Evaluator:
         self._heard_at: dict[str, float] = {}  # the open instances
         self._evaluated_at: float | None = None
         self._has_missed = False
-        self._blind_until = 0.0
+        self._late_ticks = 0
+        self._tick_gap_s = 0.0
         self._unstored: deque[TelemetryEvent] = deque()
         self._unassessable: set[str] = set()
         self.scored = pl.DataFrame()  # the features of the last tick
         self.was_blind = False
+        self.blind_until = 0.0
         self.unread_screens: list[str] = []
         self.warning: str | None = None
 
@@ -79,7 +86,13 @@ class Evaluator:
     @property
     def is_catching_up(self) -> bool:
         """Whether we were blind so recently that a missing instance may still be heard from."""
-        return (self._evaluated_at or 0) - self._blind_until < CATCH_UP_S
+        return (self._evaluated_at or 0) - self.blind_until < CATCH_UP_S
+
+    def problems(self) -> list[str]:
+        """Silence is timed afresh after each late tick, so a run of them hides every hang."""
+        if self._late_ticks < _LATE_TICKS:
+            return []
+        return [f"ticks are {duration(self._tick_gap_s)} apart, so no hang can be detected"]
 
     def note_failure(self) -> None:
         """Marks the time since the last tick as blind, since telemetry may have been lost."""
@@ -109,7 +122,7 @@ class Evaluator:
                 try:
                     assess_some({instance})
                     self._unassessable.discard(instance)
-                except Exception as error:
+                except _ERRORS as error:
                     self._unassessable.add(instance)
                     self._failures.add(instance, error)
 
@@ -120,7 +133,7 @@ class Evaluator:
         leave_out_failing(set(self._unassessable))
         try:
             return assess_some(instances - self._unassessable)
-        except Exception:
+        except _ERRORS:
             leave_out_failing(instances - self._unassessable)
             return assess_some(instances - self._unassessable)
 
@@ -128,11 +141,9 @@ class Evaluator:
         self._heard_at |= self._window.refresh(self._clock())
         now = float(self._clock())
         has_missed, self._has_missed = self._has_missed, False
-        self.was_blind = (
-            has_missed
-            or self._evaluated_at is None
-            or abs(now - self._evaluated_at) > self._settings.blind_after_s
-        )
+        gap_s = 0 if self._evaluated_at is None else now - self._evaluated_at
+        is_late = abs(gap_s) > self._settings.blind_after_s
+        self.was_blind = has_missed or is_late or self._evaluated_at is None
         # If the store still fails, so does this write, and nothing is assessed.
         if self.was_blind:
             late = list(self._unstored)
@@ -143,8 +154,11 @@ class Evaluator:
             self._writer.write(Batch(events=late + gaps))
             for _ in late:
                 self._unstored.popleft()
-            self._blind_until = now
+            self.blind_until = now
+            # Blind time does not count towards `forget_s`, or a hung agent would be forgotten.
+            self._heard_at = {n: min(at + max(gap_s, 0), now) for n, at in self._heard_at.items()}
             self._heard_at |= self._window.refresh(now)
+        self._late_ticks, self._tick_gap_s = self._late_ticks + 1 if is_late else 0, abs(gap_s)
         self._evaluated_at = now
         return now
 

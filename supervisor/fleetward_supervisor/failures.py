@@ -14,8 +14,8 @@ class InstanceFailures:
     """Collects a tick's exceptions by instance. Other threads may read only `problems`."""
 
     def __init__(self) -> None:
-        self._earlier: dict[str, Exception] = {}  # of the tick before
-        self._current: dict[str, Exception] = {}
+        self._earlier: dict[str, BaseException] = {}  # of the tick before
+        self._current: dict[str, BaseException] = {}
         self._failure_log = FailureLog(log)
         self.problems: list[str] = []
 
@@ -23,7 +23,7 @@ class InstanceFailures:
         """Returns the instances that have failed in this tick."""
         return set(self._current)
 
-    def add(self, instance: str, error: Exception) -> None:
+    def add(self, instance: str, error: BaseException) -> None:
         message = f"{instance} cannot be supervised"
         was_failing = instance in self._current or instance in self._earlier
         if not (self._failure_log.record(message, error) or was_failing):

@@ -131,8 +131,8 @@ class Supervisor:
             self._failures.end_tick()
 
     def problems(self) -> list[str]:
-        """Returns a sentence for each instance that the last tick could not supervise."""
-        return self._failures.problems
+        """Returns a sentence for each thing that the last tick could not supervise."""
+        return [*self.evaluator.problems(), *self._failures.problems]
 
     def answer(self, incident_id: int, approved: bool) -> None:
         with self._changing(incident_id) as incident:

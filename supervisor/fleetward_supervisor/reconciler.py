@@ -130,6 +130,10 @@ class Reconciler:
             self._decider.conclude(Situation(incident=incident, at=subject.at), is_gone=False)
         for incident in self._fold.open_incidents(subject.subject):
             finding = standing_finding(incident, subject.findings)
+            # A source times its findings afresh after a blind time, so a missing one shows nothing.
+            is_unverified = finding is None and self._evaluator.blind_until > incident.held_at
+            if is_unverified and not incident.is_taken_over:
+                continue
             self._decider.advance(
                 Situation(incident=incident, at=subject.at, finding=finding, outage=outage)
             )
