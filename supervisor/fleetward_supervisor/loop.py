@@ -155,9 +155,13 @@ class Supervisor:
     def request(self, request: ActionRequest) -> int:
         """Queues a request for the next tick, and returns the id under which it is listed."""
         with self._lock:
-            incident_id = self._requests.add(request, self._clock()).record.id
-            self._save()
-            return incident_id
+            queued = self._requests.add(request, self._clock())
+            try:
+                self._save()
+            except Exception:  # its sender gets the error, so no later tick may send it
+                self._requests.withdraw(queued, "it could not be stored", self._clock())
+                raise
+            return queued.record.id
 
     def order(self, request: ActionRequest, ladder: str) -> Decision:
         """Judges a person's own command now, and returns its decision once that has ended."""

@@ -106,6 +106,10 @@ class RequestQueue:
         self._new.clear()
         self.being_terminated = self._terminating()
 
+    def withdraw(self, request: OpenRequest, why: str, now: float) -> None:
+        self._recorder.expire(request.record, why)
+        self.close_if_done(request, now)
+
     def close_if_done(self, request: OpenRequest, now: float) -> None:
         is_done = request.decision.status not in (*PENDING, DecisionStatus.ACTING)
         if is_done and request.record.closed_at is None:

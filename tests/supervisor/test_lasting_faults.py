@@ -1,10 +1,12 @@
-"""Faults of the daemon's own that must not leave an agent's fault untold."""
+"""The daemon's own faults must neither hide an agent's fault nor lead to an action."""
 
 import polars as pl
 import pytest
 
-from fleetward_core.vocabulary import Mode
+from fleetward_core.vocabulary import Action, Mode
+from fleetward_store.journal import Journal
 from fleetward_supervisor.event_window import EventWindow
+from fleetward_supervisor.policy.requests import ActionRequest
 from tests.support.scenario import Scenario, in_pane
 from tests.support.supervisor_harness import SupervisorHarness
 
@@ -60,3 +62,16 @@ def test_a_hung_agent_is_not_forgotten_in_a_long_suspend(database, asleep_s):
     run.clock.now = run.scenario.now - 60
     run.then(run.scenario.wait(900))
     assert (run.states(), run.outcomes()) == ({"agent": "stuck"}, [None])
+
+
+def test_a_request_whose_sender_got_an_error_is_not_carried_out(database, monkeypatch):
+    def fail(*_rows, **_more):
+        raise OSError("No space left on device")
+
+    run = SupervisorHarness(database, in_pane().work(), **QUICK)
+    run.then(run.scenario.wait(15))
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(Journal, "save", fail)
+        run.supervisor.request(ActionRequest(Action.TERMINATE, "agent", "not needed", "a person"))
+    run.then(run.scenario.work().wait(30))
+    assert (run.steps(), run.messages) == (["terminate expired"], [])
