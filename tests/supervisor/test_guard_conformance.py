@@ -99,44 +99,44 @@ def test_consent_is_needed_with_no_instance_and_again_at_the_moment_of_sending(n
     assert consent_objection(OBJECTS_TO[name].consent).name == name
 
 
-def ladder(shop):
-    shop.agents["dev-1"].prompt().pane("working").repeat(8, after=1)
-    shop.wait(30, 30)
+def ladder(harness):
+    harness.agents["dev-1"].prompt().pane("working").repeat(8, after=1)
+    harness.wait(30, 30)
 
 
-def board_edit(shop):
-    shop.write(entry("a", "pending", "db-setup"))
-    shop.tick(5)
+def board_edit(harness):
+    harness.write(entry("a", "pending", "db-setup"))
+    harness.tick(5)
 
 
-def board_message(shop):
-    shop.write(entry("a", "ready"))
-    shop.wait(180)
+def board_message(harness):
+    harness.write(entry("a", "ready"))
+    harness.wait(180)
 
 
-def request(shop):
-    shop.supervisor.request(ActionRequest(Action.INTERVENE, "dev-1", "Go on", "lead"))
-    shop.tick(5)
+def request(harness):
+    harness.supervisor.request(ActionRequest(Action.INTERVENE, "dev-1", "Go on", "lead"))
+    harness.tick(5)
 
 
-def tasks_replace(shop):
+def tasks_replace(harness):
     with suppress(FleetwardError):
-        shop.replace("dev-1")
+        harness.replace("dev-1")
 
 
 @pytest.mark.parametrize("source", [ladder, board_edit, board_message, request, tasks_replace])
 @pytest.mark.parametrize("guard", [None, "paused", "mode"])
 def test_every_source_acts_unless_paused_or_observing(database, home, tmp_path, source, guard):
-    shop = BoardHarness(database, home, tmp_path)
-    shop.agent("dev-1")
-    shop.open(entry("a", "failed"), clone=True).tick()
-    shop.agents["dev-1"].wait(1).pane("at_prompt")
-    shop.tick(60)
-    shop.supervisor.overrides.set_paused(None, guard == "paused")
-    shop.supervisor.overrides.set_mode(None, Mode.OBSERVE if guard == "mode" else Mode.AUTO)
-    source(shop)
-    shop.close()
+    harness = BoardHarness(database, home, tmp_path)
+    harness.agent("dev-1")
+    harness.open(entry("a", "failed"), clone=True).tick()
+    harness.agents["dev-1"].wait(1).pane("at_prompt")
+    harness.tick(60)
+    harness.supervisor.overrides.set_paused(None, guard == "paused")
+    harness.supervisor.overrides.set_mode(None, Mode.OBSERVE if guard == "mode" else Mode.AUTO)
+    source(harness)
+    harness.close()
 
-    first = shop.journal.decisions(shop.journal.incidents())[0]
-    has_acted = bool(shop.told or shop.hires or "db-setup" in shop.statuses())
+    first = harness.journal.decisions(harness.journal.incidents())[0]
+    has_acted = bool(harness.told or harness.spawned or "db-setup" in harness.statuses())
     assert (first.guard, first.status == "confirmed", has_acted) == (guard, not guard, not guard)

@@ -74,7 +74,7 @@ def test_a_client_has_its_fixtures(client):
         pytest.fail(f"{client.name} needs these in tests/fixtures: {'; '.join(missing)}", False)
 
 
-def test_a_new_client_is_events_which_fixtures_it_needs():
+def test_a_new_client_is_told_which_fixtures_it_needs():
     new = Client(name="acme", profile_file=FIXTURES, dialect=CLIENTS[0].dialect)
     with pytest.raises(pytest.fail.Exception, match=r"otlp/acme; a \[acme\] table.*labels idle;"):
         test_a_client_has_its_fixtures(new)

@@ -105,7 +105,7 @@ def test_a_full_queue_gives_503_until_the_store_catches_up(served):
         return otlp.send(served.port, "/v1/traces", otlp.traces(otlp.tool_span()))
 
     with ThreadPoolExecutor() as pool:
-        with served.writer._turn:  # as during a long import
+        with served.writer._write_lock:  # as during a long import
             waiting = pool.submit(request)
             wait_until(
                 lambda: served.writer._waiting.unfinished_tasks > served.writer._waiting.qsize()

@@ -18,8 +18,8 @@ from tests.support.terminal import CTRL_Q, CTRL_S, in_terminal
 
 PREAMBLE = """
 import logging, pathlib, sys, threading
-from fleetward.daemon.logs import narrate_to_terminal
-say, log = narrate_to_terminal(), logging.getLogger("fleetward")
+from fleetward.daemon.logs import log_to_terminal
+say, log = log_to_terminal(), logging.getLogger("fleetward")
 """
 FLOOD = "for n in range(400): log.info('line %d %s', n, 'x' * 10_000)\n"
 
@@ -105,7 +105,7 @@ def test_running_out_of_descriptors_is_logged_briefly_and_passes():
 def test_being_out_of_descriptors_is_a_problem_until_some_are_free():
     before, during, after = output_of("""
 import os, resource
-from fleetward.daemon.descriptors import problems
+from fleetward.daemon.file_descriptors import problems
 resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
 say(problems())
 held = []

@@ -6,8 +6,8 @@ import pytest
 
 PROBE = """
 import os
-from fleetward.daemon.thrift import load_libraries_thriftily
-load_libraries_thriftily()
+from fleetward.daemon.runtime_tuning import load_tuned_libraries
+load_tuned_libraries()
 import polars, pyarrow
 assert pyarrow.default_memory_pool().backend_name == "system"
 print(polars.thread_pool_size(), os.environ.get("POLARS_MAX_THREADS"))
