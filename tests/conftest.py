@@ -15,13 +15,15 @@ from fleetward_terminal.tmux import Tmux, TmuxError
 from tests.support import supervisor_harness
 from tests.support.daemon import in_this_process
 
+pytest_plugins = ["tests.support.integration_marker"]
+
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
 
 
 def pytest_collection_finish():
-    """Or each collection of garbage would walk through all the libraries again."""
+    """Freezes the imported libraries, so that each garbage collection does not walk them again."""
     gc.freeze()
     gc.set_threshold(100_000)  # as the command has it
 

@@ -28,12 +28,14 @@ def says_nothing(payload):
     return (result.returncode, result.stdout, result.stderr) == (0, "", "")
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("payload", ["", "{oops", json.dumps(CALL)])
 def test_with_no_daemon_it_says_nothing_and_makes_nothing(home, payload):
     assert says_nothing(payload)
     assert not home.path.exists()
 
 
+@pytest.mark.integration
 def test_a_daemon_that_never_answers_does_not_hold_it(home):
     with socket.create_server(("127.0.0.1", 0)) as deaf:
         home.token()
@@ -43,6 +45,7 @@ def test_a_daemon_that_never_answers_does_not_hold_it(home):
             assert b"no rule" in connection.recv(2**16)
 
 
+@pytest.mark.integration
 def test_it_loads_only_the_standard_library():
     script = """import sys; before = set(sys.modules); sys.argv[1:] = ['hook']
 from fleetward.__main__ import main; main()
@@ -58,6 +61,7 @@ def test_it_finds_the_same_home_as_the_daemon(monkeypatch, tmp_path):
     assert home_folder() == str(Home.locate().path)
 
 
+@pytest.mark.integration
 def test_the_daemon_counts_a_hook_and_follows_the_transcript_that_it_names(home, tmp_path):
     transcript = ClaudeTranscript(tmp_path)
     transcript.call()

@@ -11,6 +11,7 @@ RELEASED = json.loads((FIXTURES / "release" / "interface.json").read_text("utf-8
 BEFORE = {"offers": ["f", "f: a"], "requires": {"f": ["a"]}, "enums": {"Mode": ["off", "on"]}}
 
 
+@pytest.mark.integration
 def test_nothing_public_has_gone_or_changed():
     assert breaks(RELEASED, describe()) == []
 

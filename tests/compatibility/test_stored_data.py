@@ -53,6 +53,7 @@ def test_the_model_gives_the_same_scores():
     assert scores == pytest.approx(EXPECTED["scores"])
 
 
+@pytest.mark.integration
 def test_a_resumed_run_skips_every_stage_that_the_release_completed(cli):
     def transitions():
         return json.loads(cli("stages", "--history", "--json")[1])
@@ -68,6 +69,7 @@ def test_a_resumed_run_skips_every_stage_that_the_release_completed(cli):
     assert [row["state"] for row in added] == [*completed * ["skipped"], "started", "completed"]
 
 
+@pytest.mark.integration
 def test_a_daemon_carries_on_from_the_store_and_the_boards_state(home):
     def state_file(project):
         return home.path / "board" / f"{digest(project / 'tasks.md') % 2**64:016x}.json"

@@ -8,6 +8,8 @@ from fleetward_core.http_client import HttpClient, NoResponseError
 from tests.support.http_server import http_server
 from tests.support.servers import certificate, free_ports
 
+pytestmark = pytest.mark.integration
+
 
 @pytest.fixture
 def server():

@@ -15,6 +15,8 @@ from fleetward_core.http_client import HttpClient, NoResponseError
 from fleetward_core.mailbox import Mailbox
 from tests.support import wait_until
 
+pytestmark = pytest.mark.integration
+
 
 @pytest.fixture
 def served():

@@ -60,6 +60,7 @@ def test_delays_double_up_to_the_limit_and_respect_retry_after():
     assert delays == [1, 2, 7, 8, 10, 10]
 
 
+@pytest.mark.integration
 def test_a_failed_item_is_sent_again_before_later_ones(server, start):
     server.statuses = [503, 503]
     sender = start()
@@ -69,6 +70,7 @@ def test_a_failed_item_is_sent_again_before_later_ones(server, start):
     assert (bodies(server), sender.problems(), sender.dropped()) == (list("aaab"), [], {})
 
 
+@pytest.mark.integration
 def test_a_full_batch_goes_at_once_and_the_rest_on_a_flush(server, start):
     sender = start(batch_size=3, linger_s=3600)
     put_all(sender, "abcd")
@@ -77,6 +79,7 @@ def test_a_full_batch_goes_at_once_and_the_rest_on_a_flush(server, start):
     assert bodies(server) == ["abc", "d"]
 
 
+@pytest.mark.integration
 def test_a_receiver_that_hangs_blocks_no_caller_and_loses_the_oldest(server, start):
     server.answering.clear()
     sender = start(capacity=4, size_of=len)
@@ -89,6 +92,7 @@ def test_a_receiver_that_hangs_blocks_no_caller_and_loses_the_oldest(server, sta
     assert (bodies(server), sender.dropped()) == (["a", "dd", "ee"], {"queue_full": 2})
 
 
+@pytest.mark.integration
 def test_a_failure_is_a_problem_until_an_attempt_works(server, start):
     server.statuses = [503]
     sender = start(backoff=NEVER)
@@ -97,6 +101,7 @@ def test_a_failure_is_a_problem_until_an_attempt_works(server, start):
     assert (sender.flush(60), sender.problems()) == (True, [])
 
 
+@pytest.mark.integration
 def test_a_flush_gives_up_on_a_receiver_that_is_down(server, start):
     server.statuses = [503] * 1000
     sender = start(backoff=NEVER)
@@ -104,6 +109,7 @@ def test_a_flush_gives_up_on_a_receiver_that_is_down(server, start):
     assert not sender.flush(3600)
 
 
+@pytest.mark.integration
 def test_a_bug_in_sending_is_logged_once_and_loses_nothing(server, start, caplog):
     server.statuses = [418, 418]
     start().put("a")
@@ -111,6 +117,7 @@ def test_a_bug_in_sending_is_logged_once_and_loses_nothing(server, start, caplog
     assert [record.exc_info[0] for record in caplog.records] == [KeyError]
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(("statuses", "sent"), [([503], "aab"), ([503, 503], "aa")])
 def test_a_stop_sends_what_is_queued_and_ends_at_the_first_failure(server, start, statuses, sent):
     server.statuses = list(statuses)
@@ -121,6 +128,7 @@ def test_a_stop_sends_what_is_queued_and_ends_at_the_first_failure(server, start
     assert (sender.join(60), bodies(server)) == ("b" in sent, list(sent))
 
 
+@pytest.mark.integration
 def test_before_batch_runs_again_when_it_asks_to_or_is_woken(start):
     waits = [0.001, 3600, 3600]
     sender = start(before_batch=lambda: waits.pop(0) if waits else 3600)

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support import otlp, wait_until
@@ -14,6 +15,8 @@ from tests.support.browser import cell, go_to, origin_of, page_at
 from tests.support.daemon import COMMAND, fleetward, in_process
 from tests.support.launch import launch
 from tests.support.scenario import START
+
+pytestmark = pytest.mark.integration
 
 HOSTILE = "![x](http://127.0.0.1:9/a.png) **bold** <img src=//127.0.0.1:9/b.png>"
 FORMULA = '=1+1 "\\'

@@ -83,6 +83,7 @@ def test_every_command_is_listed():
     assert set(CLI.commands) - listed == set()
 
 
+@pytest.mark.integration
 def test_the_commands_run(home, cli, tmp_path, monkeypatch):
     for folder in (
         tmp_path / "runs",
@@ -120,6 +121,7 @@ def test_the_files_that_it_shows_are_read(home):
     assert all(isinstance(json.loads(text), dict | list) for text in blocks("json"))
 
 
+@pytest.mark.integration
 def test_tmux_takes_the_status_line(tmux, tmp_path):
     [text] = blocks("tmux")
     (tmp_path / "tmux.conf").write_text(text)

@@ -8,6 +8,7 @@ from traitlets.config import Config
 FOLDER = Path(__file__).parents[2] / "notebooks"
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(
     ("name", "shown"),
     [("explore", ["repeated_share", "vega"]), ("train", ["12/12", "Fitted model-1", "[detect]"])],

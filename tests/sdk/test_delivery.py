@@ -15,6 +15,7 @@ from tests.support import wait_until
 from tests.support.sdk import HASTY, daemon_for, first_step
 
 
+@pytest.mark.integration
 def test_a_command_outlives_the_daemon_and_is_carried_out_once(home):
     release, called = threading.Event(), queue.Queue()
 

@@ -4,8 +4,12 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.daemon import rows
 from tests.support.sdk import daemon_for
+
+pytestmark = pytest.mark.integration
 
 PROGRAM = """
 import fleetward

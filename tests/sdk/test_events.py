@@ -12,6 +12,8 @@ from tests.support import FIXTURES
 from tests.support.daemon import rows
 from tests.support.sdk import HASTY, QUIET, daemon_for
 
+pytestmark = pytest.mark.integration
+
 
 def until(subscription, is_last):
     events = []

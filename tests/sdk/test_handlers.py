@@ -15,6 +15,8 @@ from fleetward_sdk.identity import Identity
 from tests.support import wait_until
 from tests.support.sdk import HASTY, first_step, incident_of, shared_daemon
 
+pytestmark = pytest.mark.integration
+
 AUTO = {"mode": "auto", "detect": HASTY}
 REPLIES = {
     "w-busy": [(503, b""), (200, b'{"result": "cancelled"}')],

@@ -36,6 +36,7 @@ def python(program):
     return subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
 
 
+@pytest.mark.integration
 def test_all_that_an_instance_says_becomes_bound_events(client):
     with fleetward.Instance("coder", role="developer", parent="lead", task="Fix it") as agent:
         agent.queued(2)
@@ -76,6 +77,7 @@ def test_all_that_an_instance_says_becomes_bound_events(client):
     assert fleetward.instance_token("coder") not in str(rows(client, "FROM spans"))
 
 
+@pytest.mark.integration
 def test_odd_values_neither_raise_nor_cost_other_spans(client):
     class Unprintable:
         def __repr__(self):
@@ -104,6 +106,7 @@ def test_odd_values_neither_raise_nor_cost_other_spans(client):
     assert kinds.count("tool_call") == kinds.count("status") == len(values)
 
 
+@pytest.mark.integration
 def test_an_instance_rests_only_when_the_last_of_its_threads_and_tasks_is_done(client):
     agent, together = fleetward.Instance("busy"), threading.Barrier(4)
 
@@ -131,6 +134,7 @@ def test_an_instance_rests_only_when_the_last_of_its_threads_and_tasks_is_done(c
     assert len(rows(client, parents)) == 8
 
 
+@pytest.mark.integration
 def test_a_stream_that_is_left_early_has_not_failed_and_any_kind_of_number_counts(client):
     def stream(agent):
         with agent.turn(), agent.model_call("a-model") as call:
@@ -148,6 +152,7 @@ def test_a_stream_that_is_left_early_has_not_failed_and_any_kind_of_number_count
     assert not [event for event in events if event[1] is False]
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("is_closed_first", [False, True])
 def test_the_thread_that_a_restart_left_behind_cannot_end_its_successor(client, is_closed_first):
     name = f"restarted-{is_closed_first}"
@@ -170,6 +175,7 @@ def test_the_thread_that_a_restart_left_behind_cannot_end_its_successor(client, 
     ]
 
 
+@pytest.mark.integration
 def test_a_stage_that_runs_a_traced_agent_does_not_end_its_instance(client):
     provider = TracerProvider(shutdown_on_exit=False)
     provider.add_span_processor(fleetward.SpanProcessor())
@@ -186,6 +192,7 @@ def test_a_stage_that_runs_a_traced_agent_does_not_end_its_instance(client):
         assert events_of(client, "staged", "kind, phase")[-1] == ("turn_ended", "prompt")
 
 
+@pytest.mark.integration
 def test_generators_that_end_out_of_order_leave_no_instance_to_claim_later_spans(client):
     def stream(name):
         with fleetward.Instance(name) as agent, agent.turn():
@@ -216,6 +223,7 @@ def test_the_users_own_tracing_is_left_as_it_was():
     assert trace.get_tracer_provider() is before
 
 
+@pytest.mark.integration
 def test_with_no_daemon_nothing_is_made_and_the_latest_spans_wait_for_one(home, monkeypatch):
     monkeypatch.setattr(exporter, "MOST_WAITING", 50)
     with fleetward.Instance("early") as agent:
@@ -230,6 +238,7 @@ def test_with_no_daemon_nothing_is_made_and_the_latest_spans_wait_for_one(home, 
     assert len(said) < 1000
 
 
+@pytest.mark.integration
 def test_a_daemon_that_never_answers_holds_up_no_call(home):
     with socket.create_server(("127.0.0.1", 0)) as mute, home.daemon_lock():
         home.announce(DaemonAddress(1, mute.getsockname()[1], None))
@@ -245,6 +254,7 @@ def test_a_daemon_that_never_answers_holds_up_no_call(home):
                     pass
 
 
+@pytest.mark.integration
 def test_a_process_says_how_it_ended_and_imports_nothing_heavy(client):
     ended = python("""
 import multiprocessing, os, sys, fleetward
@@ -272,6 +282,7 @@ raise KeyError("oops")
     ]
 
 
+@pytest.mark.integration
 def test_the_sender_imports_nothing_since_a_fork_in_an_import_leaves_it_locked(client):
     ended = python("""
 import sys
@@ -282,6 +293,7 @@ print(Instance("forking").flush(60), *set(sys.modules) - before)
     assert ended.stdout == "True\n"
 
 
+@pytest.mark.integration
 def test_a_workers_token_speaks_for_its_own_instance_alone(client, cli):
     home, token = Home.locate(), cli("token", "mine")[1].strip()
     for name in ("mine", "theirs"):
@@ -296,6 +308,7 @@ def test_a_workers_token_speaks_for_its_own_instance_alone(client, cli):
         Connection(home, Identity("theirs", token)).call("own/anything", {})
 
 
+@pytest.mark.integration
 def test_a_worker_that_cannot_see_the_home_needs_only_its_token_and_the_port(
     client, home, monkeypatch
 ):

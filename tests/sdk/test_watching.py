@@ -10,6 +10,8 @@ import fleetward
 from tests.support import wait_until
 from tests.support.sdk import HASTY, events_of, incident_of, shared_daemon
 
+pytestmark = pytest.mark.integration
+
 
 @pytest.fixture(scope="module")
 def daemon():

@@ -156,6 +156,7 @@ def test_a_query_reaches_nothing_beside_the_archive(store):
         queried(store, f"FROM read_text('{beside}')")
 
 
+@pytest.mark.integration
 def test_the_daemon_archives_by_itself(home):
     home.create()
     with Database(home.database) as database:

@@ -40,6 +40,7 @@ def file(tmp_path):
     return tmp_path / "fleetward.duckdb"
 
 
+@pytest.mark.integration
 def test_rows_move_to_the_bucket_and_queries_and_exports_see_no_change(file, s3, tmp_path):
     with Database(file, s3=s3) as store:
         Writer(store).write(calls(9, 8, 8, 0))
@@ -59,6 +60,7 @@ def test_rows_move_to_the_bucket_and_queries_and_exports_see_no_change(file, s3,
             run_query(store, f"FROM '{s3.endpoint}/fleet/ready.parquet'")
 
 
+@pytest.mark.integration
 def test_files_from_before_the_bucket_are_still_read_and_no_row_is_doubled(file, s3, monkeypatch):
     early, late = calls(9), calls(9, 8)
     with Database(file) as store:
@@ -78,6 +80,7 @@ def test_files_from_before_the_bucket_are_still_read_and_no_row_is_doubled(file,
         assert (in_table(store), queried(store), before.num_rows) == (0, before, 3)
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("fault", ["endpoint", "secret_key", "url"])
 def test_with_no_usable_bucket_rows_stay_until_there_is_one(file, s3, fault):
     wrong = {
@@ -96,6 +99,7 @@ def test_with_no_usable_bucket_rows_stay_until_there_is_one(file, s3, fault):
         assert (in_table(store), queried(store).num_rows) == (0, 2)
 
 
+@pytest.mark.integration
 def test_a_daemon_archives_there_and_the_bucket_replays_like_the_files(home, s3, monkeypatch):
     home.create()
     with Database(home.database) as store:

@@ -18,6 +18,8 @@ from fleetward_store.database import Database
 from tests.support import otlp, wait_until
 from tests.support.intake import LOGS_EXPORT, column, intake_process
 
+pytestmark = pytest.mark.integration
+
 RECORDS = 20
 TABLES = {"traces": "spans", "logs": "logs", "metrics": "metrics"}
 

@@ -115,6 +115,7 @@ def test_an_export_that_fails_leaves_nothing_that_looks_like_one(database, tmp_p
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.integration
 def test_the_command_works_with_and_without_a_daemon_and_overwrites_nothing(home, tmp_path):
     with in_process(home, time.time) as (daemon, _):
         otlp.send(daemon.port, "/v1/traces", otlp.traces(otlp.tool_span(), otlp.tool_span()))

@@ -149,6 +149,7 @@ def test_no_column_takes_a_secret_to_the_disk(home):
         assert MARK.encode() not in on_disk(home)
 
 
+@pytest.mark.integration
 def test_an_import_is_redacted_too(home, tmp_path):
     file = tmp_path / "run.jsonl"
     file.write_text(json.dumps(otlp.traces(otlp.tool_span(command=f"TOKEN={MARK} make"))))
@@ -179,6 +180,7 @@ def test_hashes_leave_nothing_of_a_real_turns_content(database, client):
         assert words not in hashed
 
 
+@pytest.mark.integration
 def test_a_loop_is_detected_from_hashes_alone(home):
     def now():
         return START

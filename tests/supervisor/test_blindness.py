@@ -24,6 +24,7 @@ def stall(run, seconds, restarts=False):
     run.play()
 
 
+@pytest.mark.integration
 def test_a_full_disk_leads_to_no_incident_and_no_action(tmp_path):
     mount = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=16m tmpfs "$0" && exec "$@"']
     if not shutil.which("unshare") or subprocess.call([*mount, tmp_path, "true"]):

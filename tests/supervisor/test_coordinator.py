@@ -49,12 +49,14 @@ def looping(host, shared, instance, **settings):
     return harness
 
 
+@pytest.mark.integration
 def test_two_daemons_that_watch_one_agent_send_it_one_message(host, port):
     first, second = (looping(host, daemon(port, name), "agent") for name in ("one", "two"))
     assert (first.steps(), second.steps()) == (["interrupt confirmed"], ["interrupt held lease"])
     assert second.messages == []
 
 
+@pytest.mark.integration
 def test_the_hourly_cap_is_for_all_hosts_and_lifts_when_the_hour_has_passed(host, port):
     looping(host, daemon(port, "one", hourly_cap=1), "a")
     second = looping(host, daemon(port, "two", hourly_cap=1), "b")
@@ -67,6 +69,7 @@ def test_the_hourly_cap_is_for_all_hosts_and_lifts_when_the_hour_has_passed(host
     assert second.steps()[2:] == ["interrupt confirmed"]
 
 
+@pytest.mark.integration
 def test_daemons_that_race_get_no_more_than_the_budget(port):
     def attempt(number):
         shared = daemon(port, str(number), helpers=3)
@@ -77,6 +80,7 @@ def test_daemons_that_race_get_no_more_than_the_budget(port):
     assert (answers.count(None), answers.count("shared_helpers")) == (3, 13)
 
 
+@pytest.mark.integration
 def test_asking_spends_nothing_and_a_step_that_is_tried_again_counts_once(port):
     shared, again = daemon(port, "one", hourly_cap=1), step("a")
     assert shared.objection(step("b"), take=False) is None
@@ -87,6 +91,7 @@ def test_asking_spends_nothing_and_a_step_that_is_tried_again_counts_once(port):
     ]
 
 
+@pytest.mark.integration
 def test_a_lease_outlives_a_restart_and_passes_on_when_its_holder_is_gone(port):
     other = daemon(port, "two")
     daemon(port, "one").renew(["a", "(board)"])
@@ -97,6 +102,7 @@ def test_a_lease_outlives_a_restart_and_passes_on_when_its_holder_is_gone(port):
     wait_until(lambda: other.objection(step("a"), take=True) is None)
 
 
+@pytest.mark.integration
 def test_a_long_absence_of_redis_calls_a_person_and_the_ladder_goes_on_after(
     host, tmp_path, monkeypatch
 ):

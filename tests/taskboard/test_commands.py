@@ -27,6 +27,7 @@ def faults(project):
     return [(fault["kind"], fault["task"]) for fault in check(project)["faults"]]
 
 
+@pytest.mark.integration
 def test_check_then_fix_as_a_user_runs_them(tmp_path):
     (tmp_path / "tasks.md").write_text(SAMPLE)
     (tmp_path / "trees.csv").write_text("412")
@@ -131,6 +132,7 @@ def test_a_false_completion_is_reopened_and_frees_no_other_task(tmp_path):
     assert statuses(tmp_path) == {"a": "ready", "b": "pending", "verify-a": "pending"}
 
 
+@pytest.mark.integration
 def test_commands_come_from_the_config_alone(tmp_path, home):
     home.create()
     home.config.write_text(
@@ -148,6 +150,7 @@ def test_commands_come_from_the_config_alone(tmp_path, home):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.integration
 def test_a_half_written_file_is_never_mended(tmp_path):
     text = entry("a-1", "pending") + entry("a-2", "pending", "a-4") + "### a-3\n- Status: pen"
     (tmp_path / "tasks.md").write_text(text)

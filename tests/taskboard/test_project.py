@@ -22,6 +22,8 @@ from tests.support.daemon import in_process, rows
 from tests.support.mcp_client import mcp_tools
 from tests.support.project import entry, tasks_in, write_tasks
 
+pytestmark = pytest.mark.integration
+
 
 def test_a_troubled_project_ends_with_every_task_completed_or_quarantined(
     home, tmux, tmp_path, monkeypatch

@@ -225,6 +225,7 @@ def runner(tmp_path):
         process.kill()
 
 
+@pytest.mark.integration
 def test_of_two_runners_the_newer_is_stopped(harness, runner):
     commands = (runner.split(), [sys.executable, "-u", "./team.py"], ["tail", "-f", "team.py"])
     older, newer, other = (subprocess.Popen(command, cwd=harness.folder) for command in commands)
@@ -245,6 +246,7 @@ def test_two_teams_that_take_turns_at_the_team_id_are_escalated(harness):
     assert "red, and the newer blue" in harness.notices[0]
 
 
+@pytest.mark.integration
 def test_a_runner_that_is_gone_is_restarted_within_the_budget(harness, runner):
     harness.open(WAITS, runner=runner, act={"budget": 1}).wait(10, 5)
     [process] = teams.runners(harness.folder, runner)
@@ -259,6 +261,7 @@ def test_a_runner_that_is_gone_is_restarted_within_the_budget(harness, runner):
     assert teams.runners(harness.folder, runner) == []
 
 
+@pytest.mark.integration
 def test_a_false_completion_is_reopened_with_a_verification_task(harness):
     tasks = entry("a", "done", artifacts="a.py"), entry("b", "done"), entry("c", "done")
     harness.open(*tasks, checks=[{"command": 'test "$TASK_ID" = c'}])

@@ -8,6 +8,8 @@ from fleetward_terminal.keyboard import Keyboard
 from tests.support import wait_until
 from tests.support.fake_client import FakeClient
 
+pytestmark = pytest.mark.integration
+
 MESSAGE = "[fleetward] Carry on with your task, in a way that is long enough to wrap in a pane."
 ESCAPE, ENTER = "\x1b", "\r"
 

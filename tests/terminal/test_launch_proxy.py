@@ -11,6 +11,8 @@ from tests.support import wait_until
 from tests.support.intake import column, receiving
 from tests.support.launch import launch
 
+pytestmark = pytest.mark.integration
+
 AGENT = """
 import urllib.request
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter

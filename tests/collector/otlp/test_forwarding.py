@@ -11,6 +11,8 @@ from fleetward_store.writer import Writer
 from tests.support import otlp, wait_until
 from tests.support.intake import column, receiving
 
+pytestmark = pytest.mark.integration
+
 
 class Endpoint(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"

@@ -42,6 +42,7 @@ def export_each_signal(url):
         provider.shutdown()
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("redact", [True, False])
 def test_the_setting_decides_whether_secrets_are_forwarded(home, tool, redact):  # noqa: F811
     receive = {"forward_to": f"http://127.0.0.1:{tool.server_port}", "forward_redacted": redact}

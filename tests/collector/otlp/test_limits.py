@@ -18,6 +18,8 @@ from tests.support import Clock, otlp, wait_until
 from tests.support.intake import LOGS_EXPORT, column, receiving
 from tests.support.scenario import START
 
+pytestmark = pytest.mark.integration
+
 
 @pytest.fixture
 def served(home):

@@ -15,6 +15,8 @@ from tests.support import Clock, otlp
 from tests.support.intake import column, receiving
 from tests.support.scenario import START
 
+pytestmark = pytest.mark.integration
+
 
 @pytest.mark.parametrize("exporter", [Http, Grpc])
 @pytest.mark.parametrize(("form", "code", "second"), [("delta", 1, 3), ("cumulative", 2, 5)])

@@ -24,6 +24,8 @@ from fleetward_store.writer import Writer
 from tests.support import otlp
 from tests.support.daemon import in_process, rows
 
+pytestmark = pytest.mark.integration
+
 
 @pytest.fixture
 def served(home):

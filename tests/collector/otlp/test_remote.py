@@ -19,6 +19,8 @@ from tests.support.daemon import up
 from tests.support.intake import LOGS_EXPORT, column, receiving
 from tests.support.servers import certificate
 
+pytestmark = pytest.mark.integration
+
 HOST = "127.0.0.2"
 
 

@@ -14,6 +14,8 @@ from tests.support import wait_until
 from tests.support.fake_client import FakeClient
 from tests.support.launch import launch
 
+pytestmark = pytest.mark.integration
+
 
 class Watching:
     def __init__(self, tmux, **settings):

@@ -70,6 +70,7 @@ def fleet(tmux, database):
         yield Fleet(tmux, database, writer)
 
 
+@pytest.mark.integration
 def test_history_counts_but_only_new_steps_reach_the_live_loop(tmux, fleet):
     fake_client, transcript = FakeClient(tmux), fleet.transcript("An old task", time.time() - 900)
     transcript.claim(fake_client.agent.process.pid)
@@ -88,6 +89,7 @@ def test_history_counts_but_only_new_steps_reach_the_live_loop(tmux, fleet):
     assert fleet.conversation(fake_client) == transcript.id
 
 
+@pytest.mark.integration
 def test_a_new_conversation_in_the_same_process_is_followed(tmux, fleet):
     fake_client = FakeClient(tmux)
     for _ in range(2):
@@ -99,6 +101,7 @@ def test_a_new_conversation_in_the_same_process_is_followed(tmux, fleet):
     assert fleet.conversation(fake_client) == transcript.id
 
 
+@pytest.mark.integration
 def test_an_id_that_is_not_one_is_never_used(tmux, fleet):
     fake_client, transcript = FakeClient(tmux), fleet.transcript("Not on the screen")
     transcript.id = "--dangerously-skip-permissions"
@@ -107,6 +110,7 @@ def test_an_id_that_is_not_one_is_never_used(tmux, fleet):
     assert fleet.conversation(fake_client) is None
 
 
+@pytest.mark.integration
 def test_two_agents_in_one_folder_are_ambiguous_until_their_screens_differ(tmux, fleet, caplog):
     fake_clients = [FakeClient(tmux, name=name) for name in "ab"]
     transcripts = [fleet.transcript(), fleet.transcript()]
@@ -127,6 +131,7 @@ def test_two_agents_in_one_folder_are_ambiguous_until_their_screens_differ(tmux,
     ]
 
 
+@pytest.mark.integration
 def test_a_transcript_that_the_pane_does_not_show_is_not_its(tmux, fleet):
     fake_client = FakeClient(tmux)
     fleet.transcript("Typed in another terminal").call()
@@ -134,6 +139,7 @@ def test_a_transcript_that_the_pane_does_not_show_is_not_its(tmux, fleet):
     assert (fleet.conversation(fake_client), fleet.calls()) == (None, [])
 
 
+@pytest.mark.integration
 def test_telemetry_joins_the_pane_whose_conversation_it_names(tmux, fleet):
     fake_client, transcript = FakeClient(tmux), fleet.transcript()
 
@@ -154,6 +160,7 @@ def test_telemetry_joins_the_pane_whose_conversation_it_names(tmux, fleet):
     assert fleet.rows("SELECT instance FROM events WHERE phase = 'ended'") == [(transcript.id,)]
 
 
+@pytest.mark.integration
 def test_an_agents_use_of_the_machine_is_exported(tmux, fleet):
     FakeClient(tmux)
     fleet.poll()
@@ -207,6 +214,7 @@ def test_agents_with_one_prompt_are_told_apart_only_by_evidence(starts, screens,
     assert [verdicts["a"], verdicts["b"]] == (candidates if settled else [candidates] * 2)
 
 
+@pytest.mark.integration
 def test_codex_is_known_by_the_rollout_that_it_holds_open(home):
     rollouts = []
     for source in ("cli", {"subagent": "review"}):

@@ -19,6 +19,7 @@ from tests.support.daemon import COMMAND, in_process
 from tests.support.launch import launch
 
 
+@pytest.mark.integration
 def test_watch_and_attach_in_a_terminal(home, tmux, cli):
     def terminal(name, *arguments, **variables):
         command = [
@@ -52,6 +53,7 @@ def test_watch_and_attach_in_a_terminal(home, tmux, cli):
     wait_until(lambda: "not watching" in plain())
 
 
+@pytest.mark.integration
 def test_doctor_goes_on_after_a_problem_and_names_each(home, cli, monkeypatch):
     home.create()
     home.database.write_text("not a database")
@@ -116,6 +118,7 @@ def test_a_fault_of_our_own_gets_one_line_and_its_traceback_is_kept(home, cli, m
     assert "Traceback" in (home.path / "last-fault.txt").read_text()
 
 
+@pytest.mark.integration
 def test_a_reader_that_has_left_is_no_fault(monkeypatch):
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     reading, writing = os.pipe()
@@ -125,6 +128,7 @@ def test_a_reader_that_has_left_is_no_fault(monkeypatch):
     assert (ended.returncode, ended.stderr) == (1, b"")
 
 
+@pytest.mark.integration
 def test_help_imports_nothing_slow():
     command = [sys.executable, "-X", "importtime", *COMMAND[1:], "--help"]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr

@@ -42,6 +42,7 @@ def test_how_a_file_was_saved_changes_nothing(tmp_path, content):
     assert history.events.sort("occurred_at").rows() == expected.sort("occurred_at").rows() != []
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("command", ["import", "replay"])
 def test_a_damaged_line_is_named_and_the_rest_is_read(tmp_path, command):
     file = tmp_path / "run.jsonl"
@@ -51,6 +52,7 @@ def test_a_damaged_line_is_named_and_the_rest_is_read(tmp_path, command):
     assert f"{file}:2: not valid JSON" in result.stderr
 
 
+@pytest.mark.integration
 def test_importing_twice_adds_nothing():
     assert "; 0 new" not in fleetward("import", EXAMPLE_RUN).stdout
     assert "; 0 new" in fleetward("import", EXAMPLE_RUN).stdout
@@ -59,6 +61,7 @@ def test_importing_twice_adds_nothing():
     assert (row["state"], row["tool_calls"], row["cost_usd"]) == ("finished", 12, None)
 
 
+@pytest.mark.integration
 def test_a_running_daemon_imports_a_transcript_once_and_never_acts_on_it(home):
     with in_process(home, time.time) as (_, client):
         said = [fleetward("import", FIXTURES / "transcripts").stdout for _ in range(2)]
@@ -68,12 +71,14 @@ def test_a_running_daemon_imports_a_transcript_once_and_never_acts_on_it(home):
         assert rows(client, "SELECT DISTINCT origin FROM events") == [{"origin": "import"}]
 
 
+@pytest.mark.integration
 def test_reading_an_empty_home_makes_no_store(home):
     assert fleetward("kpis").stdout.count("no data") == 7
     assert "not running" in fleetward("status").stderr
     assert not home.database.exists()
 
 
+@pytest.mark.integration
 def test_a_query_gives_plain_json():
     sql = """SELECT TIMESTAMPTZ '2030-01-02 04:00:00+01' AS t, sum(range) AS n, 1.5 AS n,
              'nan'::DOUBLE AS x, INTERVAL 2 MINUTE AS i, [{a: 1}] AS l FROM range(4)"""
@@ -82,6 +87,7 @@ def test_a_query_gives_plain_json():
     ]
 
 
+@pytest.mark.integration
 def test_an_agents_text_is_printed_and_not_obeyed(tmp_path):
     hostile = "[red]x[/red] \x1b]0;title\x07 :smile:"
     span = otlp.tool_span(conversation=hostile) | {"name": hostile}
@@ -92,6 +98,7 @@ def test_an_agents_text_is_printed_and_not_obeyed(tmp_path):
         assert "[red]x[/red]  ]0;title  :smile:" in shown
 
 
+@pytest.mark.integration
 def test_screen_prints_how_a_capture_is_read():
     file = FIXTURES / "screens/gemini/waiting_model_68s.ansi"
     assert fleetward_json("screen", file, "--command", "node") == {
@@ -102,6 +109,7 @@ def test_screen_prints_how_a_capture_is_read():
     }
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -117,6 +125,7 @@ def test_a_mistake_gets_one_line_that_names_it(arguments, cause):
     assert cause in refusal(*arguments)
 
 
+@pytest.mark.integration
 def test_detecting_on_import_stores_incidents_to_review_and_to_export_as_labels(tmp_path):
     assert "1 incident; 1 new" in fleetward("import", "--detect", EXAMPLE_RUN).stdout
     assert "1 incident; 0 new" in fleetward("import", "--detect", EXAMPLE_RUN).stdout

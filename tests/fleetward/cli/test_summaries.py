@@ -50,11 +50,13 @@ def test_the_status_line_says_when_nothing_watches(cli):
     assert cli("status", "--line", "--check")[:2] == (4, "fleetward: not watching\n")
 
 
+@pytest.mark.integration
 def test_the_status_line_counts_states_and_what_needs_you(daemon, cli):
     line = "1 NEEDS YOU  ↻ 1 looping  ◉ 1 healthy\n"
     wait_until(lambda: cli("status", "--line", "--check")[:2] == (3, line))
 
 
+@pytest.mark.integration
 def test_status_names_the_commands_that_answer_an_incident(daemon, cli):
     status, _, errors = cli("status")
     assert status == 0
@@ -64,6 +66,7 @@ def test_status_names_the_commands_that_answer_an_incident(daemon, cli):
     assert errors == [f"fleetward: #1 looper needs you (loop): {evidence}; {way_out}"]
 
 
+@pytest.mark.integration
 def test_a_report_has_every_section_and_no_terminal_escape(daemon, cli):
     _, text, _ = cli("report", "--since", "1h30m")
     assert re.search(
@@ -72,6 +75,7 @@ def test_a_report_has_every_section_and_no_terminal_escape(daemon, cli):
     assert "\x1b" not in text
 
 
+@pytest.mark.integration
 def test_a_markdown_report_keeps_agents_text_in_code_spans(daemon, cli):
     _, markdown, _ = cli("report", "--markdown")
     assert "![x]" in markdown
@@ -80,11 +84,13 @@ def test_a_markdown_report_keeps_agents_text_in_code_spans(daemon, cli):
     assert len({row.count("|") for row in rows}) == 1
 
 
+@pytest.mark.integration
 def test_a_short_period_leaves_out_earlier_cost_but_not_what_needs_you(daemon, cli):
     recent = json.loads(cli("report", "--since", "0.5s", "--json")[1])
     assert (recent["spending"]["cost_usd"], len(recent["needs_you"])) == (None, 1)
 
 
+@pytest.mark.integration
 def test_doctor_names_unbound_agents_and_unrecognised_services(daemon, cli):
     status, said, _ = cli("doctor")
     assert status == 0
@@ -93,10 +99,12 @@ def test_doctor_names_unbound_agents_and_unrecognised_services(daemon, cli):
     assert "the service test" not in said
 
 
+@pytest.mark.integration
 def test_metrics_refuse_a_foreign_host_name(daemon):
     assert otlp.send(daemon.port, "/metrics", method="GET", Host="evil.test").status == 403
 
 
+@pytest.mark.integration
 def test_metrics_give_the_figures_and_name_no_instance(daemon):
     text = otlp.send(daemon.port, "/metrics", method="GET").content.decode()
     samples = {
@@ -112,6 +120,7 @@ def test_metrics_give_the_figures_and_name_no_instance(daemon):
     assert "looper" not in text
 
 
+@pytest.mark.integration
 def test_a_report_reads_the_store_after_the_daemon_has_stopped(home, cli):
     with in_process(home, Clock(START)) as (daemon, _):
         wait_until(lambda: cli("status", "--line", "--check")[:2] == (0, "0 instances\n"))

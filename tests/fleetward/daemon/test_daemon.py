@@ -12,6 +12,8 @@ from tests.support import EXAMPLE_RUN, Clock, otlp, wait_until
 from tests.support.daemon import ANY_PORTS, fleetward, fleetward_json, in_process, refusal, rows, up
 from tests.support.scenario import START
 
+pytestmark = pytest.mark.integration
+
 STATUS_KEYS = {"state", "activity", "score", "busy_ratio", "tool_calls", "tool_failures"}
 AGENT = [sys.executable, "-m", "fleetward.demo.agent", "Some task", "--pace", "0.3", "--fault"]
 

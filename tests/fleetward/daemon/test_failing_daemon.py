@@ -41,6 +41,7 @@ def send(daemon, *names):
     return otlp.send(daemon.port, "/v1/traces", otlp.traces(*spans)).status
 
 
+@pytest.mark.integration
 def test_a_failing_store_shows_everywhere_and_a_pause_holds(home, cli, monkeypatch, caplog):
     def fail(_):
         raise duckdb.IOException("cannot write /private/place")
@@ -78,6 +79,7 @@ def test_a_failing_store_shows_everywhere_and_a_pause_holds(home, cli, monkeypat
         assert "Nothing." not in report
 
 
+@pytest.mark.integration
 def test_a_stuck_loop_and_a_busy_store_hold_up_no_notice_and_no_pause(
     home, cli, monkeypatch, caplog
 ):
@@ -105,6 +107,7 @@ def test_a_stuck_loop_and_a_busy_store_hold_up_no_notice_and_no_pause(
             freed.set()
 
 
+@pytest.mark.integration
 def test_the_writer_says_that_it_fails_for_as_long_as_the_disk_is_full(home, monkeypatch):
     def is_still_failing_after_probes():
         failed_at = {writer._failed_at}
@@ -124,6 +127,7 @@ def test_the_writer_says_that_it_fails_for_as_long_as_the_disk_is_full(home, mon
         wait_until(lambda: not writer.problems())
 
 
+@pytest.mark.integration
 def test_instances_past_the_limit_are_a_problem_until_they_are_supervised(home, cli):
     clock = Clock(START)
     with in_process(home, clock, receive={"max_instances": 1}) as (daemon, client):
@@ -140,6 +144,7 @@ def test_instances_past_the_limit_are_a_problem_until_they_are_supervised(home, 
         assert figures["requests_refused_total", "invalid"] == 1
 
 
+@pytest.mark.integration
 def test_a_forwarder_that_fails_is_a_problem_until_it_delivers(home):
     port = free_port(0, "--port")
     onward = {"forward_to": f"http://127.0.0.1:{port}"}
@@ -151,6 +156,7 @@ def test_a_forwarder_that_fails_is_a_problem_until_it_delivers(home):
             wait_until(lambda: not client.about()["problems"])
 
 
+@pytest.mark.integration
 def test_no_command_waits_for_a_suspended_daemon(home, cli):
     with up(home, "--no-tmux", "--no-dashboard") as (process, _):
         process.send_signal(signal.SIGSTOP)
@@ -172,6 +178,7 @@ def test_check_exits_with_4_when_the_store_cannot_be_opened(home, cli, flags):
     assert cli("status", *flags)[0] == 4
 
 
+@pytest.mark.integration
 def test_a_dead_dashboard_is_a_problem_until_it_is_back(home):
     def children():
         return [c for c in psutil.Process().children() if c.create_time() >= began - 1]

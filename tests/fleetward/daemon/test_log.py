@@ -31,6 +31,7 @@ def output_of(program):
     return result.stdout
 
 
+@pytest.mark.integration
 def test_ctrl_s_blocks_no_thread_and_the_dropped_lines_are_counted(tmp_path):
     done = tmp_path / "done"
     program = f"{PREAMBLE}input()\n{FLOOD}pathlib.Path(sys.argv[1]).touch()\ninput()"
@@ -45,11 +46,13 @@ def test_ctrl_s_blocks_no_thread_and_the_dropped_lines_are_counted(tmp_path):
         assert dropped + len(re.findall(r"  line \d+ ", terminal.text())) == 400
 
 
+@pytest.mark.integration
 def test_a_pipe_that_nobody_reads_does_not_prevent_an_exit():
     with subprocess.Popen([sys.executable, "-c", PREAMBLE + FLOOD], stdout=subprocess.PIPE) as run:
         assert run.wait(60) == 0
 
 
+@pytest.mark.integration
 def test_a_traceback_is_readable_inert_and_redacted():
     first, *details = output_of(r"""
 def tick():
@@ -62,6 +65,7 @@ threading.Thread(target=tick, name="ticker").start()
     assert "postgres://" in details[-2] and "hunter2" not in details[-2]
 
 
+@pytest.mark.integration
 def test_repeats_are_counted_and_a_large_fleets_lines_all_pass():
     lines = output_of("""
 for n in range(1000):
@@ -86,6 +90,7 @@ def test_a_repeated_line_passes_again_in_the_next_window():
         assert limiter.end_window() == ["left out 1 more like this: again"]
 
 
+@pytest.mark.integration
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
 def test_running_out_of_descriptors_is_logged_briefly_and_passes():
     with intake_process() as daemon:
@@ -102,6 +107,7 @@ def test_running_out_of_descriptors_is_logged_briefly_and_passes():
     assert "more like this" in rest and len(rest) < 20_000
 
 
+@pytest.mark.integration
 def test_being_out_of_descriptors_is_a_problem_until_some_are_free():
     before, during, after = output_of("""
 import os, resource

@@ -15,6 +15,8 @@ from tests.support import otlp, wait_until
 from tests.support.daemon import in_process
 from tests.support.intake import LOGS_EXPORT, receiving
 
+pytestmark = pytest.mark.integration
+
 TRANSIENT = [
     OSError("No space left on device"),
     duckdb.IOException("No space left on device"),

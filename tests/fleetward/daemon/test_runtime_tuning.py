@@ -14,6 +14,7 @@ print(polars.thread_pool_size(), os.environ.get("POLARS_MAX_THREADS"))
 """
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(("own", "said"), [({}, "1 None"), ({"POLARS_MAX_THREADS": "3"}, "3 3")])
 def test_polars_gets_one_thread_unless_told_and_the_environment_stays_the_users(own, said):
     others = {

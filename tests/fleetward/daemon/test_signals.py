@@ -14,6 +14,8 @@ from tests.support import wait_until
 from tests.support.daemon import ANY_PORTS, COMMAND
 from tests.support.terminal import CTRL_C, CTRL_S, in_terminal
 
+pytestmark = pytest.mark.integration
+
 UP = [*COMMAND, "up", *ANY_PORTS, "--no-tmux", "--no-dashboard"]
 
 

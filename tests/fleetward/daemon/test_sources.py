@@ -66,6 +66,7 @@ def daemon(home, database):
         yield Daemon(home, database, writer)
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(
     "variables",
     [
@@ -86,6 +87,7 @@ def test_no_opentelemetry_variable_limits_pane_reports(tmux, daemon, monkeypatch
     assert ("fleetward.pane.memory", "gauge", "By", None) in [row[:4] for row in metrics]
 
 
+@pytest.mark.integration
 def test_a_crash_is_stored_once_after_exports_have_failed(tmux, daemon):
     fake_client = FakeClient(tmux)
     daemon.start(tmux.socket)
@@ -99,6 +101,7 @@ def test_a_crash_is_stored_once_after_exports_have_failed(tmux, daemon):
     assert daemon.readings() == [("working", None), ("exited", False)]
 
 
+@pytest.mark.integration
 def test_a_full_queue_keeps_the_latest_report_of_each_instance(tmux, daemon, monkeypatch):
     monkeypatch.setattr(exporter, "MAX_QUEUED", 10)
     report = PaneTracker("gone", FakeClient(tmux).target.pane, 1).report_closed(time.time())
@@ -113,6 +116,7 @@ def test_a_full_queue_keeps_the_latest_report_of_each_instance(tmux, daemon, mon
     assert 0 < stored["busy"] < 10
 
 
+@pytest.mark.integration
 def test_a_pane_that_was_killed_while_the_daemon_was_down_is_ended_once(tmux, daemon):
     killed = FakeClient(tmux, name="killed")
     FakeClient(tmux, name="alive")
@@ -126,6 +130,7 @@ def test_a_pane_that_was_killed_while_the_daemon_was_down_is_ended_once(tmux, da
         assert daemon.rows(ended) == [("killed", None, "it ended while fleetward was not watching")]
 
 
+@pytest.mark.integration
 def test_a_madrox_agent_that_left_while_the_daemon_was_down_is_ended(daemon, tmp_path):
     with FakeMadrox(tmp_path / "logs") as madrox:
         id = madrox.add("coder")
@@ -135,6 +140,7 @@ def test_a_madrox_agent_that_left_while_the_daemon_was_down_is_ended(daemon, tmp
     assert daemon.readings() == [("at_prompt", None), ("exited", None)]
 
 
+@pytest.mark.integration
 def test_a_tmux_that_cannot_be_run_is_a_problem_and_no_crash(tmux, daemon, monkeypatch):
     FakeClient(tmux)
     assert daemon.start(tmux.socket) == []
@@ -147,6 +153,7 @@ def test_a_tmux_that_cannot_be_run_is_a_problem_and_no_crash(tmux, daemon, monke
     assert {name for name, _ in daemon.readings()} == {"working"}
 
 
+@pytest.mark.integration
 def test_a_failure_in_one_pane_is_a_problem_and_stops_no_other(tmux, daemon, monkeypatch):
     observe = PaneTracker.observe
 
@@ -165,6 +172,7 @@ def test_a_failure_in_one_pane_is_a_problem_and_stops_no_other(tmux, daemon, mon
     assert (daemon.poll(), daemon.readings()) == ([], 2 * [("working", None)])
 
 
+@pytest.mark.integration
 def test_a_transcript_that_cannot_be_read_is_a_problem(tmux, daemon):
     fake_client, transcript = FakeClient(tmux), ClaudeTranscript(tmux.socket.parent)
     transcript.claim(fake_client.agent.process.pid)

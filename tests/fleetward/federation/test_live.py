@@ -159,6 +159,7 @@ def fleet(tmp_path, cli):
         yield made
 
 
+@pytest.mark.integration
 def test_a_parent_two_children_and_redis_with_each_killed_in_turn(fleet):
     for act in (
         a_cross_host_deadlock_is_approved_on_the_parent_and_resolved_on_a_child,

@@ -67,6 +67,7 @@ def transport(madrox, database, monkeypatch):
         yield made
 
 
+@pytest.mark.integration
 def test_its_agents_are_found_followed_and_mended_through_its_api(home, madrox):
     lead = madrox.add("lead")
     hung = madrox.add("coder", "waiting_model_68s", parent=lead)
@@ -97,6 +98,7 @@ def test_its_agents_are_found_followed_and_mended_through_its_api(home, madrox):
         assert SECRET not in str(rows(client, "FROM logs"))
 
 
+@pytest.mark.integration
 def test_an_agent_whose_pane_we_see_is_one_instance_and_is_never_restarted(home, madrox, tmux):
     id = madrox.add("coder")
     fake_client = madrox.fake_clients[id] = FakeClient(tmux, name=f"madrox-{id}")
@@ -116,6 +118,7 @@ def test_an_agent_whose_pane_we_see_is_one_instance_and_is_never_restarted(home,
     assert fake_client.keys().count("\x1b\x1b[200~") == 1  # Escape, and then our paste
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("shows", ["permission_shell_frame1", "idle_half_typed", "killed_mid_turn"])
 def test_madrox_is_not_asked_to_touch_a_dialog_a_draft_or_a_shell(madrox, transport, shows):
     id = madrox.add("coder", shows)
@@ -124,16 +127,19 @@ def test_madrox_is_not_asked_to_touch_a_dialog_a_draft_or_a_shell(madrox, transp
     assert madrox.calls == []
 
 
+@pytest.mark.integration
 def test_madrox_is_not_asked_to_interrupt_an_agent_at_its_prompt(madrox, transport):
     assert transport.send("interrupt", madrox.add("resting")).status == "refused"
     assert madrox.calls == []
 
 
+@pytest.mark.integration
 def test_madrox_is_not_asked_to_type_into_a_running_turn(madrox, transport):
     delivery = transport.send("message", madrox.add("coder", "running_tool_42s"))
     assert (delivery.status, madrox.calls) == ("refused", [])
 
 
+@pytest.mark.integration
 def test_no_worktree_is_lost_to_a_termination(madrox, transport):
     lead = madrox.add("lead")
     coder = madrox.add("coder", parent=lead, worktree=True)
@@ -147,6 +153,7 @@ def test_no_worktree_is_lost_to_a_termination(madrox, transport):
     assert (madrox.calls, work.exists()) == ([], True)
 
 
+@pytest.mark.integration
 def test_an_agent_that_may_have_a_worktree_is_not_terminated(madrox, transport):
     id = madrox.add("older")
     del madrox.instances[id]["use_worktree"]
@@ -154,6 +161,7 @@ def test_an_agent_that_may_have_a_worktree_is_not_terminated(madrox, transport):
     assert madrox.calls == []
 
 
+@pytest.mark.integration
 def test_a_person_is_told_why_an_agent_with_a_worktree_was_not_terminated(home, madrox):
     id = madrox.add("coder", "waiting_model_68s", worktree=True)
     act = {"defer_s": 0.5, "ladders": {"stuck": ["terminate"]}}
@@ -165,6 +173,7 @@ def test_a_person_is_told_why_an_agent_with_a_worktree_was_not_terminated(home, 
     assert "uncommitted work" in told["rationale"]
 
 
+@pytest.mark.integration
 def test_only_the_screen_confirms_a_message(madrox, transport):
     id = madrox.add("coder")
     for sends, told in (("fail", "the session is gone"), ("vanish", "not seen to take it")):
@@ -176,12 +185,14 @@ def test_only_the_screen_confirms_a_message(madrox, transport):
     assert len(madrox.calls) == 2
 
 
+@pytest.mark.integration
 def test_a_command_from_before_a_restart_is_not_repeated(madrox, transport):
     delivery = transport.send("message", madrox.add("coder"), issued_at=0)
     assert "stopped in the middle" in delivery.result
     assert madrox.calls == []
 
 
+@pytest.mark.integration
 def test_a_busy_agent_is_terminated_but_never_one_with_children(madrox, transport):
     lead = madrox.add("lead")
     transport.poll()
@@ -191,6 +202,7 @@ def test_a_busy_agent_is_terminated_but_never_one_with_children(madrox, transpor
     assert [each["state"] for each in madrox.instances.values()] == ["idle", "terminated"]
 
 
+@pytest.mark.integration
 def test_a_helper_is_spawned_by_madrox_and_gets_no_helper(madrox, transport):
     lead = madrox.add("lead")
     child = madrox.add("coder", parent=lead)
@@ -202,6 +214,7 @@ def test_a_helper_is_spawned_by_madrox_and_gets_no_helper(madrox, transport):
     assert "spawn" not in transport.kinds(name_of(list(madrox.instances)[-1]))
 
 
+@pytest.mark.integration
 def test_a_screen_that_madrox_does_not_serve_is_a_problem(madrox, transport):
     id = madrox.add("coder")
     transport.poll()
@@ -212,6 +225,7 @@ def test_a_screen_that_madrox_does_not_serve_is_a_problem(madrox, transport):
     assert problem.startswith(f"the screen of {name_of(id)} cannot be read")
 
 
+@pytest.mark.integration
 def test_a_madrox_that_has_stopped_is_reported_once_and_offers_nothing(madrox, transport, caplog):
     id = madrox.add("coder")
     transport.poll()
@@ -225,6 +239,7 @@ def test_a_madrox_that_has_stopped_is_reported_once_and_offers_nothing(madrox, t
     assert caplog.text.count("Madrox did not answer") == 1
 
 
+@pytest.mark.integration
 def test_no_session_is_made_that_madrox_would_kill(tmux, cli):
     status, _, [error] = cli(
         "run", "--tmux-socket", tmux.socket, "--name", "madrox-mine", "--", "cat"
@@ -254,21 +269,25 @@ def logged(madrox):
     return name_of(id)
 
 
+@pytest.mark.integration
 def test_the_import_command_reads_its_logs(madrox, logged, cli):
     status, output, errors = cli("import", madrox.folder)
     assert (status, errors) == (0, [])
     assert "of 1 instance " in output
 
 
+@pytest.mark.integration
 def test_replay_and_evaluate_read_its_logs(madrox, logged):
     history = load_offline_inputs([madrox.folder], None).history
     assert (list(history.horizons), history.problems) == ([logged], [])
 
 
+@pytest.mark.integration
 def test_features_reads_its_logs(madrox, logged):
     assert set(fleetward.features(madrox.folder)["instance"]) == {logged}
 
 
+@pytest.mark.integration
 def test_its_log_folder_is_imported(madrox):
     lead = madrox.add("lead")
     child = madrox.add("coder", parent=lead)

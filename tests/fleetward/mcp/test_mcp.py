@@ -47,6 +47,7 @@ def test_a_bad_report_is_refused_with_its_cause():
         assert "your own name" in api.refusal("wait_for_peer", peer="api")
 
 
+@pytest.mark.integration
 def test_reports_reach_the_work_log_even_if_made_before_the_daemon_starts(home, cli):
     with mcp_tools(**as_worker(home, "api")) as api:
         assert "held until" in api.call("log_checkpoint", status="started", text="Paging")
@@ -69,6 +70,7 @@ def test_reports_reach_the_work_log_even_if_made_before_the_daemon_starts(home, 
     assert status == 1 and "no instance 'ui'" in line
 
 
+@pytest.mark.integration
 def test_workers_that_wait_for_each_other_are_a_deadlock(home):
     with in_process(home, time.time, tick_s=1, detect={"deadlock_s": 0.1}) as (_, client):
         for name, peer in (("api", "db"), ("db", "api")):
@@ -78,6 +80,7 @@ def test_workers_that_wait_for_each_other_are_a_deadlock(home):
         assert rows(client, REPORT_ORIGINS) == [{"origin": "bound"}]
 
 
+@pytest.mark.integration
 def test_a_worker_cannot_report_for_another(home, cli, monkeypatch):
     monkeypatch.setenv(IDENTITY, as_worker(home, "db", token_of="api")[IDENTITY])
     with in_process(home, time.time, **QUIET) as (_, client), worker_tools() as impostor:
@@ -87,6 +90,7 @@ def test_a_worker_cannot_report_for_another(home, cli, monkeypatch):
     assert status == 1 and "token is for 'db'" in line
 
 
+@pytest.mark.integration
 def test_a_server_finds_its_agent_though_the_client_passes_on_no_variables(home, tmux, tmp_path):
     # A process that passes for Claude Code, and starts the server as the client library does.
     (client_file := tmp_path / "claude").write_text(
@@ -147,18 +151,21 @@ def fleet(home, tmux):
         yield supervisor, client
 
 
+@pytest.mark.integration
 def test_the_supervisor_flag_adds_tools_that_need_the_daemon():
     with mcp_tools("--supervisor") as supervisor:
         assert "start `fleetward up`" in supervisor.refusal("get_states")
         assert supervisor.listed()["get_transcript"].annotations.read_only_hint
 
 
+@pytest.mark.integration
 def test_a_supervisor_is_told_of_unknown_instances(home):
     with in_process(home, time.time, **QUIET), supervisor_tools() as supervisor:
         assert "no instance 'ui'" in supervisor.refusal("send", instance="ui", message="Hello")
         assert "which instance you are" in supervisor.refusal("report_status", text="x")
 
 
+@pytest.mark.integration
 def test_a_supervisor_sees_a_redacted_screen_and_acts_within_the_mode(fleet, tmux):
     supervisor, client = fleet
     assert "Use password=[redacted]" in supervisor.call("get_transcript", instance="api")["screen"]
@@ -175,6 +182,7 @@ def test_a_supervisor_sees_a_redacted_screen_and_acts_within_the_mode(fleet, tmu
     assert_requests_close_and_are_not_faults(supervisor, client, asked)
 
 
+@pytest.mark.integration
 def test_a_supervisor_spawns_and_terminates_within_the_budget(fleet, tmux):
     supervisor, client = fleet
     client.steer(None, mode=Mode.AUTO)
@@ -203,6 +211,7 @@ def assert_requests_close_and_are_not_faults(supervisor, client, request):
     assert "is over" in supervisor.refusal("escalate", id=request["id"], note="Look")
 
 
+@pytest.mark.integration
 def test_a_supervisor_sees_a_teams_topology_transcripts_and_work_logs(home):
     def placed():
         return {row["instance"]: row for row in supervisor.call("get_topology")["instances"]}

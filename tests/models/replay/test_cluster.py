@@ -75,6 +75,7 @@ def small_slices(monkeypatch):
     monkeypatch.setattr(cluster_module, "_POINTS_PER_SLICE", 1500)
 
 
+@pytest.mark.integration
 def test_features_are_the_same_with_baselines_from_peers_in_other_parts(
     cluster, fleet, small_slices
 ):
@@ -87,6 +88,7 @@ def test_features_are_the_same_with_baselines_from_peers_in_other_parts(
     assert spread.filter(instance="novice")["usual_wait_s"].max() == 60  # the veteran's
 
 
+@pytest.mark.integration
 def test_replay_finds_the_same_incidents_with_those_that_span_parts(cluster, fleet, small_slices):
     incidents = cluster.replay(fleet, SETTINGS, shipped_model())
     assert incidents == replay(fleet, SETTINGS, shipped_model())
@@ -94,6 +96,7 @@ def test_replay_finds_the_same_incidents_with_those_that_span_parts(cluster, fle
     assert "service:shop" in {incident.instance for incident in incidents}
 
 
+@pytest.mark.integration
 def test_fewer_instances_than_workers_and_none_at_all(cluster):
     scenarios = [in_pane().work().repeat(9)]
     found = cluster.replay(history_of(scenarios), Settings(), shipped_model())
@@ -101,6 +104,7 @@ def test_fewer_instances_than_workers_and_none_at_all(cluster):
     assert cluster.replay(history_of([]), Settings(), shipped_model()) == []
 
 
+@pytest.mark.integration
 def test_training_and_evaluation_give_the_same_model_and_scores(cluster, tmp_path):
     runs, labels = sample_fleet.write(tmp_path, runs=45)
     alone, labels = load_history([runs]), read_labels(labels)
@@ -118,11 +122,13 @@ def test_training_and_evaluation_give_the_same_model_and_scores(cluster, tmp_pat
     assert studied(replace(alone, cluster=cluster)) == studied(alone)
 
 
+@pytest.mark.integration
 def test_the_command_takes_an_address(address):
     found = fleetward_json("replay", EXAMPLE_RUN, "--scheduler", address)
     assert [incident["kind"] for incident in found] == ["loop"]
 
 
+@pytest.mark.integration
 def test_a_worker_that_is_killed_with_results_in_hand_changes_nothing(
     cluster, address, fleet, small_slices, tmp_path
 ):
@@ -150,11 +156,13 @@ def test_an_address_that_cannot_be_used_is_named(at, cause):
     refused(at, cause)
 
 
+@pytest.mark.integration
 def test_a_cluster_with_another_version_is_refused(address, monkeypatch):
     monkeypatch.setattr(dask_client, "__version__", "99")
     refused(address, "has fleetward .*; install 99 there")
 
 
+@pytest.mark.integration
 def test_a_scheduler_with_no_workers_is_refused_and_its_loss_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(dask_client, "_FIRST_WORKER_S", 0.1)
     with dask_scheduler(tmp_path) as (empty, process):
@@ -169,6 +177,7 @@ def test_a_scheduler_with_no_workers_is_refused_and_its_loss_is_named(tmp_path, 
         refused(empty, "lost the scheduler", killed)
 
 
+@pytest.mark.integration
 def test_no_scheduler_at_the_address_is_one_line():
     nowhere = f"127.0.0.1:{free_ports(1)[0]}"
     with dask.config.set({"distributed.comm.timeouts.connect": "1s"}):

@@ -181,6 +181,7 @@ def test_tuning_mends_a_bad_threshold_and_shows_it_on_held_out_groups(history, l
     assert tuned.after.caught > tuned.before.caught
 
 
+@pytest.mark.integration
 def test_train_on_the_store_then_list_and_roll_back(files):
     assert "too little history" in refusal("train", EXAMPLE_RUN)
     fleetward("import", files[0])

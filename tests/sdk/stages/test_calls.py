@@ -178,6 +178,7 @@ def test_what_cannot_be_supervised_is_refused(pipeline):
         pipeline.run(lambda: asyncio.sleep(0))
 
 
+@pytest.mark.integration
 def test_stages_import_nothing_heavy():
     program = "import fleetward, sys; fleetward.Pipeline('p').run(int); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()

@@ -23,6 +23,7 @@ def health(client):
     return json.loads(client.request("GET", "stages"))
 
 
+@pytest.mark.integration
 def test_three_stages_survive_a_flaky_one_a_timeout_and_a_kill(home, tmp_path, cli):
     def run(*flags):
         command = [sys.executable, EXAMPLE_RUN.with_name("three_stages.py"), tmp_path, *flags]
@@ -58,6 +59,7 @@ def test_three_stages_survive_a_flaky_one_a_timeout_and_a_kill(home, tmp_path, c
     assert "the server hung up" in cli("stages")[1]
 
 
+@pytest.mark.integration
 def test_the_api_shows_a_stages_error_without_its_secrets(home):
     with in_process(home, time.time, tick_s=60, pane_poll_s=15) as (_, client):
         with pytest.raises(ValueError):
@@ -71,6 +73,7 @@ def test_an_unknown_pipeline_is_refused(pipeline, cli):
     assert status == 1 and "no pipeline 'other'" in line
 
 
+@pytest.mark.integration
 def test_the_stages_own_spans_are_children_of_the_attempt_in_the_programs_own_tracing():
     program = """
 import fleetward

@@ -88,6 +88,7 @@ def test_equal_calls_are_matched_in_their_order(pipeline):
     assert second[:2] == first and len(set(second)) == 3
 
 
+@pytest.mark.integration
 def test_inputs_are_known_again_in_another_process():
     program = (
         "import fleetward, sqlite3\n"

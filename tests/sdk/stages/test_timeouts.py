@@ -60,6 +60,7 @@ def test_a_coroutine_that_ignores_cancellation_gets_no_retry_beside_it(pipeline,
     assert not raised.value.stopped and states(pipeline) == ["started", "timed_out"]
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("process", [False, True])
 def test_cancelling_the_caller_stops_the_stage_and_is_no_failure(pipeline, tmp_path, process):
     @pipeline.stage(process=process, fallback=print)
@@ -111,6 +112,7 @@ def test_nothing_starts_beside_a_thread_that_ctrl_c_left_running(pipeline, monke
     assert [each.state for each in history] == ["started", "cancelled", "refused"]
 
 
+@pytest.mark.integration
 def test_a_timeout_holds_though_the_stage_has_used_up_the_loops_threads(pipeline):
     release = threading.Event()
 
@@ -135,6 +137,7 @@ def test_with_no_timeout_it_runs_in_the_callers_thread(pipeline):
     assert pipeline.stage(threading.get_ident, timeout_s=None)() == threading.get_ident()
 
 
+@pytest.mark.integration
 def test_a_child_is_killed_with_all_that_it_started(pipeline, tmp_path, monkeypatch):
     def work():
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -154,6 +157,7 @@ def test_a_child_is_killed_with_all_that_it_started(pipeline, tmp_path, monkeypa
     wait_until(lambda: all(map(is_gone, (tmp_path / "pids").read_text().split())))
 
 
+@pytest.mark.integration
 def test_a_child_that_is_killed_is_retried_and_the_callers_own_classes_come_back(
     pipeline, tmp_path
 ):
@@ -174,6 +178,7 @@ def test_a_child_that_is_killed_is_retried_and_the_callers_own_classes_come_back
     assert "signal 9" in killed.result
 
 
+@pytest.mark.integration
 def test_a_childs_exception_keeps_its_class_text_attributes_and_traceback(pipeline):
     class RefusedError(Exception):
         def __init__(self, status, *, lock):
@@ -188,6 +193,7 @@ def test_a_childs_exception_keeps_its_class_text_attributes_and_traceback(pipeli
     assert raised.value.status == 429 and "in work" in str(raised.value.__cause__)
 
 
+@pytest.mark.integration
 def test_an_exception_whose_argument_cannot_cross_is_still_that_exception(pipeline):
     def work():
         raise ConnectionError("lost", threading.Lock())
@@ -196,6 +202,7 @@ def test_an_exception_whose_argument_cannot_cross_is_still_that_exception(pipeli
         pipeline.stage(work, process=True, retries=0)()
 
 
+@pytest.mark.integration
 def test_what_cannot_cross_between_processes_is_named(pipeline):
     with pytest.raises(fleetward.StageError, match=r"cannot be sent to a child process.*lock"):
         pipeline.stage(print, process=True)(threading.Lock())
@@ -203,6 +210,7 @@ def test_what_cannot_cross_between_processes_is_named(pipeline):
         pipeline.stage(lambda: threading.Lock(), process=True)()
 
 
+@pytest.mark.integration
 def test_a_stage_in_a_child_may_call_another(pipeline):
     inner = pipeline.stage(abs)
     pipeline.run(abs, -1)
@@ -212,6 +220,7 @@ def test_a_stage_in_a_child_may_call_another(pipeline):
     assert again.run(abs, -1) == 1 and states(again)[-1] == "skipped"
 
 
+@pytest.mark.integration
 def test_a_child_that_imports_the_pipeline_anew_joins_its_run(tmp_path, monkeypatch):
     (tmp_path / "nested_stages.py").write_text(
         "import fleetward\n"
@@ -225,6 +234,7 @@ def test_a_child_that_imports_the_pipeline_anew_joins_its_run(tmp_path, monkeypa
     assert {t.run_id for t in module.pipeline.history()} == {module.pipeline.run_id}
 
 
+@pytest.mark.integration
 def test_a_child_does_not_outlive_a_pipeline_that_is_killed(tmp_path):
     (tmp_path / "slow.py").write_text(
         "import os, threading, time, fleetward\n"

@@ -28,6 +28,8 @@ from tests.support.project import entry
 from tests.support.sdk import shared_daemon
 from tests.support.supervisor_harness import OPEN
 
+pytestmark = pytest.mark.integration
+
 ALL = ["pane", "sdk", "webhook", "madrox", "board"]
 MESSAGE = "[fleetward] Go on"
 

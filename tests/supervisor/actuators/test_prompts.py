@@ -40,6 +40,7 @@ def agent(tmux, database):
         yield lambda *quirks: Agent(tmux, Fleet(tmux, database, writer), *quirks)
 
 
+@pytest.mark.integration
 def test_a_gentle_step_neither_types_into_a_running_turn_nor_interrupts_it(agent):
     working = agent()
     assert Action.INTERRUPT in working.safe_now()
@@ -48,6 +49,7 @@ def test_a_gentle_step_neither_types_into_a_running_turn_nor_interrupts_it(agent
     assert working.fake_client.keys() == ""
 
 
+@pytest.mark.integration
 def test_a_prompt_is_not_safe_until_the_transcript_has_ended_the_turn(agent):
     idle = agent("idle")
     transcript = idle.fleet.transcript()
@@ -65,6 +67,7 @@ def test_a_prompt_is_not_safe_until_the_transcript_has_ended_the_turn(agent):
     assert idle.send(Action.INTERVENE).status == "confirmed"
 
 
+@pytest.mark.integration
 def test_a_turn_whose_end_is_not_recorded_does_not_block_the_prompt_for_ever(agent):
     idle = agent("idle")
     transcript, pid = (

@@ -39,6 +39,7 @@ def first_step(client, status):
     return wait_until(found)
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("under_a_shell", [False, True])
 def test_a_killed_agent_resumes_its_conversation_as_the_same_instance(
     home, tmux, monkeypatch, tmp_path, under_a_shell
@@ -65,6 +66,7 @@ def test_a_killed_agent_resumes_its_conversation_as_the_same_instance(
     assert [file.read_text() for file in tmp_path.iterdir()] == [""] * under_a_shell
 
 
+@pytest.mark.integration
 def test_terminating_stops_the_whole_tree_and_is_no_crash(home, tmux):
     with served(home, tmux, act={"ladders": {"loop": ["terminate"]}}) as (daemon, client):
         stubborn_child = "(trap '' TERM HUP; exec sleep 600) &"
@@ -77,6 +79,7 @@ def test_terminating_stops_the_whole_tree_and_is_no_crash(home, tmux):
         assert ([row["kind"] for row in client.incidents()], len(tmux.panes())) == (["loop"], 1)
 
 
+@pytest.mark.integration
 def test_a_helper_is_started_beside_the_agent_and_both_are_told(home, tmux):
     def screen_with_brief():
         text = "".join(tmux.run(["capture-pane", "-p", "-t", "=helper-1-1:"]).split())

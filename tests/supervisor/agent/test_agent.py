@@ -114,6 +114,7 @@ def test_each_client_is_given_the_prompt_and_the_tools_and_keeps_them_on_a_resta
     assert Invocation([client], options, "/", {}, rules).afresh().arguments == options
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(
     ("command", "has_tmux", "named"),
     [
@@ -128,6 +129,7 @@ def test_an_agent_that_cannot_serve_is_refused_at_start(home, tmux, command, has
         pass
 
 
+@pytest.mark.integration
 def test_it_mends_what_the_ladder_could_not_and_is_stopped_at_its_limit(home, tmux):
     def panes():
         return [pane for pane in tmux.panes() if pane.instance == SUPERVISOR_AGENT]

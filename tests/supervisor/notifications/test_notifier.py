@@ -46,6 +46,7 @@ def notice(number, text="it hangs"):
     return Notice(f"escalation-{number}", "escalation", number, "api", "stuck", 2, text)
 
 
+@pytest.mark.integration
 def test_notices_that_come_together_go_as_one_message_that_calls_nobody(inbox):
     with Notifier(
         channels(NotifySettings(urls=[f"json://{inbox.address}"])), gather_s=60
@@ -57,6 +58,7 @@ def test_notices_that_come_together_go_as_one_message_that_calls_nobody(inbox):
     assert message["message"].splitlines() == ["it hangs", "it asks: @\u200beveryone?"]
 
 
+@pytest.mark.integration
 def test_a_failed_delivery_is_tried_again_and_arrives_once(inbox, caplog):
     inbox.refusals += [503, 302]
     with Notifier(
@@ -70,6 +72,7 @@ def test_a_failed_delivery_is_tried_again_and_arrives_once(inbox, caplog):
     assert ("cannot reach the webhook" in caplog.text, "secret" in caplog.text) == (True, False)
 
 
+@pytest.mark.integration
 def test_a_login_in_the_webhooks_address_is_sent_as_basic_authentication(inbox):
     [webhook] = channels(NotifySettings(webhook=f"http://me:p%40ss@{inbox.address}"))
     webhook.send([notice(1)])
@@ -81,6 +84,7 @@ def test_an_unknown_address_is_refused_without_being_shown():
         channels(NotifySettings(urls=["nosuchservice://secret"]))
 
 
+@pytest.mark.integration
 def test_the_daemon_says_whom_it_tells_and_tells_of_the_incident_and_its_end(home, inbox):
     with in_process(home, time.time, notify={"webhook": f"http://{inbox.address}"}) as (
         daemon,
@@ -95,6 +99,7 @@ def test_the_daemon_says_whom_it_tells_and_tells_of_the_incident_and_its_end(hom
     assert told == [("escalation", "loop"), ("ended", "loop")]
 
 
+@pytest.mark.integration
 def test_doctor_sends_a_test_and_says_which_channel_failed(inbox, monkeypatch):
     assert "nobody is told" in fleetward("doctor", "--notify").stdout
     monkeypatch.setenv("FLEETWARD_NOTIFY__URLS", f"json://{inbox.address}")
@@ -105,6 +110,7 @@ def test_doctor_sends_a_test_and_says_which_channel_failed(inbox, monkeypatch):
     assert "PROBLEM JSON did not take the test" in result.stdout
 
 
+@pytest.mark.integration
 def test_the_machine_is_held_awake_only_while_agents_work(tmp_path, monkeypatch):
     held, holder = tmp_path / "held", tmp_path / "caffeinate"
     holder.write_text(

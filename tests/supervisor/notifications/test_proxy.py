@@ -10,6 +10,8 @@ from fleetward_core.settings import NotifySettings
 from fleetward_supervisor.notifications.channels import channels
 from fleetward_supervisor.notifications.notices import Notice
 
+pytestmark = pytest.mark.integration
+
 NOTICE = Notice("escalation-1", "escalation", 1, "api", "stuck", 2, "it hangs")
 
 
