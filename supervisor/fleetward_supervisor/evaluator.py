@@ -23,6 +23,7 @@ from fleetward_supervisor.event_window import EventWindow
 from fleetward_supervisor.failures import InstanceFailures
 
 _LATE_TICKS = 3  # in a row; one or two may follow a suspend
+_FAILURE_BURSTS = 3  # with too little time between them to detect a hang
 # A panic in polars is not an Exception.
 _ERRORS = (Exception, pl.exceptions.PanicException)
 
@@ -54,7 +55,7 @@ class Evaluator:
         self._heard_at: dict[str, float] = {}  # the open instances
         self._evaluated_at: float | None = None
         self._has_missed = False
-        self._late_ticks = 0
+        self._late_ticks = self._failure_bursts = 0
         self._tick_gap_s = 0.0
         self._unstored: deque[TelemetryEvent] = deque()
         self._unassessable: set[str] = set()
@@ -89,10 +90,12 @@ class Evaluator:
         return (self._evaluated_at or 0) - self.blind_until < CATCH_UP_S
 
     def problems(self) -> list[str]:
-        """Silence is timed afresh after each late tick, so a run of them hides every hang."""
-        if self._late_ticks < _LATE_TICKS:
-            return []
-        return [f"ticks are {duration(self._tick_gap_s)} apart, so no hang can be detected"]
+        """Silence is timed afresh after each blind tick, so a series of them hides every hang."""
+        if self._late_ticks >= _LATE_TICKS:
+            return [f"ticks are {duration(self._tick_gap_s)} apart, so no hang can be detected"]
+        if self._failure_bursts >= _FAILURE_BURSTS:
+            return ["storing or a tick keeps failing briefly, so a hang may not be detected"]
+        return []
 
     def note_failure(self) -> None:
         """Marks the time since the last tick as blind, since telemetry may have been lost."""
@@ -143,6 +146,10 @@ class Evaluator:
         has_missed, self._has_missed = self._has_missed, False
         gap_s = 0 if self._evaluated_at is None else now - self._evaluated_at
         is_late = abs(gap_s) > self._settings.blind_after_s
+        if has_missed and not self.was_blind:
+            self._failure_bursts += 1
+        elif not has_missed and now - self.blind_until > self._settings.detect.stuck_in_pane_s:
+            self._failure_bursts = 0
         self.was_blind = has_missed or is_late or self._evaluated_at is None
         # If the store still fails, so does this write, and nothing is assessed.
         if self.was_blind:

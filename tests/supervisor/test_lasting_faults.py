@@ -39,6 +39,21 @@ def test_ticks_that_are_all_late_are_a_problem(database):
     assert run.supervisor.problems() == []
 
 
+def test_brief_failures_that_keep_restarting_the_timers_are_a_problem(database):
+    run = SupervisorHarness(database, in_pane().work(), **QUICK)
+    for _ in range(4):
+        run.is_losing_telemetry = True
+        run.then(run.scenario.wait(15))
+        run.is_losing_telemetry = False
+        run.then(run.scenario.wait(30))
+    assert run.outcomes() == []
+    [problem] = run.supervisor.problems()
+    assert "keeps failing briefly" in problem
+    run.then(run.scenario.wait(105))
+    assert run.supervisor.problems() == []
+    assert [incident.kind for incident in run.journal.incidents()] == ["stuck"]
+
+
 def test_a_panic_over_one_instance_leaves_the_others_supervised(database, monkeypatch):
     features = EventWindow.features
 
