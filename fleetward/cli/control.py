@@ -40,7 +40,10 @@ def _warn_if_unsaved(result: Row) -> None:
 def approve(incident: IncidentId) -> None:
     """Carry out what is proposed for an incident."""
     running_daemon().answer(incident, "approve")
-    print(f"Approved. If incident {incident} still holds at the next tick, it will be acted on.")
+    print(
+        f"Approved. Incident {incident} will be acted on at the next tick, if it still holds and "
+        "no pause or other guard objects."
+    )
 
 
 def reject(incident: IncidentId) -> None:

@@ -52,7 +52,7 @@ class Admission:
             decision.peer, decision.items = target.peer, target.items
         if decision.command == CommandKind.REASSIGN:
             decision.message = None
-        decision.status, decision.guard = DecisionStatus.ACTING, None
+        decision.status, decision.guard, decision.result = DecisionStatus.ACTING, None, None
         decision.acted_at = situation.at
         self._ledger.note_decision(decision)
 

@@ -232,6 +232,17 @@ def test_the_live_loop_and_replay_find_the_same_incidents(looping):
     assert run.journal.incidents() == scenario.incidents()
 
 
+def test_a_step_that_is_started_no_longer_gives_the_reason_for_which_it_was_held(looping):
+    run = looping(tick_s=15)
+    run.supervisor.overrides.set_paused(None, True)
+    run.loop_until_decided()
+    assert run.decisions()[0].result == "acting is paused"
+    run.supervisor.overrides.set_paused(None, False)
+    run.play_until(run.act_times, lambda: run.scenario.repeat(1, after=5), settle=False)
+    assert (run.steps(), run.decisions()[0].result) == (["interrupt acting"], None)
+    run.supervisor.settle()
+
+
 def test_a_pause_holds_at_once_and_outlives_a_restart(looping):
     run = looping(tick_s=5)
     run.supervisor.overrides.set_paused(None, True)
