@@ -21,6 +21,7 @@ UNVERIFIED = "unverified"  # in place of a detector's name
 
 # Telemetry of a turn's last work can arrive this long after the pane shows its prompt.
 _SETTLE_S = 15
+_INSTANT_S = 0.001
 _DELIVERY_SLACK_S = 1  # a delivery can be stamped before a tick and committed after it
 
 
@@ -86,6 +87,7 @@ class IncidentFold:
         # By incident: the last work that was known while it held. A time would not do, as an
         # event can be stamped before a tick and committed after it.
         self._work_before: dict[int, float] = {}
+        self._known_turn_at: dict[int, float] = {}  # by incident: `new_turn_at` at the last tick
         for incident in open_incidents:
             self._open.setdefault(incident.instance, {})[family(incident.kind)] = incident
 
@@ -103,6 +105,7 @@ class IncidentFold:
         held = list(self._held(assessment))
         changed = []
         for incident in self.open_incidents(assessment.instance):
+            self._allow_for_late_turn(incident, assessment)
             related = [f for f in held if family(f.kind) == family(incident.kind)]
             if (
                 related
@@ -118,6 +121,7 @@ class IncidentFold:
                 changed.append(incident)
         opened = self._open_new(assessment.instance, assessment.at, held)
         self._work_before |= {incident.id: assessment.work_seen_at or 0 for incident in opened}
+        self._known_turn_at |= {incident.id: assessment.new_turn_at for incident in opened}
         return changed + opened
 
     def step_subject(self, assessment: SubjectAssessment) -> list[Incident]:
@@ -139,6 +143,17 @@ class IncidentFold:
         for incident in incidents:
             self._close(incident, Outcome.ABANDONED, at)
         return incidents
+
+    def _allow_for_late_turn(self, incident: Incident, assessment: Assessment) -> None:
+        """Takes back the ticks at which a fault held only because a new turn was not yet known.
+
+        Otherwise a fault in that turn would seem to overlap the old one, and be hidden by it.
+        """
+        turn_at = assessment.new_turn_at
+        is_news = turn_at > self._known_turn_at.get(incident.id, turn_at)
+        self._known_turn_at[incident.id] = turn_at
+        if is_news and incident.kind in NO_PROGRESS and turn_at > incident.detected_at:
+            incident.held_at = min(incident.held_at, turn_at - _INSTANT_S)
 
     def _held(self, assessment: Assessment) -> Iterator[Finding]:
         before = self._holding_since.pop(assessment.instance, {})
@@ -208,6 +223,7 @@ class IncidentFold:
         incident.outcome = Outcome.DISMISSED if incident.verdict == Verdict.WRONG else outcome
         incident.closed_at = max(at, incident.detected_at)
         self._work_before.pop(incident.id, None)
+        self._known_turn_at.pop(incident.id, None)
         del self._open[incident.instance][family(incident.kind)]
         if not self._open[incident.instance]:
             del self._open[incident.instance]

@@ -31,6 +31,16 @@ def test_a_fault_in_a_persons_next_turn_is_a_new_one(first, second):
     assert FAULTS[second](scenario).kinds() == [first, second]
 
 
+@pytest.mark.parametrize("first", FAULTS)
+@pytest.mark.parametrize("late_s", [1, 6, 12])
+def test_a_prompt_that_is_reported_late_still_begins_a_new_fault(first, late_s):
+    """The pane is at its prompt too briefly to be seen, so only telemetry shows the new turn."""
+    scenario = FAULTS[first](in_pane().work()).wait(10).prompt()
+    scenario.events[-1].received_at += late_s
+    assert scenario.events[-1].kind == EventKind.PROMPT
+    assert scenario.wait(130).kinds() == [first, "stuck"]
+
+
 def test_a_fault_that_is_back_after_our_remedy_is_the_same_one():
     scenario = in_pane().work().wait(110).add(EventKind.DELIVERY, name="interrupt stuck")
     assert scenario.pane("at_prompt").wait(1).pane("working").wait(220).kinds() == ["stuck"]
