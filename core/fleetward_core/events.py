@@ -8,6 +8,7 @@ from hashlib import blake2b
 class EventKind(StrEnum):
     """What happened. The comments name the fields of `TelemetryEvent` that a kind uses."""
 
+    RUN_STARTED = "run_started"  # its source will also report its end; `detail` is its job
     PROMPT = "prompt"  # a message from a person or an orchestrator; `detail` is its start
     NUDGE = "nudge"  # the agent received a message from the supervisor
     MODEL_STARTED = "model_started"
@@ -68,6 +69,9 @@ class TelemetryEvent:
     client: str | None = None
     conversation: str | None = None
     subagent: str | None = None
+    run: str | None = None  # None is the instance's current run, or the instance as a whole
+    parent_run: str | None = None  # of a sub-agent's run
+    call_id: int | None = None  # the same for a tool call's start and its end
     role: str | None = None  # the agent's name or role, which many instances may share
     task_type: str | None = None
     project: str | None = None

@@ -31,7 +31,7 @@ class Finding:
 
 @dataclass(frozen=True, slots=True)
 class Assessment:
-    """All that is known about one instance at one tick."""
+    """All that is known about one run of an instance at one tick."""
 
     instance: str
     at: float
@@ -41,6 +41,10 @@ class Assessment:
     work_at: float | None
     work_seen_at: float | None
     findings: tuple[Finding, ...]  # the most specific first
+    run: str | None = None  # None if no source has named it
+    parent_run: str | None = None
+    is_main: bool = True  # each instance has one main run: the one that its pane or handler reaches
+    waiting_for: str | None = None  # such as "the model", "the tool Bash" or "a sub-agent"
     client: str | None = None
     score: float = 0
     drivers: list[str] = field(default_factory=list)  # the features behind the score
@@ -88,6 +92,8 @@ class Incident:
     imported: bool = False  # found in past runs, so nothing was done about it
     host: str | None = None  # the child daemon that supervises it; this is a copy
     host_id: int | None = None  # its id there
+    run: str | None = None  # None if no source has named it
+    parent_run: str | None = None  # set if the fault is a sub-agent's
 
     @property
     def is_taken_over(self) -> bool:
@@ -123,6 +129,8 @@ class Decision:
     answered_at: float | None = None  # when a person approved or rejected it
     acted_at: float | None = None
     worked: bool | None = None
+    run: str | None = None  # the incident's
+    parent_run: str | None = None  # set if it is meant for a sub-agent alone
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,3 +155,5 @@ class StateInterval:
     score: float  # this and what follows are as at `ended_at`
     busy_ratio: float | None
     drivers: list[str] = field(default_factory=list)
+    run: str | None = None  # the instance's main run
+    waiting_for: str | None = None

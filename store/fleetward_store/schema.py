@@ -11,4 +11,4 @@ def _script(version: int) -> str:
     return "".join(file.read_text() for file in sorted(scripts, key=lambda file: file.name))
 
 
-MIGRATIONS = (_script(1),)
+MIGRATIONS = (_script(1), _script(2))
