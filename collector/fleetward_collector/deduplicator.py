@@ -30,6 +30,8 @@ class Deduplicator:
         self._by_similarity: BoundedMap[list[_Occurrence]] = BoundedMap(50_000)
 
     def merge(self, event: TelemetryEvent, source: str) -> None:
+        if event.client in _CALLS_HAVE_NO_ID:
+            event.call_id = None  # its key is not the same at a call's start and at its end
         own_id = str(event.id)
         first = self._by_id.get(own_id)
         # A hook is timed by its arrival. Between other sources, an id recurs only by chance.

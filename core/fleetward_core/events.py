@@ -11,11 +11,13 @@ class EventKind(StrEnum):
     RUN_STARTED = "run_started"  # its source will also report its end; `detail` is its job
     PROMPT = "prompt"  # a message from a person or an orchestrator; `detail` is its start
     NUDGE = "nudge"  # the agent received a message from the supervisor
+    CONTINUED = "continued"  # a machine sent the agent back to work; `detail` is its message
     MODEL_STARTED = "model_started"
     MODEL_CALL = "model_call"
     STREAMING = "streaming"  # a model's answer is growing
     TOOL_STARTED = "tool_started"
     TOOL_CALL = "tool_call"
+    COMPACTION = "compaction"  # a compaction of the context finished, or (`ok`) failed
     TURN_ENDED = "turn_ended"
     QUESTION = "question"  # the agent asked a person, with no dialog; `detail` is the question
     LOOP_REPORTED = "loop_reported"  # the client's own loop detector fired

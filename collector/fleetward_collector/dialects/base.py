@@ -53,7 +53,16 @@ def event_maker(
         instance, origin = conversation, Origin.UNBOUND if origin == Origin.BOUND else origin
 
     def make(kind: EventKind, key: object = None, **fields: Any) -> TelemetryEvent:
-        """Events of one kind with the same key get the same id, whichever signal carried them."""
+        """Events of one kind with the same key get the same id, whichever signal carried them.
+
+        A tool call's start and end share their key, and so their `call_id`.
+        """
+        subagent = fields.get("subagent")
+        is_side_call = kind == EventKind.MODEL_CALL and fields.get("phase") is None
+        fields.setdefault("run", None if is_side_call else run_of(conversation, subagent))
+        fields.setdefault("parent_run", conversation if subagent and fields["run"] else None)
+        if key and kind in (EventKind.TOOL_STARTED, EventKind.TOOL_CALL):
+            fields.setdefault("call_id", digest(conversation, "call", key))
         fields.setdefault("occurred_at", record.occurred_at)
         fields.setdefault("project", text(resource.get(PROJECT_ATTRIBUTE)))
         return TelemetryEvent(
@@ -73,6 +82,10 @@ def event_maker(
         )
 
     return partial(make, **shared)
+
+
+def run_of(conversation: str, subagent: str | None) -> str:
+    return f"{conversation}/{subagent}" if subagent else conversation
 
 
 def prompt_of(prompt: Any) -> dict[str, Any]:

@@ -43,7 +43,7 @@ class SignalDialect(Dialect):
         # A CLI agent sends signals through a tool that it runs, so use the client's name, not the
         # tool's.
         client = text(resource.get(CLIENT_ATTRIBUTE) or record.service)
-        yield base.event_maker(record, origin, client, owner)(
+        yield base.event_maker(record, origin, client, owner, run=None)(
             kind,
             name=text(values.get(name)),
             amount=_amount(kind, values.get(amount)),

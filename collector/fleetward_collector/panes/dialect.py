@@ -20,7 +20,9 @@ class PaneDialect(Dialect):
     def events(self, record: Span | Log, origin: Origin) -> Iterator[TelemetryEvent]:
         assert isinstance(record, Span)
         values = {key.removeprefix(PREFIX): value for key, value in record.attributes.items()}
-        event = base.event_maker(record, origin, values.get("client"), values[INSTANCE_ATTRIBUTE])
+        event = base.event_maker(
+            record, origin, values.get("client"), values[INSTANCE_ATTRIBUTE], run=None
+        )
         yield event(
             EventKind.ACTIVITY,
             started_at=record.started_at,

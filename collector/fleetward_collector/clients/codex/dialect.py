@@ -52,7 +52,7 @@ class CodexDialect(Dialect):
             if served is None:
                 yield found
             elif served and found.kind == EventKind.MODEL_CALL:  # only its tokens count
-                found.phase = None
+                found.phase = found.run = None
                 yield found
 
     def _remember(self, record: Span | Log, conversation: str) -> None:
