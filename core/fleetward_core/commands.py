@@ -31,3 +31,4 @@ class Command:
     message: str | None = None  # for the agent to read
     peer: str | None = None  # the instance that it waits for, gives work to, or should start
     count: int | None = None  # how many queued items to move
+    run: str | None = None  # the request or sub-agent in trouble; None is the whole instance
