@@ -97,6 +97,7 @@ def start_parts(
     sleep_inhibitor = SleepInhibitor(settings.act.keep_awake)
     stack.callback(sleep_inhibitor.hold, False)
     stack.callback(supervisor.overrides.save)
+    stack.callback(supervisor.save_states)
     stack.callback(supervisor.settle)
     queries = Queries(
         intake.database, settings, clock, elsewhere=federation.topology.children.instances

@@ -84,11 +84,13 @@ class Backlog:
         unsent = set(changed[_MAX_INCIDENTS:])
         unsettled = [row["id"] for row in rows if row["id"] in unsent or not row["is_settled"]]
         beyond = rows[-1]["id"] + 1 if rows else first
+        # A tick's saved rows can be read a moment before its unsaved ones.
+        complete_to = self._database.unsaved.observed_at
         states = self._states(min(after, now - _LATE_S) if after > now else after)
         position = _Position(
             link=self._position.link,
             first_incident=min((n for n in unsettled if n >= first), default=max(beyond, first)),
-            states_to=max((state.ended_at for state in states), default=after),
+            states_to=min(max((state.ended_at for state in states), default=after), complete_to),
         )
         hashes = {row["id"]: row["hash"] for row in rows if row["id"] not in unsent}
         return Page(self._incident_records(changed[:_MAX_INCIDENTS]), states, hashes, position)

@@ -1,9 +1,11 @@
 """Gives threads cursors and transactions on the DuckDB file, and reopens it after a fatal error."""
 
 import logging
+import re
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,12 +13,20 @@ import pyarrow as pa
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.settings.s3 import S3Settings
-from fleetward_store.archive import Archive
+from fleetward_store.archive import RAW_TABLES, Archive
 from fleetward_store.bucket import Bucket
 from fleetward_store.connection import Cursor, StoreBusyError, is_usable, open_store
-from fleetward_store.rows import TIMESTAMP, Columns, to_arrow
+from fleetward_store.rows import TIMESTAMP, Columns, Rewrite, to_arrow
 
-__all__ = ["Cursor", "Database", "StoreBusyError", "StoreUnavailableError"]
+__all__ = ["KEYS", "Cursor", "Database", "StoreBusyError", "StoreUnavailableError", "UnsavedRows"]
+
+# What identifies a row, in the tables whose rows are replaced.
+KEYS = {
+    "incidents": "id",
+    "decisions": "id",
+    "states": "instance, started_at",
+    "steers": "instance",
+}
 
 _CURSOR_GRACE_S = 5
 
@@ -25,6 +35,15 @@ log = logging.getLogger(__name__)
 
 class StoreUnavailableError(FleetwardError):
     """The store is closed, or is recovering from a failed write."""
+
+
+@dataclass(frozen=True)
+class UnsavedRows:
+    """The rows that are newer in memory than in the file, as of one tick."""
+
+    by_table: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    observed_at: float = float("inf")
+    rewrites: Sequence[Rewrite] = ()
 
 
 class Database:
@@ -41,6 +60,7 @@ class Database:
         self._cursors: set[Cursor] = set()
         self._changed = threading.Condition()
         self._broken = self._reopened = self._closed = False
+        self.unsaved = UnsavedRows()  # replaced whole, so that readers need no lock
         self.tables: dict[str, Columns] = {}
         for table, column, sql_type in self._connection.sql(
             "SELECT table_name, column_name, data_type FROM duckdb_columns() WHERE NOT internal"
@@ -89,18 +109,22 @@ class Database:
             log.info("the store was opened again after a failed write, and takes writes")
 
     @contextmanager
-    def snapshot(self, with_archived: Sequence[str]) -> Iterator[Cursor]:
-        """Yields a read-only cursor on which the named tables include their archived rows."""
+    def snapshot(self, whole: Collection[str]) -> Iterator[Cursor]:
+        """Yields a read-only cursor on which these tables include archived and unsaved rows."""
         with self.cursor() as cursor:
+            self._overlay_unsaved(cursor, whole)  # first, so that no row is missed as it is saved
             cursor.execute("BEGIN TRANSACTION READ ONLY")
             # The first read pins the snapshot, so a row that is archived later stays visible.
             cursor.execute("FROM schema_version").fetchall()
-            for table in with_archived:
-                self.archive.overlay(cursor, table, self.tables[table])
+            for table in RAW_TABLES:
+                if table in whole:
+                    self.archive.overlay(cursor, table, self.tables[table])
             yield cursor
 
     def read(self, sql: str, **parameters: object) -> pa.Table:
+        """Runs a query, in which the tables include their unsaved rows."""
         with self.cursor() as cursor:
+            self._overlay_unsaved(cursor, re.findall(r"\w+", sql))
             return cursor.sql(sql, params=parameters).to_arrow_table()
 
     def select(self, table: str, clause: str = "", **parameters: object) -> pa.Table:
@@ -116,7 +140,7 @@ class Database:
         cursor: Cursor,
         table: str,
         rows: Sequence[Any],
-        rewrites: Sequence[Callable[[pa.Table, Columns], pa.Table]] = (),
+        rewrites: Sequence[Rewrite] = (),
     ) -> str:
         """Registers dataclass rows with a cursor, and returns a SELECT of them with SQL types."""
         types = self.tables[table]
@@ -129,6 +153,19 @@ class Database:
             for name in staged.column_names
         )
         return f"SELECT {columns} FROM staged_{table}"
+
+    def _overlay_unsaved(self, cursor: Cursor, tables: Collection[str]) -> None:
+        """Shadows these tables, for this cursor only, with views that have the unsaved rows."""
+        unsaved = self.unsaved
+        for table, rows in unsaved.by_table.items():
+            if rows and table in tables:
+                staged = self.stage(cursor, table, rows, unsaved.rewrites)
+                [(catalog,)] = cursor.execute("SELECT current_database()").fetchall()
+                cursor.execute(f"""
+                    CREATE TEMP VIEW {table} AS
+                    FROM "{catalog}".main.{table} ANTI JOIN ({staged}) USING ({KEYS[table]})
+                    UNION ALL BY NAME {staged}
+                """)
 
     def _reopen(self) -> None:
         """Opens the file again. DuckDB replays its log, so nothing that was committed is lost."""

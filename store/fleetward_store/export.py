@@ -6,7 +6,6 @@ from pathlib import Path
 import duckdb
 
 from fleetward_core.errors import FleetwardError
-from fleetward_store.archive import RAW_TABLES
 from fleetward_store.database import Database
 from fleetward_store.parquet import write_file
 
@@ -21,7 +20,7 @@ def export_store(database: Database, folder: Path) -> dict[str, int]:
         # An earlier export may be the only copy of what has since been deleted.
         if taken := next((file for file in files.values() if file.exists()), None):
             raise FleetwardError(f"{taken} exists already; export to another folder")
-        with ExitStack() as undo, database.snapshot(with_archived=RAW_TABLES) as cursor:
+        with ExitStack() as undo, database.snapshot(whole=files) as cursor:
             for table, file in files.items():
                 undo.callback(file.unlink, missing_ok=True)
                 rows[table] = write_file(cursor, f"FROM {table}", table, file)

@@ -82,7 +82,7 @@ class InstanceSummary:
     def take(self, database: Database) -> pa.Table:
         """Returns one row for each instance, with its totals and its latest state."""
         totals = self.catch_up(database)
-        with database.cursor() as cursor:
+        with database.snapshot(whole=["states"]) as cursor:
             cursor.register("totals", totals)
             return cursor.sql(_WITH_STATE).to_arrow_table()
 

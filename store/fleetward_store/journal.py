@@ -14,7 +14,7 @@ from fleetward_core.settings.intake import StoreSettings
 from fleetward_core.stream import Change
 from fleetward_core.text import iso_time
 from fleetward_core.vocabulary import Action, DecisionStatus, IncidentKind, Mode, Outcome, Verdict
-from fleetward_store.database import Database
+from fleetward_store.database import KEYS, Database, UnsavedRows
 from fleetward_store.writer import rewrites
 
 FALSE_ALARMS = f"(SELECT id FROM incidents WHERE verdict = '{Verdict.WRONG}')"
@@ -53,20 +53,27 @@ class Journal:
             if changes:
                 staged = self._database.stage(cursor, "changes", changes, self._rewrites)
                 cursor.execute(f"INSERT INTO changes BY NAME {staged}")
-            for table, rows, key in (
-                ("incidents", incidents, "id"),
-                ("decisions", decisions, "id"),
-                ("states", states, "instance, started_at"),
-                ("steers", overrides, "instance"),
+            for table, rows in (
+                ("incidents", incidents),
+                ("decisions", decisions),
+                ("states", states),
+                ("steers", overrides),
             ):
                 if rows:
                     staged = self._database.stage(cursor, table, rows, self._rewrites)
                     cursor.execute(
                         f"""MERGE INTO {table}
-                            USING ({staged}) USING ({key})
+                            USING ({staged}) USING ({KEYS[table]})
                             WHEN MATCHED THEN UPDATE BY NAME
                             WHEN NOT MATCHED THEN INSERT BY NAME"""
                     )
+
+    def show_unsaved(
+        self, incidents: Sequence[Incident], states: Sequence[StateInterval], observed_at: float
+    ) -> None:
+        """Lets this process's readers see these rows, in place of any shown before."""
+        by_table: dict[str, Sequence[object]] = {"incidents": incidents, "states": states}
+        self._database.unsaved = UnsavedRows(by_table, observed_at, self._rewrites)
 
     def incidents(self, clause: str = "", **parameters: object) -> list[Incident]:
         rows = self._database.select("incidents", clause, **parameters).to_pylist()

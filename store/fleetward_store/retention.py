@@ -84,7 +84,7 @@ def _copy(database: Database, table: str, day: int, due: str) -> None:
     """Write the day's rows that are due and not in the archive yet."""
     while True:
         wanted = f"FROM {table} WHERE {_on(day)} AND {due}"
-        with database.snapshot(with_archived=()) as cursor:
+        with database.snapshot(whole=()) as cursor:
             archived, files = database.archive.ids_on(cursor, table, day)
             if files:
                 wanted += f" AND id NOT IN {archived}"

@@ -1,6 +1,6 @@
 """Turns dataclasses into Arrow tables. Times are Unix seconds outside the database."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from operator import attrgetter
 from typing import Any
@@ -9,6 +9,7 @@ import orjson
 import pyarrow as pa
 
 Columns = dict[str, str]  # the SQL type of each
+Rewrite = Callable[[pa.Table, Columns], pa.Table]  # such as redaction
 
 TIMESTAMP = "TIMESTAMP WITH TIME ZONE"
 
@@ -19,6 +20,7 @@ ARROW_TYPES = {
     "BOOLEAN": pa.bool_(),
     "VARCHAR": pa.large_string(),
     "VARCHAR[]": pa.list_(pa.string()),
+    "BLOB": pa.large_binary(),
     "JSON": pa.large_string(),
     TIMESTAMP: pa.float64(),
 }

@@ -24,13 +24,13 @@ class ScreenStore:
         self._next_id = Journal(database).next_id("incidents")
 
     def keep_for_new_incidents(self, screen_of: Callable[[str], str | None]) -> None:
-        new = self._database.read(
-            "SELECT id, instance FROM incidents WHERE id >= $first AND NOT imported",
-            first=self._next_id,
-        ).to_pylist()
-        shown = [_Screen(row["id"], text) for row in new if (text := screen_of(row["instance"]))]
+        with self._database.cursor() as cursor:  # a new incident is never among the unsaved rows
+            new = cursor.execute(
+                "SELECT id, instance FROM incidents WHERE id >= ? AND NOT imported", [self._next_id]
+            ).fetchall()
+        shown = [_Screen(number, text) for number, name in new if (text := screen_of(name))]
         if shown:
             with self._database.transaction() as cursor:
                 staged = self._database.stage(cursor, "screens", shown, self._rewrites)
                 cursor.execute(f"INSERT INTO screens BY NAME {staged}")
-        self._next_id = max((row["id"] + 1 for row in new), default=self._next_id)
+        self._next_id = max((number + 1 for number, _ in new), default=self._next_id)

@@ -7,7 +7,6 @@ import duckdb
 import pyarrow as pa
 
 from fleetward_core.errors import FleetwardError
-from fleetward_store.archive import RAW_TABLES
 from fleetward_store.database import Cursor, Database
 
 TIME_LIMIT_S = 30.0
@@ -16,8 +15,8 @@ MAX_RESULT_BYTES = 256 * 2**20
 
 def run_query(database: Database, sql: str, time_limit_s: float = TIME_LIMIT_S) -> pa.Table:
     # Only for the tables that it names, so that other queries never wait for the archive.
-    named = [table for table in RAW_TABLES if re.search(rf"\b{table}\b", sql, re.IGNORECASE)]
-    with database.snapshot(with_archived=named) as cursor:
+    named = [table for table in database.tables if re.search(rf"\b{table}\b", sql, re.IGNORECASE)]
+    with database.snapshot(whole=named) as cursor:
         timer = threading.Timer(time_limit_s, cursor.interrupt)
         timer.start()
         try:

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,7 +12,6 @@ from queue import Empty, Full, Queue
 from typing import Self
 
 import duckdb
-import pyarrow as pa
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import TelemetryEvent
@@ -23,7 +22,7 @@ from fleetward_store.archive import RAW_TABLES, scan
 from fleetward_store.database import Cursor, Database
 from fleetward_store.hashing import hash_content
 from fleetward_store.redaction import redact
-from fleetward_store.rows import Columns
+from fleetward_store.rows import Rewrite
 
 _MAX_WAITING = 256
 _WORTH_A_COMMIT = 200  # records, which cost about as much as the commit itself
@@ -51,7 +50,7 @@ class OverloadedError(FleetwardError):
     """The writer's queue is full, or the store is closing. The sender should try again."""
 
 
-def rewrites(settings: StoreSettings) -> tuple[Callable[[pa.Table, Columns], pa.Table], ...]:
+def rewrites(settings: StoreSettings) -> tuple[Rewrite, ...]:
     """Returns the hashing and redaction steps that every row passes before it is stored."""
     return (hash_content, redact) if settings.content == "hashes" else (redact,)
 

@@ -1,6 +1,9 @@
 """Holds recent incidents and decisions in memory, and saves the changed ones together."""
 
+import math
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
+from dataclasses import replace
 from itertools import count
 
 from fleetward_core.incidents import Decision, Incident, StateInterval
@@ -8,14 +11,19 @@ from fleetward_core.settings import ActSettings
 from fleetward_core.vocabulary import IncidentKind
 from fleetward_store.journal import Journal
 from fleetward_supervisor.changes import ChangeLog
+from fleetward_supervisor.states import StateBuffer
 
 _MEMORY_S = 86_400
+_SAVE_ALL_EVERY_S = 60
 
 
 class Ledger:
     """A write-back cache of the journal. An "act" is a decision that was sent.
 
     Budgets are counted from stored decisions, so a restart neither refills nor repeats them.
+
+    A new state and a changed incident or decision are written at once. That a state or an incident
+    has lasted is written once a minute, so a killed daemon loses at most that much observed time.
     """
 
     def __init__(self, journal: Journal, limits: ActSettings, now: float) -> None:
@@ -30,6 +38,9 @@ class Ledger:
         self.decision_ids = count(journal.next_id("decisions"))
         self._unsaved_incidents: dict[int, Incident] = {}
         self._unsaved_decisions: dict[int, Decision] = {}
+        self._saved_incidents: dict[int, Incident] = {}
+        self._states = StateBuffer(now)
+        self._saved_all_at = now
 
     def incident(self, incident_id: int) -> Incident:
         return self._incidents.get(incident_id) or self._journal.incident(incident_id)
@@ -76,15 +87,46 @@ class Ledger:
 
     def save(self, now: float, states: Sequence[StateInterval] = ()) -> list[Decision]:
         """Returns the changed decisions. If the store fails, they wait for the next call."""
+        self._states.add(states)
         changed = list(self._unsaved_decisions.values())
         incidents = list(self._unsaved_incidents.values())
-        self._changes.note(incidents, changed, states, now)
-        self._journal.save(incidents, changed, states, changes=self._changes.unsaved)
-        self._changes.unsaved.clear()
-        self._unsaved_incidents.clear()
-        self._unsaved_decisions.clear()
+        if is_all_due := abs(now - self._saved_all_at) >= _SAVE_ALL_EVERY_S:
+            intervals = self._states.unsaved()
+        else:
+            intervals = self._states.of_changed()
+            incidents = [each for each in incidents if not self._has_only_lasted(each)]
+        if incidents or changed or intervals or self._changes.unsaved:
+            self._changes.note(incidents, changed, states, now)
+            self._journal.save(incidents, changed, intervals, changes=self._changes.unsaved)
+            self._changes.unsaved.clear()
+            self._unsaved_decisions.clear()
+            self._states.drop(intervals)
+            for incident in incidents:
+                self._saved_incidents[incident.id] = deepcopy(incident)
+                del self._unsaved_incidents[incident.id]
+        if is_all_due:
+            self._saved_all_at = now
+        self._journal.show_unsaved(
+            # From the saved copies, since the next tick changes the incidents while others read.
+            [
+                replace(self._saved_incidents[number], held_at=incident.held_at)
+                for number, incident in self._unsaved_incidents.items()
+            ],
+            self._states.unsaved(),
+            self._states.observed_at,
+        )
         for incident in list(self._incidents.values()):
             if now - (incident.closed_at or now) > self._memory_s:
                 del self._incidents[incident.id]
                 self._decisions.pop(incident.id, None)
+                self._saved_incidents.pop(incident.id, None)
+                self._unsaved_incidents.pop(incident.id, None)
         return changed
+
+    def make_all_due(self) -> None:
+        """Makes the next `save` write everything."""
+        self._saved_all_at = -math.inf
+
+    def _has_only_lasted(self, incident: Incident) -> bool:
+        saved = self._saved_incidents.get(incident.id)
+        return saved is not None and replace(saved, held_at=incident.held_at) == incident

@@ -5,6 +5,7 @@ Every decision takes one path. A policy proposes it (`policy/`), the guards judg
 out (`actuators/`).
 """
 
+import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import wait
@@ -16,6 +17,7 @@ from fleetward_collector.own_records import own_event
 from fleetward_core.events import EventKind
 from fleetward_core.incident_kinds import LADDERS
 from fleetward_core.incidents import Assessment, Decision, Incident, StateInterval
+from fleetward_core.problems import cause_of
 from fleetward_core.records import Batch
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import MID_TURN, DecisionStatus, IncidentKind, Verdict
@@ -46,6 +48,8 @@ from fleetward_supervisor.reconciler import Reconciler
 from fleetward_supervisor.recorder import DecisionRecorder
 from fleetward_supervisor.request_queue import RequestQueue
 from fleetward_supervisor.spans import DecisionSpans
+
+log = logging.getLogger(__name__)
 
 
 class Supervisor:
@@ -192,6 +196,15 @@ class Supervisor:
         with self._lock:
             self._collect_deliveries()
             self._save()
+
+    def save_states(self) -> None:
+        """Stores the states that are only in memory, as before a shutdown."""
+        with self._lock:
+            self._ledger.make_all_due()
+            try:
+                self._save()
+            except Exception as error:  # a full disk must not fail the shutdown
+                log.warning("the last minute's states cannot be stored: %s", cause_of(error))
 
     def _tick(self) -> None:
         with self._lock:

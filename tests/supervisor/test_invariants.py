@@ -23,6 +23,7 @@ from fleetward_store.database import Database
 from fleetward_store.journal import Journal
 from fleetward_store.writer import Writer
 from fleetward_supervisor.actuators.base import Capabilities, Delivery
+from fleetward_supervisor.ledger import Ledger
 from fleetward_supervisor.loop import Supervisor
 from tests.support import Clock
 from tests.support.scenario import START, in_pane
@@ -297,9 +298,16 @@ class Fleet(RuleBasedStateMachine):
                 raise FullDiskError
             save(journal, incidents, decisions, states, **more)
             self.states |= {interval.instance: interval.state for interval in states}
+
+        def steered_save(ledger, now, states=()):
+            changed = save_ledger(ledger, now, states)
             if states and (steer := self.while_saving):
                 self.while_saving = None
                 steer()
+            return changed
+
+        save_ledger = Ledger.save
+        self.stack.enter_context(patch.object(Ledger, "save", steered_save))
 
         self.database.transaction = transaction_unless_full
         self.stack.enter_context(patch.object(Journal, "save", watched_save))
