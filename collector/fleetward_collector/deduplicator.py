@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from fleetward_collector.bounded import BoundedMap
 from fleetward_collector.clients import CLIENTS
 from fleetward_collector.steps import HOOK_SCOPE
-from fleetward_core.events import EventKind, TelemetryEvent
+from fleetward_core.events import EventKind, TelemetryEvent, digest
 
 _APART_S = 3
 _CALLS_HAVE_NO_ID = frozenset(client.name for client in CLIENTS if not client.tool_calls_have_ids)
@@ -20,6 +20,7 @@ class _Occurrence:
     id: int
     at: float
     sources: list[str]
+    lacks_result: bool
 
 
 class Deduplicator:
@@ -42,6 +43,11 @@ class Deduplicator:
             first.sources.append(source)
         self._by_id.put(own_id, first)
         event.id, event.occurred_at = first.id, first.at
+        if first.lacks_result and event.result_sketch is not None:
+            # Some telemetry has only a result's size. A transcript has its text, but comes later.
+            first.lacks_result = False
+            event.id, event.kind = digest(first.id, "result"), EventKind.TOOL_RESULT
+            event.phase = event.started_at = event.output_size = None
 
     def _find_duplicate(self, event: TelemetryEvent, source: str) -> _Occurrence | None:
         is_call = event.kind in (EventKind.TOOL_CALL, EventKind.TOOL_STARTED)
@@ -58,7 +64,9 @@ class Deduplicator:
         return next(unmatched, None)
 
     def _remember(self, event: TelemetryEvent) -> _Occurrence:
-        occurrence, key = _Occurrence(event.id, event.occurred_at, []), _similarity_key(event)
+        lacks_result = event.kind == EventKind.TOOL_CALL and event.result_sketch is None
+        occurrence = _Occurrence(event.id, event.occurred_at, [], lacks_result)
+        key = _similarity_key(event)
         self._by_similarity.put(key, [*(self._by_similarity.get(key) or [])[-99:], occurrence])
         return occurrence
 

@@ -17,6 +17,7 @@ class EventKind(StrEnum):
     STREAMING = "streaming"  # a model's answer is growing
     TOOL_STARTED = "tool_started"
     TOOL_CALL = "tool_call"
+    TOOL_RESULT = "tool_result"  # the text of a result whose TOOL_CALL came without it
     COMPACTION = "compaction"  # a compaction of the context finished, or (`ok`) failed
     TURN_ENDED = "turn_ended"
     QUESTION = "question"  # the agent asked a person, with no dialog; `detail` is the question
@@ -45,6 +46,18 @@ class Phase(StrEnum):
     PROMPT = "prompt"
     ENDED = "ended"
     UNKNOWN = "unknown"
+
+
+class Purpose(StrEnum):
+    """What a tool call is for, as far as its name and arguments tell."""
+
+    READ = "read"
+    SEARCH = "search"
+    EDIT = "edit"
+    RUN = "run"  # any other shell command
+    ASK = "ask"  # an instruction or a question in words, as to another agent
+    FINISH = "finish"  # the agent declares its task done
+    OTHER = "other"
 
 
 class Origin(StrEnum):
@@ -88,6 +101,15 @@ class TelemetryEvent:
     call_shape: int | None = None
     result_exact: int | None = None
     result_shape: int | None = None
+    purpose: Purpose | None = None
+    command_line: str | None = None  # of a shell, shortened
+    program: str | None = None  # that the command runs
+    file: str | None = None  # that the call names, without its folder
+    call_sketch: str | None = None  # see `fleetward_core.sketch`
+    result_sketch: str | None = None  # None if the source did not send the result's text
+    failure: int | None = None  # equal for the same failure, also where `ok` does not show it
+    error_line: str | None = None  # the line of the result that names the failure best
+    found_nothing: bool | None = None  # a search was empty, or a file or program does not exist
     amount: int | None = None
     output_size: int | None = None  # characters of a result, or of new text in a pane
     input_tokens: int | None = None

@@ -80,4 +80,6 @@ _CONTENT: dict[str, Callable[[Any], Any]] = {
     "status_message": _hashed,
     "detail": _hashed,
     "screen": _hashed,
+    # These are only for people to read, so a hash of them would be of no use.
+    **dict.fromkeys(("command_line", "program", "file", "error_line"), lambda _: None),
 }

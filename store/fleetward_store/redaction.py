@@ -27,13 +27,14 @@ _IDENTIFIERS = (
     "span_id",
     "parent_span_id",
 )
+_HASHES = ("call_sketch", "result_sketch")
 
 
 def redact(rows: pa.Table, types: Columns) -> pa.Table:
     names = [
         name
         for name in rows.column_names
-        if types[name] in ("JSON", "VARCHAR") and name not in _IDENTIFIERS
+        if types[name] in ("JSON", "VARCHAR") and name not in (*_IDENTIFIERS, *_HASHES)
     ]
     cells = pa.concat_arrays([chunk for name in names for chunk in rows[name].chunks])
     suspect = _suspects(cells)

@@ -171,10 +171,12 @@ def test_hashes_leave_nothing_of_a_real_turns_content(database, client):
             str([store.select(table).to_pylist() for table in store.tables])
             for store in (plain, database)
         )
-        prints = "SELECT call_exact, result_shape, name, ok FROM events ORDER BY id"
+        prints = "SELECT call_exact, result_shape, result_sketch, name, ok FROM events ORDER BY id"
         assert database.read(prints) == plain.read(prints)
     for words in (
-        ["Refunds", "Order 42"] if client == "pydantic-ai" else ["Run the sc", "cat missing"]
+        ["Refunds", "Order 42"]
+        if client == "pydantic-ai"
+        else ["Run the sc", "cat missing", "missing.txt"]
     ):
         assert words in kept
         assert words not in hashed

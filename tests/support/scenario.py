@@ -66,7 +66,7 @@ class Scenario:
             output_tokens=tokens,
             cost_usd=0.01,
         )
-        prints = fingerprints("bash", {"command": command}, result)
+        prints = fingerprints("bash", {"command": command}, result, failed=ok is False)
         return self.add(EventKind.TOOL_CALL, name="bash", phase=Phase.MODEL, ok=ok, **prints)
 
     def work(self, calls=3, **options):

@@ -7,7 +7,7 @@ from typing import Any
 from fleetward_collector.clients import CLIENTS
 from fleetward_collector.dialects import base
 from fleetward_collector.dialects.base import Dialect, count, flag, number, text
-from fleetward_collector.fingerprints import fingerprints
+from fleetward_collector.fingerprints import fingerprints, request_fields
 from fleetward_collector.questions import question_in
 from fleetward_collector.steps import ATTRIBUTES, PREFIX, StepKind
 from fleetward_core.events import EventKind, Origin, Phase, TelemetryEvent
@@ -73,9 +73,9 @@ def _tool_event(
     kind: EventKind, step: dict[str, Any], event: "partial[TelemetryEvent]"
 ) -> TelemetryEvent:
     tool = text(step["tool"])
-    prints = fingerprints(tool, step["arguments"], step["result"])
     if kind == EventKind.TOOL_STARTED:
-        return event(kind, name=tool, phase=Phase.TOOL, deliberate_wait=prints["deliberate_wait"])
+        return event(kind, name=tool, phase=Phase.TOOL, **request_fields(tool, step["arguments"]))
+    prints = fingerprints(tool, step["arguments"], step["result"], failed=flag(step["ok"]) is False)
     prints["deliberate_wait"] |= bool(flag(step["waits"]))
     size = base.size_of(step["result"])
     return event(kind, name=tool, phase=Phase.MODEL, output_size=size, **prints)

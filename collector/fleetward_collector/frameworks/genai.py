@@ -8,7 +8,7 @@ from fleetward_collector.bounded import BoundedMap
 from fleetward_collector.dialects import base
 from fleetward_collector.dialects.base import Dialect, count, number, text
 from fleetward_collector.dialects.signals import reported_phase
-from fleetward_collector.fingerprints import fingerprints
+from fleetward_collector.fingerprints import fingerprints, request_fields
 from fleetward_collector.frameworks.conventions import (
     AGENT,
     CONVERSATION,
@@ -98,8 +98,8 @@ class GenAiDialect(Dialect):
 def _start(values: Attributes, event: "partial[TelemetryEvent]") -> TelemetryEvent:
     if values.get(OPERATION) == "execute_tool":
         tool = text(values.get("gen_ai.tool.name"))
-        waits = fingerprints(tool, values.get("gen_ai.tool.call.arguments"))["deliberate_wait"]
-        return event(EventKind.TOOL_STARTED, name=tool, phase=Phase.TOOL, deliberate_wait=waits)
+        request = request_fields(tool, values.get("gen_ai.tool.call.arguments"))
+        return event(EventKind.TOOL_STARTED, name=tool, phase=Phase.TOOL, **request)
     if values.get(OPERATION) in _MODEL_OPERATIONS:
         model = text(values.get("gen_ai.request.model"))
         return event(EventKind.MODEL_STARTED, name=model, phase=Phase.MODEL)
@@ -123,7 +123,8 @@ def _call(span: Span, values: Attributes, event: "partial[TelemetryEvent]") -> T
     if values[OPERATION] == "execute_tool":
         tool = text(values.get("gen_ai.tool.name")) or text(span.name.rpartition(" ")[2])
         result = values.get("gen_ai.tool.call.result", span.status_message or None)
-        prints = fingerprints(tool, values.get("gen_ai.tool.call.arguments"), result)
+        arguments, failed = values.get("gen_ai.tool.call.arguments"), event.keywords["ok"] is False
+        prints = fingerprints(tool, arguments, result, failed=failed)
         if values.get("error.type") == signals.CANCELLED:  # being stopped is no new work
             prints = fingerprints(tool, None)
         size, phase = base.size_of(result), reported or Phase.MODEL

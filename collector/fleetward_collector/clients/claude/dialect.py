@@ -8,7 +8,7 @@ from functools import partial
 
 from fleetward_collector.dialects import base
 from fleetward_collector.dialects.base import Dialect, count, flag, number, text
-from fleetward_collector.fingerprints import fingerprints
+from fleetward_collector.fingerprints import fingerprints, request_fields
 from fleetward_core.events import EventKind, Origin, Phase, TelemetryEvent
 from fleetward_core.records import Log, Span
 
@@ -51,10 +51,8 @@ def _log_events(log: Log, event: "partial[TelemetryEvent]") -> Iterator[Telemetr
         case "api_request" | "api_error":
             yield _model_call(log, event)
         case "tool_decision" if values.get("decision") == "accept":
-            waits = fingerprints(tool, values.get("tool_parameters"))["deliberate_wait"]
-            yield event(
-                EventKind.TOOL_STARTED, call_id, name=tool, phase=Phase.TOOL, deliberate_wait=waits
-            )
+            request = request_fields(tool, values.get("tool_parameters"))
+            yield event(EventKind.TOOL_STARTED, call_id, name=tool, phase=Phase.TOOL, **request)
         case "tool_result":
             # A failed command reports neither its output nor its size: its result is unknown.
             size = count(values.get("tool_result_size_bytes"))

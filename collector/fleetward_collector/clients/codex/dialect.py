@@ -113,14 +113,15 @@ def _log_events(
 
 def _tool_call(log: Log, event: "partial[TelemetryEvent]", tool: str | None) -> TelemetryEvent:
     outcome = unwrapped(log.attributes.get("output"))
-    prints = fingerprints(tool, log.attributes.get("arguments"), outcome.output)
+    # A command that exits with 1 is reported as a success.
+    ok = False if outcome.ok is False else flag(log.attributes.get("success"))
+    prints = fingerprints(tool, log.attributes.get("arguments"), outcome.output, failed=ok is False)
     prints["deliberate_wait"] |= outcome.still_running  # polling a command is not a loop
     return event(
         name=tool,
         started_at=base.start_of(log),
         phase=Phase.MODEL,
-        # A command that exits with 1 is reported as a success.
-        ok=False if outcome.ok is False else flag(log.attributes.get("success")),
+        ok=ok,
         output_size=base.size_of(outcome.output),
         **prints,
     )

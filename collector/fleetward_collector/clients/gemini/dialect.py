@@ -72,16 +72,16 @@ class GeminiDialect(Dialect):
     ) -> TelemetryEvent:
         values, answer = log.attributes, self._last_answers.get(speaker)
         tool, arguments = text(values.get("function_name")), values.get("function_args")
-        size = count(values.get("content_length"))
+        size, ok = count(values.get("content_length")), _succeeded(log)
         return event(
             EventKind.TOOL_CALL,
             answer and self._keys.key(log.id, answer, call_likeness(tool, arguments)),
             name=tool,
             started_at=base.start_of(log),
             phase=Phase.MODEL,
-            ok=_succeeded(log),
+            ok=ok,
             output_size=size,
-            **fingerprints(tool, arguments, values.get("error"), size),
+            **fingerprints(tool, arguments, values.get("error"), size, failed=ok is False),
         )
 
 

@@ -1,0 +1,57 @@
+"""Masks the values that differ between otherwise identical calls: times, names and counters."""
+
+import re
+
+from fleetward_core.events import digest
+
+# Masking is the slow part of ingest, so only the two ends of a long text are masked.
+END_CHARACTERS = 2000
+
+_VOLATILE = re.compile(
+    r"""
+    \b(?=\d|[a-f][0-9a-f]{7}-|tmp|[pP][iIG])(?:             # a quick test, for speed alone
+      \d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.,+Z-]*           # a date and time
+    | \d\d?:\d\d:\d\d(?:[.,]\d+)?                       # a time of day
+    | \d+(?:\.\d+)?\ ?(?:ms|s|secs?|seconds)\b          # a duration
+    | [0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b     # a UUID
+    | 0x[0-9a-f]{6,}\b                                  # an address
+    | (?<=/)tmp[\w.-]{6,}                               # a name from mktemp
+    | (?:pid|PID|PGID)[ =:]+\d+
+    )""",
+    re.VERBOSE,
+)
+# Each of those leaves one of these signs once its digits are zeros. A pattern that begins with a
+# literal is searched many times faster, so only the lines with a sign get the pattern above.
+_SIGNS = re.compile(rb"0(?::00| ?m?s|x|(?<=[ =:]0)(?:(?<=[dD].0)|(?<=[dD][ =:].0)|(?<=[=:] {2}0)))")
+_RARE_SIGNS = (re.compile(rb"-[0a-f]{4}-"), re.compile(rb"/tmp"))
+_ZEROED = bytes.maketrans(b"123456789", b"000000000")
+_NUMBER = re.compile(r"([0-9][0-9]*)")  # faster than `[0-9]+`
+
+
+def call_shape(call: str) -> str:
+    return _NUMBER.sub("#", _masked(call))
+
+
+def result_shape(result: str, call: str) -> str:
+    """Masks the numbers that a result repeats from its call. Other numbers are new information."""
+    shape = _masked(result)
+    counters = dict.fromkeys(_NUMBER.findall(call, 0, END_CHARACTERS), "#")
+    if not any(map(shape.__contains__, counters)):
+        return shape
+    parts = _NUMBER.split(shape)
+    return "".join(map(counters.get, parts, parts))
+
+
+def _masked(text: str) -> str:
+    if len(text) > 2 * END_CHARACTERS:
+        middle = text[END_CHARACTERS:-END_CHARACTERS]
+        text = f"{text[:END_CHARACTERS]} {digest(middle):x} {text[-END_CHARACTERS:]}"
+    zeroed = text.encode("ascii", "replace").translate(_ZEROED)  # a byte for each character
+    signs = [found.start() for sign in (_SIGNS, *_RARE_SIGNS) for found in sign.finditer(zeroed)]
+    parts, done = [], 0
+    for sign in sorted(signs):
+        if sign >= done:
+            start, end = text.rfind("\n", 0, sign) + 1, text.find("\n", sign) % (len(text) + 1)
+            parts += text[done:start], _VOLATILE.sub("~", text[start:end])
+            done = end
+    return "".join([*parts, text[done:]])

@@ -1,0 +1,152 @@
+"""What the collector reads from a tool call's arguments and result."""
+
+import pytest
+
+from fleetward_collector.fingerprints import fingerprints, request_fields
+from fleetward_collector.mapper import Mapper
+from fleetward_collector.steps import TRANSCRIPT_SCOPE, Step, StepKind, as_batch
+from fleetward_core.events import EventKind
+from fleetward_core.sketch import SIZE, likeness, pieces_of
+
+UNITTEST = """F
+======================================================================
+FAIL: test_total (test_shop.TotalTest.test_total)
+----------------------------------------------------------------------
+Traceback (most recent call last):
+  File "/work/test_shop.py", line {line}, in test_total
+    self.assertEqual(total(cart), 450)
+AssertionError: {value} != 450
+
+Ran 1 test in 0.00{line}s
+
+FAILED (failures=1)
+"""
+FAILING = UNITTEST.format(line=9, value=400)
+
+
+def shell(command, result, **options):
+    return fingerprints("bash", {"command": command}, result, **options)
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "expected"),
+    [
+        ("Bash", {"command": "cd /app && CI=1 timeout 60 npm test | tail"}, ("run", "npm", None)),
+        ("shell", {"command": ["bash", "-lc", "pytest tests/a.py"]}, ("run", "pytest", "a.py")),
+        ("exec_command", '{"cmd": "# look\\nsed -n 1,9p src/a.py"}', ("read", "sed", "a.py")),
+        ("bash", {"command": "sed -i 's/a/b/' a.py"}, ("edit", "sed", "a.py")),
+        ("bash", {"command": "echo 'x = 1' >> /app/a.py"}, ("edit", "echo", "a.py")),
+        ("bash", {"command": "awk '$1 > 2' a.csv 2>/dev/null"}, ("read", "awk", "a.csv")),
+        ("bash", {"command": "git log -3"}, ("read", "git", None)),
+        ("bash", {"command": "ls -R | grep pom"}, ("search", "ls", None)),
+        ("Edit", {"file_path": "/app/a.py", "new_string": "x"}, ("edit", None, "a.py")),
+        ("str_replace_editor", {"command": "view", "path": "/app/a.py"}, ("read", None, "a.py")),
+        ("apply_patch", "*** Begin Patch\n*** Update File: b/a.py\n", ("edit", None, "a.py")),
+        ("web_search", {"query": "tea prices"}, ("search", None, None)),
+        ("browser", {"task": "Open the page and find what the tea costs"}, ("ask", None, None)),
+        ("task_done", {}, ("finish", None, None)),
+        ("submit_order", {"id": 7}, ("other", None, None)),
+        (None, [[1], None], ("other", None, None)),
+    ],
+)
+def test_a_call_has_a_purpose_a_program_and_a_file(tool, arguments, expected):
+    fields = request_fields(tool, arguments)
+    assert (fields["purpose"], fields["program"], fields["file"]) == expected
+
+
+@pytest.mark.parametrize(
+    ("result", "line"),
+    [
+        (FAILING, "AssertionError: 400 != 450"),
+        (
+            "FAILED t.py::test_a - assert 1\n=== 1 failed in 2s ===",
+            "FAILED t.py::test_a - assert 1",
+        ),
+        ("--- FAIL: TestSum (0.00s)\nFAIL\n", "--- FAIL: TestSum (0.00s)"),
+        ("error[E0308]: mismatched types\n --> a.rs:2:5", "error[E0308]: mismatched types"),
+        ("a.ts(3,1): error TS2304: No name 'x'.", "a.ts(3,1): error TS2304: No name 'x'."),
+        ("bash: line 12: mvn: command not found", "bash: line 12: mvn: command not found"),
+    ],
+)
+def test_a_failure_behind_a_pipe_is_read_from_the_result(result, line):
+    prints = shell("./check 2>&1 | tail -20", result)
+    assert prints["failure"] is not None
+    assert prints["error_line"] == line
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "result"),
+    [
+        ("bash", {"command": "cat test.log"}, FAILING),
+        ("bash", {"command": "docker logs web | tail"}, FAILING),
+        ("bash", {"command": "grep -r Error ."}, "ValueError: no such tea"),
+        ("Read", {"file_path": "errors.txt"}, "Error: this file lists our errors"),
+        ("bash", {"command": "./report"}, "We fixed an error: the tests no longer fail."),
+        ("bash", {"command": "npm test | tail"}, "Error: no database (expected)\n12 passed"),
+    ],
+)
+def test_text_that_mentions_errors_is_no_failure(tool, arguments, result):
+    assert fingerprints(tool, arguments, result)["failure"] is None
+
+
+def test_a_failure_is_the_same_under_other_numbers_and_options():
+    verbose = "test_total (test_shop.TotalTest) ... FAIL\n" + UNITTEST.format(line=12, value=425)
+    assert (
+        shell("python -m unittest -v | tail", verbose)["failure"]
+        == (shell("python -m unittest", FAILING, failed=True)["failure"])
+    )
+
+
+@pytest.mark.parametrize(
+    "change", [("test_total", "test_tax"), ("AssertionError", "KeyError"), ("res=1", "res=2")]
+)
+def test_another_test_error_or_tally_is_another_failure(change):
+    assert shell("make", FAILING.replace(*change))["failure"] != shell("make", FAILING)["failure"]
+
+
+@pytest.mark.parametrize(
+    ("command", "result", "expected"),
+    [
+        ("grep -r tea .", "", True),
+        ("grep -r tea .", "Exit code 1", True),
+        ("find_file tea", 'No matches found for "tea" in /app', True),
+        ("mvn test", "bash: mvn: command not found", True),
+        ("grep -r found .", "a.py: raise KeyError('not found')", False),
+        ("mkdir build", "", False),
+    ],
+)
+def test_a_call_can_find_nothing(command, result, expected):
+    assert shell(command, result)["found_nothing"] is expected
+
+
+def test_a_sketch_is_bounded_and_the_same_in_every_release():
+    assert shell("ls", "tea, cake")["result_sketch"] == "b2d75d01"
+    long = "\n".join(f"line {number} of the menu" for number in range(100_000))
+    assert len(shell("cat menu", long)["result_sketch"]) == 4 * SIZE
+
+
+def test_results_are_alike_in_spite_of_line_numbers():
+    def sketched(first_line, dishes):
+        text = "\n".join(f"{first_line + n}\tserve(dish_{n})" for n in dishes)
+        return pieces_of(shell("nl menu.py", text)["result_sketch"])
+
+    assert likeness(sketched(1, range(60)), sketched(8, range(62))) > 0.8
+    assert likeness(sketched(1, range(60)), sketched(1, range(60, 120))) < 0.1
+
+
+def test_a_secret_is_redacted_before_its_command_is_cut():
+    command = f"curl {'-v ' * 45} -H 'x-key: ghp_{'a1B2' * 9}' localhost"
+    assert "ghp_" not in request_fields("bash", {"command": command})["command_line"]
+
+
+def test_a_result_that_telemetry_lacked_follows_from_the_transcript_once():
+    mapper, events = Mapper(), []
+    for scope, result in (("otlp", None), (TRANSCRIPT_SCOPE, FAILING), (TRANSCRIPT_SCOPE, FAILING)):
+        call = {"tool": "Bash", "arguments": {"command": "make | tail"}, "result": result}
+        batch = as_batch([Step(StepKind.TOOL_CALL, 5, "claude", "talk", key="a", **call)], scope)
+        mapper.map_history(batch)
+        events += batch.events
+    call, result, repeat = events
+    assert (call.kind, call.error_line) == (EventKind.TOOL_CALL, None)
+    assert (result.kind, result.error_line) == (EventKind.TOOL_RESULT, "AssertionError: 400 != 450")
+    assert repeat.id == call.id != result.id
