@@ -47,20 +47,18 @@ class DaemonClient:
     def about(self) -> Row:
         return dict(json.loads(self.request("GET", "about")))
 
-    def status(self, everything: bool = False) -> list[Row]:
-        return list(json.loads(self.request("GET", f"status?all={everything:d}")))
+    def status(self, everything: bool = False, project: str | None = None) -> list[Row]:
+        return list(self._get("status", all=int(everything), project=project))
 
-    def incidents(self, limit: int | None = None) -> list[Row]:
-        return list(json.loads(self.request("GET", f"incidents?limit={limit or ''}")))
+    def incidents(self, limit: int | None = None, project: str | None = None) -> list[Row]:
+        return list(self._get("incidents", limit=limit or None, project=project))
 
-    def kpis(self) -> list[Row]:
-        return list(json.loads(self.request("GET", "kpis")))
+    def kpis(self, project: str | None = None) -> list[Row]:
+        return list(self._get("kpis", project=project))
 
     def view(self, name: str, **choices: object) -> Row:
-        """The data of one dashboard page. A choice that is None is left out."""
-        given = {key: value for key, value in choices.items() if value is not None}
-        query = urlencode(given, errors="replace")
-        return dict(json.loads(self.request("GET", f"views/{name}?{query}")))
+        """The data of one dashboard page."""
+        return dict(self._get(f"views/{name}", **choices))
 
     def query(self, sql: str) -> bytes:
         """The result as an Arrow IPC stream."""
@@ -101,6 +99,11 @@ class DaemonClient:
         if response.status != HTTPStatus.OK:
             raise FleetwardError(response.text)
         return response.content
+
+    def _get(self, path: str, /, **choices: object) -> Any:
+        """A choice that is None is left out."""
+        given = {key: value for key, value in choices.items() if value is not None}
+        return json.loads(self.request("GET", f"{path}?{urlencode(given, errors='replace')}"))
 
     def _check_not_suspended(self) -> None:
         """The kernel accepts connections for a suspended process, which would never answer."""

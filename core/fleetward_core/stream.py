@@ -13,6 +13,8 @@ class Event:
     cursor: str  # subscribe with it to get what follows this event
     at: float  # when the daemon learnt of it, in Unix seconds
     instance: str
+    run: str | None = None
+    parent_run: str | None = None  # set if it is about a sub-agent
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +24,7 @@ class StateEvent(Event):
     state: str
     previous: str | None
     activity: str
+    waiting_for: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, fields
 
 import pyarrow as pa
 
+from fleetward.api.selection import ProjectPeriod, Selection
 from fleetward_core.client import Row
 from fleetward_core.incidents import Decision, Incident
 from fleetward_core.settings import Settings
@@ -16,6 +17,12 @@ from fleetward_store.database import Database
 from fleetward_store.instance_summary import InstanceSummary
 from fleetward_store.journal import Journal
 from fleetward_store.user_query import run_query
+
+_FINISHED: Row = {
+    "is_over": True,
+    "is_open": False,
+    **dict.fromkeys(("state", "state_since", "activity", "score", "busy_ratio", "drivers")),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +50,11 @@ class InstanceRecord:
     drivers: list[str] | None
     assessed_at: float | None
     state_since: float | None
+    run: str | None
+    waiting_for: str | None
+    # A child daemon of the first release sends neither of these two.
+    projects: list[str] | None  # all that it has worked in
+    periods: list[ProjectPeriod] | None
     is_over: bool  # it has exited, and has no open incident
     is_open: bool  # it is not over, long gone or imported
     is_elsewhere: bool  # it belongs to a child daemon
@@ -62,13 +74,18 @@ class Queries:
     instance_summary: InstanceSummary = field(default_factory=InstanceSummary)
     elsewhere: Callable[[], Iterable[Row]] = tuple  # the instances of child daemons
 
-    def status(self, everything: bool = False) -> list[Row]:
-        return [vars(status) for status in self.statuses(everything)]
+    def status(self, everything: bool = False, project: str | None = None) -> list[Row]:
+        return [vars(status) for status in self.statuses(everything, project)]
 
-    def incidents(self, limit: int | None = None) -> list[Row]:
-        journal = Journal(self.database)
-        incidents = journal.incidents() if limit is None else journal.latest_incidents(limit)
-        return [asdict(row) for row in self._with_decisions(incidents)]
+    def incidents(self, limit: int | None = None, project: str | None = None) -> list[Row]:
+        """Prefers open incidents to closed ones, so a limit never hides what needs a person."""
+        chosen = self.selection(project)
+        rows = self.incidents_where(
+            f"{chosen.condition('incidents')} ORDER BY closed_at IS NOT NULL, id DESC LIMIT $limit",
+            limit=limit,
+            **chosen.parameters,
+        )
+        return [asdict(row) for row in rows]
 
     def incident(self, incident_id: int) -> Row:
         """Includes the history and the saved screens, which a listing leaves out."""
@@ -80,14 +97,23 @@ class Queries:
             shown["screen"] = decision.screen
         return row | {"history": journal.history(incident, decisions)}
 
-    def kpis(self) -> list[Row]:
+    def kpis(self, project: str | None = None) -> list[Row]:
         import polars as pl
 
         from fleetward_analytics.kpis import compute_kpis
 
-        tables = ("incidents", "decisions", "states")
-        frames = [pl.DataFrame(self.database.select(table)) for table in tables]
-        return [asdict(kpi) for kpi in compute_kpis(*frames)]
+        database, chosen = self.database, self.selection(project)
+        times = "epoch(started_at) AS started_at, epoch(ended_at) AS ended_at"
+        tables = (
+            database.select(
+                "incidents", f"WHERE {chosen.condition('incidents')}", **chosen.parameters
+            ),
+            database.select("decisions"),
+            database.read(
+                f"SELECT * REPLACE ({times}) FROM {chosen.rows('states')}", **chosen.parameters
+            ),
+        )
+        return [asdict(kpi) for kpi in compute_kpis(*map(pl.DataFrame, tables))]
 
     def query(self, sql: str) -> bytes:
         table, sink = run_query(self.database, sql), pa.BufferOutputStream()
@@ -95,10 +121,13 @@ class Queries:
             stream.write_table(table)
         return bytes(sink.getvalue())
 
-    def instances(self) -> list[Row]:
-        """Every instance as a mapping, which is how a child daemon sends them to its parent."""
+    def instances(self, project: str | None = None) -> list[Row]:
+        """Every instance as a mapping, which is how a child daemon sends them to its parent.
+
+        One that has left `project` is shown as it was there: finished, with that project's totals.
+        """
         troubled = {incident.instance for incident in Journal(self.database).open_incidents()}
-        summary = self.instance_summary.take(self.database)
+        summary = self.instance_summary.take(self.database, project)
         rows: list[Row] = summary.to_pylist()
         for row in rows:
             exited = row["activity"] == Activity.EXITED if row["state"] else row["ended"]
@@ -106,11 +135,35 @@ class Queries:
             row["is_over"] = bool(exited) and row["instance"] not in troubled
             row["is_open"] = not (row["is_over"] or gone or row["imported"])
             row["is_elsewhere"] = False
+            if row.pop("has_moved_on"):
+                row |= _FINISHED if project in row["projects"] else {"project": None}
         blank = dict.fromkeys(summary.column_names)  # a child of another version may lack a column
         return rows + [blank | row | {"is_elsewhere": True} for row in self.elsewhere()]
 
-    def instance_records(self) -> list[InstanceRecord]:
-        return parse(list[InstanceRecord], self.instances())
+    def instance_records(self, project: str | None = None) -> list[InstanceRecord]:
+        return parse(list[InstanceRecord], self.instances(project))
+
+    def selection(
+        self,
+        project: str | None,
+        host: str | None = None,
+        known: list[InstanceRecord] | None = None,
+    ) -> Selection:
+        """What belongs to a project and a host. `known` saves reading the instances again."""
+        if project is None and host is None:
+            return Selection()
+        known = self.instance_records() if known is None else known
+        records = [record for record in known if host in (None, record.host)]
+        if project is None:
+            return Selection([record.instance for record in records])
+        records = [each for each in records if project in (each.project, *(each.projects or ()))]
+        shared = {
+            each.instance: each.periods
+            for each in records
+            if each.periods and (len(each.periods) > 1 or each.projects != [project])
+        }
+        runs = self.instance_summary.catch_up(self.database).runs
+        return Selection.of_project([each.instance for each in records], project, runs, shared)
 
     def remote_names(self) -> set[str]:
         """The names of the instances of child daemons."""
@@ -124,8 +177,12 @@ class Queries:
         named = {key: sorted(filter(None, names)) for key, names in places.items()}
         return {"known": own["known"] + len(rows), **named}
 
-    def statuses(self, everything: bool = False) -> list[InstanceStatus]:
-        records = self.instance_records()
+    def statuses(
+        self, everything: bool = False, project: str | None = None
+    ) -> list[InstanceStatus]:
+        records = [
+            each for each in self.instance_records(project) if project in (None, each.project)
+        ]
         return [self.status_of(record) for record in records if everything or record.is_open]
 
     def status_of(self, record: InstanceRecord) -> InstanceStatus:
@@ -137,6 +194,7 @@ class Queries:
             state, activity = record.state or State.FINISHED, Activity.EXITED
         elif is_fresh:
             state, activity = record.state or state, record.activity or activity
+        is_alive = state != State.DEAD and activity != Activity.EXITED
         return InstanceStatus(
             instance=record.instance,
             client=record.client,
@@ -148,13 +206,15 @@ class Queries:
             activity=activity,
             score_drivers=record.drivers if is_fresh else None,
             score=_rounded(record.score) if is_fresh else None,
-            busy_ratio=_rounded(record.busy_ratio) if is_fresh else None,
+            busy_ratio=_rounded(record.busy_ratio) if is_fresh and is_alive else None,
             tool_calls=record.tool_calls if record.reports else None,
             tool_failures=record.tool_failures if record.reports else None,
             input_tokens=record.input_tokens,
             output_tokens=record.output_tokens,
             cost_usd=record.cost_usd,
             last_seen_at=iso_time(record.last_seen_at),
+            run=record.run,
+            waiting_for=record.waiting_for if is_fresh and is_alive else None,
         )
 
     def incidents_where(self, clause: str, **parameters: object) -> list[IncidentRow]:
@@ -187,6 +247,8 @@ def incident_row(incident: Incident, decisions: Iterable[Decision] = ()) -> Inci
         acknowledged_at=iso_time(incident.acknowledged_at),
         imported=incident.imported,
         decisions=[_decision_row(decision) for decision in decisions],
+        run=incident.run,
+        parent_run=incident.parent_run,
     )
 
 

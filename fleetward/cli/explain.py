@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from fleetward.cli import output
 from fleetward.cli.options import Commands, Config, IncidentId, Json
 from fleetward.cli.store_access import open_queries
+from fleetward_core.formatting.phrases import subject_of
 from fleetward_core.text import inert, local_time
 from fleetward_core.views import parse
 
@@ -30,7 +31,7 @@ def explain(incident: IncidentId, as_json: Json = False, config: Config = None) 
 def _lines(row: "IncidentDetail") -> Iterator[str]:
     from fleetward_core.formatting.incident_story import story_entries
 
-    yield f"Incident {row.id}: {row.instance}, {row.kind}"
+    yield f"Incident {row.id}: {subject_of(row)}, {row.kind}"
     for entry in story_entries(row):
         yield f"{local_time(entry.at)}  {entry.text}" if entry.at else entry.text
         yield from (f"    {label + ':':<10}{text}" for label, text in entry.details.items())

@@ -19,6 +19,7 @@ Config = Annotated[
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
+Project = Annotated[str | None, typer.Option(metavar="NAME", help="Only the runs of this project.")]
 TmuxSocket = Annotated[
     Path | None, typer.Option(metavar="PATH", help="A tmux server other than the default one.")
 ]

@@ -5,25 +5,25 @@ from typing import Annotated
 import typer
 
 from fleetward.cli import output
-from fleetward.cli.options import Commands, Config, Json
+from fleetward.cli.options import Commands, Config, Json, Project
 from fleetward.cli.store_access import open_queries
 from fleetward_core.formatting import cells
 from fleetward_core.views import parse
 
 
-def incidents(as_json: Json = False, config: Config = None) -> None:
+def incidents(project: Project = None, as_json: Json = False, config: Config = None) -> None:
     """List the incidents, and what was done about each."""
     with open_queries(config) as queries:
-        rows = queries.incidents()
+        rows = queries.incidents(project=project)
     output.print_incidents(rows, as_json)
 
 
-def kpis(as_json: Json = False, config: Config = None) -> None:
+def kpis(project: Project = None, as_json: Json = False, config: Config = None) -> None:
     """Show MTTD, MTTR and the other KPIs against their targets."""
     from fleetward_core.views.kpis import Kpi
 
     with open_queries(config) as queries:
-        rows = queries.kpis()
+        rows = queries.kpis(project)
     if as_json:
         output.print_json(rows)
     else:

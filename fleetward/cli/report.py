@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from fleetward.cli import output
-from fleetward.cli.options import Commands, Config, Json
+from fleetward.cli.options import Commands, Config, Json, Project
 from fleetward.cli.store_access import read_view
 from fleetward_core.errors import FleetwardError
 
@@ -20,6 +20,7 @@ def report(
     since: Annotated[
         str, typer.Option(metavar="WHEN", help="As in 90m, 12h or 2d, or an ISO date or time.")
     ] = "12h",
+    project: Project = None,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown.")] = False,
     as_json: Json = False,
     config: Config = None,
@@ -30,7 +31,7 @@ def report(
     from fleetward.cli.report_text import print_report
     from fleetward_core.views.report import ReportView
 
-    summary = read_view(ReportView, config, last_s=_seconds_since(since))
+    summary = read_view(ReportView, config, last_s=_seconds_since(since), project=project)
     if as_json:
         output.print_json(asdict(summary))
     else:

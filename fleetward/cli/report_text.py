@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from fleetward.cli import output
 from fleetward_core.formatting import cells
-from fleetward_core.formatting.phrases import cost_notes, next_commands
+from fleetward_core.formatting.phrases import cost_notes, next_commands, subject_of
 from fleetward_core.formatting.state_symbols import STATE_MARKS
 from fleetward_core.text import counted, duration, inert, local_time
 from fleetward_core.views.report import ReportView
@@ -37,7 +37,7 @@ def _parts(summary: ReportView) -> Iterator[_Part]:
         {
             "ID": str(row.id),
             "Since": local_time(row.onset_at),
-            "Instance": row.instance,
+            "Instance": subject_of(row),
             "Kind": row.kind,
             "Evidence": row.evidence,
             "Next": next_commands(row),

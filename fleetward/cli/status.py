@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fleetward.cli import output
-from fleetward.cli.options import Commands, Config, Json
+from fleetward.cli.options import Commands, Config, Json, Project
 from fleetward.cli.store_access import open_queries
 from fleetward_core.client import DaemonClient
 from fleetward_core.errors import FleetwardError
 from fleetward_core.formatting import cells, pauses
-from fleetward_core.formatting.phrases import next_commands
+from fleetward_core.formatting.phrases import next_commands, subject_of
 from fleetward_core.formatting.state_symbols import STATE_MARKS
 from fleetward_core.home import Home
 from fleetward_core.text import counted, inert
@@ -30,7 +30,16 @@ _WATCH_EVERY_S = 2
 _TIMEOUT_S = 5
 _STORE_TIMEOUT_S = 10
 _NEEDS_SHOWN = 5
-_SPARE_COLUMNS = ("Tokens out", "Tokens in", "Busy", "Score", "Failed", "Calls", "Activity")
+_SPARE_COLUMNS = (
+    "Tokens out",
+    "Tokens in",
+    "Busy",
+    "Score",
+    "Failed",
+    "Calls",
+    "Waits for",
+    "Activity",
+)
 
 
 def status(
@@ -42,13 +51,14 @@ def status(
     check: Annotated[
         bool, typer.Option("--check", help="Exit with 3 if you are needed, 4 if nothing watches.")
     ] = False,
+    project: Project = None,
     as_json: Json = False,
     config: Config = None,
 ) -> None:
     """Show how each instance is doing."""
-    if watch and (line or as_json or check or everything):
+    if watch and (line or as_json or check or everything or project):
         raise FleetwardError("--watch goes with no other flag")
-    if line and (as_json or everything):
+    if line and (as_json or everything or project):
         raise FleetwardError("--line goes with no flag but --check")
     if watch:
         _watch()
@@ -57,7 +67,7 @@ def status(
         print(_line(fleet))
     else:
         try:
-            fleet = _print_once(everything, as_json, config, check)
+            fleet = _print_once(everything, project, as_json, config, check)
         except FleetwardError as error:
             if not check:
                 raise
@@ -70,7 +80,7 @@ def status(
 
 
 def _print_once(
-    everything: bool, as_json: bool, config: Path | None, check: bool
+    everything: bool, project: str | None, as_json: bool, config: Path | None, check: bool
 ) -> "FleetStatus | None":
     from fleetward_core.views.status import FleetStatus, InstanceStatus
 
@@ -79,8 +89,8 @@ def _print_once(
         try:
             fleet = fetch(client.within(_STORE_TIMEOUT_S) if check else client, FleetStatus)
             rows = (
-                parse(list[InstanceStatus], client.status(everything))
-                if everything
+                parse(list[InstanceStatus], client.status(everything, project))
+                if everything or project
                 else fleet.instances
             )
         except FleetwardError:
@@ -89,7 +99,7 @@ def _print_once(
             raise
     else:
         with open_queries(config) as queries:
-            fleet, rows = None, parse(list[InstanceStatus], queries.status(everything))
+            fleet, rows = None, parse(list[InstanceStatus], queries.status(everything, project))
     if as_json:
         output.print_json([asdict(row) for row in rows])
     else:
@@ -120,7 +130,7 @@ def _alerts(fleet: "FleetStatus") -> list[str]:
     needs = fleet.needs_you
     return [
         *(
-            f"#{row.id} {row.instance} needs you ({row.kind}): {row.evidence}; "
+            f"#{row.id} {subject_of(row)} needs you ({row.kind}): {row.evidence}; "
             + next_commands(row)
             for row in needs[:_NEEDS_SHOWN]
         ),

@@ -45,6 +45,7 @@ def read_view(view: type[_View], config: Path | None, **choices: object) -> _Vie
 
         home = Home.locate()
         context = ViewContext(home, queries, lambda: ActiveModel(ModelRegistry.of(home))())
-        built = make_view(context, view.NAME, {key: str(value) for key, value in choices.items()})
+        given = {key: str(value) for key, value in choices.items() if value is not None}
+        built = make_view(context, view.NAME, given)
         assert isinstance(built, view)
         return built

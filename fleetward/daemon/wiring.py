@@ -111,6 +111,7 @@ def start_parts(
         queries,
         lambda: about(),
         health.gaps,
+        lambda: supervisor.assessments,
     )
     source = ViewContext(home, queries, model, live)
 

@@ -14,7 +14,7 @@ import duckdb
 
 from fleetward_core.errors import FleetwardError
 from fleetward_store.bucket import Bucket
-from fleetward_store.connection import Cursor
+from fleetward_store.connection import Cursor, stored
 from fleetward_store.rows import Columns
 
 RAW_TABLES = ("spans", "logs", "metrics")
@@ -58,8 +58,7 @@ class Archive:
         if not (local or remote):
             return
         last_day = max(map(day_of, (*local, *remote)))
-        [(catalog,)] = cursor.execute("SELECT current_database()").fetchall()
-        live = f'"{catalog}".main.{table}'
+        live = stored(cursor, table)
         typed = ", ".join(f"{name}::{sql_type} AS {name}" for name, sql_type in columns.items())
         try:
             # A row is in both places between the writing of its file and its deletion.
@@ -87,11 +86,15 @@ class Archive:
         local: Sequence[Path],
         remote: Sequence[PurePosixPath],
     ) -> str:
-        sources = [scan(local)] if local else []
+        """A column that an older file lacks is null in its rows."""
+        no_rows = f"FROM {stored(cursor, table)} LIMIT 0"
+        sources = [f"({no_rows})", scan(local)] if local else [f"({no_rows})"]
         if self.bucket and remote:
-            cursor.register(f"bucket_{table}", self.bucket.rows(remote))
+            schema = cursor.sql(no_rows).to_arrow_table().schema
+            cursor.register(f"bucket_{table}", self.bucket.rows(remote, schema))
             sources.append(f"bucket_{table}")
-        return "(" + " UNION ALL ".join(f"SELECT {columns} FROM {one}" for one in sources) + ")"
+        rows = " UNION ALL BY NAME ".join(f"FROM {source}" for source in sources)
+        return f"(SELECT {columns} FROM ({rows}))"
 
 
 def day_name(table: str, day: int) -> PurePosixPath:
@@ -105,4 +108,4 @@ def day_of(file: PurePath) -> int:
 def scan(files: Sequence[Path]) -> str:
     """SQL for the rows of these files."""
     names = ", ".join("'" + str(file).replace("'", "''") + "'" for file in files)
-    return f"read_parquet([{names}], hive_partitioning = false)"
+    return f"read_parquet([{names}], hive_partitioning = false, union_by_name = true)"

@@ -37,12 +37,14 @@ class Bucket:
         names = (PurePosixPath(info.path) for info in found if info.is_file)
         return sorted(name.relative_to(self._root) for name in names if name.match("[!.]*.parquet"))
 
-    def rows(self, files: Sequence[PurePosixPath]) -> Any:
+    def rows(self, files: Sequence[PurePosixPath], schema: pa.Schema) -> Any:
         """A dataset, of which DuckDB fetches only the columns and row groups that it needs."""
         from pyarrow import dataset
 
         with self._clear_errors("read"):
-            return dataset.dataset([str(self._root / f) for f in files], filesystem=self._storage)
+            return dataset.dataset(
+                [str(self._root / f) for f in files], schema, filesystem=self._storage
+            )
 
     def upload(self, file: Path, name: PurePosixPath) -> None:
         """Uploads a file atomically, and checks the size of the stored object."""

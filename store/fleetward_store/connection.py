@@ -32,6 +32,12 @@ def open_store(path: Path | None, read_only: bool, readable: Path | None) -> Cur
     return connection
 
 
+def stored(cursor: Cursor, table: str) -> str:
+    """SQL for a table itself, even where a temporary view shadows it."""
+    [(catalog,)] = cursor.execute("SELECT current_database()").fetchall()
+    return f'"{catalog}".main.{table}'
+
+
 def is_usable(connection: Cursor) -> bool:
     """Probes the connection. After a fatal error, such as a full disk, DuckDB refuses all work."""
     try:

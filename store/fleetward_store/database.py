@@ -15,7 +15,7 @@ from fleetward_core.errors import FleetwardError
 from fleetward_core.settings.s3 import S3Settings
 from fleetward_store.archive import RAW_TABLES, Archive
 from fleetward_store.bucket import Bucket
-from fleetward_store.connection import Cursor, StoreBusyError, is_usable, open_store
+from fleetward_store.connection import Cursor, StoreBusyError, is_usable, open_store, stored
 from fleetward_store.rows import TIMESTAMP, Columns, Rewrite, to_arrow
 
 __all__ = ["KEYS", "Cursor", "Database", "StoreBusyError", "StoreUnavailableError", "UnsavedRows"]
@@ -122,10 +122,19 @@ class Database:
             yield cursor
 
     def read(self, sql: str, **parameters: object) -> pa.Table:
-        """Runs a query, in which the tables include their unsaved rows."""
+        """Runs a query, in which the tables include their unsaved rows.
+
+        A parameter that is an Arrow table can be read as a table of that name.
+        """
         with self.cursor() as cursor:
             self._overlay_unsaved(cursor, re.findall(r"\w+", sql))
-            return cursor.sql(sql, params=parameters).to_arrow_table()
+            values = {}
+            for name, value in parameters.items():
+                if isinstance(value, pa.Table):
+                    cursor.register(name, value)
+                else:
+                    values[name] = value
+            return cursor.sql(sql, params=values).to_arrow_table()
 
     def select(self, table: str, clause: str = "", **parameters: object) -> pa.Table:
         """Whole rows of a table, with their times as Unix seconds."""
@@ -160,10 +169,9 @@ class Database:
         for table, rows in unsaved.by_table.items():
             if rows and table in tables:
                 staged = self.stage(cursor, table, rows, unsaved.rewrites)
-                [(catalog,)] = cursor.execute("SELECT current_database()").fetchall()
                 cursor.execute(f"""
                     CREATE TEMP VIEW {table} AS
-                    FROM "{catalog}".main.{table} ANTI JOIN ({staged}) USING ({KEYS[table]})
+                    FROM {stored(cursor, table)} ANTI JOIN ({staged}) USING ({KEYS[table]})
                     UNION ALL BY NAME {staged}
                 """)
 

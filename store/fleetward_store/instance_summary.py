@@ -1,4 +1,4 @@
-"""Summarises each instance: its totals of calls, tokens and cost, and its last assessed state.
+"""Summarises each instance: its main run's task and totals, and its last assessed state.
 
 Events are only ever added, and are committed in the order of `seq`. So the totals are kept between
 calls, and a call reads only the events that are new.
@@ -7,46 +7,18 @@ calls, and a call reads only the events that are new.
 import threading
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from fleetward_core.events import EventKind, Origin, Phase
-from fleetward_store.database import Cursor, Database
+from fleetward_store.database import Database
+from fleetward_store.run_totals import RunTotals, add_up, merged
 
-_IS_CALL = f"kind = '{EventKind.TOOL_CALL}'"
-_IS_REPORTED = f"origin NOT IN ('{Origin.PANE}', '{Origin.SUPERVISOR}')"
+COUNTS = ("tool_calls", "tool_failures", "input_tokens", "output_tokens", "cost_usd")
 
-
-def _when(condition: str, value: str) -> str:
-    return f"CASE WHEN {condition} THEN {value} END"
-
-
-# For each total: what one event gives to it, and how two such amounts become one.
-_LATEST, _SUM = "arg_max({}, seq)", "sum({})::BIGINT"
-_TOTALS = {
-    "client": ("client", _LATEST),
-    "host": ("host", _LATEST),
-    "told_project": (_when(_IS_REPORTED, "project"), _LATEST),
-    "folder": (_when(f"origin = '{Origin.PANE}'", "project"), _LATEST),
-    "prompt": (_when(f"kind = '{EventKind.PROMPT}'", "detail"), _LATEST),
-    "word": (_when(f"kind IN ('{EventKind.CHECKPOINT}', '{EventKind.STATUS}')", "detail"), _LATEST),
-    "job": ("coalesce(task_type, role)", _LATEST),
-    # A pane alone cannot count calls, so without telemetry they are unknown.
-    "reports": (_IS_REPORTED, "bool_or({})"),
-    "imported": (f"origin = '{Origin.IMPORT}'", "bool_and({})"),
-    "tool_calls": (f"({_IS_CALL})::INTEGER", _SUM),
-    "tool_failures": (f"({_IS_CALL} AND ok IS FALSE)::INTEGER", _SUM),
-    "input_tokens": ("input_tokens", _SUM),
-    "output_tokens": ("output_tokens", _SUM),
-    "cost_usd": ("cost_usd", "sum({})"),
-    "first_seen_at": ("received_at", "min({})"),
-    "last_seen_at": (_when(f"origin <> '{Origin.SUPERVISOR}'", "received_at"), "max({})"),
-    "occurred_at": ("occurred_at", "max({})"),
-    "ended_at": (_when(f"phase = '{Phase.ENDED}'", "occurred_at"), "max({})"),
-    "seq": ("seq", "max({})"),
-}
-_AMOUNTS = ", ".join(f"{amount} AS {name}" for name, (amount, _) in _TOTALS.items())
-_MERGED = ", ".join(f"{merge.format(name)} AS {name}" for name, (_, merge) in _TOTALS.items())
-
-_WITH_STATE = """
+_OF_THE_INSTANCE = merged(
+    *("client", "host", "reports", "imported", "has_pane", "has_requests", "word", "word_at"),
+    *("job", "first_seen_at", "last_seen_at", "occurred_at", "ended_at"),
+)
+_SUMMARY = f"""
     WITH by_state AS (
         SELECT instance, min(started_at) AS first_at, max(started_at) AS last_at,
             max(ended_at) AS left_at
@@ -57,16 +29,81 @@ _WITH_STATE = """
         FROM by_state GROUP BY instance
     ), latest AS MATERIALIZED (
         FROM states JOIN current_state USING (instance, started_at)
+    ), whole AS (
+        SELECT instance, {_OF_THE_INSTANCE},
+            arg_max(told_project, seq) AS told_project, list(DISTINCT project) AS projects
+        FROM runs GROUP BY instance
+    ), pane AS (
+        SELECT instance, arg_max(folder, seq) AS folder,
+            if(arg_max(has_exited, seq), NULL, max(since) FILTER (has_exited)) AS replaced_at
+        FROM panes GROUP BY instance
+    ), tops AS (
+        SELECT *, began_at < max(last_call_at) OVER (
+                PARTITION BY instance ORDER BY began_at, run ROWS UNBOUNDED PRECEDING EXCLUDE GROUP
+            ) AS is_concurrent
+        FROM runs WHERE depth = 0
+    ), main AS (  -- the one that the last tick found, unless another has begun since
+        SELECT instance, tops.run, project, began_at, stepped_at, count(*) OVER own = 1 AS is_alone,
+            bool_or(is_concurrent) OVER own AS has_concurrent
+        FROM tops LEFT JOIN latest USING (instance)
+        WINDOW own AS (PARTITION BY instance)
+        QUALIFY 1 = row_number() OVER (
+            own ORDER BY (first_seen_at > latest.ended_at) IS TRUE DESC,
+                (tops.run = latest.run) IS TRUE DESC, stepped_at DESC NULLS LAST, seq DESC
+        )
+    ), shown AS (
+        SELECT whole.*, main.run AS main_run,
+            main.run IS NULL OR (NOT has_pane AND (has_requests OR has_concurrent)) IS TRUE
+                AS counts_all_runs,
+            -- Its pane has another process now, which has not named its conversation yet.
+            NOT counts_all_runs AND (replaced_at > stepped_at) IS TRUE AS is_fresh,
+            CASE WHEN counts_all_runs THEN coalesce(told_project, folder)
+                WHEN is_fresh THEN folder ELSE main.project END AS project_now,
+            $project::VARCHAR IS NOT NULL AND project_now IS DISTINCT FROM $project AS has_moved_on,
+            counts_all_runs OR NOT is_fresh AND (is_alone OR word_at >= began_at) AS keeps_word
+        FROM whole LEFT JOIN main USING (instance) LEFT JOIN pane USING (instance)
+    ), counted AS (
+        SELECT instance, {merged(*COUNTS)}, max(runs.last_seen_at) AS last_seen_at,
+            arg_max(prompt, prompt_seq) FILTER (parent_run IS NULL OR run IS NULL) AS prompt,
+            arg_max(runs.job, seq) FILTER (parent_run IS NULL) AS job,
+            arg_max(root, runs.occurred_at) FILTER (depth = 0) AS root
+        FROM runs JOIN shown USING (instance)
+        WHERE if(counts_all_runs OR has_moved_on, $project IS NULL OR project = $project,
+            root = main_run AND NOT is_fresh)
+        GROUP BY instance
+    ), starts AS (
+        SELECT instance, project, epoch(began_at) AS since FROM runs
+        WHERE depth = 0 OR run IS NULL AND told_project IS NOT NULL
+        UNION ALL
+        SELECT instance, folder, epoch(since) FROM panes JOIN whole USING (instance)
+        WHERE told_project IS NULL AND folder IS NOT NULL
+    ), periods AS (
+        SELECT instance, list({{'project': project, 'since': since}} ORDER BY since) AS periods
+        FROM (
+            FROM starts WINDOW own AS (PARTITION BY instance ORDER BY since, project)
+            QUALIFY lag(since) OVER own IS NULL OR project IS DISTINCT FROM lag(project) OVER own
+        ) GROUP BY instance
     )
     SELECT
-        instance, client, host, coalesce(told_project, folder) AS project,
-        coalesce(prompt, word, job) AS task, reports, imported, tool_calls, tool_failures,
-        input_tokens, output_tokens, cost_usd, epoch(first_seen_at) AS first_seen_at,
-        epoch(last_seen_at) AS last_seen_at, totals.ended_at = occurred_at AS ended,
+        instance, client, host, if(has_moved_on, $project, project_now) AS project,
+        coalesce(prompt, if(keeps_word AND NOT has_moved_on, word, NULL), counted.job, shown.job)
+            AS task,
+        reports, imported, coalesce(tool_calls, 0) AS tool_calls,
+        coalesce(tool_failures, 0) AS tool_failures, input_tokens, output_tokens, cost_usd,
+        epoch(first_seen_at) AS first_seen_at,
+        epoch(coalesce(if(has_moved_on, counted.last_seen_at, NULL), shown.last_seen_at))
+            AS last_seen_at,
+        shown.ended_at = occurred_at AS ended,
         state, activity, score, busy_ratio, drivers, epoch(latest.ended_at) AS assessed_at,
-        epoch(since) AS state_since
-    FROM totals LEFT JOIN latest USING (instance)
-    WHERE last_seen_at IS NOT NULL  -- leaves out board tasks, which have only our own events
+        epoch(since) AS state_since, waiting_for,
+        CASE WHEN has_moved_on THEN root WHEN counts_all_runs THEN coalesce(latest.run, main_run)
+            WHEN NOT is_fresh THEN main_run END AS run,
+        has_moved_on, coalesce(periods, []) AS periods,
+        list_sort(list_distinct(projects || [each.project FOR each IN coalesce(periods, [])]))
+            AS projects
+    FROM shown LEFT JOIN counted USING (instance) LEFT JOIN latest USING (instance)
+        LEFT JOIN periods USING (instance)
+    WHERE shown.last_seen_at IS NOT NULL  -- leaves out board tasks, which have only our own events
     ORDER BY instance
 """
 
@@ -75,42 +112,46 @@ class InstanceSummary:
     """Caches the totals of one store. Threads can share it."""
 
     def __init__(self) -> None:
-        self._totals: pa.Table | None = None
+        self._totals: RunTotals | None = None
         self._counted_to = 0
         self._lock = threading.Lock()
 
-    def take(self, database: Database) -> pa.Table:
-        """Returns one row for each instance, with its totals and its latest state."""
+    def take(self, database: Database, project: str | None = None) -> pa.Table:
+        """Returns one row for each instance, with its latest state.
+
+        The totals are of its main run and that run's sub-agents; a server's are of all its runs.
+        An instance that is not in `project` now has `has_moved_on`, and its totals there.
+        """
         totals = self.catch_up(database)
         with database.snapshot(whole=["states"]) as cursor:
-            cursor.register("totals", totals)
-            return cursor.sql(_WITH_STATE).to_arrow_table()
+            cursor.register("runs", totals.runs)
+            cursor.register("panes", totals.panes)
+            return cursor.sql(_SUMMARY, params={"project": project}).to_arrow_table()
 
-    def catch_up(self, database: Database) -> pa.Table:
+    def catch_up(self, database: Database) -> RunTotals:
         """Adds the new events to the totals, and returns the totals."""
-        with self._lock, database.cursor() as cursor:
-            return self._with_new_events(cursor)
+        with self._lock, database.snapshot(whole=()) as cursor:
+            is_new = f"seq > {self._counted_to}"
+            [(last,)] = cursor.sql(f"SELECT max(seq) FROM events WHERE {is_new}").fetchall()
+            if last or self._totals is None:
+                self._totals = add_up(cursor, is_new, {}, self._totals)
+                self._counted_to = last or 0
+            return self._totals
+
+    def live_counts(self, database: Database) -> dict[str, float]:
+        """Returns the calls, tokens and cost of every run that was not imported."""
+        totals = self.catch_up(database).totals.filter(~pc.field("imported"))
+        return {name: pc.sum(totals[name]).as_py() or 0 for name in COUNTS}
 
     def outline(self) -> dict[str, object]:
         """Returns the instance count, projects and hosts as of the last `catch_up`."""
         if (totals := self._totals) is None:
             return {"known": 0, "project": [], "host": []}
-        reported, folders, hosts = (
-            totals[c].to_pylist() for c in ("told_project", "folder", "host")
+        instances, projects, hosts = (
+            totals.runs[name].unique().to_pylist() for name in ("instance", "project", "host")
         )
-        projects = (project or folder for project, folder in zip(reported, folders, strict=True))
         return {
-            "known": len(totals),
-            "project": sorted(set(filter(None, projects))),
-            "host": sorted(set(filter(None, hosts))),
+            "known": len(instances),
+            "project": sorted(filter(None, projects)),
+            "host": sorted(filter(None, hosts)),
         }
-
-    def _with_new_events(self, cursor: Cursor) -> pa.Table:
-        rows = f"SELECT instance, {_AMOUNTS} FROM events WHERE seq > {self._counted_to}"
-        if self._totals is not None:
-            cursor.register("earlier", self._totals)
-            rows += " UNION ALL BY NAME FROM earlier"
-        totals = cursor.sql(f"SELECT instance, {_MERGED} FROM ({rows}) GROUP BY instance")
-        self._totals = totals.to_arrow_table()
-        self._counted_to = max(self._totals["seq"].to_pylist(), default=0)
-        return self._totals

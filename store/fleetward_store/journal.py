@@ -98,10 +98,6 @@ class Journal:
             since=since,
         )
 
-    def latest_incidents(self, limit: int) -> list[Incident]:
-        """Prefers open incidents to closed ones, so a limit never hides what needs a person."""
-        return self.incidents("ORDER BY closed_at IS NOT NULL, id DESC LIMIT $limit", limit=limit)
-
     def decisions(self, incidents: Sequence[Incident]) -> list[Decision]:
         """Returns the incidents' decisions. `worked` is None for those of a false alarm.
 

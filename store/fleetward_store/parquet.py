@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from fleetward_core.errors import FleetwardError
 from fleetward_store.connection import Cursor
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # files of earlier versions only lack columns
 DRAFT_SUFFIX = ".draft"
 
 _FORMAT_KEY, _TABLE_KEY = b"fleetward.format", b"fleetward.table"

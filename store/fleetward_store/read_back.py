@@ -44,10 +44,10 @@ def read_export(file: Path, problems: list[str]) -> Iterator[Batch]:
 def _table_of(file: Path) -> str:
     """Returns the name of the file's table, or "" if fleetward did not write the file."""
     table, version = (is_parquet(file) and marks(file)) or ("", str(FORMAT_VERSION))
-    if version != str(FORMAT_VERSION):
+    if version not in map(str, range(1, FORMAT_VERSION + 1)):
         raise FleetwardError(
-            f"{file} has format version {version}, and this fleetward reads {FORMAT_VERSION}; "
-            "upgrade fleetward"
+            f"{file} has format version {version}, and this fleetward reads up to "
+            f"{FORMAT_VERSION}; upgrade fleetward"
         )
     return table
 

@@ -18,15 +18,7 @@ MAX_TEXT = 65_536
 _MOST_REDACTED = 2 * MAX_TEXT
 
 # These columns are keys to other rows and to panes, so they must not change.
-_IDENTIFIERS = (
-    "instance",
-    "conversation",
-    "run",
-    "parent_run",
-    "trace_id",
-    "span_id",
-    "parent_span_id",
-)
+_IDENTIFIERS = ("instance", "conversation", "trace_id", "span_id", "parent_span_id")
 _HASHES = ("call_sketch", "result_sketch")
 
 

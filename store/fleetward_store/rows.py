@@ -20,7 +20,6 @@ ARROW_TYPES = {
     "BOOLEAN": pa.bool_(),
     "VARCHAR": pa.large_string(),
     "VARCHAR[]": pa.list_(pa.string()),
-    "BLOB": pa.large_binary(),
     "JSON": pa.large_string(),
     TIMESTAMP: pa.float64(),
 }

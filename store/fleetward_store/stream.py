@@ -38,7 +38,7 @@ _TYPE_OF_EVENT = f"""CASE
 END"""
 _LIVE_EVENTS = f"""(
     SELECT seq, {_TYPE_OF_EVENT} AS type, instance, received_at AS at_time,
-        kind, name, amount, detail, status_code
+        kind, name, amount, detail, status_code, run, parent_run
     FROM events WHERE origin <> '{Origin.IMPORT}'
 )"""
 _CHANGES = "(SELECT seq, type, instance, occurred_at AS at_time, data FROM changes)"
@@ -77,6 +77,7 @@ class Stream:
             position = position._replace(**{"changes" if is_change else "events": row["seq"]})
             shared = {key: row[key] for key in ("type", "at", "instance")}
             fields = json.loads(row["data"]) if is_change else _fields(row)
+            fields = {key: row.get(key) for key in ("run", "parent_run")} | fields
             events.append({**shared, "cursor": str(position), **fields})
         return {"events": events, "cursor": str(position if len(events) == PAGE else end)}
 

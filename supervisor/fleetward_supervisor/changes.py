@@ -44,25 +44,23 @@ class ChangeLog:
         data = {"incident": incident.id, "kind": incident.kind, "outcome": incident.outcome}
         if self._has_changed(f"incident {incident.id}", data):
             found = {"evidence": incident.evidence, "detectors": list(incident.detectors)}
-            yield "incident", incident.instance, data | found
+            yield "incident", incident.instance, data | found | _run_of(incident)
 
     def _of_decision(self, decision: Decision) -> Iterator[tuple[str, str, _Data]]:
         data = {key: getattr(decision, key) for key in ("action", "status", "guard", "result")}
         if self._has_changed(f"decision {decision.id}", data):
             ids = {"decision": decision.id, "incident": decision.incident_id}
-            yield "decision", decision.instance, ids | data
+            yield "decision", decision.instance, ids | data | _run_of(decision)
 
     def _of_state(self, interval: StateInterval) -> Iterator[tuple[str, str, _Data]]:
         name, healthy = interval.instance, interval.state in _HEALTHY
+        run: _Data = {"run": interval.run}
         previous = (self._published.get(f"state {name}") or {}).get("state")
         if self._has_changed(f"state {name}", {"state": interval.state}):
-            yield (
-                "state",
-                name,
-                {"state": interval.state, "previous": previous, "activity": interval.activity},
-            )
+            doing = {"activity": interval.activity, "waiting_for": interval.waiting_for}
+            yield "state", name, {"state": interval.state, "previous": previous} | doing | run
             if interval.state in _RESTING and previous not in _RESTING:
-                yield "idle", name, {"reason": None}
+                yield "idle", name, {"reason": None} | run
         last = self._published.get(f"health {name}")
         if (
             not last
@@ -71,9 +69,13 @@ class ChangeLog:
         ):
             data = {"healthy": healthy, "score": interval.score, "busy_ratio": interval.busy_ratio}
             self._published.put(f"health {name}", data)
-            yield "health", name, data
+            yield "health", name, data | run
 
     def _has_changed(self, subject: str, data: _Data) -> bool:
         has_changed = self._published.get(subject) != data
         self._published.put(subject, data)
         return has_changed
+
+
+def _run_of(record: Incident | Decision) -> _Data:
+    return {"run": record.run, "parent_run": record.parent_run}

@@ -90,6 +90,7 @@ class Supervisor:
         self.overrides = Overrides(journal, settings)
         self.fleet_is_at_work = False
         self.open_instances: set[str] = set()
+        self.assessments: Sequence[Assessment] = ()  # of the last tick
         self._ledger = ledger = Ledger(journal, settings.act, clock())
         faults = [each for each in ledger.open_incidents() if each.kind != IncidentKind.REQUEST]
         fold = IncidentFold(faults, journal.next_id("incidents"))
@@ -214,6 +215,7 @@ class Supervisor:
         assessments = self.evaluator.evaluate()
         if self._merge_remote:
             assessments = self._merge_remote(assessments, self.evaluator.scored, self._clock())
+        self.assessments = assessments
         self.fleet_is_at_work = any(s.activity in MID_TURN and not s.is_group for s in assessments)
         with self._lock, self._dispatcher.dispatching():
             states = self._reconciler.reconcile(assessments)

@@ -86,7 +86,7 @@ def cut_short(file):
 
 
 def newer(file):
-    marks = {"fleetward.format": "2", "fleetward.table": "logs"}
+    marks = {"fleetward.format": "3", "fleetward.table": "logs"}
     pq.write_table(pq.read_table(file).replace_schema_metadata(marks), file)
 
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from fleetward_core.formatting.phrases import holdout_summary
+from fleetward_core.formatting.phrases import holdout_summary, run_name, subject_of
 from fleetward_core.text import duration, local_time
 from fleetward_core.vocabulary import Action, Verdict
 
 if TYPE_CHECKING:  # every command imports this module, and `--help` needs none of these
-    from fleetward_core.views.instance import WorkLogEntry
+    from fleetward_core.views.instance import RunRow, WorkLogEntry
     from fleetward_core.views.kpis import Kpi
     from fleetward_core.views.models import ModelRow
     from fleetward_core.views.stages import StageHealthRow, StageTransitionRow
@@ -21,21 +21,41 @@ NO_DATA = "no data"
 
 
 def of_status(row: InstanceStatus) -> Cells:
-    def figure(value: float | None, pattern: str = "{:,}") -> str:
-        return "-" if value is None else pattern.format(value)
-
     return {
         "Instance": row.instance,
         "State": row.state,
         "Activity": row.activity,
-        "Score": figure(row.score, "{:.2f}"),
-        "Busy": figure(row.busy_ratio, "{:.0%}"),
-        "Calls": figure(row.tool_calls),
-        "Failed": figure(row.tool_failures),
-        "Tokens in": figure(row.input_tokens),
-        "Tokens out": figure(row.output_tokens),
-        "Cost": figure(row.cost_usd, "${:,.2f}"),
+        "Waits for": row.waiting_for or "-",
+        "Score": _figure(row.score, "{:.2f}"),
+        "Busy": _figure(row.busy_ratio, "{:.0%}"),
+        **_totals(row),
     }
+
+
+def of_run(row: RunRow) -> Cells:
+    return {
+        "Run": "│ " * (row.depth - 1) + "└ " * bool(row.depth) + run_name(row.run, row.parent_run),
+        "State": row.state,
+        "Waits for": row.waiting_for or "-",
+        "Task": row.task or "-",
+        "Project": row.project or "-",
+        **_totals(row),
+        "Started": local_time(row.started_at),
+    }
+
+
+def _totals(row: InstanceStatus | RunRow) -> Cells:
+    return {
+        "Calls": _figure(row.tool_calls),
+        "Failed": _figure(row.tool_failures),
+        "Tokens in": _figure(row.input_tokens),
+        "Tokens out": _figure(row.output_tokens),
+        "Cost": _figure(row.cost_usd, "${:,.2f}"),
+    }
+
+
+def _figure(value: float | None, pattern: str = "{:,}") -> str:
+    return "-" if value is None else pattern.format(value)
 
 
 def of_incident(row: IncidentRow) -> Cells:
@@ -43,7 +63,7 @@ def of_incident(row: IncidentRow) -> Cells:
     return {
         "ID": str(row.id),
         "Detected": local_time(row.detected_at),
-        "Instance": row.instance,
+        "Instance": subject_of(row),
         "Kind": row.kind,
         "Course": ", ".join([*map(_decision_summary, row.decisions), *ending]),
         "Evidence": row.evidence,

@@ -8,9 +8,23 @@ from fleetward_core.text import counted
 from fleetward_core.vocabulary import DecisionStatus
 
 if TYPE_CHECKING:  # every command imports this module, and `--help` needs none of these
+    from fleetward_core.incidents import Incident
     from fleetward_core.views.fleet import Spending
+    from fleetward_core.views.incident import IncidentLink
     from fleetward_core.views.models import HoldoutCounts
-    from fleetward_core.views.status import IncidentRow
+    from fleetward_core.views.status import DecisionRow, IncidentRow
+
+
+def run_name(run: str, parent_run: str | None) -> str:
+    """A run's name, without the part that a sub-agent's shares with its parent's."""
+    return run.removeprefix(f"{parent_run}/") if parent_run else run
+
+
+def subject_of(record: Incident | IncidentRow | IncidentLink | DecisionRow) -> str:
+    """The instance that an incident or a decision is about, and the sub-agent if there is one."""
+    if not (record.run and record.parent_run):
+        return record.instance
+    return f"{record.instance} (sub-agent {run_name(record.run, record.parent_run)})"
 
 
 def next_commands(incident: IncidentRow) -> str:

@@ -43,6 +43,8 @@ class IncidentLink:
     id: int
     instance: str
     kind: str
+    run: str | None = None
+    parent_run: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -24,6 +24,26 @@ class EventRow:
 
 
 @dataclass(frozen=True, kw_only=True)
+class RunRow:
+    """A conversation, a request or a sub-agent's job. Its totals include its sub-agents'."""
+
+    run: str
+    parent_run: str | None
+    depth: int
+    project: str | None
+    task: str | None
+    state: str
+    waiting_for: str | None
+    tool_calls: int
+    tool_failures: int
+    input_tokens: int | None
+    output_tokens: int | None
+    cost_usd: float | None
+    started_at: str
+    last_seen_at: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class WorkLogEntry:
     """A status, checkpoint, wait or message that an instance reported."""
 
@@ -58,6 +78,7 @@ class InstanceView(View):
     is_elsewhere: bool = False  # it belongs to a child daemon
     kpis: Sequence[Kpi] = ()
     timeline: Sequence[TimelineBar] = ()
+    runs: Sequence[RunRow] = ()
     steps: Sequence[EventRow] = ()
     work_log: Sequence[WorkLogEntry] = ()
     spans: Sequence[WaterfallSpan] = ()

@@ -11,7 +11,7 @@ from fleetward_core.views import View
 
 @dataclass(frozen=True, kw_only=True)
 class InstanceStatus:
-    """One row of `status --json`. Counts are totals over the instance's life."""
+    """One row of `status --json`. Counts are of the main run, or of all a server's requests."""
 
     instance: str
     client: str | None
@@ -30,6 +30,8 @@ class InstanceStatus:
     output_tokens: int | None
     cost_usd: float | None
     last_seen_at: str | None
+    run: str | None = None  # its main run
+    waiting_for: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +60,8 @@ class DecisionRow:
     answered_at: str | None
     acted_at: str | None
     worked: bool | None
+    run: str | None = None
+    parent_run: str | None = None  # set if it is meant for a sub-agent alone
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +83,8 @@ class IncidentRow:
     acknowledged_at: str | None
     imported: bool
     decisions: Sequence[DecisionRow]
+    run: str | None = None
+    parent_run: str | None = None  # set if the fault is a sub-agent's
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ from collections import Counter
 import streamlit as st
 from streamlit import column_config as column
 
-from fleetward_core.formatting.phrases import cost_notes
+from fleetward_core.formatting.phrases import cost_notes, subject_of
 from fleetward_core.formatting.state_symbols import STATE_MARKS, marked
 from fleetward_core.text import counted, duration, inert, local_time
 from fleetward_core.views.fleet import FleetView, ListedInstance
@@ -33,7 +33,9 @@ _COLUMNS = {
         help="Of the last 5 minutes", format="%.0f%%", max_value=100, color=charts.GREY, width=100
     ),
     "Calls": column.NumberColumn(format="localized"),
-    "Cost": column.NumberColumn(format="dollar", help="In all its life"),
+    "Cost": column.NumberColumn(
+        format="dollar", help="Of its conversation, or of all its requests"
+    ),
 }
 
 
@@ -78,7 +80,8 @@ def _needs_you(view: FleetView, session: Session) -> None:
             _card(incident, session)
     if rest := waiting[_CARDS_SHOWN:]:
         shown = [
-            {"Instance": row.instance, "Kind": row.kind, "Evidence": row.evidence} for row in rest
+            {"Instance": subject_of(row), "Kind": row.kind, "Evidence": row.evidence}
+            for row in rest
         ]
         with st.expander(f"{len(rest):,} more, no more urgent than these", key="more"):
             tables.table("waiting", shown, opens=("incident", [row.id for row in rest]))
@@ -88,14 +91,14 @@ def _card(incident: IncidentRow, session: Session) -> None:
     last = incident.decisions[-1]
     lines = [incident.evidence]
     if last.status == DecisionStatus.PROPOSED:
-        to = f" {last.instance}" if last.instance != incident.instance else ""
+        to = f" {subject_of(last)}" if subject_of(last) != subject_of(incident) else ""
         words = f", and send “{last.message}”" if last.message else ""
         lines += filter(None, [f"Proposed: {last.action}{to}{words}", last.advice])
     else:
         lines[-1] += f" ({last.rationale})"
     with st.container(horizontal=True, vertical_alignment="center", key=f"title-{incident.id}"):
         st.badge(incident.kind.replace("_", " "), color="orange")
-        st.text(inert(incident.instance))
+        st.text(inert(subject_of(incident)))
         st.caption(f"#{incident.id} · since {local_time(incident.onset_at)}", width="stretch")
         links.link("incident", incident.id, "Details")
         if session.is_live:
@@ -145,6 +148,7 @@ def _instances(rows: list[ListedInstance], tasks_held: dict[str, str]) -> None:
                 and duration(max(now - panels.seconds_of(row.state_since), 0))
             )
             or None,
+            "Waits for": row.waiting_for,
             "Task": tasks_held.get(row.instance) or row.task,
             "Score": row.score,
             "Trend": row.trend if len(row.trend) > 1 else None,

@@ -3,6 +3,7 @@
 import streamlit as st
 
 from fleetward_core.formatting.incident_story import story_entries
+from fleetward_core.formatting.phrases import subject_of
 from fleetward_core.text import inert, local_time
 from fleetward_core.views.incident import IncidentDetail, IncidentLink, IncidentView
 from fleetward_core.views.scores import ScoreBreakdown
@@ -17,11 +18,8 @@ def draw(session: Session) -> None:
     if incident is None:
         st.info(f"No incidents {session.period}. When an agent goes wrong, its story is told here.")
         return
-    shown = IncidentLink(id=incident.id, instance=incident.instance, kind=incident.kind)
-    labels = {
-        str(row.id): inert(f"#{row.id}  {row.instance}: {row.kind}")
-        for row in (*view.others, shown)
-    }
+    listed: tuple[IncidentLink | IncidentDetail, ...] = (*view.others, incident)
+    labels = {str(row.id): inert(f"#{row.id}  {subject_of(row)}: {row.kind}") for row in listed}
     with st.container(horizontal=True, vertical_alignment="center"):
         links.pick_subject("incident", str(incident.id), list(labels), labels.__getitem__)
         if view.is_of_an_instance:

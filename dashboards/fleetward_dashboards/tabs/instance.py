@@ -36,11 +36,17 @@ def draw(session: Session) -> None:
         links.pick_subject("instance", name, list(view.others), inert)
         st.text(inert(" · ".join(filter(None, (status.client, status.project, status.host)))))
     _summary(status, view.kpis)
+    if view.runs:
+        panels.heading("Runs", "Newest first. A run's totals include its sub-agents'.")
+        rows = [cells.of_run(row) | {"State": marked(row.state)} for row in view.runs]
+        tables.table("runs", rows, rows_in_view=6)
     if view.timeline:
         panels.heading("States")
         charts.state_timeline(view.timeline, [name])
     if view.is_elsewhere:
-        st.caption("Its screen, calls, score and work log are on the dashboard of its own host.")
+        st.caption(
+            "Its runs, screen, calls, score and work log are on the dashboard of its own host."
+        )
     else:
         _work(view, session, name)
     panels.heading("Incidents")
@@ -79,6 +85,8 @@ def _summary(status: InstanceStatus, kpis: Sequence[Kpi]) -> None:
     with st.container(border=True):
         if status.task:
             st.text(inert(status.task))
+        if status.waiting_for:
+            st.text(inert(f"It waits for {status.waiting_for}."))
         with st.container(horizontal=True, gap="large"):
             for label, value in figures.items():
                 st.metric(label, value.replace("-", "no data"), width="content")

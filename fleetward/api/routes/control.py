@@ -42,9 +42,15 @@ def routes(
     daemon_status: Callable[[], View],
     relay: Relay,
 ) -> list[Route]:
+    def project(request: Request) -> str | None:
+        return request.query_params.get("project")
+
     def incidents(request: Request, _: bytes) -> list[Row]:
         limit = request.query_params.get("limit", "")
-        return queries.incidents(int(limit) if limit.isdecimal() else None)
+        return queries.incidents(int(limit) if limit.isdecimal() else None, project(request))
+
+    def status(request: Request, _: bytes) -> list[Row]:
+        return queries.status(request.query_params.get("all") == "1", project(request))
 
     def answer(request: Request, _: bytes) -> Row:
         incident_id, word = request.path_params["id"], request.path_params["word"]
@@ -67,9 +73,9 @@ def routes(
         route("GET", "/incidents/{id:int}", lambda r, _: queries.incident(r.path_params["id"])),
         route("GET", "/about", lambda *_: about(), is_urgent=True),
         route("GET", "/views/pulse", lambda *_: vars(daemon_status()), is_urgent=True),
-        route("GET", "/status", lambda r, _: queries.status(r.query_params.get("all") == "1")),
+        route("GET", "/status", status),
         route("GET", "/incidents", incidents),
-        route("GET", "/kpis", lambda *_: queries.kpis()),
+        route("GET", "/kpis", lambda request, _: queries.kpis(project(request))),
         route("POST", "/query", lambda _, body: queries.query(body.decode(errors="replace"))),
         route("POST", "/import", lambda _, body: importer.import_documents(body.split(b"\n"))),
         route("POST", "/incidents/{id:int}/{word}", relay.answering(answer)),

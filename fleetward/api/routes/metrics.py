@@ -22,6 +22,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from fleetward.api.selection import Selection
 from fleetward.api.views.context import Scope, ViewContext
 from fleetward.api.views.kpis import KpiPeriod
 from fleetward.api.views.status_bar import daemon_status, needs_you
@@ -193,18 +194,18 @@ class _Collector:
             "open_incidents", "Incidents, open", "kind", {c.kind: c.open for c in counts}
         )
         # A child daemon stops reporting an instance that is long gone, and a counter must not fall.
-        own = [record for record in watched if not record.is_elsewhere]
-        for name, meaning, values in (
-            ("tool_calls", "Tool calls", [r.tool_calls for r in own]),
-            ("tool_failures", "Tool calls that failed", [r.tool_failures for r in own]),
-            ("input_tokens", "Tokens that models read", [r.input_tokens for r in own]),
-            ("output_tokens", "Tokens that models wrote", [r.output_tokens for r in own]),
-            ("cost_usd", "Cost in US dollars, reported or estimated", [r.cost_usd for r in own]),
+        own = context.queries.instance_summary.live_counts(context.queries.database)
+        for name, meaning in (
+            ("tool_calls", "Tool calls"),
+            ("tool_failures", "Tool calls that failed"),
+            ("input_tokens", "Tokens that models read"),
+            ("output_tokens", "Tokens that models wrote"),
+            ("cost_usd", "Cost in US dollars, reported or estimated"),
         ):
-            yield _metric(f"{name}_total", meaning, sum(value or 0 for value in values))
+            yield _metric(f"{name}_total", meaning, own[name])
 
     def _kpis(self) -> Iterator[Metric]:
-        kpis = KpiPeriod.load(self._context, 0, None).kpis()
+        kpis = KpiPeriod.load(self._context, 0, Selection()).kpis()
         for kpi in kpis:
             yield _metric(f"{kpi.name}_{_UNITS[kpi.unit]}", kpi.label, kpi.value)
         for name, meaning, values in (

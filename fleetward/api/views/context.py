@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from fleetward.api.queries import InstanceRecord, Queries
+from fleetward.api.selection import Selection
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 
@@ -29,6 +30,9 @@ class ViewContext:
         """Runs a query whose columns are the fields of the dataclass `shape`."""
         return [shape(**row) for row in self.queries.database.read(sql, **parameters).to_pylist()]
 
+    def selection(self, scope: "Scope", known: list[InstanceRecord] | None = None) -> Selection:
+        return self.queries.selection(scope.project, scope.host, known)
+
 
 @dataclass(frozen=True)
 class Scope:
@@ -51,18 +55,9 @@ class Scope:
         project, host = choices.get("project"), choices.get("host")
         return cls(now, max(now - last_s, 0.0), project, host, choices.get("subject", ""))
 
-    @property
-    def is_everywhere(self) -> bool:
-        return self.project is None and self.host is None
-
     def covers(self, instance: InstanceRecord) -> bool:
+        """The record must have been read for this scope's project."""
         return self.project in (None, instance.project) and self.host in (None, instance.host)
 
-    def names(self, instances: list[InstanceRecord]) -> list[str] | None:
-        """The instances in scope. None means all, and includes fleet and service incidents."""
-        return None if self.is_everywhere else [r.instance for r in instances if self.covers(r)]
 
-
-# For SQL that is given `Scope.names` as $names, and `Scope.since` as $since.
-AMONG_NAMES = "($names::VARCHAR[] IS NULL OR instance IN (SELECT unnest($names::VARCHAR[])))"
-SINCE = "to_timestamp($since)"
+SINCE = "to_timestamp($since)"  # for SQL that is given `Scope.since` as $since

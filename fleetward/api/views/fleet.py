@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from fleetward.api.queries import InstanceRecord
-from fleetward.api.views.context import AMONG_NAMES, SINCE, Scope, ViewContext
+from fleetward.api.selection import Selection
+from fleetward.api.views.context import SINCE, Scope, ViewContext
 from fleetward.api.views.status_bar import needs_you
 from fleetward.api.views.timeline import timeline
 from fleetward_core.formatting.state_symbols import STATE_MARKS
@@ -13,13 +14,13 @@ from fleetward_core.views.status import IncidentRow
 _INSTANCES_SHOWN = 2000
 _INCIDENTS_SHOWN = 200
 _LANES = 20
-IN_PERIOD = f"(closed_at IS NULL OR closed_at >= {SINCE}) AND {AMONG_NAMES}"
+IN_PERIOD = f"(closed_at IS NULL OR closed_at >= {SINCE})"
 _RANKS: dict[str, int] = {state: rank for rank, state in enumerate(STATE_MARKS)}
 
 
 def fleet(context: ViewContext, scope: Scope) -> FleetView:
-    known = context.queries.instance_records()
-    names, rows = scope.names(known), listed_instances(context, scope, known)
+    known = context.queries.instance_records(scope.project)
+    chosen, rows = context.selection(scope, known), listed_instances(context, scope, known)
     trends = context.live.trends if context.live else {}
     by_name = {record.instance: record for record in known}
     return FleetView(
@@ -32,9 +33,9 @@ def fleet(context: ViewContext, scope: Scope) -> FleetView:
             for row in rows[:_INSTANCES_SHOWN]
         ],
         timeline=timeline(context, scope, [by_name[row.instance] for row in rows[:_LANES]]),
-        incidents=incidents(context, scope, names),
-        incident_counts=incident_counts(context, scope, names),
-        spending=spending(context, scope, names),
+        incidents=incidents(context, scope, chosen),
+        incident_counts=incident_counts(context, scope, chosen),
+        spending=spending(context, scope, chosen),
     )
 
 
@@ -56,31 +57,32 @@ def listed_instance(context: ViewContext, record: InstanceRecord) -> ListedInsta
     return ListedInstance(**vars(context.queries.status_of(record)), is_open=record.is_open)
 
 
-def incidents(context: ViewContext, scope: Scope, names: list[str] | None) -> list[IncidentRow]:
+def incidents(context: ViewContext, scope: Scope, chosen: Selection) -> list[IncidentRow]:
     """The incidents of the period: open ones first, then the newest."""
     rows = context.queries.incidents_where(
-        f"{IN_PERIOD} ORDER BY closed_at IS NOT NULL, detected_at DESC LIMIT {_INCIDENTS_SHOWN}",
+        f"""{IN_PERIOD} AND {chosen.condition("incidents")}
+            ORDER BY closed_at IS NOT NULL, detected_at DESC LIMIT {_INCIDENTS_SHOWN}""",
         since=scope.since,
-        names=names,
+        **chosen.parameters,
     )
     rows.sort(key=lambda row: (row.closed_at is None, row.detected_at), reverse=True)
     return rows
 
 
-def incident_counts(
-    context: ViewContext, scope: Scope, names: list[str] | None
-) -> list[IncidentCount]:
+def incident_counts(context: ViewContext, scope: Scope, chosen: Selection) -> list[IncidentCount]:
     return context.rows(
         IncidentCount,
         f"""SELECT kind, CASE WHEN outcome IS NULL THEN 'open' WHEN verdict = 'wrong'
                 THEN 'dismissed' ELSE outcome END AS outcome, count(*) AS count
-            FROM incidents WHERE {IN_PERIOD} GROUP BY ALL ORDER BY count DESC, kind, outcome""",
+            FROM {chosen.rows("incidents")} WHERE {IN_PERIOD}
+            GROUP BY ALL ORDER BY count DESC, kind, outcome""",
         since=scope.since,
-        names=names,
+        **chosen.parameters,
     )
 
 
-def spending(context: ViewContext, scope: Scope, names: list[str] | None) -> Spending:
+def spending(context: ViewContext, scope: Scope, chosen: Selection) -> Spending:
+    names = chosen.names
     remote = context.queries.remote_names()  # their events are in their own hosts' stores
     [totals] = context.rows(
         Spending,
@@ -89,10 +91,9 @@ def spending(context: ViewContext, scope: Scope, names: list[str] | None) -> Spe
                 coalesce(bool_or(cost_estimated), false) AS is_estimated,
                 count(*) FILTER (cost_usd IS NULL AND output_tokens > 0) AS unpriced_calls,
                 $has_remote::BOOLEAN AS is_of_this_host_alone
-            FROM events WHERE received_at >= {SINCE} {"" if names is None else "AND " + AMONG_NAMES}
-        """,
+            FROM {chosen.rows("events")} WHERE received_at >= {SINCE}""",
         since=scope.since,
         has_remote=bool(remote if names is None else remote & set(names)),
-        **({} if names is None else {"names": names}),
+        **chosen.parameters,
     )
     return totals

@@ -14,8 +14,7 @@ _AFTER_DETECTION_S = 900
 
 def incident(context: ViewContext, scope: Scope) -> IncidentView:
     """With no subject, shows the newest open incident, or else the newest of all."""
-    names = None if scope.is_everywhere else scope.names(context.queries.instance_records())
-    others = incidents(context, scope, names)
+    others = incidents(context, scope, context.selection(scope))
     if not (scope.subject or others):
         return IncidentView()
     number = scope.subject or str(others[0].id)
@@ -29,7 +28,7 @@ def incident(context: ViewContext, scope: Scope) -> IncidentView:
         "SELECT screen FROM screens WHERE incident_id = $id", id=found.id
     )["screen"].to_pylist()
     return IncidentView(
-        others=[IncidentLink(id=row.id, instance=row.instance, kind=row.kind) for row in others],
+        others=[parse(IncidentLink, vars(row)) for row in others],
         incident=parse(IncidentDetail, context.queries.incident(found.id)),
         screen=screens[0] if screens else None,
         is_elsewhere=found.host is not None,

@@ -2,9 +2,11 @@
 
 import polars as pl
 
+from fleetward.api.selection import Selection
 from fleetward.api.views.context import Scope, ViewContext
 from fleetward.api.views.fleet import incidents, listed_instance, listed_instances
 from fleetward.api.views.kpis import KpiPeriod
+from fleetward.api.views.runs import runs
 from fleetward.api.views.scores import latest_events, scores
 from fleetward.api.views.timeline import timeline
 from fleetward.api.views.waterfall import waterfall
@@ -33,7 +35,8 @@ _LIVENESS_EVENTS = (
 def instance(context: ViewContext, scope: Scope) -> InstanceView:
     """With no subject, shows the instance that is in the worst state."""
     known = context.queries.instance_records()
-    others = [row.instance for row in listed_instances(context, scope, known)[:_NAMES_OFFERED]]
+    in_scope = context.queries.instance_records(scope.project) if scope.project else known
+    others = [row.instance for row in listed_instances(context, scope, in_scope)[:_NAMES_OFFERED]]
     if not (scope.subject or others):
         return InstanceView(known=len(known))
     name = scope.subject or others[0]
@@ -48,18 +51,20 @@ def instance(context: ViewContext, scope: Scope) -> InstanceView:
         .tail(_EVENTS_SHOWN)
         .select("kind", "name", "ok", "detail", "subagent", "started_at", at="occurred_at")
     )
+    status, own = listed_instance(context, record), Selection([name])
     return InstanceView(
         known=len(known),
         others=others,
-        status=listed_instance(context, record),
+        status=status,
         is_elsewhere=record.is_elsewhere,
-        kpis=KpiPeriod.load(context, scope.since, [name]).kpis(),
+        kpis=KpiPeriod.load(context, scope.since, own).kpis(),
         timeline=timeline(context, scope, [record]),
+        runs=runs(context, scope, status),
         steps=parse(list[EventRow], shown.to_dicts()),
         work_log=parse(list[WorkLogEntry], work_log(context.queries.database, name, _EVENTS_SHOWN)),
         spans=waterfall(context, name, work),
         scores=scores(context, events, scope.since, at, at),
-        incidents=incidents(context, scope, [name]),
+        incidents=incidents(context, scope, own),
     )
 
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from fleetward.api.views.context import AMONG_NAMES, SINCE, Scope, ViewContext
+from fleetward.api.selection import Selection
+from fleetward.api.views.context import SINCE, Scope, ViewContext
 from fleetward.api.views.fleet import IN_PERIOD
 from fleetward_analytics.kpis import counted_incidents, incident_kpis, state_kpis
 from fleetward_core.views.kpis import Kpi, KpiPoint, KpisView
@@ -22,9 +23,11 @@ class KpiPeriod:
     states: pl.DataFrame
 
     @classmethod
-    def load(cls, context: ViewContext, since: float, names: list[str] | None) -> "KpiPeriod":
-        database, chosen = context.queries.database, {"since": since, "names": names}
-        incidents = database.select("incidents", f"WHERE {IN_PERIOD}", **chosen)
+    def load(cls, context: ViewContext, since: float, chosen: Selection) -> "KpiPeriod":
+        database, parameters = context.queries.database, {"since": since, **chosen.parameters}
+        incidents = database.select(
+            "incidents", f"WHERE {IN_PERIOD} AND {chosen.condition('incidents')}", **parameters
+        )
         decisions = database.read(
             """SELECT incident_id, action, status, answered_at, worked, epoch(acted_at) AS acted_at
                FROM decisions"""
@@ -32,8 +35,8 @@ class KpiPeriod:
         states = database.read(
             f"""SELECT instance, state, activity, progressing, epoch(ended_at) AS ended_at,
                     greatest(epoch(started_at), $since) AS started_at
-                FROM states WHERE states.ended_at >= {SINCE} AND {AMONG_NAMES}""",
-            **chosen,
+                FROM {chosen.rows("states")} AS chosen WHERE chosen.ended_at >= {SINCE}""",
+            **parameters,
         )
         troubles = counted_incidents(pl.DataFrame(incidents), pl.DataFrame(decisions))
         return cls(troubles, pl.DataFrame(states))
@@ -50,8 +53,7 @@ class KpiPeriod:
 
 
 def kpis(context: ViewContext, scope: Scope) -> KpisView:
-    names = None if scope.is_everywhere else scope.names(context.queries.instance_records())
-    period = KpiPeriod.load(context, scope.since, names)
+    period = KpiPeriod.load(context, scope.since, context.selection(scope))
     return KpisView(
         kpis=period.kpis(),
         trend=_trend(period, scope),

@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from fleetward.api.queries import Queries
@@ -11,12 +11,14 @@ from fleetward.gaps import GapLog
 from fleetward_collector.panes.tracker import PaneTracker
 from fleetward_collector.panes.watcher import PaneWatcher
 from fleetward_core.client import Row
+from fleetward_core.incidents import Assessment
 from fleetward_core.problems import Problem
 from fleetward_store.screens import ScreenStore
 from fleetward_supervisor.evaluator import Evaluator
 
 _TREND_POINTS = 24
 _TICKS_PER_POINT = 3
+_TICKS_PER_SUMMARY = 12  # the status bar shows it, and any other view brings it up to date
 
 
 class LiveState:
@@ -30,7 +32,9 @@ class LiveState:
         queries: Queries,
         about: Callable[[], Row],
         gaps: GapLog,
+        assessments: Callable[[], Sequence[Assessment]] = tuple,
     ) -> None:
+        self.assessments = assessments
         self.evaluator = evaluator
         self._topology = topology
         self.about = about
@@ -50,12 +54,15 @@ class LiveState:
         yield
         self._screens.keep_for_new_incidents(self._screen)
         if self._ticks % _TICKS_PER_POINT == 0:
-            self._queries.instance_summary.catch_up(self._queries.database)
+            scores = self.features("score")
+            has_newcomer = any(row["instance"] not in self.trends for row in scores)
+            if has_newcomer or self._ticks % _TICKS_PER_SUMMARY == 0:
+                self._queries.instance_summary.catch_up(self._queries.database)
             self.trends = {
                 row["instance"]: deque(
                     [*self.trends.get(row["instance"], ()), round(row["score"], 2)], _TREND_POINTS
                 )
-                for row in self.features("score")
+                for row in scores
             }
         self._ticks += 1
         self.ticked_at, self.tick_took_s = self._queries.clock(), time.monotonic() - began_at

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from fleetward.api.views.context import AMONG_NAMES, SINCE, Scope, ViewContext
+from fleetward.api.views.context import SINCE, Scope, ViewContext
 from fleetward.api.views.fleet import IN_PERIOD
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
@@ -29,8 +29,8 @@ _RAREST_SHOWN = 1e-5
 
 def models(context: ViewContext, scope: Scope) -> ModelsView:
     model, limits = context.model(), context.queries.settings.detect
-    names = None if scope.is_everywhere else scope.names(context.queries.instance_records())
-    chosen = {"since": scope.since, "names": names}
+    chosen = context.selection(scope)
+    parameters = {"since": scope.since, **chosen.parameters}
     ticks, shares = context.live.evaluator.drift.shares() if context.live else (0, {})
     return ModelsView(
         in_use=model.name,
@@ -44,20 +44,21 @@ def models(context: ViewContext, scope: Scope) -> ModelsView:
             DetectorReviews,
             f"""SELECT detector, count(*) AS incidents, count(verdict) AS reviewed,
                     count(*) FILTER (verdict = '{Verdict.WRONG}') AS wrong
-                FROM incidents, unnest(detectors) AS each(detector) WHERE {IN_PERIOD}
+                FROM {chosen.rows("incidents")}, unnest(detectors) AS each(detector)
+                WHERE {IN_PERIOD}
                 GROUP BY ALL ORDER BY incidents DESC, detector""",
-            **chosen,
+            **parameters,
         ),
         remedies=context.rows(
             RemedyCounts,
             f"""SELECT ladder, client, action, count(worked) AS tried,
                     count(*) FILTER (worked) AS worked,
                     count(*) FILTER (status = '{DecisionStatus.REJECTED}') AS rejected
-                FROM decisions
-                WHERE action <> '{Action.ESCALATE}' AND created_at >= {SINCE} AND {AMONG_NAMES}
+                FROM {chosen.rows("decisions")}
+                WHERE action <> '{Action.ESCALATE}' AND created_at >= {SINCE}
                     AND (worked IS NULL OR incident_id NOT IN {FALSE_ALARMS})
                 GROUP BY ALL HAVING tried + rejected > 0 ORDER BY tried DESC, ladder, action""",
-            **chosen,
+            **parameters,
         ),
     )
 

@@ -9,7 +9,7 @@ from fleetward_core.views.network import InstanceLoad, NetworkView, ParentLink, 
 
 
 def network(context: ViewContext, scope: Scope) -> NetworkView:
-    known, live = context.queries.instance_records(), context.live
+    known, live = context.queries.instance_records(scope.project), context.live
     rows = {row.instance: row for row in listed_instances(context, scope, known)}
     waits = live.waits() if live else {}
     queues: dict[str, int | None] = {

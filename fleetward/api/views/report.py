@@ -18,7 +18,8 @@ def report(context: ViewContext, scope: Scope) -> ReportView:
     live = context.live
     problems = live.about()["problems"] if live else []
     gaps = live.gaps if live else GapLog.load(context.home)
-    instances = listed_instances(context, scope, context.queries.instance_records())
+    known = context.queries.instance_records(scope.project)
+    instances, chosen = listed_instances(context, scope, known), context.selection(scope, known)
     return ReportView(
         since=iso_time(scope.since) or "",
         until=iso_time(scope.now) or "",
@@ -27,15 +28,16 @@ def report(context: ViewContext, scope: Scope) -> ReportView:
         gaps=parse(list[GapRow], gaps.rows(scope.since, scope.now)),
         needs_you=needs_you(context),
         states=dict(Counter(row.state for row in instances)),
-        incident_counts=incident_counts(context, scope, None),
-        incidents=incidents(context, scope, None),
-        spending=spending(context, scope, None),
+        incident_counts=incident_counts(context, scope, chosen),
+        incidents=incidents(context, scope, chosen),
+        spending=spending(context, scope, chosen),
         costliest=context.rows(
             InstanceCost,
-            f"""SELECT instance, sum(cost_usd) AS cost_usd FROM events
+            f"""SELECT instance, sum(cost_usd) AS cost_usd FROM {chosen.rows("events")} AS events
                 WHERE received_at >= {SINCE} AND events.cost_usd > 0
                 GROUP BY instance ORDER BY 2 DESC, 1 LIMIT {_COSTLIEST}""",
             since=scope.since,
+            **chosen.parameters,
         ),
-        kpis=KpiPeriod.load(context, scope.since, None).kpis(),
+        kpis=KpiPeriod.load(context, scope.since, chosen).kpis(),
     )

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from fleetward.api.queries import InstanceRecord
-from fleetward.api.views.context import AMONG_NAMES, SINCE, Scope, ViewContext
+from fleetward.api.selection import AMONG_NAMES
+from fleetward.api.views.context import SINCE, Scope, ViewContext
 from fleetward_core.formatting.state_symbols import RECORDED, TROUBLED
 from fleetward_core.incident_kinds import STATE_OF_KIND
 from fleetward_core.views.fleet import TimelineBar

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from fleetward_core.formatting.phrases import subject_of
 from fleetward_core.incidents import Decision, Incident
 from fleetward_core.text import duration, inert, iso_time, local_time
 
@@ -21,6 +22,8 @@ class Notice:
     kind: str | None
     priority: int
     text: str
+    run: str | None = None
+    parent_run: str | None = None  # set if it is about a sub-agent
 
     @classmethod
     def escalation(cls, incident: Incident, decision: Decision) -> Self:
@@ -63,9 +66,11 @@ class Notice:
     def _about_incident(
         cls, incident: Incident, type: str, number: int, priority: int, summary: str
     ) -> Self:
-        text = inert(f"#{incident.id} {incident.instance} {summary}")
+        text = inert(f"#{incident.id} {subject_of(incident)} {summary}")
         subject = (incident.id, incident.instance, incident.kind)
-        return cls(f"{type}-{number}", type, *subject, priority, text)
+        return cls(
+            f"{type}-{number}", type, *subject, priority, text, incident.run, incident.parent_run
+        )
 
 
 def _local(at: float) -> str:
