@@ -13,8 +13,10 @@ class ConversationIndex:
         self._instances: BoundedMap[str] = BoundedMap()  # by conversation
         self._conversations: BoundedMap[str] = BoundedMap()  # by instance: the one last prompted
         self._unowned: BoundedMap[TelemetryEvent] = BoundedMap()  # by conversation: its last event
+        self._started: BoundedMap[TelemetryEvent] = BoundedMap()  # by instance: its newest run
+        self._parents: BoundedMap[str] = BoundedMap()  # by run, for sub-agents of sub-agents
 
-    def claim(self, conversation: str, instance: str, now: float) -> Iterator[TelemetryEvent]:
+    def _claim(self, conversation: str, instance: str, now: float) -> Iterator[TelemetryEvent]:
         """Assigns a conversation to an instance.
 
         If the conversation was counted as an instance of its own, yields an event that ends that
@@ -36,21 +38,40 @@ class ConversationIndex:
             )
 
     def assign(self, event: TelemetryEvent) -> Iterator[TelemetryEvent]:
-        """Yields the event with its instance resolved, after any event that `claim` yields."""
+        """Yields the event with its instance resolved, after any event that `_claim` yields."""
         conversation = event.conversation or event.instance
+        self._set_parent(event)
         if event.origin == Origin.PANE:
             event.conversation = self._conversations.get(event.instance)
         elif event.origin == Origin.BOUND:
-            yield from self.claim(conversation, event.instance, event.received_at)
-            # A framework's spans report no prompts.
-            is_first_call = event.kind == EventKind.TOOL_CALL and not self._conversations.get(
-                event.instance
-            )
-            if is_first_call or event.kind in (EventKind.PROMPT, EventKind.NUDGE):
-                self._conversations.put(event.instance, conversation)
+            yield from self._claim(conversation, event.instance, event.received_at)
+            self._note_current(event, conversation)
         elif event.origin == Origin.UNBOUND and event.instance == conversation:
             if owner := self._instances.get(conversation):
                 event.instance, event.origin = owner, Origin.BOUND
             else:
                 self._unowned.put(conversation, event)
         yield event
+
+    def _note_current(self, event: TelemetryEvent, conversation: str) -> None:
+        if event.subagent:
+            return
+        if event.kind == EventKind.RUN_STARTED:
+            self._started.put(event.instance, event)
+        started = self._started.get(event.instance)
+        if started and started.run != event.run and event.occurred_at < started.occurred_at:
+            return  # a late record of the conversation that the pane has left
+        # A framework's spans report no prompts.
+        is_first_call = event.kind == EventKind.TOOL_CALL and not self._conversations.get(
+            event.instance
+        )
+        if is_first_call or event.kind in (EventKind.PROMPT, EventKind.NUDGE):
+            self._conversations.put(event.instance, conversation)
+
+    def _set_parent(self, event: TelemetryEvent) -> None:
+        """Only some sources say that a sub-agent's parent is another sub-agent."""
+        if event.run and event.parent_run:
+            if event.parent_run == event.conversation:
+                event.parent_run = self._parents.get(event.run) or event.parent_run
+            else:
+                self._parents.put(event.run, event.parent_run)

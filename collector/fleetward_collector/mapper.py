@@ -5,19 +5,16 @@ from collections.abc import Callable, Iterator, Sequence
 from fleetward_collector.clients import CLIENTS
 from fleetward_collector.conversation_index import ConversationIndex
 from fleetward_collector.deduplicator import Deduplicator
-from fleetward_collector.dialects.base import Dialect, text
+from fleetward_collector.dialects.base import Dialect
 from fleetward_collector.dialects.signals import SignalDialect
 from fleetward_collector.dialects.steps import StepDialect
 from fleetward_collector.frameworks.genai import GenAiDialect
 from fleetward_collector.panes.dialect import PaneDialect
 from fleetward_collector.prices import Prices
-from fleetward_collector.steps import ATTRIBUTES, HOOK_SCOPE, PREFIX, TRANSCRIPT_SCOPE, StepKind
 from fleetward_core.events import EventKind, Origin, TelemetryEvent
 from fleetward_core.home import Home
 from fleetward_core.records import Attributes, Batch, Log, Span
-from fleetward_core.vocabulary import BINDING_ATTRIBUTE, INSTANCE_ATTRIBUTE
-
-_ATTACHED = PREFIX + StepKind.ATTACHED
+from fleetward_core.vocabulary import BINDING_ATTRIBUTE
 
 
 class Mapper:
@@ -73,10 +70,6 @@ class Mapper:
         return set(origins.values())
 
     def _events(self, record: Span | Log, origin: Origin) -> Iterator[TelemetryEvent]:
-        if origin == Origin.BOUND and record.name == _ATTACHED:
-            conversation = text(record.attributes.get(ATTRIBUTES["conversation"]))
-            if conversation and (instance := text(record.resource.get(INSTANCE_ATTRIBUTE))):
-                yield from self._conversations.claim(conversation, instance, record.received_at)
         for dialect in self._dialects:
             if dialect.recognises(record, origin):
                 break
@@ -84,8 +77,9 @@ class Mapper:
             return
         for event in dialect.events(record, origin):
             if dialect.needs_deduplication:
-                ours = record.scope in (HOOK_SCOPE, TRANSCRIPT_SCOPE)
-                self._deduplicator.merge(event, record.scope if ours else "telemetry")
+                if self._deduplicator.is_left_to_transcript(event, record.scope):
+                    continue
+                self._deduplicator.merge(event, record.scope)
             if event.kind == EventKind.MODEL_CALL:
                 self._prices.estimate(event)
             if dialect.needs_deduplication or origin in (Origin.PANE, Origin.BOUND):

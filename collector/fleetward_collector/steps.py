@@ -3,10 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
+from pathlib import PureWindowsPath
 from typing import Any
 
 import orjson
 
+from fleetward_collector.dialects.base import PROJECT_ATTRIBUTE
 from fleetward_collector.own_records import RecordBuilder
 from fleetward_core.events import Phase
 from fleetward_core.records import Attributes, Batch, Log
@@ -14,6 +16,7 @@ from fleetward_core.vocabulary import INSTANCE_ATTRIBUTE
 
 PREFIX = "fleetward.step."
 HOOK_SCOPE, TRANSCRIPT_SCOPE = "fleetward.hook", "fleetward.transcript"
+MALFORMED_CALL = "malformed_call"  # in place of the tool of a call that could not be parsed
 
 # The attribute for each field, by the GenAI conventions where they have one.
 ATTRIBUTES = {
@@ -29,16 +32,23 @@ ATTRIBUTES = {
     "message": "message",
     **{
         field: PREFIX + field
-        for field in ("key", "subagent", "started_at", "phase", "ok", "status_code", "waits")
+        for field in (
+            *("key", "subagent", "started_at", "phase", "ok", "status_code", "waits"),
+            *("parent", "call", "timeout_s", "context_window"),
+        )
     },
 }
 
 
 class StepKind(StrEnum):
+    RUN_STARTED = "run_started"  # of a sub-agent, whose end the same source will report
     PROMPT = "prompt"
+    CONTINUED = "continued"  # a prompt that no person wrote
     MODEL_CALL = "model_call"
     TOOL_STARTED = "tool_started"
     TOOL_CALL = "tool_call"
+    TOOL_SKIPPED = "tool_skipped"  # the call was declined or cancelled
+    COMPACTION = "compaction"
     TURN_ENDED = "turn_ended"
     RUN_ENDED = "run_ended"
     LOOP_REPORTED = "loop_reported"
@@ -55,21 +65,31 @@ class Step:
     client: str
     conversation: str
     key: Any = None  # the same in every source that reports this step
+    call: Any = None  # the same for a tool call's start and end, if their keys are not
     subagent: Any = None
+    parent: Any = None  # the sub-agent that started this one
+    project: str | None = None
     started_at: float | None = None
     phase: Phase | None = None
     ok: bool | None = None
     status_code: Any = None
-    message: Any = None  # a prompt, or the last words of a turn
+    message: Any = None  # a prompt, the last words of a turn, or an error
     model: Any = None
     input_tokens: Any = None  # including cached tokens
     cached_tokens: Any = None
     output_tokens: Any = None
     cost_usd: Any = None
+    context_window: Any = None  # in tokens
     tool: Any = None
+    timeout_s: Any = None  # if the client's conventions do not give it
     arguments: Any = None
     result: Any = None
     waits: bool | None = None  # the call left a command running, or polled one
+
+
+def project_of(folder: object) -> str | None:
+    """A project is named after its working folder, as a pane's is."""
+    return (PureWindowsPath(folder).name or None) if isinstance(folder, str) else None
 
 
 def as_batch(steps: Iterable[Step], scope: str, instance: str | None = None) -> Batch:
@@ -83,6 +103,8 @@ def _as_log(step: Step, scope: str, resource: Attributes) -> Log:
         for field, name in ATTRIBUTES.items()
         if (value := getattr(step, field)) is not None
     }
+    if step.project:
+        resource = {**resource, PROJECT_ATTRIBUTE: step.project}
     records = RecordBuilder(scope, {"service.name": step.client, **resource})
     return records.log(PREFIX + step.kind, step.at, attributes, key=[step.kind])
 

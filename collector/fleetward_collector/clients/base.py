@@ -1,8 +1,9 @@
 """The description of one client, which its folder gives to the registry."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from fleetward_collector.clients.conventions import Conventions
 from fleetward_collector.clients.hook_reader import HookReader
 from fleetward_collector.dialects.base import Dialect
 from fleetward_collector.transcripts.locator import TranscriptLocator
@@ -20,6 +21,9 @@ class Client:
     transcript_reader: type[TranscriptReader] | None = None
     transcript_locator: type[TranscriptLocator] | None = None  # needs a transcript reader
     hook_reader: type[HookReader] | None = None
+    conventions: Conventions = field(default_factory=Conventions)
+    # Whether its transcript has the end of every turn, even of one that was interrupted.
+    transcript_has_every_end: bool = False
     # If its sources share no id for a tool call, duplicates are matched by tool name and time.
     tool_calls_have_ids: bool = True
     # Its own environment variables that switch telemetry on, besides OpenTelemetry's.

@@ -6,7 +6,7 @@ from pathlib import PurePath
 from typing import Any, ClassVar
 
 from fleetward_collector.dialects.base import number
-from fleetward_collector.steps import Step, StepKind
+from fleetward_collector.steps import Step, StepKind, project_of
 from fleetward_collector.transcripts.reader import Row
 
 
@@ -52,7 +52,9 @@ class HookReader(ABC):
         }
         match self.event_aliases.get(self.name, self.name):
             case "UserPromptSubmit":
-                return step(StepKind.PROMPT, message=payload.get("prompt"))
+                # A hook's folder follows a `cd`. A transcript has the one that the run began in.
+                project = None if has_transcript else project_of(payload.get("cwd"))
+                return step(StepKind.PROMPT, message=payload.get("prompt"), project=project)
             case "PreToolUse":
                 return step(StepKind.TOOL_STARTED, **call)
             case "PostToolUse" | "PostToolUseFailure" if not (
@@ -67,7 +69,10 @@ class HookReader(ABC):
                     StepKind.TURN_ENDED, key=payload.get("turn_id"), ok=True, message=message
                 )
             case "StopFailure":
-                return step(StepKind.TURN_ENDED, ok=False)
+                error = self.final_message() or payload.get("error")
+                return step(StepKind.TURN_ENDED, ok=False, message=error)
+            case "SubagentStop" if payload.get("agent_id") and payload.get("agent_type"):
+                return step(StepKind.TURN_ENDED, ok=True, message=self.final_message())
             case "Interrupt":
                 return step(StepKind.TURN_ENDED, key=payload.get("turn_id"))
             case "SessionEnd":

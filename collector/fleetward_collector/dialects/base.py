@@ -17,9 +17,10 @@ from fleetward_core.vocabulary import CLIENT_ATTRIBUTE, INSTANCE_ATTRIBUTE, MESS
 
 ROLE_ATTRIBUTE, TASK_TYPE_ATTRIBUTE = "fleetward.role", "fleetward.task_type"
 PROJECT_ATTRIBUTE, HOST_ATTRIBUTE = "fleetward.project", "host.name"
+WITHHELD = ("<REDACTED>", "[REDACTED]")  # what clients send in place of a text
 
 _MAX_TEXT = 200
-_STATUS = re.compile(r"(?i)\b(?:code|status)\W{1,3}([45]\d\d)\b")
+_STATUS = re.compile(r"(?i)\b(?:code|status|API Error)\W{1,3}([45]\d\d)\b")
 
 
 class Dialect(ABC):
@@ -88,14 +89,12 @@ def run_of(conversation: str, subagent: str | None) -> str:
     return f"{conversation}/{subagent}" if subagent else conversation
 
 
-def prompt_of(prompt: Any) -> dict[str, Any]:
+def prompt_of(prompt: Any, is_automatic: bool = False) -> dict[str, Any]:
     """The kind and detail of a prompt's event. A redacted placeholder gives no detail."""
     ours = isinstance(prompt, str) and prompt.startswith(MESSAGE_PREFIX)
-    withheld = prompt in ("<REDACTED>", "[REDACTED]")
-    return {
-        "kind": EventKind.NUDGE if ours else EventKind.PROMPT,
-        "detail": None if withheld else text(prompt),
-    }
+    withheld = prompt in WITHHELD
+    kind = EventKind.CONTINUED if is_automatic else EventKind.PROMPT
+    return {"kind": EventKind.NUDGE if ours else kind, "detail": None if withheld else text(prompt)}
 
 
 def start_of(log: Log) -> float | None:

@@ -5,15 +5,20 @@ from functools import partial
 from typing import Any
 
 from fleetward_collector.clients import CLIENTS
-from fleetward_collector.dialects import base
+from fleetward_collector.clients.conventions import Conventions
+from fleetward_collector.dialects import base, turns
 from fleetward_collector.dialects.base import Dialect, count, flag, number, text
-from fleetward_collector.fingerprints import fingerprints, request_fields
+from fleetward_collector.fingerprints import fingerprints
 from fleetward_collector.questions import question_in
 from fleetward_collector.steps import ATTRIBUTES, PREFIX, StepKind
-from fleetward_core.events import EventKind, Origin, Phase, TelemetryEvent
+from fleetward_core.events import EventKind, Origin, Phase, TelemetryEvent, digest
 from fleetward_core.records import Log, Span
 
 _QUESTION_TOOLS = tuple(tool for client in CLIENTS for tool in client.question_tools)
+_CONVENTIONS: dict[str | None, Conventions] = {
+    client.name: client.conventions for client in CLIENTS
+}
+_CALLS = (StepKind.MODEL_CALL, StepKind.TOOL_STARTED, StepKind.TOOL_CALL, StepKind.TOOL_SKIPPED)
 
 
 class StepDialect(Dialect):
@@ -27,40 +32,82 @@ class StepDialect(Dialect):
         conversation, key = text(step["conversation"]), text(step["key"])
         if conversation is None:
             return
+        client, subagent = text(record.service), text(step["subagent"])
         event = base.event_maker(
             record,
             origin,
-            text(record.service),
+            client,
             conversation,
             key=key,
-            subagent=text(step["subagent"]),
+            subagent=subagent,
             started_at=number(step["started_at"]),
             ok=flag(step["ok"]),
         )
-        match kind := record.name.removeprefix(PREFIX):
-            case StepKind.PROMPT:
-                yield event(**base.prompt_of(step["message"]), phase=Phase.MODEL)
-            case StepKind.MODEL_CALL:
-                yield _model_call(step, event)
-            case StepKind.TOOL_STARTED if step["tool"] in _QUESTION_TOOLS:
-                yield event(EventKind.QUESTION, phase=Phase.PROMPT, ok=None)
-            case StepKind.TOOL_STARTED | StepKind.TOOL_CALL:
-                yield _tool_event(EventKind(kind), step, event)
-            case StepKind.TURN_ENDED:
-                yield event(EventKind.TURN_ENDED, phase=Phase.PROMPT)
-                if question := text(question_in(step["message"])):
-                    yield event(EventKind.QUESTION, phase=Phase.PROMPT, ok=None, detail=question)
-            case StepKind.RUN_ENDED:
-                yield event(EventKind.TURN_ENDED, phase=Phase.ENDED)
-            case StepKind.LOOP_REPORTED:
-                yield event(EventKind.LOOP_REPORTED)
+        if subagent and (parent := text(step["parent"])):
+            event = partial(event, parent_run=base.run_of(conversation, parent))
+        if call := text(step["call"]):
+            event = partial(event, call_id=digest(conversation, "call", call))
+        kind, conventions = (
+            record.name.removeprefix(PREFIX),
+            _CONVENTIONS.get(client, Conventions()),
+        )
+        if kind in _CALLS:
+            yield _call(kind, step, conventions, event)
+        else:
+            yield from _turn_events(kind, step, conventions, event)
+
+
+def _call(
+    kind: str, step: dict[str, Any], conventions: Conventions, event: "partial[TelemetryEvent]"
+) -> TelemetryEvent:
+    match kind:
+        case StepKind.MODEL_CALL:
+            return _model_call(step, event)
+        case StepKind.TOOL_STARTED if step["tool"] in _QUESTION_TOOLS:
+            return event(EventKind.QUESTION, phase=Phase.PROMPT, ok=None, call_id=None)
+        case StepKind.TOOL_STARTED:
+            return _tool_started(step, conventions, event)
+        case StepKind.TOOL_SKIPPED:
+            return event(EventKind.TOOL_CALL, name=text(step["tool"]), phase=_phase(step))
+    return _tool_call(step, conventions, event)
+
+
+def _turn_events(
+    kind: str, step: dict[str, Any], conventions: Conventions, event: "partial[TelemetryEvent]"
+) -> Iterator[TelemetryEvent]:
+    message = step["message"]
+    match kind:
+        case StepKind.ATTACHED:
+            yield event(EventKind.RUN_STARTED)
+        case StepKind.RUN_STARTED:
+            yield event(EventKind.RUN_STARTED, phase=Phase.MODEL, detail=text(message))
+        case StepKind.PROMPT | StepKind.CONTINUED:
+            is_automatic = kind == StepKind.CONTINUED or conventions.is_automatic(message)
+            yield event(**base.prompt_of(message, is_automatic), phase=Phase.MODEL)
+        case StepKind.COMPACTION:
+            yield event(EventKind.COMPACTION, detail=text(message))
+        case StepKind.TURN_ENDED if flag(step["ok"]) is False:
+            yield event(**turns.failed(message, step["status_code"]))
+        case StepKind.TURN_ENDED:
+            yield event(**turns.ended(message))
+            if not step["subagent"] and (question := text(question_in(message))):
+                yield event(EventKind.QUESTION, phase=Phase.PROMPT, ok=None, detail=question)
+        case StepKind.RUN_ENDED:
+            yield event(EventKind.TURN_ENDED, phase=Phase.ENDED)
+        case StepKind.LOOP_REPORTED:
+            yield event(EventKind.LOOP_REPORTED)
+
+
+def _phase(step: dict[str, Any]) -> Phase:
+    return next((phase for phase in Phase if phase == step["phase"]), Phase.UNKNOWN)
 
 
 def _model_call(step: dict[str, Any], event: "partial[TelemetryEvent]") -> TelemetryEvent:
     return event(
         EventKind.MODEL_CALL,
         name=text(step["model"]),
-        phase=next((phase for phase in Phase if phase == step["phase"]), Phase.UNKNOWN),
+        phase=_phase(step),
+        amount=count(step["context_window"]),
         status_code=base.http_status(step["status_code"]),
         input_tokens=count(step["input_tokens"]),
         cached_tokens=count(step["cached_tokens"]),
@@ -69,13 +116,20 @@ def _model_call(step: dict[str, Any], event: "partial[TelemetryEvent]") -> Telem
     )
 
 
-def _tool_event(
-    kind: EventKind, step: dict[str, Any], event: "partial[TelemetryEvent]"
+def _tool_started(
+    step: dict[str, Any], conventions: Conventions, event: "partial[TelemetryEvent]"
+) -> TelemetryEvent:
+    fields = conventions.tool_started(text(step["tool"]), step["arguments"])
+    fields["amount"] = count(step["timeout_s"]) or fields["amount"]
+    fields["deliberate_wait"] |= bool(flag(step["waits"]))
+    return event(EventKind.TOOL_STARTED, **fields)
+
+
+def _tool_call(
+    step: dict[str, Any], conventions: Conventions, event: "partial[TelemetryEvent]"
 ) -> TelemetryEvent:
     tool = text(step["tool"])
-    if kind == EventKind.TOOL_STARTED:
-        return event(kind, name=tool, phase=Phase.TOOL, **request_fields(tool, step["arguments"]))
     prints = fingerprints(tool, step["arguments"], step["result"], failed=flag(step["ok"]) is False)
-    prints["deliberate_wait"] |= bool(flag(step["waits"]))
+    prints["deliberate_wait"] |= flag(step["waits"]) or conventions.waits(tool, step["arguments"])
     size = base.size_of(step["result"])
-    return event(kind, name=tool, phase=Phase.MODEL, output_size=size, **prints)
+    return event(EventKind.TOOL_CALL, name=tool, phase=Phase.MODEL, output_size=size, **prints)

@@ -12,9 +12,14 @@ from fleetward_core.events import Phase
 
 # The format has no field for failure, but the harnesses' own notes on a command survive in it.
 _EXIT_CODE = re.compile(
-    r"^(?:\[The command completed with exit code|<returncode>|Process exited with code|Exit code:?)"
-    r" ?(-?\d+)",
+    r"^(?:\[The command completed with exit code|<returncode>|Process exited with code|Exit code:?"
+    r'|\{?\s*"returncode":) ?(-?\d+)',
     re.MULTILINE,
+)
+_PARSE_ERRORS = (
+    "Previous response had parsing errors",  # Terminus
+    "Please always provide EXACTLY ONE action",  # mini-swe-agent
+    "Your output was not formatted correctly",  # SWE-agent
 )
 
 
@@ -62,11 +67,17 @@ def _calls(entry: Row) -> Iterator[Row]:
         own = [one for one in results if one.get("source_call_id") == call.get("tool_call_id")]
         answer = next(iter(own or [one for one in results if not one.get("source_call_id")]), {})
         result = result_in(answer.get("content"))
-        exit_code = _EXIT_CODE.search(result) if isinstance(result, str) else None
-        failed = part(answer, "extra").get("is_error") or (exit_code and exit_code[1] != "0")
         yield {
             "tool": call.get("function_name"),
             "arguments": call.get("arguments"),
             "result": result,
-            "ok": False if failed else True if exit_code else None,
+            "ok": _succeeded(part(answer, "extra"), result if isinstance(result, str) else ""),
         }
+
+
+def _succeeded(extra: Row, result: str) -> bool | None:
+    if extra.get("is_error") or result.startswith(_PARSE_ERRORS):
+        return False
+    printed = _EXIT_CODE.search(result)
+    code = text(extra.get("exit_code", extra.get("returncode"))) or (printed and printed[1])
+    return code == "0" if code else None

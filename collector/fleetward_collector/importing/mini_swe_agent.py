@@ -7,7 +7,7 @@ from typing import Any
 
 from fleetward_collector.dialects.base import text
 from fleetward_collector.importing.times import NEXT_S, filled, run_name
-from fleetward_collector.steps import Step, StepKind
+from fleetward_collector.steps import MALFORMED_CALL, Step, StepKind
 from fleetward_collector.transcripts.reader import Row, objects, part, time_of, words
 from fleetward_core.events import Phase
 
@@ -30,17 +30,21 @@ def read(document: Row) -> Iterator[Step]:
     step = partial(Step, client=_CLIENT, conversation=name)
     times = filled([_time(message) for message in messages], opening)
     commands: list[Any] = []
-    has_answered = False
+    has_answered = is_malformed = False
     for message, at in zip(messages, times, strict=True):
         role, said = message.get("role"), words(message.get("content"))
         if role == "assistant":
             commands, has_answered = _commands(message, said), True
+            is_malformed = not commands
             usage = model_usage(part(message, "extra", "response"))
             usage["cost_usd"] = part(message, "extra").get("cost") or usage["cost_usd"]
             yield step(StepKind.MODEL_CALL, at, ok=True, phase=Phase.TOOL, **usage)
         elif commands:
             arguments, ok = {"command": commands.pop(0)}, _succeeded(message, said)
             yield step(StepKind.TOOL_CALL, at, tool="bash", arguments=arguments, result=said, ok=ok)
+        elif role in ("user", "tool") and (is_malformed or _is_format_error(message)):
+            is_malformed = False
+            yield step(StepKind.TOOL_CALL, at, tool=MALFORMED_CALL, result=said, ok=False)
         elif role == "user" and not has_answered:
             yield step(StepKind.PROMPT, at, message=said)
     if times:
@@ -72,6 +76,11 @@ def _commands(message: Row, said: str) -> list[Any]:
         return [action.get("command") for action in actions]
     blocks = _COMMAND.findall(said)
     return blocks if len(blocks) == 1 else []  # with any other number, nothing is run
+
+
+def _is_format_error(message: Row) -> bool:
+    """From version 2, the answer that could not be parsed is not kept."""
+    return part(message, "extra").get("interrupt_type") == "FormatError"
 
 
 def _succeeded(message: Row, said: str) -> bool | None:

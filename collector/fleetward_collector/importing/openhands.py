@@ -7,12 +7,19 @@ from fleetward_collector.bounded import BoundedMap
 from fleetward_collector.dialects.base import text
 from fleetward_collector.importing.mini_swe_agent import model_usage
 from fleetward_collector.importing.times import NEXT_S, run_name
-from fleetward_collector.steps import Step, StepKind
-from fleetward_collector.transcripts.reader import Row, TranscriptReader, objects, part, time_of
+from fleetward_collector.steps import MALFORMED_CALL, Step, StepKind
+from fleetward_collector.transcripts.reader import (
+    Row,
+    TranscriptReader,
+    digest_of,
+    objects,
+    part,
+    time_of,
+)
 from fleetward_core.events import Phase
 
 _NOT_TOOLS = ("system", "message", "recall", "change_agent_state", "condensation", "null")
-_NOT_RESULTS = ("null", "agent_state_changed", "recall", "user_rejected")
+_NOT_RESULTS = ("null", "agent_state_changed", "recall")
 _STILL_RUNNING = "-1"
 
 
@@ -60,7 +67,15 @@ class OpenHandsReader(TranscriptReader):
             # The thought before a call is worded anew each time, even in a loop.
             wanted = {key: value for key, value in arguments.items() if key != "thought"}
             tool = call.get("function_name") or row["action"]
-            started = self.step(StepKind.TOOL_STARTED, tool=tool, arguments=wanted or arguments)
+            started = self.step(
+                StepKind.TOOL_STARTED,
+                call=row.get("id"),
+                tool=tool,
+                arguments=wanted or arguments,
+                timeout_s=row.get("timeout"),
+                # An empty command reads more of the one that is still running.
+                waits=(row["action"] == "run" and arguments.get("command") == "") or None,
+            )
             self._actions.put(str(row.get("id")), started)
             yield started
 
@@ -70,12 +85,19 @@ class OpenHandsReader(TranscriptReader):
         tool = started.tool if started else part(row, "tool_call_metadata").get("function_name")
         if kind == "agent_state_changed" and extras.get("agent_state") in ("error", "stopped"):
             yield self.end(ok=False)
+        elif kind == "user_rejected":
+            yield self.step(StepKind.TOOL_SKIPPED, call=row.get("cause"), tool=tool)
+        elif kind == "error" and not tool:  # the model's answer gave no action
+            yield self.step(StepKind.TOOL_CALL, tool=MALFORMED_CALL, result=result, ok=False)
         elif kind not in _NOT_RESULTS and tool:
+            if images := extras.get("screenshot") or extras.get("image_urls"):
+                result = f"{result}\n{digest_of(images)}"
             exit_code = text(part(extras, "metadata").get("exit_code", extras.get("exit_code")))
             refused = kind == "error" or (kind != "run" and str(result).startswith("ERROR:"))
             yield self.step(
                 StepKind.TOOL_CALL,
                 key=row.get("id"),
+                call=row.get("cause"),
                 started_at=started and started.at,
                 tool=tool,
                 arguments=started.arguments if started else extras.get("command"),

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from fleetward_collector.clients import READERS
 from fleetward_collector.ingest import Ingest
-from fleetward_collector.steps import TRANSCRIPT_SCOPE, Step, StepKind, as_batch
+from fleetward_collector.steps import TRANSCRIPT_SCOPE, Step, as_batch
 from fleetward_collector.transcripts.tail import TranscriptTail
 from fleetward_collector.transcripts.turn import Turn
 from fleetward_core.events import Origin
@@ -26,7 +26,6 @@ class TranscriptFeed:
         self._client, self._lag_s = client, lag_s
         self._tails = {file: TranscriptTail(file, READERS[client], conversation)}
         self._waiting: list[tuple[float, Step]] = []  # with the time at which each is due
-        self._announced = instance is None
         self._listed_at = 0.0
 
     def problems(self) -> list[str]:
@@ -35,30 +34,32 @@ class TranscriptFeed:
     def export(self, ingest: Ingest, now: float, last: bool = False) -> None:
         """Reads and stores the steps that are due. If the store fails, they are kept for later."""
         origin = Origin.BOUND if self.instance else Origin.UNBOUND
-        if not self._announced:
-            notice = Step(StepKind.ATTACHED, now, self._client, self.conversation)
-            self._submit(ingest, [notice], origin)
-            self._announced = True
-        if not any(
-            due_at <= now - _FRESH_S for due_at, _ in self._waiting
-        ):  # else the store is failing
-            self._read(now)
+        store_is_failing = any(due_at <= now - _FRESH_S for due_at, _ in self._waiting)
+        if not store_is_failing:
+            self._read(now, last)
         due = [step for due_at, step in self._waiting if last or due_at <= now]
         self._submit(ingest, [step for step in due if now - step.at > _FRESH_S], Origin.IMPORT)
         self._submit(ingest, [step for step in due if now - step.at <= _FRESH_S], origin)
         self._waiting = [one for one in self._waiting if not last and one[0] > now]
 
-    def _read(self, now: float) -> None:
-        if now - self._listed_at >= _LIST_SUBAGENTS_EVERY_S:
+    def _read(self, now: float, last: bool) -> None:
+        self._read_file(self.file, now)
+        if last or now - self._listed_at >= _LIST_SUBAGENTS_EVERY_S:
             self._listed_at = now
-            for file in (self.file.parent / self.conversation).rglob("*.jsonl"):
-                self._tails.setdefault(file, TranscriptTail(file, READERS[self._client]))
-        for file, tail in self._tails.items():
-            steps = tail.steps(now)
-            self._waiting += [(min(step.at, now) + self._lag_s, step) for step in steps]
-            if file == self.file:
-                self.turn.follow(steps, now)
-                self.turn.end_is_always_recorded = tail.reader.records_every_end
+            for file in self._tails[self.file].reader.subagent_files():
+                if file not in self._tails:
+                    self._tails[file] = TranscriptTail(file, READERS[self._client])
+        for file in self._tails.keys() - {self.file}:
+            self._read_file(file, now)
+        self._waiting.sort(key=lambda waiting: waiting[0])
+
+    def _read_file(self, file: Path, now: float) -> None:
+        tail = self._tails[file]
+        steps = tail.steps(now)
+        self._waiting += [(min(step.at, now) + self._lag_s, step) for step in steps]
+        if file == self.file:
+            self.turn.follow(steps, now)
+            self.turn.end_is_always_recorded = tail.reader.records_every_end
 
     def _submit(self, ingest: Ingest, steps: list[Step], origin: Origin) -> None:
         if steps:

@@ -45,6 +45,7 @@ class TranscriptPairing:
     conversation: str | None = None
     file: Path | None = None
     is_identified: bool = False  # by its process, hooks or bound telemetry, not by its screen
+    announced: str | None = None  # the conversation whose start in the pane is stored
     ambiguous_since: float | None = None  # since when more than one transcript has fitted it
     problem: str | None = None  # why the last search for its transcript failed
 

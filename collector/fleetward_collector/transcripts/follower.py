@@ -11,7 +11,14 @@ from fleetward_collector.clients import CLIENTS, LOCATORS
 from fleetward_collector.hooks import Hook
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.panes.tracker import HEARTBEAT_S, PaneTracker
-from fleetward_collector.steps import HOOK_SCOPE, TRANSCRIPT_SCOPE, Step, StepKind, as_batch
+from fleetward_collector.steps import (
+    HOOK_SCOPE,
+    TRANSCRIPT_SCOPE,
+    Step,
+    StepKind,
+    as_batch,
+    project_of,
+)
 from fleetward_collector.transcripts.feed import TranscriptFeed
 from fleetward_collector.transcripts.finder import (
     UNREADABLE,
@@ -73,6 +80,7 @@ class TranscriptFollower:
             self._update_feeds(now)
             self._report_ambiguities(now)
         for pairing in self._pairings.values():
+            self._announce(pairing, now)
             is_id = CONVERSATION_ID.fullmatch(pairing.conversation or "")
             pairing.tracker.conversation = pairing.conversation if is_id else None
             pairing.tracker.has_transcript = pairing.conversation in self._feeds
@@ -84,6 +92,16 @@ class TranscriptFollower:
         for pairing in self._pairings.values():
             pairing.tracker.turn_is_open = self._is_turn_open(pairing, now)
         self._problems = self._find_problems() if self._finder else []
+
+    def _announce(self, pairing: TranscriptPairing, now: float) -> None:
+        """Makes the pane's conversation its run, before the conversation has done anything."""
+        conversation, client = pairing.conversation, pairing.agent.profile.name
+        if conversation and conversation != pairing.announced:
+            project = project_of(pairing.locator.folder)
+            step = Step(StepKind.ATTACHED, now, client, conversation, project=project)
+            batch = as_batch([step], TRANSCRIPT_SCOPE, pairing.tracker.instance)
+            self._ingest.submit(batch, Origin.BOUND).result()
+            pairing.announced = conversation
 
     def _is_turn_open(self, pairing: TranscriptPairing, now: float) -> bool:
         feed = self._feeds.get(pairing.conversation or "")
@@ -124,7 +142,9 @@ class TranscriptFollower:
                 pairing.tracker.reported_conversation,
                 None,
             )
-            pairing.identify(reported)
+            # With no telemetry, this only echoes the transcript that the screen was matched to.
+            if reported != pairing.conversation or pairing.tracker.pane.instance:
+                pairing.identify(reported)
         self._pairings = pairings
 
     def _submit(self, hook: Hook) -> None:

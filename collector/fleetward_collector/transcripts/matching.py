@@ -34,6 +34,8 @@ class Candidate:
 
     def learn(self, steps: Iterable[Step]) -> None:
         for step in steps:
+            if step.subagent or step.kind == StepKind.CONTINUED:  # the screen does not show these
+                continue
             self.conversation, self.began_at = step.conversation, self.began_at or step.at
             call = json_object(step.arguments)
             said = letters(str(step.message or call.get("command") or call.get("cmd") or ""))

@@ -9,12 +9,14 @@ from typing import Any, ClassVar
 
 from fleetward_collector.dialects.base import number
 from fleetward_collector.steps import Step, StepKind
+from fleetward_core.events import digest
 
 Row = dict[str, Any]
 
 # A model call is dated this long before its tool calls, so that the tool calls are the latest
 # events and set the instance's phase.
 JUST_BEFORE_S = 0.001
+_DIGITS_AS_LETTERS = str.maketrans("0123456789", "ghijklmnop")
 _LATEST_S = 1e10  # a larger number is milliseconds
 
 
@@ -27,6 +29,8 @@ class TranscriptReader(ABC):
         self.file = file
         self.conversation = conversation
         self.subagent: str | None = None
+        self.parent: str | None = None  # the sub-agent that started this one
+        self.project: str | None = None
         self.began_at: float | None = None  # when the conversation began, if the file says
         # Whether the file records the end of every turn, even of one that was interrupted.
         self.records_every_end = False
@@ -43,10 +47,15 @@ class TranscriptReader(ABC):
         """Yields the steps held for the next row, once the file pauses or (`final`) ends."""
         return iter(())
 
+    def subagent_files(self) -> list[Path]:
+        """The transcripts of this conversation's sub-agents, at any depth."""
+        return sorted((self.file.parent / (self.conversation or self.file.stem)).rglob("*.jsonl"))
+
     def step(self, kind: StepKind, at: float | None = None, **fields: Any) -> Step:
         conversation = self.conversation or self.file.name.partition(".")[0]
         fields.setdefault("subagent", self.subagent)
-        return Step(kind, at or self.at, self.client, conversation, **fields)
+        fields.setdefault("parent", self.parent)
+        return Step(kind, at or self.at, self.client, conversation, project=self.project, **fields)
 
 
 def time_of(value: Any) -> float | None:
@@ -79,5 +88,15 @@ def words(content: Any) -> str:
 
 
 def result_in(content: Any) -> Any:
-    """A tool's result as text. A result with no text is kept whole, so two images still differ."""
-    return words(content) if any("text" in item for item in objects(content)) else content
+    """A tool's result as text, with a digest in place of each image or other block."""
+    if not (blocks := objects(content)):
+        return content
+    return "\n".join(
+        block["text"] if isinstance(block.get("text"), str) else digest_of(block)
+        for block in blocks
+    )
+
+
+def digest_of(block: object) -> str:
+    """A word that stands for content that is not text. It has no digits, which get masked."""
+    return f"[content {digest(block) % 2**64:016x}]".translate(_DIGITS_AS_LETTERS)

@@ -25,11 +25,11 @@ class Turn:
                 continue
             self.read_at = now
             match step.kind:
-                case StepKind.PROMPT:
+                case StepKind.PROMPT | StepKind.CONTINUED:
                     self.opened_at, self.open_calls = step.at, 0
                 case StepKind.TOOL_STARTED:
                     self.opened_at, self.open_calls = step.at, self.open_calls + 1
-                case StepKind.TOOL_CALL:
+                case StepKind.TOOL_CALL | StepKind.TOOL_SKIPPED:
                     self.open_calls = max(self.open_calls - 1, 0)
                 case StepKind.TURN_ENDED:
                     self.opened_at, self.open_calls = None, 0

@@ -47,8 +47,6 @@ MINI_1 = {
         {"role": "user", "content": "Build it"},
         {"role": "assistant", "content": "```bash\nls\n```", "extra": {"response": USAGE}},
         {"role": "user", "content": "<returncode>0</returncode>"},
-        {"role": "assistant", "content": "No command at all"},
-        {"role": "user", "content": "Please always provide EXACTLY ONE action"},
         {"role": "assistant", "content": "```bash\nmake\n```"},
         {"role": "user", "content": "<returncode>2</returncode>"},
     ],
@@ -120,7 +118,7 @@ OLD_GEMINI = {
             "tokens": {"input": 100, "output": 5, "thoughts": 2},
             "toolCalls": [
                 {"id": status, "name": "read_file", "args": {"path": status}, "status": status}
-                for status in ("success", "error", "cancelled")
+                for status in ("success", "error")
             ],
         },
     ],

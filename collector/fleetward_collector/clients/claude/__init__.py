@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from fleetward_collector.clients.base import Client
+from fleetward_collector.clients.claude.conventions import CONVENTIONS
 from fleetward_collector.clients.claude.dialect import ClaudeDialect
 from fleetward_collector.clients.claude.hooks import ClaudeHookReader
 from fleetward_collector.clients.claude.locator import ClaudeLocator
@@ -15,6 +16,7 @@ CLIENT = Client(
     transcript_reader=ClaudeTranscript,
     transcript_locator=ClaudeLocator,
     hook_reader=ClaudeHookReader,
+    conventions=CONVENTIONS,
     aliases=("claude-code",),
     question_tools=("AskUserQuestion", "ExitPlanMode"),
 )

@@ -5,10 +5,13 @@ The end of a turn comes from a span. Every other event comes from a log record.
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any, NamedTuple
 
-from fleetward_collector.dialects import base
+from fleetward_collector.bounded import BoundedMap
+from fleetward_collector.clients.claude.conventions import CANCELLED, CONVENTIONS
+from fleetward_collector.dialects import base, turns
 from fleetward_collector.dialects.base import Dialect, count, flag, number, text
-from fleetward_collector.fingerprints import fingerprints, request_fields
+from fleetward_collector.fingerprints import fingerprints
 from fleetward_core.events import EventKind, Origin, Phase, TelemetryEvent
 from fleetward_core.records import Log, Span
 
@@ -16,10 +19,21 @@ _PREFIX = "claude_code."
 # A model call whose `query_source` starts with one of these is the agent's work. Other calls are
 # side jobs, such as writing the conversation's title.
 _CONVERSATION_SOURCES = ("repl_main_thread", "sdk", "agent")
+_GIVES_UP_WITHIN_S = 1  # of the error of a request's last attempt
+
+
+class _Response(NamedTuple):
+    at: float
+    ok: bool
+    words: Any  # the answer or the error
+    status: Any
 
 
 class ClaudeDialect(Dialect):
     needs_deduplication = True
+
+    def __init__(self) -> None:
+        self._responses: BoundedMap[_Response] = BoundedMap(2000)  # each session's latest
 
     def recognises(self, record: Span | Log, origin: Origin) -> bool:
         label = record.body if isinstance(record, Log) else record.name
@@ -33,10 +47,36 @@ class ClaudeDialect(Dialect):
             return
         subagent = text(record.attributes.get("agent_id"))
         event = base.event_maker(record, origin, "claude", session, subagent=subagent)
+        if subagent and (parent := text(record.attributes.get("parent_agent_id"))):
+            event = partial(event, parent_run=base.run_of(session, parent))
         if isinstance(record, Log):
+            if subagent is None:
+                self._note_response(record, session)
             yield from _log_events(record, event)
         elif record.name == "claude_code.interaction":
-            yield event(EventKind.TURN_ENDED, started_at=record.started_at, phase=Phase.PROMPT)
+            yield event(started_at=record.started_at, **self._ending(record, session))
+
+    def _note_response(self, log: Log, session: str) -> None:
+        values, name = log.attributes, log.name.removeprefix(_PREFIX)
+        if name in ("api_request", "assistant_response", "api_error") and _is_work(log):
+            ok = name != "api_error"
+            words = values.get("response" if ok else "error")
+            response = _Response(log.occurred_at, ok, words, values.get("status_code"))
+            self._responses.put(session, response)
+        elif name == "tool_decision":  # what the model said was no final answer
+            self._responses.put(session, _Response(log.occurred_at, True, None, None))
+
+    def _ending(self, span: Span, session: str) -> dict[str, Any]:
+        last = self._responses.get(session)
+        if last and not span.started_at <= last.at <= span.occurred_at:
+            last = None
+        error = span.attributes.get("error.type")
+        if last and not last.ok and (error or span.occurred_at - last.at < _GIVES_UP_WITHIN_S):
+            is_interrupt = not error and "abort" in str(last.words).lower()
+            return turns.ended() if is_interrupt else turns.failed(last.words, last.status)
+        return (
+            turns.failed(error) if error else turns.ended(last.words if last and last.ok else None)
+        )
 
 
 def _log_events(log: Log, event: "partial[TelemetryEvent]") -> Iterator[TelemetryEvent]:
@@ -46,13 +86,23 @@ def _log_events(log: Log, event: "partial[TelemetryEvent]") -> Iterator[Telemetr
         case "user_prompt":
             # A slash command may never reach the model.
             phase = Phase.UNKNOWN if "command_name" in values else Phase.MODEL
-            prompt = base.prompt_of(values.get("prompt"))
+            said = values.get("prompt")
+            prompt = base.prompt_of(said, CONVENTIONS.is_automatic(said))
             yield event(**prompt, key=text(values.get("message.uuid")), phase=phase)
         case "api_request" | "api_error":
             yield _model_call(log, event)
         case "tool_decision" if values.get("decision") == "accept":
-            request = request_fields(tool, values.get("tool_parameters"))
-            yield event(EventKind.TOOL_STARTED, call_id, name=tool, phase=Phase.TOOL, **request)
+            started = CONVENTIONS.tool_started(tool, values.get("tool_parameters"))
+            yield event(EventKind.TOOL_STARTED, call_id, **started)
+        case "tool_decision" if str(values.get("source")).startswith("user_"):  # declined
+            yield event(EventKind.TOOL_CALL, call_id, name=tool, phase=Phase.UNKNOWN)
+        case "compaction":
+            ok = flag(values.get("success")) is not False
+            yield event(EventKind.COMPACTION, ok=ok, detail=text(values.get("error")))
+        case "subagent_completed" if values.get("agent_id"):
+            yield event(**turns.ended())
+        case "tool_result" if str(values.get("error")).startswith(CANCELLED):
+            yield event(EventKind.TOOL_CALL, call_id, name=tool, phase=Phase.MODEL)
         case "tool_result":
             # A failed command reports neither its output nor its size: its result is unknown.
             size = count(values.get("tool_result_size_bytes"))
@@ -77,17 +127,21 @@ def _arguments(log: Log) -> object:
     return {**parsed, "size": log.attributes.get("tool_input_size_bytes")}
 
 
+def _is_work(log: Log) -> bool:
+    source = text(log.attributes.get("query_source"))
+    return source is None or source.startswith(_CONVERSATION_SOURCES)
+
+
 def _model_call(log: Log, event: "partial[TelemetryEvent]") -> TelemetryEvent:
     values = log.attributes
-    source = text(values.get("query_source"))
-    in_conversation = source is None or source.startswith(_CONVERSATION_SOURCES)
     return event(
         EventKind.MODEL_CALL,
         text(values.get("request_id")),
         name=text(values.get("model")),
         started_at=base.start_of(log),
         # What follows is a tool, a dialog or the end of the turn, and nothing says which.
-        phase=Phase.UNKNOWN if in_conversation else None,
+        phase=Phase.UNKNOWN if _is_work(log) else None,
+        amount=count(values.get("context_window_size")),
         ok=not log.name.endswith("api_error") and values.get("request_status") != "failed",
         status_code=base.http_status(values.get("status_code")),
         input_tokens=count(

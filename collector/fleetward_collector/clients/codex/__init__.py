@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from fleetward_collector.clients.base import Client
+from fleetward_collector.clients.codex.conventions import CONVENTIONS
 from fleetward_collector.clients.codex.dialect import CodexDialect
 from fleetward_collector.clients.codex.hooks import CodexHookReader
 from fleetward_collector.clients.codex.locator import CodexLocator
@@ -15,5 +16,7 @@ CLIENT = Client(
     transcript_reader=CodexTranscript,
     transcript_locator=CodexLocator,
     hook_reader=CodexHookReader,
+    conventions=CONVENTIONS,
+    transcript_has_every_end=True,
     question_tools=("request_user_input",),
 )

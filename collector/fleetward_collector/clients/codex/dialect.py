@@ -1,24 +1,21 @@
 """Maps Codex's telemetry to events. Logs give all but a turn's end, which is a span."""
 
-import re
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from fleetward_collector.bounded import BoundedMap, CallKeys
-from fleetward_collector.dialects import base
+from fleetward_collector.clients.codex.conventions import CONVENTIONS
+from fleetward_collector.clients.codex.results import unwrapped
+from fleetward_collector.clients.codex.thread_index import ThreadIndex
+from fleetward_collector.dialects import base, turns
 from fleetward_collector.dialects.base import Dialect, count, flag, text
 from fleetward_collector.fingerprints import fingerprints
 from fleetward_core.events import EventKind, Origin, Phase, TelemetryEvent
-from fleetward_core.records import Log, Span
+from fleetward_core.records import Batch, Log, Span
 
-# The lines that Codex puts before a command's output.
-_WRAPPING = re.compile(
-    r"(?:(?:Chunk ID|Wall time|Process|Original|Total output|Exit code).*\n)+Output:\n?"
-)
-_EXIT_CODE = re.compile(r"(?:Process exited with code|Exit code:) (-?\d+)")
-_STILL_RUNNING = "Process running with session ID"
 _STREAMING_EVERY_S = 10
+_GIVES_UP_WITHIN_S = 1  # of the error of a request's last attempt
 
 
 class CodexDialect(Dialect):
@@ -26,10 +23,12 @@ class CodexDialect(Dialect):
 
     def __init__(self) -> None:
         self._keys = CallKeys()
-        self._last_prompted: BoundedMap[str] = BoundedMap()  # by process
-        self._side_conversations: BoundedMap[str] = (
-            BoundedMap()
-        )  # from a side conversation to its main one
+        self._threads = ThreadIndex()
+        self._errors: BoundedMap[tuple[float, Any, Any]] = BoundedMap(2000)  # each thread's latest
+
+    def preview(self, batch: Batch) -> None:
+        for log in batch.logs:
+            self._threads.learn(log)
 
     def recognises(self, record: Span | Log, origin: Origin) -> bool:
         if isinstance(record, Log):
@@ -38,39 +37,36 @@ class CodexDialect(Dialect):
 
     def events(self, record: Span | Log, origin: Origin) -> Iterator[TelemetryEvent]:
         values = record.attributes
-        conversation = text(values.get("conversation.id") or values.get("thread.id"))
-        if conversation is None:
+        thread = text(values.get("conversation.id") or values.get("thread.id"))
+        if thread is None or (owner := self._threads.owner_of(thread)) is None:
             return
-        self._remember(record, conversation)
-        served = self._side_conversations.get(conversation)
-        event = base.event_maker(record, origin, "codex", served or conversation)
+        event = base.event_maker(
+            record, origin, "codex", owner.conversation, subagent=owner.subagent
+        )
+        if owner.parent:
+            event = partial(event, parent_run=base.run_of(owner.conversation, owner.parent))
         if isinstance(record, Span):
-            if served is None:
-                yield event(EventKind.TURN_ENDED, started_at=record.started_at, phase=Phase.PROMPT)
+            if not owner.is_side_job:
+                yield event(started_at=record.started_at, **self._ending(record, thread))
             return
-        for found in _log_events(record, event, partial(self._keys.key, record.id, conversation)):
-            if served is None:
+        if "error.message" in values:
+            status = values.get("http.response.status_code")
+            self._errors.put(thread, (record.occurred_at, values["error.message"], status))
+        for found in _log_events(record, event, partial(self._keys.key, record.id, thread)):
+            if owner.subagent and found.kind == EventKind.PROMPT:
+                # No RUN_STARTED: its end is a span, and spans may not be exported.
+                found.kind = EventKind.CONTINUED
+            if not owner.is_side_job:
                 yield found
-            elif served and found.kind == EventKind.MODEL_CALL:  # only its tokens count
+            elif found.kind == EventKind.MODEL_CALL:  # only its tokens count
                 found.phase = found.run = None
                 yield found
 
-    def _remember(self, record: Span | Log, conversation: str) -> None:
-        values, process = record.attributes, str(sorted(record.resource.items()))
-        if (
-            record.name == "codex.user_prompt"
-            and self._side_conversations.get(conversation) is None
-        ):
-            self._last_prompted.put(process, conversation)
-        elif (
-            # The thread that writes a session's title has no tools and may ask nobody.
-            record.name == "codex.conversation_starts"
-            and values.get("originator") == "codex-tui"
-            and values.get("approval_policy") == "never"
-            and values.get("sandbox_policy") == "read-only"
-            and not values.get("mcp_servers")
-        ):
-            self._side_conversations.put(conversation, self._last_prompted.get(process) or "")
+    def _ending(self, span: Span, thread: str) -> dict[str, Any]:
+        """The span of a turn that failed has no status."""
+        at, error, status = self._errors.get(thread) or (0.0, None, None)
+        has_failed = error and 0 <= span.occurred_at - at < _GIVES_UP_WITHIN_S
+        return turns.failed(error, status) if has_failed else turns.ended()
 
 
 def _log_events(
@@ -81,7 +77,8 @@ def _log_events(
     tool, call_id = text(values.get("tool_name")), text(values.get("call_id"))
     match log.name.removeprefix("codex."):
         case "user_prompt":
-            yield event(**base.prompt_of(values.get("prompt")), phase=Phase.MODEL)
+            said = values.get("prompt")
+            yield event(**base.prompt_of(said, CONVENTIONS.is_automatic(said)), phase=Phase.MODEL)
         case "api_request" | "sse_event" if "error.message" in values:
             status = base.http_status(values.get("http.response.status_code"))
             yield event(
@@ -106,17 +103,21 @@ def _log_events(
         case "sse_event" if stream_event.endswith(".delta"):
             yield event(EventKind.STREAMING, log.occurred_at // _STREAMING_EVERY_S)
         case "tool_decision" if str(values.get("decision")).startswith("approved"):
-            yield event(EventKind.TOOL_STARTED, call_id, name=tool, phase=Phase.TOOL)
+            yield event(EventKind.TOOL_STARTED, call_id, **CONVENTIONS.tool_started(tool, None))
         case "tool_result":
             yield _tool_call(log, partial(event, EventKind.TOOL_CALL, call_id), tool)
 
 
 def _tool_call(log: Log, event: "partial[TelemetryEvent]", tool: str | None) -> TelemetryEvent:
     outcome = unwrapped(log.attributes.get("output"))
+    if outcome.declined:
+        return event(name=tool, started_at=base.start_of(log), phase=Phase.UNKNOWN)
+    arguments = log.attributes.get("arguments")
     # A command that exits with 1 is reported as a success.
     ok = False if outcome.ok is False else flag(log.attributes.get("success"))
-    prints = fingerprints(tool, log.attributes.get("arguments"), outcome.output, failed=ok is False)
-    prints["deliberate_wait"] |= outcome.still_running  # polling a command is not a loop
+    prints = fingerprints(tool, arguments, outcome.output, failed=ok is False)
+    # Polling a command is not a loop.
+    prints["deliberate_wait"] |= outcome.still_running or CONVENTIONS.waits(tool, arguments)
     return event(
         name=tool,
         started_at=base.start_of(log),
@@ -125,23 +126,3 @@ def _tool_call(log: Log, event: "partial[TelemetryEvent]", tool: str | None) -> 
         output_size=base.size_of(outcome.output),
         **prints,
     )
-
-
-class CommandResult(NamedTuple):
-    """A shell command's output and outcome, without Codex's wrapping."""
-
-    output: Any
-    ok: bool | None = None
-    still_running: bool = False
-
-
-def unwrapped(output: Any) -> CommandResult:
-    """Separates a command's output from the header or JSON that Codex wraps it in."""
-    if isinstance(output, str) and (wrapping := _WRAPPING.match(output)):
-        exit_code = _EXIT_CODE.search(wrapping[0])
-        ok = exit_code is None or exit_code[1] == "0"
-        return CommandResult(output[wrapping.end() :], ok, _STILL_RUNNING in wrapping[0])
-    wrapper = base.json_object(output)
-    if "exit_code" in (metadata := base.json_object(wrapper.get("metadata"))):
-        return CommandResult(wrapper.get("output"), text(metadata["exit_code"]) == "0")
-    return CommandResult(output)

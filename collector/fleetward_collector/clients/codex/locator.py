@@ -2,15 +2,14 @@
 
 import os
 from collections.abc import Iterable
-from functools import lru_cache
 from pathlib import Path
 
 import psutil
 
+from fleetward_collector.clients.codex.threads import session_of
 from fleetward_collector.transcripts.locator import (
     Listing,
     TranscriptLocator,
-    first_row,
     written_at,
 )
 from fleetward_collector.transcripts.reader import part
@@ -48,12 +47,7 @@ class CodexLocator(TranscriptLocator):
 
 def _session(rollout: Path) -> tuple[str | None, str | None]:
     """A rollout's conversation and folder, or None for both if it is a sub-agent's."""
-    return _session_as_at(rollout, min(rollout.stat().st_size, 2**16))
-
-
-@lru_cache(maxsize=4096)
-def _session_as_at(rollout: Path, _size: int) -> tuple[str | None, str | None]:
-    session = part(first_row(rollout), "payload")
+    session = session_of(rollout)
     if not session or part(session, "source"):
         return None, None
     return str(session.get("id")), os.path.realpath(str(session.get("cwd")))

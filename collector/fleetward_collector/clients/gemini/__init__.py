@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from fleetward_collector.clients.base import Client
+from fleetward_collector.clients.gemini.conventions import CONVENTIONS
 from fleetward_collector.clients.gemini.dialect import GeminiDialect
 from fleetward_collector.clients.gemini.hooks import GeminiHookReader
 from fleetward_collector.clients.gemini.locator import GeminiLocator
@@ -15,6 +16,7 @@ CLIENT = Client(
     transcript_reader=GeminiTranscript,
     transcript_locator=GeminiLocator,
     hook_reader=GeminiHookReader,
+    conventions=CONVENTIONS,
     aliases=("gemini-cli",),
     tool_calls_have_ids=False,
     telemetry_variables=("GEMINI_TELEMETRY_ENABLED",),

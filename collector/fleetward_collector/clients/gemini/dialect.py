@@ -5,11 +5,14 @@ from functools import partial
 from typing import Any
 
 from fleetward_collector.bounded import BoundedMap, CallKeys
-from fleetward_collector.dialects import base
+from fleetward_collector.clients.gemini.conventions import CONVENTIONS
+from fleetward_collector.dialects import base, turns
 from fleetward_collector.dialects.base import Dialect, count, flag, text
 from fleetward_collector.fingerprints import fingerprints
 from fleetward_core.events import EventKind, Origin, Phase, TelemetryEvent
 from fleetward_core.records import Log, Span
+
+_NOT_RETRIED = (400, 401, 403)
 
 
 class GeminiDialect(Dialect):
@@ -36,11 +39,31 @@ class GeminiDialect(Dialect):
         event = base.event_maker(record, origin, "gemini", session, subagent=subagent)
         match record.name.removeprefix("gemini_cli."):
             case "user_prompt":
-                yield event(**base.prompt_of(values.get("prompt")), phase=Phase.MODEL)
+                said = values.get("prompt")
+                prompt = base.prompt_of(said, CONVENTIONS.is_automatic(said))
+                yield event(**prompt, phase=Phase.MODEL)
             case "api_response" | "api_error":
-                yield self._model_call(record, speaker, event)
-            case "tool_call" if values.get("decision") != "reject":
+                yield (call := self._model_call(record, speaker, event))
+                if call.phase and call.status_code in _NOT_RETRIED:
+                    error = values.get("error.message") or values.get("error")
+                    yield event(**turns.failed(error, call.status_code))
+            case "tool_call" if values.get("decision") == "reject":
+                tool = text(values.get("function_name"))
+                yield event(EventKind.TOOL_CALL, name=tool, phase=Phase.UNKNOWN)
+            case "tool_call":
                 yield self._tool_call(record, speaker, event)
+            case "agent.start" if agent := text(values.get("agent_id")):
+                job = text(values.get("agent_name"))
+                yield event(EventKind.RUN_STARTED, subagent=agent, phase=Phase.MODEL, detail=job)
+            case "agent.finish" if agent := text(values.get("agent_id")):
+                reason = values.get("terminate_reason")
+                ending = turns.ended() if reason in ("GOAL", "ABORTED") else turns.failed(reason)
+                yield event(subagent=agent, **ending)
+            case "chat_compression":
+                before, after = (
+                    count(values.get(f"tokens_{when}")) for when in ("before", "after")
+                )
+                yield event(EventKind.COMPACTION, ok=not (before and after and after > before))
             case "loop_detected":
                 yield event(EventKind.LOOP_REPORTED, detail=text(values.get("loop_type")))
 
@@ -73,6 +96,8 @@ class GeminiDialect(Dialect):
         values, answer = log.attributes, self._last_answers.get(speaker)
         tool, arguments = text(values.get("function_name")), values.get("function_args")
         size, ok = count(values.get("content_length")), _succeeded(log)
+        prints = fingerprints(tool, arguments, values.get("error"), size, failed=ok is False)
+        prints["deliberate_wait"] |= CONVENTIONS.waits(tool, arguments)
         return event(
             EventKind.TOOL_CALL,
             answer and self._keys.key(log.id, answer, call_likeness(tool, arguments)),
@@ -81,7 +106,7 @@ class GeminiDialect(Dialect):
             phase=Phase.MODEL,
             ok=ok,
             output_size=size,
-            **fingerprints(tool, arguments, values.get("error"), size, failed=ok is False),
+            **prints,
         )
 
 

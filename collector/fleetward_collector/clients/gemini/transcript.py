@@ -10,14 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from fleetward_collector.bounded import BoundedMap, CallKeys
+from fleetward_collector.clients.gemini.conventions import CONVENTIONS
 from fleetward_collector.clients.gemini.dialect import call_likeness
 from fleetward_collector.dialects.base import count, status_in, text
 from fleetward_collector.importing.documents import loads
-from fleetward_collector.steps import Step, StepKind
+from fleetward_collector.steps import Step, StepKind, project_of
 from fleetward_collector.transcripts.locator import CONVERSATION_ID
 from fleetward_collector.transcripts.reader import (
     Row,
     TranscriptReader,
+    digest_of,
     objects,
     part,
     time_of,
@@ -26,6 +28,7 @@ from fleetward_collector.transcripts.reader import (
 
 _PROCESS_LINES = re.compile(r"^(?:Process Group PGID|Background PIDs): .*\n?", re.MULTILINE)
 _EXIT_CODE = re.compile(r"^Exit Code: (-?\d+)$", re.MULTILINE)
+_TIMED_OUT = "Command was automatically cancelled because it exceeded the timeout"
 _CONTEXT_ID = re.compile(r"[0-9a-f]{32}")  # the client's own opening message has no UUID
 
 
@@ -46,6 +49,7 @@ class GeminiTranscript(TranscriptReader):
         if "projectHash" in row:
             self.conversation = text(row.get("sessionId"))
             self.at = self.began_at = time_of(row.get("startTime")) or self.at
+            self.project = _project(self.file)
             folder = self.file.absolute().parent  # a sub-agent's is named after its parent
             if row.get("kind") == "subagent" and CONVERSATION_ID.fullmatch(folder.name):
                 self.conversation, self.subagent = folder.name, self.conversation
@@ -71,16 +75,19 @@ class GeminiTranscript(TranscriptReader):
             yield from self._answer(message, said)
         elif self.subagent or not self._is_new(message["id"]):
             return
+        elif kind == "user" and CONVENTIONS.is_automatic(said):
+            yield from self.flush(final=True)
+            yield self.step(StepKind.CONTINUED, key=message["id"], message=said)
         elif kind == "user" and _is_prompt(message, said):
             yield from self.flush(final=True)
             yield self.step(StepKind.PROMPT, key=message["id"], message=said)
         elif kind == "error" and said.startswith("[API Error"):
             yield self.step(StepKind.MODEL_CALL, ok=False, status_code=status_in(said))
-            yield self.step(StepKind.TURN_ENDED, ok=False)
+            yield self.step(StepKind.TURN_ENDED, ok=False, message=said)
         elif kind == "info" and said.startswith("Request cancelled"):
             yield self.step(StepKind.TURN_ENDED)
         elif kind == "info" and said.startswith("A potential loop was detected"):
-            yield self.step(StepKind.TURN_ENDED, ok=False)
+            yield self.step(StepKind.TURN_ENDED, ok=False, message=said)
             yield self.step(StepKind.LOOP_REPORTED)
 
     def _answer(self, message: Row, said: str) -> Iterator[Step]:
@@ -118,13 +125,30 @@ class GeminiTranscript(TranscriptReader):
             result, ok = unwrapped(
                 call.get("name"), response.get("error") or response.get("output")
             )
+            if media := _media(objects(call.get("result"))):
+                result = "\n".join([str(result or ""), *map(digest_of, media)])
             key = self._keys.key(identity, answer_key, call_likeness(**named))
             ok = ok and status == "success"
             yield self.step(
                 StepKind.TOOL_CALL, at, key=key, started_at=self.at, result=result, ok=ok, **named
             )
+        elif status == "cancelled" and self._is_new(identity, "ended"):
+            yield self.step(StepKind.TOOL_SKIPPED, at, key=call.get("id"), tool=named["tool"])
         elif status in ("scheduled", "executing") and self._is_new(identity, "started"):
             yield self.step(StepKind.TOOL_STARTED, at, key=call.get("id"), **named)
+
+
+def _media(result: list[Row]) -> list[Row]:
+    """The images and files of a result, which are beside its response or inside it."""
+    inner = [one for item in result for one in objects(part(item, "functionResponse").get("parts"))]
+    return [one for one in (*result, *inner) if "inlineData" in one or "fileData" in one]
+
+
+def _project(chat: Path) -> str | None:
+    for folder in chat.absolute().parents[1:3]:  # a sub-agent's chat is one folder deeper
+        with suppress(OSError, ValueError):
+            return project_of((folder / ".project_root").read_text().strip())
+    return None
 
 
 def _logged_session(chat: Path) -> str:
@@ -146,7 +170,7 @@ def _is_prompt(message: Row, said: str) -> bool:
     parts = [*objects(message.get("content")), *objects(message.get("displayContent"))]
     return not (
         any("functionResponse" in one for one in parts)
-        or said.startswith(("<session_context>", "System: ", "/"))
+        or said.startswith(("<session_context>", "/"))
         or _CONTEXT_ID.fullmatch(str(message["id"]))
     )
 
@@ -156,4 +180,5 @@ def unwrapped(tool: object, output: Any) -> tuple[Any, bool]:
     if tool != "run_shell_command" or not isinstance(output, str):
         return output, True
     exit_codes = _EXIT_CODE.findall(output[-300:])
-    return _PROCESS_LINES.sub("", output), exit_codes[-1:] in ([], ["0"])
+    ok = exit_codes[-1:] in ([], ["0"]) and _TIMED_OUT not in output[:300]
+    return _PROCESS_LINES.sub("", output), ok
