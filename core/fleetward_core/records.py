@@ -8,6 +8,7 @@ from fleetward_core.events import TelemetryEvent
 Attributes = dict[str, Any]
 
 STATUS_ERROR = 2
+SPAN_KIND_SERVER, SPAN_KIND_CONSUMER = 2, 5
 
 
 @dataclass(slots=True, kw_only=True)

@@ -5,6 +5,7 @@ from contextvars import ContextVar
 from opentelemetry.trace import Span
 
 from fleetward_sdk.lifecycle import Lifecycle
+from fleetward_sdk.runs import Work
 
 # Separate from OpenTelemetry's current span. Otherwise the user's spans would get a parent that
 # their own backend never receives.
@@ -14,8 +15,10 @@ current: "ContextVar[ContextBlock | None]" = ContextVar("fleetward", default=Non
 class ContextBlock:
     """Makes an instance, and optionally a turn, current from construction until `leave`."""
 
-    def __init__(self, lifecycle: Lifecycle, turn: Span | None = None) -> None:
-        self.lifecycle, self.turn = lifecycle, turn
+    def __init__(
+        self, lifecycle: Lifecycle, turn: Work | None = None, span: Span | None = None
+    ) -> None:
+        self.lifecycle, self.turn, self.span = lifecycle, turn, span
         self._outer, self._is_left = current.get(), False
         current.set(self)
 

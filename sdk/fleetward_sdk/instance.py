@@ -6,19 +6,21 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Self
 
-from opentelemetry.trace import Span, set_span_in_context
+from opentelemetry.trace import Span, get_current_span, set_span_in_context
 
 from fleetward_core import signals
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
+from fleetward_core.signals import Signal
 from fleetward_core.vocabulary import CLIENT_ATTRIBUTE
 from fleetward_sdk.calls import ModelCall, ToolCall
 from fleetward_sdk.content import Values, as_text, attributes_of, error_text
 from fleetward_sdk.context import ContextBlock, current
 from fleetward_sdk.emitter import NO_PARENT, SpanEmitter, end, tracer
 from fleetward_sdk.identity import identify, inherited
-from fleetward_sdk.lifecycle import MODEL, OPERATION, TOOL, TURN, Lifecycle
+from fleetward_sdk.lifecycle import Lifecycle
 from fleetward_sdk.reporter import CheckpointStatus, Reporter
+from fleetward_sdk.runs import MODEL, OPERATION, TOOL, TURN, Work
 
 
 class Instance(Reporter):
@@ -66,12 +68,16 @@ class Instance(Reporter):
         self._lifecycle.close(error)
 
     @contextmanager
-    def turn(self, prompt: str | None = None) -> Iterator[None]:
-        """Marks one piece of work. Silence is a hang inside a turn, but not between turns."""
-        with self._span(TURN, self.name, {signals.TEXT: prompt}, dict) as span:
-            block = ContextBlock(self._lifecycle, span)
+    def turn(self, prompt: str | None = None, *, run: str | None = None) -> Iterator[str]:
+        """Marks one piece of work. Silence is a hang inside a turn, but not between turns.
+
+        Yields the id of its run, which commands name. Give `run` to choose it or to continue one.
+        """
+        request = self._lifecycle.run_to_continue(prompt) if run is None else _run_id(run)
+        with self._span(TURN, self.name, {signals.TEXT: prompt}, dict, request) as (span, work):
+            block = ContextBlock(self._lifecycle, work, span)
             try:
-                yield
+                yield (work.run or self._lifecycle.runs.lone).id
             finally:
                 block.leave()
 
@@ -127,19 +133,39 @@ class Instance(Reporter):
         """Reports why the agent has nothing to do. Heartbeats repeat it until work resumes."""
         self._lifecycle.set_idle(reason)
 
+    def _report(self, signal: Signal, values: Values) -> None:
+        """Progress is its own run's, so that it neither hides nor misses another's hang."""
+        work, lone = self._outer_work(), self._lifecycle.runs.lone
+        run = work.run if work else lone if lone.has_task else None
+        super()._report(signal, {**values, **(run.attributes if run else {})})
+
+    def _own_block(self) -> ContextBlock | None:
+        here = current.get()
+        return here if here and here.lifecycle is self._lifecycle else None
+
+    def _outer_work(self) -> Work | None:
+        block, traced = self._own_block(), get_current_span().get_span_context().span_id
+        return self._lifecycle.runs.around(block.turn if block else None, traced)
+
     @contextmanager
     def _span(
-        self, operation: str, name: str, given: Values, outcome: Callable[[], Values]
-    ) -> Iterator[Span]:
-        here = current.get()
-        turn = here.turn if here and here.lifecycle is self._lifecycle else None
-        parent = set_span_in_context(turn, NO_PARENT) if turn else NO_PARENT
+        self,
+        operation: str,
+        name: str,
+        given: Values,
+        outcome: Callable[[], Values],
+        request: str | None = None,
+    ) -> Iterator[tuple[Span, Work]]:
+        block = self._own_block()
+        parent = set_span_in_context(block.span, NO_PARENT) if block and block.span else NO_PARENT
         values = attributes_of({OPERATION: operation, "gen_ai.conversation.id": self.name, **given})
         span = tracer().start_span(f"{operation} {as_text(name)}", parent, attributes=values)
-        self._lifecycle.begin(span, operation, values)
+        if operation == TURN:
+            request = request or f"{span.get_span_context().trace_id:032x}"
+        work = self._lifecycle.begin(span, operation, values, self._outer_work(), request)
         failure = error_type = None
         try:
-            yield span
+            yield span, work
         except BaseException as error:
             if not isinstance(error, GeneratorExit):  # a stream's reader stopping early is no error
                 failure, error_type = error_text(error), _error_type(error)
@@ -148,7 +174,13 @@ class Instance(Reporter):
             ending = {**outcome(), "error.type": error_type} if failure else outcome()
             span.set_attributes(attributes_of(ending))
             end(span, failure)
-            self._lifecycle.finish(span, operation)
+            self._lifecycle.finish(span, work)
+
+
+def _run_id(name: str) -> str:
+    if not isinstance(name, str) or not 0 < len(name) <= 200 or not name.isprintable():
+        raise FleetwardError(f"a run's id is 1 to 200 printable characters, not {name!r}")
+    return name
 
 
 def _default_name() -> str:

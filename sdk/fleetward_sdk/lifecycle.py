@@ -6,17 +6,17 @@ import threading
 import time
 from weakref import WeakValueDictionary
 
+from opentelemetry.trace import Span
+
 from fleetward_core import signals
 from fleetward_core.home import Home
 from fleetward_core.signals import Signal
-from fleetward_core.vocabulary import Activity
+from fleetward_core.vocabulary import MESSAGE_PREFIX, Activity
 from fleetward_sdk.content import Values, error_text
 from fleetward_sdk.emitter import SpanEmitter
 from fleetward_sdk.exporter import exporter_for
 from fleetward_sdk.pending_spans import Notes
-
-OPERATION = "gen_ai.operation.name"
-TURN, TOOL, MODEL = "invoke_agent", "execute_tool", "chat"
+from fleetward_sdk.runs import TURN, Run, Runs, Work
 
 _latest: "WeakValueDictionary[tuple[Home, str], Lifecycle]" = WeakValueDictionary()  # by name
 
@@ -32,8 +32,8 @@ class Lifecycle:
         self._rlock, self._pid = threading.RLock(), os.getpid()
         self._creator_pid = self._pid
         self._successor: Lifecycle | None = None
-        self._open = dict.fromkeys((TURN, TOOL, MODEL), 0)  # open spans, by operation
-        self._has_task = self._closed = False
+        self.runs = Runs(emitter.identity.name)
+        self._closed = False
         self._peers: list[str] = []  # the instances it waits for
         self._depth = 0
         self._idle_reason: str | None = None
@@ -45,30 +45,51 @@ class Lifecycle:
         exporter_for(emitter.home).heartbeat_sources.add(self)
         exporter_for(emitter.home).wake()
 
-    def begin(self, span: object, operation: str, marker: Values) -> None:
+    def begin(
+        self,
+        span: Span,
+        operation: str | None,
+        marker: Values,
+        outer: Work | None,
+        request: str | None,
+    ) -> Work:
+        """Places a span in a run. A call, or the run's outermost turn, gets a start marker."""
         with self._lock:
+            work = self.runs.begin(operation, span.get_span_context().span_id, outer, request)
+            if not (run := work.run) or not operation:
+                return work
             self._idle_reason = None
-            self._open[operation] += 1
-            is_inner_turn = operation == TURN and self._open[TURN] > 1
-            if operation == TURN and signals.TEXT not in marker:
+            is_inner_turn = operation == TURN and run.open[TURN] > 1
+            if operation == TURN and signals.TEXT not in marker and not run.parent:
                 marker = {**marker, signals.TEXT: self._task}
             if not (is_inner_turn or self._closed or self._successor):
-                self.emitter.send(span, marker=marker)
+                self.emitter.send(span, marker={**marker, **run.attributes})
+            return work
 
-    def finish(self, span: object, operation: str | None, notes: Notes = ()) -> None:
+    def finish(self, span: object, work: Work | None, notes: Notes = ()) -> None:
         with self._lock:
-            if operation:
-                self._open[operation] -= 1
-            self.emitter.send(span, ((signals.ACTIVITY, self._activity), *notes))
+            if work:
+                self.runs.finish(work)
+            run = (work and work.run) or self.runs.lone
+            own = ((signals.ACTIVITY, self._activity_of(run)), *run.attributes.items())
+            if work and work.operation == TURN:
+                notes = (*notes, (signals.TURN, "true"))
+            self.emitter.send(span, (*own, *notes))
+
+    def run_to_continue(self, prompt: object) -> str | None:
+        """Our message continues the request that was interrupted, so that a relapse is seen."""
+        is_ours = isinstance(prompt, str) and prompt.startswith(MESSAGE_PREFIX)
+        return self.runs.last_ended if is_ours else None
 
     def set_task(self, has_task: bool) -> None:
         """Starts or ends work outside turns. A task started inside a turn ends with that turn."""
         with self._lock:
-            before = self._activity
-            self._has_task = has_task and (self._has_task or not self._open[TURN])
-            if self._activity != before:
+            lone = self.runs.lone
+            before = lone.activity
+            lone.has_task = has_task and (lone.has_task or not self.runs.have_turn)
+            if lone.activity != before and not self._closed:
                 self._idle_reason = None
-                self._heartbeat(self._activity)
+                self._heartbeat(lone.activity, run=lone)
 
     def set_waiting(self, peer: str, is_waiting: bool) -> None:
         """Starts or ends a wait. The daemon tracks only one, so it is sent the latest open wait."""
@@ -83,7 +104,8 @@ class Lifecycle:
 
     def set_idle(self, reason: str) -> None:
         with self._lock:
-            self._idle_reason, self._has_task = reason, False
+            self.set_task(False)
+            self._idle_reason = reason
             self._emit(
                 Signal.IDLE, {signals.TEXT: reason, signals.ACTIVITY: self._resting_activity}
             )
@@ -110,13 +132,18 @@ class Lifecycle:
 
     @property
     def _activity(self) -> str:
-        lifecycle = self
-        while lifecycle._successor:
-            lifecycle = lifecycle._successor
-        if lifecycle._closed:
+        if self._closed:
             return Activity.EXITED.value
-        at_work = lifecycle._has_task or any(lifecycle._open.values())
-        return (Activity.WORKING if at_work else Activity.AT_PROMPT).value
+        return (Activity.WORKING if self.runs.are_working else Activity.AT_PROMPT).value
+
+    def _activity_of(self, run: Run) -> str:
+        """What a restart left behind is at rest, unless the new instance works in that run too."""
+        latest = self
+        while latest._successor:
+            latest = latest._successor
+        if latest._closed:
+            return Activity.EXITED.value
+        return run.activity if latest is self else latest.runs.activity_of(run.id)
 
     @property
     def _resting_activity(self) -> str | None:
@@ -133,14 +160,18 @@ class Lifecycle:
         """Hands over to a new instance of the same name, so that our exit is not taken for its."""
         with self._lock:
             self._successor = successor
+            successor.runs.last_ended = self.runs.latest
             exporter_for(self.emitter.home).heartbeat_sources.discard(self)
 
     def _emit(self, signal: Signal, values: Values, error: str | None = None) -> None:
         if self._successor is None:
             self.emitter.emit(signal, values, error)
 
-    def _heartbeat(self, activity: str | None, error: str | None = None) -> None:
+    def _heartbeat(
+        self, activity: str | None, error: str | None = None, run: Run | None = None
+    ) -> None:
         values = {
+            **(run.attributes if run else {}),
             signals.ACTIVITY: activity,
             signals.INTERVAL: self._heartbeat_s,
             signals.LEAD: self._parent,

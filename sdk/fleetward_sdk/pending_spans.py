@@ -53,7 +53,7 @@ def _start_marker(span: ReadableSpan, values: Values) -> ReadableSpan:
         SpanContext(context.trace_id, context.span_id ^ (2**64 - 1), is_remote=False),
         span.parent,
         span.resource,
-        attributes_of(values),
+        attributes_of({**values, signals.SPAN_ID: f"{context.span_id:016x}"}),
         start_time=span.start_time,
         end_time=span.start_time,
         instrumentation_scope=span.instrumentation_scope,

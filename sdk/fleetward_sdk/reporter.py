@@ -6,6 +6,7 @@ from typing import Literal, get_args
 from fleetward_core import signals
 from fleetward_core.home import Home
 from fleetward_core.signals import Signal
+from fleetward_sdk.content import Values
 from fleetward_sdk.emitter import SpanEmitter
 from fleetward_sdk.exporter import exporter_for
 from fleetward_sdk.identity import identify
@@ -31,19 +32,22 @@ class Reporter:
         """Logs a milestone. `progress` and `completed` are new work; `blocked` calls a person."""
         if status not in _STATUSES:
             log.warning("fleetward: a checkpoint is %s, not %r", ", ".join(_STATUSES), status)
-        self._emitter.emit(Signal.CHECKPOINT, {signals.STATUS: status, signals.TEXT: text})
+        self._report(Signal.CHECKPOINT, {signals.STATUS: status, signals.TEXT: text})
 
     def status(self, text: str | None = None, percent: float | None = None) -> None:
         """Reports what the agent is doing. A rising percentage counts as new work."""
-        self._emitter.emit(Signal.STATUS, {signals.TEXT: text, signals.PERCENT: percent})
+        self._report(Signal.STATUS, {signals.TEXT: text, signals.PERCENT: percent})
 
     def message(self, peer: str, text: str | None = None) -> None:
         """Records that the agent sent a message to the instance `peer`. Nothing is delivered."""
-        self._emitter.emit(Signal.MESSAGE, {signals.PEER: peer, signals.TEXT: text})
+        self._report(Signal.MESSAGE, {signals.PEER: peer, signals.TEXT: text})
 
     def flush(self, timeout_s: float = 5) -> bool:
         """Waits until the daemon has stored all reports. Returns False at once if it is down."""
         return exporter_for(self._emitter.home).flush(timeout_s)
+
+    def _report(self, signal: Signal, values: Values) -> None:
+        self._emitter.emit(signal, values)
 
 
 class ProxyReporter(Reporter):

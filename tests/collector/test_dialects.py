@@ -98,7 +98,7 @@ def test_a_langgraph_interrupt_waits_for_a_person_and_is_no_failure(database, in
     def told():
         columns = "instance, kind, ok, detail, phase"
         rows = events(database, columns)
-        return [tuple(row.values()) for row in rows if row["kind"] != "model_call"]
+        return [tuple(row.values()) for row in rows if row["kind"] not in ("model_call", "prompt")]
 
     feed(ingest, f"langgraph-{convention}-interrupt")
     assert told() == [("thread-2", "question", None, "May I refund order 42?", "prompt")]

@@ -107,7 +107,7 @@ def test_odd_values_neither_raise_nor_cost_other_spans(client):
 
 
 @pytest.mark.integration
-def test_an_instance_rests_only_when_the_last_of_its_threads_and_tasks_is_done(client):
+def test_each_turn_of_an_instances_threads_and_tasks_is_a_run(client):
     agent, together = fleetward.Instance("busy"), threading.Barrier(4)
 
     def in_thread(number):
@@ -128,8 +128,11 @@ def test_an_instance_rests_only_when_the_last_of_its_threads_and_tasks_is_done(c
     agent.close()
     assert agent.flush(60)
 
-    kinds = [kind for (kind,) in events_of(client, "busy", "kind")]
-    assert [kinds.count(kind) for kind in ("prompt", "tool_call", "turn_ended")] == [2, 8, 2]
+    runs = {}
+    for run, kind in events_of(client, "busy", "run, kind"):
+        runs.setdefault(run, []).append(kind)
+    assert runs.pop(None) == ["heartbeat", "heartbeat"]
+    assert list(runs.values()) == 8 * [["prompt", "tool_started", "tool_call", "turn_ended"]]
     parents = "SELECT DISTINCT parent_span_id FROM spans WHERE name = 'execute_tool work'"
     assert len(rows(client, parents)) == 8
 
@@ -163,15 +166,16 @@ def test_the_thread_that_a_restart_left_behind_cannot_end_its_successor(client, 
         if is_closed_first:
             old.close()
         new = fleetward.Instance(name)
-        with new.turn("Again"), new.waiting_for("db"):
+        with new.turn("Again") as again, new.waiting_for("db"):
             hung.close()
             assert new.flush(60)
-            events = events_of(client, name, "kind, name, phase")
+            events = events_of(client, name, f"kind, phase, run = '{again}'")
     new.close()
-    assert events[-3:] == [
-        ("prompt", None, "model"),
-        ("wait", "db", None),
-        ("tool_call", "fetch", "model"),
+    assert events[-4:] == [
+        ("prompt", "model", True),
+        ("wait", None, None),
+        ("tool_call", "prompt", False),
+        ("turn_ended", "prompt", False),
     ]
 
 

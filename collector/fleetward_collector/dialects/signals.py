@@ -43,8 +43,10 @@ class SignalDialect(Dialect):
         # A CLI agent sends signals through a tool that it runs, so use the client's name, not the
         # tool's.
         client = text(resource.get(CLIENT_ATTRIBUTE) or record.service)
-        yield base.event_maker(record, origin, client, owner, run=None)(
+        yield base.event_maker(record, origin, client, owner)(
             kind,
+            run=text(values.get(signals.RUN)),
+            parent_run=text(values.get(signals.PARENT_RUN)),
             name=text(values.get(name)),
             amount=_amount(kind, values.get(amount)),
             detail=error or text(values.get(signals.TEXT)),

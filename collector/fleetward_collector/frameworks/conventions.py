@@ -4,13 +4,19 @@ import re
 from typing import Any
 
 from fleetward_collector.dialects.base import json_object
+from fleetward_collector.frameworks.attributes import (
+    AGENT,
+    CONVERSATION,
+    INTERRUPT,
+    NESTING,
+    OPERATION,
+    PART,
+    SUBAGENT_ID,
+    Nesting,
+)
+from fleetward_collector.frameworks.libraries import library_attributes
+from fleetward_core import signals
 from fleetward_core.records import Attributes, Span
-
-OPERATION = "gen_ai.operation.name"
-AGENT = "gen_ai.agent.name"
-CONVERSATION = "gen_ai.conversation.id"
-# These two are ours. The conventions have no equivalent.
-IS_HELPER, INTERRUPT = "fleetward.is_helper", "fleetward.interrupt"
 
 _OPENINFERENCE = "openinference.span.kind"
 _PROPERTY = "traceloop.association.properties."
@@ -18,27 +24,28 @@ _OPENLLMETRY = ("traceloop.span.kind", "traceloop.workflow.name", "llm.request.t
 _INTERRUPT_VALUE = re.compile(r"Interrupt\(value=(.*?)(?:, (?:id|resumable)=|\)[,)\]]*$)", re.S)
 
 
-def genai_attributes(span: Span, batch_spans: dict[str, Span]) -> Attributes:
-    """`batch_spans` holds the spans of the same batch, by span id."""
+def genai_attributes(span: Span) -> Attributes:
     values = span.attributes
     if _OPENINFERENCE in values:
-        found = _from_openinference(span, batch_spans)
+        found = _from_openinference(span) | {INTERRUPT: _interrupt(span)}
     elif not values.keys().isdisjoint(_OPENLLMETRY):
-        found = _from_openllmetry(values)
+        found = _from_openllmetry(values) | {INTERRUPT: _interrupt(span)} | library_attributes(span)
     else:
+        found = library_attributes(span)
+    if signals.TURN in values:
+        found[OPERATION] = "invoke_agent"
+    if not found:
         return values
-    found[INTERRUPT] = _interrupt(span)
     return values | {key: value for key, value in found.items() if value is not None}
 
 
-def _from_openinference(span: Span, batch_spans: dict[str, Span]) -> Attributes:
-    values, above = span.attributes, _ancestors(span, batch_spans)
+def _from_openinference(span: Span) -> Attributes:
+    values = span.attributes
     kind, metadata = values[_OPENINFERENCE], json_object(values.get("metadata"))
-    agents = (one.attributes.get("agent.name") for one in (span, *above))
     found = {
         CONVERSATION: values.get("session.id") or metadata.get("thread_id"),
-        AGENT: next(filter(None, agents), None) or metadata.get("lc_agent_name"),
-        IS_HELPER: any(one.attributes.get(_OPENINFERENCE) == "TOOL" for one in above),
+        AGENT: values.get("agent.name") or metadata.get("lc_agent_name"),
+        SUBAGENT_ID: _graph_in_tool(metadata.get("langgraph_checkpoint_ns")),
     }
     if kind == "LLM":
         return found | {
@@ -54,12 +61,13 @@ def _from_openinference(span: Span, batch_spans: dict[str, Span]) -> Attributes:
     if kind == "TOOL" and not span.name.startswith("handoff"):
         tool = values.get("tool.name") or span.name
         return found | _tool(tool, values.get("input.value"), values.get("output.value"))
-    # An agent inside a run may hand over to another, so only the outermost span is the run.
-    is_graph = "thread_id" in metadata and "langgraph_node" not in metadata
-    is_run = kind in ("AGENT", "CHAIN") and (span.parent_span_id is None or is_graph)
-    if is_run and (kind == "AGENT" or is_graph):
-        return found | {OPERATION: "invoke_workflow"}
-    return found | {OPERATION: "invoke_part"}
+    if kind in ("AGENT", "CHAIN") and "thread_id" in metadata and "langgraph_node" not in metadata:
+        return found | {OPERATION: "invoke_workflow", NESTING: Nesting.OUTERMOST}
+    if kind == "AGENT":
+        # An agent that is a node of a graph may hand over to another, in the same run.
+        is_node = "graph.node.id" in values or "langgraph_node" in metadata
+        return found | {OPERATION: "invoke_agent", NESTING: Nesting.NESTED if is_node else None}
+    return found | {OPERATION: PART}
 
 
 def _from_openllmetry(values: Attributes) -> Attributes:
@@ -69,7 +77,7 @@ def _from_openllmetry(values: Attributes) -> Attributes:
         or values.get(f"{_PROPERTY}thread_id")
         or values.get(f"{_PROPERTY}session_id"),
         AGENT: values.get(AGENT) or values.get(f"{_PROPERTY}lc_agent_name"),
-        IS_HELPER: "|" in str(values.get(f"{_PROPERTY}langgraph_checkpoint_ns")),
+        SUBAGENT_ID: _graph_in_tool(values.get(f"{_PROPERTY}langgraph_checkpoint_ns")),
     }
     if kind == "tool":
         return found | _tool(
@@ -84,7 +92,7 @@ def _from_openllmetry(values: Attributes) -> Attributes:
             "gen_ai.usage.output_tokens": values.get("gen_ai.usage.completion_tokens"),
         }
     # A workflow's span repeats the agent's span around it.
-    return found | {OPERATION: "invoke_part" if kind else operation}
+    return found | {OPERATION: PART if kind else operation}
 
 
 def _tool(name: Any, arguments: Any, result: Any) -> Attributes:
@@ -118,8 +126,7 @@ def _interrupt(span: Span) -> str | None:
     return None
 
 
-def _ancestors(span: Span, batch_spans: dict[str, Span]) -> list[Span]:
-    above: list[Span] = []
-    while len(above) < 100 and (parent := batch_spans.get(span.parent_span_id or "")):
-        above.append(span := parent)
-    return above
+def _graph_in_tool(namespace: Any) -> str | None:
+    """The id of the tool call that runs a LangGraph graph. A graph that is a node shares state."""
+    callers = str(namespace).split("|")[:-1]
+    return next((one[6:] for one in reversed(callers) if one.startswith("tools:")), None)

@@ -1,167 +1,190 @@
 """Maps spans that follow the OpenTelemetry GenAI conventions, or translate to them, to events."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 
-from fleetward_collector.bounded import BoundedMap
 from fleetward_collector.dialects import base
 from fleetward_collector.dialects.base import Dialect, count, number, text
 from fleetward_collector.dialects.signals import reported_phase
 from fleetward_collector.fingerprints import fingerprints, request_fields
-from fleetward_collector.frameworks.conventions import (
+from fleetward_collector.frameworks.attributes import (
     AGENT,
+    AGENT_OPERATIONS,
+    ARGUMENTS,
+    CACHED_TOKENS,
+    CALLS,
     CONVERSATION,
+    COST,
+    INPUT_TOKENS,
     INTERRUPT,
-    IS_HELPER,
+    MODEL_OPERATIONS,
     OPERATION,
-    genai_attributes,
+    OUTPUT_TOKENS,
+    RESULT,
+    TOOL,
+    TOOL_NAME,
 )
+from fleetward_collector.frameworks.conventions import genai_attributes
+from fleetward_collector.frameworks.duplicates import DuplicateCalls
+from fleetward_collector.frameworks.message_events import MessageEvents
+from fleetward_collector.frameworks.runs import Node, Run, RunTracker
 from fleetward_core import signals
-from fleetward_core.events import EventKind, Origin, Phase, TelemetryEvent
+from fleetward_core.events import EventKind, Origin, Phase, TelemetryEvent, digest
 from fleetward_core.records import STATUS_ERROR, Attributes, Batch, Log, Span
-from fleetward_core.vocabulary import INSTANCE_ATTRIBUTE
 
-_MODEL_OPERATIONS = ("chat", "generate_content", "text_completion")
-_AGENT_OPERATIONS = ("invoke_agent", "invoke_workflow")
-_CALLS = (*_MODEL_OPERATIONS, "execute_tool")
-_AGENT_WORK = (*_CALLS, *_AGENT_OPERATIONS)
 _FINAL_REASONS = ("stop", "end_turn")
-
-
-@dataclass(slots=True)
-class _Trace:
-    conversation: str  # for its spans that name none
-    agent: str | None = None
-    agent_failed: bool = False  # OpenInference leaves the run's own span OK
-    question: str | None = None
-    asked_at: float = 0.0
 
 
 class GenAiDialect(Dialect):
     def __init__(self) -> None:
-        self._traces: BoundedMap[_Trace] = BoundedMap()
-        self._values: dict[int, Attributes] = {}  # of the batch in hand, by record id
+        self._runs = RunTracker()
+        self._duplicate_calls = DuplicateCalls()
+        self._messages = MessageEvents()
+        # Of the batch in hand, by record id.
+        self._values: dict[int, Attributes] = {}
+        self._nodes: dict[int, Node] = {}
+        self._duplicates: set[int] = set()
 
     def preview(self, batch: Batch) -> None:
-        """Finds each trace's conversation first, as often only a parent span has the id."""
-        batch_spans = {span.span_id: span for span in batch.spans}
-        self._values = values = {
-            span.id: genai_attributes(span, batch_spans) for span in batch.spans
-        }
-        work = [span for span in batch.spans if values[span.id].get(OPERATION) in _AGENT_WORK]
-        for span in sorted(work, key=lambda span: span.started_at):
-            if not self._traces.get(span.trace_id) and (named := _conversation(values[span.id])):
-                self._traces.put(span.trace_id, _Trace(named))
-        for span in work:
-            if not self._traces.get(span.trace_id) and _shows_an_agent(span, values[span.id]):
-                self._traces.put(span.trace_id, _Trace(span.trace_id))
+        """Places the whole batch first, as often only a parent span has a conversation's id."""
+        self._values = {span.id: genai_attributes(span) for span in batch.spans}
+        self._nodes = self._runs.place(batch.spans, self._values)
+        self._messages.preview(batch.logs)
+        placed = [span for span in batch.spans if span.id in self._nodes]
+        self._duplicates = self._duplicate_calls.find(placed, self._values)
 
     def recognises(self, record: Span | Log, origin: Origin) -> bool:
-        return isinstance(record, Span) and self._traces.get(record.trace_id) is not None
+        if isinstance(record, Log):
+            return self._messages.recognises(record)
+        return record.id in self._nodes
 
     def events(self, record: Span | Log, origin: Origin) -> Iterator[TelemetryEvent]:
-        span, values = record, self._values[record.id]
-        assert isinstance(span, Span)
-        trace = self._traces.get(span.trace_id) or _Trace(span.trace_id)
-        named, agent = _conversation(values), text(values.get(AGENT))
-        is_helper = values.get(IS_HELPER) or text(values.get(CONVERSATION)) not in (None, named)
+        if isinstance(record, Log):
+            yield from self._messages.of_log(record)
+            return
+        span, values, node = record, self._values[record.id], self._nodes[record.id]
         ok = span.status_code != STATUS_ERROR and not values.get("error.type")
-        if agent and not is_helper:
-            trace.agent, trace.agent_failed = agent, not ok and "agent.name" in values
-        event = base.event_maker(
-            span,
-            origin,
-            text(span.service),
-            # A trace that began without an id keeps its own, or its end would close nothing.
-            span.trace_id if trace.conversation == span.trace_id else named or trace.conversation,
-            agent=trace.agent or agent,
-            started_at=span.started_at,
-            subagent=agent if is_helper else None,
+        if run := node.run:
+            if agent := text(values.get(AGENT)):
+                run.agent, run.agent_failed = agent, not ok and "agent.name" in values
+            elif node.operation in AGENT_OPERATIONS and not (ok or node.ends or node.rests):
+                run.agent_failed = run.is_resting
+            event = _event_maker(span, origin, run)
+            if span.name == signals.START_MARKER:
+                yield _start(values, run, event)
+                return
+            if INTERRUPT in values:
+                run.top.question, run.top.asked_at = text(values[INTERRUPT]), span.occurred_at
+            elif values.get(OPERATION) in CALLS:
+                yield from self._call(span, values, node, run, partial(event, ok=ok))
+        ended = node.ends or ((run,) if run and node.rests else ())
+        for position, run in enumerate(ended):
+            event = partial(_event_maker(span, origin, run), ok=ok and not run.agent_failed)
+            yield _ending(span, node, run, position, event)
+
+    def _call(
+        self, span: Span, values: Attributes, node: Node, run: Run, event: "partial[TelemetryEvent]"
+    ) -> Iterator[TelemetryEvent]:
+        if span.started_at > run.top.asked_at:
+            run.top.question = None
+        phase = reported_phase(values)
+        if values[OPERATION] in MODEL_OPERATIONS:
+            yield from self._messages.of_span(span, values, run, event)
+        if span.id in self._duplicates:
+            if phase in (None, Phase.MODEL) or values[OPERATION] == TOOL:
+                return
+            values = {OPERATION: values[OPERATION]}  # only the end of the work is news
+        if values[OPERATION] == TOOL:
+            call = _tool_call(span, values, event)
+            call.call_id = digest(span.span_id) if node.is_marked else None
+            call.phase = phase or (Phase.UNKNOWN if run.is_lone else Phase.MODEL)
+        else:
+            call = _model_call(span, values, event)
+            call.phase = phase or _phase_after(span, values, node, run)
+        if (ended_at := run.ended_at) and span.started_at <= ended_at < span.occurred_at:
+            call.occurred_at, call.phase = ended_at, None  # it counts, and reopens nothing
+        yield call
+
+
+def _event_maker(span: Span, origin: Origin, run: Run) -> "partial[TelemetryEvent]":
+    run.is_reported = True
+    return base.event_maker(
+        span,
+        origin,
+        text(span.service),
+        run.conversation,
+        agent=run.top.agent,
+        started_at=span.started_at,
+        run=run.id,
+        parent_run=run.parent.id if run.parent else None,
+        subagent=(run.agent or run.id.rpartition("/")[2]) if run.parent else None,
+    )
+
+
+def _start(values: Attributes, run: Run, event: "partial[TelemetryEvent]") -> TelemetryEvent:
+    span_id = text(values.get(signals.SPAN_ID))
+    if values.get(OPERATION) == TOOL:
+        tool = text(values.get(TOOL_NAME))
+        return event(
+            EventKind.TOOL_STARTED,
+            name=tool,
+            phase=Phase.TOOL,
+            call_id=digest(span_id) if span_id else None,
+            **request_fields(tool, values.get(ARGUMENTS)),
         )
-        operation = values.get(OPERATION)
-        if span.name == signals.START_MARKER:
-            if operation in _CALLS or not is_helper:
-                yield _start(values, event)
-            return
-        if INTERRUPT in values:
-            trace.question, trace.asked_at = text(values[INTERRUPT]), span.occurred_at
-        elif operation in _CALLS:
-            if span.started_at > trace.asked_at:
-                trace.question = None
-            yield _call(span, values, partial(event, ok=ok))
-            return
-        if (operation in _AGENT_OPERATIONS and not is_helper) or span.parent_span_id is None:
-            yield from _ending(span, trace, partial(event, ok=ok and not trace.agent_failed))
-
-
-def _start(values: Attributes, event: "partial[TelemetryEvent]") -> TelemetryEvent:
-    if values.get(OPERATION) == "execute_tool":
-        tool = text(values.get("gen_ai.tool.name"))
-        request = request_fields(tool, values.get("gen_ai.tool.call.arguments"))
-        return event(EventKind.TOOL_STARTED, name=tool, phase=Phase.TOOL, **request)
-    if values.get(OPERATION) in _MODEL_OPERATIONS:
+    if values.get(OPERATION) in MODEL_OPERATIONS:
         model = text(values.get("gen_ai.request.model"))
         return event(EventKind.MODEL_STARTED, name=model, phase=Phase.MODEL)
-    return event(**base.prompt_of(values.get(signals.TEXT)), phase=Phase.MODEL)
+    prompt = base.prompt_of(values.get(signals.TEXT))
+    run.has_prompt, run.task = True, prompt["detail"]
+    if run.parent:
+        prompt["kind"] = EventKind.RUN_STARTED
+    return event(**prompt, phase=Phase.MODEL)
 
 
 def _ending(
-    span: Span, trace: _Trace, event: "partial[TelemetryEvent]"
-) -> Iterator[TelemetryEvent]:
-    """The end of a run ends the instance, unless the sender reports another phase."""
-    phase = reported_phase(span.attributes) or Phase.ENDED
-    if trace.question:
-        key = (span.trace_id, trace.asked_at)
-        yield event(EventKind.QUESTION, key, phase=Phase.PROMPT, ok=None, detail=trace.question)
-    elif phase != Phase.MODEL:
-        yield event(EventKind.TURN_ENDED, phase=phase, detail=text(span.status_message))
+    span: Span, node: Node, run: Run, position: int, event: "partial[TelemetryEvent]"
+) -> TelemetryEvent:
+    """The end of a request ends its run for good, unless the sender reports another phase."""
+    if run.question:
+        key = (span.trace_id, run.asked_at)
+        return event(EventKind.QUESTION, key, phase=Phase.PROMPT, ok=None, detail=run.question)
+    phase = reported_phase(span.attributes) or (Phase.ENDED if node.ends else Phase.PROMPT)
+    return event(
+        EventKind.TURN_ENDED,
+        (span.id, run.id) if position else None,
+        phase=Phase.PROMPT if run.parent or phase == Phase.MODEL else phase,
+        detail=text(span.status_message),
+    )
 
 
-def _call(span: Span, values: Attributes, event: "partial[TelemetryEvent]") -> TelemetryEvent:
-    reported = reported_phase(values)
-    if values[OPERATION] == "execute_tool":
-        tool = text(values.get("gen_ai.tool.name")) or text(span.name.rpartition(" ")[2])
-        result = values.get("gen_ai.tool.call.result", span.status_message or None)
-        arguments, failed = values.get("gen_ai.tool.call.arguments"), event.keywords["ok"] is False
-        prints = fingerprints(tool, arguments, result, failed=failed)
-        if values.get("error.type") == signals.CANCELLED:  # being stopped is no new work
-            prints = fingerprints(tool, None)
-        size, phase = base.size_of(result), reported or Phase.MODEL
-        return event(EventKind.TOOL_CALL, name=tool, phase=phase, output_size=size, **prints)
+def _tool_call(span: Span, values: Attributes, event: "partial[TelemetryEvent]") -> TelemetryEvent:
+    tool = text(values.get(TOOL_NAME)) or text(span.name.rpartition(" ")[2])
+    result = values.get(RESULT, span.status_message or None)
+    prints = fingerprints(tool, values.get(ARGUMENTS), result, failed=not event.keywords["ok"])
+    if values.get("error.type") == signals.CANCELLED:  # being stopped is no new work
+        prints = fingerprints(tool, None)
+    return event(EventKind.TOOL_CALL, name=tool, output_size=base.size_of(result), **prints)
+
+
+def _model_call(span: Span, values: Attributes, event: "partial[TelemetryEvent]") -> TelemetryEvent:
     return event(
         EventKind.MODEL_CALL,
         name=text(values.get("gen_ai.response.model", values.get("gen_ai.request.model"))),
-        phase=reported or _phase_after(span, values),
         status_code=base.http_status(values.get("error.type"))
         or base.status_in(span.status_message),
-        input_tokens=count(values.get("gen_ai.usage.input_tokens")),
-        cached_tokens=count(values.get("gen_ai.usage.cache_read.input_tokens")),
-        output_tokens=count(values.get("gen_ai.usage.output_tokens")),
-        cost_usd=number(values.get("operation.cost")),
+        input_tokens=count(values.get(INPUT_TOKENS)),
+        cached_tokens=count(values.get(CACHED_TOKENS)),
+        output_tokens=count(values.get(OUTPUT_TOKENS)),
+        cost_usd=number(values.get(COST)),
     )
 
 
-def _conversation(values: Attributes) -> str | None:
-    """A helper's work belongs to the conversation that called it."""
-    return text(values.get("pydantic_ai.root_conversation_id") or values.get(CONVERSATION))
-
-
-def _shows_an_agent(span: Span, values: Attributes) -> bool:
-    """A lone call to a model, with nothing around it and no name, is not an agent."""
-    return (
-        values.get(OPERATION) not in _MODEL_OPERATIONS
-        or span.parent_span_id is not None
-        or AGENT in values
-        or INSTANCE_ATTRIBUTE in span.resource
-    )
-
-
-def _phase_after(span: Span, values: Attributes) -> Phase:
-    reasons = values.get("gen_ai.response.finish_reasons")
+def _phase_after(span: Span, values: Attributes, node: Node, run: Run) -> Phase:
+    reasons = base.json_value(values.get("gen_ai.response.finish_reasons"))
     final = isinstance(reasons, list) and any(reason in _FINAL_REASONS for reason in reasons)
-    named = AGENT in values or _conversation(values) is not None
+    in_agent = node.in_agent or node.in_tool or AGENT in values or CONVERSATION in values
     # Inside an agent's run, the run's own end is still to come. Outside one, nothing more may be.
-    if span.parent_span_id is not None and (named or not final):
+    if not run.is_lone and span.parent_span_id is not None and (in_agent or not final):
         return Phase.TOOL
     return Phase.PROMPT if final else Phase.UNKNOWN

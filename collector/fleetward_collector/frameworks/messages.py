@@ -1,0 +1,122 @@
+"""Reads the chat messages that a model was sent, from attributes, span events or log records.
+
+They give the task, and the tool calls of a program that traces only its model's client.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from fleetward_collector.dialects.base import json_object, json_value, text
+from fleetward_core.records import Attributes, Log, Span
+
+INPUT_MESSAGES, OUTPUT_MESSAGES = "gen_ai.input.messages", "gen_ai.output.messages"
+
+_ROLES = {f"gen_ai.{role}.message": role for role in ("user", "assistant", "tool")}
+# OpenInference and OpenLLMetry give each field of each message an attribute of its own.
+_FLAT_FIELD = re.compile(r"(?:llm\.input_messages|gen_ai\.prompt)\.(\d{1,6})\.(?:message\.)?(.+)")
+_FLAT_CALL = re.compile(r"tool_calls\.(\d+)\.(?:tool_call\.)?(?:function\.)?(id|name|arguments)")
+
+
+class AnsweredCall(NamedTuple):
+    key: str  # the same in every later request that repeats the conversation
+    name: str | None
+    arguments: Any
+    result: Any
+
+
+@dataclass(slots=True)
+class ModelInput:
+    """What is new in one request to a model: the messages after the model's last answer."""
+
+    prompt: str | None = None
+    calls: list[AnsweredCall] = field(default_factory=list)
+    _asked: list[Attributes] = field(default_factory=list)
+    _length: int = 0
+    _log_ids: set[int] = field(default_factory=set)
+
+    def add_span(self, span: Span, values: Attributes) -> None:
+        if self._length:  # its log records have told the same
+            return
+        messages = _objects(json_value(values.get(INPUT_MESSAGES))) or _flat_messages(values)
+        if not messages:
+            for event in span.events:
+                content = event["attributes"]
+                messages += _event_messages(event["name"], content, content)
+        for message in messages:
+            self._add(message)
+
+    def add_log(self, log: Log) -> None:
+        if log.id not in self._log_ids:
+            self._log_ids.add(log.id)
+            for message in _event_messages(log.name, log.attributes, json_object(log.body)):
+                self._add(message)
+
+    def _add(self, message: Attributes) -> None:
+        self._length += 1
+        role, parts = message.get("role"), list(parts_of([message]))
+        if role == "assistant":
+            self.prompt, self.calls = None, []
+            self._asked = [
+                call | json_object(call.get("function"))
+                for call in _objects(message.get("tool_calls"))
+            ] + [part for part in parts if part.get("type") == "tool_call"]
+        elif answers := [part for part in parts if part.get("type") == "tool_call_response"]:
+            for part in answers:
+                self._answer(part.get("id"), part.get("response", part.get("result")))
+        elif role == "tool":
+            self._answer(message.get("tool_call_id", message.get("id")), message.get("content"))
+        elif role == "user":
+            words = (part.get("text", part.get("content")) for part in parts)
+            self.prompt = next((one for one in words if isinstance(one, str)), None)
+
+    def _answer(self, call_id: Any, result: Any) -> None:
+        if call := next((one for one in self._asked if one.get("id") == call_id), None):
+            self._asked.remove(call)
+            # Some models number the calls of each answer anew.
+            key = f"{text(call_id)} {self._length} {len(self.calls)}"
+            self.calls.append(
+                AnsweredCall(key, text(call.get("name")), call.get("arguments"), result)
+            )
+
+
+def has_messages(log: Log) -> bool:
+    return log.name in _ROLES or INPUT_MESSAGES in log.attributes
+
+
+def parts_of(messages: Any) -> Iterator[Attributes]:
+    for message in _objects(messages):
+        content = message.get("parts", message.get("content"))
+        if isinstance(content, str):
+            is_list = content.startswith("[{")
+            yield from (is_list and _objects(json_value(content))) or [{"text": content}]
+        else:
+            yield from _objects(content)
+
+
+def _event_messages(name: str, values: Attributes, body: Attributes) -> list[Attributes]:
+    if role := _ROLES.get(name):
+        return [body | {"role": role}]
+    return _objects(json_value(values.get(INPUT_MESSAGES)))
+
+
+def _flat_messages(values: Attributes) -> list[Attributes]:
+    messages: dict[int, Attributes] = {}
+    calls: dict[int, dict[str, Attributes]] = {}
+    for key, value in values.items():
+        if found := _FLAT_FIELD.fullmatch(key):
+            position, name = int(found[1]), found[2]
+            message = messages.setdefault(position, {})
+            if call := _FLAT_CALL.fullmatch(name):
+                calls.setdefault(position, {}).setdefault(call[1], {})[call[2]] = value
+            else:
+                message["content" if name.endswith("message_content.text") else name] = value
+    return [
+        messages[position] | {"tool_calls": list(calls.get(position, {}).values())}
+        for position in sorted(messages)
+    ]
+
+
+def _objects(value: Any) -> list[Attributes]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
