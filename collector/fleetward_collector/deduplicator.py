@@ -40,13 +40,14 @@ class Deduplicator:
         """Whether this is telemetry's end of a turn, which a followed transcript will also report.
 
         The first report is the one that is kept, and only the transcript's has the turn's answer
-        or the client's words for its error.
+        or the client's words for its error. An end with no outcome may be an interrupt, which not
+        every transcript has.
         """
         if event.kind != EventKind.TURN_ENDED or _source(scope) != _TELEMETRY:
             return False
         read_at = self._transcribed_at.get(str(event.run))
         is_followed = read_at is not None and event.occurred_at - read_at < _FOLLOWED_FOR_S
-        return is_followed and (event.ok is False or event.client in _HAVE_EVERY_END)
+        return is_followed and (event.ok is not None or event.client in _HAVE_EVERY_END)
 
     def merge(self, event: TelemetryEvent, scope: str) -> None:
         source = _source(scope)
@@ -77,8 +78,9 @@ class Deduplicator:
             return None
         if event.kind == EventKind.RUN_STARTED and not event.subagent:
             return None
-        # A sub-agent's end is in its own transcript and in its parent's.
-        comes_twice = event.kind == EventKind.TURN_ENDED and event.subagent is not None
+        # A sub-agent's end is in its own transcript and in its parent's. If it was stopped, both
+        # are kept, since its last call can end between the two.
+        comes_twice = event.kind == EventKind.TURN_ENDED and event.subagent and event.ok is not None
         # Each source reports in order, so the duplicate is the first that it has not reported yet.
         unmatched = (
             occurrence

@@ -99,6 +99,21 @@ def test_a_new_conversation_in_the_same_process_is_followed(tmux, fleet):
         fleet.poll()
     assert fleet.calls() == [(fleet.name(fake_client), "bound", 2)]
     assert fleet.conversation(fake_client) == transcript.id
+    started = fleet.rows("SELECT run FROM events WHERE kind = 'run_started' ORDER BY occurred_at")
+    assert started[1:] == [(transcript.id,)]
+
+
+@pytest.mark.integration
+def test_a_subagent_is_followed_on_its_parents_instance(tmux, fleet):
+    fake_client, transcript = FakeClient(tmux), fleet.transcript()
+    transcript.claim(fake_client.agent.process.pid)
+    fleet.poll()
+    own = Transcript(transcript.file.with_suffix("") / "subagents/agent-a1.jsonl")
+    own.write({"type": "user", "sessionId": transcript.id, "isSidechain": True, "agentId": "a1"})
+    fleet.poll()
+    assert fleet.rows("SELECT instance, origin, kind, run FROM events WHERE subagent = 'a1'") == [
+        (fleet.name(fake_client), "bound", "run_started", f"{transcript.id}/a1")
+    ]
 
 
 @pytest.mark.integration

@@ -5,10 +5,9 @@ The end of a turn comes from a span. Every other event comes from a log record.
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, NamedTuple
 
-from fleetward_collector.bounded import BoundedMap
 from fleetward_collector.clients.claude.conventions import CANCELLED, CONVENTIONS
+from fleetward_collector.clients.claude.endings import TurnEndings
 from fleetward_collector.dialects import base, turns
 from fleetward_collector.dialects.base import Dialect, count, flag, number, text
 from fleetward_collector.fingerprints import fingerprints
@@ -19,21 +18,13 @@ _PREFIX = "claude_code."
 # A model call whose `query_source` starts with one of these is the agent's work. Other calls are
 # side jobs, such as writing the conversation's title.
 _CONVERSATION_SOURCES = ("repl_main_thread", "sdk", "agent")
-_GIVES_UP_WITHIN_S = 1  # of the error of a request's last attempt
-
-
-class _Response(NamedTuple):
-    at: float
-    ok: bool
-    words: Any  # the answer or the error
-    status: Any
 
 
 class ClaudeDialect(Dialect):
     needs_deduplication = True
 
     def __init__(self) -> None:
-        self._responses: BoundedMap[_Response] = BoundedMap(2000)  # each session's latest
+        self._endings = TurnEndings()
 
     def recognises(self, record: Span | Log, origin: Origin) -> bool:
         label = record.body if isinstance(record, Log) else record.name
@@ -49,34 +40,15 @@ class ClaudeDialect(Dialect):
         event = base.event_maker(record, origin, "claude", session, subagent=subagent)
         if subagent and (parent := text(record.attributes.get("parent_agent_id"))):
             event = partial(event, parent_run=base.run_of(session, parent))
+        is_main_work = subagent is None and _is_work(record)
         if isinstance(record, Log):
-            if subagent is None:
-                self._note_response(record, session)
+            if is_main_work and record.name.endswith("assistant_response"):
+                self._endings.note_answer(session, record)
             yield from _log_events(record, event)
+        elif is_main_work and record.name == "claude_code.llm_request":
+            self._endings.note_request(session, record)
         elif record.name == "claude_code.interaction":
-            yield event(started_at=record.started_at, **self._ending(record, session))
-
-    def _note_response(self, log: Log, session: str) -> None:
-        values, name = log.attributes, log.name.removeprefix(_PREFIX)
-        if name in ("api_request", "assistant_response", "api_error") and _is_work(log):
-            ok = name != "api_error"
-            words = values.get("response" if ok else "error")
-            response = _Response(log.occurred_at, ok, words, values.get("status_code"))
-            self._responses.put(session, response)
-        elif name == "tool_decision":  # what the model said was no final answer
-            self._responses.put(session, _Response(log.occurred_at, True, None, None))
-
-    def _ending(self, span: Span, session: str) -> dict[str, Any]:
-        last = self._responses.get(session)
-        if last and not span.started_at <= last.at <= span.occurred_at:
-            last = None
-        error = span.attributes.get("error.type")
-        if last and not last.ok and (error or span.occurred_at - last.at < _GIVES_UP_WITHIN_S):
-            is_interrupt = not error and "abort" in str(last.words).lower()
-            return turns.ended() if is_interrupt else turns.failed(last.words, last.status)
-        return (
-            turns.failed(error) if error else turns.ended(last.words if last and last.ok else None)
-        )
+            yield event(started_at=record.started_at, **self._endings.ending(session, record))
 
 
 def _log_events(log: Log, event: "partial[TelemetryEvent]") -> Iterator[TelemetryEvent]:
@@ -127,8 +99,9 @@ def _arguments(log: Log) -> object:
     return {**parsed, "size": log.attributes.get("tool_input_size_bytes")}
 
 
-def _is_work(log: Log) -> bool:
-    source = text(log.attributes.get("query_source"))
+def _is_work(record: Span | Log) -> bool:
+    values = record.attributes
+    source = text(values.get("query_source") or values.get("query_source_safe"))
     return source is None or source.startswith(_CONVERSATION_SOURCES)
 
 

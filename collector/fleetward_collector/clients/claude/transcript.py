@@ -33,7 +33,7 @@ class ClaudeTranscript(TranscriptReader):
 
     @staticmethod
     def recognises(row: Row) -> bool:
-        return "sessionId" in row and "type" in row
+        return ("sessionId" in row and "type" in row) or row.get("type") == "file-history-snapshot"
 
     def read(self, row: Row) -> Iterator[Step]:
         for own in self._forks.own_rows(row):
@@ -50,6 +50,8 @@ class ClaudeTranscript(TranscriptReader):
         self.conversation = text(row.get("sessionId")) or self.conversation
         self.at = time_of(row.get("timestamp")) or self.at
         self.project = self.project or project_of(row.get("cwd"))  # later rows follow a `cd`
+        if row.get("agentId") == "model-calls":
+            return  # the client's record of its side calls
         if row.get("isSidechain"):
             self.subagent = text(row.get("agentId")) or subagents.UNNAMED
         elif self.file.parent.name == "subagents":
