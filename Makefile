@@ -39,6 +39,8 @@ test-clients: .venv/installed
 	$(IN_RIG) tests.real_clients.stories --only=-dialog-
 	$(IN_RIG) tests.real_clients.stories --only=-vim-
 	$(IN_RIG) tests.real_clients.stories --only=-next-
+	$(IN_RIG) tests.real_clients.subagents
+	$(IN_RIG) tests.real_clients.subagents --found
 
 # Pins whatever is installed now.
 constraints:

@@ -1,7 +1,8 @@
-"""The `fleetward hook` command: forwards a client's hook payload to the daemon, silently.
+"""The `fleetward hook` command: forwards a client's hook payload to the daemon.
 
-A hook's output and exit status steer the agent, and the agent waits for it. So this prints nothing,
-imports only light standard modules, and gives up on anything slow.
+A hook's output and exit status steer the agent, and the agent waits for it. So this prints only a
+remedy that the daemon answers with, imports only light standard modules, and gives up on anything
+slow.
 """
 # pathlib takes longer to load than all the rest.
 # ruff: noqa: PTH111, PTH123
@@ -11,9 +12,11 @@ import os
 import select
 import socket
 import sys
+import time
 
 _INPUT_WAIT_S = 1.0  # only a caller that neither writes nor closes makes us wait
 _DAEMON_WAIT_S = 0.04
+_RECEIPT_WAIT_S = 0.02
 _MAX_PAYLOAD_BYTES = 8 * 2**20
 _ANCESTORS = 8
 
@@ -22,7 +25,10 @@ def main() -> None:
     try:
         payload = _read_input()
         if payload and len(payload) <= _MAX_PAYLOAD_BYTES:
-            _post(home_folder(), json.dumps(_ancestors()).encode() + b"\n" + payload)
+            answer = json.loads(_post("hook", json.dumps(_ancestors()).encode() + b"\n" + payload))
+            if "output" in answer:
+                os.write(1, json.dumps(answer["output"]).encode())
+                _post("hook/receipt", json.dumps(answer["receipt"]).encode(), _RECEIPT_WAIT_S)
     except (Exception, KeyboardInterrupt):
         return
 
@@ -45,9 +51,9 @@ def _read_input() -> bytes:
     return b"".join(parts)
 
 
-def _ancestors() -> list[tuple[int, list[str]]]:
-    """The process group and first arguments of each ancestor process. Empty without /proc."""
-    found: list[tuple[int, list[str]]] = []
+def _ancestors() -> list[tuple[int, list[str] | None]]:
+    """The process group and first arguments of each ancestor. Without /proc, the parent's group."""
+    found: list[tuple[int, list[str] | None]] = []
     pid = os.getppid()
     try:
         while pid > 1 and len(found) < _ANCESTORS:
@@ -57,24 +63,29 @@ def _ancestors() -> list[tuple[int, list[str]]]:
             pid = int(parent)
     except OSError:
         pass
-    return found
+    return found or [(os.getpgid(os.getppid()), None)]
 
 
-def _post(home: str, body: bytes) -> None:
+def _post(route: str, body: bytes, wait_s: float = _DAEMON_WAIT_S) -> bytes:
+    """Returns the answer's body. Raises OSError if it is not there in time."""
+    home = home_folder()
     address = json.loads(_read(f"{home}/daemon.json"))
-    os.kill(
-        address["pid"], 0
-    )  # a killed daemon leaves this file, and another program may have its port
+    # A killed daemon leaves that file, and another program may have its port.
+    os.kill(address["pid"], 0)
     head = (
-        "POST /api/v1/hook HTTP/1.1\r\nHost: 127.0.0.1\r\nConnection: close\r\n"
+        f"POST /api/v1/{route} HTTP/1.1\r\nHost: 127.0.0.1\r\nConnection: close\r\n"
         f"Authorization: Bearer {_read(f'{home}/token').strip()}\r\n"
         f"Content-Length: {len(body)}\r\n\r\n"
     )
     with socket.socket() as connection:
-        connection.settimeout(_DAEMON_WAIT_S)
+        connection.settimeout(wait_s)
         connection.connect(("127.0.0.1", address["port"]))
         connection.sendall(head.encode() + body)
-        connection.recv(1)  # a server may drop a request whose sender has already gone
+        answer, deadline = b"", time.monotonic() + wait_s
+        while not answer.endswith(b"}") and (part := connection.recv(2**16)):
+            answer += part
+            connection.settimeout(max(deadline - time.monotonic(), 0))
+    return answer.partition(b"\r\n\r\n")[2]
 
 
 def _read(path: str) -> str:

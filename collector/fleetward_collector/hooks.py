@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fleetward_collector.clients import HOOK_READERS, profiles
-from fleetward_collector.dialects.base import text
+from fleetward_collector.dialects.base import run_of, text
 from fleetward_collector.importing.documents import loads
 from fleetward_collector.steps import Step
 from fleetward_collector.transcripts.locator import CONVERSATION_ID
 from fleetward_collector.transcripts.reader import Row, part, time_of
+from fleetward_core.actions import HookOperation
 from fleetward_core.errors import FleetwardError
 from fleetward_terminal.processes import profile_of_command
 
@@ -27,6 +28,10 @@ class Hook:
     payload: Row
 
     @property
+    def run(self) -> str:
+        return run_of(self.conversation, text(self.payload.get("agent_id")))
+
+    @property
     def transcript(self) -> Path | None:
         """The file that the payload names, if it is this user's and named for the conversation."""
         file = Path(str(self.payload.get("transcript_path")))
@@ -36,6 +41,9 @@ class Hook:
         except (OSError, ValueError):
             return None
         return file if named and is_ours and file.suffix in (".json", ".jsonl") else None
+
+    def output(self, operation: HookOperation, message: str) -> Row | None:
+        return HOOK_READERS[self.client](self.name, self.payload).output(operation, message)
 
     def step(self, has_transcript: bool) -> Step:
         reader = HOOK_READERS[self.client](self.name, self.payload)
@@ -47,10 +55,12 @@ def parse_hook(body: bytes, now: float) -> Hook:
     ancestors, _, content = body.partition(b"\n")
     try:
         payload = part(loads(content))
-        # The nearest agent is the caller. One further up only started that one.
-        group = next(
-            (int(g) for g, words in loads(ancestors) if profile_of_command(words, known)), None
+        # The nearest agent is the caller. One further up only started that one. Where a hook
+        # cannot read commands, it gives only its parent's group.
+        groups = (
+            g for g, words in loads(ancestors) if words is None or profile_of_command(words, known)
         )
+        group = next(map(int, groups), None)
     except (json.JSONDecodeError, TypeError, ValueError, AttributeError) as error:
         raise FleetwardError(f"the hook's payload is not valid JSON: {error}") from error
     name, conversation = text(payload.get("hook_event_name")), text(payload.get("session_id"))

@@ -14,6 +14,14 @@ class PaneOperation(Enum):
     RESTART = auto()
     TERMINATE = auto()
     SPAWN_HELPER = auto()
+    STOP_SUBAGENT = auto()
+
+
+class HookOperation(Enum):
+    """What an action does to the run whose hook calls next."""
+
+    STOP = auto()  # ends its turn, which is the end of a sub-agent
+    MESSAGE = auto()
 
 
 class Escape(Enum):
@@ -31,10 +39,12 @@ class ActionSpec:
     pane: PaneOperation | None  # None if it cannot be done in a pane
     escape: Escape
     commands: tuple[CommandKind, ...]  # the handler commands that can carry it, preferred first
+    hook: HookOperation | None = None  # how it reaches a sub-agent through its client's hooks
     is_drastic: bool = False  # it ends the agent's process, so a learned score is not enough
     halts_agent: bool = False  # the agent stays stopped: it gets no message, and a person is told
     can_be_requested: bool = False
     message: str | None = None  # replaces the ladder's message
+    parent_message: str | None = None  # for the parent of a sub-agent, in place of either
 
 
 ACTIONS: dict[Action, ActionSpec] = {
@@ -42,6 +52,7 @@ ACTIONS: dict[Action, ActionSpec] = {
         pane=PaneOperation.SEND_MESSAGE,
         escape=Escape.NEVER,
         commands=(CommandKind.MESSAGE,),
+        hook=HookOperation.MESSAGE,
         can_be_requested=True,
     ),
     Action.INTERRUPT: ActionSpec(
@@ -90,6 +101,21 @@ ACTIONS: dict[Action, ActionSpec] = {
         pane=PaneOperation.SEND_MESSAGE,
         escape=Escape.IF_WORKING,
         commands=(CommandKind.INTERRUPT, CommandKind.MESSAGE),
+    ),
+    Action.STOP_SUBAGENT: ActionSpec(
+        pane=PaneOperation.STOP_SUBAGENT,
+        escape=Escape.NEVER,
+        commands=(),
+        hook=HookOperation.STOP,
+        parent_message="fleetward stopped your sub-agent {subagent}, because it {fault}. Its job "
+        "is not done. Get it done in another way, or say what blocks you.",
+    ),
+    Action.TELL_PARENT: ActionSpec(
+        pane=PaneOperation.SEND_MESSAGE,
+        escape=Escape.NEVER,
+        commands=(CommandKind.MESSAGE,),
+        parent_message="Your sub-agent {subagent} {fault}. Stop it, then get its job done in "
+        "another way, or say what blocks you.",
     ),
     Action.PAUSE: ActionSpec(
         pane=None, escape=Escape.NEVER, commands=(CommandKind.PAUSE,), halts_agent=True

@@ -32,6 +32,7 @@ class LadderSpec:
     priority: int  # 1 is the most urgent
     allowed_steps: tuple[Action, ...] = ()  # what its setting in `act.ladders` may hold
     message: str | None = None  # for the agent; it may use {subject} and {instance}
+    subagent_fault: str | None = None  # what a parent is told of its sub-agent; may use {subject}
     first_after_s: float = 0
     then_after_s: float | None = None  # None is the cool-down
     longest_s: float = 0  # up to this, each wait is twice the one before
@@ -100,6 +101,7 @@ KINDS: dict[IncidentKind, KindSpec] = {
             waits_for_provider=True,
             is_staggered=True,
             message="The usage limit should have passed. Carry on with your task.",
+            subagent_fault="is held up by a usage limit",
         ),
     ),
     IncidentKind.DEADLOCK: KindSpec(
@@ -124,6 +126,7 @@ KINDS: dict[IncidentKind, KindSpec] = {
             allowed_steps=(*_GENERAL, Action.SPAWN_HELPER),
             message="Your call to {subject} keeps failing in the same way. Find the cause before "
             "you try it again and carry on with your task, or say what blocks you.",
+            subagent_fault="keeps getting the same failure from {subject}",
         ),
     ),
     IncidentKind.LOOP: KindSpec(
@@ -136,6 +139,7 @@ KINDS: dict[IncidentKind, KindSpec] = {
             allowed_steps=_GENERAL,
             message="You keep making the same calls, the last to {subject}, and getting the same "
             "results. Carry on with your task in a different way, or say what blocks you.",
+            subagent_fault="keeps making the same calls, the last to {subject}",
         ),
     ),
     IncidentKind.STUCK: KindSpec(
@@ -149,6 +153,7 @@ KINDS: dict[IncidentKind, KindSpec] = {
             message="Nothing has happened for too long. Say in one line where you are, then carry "
             "on with your task. If a command did not return, give it a timeout or find another "
             "way.",
+            subagent_fault="has done nothing for too long",
         ),
     ),
     IncidentKind.DEGRADED: KindSpec(
@@ -162,6 +167,7 @@ KINDS: dict[IncidentKind, KindSpec] = {
             then_after_s=600,
             message="You are making much less progress than usual. Check that what you are doing "
             "still serves your task, then carry on with it.",
+            subagent_fault="is making much less progress than usual",
         ),
     ),
     IncidentKind.WAITING: KindSpec(
@@ -229,6 +235,7 @@ LADDERS: dict[str, LadderSpec] = {
         waits_for_provider=True,
         is_staggered=True,
         message="Your last turn was cut short. If your task is not finished, carry on with it.",
+        subagent_fault="had its turn cut short",
     ),
     CONSULT: LadderSpec(priority=2, spends_budget=False),
     REPLACE: LadderSpec(

@@ -43,17 +43,24 @@ class Mailbox(Generic[Message, Reply]):
         self._polls: set[tuple[asyncio.AbstractEventLoop, asyncio.Event]] = set()
         self.is_closed = False
 
-    def send(self, message_id: str, message: Message) -> Envelope[Message, Reply]:
-        """Blocks until the reply, the timeout or `close`. The message is not kept after that."""
+    def send(
+        self,
+        message_id: str,
+        message: Message,
+        timeout_s: float | None = None,
+        until: Callable[[], bool] = lambda: False,
+    ) -> Envelope[Message, Reply]:
+        """Blocks until the reply, the timeout, `close` or `until`, and then drops the message."""
         envelope = Envelope[Message, Reply](message)
         with self._lock:
             if self.is_closed:
                 return envelope
             self._envelopes[message_id] = envelope
-        deadline = time.monotonic() + self._timeout_s
+        deadline = time.monotonic() + (timeout_s or self._timeout_s)
         while (left_s := deadline - time.monotonic()) > 0 and not envelope.done.is_set():
             self.wake_polls()  # repeatedly, since its holder may have died and been replaced
-            envelope.done.wait(min(_REROUTE_EVERY_S, left_s))
+            if not envelope.done.wait(min(_REROUTE_EVERY_S, left_s)) and until():
+                break
         with self._lock:
             del self._envelopes[message_id]
         return envelope
@@ -81,7 +88,7 @@ class Mailbox(Generic[Message, Reply]):
                 async with asyncio.timeout(wait_s):
                     while not (disconnection.done() or self.is_closed):
                         wakeup.clear()
-                        if (messages := self._fetch(recipient, has)) or until():
+                        if (messages := self.fetch(recipient, has)) or until():
                             return messages
                         await wakeup.wait()
             return []
@@ -113,7 +120,8 @@ class Mailbox(Generic[Message, Reply]):
                 envelope.done.set()
         self.wake_polls()
 
-    def _fetch(self, recipient: str, has: Collection[str]) -> list[Message]:
+    def fetch(self, recipient: str, has: Collection[str] = ()) -> list[Message]:
+        """Like `poll`, for a recipient that cannot wait."""
         messages = []
         with self._lock:
             for message_id, envelope in self._envelopes.items():

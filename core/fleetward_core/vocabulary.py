@@ -130,6 +130,8 @@ class Action(StrEnum):
     SPAWN_HELPER = "spawn_helper"
     REBALANCE = "rebalance"
     COORDINATE = "coordinate"
+    STOP_SUBAGENT = "stop_subagent"  # for a main run's incident, all of its sub-agents
+    TELL_PARENT = "tell_parent"  # a message about a sub-agent that cannot be reached
     PAUSE = "pause"  # needs a handler
     RESUME = "resume"  # only when a person asks
     CONSULT = "consult"  # hands the incident to the supervisor agent

@@ -4,14 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from starlette.routing import Route
-
-from fleetward.api.routes.control import route
 from fleetward.daemon.background import PeriodicTask
 from fleetward.integrations import FOREIGN_SESSIONS, INTEGRATIONS
 from fleetward.integrations.base import IntegrationContext, PolledSource
 from fleetward_collector.clients import profiles
-from fleetward_collector.hooks import parse_hook
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.panes.exporter import PaneExporter
 from fleetward_collector.panes.open_instances import OpenInstances
@@ -32,7 +28,7 @@ class Sources:
     tmux: Tmux | None
     watcher: PaneWatcher | None
     periodic_tasks: list[PeriodicTask]
-    api_routes: list[Route]
+    follower: TranscriptFollower
     transports: list[CommandTransport]
     checks: Sequence[Callable[[], list[str]]] = ()
 
@@ -62,7 +58,6 @@ def open_sources(
     finder = TranscriptFinder(tmux) if settings.sources.transcripts else None
     follower = TranscriptFollower(ingest, watcher.trackers if watcher else list, finder)
     polled.append(PolledSource("transcript follower", follower.poll, follower.problems))
-    hooks = route("POST", "/hook", lambda _, body: follower.take(parse_hook(body, clock())))
 
     context = IntegrationContext(ingest, home, settings, tmux, watcher, clock)
     transports = []
@@ -75,4 +70,4 @@ def open_sources(
         return PeriodicTask(source.name, settings.pane_poll_s, lambda: source.poll(clock()))
 
     checks = [source.problems for source in polled]
-    return Sources(tmux, watcher, list(map(task_for, polled)), [hooks], transports, checks)
+    return Sources(tmux, watcher, list(map(task_for, polled)), follower, transports, checks)

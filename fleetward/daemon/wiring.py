@@ -11,6 +11,7 @@ from fleetward.api.importer import Importer
 from fleetward.api.queries import Queries
 from fleetward.api.routes import control
 from fleetward.api.routes.handlers import HandlerRoutes
+from fleetward.api.routes.hooks import hook_routes
 from fleetward.api.routes.hosts import HostRoutes
 from fleetward.api.routes.mcp_tools import oversight_routes
 from fleetward.api.routes.metrics import metrics_route
@@ -36,6 +37,7 @@ from fleetward_core.settings import Settings
 from fleetward_models.forests.registry import ActiveModel, ModelRegistry
 from fleetward_supervisor.actuators.base import InstanceActuator, NullActuator
 from fleetward_supervisor.actuators.handlers import HandlerActuator
+from fleetward_supervisor.actuators.hooks import HookActuator
 from fleetward_supervisor.actuators.panes import PaneActuator
 from fleetward_supervisor.loop import Supervisor
 from fleetward_supervisor.notifications.channels import Channel
@@ -62,8 +64,9 @@ def start_parts(
     if sources.tmux and sources.watcher:
         relauncher = Relauncher(sources.tmux, home, sources.profiles)
         actuator = PaneActuator(sources.tmux, sources.watcher, relauncher, settings.act.helpers)
+    hooks = HookActuator(actuator, lambda decision: supervisor.objection(decision), clock)
     handler_routes = HandlerRoutes(home, settings)
-    actuator = HandlerActuator([*handler_routes.transports, *sources.transports], actuator)
+    actuator = HandlerActuator([*handler_routes.transports, *sources.transports], hooks)
     notifier = stack.enter_context(Notifier(channels))
     health = stack.enter_context(Health(home, clock, notifier.notify, settings.blind_after_s))
     model = ActiveModel(ModelRegistry.of(home))
@@ -176,7 +179,7 @@ def start_parts(
         ),
         views_route(partial(make_view, source)),
         *intake.api_routes,
-        *sources.api_routes,
+        *hook_routes(sources.follower, hooks, clock),
         *oversight_routes(queries, supervisor, sources.watcher, hosts.relay),
         *board_routes(board, supervisor),
         *handler_routes.api_routes,
@@ -199,5 +202,6 @@ def start_parts(
         host_routes=hosts.routes,
     )
     stack.callback(handler_routes.close)
+    stack.callback(hooks.close)
     stack.callback(hosts.close)
     return grpc_port

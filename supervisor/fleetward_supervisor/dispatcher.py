@@ -84,6 +84,10 @@ class Dispatcher:
     def running(self, decision: Decision) -> list[Future[Delivery]]:
         return self._executor.running(decision)
 
+    def why_unwanted(self, decision: Decision) -> str | None:
+        """The last check, without the clock, for an actuator that waits. From any thread."""
+        return self._why_unwanted(self._ledger.incident(decision.incident_id), decision)
+
     def wait(self) -> None:
         self._executor.wait()
 
@@ -103,6 +107,9 @@ class Dispatcher:
         limit_s = _SEND_AGAIN_S if decision.id in self._inherited else self._longest_delay_s
         if abs(self._clock() - (decision.acted_at or 0)) > limit_s:
             return "too much time has passed since the guards were checked"
+        return self._why_unwanted(incident, decision)
+
+    def _why_unwanted(self, incident: Incident, decision: Decision) -> str | None:
         # A resume undoes our own pause, which outlasts the incident that it was for.
         if decision.action != Action.RESUME:
             if incident.closed_at is not None:

@@ -122,7 +122,10 @@ class GuardContextBuilder:
 
     def _is_in_cool_down(self, decision: Decision, own: list[Decision], now: float) -> bool:
         cool_down_s = self._limits.cool_down_s if LADDERS[decision.ladder].cools_down else 0
-        return any(_is_within(act, now, cool_down_s) for act in own)
+        return any(
+            _is_within(act, now, cool_down_s) and _subagent_of(act) == _subagent_of(decision)
+            for act in own
+        )
 
     def _is_unseen_helper(self, act: Decision, now: float) -> bool:
         """Whether it started a helper that has no pane yet, or one that only a handler can see."""
@@ -165,6 +168,11 @@ def _is_provider_unready(situation: Situation, own: list[Decision]) -> bool:
     last_act_at = max([situation.incident.detected_at, *(act.acted_at or 0 for act in own)])
     reset_at = reset_time(finding.subject or "", min(assessment.activity_since, last_act_at))
     return situation.at < (reset_at or 0) or assessment.activity in MID_TURN
+
+
+def _subagent_of(decision: Decision) -> str | None:
+    """The sub-agent that a decision acts on. Each has a cool-down of its own."""
+    return decision.run if decision.parent_run and decision.action != Action.TELL_PARENT else None
 
 
 def _spends_budget(decision: Decision) -> bool:

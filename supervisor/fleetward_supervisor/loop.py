@@ -139,6 +139,10 @@ class Supervisor:
         """Returns a sentence for each thing that the last tick could not supervise."""
         return [*self.evaluator.problems(), *self._failures.problems]
 
+    def objection(self, decision: Decision) -> str | None:
+        """Returns why a decision that waits for its agent may no longer reach it. Takes no lock."""
+        return self._dispatcher.why_unwanted(decision)
+
     def answer(self, incident_id: int, approved: bool) -> None:
         with self._changing(incident_id) as incident:
             self._operator.answer(incident, approved, self._clock())

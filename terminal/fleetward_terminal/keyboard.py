@@ -84,13 +84,29 @@ class PaneInput:
         """`patience_s` is how long a client may take to show the effect of a key."""
         self._tmux = tmux
         self._target = target
-        self._profile = target.agent.profile
+        self._pane = target.pane  # as at the last capture
+        self.profile = target.agent.profile
         self._patience_s = patience_s
         self.has_acted = False
         self.first_screen: str | None = None
 
     def reading(self) -> ScreenReading:
         return self._read()[1]
+
+    def capture(self) -> Capture:
+        """The screen, for a key sequence that reads more of it than `reading` does."""
+        return self._checked_capture()[1]
+
+    def press(self, key: str) -> None:
+        """Presses a key. The caller has checked the screen just before."""
+        self.has_acted = True
+        self._tmux.press(self._pane, key)
+
+    def settles(
+        self, wanted: Callable[[ScreenReading], bool], limit_s: float, readings: int
+    ) -> bool:
+        """Whether, within the limit, that many readings in a row are as wanted."""
+        return wanted(self._wait_for(wanted, limit_s, readings)[1])
 
     def is_at_prompt(self) -> bool:
         return self.reading().safe_to_type
@@ -115,7 +131,7 @@ class PaneInput:
     def tell(self, message: str) -> str:
         """Sends a message, only at the prompt: in a turn, Enter could approve a new dialog."""
         pane, reading = self._read()
-        if not reading.safe_to_type:
+        if not reading.takes_message:
             raise UnsafeError(describe(reading))
         self._send(pane, message)
         return "it took the message"
@@ -133,7 +149,7 @@ class PaneInput:
         pane, after = self._wait_for(_is_at_rest, self._patience_s)
         if message is None and _is_at_rest(after):
             return "interrupted"
-        if message and after.safe_to_type:
+        if message and after.takes_message:
             self._send(pane, message)
             return "interrupted, and it took the message"
         if after.draft and _is_at_rest(after) and self._is_restored(after.draft, before, pane):
@@ -194,24 +210,24 @@ class PaneInput:
             )
             if not is_ready(reading):
                 break
-        running = reading.activity in (*MID_TURN, Activity.DIALOG)
+        running = reading.activity in (*MID_TURN, Activity.DIALOG) and not _is_at_rest(reading)
         if holds_text(reading) or not (shows_echo(reading, text) or running):
             raise UnsafeError("the message was typed, but the agent was not seen to take it")
 
     def _is_restored(self, draft: str, before: ScreenReading, pane: Pane) -> bool:
         """Whether the draft is the prompt that the client put back after our Escape."""
-        if not self._profile.restores_prompt:
+        if not self.profile.restores_prompt:
             return False
         if _squeezed(draft) == _squeezed(self._last_echo(before)):
             return True
         # A long prompt is folded or cut off, so a partial match counts only if nobody is watching.
         shown = shows_echo(before, draft)
-        return not pane.watched and (shown or bool(self._profile.box.collapsed_paste.search(draft)))
+        return not pane.watched and (shown or bool(self.profile.box.collapsed_paste.search(draft)))
 
     def _last_echo(self, reading: ScreenReading) -> str:
         text = ""
         for line in reading.transcript:
-            mark = self._profile.transcript.echo.match(line)
+            mark = self.profile.transcript.echo.match(line)
             text = line[mark.end() :] if mark else text + line * line.startswith("  ")
         return text
 
@@ -235,9 +251,14 @@ class PaneInput:
         if pane.server != self._target.pane.server:
             raise UnsafeError("tmux was restarted, and the pane is another one")
         self.first_screen = self.first_screen or "\n".join(capture.lines).rstrip()
+        self._pane = pane
         return pane, capture
 
     def _read(self) -> tuple[Pane, ScreenReading]:
+        pane, capture = self._checked_capture()
+        return pane, read_screen(capture, self.profile)
+
+    def _checked_capture(self) -> tuple[Pane, Capture]:
         pane, capture = self._capture()
         if not self._target.agent.has_keyboard(pane.pid):
             raise UnsafeError("the agent is no longer what reads this pane")
@@ -247,7 +268,7 @@ class PaneInput:
             if pane.watched:
                 raise UnsafeError("a person is scrolling in its pane")
             self._tmux.leave_copy_mode(pane)
-        return pane, read_screen(capture, self._profile)
+        return pane, capture
 
 
 def shows_echo(reading: ScreenReading, text: str) -> bool:
@@ -255,13 +276,15 @@ def shows_echo(reading: ScreenReading, text: str) -> bool:
 
 
 def _is_at_rest(reading: ScreenReading) -> bool:
-    return reading.activity in AT_REST
+    return reading.activity in AT_REST or reading.awaits_subagents
 
 
 def describe(reading: ScreenReading) -> str:
     """Why no key may be sent to this screen, in words for a decision's result."""
     if reading.draft is not None:
         return "other text is in its input box"
+    if reading.awaits_subagents and not reading.obstacle:
+        return "it waits for its background agents"
     return reading.obstacle or _REASONS.get(reading.activity, "its turn is still running")
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import sys
 import tempfile
@@ -14,7 +15,7 @@ from pathlib import Path
 from fleetward_core.binding import Binder
 from fleetward_core.client import LOOPBACK
 from fleetward_core.errors import FleetwardError
-from fleetward_core.home import Home
+from fleetward_core.home import HOME_VARIABLE, Home
 from fleetward_core.vocabulary import BINDING_ATTRIBUTE, CLIENT_ATTRIBUTE, INSTANCE_ATTRIBUTE, Mode
 from fleetward_terminal import pane_entry
 from fleetward_terminal.profile import Profile, profile_of_program
@@ -47,8 +48,9 @@ def launch(
     position, profile = find_client(command, profiles)
     name = _claim_name(tmux, name, profile.name if profile else "agent")
     endpoint = f"http://{LOOPBACK}:{port}"
+    files = _write_files(home, profile) if profile and profile.launch.files else ""
     added = [
-        word.replace("{endpoint}", endpoint)
+        word.replace("{endpoint}", endpoint).replace("{files}", str(files))
         for group in (profile.launch.arguments if profile else ())
         if group[-1] not in command
         for word in group
@@ -58,6 +60,13 @@ def launch(
     with entry_command(home, command, str(folder), environment) as entry:
         open_session(tmux, name, mode, entry)
     return name
+
+
+def own_command(home: Home, *arguments: str) -> list[str]:
+    """The arguments of `env` that run a command of ours, whatever a client's environment is."""
+    path = [f"PYTHONPATH={value}"] if (value := os.environ.get("PYTHONPATH")) else []
+    variables = [*path, f"{HOME_VARIABLE}={home.path}"]
+    return [*variables, sys.executable, "-P", "-m", "fleetward", *arguments]
 
 
 @contextmanager
@@ -113,6 +122,19 @@ def find_client(command: Sequence[str], profiles: Sequence[Profile]) -> tuple[in
         if not (_WRAPPERS.fullmatch(Path(word).name) or word.startswith("-") or "=" in word):
             break
     return 0, None
+
+
+def _write_files(home: Home, profile: Profile) -> Path:
+    """Returns their folder. It is kept, since a restart uses the same arguments."""
+    folder = home.folder("clients") / f"{profile.name}-files"
+    # With `exec`, the hook's parent is the agent itself.
+    hook = json.dumps(shlex.join(["exec", "env", *own_command(home, "hook")]))
+    for name, content in profile.launch.files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=folder, delete=False) as file:
+            file.write(content.replace("{hook}", hook))
+        Path(file.name).replace(folder / name)  # another agent may be reading it
+    return folder
 
 
 def _claim_name(tmux: Tmux, name: str | None, stem: str) -> str:

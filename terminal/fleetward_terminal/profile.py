@@ -76,6 +76,15 @@ class DialogPatterns(Section):
     noise: Pattern = _NEVER  # a line of its text that is left out of reports
 
 
+class SubagentPatterns(Section):
+    """The list of sub-agents under the box, which the arrow keys enter and leave."""
+
+    running: Pattern  # a running sub-agent's row; the group `age` is like "1m 8s"
+    selected: Pattern
+    stop_hint: Pattern  # the first line under the box, while `stop_key` would stop that row
+    stop_key: str
+
+
 class ConversationPatterns(Section):
     """The conversation above the box."""
 
@@ -87,10 +96,15 @@ class ConversationPatterns(Section):
 
 
 class LaunchOptions(Section):
-    """What `fleetward run` adds to switch telemetry on. `{endpoint}` is our OTLP address."""
+    """What `fleetward run` adds to switch telemetry and our hooks on.
+
+    `{endpoint}` is our OTLP address, and `{files}` the folder that `files` are written to. In
+    those, `{hook}` is the shell command of our hook, as a JSON string.
+    """
 
     environment: dict[str, str] = Field(default_factory=dict)
     arguments: tuple[tuple[str, ...], ...] = ()
+    files: dict[str, str] = Field(default_factory=dict)  # by their names in that folder
 
 
 class ResumeOptions(Section):
@@ -128,6 +142,7 @@ class Profile(Section):
     dialog: DialogPatterns
     transcript: ConversationPatterns
     safe: SafetyPatterns = SafetyPatterns()
+    subagents: SubagentPatterns | None = None
     launch: LaunchOptions = LaunchOptions()
     resume: ResumeOptions | None = None
     supervise: SuperviseOptions | None = None

@@ -13,12 +13,14 @@ from fleetward_terminal.dialog import describe_dialog
 from fleetward_terminal.input_box import InputBox, find_box
 from fleetward_terminal.profile import PlainProfile, Profile
 from fleetward_terminal.safety import focus_obstacle, has_overlay, paragraphs_since_echo
+from fleetward_terminal.subagent_list import read_list
 
 _SHELL = re.compile(r"-?((ba|da|z|k|c|tc|fi|a|x?on)?sh|nu|pwsh|elvish)")
 _HTTP_ERROR = re.compile(r"(?<![\w./])(?<!\d:)([45]\d\d)(?![\w./])")
 _UNPAID = re.compile(r"(?i)insufficient[_ ](quota|credit|funds)|credit balance|out of credits")
 _RATE_LIMIT = re.compile(r"(?i)(rate|usage) limit|limit reached|hit your .*limit|quota")
 _DIALOG_LINES = 24
+_OVERLAY = "something unknown is shown above its input box"
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class ScreenReading:
     takes_keys: bool = True
     obstacle: str | None = None  # why no key may be sent, although the input box is in view
     insert_mode: bool = False  # vim's, which takes one Escape to leave
+    awaits_subagents: bool = False  # its own turn is over: it ignores Escape, and takes a message
+    subagent_ages: tuple[int, ...] = ()  # in seconds, of the running ones that it lists
 
     @property
     def safe_to_type(self) -> bool:
@@ -43,8 +47,19 @@ class ScreenReading:
     @property
     def safe_to_interrupt(self) -> bool:
         """Not in a dialog, which Escape would answer, nor with a draft, which it could erase."""
-        is_clear = self.draft is None and self.obstacle is None
-        return self.takes_keys and self.activity in MID_TURN and is_clear
+        return self._is_clear and self.activity in MID_TURN and not self.awaits_subagents
+
+    @property
+    def takes_message(self) -> bool:
+        return self.safe_to_type or (self._is_clear and self.awaits_subagents)
+
+    @property
+    def can_stop_subagents(self) -> bool:
+        return bool(self.subagent_ages) and (self.takes_message or self.safe_to_interrupt)
+
+    @property
+    def _is_clear(self) -> bool:
+        return self.takes_keys and self.draft is None and self.obstacle is None
 
 
 def read_saved_screen(capture: Capture, command: str, profiles: Sequence[Profile]) -> ScreenReading:
@@ -85,7 +100,7 @@ def read_screen(capture: Capture, profile: Profile) -> ScreenReading:
         return ScreenReading(profile.name, Activity.UNKNOWN)
 
     status_row = _status_row(capture, profile, box)
-    box_and_footer = capture.lines[box.prompt_row :]
+    box_and_footer, listed = capture.lines[box.prompt_row :], read_list(capture, profile)
     reading = ScreenReading(
         profile.name,
         Activity.WORKING,
@@ -93,6 +108,7 @@ def read_screen(capture: Capture, profile: Profile) -> ScreenReading:
         tuple(capture.lines[: box.top if status_row is None else status_row]),
         obstacle=focus_obstacle(capture, profile.safe, box),
         insert_mode=any(map(profile.box.insert_mode.search, box_and_footer)),
+        subagent_ages=listed.ages if listed else (),
     )
     if status_row is not None:
         return _with_status(reading, profile, capture.lines[status_row : box.top])
@@ -109,8 +125,13 @@ def _with_no_status(
     last = paragraphs[-1][0] if paragraphs else ""
     if profile.busy.background.search(last):
         counters = [found for line in box.footer for found in profile.busy.counter.findall(line)]
-        waits = "it waits for its background agents"
-        return replace(reading, counter=" ".join(counters) or None, obstacle=waits)
+        reading = replace(reading, counter=" ".join(counters) or None, awaits_subagents=True)
+        may_be_in_turn = profile.busy.doubt.search(capture.raw_lines[box.prompt_row])
+        if may_be_in_turn or not profile.safe.title.search(capture.title):
+            return replace(reading, obstacle="a turn may be starting")
+        if has_overlay(paragraphs[-1:], profile.safe):
+            return replace(reading, obstacle=_OVERLAY)
+        return reading
     if profile.busy.doubt.search(capture.raw_lines[box.prompt_row]):
         # Insert mode hides the interrupt hint. Escape there interrupts nothing, and shows the hint.
         is_streaming = reading.insert_mode and not profile.safe.turn_end.search(last)
@@ -118,7 +139,7 @@ def _with_no_status(
     if reading.obstacle or not profile.safe.title.search(capture.title):
         return replace(reading, activity=Activity.UNKNOWN)
     if has_overlay(paragraphs, profile.safe):
-        reading = replace(reading, obstacle="something unknown is shown above its input box")
+        reading = replace(reading, obstacle=_OVERLAY)
     if box.draft is not None:
         return replace(reading, activity=Activity.DRAFTING)
     return _with_error(replace(reading, activity=Activity.AT_PROMPT), _last_error(reading, profile))

@@ -87,3 +87,21 @@ def test_only_a_file_named_after_the_conversation_is_a_transcript(tmp_path):
 def test_the_caller_is_the_nearest_agent_and_not_the_one_that_started_it():
     ancestors = [[30, ["sh", "-c"]], [20, ["claude", "-p"]], [20, ["bash"]], [10, ["claude"]]]
     assert parse_hook(f"{json.dumps(ancestors)}\n{json.dumps(CALL)}".encode(), 1).group == 20
+
+
+def test_with_no_proc_folder_the_caller_is_the_hooks_parent():
+    assert parse_hook(f"[[20, null]]\n{json.dumps(CALL)}".encode(), 1).group == 20
+
+
+@pytest.mark.parametrize(
+    ("name", "has_transcript", "kind"),
+    [
+        ("SubagentStart", False, "continued"),
+        ("SubagentStart", True, "note"),
+        ("SubagentStop", True, "turn_ended"),
+    ],
+)
+def test_a_subagents_start_and_end_are_its_own(name, has_transcript, kind):
+    payload = CALL | {"hook_event_name": name, "agent_id": "a1", "agent_type": "Explore"}
+    step = parse_hook(b"[]\n" + json.dumps(payload).encode(), 1).step(has_transcript)
+    assert (step.kind, step.subagent) == (kind, "a1")

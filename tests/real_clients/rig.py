@@ -10,6 +10,7 @@ import sys
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 from fleetward_collector.clients import profiles
@@ -58,6 +59,10 @@ def wait_for(what, condition, limit_s, every_s=1):
         time.sleep(every_s)
 
 
+def seconds(iso_time):
+    return datetime.fromisoformat(iso_time).timestamp()
+
+
 def belongs(row, case):
     return row["instance"].partition(":")[0] == case.session
 
@@ -89,11 +94,14 @@ def screen(case):
     return output_of("tmux", "capture-pane", "-p", "-t", case.session)
 
 
-def model_log(name, case):
+def model_log(name, case, of_subagents=False):
     def rows(of):
         return [json.loads(line) for line in (RIG / f"log/{of}.jsonl").read_text().splitlines()]
 
     sessions = {row["session"] for row in rows("messages") if case.prompt in row["text"]}
+    if of_subagents:
+        own = tuple(f"{session}/" for session in sessions)
+        return [row for row in rows(name) if str(row["session"]).startswith(own)]
     return [row for row in rows(name) if row["session"] in sessions]
 
 
@@ -120,10 +128,13 @@ def start(case, found, wrapper=(), options=()):
 
 
 @contextmanager
-def daemon(cases):
+def daemon(cases, settings=""):
     """Leaves each case's last screen beside the model's logs."""
     os.environ |= {"FLEETWARD_HOME": str(RIG / "fleetward"), "FLEETWARD_ACT__KEEP_AWAKE": "false"}
-    with subprocess.Popen([FLEETWARD, "up", "--mode", "auto", "--no-dashboard"]) as process:
+    config = RIG / "fleetward.toml"
+    config.write_text(settings)
+    command = [FLEETWARD, "up", "--mode", "auto", "--no-dashboard", "--config", config]
+    with subprocess.Popen(command) as process:
         try:
             wait_for("the daemon", (RIG / "fleetward/daemon.json").exists, 30)
             yield

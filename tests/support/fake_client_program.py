@@ -7,6 +7,7 @@ import os
 import re
 import sys
 import textwrap
+import time
 import tty
 
 log, *quirks = sys.argv[1:]
@@ -17,6 +18,16 @@ busy, draft, dialog = (
     "dialog" in quirks,
 )
 inserting = "vim" in quirks
+# Each sub-agent's start, or None once it is stopped. Focus 0 is the box, and 1 the row "main".
+subagents = [float(quirk.partition("=")[2]) for quirk in quirks if quirk.startswith("subagent=")]
+focus = 0
+
+
+def subagent_rows():
+    ages = [start and divmod(int(time.time() - start), 60) for start in subagents]
+    shown = [f"{age[0]}m {age[1]}s" if age else "stopped · 3s" for age in ages]
+    rows = ["● main", *(f"◯ general-purpose  Investigate     {age}" for age in shown)]
+    return [f"{'❯' if focus == at else ' '} {row}" for at, row in enumerate(rows, 1)]
 
 
 def draw():
@@ -33,8 +44,13 @@ def draw():
         footer = "  esc to interrupt" if busy else "  ? for shortcuts"
         footer = "  -- INSERT --" if inserting else footer
         box = wrap(f"❯ {draft}")
-        rows += ["✻ Pondering…" * busy, "─" * width, *box, "─" * width, footer]
-        cursor = f"\x1b[2A\x1b[{max(len(box[-1]), 2) + 1}G"
+        if focus:
+            footer = "  x to stop" if focus > 1 and subagents[focus - 2] else "  ↑/↓ to select"
+        listed = subagent_rows() if subagents else []
+        waiting = "✻ Waiting for 1 background agent to finish" * any(subagents)
+        rows += ["✻ Pondering…" if busy else waiting, "─" * width, *box, "─" * width, footer]
+        rows += listed
+        cursor = f"\x1b[{2 + len(listed)}A\x1b[{max(len(box[-1]), 2) + 1}G" * (not focus)
     sys.stdout.write("\x1b[?2004h\x1b[H\x1b[2J" + "\r\n".join(rows) + cursor)
     sys.stdout.flush()
 
@@ -51,6 +67,12 @@ while True:
         draft += paste[1] + " and a person's words" * ("typed_over" in quirks)
         dialog = "dialog_after_paste" in quirks
         busy |= "turn_after_paste" in quirks
+    elif typed in ("\x1b[B", "\x1b[A"):
+        focus = min(focus + 1, len(subagents) + 1) if typed == "\x1b[B" else focus - 1
+        dialog = "dialog_on_down" in quirks
+    elif typed == "x" and focus > 1:
+        subagents[focus - 2] = None
+        busy |= "turn_after_stop" in quirks
     elif typed == "\x1b" and inserting and "deaf" not in quirks:
         inserting = False
         busy, dialog = "ends_in_normal_mode" not in quirks, "dialog_in_normal_mode" in quirks

@@ -90,3 +90,14 @@ def test_the_tokens_of_background_agents_count_as_progress():
         for tokens in ("1.6k", "1.7k")
     ]
     assert counters == ["1.6k", "1.7k"]
+
+
+def test_a_parent_that_waits_for_background_agents_takes_a_message_unless_it_has_a_draft():
+    waiting = read("claude/background_wait")
+    assert waiting.takes_message and waiting.can_stop_subagents
+    for unsafe in (
+        read("claude/background_wait", cursor=(5, 34)),
+        read("claude/background_wait", cursor=(0, 38)),
+        read("claude/background_wait", "● main", "◯ main"),
+    ):
+        assert not (unsafe.takes_message or unsafe.can_stop_subagents)

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from fleetward_collector.dialects.base import number
 from fleetward_collector.steps import Step, StepKind, project_of
 from fleetward_collector.transcripts.reader import Row
+from fleetward_core.actions import HookOperation
 
 
 class HookReader(ABC):
@@ -38,6 +39,10 @@ class HookReader(ABC):
     def final_message(self) -> Any:
         """The agent's last words in a turn that has ended."""
         return self.payload.get("last_assistant_message")
+
+    def output(self, operation: HookOperation, text: str) -> Row | None:
+        """What this hook prints to do that to its run, or None if it cannot."""
+        return None
 
     def step(self, client: str, conversation: str, at: float, has_transcript: bool) -> Step:
         """The end of a tool call is left to the transcript, if any, which has more detail."""
@@ -71,6 +76,10 @@ class HookReader(ABC):
             case "StopFailure":
                 error = self.final_message() or payload.get("error")
                 return step(StepKind.TURN_ENDED, ok=False, message=error)
+            # Not RUN_STARTED, since no hook reports the end of a sub-agent that is stopped. A
+            # transcript reports both, and knows the sub-agent's job and parent.
+            case "SubagentStart" if payload.get("agent_id") and not has_transcript:
+                return step(StepKind.CONTINUED)
             case "SubagentStop" if payload.get("agent_id") and payload.get("agent_type"):
                 return step(StepKind.TURN_ENDED, ok=True, message=self.final_message())
             case "Interrupt":

@@ -71,10 +71,11 @@ class PaneTracker:
         self.agent: AgentProcess | None = None
         self.invocation: Invocation | None = None
         self.reading: ScreenReading | None = None
-        self.conversation: str | None = None  # these four are set by the transcript follower
+        self.conversation: str | None = None  # these five are set by the transcript follower
         self.has_transcript = False
         self.transcript_is_lost = False  # so a restart would lose the conversation
         self.turn_is_open = False  # by its transcript
+        self.subagents: dict[str, float] = {}  # when each running one started, by its run
         self.drawn_at = 0.0  # when its screen last changed
         self.reported_conversation: str | None = None  # from bound telemetry, for the follower
         self.is_dismissed = False  # we stopped it for good

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fleetward_collector.clients import profiles
 from fleetward_collector.panes.open_instances import OpenInstances
@@ -34,6 +34,8 @@ class PaneTarget:
     invocation: Invocation | None = None
     conversation: str | None = None  # a UUID, tied to this agent; it is kept after its death
     turn_is_open: bool = False  # by its transcript, whatever its screen shows
+    subagents: Mapping[str, float] = field(default_factory=dict)  # their starts, by run
+    drawn_at: float = 0.0  # when its screen last changed
 
 
 class PaneWatcher:
@@ -70,6 +72,8 @@ class PaneWatcher:
             tracker.invocation,
             conversation,
             tracker.turn_is_open,
+            tracker.subagents,
+            tracker.drawn_at,
         )
 
     def dismiss(self, instance: str) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from fleetward_collector.clients import READERS
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.steps import TRANSCRIPT_SCOPE, Step, as_batch
+from fleetward_collector.transcripts.subagents import OpenSubagents
 from fleetward_collector.transcripts.tail import TranscriptTail
 from fleetward_collector.transcripts.turn import Turn
 from fleetward_core.events import Origin
@@ -23,6 +24,7 @@ class TranscriptFeed:
         """`instance` is the pane's, if it has one. Each step is held until it is `lag_s` old."""
         self.file, self.conversation, self.instance = file, conversation, instance
         self.turn = Turn()
+        self.subagents = OpenSubagents()
         self._client, self._lag_s = client, lag_s
         self._tails = {file: TranscriptTail(file, READERS[client], conversation)}
         self._waiting: list[tuple[float, Step]] = []  # with the time at which each is due
@@ -57,6 +59,7 @@ class TranscriptFeed:
         tail = self._tails[file]
         steps = tail.steps(now)
         self._waiting += [(min(step.at, now) + self._lag_s, step) for step in steps]
+        self.subagents.follow(steps)
         if file == self.file:
             self.turn.follow(steps, now)
             self.turn.end_is_always_recorded = tail.reader.records_every_end

@@ -67,6 +67,11 @@ class TranscriptFollower:
         """Queues a hook for the next poll. Safe to call from any thread."""
         self._hooks.append(hook)
 
+    def instance_of(self, hook: Hook) -> str | None:
+        """The instance whose agent called the hook, if that is in a pane. From any thread."""
+        pairing = self._caller(hook)
+        return pairing.tracker.instance if pairing else None
+
     def problems(self) -> list[str]:
         """One sentence for each transcript that could not be found or read. From any thread."""
         return self._problems
@@ -91,6 +96,8 @@ class TranscriptFollower:
             feed.export(self._ingest, now)
         for pairing in self._pairings.values():
             pairing.tracker.turn_is_open = self._is_turn_open(pairing, now)
+            own = self._feeds.get(pairing.conversation or "")
+            pairing.tracker.subagents = dict(own.subagents.started_at) if own else {}
         self._problems = self._find_problems() if self._finder else []
 
     def _announce(self, pairing: TranscriptPairing, now: float) -> None:
@@ -147,10 +154,11 @@ class TranscriptFollower:
                 pairing.identify(reported)
         self._pairings = pairings
 
+    def _caller(self, hook: Hook) -> TranscriptPairing | None:
+        return next((each for each in self._pairings.values() if _is_caller(each, hook)), None)
+
     def _submit(self, hook: Hook) -> None:
-        pairing = next(
-            (pairing for pairing in self._pairings.values() if _is_caller(pairing, hook)), None
-        )
+        pairing = self._caller(hook)
         file = hook.transcript if self._finder else None
         step = hook.step(has_transcript=file is not None)
         if step.kind == StepKind.RUN_ENDED:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from fleetward_core.actions import ACTIONS
+from fleetward_core.actions import ACTIONS, HookOperation
 from fleetward_core.commands import CommandKind
 from fleetward_core.incidents import Decision
 from fleetward_core.vocabulary import Action, DecisionStatus, Mode
@@ -21,6 +21,10 @@ class Capabilities:
     can_be_helped: bool = False
     helpers_at_work: int = 0  # in the whole fleet
     commands: frozenset[CommandKind] = frozenset()  # what its handlers accept
+    conversation: str | None = None  # the one in its pane
+    hooks: frozenset[tuple[str, HookOperation]] = frozenset()  # what they can do, to which runs
+    has_subagents: bool = False  # running in its pane
+    listed_subagents: frozenset[str] = frozenset()  # the runs that its screen tells apart
 
     def command_for(self, action: Action, can_move: bool = False) -> CommandKind | None:
         """Returns the handler command for an action. `can_move`: a peer can take its work."""

@@ -8,7 +8,7 @@ from fleetward_core.commands import LONGEST_RESULT, Command, CommandKind
 from fleetward_core.incidents import Decision
 from fleetward_core.redaction import redacted
 from fleetward_core.text import inert
-from fleetward_core.vocabulary import SUPERVISOR_AGENT, DecisionStatus, IncidentKind
+from fleetward_core.vocabulary import SUPERVISOR_AGENT, Action, DecisionStatus, IncidentKind
 from fleetward_supervisor.actuators.base import Capabilities, Delivery, InstanceActuator
 from fleetward_supervisor.policy.messages import helper_brief
 
@@ -83,6 +83,7 @@ def _command(decision: Decision, kind: CommandKind) -> Command:
         issued_at=round(decision.acted_at or decision.created_at, 3),
         message=decision.message,
         peer=decision.peer,
+        run=decision.parent_run if decision.action == Action.TELL_PARENT else decision.run,
     )
     if kind == CommandKind.SPAWN:
         is_for_failure = decision.ladder == IncidentKind.ERROR_LOOP

@@ -12,10 +12,16 @@ from fleetward_supervisor.policy.messages import helper_brief
 from fleetward_terminal.keyboard import Keyboard, PaneInput, UnsafeError, describe
 from fleetward_terminal.relaunch import Relauncher
 from fleetward_terminal.screen import ScreenReading
+from fleetward_terminal.subagent_keys import SubagentKeys
+from fleetward_terminal.subagent_list import START_TOLERANCE_S, is_only_one_of_age
 from fleetward_terminal.tmux import Tmux
 
 _TYPING_S = 60  # a person's last key keeps us out of their pane for this long
 _START_UP_S = 60
+_REACTION_S = 4  # a parent starts a turn this soon after it hears that a sub-agent was stopped
+_REPLY_S = 20
+_READINGS_AT_REST = 6
+_ONLY_MESSAGES = {Action.INTERVENE, Action.TELL_PARENT}
 
 
 class PaneActuator:
@@ -41,6 +47,11 @@ class PaneActuator:
             can_resume=bool(invocation and invocation.resuming(target.conversation)),
             can_be_helped=bool(invocation and invocation.afresh()) and not pane.is_helper,
             helpers_at_work=sum(not _is_done(helper) for helper in self._helpers()),
+            conversation=target.conversation,
+            has_subagents=bool(
+                target.subagents or (target.reading and target.reading.subagent_ages)
+            ),
+            listed_subagents=frozenset(run for run in target.subagents if _is_listed(target, run)),
         )
 
     def carry_out(self, decision: Decision) -> Delivery:
@@ -55,6 +66,7 @@ class PaneActuator:
             PaneOperation.RESTART: self._restart,
             PaneOperation.TERMINATE: self._terminate,
             PaneOperation.SPAWN_HELPER: self._spawn_helper,
+            PaneOperation.STOP_SUBAGENT: self._stop_subagent,
         }
         work = operations[operation]
         return Delivery(
@@ -98,6 +110,22 @@ class PaneActuator:
         self._greet(pane_id, helper_brief(decision.incident_id))
         return f"{name} was started and briefed, and the agent was told"
 
+    def _stop_subagent(self, visit: PaneInput, target: PaneTarget, decision: Decision) -> str:
+        if decision.parent_run is None:
+            return _stop_spending(visit)
+        if decision.run is None or not _is_listed(target, decision.run):
+            raise UnsafeError("the sub-agent cannot be told from the others on the screen")
+        SubagentKeys(visit).stop_one(target.subagents[decision.run])
+        # The client tells the parent that a person stopped it, so the parent may wait for one.
+        if decision.message and visit.settles(
+            lambda now: now.takes_message, _REPLY_S, _READINGS_AT_REST
+        ):
+            latest = self._watcher.target(decision.instance)
+            if latest and not latest.turn_is_open:
+                visit.tell(decision.message)
+                return "stopped from the client's list, and its parent was told why"
+        return "stopped from the client's list"
+
     def _greet(self, pane_id: str, message: str) -> None:
         pane, agent = self._relauncher.wait_for_agent(pane_id, _START_UP_S)
         PaneInput(self._tmux, PaneTarget(pane, agent)).greet(message, _START_UP_S)
@@ -109,7 +137,7 @@ class PaneActuator:
 
 def check_at_prompt(reading: ScreenReading, turn_is_open: bool) -> None:
     """Raises UnsafeError unless the screen and the transcript agree that no turn is running."""
-    if not reading.safe_to_type:
+    if not reading.takes_message:
         raise UnsafeError(describe(reading))
     if turn_is_open:
         raise UnsafeError("its screen shows a prompt, but its transcript shows a running turn")
@@ -128,6 +156,27 @@ def _send(visit: PaneInput, target: PaneTarget, decision: Decision) -> str:
     return visit.tell(decision.message)
 
 
+def _stop_spending(visit: PaneInput) -> str:
+    """Escape leaves background sub-agents running, and their end starts a turn of the parent."""
+    done = f"stopped {SubagentKeys(visit).stop_all()} of its sub-agents, which left none running"
+    if visit.settles(lambda now: now.safe_to_interrupt, _REACTION_S, 2):
+        visit.interrupt(None)
+        return f"{done}, and interrupted it"
+    return done
+
+
+def _is_listed(target: PaneTarget, run: str) -> bool:
+    """Whether one row on the screen is as old as the sub-agent, and no sibling nearly is."""
+    started_at = target.subagents.get(run)
+    if started_at is None or target.reading is None:
+        return False
+    alike = (
+        at for at in target.subagents.values() if abs(at - started_at) <= 2 * START_TOLERANCE_S
+    )
+    ages, age_s = target.reading.subagent_ages, target.drawn_at - started_at
+    return len(list(alike)) == 1 and is_only_one_of_age(ages, age_s)
+
+
 def _is_at_prompt(target: PaneTarget) -> bool:
     return bool(target.reading and target.reading.safe_to_type and not target.turn_is_open)
 
@@ -139,12 +188,17 @@ def _safe_actions(target: PaneTarget) -> set[Action]:
     specs = {action: spec for action, spec in ACTIONS.items() if spec.pane}.items()
     if not target.agent.is_alive():
         return {action for action, spec in specs if spec.pane == PaneOperation.RESTART}
+    safe = set[Action]()
     if reading and reading.safe_to_interrupt:
         # These press Escape first, or type nothing into the running turn.
-        return {action for action, spec in specs if spec.escape != Escape.NEVER or spec.is_drastic}
-    if _is_at_prompt(target):
-        return {action for action, spec in specs if spec.escape != Escape.ALWAYS}
-    return set()
+        safe = {action for action, spec in specs if spec.escape != Escape.NEVER or spec.is_drastic}
+    elif _is_at_prompt(target):
+        safe = {action for action, spec in specs if spec.escape != Escape.ALWAYS}
+    elif reading and reading.takes_message and not target.turn_is_open:
+        safe = _ONLY_MESSAGES  # it waits for its sub-agents, so it is not free for other work
+    if reading and reading.can_stop_subagents:
+        return safe | {Action.STOP_SUBAGENT}
+    return safe - {Action.STOP_SUBAGENT}
 
 
 def _is_done(helper: PaneTarget) -> bool:

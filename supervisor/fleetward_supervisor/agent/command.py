@@ -1,18 +1,16 @@
 """Builds the supervisor agent's command line and config files, with our prompt and MCP tools."""
 
 import json
-import os
 import shutil
-import sys
 from pathlib import Path
 
 from fleetward_collector.clients import profiles
 from fleetward_core.errors import FleetwardError
-from fleetward_core.home import HOME_VARIABLE, Home
+from fleetward_core.home import Home
 from fleetward_core.settings.agent import AgentSettings
 from fleetward_core.text import duration
 from fleetward_core.vocabulary import SUPERVISOR_AGENT
-from fleetward_terminal.launch import find_client
+from fleetward_terminal.launch import find_client, own_command
 from fleetward_terminal.profile import SuperviseOptions
 
 
@@ -29,10 +27,8 @@ def check_agent(settings: AgentSettings, has_tmux: bool) -> None:
 def prepare_command(home: Home, settings: AgentSettings, folder: Path) -> list[str]:
     """Writes the agent's config files in `folder`, and returns its command line."""
     position, recipe = _recipe(settings)
-    arguments = ["-m", "fleetward", "mcp", "--supervisor", "--instance", SUPERVISOR_AGENT]
     # Clients pass few variables to an MCP server, each differently, so set them with `env`.
-    path = [f"PYTHONPATH={value}"] if (value := os.environ.get("PYTHONPATH")) else []
-    server = [*path, f"{HOME_VARIABLE}={home.path}", sys.executable, "-P", *arguments]
+    server = own_command(home, "mcp", "--supervisor", "--instance", SUPERVISOR_AGENT)
     # A JSON list of strings is TOML too.
     values = {"{prompt}": _prompt(settings), "{server}": json.dumps(server, ensure_ascii=False)}
 

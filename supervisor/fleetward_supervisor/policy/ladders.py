@@ -2,14 +2,16 @@
 
 import math
 
+from fleetward_core.actions import ACTIONS
 from fleetward_core.commands import CommandKind
 from fleetward_core.incident_kinds import LADDERS
 from fleetward_core.incidents import Decision, Finding
 from fleetward_core.settings import ActSettings
-from fleetward_core.vocabulary import Action, IncidentKind
+from fleetward_core.vocabulary import Action, DecisionStatus, IncidentKind
 from fleetward_supervisor.actuators.base import Capabilities, InstanceActuator
+from fleetward_supervisor.policy import subagents
 from fleetward_supervisor.policy.base import SUPERSEDED, Proposal, Situation, Target
-from fleetward_supervisor.policy.messages import message_for
+from fleetward_supervisor.policy.messages import message_for, parent_message
 from fleetward_supervisor.policy.pacing import Pacing, ladder_of
 
 
@@ -23,11 +25,14 @@ class LadderPolicy:
         incident, finding, assessment = situation.incident, situation.finding, situation.assessment
         ladder, instance = ladder_of(incident), incident.instance
         capabilities = self._actuator.capabilities(instance)
-        steps = self._steps(ladder, capabilities)
-        taken = len(self._pacing.steps_taken(incident, ladder))
-        if finding is None or assessment is None or taken >= len(steps):
+        taken = self._pacing.steps_taken(incident, ladder)
+        action = self._next_step(situation, ladder, taken, capabilities)
+        if finding is None or assessment is None or action is None:
             return None
-        action = Action(steps[taken])
+        if ACTIONS[action].parent_message:
+            message = parent_message(ladder, action, incident.run, finding.subject)
+        else:
+            message = message_for(ladder, action, incident.id, incident.instance, finding.subject)
         if action == Action.REBALANCE and finding.lead and not _can_move(finding, capabilities):
             lead = self._actuator.capabilities(finding.lead)
             if lead.has_pane or lead.command_for(action):
@@ -35,13 +40,21 @@ class LadderPolicy:
         return Proposal(
             action=action,
             instance=instance,
-            rationale=f"step {taken + 1} of the {ladder} ladder",
-            message=message_for(ladder, action, incident.id, incident.instance, finding.subject),
+            rationale=f"step {len(taken) + 1} of the {ladder} ladder"
+            + (", for a sub-agent" if incident.parent_run else ""),
+            message=message,
             client=assessment.client,
         )
 
     def why_outdated(self, situation: Situation, decision: Decision) -> str | None:
-        return SUPERSEDED if decision.ladder != ladder_of(situation.incident) else None
+        if decision.ladder != ladder_of(situation.incident):
+            return SUPERSEDED
+        # What reaches a sub-agent changes while a step waits.
+        involves_subagents = decision.parent_run or decision.ladder == IncidentKind.OVERSPEND
+        if involves_subagents and decision.status == DecisionStatus.HELD:
+            proposal = self.propose(situation)
+            return None if proposal and proposal.action == decision.action else SUPERSEDED
+        return None
 
     def has_new_step(self, situation: Situation) -> bool:
         return False  # a ladder's steps are fixed
@@ -51,6 +64,9 @@ class LadderPolicy:
         is_own_work = decision.instance == situation.incident.instance
         can_move = is_own_work and finding is not None and _can_move(finding, capabilities)
         command = capabilities.command_for(decision.action, can_move)
+        if is_own_work and situation.incident.parent_run:
+            capabilities = subagents.capabilities_for(situation.incident, capabilities)
+            command = subagents.command_for(decision.action, capabilities)
         peer = items = None
         if finding and command and LADDERS[decision.ladder].involves_peer:
             peer = finding.subject
@@ -67,6 +83,22 @@ class LadderPolicy:
             items=items,
         )
 
+    def _next_step(
+        self, situation: Situation, ladder: str, taken: list[Decision], capabilities: Capabilities
+    ) -> Action | None:
+        if situation.incident.parent_run:
+            configured = getattr(self._limits.ladders, ladder, ())
+            return subagents.next_step(situation.incident, ladder, configured, taken, capabilities)
+        if capabilities.has_pane and situation.assessment and not situation.assessment.is_main:
+            return None  # its pane has gone on to another conversation, which keys would reach
+        steps = self._steps(ladder, capabilities)
+        if len(taken) >= len(steps):
+            return None
+        action = Action(steps[len(taken)])
+        if (ladder, action) == (IncidentKind.OVERSPEND, Action.INTERRUPT):
+            return _step_to_stop_spending(capabilities)
+        return action
+
     def _steps(self, ladder: str, capabilities: Capabilities) -> list[Action]:
         steps = list(getattr(self._limits.ladders, ladder, ()))
         if ladder == IncidentKind.OVERSPEND and capabilities.command_for(Action.PAUSE):
@@ -76,6 +108,16 @@ class LadderPolicy:
             return steps
         # Steps that no handler takes are skipped, unless that would leave none.
         return [step for step in steps if capabilities.command_for(step, can_move=True)] or steps
+
+
+def _step_to_stop_spending(capabilities: Capabilities) -> Action | None:
+    """Sub-agents go on spending while a step waits for its screen, so a person is told at once."""
+    if not capabilities.has_subagents:
+        return Action.INTERRUPT
+    if capabilities.person_typing:
+        return None
+    steps = (Action.STOP_SUBAGENT, Action.INTERRUPT)
+    return next((step for step in steps if step in capabilities.safe_now), None)
 
 
 def _can_move(finding: Finding, capabilities: Capabilities) -> bool:

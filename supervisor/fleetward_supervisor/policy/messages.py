@@ -13,6 +13,8 @@ from fleetward_core.vocabulary import LONGEST_MESSAGE, MESSAGE_PREFIX, Action, I
 _ENDING = "This message is automatic."
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9][\w.:/-]{0,79}", re.ASCII)
 
+SUBAGENT_STOPPED = f"{MESSAGE_PREFIX} This sub-agent was stopped. {_ENDING}"
+
 
 def message_for(
     ladder: str, action: Action, number: int, instance: str, subject: str | None
@@ -26,6 +28,16 @@ def message_for(
     return automatic_message(
         text.format(subject=subject, instance=instance, report=_report_file(number))
     )
+
+
+def parent_message(ladder: str, action: Action, run: str | None, subject: str | None) -> str | None:
+    """Returns what a sub-agent's parent is told, or None if the parent is to be left at rest."""
+    text, fault = ACTIONS[action].parent_message, LADDERS[ladder].subagent_fault
+    if text is None or fault is None:
+        return None
+    subagent = plain_name_or((run or "").rpartition("/")[2], "(unnamed)")
+    fault = fault.format(subject=plain_name_or(subject, "a tool"))
+    return automatic_message(text.format(subagent=subagent, fault=fault))
 
 
 def helper_brief(number: int) -> str:

@@ -16,7 +16,7 @@ from tests.collector.transcripts.test_following import Fleet
 from tests.support import FIXTURES
 from tests.support.fake_client import FakeClient
 
-GENTLE = {Action.INTERVENE, Action.REASSIGN, Action.REBALANCE, Action.CONSULT}
+GENTLE = {Action.INTERVENE, Action.REASSIGN, Action.REBALANCE, Action.CONSULT, Action.TELL_PARENT}
 
 
 class Agent:

@@ -1,0 +1,66 @@
+"""The steps for a fault that is a sub-agent's alone. None of them harms its parent or a sibling."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from fleetward_core.actions import ACTIONS
+from fleetward_core.commands import CommandKind
+from fleetward_core.incident_kinds import LADDERS
+from fleetward_core.incidents import Decision, Incident
+from fleetward_core.vocabulary import Action
+from fleetward_supervisor.actuators.base import Capabilities
+
+_FOR_HANDLERS = (Action.INTERVENE, Action.INTERRUPT)  # their commands name the run
+
+
+def next_step(
+    incident: Incident,
+    ladder: str,
+    configured: Sequence[Action],
+    taken: Sequence[Decision],
+    capabilities: Capabilities,
+) -> Action | None:
+    """Tell the sub-agent, stop it, tell its parent: the first that is possible and not yet tried.
+
+    `configured` is the ladder of a main run. If that only sends messages, nothing is stopped.
+    """
+    if not capabilities.has_pane:
+        steps = [step for step in configured if step in _FOR_HANDLERS]
+        steps = [step for step in steps if capabilities.command_for(step)] or steps
+        return steps[len(taken)] if len(taken) < len(steps) else None
+    direct = _direct_actions(incident, capabilities)
+    has_message = bool(configured and LADDERS[ladder].subagent_fault)
+    may_stop = any(step != Action.INTERVENE for step in configured)
+    can_stop = Action.STOP_SUBAGENT in direct or incident.run in capabilities.listed_subagents
+    conversation = (incident.parent_run or "").partition("/")[0]  # its parent may be a sub-agent
+    is_possible = {
+        Action.INTERVENE: has_message and Action.INTERVENE in direct,
+        Action.STOP_SUBAGENT: may_stop and can_stop,
+        Action.TELL_PARENT: has_message and capabilities.conversation in (None, conversation),
+    }
+    tried = {decision.action for decision in taken}
+    return next((step for step, can in is_possible.items() if can and step not in tried), None)
+
+
+def capabilities_for(incident: Incident, capabilities: Capabilities) -> Capabilities:
+    """Narrows an instance's capabilities to what reaches this sub-agent, or tells its parent."""
+    if not capabilities.has_pane:
+        return capabilities
+    safe_now = capabilities.safe_now & {Action.TELL_PARENT}
+    if incident.run in capabilities.listed_subagents:
+        safe_now |= capabilities.safe_now & {Action.STOP_SUBAGENT}
+    return replace(capabilities, safe_now=safe_now | _direct_actions(incident, capabilities))
+
+
+def command_for(action: Action, capabilities: Capabilities) -> CommandKind | None:
+    """An orchestrator that types into a pane reaches only the parent."""
+    is_for_handler = action == Action.TELL_PARENT or not capabilities.has_pane
+    return capabilities.command_for(action) if is_for_handler else None
+
+
+def _direct_actions(incident: Incident, capabilities: Capabilities) -> frozenset[Action]:
+    return frozenset(
+        action
+        for action, spec in ACTIONS.items()
+        if (incident.run, spec.hook) in capabilities.hooks
+    )
