@@ -39,10 +39,12 @@ class Run:
     memory: str | None = None  # the conversation or sub-agent id that its spans carry
     process: str | None = None
     is_lone: bool = False
+    is_branch: bool = False  # a sub-agent that works beside others of the same conversation
     is_reported: bool = False  # an event has its id, which therefore stays
     agent: str | None = None
     agent_failed: bool = False  # OpenInference leaves the run's own span OK
     answered_at: float = math.inf  # when its latest model call ended
+    answered_agent: str | None = None  # whose call that was
     is_resting: bool = False
     ended_at: float | None = None
     has_tool_spans: bool = False
@@ -115,7 +117,8 @@ class RunTracker:
             operation = text(values.get(OPERATION))
             hint = None if operation == TOOL else node.run  # a tool's children may be a sub-agent's
             if operation in AGENT_WORK:
-                node.run = self._find(span, values, parent, hint, trace)
+                run = self._find(span, values, parent, hint, trace)
+                node.run = self._branch(span, values, run) or run
             else:
                 node.run = hint or parent.run
             is_agent = operation in AGENT_OPERATIONS
@@ -127,7 +130,9 @@ class RunTracker:
         node.has_agent_above = parent.in_agent and parent.run is node.run
         self._nodes.put(key, node)
         if span.parent_span_id and node.run:
-            parent.run = parent.run or node.run
+            # What is above a branch's own agent is not the branch's.
+            is_top_of_branch = node.run.is_branch and node.operation in AGENT_OPERATIONS
+            parent.run = parent.run or (node.run.parent if is_top_of_branch else node.run)
             self._nodes.put(parent_key, parent)
         if node.run and node.operation in AGENT_WORK:
             self._note_work(span, values, node.operation, node.run)
@@ -138,7 +143,7 @@ class RunTracker:
             run.agent = run.agent or agent
             self._runs.put(_key(span, "agent", agent), run)
         if operation in MODEL_OPERATIONS:
-            run.answered_at = span.occurred_at
+            run.answered_at, run.answered_agent = span.occurred_at, agent
         run.has_tool_spans |= operation == TOOL
         run.is_resting &= operation not in CALLS
 
@@ -171,6 +176,19 @@ class RunTracker:
                 span, caller or self._begin(span, conversation, trace), memory
             )
         return self._for_new_memory(span, values, parent, memory, trace)
+
+    def _branch(self, span: Span, values: Attributes, run: Run) -> Run | None:
+        """Agents that ask their models at the same time cannot see each other's work."""
+        agent = text(values.get(AGENT))
+        if agent is None or run.is_lone or signals.RUN in values:
+            return None
+        run = run.parent if run.is_branch and run.parent else run
+        key = _key(span, "branch", run.id, agent)
+        overlaps = run.answered_agent not in (None, agent) and span.started_at < run.answered_at
+        if overlaps and values.get(OPERATION) in MODEL_OPERATIONS and not self._runs.get(key):
+            run.top.is_reported = True
+            self._runs.put(key, Run(f"{run.id}/{agent}", run.conversation, run, is_branch=True))
+        return self._runs.get(key)
 
     def _for_new_memory(
         self, span: Span, values: Attributes, parent: Node, memory: str, trace: _Trace
@@ -241,6 +259,8 @@ class RunTracker:
         is_entry = span.kind in (SPAN_KIND_SERVER, SPAN_KIND_CONSUMER)
         if span.parent_span_id is None or (is_entry and span.started_at <= trace.started_at):
             node.ends, trace.open, trace.has_ended = tuple(trace.open), [], True
+        elif run and is_agent and (branch := self._branch(span, values, run)):
+            node.ends = (branch,)
         elif run and is_agent and not node.has_agent_above and nesting != Nesting.INNER:
             if run.parent or node.is_marked or nesting == Nesting.OUTERMOST or trace.has_ended:
                 node.ends, trace.open = (run,), [one for one in trace.open if one is not run]

@@ -112,3 +112,19 @@ def test_messages_give_only_the_calls_since_the_models_last_answer():
     for attempt in (0, 5):
         trace.span("chat", attempt, attempt + 1, REMOTE, input__messages=messages)
     assert [call.name for call in of_kind(one_by_one(trace.spans), "tool_call")] == ["latest"]
+
+
+@each_delivery
+def test_parallel_agents_of_one_conversation_work_apart_and_each_ends(deliver):
+    trace = Trace()
+    root = trace.span("invoke_workflow", 0, 20, conversation__id="chat")
+    for name in "abc":
+        own = {"agent__name": name, "conversation__id": "chat"}
+        agent = trace.span("invoke_agent", 1, 10, root, **own)
+        trace.span("chat", 2, 5, agent, **own)
+        trace.tool(6, agent, agent__name=name)
+    events = deliver(trace.spans)
+    runs = ["chat", "chat/b", "chat/c"]
+    assert [call.run for call in of_kind(events, "tool_call")] == runs
+    assert sorted({end.run for end in of_kind(events, "turn_ended")}) == runs
+    assert [event.run for event in events if event.phase == "ended"] == ["chat"]
