@@ -9,19 +9,21 @@ In the arguments, `reporting` holds the hosts that still report, and `silent` th
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import median
+from typing import TypeVar
 
 import polars as pl
 
 from fleetward.federation.protocol import Directive, RemoteInstance, WaitFault, qualified
 from fleetward_core.incidents import Assessment, Finding
 from fleetward_core.settings import DetectSettings, Settings
-from fleetward_core.vocabulary import AT_REST, FLEET, Activity, IncidentKind
+from fleetward_core.vocabulary import AT_REST, FLEET, Activity, IncidentKind, State
 from fleetward_models.groups import group_assessment, with_outages
 from fleetward_models.teams import wait_faults
 
 ALL_HOSTS = "(all hosts)"
 PARENT_HOST = "the parent"  # no host can have this name
 
+_Key = TypeVar("_Key")
 InstancesByHost = Mapping[str, Sequence[RemoteInstance]]
 _Located = tuple[str, RemoteInstance]  # a host, and an instance on it
 
@@ -43,8 +45,27 @@ def waits(reporting: InstancesByHost, silent: InstancesByHost) -> dict[str, str]
     return {
         shown(host, each): shown(*found[0]) if len(found) == 1 else each.waits_on
         for (host, each), found in _awaited_peers(reporting, silent)
-        if each.waits_on
+        if each.waits_on and each.activity != Activity.EXITED
     }
+
+
+def in_cycles(waits: Mapping[_Key, _Key]) -> set[_Key]:
+    """Repeatedly drops the instances that nobody waits for, which leaves only the cycles."""
+    left = set(waits)
+    while left != (awaited := left & {waits[name] for name in left}):
+        left = awaited
+    return left
+
+
+def cycle_members(reporting: InstancesByHost, silent: InstancesByHost) -> set[tuple[str, str]]:
+    """The host and the name of each instance that waits in a cycle."""
+    return in_cycles(
+        {
+            (host, each.instance): (found[0][0], found[0][1].instance)
+            for (host, each), found in _awaited_peers(reporting, silent)
+            if len(found) == 1
+        }
+    )
 
 
 def cross_host_wait_faults(
@@ -59,7 +80,7 @@ def cross_host_wait_faults(
         is_unknown = len(found) > 1 or any(where in silent for where, _ in found)
         peer = _node(*found[0]) if found else each.waits_on
         nodes[node] = {
-            "waits_on": None if is_unknown else peer,
+            "waits_on": None if is_unknown or each.activity == Activity.EXITED else peer,
             "unbound": each.unbound,
             "gone": each.activity == Activity.EXITED,
             "resting": each.activity in AT_REST and not is_unknown,
@@ -134,9 +155,11 @@ def apply_directive(
     corrected = []
     for assessment in assessments:
         facts = by_name.get(assessment.instance)
-        if facts and facts.waits_on and not facts.is_paused:
+        if facts and facts.waits_on and not facts.is_paused and assessment.is_main:
             fault = directive.waits.get(assessment.instance)
             assessment = _with_wait(assessment, facts, facts.waits_on in running, fault, settings)
+            if assessment.instance in directive.deadlocked:
+                assessment = replace(assessment, state=State.DEADLOCKED, progressing=False)
         if directive.outage:  # the parent holds the only incident for it
             is_covered = assessment.instance == FLEET or (facts and facts.hit)
             assessment = replace(

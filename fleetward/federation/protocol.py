@@ -90,6 +90,7 @@ class Directive(BaseModel):
     """What the parent tells a child: its cross-host findings, and whether the fleet is paused."""
 
     waits: dict[str, WaitFault] = Field(default_factory=dict)
+    deadlocked: list[str] = Field(default_factory=list)  # its instances in a lasting cycle
     outage: bool = False
     paused: bool = False
 

@@ -11,6 +11,7 @@ from fleetward.federation.cross_host import (
     apply_directive,
     assess_all_hosts,
     cross_host_wait_faults,
+    cycle_members,
     remote_instances,
     waits,
 )
@@ -31,6 +32,7 @@ class Topology:
         self._settings = settings
         self._directives: dict[str, Directive] = {}
         self._awake_since = -math.inf
+        self._in_cycle_since: dict[tuple[str, str], float] = {}  # by host and instance
 
     def directive_for(self, host: str) -> Directive:
         return self._directives.get(host) or Directive()
@@ -71,8 +73,20 @@ class Topology:
             )
         all_hosts = assess_all_hosts(reporting, self._settings.detect, now)
         faults, self.waits = cross_host_wait_faults(reporting, silent), waits(reporting, silent)
+        self._in_cycle_since = {
+            member: self._in_cycle_since.get(member, now)
+            for member in sorted(cycle_members(reporting, silent))
+        }
+        deadlocked: dict[str, list[str]] = {host: [] for host in reporting}
+        for (host, name), since in self._in_cycle_since.items():
+            if now - since >= self._settings.detect_for(name).deadlock_s:
+                deadlocked[host].append(name)
         self._directives = {
-            host: Directive(waits=faults.get(host, {}), outage=bool(all_hosts.findings))
+            host: Directive(
+                waits=faults.get(host, {}),
+                deadlocked=deadlocked[host],
+                outage=bool(all_hosts.findings),
+            )
             for host in reporting
         }
         return all_hosts

@@ -24,7 +24,8 @@ def until(subscription, is_last):
 
 
 def fields_of(event):
-    return {k: v for k, v in asdict(event).items() if k not in ("cursor", "at", "instance")}
+    shared = ("cursor", "at", "instance", "run", "parent_run")
+    return {k: v for k, v in asdict(event).items() if k not in shared}
 
 
 def test_every_type_of_event_is_told_once(home):

@@ -1,9 +1,8 @@
 """Builds the Network page's view: parent and child agents, waits between peers, and load."""
 
-from collections.abc import Mapping
-
 from fleetward.api.views.context import SINCE, Scope, ViewContext
 from fleetward.api.views.fleet import listed_instances
+from fleetward.federation.cross_host import in_cycles
 from fleetward_core.events import EventKind
 from fleetward_core.views.network import InstanceLoad, NetworkView, ParentLink, WaitLink
 
@@ -17,12 +16,12 @@ def network(context: ViewContext, scope: Scope) -> NetworkView:
     }
     if live:
         queues |= {row["instance"]: row["queued"] for row in live.features("queued")}
-    in_cycles = _in_cycles(waits)
+    members = in_cycles(waits)
     parent_links = [
         link for link in _parent_links(context, scope) if link.parent in rows or link.child in rows
     ]
     wait_links = [
-        WaitLink(waiter=name, awaited=peer, in_ring=name in in_cycles)
+        WaitLink(waiter=name, awaited=peer, in_ring=name in members)
         for name, peer in waits.items()
         if name in rows or peer in rows
     ]
@@ -61,11 +60,3 @@ def _parent_links(context: ViewContext, scope: Scope) -> list[ParentLink]:
         since=scope.since,
         kinds=[EventKind.QUEUE.value, EventKind.HEARTBEAT.value],
     )
-
-
-def _in_cycles(waits: Mapping[str, str]) -> set[str]:
-    """Repeatedly drops the instances that nobody waits for, which leaves only the cycles."""
-    left = set(waits)
-    while left != (awaited := left & {waits[name] for name in left}):
-        left = awaited
-    return left

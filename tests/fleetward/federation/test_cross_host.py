@@ -1,5 +1,6 @@
 """Waits and outages that no one host can see."""
 
+import polars as pl
 import pytest
 
 from fleetward.federation.children import ChildHosts
@@ -45,6 +46,31 @@ def test_a_wait_is_followed_across_hosts(west, north, fault):
 def test_a_peer_on_a_silent_host_may_yet_answer():
     reporting = {"east": [remote("a", "b", "at_prompt"), remote("c", "a")]}
     assert cross_host_wait_faults(reporting, {"west": [remote("b", "a")]}) == {}
+
+
+@pytest.mark.parametrize(("activity", "members"), [("working", ["a", "b"]), ("exited", [])])
+def test_a_lasting_cycle_names_each_member_to_its_host_unless_one_has_died(
+    tmp_path, activity, members
+):
+    children, hold_s = ChildHosts(tmp_path, Settings()), Settings().detect.deadlock_s
+    topology = Topology(children, Settings())
+    hosts = {"east": [remote("a", "b"), remote("c", "a")], "west": [remote("b", "a", activity)]}
+
+    def deadlocked_at(now):
+        for name, instances in hosts.items():
+            update = {"sightings": instances}
+            children.record_snapshot(name, snapshot(now).model_copy(update=update), now)
+        topology.merge_remote([], pl.DataFrame(), now)
+        return [name for each in hosts for name in topology.directive_for(each).deadlocked]
+
+    assert (deadlocked_at(100), deadlocked_at(100 + hold_s)) == ([], members)
+    assert ("b@west" in topology.waits) == bool(members)
+
+
+def test_a_member_of_a_cycle_across_hosts_is_deadlocked_with_no_incident_of_its_own(host, tmp_path):
+    scenario = in_pane(instance="b").work().add(EventKind.WAIT, name="a").wait(60)
+    harness = child(host, tmp_path, Directive(deadlocked=["b"]), scenario)
+    assert (harness.states(), harness.outcomes()) == ({"b": "deadlocked"}, [])
 
 
 def child(host, tmp_path, directive, *scenarios):
