@@ -25,7 +25,8 @@ class MadroxDialect(Dialect):
         instance = text(record.resource.get(INSTANCE_ATTRIBUTE))
         if instance is None:
             return
-        event = base.event_maker(record, origin, text(record.service), instance)
+        # Madrox knows instances, not conversations, so its events are of the current run.
+        event = base.event_maker(record, origin, text(record.service), instance, run=None)
         words = values.get("content") or values.get("message")
         match record.name.removeprefix("madrox."):
             case "instance_listed":

@@ -312,3 +312,9 @@ def test_its_log_folder_is_imported(madrox):
     assert all(abs(event.occurred_at - time.time()) < 600 for event in events)
     assert {(event.output_tokens, event.cost_usd) for event in events} == {(None, None)}
     assert SECRET not in str(batches)
+
+
+@pytest.mark.integration
+def test_its_events_begin_no_run_beside_the_agents_own(madrox, logged):
+    batches = read_batches([madrox.folder], [], LOG_FORMATS)
+    assert {event.run for _, batch in batches for event in batch.events} == {None}
