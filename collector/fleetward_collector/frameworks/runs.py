@@ -94,9 +94,9 @@ class RunTracker:
         """Returns the node of each span that is part of an agent's trace, by record id."""
         for span in spans:
             if values[span.id].get(OPERATION) in AGENT_WORK:
-                trace = self._traces.get(_key(span)) or _Trace(span.started_at)
-                trace.started_at = min(trace.started_at, span.started_at)
-                self._traces.put(_key(span), trace)
+                begun = self._traces.get(_key(span)) or _Trace(span.started_at)
+                begun.started_at = min(begun.started_at, span.started_at)
+                self._traces.put(_key(span), begun)
         known = [(span, trace) for span in spans if (trace := self._traces.get(_key(span)))]
         depths = _depths(spans)
         known.sort(key=lambda pair: (pair[0].started_at, depths[pair[0].span_id]))
@@ -162,8 +162,8 @@ class RunTracker:
         memory = subagent or conversation
         if above and memory == above.top.memory:
             memory = None
-        if memory and (run := self._runs.get(_key(span, "memory", memory))):
-            return run
+        if memory and (known := self._runs.get(_key(span, "memory", memory))):
+            return known
         if above and parent.in_tool and operation in AGENT_OPERATIONS:
             return hint if hint and hint.parent else self._begin_subagent(span, above, memory)
         if memory is None:
@@ -261,7 +261,9 @@ class RunTracker:
             node.ends, trace.open, trace.has_ended = tuple(trace.open), [], True
         elif run and is_agent and (branch := self._branch(span, values, run)):
             node.ends = (branch,)
-        elif run and is_agent and not node.has_agent_above and nesting != Nesting.INNER:
+        elif run and is_agent:
+            if run.ended_at or node.has_agent_above or nesting == Nesting.INNER:
+                return
             if run.parent or node.is_marked or nesting == Nesting.OUTERMOST or trace.has_ended:
                 node.ends, trace.open = (run,), [one for one in trace.open if one is not run]
             elif nesting != Nesting.NESTED:

@@ -79,7 +79,8 @@ def test_agents_side_by_side_in_one_trace_are_not_each_others_sub_agents(deliver
 def test_a_span_that_ends_just_after_its_root_counts_and_reopens_nothing(deliver):
     trace = Trace()
     root = trace.span("invoke_agent", 0, 10)
-    trace.span("chat", 5, 10.2, root, usage__input_tokens=7)
+    agent = trace.span("invoke_agent", 4, 10.3, root)
+    trace.span("chat", 5, 10.2, agent, usage__input_tokens=7)
     events = deliver(trace.spans)
     [call], [end] = of_kind(events, "model_call"), of_kind(events, "turn_ended")
     assert (call.input_tokens, call.phase, call.occurred_at) == (7, None, end.occurred_at)
