@@ -19,6 +19,7 @@ from tests.collector.clients.recordings import (
     telemetry,
     transcripts,
 )
+from tests.support import otlp
 
 STARTED = codex("event_msg", "task_started")
 
@@ -181,3 +182,34 @@ ATIF_STEP = {"source": "agent", "message": "Hm", "observation": {"results": [{"c
 def test_a_malformed_call_is_a_failed_one(read, document):
     [call] = of_kind(read(document), "tool_call", "prompt")
     assert (call.ok, call.output_size) == (False, len(ERROR))
+
+
+def gemini_logs(*records):
+    logs = [
+        {
+            "timeUnixNano": str((1_790_000_000 + 5 * place) * 10**9),
+            "attributes": otlp.attributes(
+                {"event.name": f"gemini_cli.{name}", "session.id": "s", **values}
+            ),
+        }
+        for place, (name, values) in enumerate(records)
+    ]
+    return {"resourceLogs": [{"scopeLogs": [{"logRecords": logs}]}]}
+
+
+def test_geminis_telemetry_tells_of_subagents_compactions_and_dead_ends(read):
+    events = read(
+        gemini_logs(
+            ("agent.start", {"agent_id": "a"}),
+            ("agent.finish", {"agent_id": "a", "terminate_reason": "MAX_TURNS"}),
+            ("chat_compression", {"tokens_before": 900, "tokens_after": 200}),
+            ("api_error", {"status_code": 429, "error": "Slow down"}),
+            ("api_error", {"status_code": 401, "error": "Bad key"}),
+        )
+    )
+    assert [(e.kind, e.run, e.ok, e.detail) for e in events if e.kind != "model_call"] == [
+        ("run_started", "s/a", None, None),
+        ("turn_ended", "s/a", False, "MAX_TURNS"),
+        ("compaction", "s", True, None),
+        ("turn_ended", "s", False, "Bad key"),
+    ]
