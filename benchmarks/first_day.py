@@ -24,7 +24,7 @@ def main(runs: Path) -> None:
     healthy = ticks.filter("healthy", pl.col("instance").is_in(vouched))
     tables = {
         "windows": windows_of(healthy),
-        "peaks": held_out_peaks(healthy, None, settings, shipped.SEED).drop("run"),
+        "peaks": held_out_peaks(healthy, None, settings, shipped.SEED).drop("example"),
         "seen": pl.DataFrame({"digest": map(digest, {*healthy["instance"], *healthy["group"]})}),
     }
     for name, table in tables.items():

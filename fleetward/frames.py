@@ -25,13 +25,17 @@ _COLUMNS = (
     "recent_wait_s", "usual_wait_s", "usual_tool_s", "slowdown",
     "work_per_hour", "expected_work_per_hour", "task_work_per_hour",
     "tokens_per_hour", "cost_per_hour", "checkpoints_per_hour",
+    "run", "parent_run", "waiting_for", "run_tokens", "run_cost_usd",
 )  # fmt: skip
 
 _Path = str | os.PathLike[str]
 
 
-def features(paths: _Path | Iterable[_Path]) -> pl.DataFrame:
+def features(paths: _Path | Iterable[_Path], *, all_runs: bool = False) -> pl.DataFrame:
     """One row for each instance and tick of the runs in these files or folders.
+
+    The row is that of the instance's main run. `all_runs` adds one for each other open run, such
+    as a sub-agent's.
 
     It uses the settings and the model that the commands would. A part of a file that cannot be
     read gives a warning; a missing file raises `FleetwardError`.
@@ -42,7 +46,8 @@ def features(paths: _Path | Iterable[_Path]) -> pl.DataFrame:
     )
     for problem in history.problems:
         warnings.warn(problem, stacklevel=2)
-    scored = ActiveModel(ModelRegistry.of(home))().score(history.features(load_settings(home)))
+    rows = history.features(load_settings(home)).filter(~pl.col("is_past") if all_runs else "is_main")
+    scored = ActiveModel(ModelRegistry.of(home))().score(rows)
     return scored.select(
         "instance", moment("now").dt.replace_time_zone("UTC").alias("time"), *_COLUMNS
     )

@@ -2,8 +2,7 @@
 
 import polars as pl
 
-from fleetward_analytics.baselines import MEASURES, Measure
-from fleetward_analytics.column_plan import ColumnPlan, planned
+from fleetward_analytics.state.baselines import MEASURES, Measure
 
 SLOT_S = 300
 
@@ -13,6 +12,20 @@ _IDENTITY = ("instance", "client", "model", "role", "task_type")
 _SLOTS = 12
 _MIN_SAMPLES = 20
 
+SAMPLE_COLUMNS: dict[str, type] = {
+    "received_at": float,
+    **dict.fromkeys(_IDENTITY, str),
+    **{measure.name: float for measure in MEASURES},
+}
+# Each missing baseline is filled from the closest cohort that has one, or from its default.
+FALLBACKS = {
+    **{
+        f"usual_{m.name}": pl.coalesce(f"usual_{m.name}", f"peer_{m.name}", pl.lit(m.default))
+        for m in MEASURES
+    },
+    # These have no default, or a guess would override a short limit that a person has set.
+    **{f"learnt_{n}": pl.coalesce(f"usual_{n}", f"peer_{n}") for n in ("wait_s", "tool_s")},
+}
 
 Peers = list[pl.DataFrame]  # for each cohort, what is usual for its members in each slot
 
@@ -37,33 +50,22 @@ def peers_at(times: pl.Series, summaries: pl.DataFrame) -> Peers:
     ]
 
 
-def with_fallbacks(features: pl.DataFrame, peers: Peers) -> pl.DataFrame:
-    """Fills each missing baseline from the closest cohort that has one, or from its default."""
-    usual = features.select(*_IDENTITY, slot=pl.col("now") // SLOT_S)
+def cohort_keys(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows[_IDENTITY[1:]].hstack([(rows["now"] // SLOT_S).alias("slot")])
+
+
+def cohort_baselines(keys: pl.DataFrame, peers: Peers) -> pl.DataFrame:
+    """Returns, for each row of keys, the baselines of the closest cohort that has them."""
     for cohort, members in zip(_COHORTS, peers, strict=True):
-        usual = usual.join(members, on=["slot", *cohort], how="left", maintain_order="left")
-    return _falling_back(features.hstack(usual.select("^peer_.*$"))).drop("^peer_.*$")
-
-
-@planned
-def _falling_back(features: ColumnPlan) -> ColumnPlan:
-    return features.with_columns(
+        keys = keys.join(members, on=["slot", *cohort], how="left", maintain_order="left")
+    return keys.select(
         *(
-            pl.coalesce(
-                f"usual_{m.name}", *(_column(c, m.name) for c in _COHORTS if _is_comparable(c, m))
+            pl.coalesce(_column(c, m.name) for c in _COHORTS if _is_comparable(c, m)).alias(
+                f"peer_{m.name}"
             )
             for m in MEASURES
         ),
         task_work_per_hour=3600 / pl.col(_column(("task_type",), "work_gap_s")),
-    ).with_columns(
-        *(
-            pl.col(f"usual_{m.name}").fill_null(m.default)
-            for m in MEASURES
-            if m.default is not None
-        ),
-        # These stay null, or a guess would override a short limit that a person has set.
-        learnt_wait_s=pl.col("usual_wait_s"),
-        learnt_tool_s=pl.col("usual_tool_s"),
     )
 
 
@@ -72,20 +74,15 @@ def _is_comparable(cohort: tuple[str, ...], measure: Measure) -> bool:
 
 
 def _column(cohort: tuple[str, ...], measure: str) -> str:
-    return "_".join(("peer", *cohort, measure))
-
-
-def sound_samples(timeline: pl.DataFrame) -> pl.DataFrame:
-    """The part of a timeline that `summarise` reads."""
-    sound = pl.col("^sound_.*$")
-    rows = timeline.select("received_at", *_IDENTITY, sound)
-    return rows.filter(pl.any_horizontal(sound.is_not_null()))
+    return "_".join(("of", *cohort, measure))
 
 
 def summarise(samples: pl.DataFrame) -> pl.DataFrame:
     """Aggregates the samples to one row for each instance and time slot."""
-    sound = {measure: pl.col(f"sound_{measure.name}") for measure in MEASURES}
     return samples.group_by(*_IDENTITY, of_slot=pl.col("received_at") // SLOT_S).agg(
-        *(m.of(values).alias(m.name) for m, values in sound.items()),
-        *(values.count().alias(f"count_{m.name}") for m, values in sound.items()),
+        *(
+            pl.mean(m.name) if m.quantile is None else pl.col(m.name).quantile(m.quantile)
+            for m in MEASURES
+        ),
+        *(pl.count(m.name).alias(f"count_{m.name}") for m in MEASURES),
     )

@@ -1,4 +1,4 @@
-"""Computes the detectors' features for given instances at given times, from the timeline.
+"""Computes the feature frame: a row for each run and time, from snapshots of the runs' states.
 
 The daemon asks for one tick, and replay for all of them.
 """
@@ -7,136 +7,95 @@ from collections.abc import Iterable, Iterator
 
 import polars as pl
 
-from fleetward_analytics.cohorts import Peers, peers_at, sound_samples, summarise, with_fallbacks
-from fleetward_analytics.column_plan import ColumnPlan, planned
-from fleetward_analytics.frames import is_one_of
-from fleetward_analytics.timeline import activity_at, pane_is_read_at
-from fleetward_analytics.totals import PROGRESSING_S, WINDOW_S, brought_up_to_now, window_figures
+from fleetward_analytics import window
+from fleetward_analytics.cohorts import FALLBACKS, cohort_baselines, cohort_keys, peers_at
+from fleetward_analytics.frames import is_one_of, with_steps
+from fleetward_analytics.snapshots import Recording
+from fleetward_analytics.state.pane import PANE_STALE_S
+from fleetward_analytics.state.totals import PROGRESSING_S
+from fleetward_analytics.state.turn import ACTIVITY_OF_PHASE
 from fleetward_core.events import Phase
 from fleetward_core.vocabulary import MID_TURN, Activity
 
-_UNBOUND_FOR_S = 3600  # longer than any evidence is kept for
 CATCH_UP_S = 30  # one heartbeat of the pane watcher, and time for an exporter to try again
+_UNBOUND_FOR_S = 3600  # longer than any evidence is kept for
 _LATE_S = 5  # an event up to this long before the end of a gap still counts as current
-_COUNTS = ("stale_calls", "fresh_calls", "cycle_repeats", "failure_repeats")
+_MISSED_BEATS = 3
+_BEAT_SLACK_S = 10
 
 _now = pl.col("now")
 
 
-def compute_features(timeline: pl.DataFrame, points: pl.DataFrame) -> pl.DataFrame:
-    """`points` has the columns `instance` and `now`. Only events received by `now` count."""
-    [features] = features_in_batches(timeline, [points])
+def compute_features(recording: Recording) -> pl.DataFrame:
+    [features] = features_in_batches(recording, [recording.snapshots.points])
     return features
 
 
 def features_in_batches(
-    timeline: pl.DataFrame, batches: Iterable[pl.DataFrame]
+    recording: Recording, batches: Iterable[pl.DataFrame]
 ) -> Iterator[pl.DataFrame]:
-    totals, summaries = totals_of(timeline), summarise(sound_samples(timeline))
+    """Each batch holds some of the recording's points."""
     for points in batches:
-        yield features_of(timeline, totals, peers_at(points["now"], summaries), points)
+        rows = recording.snapshots.at(points)
+        peers = peers_at(points["now"], recording.summaries)
+        yield features_of(rows, cohort_baselines(cohort_keys(rows), peers))
 
 
-def totals_of(timeline: pl.DataFrame) -> pl.DataFrame:
-    return timeline.select("instance", "received_at", "activity", "work_at", "^total_.*$")
+def features_of(rows: pl.DataFrame, of_cohorts: pl.DataFrame) -> pl.DataFrame:
+    return with_steps(rows.hstack(of_cohorts), *_STEPS)
 
 
-def features_of(
-    rows: pl.DataFrame, totals: pl.DataFrame, peers: Peers, points: pl.DataFrame
-) -> pl.DataFrame:
-    """Computes the features at `points`. `rows` need only hold the last row before each point."""
-    points = points.sort("instance", "now")
-    current = _as_at(points, rows)
-    earlier = _as_at(points.with_columns(now=_now - WINDOW_S), totals)
+def _pane_is_read() -> pl.Expr:
+    """As `Pane.activity_at`, for a time after the last event."""
+    checked_at = pl.when(is_one_of("shown", Activity.EXITED)).then("seen_at").otherwise(_now)
+    is_fresh = checked_at - pl.col("pane_at") < PANE_STALE_S
+    return (is_fresh & (pl.col("pane_activity") == pl.col("shown"))).fill_null(False)
+
+
+def _dead_for_s() -> pl.Expr:
+    """How long its heartbeats have said that the instance is dead, or null if they do not."""
+    has_ended = is_one_of("told_phase", Phase.ENDED)
+    due_at = pl.col("beat_awaited_since") + _MISSED_BEATS * pl.col("beat_s") + _BEAT_SLACK_S
     return (
-        current.hstack(window_figures(current, earlier))
-        .filter(pl.col("received_at").is_not_null())
-        .pipe(with_fallbacks, peers)
-        .pipe(_as_of_now)
+        pl.when(pl.col("was_terminated") | pl.col("in_pane"))
+        .then(None)
+        .when(has_ended & pl.col("exit_error").is_not_null())
+        .then(_now - pl.col("beat_at"))
+        .when(~has_ended & (_now > due_at))
+        .then(_now - due_at)
     )
 
 
-@planned
-def _as_of_now(features: ColumnPlan) -> ColumnPlan:
-    return (
-        features.with_columns(
-            pl.col(_COUNTS).fill_null(0),
-            activity=activity_at(_now),
-            in_pane=pane_is_read_at(_now),
-            unbound=(_now - pl.col("unbound_at") < _UNBOUND_FOR_S).fill_null(False),
-            polling=pl.col("polling").fill_null(False),
-        )
-        .pipe(_with_waits)
-        .pipe(_with_progress)
-    )
-
-
-def _as_at(points: pl.DataFrame, timeline: pl.DataFrame) -> pl.DataFrame:
-    """The last row before each point."""
-    return points.join_asof(
-        timeline, left_on="now", right_on="received_at", by="instance", check_sortedness=False
-    ).pipe(brought_up_to_now)
-
-
-def _with_waits(features: ColumnPlan) -> ColumnPlan:
-    in_pane = pl.col("in_pane")
-    mid_turn = is_one_of("activity", *MID_TURN)
-    on_tool = (in_pane & pl.col("pane_tool")) | is_one_of("told_phase", Phase.TOOL)
-    progress_at = pl.max_horizontal("work_at", "turn_started_at")
-    # New work, or an exit, shows that a wait is over even if nothing said so.
-    still_waits = (pl.col("waits_since") >= pl.col("work_at").fill_null(0)) & ~is_one_of(
-        "activity", Activity.EXITED
-    )
-    waits_on = pl.when(still_waits).then("waits_on")
-    return features.with_columns(
-        waits_on=waits_on,
-        said_blocked=_still_stands("blocked_at"),
-        # The call that was under way still ends, so one piece of work is not a resume.
-        is_paused=(pl.col("paused_at") >= pl.col("resumed_at")).fill_null(False)
-        & (pl.col("work_since_pause") <= 1),
-        has_asked=_still_stands("asked_at"),
-        was_terminated=(pl.col("terminated_at") >= pl.col("resumed_at")).fill_null(False),
-        mid_turn=mid_turn,
-        maybe_mid_turn=mid_turn | is_one_of("activity", Activity.UNKNOWN),
-        on_tool=on_tool,
-        on_model=~on_tool & ~is_one_of("told_phase", Phase.UNKNOWN),
-        on_purpose=(
-            (in_pane & pl.col("pane_wait")) | pl.col("told_wait") | waits_on.is_not_null()
-        ).fill_null(False),
-        provider_failing=(pl.col("refused_at") >= pl.col("step_at")).fill_null(False),
-        progress_at=progress_at,
-        without_work_s=_now - progress_at,
-        without_step_s=_now - pl.col("step_at"),
-        without_life_s=_now - pl.max_horizontal("step_at", "life_at"),
-        activity_s=_now - pl.col("activity_since"),
-        catching_up=_is_catching_up(mid_turn),
-    )
-
-
-def _is_catching_up(mid_turn: pl.Expr) -> pl.Expr:
-    """Whether a gap in our watching has just ended, and its telemetry may yet arrive."""
-    blind_at = pl.col("blind_at")
-    # A working pane does not show whether the work is a loop.
-    heard_at = pl.max_horizontal("told_at", pl.when(~mid_turn).then("pane_at"), 0)
-    return ((_now - blind_at < CATCH_UP_S) & (heard_at < blind_at - _LATE_S)).fill_null(False)
+def _activity() -> pl.Expr:
+    """The activity that the pane shows, if it is readable, or else what the telemetry implies."""
+    told = pl.col("told_activity")
+    # A dead process is not at work, whatever it last said.
+    is_known = pl.col("dead_for_s").is_null() | is_one_of("told_activity", Activity.EXITED)
+    unknown = pl.lit(Activity.UNKNOWN.value)
+    return pl.when("in_pane").then("shown").when(is_known).then(told).otherwise(unknown)
 
 
 def _still_stands(time: str) -> pl.Expr:
     return (pl.col(time) >= pl.max_horizontal("resumed_at", "work_at")).fill_null(False)
 
 
-def _with_progress(features: ColumnPlan) -> ColumnPlan:
+def _is_catching_up() -> pl.Expr:
+    """Whether a gap in our watching has just ended, and its telemetry may yet arrive."""
+    blind_at = pl.col("blind_at")
+    # A working pane does not show whether the work is a loop.
+    heard_at = pl.max_horizontal("told_at", pl.when(~pl.col("mid_turn")).then("pane_at"), 0)
+    return (_now - blind_at < CATCH_UP_S) & (heard_at < blind_at - _LATE_S)
+
+
+def _is_progressing() -> pl.Expr:
     # With calls to go by, a changing screen proves nothing: a loop changes it too.
     has_calls = pl.col("last_tool").is_not_null()
     news_at = pl.max_horizontal("work_at", "life_at", pl.when(~has_calls).then("output_at"))
     stale = (pl.col("stale_calls") > 0) | (pl.col("failure_repeats") > 0)
     news_at = pl.when(stale).then("work_at").otherwise(news_at)
-    return features.with_columns(
-        progressing=(pl.col("maybe_mid_turn") & (_now - news_at < PROGRESSING_S)).fill_null(False),
-        expected_work_per_hour=3600 / pl.col("usual_work_gap_s").clip(0.1),
-        slowdown=_times_usual("recent"),
-        lasting_slowdown=_times_usual("steady"),
-    )
+    by_itself = pl.col("maybe_mid_turn") & (_now - news_at < PROGRESSING_S)
+    by_child = (pl.col("open_children") > 0) & (_now - pl.col("child_work_at") < PROGRESSING_S)
+    return (by_itself | by_child).fill_null(False)
 
 
 def _times_usual(period: str) -> pl.Expr:
@@ -144,3 +103,84 @@ def _times_usual(period: str) -> pl.Expr:
     return pl.min_horizontal(
         pl.col(f"{period}_{name}") / pl.col(f"usual_{name}") for name in ("token_s", "read_token_s")
     )
+
+
+def _waiting_for() -> pl.Expr:
+    return (
+        pl.when(is_one_of("activity", Activity.DIALOG))
+        .then(pl.lit("a person"))
+        .when(pl.col("waits_on").is_not_null())
+        .then("waits_on")
+        .when("on_children")
+        .then(pl.lit("a sub-agent"))
+        .when(~pl.col("mid_turn"))
+        .then(None)
+        .when(is_one_of("activity", Activity.RETRYING) | pl.col("provider_failing"))
+        .then(pl.lit("the provider"))
+        .when(pl.col("open_tool").is_not_null())
+        .then("the tool " + pl.col("open_tool"))
+        .when(pl.col("in_pane") & pl.col("on_tool"))
+        .then(pl.lit("a tool"))
+        .when(pl.col("on_model"))
+        .then(pl.lit("the model"))
+    )
+
+
+_in_pane, _is_dead = pl.col("in_pane"), pl.col("dead_for_s").is_not_null()
+_mid_turn = is_one_of("activity", *MID_TURN)
+_on_tool = (_in_pane & pl.col("pane_tool")) | is_one_of("told_phase", Phase.TOOL)
+_on_children = (pl.col("open_children") > 0) & ~is_one_of("told_phase", Phase.MODEL)
+_progress_at = pl.max_horizontal("work_at", "turn_started_at")
+# An exit or a death shows that a wait is over, even if nothing said so.
+_waits_on = pl.when(~(_is_dead | is_one_of("activity", Activity.EXITED))).then("waits_on")
+
+# Each step may read the columns of the steps before it.
+_STEPS = (
+    {
+        **window.SECONDS,
+        **window.COUNTS,
+        **FALLBACKS,
+        "in_pane": _pane_is_read(),
+        "told_activity": pl.col("told_phase")
+        .replace_strict(ACTIVITY_OF_PHASE, default=None, return_dtype=pl.String)
+        .fill_null(Activity.UNKNOWN.value),
+        "unbound": (_now - pl.col("unbound_at") < _UNBOUND_FOR_S).fill_null(False),
+        "was_terminated": (pl.col("terminated_at") >= pl.col("resumed_at")).fill_null(False),
+        # The call that was under way still ends, so one piece of work is not a resume.
+        "is_paused": (pl.col("paused_at") >= pl.col("resumed_at")).fill_null(False)
+        & (pl.col("work_since_pause") <= 1),
+        "said_blocked": _still_stands("blocked_at"),
+        "has_asked": _still_stands("asked_at"),
+        "provider_failing": (pl.col("refused_at") >= pl.col("step_at")).fill_null(False),
+        "on_children": _on_children,
+        "progress_at": _progress_at,
+        "without_work_s": _now - _progress_at,
+        "without_step_s": _now - pl.col("step_at"),
+        "without_life_s": _now - pl.max_horizontal("step_at", "life_at"),
+        "activity_s": _now - pl.col("activity_since"),
+    },
+    {
+        **window.RATIOS,
+        "dead_for_s": _dead_for_s(),
+        "on_tool": _on_tool,
+        "on_model": ~(_on_tool | pl.col("on_children") | is_one_of("told_phase", Phase.UNKNOWN)),
+        "expected_work_per_hour": 3600 / pl.col("usual_work_gap_s").clip(0.1),
+        "slowdown": _times_usual("recent"),
+        "lasting_slowdown": _times_usual("steady"),
+    },
+    {"activity": _activity(), "busy_ratio": pl.when(_is_dead).then(0.0).otherwise("busy_ratio")},
+    {
+        "waits_on": _waits_on,
+        "mid_turn": _mid_turn,
+        "maybe_mid_turn": _mid_turn | (is_one_of("activity", Activity.UNKNOWN) & ~_is_dead),
+    },
+    {
+        "on_purpose": (_in_pane & pl.col("pane_wait"))
+        | pl.col("told_wait")
+        | pl.col("waits_on").is_not_null()
+        | pl.col("on_children"),
+        "catching_up": _is_catching_up(),
+        "progressing": _is_progressing(),
+        "waiting_for": _waiting_for(),
+    },
+)

@@ -1,43 +1,40 @@
 """Builds the polars frame of events, and has the small expressions that other modules share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from functools import cache, reduce
 from operator import or_
 
 import polars as pl
 
+from fleetward_analytics.state.columns import Row, column_types
+from fleetward_analytics.state.event import Event
 from fleetward_core.events import EventKind, TelemetryEvent
 from fleetward_core.settings import DetectSettings, Settings
 
+_POLARS_TYPES = {bool: pl.Boolean, int: pl.Int64, float: pl.Float64, str: pl.String, bytes: pl.Binary}
+_AS_WRITTEN = pl.QueryOptFlags.none(simplify_expression=True)
+
 # The columns of `events` that features are computed from. Times are Unix seconds.
-EVENT_COLUMNS: dict[str, type[pl.DataType]] = {
-    "instance": pl.String,
-    "kind": pl.String,
-    "origin": pl.String,
-    "started_at": pl.Float64,
-    "occurred_at": pl.Float64,
-    "received_at": pl.Float64,
-    "client": pl.String,
-    "subagent": pl.String,
-    "role": pl.String,
-    "task_type": pl.String,
-    "phase": pl.String,
-    "name": pl.String,
-    "ok": pl.Boolean,
-    "status_code": pl.Int32,
-    "detail": pl.String,
-    "deliberate_wait": pl.Boolean,
-    "call_exact": pl.Int64,
-    "call_shape": pl.Int64,
-    "result_exact": pl.Int64,
-    "result_shape": pl.Int64,
-    "amount": pl.Int64,
-    "output_size": pl.Int64,
-    "input_tokens": pl.Int64,
-    "output_tokens": pl.Int64,
-    "cost_usd": pl.Float64,
-}
+EVENT_COLUMNS = {name: _POLARS_TYPES[kind] for name, kind in column_types(Event).items()}
+
+
+def frame_of(rows: Sequence[Row], types: Mapping[str, type]) -> pl.DataFrame:
+    schema = {name: _POLARS_TYPES[kind] for name, kind in types.items()}
+    return pl.DataFrame(rows, schema, orient="row")
+
+
+def with_steps(frame: pl.DataFrame, *steps: Mapping[str, pl.Expr]) -> pl.DataFrame:
+    """Adds each step's columns in turn."""
+    query = frame.lazy()
+    for columns in steps:
+        query = query.with_columns(**columns)
+    return collected(query)
+
+
+def collected(query: pl.LazyFrame) -> pl.DataFrame:
+    """Runs a query as it is written, since a tick's frame is too small to repay optimising."""
+    return query.collect(engine="in-memory", optimizations=_AS_WRITTEN)
 
 
 def events_frame(events: Sequence[TelemetryEvent]) -> pl.DataFrame:
@@ -57,13 +54,6 @@ def by_limits(frame: pl.DataFrame, settings: Settings) -> list[tuple[DetectSetti
 
 def is_kind(*kinds: EventKind) -> pl.Expr:
     return is_one_of("kind", *kinds)
-
-
-@cache
-def is_answer() -> pl.Expr:
-    """A model call that is part of the conversation, and not for a title or the like."""
-    answered = is_kind(EventKind.MODEL_CALL) & pl.col("ok") & pl.col("phase").is_not_null()
-    return answered.fill_null(False)
 
 
 def moment(column: str) -> pl.Expr:

@@ -2,11 +2,20 @@
 
 import polars as pl
 
-from fleetward_analytics.frames import is_one_of, moment, seconds
-from fleetward_core.events import Phase
+from fleetward_analytics.frames import moment, seconds
 
 RECENT_S = 300
 _USUAL_S = 3600
+
+# An ending is the end of one top-level run.
+ENDING_COLUMNS: dict[str, type] = {
+    "received_at": float,
+    "client": str,
+    "role": str,
+    "failed": bool,
+    "run_s": float,
+    "cost": float,
+}
 
 
 def _service_name() -> pl.Expr:
@@ -15,39 +24,25 @@ def _service_name() -> pl.Expr:
     )
 
 
-def ended_runs(timeline: pl.DataFrame) -> pl.DataFrame:
-    """The part of a timeline that the functions below read."""
-    return timeline.select(
-        "instance",
-        "client",
-        "role",
-        "phase",
-        "ok",
-        "total_cost_usd",
-        "^(started|occurred|received)_at$",
-    ).filter(is_one_of("phase", Phase.ENDED))
-
-
-def service_ticks(timeline: pl.DataFrame, tick_s: float) -> pl.DataFrame:
+def service_ticks(endings: pl.DataFrame, tick_s: float) -> pl.DataFrame:
     """The ticks at which any service had lately ended a run."""
     first = (pl.col("received_at") / tick_s).ceil().cast(pl.Int64).unique()
-    return timeline.filter(is_one_of("phase", Phase.ENDED)).select(
+    return endings.select(
         now=pl.int_ranges(first, first + round(2 * RECENT_S / tick_s)).explode().unique()
         * float(tick_s)
     )
 
 
-def service_features(timeline: pl.DataFrame, ticks: pl.DataFrame) -> pl.DataFrame:
+def service_features(endings: pl.DataFrame, ticks: pl.DataFrame) -> pl.DataFrame:
     """Returns each service's figures at each tick, for the last 5 minutes and the hour before."""
-    cost = pl.col("total_cost_usd")
     runs = (
-        timeline.filter(is_one_of("phase", Phase.ENDED), pl.col("client").is_not_null())
+        endings.filter(pl.col("client").is_not_null())
         .select(
             "received_at",
+            "run_s",
+            "cost",
+            pl.col("failed").cast(pl.Float64),
             instance=_service_name(),
-            failed=pl.col("ok").eq_missing(False).cast(pl.Float64),
-            run_s=pl.col("occurred_at") - pl.col("started_at"),
-            cost=cost - cost.shift().over("instance").fill_null(0),
         )
         .sort("instance", "received_at")
     )

@@ -44,6 +44,8 @@ class Assessment:
     run: str | None = None  # None if no source has named it
     parent_run: str | None = None
     is_main: bool = True  # each instance has one main run: the one that its pane or handler reaches
+    others: tuple["Assessment", ...] = ()  # of a main run: the open others, and those just ended
+    ended: Finding | None = None  # a loop that is over, which may have come and gone between ticks
     waiting_for: str | None = None  # such as "the model", "the tool Bash" or "a sub-agent"
     client: str | None = None
     score: float = 0
@@ -59,7 +61,12 @@ class Assessment:
     beat_at: float = 0  # it sent a heartbeat
     new_turn_at: float = 0
     delivered_at: float = 0  # an action of ours reached it
+    replaced_at: float = 0  # an action of ours that can end a run, and so begin another
     blind_at: float = 0  # a time in which we were blind ended
+
+    def of_run(self, run: str | None) -> "Assessment":
+        """Returns the assessment of another of the instance's runs, or else this one."""
+        return next((each for each in self.others if each.run == run), self)
 
 
 @dataclass(frozen=True, slots=True)

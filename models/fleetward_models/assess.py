@@ -6,19 +6,26 @@ The daemon, replay and evaluation all use this module, so they find the same inc
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from operator import attrgetter
 
 import polars as pl
 
-from fleetward_analytics.frames import by_limits, is_one_of
+from fleetward_analytics.frames import by_limits, collected, is_one_of
 from fleetward_analytics.services import service_features
 from fleetward_core.incident_kinds import KINDS
 from fleetward_core.incidents import Assessment, Finding
 from fleetward_core.settings import DetectSettings, Settings
-from fleetward_core.vocabulary import Activity, State
+from fleetward_core.vocabulary import Activity, IncidentKind, State
 from fleetward_models.detectors import DETECTORS
 from fleetward_models.detectors.base import Detector, Rule
 from fleetward_models.groups import assess_fleet, find_shifts, with_outages
 from fleetward_models.teams import with_teams
+
+_LOOPS = (IncidentKind.LOOP, IncidentKind.ERROR_LOOP)
+_QUIET = (State.HEALTHY, State.WAITING, State.IDLE, State.UNKNOWN)
+# Much quicker than calling the enum.
+_ACTIVITIES = {each.value: each for each in Activity}
+_STATES = {each.value: each for each in State}
 
 
 def with_peers(features: pl.DataFrame, settings: Settings) -> pl.DataFrame:
@@ -27,7 +34,7 @@ def with_peers(features: pl.DataFrame, settings: Settings) -> pl.DataFrame:
 
 
 def assess(scored: pl.DataFrame, settings: Settings) -> list[Assessment]:
-    """Returns an assessment for each row, and for the fleet at each tick, in order of time."""
+    """Returns an assessment for each instance and for the fleet at each tick, in order of time."""
     scored = with_peers(scored, settings)
     assessments = list(assess_fleet(scored, settings.detect))
     for limits, part in by_limits(scored, settings):
@@ -36,54 +43,76 @@ def assess(scored: pl.DataFrame, settings: Settings) -> list[Assessment]:
 
 
 def assess_services(
-    timeline: pl.DataFrame, ticks: pl.DataFrame, settings: Settings
+    endings: pl.DataFrame, ticks: pl.DataFrame, settings: Settings
 ) -> list[Assessment]:
     """Returns an assessment of each service's short runs at each tick."""
-    parts = by_limits(service_features(timeline, ticks), settings)
+    parts = by_limits(service_features(endings, ticks), settings)
     return [assessment for limits, part in parts for assessment in find_shifts(part, limits)]
 
 
 def assess_instances(
     scored: pl.DataFrame, limits: DetectSettings, detectors: Sequence[Detector] = DETECTORS
 ) -> Iterator[Assessment]:
-    """Yields an assessment for each row. The rows must already have their peer features."""
-    scored = scored.with_row_index("point")
+    """Yields an assessment for each instance and tick. The rows must have their peer features."""
     findings = _findings(scored, limits, detectors)
-    rows = scored.select(
-        "point",
-        "instance",
-        "activity",
-        "activity_since",
-        "score",
-        "drivers",
-        "busy_ratio",
-        "progressing",
-        "work_at",
-        "work_seen_at",
-        "outage",
-        "unbound",
-        "client",
-        "catching_up",
-        pl.col("moved_at", "beat_at", "new_turn_at", "delivered_at", "blind_at").fill_null(0),
-        at="now",
-        state=_state(limits),
-    )
-    for row in rows.iter_rows(named=True):
-        row["activity"], row["state"] = Activity(row["activity"]), State(row["state"])
-        yield Assessment(findings=tuple(findings.get(row.pop("point"), ())), **row)
+    rows = collected(scored.lazy().select(_fields(limits)))
+    others: dict[tuple[str, float], list[Assessment]] = {}
+    mains = []
+    for point, (row, is_past) in enumerate(
+        zip(rows.iter_rows(named=True), scored["is_past"], strict=True)
+    ):
+        row["activity"], row["state"] = _ACTIVITIES[row["activity"]], _STATES[row["state"]]
+        assessment = Assessment(findings=findings.get(point, ()), **row)
+        if assessment.is_main:
+            mains.append(assessment)
+        elif not is_past or (assessment := _as_ended(assessment)).ended:
+            others.setdefault((assessment.instance, assessment.at), []).append(assessment)
+    for main in mains:
+        rest = others.get((main.instance, main.at))
+        yield _with_others(main, rest) if rest else main
+
+
+def _as_ended(past: Assessment) -> Assessment:
+    loops = (each for each in past.findings if each.kind in _LOOPS)
+    return replace(past, findings=(), ended=next(loops, None))
+
+
+def _with_others(main: Assessment, rest: list[Assessment]) -> Assessment:
+    """Adds the other runs to the main one, and gives each run the loop of its past row."""
+    runs = {each.run: each for each in (*rest, main) if not each.ended}
+    for past in filter(attrgetter("ended"), rest):
+        gone = replace(past, activity=Activity.EXITED, state=State.FINISHED)
+        runs[past.run] = replace(runs.get(past.run, gone), ended=past.ended)
+    main = runs.pop(main.run)
+    if main.state in _QUIET and any(each.progressing for each in runs.values()):
+        main = replace(main, state=State.ACTIVE, progressing=True)
+    return replace(main, others=tuple(runs.values()))
+
+
+@lru_cache(maxsize=128)
+def _fields(limits: DetectSettings) -> list[pl.Expr]:
+    same = pl.col(
+        "instance", "run", "parent_run", "is_main", "waiting_for", "activity", "activity_since",
+        "score", "drivers", "busy_ratio", "progressing", "work_at", "work_seen_at", "outage",
+        "unbound", "client", "catching_up", "moved_at", "new_turn_at", "delivered_at",
+        "blind_at",
+    )  # fmt: skip
+    times = pl.col("beat_at", "replaced_at").fill_null(0)
+    return [same, times, pl.col("now").alias("at"), _state(limits).alias("state")]
 
 
 def _findings(
     scored: pl.DataFrame, limits: DetectSettings, detectors: Sequence[Detector]
-) -> dict[int, list[Finding]]:
-    found: dict[int, list[Finding]] = {}
+) -> dict[int, tuple[Finding, ...]]:
+    """Returns the findings by the number of their row."""
+    found: dict[int, tuple[Finding, ...]] = {}
     rules = {detector.__name__: _rule(detector, limits) for detector in detectors}
-    holding = scored.select(rule.holds.alias(name) for name, rule in rules.items())
+    holding = collected(scored.lazy().select(**{name: r.holds for name, r in rules.items()}))
     for name, rule in rules.items():
         if not holding[name].any():
             continue
-        details = scored.filter(holding[name]).select(
-            "point",
+        points = holding[name].fill_null(False).arg_true()
+        details = scored[points].select(
             "lead",
             "queued",
             evidence=rule.evidence,
@@ -91,10 +120,8 @@ def _findings(
             hold_s=rule.hold_s,
             subject=rule.subject,
         )
-        for row in details.iter_rows(named=True):
-            found.setdefault(row.pop("point"), []).append(
-                Finding(name, rule.kind, rule.confidence, **row)
-            )
+        for point, row in zip(points, details.iter_rows(named=True), strict=True):
+            found[point] = (*found.get(point, ()), Finding(name, rule.kind, rule.confidence, **row))
     return found
 
 
@@ -108,7 +135,6 @@ def _rule(detector: Detector, limits: DetectSettings) -> Rule:
     return replace(rule, holds=rule.holds & ~in_outage & ~is_excused)
 
 
-@lru_cache(maxsize=128)
 def _state(limits: DetectSettings) -> pl.Expr:
     """An expression for the state of an instance that has no incident."""
     exited = is_one_of("activity", Activity.EXITED)
@@ -118,9 +144,11 @@ def _state(limits: DetectSettings) -> pl.Expr:
         (exited & pl.col("in_pane") & pl.col("clean_exit").ne_missing(True), State.DEAD),
         (exited, State.FINISHED),
         (is_one_of("activity", Activity.DIALOG), State.BLOCKED),
+        (pl.col("now") - pl.col("cycle_at") >= limits.deadlock_s, State.DEADLOCKED),
+        (pl.col("progressing"), State.ACTIVE),
+        (at_rest & (pl.col("working_children") > 0), State.HEALTHY),
         (at_rest & has_worked & (rested_s >= limits.waiting_s), State.WAITING),
         (at_rest & (rested_s >= limits.idle_s), State.IDLE),
-        (pl.col("progressing"), State.ACTIVE),
         (is_one_of("activity", Activity.UNKNOWN), State.UNKNOWN),
     )
     return pl.coalesce(

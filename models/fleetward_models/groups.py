@@ -1,73 +1,89 @@
 """Detects trouble in a group of instances: an outage of the fleet, or a shift in a service."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 import polars as pl
 
-from fleetward_analytics.frames import is_one_of
+from fleetward_analytics.frames import collected, is_one_of, with_steps
 from fleetward_analytics.services import RECENT_S
 from fleetward_core.incidents import Assessment, Finding
 from fleetward_core.settings import DetectSettings
 from fleetward_core.vocabulary import FLEET, Activity, IncidentKind, State
 from fleetward_models.detectors.base import whole
-from fleetward_models.detectors.heartbeat import dead_for_s
 
 # The detectors that assess a group. Those that assess one instance are in `detectors`.
 OUTAGE, SERVICE_SHIFT = GROUP_DETECTORS = ("outage", "service_shift")
 
 _SERVICE_HOLD_S = 60
 _SIGMAS = 4
+_FLEET_COLUMNS = (
+    "now", "is_main", "outage", "hit", "is_down", "mid_turn", "activity_since", "step_at",
+    "work_at", "work_seen_at",
+)  # fmt: skip
 
 _parked = is_one_of("activity", Activity.AT_PROMPT) & pl.col("pane_detail").is_not_null()
 _crashed = is_one_of("activity", Activity.EXITED) & pl.col("clean_exit").eq_missing(False)
 _down_for_s = (
-    pl.when(pl.col("in_pane") & (_parked | _crashed)).then("activity_s").otherwise(dead_for_s)
+    pl.when(pl.col("in_pane") & (_parked | _crashed)).then("activity_s").otherwise("dead_for_s")
 )
 _is_down = _down_for_s.is_not_null()
 
 
 def with_outages(features: pl.DataFrame, limits: DetectSettings) -> pl.DataFrame:
-    """Adds the columns `hit` and `outage`.
+    """Adds the columns `hit`, `is_down` and `outage`.
 
     An instance is hit if it has just died or got a provider's error. A tick has an outage if
     most of the instances at work are hit.
     """
+    return with_steps(features, *_outage_steps(limits))
+
+
+@lru_cache(maxsize=16)
+def _outage_steps(limits: DetectSettings) -> list[dict[str, pl.Expr]]:
     refused = pl.col("provider_failing") & (pl.col("now") - pl.col("refused_at") < limits.outage_s)
     hit = (
         is_one_of("activity", Activity.RETRYING)
         | (pl.col("maybe_mid_turn") & refused)
         | (_down_for_s < limits.outage_s)
     )
-    count = pl.col("hit").sum().over("now")
-    at_work = (pl.col("hit") | pl.col("mid_turn")).sum().over("now")
-    return features.with_columns(hit=hit.fill_null(False)).with_columns(
-        outage=(count >= limits.outage_instances) & (2 * count > at_work)
-    )
+    count = (pl.col("hit") & pl.col("is_main")).sum().over("now")
+    at_work = ((pl.col("hit") | pl.col("mid_turn")) & pl.col("is_main")).sum().over("now")
+    outage = (count >= limits.outage_instances) & (2 * count > at_work)
+    return [{"hit": hit.fill_null(False), "is_down": _is_down}, {"outage": outage}]
 
 
 def assess_fleet(features: pl.DataFrame, limits: DetectSettings) -> Iterator[Assessment]:
     """Yields an assessment of the whole fleet for each tick."""
-    # An outage ends when few instances are still down, however long ago they failed.
-    few_are_down = (pl.col("hit") | _is_down).sum() < limits.outage_instances
-    failed_at = pl.when(_is_down).then("activity_since").otherwise("step_at")
-    ticks = features.group_by("now").agg(
-        holds=pl.first("outage"),
-        evidence=pl.format(
-            "{} of {} instances at work got provider errors or died together",
-            pl.sum("hit"),
-            (pl.col("hit") | pl.col("mid_turn")).sum(),
-        ),
-        onset_at=failed_at.filter("hit").median(),
-        at_rest=few_are_down & ~pl.col("mid_turn").any(),
-        since=pl.max("activity_since"),
-        work_at=pl.when(few_are_down).then(pl.max("work_at")),
-        work_seen_at=pl.when(few_are_down).then(pl.max("work_seen_at")),
+    ticks = collected(
+        features[_FLEET_COLUMNS].lazy()
+        .filter("is_main")
+        .group_by("now")
+        .agg(_fleet_figures(limits))
     )
-    for now, holds, evidence, onset_at, at_rest, since, *work in ticks.iter_rows():
+    for now, holds, hit, at_work, onset_at, at_rest, since, *work in ticks.iter_rows():
+        evidence = f"{hit} of {at_work} instances at work got provider errors or died together"
         finding = Finding(OUTAGE, IncidentKind.OUTAGE, 0.9, evidence, onset_at or now, 0)
         yield group_assessment(
             FLEET, now, finding if holds else None, since if at_rest else None, *work
         )
+
+
+@lru_cache(maxsize=16)
+def _fleet_figures(limits: DetectSettings) -> list[pl.Expr]:
+    # An outage ends when few instances are still down, however long ago they failed.
+    few_are_down = (pl.col("hit") | pl.col("is_down")).sum() < limits.outage_instances
+    failed_at = pl.when("is_down").then("activity_since").otherwise("step_at")
+    return [
+        pl.first("outage"),
+        pl.sum("hit"),
+        (pl.col("hit") | pl.col("mid_turn")).sum().alias("at_work"),
+        failed_at.filter("hit").median().alias("onset_at"),
+        (few_are_down & ~pl.col("mid_turn").any()).alias("at_rest"),
+        pl.max("activity_since"),
+        pl.when(few_are_down).then(pl.max("work_at")),
+        pl.when(few_are_down).then(pl.max("work_seen_at")),
+    ]
 
 
 def find_shifts(services: pl.DataFrame, limits: DetectSettings) -> Iterator[Assessment]:

@@ -22,11 +22,14 @@ UNVERIFIED = "unverified"  # in place of a detector's name
 # Telemetry of a turn's last work can arrive this long after the pane shows its prompt.
 _SETTLE_S = 15
 _INSTANT_S = 0.001
+_REMEMBERED_RUNS = 10_000
+# These are about an instance's place in its team, whichever run it has.
+_OF_INSTANCE = (IncidentKind.DEADLOCK, IncidentKind.WAITING, IncidentKind.IMBALANCE)
 _DELIVERY_SLACK_S = 1  # a delivery can be stamped before a tick and committed after it
 
 
 def family(kind: IncidentKind) -> IncidentKind:
-    """An instance has at most one open incident of each family."""
+    """A run has at most one open incident of each family."""
     return IncidentKind.STUCK if kind in NO_PROGRESS else kind
 
 
@@ -76,23 +79,28 @@ def _follows_remedy(incident: Incident, assessment: Assessment) -> bool:
     return assessment.delivered_at + _DELIVERY_SLACK_S > incident.held_at
 
 
+_Holding = dict[str, tuple[float, float]]
+
+
 class IncidentFold:
     """Opens an incident when a finding has held long enough, and closes it when the fault ends."""
 
     def __init__(self, open_incidents: Iterable[Incident] = (), first_id: int = 1) -> None:
         self.ids = count(first_id)
-        self._open: dict[str, dict[IncidentKind, Incident]] = {}
-        # By instance and detector: when a finding began to hold, and the onset that it gave then.
-        self._holding_since: dict[str, dict[str, tuple[float, float]]] = {}
+        self._open: dict[str, list[Incident]] = {}  # by instance
+        # By instance, run and detector: when a finding began to hold, and its onset then.
+        self._holding_since: dict[str, dict[str | None, _Holding]] = {}
+        # By instance and run: when its last closed incident about progress last held.
+        self._troubled_at: dict[tuple[str, str | None], float] = {}
         # By incident: the last work that was known while it held. A time would not do, as an
         # event can be stamped before a tick and committed after it.
         self._work_before: dict[int, float] = {}
         self._known_turn_at: dict[int, float] = {}  # by incident: `new_turn_at` at the last tick
         for incident in open_incidents:
-            self._open.setdefault(incident.instance, {})[family(incident.kind)] = incident
+            self._open.setdefault(incident.instance, []).append(incident)
 
     def open_incidents(self, instance: str) -> list[Incident]:
-        return list(self._open.get(instance, {}).values())
+        return list(self._open.get(instance, ()))
 
     def instances(self) -> set[str]:
         return set(self._open)
@@ -102,9 +110,45 @@ class IncidentFold:
 
         An agent whose incident is in `unsettled` is at its prompt because we interrupted it.
         """
-        held = list(self._held(assessment))
+        before = self._holding_since.pop(assessment.instance, {})
+        changed = self._follow_runs(assessment)
+        for each in (assessment, *assessment.others):
+            if each.findings or each.ended or assessment.instance in self._open:
+                # A run that has just been named was known without a name.
+                holding = before.get(each.run) or before.get(None if each.is_main else "", {})
+                changed += self._step_run(each, list(self._held(each, holding)), unsettled)
+        return list({incident.id: incident for incident in changed}.values())
+
+    def _follow_runs(self, main: Assessment) -> list[Incident]:
+        """Hands incidents on to a new main run, or closes those of a run that is gone."""
         changed = []
+        for incident in self.open_incidents(main.instance):
+            if incident.run == main.run:
+                continue
+            own = main.of_run(incident.run)
+            is_over = own is main or own.activity == Activity.EXITED
+            is_taken = self._is_open(main.instance, main.run, incident.kind)
+            if _passes_to(main, incident, is_over) and not is_taken:
+                incident.run = main.run
+                changed.append(incident)
+            elif own is main:
+                self._close(incident, _unmended(incident), main.at)
+                changed.append(incident)
+        return changed
+
+    def _is_open(self, instance: str, run: str | None, kind: IncidentKind) -> bool:
+        return any(
+            (each.run, family(each.kind)) == (run, family(kind))
+            for each in self._open.get(instance, ())
+        )
+
+    def _step_run(
+        self, assessment: Assessment, held: list[Finding], unsettled: Collection[int]
+    ) -> list[Incident]:
+        changed = self._record_ended(assessment)
         for incident in self.open_incidents(assessment.instance):
+            if incident.run != assessment.run:
+                continue
             self._allow_for_late_turn(incident, assessment)
             related = [f for f in held if family(f.kind) == family(incident.kind)]
             if (
@@ -119,10 +163,21 @@ class IncidentFold:
                 ]
             elif self._advance(incident, assessment, related, incident.id in unsettled):
                 changed.append(incident)
-        opened = self._open_new(assessment.instance, assessment.at, held)
+        opened = self._open_new(assessment.instance, assessment.at, held, assessment)
         self._work_before |= {incident.id: assessment.work_seen_at or 0 for incident in opened}
         self._known_turn_at |= {incident.id: assessment.new_turn_at for incident in opened}
         return changed + opened
+
+    def _record_ended(self, assessment: Assessment) -> list[Incident]:
+        """Gives a loop that no tick saw an incident, which is closed from its start."""
+        loop, name = assessment.ended, assessment.instance
+        if loop is None or self._troubled_at.get((name, assessment.run), 0) >= loop.onset_at:
+            return []
+        opened = self._open_new(name, assessment.at, [loop], assessment)
+        for incident in opened:
+            outcome = Outcome.RESOLVED if assessment.progressing else Outcome.FINISHED
+            self._close(incident, outcome, assessment.at)
+        return opened
 
     def step_subject(self, assessment: SubjectAssessment) -> list[Incident]:
         """Like `step`, for a subject that is not an instance. Its source has timed the findings."""
@@ -155,27 +210,27 @@ class IncidentFold:
         if is_news and incident.kind in NO_PROGRESS and turn_at > incident.detected_at:
             incident.held_at = min(incident.held_at, turn_at - _INSTANT_S)
 
-    def _held(self, assessment: Assessment) -> Iterator[Finding]:
-        before = self._holding_since.pop(assessment.instance, {})
+    def _held(self, assessment: Assessment, before: _Holding) -> Iterator[Finding]:
         for finding in assessment.findings:
             since, onset_at = before.get(finding.detector, (assessment.at, finding.onset_at))
             if _has_begun_anew(finding, assessment, since):
                 since, onset_at = assessment.at, finding.onset_at
             # Nobody saw it hold while we were blind. The store can round `blind_at` up past `at`.
             since = min(max(since, assessment.blind_at), assessment.at)
-            self._holding_since.setdefault(assessment.instance, {})[finding.detector] = (
-                since,
-                onset_at,
-            )
+            of_runs = self._holding_since.setdefault(assessment.instance, {})
+            of_runs.setdefault(assessment.run, {})[finding.detector] = since, onset_at
             # Ticks are never quite evenly spaced, and a near miss must not cost a whole tick.
             if assessment.at - since >= 0.95 * finding.hold_s:
                 yield replace(finding, onset_at=min(onset_at, finding.onset_at))
 
-    def _open_new(self, instance: str, at: float, held: Sequence[Finding]) -> list[Incident]:
+    def _open_new(
+        self, instance: str, at: float, held: Sequence[Finding], of_run: Assessment | None = None
+    ) -> list[Incident]:
         """Opens an incident for each family of findings that has none."""
+        run, parent_run = (of_run.run, of_run.parent_run) if of_run else (None, None)
         opened = []
         for finding in held:
-            if family(finding.kind) in self._open.get(instance, {}):
+            if self._is_open(instance, run, finding.kind):
                 continue
             incident = Incident(
                 id=next(self.ids),
@@ -187,8 +242,10 @@ class IncidentFold:
                 onset_at=min(finding.onset_at, at),
                 detected_at=at,
                 held_at=at,
+                run=run,
+                parent_run=parent_run,
             )
-            self._open.setdefault(instance, {})[family(finding.kind)] = incident
+            self._open.setdefault(instance, []).append(incident)
             opened.append(incident)
         return opened
 
@@ -224,9 +281,28 @@ class IncidentFold:
         incident.closed_at = max(at, incident.detected_at)
         self._work_before.pop(incident.id, None)
         self._known_turn_at.pop(incident.id, None)
-        del self._open[incident.instance][family(incident.kind)]
+        if incident.kind in NO_PROGRESS:
+            self._troubled_at[incident.instance, incident.run] = incident.held_at
+            if len(self._troubled_at) > _REMEMBERED_RUNS:
+                del self._troubled_at[next(iter(self._troubled_at))]
+        self._open[incident.instance].remove(incident)
         if not self._open[incident.instance]:
             del self._open[incident.instance]
+
+
+def _passes_to(main: Assessment, incident: Incident, is_over: bool) -> bool:
+    """Whether an incident of an earlier run is now the main run's. `is_over` is of the earlier."""
+    if incident.parent_run:
+        return False
+    is_of_process = incident.kind == IncidentKind.CRASHED and main.beat_at > 0
+    if incident.run is None or incident.kind in _OF_INSTANCE or is_of_process:
+        return True
+    # Our remedy may be what ended the run, and the next one shows whether it worked.
+    return is_over and main.replaced_at + _DELIVERY_SLACK_S > incident.held_at
+
+
+def _unmended(incident: Incident) -> Outcome:
+    return Outcome.ABANDONED if incident.kind == IncidentKind.CRASHED else Outcome.FINISHED
 
 
 def _is_more_specific(finding: Finding, incident: Incident) -> bool:
@@ -281,7 +357,9 @@ def _ending(
     if assessment.outage:  # an outage hides findings, but does not end their faults
         return None
     if assessment.activity == Activity.EXITED:
-        died = assessment.state == State.DEAD
+        died = assessment.state == State.DEAD or (
+            incident.kind == IncidentKind.CRASHED and not assessment.is_main
+        )
         return Outcome.ABANDONED if died else Outcome.FINISHED, assessment.activity_since
     at_rest = assessment.activity in AT_REST
     rested_s = assessment.at - max(assessment.activity_since, incident.held_at)

@@ -5,53 +5,83 @@ from typing import Any
 
 import polars as pl
 
-from fleetward_analytics.frames import is_one_of
+from fleetward_analytics.frames import is_one_of, with_steps
 from fleetward_core.vocabulary import AT_REST, Activity
 
 _MOSTLY = 0.5
 _GRAPH = {
     "instance": pl.String,
     "now": pl.Float64,
+    "is_main": pl.Boolean,
     "wait_fault": pl.String,
     "wait_unbound": pl.Boolean,
     "wait_fault_at": pl.Float64,
+    "cycle_at": pl.Float64,
 }
+_NO_FAULT = {
+    name: pl.lit(None, _GRAPH[name]) for name in ("wait_fault", "wait_fault_at", "cycle_at")
+}
+
+_is_free = (
+    pl.col("is_main")
+    & is_one_of("activity", Activity.AT_PROMPT)
+    & (pl.col("idle_ratio") > _MOSTLY)
+    & (pl.col("queued").fill_null(0) == 0)
+    & pl.col("waits_on").is_null()
+    & (pl.col("instance") != pl.col("lead").fill_null(""))
+    & ~pl.col("unbound")
+)
+# Peers have the same lead or, if they have none, the same role.
+_IDLE_PEER = (
+    {
+        "team": pl.coalesce("lead " + pl.col("lead"), "role " + pl.col("role")),
+        "idle_peer": pl.when(_is_free).then("instance"),
+    },
+    {"idle_peer": pl.when(pl.col("team").is_not_null()).then(pl.min("idle_peer").over("now", "team"))},
+)
 
 
 def with_teams(features: pl.DataFrame) -> pl.DataFrame:
-    """Adds `idle_peer`, `wait_fault` and `wait_fault_at`.
+    """Adds `idle_peer`, `wait_fault`, `wait_fault_at` and `cycle_at`.
 
-    A cycle of waits is reported once, on the member whose name sorts first.
+    A cycle of waits is reported once, on the member whose name sorts first. Every member has
+    `cycle_at`: when the cycle closed.
     """
     if features["waits_on"].null_count() == len(features):
-        none = {name: pl.lit(None, _GRAPH[name]) for name in ("wait_fault", "wait_fault_at")}
-        return _with_idle_peer(features.with_columns(**none))
-    waiting = features.filter(pl.col("waits_on").is_not_null().any().over("now")).select(
+        return with_steps(features, _NO_FAULT, *_IDLE_PEER)
+    has_waits = pl.col("waits_on").is_not_null().any().over("now")
+    waiting = features.filter(has_waits, "is_main").select(
         "now",
         "instance",
         "waits_on",
         "unbound",
         "waits_since",
         "activity_since",
-        gone=is_one_of("activity", Activity.EXITED),
+        gone=is_one_of("activity", Activity.EXITED) | pl.col("dead_for_s").is_not_null(),
         resting=is_one_of("activity", *AT_REST),
     )
     faults = []
     for (now,), tick in waiting.partition_by("now", as_dict=True).items():
         nodes = tick.rows_by_key("instance", named=True, unique=True)
-        faults += [
-            (name, now, fault, unbound, _fault_at(name, nodes))
-            for name, fault, unbound in wait_faults(nodes)
-        ]
-    keys = ["instance", "now"]
-    return (
-        features.join(
-            pl.DataFrame(faults, _GRAPH, orient="row"), keys, "left", maintain_order="left"
-        )
-        .with_columns(unbound=pl.col("unbound") | pl.col("wait_unbound").fill_null(False))
-        .drop("wait_unbound")
-        .pipe(_with_idle_peer)
-    )
+        found = {name: (fault, unbound) for name, fault, unbound in wait_faults(nodes)}
+        for name in nodes:
+            is_in_cycle = _follow_waits(name, nodes)[1] == name
+            if is_in_cycle or name in found:
+                at = _fault_at(name, nodes)
+                fault = found.get(name, (None, False))
+                faults.append((name, now, True, *fault, at, at if is_in_cycle else None))
+    graph = pl.DataFrame(faults, _GRAPH, orient="row")
+    joined = features.join(graph, ["instance", "now", "is_main"], "left", maintain_order="left")
+    unbound = pl.col("unbound") | pl.col("wait_unbound").fill_null(False)
+    return with_steps(joined, {"unbound": unbound}, *_IDLE_PEER).drop("wait_unbound")
+
+
+def _follow_waits(name: str, nodes: Mapping[str, Mapping[str, object]]) -> tuple[list[str], object]:
+    """Returns the chain of waits from an instance, and whom its last member waits for."""
+    path = [name]
+    while (following := nodes[path[-1]]["waits_on"]) in nodes and following not in path:
+        path.append(str(following))
+    return path, following
 
 
 def _fault_at(name: str, nodes: Mapping[str, Mapping[str, Any]]) -> float | None:
@@ -78,28 +108,8 @@ def wait_faults(nodes: Mapping[str, Mapping[str, object]]) -> list[tuple[str, st
             state = "is not running" if peer is None or peer["gone"] else "is idle"
             faults.append((name, f"it waits for {node['waits_on']}, which {state}", False))
             continue
-        path = [name]
-        while (following := nodes[path[-1]]["waits_on"]) in nodes and following not in path:
-            path.append(str(following))
+        path, following = _follow_waits(name, nodes)
         if following == name == min(path):
             unbound = any(nodes[member]["unbound"] for member in path)
             faults.append((name, f"they wait in a ring: {' -> '.join([*path, name])}", unbound))
     return faults
-
-
-def _with_idle_peer(features: pl.DataFrame) -> pl.DataFrame:
-    """Adds `idle_peer`. Peers have the same lead or, if they have none, the same role."""
-    team = pl.coalesce(pl.format("lead {}", "lead"), pl.format("role {}", "role"))
-    is_free = (
-        is_one_of("activity", Activity.AT_PROMPT)
-        & (pl.col("idle_ratio") > _MOSTLY)
-        & (pl.col("queued").fill_null(0) == 0)
-        & pl.col("waits_on").is_null()
-        & (pl.col("instance") != pl.col("lead").fill_null(""))
-        & ~pl.col("unbound")
-    )
-    return features.with_columns(team=team).with_columns(
-        idle_peer=pl.when(pl.col("team").is_not_null()).then(
-            pl.when(is_free).then("instance").min().over("now", "team")
-        )
-    )

@@ -1,5 +1,7 @@
 """The queries with which the supervisor's loop reads events and spending from the store."""
 
+from collections.abc import Sequence
+
 import pyarrow as pa
 
 from fleetward_core.events import EventKind, Origin
@@ -9,22 +11,20 @@ from fleetward_store.database import Database
 _KINDS_WITH_STATES = (EventKind.ACTIVITY, EventKind.CHECKPOINT, EventKind.DELIVERY)
 
 
-def live_events(database: Database, after_seq: int, since: float, limit: int) -> pa.Table:
-    """Returns the events after `after_seq`.
+def live_events(
+    database: Database, columns: Sequence[str], after_seq: int, since: float, limit: int
+) -> pa.Table:
+    """Returns these columns of the events after `after_seq`.
 
     Imported events are left out, so they never lead to an action. So are tasks' events, which
     have no features.
     """
-    return database.select(
-        "events",
-        """WHERE seq > $after_seq AND received_at >= to_timestamp($since) AND origin <> $imported
-               AND kind <> $task
-           ORDER BY seq LIMIT $limit""",
-        task=EventKind.TASK.value,
-        limit=limit,
-        after_seq=after_seq,
-        since=since,
-        imported=Origin.IMPORT.value,
+    chosen = ", ".join(f"epoch({c}) AS {c}" if c.endswith("_at") else c for c in columns)
+    return database.read(
+        f"""SELECT {chosen} FROM events
+            WHERE seq > {after_seq:d} AND events.received_at >= to_timestamp({since:f})
+                AND origin <> '{Origin.IMPORT}' AND kind <> '{EventKind.TASK}'
+            ORDER BY seq LIMIT {limit:d}"""
     )
 
 
@@ -46,13 +46,21 @@ def last_of_each_kind(database: Database, before: float) -> pa.Table:
     )
 
 
-def spending(database: Database, names: list[str], last_seq: int) -> pa.Table:
-    """Returns these instances' total cost and tokens, up to the event `last_seq`."""
+def spending(
+    database: Database, instances: list[str], runs: list[str | None], last_seq: int
+) -> pa.Table:
+    """Returns the cost and tokens of one run of each instance, with those of its sub-agents."""
     return database.read(
-        """SELECT instance, sum(cost_usd) AS cost_usd,
-               sum(coalesce(input_tokens, 0) + output_tokens)::DOUBLE AS tokens
-           FROM events WHERE instance IN (SELECT unnest($names::VARCHAR[])) AND seq <= $last_seq
-           GROUP BY instance""",
-        names=names,
+        """SELECT own.instance, sum(cost_usd) AS cost_usd,
+               sum(coalesce(input_tokens, 0) + output_tokens)::BIGINT AS tokens
+           FROM (SELECT unnest($instances::VARCHAR[]) AS instance, unnest($runs::VARCHAR[]) AS name) own
+           LEFT JOIN (
+               FROM events WHERE seq <= $last_seq AND coalesce(cost_usd, output_tokens) IS NOT NULL
+                   AND instance IN (SELECT unnest($instances::VARCHAR[]))
+           ) spent ON spent.instance = own.instance
+               AND if(own.name IS NULL, run IS NULL, own.name IN (conversation, run, parent_run))
+           GROUP BY own.instance""",
+        instances=instances,
+        runs=runs,
         last_seq=last_seq,
     )

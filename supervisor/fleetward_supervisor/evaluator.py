@@ -59,7 +59,7 @@ class Evaluator:
         self._tick_gap_s = 0.0
         self._unstored: deque[TelemetryEvent] = deque()
         self._unassessable: set[str] = set()
-        self.scored = pl.DataFrame()  # the features of the last tick
+        self.scored = pl.DataFrame()  # the features of each instance's main run at the last tick
         self.was_blind = False
         self.blind_until = 0.0
         self.unread_screens: list[str] = []
@@ -74,15 +74,14 @@ class Evaluator:
         }
         model = self._model()
         scored, assessments = self._assess_all(model, now)
-        self.scored = scored
-        self.unread_screens = scored.filter(pl.col("pane_activity") == Activity.UNKNOWN.value)[
-            "instance"
-        ].to_list()
+        self.scored = scored = scored if scored["is_main"].all() else scored.filter("is_main")
+        is_unread = scored["pane_activity"] == Activity.UNKNOWN.value
+        self.unread_screens = scored["instance"].filter(is_unread).to_list()
         self._check_drift(model, scored, [each.instance for each in assessments if each.findings])
-        if (runs := self._window.timeline.runs).is_empty():
+        if (endings := self._window.live.endings).is_empty():
             return assessments
         tick = pl.DataFrame({"now": [now]}, schema={"now": pl.Float64})
-        return assessments + assess_services(runs, tick, self._settings)
+        return assessments + assess_services(endings, tick, self._settings)
 
     @property
     def is_catching_up(self) -> bool:
@@ -170,7 +169,9 @@ class Evaluator:
         return now
 
     def _check_drift(self, model: Model, scored: pl.DataFrame, troubled: list[str]) -> None:
-        self.drift.observe(model, scored.filter("mid_turn", ~pl.col("instance").is_in(troubled)))
+        is_healthy = scored["mid_turn"] & ~scored["instance"].is_in(troubled)
+        inputs = scored[[f"input_{name}" for name in model.highs()]]
+        self.drift.observe(model, inputs.filter(is_healthy))
         warning = self.drift.warning()
         if warning and not self.warning:
             log.warning("%s", warning)

@@ -104,23 +104,30 @@ class Reconciler:
         """Returns the incidents that the instance's state should show."""
         name = assessment.instance
         earlier = self._fold.open_incidents(name)
-        unsettled = [each.id for each in earlier if self._decider.is_unsettled(each, assessment)]
+        unsettled = [
+            each.id
+            for each in earlier
+            if self._decider.is_unsettled(each, assessment.of_run(each.run))
+        ]
         # While we stop and start an agent, its exit is neither a crash nor the end of its run.
         if not (name in self._requests.being_terminated or any(map(self._is_stopping, earlier))):
             for incident in self._note(self._fold.step(assessment, unsettled)):
-                self._decider.conclude(Situation.of_instance(incident, assessment), is_gone=False)
+                own = assessment.of_run(incident.run)
+                self._decider.conclude(Situation.of_instance(incident, own), is_gone=False)
             for incident in self._fold.open_incidents(name):
-                finding = last_known_finding(incident, assessment)
-                self._decider.advance(Situation.of_instance(incident, assessment, finding))
+                own = assessment.of_run(incident.run)
+                finding = last_known_finding(incident, own)
+                self._decider.advance(Situation.of_instance(incident, own, finding))
 
         incidents = self._fold.open_incidents(name)
-        if assessment.activity == Activity.EXITED and not incidents and not assessment.outage:
+        has_ended = all(run.activity == Activity.EXITED for run in (assessment, *assessment.others))
+        if has_ended and not incidents and not assessment.outage:
             self._evaluator.retire(name)
         return [
             incident
             for incident in incidents
             if incident.verdict != Verdict.WRONG
-            and (still_stands(incident, assessment) or incident.id in unsettled)
+            and (still_stands(incident, assessment.of_run(incident.run)) or incident.id in unsettled)
         ]
 
     def _reconcile_subject(self, subject: SubjectAssessment, outage: bool) -> None:

@@ -1,4 +1,4 @@
-"""The live timeline, fed a few events at a time, against the one that is built in one go."""
+"""The live states, fed a few events at a time, against a replay of all the events."""
 
 import random
 
@@ -8,8 +8,8 @@ from polars.testing import assert_frame_equal
 
 from fleetward_analytics.features import compute_features
 from fleetward_analytics.frames import events_frame
-from fleetward_analytics.live import LiveTimeline
-from fleetward_analytics.timeline import build_timeline
+from fleetward_analytics.live import LiveStates
+from fleetward_analytics.snapshots import record_at
 from fleetward_core.events import EventKind, Phase
 from fleetward_core.settings import Settings
 from tests.support.scenario import START, Scenario
@@ -46,10 +46,9 @@ def test_it_gives_the_same_features_however_the_events_are_batched(seed):
     dice = random.Random(seed)
     events = events_frame([event for name in "abc" for event in anything(name, dice)])
     ticks = sorted(START + dice.uniform(0, LENGTH_S) for _ in range(8))
-    live, found = LiveTimeline(SETTINGS, 5400), []
+    live, found = LiveStates(SETTINGS, 5400), []
     for before, now in zip([0, *ticks], ticks, strict=False):
-        live.extend(events.filter(pl.col("received_at").is_between(before, now, "right")), now)
+        live.extend(events.filter(pl.col("received_at").is_between(before, now, "right")))
         found.append(live.features(list("abc"), now))
-    points = pl.DataFrame({"instance": list("abc")}).join(pl.DataFrame({"now": ticks}), how="cross")
-    expected = compute_features(build_timeline(events, SETTINGS), points)
-    assert_frame_equal(pl.concat(found).sort("instance", "now"), expected)
+    expected = compute_features(record_at(events, ticks, SETTINGS))
+    assert_frame_equal(pl.concat(found).sort("instance", "now", maintain_order=True), expected)

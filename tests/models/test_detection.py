@@ -5,7 +5,7 @@ import pytest
 
 from fleetward_analytics.features import compute_features
 from fleetward_analytics.frames import events_frame
-from fleetward_analytics.timeline import build_timeline
+from fleetward_analytics.snapshots import record_at
 from fleetward_core.events import EventKind, Origin, Phase
 from fleetward_core.settings import DetectSettings, Settings
 from fleetward_models.assess import assess_instances, with_peers
@@ -15,9 +15,8 @@ from tests.support.scenario import START, Scenario, in_pane, incidents_of
 
 
 def features_at(scenario, *times):
-    timeline = build_timeline(events_frame(scenario.events), Settings())
-    points = pl.DataFrame({"instance": scenario.instance, "now": times})
-    return shipped_model().score(with_peers(compute_features(timeline, points), Settings()))
+    recording = record_at(events_frame(scenario.events), times, Settings())
+    return shipped_model().score(with_peers(compute_features(recording), Settings()))
 
 
 def assessment(scenario):

@@ -117,7 +117,7 @@ def fail_for_bad(target):
 @pytest.mark.parametrize(
     "target",
     [
-        "fleetward_analytics.timeline.in_order",
+        "fleetward_analytics.state.instance.InstanceState._add",
         "fleetward_supervisor.evaluator.assess",
         "fleetward_models.incidents.IncidentFold.step",
     ],

@@ -4,12 +4,11 @@ import polars as pl
 
 from fleetward.api.views.context import ViewContext
 from fleetward_analytics.features import compute_features
-from fleetward_analytics.frames import EVENT_COLUMNS
-from fleetward_analytics.timeline import build_timeline
+from fleetward_analytics.snapshots import record_at
 from fleetward_core.views import parse
 from fleetward_core.views.scores import BaselineComparison, ModelInput, ScoreBreakdown, ScorePoint
 
-_EVENTS = 2000  # as many as the live loop keeps for an instance
+_EVENTS = 2000
 _POINTS = 60
 # For each label: the measured feature, its baseline feature, and their unit.
 _BASELINES = {
@@ -38,10 +37,9 @@ def scores(
         return ScoreBreakdown()
     start = min(max(start, events["received_at"][0]), end)
     times = {at, *(start + (end - start) * point / _POINTS for point in range(_POINTS + 1))}
-    points = pl.DataFrame({"instance": events["instance"][0], "now": sorted(times)})
-    timeline = build_timeline(events.select(EVENT_COLUMNS.keys()), context.queries.settings)
+    recording = record_at(events, times, context.queries.settings)
     model = context.model()
-    scored = model.score(compute_features(timeline, points))
+    scored = model.score(compute_features(recording).filter("is_main"))
     history = parse(list[ScorePoint], scored.select("score", at="now").to_dicts())
     features = next(scored.filter(now=at).iter_rows(named=True), None)
     if features is None:

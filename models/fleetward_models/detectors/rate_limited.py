@@ -6,7 +6,7 @@ Interrupting would not help, so this is a different kind of incident from `stuck
 import polars as pl
 
 from fleetward_analytics.frames import is_one_of
-from fleetward_analytics.timeline import PANE_STALE_S
+from fleetward_analytics.state.pane import PANE_STALE_S
 from fleetward_core.settings import DetectSettings
 from fleetward_core.vocabulary import Activity, IncidentKind
 from fleetward_models.detectors.base import PARKED_S, Rule, clock

@@ -14,6 +14,9 @@ from fleetward_models.detectors.rate_limited import is_rate_limited
 
 _TIMES_USUAL = 3
 
+# A sub-agent in mid-turn is assessed itself, and a hang there is its own incident.
+_is_as_well_as_child = pl.col("on_children") & (pl.col("working_children") > 0)
+
 
 def silence(limits: DetectSettings) -> Rule:
     retrying = is_one_of("activity", Activity.RETRYING) | pl.col("provider_failing")
@@ -39,6 +42,8 @@ def silence(limits: DetectSettings) -> Rule:
         .then(pl.lit("retrying the provider"))
         .when(compacting)
         .then(pl.lit("compacting"))
+        .when("on_children")
+        .then(pl.lit("waiting for a sub-agent"))
         .when(pl.col("in_pane") & pl.col("on_tool"))
         .then(pl.lit("waiting for a tool"))
         .when(seen_waiting)
@@ -55,7 +60,8 @@ def silence(limits: DetectSettings) -> Rule:
         holds=pl.col("mid_turn")
         & (is_silent | overdue)
         & ~is_rate_limited()
-        & ~pl.col("said_blocked"),
+        & ~pl.col("said_blocked")
+        & ~_is_as_well_as_child,
         evidence=pl.format(
             "{} with nothing new for {} s, since {} (limit {} s)",
             waiting_for,

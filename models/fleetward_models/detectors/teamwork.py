@@ -6,7 +6,7 @@ These detectors need the waits and queues that an orchestrator reports.
 import polars as pl
 
 from fleetward_analytics.frames import is_one_of
-from fleetward_analytics.totals import WINDOW_S
+from fleetward_analytics.state.totals import WINDOW_S
 from fleetward_core.settings import DetectSettings
 from fleetward_core.vocabulary import Activity, IncidentKind
 from fleetward_models.detectors.base import Rule, activity_began_at, clock, whole

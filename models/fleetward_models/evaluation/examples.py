@@ -32,14 +32,14 @@ def for_fitting(ticks: Partitions) -> pl.DataFrame:
 
 def _narrowed(ticks: pl.DataFrame) -> pl.DataFrame:
     return ticks.select(
-        "instance", "now", "run", "group", "healthy", "marked_bad", "mid_turn", "^input_.*$"
+        "instance", "now", "example", "group", "healthy", "marked_bad", "mid_turn", "^input_.*$"
     )
 
 
 def _with_marks(
     labels: Sequence[Label], settings: Settings, features: pl.DataFrame
 ) -> pl.DataFrame:
-    """Adds `run`, `group`, `healthy` and `marked_bad`.
+    """Adds `example` (up to an hour of one run), `group`, `healthy` and `marked_bad`.
 
     Successful runs contain real loops and hangs too, so a run in which a rule fired is not
     healthy. The whole run is excluded, because the ticks that lead up to the fault are not
@@ -53,18 +53,18 @@ def _with_marks(
                 rule.holds for detector in RULES if (rule := detector(limits)).kind in NO_PROGRESS
             ).fill_null(False)
         )
-        for limits, part in by_limits(with_inputs(features), settings)
+        for limits, part in by_limits(with_inputs(features.filter(~pl.col("is_past"))), settings)
     ).with_row_index("tick")
     spans = [label for label in labels if label.start or label.end]
     cleared = _within(ticks, [label for label in spans if label.label == HEALTHY])
     bad = (pl.col("ruled_bad") & ~cleared) | _within(ticks, [x for x in labels if x.is_bad])
     hour = ((now - now.min().over("instance")) // _LONGEST_RUN_S).cast(pl.Int64)
     return ticks.with_columns(
-        run=pl.format("{} {}", "instance", hour),
+        example=pl.concat_str("instance", "run", hour, separator=" ", ignore_nulls=True),
         group=pl.col("instance").replace(groups) if groups else pl.col("instance"),
         marked_bad=_within(ticks, [label for label in spans if label.is_bad]),
         bad=bad,
-    ).with_columns(healthy=~pl.col("bad").any().over("run"))
+    ).with_columns(healthy=~pl.col("bad").any().over("example"))
 
 
 def _within(ticks: pl.DataFrame, labels: Sequence[Label]) -> pl.Expr:

@@ -1,6 +1,6 @@
 """Fits and calibrates a model. Every step is seeded, so the same history gives the same model.
 
-The ticks that these functions take are features with their inputs, and also `group`, `run`, and
+The ticks that these functions take are features with their inputs, and also `group`, `example`, and
 `healthy` and `marked_bad`, which say whether a tick is an example of either.
 """
 
@@ -31,7 +31,7 @@ class TooLittleHistoryError(FleetwardError):
 
 def fit(ticks: pl.DataFrame, settings: Settings, seed: int, supervised: bool = False) -> Model:
     healthy = ticks.filter("healthy")
-    runs, groups = healthy.filter("mid_turn")["run"].n_unique(), healthy["group"].n_unique()
+    runs, groups = healthy.filter("mid_turn")["example"].n_unique(), healthy["group"].n_unique()
     if runs < MIN_RUNS or groups < _CALIBRATION_FOLDS:
         raise TooLittleHistoryError(
             f"too little history to fit a model: it needs {MIN_RUNS} healthy runs (or hours of "
@@ -46,9 +46,9 @@ def fit(ticks: pl.DataFrame, settings: Settings, seed: int, supervised: bool = F
 
 def windows_of(ticks: pl.DataFrame) -> pl.DataFrame:
     """Samples the model inputs at evenly spaced ticks of each run."""
-    slot = (pl.int_range(pl.len()) * _WINDOWS_PER_RUN // pl.len()).over("run")
+    slot = (pl.int_range(pl.len()) * _WINDOWS_PER_RUN // pl.len()).over("example")
     spread = ticks.filter("mid_turn").with_columns(slot=slot)
-    return spread.unique(["run", "slot"], keep="last", maintain_order=True).select("^input_.*$")
+    return spread.unique(["example", "slot"], keep="last", maintain_order=True).select("^input_.*$")
 
 
 def scorers_of(healthy: pl.DataFrame, marked: pl.DataFrame | None, seed: int) -> list[Scorer]:
@@ -99,10 +99,10 @@ def held_out_peaks(
     for number in range(_CALIBRATION_FOLDS):
         unseen = healthy.filter(fold == number)
         scorers = scorers_of(windows_of(healthy.filter(fold != number)), marked_windows, seed)
-        scores = unseen.select("run", *(pl.Series(s.name, s.scores(unseen)) for s in scorers))
+        scores = unseen.select("example", *(pl.Series(s.name, s.scores(unseen)) for s in scorers))
         lowest = {scorer.name: scores[scorer.name].min() for scorer in scorers}
         parts.append(
-            scores.group_by("run", maintain_order=True).agg(
+            scores.group_by("example", maintain_order=True).agg(
                 sustained(pl.col(name), settings).max().fill_null(low)
                 for name, low in lowest.items()
             )

@@ -1,25 +1,24 @@
 """Computes features and replays past runs on Dask, with the same results as in one process.
 
-Timelines are built in partitions by instance. Outages, waits and peers' baselines depend on all
-instances of a tick, so features are computed in slices of time. They are then partitioned by
-instance again, for scoring and for folding into incidents.
+Features are computed in partitions by instance, which share only their summaries for the cohorts'
+baselines. Outages and waits depend on all instances of a tick, so those are added in slices of
+time. The rows are then partitioned by instance again, for scoring and for folding into incidents.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from heapq import heappop, heappush
+from operator import attrgetter
 from typing import Any
 
 import polars as pl
 from dask.sizeof import sizeof
 
 from fleetward_analytics.features import compute_features
-from fleetward_analytics.frames import by_limits, is_one_of
+from fleetward_analytics.frames import by_limits
 from fleetward_analytics.services import service_ticks
-from fleetward_analytics.ticks import open_ticks
-from fleetward_analytics.timeline import build_timeline
-from fleetward_core.events import Phase
+from fleetward_analytics.snapshots import Recording
 from fleetward_core.incidents import Assessment, Incident
 from fleetward_core.settings import Settings
 from fleetward_models.assess import assess_instances, assess_services, with_peers
@@ -32,7 +31,6 @@ from fleetward_models.replay.partitions import Rewrite, T
 _PARTS_PER_THREAD = 2
 _EVENTS_PER_PART = 250_000
 _POINTS_PER_SLICE = 100_000
-_LOOK_BACK_S = 90 * 60  # more than the hour that peers' baselines come from
 
 Future = Any  # Dask's
 
@@ -51,9 +49,9 @@ class Cluster:
         return self._by_instance(slices, names)
 
     def replay(self, history: History, settings: Settings, model: Model) -> list[Incident]:
-        names, timelines, slices = self._distribute(history, settings)
+        names, recordings, slices = self._distribute(history, settings)
         fleet = [self.submit(_fleet, features, settings) for features in slices]
-        endings = [self.submit(_endings, timeline) for timeline in timelines]
+        endings = [self.submit(attrgetter("endings"), recording) for recording in recordings]
         of_groups = self.submit(_group_incidents, fleet, endings, settings)
         found = self._by_instance(slices, names).gather(partial(_incidents, settings, model))
         incidents = [incident for part in (*found, of_groups.result()) for incident in part]
@@ -67,23 +65,19 @@ class Cluster:
     def _distribute(
         self, history: History, settings: Settings
     ) -> tuple[list[list[str]], list[Future], list[Future]]:
-        """Returns each partition's instances and timeline, and each time slice's features."""
+        """Returns each partition's instances and recording, and each time slice's features."""
         threads = max(sum(self.client.nthreads().values()), 1)
         count = max(_PARTS_PER_THREAD * threads, len(history.events) // _EVENTS_PER_PART)
-        names, timelines, ticks = _balanced_partitions(history.events, count), [], []
-        for instances in names:
-            part = history.only(set(instances))
-            timelines.append(self.submit(partial(build_timeline, part.events, settings)))
-            ticks.append(self.submit(partial(open_ticks, part.events, part.horizons, settings)))
-        counts = pl.concat(DaskPartitions(self, ticks).gather(_instances_per_tick))
-        slices = []
-        for first, last in _slices(counts, threads):
-            cuts = [
-                self.submit(_slice_inputs, *pair, first, last)
-                for pair in zip(timelines, ticks, strict=True)
-            ]
-            slices.append(self.submit(_features, cuts, settings))
-        return names, timelines, slices
+        names = _balanced_partitions(history.events, count)
+        parts = (replace(history.only(set(instances)), cluster=None) for instances in names)
+        recordings = [self.submit(partial(part.recording, settings)) for part in parts]
+        summaries = [self.submit(attrgetter("summaries"), recording) for recording in recordings]
+        features = DaskPartitions(self, [self.submit(_features, r, summaries) for r in recordings])
+        cuts = (
+            features.map(partial(_between, first, last)).futures
+            for first, last in _slices(pl.concat(features.gather(_instances_per_tick)), threads)
+        )
+        return names, recordings, [self.submit(_with_peers, cut, settings) for cut in cuts]
 
     def _by_instance(self, slices: list[Future], names: list[list[str]]) -> "DaskPartitions":
         picks = (partial(_rows_of, instances) for instances in names)
@@ -137,23 +131,16 @@ def _slices(counts: pl.DataFrame, at_least: int) -> list[tuple[float, float]]:
     return slices.agg(first=pl.min("now"), last=pl.max("now")).drop("len").rows() or [(0, 0)]
 
 
-def _slice_inputs(
-    timeline: pl.DataFrame, ticks: pl.DataFrame, first: float, last: float
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """A slice's points, and the rows that their features can depend on."""
-    points = ticks.filter(pl.col("now").is_between(first, last))
-    is_recent = pl.col("received_at") >= first - _LOOK_BACK_S
-    is_last_before = is_recent.shift(-1, fill_value=True).over("instance")
-    is_open = pl.col("instance").is_in(points["instance"].unique().implode())
-    wanted = is_recent | (is_last_before & is_open)
-    return timeline.filter(wanted, pl.col("received_at") <= last), points
+def _features(recording: Recording, summaries: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    return compute_features(replace(recording, summaries=pl.concat(summaries)))
 
 
-def _features(
-    cuts: Sequence[tuple[pl.DataFrame, pl.DataFrame]], settings: Settings
-) -> pl.DataFrame:
-    timeline, points = (pl.concat(frames) for frames in zip(*cuts, strict=True))
-    return with_peers(compute_features(timeline, points), settings)
+def _between(first: float, last: float, features: pl.DataFrame) -> pl.DataFrame:
+    return features.filter(pl.col("now").is_between(first, last))
+
+
+def _with_peers(cuts: Sequence[pl.DataFrame], settings: Settings) -> pl.DataFrame:
+    return with_peers(pl.concat(cuts), settings)
 
 
 def _rows_of(instances: list[str], features: pl.DataFrame) -> pl.DataFrame:
@@ -161,7 +148,7 @@ def _rows_of(instances: list[str], features: pl.DataFrame) -> pl.DataFrame:
 
 
 def _joined(frames: list[pl.DataFrame]) -> pl.DataFrame:
-    return pl.concat(frames).sort("instance", "now")
+    return pl.concat(frames).sort("instance", "now", maintain_order=True)
 
 
 def _incidents(settings: Settings, model: Model, features: pl.DataFrame) -> list[Incident]:
@@ -176,14 +163,9 @@ def _fleet(features: pl.DataFrame, settings: Settings) -> list[Assessment]:
     return sorted(assess_fleet(features, settings.detect), key=lambda assessment: assessment.at)
 
 
-def _endings(timeline: pl.DataFrame) -> pl.DataFrame:
-    """Keeps the rows that end a run, which are all that assessing a service needs."""
-    return timeline.filter(is_one_of("phase", Phase.ENDED))
-
-
 def _group_incidents(
     fleet: list[list[Assessment]], endings: list[pl.DataFrame], settings: Settings
 ) -> list[Incident]:
-    runs = pl.concat(endings).sort("instance", maintain_order=True)
+    runs = pl.concat(endings)
     services = assess_services(runs, service_ticks(runs, settings.tick_s), settings)
     return fold((assessment for part in (*fleet, services) for assessment in part), settings)

@@ -10,8 +10,7 @@ import polars as pl
 
 from fleetward_analytics.features import compute_features
 from fleetward_analytics.frames import EVENT_COLUMNS, events_frame
-from fleetward_analytics.ticks import open_ticks
-from fleetward_analytics.timeline import build_timeline
+from fleetward_analytics.snapshots import Recording, record_ticks
 from fleetward_collector.importing.files import read_batches
 from fleetward_collector.importing.log_format import LogFormat
 from fleetward_core.events import Origin
@@ -57,9 +56,11 @@ class History:
         return SinglePartition(self.features(settings))
 
     def features(self, settings: Settings) -> pl.DataFrame:
-        """Returns a row for each tick at which an instance was open, by instance and then time."""
-        ticks = open_ticks(self.events, self.horizons, settings)
-        return with_peers(compute_features(build_timeline(self.events, settings), ticks), settings)
+        """Returns a row for each run and tick at which it was open, by instance and then time."""
+        return with_peers(compute_features(self.recording(settings)), settings)
+
+    def recording(self, settings: Settings) -> Recording:
+        return record_ticks(self.events, self.horizons, settings)
 
 
 def load_history(paths: Sequence[Path], log_formats: Sequence[LogFormat] = ()) -> History:
@@ -91,4 +92,4 @@ def stored_history(query: Callable[[str], bytes]) -> History:
             is_agent = (pl.col("origin") != Origin.SUPERVISOR.value).any().over("instance")
             return History.of(pl.concat(frames).filter(is_agent))
         after = page["seq"][-1]
-        frames.append(page.drop("seq"))
+        frames.append(page.drop("seq").cast(pl.Schema(EVENT_COLUMNS)))

@@ -7,8 +7,6 @@ import polars as pl
 
 from fleetward_analytics.features import features_in_batches
 from fleetward_analytics.services import service_ticks
-from fleetward_analytics.ticks import open_ticks
-from fleetward_analytics.timeline import build_timeline
 from fleetward_core.incidents import Assessment, Incident
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import Activity, Outcome
@@ -47,11 +45,12 @@ def fold(assessments: Iterable[Assessment], settings: Settings) -> list[Incident
 
 def assess_history(history: History, settings: Settings, model: Model) -> Iterator[Assessment]:
     """Yields an assessment for each open instance, the fleet and each service, at every tick."""
-    timeline = build_timeline(history.events, settings)
-    ticks = open_ticks(history.events, history.horizons, settings).sort("now")
+    recording = history.recording(settings)
+    ticks = recording.snapshots.points.sort("now", maintain_order=True)
     # A tick is never split, as an outage is a fact about all of its instances.
     batch = pl.col("now").rank("min") // _POINTS_PER_BATCH
     batches = ticks.with_columns(batch=batch).partition_by("batch", include_key=False)
-    for features in features_in_batches(timeline, batches):
+    for features in features_in_batches(recording, batches):
         yield from assess(model.score(features), settings)
-    yield from assess_services(timeline, service_ticks(timeline, settings.tick_s), settings)
+    endings = recording.endings
+    yield from assess_services(endings, service_ticks(endings, settings.tick_s), settings)

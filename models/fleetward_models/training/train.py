@@ -62,7 +62,7 @@ def train(
         raise TooLittleHistoryError(
             "too little history to test a model: no healthy run is left over once it is fitted"
         )
-    if training_ticks.filter("marked_bad", "mid_turn")["run"].n_unique() >= MIN_MARKED_RUNS:
+    if training_ticks.filter("marked_bad", "mid_turn")["example"].n_unique() >= MIN_MARKED_RUNS:
         supervised = fit(training_ticks, settings, seed, supervised=True)
         if (tried := holdout.run(supervised)).is_no_worse_than(result):
             model, result = supervised, tried
@@ -70,8 +70,8 @@ def train(
     summary = {
         "trained_at": iso_time(now),
         "seed": seed,
-        "runs": healthy["run"].n_unique(),
-        "runs_left_out": training_ticks.filter(~pl.col("healthy"))["run"].n_unique(),
+        "runs": healthy["example"].n_unique(),
+        "runs_left_out": training_ticks.filter(~pl.col("healthy"))["example"].n_unique(),
         "hours": round(len(healthy) * settings.tick_s / 3600, 1),
         "held_out": asdict(result),
     }
@@ -112,7 +112,8 @@ class _HoldoutTest:
 
 def _runs(groups: list[str], healthy: bool, ticks: pl.DataFrame) -> pl.DataFrame:
     """Treats each run as an instance, since an agent that works for days has good and bad runs."""
-    return ticks.filter(pl.col("group").is_in(groups), healthy=healthy).with_columns(instance="run")
+    chosen = ticks.filter(pl.col("group").is_in(groups), healthy=healthy)
+    return chosen.with_columns(instance="example", is_main=True)
 
 
 def _flagged(model: Model, settings: Settings, ticks: pl.DataFrame) -> tuple[int, int]:

@@ -1,0 +1,177 @@
+"""What a run's finished tool calls show: novelty, repetition, cycles and failures."""
+
+from collections import OrderedDict, deque
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from fleetward_analytics.state.event import Event
+from fleetward_core.settings import DetectSettings
+
+MAX_CYCLE = 5
+RECENT_CALLS = 20  # the window of the shares
+_SEEN_FOR_S = 1800  # a call not seen for this long is new again
+_MOST_REMEMBERED = 3000
+_FAILURE_LINGERS = 3  # a repeated failure still counts for this many calls
+
+
+class Novelty(NamedTuple):
+    """How one call compares with the task's earlier ones. Missing content is never "seen"."""
+
+    repeated: bool  # both the call and its result, apart from counters and times
+    call_seen: bool
+    result_seen: bool
+    failed: bool
+    is_work: bool
+
+
+class SeenCalls:
+    """Remembers the calls and results of one task."""
+
+    __slots__ = ("_seen_at",)
+
+    def __init__(self) -> None:
+        self._seen_at: OrderedDict[Hashable, float] = OrderedDict()
+
+    def add(self, call: Event) -> Novelty:
+        has_call, has_result = call.call_exact is not None, call.result_exact is not None
+        call_seen = has_call and self._has_seen(call, "call", call.call_exact)
+        result_seen = has_result and self._has_seen(call, "result", call.result_shape)
+        pair_seen = has_result and self._has_seen(call, call.call_shape, call.result_shape)
+        repeated, failed = has_call and pair_seen, call.ok is False
+        # A repeated call that fails in a new way, as when we interrupt it, is not new work.
+        is_new_failure = not call_seen and (not pair_seen if has_result else has_call)
+        is_work = is_new_failure if failed else not repeated
+        return Novelty(repeated, call_seen, result_seen, failed, is_work)
+
+    def _has_seen(self, call: Event, *identity: Hashable) -> bool:
+        key, seen_at = (call.subagent, identity), self._seen_at
+        before = seen_at.pop(key, None)
+        seen_at[key] = call.at
+        if len(seen_at) > _MOST_REMEMBERED:
+            seen_at.popitem(last=False)
+        return before is not None and call.at - before <= _SEEN_FOR_S
+
+
+@dataclass(slots=True)
+class _Failures:
+    """Identical failures: their number, their last few times, and when their series began."""
+
+    times: deque[float]
+    since: float
+    count: int = 0
+
+
+@dataclass(slots=True)
+class Repetition:
+    """The counts of one stretch, which begins at a prompt or at an action of ours.
+
+    They restart there so that the same evidence does not raise a second alarm.
+    """
+
+    last_tool: str | None = None
+    polling: bool = False
+    # Divided by a full window, so that a stretch's first few calls cannot make a large share.
+    repeated_share: float | None = None
+    repeated_call_share: float | None = None
+    repeated_result_share: float | None = None
+    failure_share: float | None = None
+    stale_calls: int = 0
+    stale_since: float | None = None  # the time of the last call before the stale ones
+    fresh_calls: int = 0
+    # The cycle of identical calls and results that has repeated most often.
+    cycle_repeats: int = 0
+    cycle_length: int = 1
+    cycle_since: float | None = None
+    failure_repeats: int = 0
+    failing_tool: str | None = None
+    failing_since: float | None = None
+    _calls: int = 0
+    _polled: int = -MAX_CYCLE  # this and `_failed` are numbers of calls
+    _failed: int = -_FAILURE_LINGERS
+    _failing_call: int | None = None
+    _recent: deque[Novelty] = field(default_factory=lambda: deque(maxlen=RECENT_CALLS))
+    _identities: deque[Hashable] = field(default_factory=lambda: deque([None] * MAX_CYCLE))
+    _echoes: list[tuple[int, float]] = field(default_factory=lambda: [(0, 0.0)] * MAX_CYCLE)
+    _of_one_call: dict[Hashable, _Failures] = field(default_factory=dict)
+    _in_a_row: dict[Hashable, _Failures] = field(default_factory=dict)
+
+    @property
+    def repeats(self) -> int:
+        """The longest series of any kind that a rule about repetition counts."""
+        return max(self.cycle_repeats, self.stale_calls, self.failure_repeats)
+
+    def add(self, call: Event, novelty: Novelty, limits: DetectSettings) -> None:
+        follows = self._calls > 0
+        self._calls += 1
+        self.last_tool = call.name or self.last_tool
+        self._polled = self._calls if call.deliberate_wait else self._polled
+        self.polling = self._calls - self._polled < MAX_CYCLE
+        self._recent.append(novelty)
+        shares = [sum(flags) / RECENT_CALLS for flags in zip(*self._recent, strict=True)]
+        self.repeated_share, self.repeated_call_share = shares[:2]
+        self.repeated_result_share, self.failure_share = shares[2:4]
+        if novelty.repeated and follows:
+            self.stale_calls += 1
+        else:
+            self.stale_calls, self.stale_since = 0, call.at
+        is_fresh = follows and not (novelty.result_seen or novelty.failed)
+        self.fresh_calls = self.fresh_calls + 1 if is_fresh else 0
+        self._count_cycles(call)
+        self._count_failures(call, limits)
+
+    def _count_cycles(self, call: Event) -> None:
+        has_content = call.call_exact is not None and call.result_exact is not None
+        identity = (call.subagent, call.call_exact, call.result_exact) if has_content else None
+        self.cycle_repeats, self.cycle_length, self.cycle_since = 1, 1, call.at
+        if identity is None or identity not in self._identities:
+            self._echoes = [(0, call.at)] * MAX_CYCLE
+        else:
+            # For each length: how many calls in a row equal the one that many before, and since.
+            self._echoes = [
+                (echoes + 1, since) if identity == earlier else (0, call.at)
+                for earlier, (echoes, since) in zip(self._identities, self._echoes, strict=True)
+            ]
+            for length, (echoes, since) in enumerate(self._echoes, start=1):
+                if (rounds := echoes // length + 1) > self.cycle_repeats:
+                    self.cycle_repeats, self.cycle_length, self.cycle_since = rounds, length, since
+        self._identities.pop()
+        self._identities.appendleft(identity)
+
+    def _count_failures(self, call: Event, limits: DetectSettings) -> None:
+        """Counts recent identical failures, of the same call or with no success in between."""
+        series = []
+        if call.ok is not False:
+            self._in_a_row.clear()
+        else:
+            if call.call_exact is not None and call.result_exact is not None:
+                key = call.subagent, call.call_exact, call.result_shape
+                series.append(_recur(self._of_one_call, key, call.at, limits))
+            if signature := call.result_shape or call.call_exact:
+                series.append(_recur(self._in_a_row, (call.subagent, signature), call.at, limits))
+        if repeated := [each for each in series if each]:
+            self.failure_repeats = max(each.count for each in repeated)
+            self.failing_since = min(each.since for each in repeated)
+            self.failing_tool = call.name or self.failing_tool
+            self._failed, self._failing_call = self._calls, call.call_exact
+        elif self._calls - self._failed >= _FAILURE_LINGERS or (
+            call.ok is not False and call.call_exact and call.call_exact == self._failing_call
+        ):
+            self.failure_repeats = 0
+
+
+def _recur(
+    known: dict[Hashable, _Failures], key: Hashable, at: float, limits: DetectSettings
+) -> _Failures | None:
+    """Notes a failure, and returns its series if that is now frequent enough to count."""
+    failures = known.pop(key, None) or _Failures(deque(maxlen=limits.error_repeats), at)
+    known[key] = failures
+    if len(known) > _MOST_REMEMBERED:
+        del known[next(iter(known))]
+    times = failures.times
+    if times and at - times[-1] > limits.error_window_s:
+        failures.since = at
+    times.append(at)
+    failures.count += 1
+    is_frequent = len(times) == limits.error_repeats and at - times[0] <= limits.error_window_s
+    return failures if is_frequent else None

@@ -1,0 +1,43 @@
+"""The tool calls that a run has started and not yet finished."""
+
+from collections import deque
+
+from fleetward_analytics.state.event import Event
+
+_MOST = 64
+
+
+class OpenCalls:
+    """Sources lose records and reorder them, so a call also closes when later events imply it."""
+
+    __slots__ = ("_finished", "_stepped_at", "starts")
+
+    def __init__(self) -> None:
+        self.starts: list[Event] = []  # the oldest first
+        self._finished: deque[int] = deque(maxlen=_MOST)
+        self._stepped_at = 0.0  # the last answer or result
+
+    def start(self, event: Event) -> None:
+        if event.call_id is None or event.call_id not in self._finished:
+            self.starts = [*self.starts[1 - _MOST :], event]
+
+    def finish(self, event: Event) -> None:
+        self._stepped_at = max(self._stepped_at, event.at)
+        if event.call_id is not None:
+            self._finished.append(event.call_id)
+        if not self.starts:
+            return
+        same = [s for s in self.starts if event.call_id is not None and s.call_id == event.call_id]
+        # A start and its end can come from two sources, of which only one has ids.
+        for start in (same or [s for s in self.starts if s.name == event.name])[:1]:
+            self.starts.remove(start)
+
+    def note_answer(self, event: Event) -> None:
+        """A model is asked again only when its calls are done. Its own can start as it streams."""
+        lasted_s = None if event.started_at is None else event.occurred_at - event.started_at
+        self.close_before(self._stepped_at if lasted_s is None else event.at - lasted_s)
+        self._stepped_at = max(self._stepped_at, event.at)
+
+    def close_before(self, time: float) -> None:
+        if self.starts:
+            self.starts = [start for start in self.starts if start.at > time]

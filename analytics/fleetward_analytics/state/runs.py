@@ -1,0 +1,165 @@
+"""The runs of one instance: which run an event belongs to, which are open, and which is the main.
+
+The main run is the one that the pane shows and that a handler reaches. It takes the events that
+name no run.
+"""
+
+from dataclasses import replace
+
+from fleetward_analytics.state.baselines import Baselines
+from fleetward_analytics.state.event import OURS, Event
+from fleetward_analytics.state.run import IN_TURN, Identity, RunState
+from fleetward_analytics.state.turn import TURN_IS_OVER
+from fleetward_core.events import EventKind, Phase
+from fleetward_core.settings import DetectSettings
+
+_MOST_OPEN = 1000
+_MOST_ENDED = 64  # these can go on, as when a conversation is resumed
+
+
+class Runs:
+    def __init__(self, instance: str, limits: DetectSettings) -> None:
+        self._limits = limits
+        # One agent does an instance's conversations or requests, so they share its baselines.
+        self._baselines = Baselines()
+        self.main = RunState(Identity(instance), limits, self._baselines)
+        self.others: dict[str, RunState] = {}  # the open ones, the oldest first
+        self._ended: dict[str, RunState] = {}
+
+    def of(self, event: Event, in_pane: bool) -> RunState:
+        """Returns the event's run, which it may begin or reopen."""
+        name, main = event.run, self.main
+        if name is None or name == main.identity.run:
+            return main
+        if run := self.others.get(name):
+            return run
+        run = self._ended.get(name)
+        is_news = event.phase is not None or event.kind == EventKind.RUN_STARTED
+        if run and (not is_news or event.at <= (run.turn.activity_since or 0)):
+            return run  # a late report of a run that has ended
+        if event.kind in OURS:
+            return main
+        if event.parent_run is not None and event.parent_run != name:
+            return self._open_child(run, event, in_pane)
+        if main.identity.run is None:
+            main.identity.run, main.has_stored_spending = name, False
+            return main
+        run = run or self._top_level(name)
+        if is_news and (not in_pane or event.at >= main.own_at):
+            self._open_top_level(name, run, event.at, in_pane)
+        else:
+            self._keep_ended(name, run)
+        return run
+
+    def settle(self, run: RunState, event: Event) -> None:
+        """Ends the runs that are over, now that `run` has taken the event."""
+        has_stopped = event.phase is not None and run.turn.told_phase in TURN_IS_OVER
+        if run.children and (event.is_answer or has_stopped):
+            for child in list(run.children):
+                if not child.reports_its_end and child.own_at < event.at:
+                    self.end(child, event.at)
+        if not has_stopped:
+            return
+        has_ended = run.turn.told_phase == Phase.ENDED
+        if run is not self.main:
+            waits = event.kind == EventKind.QUESTION or (run.children and not has_ended)
+            if run.identity.run in self.others and not waits:
+                self.end(run, event.at)
+        elif event.run is None and has_ended:
+            self.end_others(event.at)
+        elif event.run is None:  # the instance as a whole is at rest
+            self.end_requests_before(event.at)
+        else:
+            for child in list(run.children) * has_ended:
+                self.end(child, event.at)
+            self._promote_another(event.at)
+
+    def end(self, run: RunState, at: float) -> None:
+        for child in list(run.children):
+            self.end(child, at)
+        name = str(run.identity.run)
+        self.others.pop(name, None)
+        run.turn.end(at)
+        run.own_phase = Phase.ENDED
+        self._keep_ended(name, run)
+        if run.parent and run in run.parent.children:
+            run.parent.children.remove(run)
+            if run.parent.turn.told_phase != Phase.MODEL:  # its wait for the child is over
+                run.parent.turn.note_step(at)
+
+    def end_others(self, at: float) -> None:
+        while self.others:
+            self.end(next(iter(self.others.values())), at)
+
+    def end_requests_before(self, at: float) -> None:
+        for run in list(self.others.values()):
+            if run.parent is None and run.own_at < at:
+                self.end(run, at)
+
+    def forget_silent(self, now: float) -> None:
+        for run in list(self.others.values()):
+            if now - run.received_at > self._limits.forget_s and not run.children:
+                self.end(run, now)
+
+    def _top_level(self, name: str) -> RunState:
+        return RunState(replace(self.main.identity, run=name), self._limits, self._baselines)
+
+    def _open_top_level(self, name: str, run: RunState, at: float, in_pane: bool) -> None:
+        main = self.main
+        self._ended.pop(name, None)
+        # In a pane, a run that begins during a tool call is a program that the call started.
+        if in_pane and main.turn.open_calls:
+            self._keep_open(name, run, at)
+            return
+        self.main = run
+        if not in_pane and (main.own_phase in (*IN_TURN, Phase.UNKNOWN) or main.is_working()):
+            self._keep_open(str(main.identity.run), main, at)
+        else:
+            self.end(main, at)
+
+    def _open_child(self, run: RunState | None, event: Event, in_pane: bool) -> RunState:
+        name = str(event.run)
+        if run is None or run.parent is None:
+            parent = self._parent(event, in_pane)
+            identity = replace(parent.identity, run=name, parent_run=parent.identity.run, role=None)
+            run = RunState(identity, self._limits, Baselines(), parent)
+        if run.parent and self._is_open(run.parent):
+            self._ended.pop(name, None)
+            run.parent.children.append(run)
+            self._keep_open(name, run, event.at)
+        else:
+            self._keep_ended(name, run)
+        return run
+
+    def _parent(self, child: Event, in_pane: bool) -> RunState:
+        """A child's records can come before any of its parent's."""
+        if child.parent_run in self._ended and in_pane:
+            return self._ended[child.parent_run]
+        first = replace(child, run=child.parent_run, parent_run=None)
+        # A run that is named like a sub-agent has a parent too, though we cannot tell which.
+        if "/" in str(first.run) and first.run not in self.others and first.run not in self._ended:
+            first.run = str(first.run).partition("/")[0]
+        first.at, first.phase = child.at, first.phase or Phase.UNKNOWN
+        return self.of(first, in_pane)
+
+    def _is_open(self, run: RunState) -> bool:
+        return run is self.main or run.identity.run in self.others
+
+    def _promote_another(self, at: float) -> None:
+        """An instance whose main run has stopped is still at work while another request is."""
+        main = self.main
+        requests = [run for run in self.others.values() if not run.parent and run.is_working()]
+        if requests and not main.children and main.turn.asked_at != main.turn.told_at:
+            self.main = self.others.pop(str(requests[-1].identity.run))
+            self.end(main, at)
+
+    def _keep_open(self, name: str, run: RunState, at: float) -> None:
+        self.others[name] = run
+        if len(self.others) > _MOST_OPEN:
+            self.end(next(iter(self.others.values())), at)
+
+    def _keep_ended(self, name: str, run: RunState) -> None:
+        self._ended.pop(name, None)
+        self._ended[name] = run
+        if len(self._ended) > _MOST_ENDED:
+            del self._ended[next(iter(self._ended))]
