@@ -46,7 +46,9 @@ def features(paths: _Path | Iterable[_Path], *, all_runs: bool = False) -> pl.Da
     )
     for problem in history.problems:
         warnings.warn(problem, stacklevel=2)
-    rows = history.features(load_settings(home)).filter(~pl.col("is_past") if all_runs else "is_main")
+    rows = history.features(load_settings(home)).filter(
+        ~pl.col("is_past") if all_runs else "is_main"
+    )
     scored = ActiveModel(ModelRegistry.of(home))().score(rows)
     return scored.select(
         "instance", moment("now").dt.replace_time_zone("UTC").alias("time"), *_COLUMNS

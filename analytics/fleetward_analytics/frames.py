@@ -12,7 +12,13 @@ from fleetward_analytics.state.event import Event
 from fleetward_core.events import EventKind, TelemetryEvent
 from fleetward_core.settings import DetectSettings, Settings
 
-_POLARS_TYPES = {bool: pl.Boolean, int: pl.Int64, float: pl.Float64, str: pl.String, bytes: pl.Binary}
+_POLARS_TYPES = {
+    bool: pl.Boolean,
+    int: pl.Int64,
+    float: pl.Float64,
+    str: pl.String,
+    bytes: pl.Binary,
+}
 _AS_WRITTEN = pl.QueryOptFlags.none(simplify_expression=True)
 
 # The columns of `events` that features are computed from. Times are Unix seconds.

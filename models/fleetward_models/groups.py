@@ -56,7 +56,8 @@ def _outage_steps(limits: DetectSettings) -> list[dict[str, pl.Expr]]:
 def assess_fleet(features: pl.DataFrame, limits: DetectSettings) -> Iterator[Assessment]:
     """Yields an assessment of the whole fleet for each tick."""
     ticks = collected(
-        features[_FLEET_COLUMNS].lazy()
+        features[_FLEET_COLUMNS]
+        .lazy()
         .filter("is_main")
         .group_by("now")
         .agg(_fleet_figures(limits))

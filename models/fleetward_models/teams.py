@@ -37,7 +37,11 @@ _IDLE_PEER = (
         "team": pl.coalesce("lead " + pl.col("lead"), "role " + pl.col("role")),
         "idle_peer": pl.when(_is_free).then("instance"),
     },
-    {"idle_peer": pl.when(pl.col("team").is_not_null()).then(pl.min("idle_peer").over("now", "team"))},
+    {
+        "idle_peer": pl.when(pl.col("team").is_not_null()).then(
+            pl.min("idle_peer").over("now", "team")
+        )
+    },
 )
 
 

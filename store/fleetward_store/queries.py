@@ -53,7 +53,7 @@ def spending(
     return database.read(
         """SELECT own.instance, sum(cost_usd) AS cost_usd,
                sum(coalesce(input_tokens, 0) + output_tokens)::BIGINT AS tokens
-           FROM (SELECT unnest($instances::VARCHAR[]) AS instance, unnest($runs::VARCHAR[]) AS name) own
+           FROM (SELECT unnest($instances::VARCHAR[]), unnest($runs::VARCHAR[])) own(instance, name)
            LEFT JOIN (
                FROM events WHERE seq <= $last_seq AND coalesce(cost_usd, output_tokens) IS NOT NULL
                    AND instance IN (SELECT unnest($instances::VARCHAR[]))

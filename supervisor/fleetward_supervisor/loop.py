@@ -231,6 +231,7 @@ class Supervisor:
         if delivery.status in (DecisionStatus.CONFIRMED, DecisionStatus.UNCONFIRMED):
             done = f"{decision.action} {decision.ladder}"
             event = own_event(EventKind.DELIVERY, decision.instance, self._clock(), name=done)
+            event.run = decision.run
             self.evaluator.record(event)
         return delivery
 

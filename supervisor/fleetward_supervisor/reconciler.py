@@ -127,7 +127,9 @@ class Reconciler:
             incident
             for incident in incidents
             if incident.verdict != Verdict.WRONG
-            and (still_stands(incident, assessment.of_run(incident.run)) or incident.id in unsettled)
+            and (
+                still_stands(incident, assessment.of_run(incident.run)) or incident.id in unsettled
+            )
         ]
 
     def _reconcile_subject(self, subject: SubjectAssessment, outage: bool) -> None:

@@ -1,6 +1,5 @@
 """Stories, and the incidents that they should and should not give, with default thresholds."""
 
-import polars as pl
 import pytest
 
 from fleetward_analytics.features import compute_features

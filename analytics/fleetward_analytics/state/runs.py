@@ -34,11 +34,11 @@ class Runs:
         if run := self.others.get(name):
             return run
         run = self._ended.get(name)
+        if event.kind in OURS:
+            return run if run and run.parent else main
         is_news = event.phase is not None or event.kind == EventKind.RUN_STARTED
         if run and (not is_news or event.at <= (run.turn.activity_since or 0)):
             return run  # a late report of a run that has ended
-        if event.kind in OURS:
-            return main
         if event.parent_run is not None and event.parent_run != name:
             return self._open_child(run, event, in_pane)
         if main.identity.run is None:

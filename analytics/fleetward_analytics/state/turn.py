@@ -24,7 +24,12 @@ _UNKNOWN = Activity.UNKNOWN.value
 _TIMED = frozenset({*MID_TURN, Activity.UNKNOWN})
 _STOPPED = frozenset({*AT_REST, Activity.EXITED})
 _STARTED, _MODEL = EventKind.TOOL_STARTED, Phase.MODEL
-_STEPS = PRINTED | {EventKind.TOOL_STARTED, EventKind.TOOL_CALL, EventKind.CHECKPOINT, EventKind.WAIT}
+_STEPS = PRINTED | {
+    EventKind.TOOL_STARTED,
+    EventKind.TOOL_CALL,
+    EventKind.CHECKPOINT,
+    EventKind.WAIT,
+}
 _MOVES = _STEPS | MESSAGES_IN | SIGNS_OF_LIFE
 _RARE = MESSAGES_IN | {
     EventKind.BLIND,
@@ -68,7 +73,7 @@ class Turn:
     _open: OpenCalls = field(default_factory=OpenCalls)
 
     def add(self, event: Event, shown: str | None, shown_before: str | None) -> None:
-        """`shown` is the pane's activity, if it is being read. `shown_before` is set if it is new."""
+        """`shown` is the pane's activity, if it is read. `shown_before` is set if that is new."""
         kind, at = event.kind, event.at
         if event.is_told:
             self._update_phase(event)
