@@ -13,7 +13,7 @@ from fleetward_collector.otlp.from_protobuf import decode_protobuf
 from fleetward_core.vocabulary import MESSAGE_PREFIX
 from fleetward_sdk.exporter import BatchExporter
 from fleetward_sdk.pending_spans import encode
-from tests.support.traces import mapped, of_kind
+from tests.support.traces import incidents_in, mapped, of_kind
 
 
 @pytest.fixture
@@ -148,3 +148,21 @@ def test_traced_requests_with_no_agents_span_are_runs_too(agent, sent, traced):
 def test_a_run_id_that_could_not_be_stored_is_refused(agent, run):
     with pytest.raises(fleetward.FleetwardError, match="a run's id"), agent.turn(run=run):
         pass
+
+
+def test_only_the_turn_that_hangs_is_stuck(agent, sent):
+    with ExitStack() as stack:
+        hung = Context().run(stack.enter_context, agent.turn())
+        for _ in range(12):
+            with agent.turn():
+                call(agent)
+        events = [event for event in sent() if event.kind != "heartbeat"]
+    assert [(one.kind, one.run) for one in incidents_in(events)] == [("stuck", hung)]
+
+
+def test_lone_calls_add_up_to_a_loop(agent, sent):
+    for _ in range(12):
+        call(agent)
+    with agent.tool("check", {}):
+        events = sent()
+    assert [one.kind for one in incidents_in(events, 10)] == ["loop"]
