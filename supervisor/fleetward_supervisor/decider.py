@@ -80,6 +80,8 @@ class Decider:
         elif any(d.status == DecisionStatus.SENT or APPROVAL.name in d.guards for d in decisions):
             self._recorder.notify(Notice.ended(incident))
         elif incident.outcome == Outcome.FINISHED and situation.is_at_rest:
+            if incident.parent_run:
+                return  # its parent has the job back
             actions = [d.action for d in decisions if d.status == DecisionStatus.CONFIRMED]
             if actions[-1:] == [Action.INTERRUPT]:
                 why = "it answered the interrupt, then stopped working"

@@ -62,9 +62,9 @@ class Ledger:
         return [d for d in self.all_decisions() if d.acted_at is not None and d.acted_at >= since]
 
     def acts_since_healthy(self, incident: Incident, gap_s: float) -> list[Decision]:
-        """Returns what was sent since the instance last had no incident for `gap_s`, in order."""
+        """Returns what was sent since the run last had no incident for `gap_s`, in order."""
         acts, trouble_began = list[Decision](), incident.onset_at
-        own = [each for each in self._incidents.values() if each.instance == incident.instance]
+        own = [each for each in self._incidents.values() if _share_budget(each, incident)]
         for earlier in sorted(own, key=lambda each: each.id, reverse=True):
             if trouble_began - (earlier.closed_at or trouble_began) < gap_s:
                 done = [d for d in self.decisions(earlier) if d.acted_at is not None]
@@ -130,3 +130,14 @@ class Ledger:
     def _has_only_lasted(self, incident: Incident) -> bool:
         saved = self._saved_incidents.get(incident.id)
         return saved is not None and replace(saved, held_at=incident.held_at) == incident
+
+
+def _share_budget(earlier: Incident, incident: Incident) -> bool:
+    """Whether both are of one run. An incident with no run is of the instance's main run."""
+    if earlier.instance != incident.instance:
+        return False
+    if earlier.parent_run or incident.parent_run:
+        return earlier.run == incident.run
+    # A server that keeps dying is on another request each time, and its restarts must back off.
+    is_crashing = earlier.kind == incident.kind == IncidentKind.CRASHED
+    return is_crashing or None in (earlier.run, incident.run) or earlier.run == incident.run

@@ -104,7 +104,8 @@ class MadroxTransport:
 
         def is_taken(now: ScreenReading) -> bool:
             is_echoed = shows_echo(now, message) and now.transcript != before.transcript
-            return now.draft is None and (now.activity in MID_TURN or is_echoed)
+            is_running = now.activity in MID_TURN and not now.awaits_subagents
+            return now.draft is None and (is_running or is_echoed)
 
         if not is_taken(self._wait_for(attempt, is_taken)):
             raise UnsafeError("Madrox said that it was sent, but the agent was not seen to take it")
