@@ -9,7 +9,7 @@ def main() -> None:
     if sys.argv[1:2] == ["hook"] and not {"-h", "--help"} & set(sys.argv):
         from fleetward import hook
 
-        hook.main()
+        hook.main(pane_only="--pane-only" in sys.argv)
         return
 
     # Records are created by the thousand and have no cycles. At the default threshold, garbage

@@ -21,11 +21,12 @@ _MAX_PAYLOAD_BYTES = 8 * 2**20
 _ANCESTORS = 8
 
 
-def main() -> None:
+def main(pane_only: bool = False) -> None:
     try:
         payload = _read_input()
         if payload and len(payload) <= _MAX_PAYLOAD_BYTES:
-            answer = json.loads(_post("hook", json.dumps(_ancestors()).encode() + b"\n" + payload))
+            route = f"hook?sent_at={time.time()}&pane_only={pane_only:d}"
+            answer = json.loads(_post(route, json.dumps(_ancestors()).encode() + b"\n" + payload))
             if "output" in answer:
                 os.write(1, json.dumps(answer["output"]).encode())
                 _post("hook/receipt", json.dumps(answer["receipt"]).encode(), _RECEIPT_WAIT_S)

@@ -47,6 +47,7 @@ class Assessment:
     others: tuple["Assessment", ...] = ()  # of a main run: the open others, and those just ended
     ended: Finding | None = None  # a loop that is over, which may have come and gone between ticks
     waiting_for: str | None = None  # such as "the model", "the tool Bash" or "a sub-agent"
+    lone_tool: str | None = None  # the tool of its open call, if it has exactly one
     client: str | None = None
     score: float = 0
     drivers: list[str] = field(default_factory=list)  # the features behind the score

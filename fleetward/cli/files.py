@@ -93,11 +93,15 @@ def _with_progress(
             yield file, batch
 
 
-def hook() -> None:
+def hook(
+    pane_only: Annotated[
+        bool, typer.Option("--pane-only", help="Ignore it unless its agent is in a watched pane.")
+    ] = False,
+) -> None:
     """Take a hook's payload from Claude Code, Codex or Gemini CLI on standard input."""
     from fleetward.hook import main
 
-    main()
+    main(pane_only)
 
 
 def screen(

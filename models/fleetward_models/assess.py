@@ -98,7 +98,8 @@ def _fields(limits: DetectSettings) -> list[pl.Expr]:
         "blind_at",
     )  # fmt: skip
     times = pl.col("beat_at", "replaced_at").fill_null(0)
-    return [same, times, pl.col("now").alias("at"), _state(limits).alias("state")]
+    lone_tool = pl.when(pl.col("open_calls") == 1).then("open_tool").alias("lone_tool")
+    return [same, times, lone_tool, pl.col("now").alias("at"), _state(limits).alias("state")]
 
 
 def _findings(

@@ -117,7 +117,8 @@ class Reconciler:
             for incident in self._fold.open_incidents(name):
                 own = assessment.of_run(incident.run)
                 finding = last_known_finding(incident, own)
-                self._decider.advance(Situation.of_instance(incident, own, finding))
+                situation = Situation.of_instance(incident, own, finding)
+                self._decider.advance(replace(situation, main=assessment))
 
         incidents = self._fold.open_incidents(name)
         has_ended = all(run.activity == Activity.EXITED for run in (assessment, *assessment.others))

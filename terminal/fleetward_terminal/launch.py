@@ -127,8 +127,9 @@ def find_client(command: Sequence[str], profiles: Sequence[Profile]) -> tuple[in
 def _write_files(home: Home, profile: Profile) -> Path:
     """Returns their folder. It is kept, since a restart uses the same arguments."""
     folder = home.folder("clients") / f"{profile.name}-files"
-    # With `exec`, the hook's parent is the agent itself.
-    hook = json.dumps(shlex.join(["exec", "env", *own_command(home, "hook")]))
+    # With `exec`, the hook's parent is the agent itself. Until its pane is found, a hook would
+    # pass for another agent's.
+    hook = json.dumps(shlex.join(["exec", "env", *own_command(home, "hook", "--pane-only")]))
     for name, content in profile.launch.files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=folder, delete=False) as file:

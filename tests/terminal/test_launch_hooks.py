@@ -19,4 +19,4 @@ def test_run_adds_hooks_beside_the_users_own_settings(tmux, home, tmp_path):
     file = tmp_path / ours.removeprefix("--plugin-dir=") / "hooks/hooks.json"
     [hook] = json.loads(file.read_text())["hooks"]["PostToolBatch"][0]["hooks"]
     words = [f"FLEETWARD_HOME={home.path}", sys.executable, "-P", "-m", "fleetward", "hook"]
-    assert shlex.split(hook["command"])[-6:] == words
+    assert shlex.split(hook["command"])[-7:] == [*words, "--pane-only"]

@@ -30,3 +30,7 @@ class Client:
     telemetry_variables: tuple[str, ...] = ()
     # Its tools that return only when a person has answered.
     question_tools: tuple[str, ...] = ()
+    # Its tools that only wait for sub-agents.
+    subagent_wait_tools: tuple[str, ...] = ()
+    # If not, a parent can do nothing but wait while its sub-agent runs.
+    has_background_subagents: bool = True

@@ -1,5 +1,6 @@
 """The routes that `fleetward hook` calls. They are not public."""
 
+import time
 from collections.abc import Callable
 
 from pydantic import BaseModel
@@ -12,6 +13,8 @@ from fleetward_collector.transcripts.follower import TranscriptFollower
 from fleetward_core.client import Row
 from fleetward_supervisor.actuators.hooks import HookActuator
 
+_LONGEST_DELAY_S = 3600
+
 
 class _Receipt(BaseModel):
     recipient: str
@@ -21,10 +24,11 @@ class _Receipt(BaseModel):
 def hook_routes(
     follower: TranscriptFollower, actuator: HookActuator, clock: Callable[[], float]
 ) -> list[Route]:
-    def call(_: Request, body: bytes) -> Row:
-        hook = parse_hook(body, clock())
-        follower.take(hook)
+    def call(request: Request, body: bytes) -> Row:
+        hook = parse_hook(body, clock() - _delay_s(request))
         instance = follower.instance_of(hook)
+        if instance or request.query_params.get("pane_only") != "1":
+            follower.take(hook)
         return actuator.answer(instance, hook) if instance else {}
 
     def confirm(_: Request, body: bytes) -> Row:
@@ -36,3 +40,12 @@ def hook_routes(
         route("POST", "/hook", call, is_urgent=True),
         route("POST", "/hook/receipt", confirm, is_urgent=True),
     ]
+
+
+def _delay_s(request: Request) -> float:
+    """How long the request has waited. Dated by its arrival, a prompt could follow its own turn."""
+    try:
+        delay_s = time.time() - float(request.query_params.get("sent_at", ""))
+    except ValueError:
+        return 0
+    return delay_s if 0 < delay_s < _LONGEST_DELAY_S else 0

@@ -20,6 +20,7 @@ class Situation:
     finding: Finding | None = None  # None if the fault has passed, and for a request
     assessment: Assessment | None = None  # None if the subject is no instance, or is not watched
     outage: bool = False
+    main: Assessment | None = None  # of the instance's main run, when a step is to be chosen
 
     @classmethod
     def of_instance(

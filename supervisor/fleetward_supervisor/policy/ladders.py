@@ -29,7 +29,9 @@ class LadderPolicy:
         action = self._next_step(situation, ladder, taken, capabilities)
         if finding is None or assessment is None or action is None:
             return None
-        if ACTIONS[action].parent_message:
+        if incident.parent_run and capabilities.has_pane and action == Action.INTERRUPT:
+            message = parent_message(ladder, Action.TELL_PARENT, incident.run, finding.subject)
+        elif ACTIONS[action].parent_message:
             message = parent_message(ladder, action, incident.run, finding.subject)
         else:
             message = message_for(ladder, action, incident.id, incident.instance, finding.subject)
@@ -65,7 +67,7 @@ class LadderPolicy:
         can_move = is_own_work and finding is not None and _can_move(finding, capabilities)
         command = capabilities.command_for(decision.action, can_move)
         if is_own_work and situation.incident.parent_run:
-            capabilities = subagents.capabilities_for(situation.incident, capabilities)
+            capabilities = subagents.capabilities_for(situation, capabilities)
             command = subagents.command_for(decision.action, capabilities)
         peer = items = None
         if finding and command and LADDERS[decision.ladder].involves_peer:
@@ -88,7 +90,7 @@ class LadderPolicy:
     ) -> Action | None:
         if situation.incident.parent_run:
             configured = getattr(self._limits.ladders, ladder, ())
-            return subagents.next_step(situation.incident, ladder, configured, taken, capabilities)
+            return subagents.next_step(situation, ladder, configured, taken, capabilities)
         if capabilities.has_pane and situation.assessment and not situation.assessment.is_main:
             return None  # its pane has gone on to another conversation, which keys would reach
         steps = self._steps(ladder, capabilities)

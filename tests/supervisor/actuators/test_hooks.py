@@ -6,6 +6,7 @@ import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
+from urllib.request import ProxyHandler, build_opener
 
 import pytest
 from starlette.applications import Starlette
@@ -125,8 +126,14 @@ def test_the_hook_command_prints_a_remedy_only_if_it_is_bound(pool, home):
         home.token()
         home.announce(DaemonAddress(os.getpid(), listener.getsockname()[1], None))
         sent = hooks.send()
+        assert fleetward("hook", "--pane-only", input=payload("a2")).stdout == ""
         assert fleetward("hook", input=payload()).stdout == ""
         assert wait_until(lambda: calls)[0].run == "talk/a1"
+        late = (
+            f"http://127.0.0.1:{listener.getsockname()[1]}/api/v1/hook?sent_at={time.time() - 60}"
+        )
+        build_opener(ProxyHandler({})).open(late, f"[]\n{payload()}".encode()).close()
+        assert calls[-1].at < time.time() - 59
         follower.instance_of = lambda _: "api"
         printed = wait_until(lambda: fleetward("hook", input=payload()).stdout)
         assert json.loads(printed)["hookSpecificOutput"]["additionalContext"] == MESSAGE

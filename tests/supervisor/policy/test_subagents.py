@@ -28,14 +28,15 @@ def as_run(scenario, run):
             event.subagent = subagent or None
 
 
-def delegating(database, *subagents, parent_waits_in_turn=False, **settings):
-    with as_run(in_pane(), "talk") as scenario:
+def delegating(database, *subagents, parent_tool=None, **settings):
+    with as_run(in_pane(client="codex"), "talk") as scenario:
         scenario.prompt().work()
         scenario.add(EventKind.MODEL_CALL, phase=Phase.TOOL, ok=True)
+        scenario.add(EventKind.TOOL_STARTED, phase=Phase.TOOL, name=parent_tool)
     for subagent in subagents:
         with as_run(scenario.wait(1), subagent):
             scenario.add(EventKind.RUN_STARTED, phase=Phase.MODEL)
-    if not parent_waits_in_turn:
+    if not parent_tool:
         with as_run(scenario.wait(1), "talk"):
             scenario.add(EventKind.TURN_ENDED, phase=Phase.PROMPT)
     return SupervisorHarness(database, scenario, **QUICK | settings)
@@ -79,11 +80,17 @@ def test_a_ladder_of_messages_stops_no_subagent(database):
 
 
 @pytest.mark.parametrize(
-    ("siblings", "step"),
-    [([], "interrupt confirmed"), (["talk/a2"], "tell_parent refused unsafe_screen")],
+    ("tool", "siblings", "step"),
+    [
+        ("wait_agent", [], "interrupt confirmed"),
+        ("wait_agent", ["talk/a2"], "tell_parent held unsafe_screen"),
+        ("exec_command", [], "tell_parent held unsafe_screen"),
+    ],
 )
-def test_a_parent_in_mid_turn_gets_escape_only_if_it_waits_for_that_one(database, siblings, step):
-    harness = delegating(database, SUB, *siblings, parent_waits_in_turn=True)
+def test_a_parent_in_mid_turn_gets_escape_only_if_it_waits_for_that_one(
+    database, tool, siblings, step
+):
+    harness = delegating(database, SUB, *siblings, parent_tool=tool)
     harness.limit(safe_now={Action.INTERRUPT})
 
     def more():
@@ -92,7 +99,7 @@ def test_a_parent_in_mid_turn_gets_escape_only_if_it_waits_for_that_one(database
             with as_run(harness.scenario, sibling) as scenario:
                 scenario.work(1)
 
-    harness.play_until(lambda: "escalate sent" in harness.steps(), more)
+    harness.play_until(harness.steps, more)
     assert harness.steps()[0] == step
     assert all("Your sub-agent a1" in message for message in harness.messages)
 

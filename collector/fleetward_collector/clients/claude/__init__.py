@@ -18,5 +18,6 @@ CLIENT = Client(
     hook_reader=ClaudeHookReader,
     conventions=CONVENTIONS,
     aliases=("claude-code",),
+    subagent_wait_tools=("Agent", "Task"),
     question_tools=("AskUserQuestion", "ExitPlanMode"),
 )

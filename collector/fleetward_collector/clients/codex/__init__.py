@@ -15,6 +15,7 @@ CLIENT = Client(
     dialect=CodexDialect,
     transcript_reader=CodexTranscript,
     transcript_locator=CodexLocator,
+    subagent_wait_tools=("wait_agent",),
     hook_reader=CodexHookReader,
     conventions=CONVENTIONS,
     transcript_has_every_end=True,

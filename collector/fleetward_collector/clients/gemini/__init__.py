@@ -15,6 +15,7 @@ CLIENT = Client(
     dialect=GeminiDialect,
     transcript_reader=GeminiTranscript,
     transcript_locator=GeminiLocator,
+    has_background_subagents=False,
     hook_reader=GeminiHookReader,
     conventions=CONVENTIONS,
     aliases=("gemini-cli",),
