@@ -23,6 +23,7 @@ from fleetward_collector.frameworks.attributes import (
     Nesting,
 )
 from fleetward_core import signals
+from fleetward_core.events import digest
 from fleetward_core.records import SPAN_KIND_CONSUMER, SPAN_KIND_SERVER, Attributes, Span
 from fleetward_core.vocabulary import CLIENT_ATTRIBUTE, INSTANCE_ATTRIBUTE, Activity
 
@@ -165,7 +166,9 @@ class RunTracker:
         if memory and (known := self._runs.get(_key(span, "memory", memory))):
             return known
         if above and parent.in_tool and operation in AGENT_OPERATIONS:
-            return hint if hint and hint.parent else self._begin_subagent(span, above, memory)
+            return (
+                hint if hint and hint.parent else self._begin_subagent(span, values, above, memory)
+            )
         if memory is None:
             by_agent = self._runs.get(_key(span, "agent", text(values.get(AGENT))))
             return above or by_agent or trace.latest or self._begin(span, None, trace)
@@ -173,7 +176,7 @@ class RunTracker:
             caller = self._runs.get(_key(span, "memory", conversation)) or trace.latest
             caller = above if above and parent.in_agent else caller
             return self._begin_subagent(
-                span, caller or self._begin(span, conversation, trace), memory
+                span, values, caller or self._begin(span, conversation, trace), memory
             )
         return self._for_new_memory(span, values, parent, memory, trace)
 
@@ -205,7 +208,7 @@ class RunTracker:
             # An agent whose model has answered, and that has not ended, is running a tool.
             waits = not (parent.is_rooted or run.is_resting) and run.answered_at <= span.started_at
             if waits or parent.in_agent or values.get(NESTING) == Nesting.NESTED:
-                return self._begin_subagent(span, run, memory)
+                return self._begin_subagent(span, values, run, memory)
         return self._begin(span, memory, trace)
 
     def _begin(self, span: Span, conversation: str | None, trace: _Trace) -> Run:
@@ -228,9 +231,13 @@ class RunTracker:
         run.id = conversation
         self._runs.put(key, run)
 
-    def _begin_subagent(self, span: Span, caller: Run, memory: str | None) -> Run:
+    def _begin_subagent(
+        self, span: Span, values: Attributes, caller: Run, memory: str | None
+    ) -> Run:
         caller.top.is_reported = True
-        run = Run(f"{caller.id}/{memory or span.span_id}", caller.conversation, caller, memory)
+        job = f"{digest(memory or span.span_id) % 2**32:08x}"
+        name = "-".join(filter(None, [text(values.get(AGENT)), job]))
+        run = Run(f"{caller.id}/{name}", caller.conversation, caller, memory)
         if memory:
             self._runs.put(_key(span, "memory", memory), run)
         return run

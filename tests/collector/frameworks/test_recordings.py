@@ -53,6 +53,7 @@ def test_each_call_of_an_agent_as_a_tool_is_a_sub_agents_run_with_an_end(deliver
             runs.setdefault(event.run, []).append((event.kind, event.subagent, event.parent_run))
     job = [("model_call", "helper", "my-session"), ("turn_ended", "helper", "my-session")]
     assert list(runs.values()) == 12 * [job]
+    assert all(run.startswith("my-session/") for run in runs)
 
 
 @pytest.mark.parametrize(
