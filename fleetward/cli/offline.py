@@ -30,7 +30,8 @@ Sources = Annotated[
     list[Path] | None,
     typer.Argument(metavar="[PATH...]", help="Past runs. [default: the store]", show_default=False),
 ]
-Labels = Annotated[Path | None, typer.Option(metavar="CSV", help="Which runs were good or bad.")]
+_LABELS = typer.Option(metavar="CSV", help="Which runs were good or bad. May be repeated.")
+Labels = Annotated[list[Path] | None, _LABELS]
 ModelName = Annotated[
     str | None, typer.Option("--model", metavar="NAME|FILE", help="[default: the one in use]")
 ]
@@ -69,7 +70,7 @@ def open_cluster(address: str | None) -> "Iterator[Cluster | None]":
 def load_offline_inputs(
     paths: list[Path] | None,
     config: Path | None,
-    labels_file: Path | None = None,
+    labels_files: list[Path] | None = None,
     model: str | None = None,
     changes: list[str] | None = None,
     cluster: "Cluster | None" = None,
@@ -83,7 +84,7 @@ def load_offline_inputs(
 
     home = Home.locate()
     settings, registry = load_settings(home, config, changes or ()), ModelRegistry.of(home)
-    labels = read_labels(labels_file) if labels_file else []
+    labels = read_labels(*labels_files or ())
     chosen = registry.load(model) if model else ActiveModel(registry)()
     if paths:
         with fetched(paths, settings.store.s3) as files:
@@ -92,8 +93,9 @@ def load_offline_inputs(
         with open_queries(config) as queries:
             history = stored_history(queries.query)
     missing = sorted({label.instance for label in labels} - history.horizons.keys())
-    if labels_file and all(label.instance in missing for label in labels):
-        raise FleetwardError(f"no instance in {labels_file} is in these runs")
+    if labels_files and all(label.instance in missing for label in labels):
+        names = " or ".join(map(str, labels_files))
+        raise FleetwardError(f"no instance in {names} is in these runs")
     if missing:
         output.warn(f"{counted(len(missing), 'labelled instance')} not found, such as {missing[0]}")
     return OfflineInputs(replace(history, cluster=cluster), labels, settings, chosen)
@@ -132,15 +134,25 @@ def evaluate(
     changes: Changes = None,
     inject: Annotated[bool, typer.Option("--inject", help="Also splice faults in.")] = False,
     vary: Annotated[bool, typer.Option("--vary", help="Also move each limit by 10%.")] = False,
+    hold_out_sources: Annotated[
+        bool,
+        typer.Option("--hold-out-sources", help="Score each source by forests fitted on the rest."),
+    ] = False,
+    never_fit: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SOURCE", help="Fit no forest on this source. May be repeated."),
+    ] = None,
     seed: Seed = 0,
     scheduler: Scheduler = None,
     as_json: Json = False,
     config: Config = None,
 ) -> None:
     """Score the detectors against labels. With none, show how often they raise an alarm."""
+    if model and hold_out_sources:
+        raise FleetwardError("--hold-out-sources fits its own forests, so it takes no --model")
     with open_cluster(scheduler) as cluster:
         inputs = load_offline_inputs(paths, config, labels, model, changes, cluster)
-        report = _evaluation(inputs, inject, vary, seed)
+        report = _evaluation(inputs, inject, vary, hold_out_sources, never_fit or [], seed)
     if as_json:
         output.print_json(report)
     else:
@@ -148,7 +160,14 @@ def evaluate(
     output.fail_on(inputs.history.problems)
 
 
-def _evaluation(inputs: OfflineInputs, inject: bool, vary: bool, seed: int) -> Row:
+def _evaluation(
+    inputs: OfflineInputs,
+    inject: bool,
+    vary: bool,
+    by_source: bool,
+    never_fit: list[str],
+    seed: int,
+) -> Row:
     from fleetward_models.evaluation import scoring
     from fleetward_models.evaluation.cross_validation import CrossValidation
     from fleetward_models.training import tune as tuning
@@ -156,8 +175,11 @@ def _evaluation(inputs: OfflineInputs, inject: bool, vary: bool, seed: int) -> R
     if not inputs.history.horizons:
         output.fail_on(inputs.history.problems)
         raise FleetwardError("there are no runs to evaluate; name some files, or import them")
-    validation = CrossValidation.fair(
-        inputs.history, inputs.labels, inputs.settings, inputs.model, seed
+    runs = (inputs.history, inputs.labels, inputs.settings)
+    validation = (
+        CrossValidation.by_source(*runs, seed, never_fit)
+        if by_source
+        else CrossValidation.fair(*runs, inputs.model, seed, never_fit)
     )
     arguments = (
         inputs.history,
@@ -168,10 +190,14 @@ def _evaluation(inputs: OfflineInputs, inject: bool, vary: bool, seed: int) -> R
     return {
         "model": inputs.model.name,
         "forest_left_out": not validation.has_forest,
-        "refitted_folds": validation.has_forest
-        * sum(model is not inputs.model for model, _ in validation.models),
+        "refitted_folds": sum(
+            model is not inputs.model and bool(model.scorers) for model, _ in validation.models
+        ),
+        "sources_held_out": by_source,
+        "never_fit": never_fit,
         "labelled": bool(inputs.labels),
-        "detectors": [asdict(score) for score in scoring.evaluate(*arguments)],
+        "untimed": len({x.instance for x in arguments[1].labels if not x.has_real_times}),
+        **asdict(scoring.evaluate(*arguments)),
         "varied": [asdict(score) for score in (tuning.sensitivity(*arguments) if vary else ())],
         "injected": [
             asdict(score)
@@ -181,7 +207,7 @@ def _evaluation(inputs: OfflineInputs, inject: bool, vary: bool, seed: int) -> R
 
 
 def tune(
-    labels: Annotated[Path, typer.Option(metavar="CSV", help="Which runs were good or bad.")],
+    labels: Annotated[list[Path], _LABELS],
     paths: Sources = None,
     seed: Seed = 0,
     config: Config = None,

@@ -1,6 +1,6 @@
 """Runs the detectors over past runs, never scoring a run with a model that was fitted on it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -8,13 +8,14 @@ from typing import Self
 import polars as pl
 
 from fleetward_analytics.frames import by_limits
+from fleetward_core.errors import FleetwardError
 from fleetward_core.incident_kinds import NO_PROGRESS
 from fleetward_core.settings import Settings
 from fleetward_models.assess import assess_instances
 from fleetward_models.detectors import DETECTORS
 from fleetward_models.detectors.base import Detector
 from fleetward_models.evaluation.examples import examples
-from fleetward_models.evaluation.labels import HEALTHY, Label
+from fleetward_models.evaluation.labels import HEALTHY, Label, instances_by_source
 from fleetward_models.forests.fitting import TooLittleHistoryError, fit, folds
 from fleetward_models.forests.model import Model
 from fleetward_models.replay.history import History
@@ -35,40 +36,68 @@ class CrossValidation:
 
     @classmethod
     def fair(
-        cls, history: History, labels: Sequence[Label], settings: Settings, model: Model, seed: int
+        cls,
+        history: History,
+        labels: Sequence[Label],
+        settings: Settings,
+        model: Model,
+        seed: int,
+        never_fit: Collection[str] = (),
     ) -> Self:
         """Uses `model` if it was fitted on none of these runs, or else refits one for each fold."""
-        names = set(history.horizons)
+        names, barred = set(history.horizons), _instances_of(never_fit, labels)
         if not any(map(model.has_seen, names | {label.group for label in labels})):
             return cls([(model, names)])
+        ticks = _examples(history, labels, settings, barred)
+        fold_of_row = folds(ticks, FOLDS, seed)
         try:
-            return cls._refitted(history, labels, settings, seed)
+            return cls(
+                [
+                    (fit(ticks.filter(fold_of_row != number), settings, seed), unseen)
+                    for number in range(FOLDS)
+                    if (unseen := set(ticks.filter(fold_of_row == number)["instance"]))
+                ]
+            )
         except TooLittleHistoryError:
             return cls([(_NO_FOREST, names)])
 
+    @classmethod
+    def by_source(
+        cls,
+        history: History,
+        labels: Sequence[Label],
+        settings: Settings,
+        seed: int,
+        never_fit: Collection[str] = (),
+    ) -> Self:
+        """Fits a model for each source on the others, less any group that they share with it."""
+        labels = [label for label in labels if label.instance in history.horizons]
+        sources = instances_by_source([label for label in labels if label.label])
+        if len(sources) < 2:
+            raise FleetwardError(
+                "holding out a source needs labelled runs of at least 2: "
+                "add a `source` column, or give --labels once for each source"
+            )
+        ticks = _examples(history, labels, settings, _instances_of(never_fit, labels))
+        healthy, models = ticks.filter("healthy"), []
+        for source, names in sources.items():
+            of_source = [label for label in labels if label.source == source]
+            others = healthy.filter(
+                ~pl.col("group").is_in([label.group for label in of_source]),
+                ~pl.col("instance").is_in([label.instance for label in of_source]),
+            )
+            try:
+                models.append((fit(others, settings, seed), names))
+            except TooLittleHistoryError:
+                models.append((_NO_FOREST, names))
+        return cls(models)
+
     @property
     def has_forest(self) -> bool:
-        return all(model.scorers for model, _ in self.models)
+        return any(model.scorers for model, _ in self.models)
 
-    @classmethod
-    def _refitted(
-        cls, history: History, labels: Sequence[Label], settings: Settings, seed: int
-    ) -> Self:
-        ticks = examples(history, labels, settings)
-        fold_of_row = folds(ticks, FOLDS, seed)
-        if labelled_healthy := [
-            x.instance for x in labels if x.label == HEALTHY and not (x.start or x.end)
-        ]:
-            ticks = ticks.with_columns(
-                pl.col("healthy") & pl.col("instance").is_in(labelled_healthy)
-            )
-        return cls(
-            [
-                (fit(ticks.filter(fold_of_row != number), settings, seed), unseen)
-                for number in range(FOLDS)
-                if (unseen := set(ticks.filter(fold_of_row == number)["instance"]))
-            ]
-        )
+    def has_forest_for(self, instances: Collection[str]) -> bool:
+        return all(model.scorers for model, names in self.models if not names.isdisjoint(instances))
 
     def alarms(self, history: History, settings: Settings) -> Alarms:
         return self.alarms_by_set(history, settings, {"": DETECTORS})[""]
@@ -93,6 +122,25 @@ class CrossValidation:
             model.score(features.filter(pl.col("instance").is_in(list(names))))
             for model, names in self.models
         )
+
+
+def _instances_of(sources: Collection[str], labels: Sequence[Label]) -> set[str]:
+    known = instances_by_source(labels)
+    for source in sources:
+        if source not in known:
+            names = ", ".join(filter(None, known)) or "none"
+            raise FleetwardError(f"there is no source {source!r}; the labels name {names}")
+    return {name for source in sources for name in known[source]}
+
+
+def _examples(
+    history: History, labels: Sequence[Label], settings: Settings, barred: Collection[str]
+) -> pl.DataFrame:
+    """If any whole runs are labelled healthy, no others are fitted on. Nor are the barred ones."""
+    usable = ~pl.col("instance").is_in(list(barred))
+    if vouched := [x.instance for x in labels if x.label == HEALTHY and not (x.start or x.end)]:
+        usable &= pl.col("instance").is_in(vouched)
+    return examples(history, labels, settings).with_columns(pl.col("healthy") & usable)
 
 
 def alarms(

@@ -1,9 +1,9 @@
-"""Reads and writes the labels CSV: `instance,label`, and optionally `group`, `start` and `end`."""
+"""Reads and writes the labels CSV, whose only required columns are `instance` and `label`."""
 
 import csv
 import io
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from fleetward_core.text import iso_time
 from fleetward_core.vocabulary import Verdict
 
 HEALTHY = "healthy"
+NATURAL = "natural"
 
 _COLUMNS = ("instance", "label", "group", "start", "end")
 _BAD = ("stuck", "loop", "error_loop", "degraded", "no_progress", "stall", "bad")
@@ -31,6 +32,9 @@ class Label:
     group: str
     start: float | None = None  # with neither, the label is for the whole run
     end: float | None = None
+    source: str = ""  # the harness or data set that the run is from
+    cause: str = NATURAL  # of a bad run's fault
+    has_real_times: bool = True
 
     @property
     def is_bad(self) -> bool:
@@ -40,25 +44,56 @@ class Label:
         return (self.start is None or self.start <= at) and (self.end is None or at <= self.end)
 
 
-def read_labels(file: Path) -> list[Label]:
+def read_labels(*files: Path) -> list[Label]:
+    """Of several files, each is the source of its rows that name none."""
     labels: dict[tuple[object, ...], Label] = {}
-    for line, cells in _rows(file):
-        word = "_".join(cells["label"].lower().replace("-", " ").split())
-        if word not in (HEALTHY, *_BAD, *_NO_LABEL):
-            known = ", ".join((HEALTHY, *_BAD, "unlabelled"))
-            raise FleetwardError(f"{file}:{line}: {cells['label']!r} is not a label; use {known}")
-        if not cells["instance"]:
-            raise FleetwardError(f"{file}:{line}: the instance is missing")
-        start, end = (_time(cells.get(key), f"{file}:{line}") for key in ("start", "end"))
-        if start is not None and end is not None and start > end:
-            raise FleetwardError(f"{file}:{line}: the end is before the start")
-        name = cells["instance"]
-        label = Label(
-            name, None if word in _NO_LABEL else word, cells.get("group") or name, start, end
-        )
-        if labels.setdefault((name, start, end), label) != label:
-            raise FleetwardError(f"{file}:{line}: {name} has another label or group further up")
+    sources: dict[str, str] = {}
+    for file in files:
+        for line, cells in _rows(file):
+            place = f"{file}:{line}"
+            if (label := _label(cells, place)) is None:
+                continue
+            if len(files) > 1 and not label.source:
+                label = replace(label, source=str(file))
+            name = label.instance
+            if sources.setdefault(name, label.source) != label.source:
+                raise FleetwardError(f"{place}: {name} is already in the source {sources[name]!r}")
+            if labels.setdefault((name, label.start, label.end), label) != label:
+                raise FleetwardError(
+                    f"{place}: {name} has another label, group, cause or times further up"
+                )
     return list(labels.values())
+
+
+def instances_by_source(labels: Sequence[Label]) -> dict[str, set[str]]:
+    found: dict[str, set[str]] = {}
+    for label in labels:
+        found.setdefault(label.source, set()).add(label.instance)
+    return dict(sorted(found.items()))
+
+
+def _label(cells: dict[str, str], place: str) -> Label | None:
+    word, name = "_".join(cells["label"].lower().replace("-", " ").split()), cells["instance"]
+    if word not in (HEALTHY, *_BAD, *_NO_LABEL):
+        known = ", ".join((HEALTHY, *_BAD, "unlabelled"))
+        raise FleetwardError(f"{place}: {cells['label']!r} is not a label; use {known}")
+    if not name:
+        if word in _NO_LABEL:
+            return None
+        raise FleetwardError(f"{place}: the instance is missing")
+    start, end = (_time(cells.get(key), place) for key in ("start", "end"))
+    if start is not None and end is not None and start > end:
+        raise FleetwardError(f"{place}: the end is before the start")
+    return Label(
+        name,
+        None if word in _NO_LABEL else word,
+        cells.get("group") or name,
+        start,
+        end,
+        source=cells.get("source", ""),
+        cause=cells.get("cause", "").lower() or NATURAL,
+        has_real_times=cells.get("times", "").lower() in ("", "real"),
+    )
 
 
 def _rows(file: Path) -> Iterator[tuple[int, dict[str, str]]]:

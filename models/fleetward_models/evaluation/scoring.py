@@ -1,6 +1,7 @@
 """Scores the detectors' alarms against labels and against injected faults.
 
-A run counts once, and an alarm counts only if it falls within its label's time.
+A run counts once, and an alarm counts only if it falls within its label's time. Bad runs of
+any cause but `natural` are scored apart, and runs with invented times add to no figure about time.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,12 +17,13 @@ from fleetward_models.evaluation import intervals
 from fleetward_models.evaluation.cross_validation import Alarms, CrossValidation
 from fleetward_models.evaluation.injection import FAULTS, inject
 from fleetward_models.evaluation.intervals import Estimate
-from fleetward_models.evaluation.labels import HEALTHY, Label
+from fleetward_models.evaluation.labels import HEALTHY, NATURAL, Label, instances_by_source
 from fleetward_models.evaluation.peers import peer_alarms
 from fleetward_models.replay.history import History
 
 ALL, RULES_ALONE, FOREST_ALONE = "all detectors", "rules alone", "forest alone"
 
+_ACTIVE_FOR_S = 300  # after each event; a longer gap is not counted as work
 _SETS = {ALL: DETECTORS, RULES_ALONE: RULES, FOREST_ALONE: (forest,)}
 
 
@@ -40,6 +42,36 @@ class DetectorScore:
     false_alarms_per_hour: Estimate | None
     seconds_after_alarm: Estimate | None  # the mean over bad runs that were caught
     tokens_after_alarm: Estimate | None
+    active_hours: float  # of the healthy runs with real times
+    false_alarms_per_active_hour: Estimate | None
+
+
+@dataclass(frozen=True)
+class SourceScore(DetectorScore):
+    """What all detectors together did on one source's runs."""
+
+    source: str
+    learned_only: int  # bad runs that the rules missed and a learned detector caught
+    forest_left_out: bool
+
+
+@dataclass(frozen=True)
+class CauseScore:
+    """What all detectors together caught of the bad runs of one cause."""
+
+    cause: str
+    caught: int
+    bad: int
+    caught_share: Estimate | None
+    learned_only: int
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    detectors: list[DetectorScore]
+    learned_only: int
+    sources: list[SourceScore]  # empty if the labels name none
+    causes: list[CauseScore]  # empty if every bad run is natural
 
 
 @dataclass(frozen=True)
@@ -57,22 +89,30 @@ class InjectedScore:
 class AlarmScorer:
     """Compares alarms with the labels of one history."""
 
-    def __init__(self, history: History, labels: Sequence[Label]) -> None:
-        self._runs = history.events.partition_by("instance", as_dict=True)
+    def __init__(self, history: History, labels: Sequence[Label], cause: str = NATURAL) -> None:
         labels = labels or [Label(name, HEALTHY, name) for name in history.horizons]
-        known = [label for label in labels if label.instance in history.horizons]
-        self._bad = [label for label in known if label.is_bad]
-        self.healthy = [label for label in known if label.label == HEALTHY]
-        self._healthy_hours = (
-            sum(self._seconds(label, label.start) for label in self.healthy) / 3600
+        self.labels = [x for x in labels if x.label and x.instance in history.horizons]
+        self._runs = (
+            history.only({label.instance for label in self.labels})
+            .events.select("instance", "started_at", "received_at", "input_tokens", "output_tokens")
+            .partition_by("instance", as_dict=True)
         )
+        self._bad = [label for label in self.labels if label.is_bad and label.cause == cause]
+        self.healthy = [label for label in self.labels if label.label == HEALTHY]
+        self.timed = [label for label in self.healthy if label.has_real_times]
+        self._hours = sum(self._seconds(label, label.start) for label in self.timed) / 3600
+        self._active_hours = sum(map(self._active_seconds, self.timed)) / 3600
+
+    def caught(self, found: Alarms) -> dict[Label, float]:
+        """Returns the time of the first alarm in each bad run that has one."""
+        return {label: min(times) for label in self._bad if (times := _within(label, found))}
+
+    def flagged(self, found: Alarms) -> set[Label]:
+        return {label for label in self.healthy if _within(label, found)}
 
     def score(self, detector: str, found: Alarms) -> DetectorScore:
-        def within(label: Label) -> list[float]:
-            return [at for at in found.get(label.instance, ()) if label.covers(at)]
-
-        caught = [(label, min(times)) for label in self._bad if (times := within(label))]
-        false_alarms = [len(times) for label in self.healthy if (times := within(label))]
+        caught, flagged = self.caught(found).items(), len(self.flagged(found))
+        timed_alarms = sum(len(_within(label, found)) for label in self.timed)
         kinds = [label.label for label, _ in caught]
         return DetectorScore(
             detector,
@@ -80,13 +120,21 @@ class AlarmScorer:
             len(self._bad),
             intervals.share(len(caught), len(self._bad)),
             {str(label.label): kinds.count(label.label) for label in self._bad},
-            len(false_alarms),
+            flagged,
             len(self.healthy),
-            intervals.share(len(false_alarms), len(self.healthy)),
-            intervals.rate(sum(false_alarms), self._healthy_hours),
-            intervals.mean([self._seconds(*pair) for pair in caught]),
+            intervals.share(flagged, len(self.healthy)),
+            intervals.rate(timed_alarms, self._hours),
+            intervals.mean([self._seconds(*pair) for pair in caught if pair[0].has_real_times]),
             intervals.mean([n for pair in caught if (n := self._tokens(*pair)) is not None]),
+            self._active_hours,
+            intervals.rate(timed_alarms, self._active_hours),
         )
+
+    def _active_seconds(self, label: Label) -> float:
+        """Counted from the events alone, so that no change of a detector changes it."""
+        run = self._runs[label.instance,]
+        times = pl.concat([run["received_at"], run["started_at"].drop_nulls()]).sort()
+        return float(times.clip(label.start, label.end).diff().clip(0, _ACTIVE_FOR_S).sum())
 
     def _seconds(self, label: Label, since: float | None) -> float:
         first, last = (
@@ -106,15 +154,44 @@ class AlarmScorer:
         )
 
 
+def _within(label: Label, found: Alarms) -> list[float]:
+    return [at for at in found.get(label.instance, ()) if label.covers(at)]
+
+
 def evaluate(
     history: History, scorer: AlarmScorer, validation: CrossValidation, settings: Settings
-) -> Iterator[DetectorScore]:
+) -> Evaluation:
     """Scores our detectors, together and singly, and other systems' rules."""
     singles = {d.__name__: (d,) for d in RULES if d(settings.detect).kind in NO_PROGRESS}
-    for name, found in validation.alarms_by_set(history, settings, _SETS | singles).items():
-        yield scorer.score(name, found)
+    found = validation.alarms_by_set(history, settings, _SETS | singles)
     for name, rows in peer_alarms(history.events).items():
-        yield scorer.score(name, dict(rows.group_by("instance").agg("at").iter_rows()))
+        found[name] = dict(rows.group_by("instance").agg("at").iter_rows())
+
+    def learned_only(part: AlarmScorer) -> int:
+        return len(part.caught(found[ALL]).keys() - part.caught(found[RULES_ALONE]).keys())
+
+    def of_source(source: str, names: set[str]) -> SourceScore:
+        part = AlarmScorer(history, [label for label in scorer.labels if label.source == source])
+        return SourceScore(
+            **vars(part.score(ALL, found[ALL])),
+            source=source,
+            learned_only=learned_only(part),
+            forest_left_out=not validation.has_forest_for(names),
+        )
+
+    def of_cause(cause: str) -> CauseScore:
+        part = AlarmScorer(history, bad, cause)
+        score = part.score(ALL, found[ALL])
+        return CauseScore(cause, score.caught, score.bad, score.caught_share, learned_only(part))
+
+    bad = [label for label in scorer.labels if label.is_bad]
+    sources, causes = instances_by_source(scorer.labels), {label.cause for label in bad}
+    return Evaluation(
+        [scorer.score(name, alarms) for name, alarms in found.items()],
+        learned_only(scorer),
+        [of_source(*each) for each in sources.items()] if any(sources) else [],
+        [of_cause(cause) for cause in sorted(causes)] if causes - {NATURAL} else [],
+    )
 
 
 def evaluate_injected(
@@ -126,7 +203,7 @@ def evaluate_injected(
 ) -> Iterator[InjectedScore]:
     """Injects faults only into runs that raise no alarm, so every alarm is due to the fault."""
     noisy = validation.alarms(history, settings)
-    quiet = history.only({label.instance for label in scorer.healthy} - noisy.keys())
+    quiet = history.only({label.instance for label in scorer.timed} - noisy.keys())
     for fault in FAULTS:
         events, onsets = inject(quiet.events, fault, seed)
         for name, found in validation.alarms_by_set(

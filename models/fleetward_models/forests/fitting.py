@@ -40,7 +40,8 @@ def fit(ticks: pl.DataFrame, settings: Settings, seed: int, supervised: bool = F
     marked = ticks.filter("marked_bad") if supervised else None
     peaks = held_out_peaks(healthy, marked, settings, seed)
     scorers = scorers_of(windows_of(healthy), None if marked is None else windows_of(marked), seed)
-    names = {*healthy["instance"].unique(), *healthy["group"].unique()}
+    used = healthy if marked is None else pl.concat([healthy, marked])
+    names = {*used["instance"].unique(), *used["group"].unique()}
     return Model("new", calibrated(scorers, peaks), frozenset(map(digest, names)))
 
 

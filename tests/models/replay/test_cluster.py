@@ -117,7 +117,7 @@ def test_training_and_evaluation_give_the_same_model_and_scores(cluster, tmp_pat
             history, scoring.AlarmScorer(history, labels), validation, SETTINGS
         )
         rates = trained.model.score(features)["forest_rate"].to_list()
-        return trained.new, trained.old, trained.model.summary, rates, list(scores)
+        return trained.new, trained.old, trained.model.summary, rates, scores
 
     assert studied(replace(alone, cluster=cluster)) == studied(alone)
 

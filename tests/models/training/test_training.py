@@ -51,7 +51,9 @@ def trained(history, labels):
 def scores(history, labels):
     validation = CrossValidation.fair(history, labels, SETTINGS, shipped_model(), 0)
     scorer = scoring.AlarmScorer(history, labels)
-    return {s.detector: s for s in scoring.evaluate(history, scorer, validation, SETTINGS)}
+    return {
+        s.detector: s for s in scoring.evaluate(history, scorer, validation, SETTINGS).detectors
+    }
 
 
 def test_each_detector_and_each_peer_is_scored(history, labels):
