@@ -15,7 +15,7 @@ from fleetward_analytics.services import service_features
 from fleetward_core.incident_kinds import KINDS
 from fleetward_core.incidents import Assessment, Finding
 from fleetward_core.settings import DetectSettings, Settings
-from fleetward_core.vocabulary import Activity, IncidentKind, State
+from fleetward_core.vocabulary import FLEET, Activity, IncidentKind, State
 from fleetward_models.detectors import DETECTORS
 from fleetward_models.detectors.base import Detector, Rule
 from fleetward_models.groups import assess_fleet, find_shifts, with_outages
@@ -33,13 +33,22 @@ def with_peers(features: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     return with_teams(with_outages(features, settings.detect))
 
 
-def assess(scored: pl.DataFrame, settings: Settings) -> list[Assessment]:
-    """Returns an assessment for each instance and for the fleet at each tick, in order of time."""
+def assess(
+    scored: pl.DataFrame, settings: Settings, suspects: set[str] | None = None
+) -> list[Assessment]:
+    """Returns an assessment for each instance and for the fleet at each tick, in order of time.
+
+    `suspects` is for a caller that wants only incidents: those with a finding are added to it, and
+    the rest are left out.
+    """
     scored = with_peers(scored, settings)
-    assessments = list(assess_fleet(scored, settings.detect))
+    if suspects is not None and scored["outage"].any():
+        suspects.add(FLEET)
+    is_fleet_wanted = suspects is None or FLEET in suspects
+    assessments = list(assess_fleet(scored, settings.detect)) if is_fleet_wanted else []
     for limits, part in by_limits(scored, settings):
-        assessments += assess_instances(part, limits)
-    return sorted(assessments, key=lambda assessment: (assessment.at, assessment.instance))
+        assessments += assess_instances(part, limits, suspects=suspects)
+    return sorted(assessments, key=attrgetter("at", "instance"))
 
 
 def assess_services(
@@ -51,16 +60,21 @@ def assess_services(
 
 
 def assess_instances(
-    scored: pl.DataFrame, limits: DetectSettings, detectors: Sequence[Detector] = DETECTORS
+    scored: pl.DataFrame,
+    limits: DetectSettings,
+    detectors: Sequence[Detector] = DETECTORS,
+    suspects: set[str] | None = None,
 ) -> Iterator[Assessment]:
     """Yields an assessment for each instance and tick. The rows must have their peer features."""
     findings = _findings(scored, limits, detectors)
-    rows = collected(scored.lazy().select(_fields(limits)))
+    rows = collected(scored.lazy().select(_fields(limits))).with_row_index("point")
+    if suspects is not None:
+        suspects.update(scored["instance"].gather(list(findings)))
+        rows = rows.filter(rows["instance"].is_in(list(suspects)))
     others: dict[tuple[str, float], list[Assessment]] = {}
     mains = []
-    for point, (row, is_past) in enumerate(
-        zip(rows.iter_rows(named=True), scored["is_past"], strict=True)
-    ):
+    for row in rows.iter_rows(named=True):
+        point, is_past = row.pop("point"), row.pop("is_past")
         row["activity"], row["state"] = _ACTIVITIES[row["activity"]], _STATES[row["state"]]
         assessment = Assessment(findings=findings.get(point, ()), **row)
         if assessment.is_main:
@@ -95,7 +109,7 @@ def _fields(limits: DetectSettings) -> list[pl.Expr]:
         "instance", "run", "parent_run", "is_main", "waiting_for", "activity", "activity_since",
         "score", "drivers", "busy_ratio", "progressing", "work_at", "work_seen_at", "outage",
         "unbound", "client", "catching_up", "moved_at", "new_turn_at", "delivered_at",
-        "blind_at",
+        "blind_at", "is_past",
     )  # fmt: skip
     times = pl.col("beat_at", "replaced_at").fill_null(0)
     lone_tool = pl.when(pl.col("open_calls") == 1).then("open_tool").alias("lone_tool")

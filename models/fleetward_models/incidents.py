@@ -221,7 +221,9 @@ class IncidentFold:
             of_runs.setdefault(assessment.run, {})[finding.detector] = since, onset_at
             # Ticks are never quite evenly spaced, and a near miss must not cost a whole tick.
             if assessment.at - since >= 0.95 * finding.hold_s:
-                yield replace(finding, onset_at=min(onset_at, finding.onset_at))
+                yield (
+                    replace(finding, onset_at=onset_at) if onset_at < finding.onset_at else finding
+                )
 
     def _open_new(
         self, instance: str, at: float, held: Sequence[Finding], of_run: Assessment | None = None

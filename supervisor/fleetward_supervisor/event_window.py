@@ -25,7 +25,7 @@ class EventWindow:
         limits = [settings.detect, *rules]
         self._length_s = max(_PEERS_S, *(each.forget_s + each.ceiling_s for each in limits))
         self._limits_spending = any(each.max_tokens or each.max_cost_usd for each in limits)
-        self._retry_at = 0.0
+        self._retry_at = self._refreshed_at = 0.0
         self._reset()
 
     def _reset(self) -> None:
@@ -35,9 +35,11 @@ class EventWindow:
 
     def refresh(self, now: float) -> dict[str, float]:
         """Reads what was stored since the last call. Returns each sender's latest time."""
-        if self.unreadable and now >= self._retry_at:
-            self._reset()
         since, heard_at = now - self._length_s, dict[str, float]()
+        has_missed_events = self._refreshed_at < since
+        if has_missed_events or (self.unreadable and now >= self._retry_at):
+            self._reset()
+        self._refreshed_at = now
         while len(fresh := self._read(since)):
             if self._last_seq == 0:
                 # A question, a wait or a queue can stand all night, and through a restart.

@@ -31,7 +31,6 @@ ROW_COLUMNS: dict[str, type] = {
 
 _controls, _pane, _signals = map(row_reader, (Controls, Pane, Signals))
 _OF_MAIN_ONLY = (*_pane(Pane()), *_signals(Signals()))
-_FEWEST_REPEATS = 2
 _ACTIVITY, _TOOL_OUTPUT, _UNBOUND = EventKind.ACTIVITY, EventKind.TOOL_OUTPUT, Origin.UNBOUND
 _received_at = attrgetter("received_at")
 
@@ -51,6 +50,7 @@ class InstanceState:
         self._measurements = measurements
         self._clock, self._pane = ClockSkew(), Pane()
         self._signals, self._controls = Signals(), Controls()
+        self._fewest_repeats = min(limits.loop_repeats, limits.stale_calls, limits.error_repeats)
         self._has_telemetry = False
         self._rows: list[Row] | None = None  # until the next event
         self._listed: list[RunState] = []  # the runs that were open in the last rows
@@ -173,7 +173,7 @@ class InstanceState:
     def _note_peak(self, run: RunState) -> None:
         """A loop can begin and end between two ticks, and must still be seen."""
         repeats = run.repetition.repeats
-        if repeats >= max(_FEWEST_REPEATS, self._peaks.get(run, (0,))[0]):
+        if repeats >= max(self._fewest_repeats, self._peaks.get(run, (0,))[0]):
             self._peaks[run] = repeats, self._row(run, is_past=True)
 
     def _note_ending(self, run: RunState, event: Event) -> None:

@@ -149,8 +149,7 @@ def alarms(
     """Returns when incidents of kind stuck, loop, error_loop or degraded would have opened."""
     found: Alarms = {}
     for limits, part in by_limits(scored, settings):
-        suspect = pl.any_horizontal(each(limits).holds for each in detectors).any().over("instance")
-        for incident in fold(assess_instances(part.filter(suspect), limits, detectors), settings):
+        for incident in fold(assess_instances(part, limits, detectors, set()), settings):
             if incident.kind in NO_PROGRESS:
                 found.setdefault(incident.instance, []).append(incident.detected_at)
     return found

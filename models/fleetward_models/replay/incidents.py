@@ -44,13 +44,14 @@ def fold(assessments: Iterable[Assessment], settings: Settings) -> list[Incident
 
 
 def assess_history(history: History, settings: Settings, model: Model) -> Iterator[Assessment]:
-    """Yields an assessment for each open instance, the fleet and each service, at every tick."""
+    """Yields assessments at every tick for each instance, service or fleet with a finding."""
     recording = history.recording(settings)
     ticks = recording.snapshots.points.sort("now", maintain_order=True)
     # A tick is never split, as an outage is a fact about all of its instances.
     batch = pl.col("now").rank("min") // _POINTS_PER_BATCH
     batches = ticks.with_columns(batch=batch).partition_by("batch", include_key=False)
+    suspects: set[str] = set()
     for features in features_in_batches(recording, batches):
-        yield from assess(model.score(features), settings)
+        yield from assess(model.score(features), settings, suspects)
     endings = recording.endings
     yield from assess_services(endings, service_ticks(endings, settings.tick_s), settings)
