@@ -270,8 +270,9 @@ class IncidentFold:
             incident.detectors += [f.detector for f in held if f.detector not in incident.detectors]
             if _is_more_specific(held[0], incident):
                 incident.detectors.sort(key=lambda name: name != held[0].detector)
-                incident.kind, incident.evidence = held[0].kind, held[0].evidence
-                incident.confidence = held[0].confidence
+                incident.kind, incident.confidence = held[0].kind, held[0].confidence
+            leading = (f.evidence for f in held if f.detector == incident.detectors[0])
+            incident.evidence = next(leading, incident.evidence)  # its counts go on growing
             return True
         work_before = self._work_before.get(incident.id, incident.held_at)
         if ending := _ending(incident, assessment, work_before, unsettled):

@@ -20,11 +20,14 @@ class Scenario:
         self.instance, self.origin, self._shared = instance, origin, shared
         self.now = START + start
         self.events = []
+        self._run = {}
         self._reading = None
         self._read_at = START
 
     def add(self, kind, origin=None, **fields):
         fields.setdefault("occurred_at", self.now)
+        if origin != Origin.PANE:
+            fields = self._run | fields
         self.events.append(
             TelemetryEvent(
                 id=next(_ids),
@@ -35,6 +38,11 @@ class Scenario:
                 **self._shared | fields,
             )
         )
+        return self
+
+    def in_run(self, run, parent=None):
+        """The events that follow are this run's, except the pane's."""
+        self._run = {"run": run, "parent_run": parent}
         return self
 
     def wait(self, seconds):

@@ -19,7 +19,7 @@ _POINTS_PER_BATCH = 25_000
 
 
 def replay(history: History, settings: Settings, model: Model) -> list[Incident]:
-    return fold(assess_history(history, settings, model), settings)
+    return fold(assess_history(history, settings, model, suspects=set()), settings)
 
 
 def abandon_open_incidents(incidents: list[Incident]) -> list[Incident]:
@@ -43,14 +43,15 @@ def fold(assessments: Iterable[Assessment], settings: Settings) -> list[Incident
     return [replace(incident, id=number) for number, incident in enumerate(ordered, start=1)]
 
 
-def assess_history(history: History, settings: Settings, model: Model) -> Iterator[Assessment]:
-    """Yields assessments at every tick for each instance, service or fleet with a finding."""
+def assess_history(
+    history: History, settings: Settings, model: Model, suspects: set[str] | None = None
+) -> Iterator[Assessment]:
+    """Yields an assessment for each open instance, the fleet and each service, at every tick."""
     recording = history.recording(settings)
     ticks = recording.snapshots.points.sort("now", maintain_order=True)
     # A tick is never split, as an outage is a fact about all of its instances.
     batch = pl.col("now").rank("min") // _POINTS_PER_BATCH
     batches = ticks.with_columns(batch=batch).partition_by("batch", include_key=False)
-    suspects: set[str] = set()
     for features in features_in_batches(recording, batches):
         yield from assess(model.score(features), settings, suspects)
     endings = recording.endings
