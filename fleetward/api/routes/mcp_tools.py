@@ -69,16 +69,17 @@ def oversight_routes(
 
 
 def _topology(queries: Queries, supervisor: Supervisor) -> list[Row]:
-    states = {row["instance"]: row["state"] for row in queries.status()}
+    statuses = {status.instance: status for status in queries.statuses()}
     related, scored = (
-        work_logs.relations(queries.database, list(states)),
+        work_logs.relations(queries.database, list(statuses)),
         supervisor.evaluator.scored,
     )
     last_tick = [] if scored.is_empty() else scored.select("instance", "waits_on", "queued").rows()
     queues = {name: {"waits_for": peer, "queued": depth} for name, peer, depth in last_tick}
     return [
         related[name]
-        | {"state": state, "children": [n for n in states if related[n]["parent"] == name]}
+        | {"state": status.state, "run": status.run}
+        | {"children": [n for n in statuses if related[n]["parent"] == name]}
         | queues.get(name, {"waits_for": None, "queued": None})
-        for name, state in states.items()
+        for name, status in statuses.items()
     ]

@@ -26,6 +26,7 @@ from fleetward_supervisor.ledger import Ledger
 from fleetward_supervisor.notifications.notices import Notice
 from tests.support.scenario import START
 
+ADDED_KEYS = ("run", "waiting_for", "projects", "periods")  # the first release sends none of them
 HELPER = {"run": "first/a1", "parent_run": "first", "subagent": "a1", "conversation": "first"}
 
 
@@ -171,8 +172,11 @@ def test_the_instance_page_lists_sub_agents_under_their_parents(store):
     store.turn(4, run="first/a2", parent_run="first/a1", conversation="first", project="docs")
     store.state("active", 5, run="first", waiting_for="a sub-agent")
     store.incident(run="first/a2", parent_run="first/a1")
-    helper = Assessment(
-        "api", 0, "working", 0, "healthy", None, None, (), "first/a1", "first", False, "the model"
+    helper = replace(
+        Assessment("api", 0, "working", 0, "healthy", None, None, ()),
+        run="first/a1",
+        is_main=False,
+        waiting_for="the model",
     )
     context = replace(store.context, live=SimpleNamespace(assessments=lambda: [helper]))
     listed = runs(context, Scope(store.now), store.queries.statuses()[0])
@@ -211,3 +215,17 @@ def test_a_dead_instance_is_not_busy_and_waits_for_nothing(store):
     store.state("dead", 1, waiting_for="the model")
     [row] = store.queries.statuses()
     assert (row.state, row.busy_ratio, row.waiting_for) == ("dead", None, None)
+
+
+@pytest.mark.parametrize(("lacks", "project"), [((), "shop"), (ADDED_KEYS, "blog")])
+def test_a_childs_incidents_go_by_the_projects_that_it_reports(store, lacks, project):
+    store.turn(1, run="first", project="shop")
+    copy = replace(store.incident(), id=99, instance="api@east", host="east")
+    store.turn(2, run="second", project="blog")
+    Journal(store.database).save([copy])
+    [row] = store.queries.instances()
+    sent = {key: value for key, value in row.items() if key not in lacks} | {"instance": "api@east"}
+    parent = replace(store.queries, elsewhere=lambda: [sent])
+    assert [each["run"] for each in parent.status()] == ["second", sent.get("run")]
+    for name in ("shop", "blog"):
+        assert (99 in [each["id"] for each in parent.incidents(project=name)]) == (name == project)
