@@ -1,5 +1,6 @@
 """Sends the steps in one conversation's transcript, and its sub-agents', to the store."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from fleetward_collector.clients import READERS
@@ -19,12 +20,21 @@ class TranscriptFeed:
     """Tails one conversation's transcript files, and tracks whether its turn is open."""
 
     def __init__(
-        self, file: Path, client: str, conversation: str, instance: str | None, lag_s: float = 0
+        self,
+        file: Path,
+        client: str,
+        conversation: str,
+        instance: str | None,
+        lag_s: float = 0,
+        since: float = 0,
     ) -> None:
-        """`instance` is the pane's, if it has one. Each step is held until it is `lag_s` old."""
+        """`instance` is the pane's, if it has one. Each step is held until it is `lag_s` old.
+
+        `since` is when the process in that pane began.
+        """
         self.file, self.conversation, self.instance = file, conversation, instance
         self.turn = Turn()
-        self.subagents = OpenSubagents()
+        self.subagents = OpenSubagents(since)
         self._client, self._lag_s = client, lag_s
         self._tails = {file: TranscriptTail(file, READERS[client], conversation)}
         self._waiting: list[tuple[float, Step]] = []  # with the time at which each is due
@@ -40,8 +50,13 @@ class TranscriptFeed:
         if not store_is_failing:
             self._read(now, last)
         due = [step for due_at, step in self._waiting if last or due_at <= now]
-        self._submit(ingest, [step for step in due if now - step.at > _FRESH_S], Origin.IMPORT)
-        self._submit(ingest, [step for step in due if now - step.at <= _FRESH_S], origin)
+        history = [step for step in due if now - step.at > _FRESH_S]
+        # The live loop must know of a running sub-agent, or would take its hang for its parent's.
+        news = self.subagents.news_in(history) if self.instance else []
+        fresh = [step for step in due if now - step.at <= _FRESH_S]
+        fresh += [replace(step, at=now, key=None) for step in news]
+        self._submit(ingest, history, Origin.IMPORT)
+        self._submit(ingest, fresh, origin)
         self._waiting = [one for one in self._waiting if not last and one[0] > now]
 
     def _read(self, now: float, last: bool) -> None:

@@ -190,7 +190,12 @@ class TranscriptFollower:
                 exports = not pairing.locator.environment.keys().isdisjoint(_TELEMETRY_VARIABLES)
                 client, lag_s = pairing.agent.profile.name, exports * _LAG_BEHIND_TELEMETRY_S
                 wanted[pairing.conversation] = TranscriptFeed(
-                    pairing.file, client, pairing.conversation, pairing.tracker.instance, lag_s
+                    pairing.file,
+                    client,
+                    pairing.conversation,
+                    pairing.tracker.instance,
+                    lag_s,
+                    pairing.locator.started_at,
                 )
         for conversation, feed in self._feeds.items():
             new = wanted.get(conversation)

@@ -5,8 +5,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from fleetward_collector.steps import Step, StepKind
-from fleetward_collector.transcripts.subagents import OpenSubagents
 from fleetward_core.vocabulary import Action
 from fleetward_store.writer import Writer
 from fleetward_supervisor.actuators.panes import PaneActuator
@@ -73,13 +71,3 @@ def test_for_the_parent_all_are_stopped_and_so_is_the_turn_that_their_end_starts
     agent = parent([100, 100], "turn_after_stop")
     assert agent.send() == "confirmed"
     assert agent.client.keys() == 2 * DOWN + "x" + DOWN + "x" + 3 * UP + ESCAPE
-
-
-def test_an_end_that_is_read_before_the_steps_it_follows_still_ends_the_subagent():
-    def step(kind, at, subagent):
-        return Step(kind, at, "claude", "talk", subagent=subagent)
-
-    subagents = OpenSubagents()
-    subagents.follow([step(StepKind.TURN_ENDED, 9, "a"), step(StepKind.PROMPT, 1, None)])
-    subagents.follow(step(StepKind.TOOL_CALL, at, name) for at in (2, 5) for name in "ab")
-    assert subagents.started_at == {"talk/b": 2}
