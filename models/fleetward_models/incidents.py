@@ -301,7 +301,7 @@ def _passes_to(main: Assessment, incident: Incident, is_over: bool) -> bool:
     if incident.run is None or incident.kind in _OF_INSTANCE or is_of_process:
         return True
     # Our remedy may be what ended the run, and the next one shows whether it worked.
-    return is_over and main.replaced_at + _DELIVERY_SLACK_S > incident.held_at
+    return is_over and main.replaced_at + _DELIVERY_SLACK_S > incident.detected_at
 
 
 def _unmended(incident: Incident) -> Outcome:

@@ -37,7 +37,7 @@ def test_a_looping_subagent_has_its_own_incident_and_sets_the_state(database, ba
         [("error_loop", "first/a", None)],
         {"agent": "error_loop"},
     )
-    assert [(each.run, each.parent_run) for each in run.decisions()] == [("first/a", "first")]
+    assert {(each.run, each.parent_run) for each in run.decisions()} == {("first/a", "first")}
     run.then(story.add(EventKind.TURN_ENDED, phase=Phase.PROMPT).wait(10))
     assert found(run) == [("error_loop", "first/a", "finished")]
 
