@@ -25,7 +25,8 @@ _COLUMNS = (
     "recent_wait_s", "usual_wait_s", "usual_tool_s", "slowdown",
     "work_per_hour", "expected_work_per_hour", "task_work_per_hour",
     "tokens_per_hour", "cost_per_hour", "checkpoints_per_hour",
-    "run", "parent_run", "waiting_for", "run_tokens", "run_cost_usd",
+    "run", "parent_run", "waiting_for", "run_tokens", "run_cost_usd", "run_cost_per_hour",
+    "context_tokens", "context_share",
 )  # fmt: skip
 
 _Path = str | os.PathLike[str]

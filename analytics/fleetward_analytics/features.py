@@ -9,10 +9,11 @@ import polars as pl
 
 from fleetward_analytics import window
 from fleetward_analytics.cohorts import FALLBACKS, cohort_baselines, cohort_keys, peers_at
+from fleetward_analytics.fleet_cost import daily_cost_at
 from fleetward_analytics.frames import is_one_of, with_steps
 from fleetward_analytics.snapshots import Recording
 from fleetward_analytics.state.pane import PANE_STALE_S
-from fleetward_analytics.state.totals import PROGRESSING_S
+from fleetward_analytics.state.totals import PROGRESSING_S, WINDOW_S
 from fleetward_analytics.state.turn import ACTIVITY_OF_PHASE
 from fleetward_core.events import Phase
 from fleetward_core.vocabulary import MID_TURN, Activity
@@ -38,7 +39,8 @@ def features_in_batches(
     for points in batches:
         rows = recording.snapshots.at(points)
         peers = peers_at(points["now"], recording.summaries)
-        yield features_of(rows, cohort_baselines(cohort_keys(rows), peers))
+        fleet_cost = daily_cost_at(recording.costs, points["now"])
+        yield features_of(rows.hstack([fleet_cost]), cohort_baselines(cohort_keys(rows), peers))
 
 
 def features_of(rows: pl.DataFrame, of_cohorts: pl.DataFrame) -> pl.DataFrame:
@@ -153,6 +155,10 @@ _STEPS = (
         "has_asked": _still_stands("asked_at"),
         "provider_failing": (pl.col("refused_at") >= pl.col("step_at")).fill_null(False),
         "on_children": _on_children,
+        "context_share": pl.col("context_tokens") / pl.col("context_window"),
+        "run_cost_per_hour": pl.col("recent_cost_usd")
+        * (_now - pl.col("spent_at") < WINDOW_S)
+        * (3600 / WINDOW_S),
         "progress_at": _progress_at,
         "without_work_s": _now - _progress_at,
         "without_step_s": _now - pl.col("step_at"),

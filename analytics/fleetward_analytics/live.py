@@ -13,6 +13,7 @@ from fleetward_analytics.cohorts import (
     summarise,
 )
 from fleetward_analytics.features import features_of
+from fleetward_analytics.fleet_cost import FLEET_COST
 from fleetward_analytics.frames import frame_of
 from fleetward_analytics.services import ENDING_COLUMNS
 from fleetward_analytics.snapshots import SnapshotBuilder, by_instance
@@ -51,7 +52,9 @@ class LiveStates:
         self._collect_measurements()
         return errors
 
-    def features(self, instances: Iterable[str], now: float) -> pl.DataFrame:
+    def features(
+        self, instances: Iterable[str], now: float, fleet_cost_usd: float | None = None
+    ) -> pl.DataFrame:
         """Returns a row for each open run of these instances."""
         if now // SLOT_S != self._slot:
             self._begin_slot(now)
@@ -64,7 +67,8 @@ class LiveStates:
         keys = cohort_keys(rows)
         if self._cohorts is None or not keys.equals(self._cohorts[0]):
             self._cohorts = keys, cohort_baselines(keys, self._peers)
-        return features_of(rows, self._cohorts[1])
+        fleet_cost = pl.Series(FLEET_COST, [fleet_cost_usd] * len(rows), pl.Float64)
+        return features_of(rows.hstack([fleet_cost]), self._cohorts[1])
 
     def _collect_measurements(self) -> None:
         samples, endings = self._measurements.samples, self._measurements.endings

@@ -13,6 +13,7 @@ from operator import attrgetter
 import polars as pl
 
 from fleetward_analytics.cohorts import SAMPLE_COLUMNS, summarise
+from fleetward_analytics.fleet_cost import costs_of
 from fleetward_analytics.frames import EVENT_COLUMNS, frame_of
 from fleetward_analytics.services import ENDING_COLUMNS
 from fleetward_analytics.state.columns import Row, column_types
@@ -46,6 +47,7 @@ class Recording:
     snapshots: Snapshots
     summaries: pl.DataFrame  # see `cohorts.summarise`
     endings: pl.DataFrame  # see `services.ENDING_COLUMNS`
+    costs: pl.DataFrame  # see `fleet_cost.costs_of`
 
 
 class SnapshotBuilder:
@@ -89,7 +91,7 @@ def record_ticks(
     recorder = _Recorder(settings)
     for instance, own in by_instance(events):
         recorder.take_ticks(recorder.new_state(instance), own, horizons[instance])
-    return recorder.finish()
+    return recorder.finish(events)
 
 
 def record_at(events: pl.DataFrame, times: Iterable[float], settings: Settings) -> Recording:
@@ -101,7 +103,7 @@ def record_at(events: pl.DataFrame, times: Iterable[float], settings: Settings) 
             state.extend([event for event in own if before < event.received_at <= now])
             if state.received_at:
                 recorder.builder.take(state, now)
-    return recorder.finish()
+    return recorder.finish(events)
 
 
 class _Recorder:
@@ -130,9 +132,10 @@ class _Recorder:
             for tick in range(int(first), int(max(first, min(last, following - 1))) + 1):
                 self.builder.take(state, tick * tick_s)
 
-    def finish(self) -> Recording:
+    def finish(self, events: pl.DataFrame) -> Recording:
         return Recording(
             self.builder.build(),
             summarise(frame_of(self._measurements.samples, SAMPLE_COLUMNS)),
             frame_of(self._measurements.endings, ENDING_COLUMNS),
+            costs_of(events),
         )

@@ -64,3 +64,14 @@ def spending(
         runs=runs,
         last_seq=last_seq,
     )
+
+
+def live_cost(database: Database, since: float) -> float:
+    """Returns what all of this host's agents have cost since then. Imported runs are left out."""
+    found = database.read(
+        """SELECT coalesce(sum(cost_usd), 0) FROM events
+           WHERE received_at > to_timestamp($since) AND origin <> $imported""",
+        since=since,
+        imported=Origin.IMPORT.value,
+    )
+    return float(found[0][0].as_py())

@@ -2,12 +2,13 @@
 
 import polars as pl
 
+from fleetward_analytics.fleet_cost import DAY_S
 from fleetward_analytics.frames import EVENT_COLUMNS
 from fleetward_analytics.live import LiveStates
 from fleetward_core.events import Origin
 from fleetward_core.settings import Settings
 from fleetward_store.database import Database
-from fleetward_store.queries import last_of_each_kind, live_events, spending
+from fleetward_store.queries import last_of_each_kind, live_cost, live_events, spending
 
 _EVENTS_AT_ONCE = 50_000  # bounds the memory that catching up takes
 _READ_AGAIN_S = 600  # how long an instance is left out after its events raised an exception
@@ -25,6 +26,7 @@ class EventWindow:
         limits = [settings.detect, *rules]
         self._length_s = max(_PEERS_S, *(each.forget_s + each.ceiling_s for each in limits))
         self._limits_spending = any(each.max_tokens or each.max_cost_usd for each in limits)
+        self._limits_fleet_cost = any(each.max_fleet_cost_usd_per_day for each in limits)
         self._retry_at = self._refreshed_at = 0.0
         self._reset()
 
@@ -56,7 +58,9 @@ class EventWindow:
     def features(self, instances: list[str], now: float) -> pl.DataFrame:
         if self._limits_spending:
             self._add_stored_spending(instances)
-        return self.live.features(instances, now)
+        is_limited = self._limits_fleet_cost and instances
+        cost_usd = live_cost(self._database, now - DAY_S) if is_limited else None
+        return self.live.features(instances, now, cost_usd)
 
     def _extend(self, events: pl.DataFrame, now: float) -> None:
         if self.unreadable:

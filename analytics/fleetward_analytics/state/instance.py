@@ -91,11 +91,8 @@ class InstanceState:
         return self._rows + once if once else self._rows
 
     def restore_spending(self, tokens: int | None, cost_usd: float | None) -> None:
-        """Takes the main run's totals from the store, which also has its earlier events."""
-        main = self.runs.main
-        family, main.has_stored_spending, self._rows = main.family, True, None
-        family.run_tokens = max(filter(None, (tokens, family.run_tokens)), default=None)
-        family.run_cost_usd = max(filter(None, (cost_usd, family.run_cost_usd)), default=None)
+        self.runs.main.spending.restore(tokens, cost_usd)
+        self.runs.main.has_stored_spending, self._rows = True, None
 
     def _add(self, event: Event) -> None:
         kind, pane, runs = event.kind, self._pane, self.runs
@@ -177,7 +174,7 @@ class InstanceState:
             self._peaks[run] = repeats, self._row(run, is_past=True)
 
     def _note_ending(self, run: RunState, event: Event) -> None:
-        cost = run.family.run_cost_usd
+        cost = run.spending.run_cost_usd
         lasted_s = None if event.started_at is None else event.occurred_at - event.started_at
         own_cost = None if cost is None else cost - run.cost_at_last_end
         run.cost_at_last_end = cost or 0.0

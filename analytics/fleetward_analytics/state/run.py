@@ -8,6 +8,7 @@ from fleetward_analytics.state.calls import Repetition, SeenCalls
 from fleetward_analytics.state.columns import Row, column_types, row_reader
 from fleetward_analytics.state.event import Event, latest
 from fleetward_analytics.state.pace import Pace, Sample, Stopwatch
+from fleetward_analytics.state.spending import Spending
 from fleetward_analytics.state.turn import TURN_IS_OVER, Turn
 from fleetward_core.events import EventKind, Phase
 from fleetward_core.settings import DetectSettings
@@ -34,26 +35,15 @@ class Identity:
 
 @dataclass(slots=True)
 class Family:
-    """A run's spending, which includes its sub-agents', and how those are doing."""
+    """How a run's sub-agents are doing."""
 
-    run_tokens: int | None = None
-    run_cost_usd: float | None = None
-    spent_at: float | None = None
     open_children: int = 0
     working_children: int = 0  # those that are certainly in mid-turn
     child_work_at: float | None = None
 
-    def spend(self, event: Event) -> None:
-        self.spent_at = event.received_at
-        if event.output_tokens is not None:
-            tokens = (event.input_tokens or 0) + event.output_tokens
-            self.run_tokens = (self.run_tokens or 0) + tokens
-        if event.cost_usd is not None:
-            self.run_cost_usd = (self.run_cost_usd or 0.0) + event.cost_usd
 
-
-_identity, _family, _turn, _repetition, _pace = map(
-    row_reader, _PARTS := (Identity, Family, Turn, Repetition, Pace)
+_identity, _family, _spending, _turn, _repetition, _pace = map(
+    row_reader, _PARTS := (Identity, Family, Spending, Turn, Repetition, Pace)
 )
 RUN_COLUMNS: dict[str, type] = {
     **{name: kind for part in _PARTS for name, kind in column_types(part).items()},
@@ -71,6 +61,7 @@ class RunState:
     ) -> None:
         self.identity, self.parent, self.baselines = identity, parent, baselines
         self.family, self.turn, self.repetition = Family(), Turn(), Repetition()
+        self.spending = Spending()
         self.children: list[RunState] = []  # the open ones
         self.reports_its_end = False
         # From the events that name this run. `turn` also takes those of the whole instance.
@@ -102,7 +93,7 @@ class RunState:
         self.turn.add(event, shown, shown_before)
         if event.output_tokens is not None or event.cost_usd is not None:
             for run in (self, *self.ancestors()):
-                run.family.spend(event)
+                run.spending.add(event, is_own=run is self)
         if self.parent and event.is_told:
             self._tell_ancestors(event)
         if event.is_answer or event.is_call or event.is_work:
@@ -121,6 +112,7 @@ class RunState:
         return (
             *_identity(self.identity),
             *_family(self.family),
+            *_spending(self.spending),
             *_turn(self.turn),
             *_repetition(self.repetition),
             *_pace(self._pace),

@@ -59,10 +59,20 @@ class DetectSettings(Section):
     )
     max_tokens: Annotated[int, Field(gt=0)] | None = Field(
         default=None,
-        description="The limit on an instance's input and output tokens, cached ones included.",
+        description="The limit on a run's input and output tokens, with cached ones and its "
+        "sub-agents'.",
     )
     max_cost_usd: Annotated[float, Field(gt=0)] | None = Field(
-        default=None, description="The limit on an instance's cost, estimates included."
+        default=None, description="The limit on a run's cost, with estimates and its sub-agents'."
+    )
+    max_cost_usd_per_hour: Annotated[float, Field(gt=0)] | None = Field(
+        default=None,
+        description="The limit on a run's spending rate, measured over the last 5 minutes.",
+    )
+    max_fleet_cost_usd_per_day: Annotated[float, Field(gt=0)] | None = Field(
+        default=None,
+        description="The limit on what all of this host's agents cost in 24 hours. Above it, each "
+        "run that goes on spending is an `overspend`.",
     )
     deadlock_s: Seconds = Field(
         default=60, description="How long a wait that cannot end lasts before it is an incident."

@@ -1,7 +1,7 @@
 """Computes features and replays past runs on Dask, with the same results as in one process.
 
-Features are computed in partitions by instance, which share only their summaries for the cohorts'
-baselines. Outages and waits depend on all instances of a tick, so those are added in slices of
+Features are computed in partitions by instance, which share only their costs and their summaries
+for cohorts. Outages and waits depend on all instances of a tick, so those are added in slices of
 time. The rows are then partitioned by instance again, for scoring and for folding into incidents.
 """
 
@@ -71,8 +71,8 @@ class Cluster:
         names = _balanced_partitions(history.events, count)
         parts = (replace(history.only(set(instances)), cluster=None) for instances in names)
         recordings = [self.submit(partial(part.recording, settings)) for part in parts]
-        summaries = [self.submit(attrgetter("summaries"), recording) for recording in recordings]
-        features = DaskPartitions(self, [self.submit(_features, r, summaries) for r in recordings])
+        shared = [self.submit(attrgetter("summaries", "costs"), each) for each in recordings]
+        features = DaskPartitions(self, [self.submit(_features, r, shared) for r in recordings])
         cuts = (
             features.map(partial(_between, first, last)).futures
             for first, last in _slices(pl.concat(features.gather(_instances_per_tick)), threads)
@@ -131,8 +131,9 @@ def _slices(counts: pl.DataFrame, at_least: int) -> list[tuple[float, float]]:
     return slices.agg(first=pl.min("now"), last=pl.max("now")).drop("len").rows() or [(0, 0)]
 
 
-def _features(recording: Recording, summaries: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    return compute_features(replace(recording, summaries=pl.concat(summaries)))
+def _features(recording: Recording, shared: Sequence[Sequence[pl.DataFrame]]) -> pl.DataFrame:
+    summaries, costs = map(pl.concat, zip(*shared, strict=True))
+    return compute_features(replace(recording, summaries=summaries, costs=costs))
 
 
 def _between(first: float, last: float, features: pl.DataFrame) -> pl.DataFrame:
