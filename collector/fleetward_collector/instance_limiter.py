@@ -91,4 +91,4 @@ class InstanceLimiter:
 
 def _is_end(event: TelemetryEvent) -> bool:
     exited = event.kind == EventKind.ACTIVITY and event.name == Activity.EXITED
-    return exited or event.phase == Phase.ENDED
+    return exited or (event.phase == Phase.ENDED and event.parent_run is None)

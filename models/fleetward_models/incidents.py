@@ -92,6 +92,7 @@ class IncidentFold:
         self._holding_since: dict[str, dict[str | None, _Holding]] = {}
         # By instance and run: when its last closed incident about progress last held.
         self._troubled_at: dict[tuple[str, str | None], float] = {}
+        self._passed_to: dict[int, str | None] = {}  # by incident: a later run that now has it
         # By incident: the last work that was known while it held. A time would not do, as an
         # event can be stamped before a tick and committed after it.
         self._work_before: dict[int, float] = {}
@@ -123,22 +124,26 @@ class IncidentFold:
         """Hands incidents on to a new main run, or closes those of a run that is gone."""
         changed = []
         for incident in self.open_incidents(main.instance):
-            if incident.run == main.run:
+            if (run := self._run_of(incident)) == main.run:
                 continue
-            own = main.of_run(incident.run)
+            own = main.of_run(run)
             is_over = own is main or own.activity == Activity.EXITED
             is_taken = self._is_open(main.instance, main.run, incident.kind)
             if _passes_to(main, incident, is_over) and not is_taken:
-                incident.run = main.run
+                self._passed_to[incident.id] = main.run
+                incident.run = incident.run or main.run
                 changed.append(incident)
             elif own is main:
                 self._close(incident, _unmended(incident), main.at)
                 changed.append(incident)
         return changed
 
+    def _run_of(self, incident: Incident) -> str | None:
+        return self._passed_to.get(incident.id, incident.run)
+
     def _is_open(self, instance: str, run: str | None, kind: IncidentKind) -> bool:
         return any(
-            (each.run, family(each.kind)) == (run, family(kind))
+            (self._run_of(each), family(each.kind)) == (run, family(kind))
             for each in self._open.get(instance, ())
         )
 
@@ -147,7 +152,7 @@ class IncidentFold:
     ) -> list[Incident]:
         changed = self._record_ended(assessment)
         for incident in self.open_incidents(assessment.instance):
-            if incident.run != assessment.run:
+            if self._run_of(incident) != assessment.run:
                 continue
             self._allow_for_late_turn(incident, assessment)
             related = [f for f in held if family(f.kind) == family(incident.kind)]
@@ -265,7 +270,7 @@ class IncidentFold:
         self, incident: Incident, assessment: Assessment, held: list[Finding], unsettled: bool
     ) -> bool:
         if held:
-            incident.held_at = assessment.at
+            incident.held_at, incident.run = assessment.at, assessment.run
             self._work_before[incident.id] = assessment.work_seen_at or 0
             incident.detectors += [f.detector for f in held if f.detector not in incident.detectors]
             if _is_more_specific(held[0], incident):
@@ -284,6 +289,7 @@ class IncidentFold:
         incident.closed_at = max(at, incident.detected_at)
         self._work_before.pop(incident.id, None)
         self._known_turn_at.pop(incident.id, None)
+        self._passed_to.pop(incident.id, None)
         if incident.kind in NO_PROGRESS:
             self._troubled_at[incident.instance, incident.run] = incident.held_at
             if len(self._troubled_at) > _REMEMBERED_RUNS:

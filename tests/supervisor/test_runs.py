@@ -106,7 +106,7 @@ def test_a_restart_of_ours_that_begins_a_new_conversation_resolves_the_crash(dat
     run = SupervisorHarness(database, story).play()
     assert run.steps()[0] == "restart confirmed"
     run.then(story.pane("working").in_run("second").prompt().work(3).wait(5))
-    assert run.outcomes() == ["resolved"]
+    assert found(run) == [("crashed", "first", "resolved")]
 
 
 def test_a_late_record_of_the_old_conversation_does_not_bring_it_back(database):
