@@ -4,80 +4,28 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 
-from fleetward_core.incident_kinds import KINDS, NO_PROGRESS, Episode
+from fleetward_core.incident_kinds import NO_PROGRESS
 from fleetward_core.incidents import Assessment, Finding, Incident, SubjectAssessment
 from fleetward_core.vocabulary import (
-    AT_REST,
-    LOST_TURN,
-    MID_TURN,
     Activity,
     IncidentKind,
     Outcome,
-    State,
     Verdict,
 )
+from fleetward_models.recovery import (
+    ending_of,
+    family,
+    has_begun_anew,
+    is_another_fault,
+    is_more_specific,
+    passes_to,
+    resolution_of,
+    standing_finding,
+    unmended,
+)
 
-UNVERIFIED = "unverified"  # in place of a detector's name
-
-# Telemetry of a turn's last work can arrive this long after the pane shows its prompt.
-_SETTLE_S = 15
 _INSTANT_S = 0.001
 _REMEMBERED_RUNS = 10_000
-# These are about an instance's place in its team, whichever run it has.
-_OF_INSTANCE = (IncidentKind.DEADLOCK, IncidentKind.WAITING, IncidentKind.IMBALANCE)
-_DELIVERY_SLACK_S = 1  # a delivery can be stamped before a tick and committed after it
-
-
-def family(kind: IncidentKind) -> IncidentKind:
-    """A run has at most one open incident of each family."""
-    return IncidentKind.STUCK if kind in NO_PROGRESS else kind
-
-
-def standing_finding(incident: Incident, findings: Iterable[Finding]) -> Finding | None:
-    """The most specific finding that says the incident's trouble is still there."""
-    related = (f for f in findings if family(f.kind) == family(incident.kind))
-    return next(related, None)
-
-
-def _is_unverified(incident: Incident, assessment: Assessment) -> bool:
-    """Whether we have been blind since its trouble was last seen, with no sign of recovery.
-
-    Silence is timed afresh after a blind time, so a missing finding is then no sign of recovery.
-    """
-    beat_at = assessment.beat_at if incident.kind == IncidentKind.CRASHED else 0
-    has_changed = max(assessment.moved_at, beat_at) > incident.held_at or _follows_remedy(
-        incident, assessment
-    )
-    return assessment.blind_at > incident.held_at and not has_changed
-
-
-def last_known_finding(incident: Incident, assessment: Assessment) -> Finding | None:
-    """Returns the standing finding or, while the incident is unverified, its last evidence."""
-    finding = standing_finding(incident, assessment.findings)
-    if finding or not _is_unverified(incident, assessment):
-        return finding
-    return Finding(
-        UNVERIFIED, incident.kind, incident.confidence, incident.evidence, incident.onset_at, 0
-    )
-
-
-def still_stands(incident: Incident, assessment: Assessment) -> bool:
-    """Whether there is no sign of recovery. A remedy that was sent is no such sign."""
-    gets_nowhere = incident.kind in NO_PROGRESS and assessment.activity in MID_TURN
-    # Signs of life speak only against being stuck: a looping agent shows them too.
-    shows_life = incident.kind == IncidentKind.STUCK and assessment.progressing
-    is_same_turn = assessment.new_turn_at <= incident.held_at or _follows_remedy(
-        incident, assessment
-    )
-    return last_known_finding(incident, assessment) is not None or (
-        gets_nowhere and is_same_turn and not shows_life
-    )
-
-
-def _follows_remedy(incident: Incident, assessment: Assessment) -> bool:
-    """Whether an action of ours reached the agent since its trouble was last seen."""
-    return assessment.delivered_at + _DELIVERY_SLACK_S > incident.held_at
-
 
 _Holding = dict[str, tuple[float, float]]
 
@@ -129,12 +77,12 @@ class IncidentFold:
             own = main.of_run(run)
             is_over = own is main or own.activity == Activity.EXITED
             is_taken = self._is_open(main.instance, main.run, incident.kind)
-            if _passes_to(main, incident, is_over) and not is_taken:
+            if passes_to(main, incident, is_over) and not is_taken:
                 self._passed_to[incident.id] = main.run
                 incident.run = incident.run or main.run
                 changed.append(incident)
             elif own is main:
-                self._close(incident, _unmended(incident), main.at)
+                self._close(incident, unmended(incident), main.at)
                 changed.append(incident)
         return changed
 
@@ -218,7 +166,7 @@ class IncidentFold:
     def _held(self, assessment: Assessment, before: _Holding) -> Iterator[Finding]:
         for finding in assessment.findings:
             since, onset_at = before.get(finding.detector, (assessment.at, finding.onset_at))
-            if _has_begun_anew(finding, assessment, since):
+            if has_begun_anew(finding, assessment, since):
                 since, onset_at = assessment.at, finding.onset_at
             # Nobody saw it hold while we were blind. The store can round `blind_at` up past `at`.
             since = min(max(since, assessment.blind_at), assessment.at)
@@ -258,11 +206,11 @@ class IncidentFold:
 
     def _end_for(self, incident: Incident, assessment: Assessment, held: list[Finding]) -> bool:
         """Closes the incident if the findings are of another fault, which it would hide."""
-        if not _is_another_fault(incident, assessment, held):
+        if not is_another_fault(incident, assessment, held):
             return False
         work_before = self._work_before.get(incident.id, incident.held_at)
         ended_at = min(max(held[0].onset_at, incident.held_at), assessment.at)
-        ending = _resolution(incident, assessment, work_before) or (Outcome.FINISHED, ended_at)
+        ending = resolution_of(incident, assessment, work_before) or (Outcome.FINISHED, ended_at)
         self._close(incident, *ending)
         return True
 
@@ -273,14 +221,14 @@ class IncidentFold:
             incident.held_at, incident.run = assessment.at, assessment.run
             self._work_before[incident.id] = assessment.work_seen_at or 0
             incident.detectors += [f.detector for f in held if f.detector not in incident.detectors]
-            if _is_more_specific(held[0], incident):
+            if is_more_specific(held[0], incident):
                 incident.detectors.sort(key=lambda name: name != held[0].detector)
                 incident.kind, incident.confidence = held[0].kind, held[0].confidence
             leading = (f.evidence for f in held if f.detector == incident.detectors[0])
             incident.evidence = next(leading, incident.evidence)  # its counts go on growing
             return True
         work_before = self._work_before.get(incident.id, incident.held_at)
-        if ending := _ending(incident, assessment, work_before, unsettled):
+        if ending := ending_of(incident, assessment, work_before, unsettled):
             self._close(incident, *ending)
         return ending is not None
 
@@ -297,86 +245,3 @@ class IncidentFold:
         self._open[incident.instance].remove(incident)
         if not self._open[incident.instance]:
             del self._open[incident.instance]
-
-
-def _passes_to(main: Assessment, incident: Incident, is_over: bool) -> bool:
-    """Whether an incident of an earlier run is now the main run's. `is_over` is of the earlier."""
-    if incident.parent_run:
-        return False
-    is_of_process = incident.kind == IncidentKind.CRASHED and main.beat_at > 0
-    if incident.run is None or incident.kind in _OF_INSTANCE or is_of_process:
-        return True
-    # Our remedy may be what ended the run, and the next one shows whether it worked.
-    return is_over and main.replaced_at + _DELIVERY_SLACK_S > incident.detected_at
-
-
-def _unmended(incident: Incident) -> Outcome:
-    return Outcome.ABANDONED if incident.kind == IncidentKind.CRASHED else Outcome.FINISHED
-
-
-def _is_more_specific(finding: Finding, incident: Incident) -> bool:
-    if incident.kind == IncidentKind.DEGRADED and finding.kind != IncidentKind.DEGRADED:
-        return True
-    return incident.detectors[0] == LOST_TURN and finding.detector != LOST_TURN
-
-
-def _has_begun_anew(finding: Finding, assessment: Assessment, since: float) -> bool:
-    """One fault can end and the next begin between two ticks, so that the finding never lapses."""
-    if KINDS[finding.kind].episode == Episode.STOP:
-        return min(finding.onset_at, assessment.moved_at) > since
-    return KINDS[finding.kind].episode == Episode.TURN and assessment.new_turn_at > since
-
-
-def _is_another_fault(incident: Incident, assessment: Assessment, held: list[Finding]) -> bool:
-    finding, last_held_at = held[0], incident.held_at
-    if incident.kind == IncidentKind.NEEDS_INPUT and all(
-        each.evidence != incident.evidence for each in held
-    ):
-        return True  # it asks something else
-    if min(finding.onset_at, assessment.moved_at) <= last_held_at:
-        return False
-    # Trouble that is back after our remedy is a relapse, and goes on up the same ladder.
-    follows_remedy = _follows_remedy(incident, assessment)
-    if KINDS[incident.kind].episode == Episode.STOP:
-        return not follows_remedy
-    if any(KINDS[kind].episode != Episode.TURN for kind in (incident.kind, finding.kind)):
-        return False
-    went_on = max(assessment.new_turn_at, assessment.work_at or 0) > last_held_at
-    return all(each.kind != incident.kind for each in held) or (went_on and not follows_remedy)
-
-
-def _resolution(
-    incident: Incident, assessment: Assessment, work_before: float
-) -> tuple[Outcome, float] | None:
-    # A reply is not recovery. Only work that came after the trouble was last seen is.
-    # An agent's last export can arrive after its crash, so the work's own time counts too.
-    is_news = (assessment.work_seen_at or 0) > work_before
-    if is_news and assessment.work_at and assessment.work_at >= incident.onset_at:
-        return Outcome.RESOLVED, assessment.work_at
-    return None
-
-
-def _ending(
-    incident: Incident, assessment: Assessment, work_before: float, unsettled: bool
-) -> tuple[Outcome, float] | None:
-    if resolution := _resolution(incident, assessment, work_before):
-        return resolution
-    if assessment.catching_up:  # its activity may be out of date
-        return None
-    if assessment.outage:  # an outage hides findings, but does not end their faults
-        return None
-    if assessment.activity == Activity.EXITED:
-        died = assessment.state == State.DEAD or (
-            incident.kind == IncidentKind.CRASHED and not assessment.is_main
-        )
-        return Outcome.ABANDONED if died else Outcome.FINISHED, assessment.activity_since
-    at_rest = assessment.activity in AT_REST
-    rested_s = assessment.at - max(assessment.activity_since, incident.held_at)
-    # After a restart of the daemon, a finding has to hold anew.
-    if (
-        at_rest
-        and rested_s >= _SETTLE_S
-        and not (unsettled or standing_finding(incident, assessment.findings))
-    ):
-        return Outcome.FINISHED, assessment.activity_since
-    return None

@@ -16,7 +16,7 @@ from fleetward_core.vocabulary import (
     Mode,
 )
 from fleetward_models.detectors import LEARNED
-from fleetward_models.incidents import UNVERIFIED
+from fleetward_models.recovery import UNVERIFIED
 from fleetward_supervisor.actuators.base import InstanceActuator, helper_name
 from fleetward_supervisor.coordinator import HELPER_LIFE_S
 from fleetward_supervisor.guards import RESTART_STORM_S, STAGGER_S, Consent, GuardContext

@@ -8,8 +8,8 @@ from fleetward_core.actions import ACTIONS
 from fleetward_core.incidents import Assessment, Incident, StateInterval, SubjectAssessment
 from fleetward_core.text import duration
 from fleetward_core.vocabulary import TASK_PREFIX, Activity, DecisionStatus, Outcome, Verdict
-from fleetward_models.incidents import (
-    IncidentFold,
+from fleetward_models.incidents import IncidentFold
+from fleetward_models.recovery import (
     last_known_finding,
     standing_finding,
     still_stands,
