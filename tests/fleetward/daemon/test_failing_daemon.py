@@ -72,7 +72,7 @@ def test_a_failing_store_shows_everywhere_and_a_pause_holds(home, cli, monkeypat
                 wait_until(lambda: json.loads(home.gaps.read_text())["alive_at"] == clock.now)
             wait_until(lambda: "fleetward is FAILING" in caplog.text)
         wait_until(lambda: get(daemon, "/healthz")[0] == 200)
-        assert rows(client, "FROM schema_version") == [{"version": 1}]
+        assert rows(client, "FROM schema_version ORDER BY 1") == [{"version": 1}, {"version": 2}]
         assert rows(client, "SELECT instance FROM steers WHERE paused") == [{"instance": "api"}]
         report = cli("report")[1]
         assert "telemetry cannot be stored" in report
