@@ -109,7 +109,7 @@ class Ledger:
         self._journal.show_unsaved(
             # From the saved copies, since the next tick changes the incidents while others read.
             [
-                replace(self._saved_incidents[number], held_at=incident.held_at)
+                _prolonged(self._saved_incidents[number], incident)
                 for number, incident in self._unsaved_incidents.items()
             ],
             self._states.unsaved(),
@@ -129,7 +129,7 @@ class Ledger:
 
     def _has_only_lasted(self, incident: Incident) -> bool:
         saved = self._saved_incidents.get(incident.id)
-        return saved is not None and replace(saved, held_at=incident.held_at) == incident
+        return saved is not None and _prolonged(saved, incident) == incident
 
 
 def _share_budget(earlier: Incident, incident: Incident) -> bool:
@@ -141,3 +141,8 @@ def _share_budget(earlier: Incident, incident: Incident) -> bool:
     # A server that keeps dying is on another request each time, and its restarts must back off.
     is_crashing = earlier.kind == incident.kind == IncidentKind.CRASHED
     return is_crashing or None in (earlier.run, incident.run) or earlier.run == incident.run
+
+
+def _prolonged(saved: Incident, current: Incident) -> Incident:
+    """The saved incident, with the fields that change merely because its fault goes on."""
+    return replace(saved, held_at=current.held_at, evidence=current.evidence)

@@ -108,6 +108,8 @@ def test_an_incident_that_only_lasts_is_shown_but_not_written(database):
     run = SupervisorHarness(database, in_pane().work().wait(200), mode="observe", tick_s=5).play()
     [incident] = run.journal.incidents()
     last_held = "SELECT epoch(held_at) FROM incidents"
+    [current] = run.supervisor._ledger.open_incidents()
+    assert incident == current
     assert run.clock.now - 60 < in_file(database, last_held) < incident.held_at == run.clock.now
     run.supervisor.save_states()
     assert in_file(database, last_held) == run.clock.now
