@@ -6,12 +6,25 @@ from collections.abc import Callable
 import polars as pl
 
 from fleetward_analytics.frames import is_kind
+from fleetward_collector.fingerprints import fingerprints
 from fleetward_core.events import EventKind, Phase, digest
 
 _MIN_CALLS = 20
 _SLOW_FOR_S = 600  # the least that counts as a slow-down
 _FAILURES = 8
 _TIMES = pl.col("started_at", "occurred_at", "received_at")
+_IDENTITY = (
+    "instance", "origin", "run", "parent_run", "subagent", "client", "role", "task_type",
+)  # fmt: skip
+# A fault begins after one of these. In a sub-agent or a wait, it would be another kind of fault.
+_IS_OWN_WORK = (
+    is_kind(EventKind.TOOL_CALL)
+    & pl.col("parent_run").is_null()
+    & pl.col("subagent").is_null()
+    & pl.col("deliberate_wait").ne_missing(True)
+)
+_COMMAND = "make check"
+_ERROR = "make: *** No rule to make target 'check'.  Stop.\nExit code 2"
 
 # Takes a run's events and the fault's onset. Returns the changed events, or None if it cannot.
 _Fault = Callable[[pl.DataFrame, float, random.Random], pl.DataFrame | None]
@@ -34,19 +47,25 @@ def _slow_down(events: pl.DataFrame, onset: float, rng: random.Random) -> pl.Dat
 
 
 def _error_loop(events: pl.DataFrame, onset: float, rng: random.Random) -> pl.DataFrame:
-    """One call fails again and again, at the run's own pace."""
-    calls = events.filter(is_kind(EventKind.TOOL_CALL))
+    """One call fails again and again, at the run's own pace, in the run that is at work."""
+    calls = events.filter(_IS_OWN_WORK).sort("received_at", maintain_order=True)
     step_s = max(calls.select(pl.col("received_at").diff().median()).item(), 1)
-    at, mark = onset + step_s * pl.int_range(1, _FAILURES + 1), rng.getrandbits(63)
-    failures = calls[[0] * _FAILURES].with_columns(
+    at = onset + step_s * pl.int_range(1, _FAILURES + 1)
+    content = fingerprints("bash", {"command": _COMMAND}, _ERROR, failed=True)
+    last = calls.filter(pl.col("received_at") <= onset).select(_IDENTITY).tail(1)
+    failures = last[[0] * _FAILURES].with_columns(
         *(at.alias(name) for name in ("started_at", "occurred_at", "received_at")),
-        *(pl.lit(mark).alias(f"{a}_{b}") for a in ("call", "result") for b in ("exact", "shape")),
+        *(pl.lit(v, events.schema[k]).alias(k) for k, v in content.items() if k in events.columns),
+        # Without ids of their own, they would close calls that are really open.
+        call_id=pl.Series([rng.getrandbits(63) for _ in range(_FAILURES)]),
+        kind=pl.lit(EventKind.TOOL_CALL.value),
+        name=pl.lit("bash"),
         ok=False,
-        deliberate_wait=False,
         phase=pl.lit(Phase.MODEL.value),
     )
-    return pl.concat(
-        [_delayed(events, onset, step_s * _FAILURES), failures], how="vertical_relaxed"
+    delayed = _delayed(events, onset, step_s * _FAILURES)
+    return pl.concat([delayed, failures], how="diagonal_relaxed").sort(
+        "received_at", maintain_order=True
     )
 
 
@@ -60,7 +79,7 @@ def inject(events: pl.DataFrame, fault: str, seed: int) -> tuple[pl.DataFrame, d
     """
     changed, onsets = [events.clear()], {}
     for (instance,), run in events.partition_by("instance", as_dict=True).items():
-        times = run.filter(is_kind(EventKind.TOOL_CALL))["received_at"].sort()
+        times = run.filter(_IS_OWN_WORK)["received_at"].sort()
         if len(times) < _MIN_CALLS:
             continue
         rng = random.Random(digest(seed, fault, instance))
