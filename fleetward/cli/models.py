@@ -17,7 +17,7 @@ from fleetward.cli.offline import (
 from fleetward.cli.options import Commands, Config, Json
 from fleetward.cli.store_access import open_queries
 from fleetward_core.formatting import cells
-from fleetward_core.formatting.phrases import holdout_summary
+from fleetward_core.formatting.phrases import holdout_summary, seen_warning
 from fleetward_core.home import Home
 from fleetward_core.views import parse
 
@@ -32,7 +32,7 @@ def train(
     config: Config = None,
 ) -> None:
     """Fit a model on history, and use it if it is no worse than the one in use."""
-    from fleetward_core.views.models import HoldoutCounts
+    from fleetward_core.views.models import Comparison
     from fleetward_models.evaluation.labels import labels_of_reviews
     from fleetward_models.forests.inputs import CLASSIFIER
     from fleetward_models.forests.registry import ModelRegistry
@@ -56,7 +56,13 @@ def train(
         f"{model.summary['runs_left_out']} bad ones were left out."
     )
     for name, result in ((model.name, trained.new), (inputs.model.name, trained.old)):
-        print(f"  On held-out runs, {name} {holdout_summary(HoldoutCounts(**vars(result)))}.")
+        print(f"  On held-out runs, {name} {holdout_summary(result.counts())}.")
+    if trained.old.seen:
+        print(
+            f"  {seen_warning(Comparison(name=inputs.model.name, held_out=trained.old.counts()))}."
+        )
+    if not trained.new.real.bad:
+        print("  No real bad run was held out, so this does not show that it catches real faults.")
     if trained.new.is_no_worse_than(trained.old):
         registry.use(model.name)
         print(f"It is now in use. To go back: fleetward models use {inputs.model.name}")

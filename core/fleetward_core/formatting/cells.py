@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from fleetward_core.formatting.phrases import holdout_summary, run_name, subject_of
+from fleetward_core.formatting.phrases import holdout_summary, run_name, seen_warning, subject_of
 from fleetward_core.text import duration, local_time
 from fleetward_core.vocabulary import Action, Verdict
 
 if TYPE_CHECKING:  # every command imports this module, and `--help` needs none of these
     from fleetward_core.views.instance import RunRow, WorkLogEntry
     from fleetward_core.views.kpis import Kpi
-    from fleetward_core.views.models import ModelRow
+    from fleetward_core.views.models import HoldoutCounts, ModelRow
     from fleetward_core.views.stages import StageHealthRow, StageTransitionRow
     from fleetward_core.views.status import DecisionRow, IncidentRow, InstanceStatus
 
@@ -137,7 +137,29 @@ def of_model(row: ModelRow) -> Cells:
         "In use": "yes" if row.in_use else "",
         "Trained": local_time(row.trained_at) if row.trained_at else "-",
         "Runs": "-" if row.runs is None else str(row.runs),
-        "On held-out runs": holdout_summary(row.held_out) if row.held_out else row.problem or "-",
+        **_held_out(row),
+    }
+
+
+def _held_out(row: ModelRow) -> Cells:
+    """Each result is followed by that of the model which was in use then, on the same runs."""
+
+    def counts(of: HoldoutCounts) -> list[str]:
+        catches = [f"{c.caught}/{c.bad}" if c and c.bad else "-" for c in (of.real, of.spliced)]
+        return [*catches, f"{of.flagged}/{of.healthy}"]
+
+    new, old = row.held_out, row.compared_with
+    results, note = ["-"] * 3, row.problem
+    if new and old:
+        pairs = zip(counts(new), counts(old.held_out), strict=True)
+        results = [ours if ours == "-" else f"{ours} vs {theirs}" for ours, theirs in pairs]
+        note = seen_warning(old) if old.held_out.seen else None
+    elif new:
+        note = holdout_summary(new)
+    return {
+        "Compared with": old.name if old else "-",
+        **dict(zip(("Real bad caught", "Spliced caught", "Healthy flagged"), results, strict=True)),
+        "Note": note or "",
     }
 
 

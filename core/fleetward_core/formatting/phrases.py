@@ -11,7 +11,7 @@ if TYPE_CHECKING:  # every command imports this module, and `--help` needs none 
     from fleetward_core.incidents import Incident
     from fleetward_core.views.fleet import Spending
     from fleetward_core.views.incident import IncidentLink
-    from fleetward_core.views.models import HoldoutCounts
+    from fleetward_core.views.models import Comparison, HoldoutCounts
     from fleetward_core.views.status import DecisionRow, IncidentRow
 
 
@@ -47,8 +47,15 @@ def cost_notes(spending: Spending) -> list[str]:
     ]
 
 
+def seen_warning(old: Comparison) -> str:
+    return f"{old.name} has seen {old.held_out.seen} of the held-out runs, which favours it"
+
+
 def holdout_summary(result: HoldoutCounts) -> str:
-    return (
-        f"catches {result.caught} of {result.bad} bad "
-        f"and flags {result.flagged} of {result.healthy} healthy"
+    real, spliced = result.real, result.spliced
+    catches = (
+        f"{real.caught} of {real.bad} real bad and {spliced.caught} of {spliced.bad} spliced,"
+        if real and spliced
+        else f"{result.caught} of {result.bad} bad, real or spliced,"
     )
+    return f"catches {catches} and flags {result.flagged} of {result.healthy} healthy"

@@ -6,13 +6,30 @@ from fleetward_core.views import View
 
 
 @dataclass(frozen=True, kw_only=True)
-class HoldoutCounts:
-    """A model's result on held-out runs."""
-
+class Catches:
     caught: int
+    bad: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class HoldoutCounts:
+    """A model's result on held-out runs. Older model files have only the first four."""
+
+    caught: int  # this and `bad` are the sums of `real` and `spliced`
     bad: int
     flagged: int
     healthy: int
+    real: Catches | None = None
+    spliced: Catches | None = None
+    seen: int = 0  # of the held-out instances, those that the model was fitted on
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    """The model that was in use when another was trained, and its result on the same runs."""
+
+    name: str
+    held_out: HoldoutCounts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +42,7 @@ class ModelRow:
     trained_at: str | None = None
     runs: int | None = None
     held_out: HoldoutCounts | None = None
+    compared_with: Comparison | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,7 +18,8 @@ def draw(session: Session) -> None:
     registry = [cells.of_model(replace(row, in_use=row.name == view.in_use)) for row in view.shelf]
     tables.table("models", sorted(registry, key=lambda row: row["In use"])[::-1], rows_in_view=5)
     st.caption(
-        "`fleetward train` fits a model on your history and tests it on held-out runs. "
+        "`fleetward train` fits a model on your history and tests it on held-out runs, beside "
+        "the model then in use. Spliced runs are healthy ones with a slow-down put in. "
         "`fleetward models use NAME` switches."
     )
     left, right = st.columns(2, gap="medium")

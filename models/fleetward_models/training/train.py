@@ -8,11 +8,12 @@ import polars as pl
 
 from fleetward_core.settings import Settings
 from fleetward_core.text import iso_time
+from fleetward_core.views.models import Catches, HoldoutCounts
 from fleetward_models.detectors import LEARNED
 from fleetward_models.evaluation.cross_validation import alarms
 from fleetward_models.evaluation.examples import for_fitting, marked
 from fleetward_models.evaluation.injection import inject
-from fleetward_models.evaluation.labels import Label
+from fleetward_models.evaluation.labels import HEALTHY, NATURAL, Label
 from fleetward_models.forests.fitting import MIN_MARKED_RUNS, TooLittleHistoryError, fit, folds
 from fleetward_models.forests.model import Model
 from fleetward_models.replay.history import History
@@ -25,13 +26,23 @@ _HELD_OUT_ONE_IN = 4
 class HoldoutResult:
     """What the learned detectors alone do on the held-out runs."""
 
-    caught: int
-    bad: int
+    real: Catches
+    spliced: Catches  # healthy runs with a slow-down spliced in
     flagged: int
     healthy: int
+    seen: int = 0  # of the held-out instances, those that the model was fitted on
+
+    @property
+    def caught(self) -> int:
+        return self.real.caught + self.spliced.caught
 
     def is_no_worse_than(self, other: "HoldoutResult") -> bool:
-        return self.caught >= other.caught and self.flagged <= other.flagged
+        """A real catch makes up for a spliced one, but not the other way round."""
+        catches = self.real.caught >= other.real.caught and self.caught >= other.caught
+        return catches and self.flagged <= other.flagged
+
+    def counts(self) -> HoldoutCounts:
+        return HoldoutCounts(caught=self.caught, bad=self.real.bad + self.spliced.bad, **vars(self))
 
 
 @dataclass(frozen=True)
@@ -56,7 +67,7 @@ def train(
     is_held_out = folds(ticks, _HELD_OUT_ONE_IN, seed) == _HELD_OUT_ONE_IN - 1
     training_ticks = ticks.filter(~is_held_out)
     model = fit(training_ticks, settings, seed)
-    holdout = _HoldoutTest(history, parts, ticks.filter(is_held_out), settings, seed)
+    holdout = _HoldoutTest(history, labels, parts, ticks.filter(is_held_out), settings, seed)
     result = holdout.run(model)
     if not result.healthy:
         raise TooLittleHistoryError(
@@ -66,16 +77,17 @@ def train(
         supervised = fit(training_ticks, settings, seed, supervised=True)
         if (tried := holdout.run(supervised)).is_no_worse_than(result):
             model, result = supervised, tried
-    healthy = training_ticks.filter("healthy")
+    healthy, old = training_ticks.filter("healthy"), holdout.run(in_use)
     summary = {
         "trained_at": iso_time(now),
         "seed": seed,
         "runs": healthy["example"].n_unique(),
         "runs_left_out": training_ticks.filter(~pl.col("healthy"))["example"].n_unique(),
         "hours": round(len(healthy) * settings.tick_s / 3600, 1),
-        "held_out": asdict(result),
+        "held_out": asdict(result.counts()),
+        "compared_with": {"name": in_use.name, "held_out": asdict(old.counts())},
     }
-    return TrainingResult(replace(model, summary=summary), result, holdout.run(in_use))
+    return TrainingResult(replace(model, summary=summary), result, old)
 
 
 class _HoldoutTest:
@@ -87,6 +99,7 @@ class _HoldoutTest:
     def __init__(
         self,
         history: History,
+        labels: Sequence[Label],
         parts: Partitions,
         held_out: pl.DataFrame,
         settings: Settings,
@@ -94,11 +107,18 @@ class _HoldoutTest:
     ) -> None:
         self._settings = settings
         groups = held_out["group"].unique().to_list()
-        self._healthy, self._bad = (
-            parts.map(partial(_runs, groups, healthy)) for healthy in (True, False)
-        )
+        self._instances = held_out.select("instance", "group").unique().rows()
+        # A rule that fires in a run labelled healthy does not make it a real bad run.
+        not_real = [
+            x.instance
+            for x in labels
+            if (x.is_bad and x.cause != NATURAL) or (x.label == HEALTHY and not (x.start or x.end))
+        ]
+        self._healthy = parts.map(partial(_runs, groups, [], True))
+        self._bad = parts.map(partial(_runs, groups, not_real, False))
         healthy_names = set(held_out.filter(pl.col("healthy").all().over("instance"))["instance"])
-        slowed, _ = inject(history.only(healthy_names).events, "slow-down", seed)
+        untimed = {label.instance for label in labels if not label.has_real_times}
+        slowed, _ = inject(history.only(healthy_names - untimed).events, "slow-down", seed)
         self._slowed = history.with_events(slowed).parts(settings)
 
     def run(self, model: Model) -> HoldoutResult:
@@ -106,13 +126,20 @@ class _HoldoutTest:
             counts = parts.gather(partial(_flagged, model, self._settings))
             return sum(flagged for flagged, _ in counts), sum(runs for _, runs in counts)
 
-        (caught, bad), (slow_caught, slow) = count(self._bad), count(self._slowed)
-        return HoldoutResult(caught + slow_caught, bad + slow, *count(self._healthy))
+        real, spliced = (
+            Catches(caught=caught, bad=bad) for caught, bad in map(count, (self._bad, self._slowed))
+        )
+        seen = sum(any(map(model.has_seen, names)) for names in self._instances)
+        return HoldoutResult(real, spliced, *count(self._healthy), seen)
 
 
-def _runs(groups: list[str], healthy: bool, ticks: pl.DataFrame) -> pl.DataFrame:
+def _runs(
+    groups: list[str], left_out: list[str], healthy: bool, ticks: pl.DataFrame
+) -> pl.DataFrame:
     """Treats each run as an instance, since an agent that works for days has good and bad runs."""
-    chosen = ticks.filter(pl.col("group").is_in(groups), healthy=healthy)
+    chosen = ticks.filter(
+        pl.col("group").is_in(groups), ~pl.col("instance").is_in(left_out), healthy=healthy
+    )
     return chosen.with_columns(instance="example", is_main=True)
 
 

@@ -1,16 +1,18 @@
 """Sweeps the detectors' thresholds, to measure their sensitivity or to choose better values."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from pydantic import ValidationError
+from scipy import stats
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import digest
 from fleetward_core.settings import DetectSettings, Settings
-from fleetward_models.evaluation.cross_validation import CrossValidation
-from fleetward_models.evaluation.labels import HEALTHY, Label
+from fleetward_models.evaluation.cross_validation import Alarms, CrossValidation
+from fleetward_models.evaluation.labels import HEALTHY, NATURAL, Label
 from fleetward_models.evaluation.scoring import AlarmScorer, DetectorScore
 from fleetward_models.forests.model import Model
 from fleetward_models.replay.history import History
@@ -21,6 +23,7 @@ _LIMITS = (
     "degraded_s", "degraded_progress", "degraded_output", "false_alarm_rate", "anomaly_hold_s",
 )  # fmt: skip
 _SWEEP = (0.8, 1.25, 0.6, 1.6)  # the nearest first, as it wins a tie
+_SIGNIFICANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -30,10 +33,19 @@ class TuningResult:
     changes: dict[str, float]
     before: DetectorScore  # both on the groups that the sweep did not see
     after: DetectorScore
+    # Counted by group, as the runs of one task tend to change together.
+    groups_better: int
+    groups_worse: int
+
+    @property
+    def p_value(self) -> float:
+        """The chance that as many groups would do better if the changes were of no use."""
+        changed = self.groups_better + self.groups_worse
+        return float(stats.binom.sf(self.groups_better - 1, changed, 0.5))
 
     @property
     def holds_up(self) -> bool:
-        return _merit(self.after) >= _merit(self.before)
+        return _merit(self.after) > _merit(self.before) and self.p_value <= _SIGNIFICANCE
 
 
 def sensitivity(
@@ -42,7 +54,7 @@ def sensitivity(
     """Scores the detectors with each limit 10% lower and higher. A count moves by at least one."""
     for name in _LIMITS:
         for value, changed in _variants(settings, name, (0.9, 1.1)):
-            yield _score(f"{name} = {value:g}", history, scorer, validation, changed)
+            yield scorer.score(f"{name} = {value:g}", validation.alarms(history, changed))
 
 
 def tune(
@@ -50,17 +62,22 @@ def tune(
 ) -> TuningResult:
     """Sweeps one limit at a time, and keeps a change only if caught minus flagged runs rises."""
     validation = CrossValidation.fair(history, labels, settings, model, seed)
-    swept, held_out = (
-        (history, AlarmScorer(history, part), validation) for part in _split(labels, history, seed)
-    )
+    swept, held_out = (AlarmScorer(history, part) for part in _split(labels, history, seed))
     best, changes = settings, {}
-    merit = _merit(_score("", *swept, best))
+    before = after = validation.alarms(history, settings)
+    merit = _merit(swept.score("", before))
     for name in _LIMITS:
         for value, changed in list(_variants(best, name, _SWEEP)):
-            if (tried := _merit(_score("", *swept, changed))) > merit:
-                best, merit, changes[name] = changed, tried, value
+            found = validation.alarms(history, changed)
+            if (tried := _merit(swept.score("", found))) > merit:
+                best, after, merit, changes[name] = changed, found, tried, value
+    old, new = _merit_by_group(held_out, before), _merit_by_group(held_out, after)
     return TuningResult(
-        changes, _score("before", *held_out, settings), _score("after", *held_out, best)
+        changes,
+        held_out.score("before", before),
+        held_out.score("after", after),
+        groups_better=len(new - old),
+        groups_worse=len(old - new),
     )
 
 
@@ -69,7 +86,8 @@ def _split(labels: Sequence[Label], history: History, seed: int) -> list[list[La
 
     Groups with bad runs and groups without are split separately, so both parts have both.
     """
-    known = [label for label in labels if label.label and label.instance in history.horizons]
+    scored = (x for x in labels if x.label == HEALTHY or (x.is_bad and x.cause == NATURAL))
+    known = [label for label in scored if label.instance in history.horizons]
     with_bad = {label.group for label in known if label.is_bad}
     held_out = set()
     for groups in (with_bad, {label.group for label in known} - with_bad):
@@ -84,14 +102,10 @@ def _merit(score: DetectorScore) -> int:
     return score.caught - score.flagged
 
 
-def _score(
-    name: str,
-    history: History,
-    scorer: AlarmScorer,
-    validation: CrossValidation,
-    settings: Settings,
-) -> DetectorScore:
-    return scorer.score(name, validation.alarms(history, settings))
+def _merit_by_group(scorer: AlarmScorer, found: Alarms) -> Counter[str]:
+    merits = Counter(label.group for label in scorer.caught(found))
+    merits.subtract(label.group for label in scorer.flagged(found))
+    return merits
 
 
 def _variants(

@@ -10,6 +10,7 @@ from skops import io
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.settings import DetectSettings, Settings
+from fleetward_core.views.models import Catches
 from fleetward_models.evaluation import scoring
 from fleetward_models.evaluation.cross_validation import CrossValidation
 from fleetward_models.evaluation.examples import examples
@@ -23,7 +24,7 @@ from fleetward_models.training import train, tune
 from notebooks import sample_fleet
 from tests.support import EXAMPLE_RUN
 from tests.support.daemon import fleetward, fleetward_json, refusal
-from tests.support.scenario import history_of, in_pane
+from tests.support.scenario import Scenario, history_of, in_pane
 
 SETTINGS = Settings()
 
@@ -124,11 +125,39 @@ def test_enough_reviewed_incidents_add_a_classifier():
         assert (result.new.caught > result.old.caught) == has_classifier
 
 
-def test_a_model_is_no_worse_only_if_it_is_so_on_both_counts():
-    old = train.HoldoutResult(caught=5, bad=9, flagged=1, healthy=50)
+def test_a_model_is_no_worse_only_if_it_loses_no_real_catch_and_flags_no_more():
+    def result(real, spliced, flagged):
+        catches = (Catches(caught=caught, bad=9) for caught in (real, spliced))
+        return train.HoldoutResult(*catches, flagged, healthy=50)
+
+    old = result(5, 5, 1)
     assert old.is_no_worse_than(old)
-    assert not replace(old, caught=4, flagged=0).is_no_worse_than(old)
-    assert not replace(old, caught=9, flagged=2).is_no_worse_than(old)
+    assert result(6, 4, 1).is_no_worse_than(old)
+    for worse in (result(4, 9, 0), result(5, 4, 1), result(9, 9, 2)):
+        assert not worse.is_no_worse_than(old)
+
+
+def test_real_and_spliced_runs_are_counted_apart_for_both_models(history, labels, trained):
+    new, old = trained.model.summary["held_out"], trained.model.summary["compared_with"]
+    assert (old["name"], old["held_out"]["seen"], new["seen"]) == ("shipped", 0, 0)
+    for counts in (new, old["held_out"]):
+        assert (counts["real"]["bad"], counts["healthy"]) == (3, 12)
+        assert counts["bad"] - 3 == counts["spliced"]["bad"] > 0
+
+    labels = [replace(label, cause="injected", has_real_times=False) for label in labels]
+    again = train.train(history, labels, SETTINGS, trained.model, seed=2, now=0)
+    assert (again.new.real.bad, again.new.spliced.bad, again.new.seen) == (0, 0, 0)
+    assert again.old.seen > 0
+
+
+def test_the_list_shows_both_models_results_and_an_older_files_totals(trained, home):
+    registry = ModelRegistry.of(home)
+    registry.add(trained.model)
+    totals = {"caught": 7, "bad": 9, "flagged": 1, "healthy": 12}
+    registry.add(replace(trained.model, summary={"runs": 36, "held_out": totals}))
+    shown = " ".join(fleetward("models", "list").stdout.split())
+    assert f"shipped {trained.new.real.caught}/3 vs {trained.old.real.caught}/3" in shown
+    assert "catches 7 of 9 bad, real or spliced, and flags 1 of 12" in shown
 
 
 def rewritten(file, **changes):
@@ -176,11 +205,28 @@ def test_drift_is_reported_only_when_much_work_is_unlike_the_models(history):
     assert "slowdown" in warning("run-13")
 
 
-def test_tuning_mends_a_bad_threshold_and_shows_it_on_held_out_groups(history, labels):
+@pytest.mark.parametrize(("groups", "holds_up"), [(15, True), (12, False)])
+def test_a_tuned_threshold_holds_up_only_if_enough_held_out_groups_gain(
+    groups, holds_up, monkeypatch
+):
+    monkeypatch.setattr(tune, "_LIMITS", ("stuck_s", "loop_repeats"))
+    stories = [Scenario(f"a{n}", start=1000 * n).prompt().work() for n in range(18)]
+    labels = [Label(s.instance, "healthy", s.instance) for s in stories[15:]]
+    for number, story in enumerate(stories[:15]):
+        story.wait(850).work(1)
+        labels.append(Label(story.instance, "stall", str(number % groups)))
     blind = Settings(detect=DetectSettings(stuck_s=1200, false_alarm_rate=0, degraded_s=5000))
-    tuned = tune.tune(history, labels, blind, shipped_model(), 0)
+    tuned = tune.tune(history_of([s.end() for s in stories]), labels, blind, shipped_model(), 0)
     assert tuned.changes == {"stuck_s": 720}
     assert tuned.after.caught > tuned.before.caught
+    assert (tuned.p_value, tuned.holds_up) == (pytest.approx(0.5 ** (groups // 3)), holds_up)
+
+
+def test_tune_says_to_keep_the_defaults_when_nothing_is_gained(files, monkeypatch):
+    monkeypatch.setattr(tune, "_LIMITS", ("loop_repeats",))
+    runs = [files[0] / f"run-{number}.jsonl" for number in (0, 3, 15, 18, 25, 30)]
+    shown = fleetward("tune", *runs, "--labels", files[1]).stdout
+    assert shown.endswith("# No change did better: keep the defaults.\n[detect]\n")
 
 
 @pytest.mark.integration
