@@ -11,6 +11,7 @@ from fleetward_core.version import __version__
 
 if TYPE_CHECKING:
     from fleetward.frames import features
+    from fleetward_core.custom_detector import CustomDetector
     from fleetward_core.stream import (
         DecisionEvent,
         ErrorEvent,
@@ -43,6 +44,7 @@ __all__ = [
     "CircuitOpenError",
     "Command",
     "CommandKind",
+    "CustomDetector",
     "DecisionEvent",
     "ErrorEvent",
     "Event",
@@ -76,6 +78,7 @@ __all__ = [
 
 _NAMES_BY_MODULE = {
     "fleetward.frames": ("features",),
+    "fleetward_core.custom_detector": ("CustomDetector",),
     "fleetward_sdk.calls": ("ModelCall", "ToolCall"),
     "fleetward_sdk.subscriptions": (
         "DecisionEvent",

@@ -9,25 +9,10 @@ import polars as pl
 
 from fleetward.config import load_settings
 from fleetward.integrations import LOG_FORMATS
-from fleetward_analytics.frames import moment
 from fleetward_core.home import Home
+from fleetward_models.detectors.public_columns import public_features
 from fleetward_models.forests.registry import ActiveModel, ModelRegistry
 from fleetward_models.replay.history import load_history
-
-# These columns are public, and the manual describes them. Other features may change.
-_COLUMNS = (
-    "client", "model", "role", "task_type", "activity", "score", "drivers",
-    "busy_ratio", "productive_ratio", "idle_ratio", "without_life_s", "without_work_s",
-    "window_messages_in", "window_messages_out", "window_tool_calls", "window_tool_failures",
-    "window_shell_calls", "window_edit_calls", "window_read_calls", "window_other_calls",
-    "window_output_size", "error_rate", "failure_repeats",
-    "repeated_share", "repeated_call_share", "repeated_result_share", "stale_calls",
-    "recent_wait_s", "usual_wait_s", "usual_tool_s", "slowdown",
-    "work_per_hour", "expected_work_per_hour", "task_work_per_hour",
-    "tokens_per_hour", "cost_per_hour", "checkpoints_per_hour",
-    "run", "parent_run", "waiting_for", "run_tokens", "run_cost_usd", "run_cost_per_hour",
-    "context_tokens", "context_share",
-)  # fmt: skip
 
 _Path = str | os.PathLike[str]
 
@@ -50,7 +35,4 @@ def features(paths: _Path | Iterable[_Path], *, all_runs: bool = False) -> pl.Da
     rows = history.features(load_settings(home)).filter(
         ~pl.col("is_past") if all_runs else "is_main"
     )
-    scored = ActiveModel(ModelRegistry.of(home))().score(rows)
-    return scored.select(
-        "instance", moment("now").dt.replace_time_zone("UTC").alias("time"), *_COLUMNS
-    )
+    return public_features(ActiveModel(ModelRegistry.of(home))().score(rows))

@@ -66,11 +66,12 @@ def import_(
         f"from {counted(len(read), 'file')}; {new:,} new."
     )
     if detect:
-        from fleetward.cli.offline import load_offline_inputs
+        from fleetward.cli.offline import load_offline_inputs, warn_of_plugins
         from fleetward_models.replay.incidents import abandon_open_incidents, replay
 
         study = load_offline_inputs(paths, config)
         incidents = abandon_open_incidents(replay(study.history, study.settings, study.model))
+        warn_of_plugins()
         with _importer(config) as importer:
             print(
                 f"Found {counted(len(incidents), 'incident')}; {importer.add_past(incidents)} new."

@@ -3,7 +3,8 @@
 They read the files that are named, or else the store.
 """
 
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -56,15 +57,26 @@ class OfflineInputs:
 
 @contextmanager
 def open_cluster(address: str | None) -> "Iterator[Cluster | None]":
+    """Yields None without an address. Afterwards, warns of each custom detector that failed."""
     if address is None:
         yield None
+        warn_of_plugins()
         return
-    from fleetward_models.replay.dask_client import connected
+    from fleetward_models.replay.dask_client import connected, plugin_problems
 
     with connected(address) as client:
         from fleetward_models.replay.cluster import Cluster  # only now is Dask known to be there
 
+        began = time.monotonic()
         yield Cluster(client)
+        warn_of_plugins(plugin_problems(client, time.monotonic() - began))
+
+
+def warn_of_plugins(on_workers: Iterable[str] = ()) -> None:
+    from fleetward_models.detectors import installed_plugins
+
+    for problem in dict.fromkeys([*installed_plugins().problems(), *on_workers]):
+        output.warn(problem)
 
 
 def load_offline_inputs(
@@ -213,19 +225,26 @@ def tune(
     config: Config = None,
 ) -> None:
     """Sweep the thresholds on part of the runs, test them on the rest, and print the settings."""
+    from fleetward_core.settings import DetectSettings
     from fleetward_models.training import tune as tuning
 
     inputs = load_offline_inputs(paths, config, labels)
     tuned = tuning.tune(inputs.history, inputs.labels, inputs.settings, inputs.model, seed)
-    for score in (tuned.before, tuned.after):
+    warn_of_plugins()
+    for score in (tuned.before, tuned.after) if tuned.changes else (tuned.before,):
         print(
             f"# Held-out runs {score.detector}: {score.caught} of {score.bad} bad caught, "
             f"{score.flagged} of {score.healthy} healthy flagged."
         )
-    if not tuned.changes:
-        print("# No change did better than the present settings.")
-    elif not tuned.holds_up:
-        print("# These did better in the sweep but worse on held-out runs, so they are left off.")
+    if tuned.changes:
+        print(
+            f"# Held-out groups: {tuned.groups_better} did better and {tuned.groups_worse} worse "
+            f"(sign test, p = {tuned.p_value:.2g})."
+        )
+    if not tuned.holds_up:
+        gain = "No gain beyond chance" if tuned.changes else "No change did better"
+        is_default = inputs.settings.detect == DetectSettings()
+        print(f"# {gain}: keep the defaults{'' if is_default else ' and your present settings'}.")
     print("[detect]")
     for name, value in tuned.changes.items():
         print(f"{'' if tuned.holds_up else '# '}{name} = {value:g}")

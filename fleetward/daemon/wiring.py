@@ -34,6 +34,7 @@ from fleetward_core.client import Row
 from fleetward_core.events import Origin
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
+from fleetward_models.detectors import installed_plugins
 from fleetward_models.forests.registry import ActiveModel, ModelRegistry
 from fleetward_supervisor.actuators.base import InstanceActuator, NullActuator
 from fleetward_supervisor.actuators.handlers import HandlerActuator
@@ -44,6 +45,8 @@ from fleetward_supervisor.notifications.channels import Channel
 from fleetward_supervisor.notifications.notifier import Notifier
 from fleetward_taskboard.live.plugin import board_plugin
 from fleetward_terminal.relaunch import Relauncher
+
+_PLUGIN_FAILURE_S = 600  # a custom detector stays on the health list this long after it raised
 
 
 def start_parts(
@@ -139,6 +142,7 @@ def start_parts(
     health.add("decision loop", lambda: [*ticking.problems(), *live.problems()])
     health.add("store", intake.writer.problems)
     health.add("instances", supervisor.problems)
+    health.add("custom detectors", partial(installed_plugins().problems, _PLUGIN_FAILURE_S))
     health.add("sources", sources.problems)
     health.add("task board", board.problems)
     health.add("file descriptors", file_descriptors.problems)

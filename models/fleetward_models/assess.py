@@ -16,7 +16,7 @@ from fleetward_core.incident_kinds import KINDS
 from fleetward_core.incidents import Assessment, Finding
 from fleetward_core.settings import DetectSettings, Settings
 from fleetward_core.vocabulary import FLEET, Activity, IncidentKind, State
-from fleetward_models.detectors import DETECTORS
+from fleetward_models.detectors import all_detectors, installed_plugins
 from fleetward_models.detectors.base import Detector, Rule
 from fleetward_models.groups import assess_fleet, find_shifts, with_outages
 from fleetward_models.teams import with_teams
@@ -62,11 +62,11 @@ def assess_services(
 def assess_instances(
     scored: pl.DataFrame,
     limits: DetectSettings,
-    detectors: Sequence[Detector] = DETECTORS,
+    detectors: Sequence[Detector] | None = None,
     suspects: set[str] | None = None,
 ) -> Iterator[Assessment]:
     """Yields an assessment for each instance and tick. The rows must have their peer features."""
-    findings = _findings(scored, limits, detectors)
+    findings = _findings(scored, limits, all_detectors() if detectors is None else detectors)
     rows = collected(scored.lazy().select(_fields(limits))).with_row_index("point")
     if suspects is not None:
         suspects.update(scored["instance"].gather(list(findings)))
@@ -121,6 +121,7 @@ def _findings(
 ) -> dict[int, tuple[Finding, ...]]:
     """Returns the findings by the number of their row."""
     found: dict[int, tuple[Finding, ...]] = {}
+    scored = installed_plugins().with_results(scored, detectors)
     rules = {detector.__name__: _rule(detector, limits) for detector in detectors}
     holding = collected(scored.lazy().select(**{name: r.holds for name, r in rules.items()}))
     for name, rule in rules.items():

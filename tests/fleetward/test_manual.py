@@ -111,6 +111,8 @@ def test_the_commands_run(home, cli, tmp_path, monkeypatch):
 def test_the_files_that_it_shows_are_read(home):
     home.create()
     for text in blocks("toml"):
+        if "project" in tomllib.loads(text):  # a custom detector's package, which has its own test
+            continue
         is_prices = all("output" in v for v in tomllib.loads(text).values() if isinstance(v, dict))
         if is_prices and "output" in text:
             (home.path / "prices.toml").write_text(text)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from fleetward.cli.checks import agents, machine
+from fleetward.cli.checks import agents, detectors, machine
 from fleetward.cli.checks.result import NOTE, OK, PROBLEM, CheckResult
 from fleetward.config import load_settings
 from fleetward_core.client import DaemonClient
@@ -50,6 +50,7 @@ def _no_daemon(settings: Settings) -> Iterator[CheckResult]:
         NOTE, "the daemon is not running, so no agent is watched", "Run `fleetward up`."
     )
     yield from machine.ports(settings)
+    yield from detectors.check(settings)  # a running daemon reports on those that it has loaded
 
 
 def _daemon(client: DaemonClient) -> Iterator[CheckResult]:

@@ -3,6 +3,9 @@
 The most specific come first, because an incident takes its kind from the first that holds.
 """
 
+from functools import cache
+
+from fleetward_core.vocabulary import IncidentKind
 from fleetward_models.detectors.base import Detector
 from fleetward_models.detectors.crashed import crashed
 from fleetward_models.detectors.degraded import low_output, no_tools, slow_progress
@@ -13,6 +16,7 @@ from fleetward_models.detectors.loop import exact_loop, near_loop, reported_loop
 from fleetward_models.detectors.lost_turn import lost_turn, refused_turn
 from fleetward_models.detectors.needs_input import dialog, question
 from fleetward_models.detectors.overspend import overspend
+from fleetward_models.detectors.plugins import Plugins
 from fleetward_models.detectors.rate_limited import rate_limited
 from fleetward_models.detectors.stuck import silence
 from fleetward_models.detectors.teamwork import deadlock, imbalance, waiting
@@ -40,3 +44,21 @@ RULES: tuple[Detector, ...] = (
 )
 LEARNED: tuple[Detector, ...] = (forest, classifier)
 DETECTORS = RULES + LEARNED
+
+# Findings that come from outside this package have these names.
+_OTHER_NAMES = (*IncidentKind, "service_shift", "unverified")
+
+
+@cache
+def installed_plugins() -> Plugins:
+    """Loads them on first use, and not on import, because their modules import fleetward."""
+    return Plugins(reserved={*(detector.__name__ for detector in DETECTORS), *_OTHER_NAMES})
+
+
+def all_rules() -> tuple[Detector, ...]:
+    """The built-in rules, and then the user's own."""
+    return (*RULES, *installed_plugins().detectors)
+
+
+def all_detectors() -> tuple[Detector, ...]:
+    return all_rules() + LEARNED

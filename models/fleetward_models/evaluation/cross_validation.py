@@ -12,7 +12,7 @@ from fleetward_core.errors import FleetwardError
 from fleetward_core.incident_kinds import NO_PROGRESS
 from fleetward_core.settings import Settings
 from fleetward_models.assess import assess_instances
-from fleetward_models.detectors import DETECTORS
+from fleetward_models.detectors import all_detectors
 from fleetward_models.detectors.base import Detector
 from fleetward_models.evaluation.examples import examples
 from fleetward_models.evaluation.labels import HEALTHY, Label, instances_by_source
@@ -100,7 +100,7 @@ class CrossValidation:
         return all(model.scorers for model, names in self.models if not names.isdisjoint(instances))
 
     def alarms(self, history: History, settings: Settings) -> Alarms:
-        return self.alarms_by_set(history, settings, {"": DETECTORS})[""]
+        return self.alarms_by_set(history, settings, {"": all_detectors()})[""]
 
     def alarms_by_set(
         self, history: History, settings: Settings, sets: Mapping[str, Sequence[Detector]]
@@ -143,9 +143,7 @@ def _examples(
     return examples(history, labels, settings).with_columns(pl.col("healthy") & usable)
 
 
-def alarms(
-    scored: pl.DataFrame, settings: Settings, detectors: Sequence[Detector] = DETECTORS
-) -> Alarms:
+def alarms(scored: pl.DataFrame, settings: Settings, detectors: Sequence[Detector]) -> Alarms:
     """Returns when incidents of kind stuck, loop, error_loop or degraded would have opened."""
     found: Alarms = {}
     for limits, part in by_limits(scored, settings):

@@ -11,7 +11,8 @@ import polars as pl
 
 from fleetward_core.incident_kinds import NO_PROGRESS
 from fleetward_core.settings import Settings
-from fleetward_models.detectors import DETECTORS, RULES
+from fleetward_models.detectors import all_detectors, all_rules
+from fleetward_models.detectors.base import Detector
 from fleetward_models.detectors.learned import forest
 from fleetward_models.evaluation import intervals
 from fleetward_models.evaluation.cross_validation import Alarms, CrossValidation
@@ -24,7 +25,6 @@ from fleetward_models.replay.history import History
 ALL, RULES_ALONE, FOREST_ALONE = "all detectors", "rules alone", "forest alone"
 
 _ACTIVE_FOR_S = 300  # after each event; a longer gap is not counted as work
-_SETS = {ALL: DETECTORS, RULES_ALONE: RULES, FOREST_ALONE: (forest,)}
 
 
 @dataclass(frozen=True)
@@ -154,6 +154,10 @@ class AlarmScorer:
         )
 
 
+def _sets() -> dict[str, Sequence[Detector]]:
+    return {ALL: all_detectors(), RULES_ALONE: all_rules(), FOREST_ALONE: (forest,)}
+
+
 def _within(label: Label, found: Alarms) -> list[float]:
     return [at for at in found.get(label.instance, ()) if label.covers(at)]
 
@@ -162,8 +166,8 @@ def evaluate(
     history: History, scorer: AlarmScorer, validation: CrossValidation, settings: Settings
 ) -> Evaluation:
     """Scores our detectors, together and singly, and other systems' rules."""
-    singles = {d.__name__: (d,) for d in RULES if d(settings.detect).kind in NO_PROGRESS}
-    found = validation.alarms_by_set(history, settings, _SETS | singles)
+    singles = {d.__name__: (d,) for d in all_rules() if d(settings.detect).kind in NO_PROGRESS}
+    found = validation.alarms_by_set(history, settings, _sets() | singles)
     for name, rows in peer_alarms(history.events).items():
         found[name] = dict(rows.group_by("instance").agg("at").iter_rows())
 
@@ -207,7 +211,7 @@ def evaluate_injected(
     for fault in FAULTS:
         events, onsets = inject(quiet.events, fault, seed)
         for name, found in validation.alarms_by_set(
-            history.with_events(events), settings, _SETS
+            history.with_events(events), settings, _sets()
         ).items():
             delays = [
                 min(after) - onsets[instance]

@@ -10,6 +10,7 @@ from typing import Any
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.version import __version__
+from fleetward_models.detectors import installed_plugins
 
 _FIRST_WORKER_S = 60
 _DASK_CONFIG = {
@@ -30,6 +31,7 @@ def connected(address: str) -> Iterator[Any]:
     with dask.config.set(_DASK_CONFIG), _connect(distributed, address) as client:
         try:
             _check_members(client, address)
+            _check_plugins(client)
             yield client
         except distributed.KilledWorker as error:
             raise FleetwardError(
@@ -40,6 +42,34 @@ def connected(address: str) -> Iterator[Any]:
             if isinstance(error, OSError) and client.status == "running":
                 raise
             raise FleetwardError(f"lost the scheduler at {address}") from error
+
+
+def plugin_problems(client: Any, within_s: float) -> list[str]:
+    """Returns what has lately gone wrong with custom detectors on the workers."""
+    answers = client.run(_plugin_problems, within_s, on_error="ignore")
+    return [problem for problems in answers.values() for problem in problems]
+
+
+def _plugin_problems(within_s: float) -> list[str]:
+    return installed_plugins().problems(within_s)
+
+
+def _plugin_packages() -> dict[str, str]:
+    return installed_plugins().packages
+
+
+def _check_plugins(client: Any) -> None:
+    """Checks that each worker has the same custom detectors, as it runs its own copies."""
+
+    def listed(packages: dict[str, str]) -> str:
+        return ", ".join(f"{name} of {package}" for name, package in packages.items()) or "none"
+
+    for worker, packages in client.run(_plugin_packages, on_error="ignore").items():
+        if packages != _plugin_packages():
+            raise FleetwardError(
+                f"the custom detectors differ: {worker} has {listed(packages)}, and this command "
+                f"has {listed(_plugin_packages())}; install the same, and restart the worker"
+            )
 
 
 def _connect(distributed: Any, address: str) -> Any:

@@ -2,6 +2,7 @@
 
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import replace
 
 import dask
@@ -24,7 +25,8 @@ from fleetward_models.replay.incidents import replay
 from fleetward_models.training import train
 from notebooks import sample_fleet
 from tests.support import EXAMPLE_RUN, wait_until
-from tests.support.daemon import fleetward_json, refusal
+from tests.support.daemon import fleetward, fleetward_json, refusal
+from tests.support.plugins import put_on_path, take_off_path, write_distribution
 from tests.support.scenario import Scenario, history_of, in_pane, incidents_of
 from tests.support.servers import dask_scheduler, dask_worker, free_ports
 
@@ -142,6 +144,26 @@ def test_a_worker_that_is_killed_with_results_in_hand_changes_nothing(
         assert not replaying.done()
         doomed.kill()
         assert replaying.result(120) == replay(fleet, SETTINGS, shipped_model())
+
+
+@pytest.mark.integration
+def test_workers_run_custom_detectors_and_must_have_the_same(address, cluster, tmp_path):
+    source = """
+busy = CustomDetector(kind="degraded", holds=pl.col("window_tool_calls") > 1, evidence="busy")
+wrong = CustomDetector(kind="degraded", holds=pl.col("client") > 1, evidence="wrong")
+"""
+    write_distribution(tmp_path, "mine", source, {"busy": "mine:busy", "wrong": "mine:wrong"})
+    with ExitStack() as stack:
+        put_on_path(tmp_path)
+        stack.callback(take_off_path, tmp_path)
+        refused(address, "has none, and this command has busy of mine 1.0")
+        cluster.client.run(put_on_path, tmp_path)
+        stack.callback(cluster.client.run, take_off_path, tmp_path)
+        on_workers = fleetward("replay", EXAMPLE_RUN, "--json", "--scheduler", address)
+        alone = fleetward("replay", EXAMPLE_RUN, "--json")
+    assert (on_workers.stdout, on_workers.stderr) == (alone.stdout, alone.stderr)
+    assert '"busy"' in alone.stdout
+    assert "'wrong' of mine 1.0 failed" in alone.stderr
 
 
 def refused(at, cause, work=lambda _: None):
