@@ -11,7 +11,7 @@ from fleetward.cli.checks import detectors as doctor
 from fleetward_core.settings import Settings
 from fleetward_models.detectors import installed_plugins
 from fleetward_models.groups import GROUP_DETECTORS
-from fleetward_models.incidents import UNVERIFIED
+from fleetward_models.recovery import UNVERIFIED
 from tests.support import EXAMPLE_RUN, wait_until
 from tests.support.daemon import fleetward, fleetward_json, in_process
 from tests.support.plugins import put_on_path, take_off_path, write_distribution
