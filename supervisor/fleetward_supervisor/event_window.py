@@ -38,9 +38,11 @@ class EventWindow:
     def refresh(self, now: float) -> dict[str, float]:
         """Reads what was stored since the last call. Returns each sender's latest time."""
         since, heard_at = now - self._length_s, dict[str, float]()
-        has_missed_events = self._refreshed_at < since
-        if has_missed_events or (self.unreadable and now >= self._retry_at):
+        if self.unreadable and now >= self._retry_at:
             self._reset()
+        if self._refreshed_at < since:  # some events may never be read
+            for state in self.live.states.values():
+                state.runs.main.has_stored_spending = False
         self._refreshed_at = now
         while len(fresh := self._read(since)):
             if self._last_seq == 0:
