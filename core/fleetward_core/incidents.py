@@ -52,6 +52,9 @@ class Assessment:
     score: float = 0
     drivers: list[str] = field(default_factory=list)  # the features behind the score
     busy_ratio: float | None = None
+    context_tokens: int | None = None  # what the model read for its last answer
+    context_share: float | None = None  # of the model's context window, if that is known
+    cost_per_hour: float | None = None  # over the last 5 minutes, with its sub-agents
     progressing: bool = False
     unbound: bool = True  # some of the telemetry could have come from anyone
     outage: bool = False
@@ -165,3 +168,6 @@ class StateInterval:
     drivers: list[str] = field(default_factory=list)
     run: str | None = None  # the instance's main run
     waiting_for: str | None = None
+    context_tokens: int | None = None
+    context_share: float | None = None
+    cost_per_hour: float | None = None

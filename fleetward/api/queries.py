@@ -22,6 +22,7 @@ _FINISHED: Row = {
     "is_over": True,
     "is_open": False,
     **dict.fromkeys(("state", "state_since", "activity", "score", "busy_ratio", "drivers")),
+    **dict.fromkeys(("context_tokens", "context_share")),
 }
 
 
@@ -52,6 +53,9 @@ class InstanceRecord:
     state_since: float | None
     run: str | None
     waiting_for: str | None
+    context_tokens: int | None
+    context_share: float | None
+    cost_per_hour: float | None
     # A child daemon of the first release sends neither of these two.
     projects: list[str] | None  # all that it has worked in
     periods: list[ProjectPeriod] | None
@@ -215,6 +219,9 @@ class Queries:
             last_seen_at=iso_time(record.last_seen_at),
             run=record.run,
             waiting_for=record.waiting_for if is_fresh and is_alive else None,
+            context_tokens=record.context_tokens,
+            context_share=_rounded(record.context_share),
+            cost_per_hour=_rounded(record.cost_per_hour) if is_fresh and is_alive else None,
         )
 
     def incidents_where(self, clause: str, **parameters: object) -> list[IncidentRow]:

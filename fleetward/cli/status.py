@@ -33,6 +33,8 @@ _NEEDS_SHOWN = 5
 _SPARE_COLUMNS = (
     "Tokens out",
     "Tokens in",
+    "Per hour",
+    "Context",
     "Busy",
     "Score",
     "Failed",

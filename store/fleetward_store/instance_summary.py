@@ -95,7 +95,7 @@ _SUMMARY = f"""
             AS last_seen_at,
         shown.ended_at = occurred_at AS ended,
         state, activity, score, busy_ratio, drivers, epoch(latest.ended_at) AS assessed_at,
-        epoch(since) AS state_since, waiting_for,
+        epoch(since) AS state_since, waiting_for, context_tokens, context_share, cost_per_hour,
         CASE WHEN has_moved_on THEN root WHEN counts_all_runs THEN coalesce(latest.run, main_run)
             WHEN NOT is_fresh THEN main_run END AS run,
         has_moved_on, coalesce(periods, []) AS periods,

@@ -32,6 +32,9 @@ class StateLog:
                 drivers=assessment.drivers,
                 run=assessment.run,
                 waiting_for=assessment.waiting_for,
+                context_tokens=assessment.context_tokens,
+                context_share=assessment.context_share,
+                cost_per_hour=assessment.cost_per_hour,
             )
         )
 

@@ -51,7 +51,16 @@ def _totals(row: InstanceStatus | RunRow) -> Cells:
         "Tokens in": _figure(row.input_tokens),
         "Tokens out": _figure(row.output_tokens),
         "Cost": _figure(row.cost_usd, "${:,.2f}"),
+        "Per hour": _figure(row.cost_per_hour, "${:,.2f}"),
+        "Context": context_use(row) or "-",
     }
+
+
+def context_use(row: InstanceStatus | RunRow) -> str | None:
+    """The share of the context window in use, or the tokens where the window is unknown."""
+    if row.context_share is not None:
+        return f"{row.context_share:.0%}"
+    return None if row.context_tokens is None else f"{row.context_tokens / 1000:,.0f}k"
 
 
 def _figure(value: float | None, pattern: str = "{:,}") -> str:

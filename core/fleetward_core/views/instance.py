@@ -41,6 +41,9 @@ class RunRow:
     cost_usd: float | None
     started_at: str
     last_seen_at: str | None
+    context_tokens: int | None = None  # these three are known while it is open
+    context_share: float | None = None
+    cost_per_hour: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -32,6 +32,9 @@ class InstanceStatus:
     last_seen_at: str | None
     run: str | None = None  # its main run
     waiting_for: str | None = None
+    context_tokens: int | None = None  # what the model read for its last answer
+    context_share: float | None = None  # of the model's context window, if that is known
+    cost_per_hour: float | None = None  # over the last 5 minutes, with its sub-agents
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,6 +6,7 @@ from collections import Counter
 import streamlit as st
 from streamlit import column_config as column
 
+from fleetward_core.formatting.cells import context_use
 from fleetward_core.formatting.phrases import cost_notes, subject_of
 from fleetward_core.formatting.state_symbols import STATE_MARKS, marked
 from fleetward_core.text import counted, duration, inert, local_time
@@ -25,6 +26,8 @@ _COLUMNS = {
     ),
     "For": column.TextColumn(help="Time in this state", width=70),
     "Task": column.TextColumn(width=260),
+    "Per hour": column.NumberColumn(format="dollar", help="Its spending in the last 5 minutes"),
+    "Context": column.TextColumn(help="How full its context is: a share, or else tokens"),
     "Score": column.NumberColumn(format="%.2f", help="How unusual its work is, from 0 to 1"),
     "Trend": column.LineChartColumn(
         help="The score in the last few minutes", y_min=0.3, y_max=0.9, color=charts.BLUE, width=90
@@ -155,6 +158,8 @@ def _instances(rows: list[ListedInstance], tasks_held: dict[str, str]) -> None:
             "Busy": None if row.busy_ratio is None else 100 * row.busy_ratio,
             "Calls": row.tool_calls,
             "Cost": row.cost_usd,
+            "Per hour": row.cost_per_hour,
+            "Context": context_use(row),
             "Project": row.project,
         }
         for row in rows

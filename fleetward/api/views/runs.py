@@ -15,6 +15,8 @@ from fleetward_store.journal import Journal
 from fleetward_store.run_totals import add_up, merged
 
 _RUNS_SHOWN = 200
+_CONDITION = ("state", "waiting_for", "context_tokens", "context_share", "cost_per_hour")
+_OVER: Row = {"state": State.FINISHED, "waiting_for": None}
 
 _LATEST_RUNS = f"""
     WITH listed AS (  -- side calls count towards the run that was current
@@ -56,23 +58,18 @@ def runs(context: ViewContext, scope: Scope, status: InstanceStatus) -> list[Run
         while unlisted:
             row = unlisted.pop()
             unlisted += children.get(row["run"], [])[::-1]
-            state, waiting_for = conditions.get(row["run"], (State.FINISHED, None))
             times = {key: iso_time(row[key]) for key in ("started_at", "last_seen_at")}
-            yield parse(RunRow, row | times | {"state": state, "waiting_for": waiting_for})
+            yield parse(RunRow, row | times | _OVER | conditions.get(row["run"], {}))
 
     return list(nested())
 
 
-def _conditions(
-    context: ViewContext, status: InstanceStatus
-) -> dict[str | None, tuple[str, str | None]]:
-    """The state of each open run, and what it waits for."""
-    found: dict[str | None, tuple[str, str | None]] = {
-        status.run: (status.state, status.waiting_for)
-    }
-    for each in context.live.assessments() if context.live else ():
-        if each.instance == status.instance and not each.is_main:
-            found[each.run] = each.state, each.waiting_for
+def _conditions(context: ViewContext, status: InstanceStatus) -> dict[str | None, Row]:
+    """The state of each open run, and the figures that only an open run has."""
+    assessments = context.live.assessments() if context.live else ()
+    others = [each for each in assessments if each.instance == status.instance and not each.is_main]
+    found = {each.run: {name: getattr(each, name) for name in _CONDITION} for each in others}
+    found[status.run] = {name: getattr(status, name) for name in _CONDITION}
     incidents = Journal(context.queries.database).incidents(
         "WHERE instance = $instance AND closed_at IS NULL", instance=status.instance
     )
@@ -80,5 +77,5 @@ def _conditions(
         for incident in incidents:
             is_other = incident.run not in (None, status.run)
             if incident.kind == kind and is_other and incident.verdict != Verdict.WRONG:
-                found[incident.run] = state, found.get(incident.run, (state, None))[1]
+                found.setdefault(incident.run, {})["state"] = state
     return found

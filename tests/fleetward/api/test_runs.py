@@ -26,7 +26,16 @@ from fleetward_supervisor.ledger import Ledger
 from fleetward_supervisor.notifications.notices import Notice
 from tests.support.scenario import START
 
-ADDED_KEYS = ("run", "waiting_for", "projects", "periods")  # the first release sends none of them
+# The first release sends none of these.
+ADDED_KEYS = (
+    "run",
+    "waiting_for",
+    "projects",
+    "periods",
+    "context_tokens",
+    "context_share",
+    "cost_per_hour",
+)
 HELPER = {"run": "first/a1", "parent_run": "first", "subagent": "a1", "conversation": "first"}
 
 

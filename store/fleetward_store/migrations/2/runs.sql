@@ -7,3 +7,6 @@ ALTER TABLE decisions ADD COLUMN run VARCHAR;
 ALTER TABLE decisions ADD COLUMN parent_run VARCHAR;
 ALTER TABLE states ADD COLUMN run VARCHAR;
 ALTER TABLE states ADD COLUMN waiting_for VARCHAR;
+ALTER TABLE states ADD COLUMN context_tokens BIGINT;
+ALTER TABLE states ADD COLUMN context_share DOUBLE;
+ALTER TABLE states ADD COLUMN cost_per_hour DOUBLE;
