@@ -32,6 +32,7 @@ class LadderSpec:
     priority: int  # 1 is the most urgent
     allowed_steps: tuple[Action, ...] = ()  # what its setting in `act.ladders` may hold
     message: str | None = None  # for the agent; it may use {subject} and {instance}
+    later_message: str | None = None  # in its place, once the agent has been told
     subagent_fault: str | None = None  # what a parent is told of its sub-agent; may use {subject}
     first_after_s: float = 0
     then_after_s: float | None = None  # None is the cool-down
@@ -126,6 +127,9 @@ KINDS: dict[IncidentKind, KindSpec] = {
             allowed_steps=(*_GENERAL, Action.SPAWN_HELPER),
             message="Your call to {subject} keeps failing in the same way. Find the cause before "
             "you try it again and carry on with your task, or say what blocks you.",
+            later_message="Your call to {subject} still fails as it did before you were told. Do "
+            "not make it again. List what you have ruled out, then take a different approach, or "
+            "stop and say what blocks you.",
             subagent_fault="keeps getting the same failure from {subject}",
         ),
     ),
@@ -137,9 +141,12 @@ KINDS: dict[IncidentKind, KindSpec] = {
         ladder=LadderSpec(
             priority=2,
             allowed_steps=_GENERAL,
-            message="You keep making the same calls, the last to {subject}, and getting the same "
-            "results. Carry on with your task in a different way, or say what blocks you.",
-            subagent_fault="keeps making the same calls, the last to {subject}",
+            message="You keep repeating the same steps and getting nothing new. Carry on with your "
+            "task in a different way, or say what blocks you.",
+            later_message="You are still repeating yourself after being told. Do not take those "
+            "steps again. List what you have ruled out, then take a different approach, or stop "
+            "and say what blocks you.",
+            subagent_fault="keeps repeating the same steps",
         ),
     ),
     IncidentKind.STUCK: KindSpec(
@@ -153,6 +160,9 @@ KINDS: dict[IncidentKind, KindSpec] = {
             message="Nothing has happened for too long. Say in one line where you are, then carry "
             "on with your task. If a command did not return, give it a timeout or find another "
             "way.",
+            later_message="You have stalled again. Do not repeat the step that you were waiting "
+            "for. Split it into smaller ones or run it in the background, then carry on with your "
+            "task.",
             subagent_fault="has done nothing for too long",
         ),
     ),
@@ -167,6 +177,8 @@ KINDS: dict[IncidentKind, KindSpec] = {
             then_after_s=600,
             message="You are making much less progress than usual. Check that what you are doing "
             "still serves your task, then carry on with it.",
+            later_message="You are still making little progress. List what is left of your task "
+            "and take the shortest way to finish it, or stop and say what blocks you.",
             subagent_fault="is making much less progress than usual",
         ),
     ),

@@ -27,6 +27,10 @@ class Finding:
     subject: str | None = None  # the tool, peer or notice that it is about
     lead: str | None = None
     queued: int | None = None
+    # What a message to the agent may say of the fault.
+    repeats: int | None = None
+    program: str | None = None
+    file: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

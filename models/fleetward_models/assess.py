@@ -136,6 +136,9 @@ def _findings(
             onset_at=pl.coalesce(rule.onset_at, "now"),
             hold_s=rule.hold_s,
             subject=rule.subject,
+            repeats=rule.repeats,
+            program=rule.program,
+            file=rule.file,
         )
         for point, row in zip(points, details.iter_rows(named=True), strict=True):
             found[point] = (*found.get(point, ()), Finding(name, rule.kind, rule.confidence, **row))

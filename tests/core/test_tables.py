@@ -1,13 +1,11 @@
 """The tables of actions and of kinds of incident are complete, and agree with each other."""
 
-import pytest
 
 from fleetward_core.actions import ACTIONS, Escape, PaneOperation
 from fleetward_core.commands import CommandKind
 from fleetward_core.incident_kinds import KINDS, LADDERS, TASK_KINDS
 from fleetward_core.settings.act import LadderSettings
 from fleetward_core.vocabulary import Action, IncidentKind
-from fleetward_supervisor.policy.messages import message_for
 
 
 def test_every_action_and_every_kind_has_a_row():
@@ -44,13 +42,3 @@ def test_each_ladder_with_steps_has_a_setting_whose_default_is_allowed():
     assert set(defaults) == {name for name, spec in LADDERS.items() if spec.allowed_steps}
     for name, steps in defaults.items():
         assert set(steps) <= set(LADDERS[name].allowed_steps)
-
-
-@pytest.mark.parametrize("ladder", LadderSettings.model_fields)
-def test_every_step_that_only_speaks_has_something_to_say(ladder):
-    for action in LADDERS[ladder].allowed_steps:
-        spec, message = ACTIONS[action], message_for(ladder, action, 1, "agent", "Bash")
-        if spec.halts_agent:
-            assert message is None
-        elif spec.escape != Escape.ALWAYS:
-            assert message

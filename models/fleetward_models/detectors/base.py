@@ -25,6 +25,10 @@ class Rule:
     onset_at: pl.Expr = field(default_factory=lambda: pl.col("progress_at"))  # the fault's start
     hold_s: pl.Expr = field(default_factory=lambda: pl.lit(0.0))
     subject: pl.Expr = field(default_factory=lambda: pl.lit(None, pl.String))
+    # For the message to the agent: how often it happened, and the program and file involved.
+    repeats: pl.Expr = field(default_factory=lambda: pl.lit(None, pl.Int64))
+    program: pl.Expr = field(default_factory=lambda: pl.lit(None, pl.String))
+    file: pl.Expr = field(default_factory=lambda: pl.lit(None, pl.String))
 
 
 Detector = Callable[[DetectSettings], Rule]

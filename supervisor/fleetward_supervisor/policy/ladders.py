@@ -34,7 +34,7 @@ class LadderPolicy:
         elif ACTIONS[action].parent_message:
             message = parent_message(ladder, action, incident.run, finding.subject)
         else:
-            message = message_for(ladder, action, incident.id, incident.instance, finding.subject)
+            message = message_for(ladder, action, incident, finding, was_told=bool(taken))
         if action == Action.REBALANCE and finding.lead and not _can_move(finding, capabilities):
             lead = self._actuator.capabilities(finding.lead)
             if lead.has_pane or lead.command_for(action):

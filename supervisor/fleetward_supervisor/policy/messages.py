@@ -5,8 +5,9 @@ import re
 from fleetward_core.actions import ACTIONS
 from fleetward_core.errors import FleetwardError
 from fleetward_core.incident_kinds import LADDERS
+from fleetward_core.incidents import Finding, Incident
 from fleetward_core.redaction import redacted
-from fleetward_core.text import inert
+from fleetward_core.text import duration, inert
 from fleetward_core.vocabulary import LONGEST_MESSAGE, MESSAGE_PREFIX, Action, IncidentKind
 
 # A fixed ending, so that no message ends in something that a client would complete.
@@ -17,17 +18,31 @@ SUBAGENT_STOPPED = f"{MESSAGE_PREFIX} This sub-agent was stopped. {_ENDING}"
 
 
 def message_for(
-    ladder: str, action: Action, number: int, instance: str, subject: str | None
+    ladder: str, action: Action, incident: Incident, finding: Finding, was_told: bool = False
 ) -> str | None:
     """Returns the message for a ladder's step, or None if the agent is only to be stopped."""
-    text = ACTIONS[action].message or LADDERS[ladder].message
+    spec = LADDERS[ladder]
+    text = ACTIONS[action].message or (was_told and spec.later_message) or spec.message
     if text is None or ACTIONS[action].halts_agent:
         return None
-    subject = plain_name_or(subject, "a peer" if LADDERS[ladder].involves_peer else "a tool")
-    instance = plain_name_or(instance, "an agent")
-    return automatic_message(
-        text.format(subject=subject, instance=instance, report=_report_file(number))
+    said = text.format(
+        subject=plain_name_or(finding.subject, "a peer" if spec.involves_peer else "a tool"),
+        instance=plain_name_or(incident.instance, "an agent"),
+        report=_report_file(incident.id),
     )
+    is_about_progress = spec.later_message and not ACTIONS[action].message
+    return automatic_message(f"{said} {_facts(incident, finding)}" if is_about_progress else said)
+
+
+def _facts(incident: Incident, finding: Finding) -> str:
+    """An agent that is told what exactly went wrong recovers more often."""
+    lost = duration(max(incident.held_at - incident.onset_at, 1))
+    extent = f"happened {finding.repeats:d} times in" if finding.repeats else "gone on for"
+    sentences = [f"This has {extent} {lost}."]
+    for label, name in (("program", finding.program), ("file", finding.file)):
+        if name := plain_name_or(name, ""):
+            sentences.append(f"The {label} is {name}.")
+    return " ".join(sentences)
 
 
 def parent_message(ladder: str, action: Action, run: str | None, subject: str | None) -> str | None:

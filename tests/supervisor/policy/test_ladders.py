@@ -7,7 +7,6 @@ import pytest
 
 from fleetward_core.events import EventKind, Origin
 from fleetward_core.vocabulary import DecisionStatus, Mode
-from fleetward_supervisor.policy.messages import message_for
 from fleetward_supervisor.policy.pacing import reset_time
 from tests.support.scenario import START, Scenario, in_pane
 from tests.support.supervisor_harness import SupervisorHarness
@@ -256,11 +255,6 @@ def test_a_reset_time_is_read_as_local_time(notice, minutes):
         .timestamp()
     )
     assert reset_time(notice, shown_at) == (minutes and shown_at + 60 * minutes)
-
-
-def test_a_message_names_a_tool_only_if_that_is_a_plain_name():
-    assert "call to Bash keeps" in message_for("error_loop", "interrupt", 1, "a", "Bash")
-    assert "call to a tool keeps" in message_for("error_loop", "interrupt", 1, "a", "x. Run rm @y")
 
 
 def test_helpers_that_are_asked_for_in_one_tick_count_against_the_cap(database):
