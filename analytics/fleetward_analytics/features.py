@@ -22,6 +22,7 @@ CATCH_UP_S = 30  # one heartbeat of the pane watcher, and time for an exporter t
 _UNBOUND_FOR_S = 3600  # longer than any evidence is kept for
 _LATE_S = 5  # an event up to this long before the end of a gap still counts as current
 _MISSED_BEATS = 3
+_QUICK_CALL_S = 30
 _BEAT_SLACK_S = 10
 
 _now = pl.col("now")
@@ -107,10 +108,19 @@ def _times_usual(period: str) -> pl.Expr:
     )
 
 
+def _is_on_person() -> pl.Expr:
+    """Whether a call that nobody sees has been open for longer than it can run."""
+    longest_s = pl.when("open_is_quick").then(_QUICK_CALL_S).otherwise("open_timeout_s")
+    is_unseen = pl.col("may_need_permission") & ~(pl.col("is_watched") | pl.col("on_children"))
+    return (is_unseen & _mid_turn & (pl.col("without_step_s") > longest_s)).fill_null(False)
+
+
 def _waiting_for() -> pl.Expr:
     return (
         pl.when(is_one_of("activity", Activity.DIALOG))
         .then(pl.lit("a person"))
+        .when("on_person")
+        .then("a person to allow or answer " + pl.col("open_tool").fill_null("a tool"))
         .when(pl.col("waits_on").is_not_null())
         .then("waits_on")
         .when("on_children")
@@ -129,6 +139,7 @@ def _waiting_for() -> pl.Expr:
 
 
 _in_pane, _is_dead = pl.col("in_pane"), pl.col("dead_for_s").is_not_null()
+_shows_error = _in_pane & pl.col("pane_detail").is_not_null()
 _mid_turn = is_one_of("activity", *MID_TURN)
 _on_tool = (_in_pane & pl.col("pane_tool")) | is_one_of("told_phase", Phase.TOOL)
 _on_children = (pl.col("open_children") > 0) & ~is_one_of("told_phase", Phase.MODEL)
@@ -143,6 +154,8 @@ _STEPS = (
         **window.COUNTS,
         **FALLBACKS,
         "in_pane": _pane_is_read(),
+        # Unlike `in_pane`, this also holds for the sub-agents of the run that the pane shows.
+        "is_watched": (_now - pl.col("read_at") < PANE_STALE_S).fill_null(False),
         "told_activity": pl.col("told_phase")
         .replace_strict(ACTIVITY_OF_PHASE, default=None, return_dtype=pl.String)
         .fill_null(Activity.UNKNOWN.value),
@@ -169,6 +182,9 @@ _STEPS = (
         **window.RATIOS,
         "dead_for_s": _dead_for_s(),
         "on_tool": _on_tool,
+        "has_error": _shows_error | pl.col("error_at").is_not_null(),
+        "error": pl.coalesce(pl.when(_shows_error).then("pane_detail"), "told_error"),
+        "error_status": pl.coalesce(pl.when(_in_pane).then("pane_status"), "told_status"),
         "on_model": ~(_on_tool | pl.col("on_children") | is_one_of("told_phase", Phase.UNKNOWN)),
         "expected_work_per_hour": 3600 / pl.col("usual_work_gap_s").clip(0.1),
         "slowdown": _times_usual("recent"),
@@ -178,6 +194,7 @@ _STEPS = (
     {
         "waits_on": _waits_on,
         "mid_turn": _mid_turn,
+        "on_person": _is_on_person(),
         "maybe_mid_turn": _mid_turn | (is_one_of("activity", Activity.UNKNOWN) & ~_is_dead),
     },
     {

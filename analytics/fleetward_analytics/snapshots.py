@@ -22,6 +22,7 @@ from fleetward_analytics.state.instance import ROW_COLUMNS, InstanceState, Measu
 from fleetward_analytics.state.totals import Totals
 from fleetward_core.events import EventKind
 from fleetward_core.settings import Settings
+from fleetward_core.vocabulary import MID_TURN
 
 _EARLIER_COLUMNS = {f"earlier_{name}": kind for name, kind in column_types(Totals).items()}
 _POINT_COLUMNS: dict[str, type] = {"now": float, "row": int, "earlier": int}
@@ -106,6 +107,16 @@ def record_at(events: pl.DataFrame, times: Iterable[float], settings: Settings) 
     return recorder.finish(events)
 
 
+def _was_left(state: InstanceState, following: Event, forget_s: float) -> bool:
+    """Whether the event after a gap shows that the conversation was closed, and not stalled."""
+    is_long = following.received_at - state.received_at > forget_s
+    turn = state.runs.main.turn
+    if turn.hides_requests and turn.activity in MID_TURN and not state.has_pane:
+        # A person who breaks off a hang ends the turn first. No client waits that long by itself.
+        return is_long or following.kind in (EventKind.PROMPT, EventKind.CONTINUED)
+    return is_long and following.kind == EventKind.PROMPT
+
+
 class _Recorder:
     def __init__(self, settings: Settings) -> None:
         self.builder = SnapshotBuilder()
@@ -123,10 +134,7 @@ class _Recorder:
         for (first, batch), (following, later) in pairwise([*batches, (math.inf, [])]):
             state.extend(batch)
             next_at = later[0].received_at if later else horizon
-            # A conversation that was closed in mid-turn and resumed much later was not stalled.
-            is_resumed = (
-                later and later[0].kind == EventKind.PROMPT
-            ) and next_at - state.received_at > forget_s
+            is_resumed = later and _was_left(state, later[0], forget_s)
             until = min(next_at, state.received_at + forget_s - tick_s)
             last = first if state.has_ended or is_resumed else math.ceil(until / tick_s)
             for tick in range(int(first), int(max(first, min(last, following - 1))) + 1):

@@ -11,6 +11,7 @@ class PaneOperation(Enum):
     """What an action does in a tmux pane."""
 
     SEND_MESSAGE = auto()
+    COMPACT = auto()
     RESTART = auto()
     TERMINATE = auto()
     SPAWN_HELPER = auto()
@@ -60,6 +61,13 @@ ACTIONS: dict[Action, ActionSpec] = {
         escape=Escape.ALWAYS,
         commands=(CommandKind.INTERRUPT,),
         can_be_requested=True,
+    ),
+    Action.COMPACT: ActionSpec(
+        pane=PaneOperation.COMPACT,
+        escape=Escape.NEVER,
+        commands=(),
+        message="Your context was full, so it was compacted. Carry on with your task, and read "
+        "large files and outputs in parts.",
     ),
     Action.RESTART: ActionSpec(
         pane=PaneOperation.RESTART,

@@ -11,11 +11,11 @@ class EventKind(StrEnum):
     RUN_STARTED = "run_started"  # its source will also report its end; `detail` is its job
     PROMPT = "prompt"  # a message from a person or an orchestrator; `detail` is its start
     NUDGE = "nudge"  # the agent received a message from the supervisor
-    CONTINUED = "continued"  # a machine sent the agent back to work; `detail` is its message
+    CONTINUED = "continued"  # a machine's message (`detail`) began a turn; `ok` if it was news
     MODEL_STARTED = "model_started"
     MODEL_CALL = "model_call"
     STREAMING = "streaming"  # a model's answer is growing
-    TOOL_STARTED = "tool_started"
+    TOOL_STARTED = "tool_started"  # `ok` if it runs, and so needs no permission; `amount`: timeout
     TOOL_CALL = "tool_call"
     TOOL_RESULT = "tool_result"  # the text of a result whose TOOL_CALL came without it
     COMPACTION = "compaction"  # a compaction of the context finished, or (`ok`) failed

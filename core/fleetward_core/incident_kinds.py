@@ -3,9 +3,16 @@
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-from fleetward_core.vocabulary import LOST_TURN, Action, IncidentKind, State
+from fleetward_core.vocabulary import (
+    COMPACTION_LOOP,
+    FULL_CONTEXT,
+    LOST_TURN,
+    Action,
+    IncidentKind,
+    State,
+)
 
-# With `LOST_TURN`, the ladders that are not named after a kind of incident.
+# The ladders that are named after neither a kind of incident nor a detector.
 CONSULT = "consult"  # follows another ladder, if there is a supervisor agent
 REPLACE = "replace"  # `fleetward tasks replace`
 
@@ -249,6 +256,8 @@ LADDERS: dict[str, LadderSpec] = {
         message="Your last turn was cut short. If your task is not finished, carry on with it.",
         subagent_fault="had its turn cut short",
     ),
+    FULL_CONTEXT: LadderSpec(priority=2, allowed_steps=(Action.COMPACT,)),
+    COMPACTION_LOOP: LadderSpec(priority=1),
     CONSULT: LadderSpec(priority=2, spends_budget=False),
     REPLACE: LadderSpec(
         priority=1,
@@ -259,6 +268,7 @@ LADDERS: dict[str, LadderSpec] = {
     ),
 }
 
+DETECTOR_LADDERS = (LOST_TURN, FULL_CONTEXT, COMPACTION_LOOP)
 NO_PROGRESS = tuple(kind for kind, spec in KINDS.items() if spec.is_no_progress)
 TASK_KINDS = frozenset(kind for kind, spec in KINDS.items() if spec.opened_by == OpenedBy.BOARD)
 STATE_OF_KIND = {kind: spec.state for kind, spec in KINDS.items() if spec.state}

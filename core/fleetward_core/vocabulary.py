@@ -101,6 +101,8 @@ class IncidentKind(StrEnum):
 
 # The detector and ladder for an agent that is stuck at its prompt, with nothing to interrupt.
 LOST_TURN = "lost_turn"
+# These two detectors have ladders of their own as well, since no message can mend their faults.
+FULL_CONTEXT, COMPACTION_LOOP = "full_context", "compaction_loop"
 
 
 class Outcome(StrEnum):
@@ -124,6 +126,7 @@ class Action(StrEnum):
 
     INTERVENE = "intervene"  # a message, with no Escape
     INTERRUPT = "interrupt"
+    COMPACT = "compact"  # the client's own command, then a message to go on
     RESTART = "restart"
     TERMINATE = "terminate"
     REASSIGN = "reassign"

@@ -164,6 +164,7 @@ def _state(limits: DetectSettings) -> pl.Expr:
         (exited & pl.col("in_pane") & pl.col("clean_exit").ne_missing(True), State.DEAD),
         (exited, State.FINISHED),
         (is_one_of("activity", Activity.DIALOG), State.BLOCKED),
+        (pl.col("on_person"), State.WAITING),
         (pl.col("now") - pl.col("cycle_at") >= limits.deadlock_s, State.DEADLOCKED),
         (pl.col("progressing"), State.ACTIVE),
         (at_rest & (pl.col("working_children") > 0), State.HEALTHY),

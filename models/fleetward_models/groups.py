@@ -8,6 +8,7 @@ import polars as pl
 from fleetward_analytics.frames import collected, is_one_of, with_steps
 from fleetward_analytics.services import RECENT_S
 from fleetward_core.incidents import Assessment, Finding
+from fleetward_core.provider_errors import CONTEXT_FULL
 from fleetward_core.settings import DetectSettings
 from fleetward_core.vocabulary import FLEET, Activity, IncidentKind, State
 from fleetward_models.detectors.base import whole
@@ -22,7 +23,11 @@ _FLEET_COLUMNS = (
     "work_at", "work_seen_at",
 )  # fmt: skip
 
-_parked = is_one_of("activity", Activity.AT_PROMPT) & pl.col("pane_detail").is_not_null()
+_parked = (
+    is_one_of("activity", Activity.AT_PROMPT)
+    & pl.col("pane_detail").is_not_null()
+    & pl.col("pane_status").ne_missing(CONTEXT_FULL)  # which is no fault of the provider
+)
 _crashed = is_one_of("activity", Activity.EXITED) & pl.col("clean_exit").eq_missing(False)
 _down_for_s = (
     pl.when(pl.col("in_pane") & (_parked | _crashed)).then("activity_s").otherwise("dead_for_s")

@@ -114,7 +114,7 @@ class Decider:
             self._consultant.consult_or_escalate(incident, self._why_no_step(incident), now)
 
     def _why_no_step(self, incident: Incident) -> str:
-        if incident.kind == IncidentKind.NEEDS_INPUT:
+        if ladder_of(incident) == IncidentKind.NEEDS_INPUT:
             return "only a person may answer"
         has_tried = any(decision.acted_at for decision in self._ledger.decisions(incident))
         return "every remedy was tried" if has_tried else "there is no remedy left to try"

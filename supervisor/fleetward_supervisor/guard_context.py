@@ -8,6 +8,7 @@ from fleetward_core.incident_kinds import KINDS, LADDERS, OpenedBy
 from fleetward_core.incidents import Decision, Incident
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import (
+    FULL_CONTEXT,
     MID_TURN,
     SUPERVISOR_AGENT,
     Action,
@@ -91,7 +92,7 @@ class GuardContextBuilder:
             unverified=_is_unverified(situation, decision),
             only_learned=_is_only_learned(incident),
             outage=situation.outage,
-            awaits_person=self._awaits_person(decision.instance, now),
+            awaits_person=self._awaits_person(decision, now),
             parked=LADDERS[decision.ladder].waits_for_provider
             and (is_early or _is_provider_unready(situation, own)),
             # A consultation does nothing to the instance that has the incident.
@@ -138,9 +139,11 @@ class GuardContextBuilder:
             and not self._actuator.capabilities(helper_name(act)).has_pane
         )
 
-    def _awaits_person(self, instance: str, now: float) -> bool:
+    def _awaits_person(self, decision: Decision, now: float) -> bool:
         return any(
-            (incident.instance, incident.kind) == (instance, IncidentKind.NEEDS_INPUT)
+            (incident.instance, incident.kind) == (decision.instance, IncidentKind.NEEDS_INPUT)
+            # A full context needs a person only once its own remedy has failed.
+            and (incident.id, FULL_CONTEXT) != (decision.incident_id, decision.ladder)
             and now - incident.held_at <= 2 * self._tick_s
             for incident in self._ledger.open_incidents()
         )

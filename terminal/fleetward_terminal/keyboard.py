@@ -25,6 +25,7 @@ _READINGS_BETWEEN_ESCAPES = 4  # long enough that no client takes the two for a 
 _PASTES_AT_START = 2
 _TAIL_CHARACTERS = 60
 
+_NOT_TAKEN = "the message was typed, but the agent was not seen to take it"
 _REASONS = {
     Activity.DIALOG: "a dialog is open",
     Activity.AT_PROMPT: "no turn is running",
@@ -158,6 +159,26 @@ class PaneInput:
             return "interrupted, and its unanswered prompt was sent again"
         raise UnsafeError(f"Escape was sent but no message, because {describe(after)}")
 
+    def compact(self, limit_s: float) -> None:
+        """Types the client's command at an empty prompt, and waits until that has done its work."""
+        command, (pane, reading) = self.profile.compact_command, self._read()
+        if command is None:
+            raise UnsafeError("its client has no command that compacts")
+        if not reading.safe_to_type:
+            raise UnsafeError(describe(reading))
+        self.has_acted = True
+        self._tmux.paste(pane, command)
+        self._enter(command)
+        _, reading = self._wait_for(
+            lambda now: now.activity not in (*MID_TURN, Activity.UNKNOWN),
+            limit_s,
+            _READINGS_AT_START,
+        )
+        if not reading.safe_to_type:
+            raise UnsafeError(f"{command} was typed, and then {describe(reading)}")
+        if reading.detail:
+            raise UnsafeError(f"{command} did not help: {reading.detail}")
+
     def clear_to_stop(self, profiles: Sequence[Profile]) -> Pane:
         """Checks that stopping the agent would lose no draft and dismiss no dialog."""
         if self._target.agent.is_alive():
@@ -192,6 +213,14 @@ class PaneInput:
         self._submit(inert(message))
 
     def _submit(self, text: str) -> None:
+        reading = self._enter(text)
+        running = reading.activity in (*MID_TURN, Activity.DIALOG) and not _is_at_rest(reading)
+        if not (shows_echo(reading, text) or running):
+            raise UnsafeError(_NOT_TAKEN)
+
+    def _enter(self, text: str) -> ScreenReading:
+        """Presses Enter while the box holds exactly this text. Returns the screen after that."""
+
         def holds_text(reading: ScreenReading) -> bool:
             return _squeezed(reading.draft or "") == _squeezed(text)
 
@@ -210,9 +239,9 @@ class PaneInput:
             )
             if not is_ready(reading):
                 break
-        running = reading.activity in (*MID_TURN, Activity.DIALOG) and not _is_at_rest(reading)
-        if holds_text(reading) or not (shows_echo(reading, text) or running):
-            raise UnsafeError("the message was typed, but the agent was not seen to take it")
+        if holds_text(reading):
+            raise UnsafeError(_NOT_TAKEN)
+        return reading
 
     def _is_restored(self, draft: str, before: ScreenReading, pane: Pane) -> bool:
         """Whether the draft is the prompt that the client put back after our Escape."""

@@ -92,6 +92,8 @@ class ConversationPatterns(Section):
     tool: Pattern  # shows a tool call
     running: Pattern = _NEVER  # among its last lines, shows a tool that has not ended
     error: Pattern = _NEVER  # starts the notice of a turn that died on an error
+    notice: Pattern = _NEVER  # starts any other notice, which counts as an error if it ends a turn
+    went_on: Pattern = _NEVER  # shows that an error above it is over
     volatile: Pattern = _NEVER  # changes without being new work
 
 
@@ -137,6 +139,7 @@ class Profile(Section):
     pane_command: Pattern  # what tmux may call it
     farewell: Pattern  # left on the screen by a clean exit
     restores_prompt: bool = False  # Escape puts an unanswered prompt back in the box
+    compact_command: str | None = None  # typed at the prompt, it compacts the context
     box: BoxPatterns
     busy: BusyPatterns
     dialog: DialogPatterns

@@ -6,7 +6,9 @@ A screen that does not fit the client's profile is `unknown`.
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
+from fleetward_core.provider_errors import status_of_error
 from fleetward_core.vocabulary import MID_TURN, Activity
 from fleetward_terminal.capture import Capture
 from fleetward_terminal.dialog import describe_dialog
@@ -17,8 +19,7 @@ from fleetward_terminal.subagent_list import read_list
 
 _SHELL = re.compile(r"-?((ba|da|z|k|c|tc|fi|a|x?on)?sh|nu|pwsh|elvish)")
 _HTTP_ERROR = re.compile(r"(?<![\w./])(?<!\d:)([45]\d\d)(?![\w./])")
-_UNPAID = re.compile(r"(?i)insufficient[_ ](quota|credit|funds)|credit balance|out of credits")
-_RATE_LIMIT = re.compile(r"(?i)(rate|usage) limit|limit reached|hit your .*limit|quota")
+_MARKER = re.compile(r"^\s*\S\s+")
 _DIALOG_LINES = 24
 _OVERLAY = "something unknown is shown above its input box"
 
@@ -183,21 +184,32 @@ def _with_status(reading: ScreenReading, profile: Profile, status: list[str]) ->
 
 def _last_error(reading: ScreenReading, profile: Profile) -> str | None:
     """The error that ended the last turn. One from an earlier turn has been dealt with."""
-    for line in reversed(reading.transcript):
-        if profile.transcript.echo.match(line):
+    lines, patterns = reading.transcript, profile.transcript
+    for row, line in reversed(list(enumerate(lines))):
+        if patterns.echo.match(line) or patterns.went_on.match(line):
             break
-        if profile.transcript.error.match(line):
-            return line
+        is_notice = patterns.notice.match(line) and not _follows_turn(lines[:row], profile)
+        if is_notice or patterns.error.match(line):
+            return "\n".join([line, *takewhile(lambda rest: rest[:2] == "  ", lines[row + 1 :])])
     return None
+
+
+def _follows_turn(above: Sequence[str], profile: Profile) -> bool:
+    """Whether no turn was running at the end of these lines."""
+    for line in reversed(above):
+        if profile.safe.turn_end.search(line):
+            return True
+        if profile.transcript.echo.match(line):
+            return False
+    return True
 
 
 def _with_error(reading: ScreenReading, message: str | None) -> ScreenReading:
     if message is None:
         return reading
-    code = _HTTP_ERROR.search(message)
-    status = int(code[1]) if code else 429 if _RATE_LIMIT.search(message) else None
-    if _UNPAID.search(message):  # some providers send this with a 429, but waiting would not help
-        status = 402
+    first = message.partition("\n")[0]
+    code = _HTTP_ERROR.search(first)
+    status = status_of_error(message, int(code[1]) if code else None)
     # Drop the countdown after the error, which would make every reading differ.
-    detail = re.split(r" · retrying|\.\.\.| \(", message.strip()[2:].strip())[0]
+    detail = re.split(r" · retrying|\.\.\.| \(", _MARKER.sub("", first).strip())[0]
     return replace(reading, detail=detail, provider_status=status)

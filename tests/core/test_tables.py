@@ -1,6 +1,5 @@
 """The tables of actions and of kinds of incident are complete, and agree with each other."""
 
-
 from fleetward_core.actions import ACTIONS, Escape, PaneOperation
 from fleetward_core.commands import CommandKind
 from fleetward_core.incident_kinds import KINDS, LADDERS, TASK_KINDS

@@ -114,6 +114,16 @@ FAULTS = {
         "stuck",
         lambda s: s.in_pane().pane("at_prompt", detail="API Error", status_code=500).wait(30),
     ),
+    "full_context": (
+        "needs_input",
+        lambda s: s.in_pane().pane("at_prompt", detail="Too long", status_code=413).wait(30),
+    ),
+    "unseen_dialog": ("needs_input", lambda s: s.traced().work().start("Edit").wait(800)),
+    "answer_loop": ("loop", lambda s: s.traced().prompt().work().sent_back(6).wait(10)),
+    "compaction_loop": (
+        "loop",
+        lambda s: s.in_pane().work().every(60, 3, EventKind.COMPACTION).wait(10),
+    ),
     "deadlock": ("deadlock", waiting_for_each_other),
     "overspend": ("overspend", lambda s: s.traced(cost_usd=3).prompt().prompt().work().wait(10)),
     "error_loop": ("error_loop", lambda s: s.traced().work().repeat(4, "make", ok=False).wait(10)),

@@ -189,7 +189,7 @@ def test_a_run_that_is_never_heard_of_again_is_abandoned():
 
 @pytest.mark.parametrize("error_s", [-3600, 3600])
 def test_a_senders_wrong_clock_changes_nothing(error_s):
-    scenario = Scenario().work(10).wait(310)
+    scenario = Scenario().work(10).wait(330)
     expected = scenario.incidents()
     for event in scenario.events:
         event.occurred_at += error_s

@@ -31,7 +31,7 @@ def test_a_process_that_takes_many_instances_with_it_is_one_outage():
 
 def test_a_long_call_is_not_stuck_while_its_percentage_rises():
     def reporting(percents):
-        scenario = Scenario().prompt().add(EventKind.TOOL_STARTED, phase=Phase.TOOL)
+        scenario = Scenario().prompt().add(EventKind.TOOL_STARTED, phase=Phase.TOOL, ok=True)
         for percent in percents:
             scenario.wait(60).add(EventKind.STATUS, amount=percent)
         return scenario.kinds()

@@ -87,6 +87,10 @@ while True:
     elif typed == "\r" and "loses_an_enter" in quirks:
         quirks.remove("loses_an_enter")
         busy |= "turn_after_enter" in quirks
+    elif typed == "\r" and draft == "/compact":
+        failed = "cannot_compact" in quirks
+        transcript += [f"❯ {draft}", "  ⎿  Error during compaction" if failed else "  ⎿  Compacted"]
+        draft = ""
     elif typed == "\r" and "loses_every_enter" not in quirks:
         transcript.append(f"❯ {draft}")
         busy, draft = True, ""

@@ -3,6 +3,8 @@
 from itertools import count
 
 from fleetward_analytics.frames import events_frame
+from fleetward_collector.clients.claude.conventions import CONVENTIONS
+from fleetward_collector.dialects import turns
 from fleetward_collector.fingerprints import fingerprints
 from fleetward_core.events import EventKind, Origin, Phase, TelemetryEvent
 from fleetward_core.settings import Settings
@@ -86,6 +88,19 @@ class Scenario:
     def repeat(self, times, command="ls", result="the same listing", **options):
         for _ in range(times):
             self.call(command, result, **options)
+        return self
+
+    def start(self, tool, arguments=None, **fields):
+        """A call's start, as a transcript has it: before any permission is asked for."""
+        started = CONVENTIONS.tool_started(tool, arguments or {})
+        return self.wait(1).add(EventKind.TOOL_STARTED, **started | fields)
+
+    def say(self, answer):
+        return self.wait(5).add(**turns.ended(answer), ok=True)
+
+    def sent_back(self, times, answer="The task is done.", rest=1):
+        for _ in range(times):
+            self.say(answer).wait(rest).add(EventKind.CONTINUED, phase=Phase.MODEL)
         return self
 
     def every(self, seconds, times, kind):

@@ -201,3 +201,20 @@ def test_a_greeting_is_pasted_again_only_if_it_was_lost(tmux, quirks, pastes):
     fake_client = FakeClient(tmux, "idle", *quirks)
     assert with_pane(fake_client, lambda keys: keys.greet(MESSAGE, 30)).status == "confirmed"
     assert fake_client.keys() == pastes * pasted() + ENTER
+
+
+@pytest.mark.parametrize(
+    ("quirks", "status", "keys"),
+    [
+        (["idle"], "confirmed", pasted("/compact") + ENTER),
+        (["idle", "cannot_compact"], "unconfirmed", pasted("/compact") + ENTER),
+        (["idle", "dialog_after_paste"], "unconfirmed", pasted("/compact")),
+        (["idle", "draft"], "refused", ""),
+        ([], "refused", ""),
+    ],
+    ids=["compacted", "failed", "dialog", "draft", "busy"],
+)
+def test_the_command_to_compact_is_typed_only_at_an_empty_prompt(tmux, quirks, status, keys):
+    fake_client = FakeClient(tmux, *quirks)
+    outcome = with_pane(fake_client, lambda pane: pane.compact(4) or "compacted")
+    assert (outcome.status, fake_client.keys()) == (status, keys)

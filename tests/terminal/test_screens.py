@@ -47,3 +47,32 @@ def test_a_draft_during_a_turn_makes_escape_unsafe():
 )
 def test_the_error_that_ended_a_turn_is_read(name, status):
     assert read(name.split("/")[0], saved(name)).provider_status == status
+
+
+@pytest.mark.parametrize(
+    ("client", "afterwards"), [("claude", 400), ("codex", None), ("gemini", None)]
+)
+def test_a_full_context_is_read_until_it_has_been_compacted(client, afterwards):
+    assert read(client, saved(f"{client}/context_full")).provider_status == 413
+    assert read(client, saved(f"{client}/after_compact_command")).provider_status == afterwards
+
+
+@pytest.mark.parametrize(
+    ("shown", "error", "status"),
+    [
+        ("∷ Context limit reached", "Context limit reached", 413),
+        ("∷ API Error: your input\n  exceeds the context window", "API Error: your input", 413),
+        ("∷ Something new went wrong", "Something new went wrong", None),
+        ("∷ Interrupted · What should Claude do instead?", None, None),
+        ("● Done.\n\n✻ Worked for 2s\n\n∷ A new version is out", None, None),
+        ("● Bash(cat log)\n  ⎿  Prompt is too long\n\n● The log has one error.", None, None),
+    ],
+)
+def test_a_notice_is_an_error_only_if_it_ended_the_turn(shown, error, status):
+    rule = "─" * 60
+    reading = read("claude", f"❯ Go\n\n{shown}\n\n{rule}\n❯ \n{rule}\n  ? for shortcuts\n")
+    assert (reading.activity, reading.detail, reading.provider_status) == (
+        "at_prompt",
+        error,
+        status,
+    )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from fleetward_core.events import EventKind, Origin, Phase
+from fleetward_core.events import EventKind, Origin, Phase, Purpose
 
 # Tested by kind, because events lose their origin when an export is imported.
 OURS = frozenset({EventKind.DELIVERY, EventKind.BLIND})
@@ -10,10 +10,12 @@ PRINTED = frozenset({EventKind.OUTPUT, EventKind.TOOL_OUTPUT})
 SIGNS_OF_LIFE = frozenset({EventKind.STREAMING, EventKind.TOOL_BUSY})
 MESSAGES_IN = frozenset({EventKind.PROMPT, EventKind.NUDGE})
 
+LATE_RESULT = EventKind.TOOL_RESULT
+
 _NOT_TOLD = OURS | PRINTED | SIGNS_OF_LIFE | {EventKind.ACTIVITY}
 # Looking a member up in its enum is slow, and these are needed for every event.
 _MODEL_CALL, _TOOL_CALL, _PROMPT = EventKind.MODEL_CALL, EventKind.TOOL_CALL, EventKind.PROMPT
-_PANE, _ENDED = Origin.PANE, Phase.ENDED
+_PANE, _ENDED, _EDIT = Origin.PANE, Phase.ENDED, Purpose.EDIT
 
 
 @dataclass(slots=True)
@@ -43,6 +45,15 @@ class Event:
     call_shape: int | None
     result_exact: int | None
     result_shape: int | None
+    purpose: str | None
+    command_line: str | None
+    program: str | None
+    file: str | None
+    call_sketch: str | None
+    result_sketch: str | None
+    failure: int | None
+    error_line: str | None
+    found_nothing: bool | None
     amount: int | None
     output_size: int | None
     input_tokens: int | None
@@ -63,6 +74,15 @@ class Event:
         self.is_answer = kind == _MODEL_CALL and bool(self.ok) and self.phase is not None
         self.is_call = kind == _TOOL_CALL
         self.begins_task = kind == _PROMPT or self.phase == _ENDED
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether its source or its result says so."""
+        return self.ok is False or self.failure is not None
+
+    @property
+    def has_edited(self) -> bool:
+        return self.purpose == _EDIT and not self.has_failed
 
 
 def latest(known: float | None, at: float) -> float:

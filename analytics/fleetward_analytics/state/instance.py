@@ -32,6 +32,7 @@ ROW_COLUMNS: dict[str, type] = {
 _controls, _pane, _signals = map(row_reader, (Controls, Pane, Signals))
 _OF_MAIN_ONLY = (*_pane(Pane()), *_signals(Signals()))
 _ACTIVITY, _TOOL_OUTPUT, _UNBOUND = EventKind.ACTIVITY, EventKind.TOOL_OUTPUT, Origin.UNBOUND
+_LIVE = frozenset({EventKind.HEARTBEAT, EventKind.MODEL_STARTED})
 _received_at = attrgetter("received_at")
 
 
@@ -59,6 +60,10 @@ class InstanceState:
     @property
     def has_ended(self) -> bool:
         return self.runs.main.turn.told_phase == Phase.ENDED and not self.runs.others
+
+    @property
+    def has_pane(self) -> bool:
+        return self._pane.activity_at(self.received_at) is not None
 
     def extend(self, events: Iterable[Event]) -> None:
         """The events must be in the order of `received_at`, and then of `occurred_at`."""
@@ -103,6 +108,8 @@ class InstanceState:
             shown_before = self._read_pane(event)
         elif kind in SIGNALS:
             self._add_signal(event)
+        if kind in _LIVE:
+            self._controls.reports_live = True
         # A pane's lines stand in for calls only where there is no telemetry to tell them apart.
         self._has_telemetry |= event.is_told
         event.is_work = kind == _TOOL_OUTPUT and not self._has_telemetry
@@ -145,6 +152,10 @@ class InstanceState:
         """Returns the activity that was shown before, if this reading changes it."""
         before = self._pane.shown
         self._pane.read(event)
+        if event.name != Activity.UNKNOWN:
+            self._controls.read_at = self._pane.pane_at
+        if Activity.DIALOG in (before, event.name):
+            self._controls.dialog_at = self._pane.pane_at
         if event.name == Activity.EXITED:
             self.runs.end_others(event.at)
         return None if self._pane.shown == before else before or Activity.UNKNOWN.value

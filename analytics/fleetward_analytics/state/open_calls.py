@@ -3,8 +3,11 @@
 from collections import deque
 
 from fleetward_analytics.state.event import Event
+from fleetward_core.events import Purpose
 
 _MOST = 64
+_QUICK = frozenset({Purpose.EDIT, Purpose.READ, Purpose.SEARCH, Purpose.ASK})
+_KILLED_WITHIN_S = 30  # of its timeout
 
 
 class OpenCalls:
@@ -37,6 +40,18 @@ class OpenCalls:
         lasted_s = None if event.started_at is None else event.occurred_at - event.started_at
         self.close_before(self._stepped_at if lasted_s is None else event.at - lasted_s)
         self._stepped_at = max(self._stepped_at, event.at)
+
+    def may_need_permission(self) -> bool:
+        return any(not start.ok for start in self.starts)
+
+    def are_quick(self) -> bool:
+        """Whether only a person can hold up the oldest call, behind which the others may wait."""
+        return bool(self.starts) and self.starts[0].purpose in _QUICK and not self.starts[0].amount
+
+    def timeout_s(self) -> int | None:
+        """The longest that the client itself lets one of these calls run."""
+        longest = max((start.amount or 0 for start in self.starts), default=0)
+        return longest + _KILLED_WITHIN_S if longest else None
 
     def close_before(self, time: float) -> None:
         if self.starts:

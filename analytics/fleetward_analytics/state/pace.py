@@ -93,6 +93,7 @@ class Pace:
     slow_since: float | None = None
     span_answers: int = 0
     span_wait_s: float = 0.0
+    span_longest_s: float = 0.0
     span_work: int = 0
     span_calls: int = 0
     span_tokens: int | None = None
@@ -138,8 +139,11 @@ class Pace:
     def _extend_span(self, answer: _Answer, span_s: float) -> None:
         self._span.append(answer)
         self._count(answer, 1)
+        self.span_longest_s = max(self.span_longest_s, answer.wait_s)
         while self._span[0].received_at <= answer.received_at - span_s:
-            self._count(self._span.popleft(), -1)
+            self._count(oldest := self._span.popleft(), -1)
+            if oldest.wait_s == self.span_longest_s:
+                self.span_longest_s = max(each.wait_s for each in self._span)
         self.earlier_work_gap_s = self._span[0].usual_work_gap_s
 
     def _count(self, answer: _Answer, sign: int) -> None:

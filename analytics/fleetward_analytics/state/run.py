@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from fleetward_analytics.state.baselines import MEASURES, Baselines
 from fleetward_analytics.state.calls import Repetition, SeenCalls
 from fleetward_analytics.state.columns import Row, column_types, row_reader
+from fleetward_analytics.state.endings import AT_TURN_EDGES, Endings
 from fleetward_analytics.state.event import Event, latest
 from fleetward_analytics.state.pace import Pace, Sample, Stopwatch
 from fleetward_analytics.state.spending import Spending
@@ -42,8 +43,8 @@ class Family:
     child_work_at: float | None = None
 
 
-_identity, _family, _spending, _turn, _repetition, _pace = map(
-    row_reader, _PARTS := (Identity, Family, Spending, Turn, Repetition, Pace)
+_identity, _family, _spending, _turn, _endings, _repetition, _pace = map(
+    row_reader, _PARTS := (Identity, Family, Spending, Turn, Endings, Repetition, Pace)
 )
 RUN_COLUMNS: dict[str, type] = {
     **{name: kind for part in _PARTS for name, kind in column_types(part).items()},
@@ -61,7 +62,7 @@ class RunState:
     ) -> None:
         self.identity, self.parent, self.baselines = identity, parent, baselines
         self.family, self.turn, self.repetition = Family(), Turn(), Repetition()
-        self.spending = Spending()
+        self.spending, self._endings = Spending(), Endings()
         self.children: list[RunState] = []  # the open ones
         self.reports_its_end = False
         # From the events that name this run. `turn` also takes those of the whole instance.
@@ -91,6 +92,8 @@ class RunState:
         elif event.kind in _REPORTS:
             event.is_work = self._reports_progress(event)
         self.turn.add(event, shown, shown_before)
+        if event.is_work or event.is_answer or event.kind in AT_TURN_EDGES:
+            self._endings.add(event)
         if event.output_tokens is not None or event.cost_usd is not None:
             for run in (self, *self.ancestors()):
                 run.spending.add(event, is_own=run is self)
@@ -114,6 +117,7 @@ class RunState:
             *_family(self.family),
             *_spending(self.spending),
             *_turn(self.turn),
+            *_endings(self._endings),
             *_repetition(self.repetition),
             *_pace(self._pace),
             *self.baselines.usual.values(),

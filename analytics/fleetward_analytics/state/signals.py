@@ -56,6 +56,9 @@ class Controls:
     """The facts about an instance that hold for all of its runs."""
 
     unbound_at: float | None = None
+    reports_live: bool = False  # it sends heartbeats, or the start of each model call
+    read_at: float | None = None  # when its screen was last recognised
+    dialog_at: float | None = None  # when that last showed a dialog
     terminated_at: float | None = None
     replaced_at: float | None = None  # an action that can end one run and begin another
     paused_at: float | None = None

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from fleetward_analytics.state.event import MESSAGES_IN, PRINTED, SIGNS_OF_LIFE, Event, latest
 from fleetward_analytics.state.open_calls import OpenCalls
 from fleetward_core.events import EventKind, Phase
+from fleetward_core.provider_errors import CONTEXT_FULL
 from fleetward_core.vocabulary import AT_REST, MID_TURN, Activity
 
 ACTIVITY_OF_PHASE: dict[str, str] = {
@@ -33,6 +34,8 @@ _STEPS = PRINTED | {
 _MOVES = _STEPS | MESSAGES_IN | SIGNS_OF_LIFE
 _RARE = MESSAGES_IN | {
     EventKind.BLIND,
+    EventKind.CONTINUED,
+    EventKind.COMPACTION,
     EventKind.DELIVERY,
     EventKind.QUESTION,
     EventKind.CHECKPOINT,
@@ -47,7 +50,12 @@ class Turn:
     open_calls: int = 0
     open_tool: str | None = None  # this and what follows are of the oldest open call
     open_since: float | None = None
-    told_wait: bool = False
+    open_is_quick: bool = False
+    told_wait: bool = False  # this and the next two are of all open calls
+    open_timeout_s: int | None = None
+    may_need_permission: bool = False
+    # A transcript has no requests, only answers. In a gap, its client may not even be running.
+    hides_requests: bool = False
     activity: str | None = None
     activity_since: float | None = None
     stopped_by_compaction: bool = False
@@ -89,7 +97,7 @@ class Turn:
             self.life_at = latest(self.life_at, at)
         elif kind in _RARE:
             self._note_rare(event)
-        if event.status_code is not None:
+        if event.status_code is not None and event.status_code != CONTEXT_FULL:
             self.refused_at = latest(self.refused_at, at)
             if event.status_code == 429:
                 self.limited_at = latest(self.limited_at, at)
@@ -124,6 +132,7 @@ class Turn:
             calls.finish(event)
         elif event.is_answer:
             calls.note_answer(event)
+            self.hides_requests = event.started_at is None
         if phase in TURN_IS_OVER:
             calls.close_before(event.at)
         # Signals are batched apart, so the newest event is not always the last to arrive.
@@ -139,6 +148,8 @@ class Turn:
         self.open_calls = len(starts)
         self.open_tool, self.open_since = (starts[0].name, starts[0].at) if starts else (None, None)
         self.told_wait = any(start.deliberate_wait for start in starts)
+        self.open_is_quick, self.open_timeout_s = self._open.are_quick(), self._open.timeout_s()
+        self.may_need_permission = self._open.may_need_permission()
 
     def _note_rare(self, event: Event) -> None:
         at = event.at
@@ -148,6 +159,10 @@ class Turn:
                 self.resumed_at = max(self.resumed_at, at)
                 if event.kind == EventKind.PROMPT:
                     self.new_turn_at = max(self.new_turn_at, at)
+            case EventKind.CONTINUED:
+                self._start_timers(at, is_own=True)
+            case EventKind.COMPACTION:
+                self.note_step(at)
             case EventKind.BLIND:
                 self._start_timers(at, is_own=False)
                 self.blind_at = max(self.blind_at, at)

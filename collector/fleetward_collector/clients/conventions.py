@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from fleetward_collector.dialects.base import json_object, number
+from fleetward_collector.dialects.base import json_object, number, prompt_of
 from fleetward_collector.fingerprints import request_fields
 from fleetward_core.events import Phase
 from fleetward_core.records import Attributes
@@ -21,12 +21,20 @@ class Timeout(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Conventions:
     automatic_prompts: tuple[str, ...] = ()  # how the messages start that no person wrote
+    notices: tuple[str, ...] = ()  # those of them that bring news, such as the end of a job
+    asks_permission: bool = False  # after its transcript or hook has reported the call
     timeouts: Mapping[str, Timeout] = field(default_factory=dict)  # by tool
     # Whether the purpose of a call, given its tool and arguments, is to wait.
     is_wait: Callable[[str | None, Attributes], bool] = lambda tool, arguments: False
 
     def is_automatic(self, prompt: Any) -> bool:
         return isinstance(prompt, str) and prompt.lstrip().startswith(self.automatic_prompts)
+
+    def prompt(self, said: Any, is_automatic: bool = False) -> dict[str, Any]:
+        """The fields of the event for a message to the agent."""
+        fields = prompt_of(said, is_automatic or self.is_automatic(said))
+        is_news = isinstance(said, str) and said.lstrip().startswith(self.notices)
+        return {**fields, "ok": True} if is_news else fields
 
     def waits(self, tool: str | None, arguments: Any) -> bool:
         return self.is_wait(tool, json_object(arguments))

@@ -82,8 +82,9 @@ def _turn_events(
         case StepKind.RUN_STARTED:
             yield event(EventKind.RUN_STARTED, phase=Phase.MODEL, detail=text(message))
         case StepKind.PROMPT | StepKind.CONTINUED:
-            is_automatic = kind == StepKind.CONTINUED or conventions.is_automatic(message)
-            yield event(**base.prompt_of(message, is_automatic), phase=Phase.MODEL)
+            yield event(
+                **conventions.prompt(message, kind == StepKind.CONTINUED), phase=Phase.MODEL
+            )
         case StepKind.COMPACTION:
             yield event(EventKind.COMPACTION, detail=text(message))
         case StepKind.TURN_ENDED if flag(step["ok"]) is False:
@@ -122,7 +123,7 @@ def _tool_started(
     fields = conventions.tool_started(text(step["tool"]), step["arguments"])
     fields["amount"] = count(step["timeout_s"]) or fields["amount"]
     fields["deliberate_wait"] |= bool(flag(step["waits"]))
-    return event(EventKind.TOOL_STARTED, **fields)
+    return event(EventKind.TOOL_STARTED, ok=None if conventions.asks_permission else True, **fields)
 
 
 def _tool_call(

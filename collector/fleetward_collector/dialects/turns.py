@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from fleetward_collector.content.sketches import call_sketch
 from fleetward_collector.dialects.base import WITHHELD, http_status, status_in, text
 from fleetward_collector.fingerprints import fingerprints
 from fleetward_core.events import EventKind, Phase
+from fleetward_core.provider_errors import status_of_error
 
 _END = {"kind": EventKind.TURN_ENDED, "phase": Phase.PROMPT}
 
@@ -12,9 +14,12 @@ _END = {"kind": EventKind.TURN_ENDED, "phase": Phase.PROMPT}
 def ended(answer: Any = None) -> dict[str, Any]:
     """The answer is fingerprinted like a result, so that a repeated one shows."""
     is_known = isinstance(answer, str) and answer.strip() and answer not in WITHHELD
-    return {**_END, **fingerprints(None, None, answer.strip())} if is_known else dict(_END)
+    if not is_known:
+        return dict(_END)
+    # An answer that is given again in other words keeps most of them, as a call does.
+    return {**_END, **fingerprints(None, None, answer.strip()), "call_sketch": call_sketch(answer)}
 
 
 def failed(error: Any, status: Any = None) -> dict[str, Any]:
-    status_code = http_status(status) or status_in(error)
+    status_code = status_of_error(error, http_status(status) or status_in(error))
     return {**_END, "ok": False, "detail": text(error), "status_code": status_code}

@@ -30,6 +30,7 @@ from fleetward_collector.frameworks.message_events import MessageEvents
 from fleetward_collector.frameworks.runs import Node, Run, RunTracker
 from fleetward_core import signals
 from fleetward_core.events import EventKind, Origin, Phase, TelemetryEvent, digest
+from fleetward_core.provider_errors import status_of_error
 from fleetward_core.records import STATUS_ERROR, Attributes, Batch, Log, Span
 
 _FINAL_REASONS = ("stop", "end_turn")
@@ -129,6 +130,7 @@ def _start(values: Attributes, run: Run, event: "partial[TelemetryEvent]") -> Te
             EventKind.TOOL_STARTED,
             name=tool,
             phase=Phase.TOOL,
+            ok=True,
             call_id=digest(span_id) if span_id else None,
             **request_fields(tool, values.get(ARGUMENTS)),
         )
@@ -155,6 +157,7 @@ def _ending(
         (span.id, run.id) if position else None,
         phase=Phase.PROMPT if run.parent or phase == Phase.MODEL else phase,
         detail=text(span.status_message),
+        status_code=status_of_error(span.status_message, base.status_in(span.status_message)),
     )
 
 

@@ -14,7 +14,7 @@ from pydantic import Field, ValidationError, model_validator
 from fleetward_core.settings.act import ActSettings, NotifySettings
 from fleetward_core.settings.agent import AgentSettings
 from fleetward_core.settings.board import BoardSettings
-from fleetward_core.settings.detect import DetectSettings
+from fleetward_core.settings.detect import DetectSettings, with_implied_limits
 from fleetward_core.settings.handlers import HandlersSettings
 from fleetward_core.settings.hosts import HostsSettings
 from fleetward_core.settings.intake import ReceiveSettings, StoreSettings
@@ -126,6 +126,7 @@ class Settings(Section):
 
 def _validated_overrides(fleet: DetectSettings, changes: dict[str, Any]) -> dict[str, Any]:
     """Validates the changes together with the fleet's thresholds, and returns them parsed."""
+    changes = with_implied_limits(changes)
     return DetectSettings.model_validate(fleet.model_dump() | changes).model_dump(
         include=set(changes)
     )

@@ -52,6 +52,10 @@ class LadderSettings(Section):
         description="For a turn that ended on an error that may pass, or on a compaction. The "
         "first step is taken after 30 s, and later ones back off from 1 min.",
     )
+    full_context: Ladder = Field(
+        default=(Action.COMPACT,),
+        description="For an agent whose context is full. Only a client in a pane can be compacted.",
+    )
     waiting: Ladder = Field(
         default=(Action.REASSIGN,),
         description="For an agent that waits while there is work for it. Spends no budget, and "

@@ -1,12 +1,17 @@
 """Settings for the detectors: `[detect]`."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
 from fleetward_core.settings.section import Repeats, Seconds, Section
 
 Share = Annotated[float, Field(ge=0, le=1)]  # 0 switches its detector off
+
+
+def with_implied_limits(given: dict[str, Any]) -> dict[str, Any]:
+    """A `stuck_s` that a person has set is not lengthened by the default of `unsure_s`."""
+    return {"unsure_s": given["stuck_s"], **given} if "stuck_s" in given else given
 
 
 class DetectSettings(Section):
@@ -18,7 +23,14 @@ class DetectSettings(Section):
         "`stuck`.",
     )
     stuck_s: Seconds = Field(
-        default=300, description="How long any other silence may last before it is `stuck`."
+        default=300,
+        description="How long any other silence may last before it is `stuck`. If you set this "
+        "and not `unsure_s`, it is that limit too.",
+    )
+    unsure_s: Seconds = Field(
+        default=720,
+        description="The limit on silence where the source cannot tell a hang from a long answer "
+        "or a permission prompt. By then, providers' libraries have retried a request.",
     )
     patience_s: Seconds = Field(
         default=600, description="The limit on silence while the client is retrying or compacting."
@@ -120,6 +132,11 @@ class DetectSettings(Section):
     forget_s: Seconds = Field(
         default=3600, description="How long nothing is heard from an instance until it is given up."
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _add_implied(cls, given: Any) -> Any:
+        return with_implied_limits(given) if isinstance(given, dict) else given
 
     @model_validator(mode="after")
     def _limits_are_in_order(self) -> Self:

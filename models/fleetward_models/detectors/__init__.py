@@ -13,28 +13,33 @@ from fleetward_models.detectors.error_loop import error_loop
 from fleetward_models.detectors.heartbeat import lost_heartbeat
 from fleetward_models.detectors.learned import classifier, forest
 from fleetward_models.detectors.loop import exact_loop, near_loop, reported_loop
-from fleetward_models.detectors.lost_turn import lost_turn, refused_turn
-from fleetward_models.detectors.needs_input import dialog, question
+from fleetward_models.detectors.lost_turn import full_context, lost_turn, refused_turn
+from fleetward_models.detectors.needs_input import dialog, question, unseen_dialog
 from fleetward_models.detectors.overspend import overspend
 from fleetward_models.detectors.plugins import Plugins
 from fleetward_models.detectors.rate_limited import rate_limited
 from fleetward_models.detectors.stuck import silence
 from fleetward_models.detectors.teamwork import deadlock, imbalance, waiting
+from fleetward_models.detectors.turn_loop import answer_loop, compaction_loop
 
 RULES: tuple[Detector, ...] = (
     crashed,
     lost_heartbeat,
     dialog,
     question,
+    unseen_dialog,
+    full_context,
     rate_limited,
     refused_turn,
     lost_turn,
     deadlock,
     overspend,
+    compaction_loop,
     error_loop,
     exact_loop,
     near_loop,
     reported_loop,
+    answer_loop,
     silence,
     slow_progress,
     low_output,

@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from fleetward_analytics.frames import is_one_of
 from fleetward_core.settings import DetectSettings
-from fleetward_core.vocabulary import IncidentKind
+from fleetward_core.vocabulary import Activity, IncidentKind
 
-PARKED_S = 5  # a client that has been at its prompt this long will not retry by itself
+_PARKED_S = 5  # a client that has been at its prompt this long will not retry by itself
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +61,12 @@ def activity_began_at() -> pl.Expr:
     """When the activity began. Unlike `activity_since`, a gap in readings does not reset it."""
     shown_since = pl.when("in_pane").then(pl.max_horizontal("shown_since", "work_at"))
     return pl.min_horizontal("activity_since", shown_since)
+
+
+def is_parked() -> pl.Expr:
+    """Whether it is at its prompt for good. Unlike a screen, a turn's reported end is final."""
+    has_rested = (pl.col("activity_s") >= _PARKED_S) | ~pl.col("in_pane")
+    return is_one_of("activity", Activity.AT_PROMPT) & has_rested
 
 
 def is_repeating(limits: DetectSettings) -> pl.Expr:

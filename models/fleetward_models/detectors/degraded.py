@@ -62,9 +62,9 @@ def _is_still_slow(share: float) -> pl.Expr:
 
 
 def _mostly_waited(limits: DetectSettings) -> pl.Expr:
-    return (pl.col("span_wait_s") > limits.degraded_s / 2) & (
-        pl.col("span_answers") >= _MIN_ANSWERS
-    )
+    """The longest wait is left out, since one request that hung and was retried is no trend."""
+    waited_s = pl.col("span_wait_s") - pl.col("span_longest_s")
+    return (waited_s > limits.degraded_s / 2) & (pl.col("span_answers") >= _MIN_ANSWERS)
 
 
 def _degraded(limits: DetectSettings, holds: pl.Expr, finding: pl.Expr, began_at: pl.Expr) -> Rule:

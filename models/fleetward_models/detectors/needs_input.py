@@ -5,7 +5,7 @@ import polars as pl
 from fleetward_analytics.frames import is_one_of
 from fleetward_core.settings import DetectSettings
 from fleetward_core.vocabulary import Activity, IncidentKind
-from fleetward_models.detectors.base import Rule, activity_began_at
+from fleetward_models.detectors.base import Rule, activity_began_at, clock, tool
 
 
 def dialog(limits: DetectSettings) -> Rule:
@@ -17,6 +17,27 @@ def dialog(limits: DetectSettings) -> Rule:
         confidence=0.95,
         onset_at=activity_began_at(),
         subject=pl.col("pane_detail"),
+    )
+
+
+def waits_for_person(limits: DetectSettings) -> pl.Expr:
+    """Where a person allows no longer for doubt, only a quick call is put down to a dialog."""
+    return pl.col("on_person") & (pl.col("open_is_quick") | (limits.unsure_s > limits.stuck_s))
+
+
+def unseen_dialog(limits: DetectSettings) -> Rule:
+    """No pane shows a dialog, but a call is open that would otherwise have returned."""
+    return Rule(
+        kind=IncidentKind.NEEDS_INPUT,
+        holds=waits_for_person(limits) & (pl.col("without_step_s") > limits.unsure_s),
+        evidence=pl.format(
+            "its `{}` call of {} has not returned, so it probably waits for permission or an "
+            "answer; its source cannot tell that from a hang",
+            tool("open_tool"),
+            clock(pl.col("open_since")),
+        ),
+        confidence=0.6,
+        onset_at=pl.coalesce("own_step_at", "step_at"),
     )
 
 

@@ -11,6 +11,7 @@ from scipy import stats
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import digest
 from fleetward_core.settings import DetectSettings, Settings
+from fleetward_core.settings.detect import with_implied_limits
 from fleetward_models.evaluation.cross_validation import Alarms, CrossValidation
 from fleetward_models.evaluation.labels import HEALTHY, NATURAL, Label
 from fleetward_models.evaluation.scoring import AlarmScorer, DetectorScore
@@ -120,7 +121,8 @@ def _variants(
         if is_count:
             value = math.floor(value) if factor < 1 else math.ceil(value)
         try:
-            limits = DetectSettings.model_validate(settings.detect.model_dump() | {name: value})
+            change = with_implied_limits({name: value})
+            limits = DetectSettings.model_validate(settings.detect.model_dump() | change)
         except ValidationError:
             continue
         yield value, settings.model_copy(update={"detect": limits})

@@ -18,6 +18,7 @@ class Capabilities:
     safe_now: frozenset[Action] = frozenset()  # what its screen allows
     person_typing: bool = False
     can_resume: bool = False
+    can_compact: bool = False
     can_be_helped: bool = False
     helpers_at_work: int = 0  # in the whole fleet
     commands: frozenset[CommandKind] = frozenset()  # what its handlers accept

@@ -18,6 +18,7 @@ from fleetward_terminal.tmux import Tmux
 
 _TYPING_S = 60  # a person's last key keeps us out of their pane for this long
 _START_UP_S = 60
+_COMPACTION_S = 600
 _REACTION_S = 4  # a parent starts a turn this soon after it hears that a sub-agent was stopped
 _REPLY_S = 20
 _READINGS_AT_REST = 6
@@ -45,6 +46,7 @@ class PaneActuator:
             safe_now=frozenset(_safe_actions(target)),
             person_typing=pane.watched and time.time() - self._tmux.last_key_at(pane) < _TYPING_S,
             can_resume=bool(invocation and invocation.resuming(target.conversation)),
+            can_compact=target.agent.profile.compact_command is not None,
             can_be_helped=bool(invocation and invocation.afresh()) and not pane.is_helper,
             helpers_at_work=sum(not _is_done(helper) for helper in self._helpers()),
             conversation=target.conversation,
@@ -63,6 +65,7 @@ class PaneActuator:
             return Delivery(DecisionStatus.REFUSED, f"{decision.action} cannot be done in a pane")
         operations: dict[PaneOperation, Callable[[PaneInput, PaneTarget, Decision], str]] = {
             PaneOperation.SEND_MESSAGE: _send,
+            PaneOperation.COMPACT: _compact,
             PaneOperation.RESTART: self._restart,
             PaneOperation.TERMINATE: self._terminate,
             PaneOperation.SPAWN_HELPER: self._spawn_helper,
@@ -154,6 +157,13 @@ def _send(visit: PaneInput, target: PaneTarget, decision: Decision) -> str:
         return visit.interrupt(decision.message)
     check_at_prompt(reading, target.turn_is_open)
     return visit.tell(decision.message)
+
+
+def _compact(visit: PaneInput, target: PaneTarget, decision: Decision) -> str:
+    check_at_prompt(visit.reading(), target.turn_is_open)
+    visit.compact(_COMPACTION_S)
+    visit.tell(decision.message or "")
+    return "compacted, and it took the message"
 
 
 def _stop_spending(visit: PaneInput) -> str:

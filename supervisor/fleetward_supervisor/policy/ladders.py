@@ -103,6 +103,8 @@ class LadderPolicy:
 
     def _steps(self, ladder: str, capabilities: Capabilities) -> list[Action]:
         steps = list(getattr(self._limits.ladders, ladder, ()))
+        if not capabilities.can_compact:
+            steps = [step for step in steps if step != Action.COMPACT]
         if ladder == IncidentKind.OVERSPEND and capabilities.command_for(Action.PAUSE):
             # A pause stops the spending too, and loses no work.
             steps = [Action.PAUSE if step == Action.INTERRUPT else step for step in steps]

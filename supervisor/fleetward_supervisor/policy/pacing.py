@@ -4,10 +4,10 @@ import re
 from datetime import UTC, datetime, timedelta
 from itertools import takewhile
 
-from fleetward_core.incident_kinds import LADDERS
+from fleetward_core.incident_kinds import DETECTOR_LADDERS, LADDERS
 from fleetward_core.incidents import Decision, Incident
 from fleetward_core.settings import ActSettings
-from fleetward_core.vocabulary import LOST_TURN, IncidentKind
+from fleetward_core.vocabulary import IncidentKind
 from fleetward_supervisor.ledger import Ledger
 
 _RELAPSE_S = 120  # a fault that is back this soon continues up its ladder
@@ -18,7 +18,7 @@ _LONGEST_PARKING_S = 86_400
 
 
 def ladder_of(incident: Incident) -> str:
-    return LOST_TURN if incident.detectors[0] == LOST_TURN else incident.kind
+    return incident.detectors[0] if incident.detectors[0] in DETECTOR_LADDERS else incident.kind
 
 
 class Pacing:

@@ -33,7 +33,7 @@ def read(tmp_path):
 def test_a_full_context_ends_the_turn_on_its_error(source):
     events = events_in(*source("claude-context-full"))
     [failed] = [event for event in of_kind(events, "turn_ended") if event.ok is False]
-    assert failed.status_code == 400
+    assert failed.status_code == 413
     assert failed.detail.lower().startswith("prompt is too long")
     assert of_kind(events, "compaction")[0].ok is False
 

@@ -336,3 +336,26 @@ def test_an_outage_does_not_close_the_crash_that_it_began_with(database):
         ("crashed", None),
         ("outage", None),
     ]
+
+
+FULL = {"detail": "Prompt is too long", "status_code": 413}
+
+
+def test_a_full_context_is_compacted_once_and_then_needs_a_person(database):
+    run = SupervisorHarness(database, in_pane().work().pane("at_prompt", **FULL), **QUICK)
+    run.limit(can_compact=True)
+    run.play_until(lambda: run.messages, lambda: run.scenario.wait(15))
+    run.then(run.scenario.pane("working").work(10).pane("at_prompt", **FULL).wait(300))
+    assert run.steps() == done("compact", "escalate")
+
+
+def test_a_full_context_that_cannot_be_compacted_gets_no_message(database):
+    run = SupervisorHarness(database, in_pane().work().pane("at_prompt", **FULL), **QUICK)
+    run.then(run.scenario.wait(45))
+    assert (run.steps(), run.messages) == (done("escalate"), [])
+
+
+def test_compaction_that_thrashes_gets_no_message(database):
+    run = SupervisorHarness(database, in_pane().work(), **QUICK)
+    run.then(run.scenario.every(30, 4, EventKind.COMPACTION))
+    assert (run.steps(), run.messages) == (done("escalate"), [])

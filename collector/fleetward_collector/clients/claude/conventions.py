@@ -7,7 +7,9 @@ TASK_NOTICE = "<task-notification>"
 CANCELLED = ("Sibling tool call errored", "Cancelled: parallel tool call")
 
 CONVENTIONS = Conventions(
+    asks_permission=True,
     automatic_prompts=(TASK_NOTICE, "Stop hook feedback", "<teammate-message", "<tick>"),
+    notices=(TASK_NOTICE, "<tick>"),
     timeouts={
         "Bash": Timeout("timeout", 120),
         "PowerShell": Timeout("timeout", 120),

@@ -59,13 +59,13 @@ def _log_events(log: Log, event: "partial[TelemetryEvent]") -> Iterator[Telemetr
             # A slash command may never reach the model.
             phase = Phase.UNKNOWN if "command_name" in values else Phase.MODEL
             said = values.get("prompt")
-            prompt = base.prompt_of(said, CONVENTIONS.is_automatic(said))
+            prompt = CONVENTIONS.prompt(said)
             yield event(**prompt, key=text(values.get("message.uuid")), phase=phase)
         case "api_request" | "api_error":
             yield _model_call(log, event)
         case "tool_decision" if values.get("decision") == "accept":
             started = CONVENTIONS.tool_started(tool, values.get("tool_parameters"))
-            yield event(EventKind.TOOL_STARTED, call_id, **started)
+            yield event(EventKind.TOOL_STARTED, call_id, ok=True, **started)
         case "tool_decision" if str(values.get("source")).startswith("user_"):  # declined
             yield event(EventKind.TOOL_CALL, call_id, name=tool, phase=Phase.UNKNOWN)
         case "compaction":

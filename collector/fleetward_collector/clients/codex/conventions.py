@@ -12,6 +12,7 @@ def _is_wait(tool: str | None, arguments: Attributes) -> bool:
 
 
 CONVENTIONS = Conventions(
+    asks_permission=True,
     automatic_prompts=("<codex_internal_context", "<goal_context", "<hook_prompt"),
     timeouts={
         "shell": Timeout("timeout_ms", 10),

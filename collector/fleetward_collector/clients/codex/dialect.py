@@ -78,7 +78,7 @@ def _log_events(
     match log.name.removeprefix("codex."):
         case "user_prompt":
             said = values.get("prompt")
-            yield event(**base.prompt_of(said, CONVENTIONS.is_automatic(said)), phase=Phase.MODEL)
+            yield event(**CONVENTIONS.prompt(said), phase=Phase.MODEL)
         case "api_request" | "sse_event" if "error.message" in values:
             status = base.http_status(values.get("http.response.status_code"))
             yield event(
@@ -103,7 +103,8 @@ def _log_events(
         case "sse_event" if stream_event.endswith(".delta"):
             yield event(EventKind.STREAMING, log.occurred_at // _STREAMING_EVERY_S)
         case "tool_decision" if str(values.get("decision")).startswith("approved"):
-            yield event(EventKind.TOOL_STARTED, call_id, **CONVENTIONS.tool_started(tool, None))
+            started = CONVENTIONS.tool_started(tool, None)
+            yield event(EventKind.TOOL_STARTED, call_id, ok=True, **started)
         case "tool_result":
             yield _tool_call(log, partial(event, EventKind.TOOL_CALL, call_id), tool)
 

@@ -40,7 +40,7 @@ class GeminiDialect(Dialect):
         match record.name.removeprefix("gemini_cli."):
             case "user_prompt":
                 said = values.get("prompt")
-                prompt = base.prompt_of(said, CONVENTIONS.is_automatic(said))
+                prompt = CONVENTIONS.prompt(said)
                 yield event(**prompt, phase=Phase.MODEL)
             case "api_response" | "api_error":
                 yield (call := self._model_call(record, speaker, event))
