@@ -45,6 +45,11 @@ def test_a_command_reads_what_the_release_read(cli, command):
     status, output, errors = cli(*words, "--json")
     assert status == 0, errors
     assert released
+    if words[0] == "replay":  # it words the evidence anew, and later detectors may agree
+        released = [
+            {key: value for key, value in incident.items() if key not in ("evidence", "detectors")}
+            for incident in released
+        ]
     assert only_keys_of(released, json.loads(output)) == released
 
 
