@@ -93,7 +93,8 @@ def judges(found):
         """SELECT resource->>'$."fleetward.instance"' AS instance,
                   attributes->>'message' AS message,
                   attributes->>'$."gen_ai.conversation.id"' AS conversation
-           FROM logs WHERE name IN ('fleetward.step.prompt', 'fleetward.step.note')""",
+           FROM logs WHERE name IN ('fleetward.step.prompt', 'fleetward.step.note')
+                       AND scope = 'fleetward.transcript'""",
     )
     return partial(judge, found=found, incidents=incidents, states=states, told=told)
 
