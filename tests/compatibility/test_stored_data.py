@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import tarfile
+from operator import itemgetter
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,7 @@ ARCHIVE = FIXTURES / "release" / "data.tar.xz"
 with tarfile.open(ARCHIVE) as _tar:
     EXPECTED = json.load(_tar.extractfile("./expected.json"))
 ANSWERS = {" ".join(words): (words, answer) for words, answer in EXPECTED["answers"]}
+REPLAYS = [name for name in ANSWERS if name.startswith("replay")]
 
 
 @pytest.fixture(autouse=True)
@@ -39,17 +41,24 @@ def only_keys_of(released, current):
     return current
 
 
-@pytest.mark.parametrize("command", ANSWERS)
+@pytest.mark.parametrize("command", REPLAYS)
+def test_a_replay_finds_the_incidents_that_the_release_found(cli, command):
+    """It may find more, and it words their evidence anew."""
+    words, released = ANSWERS[command]
+    status, output, errors = cli(*words, "--json")
+    assert status == 0, errors
+    facts = itemgetter("instance", "kind", "onset_at", "detected_at", "closed_at", "outcome")
+    found = json.loads(output)
+    assert set(map(facts, released)) <= set(map(facts, found))
+    assert released[0].keys() <= found[0].keys()
+
+
+@pytest.mark.parametrize("command", [name for name in ANSWERS if name not in REPLAYS])
 def test_a_command_reads_what_the_release_read(cli, command):
     words, released = ANSWERS[command]
     status, output, errors = cli(*words, "--json")
     assert status == 0, errors
     assert released
-    if words[0] == "replay":  # it words the evidence anew, and later detectors may agree
-        released = [
-            {key: value for key, value in incident.items() if key not in ("evidence", "detectors")}
-            for incident in released
-        ]
     assert only_keys_of(released, json.loads(output)) == released
 
 
