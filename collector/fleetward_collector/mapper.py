@@ -81,7 +81,7 @@ class Mapper:
                     continue
                 self._deduplicator.merge(event, record.scope)
             if event.kind == EventKind.MODEL_CALL:
-                self._prices.estimate(event)
+                self._prices.complete(event)
             if dialect.needs_deduplication or origin in (Origin.PANE, Origin.BOUND):
                 yield from self._conversations.assign(event)
             else:

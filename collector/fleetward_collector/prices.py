@@ -1,13 +1,11 @@
 """Estimates the cost of a model call for which the client gives none."""
 
-import re
 import tomllib
-from functools import lru_cache
-from importlib.resources import files
 from typing import Annotated
 
 from pydantic import Field, TypeAdapter, ValidationError
 
+from fleetward_collector.list_prices import Rates, context_window, list_rates, spellings
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import TelemetryEvent
 from fleetward_core.files import read_text
@@ -15,8 +13,6 @@ from fleetward_core.home import Home
 from fleetward_core.settings import Section
 
 _Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-# What follows a model's name without changing its price.
-_EDITION = re.compile(r"(?:[-@](?:\d{8}|\d{4}-\d\d-\d\d|latest|preview|codex|v\d:\d)|\[\w+\])+$")
 
 
 class Price(Section):
@@ -25,40 +21,55 @@ class Price(Section):
     input: _Dollars
     output: _Dollars
     cached: _Dollars | None = None
+    cache_write: _Dollars | None = None
+    cache_write_1h: _Dollars | None = None
 
 
 _TABLE = TypeAdapter(dict[str, Price])
 
 
 class Prices:
-    """The price of each model, from the shipped table and the user's own prices.toml."""
+    """The price of each model: from the user's own prices.toml, or else its list price."""
 
     def __init__(self, home: Home) -> None:
-        shipped = (files("fleetward_collector") / "prices.toml").read_text(encoding="utf-8")
-        self._prices = _TABLE.validate_python(tomllib.loads(shipped)) | _own_prices(home)
+        self._own = _own_prices(home)
 
-    def estimate(self, call: TelemetryEvent) -> None:
-        """Sets the call's cost. An unlisted model gets none, rather than a similar model's."""
-        if call.cost_usd is not None or call.name is None or call.input_tokens is None:
+    def complete(self, call: TelemetryEvent) -> None:
+        """Fills in a model call's cost and context window, where its client gave none."""
+        if call.name is None or call.input_tokens is None:
             return
-        if price := next(filter(None, map(self._prices.get, _spellings(call.name))), None):
-            cached = min(call.cached_tokens or 0, call.input_tokens)
-            call.cost_estimated = True
-            call.cost_usd = (
-                (call.input_tokens - cached) * price.input
-                + cached * (price.input if price.cached is None else price.cached)
-                + (call.output_tokens or 0) * price.output
-            ) / 1e6
+        if call.amount is None:
+            window = context_window(call.name) or 0
+            # A longer input shows that this account has a larger window than the listed one.
+            call.amount = window if window and call.input_tokens <= window else None
+        if call.cost_usd is None:
+            for rates in self._rates(call.name, call.occurred_at):
+                if call.input_tokens > rates.above:
+                    call.cost_usd, call.cost_estimated = _cost(call, rates), True
+                    break
+
+    def _rates(self, model: str, at: float) -> tuple[Rates, ...]:
+        for name in spellings(model) if self._own else ():
+            if name in self._own:
+                return (self._own[name],)
+        return list_rates(model, at)
 
 
-@lru_cache(maxsize=256)
-def _spellings(model: str) -> tuple[str, ...]:
-    name = model.lower()
-    bare = name.rpartition("/")[2].rpartition("anthropic.")[2]
-    return name, bare, _EDITION.sub("", bare)
+def _cost(call: TelemetryEvent, rates: Rates) -> float:
+    total = call.input_tokens or 0
+    cached = min(call.cached_tokens or 0, total)
+    written = min(call.cache_write_tokens or 0, total - cached)
+    written_1h = min(call.cache_write_1h_tokens or 0, written)
+    return (
+        (total - cached - written) * rates.input
+        + cached * rates.cached
+        + (written - written_1h) * rates.cache_write
+        + written_1h * rates.cache_write_1h
+        + (call.output_tokens or 0) * rates.output
+    ) / 1e6
 
 
-def _own_prices(home: Home) -> dict[str, Price]:
+def _own_prices(home: Home) -> dict[str, Rates]:
     file = home.path / "prices.toml"
     if not file.exists():
         return {}
@@ -72,4 +83,7 @@ def _own_prices(home: Home) -> dict[str, Price]:
             f"{file}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}; "
             'write a price as "model" = { input = 1.0, output = 5.0 }'
         ) from error
-    return {name.lower(): price for name, price in table.items()}
+    return {
+        name.lower(): Rates.of(-1, p.input, p.output, p.cached, p.cache_write, p.cache_write_1h)
+        for name, p in table.items()
+    }

@@ -27,6 +27,7 @@ ATTRIBUTES = {
     "result": "gen_ai.tool.call.result",
     "input_tokens": "gen_ai.usage.input_tokens",
     "cached_tokens": "gen_ai.usage.cache_read.input_tokens",
+    "cache_write_tokens": "gen_ai.usage.cache_creation.input_tokens",
     "output_tokens": "gen_ai.usage.output_tokens",
     "cost_usd": "operation.cost",
     "message": "message",
@@ -34,6 +35,7 @@ ATTRIBUTES = {
         field: PREFIX + field
         for field in (
             *("key", "subagent", "started_at", "phase", "ok", "status_code", "waits"),
+            *("cache_write_1h_tokens", "is_side_call"),
             *("parent", "call", "timeout_s", "context_window"),
         )
     },
@@ -77,8 +79,11 @@ class Step:
     model: Any = None
     input_tokens: Any = None  # including cached tokens
     cached_tokens: Any = None
+    cache_write_tokens: Any = None
+    cache_write_1h_tokens: Any = None
     output_tokens: Any = None
     cost_usd: Any = None
+    is_side_call: bool | None = None  # a model call that is paid for, but is no step of the turn
     context_window: Any = None  # in tokens
     tool: Any = None
     timeout_s: Any = None  # if the client's conventions do not give it

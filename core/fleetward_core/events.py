@@ -114,6 +114,8 @@ class TelemetryEvent:
     output_size: int | None = None  # characters of a result, or of new text in a pane
     input_tokens: int | None = None
     cached_tokens: int | None = None  # the input tokens that were read from a cache
+    cache_write_tokens: int | None = None  # the input tokens that were written to a cache
+    cache_write_1h_tokens: int | None = None  # those of them that it keeps for an hour
     output_tokens: int | None = None
     cost_usd: float | None = None
     cost_estimated: bool = False

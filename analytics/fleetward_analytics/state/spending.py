@@ -24,7 +24,8 @@ class Spending:
             self.run_tokens = (self.run_tokens or 0) + tokens
         if is_own and event.is_answer and event.input_tokens:
             self.context_tokens = event.input_tokens
-            self.context_window = event.amount or self.context_window
+            is_outgrown = event.input_tokens > (self.context_window or 0)
+            self.context_window = event.amount or (None if is_outgrown else self.context_window)
         if event.cost_usd is not None:
             self.run_cost_usd = (self.run_cost_usd or 0.0) + event.cost_usd
             # By the call's own time, since a backlog that arrives at once was not spent at once.

@@ -107,11 +107,13 @@ def _model_call(step: dict[str, Any], event: "partial[TelemetryEvent]") -> Telem
     return event(
         EventKind.MODEL_CALL,
         name=text(step["model"]),
-        phase=_phase(step),
+        phase=None if flag(step["is_side_call"]) else _phase(step),
         amount=count(step["context_window"]),
         status_code=base.http_status(step["status_code"]),
         input_tokens=count(step["input_tokens"]),
         cached_tokens=count(step["cached_tokens"]),
+        cache_write_tokens=count(step["cache_write_tokens"]),
+        cache_write_1h_tokens=count(step["cache_write_1h_tokens"]),
         output_tokens=count(step["output_tokens"]),
         cost_usd=number(step["cost_usd"]),
     )

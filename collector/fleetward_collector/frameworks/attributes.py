@@ -9,6 +9,7 @@ TOOL_NAME = "gen_ai.tool.name"
 ARGUMENTS, RESULT = "gen_ai.tool.call.arguments", "gen_ai.tool.call.result"
 INPUT_TOKENS, OUTPUT_TOKENS = "gen_ai.usage.input_tokens", "gen_ai.usage.output_tokens"
 CACHED_TOKENS, COST = "gen_ai.usage.cache_read.input_tokens", "operation.cost"
+CACHE_WRITE_TOKENS = "gen_ai.usage.cache_creation.input_tokens"
 
 # These are ours. The conventions have no equivalent.
 INTERRUPT = "fleetward.interrupt"  # the question at which the run waits

@@ -53,6 +53,9 @@ def _from_openinference(span: Span) -> Attributes:
             "gen_ai.response.model": values.get("llm.model_name"),
             "gen_ai.usage.input_tokens": values.get("llm.token_count.prompt"),
             "gen_ai.usage.output_tokens": values.get("llm.token_count.completion"),
+            "gen_ai.usage.cache_creation.input_tokens": values.get(
+                "llm.token_count.prompt_details.cache_write"
+            ),
             "gen_ai.usage.cache_read.input_tokens": values.get(
                 "llm.token_count.prompt_details.cache_read"
             ),

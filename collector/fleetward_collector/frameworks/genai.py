@@ -11,6 +11,7 @@ from fleetward_collector.frameworks.attributes import (
     AGENT,
     AGENT_OPERATIONS,
     ARGUMENTS,
+    CACHE_WRITE_TOKENS,
     CACHED_TOKENS,
     CALLS,
     CONVERSATION,
@@ -178,6 +179,7 @@ def _model_call(span: Span, values: Attributes, event: "partial[TelemetryEvent]"
         or base.status_in(span.status_message),
         input_tokens=count(values.get(INPUT_TOKENS)),
         cached_tokens=count(values.get(CACHED_TOKENS)),
+        cache_write_tokens=count(values.get(CACHE_WRITE_TOKENS)),
         output_tokens=count(values.get(OUTPUT_TOKENS)),
         cost_usd=number(values.get(COST)),
     )

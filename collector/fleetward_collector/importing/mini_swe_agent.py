@@ -59,6 +59,7 @@ def model_usage(response: Row) -> Row:
         "model": response.get("model"),
         "input_tokens": usage.get("prompt_tokens"),
         "cached_tokens": part(usage, "prompt_tokens_details").get("cached_tokens"),
+        "cache_write_tokens": usage.get("cache_creation_input_tokens"),
         "output_tokens": usage.get("completion_tokens"),
         "cost_usd": usage.get("cost"),
     }

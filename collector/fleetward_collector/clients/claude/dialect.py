@@ -123,6 +123,7 @@ def _model_call(log: Log, event: "partial[TelemetryEvent]") -> TelemetryEvent:
             values.get("cache_creation_tokens"),
         ),
         cached_tokens=count(values.get("cache_read_tokens")),
+        cache_write_tokens=count(values.get("cache_creation_tokens")),
         output_tokens=count(values.get("output_tokens")),
         cost_usd=number(values.get("cost_usd")),
     )

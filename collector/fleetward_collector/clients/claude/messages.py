@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 
 from fleetward_collector.bounded import BoundedMap
 from fleetward_collector.clients.claude.conventions import CANCELLED, CONVENTIONS
-from fleetward_collector.dialects.base import count, status_in
+from fleetward_collector.clients.claude.usage import advisor_calls, tokens_of
+from fleetward_collector.dialects.base import status_in
 from fleetward_collector.steps import Step, StepKind
 from fleetward_collector.transcripts.reader import (
     JUST_BEFORE_S,
@@ -31,6 +32,7 @@ class MessageReader:
         # Each row of a message repeats its usage, and only the last has all of it.
         self._answer: Step | None = None
         self._answer_is_whole = False
+        self._advice: list[Step] = []  # the advisor's calls within that answer
         self._ending: Step | None = None  # how the turn ends, if nothing more comes
         self._ending_is_sure = False
         self._command: Step | None = None  # a slash command is a prompt only if the model answers
@@ -43,7 +45,7 @@ class MessageReader:
 
     def flush(self, final: bool) -> Iterator[Step]:
         if self._answer and (final or self._answer_is_whole):
-            yield self._answer
+            yield from (*self._advice, self._answer)
             self._answer = None
         if self._ending and (final or self._ending_is_sure):
             yield self._ending
@@ -55,7 +57,7 @@ class MessageReader:
             self._command = None
         key = row.get("requestId") or message.get("id") or row.get("uuid")
         if self._answer and self._answer.key != key:
-            yield self._answer
+            yield from (*self._advice, self._answer)
             self._answer = None
         said, reason = words(message.get("content")), message.get("stop_reason")
         if row.get("isApiErrorMessage"):
@@ -64,7 +66,6 @@ class MessageReader:
         usage = part(message, "usage")
         calls = [block for block in objects(message.get("content")) if "input" in block]
         if message.get("model") != "<synthetic>":
-            cached = usage.get("cache_read_input_tokens")
             self._answer_is_whole = reason is not None
             self._answer = self._step(
                 StepKind.MODEL_CALL,
@@ -73,13 +74,10 @@ class MessageReader:
                 ok=True,
                 phase=Phase.TOOL if calls else Phase.UNKNOWN,
                 model=message.get("model"),
-                input_tokens=count(
-                    usage.get("input_tokens"), cached, usage.get("cache_creation_input_tokens")
-                ),
-                cached_tokens=cached,
-                output_tokens=usage.get("output_tokens"),
                 cost_usd=row.get("costUSD"),
+                **tokens_of(usage),
             )
+            self._advice = advisor_calls(self._answer, usage)
         for block in calls:
             call = {"key": block.get("id"), "tool": block.get("name"), "arguments": block["input"]}
             started = self._step(StepKind.TOOL_STARTED, None, **call)
