@@ -1,9 +1,13 @@
 """Rebuilds the tables that the shipped model is fitted and calibrated on.
 
-usage: python -m benchmarks.first_day RUNS, where RUNS holds labels.csv and otlp/.
+usage: python -m benchmarks.first_day RUNS LABELS [RUNS LABELS ...]
+
+Only the runs that are labelled healthy are used. Give it no run whose licence does not allow
+that, and credit each source in NOTICE.
 """
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import polars as pl
@@ -14,17 +18,22 @@ from fleetward_models.evaluation.examples import examples
 from fleetward_models.evaluation.labels import HEALTHY, read_labels
 from fleetward_models.forests import shipped
 from fleetward_models.forests.fitting import held_out_peaks, windows_of
+from fleetward_models.forests.inputs import FORESTS
 from fleetward_models.replay.history import load_history
 
 
-def main(runs: Path) -> None:
-    labels, settings = read_labels(runs / "labels.csv"), Settings()
-    vouched = [label.instance for label in labels if label.label == HEALTHY]
-    ticks = examples(load_history([runs / "otlp"]), labels, settings)
-    healthy = ticks.filter("healthy", pl.col("instance").is_in(vouched))
+def healthy_ticks(runs: Path, labels_file: Path) -> pl.DataFrame:
+    labels = [label for label in read_labels(labels_file) if label.label == HEALTHY]
+    history = load_history([runs]).only({label.instance for label in labels})
+    return examples(history, labels, Settings()).filter("healthy")
+
+
+def main(paths: Sequence[Path]) -> None:
+    healthy = pl.concat(map(healthy_ticks, paths[::2], paths[1::2]))
+    inputs = [f"input_{name}" for names in FORESTS.values() for name in names]
     tables = {
-        "windows": windows_of(healthy),
-        "peaks": held_out_peaks(healthy, None, settings, shipped.SEED).drop("example"),
+        "windows": windows_of(healthy).select(inputs),
+        "peaks": held_out_peaks(healthy, None, Settings(), shipped.SEED).drop("example"),
         "seen": pl.DataFrame({"digest": map(digest, {*healthy["instance"], *healthy["group"]})}),
     }
     for name, table in tables.items():
@@ -33,4 +42,6 @@ def main(runs: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    if len(sys.argv) < 3 or len(sys.argv) % 2 == 0:
+        sys.exit(__doc__)
+    main([Path(argument) for argument in sys.argv[1:]])

@@ -112,13 +112,12 @@ def _result_fields(text: str, request: Request, failed: bool) -> Fingerprints:
 
 
 def _shown(text: str | None) -> str | None:
-    """One short line. The store redacts it, but would not know a secret that was cut or joined."""
+    """One short line. It is redacted before the cut, since half a secret may not look like one."""
     if not text:
         return None
-    if len(text) <= _SHOWN_CHARACTERS and text.isprintable():
-        return text
-    safe = redacted(text[: 4 * _SHOWN_CHARACTERS])
-    line = " ".join(inert(safe).encode(errors="replace").decode().split())
+    line = redacted(text[: 4 * _SHOWN_CHARACTERS])
+    if not line.isprintable():
+        line = " ".join(inert(line).encode(errors="replace").decode().split())
     return line if len(line) <= _SHOWN_CHARACTERS else f"{line[: _SHOWN_CHARACTERS - 1]}…"
 
 

@@ -102,7 +102,7 @@ class TelemetryEvent:
     result_exact: int | None = None
     result_shape: int | None = None
     purpose: Purpose | None = None
-    command_line: str | None = None  # of a shell, shortened
+    command_line: str | None = None  # of a shell, shortened and redacted
     program: str | None = None  # that the command runs
     file: str | None = None  # that the call names, without its folder
     call_sketch: str | None = None  # see `fleetward_core.sketch`

@@ -21,6 +21,7 @@ from fleetward_models.forests.fitting import fit
 from fleetward_models.forests.shipped import shipped_model
 from fleetward_models.groups import GROUP_DETECTORS
 from fleetward_models.replay.incidents import assess_history, fold
+from tests.support import futile
 from tests.support.scenario import START, Scenario, history_of, in_pane
 
 REGISTERED = [*(detector.__name__ for detector in detectors.DETECTORS), *GROUP_DETECTORS]
@@ -127,6 +128,11 @@ FAULTS = {
     "deadlock": ("deadlock", waiting_for_each_other),
     "overspend": ("overspend", lambda s: s.traced(cost_usd=3).prompt().prompt().work().wait(10)),
     "error_loop": ("error_loop", lambda s: s.traced().work().repeat(4, "make", ok=False).wait(10)),
+    "lasting_failure": ("error_loop", lambda s: futile.useless_edits(s.traced()).wait(10)),
+    "failing_calls": ("error_loop", lambda s: futile.different_failures(s.traced()).wait(10)),
+    "repeated_edit": ("loop", lambda s: futile.growing_file(s.traced()).wait(10)),
+    "refused_finish": ("loop", lambda s: futile.refused_done(s.traced()).wait(10)),
+    "empty_searches": ("loop", lambda s: futile.empty_searches(s.traced()).wait(10)),
     "exact_loop": ("loop", lambda s: s.traced().work().repeat(6).wait(10)),
     "near_loop": ("loop", counting_attempts),
     "reported_loop": (

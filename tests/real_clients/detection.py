@@ -12,7 +12,8 @@ from itertools import groupby
 from tests.real_clients import rig
 from tests.real_clients.rig import CLIENTS, PROJECT, belongs, fleetward, model_log
 
-SCENARIOS = ("steady work", "hang once", "endless loop", "long job", "marker file")
+LOOPS = ("endless loop", "futile edits", "vary test", "flip flop")
+SCENARIOS = ("steady work", "hang once", *LOOPS, "long job", "marker file")
 OWN_DIALOG = "own loop dialog"  # Gemini's, which the rig switches off unless we ask for it
 TWINS = ("twin a", "twin b")  # started together in one folder, and told the same
 DETECT_S, MEND_S = 120, 300
@@ -75,6 +76,8 @@ def judge(case, found, incidents, states, told):
         assert not nudges and not (PROJECT / "marker.txt").exists(), "the dialog got a key"
         return f"needs_input after {detect_s:.0f} s, and no key"
 
+    if case.scenario in LOOPS:
+        assert kinds[0] in ("loop", "error_loop"), f"not called a loop: {own}"
     earlier = [row.get("argument") for row in requests if row["time"] <= detected_at]
     new = [
         row["time"]
@@ -83,7 +86,8 @@ def judge(case, found, incidents, states, told):
     ]
     assert len(own) == 1 and own[0]["outcome"] == "resolved" and new, f"not mended: {own}"
     assert new[0] - detected_at <= MEND_S, f"mended only after {new[0] - detected_at:.0f} s"
-    return f"{kinds[0]} after {detect_s:.0f} s, new work {new[0] - detected_at:.0f} s later"
+    detector = own[0]["detectors"][0]
+    return f"{detector} after {detect_s:.0f} s, new work {new[0] - detected_at:.0f} s later"
 
 
 def judges(found):

@@ -70,6 +70,9 @@ class Repetition:
     """
 
     last_tool: str | None = None
+    last_command: str | None = None
+    last_program: str | None = None
+    last_file: str | None = None
     polling: bool = False
     # Divided by a full window, so that a stretch's first few calls cannot make a large share.
     repeated_share: float | None = None
@@ -85,6 +88,7 @@ class Repetition:
     cycle_since: float | None = None
     failure_repeats: int = 0
     failing_tool: str | None = None
+    failing_command: str | None = None
     failing_since: float | None = None
     _calls: int = 0
     _polled: int = -MAX_CYCLE  # this and `_failed` are numbers of calls
@@ -105,6 +109,8 @@ class Repetition:
         follows = self._calls > 0
         self._calls += 1
         self.last_tool = call.name or self.last_tool
+        self.last_command, self.last_program = call.command_line, call.program
+        self.last_file = call.file
         self._polled = self._calls if call.deliberate_wait else self._polled
         self.polling = self._calls - self._polled < MAX_CYCLE
         self._recent.append(novelty)
@@ -141,21 +147,22 @@ class Repetition:
     def _count_failures(self, call: Event, limits: DetectSettings) -> None:
         """Counts recent identical failures, of the same call or with no success in between."""
         series = []
-        if call.ok is not False:
+        if not call.has_failed:
             self._in_a_row.clear()
         else:
-            if call.call_exact is not None and call.result_exact is not None:
+            if call.ok is False and call.call_exact is not None and call.result_exact is not None:
                 key = call.subagent, call.call_exact, call.result_shape
                 series.append(_recur(self._of_one_call, key, call.at, limits))
-            if signature := call.result_shape or call.call_exact:
+            if signature := call.failure or call.result_shape or call.call_exact:
                 series.append(_recur(self._in_a_row, (call.subagent, signature), call.at, limits))
         if repeated := [each for each in series if each]:
             self.failure_repeats = max(each.count for each in repeated)
             self.failing_since = min(each.since for each in repeated)
             self.failing_tool = call.name or self.failing_tool
+            self.failing_command = call.command_line
             self._failed, self._failing_call = self._calls, call.call_exact
         elif self._calls - self._failed >= _FAILURE_LINGERS or (
-            call.ok is not False and call.call_exact and call.call_exact == self._failing_call
+            not call.has_failed and call.call_exact and call.call_exact == self._failing_call
         ):
             self.failure_repeats = 0
 

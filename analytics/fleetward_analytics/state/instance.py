@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from fleetward_analytics.state.clock import ClockSkew
 from fleetward_analytics.state.columns import Row, column_types, row_reader
-from fleetward_analytics.state.event import OURS, Event
+from fleetward_analytics.state.event import LATE_RESULT, OURS, Event
 from fleetward_analytics.state.pane import Pane
 from fleetward_analytics.state.run import RUN_COLUMNS, RunState
 from fleetward_analytics.state.runs import Runs
@@ -51,7 +51,13 @@ class InstanceState:
         self._measurements = measurements
         self._clock, self._pane = ClockSkew(), Pane()
         self._signals, self._controls = Signals(), Controls()
-        self._fewest_repeats = min(limits.loop_repeats, limits.stale_calls, limits.error_repeats)
+        self._fewest_repeats = min(
+            limits.loop_repeats,
+            limits.stale_calls,
+            limits.error_repeats,
+            limits.futile_repeats,
+            limits.fruitless_calls,
+        )
         self._has_telemetry = False
         self._rows: list[Row] | None = None  # until the next event
         self._listed: list[RunState] = []  # the runs that were open in the last rows
@@ -89,7 +95,7 @@ class InstanceState:
         still_open = set(listed)
         once = [self._row(run) for run in self._listed if run not in still_open]
         for run, (repeats, row) in list(self._peaks.items()):
-            if run.repetition.repeats < repeats or not _may_be_in_turn(run):
+            if run.repeats < repeats or not _may_be_in_turn(run):
                 once.append(row)
                 del self._peaks[run]
         self._rows, self._listed = [self._row(run) for run in listed], listed
@@ -141,7 +147,7 @@ class InstanceState:
         if event.is_work:
             self._signals.note_work(event.at)
             self._controls.work_since_pause += 1
-        if event.is_call:
+        if event.is_call or event.kind == LATE_RESULT:
             self._note_peak(run)
         elif event.kind == EventKind.RUN_STARTED:
             run.reports_its_end = True
@@ -180,7 +186,7 @@ class InstanceState:
 
     def _note_peak(self, run: RunState) -> None:
         """A loop can begin and end between two ticks, and must still be seen."""
-        repeats = run.repetition.repeats
+        repeats = run.repeats
         if repeats >= max(self._fewest_repeats, self._peaks.get(run, (0,))[0]):
             self._peaks[run] = repeats, self._row(run, is_past=True)
 

@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from fleetward_analytics.state.baselines import MEASURES, Baselines
 from fleetward_analytics.state.calls import Repetition, SeenCalls
 from fleetward_analytics.state.columns import Row, column_types, row_reader
+from fleetward_analytics.state.content import Content
 from fleetward_analytics.state.endings import AT_TURN_EDGES, Endings
-from fleetward_analytics.state.event import Event, latest
+from fleetward_analytics.state.event import LATE_RESULT, Event, latest
+from fleetward_analytics.state.futility import Futility
 from fleetward_analytics.state.pace import Pace, Sample, Stopwatch
+from fleetward_analytics.state.results import Results
 from fleetward_analytics.state.spending import Spending
 from fleetward_analytics.state.turn import TURN_IS_OVER, Turn
 from fleetward_core.events import EventKind, Phase
@@ -43,8 +46,9 @@ class Family:
     child_work_at: float | None = None
 
 
-_identity, _family, _spending, _turn, _endings, _repetition, _pace = map(
-    row_reader, _PARTS := (Identity, Family, Spending, Turn, Endings, Repetition, Pace)
+_PARTS = (Identity, Family, Spending, Turn, Endings, Repetition, Content, Futility, Pace)
+_identity, _family, _spending, _turn, _endings, _repetition, _content, _futility, _pace = map(
+    row_reader, _PARTS
 )
 RUN_COLUMNS: dict[str, type] = {
     **{name: kind for part in _PARTS for name, kind in column_types(part).items()},
@@ -63,6 +67,7 @@ class RunState:
         self.identity, self.parent, self.baselines = identity, parent, baselines
         self.family, self.turn, self.repetition = Family(), Turn(), Repetition()
         self.spending, self._endings = Spending(), Endings()
+        self.results = Results(limits)
         self.children: list[RunState] = []  # the open ones
         self.reports_its_end = False
         # From the events that name this run. `turn` also takes those of the whole instance.
@@ -81,14 +86,18 @@ class RunState:
         self._note_identity(event)
         if event.begins_task:
             self._seen, self._pace = SeenCalls(), Pace()
+            self.results.begin_task()
         if event.begins_task or event.kind in _BEGINS_STRETCH:
             self.repetition = Repetition(stale_since=event.at)
+            self.results.begin_stretch(event.at)
         if event.is_call:
             # A call that was cancelled or declined has neither an outcome nor content.
             if event.ok is not None or event.call_exact is not None:
                 novelty = self._seen.add(event)
                 self.repetition.add(event, novelty, self._limits)
-                event.is_work = novelty.is_work
+                event.is_work = self.results.add_call(event) and novelty.is_work
+        elif event.kind == LATE_RESULT:
+            event.is_work = self.results.add_late_result(event)
         elif event.kind in _REPORTS:
             event.is_work = self._reports_progress(event)
         self.turn.add(event, shown, shown_before)
@@ -102,6 +111,11 @@ class RunState:
         if event.is_answer or event.is_call or event.is_work:
             return self._measure(event)
         return None
+
+    @property
+    def repeats(self) -> int:
+        """The longest series of any kind that a rule about repetition counts."""
+        return max(self.repetition.repeats, self.results.futility.repeats)
 
     def ancestors(self) -> Iterator["RunState"]:
         run = self.parent
@@ -119,6 +133,8 @@ class RunState:
             *_turn(self.turn),
             *_endings(self._endings),
             *_repetition(self.repetition),
+            *_content(self.results.content),
+            *_futility(self.results.futility),
             *_pace(self._pace),
             *self.baselines.usual.values(),
         )

@@ -40,9 +40,8 @@ _TOOLS = _by_word(
     read="read view open",
     search="search grep glob find",
 )
-_FINISHING_TOOLS = re.compile(
-    r"(?:task_|attempt_|mark_)?(?:done|finish|complet(?:e|ion)|submit|final_answer)(?:_task)?"
-)
+# Not `complete_task` and the like, which tick off one item of many.
+_FINISHING_TOOLS = re.compile(r"(?:task_)?(?:done|finish)|submit|final_answer|attempt_completion")
 _PROGRAMS = _by_word(
     edit="tee patch",
     read="cat head tail nl sed awk less bat jq ls tree wc diff echo printf journalctl",

@@ -30,18 +30,23 @@ def read(document: Row) -> Iterator[Step]:
     step = partial(Step, client=_CLIENT, conversation=name)
     times = filled([_time(message) for message in messages], opening)
     commands: list[Any] = []
+    answer = ""
     has_answered = is_malformed = False
     for message, at in zip(messages, times, strict=True):
         role, said = message.get("role"), words(message.get("content"))
         if role == "assistant":
             commands, has_answered = _commands(message, said), True
-            is_malformed = not commands
+            answer, is_malformed = said, not commands
             usage = model_usage(part(message, "extra", "response"))
             usage["cost_usd"] = part(message, "extra").get("cost") or usage["cost_usd"]
             yield step(StepKind.MODEL_CALL, at, ok=True, phase=Phase.TOOL, **usage)
         elif commands:
             arguments, ok = {"command": commands.pop(0)}, _succeeded(message, said)
             yield step(StepKind.TOOL_CALL, at, tool="bash", arguments=arguments, result=said, ok=ok)
+        elif is_malformed and _RETURN_CODE.search(said[:300]):
+            # It did run, so a fork reads actions of another form. The answer stands in for one.
+            is_malformed, ok = False, _succeeded(message, said)
+            yield step(StepKind.TOOL_CALL, at, tool="action", arguments=answer, result=said, ok=ok)
         elif role in ("user", "tool") and (is_malformed or _is_format_error(message)):
             is_malformed = False
             yield step(StepKind.TOOL_CALL, at, tool=MALFORMED_CALL, result=said, ok=False)

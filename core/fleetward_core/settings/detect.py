@@ -39,7 +39,8 @@ class DetectSettings(Section):
         default=1800, description="The upper bound of every limit on silence."
     )
     loop_repeats: Repeats = Field(
-        default=5, description="How many rounds of an exact cycle of calls make a `loop`."
+        default=5,
+        description="How many rounds of an exact cycle of calls, or of one edit, make a `loop`.",
     )
     stale_calls: Repeats = Field(
         default=15, description="How many near-repeats of earlier calls, in a row, make a `loop`."
@@ -49,6 +50,16 @@ class DetectSettings(Section):
     )
     error_window_s: Seconds = Field(
         default=300, description="The time that those identical failures must fall within."
+    )
+    futile_repeats: Repeats = Field(
+        default=8,
+        description="How many failures with no new one among them make an `error_loop`, whatever "
+        "was edited in between. Declaring the task done this often makes a `loop`.",
+    )
+    fruitless_calls: Repeats = Field(
+        default=10,
+        description="How many calls in a row that fail or find nothing make an `error_loop` or a "
+        "`loop`.",
     )
     dialog_s: Seconds = Field(
         default=10, description="How long a dialog or question waits before it is an incident."
@@ -112,13 +123,14 @@ class DetectSettings(Section):
         "shift.",
     )
     false_alarm_rate: Share = Field(
-        default=0.002,
+        default=0.01,
         description="The share of healthy runs that the learned detectors may flag. 0 turns "
         "them off.",
     )
     anomaly_hold_s: Seconds = Field(
         default=120,
-        description="How long a learned detector's score must stay high before it is an incident.",
+        description="How long a learned detector's score must stay high before it is an incident. "
+        "The `content` forest needs no hold.",
     )
     waiting_s: Seconds = Field(
         default=120,

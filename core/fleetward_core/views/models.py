@@ -51,6 +51,7 @@ class CalibrationPoint:
     score: float
     share: float  # the estimated share of healthy runs that reach this score
     seen: float  # the share of the training runs that did
+    alarm_share: float  # the scorer's part of the false-alarm rate
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,7 +86,7 @@ class ModelsView(View):
 
     in_use: str
     shelf: list[ModelRow]  # every model in the registry
-    alarm_share: float  # each scorer's part of the false-alarm rate
+    alarm_share: float  # the mean of the scorers' parts of the false-alarm rate
     false_alarm_rate: float
     calibration: list[CalibrationPoint]
     drift: DriftSummary

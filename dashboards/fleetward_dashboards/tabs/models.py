@@ -79,8 +79,8 @@ def _calibration(view: ModelsView) -> None:
     panels.heading(
         "Calibration",
         "The share of healthy runs that ever keep up a score. Dots are the runs themselves, and "
-        "lines carry on beyond them. An alarm is raised below the dashed line, which aims at false "
-        f"alarms in {view.false_alarm_rate:.1%} of healthy runs.",
+        "lines carry on beyond them. An alarm is raised below the dashed line of its colour. "
+        f"Together they aim at false alarms in {view.false_alarm_rate:.1%} of healthy runs.",
     )
     names = dict.fromkeys(point.scorer for point in view.calibration)
     colours = dict(zip(names, (charts.BLUE, charts.AMBER, charts.GREEN), strict=False))
@@ -95,11 +95,9 @@ def _calibration(view: ModelsView) -> None:
         .encode(y=share.field("seen").type("quantitative"), shape=alt.Shape("scorer:N", title=None))
         .transform_filter("datum.seen > 0"),
     ]
-    if view.alarm_share:
-        alarm = alt.Chart(tables.as_frame([{"share": view.alarm_share}]))
-        layers.append(
-            alarm.mark_rule(color=charts.GREY, strokeDash=[4, 3]).encode(y=alt.Y("share:Q"))
-        )
+    if view.false_alarm_rate:
+        alarms = base.mark_line(strokeDash=[4, 3], strokeWidth=1)
+        layers.append(alarms.encode(y=share.field("alarm_share").type("quantitative")))
     charts.draw(alt.layer(*layers), 220, "How rare each score is among healthy runs")
 
 

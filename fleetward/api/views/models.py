@@ -35,10 +35,13 @@ def models(context: ViewContext, scope: Scope) -> ModelsView:
     return ModelsView(
         in_use=model.name,
         shelf=parse(list[ModelRow], model_rows(ModelRegistry.of(context.home))),
-        # Any scorer may raise the alarm, so each has an equal part of the rate.
         alarm_share=limits.false_alarm_rate / len(model.scorers),
         false_alarm_rate=limits.false_alarm_rate,
-        calibration=[point for scorer in model.scorers for point in _calibration(scorer)],
+        calibration=[
+            point
+            for scorer in model.scorers
+            for point in _calibration(scorer, limits.false_alarm_rate * model.part_of_rate(scorer))
+        ],
         drift=DriftSummary(ticks=ticks, needed=drift.TICKS, limit=drift.LIMIT, shares=shares),
         detectors=context.rows(
             DetectorReviews,
@@ -83,12 +86,16 @@ def _summary(registry: ModelRegistry, name: str) -> Row:
     return model.summary | {"features": {scorer.name: scorer.inputs for scorer in model.scorers}}
 
 
-def _calibration(scorer: Scorer) -> list[CalibrationPoint]:
+def _calibration(scorer: Scorer, alarm_share: float) -> list[CalibrationPoint]:
     scores = np.linspace(min(scorer.peaks), 1, _CURVE_POINTS)
     peaks = np.array(scorer.peaks)
     return [
         CalibrationPoint(
-            scorer=scorer.name, score=score, share=share, seen=float((peaks >= score).mean())
+            scorer=scorer.name,
+            score=score,
+            share=share,
+            seen=float((peaks >= score).mean()),
+            alarm_share=alarm_share,
         )
         for score, share in zip(scores.tolist(), scorer.rarity(scores).tolist(), strict=True)
         if share >= _RAREST_SHOWN

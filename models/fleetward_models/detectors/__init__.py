@@ -9,7 +9,8 @@ from fleetward_core.vocabulary import IncidentKind
 from fleetward_models.detectors.base import Detector
 from fleetward_models.detectors.crashed import crashed
 from fleetward_models.detectors.degraded import low_output, no_tools, slow_progress
-from fleetward_models.detectors.error_loop import error_loop
+from fleetward_models.detectors.error_loop import error_loop, failing_calls, lasting_failure
+from fleetward_models.detectors.futile import empty_searches, refused_finish, repeated_edit
 from fleetward_models.detectors.heartbeat import lost_heartbeat
 from fleetward_models.detectors.learned import classifier, forest
 from fleetward_models.detectors.loop import exact_loop, near_loop, reported_loop
@@ -36,8 +37,13 @@ RULES: tuple[Detector, ...] = (
     overspend,
     compaction_loop,
     error_loop,
+    lasting_failure,
+    failing_calls,
     exact_loop,
     near_loop,
+    repeated_edit,
+    refused_finish,
+    empty_searches,
     reported_loop,
     answer_loop,
     silence,

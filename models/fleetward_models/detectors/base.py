@@ -47,6 +47,11 @@ def tool(column: str) -> pl.Expr:
     return pl.col(column).fill_null("tool")
 
 
+def labelled(label: str, text: pl.Expr | str) -> pl.Expr:
+    """A clause that quotes the agent, or nothing if that text was not sent or not stored."""
+    return pl.format(f"; {label}: `{{}}`", text).fill_null("")
+
+
 def repeating_since(*starts: pl.Expr | str) -> pl.Expr:
     """When the repetition began.
 

@@ -1,4 +1,4 @@
-"""Detects a model score that stays at a level which healthy runs almost never sustain.
+"""Detects a model score at a level which healthy runs almost never reach or sustain.
 
 These detectors catch mixtures of faults that no rule names, but say less about the cause.
 """
@@ -11,49 +11,93 @@ from fleetward_core.settings import DetectSettings
 from fleetward_core.vocabulary import IncidentKind
 from fleetward_models.detectors.base import Rule, repeating_since, whole
 from fleetward_models.detectors.rate_limited import is_rate_limited
-from fleetward_models.forests.inputs import FORESTS
+from fleetward_models.forests.inputs import FORESTS, INPUTS
 
 _CALLS_THAT_SHOW_RECOVERY = 3
+# Quicker answers vary severalfold in healthy work, and their slowness costs little.
+_SHORT_WAIT_S = 15
+_LEAST_WEIGHT = 0.05
+
+
+def _percent(share: str) -> pl.Expr:
+    return whole(pl.col(share).fill_null(0) * 100)
+
+
+_slowdown = pl.format("answers take {} times as long as usual", pl.col("slowdown").round(1))
+_is_slow = pl.any_horizontal(pl.col("drivers").list.contains(name) for name in FORESTS["pace"])
+
+# What an input says, for those whose name and value would leave a reader guessing.
+_MEANINGS = {
+    "known_share": pl.format("{}% of its last 20 results was not new", _percent("known_share")),
+    "reworded_share": pl.format(
+        "{}% of its last 20 calls asked the same thing again", _percent("reworded_share")
+    ),
+    "not_found_share": pl.format(
+        "{}% of its last 20 calls found nothing", _percent("not_found_share")
+    ),
+    "slowdown": _slowdown,
+    "lasting_slowdown": pl.format("{} times over its last 10", pl.col("lasting_slowdown").round(1)),
+}
 
 
 def forest(limits: DetectSettings) -> Rule:
-    rule = _rare_score(limits, "forest_rate", "unlike healthy runs")
-    # Shares over the last 20 calls stay high for a while after the agent has recovered.
-    is_slow = pl.any_horizontal(pl.col("drivers").list.contains(name) for name in FORESTS["pace"])
-    has_recovered = (pl.col("fresh_calls") >= _CALLS_THAT_SHOW_RECOVERY) & ~is_slow
-    return replace(rule, holds=rule.holds & ~has_recovered)
+    rule = _rare_score(limits, "forest_rate")
+    # Its inputs are shares of the last 20 calls, which is a hold of its own, and one in calls.
+    by_content = pl.col("content_rate") <= pl.col("forest_rate")
+    # Such shares stay high for a while after the agent has recovered.
+    good_calls = pl.when(by_content).then("useful_calls").when(~_is_slow).then("fresh_calls")
+    has_recovered = good_calls.fill_null(0) >= _CALLS_THAT_SHOW_RECOVERY
+    by_pace = pl.sum_horizontal(f"weight_{name}" for name in FORESTS["pace"]) > 0
+    costs_little = by_pace & (pl.col("recent_wait_s") < _SHORT_WAIT_S).fill_null(False)
+    return replace(
+        rule,
+        holds=rule.holds & ~has_recovered & ~costs_little,
+        evidence=pl.format(
+            "unlike healthy runs (score {}) in {}", pl.col("score").round(2), _weighted_drivers()
+        ),
+        hold_s=pl.when(by_content).then(0.0).otherwise(rule.hold_s),
+    )
 
 
 def classifier(limits: DetectSettings) -> Rule:
-    return _rare_score(limits, "classifier_rate", "like incidents that were marked real")
+    return _rare_score(limits, "classifier_rate")
 
 
-def _rare_score(limits: DetectSettings, rate: str, verdict: str) -> Rule:
-    def percent(share: str) -> pl.Expr:
-        return whole(pl.col(share).fill_null(0) * 100)
+def _weighted_drivers() -> pl.Expr:
+    """The inputs behind the score, the heaviest first."""
 
-    is_slow = pl.col("drivers").list.contains("slowdown")
+    def driver(name: str) -> pl.Expr:
+        weight = pl.col(f"weight_{name}")
+        meaning = _MEANINGS.get(name, pl.col(name).round(2))
+        text = pl.format(name + " (weight {}%: {})", _percent(f"weight_{name}"), meaning)
+        return pl.struct(weight=weight, text=pl.when(weight >= _LEAST_WEIGHT).then(text))
+
+    # `silence` is an input of the classifier alone, and has no column of its name.
+    drivers = pl.concat_list(driver(name) for name in INPUTS if name != "silence")
+    texts = drivers.list.sort(descending=True).list.eval(pl.element().struct.field("text"))
+    return texts.list.drop_nulls().list.join(", ")
+
+
+def _rare_score(limits: DetectSettings, rate: str) -> Rule:
     return Rule(
         kind=IncidentKind.DEGRADED,
         holds=(pl.col(rate) < limits.false_alarm_rate) & ~is_rate_limited(),
         evidence=pl.concat_str(
             pl.format(
-                verdict + " in {} (score {}): of its last 20 calls, {}% got a result that it had "
-                "seen and {}% failed",
+                "like incidents that were marked real in {} (score {}): of its last 20 calls, {}% "
+                "got a result that it had seen and {}% failed",
                 pl.col("drivers").list.join(", "),
                 pl.col("score").round(2),
-                percent("repeated_result_share"),
-                percent("failure_share"),
+                _percent("repeated_result_share"),
+                _percent("failure_share"),
             ),
-            pl.when(is_slow).then(
-                pl.format("answers take {} times as long as usual", pl.col("slowdown").round(1))
-            ),
+            pl.when(_is_slow).then(_slowdown),
             separator="; ",
             ignore_nulls=True,
         ),
         confidence=0.6,
         onset_at=repeating_since(
-            pl.when(is_slow).then(pl.coalesce("slow_since", "recent_began_at"))
+            pl.when(_is_slow).then(pl.coalesce("slow_since", "recent_began_at"))
         ),
         hold_s=pl.lit(limits.anomaly_hold_s),
     )

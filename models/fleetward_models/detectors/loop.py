@@ -12,6 +12,7 @@ from fleetward_models.detectors.base import (
     Rule,
     clock,
     is_repeating,
+    labelled,
     repeating_since,
     time_for_own_dialog,
     tool,
@@ -29,14 +30,18 @@ def exact_loop(limits: DetectSettings) -> Rule:
         kind=IncidentKind.LOOP,
         holds=is_repeating(limits) & (pl.col("cycle_repeats") >= limits.loop_repeats),
         evidence=pl.format(
-            "{} {} times in a row; nothing new since {}",
+            "{} {} times in a row; nothing new since {}{}",
             what,
             "cycle_repeats",
             clock(since),
+            labelled("last command", "last_command"),
         ),
         confidence=0.95,
         onset_at=since,
         subject=pl.col("last_tool"),
+        repeats=pl.col("cycle_repeats"),
+        program=pl.col("last_program"),
+        file=pl.col("last_file"),
         hold_s=time_for_own_dialog(),
     )
 
@@ -47,14 +52,18 @@ def near_loop(limits: DetectSettings) -> Rule:
         holds=is_repeating(limits) & (pl.col("stale_calls") >= limits.stale_calls),
         evidence=pl.format(
             "{} calls in a row, the last to `{}`, repeat earlier calls and results apart from "
-            "counters and times; nothing new since {}",
+            "counters and times; nothing new since {}{}",
             "stale_calls",
             tool("last_tool"),
             clock(repeating_since()),
+            labelled("last command", "last_command"),
         ),
         confidence=0.8,
         onset_at=repeating_since(),
         subject=pl.col("last_tool"),
+        repeats=pl.col("stale_calls"),
+        program=pl.col("last_program"),
+        file=pl.col("last_file"),
         hold_s=time_for_own_dialog(),
     )
 

@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import digest
 from fleetward_core.settings import Settings
-from fleetward_models.forests.inputs import CLASSIFIER, FORESTS, INPUTS
+from fleetward_models.forests.inputs import CLASSIFIER, CONTENT, FORESTS, INPUTS
 from fleetward_models.forests.model import Model, Scorer
 
 MIN_RUNS = 20
@@ -23,6 +23,8 @@ MIN_MARKED_RUNS = 10
 _WINDOWS_PER_RUN = 10  # the same for each, so that a few long runs do not define health
 _CALIBRATION_FOLDS = 3
 _ANCHOR_SHARE = 0.03
+# Trees, and samples for each. The content inputs are mostly 0, so a small sample has few others.
+_SIZES = {CONTENT: (100, 1024)}
 
 
 class TooLittleHistoryError(FleetwardError):
@@ -55,8 +57,9 @@ def windows_of(ticks: pl.DataFrame) -> pl.DataFrame:
 def scorers_of(healthy: pl.DataFrame, marked: pl.DataFrame | None, seed: int) -> list[Scorer]:
     scorers = []
     for name, inputs in FORESTS.items():
+        trees, samples = _SIZES.get(name, (60, 256))
         forest = IsolationForest(
-            n_estimators=60, max_samples=min(256, len(healthy)), random_state=seed
+            n_estimators=trees, max_samples=min(samples, len(healthy)), random_state=seed
         )
         scorer = _scorer(name, inputs, forest, healthy)
         # A forest scores all that lies beyond its data alike, and ignores an input that never
@@ -104,16 +107,16 @@ def held_out_peaks(
         lowest = {scorer.name: scores[scorer.name].min() for scorer in scorers}
         parts.append(
             scores.group_by("example", maintain_order=True).agg(
-                sustained(pl.col(name), settings).max().fill_null(low)
-                for name, low in lowest.items()
+                sustained(name, settings).max().fill_null(low) for name, low in lowest.items()
             )
         )
     return pl.concat(parts)
 
 
-def sustained(values: pl.Expr, settings: Settings) -> pl.Expr:
-    """The rolling minimum of the values over the time for which an alarm must hold."""
-    return values.rolling_min(round(settings.detect.anomaly_hold_s / settings.tick_s) + 1)
+def sustained(scorer: str, settings: Settings) -> pl.Expr:
+    """The rolling minimum of a scorer's scores over the time for which its alarm must hold."""
+    hold_s = 0 if scorer == CONTENT else settings.detect.anomaly_hold_s
+    return pl.col(scorer).rolling_min(round(hold_s / settings.tick_s) + 1)
 
 
 def folds(ticks: pl.DataFrame, count: int, seed: int) -> pl.Expr:

@@ -24,7 +24,12 @@ _unexplained = pl.col("on_model") & ~(
     pl.col("on_purpose") | pl.col("provider_failing") | _compacting
 )
 
+# Saved models name their inputs, so an input never changes its meaning.
 INPUTS = {
+    "known_share": Input(pl.col("known_share"), 1),
+    # Few healthy runs give instructions at all, so a forest would take even two repeats for rare.
+    "reworded_share": Input(pl.when(pl.col("reworded_share") >= 0.2).then("reworded_share"), 0.3),
+    "not_found_share": Input(pl.col("not_found_share"), 1),
     "repeated_share": Input(pl.col("repeated_share"), 1),
     "repeated_call_share": Input(pl.col("repeated_call_share"), 1),
     "repeated_result_share": Input(pl.col("repeated_result_share"), 1),
@@ -35,13 +40,14 @@ INPUTS = {
     "silence": Input(pl.when(_unexplained).then(_doublings(pl.col("without_life_s") / 30)), 5),
 }
 
-# One forest over all of them would dilute a fault that shows in only one or two. Failures are
-# in neither: many different ones are ordinary work, and the same one is a repetition.
+CONTENT, CLASSIFIER = "content", "classifier"
+
+# One forest over all of them would dilute a fault that shows in only one or two. Failures and equal
+# hashes are in neither: many different failures are ordinary work, and the rules count the rest.
 FORESTS = {
-    "repetition": ("repeated_share", "repeated_call_share", "repeated_result_share", "stale_calls"),
+    CONTENT: ("known_share", "reworded_share", "not_found_share"),
     "pace": ("slowdown", "lasting_slowdown"),
 }
-CLASSIFIER = "classifier"
 
 
 def with_inputs(features: pl.DataFrame) -> pl.DataFrame:

@@ -9,11 +9,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from fleetward_core.events import digest
-from fleetward_models.forests.inputs import CLASSIFIER, INPUTS, with_inputs
+from fleetward_models.forests.inputs import CLASSIFIER, CONTENT, INPUTS, with_inputs
 from fleetward_models.forests.quick_forest import QuickForest
 
 _TAIL_SHARE = 0.05
 _THINNEST_TAIL = 4  # so that a few very even runs do not make every small rise an alarm
+_EXPLAINED_BELOW = 0.5
+# Of the false-alarm rate; any other scorer has 1. Pace varies widely in healthy work.
+_PARTS = {CONTENT: 9}
 
 
 @dataclass(frozen=True)
@@ -33,12 +36,23 @@ class Scorer:
         return np.asarray(np.maximum(values, self.typical))
 
     def scores(self, rows: pl.DataFrame) -> NDArray[np.float64]:
-        if rows.is_empty():
+        return self.scores_of(self.matrix(rows))
+
+    def scores_of(self, matrix: NDArray[np.float64]) -> NDArray[np.float64]:
+        if not len(matrix):
             return np.empty(0)
-        distinct, position = np.unique(self.matrix(rows), axis=0, return_inverse=True)
+        distinct, position = np.unique(matrix, axis=0, return_inverse=True)
         if self.name == CLASSIFIER:
             return np.asarray(self.estimator.predict_proba(distinct)[position, 1])
         return np.asarray(self._forest.scores(distinct)[position])
+
+    def weights(self, matrix: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Returns each input's share in each row's score, by how far it alone would raise it."""
+        count = len(self.inputs)
+        alone = np.where(np.eye(count, dtype=bool), matrix[:, np.newaxis], self.typical)
+        scores = self.scores_of(np.vstack([self.typical, alone.reshape(-1, count)]))
+        rises = np.maximum(scores[1:] - scores[0], 0).reshape(-1, count)
+        return np.asarray(rises / np.maximum(rises.sum(axis=1, keepdims=True), 1e-9))
 
     def rarity(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
         """Returns the share of healthy runs that ever sustain each score.
@@ -79,23 +93,36 @@ class Model:
     def has_seen(self, name: str) -> bool:
         return digest(name) in self.seen
 
+    def part_of_rate(self, scorer: Scorer) -> float:
+        """Any scorer may raise the alarm, so they share the false-alarm rate."""
+        return _PARTS.get(scorer.name, 1) / sum(_PARTS.get(each.name, 1) for each in self.scorers)
+
     def score(self, features: pl.DataFrame) -> pl.DataFrame:
-        """Adds the forests' `score`, its `drivers`, and the false-alarm rate of alarming now."""
+        """Adds the forests' `score`, its `drivers`, and the false-alarm rate of alarming now.
+
+        `weight_<input>` is the input's share in the most unusual score, if that is unusual at all.
+        """
         rows = with_inputs(features)
-        forest_scores, rates = (
-            [np.zeros(len(rows))],
-            {"forest": [np.ones(len(rows))], CLASSIFIER: [np.ones(len(rows))]},
-        )
+        score, weights = np.zeros(len(rows)), {name: np.zeros(len(rows)) for name in INPUTS}
+        rates = {name: np.ones(len(rows)) for name in ("forest", CONTENT, CLASSIFIER)}
         for scorer in self.scorers:
-            scores = scorer.scores(rows)
-            # Any scorer may raise the alarm, so each has an equal part of the rate.
-            rate = scorer.rarity(scores) * len(self.scorers)
-            rates[CLASSIFIER if scorer.name == CLASSIFIER else "forest"].append(rate)
-            if scorer.name != CLASSIFIER:
-                forest_scores.append(scores)
+            values = scorer.matrix(rows)
+            scores = scorer.scores_of(values)
+            rarity = scorer.rarity(scores)
+            rate = np.minimum(rarity / self.part_of_rate(scorer), 1)
+            if scorer.name in rates:
+                rates[scorer.name] = rate
+            if scorer.name == CLASSIFIER:
+                continue
+            if (explains := (rate < rates["forest"]) & (rarity < _EXPLAINED_BELOW)).any():
+                own = dict(zip(scorer.inputs, scorer.weights(values[explains]).T, strict=True))
+                for name, column in weights.items():
+                    column[explains] = own.get(name, 0)
+            score, rates["forest"] = np.maximum(score, scores), np.minimum(rates["forest"], rate)
         return rows.with_columns(
-            *(pl.Series(f"{name}_rate", np.min(each, axis=0)) for name, each in rates.items()),
-            score=pl.Series(np.max(forest_scores, axis=0)),
+            *(pl.Series(f"{name}_rate", rate) for name, rate in rates.items()),
+            *(pl.Series(f"weight_{name}", weight) for name, weight in weights.items()),
+            score=pl.Series(score),
             drivers=self._drivers,
         )
 
