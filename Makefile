@@ -1,4 +1,5 @@
 PYTHON ?= python3
+OLDEST_PYTHON ?= python3.10
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 IN_RIG = "$(RIG)/isolate" "$(CURDIR)/$(BIN)/python" -m
@@ -6,7 +7,7 @@ IN_RIG = "$(RIG)/isolate" "$(CURDIR)/$(BIN)/python" -m
 # Or each of the many processes that the tests start would compile the project anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run demo test test-fast lint reference test-clients bench constraints
+.PHONY: run demo test test-fast test-sdk lint reference test-clients bench constraints
 
 run: .venv/installed
 	$(BIN)/fleetward up $(ARGS)
@@ -20,6 +21,15 @@ test: .venv/installed-dev
 
 test-fast: .venv/installed-dev
 	$(MAKE) test ARGS="-m 'not integration' $(ARGS)"
+
+# The agents of these tests get only the SDK, at its lowest versions. The daemon is this checkout's.
+test-sdk: .venv/installed-dev
+	$(OLDEST_PYTHON) -m venv --clear --without-pip .venv/sdk
+	sed -n '/^dependencies/,/^]/s/^ *"\(.*\)>=\(.*\)",/\1==\2/p' sdk/pyproject.toml > .venv/sdk/lowest.txt
+	cd sdk && ../$(BIN)/hatchling build --target wheel --directory ../.venv/sdk
+	$(BIN)/python -m pip --python .venv/sdk install --quiet --disable-pip-version-check --no-compile \
+		--constraint .venv/sdk/lowest.txt .venv/sdk/*.whl
+	$(BIN)/pytest tests/sdk/test_alone.py tests/sdk/test_remote.py --sdk-python=.venv/sdk/bin/python $(ARGS)
 
 reference: .venv/installed
 	$(BIN)/python -m scripts.reference

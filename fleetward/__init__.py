@@ -6,39 +6,44 @@ The public interface is the `fleetward` command and the names in `__all__`. Subm
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+import fleetward_sdk
 from fleetward_core.errors import FleetwardError
 from fleetward_core.version import __version__
 
 if TYPE_CHECKING:
     from fleetward.frames import features
     from fleetward_core.custom_detector import CustomDetector
-    from fleetward_core.stream import (
+    from fleetward_sdk import (
+        CircuitOpenError,
+        Command,
+        CommandKind,
         DecisionEvent,
         ErrorEvent,
         Event,
+        Handlers,
         HealthEvent,
         IdleEvent,
         IncidentEvent,
+        Instance,
         MessageEvent,
+        ModelCall,
+        Pipeline,
         ProgressEvent,
-        StateEvent,
-        TaskEvent,
-    )
-    from fleetward_sdk.calls import ModelCall, ToolCall
-    from fleetward_sdk.handlers import Command, CommandKind, Handlers
-    from fleetward_sdk.identity import instance_token
-    from fleetward_sdk.instance import Instance
-    from fleetward_sdk.processor import SpanProcessor
-    from fleetward_sdk.stages.errors import (
-        CircuitOpenError,
+        SpanProcessor,
         StageError,
+        StageHealth,
         StageKilledError,
         StageTimeoutError,
+        StageTransition,
+        StateEvent,
+        Subscription,
+        Task,
+        TaskBoard,
+        TaskEvent,
+        ToolCall,
+        instance_token,
+        subscribe,
     )
-    from fleetward_sdk.stages.history import StageHealth, StageTransition
-    from fleetward_sdk.stages.pipeline import Pipeline
-    from fleetward_sdk.subscriptions import Subscription, subscribe
-    from fleetward_sdk.tasks import Task, TaskBoard
 
 __all__ = [
     "CircuitOpenError",
@@ -79,34 +84,7 @@ __all__ = [
 _NAMES_BY_MODULE = {
     "fleetward.frames": ("features",),
     "fleetward_core.custom_detector": ("CustomDetector",),
-    "fleetward_sdk.calls": ("ModelCall", "ToolCall"),
-    "fleetward_sdk.subscriptions": (
-        "DecisionEvent",
-        "ErrorEvent",
-        "Event",
-        "HealthEvent",
-        "IdleEvent",
-        "IncidentEvent",
-        "MessageEvent",
-        "ProgressEvent",
-        "StateEvent",
-        "TaskEvent",
-        "Subscription",
-        "subscribe",
-    ),
-    "fleetward_sdk.handlers": ("Command", "CommandKind", "Handlers"),
-    "fleetward_sdk.identity": ("instance_token",),
-    "fleetward_sdk.instance": ("Instance",),
-    "fleetward_sdk.processor": ("SpanProcessor",),
-    "fleetward_sdk.tasks": ("Task", "TaskBoard"),
-    "fleetward_sdk.stages.errors": (
-        "CircuitOpenError",
-        "StageError",
-        "StageKilledError",
-        "StageTimeoutError",
-    ),
-    "fleetward_sdk.stages.history": ("StageHealth", "StageTransition"),
-    "fleetward_sdk.stages.pipeline": ("Pipeline",),
+    "fleetward_sdk": tuple(fleetward_sdk.__all__),
 }
 
 

@@ -14,6 +14,7 @@ from fleetward_core.errors import FleetwardError
 from fleetward_core.files import read_text
 from fleetward_core.home import HOME_VARIABLE, Home
 from fleetward_core.settings import DetectSettings, Section, Settings
+from fleetward_core.tokens import SDK_VARIABLES
 
 _PREFIX = "FLEETWARD_"
 
@@ -34,7 +35,7 @@ def load_settings(
     overrides: list[tuple[_Key, object, str]] = [
         (tuple(name.removeprefix(_PREFIX).lower().split("__")), value, name)
         for name, value in sorted(os.environ.items())
-        if name.startswith(_PREFIX) and name != HOME_VARIABLE and value
+        if name.startswith(_PREFIX) and name not in (HOME_VARIABLE, *SDK_VARIABLES) and value
     ] + [
         (tuple(name.split("__")), value, "the command line")
         for name, value in flags.items()

@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+import sys
 import tempfile
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -20,6 +21,7 @@ pytest_plugins = ["tests.support.integration_marker"]
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+    parser.addoption("--sdk-python", default=sys.executable, help="runs tests/sdk/programs/")
 
 
 def pytest_collection_finish():

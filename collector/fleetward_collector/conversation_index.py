@@ -37,14 +37,18 @@ class ConversationIndex:
                 conversation=conversation,
             )
 
-    def assign(self, event: TelemetryEvent) -> Iterator[TelemetryEvent]:
-        """Yields the event with its instance resolved, after any event that `_claim` yields."""
+    def assign(self, event: TelemetryEvent, may_claim: bool = True) -> Iterator[TelemetryEvent]:
+        """Yields the event with its instance resolved, after any event that `_claim` yields.
+
+        A worker on another host may not claim, or it could take over any conversation it can name.
+        """
         conversation = event.conversation or event.instance
         self._set_parent(event)
         if event.origin == Origin.PANE:
             event.conversation = self._conversations.get(event.instance)
         elif event.origin == Origin.BOUND:
-            yield from self._claim(conversation, event.instance, event.received_at)
+            if may_claim:
+                yield from self._claim(conversation, event.instance, event.received_at)
             self._note_current(event, conversation)
         elif event.origin == Origin.UNBOUND and event.instance == conversation:
             if owner := self._instances.get(conversation):

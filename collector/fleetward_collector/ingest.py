@@ -15,6 +15,8 @@ from fleetward_core.events import Origin
 from fleetward_core.problems import FailureLog, describe_bug
 from fleetward_core.records import Attributes, Batch
 from fleetward_core.settings import Settings
+from fleetward_core.tokens import TokenScope
+from fleetward_core.vocabulary import CLIENT_ATTRIBUTE, INSTANCE_ATTRIBUTE
 from fleetward_store.writer import Writer
 
 # A commit costs as much as 200 records, so exports from a fleet's panes are batched together.
@@ -54,12 +56,21 @@ class Ingest:
         return [f"some records are stored but not understood, because of {bug}"] * is_recent
 
     def submit(
-        self, batch: Batch, origin: Origin | None = None, warn: Callable[[str], None] | None = None
+        self,
+        batch: Batch,
+        origin: Origin | None = None,
+        warn: Callable[[str], None] | None = None,
+        scope: TokenScope | None = None,
     ) -> Future[None]:
-        """Only code in the daemon passes `origin`. A record from the network needs a binding."""
+        """Only code in the daemon passes `origin`. A record from the network needs a binding.
+
+        With a `scope`, the batch is refused unless all of it is bound to instances in that scope.
+        """
         counts = sizes(batch)
         try:
-            committed = self._submit(batch, origin, warn)
+            if scope:
+                self._check_scope(batch, scope)
+            committed = self._submit(batch, origin, warn, may_claim=scope is None)
         except Exception:
             self.refused.add(**counts)
             raise
@@ -68,13 +79,29 @@ class Ingest:
         )
         return committed
 
+    def _check_scope(self, batch: Batch, scope: TokenScope) -> None:
+        for resource in {id(each.resource): each.resource for each in batch.records}.values():
+            name = resource.get(INSTANCE_ATTRIBUTE)
+            if not (self._binder.proves(resource) and scope.covers(str(name))):
+                raise scope.refusal(name)
+            # With it, the records of any other client would be named by their conversation.
+            resource.pop(CLIENT_ATTRIBUTE, None)
+
     def _submit(
-        self, batch: Batch, origin: Origin | None, warn: Callable[[str], None] | None
+        self,
+        batch: Batch,
+        origin: Origin | None,
+        warn: Callable[[str], None] | None,
+        may_claim: bool,
     ) -> Future[None]:
         with self._lock:
             now = self._clock()
             origins = self._mapper.map(
-                batch, now, lambda source: origin or self._origin(source), self._note_mapping_error
+                batch,
+                now,
+                lambda source: origin or self._origin(source),
+                self._note_mapping_error,
+                may_claim,
             )
             if (warning := self._limiter.admit(batch, now)) and warn:
                 warn(warning)

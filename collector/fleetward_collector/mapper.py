@@ -46,6 +46,7 @@ class Mapper:
         received_at: float | None,
         origin_of: Callable[[Attributes], Origin],
         on_error: Callable[[Exception], None] | None = None,
+        may_claim: bool = True,
     ) -> set[Origin]:
         """Returns where the records came from. With `on_error`, a failure skips one record."""
         origins: dict[int, Origin] = {}
@@ -62,14 +63,16 @@ class Mapper:
         records: list[Span | Log] = [*batch.spans, *batch.logs]
         for record in records:
             try:
-                batch.events += self._events(record, origins[id(record.resource)])
+                batch.events += self._events(record, origins[id(record.resource)], may_claim)
             except Exception as error:
                 if on_error is None:
                     raise
                 on_error(error)
         return set(origins.values())
 
-    def _events(self, record: Span | Log, origin: Origin) -> Iterator[TelemetryEvent]:
+    def _events(
+        self, record: Span | Log, origin: Origin, may_claim: bool
+    ) -> Iterator[TelemetryEvent]:
         for dialect in self._dialects:
             if dialect.recognises(record, origin):
                 break
@@ -83,6 +86,6 @@ class Mapper:
             if event.kind == EventKind.MODEL_CALL:
                 self._prices.complete(event)
             if dialect.needs_deduplication or origin in (Origin.PANE, Origin.BOUND):
-                yield from self._conversations.assign(event)
+                yield from self._conversations.assign(event, may_claim)
             else:
                 yield event

@@ -4,7 +4,7 @@ import hmac
 from dataclasses import dataclass
 
 from fleetward_core.records import Attributes
-from fleetward_core.tokens import instance_token
+from fleetward_core.tokens import TokenScope, instance_token
 from fleetward_core.vocabulary import BINDING_ATTRIBUTE, INSTANCE_ATTRIBUTE
 
 
@@ -19,8 +19,11 @@ class Binder:
 
     def proves(self, resource: Attributes) -> bool:
         instance, value = resource.get(INSTANCE_ATTRIBUTE), resource.get(BINDING_ATTRIBUTE)
+        if not (isinstance(instance, str) and isinstance(value, str)):
+            return False
+        scope = TokenScope.claimed(value, instance)
         return (
-            isinstance(instance, str)
-            and isinstance(value, str)
-            and hmac.compare_digest(value.encode(), self.value_for(instance).encode())
+            scope is not None
+            and hmac.compare_digest(value.encode(), scope.token(self.secret).encode())
+            and scope.covers(instance)
         )

@@ -1,7 +1,8 @@
 """The command that a handler receives for a decision. Its fields are a public format."""
 
 from dataclasses import dataclass
-from enum import StrEnum
+
+from fleetward_core.compat import StrEnum
 
 COMMAND_VERSION = 1
 LONGEST_RESULT = 500

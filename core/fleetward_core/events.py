@@ -1,8 +1,9 @@
 """The common form of every client's telemetry. Each event is one row of the `events` table."""
 
 from dataclasses import dataclass
-from enum import StrEnum
 from hashlib import blake2b
+
+from fleetward_core.compat import StrEnum
 
 
 class EventKind(StrEnum):

@@ -9,10 +9,11 @@ from base64 import b64decode, b64encode
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from platformdirs import user_data_path
 
+from fleetward_core.compat import Self
 from fleetward_core.errors import FleetwardError
 
 if TYPE_CHECKING:

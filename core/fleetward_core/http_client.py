@@ -60,6 +60,7 @@ class HttpClient:
         max_response_bytes: int | None = None,
         keep_alive: bool = False,
         use_proxy: bool = False,
+        ca_file: str | None = None,
     ) -> None:
         self._url = urlsplit(url)
         self._timeout_s = timeout_s
@@ -69,7 +70,7 @@ class HttpClient:
         self._proxy = _proxy_for(self._url) if use_proxy else None
         schemes = (self._url.scheme, self._proxy and self._proxy.scheme)
         # Made once, since loading the CA certificates takes longer than a request.
-        self._tls = ssl.create_default_context() if "https" in schemes else None
+        self._tls = ssl.create_default_context(cafile=ca_file) if "https" in schemes else None
 
     def request(
         self,

@@ -35,7 +35,7 @@ class FailureLog:
 
     def __init__(self, log: logging.Logger) -> None:
         self._log = log
-        self._logged: set[object] = set()
+        self._logged: dict[object, object] = {}
 
     def record(self, message: str, error: BaseException) -> bool:
         """Logs an exception with its traceback. Returns False if it was logged before."""
@@ -46,14 +46,14 @@ class FailureLog:
         message = f"{consequence}, because of a bug in fleetward"
         self._log_once(_identity(error), logging.ERROR, message, error)
 
-    def record_text(self, message: str, level: int = logging.WARNING) -> None:
-        """Logs an expected failure, which needs no traceback."""
-        self._log_once(message, level, message, None)
+    def record_text(self, message: str, level: int = logging.WARNING, key: object = None) -> None:
+        """Logs an expected failure, which needs no traceback. Those with one `key` are the same."""
+        self._log_once(key or message, level, message, None)
 
     def _log_once(self, key: object, level: int, message: str, error: BaseException | None) -> bool:
-        if key in self._logged or len(self._logged) >= _MAX_REMEMBERED:
+        own = object()  # `setdefault` is atomic, so only one of two threads logs
+        if len(self._logged) >= _MAX_REMEMBERED or self._logged.setdefault(key, own) is not own:
             return False
-        self._logged.add(key)
         self._log.log(level, "%s", message, exc_info=error, stacklevel=3)
         return True
 

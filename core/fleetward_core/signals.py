@@ -1,6 +1,6 @@
 """Span and attribute names for an agent's explicit reports, such as heartbeats and checkpoints."""
 
-from enum import StrEnum
+from fleetward_core.compat import StrEnum
 
 
 class Signal(StrEnum):

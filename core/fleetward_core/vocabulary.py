@@ -1,6 +1,6 @@
 """The enums and constants that every layer shares. Their stored values must never change."""
 
-from enum import StrEnum
+from fleetward_core.compat import StrEnum
 
 # Resource attributes that `fleetward run` gives to an agent.
 INSTANCE_ATTRIBUTE = "fleetward.instance"

@@ -10,8 +10,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from fleetward_core.errors import FleetwardError
-from fleetward_core.tokens import INSTANCE_HEADER, OWN_ROUTES, instance_token
+from fleetward_core.tokens import INSTANCE_HEADER, OWN_ROUTES, TokenScope
 
 _LOCAL = r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?"
 _LOCAL_HOST = re.compile(_LOCAL, re.IGNORECASE)
@@ -55,31 +54,42 @@ class TokenOnly:
 
 
 class ScopedTokens:
-    """Accepts the home folder's token on every route, and an instance's only under `/own/`."""
+    """Accepts a worker's token on the paths that start with `worker_paths`.
 
-    def __init__(self, app: ASGIApp, token: str) -> None:
-        self._app = app
-        self._token = token
+    Any other request goes to `otherwise`, which checks a token of its own.
+    """
+
+    def __init__(
+        self, app: ASGIApp, secret: str, otherwise: ASGIApp, worker_paths: tuple[str, ...]
+    ) -> None:
+        self._app, self._secret = app, secret
+        self._otherwise, self._worker_paths = otherwise, worker_paths
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        instance = scope_of(Request(scope))
-        if instance is None:
-            app: ASGIApp = TokenOnly(self._app, self._token)
-        elif scope["path"].startswith(OWN_ROUTES):
-            hint = f"that is not the token of {instance!r}; `fleetward token` prints it"
-            app = TokenOnly(self._app, instance_token(self._token, instance), hint=hint)
+        claimed = scope_of(Request(scope))
+        if claimed is None:
+            app = self._otherwise
+        elif scope["path"].startswith(self._worker_paths):
+            hint = f"that is not the token of {claimed.name!r}; `fleetward token` prints it"
+            app = TokenOnly(self._app, claimed.token(self._secret), hint=hint)
         else:
             app = PlainTextResponse("an instance's token does not open this", HTTPStatus.FORBIDDEN)
         await app(scope, receive, send)
 
 
-def scope_of(request: Request) -> str | None:
-    """Returns the instance that the request's token is limited to, or None if it has no limit."""
+def api_tokens(app: ASGIApp, token: str) -> ASGIApp:
+    """Accepts the home folder's token on every route, and a worker's only under `/own/`."""
+    return ScopedTokens(app, token, TokenOnly(app, token), (OWN_ROUTES,))
+
+
+def scope_of(request: Request) -> TokenScope | None:
+    """Returns the instances that the request's token is limited to, or None if it has no limit."""
     named = request.headers.get(INSTANCE_HEADER)
-    return None if named is None else unquote(named)
+    token = request.headers.get("authorization", "").removeprefix("Bearer ")
+    return TokenScope.claimed(token, None if named is None else unquote(named))
 
 
 def check_scope(request: Request, instance: str) -> None:
     """Every route under `/own/` calls this for each instance that a request is about."""
-    if (own := scope_of(request)) not in (None, instance):
-        raise FleetwardError(f"this token is for {own!r}, and cannot speak for {instance!r}")
+    if (own := scope_of(request)) and not own.covers(instance):
+        raise own.refusal(instance)

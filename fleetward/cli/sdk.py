@@ -15,9 +15,12 @@ from fleetward_sdk.identity import instance_token
 
 def token(
     instance: Annotated[str, typer.Argument(help="Its name; it need not exist yet.")],
+    pattern: Annotated[
+        bool, typer.Option("--pattern", help="Read the name as a glob, such as 'worker-*'.")
+    ] = False,
 ) -> None:
     """Print the token with which a worker can speak for one instance, and for no other."""
-    print(instance_token(instance))
+    print(instance_token(instance, pattern=pattern))
 
 
 def events(

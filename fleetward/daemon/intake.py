@@ -14,9 +14,10 @@ from starlette.middleware import Middleware
 from starlette.middleware.exceptions import ExceptionMiddleware
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
-from starlette.routing import BaseRoute, Mount, Route
+from starlette.routing import BaseRoute, Mount, Route, Router
+from starlette.types import ASGIApp
 
-from fleetward.api.auth import LocalOnly, ScopedTokens, TokenOnly
+from fleetward.api.auth import LocalOnly, ScopedTokens, TokenOnly, api_tokens, scope_of
 from fleetward.api.routes.export import export_route
 from fleetward.api.routes.stream import stream_route
 from fleetward.daemon.background import PeriodicTask, serve_http
@@ -34,6 +35,7 @@ from fleetward_core.problems import FailureLog, cause_of
 from fleetward_core.settings import Settings
 from fleetward_core.settings.intake import ReceiveSettings
 from fleetward_core.settings.s3 import S3Settings
+from fleetward_core.tokens import OWN_ROUTES
 from fleetward_store.database import Database, StoreBusyError
 from fleetward_store.retention import retain
 from fleetward_store.writer import Writer
@@ -106,17 +108,14 @@ def start_listeners(
         failure_log.record(f"{request.url.path}: {text}", error)
         return PlainTextResponse(f"{text}; see its log", HTTPStatus.INTERNAL_SERVER_ERROR)
 
-    api_middleware = [
-        Middleware(ScopedTokens, home.token()),
-        Middleware(ExceptionMiddleware, handlers={Exception: fail}),
-    ]
+    api = ExceptionMiddleware(Router(api_routes), handlers={Exception: fail})
     app = Starlette(
         routes=[
             Route("/healthz", health),
             *open_routes,
             *over_http.routes(intake.receiver),
             *host_routes,
-            Mount("/api/v1", routes=api_routes, middleware=api_middleware),
+            Mount("/api/v1", api_tokens(api, home.token())),
         ],
         middleware=[Middleware(LocalOnly)],
     )
@@ -125,9 +124,8 @@ def start_listeners(
         serve_grpc(intake.receiver, address, share_port=receive.is_everywhere)
     )
     if receive.is_remote:
-        _listen_remotely(
-            stack, home, receive, intake.receiver, listener.getsockname()[1], grpc_port, host_routes
-        )
+        port = listener.getsockname()[1]
+        _listen_remotely(stack, home, receive, intake.receiver, port, grpc_port, host_routes, api)
     stack.enter_context(serve_http(app, listener))
     return grpc_port
 
@@ -140,15 +138,18 @@ def _listen_remotely(
     port: int,
     grpc_port: int,
     host_routes: Sequence[BaseRoute],
+    api: ASGIApp,
 ) -> None:
-    """Starts separate servers for remote OTLP and child daemons, so the API is never exposed."""
+    """Starts separate servers for other hosts, on which the home folder's token opens nothing."""
     token, shared = home.otlp_token(), receive.is_everywhere
     tls = (receive.tls_cert, receive.tls_key) if receive.tls_cert and receive.tls_key else None
     stack.enter_context(
         serve_grpc(receiver, receive.address(grpc_port), token=token, tls=tls, share_port=shared)
     )
     otlp = TokenOnly(Starlette(routes=over_http.routes(receiver)), token, home.otlp_token_file.name)
-    app = Starlette(routes=[*host_routes, Mount("", otlp)])
+    own = Starlette(routes=[*over_http.routes(receiver, scope_of), Mount("/api/v1", api)])
+    scoped = ScopedTokens(own, home.token(), otlp, (OWN_ROUTES, "/v1/traces"))
+    app = Starlette(routes=[*host_routes, Mount("", scoped)])
     listener = stack.enter_context(listen(port, "--port", receive.host, shared))
     stack.enter_context(serve_http(app, listener, tls))
 

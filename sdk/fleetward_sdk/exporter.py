@@ -15,7 +15,15 @@ from fleetward_core.http_client import PROTOBUF_CONTENT
 from fleetward_core.problems import FailureLog
 from fleetward_core.retry import Backoff, RetryableError
 from fleetward_core.sender import QueuedSender
-from fleetward_sdk.connection import Connection, DaemonUnavailableError, post
+from fleetward_sdk.connection import (
+    AccessError,
+    Connection,
+    DaemonUnavailableError,
+    Headers,
+    post,
+    warn_of_access,
+)
+from fleetward_sdk.identity import Identity, remote_url
 from fleetward_sdk.pending_spans import PendingSpan, encode
 
 MOST_WAITING = 10_000
@@ -47,6 +55,7 @@ class BatchExporter:
         self.heartbeat_sources: set[HeartbeatSource] = set()
         self._home = home
         self._failure_log = FailureLog(log)
+        self._was_denied = False  # since the last flush
         self._sender = QueuedSender[PendingSpan](
             "fleetward-sender",
             self._send,
@@ -70,7 +79,9 @@ class BatchExporter:
 
     def flush(self, timeout_s: float) -> bool:
         """Returns whether the spans put so far are stored. Gives up early if the daemon is down."""
-        return self._sender.flush(timeout_s)
+        is_sent = self._sender.flush(timeout_s)
+        was_denied, self._was_denied = self._was_denied, False
+        return is_sent and not was_denied
 
     def _queue_heartbeats(self) -> float:
         now = time.monotonic()
@@ -80,27 +91,50 @@ class BatchExporter:
 
     def _send(self, spans: Sequence[PendingSpan]) -> None:
         try:
-            self._post(Connection(self._home).port(), spans)
+            url = Connection(self._home).url()
+            for group in self._by_owner(spans) if remote_url() else [spans]:
+                self._post(url, group)
         except DaemonUnavailableError as error:
             self._failure_log.record_text(f"fleetward: telemetry waits, as {error}", logging.INFO)
             raise RetryableError(str(error)) from error
 
-    def _post(self, port: int, spans: Sequence[PendingSpan]) -> None:
+    def _post(self, url: str, spans: Sequence[PendingSpan]) -> None:
         """A batch that is refused or too large is halved, so one bad span loses no other."""
         try:
             body = encode(spans, self._home)
             if len(body) > (_BATCH_BYTES if len(spans) > 1 else _MAX_SPAN_BYTES):
                 raise ValueError("it is too large")
-            post(port, "/v1/traces", body, PROTOBUF_CONTENT)
+            post(url, "/v1/traces", body, PROTOBUF_CONTENT | self._credentials(spans[0]))
         except DaemonUnavailableError:
             raise
+        except AccessError as error:
+            warn_of_access(error)
+            self._was_denied = True
+            self._sender.count_dropped("refused", len(spans))
         except Exception as error:
             if len(spans) == 1:
                 self._failure_log.record_text(f"fleetward: a span was dropped: {error}")
                 self._sender.count_dropped("refused")
                 return
-            self._post(port, spans[: len(spans) // 2])
-            self._post(port, spans[len(spans) // 2 :])
+            self._post(url, spans[: len(spans) // 2])
+            self._post(url, spans[len(spans) // 2 :])
+
+    def _credentials(self, span: PendingSpan) -> Headers:
+        """Loopback needs none, since each resource proves its own name."""
+        return Connection(self._home, span.owner).credentials() if remote_url() else {}
+
+    def _by_owner(self, spans: Sequence[PendingSpan]) -> list[list[PendingSpan]]:
+        """Another host takes a request only for instances that its token opens."""
+        groups: dict[Identity, list[PendingSpan]] = {}
+        for span in spans:
+            if span.owner:
+                groups.setdefault(span.owner, []).append(span)
+            else:
+                self._failure_log.record_text(
+                    "fleetward: spans outside any Instance are not sent to another host; "
+                    "give one, as in SpanProcessor(instance)"
+                )
+        return list(groups.values())
 
 
 _exporters: dict[Home, BatchExporter] = {}

@@ -10,13 +10,15 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import fields
-from typing import Any, Self
+from typing import Any
 from weakref import WeakSet
 
 from fleetward_core.commands import LONGEST_RESULT, Command, CommandKind
+from fleetward_core.compat import Self
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
-from fleetward_sdk.connection import Connection, DaemonUnavailableError
+from fleetward_core.tokens import TokenScope
+from fleetward_sdk.connection import AccessError, Connection, DaemonUnavailableError, warn_of_access
 from fleetward_sdk.content import as_text, error_text
 from fleetward_sdk.exporter import exporter_for
 from fleetward_sdk.identity import check_name, identify
@@ -60,10 +62,10 @@ class Handlers:
         self._handlers = {kind: h for kind, h in zip(CommandKind, given, strict=True) if h}
         if not (instances and self._handlers and all(map(callable, self._handlers.values()))):
             raise FleetwardError('Handlers needs a name and a function: Handlers("a-*", pause=f)')
-        if token and len(instances) > 1:
+        if token and len(instances) > 1 and TokenScope.claimed(token, None) is None:
             raise FleetwardError("a token is for one instance, so Handlers takes only that name")
         self._instances = [check_name(name) for name in instances]
-        worker = identify(instances[0], token) if len(instances) == 1 else None
+        worker = identify(instances[0], token) if token or len(instances) == 1 else None
         self._connection = Connection(Home.locate(), worker)
         self._listener = secrets.token_hex(16)
         self._loop: asyncio.AbstractEventLoop | None = None
@@ -110,7 +112,9 @@ class Handlers:
                 for row in rows if not self._closed.is_set() else ():
                     self._take(_command(row))
             except Exception as error:
-                if not isinstance(error, DaemonUnavailableError) and str(error) != told:
+                if isinstance(error, AccessError):
+                    warn_of_access(error)
+                elif not isinstance(error, DaemonUnavailableError) and str(error) != told:
                     log.warning("fleetward: handlers are not registered: %s", told := str(error))
                 self._closed.wait(_RETRY_S)
         self._tell("withdraw", {})  # the last poll may have registered us again after `close`

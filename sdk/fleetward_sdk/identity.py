@@ -18,15 +18,15 @@ class Identity:
     """An instance's name, token and further resource attributes."""
 
     name: str
-    token: str | None = field(default=None, repr=False)  # None: derived from the home's token
+    token: str | None = field(default=None, repr=False)  # None: the environment's, or derived
     traits: dict[str, str] = field(default_factory=dict)  # further resource attributes
 
     def __post_init__(self) -> None:
         check_name(self.name)
 
     def resource(self, home: Home) -> dict[str, str]:
-        token = self.token
-        if token is None and not is_inaccessible(home):
+        token = self.token or given_token()
+        if token is None and not remote_url() and not is_inaccessible(home):
             token = tokens.instance_token(home.token(), self.name)
         return {
             "host.name": socket.gethostname(),
@@ -34,6 +34,14 @@ class Identity:
             INSTANCE_ATTRIBUTE: self.name,
             BINDING_ATTRIBUTE: token or "",
         }
+
+
+def remote_url() -> str | None:
+    return os.environ.get(tokens.URL_VARIABLE, "").strip() or None
+
+
+def given_token() -> str | None:
+    return os.environ.get(tokens.TOKEN_VARIABLE, "").strip() or None
 
 
 def is_inaccessible(home: Home) -> bool:
@@ -57,9 +65,9 @@ def identify(name: str, token: str | None, traits: dict[str, str] | None = None)
     return Identity(name, token, traits or {})
 
 
-def instance_token(name: str) -> str:
-    """A token with which a worker can report for the instance `name`, and for no other."""
-    return tokens.instance_token(Home.locate().token(), check_name(name))
+def instance_token(name: str, *, pattern: bool = False) -> str:
+    """A token for the instance `name` and no other or, with `pattern`, for those that match it."""
+    return tokens.TokenScope(check_name(name), pattern).token(Home.locate().token())
 
 
 def check_name(name: str) -> str:

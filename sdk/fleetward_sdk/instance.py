@@ -4,11 +4,11 @@ import os
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Self
 
 from opentelemetry.trace import Span, get_current_span, set_span_in_context
 
 from fleetward_core import signals
+from fleetward_core.compat import Self
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.signals import Signal

@@ -89,13 +89,13 @@ class SpanProcessor(trace.SpanProcessor):
             exporter_for(self._home).put(PendingSpan(span, None, marker=_marker(span, operation)))
         call = None if operation == TURN else operation or in_call
         self._open[span.context.span_id] = _OpenSpan(
-            lifecycle, work, in_turn or operation == TURN, call, sys.exception()
+            lifecycle, work, in_turn or operation == TURN, call, sys.exc_info()[1]
         )
 
     def on_end(self, span: trace.ReadableSpan) -> None:
         began = self._open.pop(span.context.span_id, None)
         # OpenTelemetry gives a cancelled span no error, so it would count as progress.
-        error = sys.exception()
+        error = sys.exc_info()[1]
         is_cancelled = began and isinstance(error, CancelledError) and error is not began.handling
         notes = (("error.type", signals.CANCELLED),) if is_cancelled else ()
         if began and began.lifecycle:

@@ -4,8 +4,9 @@ import asyncio
 import time
 from collections import deque
 from dataclasses import fields
-from typing import Any, Generic, Self, TypeVar, cast, overload
+from typing import Any, Generic, TypeVar, cast, overload
 
+from fleetward_core.compat import Self
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.stream import (

@@ -1,9 +1,11 @@
 """The wheel holds every package, with its data files and its type information."""
 
+import tarfile
 import zipfile
 from pathlib import Path
 
 import pytest
+from hatchling.builders.sdist import SdistBuilder
 from hatchling.builders.wheel import WheelBuilder
 
 import fleetward
@@ -12,13 +14,31 @@ ROOT = Path(__file__).parents[2]
 PACKAGES = [ROOT / "fleetward", *ROOT.glob("*/fleetward_*/")]
 
 
-@pytest.fixture(scope="module")
-def in_wheel(tmp_path_factory):
-    [wheel] = WheelBuilder(str(ROOT)).build(
-        directory=str(tmp_path_factory.mktemp("dist")), versions=["standard"]
-    )
+def files_of_wheel(project, folder):
+    [wheel] = WheelBuilder(str(project)).build(directory=str(folder), versions=["standard"])
     with zipfile.ZipFile(wheel) as archive:
         return {name for name in archive.namelist() if ".dist-info/" not in name}
+
+
+@pytest.fixture(scope="module")
+def in_wheel(tmp_path_factory):
+    return files_of_wheel(ROOT, tmp_path_factory.mktemp("dist"))
+
+
+def test_the_sdks_wheel_has_the_same_sources_and_shares_no_file(in_wheel, tmp_path):
+    own = files_of_wheel(ROOT / "sdk", tmp_path)
+    shared = {name for name in in_wheel if name.startswith(("fleetward_sdk/", "fleetward_core/"))}
+    loaders = {"fleetward_sdk.py", "_fleetward_sdk.pth"}
+    assert own == {f"_fleetward_sdk/{name}" for name in shared} | loaders
+    assert not own & in_wheel
+
+
+def test_the_sdks_sdist_builds_the_same_wheel(tmp_path):
+    [sdist] = SdistBuilder(str(ROOT / "sdk")).build(directory=str(tmp_path))
+    with tarfile.open(sdist) as archive:
+        archive.extractall(tmp_path / "unpacked", filter="data")
+    [unpacked] = (tmp_path / "unpacked").iterdir()
+    assert files_of_wheel(unpacked, tmp_path) == files_of_wheel(ROOT / "sdk", tmp_path)
 
 
 def test_the_wheel_holds_the_packages_files_and_nothing_else(in_wheel):

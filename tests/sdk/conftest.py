@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 
@@ -7,3 +9,10 @@ def client(daemon, monkeypatch):
     home, client = daemon
     monkeypatch.setenv("FLEETWARD_HOME", str(home.path))
     return client
+
+
+@pytest.fixture
+def program(request):
+    """The command that runs a file of `programs/`. Under `make test-sdk`, it has only the SDK."""
+    python = Path(request.config.getoption("--sdk-python")).absolute()
+    return lambda name: [str(python), str(Path(__file__).with_name("programs") / name)]

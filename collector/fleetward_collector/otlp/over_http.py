@@ -7,6 +7,7 @@ import asyncio
 import gzip
 import io
 import zlib
+from collections.abc import Callable
 from http import HTTPStatus
 
 from google.protobuf.json_format import MessageToJson
@@ -15,13 +16,14 @@ from google.rpc.status_pb2 import Status
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 from starlette.requests import Request as HttpRequest
-from starlette.responses import Response
+from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from fleetward_collector.otlp.from_json import SIGNAL_KEYS
 from fleetward_collector.otlp.memory_limiter import Reservation
 from fleetward_collector.otlp.receiver import Receiver
 from fleetward_collector.otlp.request import MAX_BODY_BYTES, Body, TooLargeError, UndecodableError
+from fleetward_core.tokens import OutOfScopeError, TokenScope
 from fleetward_store.failures import is_transient
 
 _JSON = "application/json"
@@ -41,11 +43,18 @@ _STATUSES = {
 }
 
 
-def routes(receiver: Receiver) -> list[Route]:
+def routes(
+    receiver: Receiver, scope_of: Callable[[HttpRequest], TokenScope | None] = lambda _: None
+) -> list[Route]:
+    """`scope_of` gives the instances that a request may report for, or None for any."""
+
     async def export(http: HttpRequest) -> Response:
         media_type = http.headers.get("content-type", "").partition(";")[0].strip().lower()
         try:
-            return _reply(await _receive(receiver, http, media_type), media_type, HTTPStatus.OK)
+            response = await _receive(receiver, http, media_type, scope_of(http))
+            return _reply(response, media_type, HTTPStatus.OK)
+        except OutOfScopeError as error:
+            return PlainTextResponse(str(error), HTTPStatus.FORBIDDEN)
         except Exception as error:
             status, reason = _error_status(receiver, error)
             _release_frames(error)
@@ -69,7 +78,9 @@ def _release_frames(error: BaseException | None) -> None:
         error.__traceback__, error = None, error.__context__
 
 
-async def _receive(receiver: Receiver, http: HttpRequest, media_type: str) -> Message:
+async def _receive(
+    receiver: Receiver, http: HttpRequest, media_type: str, scope: TokenScope | None
+) -> Message:
     encoding = http.headers.get("content-encoding", "identity").strip().lower()
     if media_type not in (_JSON, _PROTOBUF):
         raise _UnsupportedError(f"send {_PROTOBUF} or {_JSON}")
@@ -80,7 +91,7 @@ async def _receive(receiver: Receiver, http: HttpRequest, media_type: str) -> Me
         if encoding == "gzip":
             content = await run_in_threadpool(_gunzip, content, reservation)
         body = Body(http.url.path.rpartition("/")[2], content, media_type == _JSON)
-        receipt = await run_in_threadpool(receiver.receive, body, reservation)
+        receipt = await run_in_threadpool(receiver.receive, body, reservation, scope)
         await asyncio.wrap_future(receipt.committed)
     return receipt.response
 

@@ -17,6 +17,7 @@ from fleetward_collector.otlp.from_protobuf import acknowledgement, decode_proto
 from fleetward_collector.otlp.memory_limiter import MemoryLimiter, Reservation
 from fleetward_collector.otlp.request import Body, DecodedRequest, TooLargeError, UndecodableError
 from fleetward_core.problems import FailureLog, describe_bug
+from fleetward_core.tokens import TokenScope
 
 MAX_WEIGHT = 48 * 2**20
 _DECODERS = 2  # more would be no faster, and each takes many times its body in memory
@@ -46,7 +47,9 @@ class Receiver:
         self._warned_at = -float("inf")
         self._failure_log = FailureLog(log)
 
-    def receive(self, body: Body, reservation: Reservation) -> Receipt:
+    def receive(
+        self, body: Body, reservation: Reservation, scope: TokenScope | None = None
+    ) -> Receipt:
         with self._decoding:
             reservation.grow(0)  # requests decoded meanwhile may have used up the memory
             try:
@@ -60,7 +63,7 @@ class Receiver:
             def warn(warning: str) -> None:
                 request.warning = warning
 
-            committed = self._ingest.submit(request.batch, warn=warn)
+            committed = self._ingest.submit(request.batch, warn=warn, scope=scope)
         if request.weight:
             committed.add_done_callback(partial(self._forward, body))
         return Receipt(committed, acknowledgement(body.signal, request))

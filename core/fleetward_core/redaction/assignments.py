@@ -4,9 +4,9 @@ These patterns run in `re`, anchored at the end of a name. Each either fails wit
 distance or matches text that is not searched again, so the time stays linear.
 """
 
-import re
 from collections.abc import Generator, Iterator
 
+from fleetward_core.compat import re
 from fleetward_core.redaction.names import KEYWORD, Secrecy, looks_generated, secrecy
 from fleetward_core.redaction.rules import Span, linear
 

@@ -1,12 +1,12 @@
 """Finds where the secrets are in a text, looking through colour codes and layers of escapes."""
 
-import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 
 import re2
 
+from fleetward_core.compat import re
 from fleetward_core.redaction import assignments
 from fleetward_core.redaction.names import looks_generated, secrecy
 from fleetward_core.redaction.rules import OPTIONS, RULES, Span, linear

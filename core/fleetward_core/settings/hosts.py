@@ -5,8 +5,8 @@ from typing import Annotated, Self
 
 from pydantic import Field, SecretStr, model_validator
 
-from fleetward_core.settings.intake import is_base_url
 from fleetward_core.settings.section import Seconds, Section
+from fleetward_core.urls import is_base_url
 
 HOST_NAMES = "up to 63 letters, digits, dots, hyphens and underscores"
 

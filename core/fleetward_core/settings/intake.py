@@ -4,13 +4,14 @@ import re
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Literal, Self
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from pydantic import Field, field_validator, model_validator
 
 from fleetward_core.client import LOOPBACK
 from fleetward_core.settings.s3 import S3Settings
 from fleetward_core.settings.section import Section
+from fleetward_core.urls import is_base_url
 
 _HEADER = re.compile(r" *([\w.-]+) *= *([ -~]+?) *", re.ASCII)
 
@@ -96,16 +97,6 @@ class ReceiveSettings(Section):
         if self.tls_cert and not self.is_remote:
             raise ValueError(f"tls_cert needs a host other than {LOOPBACK}, which is always plain")
         return self
-
-
-def is_base_url(text: str) -> bool:
-    try:
-        url = urlsplit(text)
-        reachable = url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
-    except ValueError:
-        return False
-    extras = re.search(r"[^!-~]|[@?#]|/v1/(traces|logs|metrics)/?$", text)
-    return reachable and not extras
 
 
 class StoreSettings(Section):

@@ -15,6 +15,7 @@ from fleetward_core.commands import CommandKind
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
+from fleetward_core.tokens import OutOfScopeError
 from fleetward_supervisor.actuators.handlers import CommandTransport
 from fleetward_supervisor.actuators.sdk_transport import Registration, SdkTransport
 from fleetward_supervisor.actuators.webhook import WebhookTransport
@@ -66,6 +67,8 @@ class HandlerRoutes:
                 commands = await self._sdk.mailbox.poll(
                     registration.listener, poll.wait_s, request.receive, has=poll.has
                 )
+        except OutOfScopeError as error:
+            return PlainTextResponse(str(error), HTTPStatus.FORBIDDEN)
         except FleetwardError as error:
             return PlainTextResponse(str(error), HTTPStatus.BAD_REQUEST)
         if self._sdk.mailbox.is_closed:
@@ -83,17 +86,20 @@ class HandlerRoutes:
 
 
 def _registration(request: Request, poll: _PollRequest) -> Registration:
+    own = scope_of(request)
     for instance in poll.instances:
-        check_scope(request, instance)
+        if not (own and own.name == instance):  # a pattern need not match itself
+            check_scope(request, instance)
     return Registration(
         listener=_listener_key(request, poll),
         names=poll.instances,
-        # With a worker's token, a name is never a pattern, even if it contains `*`.
-        patterns=poll.instances if scope_of(request) is None else (),
+        patterns=poll.instances,
+        within=own,
         kinds=frozenset(kind for kind in CommandKind if kind in poll.kinds),
     )
 
 
 def _listener_key(request: Request, body: _ListenerRequest) -> str:
     """Includes the token's scope, so that one worker cannot act as another's listener."""
-    return f"{body.listener}\n{scope_of(request) or ''}"
+    own = scope_of(request)
+    return f"{body.listener}\n{own.name if own else ''}" + "\n" * bool(own and own.is_pattern)

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from enum import StrEnum
-from typing import Any, Self
+from typing import Any
 
+from fleetward_core.compat import Self, StrEnum
 from fleetward_sdk.stages.errors import StageTimeoutError
 
 

@@ -4,8 +4,9 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
+from fleetward_core.compat import Self
 from fleetward_sdk.stages.fingerprint import fingerprint
 from fleetward_sdk.stages.stored_names import stored_module_name
 

@@ -50,16 +50,20 @@ async def in_task(
     name: str, work: Callable[[], Awaitable[Any]], limit_s: float | None
 ) -> AttemptResult:
     """Runs `work` in its own task, as `asyncio.timeout` hangs if cancellation is ignored."""
-    context = contextvars.copy_context()
-    task = asyncio.create_task(_outcome(work), name=f"stage {name}", context=context)
+
+    async def outcome_and_context() -> tuple[AttemptResult, contextvars.Context]:
+        return await _outcome(work), contextvars.copy_context()
+
+    task = asyncio.create_task(outcome_and_context(), name=f"stage {name}")
     try:
         await asyncio.wait([task], timeout=limit_s)
     finally:
         if is_late := task.cancel():
             await asyncio.wait([task], timeout=CLEAN_UP_S)
     if not is_late or limit_s is None:
+        outcome, context = task.result()
         _adopt_context(context)
-        return task.result()
+        return outcome
     if task.done():
         return AttemptResult.timed_out(name, limit_s, "It was cancelled.")
     return AttemptResult.timed_out(name, limit_s, _TASK_GOES_ON, lambda: not task.done())

@@ -9,6 +9,8 @@ from typing import Any
 
 import cloudpickle
 
+from fleetward_core.compat import EXCEPTION_GROUPS
+
 
 class _StagePickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO) -> None:
@@ -41,7 +43,7 @@ class _ResultPickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, BaseException) and not _is_rebuilt_by_its_args(obj):
-            if isinstance(obj, BaseExceptionGroup):  # `__new__` needs its arguments
+            if isinstance(obj, EXCEPTION_GROUPS):  # `__new__` needs its arguments
                 return super().reducer_override(obj)
             # Drop what cannot be pickled, such as a connection, and keep the exception.
             arguments = tuple(

@@ -5,8 +5,9 @@ import time
 from collections.abc import Callable, Coroutine
 from dataclasses import replace
 from functools import partial, update_wrapper
-from typing import Any, ParamSpec, Protocol, TypeVar, Unpack, overload
+from typing import Any, ParamSpec, Protocol, TypeVar, overload
 
+from fleetward_core.compat import Unpack
 from fleetward_core.home import Home
 from fleetward_sdk.stages import history
 from fleetward_sdk.stages.call import StageCall

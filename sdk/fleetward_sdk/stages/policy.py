@@ -4,8 +4,9 @@ import math
 import random
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Any, Self, TypedDict
+from typing import Any, TypedDict
 
+from fleetward_core.compat import Self
 from fleetward_sdk.stages.errors import StageKilledError
 
 _Exceptions = type[Exception] | tuple[type[Exception], ...]

@@ -13,6 +13,7 @@ from fleetward_core.home import Home
 from fleetward_sdk.context import current
 from fleetward_sdk.emitter import private_tracer
 from fleetward_sdk.exporter import exporter_for
+from fleetward_sdk.identity import remote_url
 from fleetward_sdk.pending_spans import PendingSpan
 from fleetward_sdk.stages.attempt_result import AttemptResult, StageState
 from fleetward_sdk.stages.history import PROCESS_DIED
@@ -58,7 +59,7 @@ class AttemptSpans:
     def flush(self) -> None:
         """Sends queued spans now, so that they are not lost if the next stage is killed."""
         with suppress(OSError, FleetwardError):
-            if self._home.daemon():
+            if remote_url() or self._home.daemon():
                 exporter_for(self._home).flush(_FLUSH_S)
 
     def _values_of(self, stage: str, retries: int) -> _Values:

@@ -14,6 +14,7 @@ from fleetward_core.commands import Command, CommandKind
 from fleetward_core.errors import FleetwardError
 from fleetward_core.mailbox import Envelope, Mailbox
 from fleetward_core.text import duration
+from fleetward_core.tokens import TokenScope
 from fleetward_core.vocabulary import DecisionStatus
 from fleetward_supervisor.actuators.base import Delivery
 from fleetward_supervisor.actuators.handlers import LEFT_OPEN, delivery_from_reply
@@ -29,9 +30,12 @@ class Registration(BaseModel, frozen=True):
     listener: str
     names: tuple[str, ...] = ()
     patterns: tuple[str, ...] = ()
+    within: TokenScope | None = None  # what its token opens, whatever its patterns match
     kinds: frozenset[CommandKind]
 
     def covers(self, instance: str) -> bool:
+        if self.within and not self.within.covers(instance):
+            return False
         return instance in self.names or any(fnmatchcase(instance, p) for p in self.patterns)
 
 
