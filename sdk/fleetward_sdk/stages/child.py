@@ -29,7 +29,8 @@ _START_UP_S = 60
 _EXIT_S = 5  # time for its exit handlers, after it sends its result
 _POLL_S = 0.05
 _BOOT = (
-    "import sys; from multiprocessing.connection import Connection; "
+    "import sys; sys.path[:] = filter(None, sys.path); "  # no module of the working folder yet
+    "from multiprocessing.connection import Connection; "
     "line = Connection(int(sys.argv[1])); sys.path[:], sys.argv[:] = line.recv(); "
     "from fleetward_sdk.stages.child_main import serve; serve(line)"
 )
@@ -61,7 +62,7 @@ class ChildAttempt:
         with pipe:
             with child_end:
                 process = subprocess.Popen(
-                    [sys.executable, "-P", "-c", _BOOT, str(child_end.fileno())],
+                    [sys.executable, "-c", _BOOT, str(child_end.fileno())],
                     stdin=subprocess.DEVNULL,
                     pass_fds=[child_end.fileno()],
                     start_new_session=True,
