@@ -4,29 +4,15 @@ Each hash has two forms. The exact form ignores only JSON layout. The shape also
 differ between otherwise identical runs. Sketches show how alike unequal calls and results are.
 """
 
-import re
 from typing import Any, TypedDict
 
-import orjson
-
-from fleetward_collector.content import shapes, sketches
-from fleetward_collector.content.arguments import Request, parsed, request_of
-from fleetward_collector.content.failures import failure_in, reports_absence
-from fleetward_collector.content.shapes import END_CHARACTERS
+from fleetward_core.content import hashes, shapes, sketches
+from fleetward_core.content.arguments import Request, parsed, request_of
+from fleetward_core.content.failures import failure_in, reports_absence
 from fleetward_core.events import Purpose, digest
 from fleetward_core.redaction import redacted
 from fleetward_core.text import inert
 
-# Commands whose purpose is to wait for something outside the agent.
-_WAIT = re.compile(
-    r"(?:^|[\"';&|(]|\\n|\bdo )\s*"
-    r"(?:sleep \d|gh run (?:watch|view)\b|gh pr checks\b|kubectl (?:wait|rollout status)\b)"
-)
-_WAIT_WORDS = ("sleep ", "gh ", "kubectl ")  # a quick test, for speed alone
-# Tools whose purpose is to ask how a background job or a sub-agent is doing.
-_POLLS = frozenset({"TaskOutput", "BashOutput", "AgentOutputTool", "wait_agent"})
-# A shorter result, such as "OK", is common to many calls, so its shape includes its call's.
-_DISTINCTIVE_LENGTH = 40
 _SHOWN_CHARACTERS = 160
 
 
@@ -53,7 +39,7 @@ class Fingerprints(RequestFields, total=False):
 def request_fields(tool: str | None, arguments: Any) -> RequestFields:
     """The fields of a call that has only started."""
     arguments = parsed(arguments)
-    return _request_fields(tool, _call_text(arguments), request_of(tool, arguments))
+    return _request_fields(tool, hashes.call_text(arguments), request_of(tool, arguments))
 
 
 def fingerprints(
@@ -69,18 +55,19 @@ def fingerprints(
     `failed` says that the source itself reports a failure.
     """
     arguments = parsed(arguments)
-    call, request = _call_text(arguments), request_of(tool, arguments)
-    prints = Fingerprints(call_exact=None, call_shape=None, result_exact=None, result_shape=None)
+    call, request = hashes.call_text(arguments), request_of(tool, arguments)
+    text = result if result is None or isinstance(result, str) else hashes.canonical(result)
+    known = hashes.of_call(tool, call, text)
+    prints = Fingerprints(
+        call_exact=known.call_exact,
+        call_shape=known.call_shape,
+        result_exact=known.result_exact,
+        result_shape=known.result_shape,
+    )
     prints.update(_request_fields(tool, call, request))  # type: ignore[typeddict-item]
     if call is not None:
-        prints["call_exact"] = digest(tool, call)
-        prints["call_shape"] = digest(tool, shapes.call_shape(call))
         prints["call_sketch"] = sketches.call_sketch(request.command or sketches.text_in(arguments))
     if result is not None:
-        text = result if isinstance(result, str) else _canonical(result)
-        owner = prints["call_shape"] if len(text) < _DISTINCTIVE_LENGTH else None
-        prints["result_exact"] = digest(text)
-        prints["result_shape"] = digest(owner, shapes.result_shape(text, call or ""))
         prints.update(_result_fields(sketches.text_in(result), request, failed))
     elif result_size is not None and call is not None:
         prints["result_exact"] = prints["result_shape"] = digest(prints["call_shape"], result_size)
@@ -88,10 +75,8 @@ def fingerprints(
 
 
 def _request_fields(tool: str | None, call: str | None, request: Request) -> RequestFields:
-    head = (call or "")[:END_CHARACTERS]
-    waits = any(word in head for word in _WAIT_WORDS) and _WAIT.search(head) is not None
     return RequestFields(
-        deliberate_wait=waits or tool in _POLLS,
+        deliberate_wait=hashes.is_wait(tool, call),
         purpose=request.purpose,
         command_line=_shown(request.command),
         program=request.program,
@@ -100,8 +85,7 @@ def _request_fields(tool: str | None, call: str | None, request: Request) -> Req
 
 
 def _result_fields(text: str, request: Request, failed: bool) -> Fingerprints:
-    if len(text) > 2 * END_CHARACTERS:
-        text = f"{text[:END_CHARACTERS]}\n{text[-END_CHARACTERS:]}"
+    text = shapes.ends_of(text)
     failure = failure_in(text, request.purpose, failed)
     return Fingerprints(
         result_sketch=sketches.result_sketch(text),
@@ -119,16 +103,3 @@ def _shown(text: str | None) -> str | None:
     if not line.isprintable():
         line = " ".join(inert(line).encode(errors="replace").decode().split())
     return line if len(line) <= _SHOWN_CHARACTERS else f"{line[: _SHOWN_CHARACTERS - 1]}…"
-
-
-def _call_text(arguments: Any) -> str | None:
-    if arguments is None or arguments == "":
-        return None
-    return arguments if isinstance(arguments, str) else _canonical(arguments)
-
-
-def _canonical(value: Any) -> str:
-    try:
-        return orjson.dumps(value, option=orjson.OPT_SORT_KEYS).decode()
-    except orjson.JSONEncodeError:  # nested deeper than orjson writes
-        return "nested"

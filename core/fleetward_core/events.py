@@ -125,4 +125,4 @@ class TelemetryEvent:
 def digest(*parts: object) -> int:
     """A signed 64-bit hash that is the same in every process and release."""
     data = "\x1f".join(map(str, parts)).encode(errors="replace")
-    return int.from_bytes(blake2b(data, digest_size=8).digest(), signed=True)
+    return int.from_bytes(blake2b(data, digest_size=8).digest(), "big", signed=True)

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         TaskEvent,
     )
     from fleetward_sdk.calls import ModelCall, ToolCall
+    from fleetward_sdk.guard.wrapper import Guard, LoopError
     from fleetward_sdk.handlers import Command, CommandKind, Handlers
     from fleetward_sdk.identity import instance_token
     from fleetward_sdk.instance import Instance
@@ -47,11 +48,13 @@ __all__ = [
     "ErrorEvent",
     "Event",
     "FleetwardError",
+    "Guard",
     "Handlers",
     "HealthEvent",
     "IdleEvent",
     "IncidentEvent",
     "Instance",
+    "LoopError",
     "MessageEvent",
     "ModelCall",
     "Pipeline",
@@ -89,6 +92,7 @@ _NAMES_BY_MODULE = {
         "Subscription",
         "subscribe",
     ),
+    "fleetward_sdk.guard.wrapper": ("Guard", "LoopError"),
     "fleetward_sdk.handlers": ("Command", "CommandKind", "Handlers"),
     "fleetward_sdk.identity": ("instance_token",),
     "fleetward_sdk.instance": ("Instance",),

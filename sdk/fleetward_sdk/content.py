@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from decimal import Decimal
 from numbers import Integral, Real
+from zlib import crc32
 
 import orjson
 
@@ -27,16 +28,19 @@ def _attribute(value: object) -> str | float:
     return as_text(value)
 
 
-def as_text(value: object) -> str:
-    """Converts a value to text, and never raises. Equal values give equal text, to show loops."""
+def as_text(value: object, checksum: bool = False) -> str:
+    """Converts a value to text, and never raises. Equal values give equal text, to show loops.
+
+    With `checksum`, long values that differ only in the part that is cut give different text.
+    """
     try:
         text = value if isinstance(value, str) else _serialised(value)
     except Exception:  # such as a __repr__ that fails
         return f"<{type(value).__name__}>"
     if len(text) > 2 * _KEPT_CHARS:
-        text = (
-            f"{text[:_KEPT_CHARS]} [{len(text) - 2 * _KEPT_CHARS} characters] {text[-_KEPT_CHARS:]}"
-        )
+        cut = f"{len(text) - 2 * _KEPT_CHARS} characters"
+        cut += f", CRC {crc32(text.encode(errors='replace')):08x}" if checksum else ""
+        text = f"{text[:_KEPT_CHARS]} [{cut}] {text[-_KEPT_CHARS:]}"
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 

@@ -61,6 +61,17 @@ def test_the_examples_go_wrong_and_are_mended(home):
     assert bob[0] >= 5
 
 
+def test_a_guard_stops_one_example_and_advises_the_other():
+    with ThreadPoolExecutor() as pool:
+        files = (EXAMPLES / f"guard_{name}.py" for name in ("plain_loop", "pydantic_ai"))
+        stopped, advised = pool.map(output_of, files)
+    for output in (stopped, advised):
+        assert output.count("reads: That order") == 4
+        assert output.count("reads: [fleetward] You keep repeating") == 1
+    assert stopped.endswith("the same result 6 times in a row\n")
+    assert advised.endswith("answer: Order A-17 has not been sent yet.\n")
+
+
 def test_the_programs_in_the_manual_run():
     programs = []
     for page, count in (("python-api", 4), ("stages", 1)):

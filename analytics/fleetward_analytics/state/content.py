@@ -4,9 +4,9 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from fleetward_analytics.state.calls import RECENT_CALLS
 from fleetward_analytics.state.event import Event
 from fleetward_core.events import Purpose
+from fleetward_core.repetition import RECENT_CALLS
 from fleetward_core.sketch import SIZE, likeness, pieces_of
 
 ALIKE = 0.5  # two calls share this much of their words, or a result has this much that is known

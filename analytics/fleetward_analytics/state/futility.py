@@ -1,6 +1,6 @@
 """Counts calls that differ from each other and still get a run nowhere.
 
-`calls.py` counts equal calls. The series here are told by what the calls brought back.
+`Repetition` counts equal calls. The series here are told by what the calls brought back.
 """
 
 from collections import deque

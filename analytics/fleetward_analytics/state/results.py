@@ -1,10 +1,10 @@
 """Follows the content of one run's tool calls, and decides which of them are no new work."""
 
-from fleetward_analytics.state.calls import RECENT_CALLS
 from fleetward_analytics.state.content import ALIKE, Content, SeenContent
 from fleetward_analytics.state.event import Event
 from fleetward_analytics.state.futility import STANDS_FOR_CALLS, Futility
 from fleetward_core.events import Purpose
+from fleetward_core.repetition import RECENT_CALLS
 from fleetward_core.settings import DetectSettings
 
 _PROVE_NOTHING = (Purpose.EDIT, Purpose.FINISH)  # only a later call shows whether they helped

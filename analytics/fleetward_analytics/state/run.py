@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from fleetward_analytics.state.baselines import MEASURES, Baselines
-from fleetward_analytics.state.calls import Repetition, SeenCalls
 from fleetward_analytics.state.columns import Row, column_types, row_reader
 from fleetward_analytics.state.content import Content
 from fleetward_analytics.state.endings import AT_TURN_EDGES, Endings
@@ -15,6 +14,7 @@ from fleetward_analytics.state.results import Results
 from fleetward_analytics.state.spending import Spending
 from fleetward_analytics.state.turn import TURN_IS_OVER, Turn
 from fleetward_core.events import EventKind, Phase
+from fleetward_core.repetition import Repetition, SeenCalls
 from fleetward_core.settings import DetectSettings
 
 IN_TURN = frozenset({Phase.MODEL, Phase.TOOL})

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from fleetward_collector.content.sketches import call_sketch
 from fleetward_collector.dialects.base import WITHHELD, http_status, status_in, text
 from fleetward_collector.fingerprints import fingerprints
+from fleetward_core.content.sketches import call_sketch
 from fleetward_core.events import EventKind, Phase
 from fleetward_core.provider_errors import status_of_error
 

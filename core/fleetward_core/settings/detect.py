@@ -4,6 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
+from fleetward_core.repetition import DEFAULT_LIMITS
 from fleetward_core.settings.section import Repeats, Seconds, Section
 
 Share = Annotated[float, Field(ge=0, le=1)]  # 0 switches its detector off
@@ -36,20 +37,23 @@ class DetectSettings(Section):
         default=600, description="The limit on silence while the client is retrying or compacting."
     )
     ceiling_s: Seconds = Field(
-        default=1800, description="The upper bound of every limit on silence."
+        default=DEFAULT_LIMITS.ceiling_s, description="The upper bound of every limit on silence."
     )
     loop_repeats: Repeats = Field(
-        default=5,
+        default=DEFAULT_LIMITS.loop_repeats,
         description="How many rounds of an exact cycle of calls, or of one edit, make a `loop`.",
     )
     stale_calls: Repeats = Field(
-        default=15, description="How many near-repeats of earlier calls, in a row, make a `loop`."
+        default=DEFAULT_LIMITS.stale_calls,
+        description="How many near-repeats of earlier calls, in a row, make a `loop`.",
     )
     error_repeats: Repeats = Field(
-        default=4, description="How many identical failures make an `error_loop`."
+        default=DEFAULT_LIMITS.error_repeats,
+        description="How many identical failures make an `error_loop`.",
     )
     error_window_s: Seconds = Field(
-        default=300, description="The time that those identical failures must fall within."
+        default=DEFAULT_LIMITS.error_window_s,
+        description="The time that those identical failures must fall within.",
     )
     futile_repeats: Repeats = Field(
         default=8,

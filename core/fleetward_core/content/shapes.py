@@ -42,13 +42,21 @@ def result_shape(result: str, call: str) -> str:
     return "".join(map(counters.get, parts, parts))
 
 
+def ends_of(text: str) -> str:
+    """The part of a result that is searched for failures and sketched."""
+    if len(text) > 2 * END_CHARACTERS:
+        return f"{text[:END_CHARACTERS]}\n{text[-END_CHARACTERS:]}"
+    return text
+
+
 def _masked(text: str) -> str:
     if len(text) > 2 * END_CHARACTERS:
         middle = text[END_CHARACTERS:-END_CHARACTERS]
         text = f"{text[:END_CHARACTERS]} {digest(middle):x} {text[-END_CHARACTERS:]}"
     zeroed = text.encode("ascii", "replace").translate(_ZEROED)  # a byte for each character
     signs = [found.start() for sign in (_SIGNS, *_RARE_SIGNS) for found in sign.finditer(zeroed)]
-    parts, done = [], 0
+    parts: list[str] = []
+    done = 0
     for sign in sorted(signs):
         if sign >= done:
             start, end = text.rfind("\n", 0, sign) + 1, text.find("\n", sign) % (len(text) + 1)

@@ -1,18 +1,61 @@
-"""What a run's finished tool calls show: novelty, repetition, cycles and failures."""
+"""What a run's finished tool calls show: novelty, repetition, cycles and failures.
+
+The daemon's states and the SDK's `Guard` both count with this.
+"""
 
 from collections import OrderedDict, deque
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from fleetward_analytics.state.event import Event
-from fleetward_core.settings import DetectSettings
-
+FEWEST_REPEATS = 2
 MAX_CYCLE = 5
 RECENT_CALLS = 20  # the window of the shares
 _SEEN_FOR_S = 1800  # a call not seen for this long is new again
 _MOST_REMEMBERED = 3000
 _FAILURE_LINGERS = 3  # a repeated failure still counts for this many calls
+
+
+class Call(Protocol):
+    """A finished tool call. The fields are those of `TelemetryEvent`."""
+
+    at: float
+    ok: bool | None
+    name: str | None
+    subagent: str | None
+    command_line: str | None
+    program: str | None
+    file: str | None
+    deliberate_wait: bool | None
+    call_exact: int | None
+    call_shape: int | None
+    result_exact: int | None
+    result_shape: int | None
+    failure: int | None
+
+    @property
+    def has_failed(self) -> bool: ...
+
+
+class Limits(Protocol):
+    @property
+    def error_repeats(self) -> int: ...
+    @property
+    def error_window_s(self) -> float: ...
+
+
+@dataclass(frozen=True)
+class RepetitionLimits:
+    """The defaults of the `[detect]` settings of the same names."""
+
+    loop_repeats: int = 5
+    stale_calls: int = 15
+    error_repeats: int = 4
+    error_window_s: float = 300
+    ceiling_s: float = 1800
+
+
+DEFAULT_LIMITS = RepetitionLimits()
 
 
 class Novelty(NamedTuple):
@@ -33,7 +76,7 @@ class SeenCalls:
     def __init__(self) -> None:
         self._seen_at: OrderedDict[Hashable, float] = OrderedDict()
 
-    def add(self, call: Event) -> Novelty:
+    def add(self, call: Call) -> Novelty:
         has_call, has_result = call.call_exact is not None, call.result_exact is not None
         call_seen = has_call and self._has_seen(call, "call", call.call_exact)
         result_seen = has_result and self._has_seen(call, "result", call.result_shape)
@@ -44,7 +87,7 @@ class SeenCalls:
         is_work = is_new_failure if failed else not repeated
         return Novelty(repeated, call_seen, result_seen, failed, is_work)
 
-    def _has_seen(self, call: Event, *identity: Hashable) -> bool:
+    def _has_seen(self, call: Call, *identity: Hashable) -> bool:
         key, seen_at = (call.subagent, identity), self._seen_at
         before = seen_at.pop(key, None)
         seen_at[key] = call.at
@@ -105,7 +148,7 @@ class Repetition:
         """The longest series of any kind that a rule about repetition counts."""
         return max(self.cycle_repeats, self.stale_calls, self.failure_repeats)
 
-    def add(self, call: Event, novelty: Novelty, limits: DetectSettings) -> None:
+    def add(self, call: Call, novelty: Novelty, limits: Limits) -> None:
         follows = self._calls > 0
         self._calls += 1
         self.last_tool = call.name or self.last_tool
@@ -126,7 +169,7 @@ class Repetition:
         self._count_cycles(call)
         self._count_failures(call, limits)
 
-    def _count_cycles(self, call: Event) -> None:
+    def _count_cycles(self, call: Call) -> None:
         has_content = call.call_exact is not None and call.result_exact is not None
         identity = (call.subagent, call.call_exact, call.result_exact) if has_content else None
         self.cycle_repeats, self.cycle_length, self.cycle_since = 1, 1, call.at
@@ -144,7 +187,7 @@ class Repetition:
         self._identities.pop()
         self._identities.appendleft(identity)
 
-    def _count_failures(self, call: Event, limits: DetectSettings) -> None:
+    def _count_failures(self, call: Call, limits: Limits) -> None:
         """Counts recent identical failures, of the same call or with no success in between."""
         series = []
         if not call.has_failed:
@@ -168,7 +211,7 @@ class Repetition:
 
 
 def _recur(
-    known: dict[Hashable, _Failures], key: Hashable, at: float, limits: DetectSettings
+    known: dict[Hashable, _Failures], key: Hashable, at: float, limits: Limits
 ) -> _Failures | None:
     """Notes a failure, and returns its series if that is now frequent enough to count."""
     failures = known.pop(key, None) or _Failures(deque(maxlen=limits.error_repeats), at)

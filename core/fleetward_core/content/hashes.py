@@ -1,0 +1,59 @@
+"""The hashes by which calls and results are told to be the same, exactly or in their shape."""
+
+import re
+from typing import Any, NamedTuple
+
+import orjson
+
+from fleetward_core.content import shapes
+from fleetward_core.events import digest
+
+# Commands whose purpose is to wait for something outside the agent.
+_WAIT = re.compile(
+    r"(?:^|[\"';&|(]|\\n|\bdo )\s*"
+    r"(?:sleep \d|gh run (?:watch|view)\b|gh pr checks\b|kubectl (?:wait|rollout status)\b)"
+)
+_WAIT_WORDS = ("sleep ", "gh ", "kubectl ")  # a quick test, for speed alone
+# Tools whose purpose is to ask how a background job or a sub-agent is doing.
+_POLLS = frozenset({"TaskOutput", "BashOutput", "AgentOutputTool", "wait_agent"})
+# A shorter result, such as "OK", is common to many calls, so its shape includes its call's.
+_DISTINCTIVE_LENGTH = 40
+
+
+class Hashes(NamedTuple):
+    call_exact: int | None
+    call_shape: int | None
+    result_exact: int | None
+    result_shape: int | None
+
+
+def of_call(tool: str | None, call: str | None, result: str | None) -> Hashes:
+    """`call` is from `call_text`. Content that is missing has no hash."""
+    exact = shape = None
+    if call is not None:
+        exact, shape = digest(tool, call), digest(tool, shapes.call_shape(call))
+    if result is None:
+        return Hashes(exact, shape, None, None)
+    owner = shape if len(result) < _DISTINCTIVE_LENGTH else None
+    result_shape = digest(owner, shapes.result_shape(result, call or ""))
+    return Hashes(exact, shape, digest(result), result_shape)
+
+
+def is_wait(tool: str | None, call: str | None) -> bool:
+    """Whether the call is meant to be repeated until something outside the agent changes."""
+    head = (call or "")[: shapes.END_CHARACTERS]
+    waits = any(word in head for word in _WAIT_WORDS) and _WAIT.search(head) is not None
+    return waits or tool in _POLLS
+
+
+def call_text(arguments: Any) -> str | None:
+    if arguments is None or arguments == "":
+        return None
+    return arguments if isinstance(arguments, str) else canonical(arguments)
+
+
+def canonical(value: Any) -> str:
+    try:
+        return orjson.dumps(value, option=orjson.OPT_SORT_KEYS).decode()
+    except orjson.JSONEncodeError:  # nested deeper than orjson writes
+        return "nested"

@@ -1,0 +1,1 @@
+"""`Guard` stops a loop inside the agent's own process. It needs no daemon, and no OpenTelemetry."""

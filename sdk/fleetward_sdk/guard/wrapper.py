@@ -1,0 +1,185 @@
+"""`Guard`: wraps an agent's tools, tells the model when it loops, and then stops it."""
+
+import inspect
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+from fleetward_core.content import hashes, shapes
+from fleetward_core.content.arguments import parsed, request_of
+from fleetward_core.content.failures import failure_in
+from fleetward_core.errors import FleetwardError
+from fleetward_core.incident_kinds import LADDERS
+from fleetward_core.repetition import DEFAULT_LIMITS, FEWEST_REPEATS, RepetitionLimits
+from fleetward_core.vocabulary import MESSAGE_PREFIX
+from fleetward_sdk.content import as_text, error_text
+from fleetward_sdk.guard.history import CallHistory, GuardedCall
+from fleetward_sdk.identity import check_name
+
+_Tool = TypeVar("_Tool", bound=Callable[..., Any])
+
+# With these, LangGraph and pydantic-ai pause a run. They are no failures.
+_PAUSES = frozenset({"GraphBubbleUp", "ApprovalRequired", "CallDeferred"})
+# Frameworks pass these to a tool beside the model's arguments, and they differ in every call.
+_CONTEXTS = ("Context", "ContextWrapper", "Runtime", "CallbackManager")
+
+log = logging.getLogger("fleetward")
+
+
+class LoopError(FleetwardError):
+    """The model was told that it loops, and went on."""
+
+
+class Guard:
+    """Counts the calls of the tools that it wraps as one run, until `reset`.
+
+    The call that completes a loop returns a message for the model. If the loop goes on, the next
+    round raises `LoopError`. `name` is the instance under which a daemon hears of it.
+    """
+
+    def __init__(
+        self,
+        name: str | None = None,
+        *,
+        loop_repeats: int = DEFAULT_LIMITS.loop_repeats,
+        error_repeats: int = DEFAULT_LIMITS.error_repeats,
+        stale_calls: int = DEFAULT_LIMITS.stale_calls,
+        report: bool = True,
+    ) -> None:
+        for limit in (loop_repeats, error_repeats, stale_calls):
+            if not isinstance(limit, int) or limit < FEWEST_REPEATS:
+                raise FleetwardError(
+                    f"a guard's limits are whole numbers from {FEWEST_REPEATS}, not {limit!r}"
+                )
+        self._name, self._reports = None if name is None else check_name(name), report
+        self._limits = RepetitionLimits(loop_repeats, stale_calls, error_repeats)
+        self._history = CallHistory(self._limits)
+        self._of_run = ContextVar[CallHistory]("fleetward guard")
+
+    def reset(self) -> None:
+        """Forgets the calls made outside any `run`. Call it when a new task begins."""
+        self._history = CallHistory(self._limits)
+
+    @contextmanager
+    def run(self) -> Iterator[None]:
+        """Counts the calls in this block, and in the tasks that it starts, apart from others."""
+        token = self._of_run.set(CallHistory(self._limits))
+        try:
+            yield
+        finally:
+            self._of_run.reset(token)
+
+    def tool(self, function: _Tool, *, ignore: Iterable[str] = ()) -> _Tool:
+        """Wraps a plain or `async` function. `ignore` names arguments that are not the model's."""
+        is_stream = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+        if is_stream or not inspect.isroutine(function):
+            raise FleetwardError(
+                f"a guard wraps a function that returns its result, not {function!r}; "
+                "apply it before a framework's own decorator"
+            )
+        name, arguments_of = function.__name__, _argument_reader(function, ignore)
+
+        @wraps(function)
+        def guarded(*args: Any, **kwargs: Any) -> Any:
+            call = name, arguments_of(args, kwargs), time.monotonic()
+            try:
+                result = function(*args, **kwargs)
+            except Exception as error:
+                if message := self._after_error(*call, error):
+                    return message
+                raise
+            return self._after(*call, as_text(result, checksum=True), ok=True) or result
+
+        @wraps(function)
+        async def guarded_async(*args: Any, **kwargs: Any) -> Any:
+            call = name, arguments_of(args, kwargs), time.monotonic()
+            try:
+                result = await function(*args, **kwargs)
+            except Exception as error:
+                if message := self._after_error(*call, error):
+                    return message
+                raise
+            return self._after(*call, as_text(result, checksum=True), ok=True) or result
+
+        return cast("_Tool", guarded_async if inspect.iscoroutinefunction(function) else guarded)
+
+    def _after_error(
+        self, tool: str, arguments: str, began_at: float, error: Exception
+    ) -> str | None:
+        if isinstance(error, LoopError) or any(k.__name__ in _PAUSES for k in type(error).__mro__):
+            return None
+        return self._after(tool, arguments, began_at, error_text(error), ok=False)
+
+    def _after(
+        self, tool: str, arguments: str, began_at: float, result: str, ok: bool
+    ) -> str | None:
+        """Returns what the model gets in place of the result, if anything."""
+        history = self._of_run.get(self._history)
+        loop = history.add(_fingerprinted(tool, arguments, began_at, result, ok))
+        if loop is None:
+            return None
+        if self._reports:
+            try:
+                from fleetward_sdk.guard.reporting import report  # slow, and seldom needed
+
+                report(loop, history, self._name)
+            except (FleetwardError, OSError) as error:
+                log.warning("fleetward: a guard could not report a loop: %s", error)
+        if loop.was_told:
+            raise LoopError(f"the agent went on after it was told: {loop.evidence}")
+        advice = (LADDERS[loop.kind].message or "").format(subject=tool)
+        return (
+            f"{MESSAGE_PREFIX} {advice} This has happened {loop.repeats} times, and you will be "
+            f"stopped if it happens again. The result was:\n{result}"
+        )
+
+
+def _fingerprinted(
+    tool: str, arguments: str, began_at: float, result: str, ok: bool
+) -> GuardedCall:
+    values = parsed(arguments)
+    call = hashes.call_text(values)
+    failure = failure_in(shapes.ends_of(result), request_of(tool, values).purpose, not ok)
+    signature = failure.signature if failure else None
+    return GuardedCall(
+        tool,
+        arguments,
+        result,
+        began_at,
+        time.monotonic(),
+        ok,
+        not ok or signature is not None,
+        hashes.is_wait(tool, call),
+        signature,
+        *hashes.of_call(tool, call, result),
+    )
+
+
+def _argument_reader(
+    function: Callable[..., Any], ignore: Iterable[str]
+) -> Callable[[tuple[Any, ...], dict[str, Any]], str]:
+    """Returns a function that gives a call's arguments by name, as text."""
+    parameters = inspect.signature(function).parameters
+    names = [name for name, each in parameters.items() if each.kind <= each.POSITIONAL_OR_KEYWORD]
+    ignored = frozenset([ignore] if isinstance(ignore, str) else ignore)
+    if unknown := ignored - set(parameters):
+        raise FleetwardError(f"{function.__name__} has no argument {min(unknown)!r} to ignore")
+
+    def arguments_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+        given = dict(zip(names, args, strict=False), **kwargs)
+        if len(args) > len(names):
+            given["*"] = args[len(names) :]
+        return as_text(
+            {
+                name: value
+                for name, value in given.items()
+                if name not in ignored and not type(value).__name__.endswith(_CONTEXTS)
+            },
+            checksum=True,
+        )
+
+    return arguments_of
