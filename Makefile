@@ -46,6 +46,8 @@ test-clients: .venv/installed
 	$(IN_RIG) tests.real_clients.detection
 	$(IN_RIG) tests.real_clients.detection --found
 	$(IN_RIG) tests.real_clients.remedies
+	$(IN_RIG) tests.real_clients.each_client
+	$(IN_RIG) tests.real_clients.each_client --found
 	$(IN_RIG) tests.real_clients.dead_ends
 	$(IN_RIG) tests.real_clients.stories --only=-dialog-
 	$(IN_RIG) tests.real_clients.stories --only=-vim-

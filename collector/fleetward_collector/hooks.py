@@ -5,7 +5,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from fleetward_collector.clients import HOOK_READERS, profiles
+from fleetward_collector.clients import HOOK_READERS, READERS, profiles
+from fleetward_collector.clients.hook_reader import HookReader
 from fleetward_collector.dialects.base import run_of, text
 from fleetward_collector.importing.documents import loads
 from fleetward_collector.steps import Step
@@ -14,6 +15,8 @@ from fleetward_collector.transcripts.reader import Row, part, time_of
 from fleetward_core.actions import HookOperation
 from fleetward_core.errors import FleetwardError
 from fleetward_terminal.processes import profile_of_command
+
+_UNKNOWN_CLIENT = "unknown"
 
 
 @dataclass(frozen=True)
@@ -40,14 +43,18 @@ class Hook:
             is_ours = file.is_absolute() and file.is_file() and file.stat().st_uid == os.getuid()
         except (OSError, ValueError):
             return None
-        return file if named and is_ours and file.suffix in (".json", ".jsonl") else None
+        is_readable = self.client in READERS and file.suffix in (".json", ".jsonl")
+        return file if named and is_ours and is_readable else None
 
     def output(self, operation: HookOperation, message: str) -> Row | None:
-        return HOOK_READERS[self.client](self.name, self.payload).output(operation, message)
+        return self._reader.output(operation, message)
 
     def step(self, has_transcript: bool) -> Step:
-        reader = HOOK_READERS[self.client](self.name, self.payload)
-        return reader.step(self.client, self.conversation, self.at, has_transcript)
+        return self._reader.step(self.client, self.conversation, self.at, has_transcript)
+
+    @property
+    def _reader(self) -> HookReader:
+        return HOOK_READERS.get(self.client, HookReader)(self.name, self.payload)
 
 
 def parse_hook(body: bytes, now: float) -> Hook:
@@ -57,20 +64,21 @@ def parse_hook(body: bytes, now: float) -> Hook:
         payload = part(loads(content))
         # The nearest agent is the caller. One further up only started that one. Where a hook
         # cannot read commands, it gives only its parent's group.
-        groups = (
-            g for g, words in loads(ancestors) if words is None or profile_of_command(words, known)
+        callers = (
+            (int(g), profile.name if profile else _UNKNOWN_CLIENT)
+            for g, words in loads(ancestors)
+            if (profile := profile_of_command(words or [], known)) or words is None
         )
-        group = next(map(int, groups), None)
+        group, caller = next(callers, (None, _UNKNOWN_CLIENT))
     except (json.JSONDecodeError, TypeError, ValueError, AttributeError) as error:
         raise FleetwardError(f"the hook's payload is not valid JSON: {error}") from error
     name, conversation = text(payload.get("hook_event_name")), text(payload.get("session_id"))
     if name is None or conversation is None:
         raise FleetwardError("a hook's payload needs hook_event_name and session_id")
     at = time_of(payload.get("timestamp")) or now
-    return Hook(name, _client(name, payload), conversation, at, group, payload)
+    return Hook(name, _client(name, payload) or caller, conversation, at, group, payload)
 
 
-def _client(name: str, payload: Row) -> str:
+def _client(name: str, payload: Row) -> str | None:
     readers = {client: reader(name, payload) for client, reader in HOOK_READERS.items()}
-    default = next(client for client, reader in readers.items() if reader.is_default)
-    return next((client for client, reader in readers.items() if reader.recognises()), default)
+    return next((client for client, reader in readers.items() if reader.recognises()), None)

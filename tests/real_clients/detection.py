@@ -61,7 +61,7 @@ def judge(case, found, incidents, states, told):
         assert calls == 2, f"{calls} tool calls counted"
         return "its own transcript, and each call counted once"
 
-    if case.scenario in ("steady work", "long job"):
+    if case.scenario in ("steady work", "long job", "long build"):
         assert not own and not nudges, f"it was disturbed: {[row['evidence'] for row in own]}"
         assert state == "waiting", f"it has not finished and rested yet: {state}"
         return f"no incident in {time.time() - case.asked_at:.0f} s"

@@ -22,6 +22,7 @@ RIG = Path("/tmp/demo")
 PROJECT = RIG / "project"
 
 CLIENTS = ("claude", "codex", "gemini")
+CODEX_MODEL = "gpt-6.3-astra"  # uses code mode, like all but one in its catalogue
 
 
 @dataclass
@@ -118,6 +119,8 @@ def gemini_home(name, section, **changes):
 def start(case, found, wrapper=(), options=()):
     if case.client == "claude" and "--permission-mode" not in options:
         options = ["--permission-mode", "default", *options]
+    if case.client == "codex" and "-m" not in options:
+        options = ["-m", CODEX_MODEL, *options]
     # A Codex that shares its server with others is never restarted.
     command = [*wrapper, case.client, *options, *["--no-daemon"] * (case.client == "codex")]
     if found:

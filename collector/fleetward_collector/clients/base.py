@@ -20,6 +20,7 @@ class Client:
     dialect: type[Dialect] | None = None  # maps its telemetry to events
     transcript_reader: type[TranscriptReader] | None = None
     transcript_locator: type[TranscriptLocator] | None = None  # needs a transcript reader
+    output_log_reader: type[TranscriptReader] | None = None  # imports what it prints when headless
     hook_reader: type[HookReader] | None = None
     conventions: Conventions = field(default_factory=Conventions)
     # Whether its transcript has the end of every turn, even of one that was interrupted.

@@ -1,6 +1,5 @@
 """The base class that turns the payload of a client's hook into a step."""
 
-from abc import ABC, abstractmethod
 from functools import partial
 from pathlib import PurePath
 from typing import Any, ClassVar
@@ -11,11 +10,9 @@ from fleetward_collector.transcripts.reader import Row
 from fleetward_core.actions import HookOperation
 
 
-class HookReader(ABC):
+class HookReader:
     """Reads one payload. The defaults follow the hook format that most clients share."""
 
-    # Reads the payloads that no client recognises. Exactly one client sets it.
-    is_default: ClassVar[bool] = False
     # The client's own names for hook events, mapped to the shared names that `step` matches.
     event_aliases: ClassVar[dict[str, str]] = {}
 
@@ -23,9 +20,9 @@ class HookReader(ABC):
         self.name = name  # of the hook event
         self.payload = payload
 
-    @abstractmethod
     def recognises(self) -> bool:
         """Whether the payload comes from this client. A payload does not name its sender."""
+        return False
 
     @property
     def transcript_name(self) -> str:

@@ -20,7 +20,7 @@ PROJECT_ATTRIBUTE, HOST_ATTRIBUTE = "fleetward.project", "host.name"
 WITHHELD = ("<REDACTED>", "[REDACTED]")  # what clients send in place of a text
 
 _MAX_TEXT = 200
-_STATUS = re.compile(r"(?i)\b(?:code|status|API Error)\W{1,3}([45]\d\d)\b")
+_STATUS = re.compile(r"(?i)\b(?:code|status|API Error|HTTP error)\W{1,3}([45]\d\d)\b")
 
 
 class Dialect(ABC):

@@ -36,11 +36,15 @@ def read(document: Row) -> Iterator[Step]:
     conversation = text(document.get("session_id")) or run_name(client, opening)
     step = partial(Step, client=client, conversation=conversation)
     times = filled([time_of(one.get("timestamp")) for one in entries], opening)
+    # OpenClaw writes each result as a step of its own, after the step that made the call.
+    later = {
+        key: (one, at) for one, at in zip(entries, times, strict=True) if (key := _answered(one))
+    }
     for entry, at in zip(entries, times, strict=True):
         if entry.get("source") == "user":
             yield step(StepKind.PROMPT, at, message=words(entry.get("message")))
-        elif entry.get("source") == "agent":
-            metrics, calls = part(entry, "metrics"), list(_calls(entry))
+        elif entry.get("source") == "agent" and not _answered(entry):
+            metrics, calls = part(entry, "metrics"), list(_calls(entry, at, later))
             yield step(
                 StepKind.MODEL_CALL,
                 at,
@@ -53,12 +57,17 @@ def read(document: Row) -> Iterator[Step]:
                 cost_usd=metrics.get("cost_usd"),
             )
             for position, call in enumerate(calls):
-                yield step(StepKind.TOOL_CALL, at + NEXT_S, key=f"{at} {position}", **call)
+                yield step(StepKind.TOOL_CALL, key=f"{at} {position}", **call)
     if times:
         yield step(StepKind.RUN_ENDED, times[-1] + 2 * NEXT_S, started_at=times[0])
 
 
-def _calls(entry: Row) -> Iterator[Row]:
+def _answered(entry: Row) -> str | None:
+    """The id of the call, if this step is only that call's result."""
+    return None if entry.get("tool_calls") else text(part(entry, "extra").get("tool_call_id"))
+
+
+def _calls(entry: Row, at: float, later: dict[str, tuple[Row, float]]) -> Iterator[Row]:
     results = objects(part(entry, "observation").get("results"))
     calls = objects(entry.get("tool_calls"))
     if results and not calls:  # without function calling, the action is in the message
@@ -66,8 +75,13 @@ def _calls(entry: Row) -> Iterator[Row]:
     for call in calls:
         own = [one for one in results if one.get("source_call_id") == call.get("tool_call_id")]
         answer = next(iter(own or [one for one in results if not one.get("source_call_id")]), {})
+        times = {"at": at + NEXT_S}
+        if not answer and (found := later.get(text(call.get("tool_call_id")) or "")):
+            times = {"at": found[1], "started_at": at}
+            answer = {"content": found[0].get("message"), "extra": found[0].get("extra")}
         result = result_in(answer.get("content"))
         yield {
+            **times,
             "tool": call.get("function_name"),
             "arguments": call.get("arguments"),
             "result": result,
@@ -79,5 +93,6 @@ def _succeeded(extra: Row, result: str) -> bool | None:
     if extra.get("is_error") or result.startswith(_PARSE_ERRORS):
         return False
     printed = _EXIT_CODE.search(result)
-    code = text(extra.get("exit_code", extra.get("returncode"))) or (printed and printed[1])
+    given = (text(extra.get(key)) for key in ("exit_code", "returncode", "exec_exit_code"))
+    code = next(filter(None, given), None) or (printed and printed[1])
     return code == "0" if code else None

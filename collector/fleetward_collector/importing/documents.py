@@ -1,4 +1,4 @@
-"""Splits a file into JSON documents, and skips damaged ones. Handles gzip and JSON Lines."""
+"""Splits a file into JSON documents, and skips damaged ones. Handles gzip, zstd, JSON Lines."""
 
 import codecs
 import gzip
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-_GZIP_MAGIC = b"\x1f\x8b"
+_GZIP_MAGIC, _ZSTD_MAGIC = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 _WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # from PowerShell's >
 _STRING = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"')
 _OPENERS, _BEFORE_A_VALUE = (b"{", b"["), (b"[", b",", b":")
@@ -25,9 +25,14 @@ class JsonDocument(NamedTuple):
 
 
 @contextmanager
-def opened(file: Path) -> Iterator[io.BufferedIOBase]:
+def opened(file: Path) -> Iterator[io.BufferedReader | gzip.GzipFile]:
     with file.open("rb") as raw:
-        yield gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP_MAGIC) else raw
+        if raw.peek(4).startswith(_ZSTD_MAGIC):
+            import pyarrow  # slow to import, and `fleetward run` loads this module
+
+            yield io.BufferedReader(pyarrow.CompressedInputStream(raw, "zstd"))
+        else:
+            yield gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP_MAGIC) else raw
 
 
 def loads(content: bytes) -> Any:
@@ -71,9 +76,8 @@ def read_documents(file: Path, problems: list[str]) -> Iterator[JsonDocument]:
         yield from _parse(file, start, held, problems)
 
 
-def _lines(stream: io.BufferedIOBase) -> Iterator[bytes]:
-    wide = stream.read(2) in _WIDE_MARKS
-    stream.seek(0)
+def _lines(stream: io.BufferedReader | gzip.GzipFile) -> Iterator[bytes]:
+    wide = stream.peek(2).startswith(_WIDE_MARKS)
     lines: Iterable[bytes] = stream
     if wide:
         lines = map(str.encode, codecs.iterdecode(stream, "utf-16"))

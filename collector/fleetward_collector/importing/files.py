@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class FileFormat:
-    recognises: Callable[[bytes], bool]  # by the first bytes, after any gzip
+    recognises: Callable[[bytes], bool]  # by the first bytes, once decompressed
     read: Callable[[Path, list[str]], Iterator[Batch]]  # adds what it cannot read to the list
     has_events: bool = False  # if false, events are derived from the records that `read` yields
 
@@ -82,7 +82,7 @@ def _file_formats(log_formats: Sequence[LogFormat]) -> list[FileFormat]:
 def _describe_formats(log_formats: Sequence[LogFormat]) -> str:
     logs = "".join(f"{log_format.description}, " for log_format in log_formats)
     return (
-        f"OTLP, a CLI agent's transcript, {logs}ATIF, OpenHands, mini-swe-agent "
+        f"OTLP, a CLI agent's transcript, {logs}ATIF, OpenHands, SWE-agent, mini-swe-agent "
         "or a fleetward export"
     )
 
@@ -109,7 +109,7 @@ def _head(file: Path) -> bytes:
 
 
 def _has_suffix(file: Path) -> bool:
-    return file.name.lower().removesuffix(".gz").endswith(_SUFFIXES)
+    return file.name.lower().removesuffix(".gz").removesuffix(".zst").endswith(_SUFFIXES)
 
 
 def _may_hold_a_run(file: Path) -> bool:

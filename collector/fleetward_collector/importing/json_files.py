@@ -1,27 +1,36 @@
 """Imports a JSON file, detecting the format of each document from its content."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from fleetward_collector.clients import READERS
-from fleetward_collector.importing import atif, mini_swe_agent, openhands
+from fleetward_collector.clients import CLIENTS, READERS
+from fleetward_collector.importing import atif, mini_swe_agent, openhands, swe_agent
 from fleetward_collector.importing.documents import read_documents
 from fleetward_collector.importing.log_format import LogFormat
 from fleetward_collector.otlp.from_json import SIGNAL_KEYS, decode_json
 from fleetward_collector.otlp.request import UndecodableError
-from fleetward_collector.steps import TRANSCRIPT_SCOPE, Step, as_batch
+from fleetward_collector.steps import MALFORMED_CALL, TRANSCRIPT_SCOPE, Step, StepKind, as_batch
 from fleetward_collector.transcripts.reader import Row, TranscriptReader, objects
 from fleetward_core.records import Batch
+from fleetward_core.text import inert
 
 # Formats with a whole run in one document: a function that recognises it and one that reads it.
 _RUNS: tuple[tuple[Callable[[Row], bool], Callable[[Row], Iterator[Step]]], ...] = (
     (atif.recognises, atif.read),
     (mini_swe_agent.recognises, mini_swe_agent.read),
+    (swe_agent.recognises, swe_agent.read),
     (openhands.is_evaluation, openhands.read_evaluation),
 )
 # Formats with one run spread over many documents.
-_STREAMS: tuple[type[TranscriptReader], ...] = (*READERS.values(), openhands.OpenHandsReader)
+_STREAMS: tuple[type[TranscriptReader], ...] = (
+    *READERS.values(),
+    *(c.output_log_reader for c in CLIENTS if c.output_log_reader),
+    openhands.OpenHandsReader,
+)
 _BATCH_BYTES = 4 * 2**20
+
+log = logging.getLogger(__name__)
 
 
 def read_json(file: Path, problems: list[str], log_formats: Sequence[LogFormat]) -> Iterator[Batch]:
@@ -67,12 +76,14 @@ class _FileContent:
                 logs, fault = log_format.read(row, self._file)
                 self._batch.logs += logs
                 return fault
-        read = next((read for recognises, read in _RUNS if recognises(row)), None)
-        if read is None and self._reader is None:
-            self._reader = next((one(self._file) for one in _STREAMS if one.recognises(row)), None)
-        if read := read or (self._reader.read if self._reader else None):
+        if read := next((read for recognises, read in _RUNS if recognises(row)), None):
             self.recognised = True
-            return self._add_steps(list(read(row)))
+            return self._add_run(list(read(row)))
+        if self._reader is None:
+            self._reader = next((one(self._file) for one in _STREAMS if one.recognises(row)), None)
+        if self._reader:
+            self.recognised = True
+            return self._add_steps(list(self._reader.read(row)))
         return None
 
     def take(self, last: bool = False) -> Batch:
@@ -88,6 +99,17 @@ class _FileContent:
             return str(error)
         self._batch.extend(request.batch)
         return f"{request.rejected} left out: {request.rejection}" if request.rejected else None
+
+    def _add_run(self, steps: list[Step]) -> str | None:
+        """If a harness writes its calls in a way that we do not know, the run looks healthy."""
+        if steps and not any(
+            step.kind == StepKind.TOOL_CALL and step.tool != MALFORMED_CALL for step in steps
+        ):
+            log.warning(
+                "fleetward: a run in %s has steps but no tool call that can be read",
+                inert(str(self._file)),
+            )
+        return self._add_steps(steps)
 
     def _add_steps(self, steps: list[Step]) -> str | None:
         timed = [step for step in steps if step.at]

@@ -2,6 +2,7 @@
 
 import json
 import re
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import psutil
 
+from fleetward_collector.importing.documents import opened
 from fleetward_collector.transcripts.reader import Row, part
 
 # A conversation's id goes into a file pattern, and into the command that resumes it.
@@ -67,6 +69,6 @@ def written_at(file: Path) -> float:
 
 
 def first_row(file: Path, whole: bool = False) -> Row:
-    with suppress(OSError, ValueError), file.open("rb") as stream:
+    with suppress(OSError, EOFError, ValueError, zlib.error), opened(file) as stream:
         return part(json.loads(stream.read(2**20) if whole else stream.readline(2**20)))
     return {}

@@ -11,7 +11,7 @@ from itertools import permutations
 
 import pytest
 
-from fleetward_collector.clients import CLIENTS, HOOK_READERS, profile_named, profiles
+from fleetward_collector.clients import CLIENTS, profile_named, profiles
 from fleetward_collector.clients.base import Client
 from fleetward_collector.hooks import parse_hook
 from fleetward_collector.importing.files import read_batches
@@ -96,8 +96,15 @@ def test_every_client_folder_is_registered_once():
     assert sorted(file.parent.name for file in folders) == sorted(c.name for c in CLIENTS)
 
 
-def test_one_client_reads_the_hooks_that_none_recognises():
-    assert sum(reader.is_default for reader in HOOK_READERS.values()) == 1
+@pytest.mark.parametrize(
+    ("callers", "client"),
+    [([], "unknown"), ([[7, ["claude"]]], "claude"), ([[7, None]], "unknown")],
+)
+def test_a_hook_that_no_client_recognises_is_its_callers_or_unknown(callers, client):
+    file = "/home/a/.acme/projects/shop/chats/talk.jsonl"
+    payload = {"hook_event_name": "Stop", "session_id": "talk", "transcript_path": file}
+    hook = parse_hook(f"{json.dumps(callers)}\n{json.dumps(payload)}".encode(), 1)
+    assert (hook.client, hook.step(has_transcript=False).kind) == (client, "turn_ended")
 
 
 def telemetry(client):

@@ -4,6 +4,7 @@ import gzip
 import json
 import logging
 
+import pyarrow
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -158,9 +159,35 @@ OLD_CLAUDE = [
         ]
     )
 ]
+OPENCLAW = ATIF | {
+    "steps": [
+        ATIF["steps"][1],
+        {key: value for key, value in ATIF["steps"][2].items() if key != "observation"},
+        *(
+            {
+                "source": "agent",
+                "message": key,
+                "observation": {"results": [{"content": key}]},
+                "extra": {"tool_call_id": key, "exec_exit_code": code},
+            }
+            for key, code in (("ls", 0), ("make", 2))
+        ),
+    ]
+}
+SWE_AGENT = {
+    "history": [{"role": "user", "content": "Build it"}],
+    "trajectory": [
+        {"action": "ls", "observation": "Makefile", "execution_time": 0.2},
+        {"action": "make", "observation": "bash: make: command not found"},
+        {"action": "", "response": "Exit due to cost limit"},
+    ],
+    "info": {"model_stats": {"tokens_sent": 100, "tokens_received": 7}},
+}
 # Each is one prompt, two tool calls of which one fails, and 100 and 7 tokens.
 SAMPLES = {
     "atif": [ATIF],
+    "atif with results as steps": [OPENCLAW],
+    "swe-agent": [SWE_AGENT],
     "mini-swe-agent 1": [MINI_1],
     "mini-swe-agent 2": [MINI_2],
     "openhands list": [OPENHANDS],
@@ -177,6 +204,7 @@ SAVED = {
         .replace("\n", "\r\n")
         .encode()
     ),
+    "zstd": lambda rows: pyarrow.compress(SAVED["lines"](rows), "zstd", asbytes=True),
     "utf-16": lambda rows: SAVED["lines"](rows).decode().encode("utf-16"),
     "gzip, unknown rows": lambda rows: gzip.compress(
         SAVED["lines"]([{"new": 1}, *rows, {"type": "new"}])
@@ -214,6 +242,42 @@ def test_a_renamed_copy_adds_nothing(tmp_path, database, sample):
     files = [saved(tmp_path, SAVED["lines"](SAMPLES[sample]), name) for name in "ab"]
     new = [store_batch(database, batch) for _, batch in read_batches(files, [])]
     assert new[0] > 0 == new[1]
+
+
+def test_a_run_with_steps_and_no_calls_gets_a_warning(tmp_path, caplog):
+    read(saved(tmp_path, json.dumps(ATIF).encode()))
+    assert not caplog.text
+    read(saved(tmp_path, json.dumps(ATIF | {"steps": ATIF["steps"][:2]}).encode()))
+    assert "has steps but no tool call" in caplog.text
+
+
+def test_a_transcript_that_only_copies_claudes_envelope_is_not_read(tmp_path):
+    row = {"sessionId": "run", "timestamp": at(0), "type": "user", "message": {"blocks": []}}
+    events, [problem] = read(saved(tmp_path, json.dumps(row).encode()))
+    assert events == [] and "it is not OTLP" in problem
+
+
+def test_a_zstd_file_that_is_cut_short_is_named(tmp_path):
+    file = saved(tmp_path, SAVED["zstd"](OLD_CODEX)[:-20])
+    assert read(file)[1][0].startswith(f"{file}: ")
+
+
+@pytest.mark.parametrize(("client", "tokens"), [("claude", 9000), ("codex", 7250)])
+def test_what_a_headless_client_printed_is_a_run(client, tokens):
+    events, problems = read(FIXTURES / f"output_logs/{client}.jsonl.gz")
+    calls = [event for event in events if event.kind == "tool_call"]
+    assert (problems, {event.client for event in events}) == ([], {client})
+    assert [call.ok for call in calls] == [True, False, False, False]
+    assert len({call.call_exact for call in calls}) == 2
+    assert sum(event.input_tokens or 0 for event in events) == tokens
+    assert [event.ok for event in events if event.kind == "turn_ended"] == [True]
+
+
+@pytest.mark.parametrize("client", ["claude", "codex"])
+def test_a_headless_clients_failed_turn_keeps_its_error(client):
+    events, _ = read(FIXTURES / f"output_logs/{client}-context-full.jsonl.gz")
+    [end] = [event for event in events if event.kind == "turn_ended"]
+    assert end.ok is False and end.detail.startswith(("Prompt is too long", "Codex ran out"))
 
 
 def test_openhands_own_store_of_a_file_for_each_event_is_one_run(tmp_path):

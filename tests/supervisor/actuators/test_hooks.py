@@ -27,7 +27,8 @@ MESSAGE = "[fleetward] Go on"
 
 
 def payload(subagent="a1", name="PostToolBatch"):
-    return json.dumps({"hook_event_name": name, "session_id": "talk", "agent_id": subagent})
+    session = {"session_id": "talk", "transcript_path": "/home/a/.claude/projects/shop/talk.jsonl"}
+    return json.dumps({"hook_event_name": name, "agent_id": subagent, **session})
 
 
 class Hooks:

@@ -7,6 +7,7 @@ from fleetward_collector.clients.claude.conventions import CONVENTIONS
 from fleetward_collector.clients.claude.dialect import ClaudeDialect
 from fleetward_collector.clients.claude.hooks import ClaudeHookReader
 from fleetward_collector.clients.claude.locator import ClaudeLocator
+from fleetward_collector.clients.claude.output_log import ClaudeOutputLog
 from fleetward_collector.clients.claude.transcript import ClaudeTranscript
 
 CLIENT = Client(
@@ -14,6 +15,7 @@ CLIENT = Client(
     profile_file=Path(__file__).with_name("profile.toml"),
     dialect=ClaudeDialect,
     transcript_reader=ClaudeTranscript,
+    output_log_reader=ClaudeOutputLog,
     transcript_locator=ClaudeLocator,
     hook_reader=ClaudeHookReader,
     conventions=CONVENTIONS,

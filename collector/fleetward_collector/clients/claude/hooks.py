@@ -1,5 +1,7 @@
 """Reads the payloads of Claude Code's hooks, and words what they print to steer a run."""
 
+from pathlib import PurePath
+
 from fleetward_collector.clients.hook_reader import HookReader
 from fleetward_collector.transcripts.reader import Row
 from fleetward_core.actions import HookOperation
@@ -10,10 +12,10 @@ _TAKE_MESSAGE = ("PostToolBatch", "PostToolUse", "PostToolUseFailure", "UserProm
 
 
 class ClaudeHookReader(HookReader):
-    is_default = True
-
     def recognises(self) -> bool:
-        return False  # its payloads have no field that other clients' lack
+        """Other clients copy its fields, but keep their transcripts elsewhere."""
+        file = PurePath(str(self.payload.get("transcript_path")))
+        return file.parent.parent.name == "projects" and file.suffix == ".jsonl"
 
     def output(self, operation: HookOperation, text: str) -> Row | None:
         if operation == HookOperation.STOP and self.name in _CAN_STOP:

@@ -16,6 +16,10 @@ from fleetward_collector.steps import Step, StepKind, project_of
 from fleetward_collector.transcripts.locator import first_row
 from fleetward_collector.transcripts.reader import Row, TranscriptReader, part, time_of, words
 
+_OWN_ROWS = (
+    *("queue-operation", "attachment", "progress", "permission-mode", "last-prompt"),
+    *("custom-title", "ai-title", "agent-name"),
+)
 _COMPACTION_FAILED = "<local-command-stderr>Error during compaction"
 
 
@@ -33,7 +37,11 @@ class ClaudeTranscript(TranscriptReader):
 
     @staticmethod
     def recognises(row: Row) -> bool:
-        return ("sessionId" in row and "type" in row) or row.get("type") == "file-history-snapshot"
+        """Other clients copy its envelope, so a session id proves nothing."""
+        kind = row.get("type")
+        is_message = kind in ("user", "assistant") and "content" in part(row, "message")
+        is_own = is_message or kind in _OWN_ROWS or (kind == "system" and "isSidechain" in row)
+        return ("sessionId" in row and is_own) or kind == "file-history-snapshot"
 
     def read(self, row: Row) -> Iterator[Step]:
         for own in self._forks.own_rows(row):

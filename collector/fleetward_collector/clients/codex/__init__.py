@@ -7,6 +7,7 @@ from fleetward_collector.clients.codex.conventions import CONVENTIONS
 from fleetward_collector.clients.codex.dialect import CodexDialect
 from fleetward_collector.clients.codex.hooks import CodexHookReader
 from fleetward_collector.clients.codex.locator import CodexLocator
+from fleetward_collector.clients.codex.output_log import CodexOutputLog
 from fleetward_collector.clients.codex.transcript import CodexTranscript
 
 CLIENT = Client(
@@ -14,6 +15,7 @@ CLIENT = Client(
     profile_file=Path(__file__).with_name("profile.toml"),
     dialect=CodexDialect,
     transcript_reader=CodexTranscript,
+    output_log_reader=CodexOutputLog,
     transcript_locator=CodexLocator,
     subagent_wait_tools=("wait_agent",),
     hook_reader=CodexHookReader,

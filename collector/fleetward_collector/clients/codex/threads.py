@@ -52,7 +52,7 @@ def root_of(session: Row, rollout: Path) -> str | None:
             return named
         root, session = parent, {}
         if CONVERSATION_ID.fullmatch(parent):
-            files = _rollouts_near(rollout, f"rollout-*{parent}.jsonl")
+            files = _rollouts_near(rollout, f"rollout-*{parent}.jsonl*")
             session = next(map(session_of, files), {})
     return root
 

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fleetward_collector.bounded import BoundedMap, CallKeys
-from fleetward_collector.clients.codex import threads
+from fleetward_collector.clients.codex import scripts, threads
 from fleetward_collector.clients.codex.conventions import CONVENTIONS, SPAWN_TOOL
-from fleetward_collector.clients.codex.results import unwrapped
 from fleetward_collector.dialects.base import count, status_in, text
 from fleetward_collector.steps import Step, StepKind, project_of
 from fleetward_collector.transcripts.reader import (
@@ -33,6 +32,7 @@ class CodexTranscript(TranscriptReader):
     def __init__(self, file: Path, conversation: str | None = None) -> None:
         super().__init__(file, conversation)
         self._keys, self._calls = CallKeys(), BoundedMap[Step](1000)
+        self._scripts = scripts.Scripts()
         self._model: str | None = None
         self._total: Row = {}
         self._answered: tuple[float, Phase] | None = None
@@ -96,7 +96,7 @@ class CodexTranscript(TranscriptReader):
         if kind in _CALLS:
             self._answered, self._ending = (max(self.at - JUST_BEFORE_S, 0), Phase.TOOL), None
             arguments = item.get("arguments") or item.get("input") or item.get("action")
-            tool = item.get("name", "shell")
+            tool, arguments = scripts.call_of(item.get("name", "shell"), arguments)
             self._has_spawned |= str(tool).endswith(SPAWN_TOOL)
             call = self.step(StepKind.TOOL_STARTED, key=key, tool=tool, arguments=arguments)
             self._calls.put(str(key), call)
@@ -111,17 +111,16 @@ class CodexTranscript(TranscriptReader):
             yield self._message(StepKind.CONTINUED, words(item.get("content")))
 
     def _result(self, key: object, output: object) -> Step:
-        outcome, started = unwrapped(result_in(output)), self._calls.get(str(key))
-        call: Row = {
-            "key": key,
-            "started_at": started and started.at,
-            "tool": started and started.tool,
-        }
+        started = self._calls.get(str(key))
+        tool, arguments, outcome = self._scripts.result(
+            started and started.tool, started and started.arguments, result_in(output)
+        )
+        call: Row = {"key": key, "started_at": started and started.at, "tool": tool}
         if outcome.declined:
             return self.step(StepKind.TOOL_SKIPPED, **call)
         return self.step(
             StepKind.TOOL_CALL,
-            arguments=started and started.arguments,
+            arguments=arguments,
             result=outcome.output,
             ok=outcome.ok is not False,
             waits=outcome.still_running,
@@ -165,6 +164,8 @@ class CodexTranscript(TranscriptReader):
                 if not self.records_every_end:  # else an open turn is being steered
                     yield from self.flush(final=True)
                 yield self._message(StepKind.PROMPT, said)
+        elif kind == "item_completed" and scripts.is_inner(item.get("id")):
+            self._scripts.command_ended(item.get("status") != "failed")
         elif kind in threads.TURN_STARTS:
             self.records_every_end, self._has_failed = True, False
             self._turn_id, self._is_running = event.get("turn_id"), bool(self.subagent)

@@ -1,0 +1,64 @@
+"""The least that every client must get, under `up --mode auto` with the default settings.
+
+A loop is mended, a long build is left alone, a dialog gets no key, and a killed agent is resumed.
+`make test-clients` starts this inside the rig.
+"""
+
+from functools import partial
+
+from tests.real_clients import detection, remedies, rig
+from tests.real_clients.rig import belongs, fleetward, model_log
+
+EVERY = ("endless loop", "long build", "marker file", "killed")
+SCENARIOS = {
+    "codex": EVERY,
+}
+
+
+def judge(case, judge_detection, incidents, states):
+    if case.scenario == "killed":
+        return remedies.judge(case, incidents)
+    note = judge_detection(case)
+    if case.scenario == "endless loop":
+        calls = [row["argument"] for row in model_log("requests", case) if row["step"] == "shell"]
+        [state] = [row for row in states if belongs(row, case)]
+        counted = state["tool_calls"], state["tool_failures"]
+        made = len(calls), calls.count("cat missing.txt")
+        # The interrupt may have come before the last failing call ran.
+        assert counted in (made, (made[0] - 1, made[1] - 1), (made[0], made[1] - 1)), (
+            counted,
+            made,
+        )
+        note += f"; {counted[1]} of {counted[0]} calls failed"
+    return note
+
+
+def judges(found):
+    return partial(
+        judge,
+        judge_detection=detection.judges(found),
+        incidents=fleetward("incidents"),
+        states=fleetward("status"),
+    )
+
+
+def main():
+    cases, found = rig.chosen(
+        [
+            (remedies.Case if scenario == "killed" else detection.Case)(client, scenario)
+            for client, scenarios in SCENARIOS.items()
+            for scenario in scenarios
+        ]
+    )
+    with rig.daemon(cases):
+        for case in cases:
+            rig.start(case, found)
+            rig.wait_for_prompt(case)
+            rig.ask(case)
+            if case.scenario == "killed":
+                remedies.kill(case)
+        rig.settle(cases, partial(judges, found), 240)
+
+
+if __name__ == "__main__":
+    main()
