@@ -11,7 +11,7 @@ from fleetward_core.errors import FleetwardError
 from fleetward_core.version import __version__
 
 if TYPE_CHECKING:
-    from fleetward.frames import features
+    from fleetward.frames import features, query
     from fleetward_core.custom_detector import CustomDetector
     from fleetward_sdk import (
         CircuitOpenError,
@@ -82,11 +82,12 @@ __all__ = [
     "__version__",
     "features",
     "instance_token",
+    "query",
     "subscribe",
 ]
 
 _NAMES_BY_MODULE = {
-    "fleetward.frames": ("features",),
+    "fleetward.frames": ("features", "query"),
     "fleetward_core.custom_detector": ("CustomDetector",),
     "fleetward_sdk": tuple(fleetward_sdk.__all__),
 }

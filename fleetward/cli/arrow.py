@@ -9,17 +9,12 @@ import pyarrow as pa
 
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
+from fleetward_store.query_result import result_table, seconds_in
 
 
 def plain_rows(stream: bytes) -> list[Row]:
-    table = pa.ipc.open_stream(stream).read_all()
-    names: list[str] = []
-    for name in table.column_names:  # a join can give two columns one name
-        while name in names:
-            name += "_"
-        names.append(name)
     try:
-        rows = table.rename_columns(names).to_pylist()
+        rows = result_table(stream).to_pylist()
     except (ValueError, OverflowError) as error:
         raise FleetwardError(f"a value cannot be shown ({error}); cast it to VARCHAR") from error
     return [{name: _plain(value) for name, value in row.items()} for row in rows]
@@ -36,8 +31,8 @@ def _plain(value: object) -> object:
         case datetime():
             moment = value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
             return f"{moment.isoformat()}Z"
-        case pa.MonthDayNano():  # as seconds, by DuckDB's own rule for months
-            return (value.months * 30 + value.days) * 86_400 + value.nanoseconds / 1e9
+        case pa.MonthDayNano():
+            return seconds_in(value)
         case bytes():
             return b64encode(value).decode()
         case dict():

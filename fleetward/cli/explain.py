@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from fleetward.cli import output
 from fleetward.cli.options import Commands, Config, IncidentId, Json
-from fleetward.cli.store_access import open_queries
+from fleetward.store_access import open_queries
 from fleetward_core.formatting.phrases import subject_of
 from fleetward_core.text import inert, local_time
 from fleetward_core.views import parse

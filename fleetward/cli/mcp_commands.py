@@ -7,7 +7,7 @@ import typer
 
 from fleetward.cli import output
 from fleetward.cli.options import Commands, Config, Json
-from fleetward.cli.store_access import open_queries
+from fleetward.store_access import open_queries
 from fleetward_core.client import DaemonClient
 from fleetward_core.formatting import cells
 from fleetward_core.views import parse

@@ -15,7 +15,7 @@ from fleetward.cli.offline import (
     open_cluster,
 )
 from fleetward.cli.options import Commands, Config, Json
-from fleetward.cli.store_access import open_queries
+from fleetward.store_access import open_queries
 from fleetward_core.formatting import cells
 from fleetward_core.formatting.phrases import holdout_summary, seen_warning
 from fleetward_core.home import Home

@@ -14,7 +14,7 @@ import typer
 
 from fleetward.cli import output, scores
 from fleetward.cli.options import Commands, Config, Json, Paths
-from fleetward.cli.store_access import open_queries
+from fleetward.store_access import open_queries
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home

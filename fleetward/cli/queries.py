@@ -6,7 +6,7 @@ import typer
 
 from fleetward.cli import output
 from fleetward.cli.options import Commands, Config, Json, Project
-from fleetward.cli.store_access import open_queries
+from fleetward.store_access import open_queries
 from fleetward_core.formatting import cells
 from fleetward_core.views import parse
 

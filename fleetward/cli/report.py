@@ -9,7 +9,7 @@ import typer
 
 from fleetward.cli import output
 from fleetward.cli.options import Commands, Config, Json, Project
-from fleetward.cli.store_access import read_view
+from fleetward.store_access import read_view
 from fleetward_core.errors import FleetwardError
 
 _UNITS_S = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}

@@ -10,7 +10,7 @@ import typer
 
 from fleetward.cli import output
 from fleetward.cli.options import Commands, Config, Json, Project
-from fleetward.cli.store_access import open_queries
+from fleetward.store_access import open_queries
 from fleetward_core.client import DaemonClient
 from fleetward_core.errors import FleetwardError
 from fleetward_core.formatting import cells, pauses
