@@ -67,6 +67,10 @@ class Home:
         return self.path / "otlp-token"
 
     @property
+    def metrics_token_file(self) -> Path:
+        return self.path / "metrics-token"
+
+    @property
     def gaps(self) -> Path:
         return self.path / "gaps.json"
 
@@ -99,10 +103,18 @@ class Home:
 
     def otlp_token(self) -> str:
         """The token with which other machines send telemetry. It grants nothing else."""
-        token = self._secret(self.otlp_token_file)
-        if token == self.token() or not re.fullmatch(r"[!-~]+", token):
+        return self._limited_token(self.otlp_token_file, "the API's token", self.token())
+
+    def metrics_token(self) -> str:
+        """The token with which other machines read `/metrics`. It grants nothing else."""
+        others = self.token(), self.otlp_token()
+        return self._limited_token(self.metrics_token_file, "another of the tokens", *others)
+
+    def _limited_token(self, file: Path, others_name: str, *others: str) -> str:
+        token = self._secret(file)
+        if token in others or not re.fullmatch(r"[!-~]+", token):
             raise FleetwardError(
-                f"{self.otlp_token_file} must hold one word of ASCII that is not the API's token; "
+                f"{file} must hold one word of ASCII that is not {others_name}; "
                 "delete it and a new token will be made"
             )
         return token

@@ -75,6 +75,7 @@ class DaemonInfo:
             facts["Remote"] = f"{url} and gRPC, with the token in {self.home.otlp_token_file}"
             if not receive.tls_cert:
                 facts["Remote"] += "; NOT encrypted, as receive.tls_cert is not set"
+            facts["Metrics"] = f"{url}/metrics, with the token in {self.home.metrics_token_file}"
         if receive.forward_to:
             how = "redacted" if receive.forward_redacted else "unredacted"
             facts["Forwards"] = f"to {receive.forward_to}, {how}"

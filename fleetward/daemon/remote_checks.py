@@ -17,6 +17,7 @@ def check_remote(home: Home, settings: Settings) -> None:
         free_port(settings.port, "--port", receive.host)
         free_port(settings.grpc_port, "--grpc-port", receive.host)
         home.otlp_token()
+        home.metrics_token()
     if receive.tls_cert and receive.tls_key:
         _check_tls(receive.tls_cert, receive.tls_key)
     target = urlsplit(receive.forward_to or "")

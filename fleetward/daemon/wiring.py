@@ -14,7 +14,7 @@ from fleetward.api.routes.handlers import HandlerRoutes
 from fleetward.api.routes.hooks import hook_routes
 from fleetward.api.routes.hosts import HostRoutes
 from fleetward.api.routes.mcp_tools import oversight_routes
-from fleetward.api.routes.metrics import metrics_route
+from fleetward.api.routes.metrics import metrics_route, remote_metrics_route
 from fleetward.api.routes.stages import stages_route
 from fleetward.api.routes.tasks import board_routes
 from fleetward.api.routes.views import make_view, views_route
@@ -194,6 +194,8 @@ def start_parts(
     if intake.forwarder:
         health.add("forwarder", intake.forwarder.problems)
         queues["forwarder"] = intake.forwarder.queue_depth
+    metrics = metrics_route(source, health, intake, queues)
+    remote_metrics = [remote_metrics_route(metrics, home)] if settings.receive.is_remote else []
     grpc_port = start_listeners(
         stack,
         home,
@@ -202,8 +204,8 @@ def start_parts(
         listener,
         routes,
         health.failing,
-        metrics_route(source, health, intake, queues),
-        host_routes=hosts.routes,
+        metrics,
+        host_routes=[*hosts.routes, *remote_metrics],
     )
     stack.callback(handler_routes.close)
     stack.callback(hooks.close)

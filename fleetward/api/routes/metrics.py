@@ -1,7 +1,7 @@
 """Serves the KPIs and the daemon's health to Prometheus, at `/metrics`.
 
-The route needs no token, so that a scraper need not hold the one that can control agents. For that
-reason no label names an instance or holds an agent's text.
+On loopback the route needs no token, so that a scraper need not hold the one that can control
+agents. For that reason no label names an instance or holds a task, a command or a result.
 """
 
 import asyncio
@@ -18,11 +18,14 @@ from typing import Any, NamedTuple, Protocol
 import psutil
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.metrics_core import Metric
+from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from fleetward.api.auth import TokenOnly
 from fleetward.api.selection import Selection
+from fleetward.api.usage import LABELS, Usage
 from fleetward.api.views.context import Scope, ViewContext
 from fleetward.api.views.kpis import KpiPeriod
 from fleetward.api.views.status_bar import daemon_status, needs_you
@@ -30,6 +33,7 @@ from fleetward_collector.ingest import Ingest
 from fleetward_collector.otlp.forward import Forwarder
 from fleetward_collector.otlp.receiver import Receiver
 from fleetward_core.formatting import pauses
+from fleetward_core.home import Home
 from fleetward_core.problems import FailureLog, Problem
 from fleetward_core.version import __version__
 from fleetward_core.vocabulary import State
@@ -37,6 +41,14 @@ from fleetward_core.vocabulary import State
 _CACHE_S = 5  # so that frequent scrapes cannot keep the store busy
 _STORE_WAIT_S = 5  # half of Prometheus's default scrape timeout
 _UNITS = {"seconds": "seconds", "share": "ratio"}
+_MEANINGS = {
+    "tool_calls": "Tool calls",
+    "tool_failures": "Tool calls that failed",
+    "model_calls": "Model calls",
+    "input_tokens": "Tokens that models read",
+    "output_tokens": "Tokens that models wrote",
+    "cost_usd": "Cost in US dollars, reported or estimated",
+}
 
 Queues = Mapping[str, Callable[[], int]]
 
@@ -97,6 +109,7 @@ class _Collector:
         self._problems_by_part = health.sources
         self._intake = intake
         self._queues = queues
+        self._usage = Usage(context.queries)
         self._lock = threading.Lock()
         self._reader = ThreadPoolExecutor(1, "metrics")
         self._reading: Future[list[Metric] | None] | None = None
@@ -122,7 +135,7 @@ class _Collector:
 
     def _read(self) -> list[Metric] | None:
         try:
-            return [*self._fleet(), *self._kpis()]
+            return [*self._fleet(), *self._labelled(), *self._kpis()]
         except Exception as error:
             self._failure_log.record("/metrics cannot read the store", error)
             return None
@@ -195,14 +208,16 @@ class _Collector:
         )
         # A child daemon stops reporting an instance that is long gone, and a counter must not fall.
         own = context.queries.instance_summary.live_counts(context.queries.database)
-        for name, meaning in (
-            ("tool_calls", "Tool calls"),
-            ("tool_failures", "Tool calls that failed"),
-            ("input_tokens", "Tokens that models read"),
-            ("output_tokens", "Tokens that models wrote"),
-            ("cost_usd", "Cost in US dollars, reported or estimated"),
-        ):
-            yield _metric(f"{name}_total", meaning, own[name])
+        for name, value in own.items():
+            yield _metric(f"{name}_total", _MEANINGS[name], value)
+
+    def _labelled(self) -> Iterator[Metric]:
+        self._usage.catch_up()
+        for name, values in self._usage.amounts.items():
+            meaning = f"{_MEANINGS[name]}, since the daemon started"
+            yield _metric(f"usage_{name}_total", meaning, values, LABELS)
+        meaning = "Incidents, since the daemon started"
+        yield _metric("usage_incidents_total", meaning, self._usage.incidents, (*LABELS, "kind"))
 
     def _kpis(self) -> Iterator[Metric]:
         kpis = KpiPeriod.load(self._context, 0, Selection()).kpis()
@@ -236,3 +251,9 @@ def metrics_route(
         return Response(content, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     return Route("/metrics", endpoint)
+
+
+def remote_metrics_route(route: Route, home: Home) -> Route:
+    """The same route for other machines, which need its token."""
+    check = Middleware(TokenOnly, home.metrics_token(), home.metrics_token_file.name)
+    return Route(route.path, route.endpoint, middleware=[check])

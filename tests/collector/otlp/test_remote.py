@@ -60,6 +60,11 @@ def test_the_host_serves_only_otlp_and_loopback_is_as_before(home):
         assert status(remote, home.token(), "/api/v1/status", "GET") == 401
         assert status(remote, home.otlp_token(), "/api/v1/status", "GET") == 404
         local = HTTPConnection("127.0.0.1", client.port, timeout=30)
+        scraper = home.metrics_token()
+        for token, answer in ((scraper, 200), (home.otlp_token(), 401), (home.token(), 401)):
+            assert status(remote, token, "/metrics", "GET") == answer
+        assert status(remote, scraper) == status(local, scraper, "/api/v1/status", "GET") == 401
+        assert status(local, "none", "/metrics", "GET") == 200
         assert status(local, home.otlp_token(), "/api/v1/status", "GET") == 401
         assert otlp.send(client.port, "/v1/traces", otlp.traces(otlp.tool_span())).status == 200
         assert client.status()[0]["tool_calls"] == 1
@@ -110,6 +115,8 @@ def test_what_cannot_work_is_refused_at_start(home, tls, tmp_path):
     refused(home, "needs a host", **tls)
     refused(home, "cannot read receive.tls_key", host=HOST, **tls | {"tls_key": tmp_path / "gone"})
     refused(home, "its own key", host=HOST, **tls | {"tls_key": tls["tls_cert"]})
+    home.metrics_token_file.write_text(home.otlp_token())
+    refused(home, "not another of the tokens", host=HOST)
     home.otlp_token_file.write_text(home.token())
     refused(home, "not the API's token", host=HOST)
 

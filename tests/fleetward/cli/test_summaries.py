@@ -6,6 +6,7 @@ import re
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+import fleetward
 from fleetward_core.home import Home
 from tests.support import Clock, otlp, wait_until
 from tests.support.daemon import in_process
@@ -117,7 +118,15 @@ def test_metrics_give_the_figures_and_name_no_instance(daemon):
     assert (samples["kpi_target", "mttd"], samples["failing_parts",]) == (120, 0)
     assert samples["mttd_seconds",] > 0
     assert ("mttr_seconds",) not in samples
+    assert samples["usage_cost_usd_total", "test", "", ""] == 2.5
+    assert samples["usage_incidents_total", "test", "loop", "", ""] == 1
     assert "looper" not in text
+
+
+@pytest.mark.integration
+def test_frames_come_from_a_running_daemon(daemon):
+    assert fleetward.query("SELECT sum(output_tokens) FROM events").item() == 200
+    assert set(fleetward.features()["instance"]) == {"looper", "steady"}
 
 
 @pytest.mark.integration
