@@ -29,6 +29,8 @@ class Client:
     tool_calls_have_ids: bool = True
     # Its own environment variables that switch telemetry on, besides OpenTelemetry's.
     telemetry_variables: tuple[str, ...] = ()
+    # What makes its telemetry carry its tool calls' arguments, such as `set NAME=1`.
+    content_switch: str | None = None
     # Its tools that return only when a person has answered.
     question_tools: tuple[str, ...] = ()
     # Its tools that only wait for sub-agents.

@@ -5,7 +5,7 @@ from enum import StrEnum
 OPERATION = "gen_ai.operation.name"
 AGENT = "gen_ai.agent.name"
 CONVERSATION = "gen_ai.conversation.id"
-TOOL_NAME = "gen_ai.tool.name"
+TOOL_NAME, TOOL_CALL_ID = "gen_ai.tool.name", "gen_ai.tool.call.id"
 ARGUMENTS, RESULT = "gen_ai.tool.call.arguments", "gen_ai.tool.call.result"
 INPUT_TOKENS, OUTPUT_TOKENS = "gen_ai.usage.input_tokens", "gen_ai.usage.output_tokens"
 CACHED_TOKENS, COST = "gen_ai.usage.cache_read.input_tokens", "operation.cost"
@@ -15,6 +15,7 @@ CACHE_WRITE_TOKENS = "gen_ai.usage.cache_creation.input_tokens"
 INTERRUPT = "fleetward.interrupt"  # the question at which the run waits
 SUBAGENT_ID = "fleetward.subagent_id"  # set if the framework says that a sub-agent made the span
 NESTING = "fleetward.nesting"
+IN_PROCESS = "fleetward.in_process"  # it handles a message from its own process, not a request
 
 TOOL = "execute_tool"
 PART = "invoke_part"  # a step of an agent's work that is neither a call nor an agent

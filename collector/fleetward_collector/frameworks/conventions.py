@@ -47,7 +47,8 @@ def _from_openinference(span: Span) -> Attributes:
         AGENT: values.get("agent.name") or metadata.get("lc_agent_name"),
         SUBAGENT_ID: _graph_in_tool(metadata.get("langgraph_checkpoint_ns")),
     }
-    if kind == "LLM":
+    # LlamaIndex marks every method of a model as a call, even the private ones that prepare it.
+    if kind == "LLM" and not (span.scope.endswith("llama_index") and "._" in span.name):
         return found | {
             OPERATION: "chat",
             "gen_ai.response.model": values.get("llm.model_name"),
@@ -63,6 +64,8 @@ def _from_openinference(span: Span) -> Attributes:
         }
     if kind == "TOOL" and not span.name.startswith("handoff"):
         tool = values.get("tool.name") or span.name
+        if span.scope.endswith("autogen_agentchat"):  # the span's name is AGENT.TOOL
+            found[AGENT] = span.name.rpartition(".")[0] or None
         return found | _tool(tool, values.get("input.value"), values.get("output.value"))
     if kind in ("AGENT", "CHAIN") and "thread_id" in metadata and "langgraph_node" not in metadata:
         return found | {OPERATION: "invoke_workflow", NESTING: Nesting.OUTERMOST}

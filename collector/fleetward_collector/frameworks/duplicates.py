@@ -9,10 +9,12 @@ from fleetward_collector.frameworks.attributes import (
     OPERATION,
     TOOL,
 )
+from fleetward_collector.frameworks.libraries import AUTOGEN
 from fleetward_core import signals
 from fleetward_core.records import Attributes, Span
 
 _MOST_SPANS_BETWEEN = 10
+_AUTOGEN_WRAPPER = "openinference.instrumentation.autogen_agentchat"
 
 
 class DuplicateCalls:
@@ -21,9 +23,12 @@ class DuplicateCalls:
     def __init__(self) -> None:
         # By span: whether the call that was counted inside it had content.
         self._counted_inside: BoundedMap[bool] = BoundedMap()
+        # By trace: the agents' spans, if OpenInference is tracing AutoGen.
+        self._wrapped_agents: BoundedMap[set[str | None]] = BoundedMap()
+        self._error_inside: BoundedMap[object] = BoundedMap()
 
     def find(self, spans: list[Span], values: dict[int, Attributes]) -> set[int]:
-        """Returns the record ids of the spans that do not count."""
+        """Returns the record ids of the spans that do not count. May add to `values`."""
         by_id = {span.span_id: span for span in spans}
         duplicates = set()
         calls = [
@@ -34,6 +39,9 @@ class DuplicateCalls:
         for span, kind in sorted(
             calls, key=lambda call: (call[0].occurred_at, -call[0].started_at)
         ):
+            if self._is_wrapped_tool(span, kind, values):
+                duplicates.add(span.id)
+                continue
             has_content = _has_content(values[span.id])
             inside = self._counted_inside.get(f"{kind} {span.span_id}")
             is_counted = inside is not None and (inside or not has_content)
@@ -54,6 +62,18 @@ class DuplicateCalls:
             elif outer_id:
                 self._counted_inside.put(f"{kind} {outer_id}", has_content or bool(inside))
         return duplicates
+
+    def _is_wrapped_tool(self, span: Span, kind: str, values: dict[int, Attributes]) -> bool:
+        """OpenInference's span around AutoGen's own has the tool's content, but not its error."""
+        agents = self._wrapped_agents.get(span.trace_id) or set()
+        if span.scope == _AUTOGEN_WRAPPER and kind != TOOL:
+            self._wrapped_agents.put(span.trace_id, agents | {span.parent_span_id})
+        elif span.scope == _AUTOGEN_WRAPPER and (error := self._error_inside.get(span.span_id)):
+            values[span.id] = values[span.id] | {"error.type": error}
+        elif span.scope == AUTOGEN and agents and span.parent_span_id not in agents:
+            self._error_inside.put(span.parent_span_id or "", span.attributes.get("error.type"))
+            return True
+        return False
 
 
 def _kind(values: Attributes) -> str | None:

@@ -29,6 +29,7 @@ from fleetward_collector.frameworks.conventions import genai_attributes
 from fleetward_collector.frameworks.duplicates import DuplicateCalls
 from fleetward_collector.frameworks.message_events import MessageEvents
 from fleetward_collector.frameworks.runs import Node, Run, RunTracker
+from fleetward_collector.frameworks.tool_content import PlacedSpan, ToolContent
 from fleetward_core import signals
 from fleetward_core.events import EventKind, Origin, Phase, TelemetryEvent, digest
 from fleetward_core.provider_errors import status_of_error
@@ -42,29 +43,40 @@ class GenAiDialect(Dialect):
         self._runs = RunTracker()
         self._duplicate_calls = DuplicateCalls()
         self._messages = MessageEvents()
+        self._tool_content = ToolContent()
         # Of the batch in hand, by record id.
-        self._values: dict[int, Attributes] = {}
-        self._nodes: dict[int, Node] = {}
+        self._spans: dict[int, list[PlacedSpan]] = {}
         self._duplicates: set[int] = set()
 
     def preview(self, batch: Batch) -> None:
         """Places the whole batch first, as often only a parent span has a conversation's id."""
-        self._values = {span.id: genai_attributes(span) for span in batch.spans}
-        self._nodes = self._runs.place(batch.spans, self._values)
+        values = {span.id: genai_attributes(span) for span in batch.spans}
+        nodes = self._runs.place(batch.spans, values)
         self._messages.preview(batch.logs)
-        placed = [span for span in batch.spans if span.id in self._nodes]
-        self._duplicates = self._duplicate_calls.find(placed, self._values)
+        spans = [span for span in batch.spans if span.id in nodes]
+        self._duplicates = self._duplicate_calls.find(spans, values)
+        placed = {span.id: PlacedSpan(span, values[span.id], nodes[span.id]) for span in spans}
+        self._spans = {key: [one] for key, one in placed.items()} | self._tool_content.reorder(
+            [one for key, one in placed.items() if key not in self._duplicates]
+        )
 
     def recognises(self, record: Span | Log, origin: Origin) -> bool:
         if isinstance(record, Log):
             return self._messages.recognises(record)
-        return record.id in self._nodes
+        return record.id in self._spans
 
     def events(self, record: Span | Log, origin: Origin) -> Iterator[TelemetryEvent]:
         if isinstance(record, Log):
             yield from self._messages.of_log(record)
             return
-        span, values, node = record, self._values[record.id], self._nodes[record.id]
+        for placed in self._spans[record.id]:
+            for event in self._of_span(*placed, origin):
+                event.received_at = record.received_at
+                yield event
+
+    def _of_span(
+        self, span: Span, values: Attributes, node: Node, origin: Origin
+    ) -> Iterator[TelemetryEvent]:
         ok = span.status_code != STATUS_ERROR and not values.get("error.type")
         if run := node.run:
             if agent := text(values.get(AGENT)):

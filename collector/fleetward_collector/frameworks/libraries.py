@@ -7,6 +7,7 @@ from fleetward_collector.frameworks.attributes import (
     CACHED_TOKENS,
     CONVERSATION,
     COST,
+    IN_PROCESS,
     INPUT_TOKENS,
     NESTING,
     OPERATION,
@@ -21,6 +22,7 @@ from fleetward_collector.frameworks.attributes import (
 from fleetward_collector.frameworks.messages import INPUT_MESSAGES, OUTPUT_MESSAGES, parts_of
 from fleetward_core.records import SPAN_KIND_SERVER, Attributes, Span
 
+AUTOGEN = "autogen-core"
 _ADK = "gcp.vertex.agent"
 _LITELLM_CALLS = ("completion", "acompletion", "atext_completion", "responses", "aresponses")
 _VERCEL_AGENTS = ("ai.generateText", "ai.streamText", "ai.generateObject", "ai.streamObject")
@@ -42,6 +44,10 @@ def library_attributes(span: Span) -> Attributes:
         found = _from_pydantic_ai(values)
     elif span.scope.startswith("strands"):
         found = _from_strands(span)
+    elif span.scope == "autogen SingleThreadedAgentRuntime":
+        found = {IN_PROCESS: True}
+    elif span.scope == AUTOGEN and "gen_ai.agent.id" in values:  # one turn of a team's member
+        found = {NESTING: Nesting.NESTED}
     return found
 
 

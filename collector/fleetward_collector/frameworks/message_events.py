@@ -83,7 +83,7 @@ class MessageEvents:
     def _tool_calls(self, span_id: str, call: _ModelCall) -> Iterator[TelemetryEvent]:
         if call.run is None or call.event is None or call.run.has_tool_spans:
             return
-        for key, name, arguments, result in call.input.calls:
+        for key, name, arguments, result, _ in call.input.calls:
             # A request that is tried again, or traced twice, repeats its messages.
             unique = f"{call.run.conversation} {call.run.id} {key}"
             if self._told_by.get(unique) in (None, span_id):

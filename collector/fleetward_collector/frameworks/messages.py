@@ -16,6 +16,7 @@ INPUT_MESSAGES, OUTPUT_MESSAGES = "gen_ai.input.messages", "gen_ai.output.messag
 _ROLES = {f"gen_ai.{role}.message": role for role in ("user", "assistant", "tool")}
 # OpenInference and OpenLLMetry give each field of each message an attribute of its own.
 _FLAT_FIELD = re.compile(r"(?:llm\.input_messages|gen_ai\.prompt)\.(\d{1,6})\.(?:message\.)?(.+)")
+_FIRST_MESSAGE = (INPUT_MESSAGES, "llm.input_messages.0.message.role", "gen_ai.prompt.0.role")
 _FLAT_CALL = re.compile(r"tool_calls\.(\d+)\.(?:tool_call\.)?(?:function\.)?(id|name|arguments)")
 
 
@@ -24,6 +25,7 @@ class AnsweredCall(NamedTuple):
     name: str | None
     arguments: Any
     result: Any
+    id: str | None
 
 
 @dataclass(slots=True)
@@ -77,12 +79,19 @@ class ModelInput:
             # Some models number the calls of each answer anew.
             key = f"{text(call_id)} {self._length} {len(self.calls)}"
             self.calls.append(
-                AnsweredCall(key, text(call.get("name")), call.get("arguments"), result)
+                AnsweredCall(
+                    key, text(call.get("name")), call.get("arguments"), result, text(call_id)
+                )
             )
 
 
 def has_messages(log: Log) -> bool:
     return log.name in _ROLES or INPUT_MESSAGES in log.attributes
+
+
+def has_input(values: Attributes) -> bool:
+    """Whether a model call's attributes hold its messages."""
+    return not values.keys().isdisjoint(_FIRST_MESSAGE)
 
 
 def parts_of(messages: Any) -> Iterator[Attributes]:

@@ -15,6 +15,7 @@ from fleetward_collector.frameworks.attributes import (
     AGENT_WORK,
     CALLS,
     CONVERSATION,
+    IN_PROCESS,
     MODEL_OPERATIONS,
     NESTING,
     OPERATION,
@@ -49,6 +50,7 @@ class Run:
     is_resting: bool = False
     ended_at: float | None = None
     has_tool_spans: bool = False
+    has_messages: bool = False  # its latest model call's span had them
     has_prompt: bool = False
     task: str | None = None
     question: str | None = None
@@ -263,7 +265,7 @@ class RunTracker:
         if node.ends:  # it was sent again
             return
         # A server's span may have a parent in another process, whose spans go elsewhere.
-        is_entry = span.kind in (SPAN_KIND_SERVER, SPAN_KIND_CONSUMER)
+        is_entry = span.kind in (SPAN_KIND_SERVER, SPAN_KIND_CONSUMER) and IN_PROCESS not in values
         if span.parent_span_id is None or (is_entry and span.started_at <= trace.started_at):
             node.ends, trace.open, trace.has_ended = tuple(trace.open), [], True
         elif run and is_agent and (branch := self._branch(span, values, run)):

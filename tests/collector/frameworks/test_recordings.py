@@ -15,6 +15,11 @@ each_delivery = pytest.mark.parametrize("deliver", [as_a_file, one_by_one])
         ("adk-agent-tool", 12, 2500, "go"),
         ("adk-loop-agent", 12, 2400, "go"),
         ("adk-parallel", 24, 1300, "go"),
+        ("agent-framework", 12, 1300, "Find order 42"),
+        ("autogen-failing-tool", 12, 1300, "Find order 42"),
+        ("autogen-openai", 12, 1300, "Find order 42"),
+        ("autogen-team", 12, 1300, "Find order 42"),
+        ("llamaindex-openinference", 12, 0, "Find order 42"),
         ("litellm-async", 0, 30, "hi"),
         ("mcp-spans", 12, 0, None),
         ("nested-llm", 1, 1900, None),
@@ -105,3 +110,28 @@ def test_attributes_of_any_type_raise_nothing(value):
         kept = ("gen_ai.operation.name", "ai.operationId")
         span.attributes = {k: v if k in kept else value for k, v in span.attributes.items()}
     assert of_kind(as_a_file(spans), "model_call")
+
+
+@each_delivery
+@pytest.mark.parametrize(
+    ("name", "model_calls", "tool_calls", "kind"),
+    [
+        ("autogen-failing-tool", 13, 12, "error_loop"),
+        ("autogen-team", 13, 12, "loop"),
+        ("claude-agent-sdk", 8, 8, "error_loop"),
+        ("crewai-openai", 6, 5, "loop"),
+        ("llamaindex-openinference", 13, 12, "loop"),
+    ],
+)
+def test_calls_count_once_and_their_loop_is_found(deliver, name, model_calls, tool_calls, kind):
+    events = deliver(recorded(name))
+    counts = [len(of_kind(events, each)) for each in ("model_call", "tool_call")]
+    assert counts == [model_calls, tool_calls]
+    assert [incident.kind for incident in incidents_in(events, 5)] == [kind]
+
+
+def test_a_tool_call_that_waits_for_the_models_messages_is_kept_if_the_run_ends_first():
+    spans = sorted(recorded("autogen-openai"), key=lambda span: span.occurred_at)
+    last_answer = [span for span in spans if span.name == "ChatCompletion"][-1]
+    calls = of_kind(one_by_one([span for span in spans if span is not last_answer]), "tool_call")
+    assert [bool(call.call_exact) for call in calls] == 11 * [True] + [False]

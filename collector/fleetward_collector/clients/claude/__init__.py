@@ -19,6 +19,7 @@ CLIENT = Client(
     transcript_locator=ClaudeLocator,
     hook_reader=ClaudeHookReader,
     conventions=CONVENTIONS,
+    content_switch="set OTEL_LOG_TOOL_DETAILS=1",
     aliases=("claude-code",),
     subagent_wait_tools=("Agent", "Task"),
     question_tools=("AskUserQuestion", "ExitPlanMode"),

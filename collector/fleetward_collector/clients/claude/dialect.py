@@ -6,15 +6,17 @@ The end of a turn comes from a span. Every other event comes from a log record.
 from collections.abc import Iterator
 from functools import partial
 
+from fleetward_collector.bounded import BoundedMap
 from fleetward_collector.clients.claude.conventions import CANCELLED, CONVENTIONS
 from fleetward_collector.clients.claude.endings import TurnEndings
 from fleetward_collector.dialects import base, turns
 from fleetward_collector.dialects.base import Dialect, count, flag, number, text
 from fleetward_collector.fingerprints import fingerprints
 from fleetward_core.events import EventKind, Origin, Phase, TelemetryEvent
-from fleetward_core.records import Log, Span
+from fleetward_core.records import Batch, Log, Span
 
 _PREFIX = "claude_code."
+_SDK_SCOPE = "openinference.instrumentation.claude_agent_sdk"
 # A model call whose `query_source` starts with one of these is the agent's work. Other calls are
 # side jobs, such as writing the conversation's title.
 _CONVERSATION_SOURCES = ("repl_main_thread", "sdk", "agent")
@@ -25,16 +27,25 @@ class ClaudeDialect(Dialect):
 
     def __init__(self) -> None:
         self._endings = TurnEndings()
+        self._own_traces: BoundedMap[bool] = BoundedMap()
+
+    def preview(self, batch: Batch) -> None:
+        records: list[Span | Log] = [*batch.spans, *batch.logs]
+        for record in records:
+            if record.trace_id and _is_own(record):
+                self._own_traces.put(record.trace_id, True)
 
     def recognises(self, record: Span | Log, origin: Origin) -> bool:
-        label = record.body if isinstance(record, Log) else record.name
-        return record.service == "claude-code" or (
-            isinstance(label, str) and label.startswith(_PREFIX)
-        )
+        return _is_own(record) or self._repeats_a_tool_call(record)
+
+    def _repeats_a_tool_call(self, record: Span | Log) -> bool:
+        """The Agent SDK gives its trace to Claude Code, and may be instrumented as well."""
+        is_tool = record.scope == _SDK_SCOPE and "tool.name" in record.attributes
+        return is_tool and bool(self._own_traces.get(record.trace_id or ""))
 
     def events(self, record: Span | Log, origin: Origin) -> Iterator[TelemetryEvent]:
         session = text(record.attributes.get("session.id") or record.resource.get("session.id"))
-        if session is None:
+        if session is None or record.scope == _SDK_SCOPE:
             return
         subagent = text(record.attributes.get("agent_id"))
         event = base.event_maker(record, origin, "claude", session, subagent=subagent)
@@ -49,6 +60,11 @@ class ClaudeDialect(Dialect):
             self._endings.note_request(session, record)
         elif record.name == "claude_code.interaction":
             yield event(started_at=record.started_at, **self._endings.ending(session, record))
+
+
+def _is_own(record: Span | Log) -> bool:
+    label = record.body if isinstance(record, Log) else record.name
+    return record.service == "claude-code" or (isinstance(label, str) and label.startswith(_PREFIX))
 
 
 def _log_events(log: Log, event: "partial[TelemetryEvent]") -> Iterator[TelemetryEvent]:

@@ -18,6 +18,7 @@ CLIENT = Client(
     has_background_subagents=False,
     hook_reader=GeminiHookReader,
     conventions=CONVENTIONS,
+    content_switch="set GEMINI_TELEMETRY_LOG_PROMPTS=true",
     aliases=("gemini-cli",),
     tool_calls_have_ids=False,
     telemetry_variables=("GEMINI_TELEMETRY_ENABLED",),
