@@ -53,6 +53,7 @@ class Assessment:
     waiting_for: str | None = None  # such as "the model", "the tool Bash" or "a sub-agent"
     lone_tool: str | None = None  # the tool of its open call, if it has exactly one
     client: str | None = None
+    role: str | None = None
     score: float = 0
     drivers: list[str] = field(default_factory=list)  # the features behind the score
     busy_ratio: float | None = None
@@ -109,6 +110,8 @@ class Incident:
     host_id: int | None = None  # its id there
     run: str | None = None  # None if no source has named it
     parent_run: str | None = None  # set if the fault is a sub-agent's
+    client: str | None = None  # for a framework, its service
+    role: str | None = None  # the agent's name
 
     @property
     def is_taken_over(self) -> bool:

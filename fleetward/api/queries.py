@@ -256,6 +256,8 @@ def incident_row(incident: Incident, decisions: Iterable[Decision] = ()) -> Inci
         decisions=[_decision_row(decision) for decision in decisions],
         run=incident.run,
         parent_run=incident.parent_run,
+        client=incident.client,
+        role=incident.role,
     )
 
 

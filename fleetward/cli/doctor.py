@@ -25,8 +25,8 @@ def doctor(
         for result in results:
             level = result.level.upper() if result.level == PROBLEM else result.level
             print(f"{level:<8}{inert(result.finding)}")
-            if result.remedy:
-                print(f"{'':<8}  {inert(result.remedy)}")
+            for line in (result.remedy or "").splitlines():
+                print(f"{'':<8}  {inert(line)}")
     raise typer.Exit(int(any(result.level == PROBLEM for result in results)))
 
 

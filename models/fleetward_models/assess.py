@@ -109,7 +109,7 @@ def _fields(limits: DetectSettings) -> list[pl.Expr]:
         "instance", "run", "parent_run", "is_main", "waiting_for", "activity", "activity_since",
         "score", "drivers", "busy_ratio", "progressing", "work_at", "work_seen_at", "outage",
         "unbound", "client", "catching_up", "moved_at", "new_turn_at", "delivered_at",
-        "blind_at", "is_past", "context_tokens", "context_share",
+        "blind_at", "is_past", "context_tokens", "context_share", "role",
     )  # fmt: skip
     times = pl.col("beat_at", "replaced_at").fill_null(0)
     lone_tool = pl.when(pl.col("open_calls") == 1).then("open_tool").alias("lone_tool")

@@ -199,6 +199,8 @@ class IncidentFold:
                 held_at=at,
                 run=run,
                 parent_run=parent_run,
+                client=of_run.client if of_run else None,
+                role=of_run.role if of_run else None,
             )
             self._open.setdefault(instance, []).append(incident)
             opened.append(incident)
@@ -217,6 +219,7 @@ class IncidentFold:
     def _advance(
         self, incident: Incident, assessment: Assessment, held: list[Finding], unsettled: bool
     ) -> bool:
+        incident.role = incident.role or assessment.role  # often named only as the run ends
         if held:
             incident.held_at, incident.run = assessment.at, assessment.run
             self._work_before[incident.id] = assessment.work_seen_at or 0

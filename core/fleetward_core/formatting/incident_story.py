@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import pairwise
 
-from fleetward_core.formatting.phrases import subject_of
+from fleetward_core.formatting.phrases import other_target
 from fleetward_core.text import duration, local_time
 from fleetward_core.views.incident import DecisionDetail, HistoryEntry, IncidentDetail
 from fleetward_core.vocabulary import DecisionStatus, IncidentKind, Verdict
@@ -112,7 +112,7 @@ def _decision_entries(
                 f"(priority {decision.priority}, confidence {decision.confidence:.2f})"
             )
             details = {
-                "to": target if (target := subject_of(decision)) != subject_of(incident) else None,
+                "to": other_target(decision, incident),
                 "trigger": decision.trigger if decision.trigger != incident.evidence else None,
                 "record": decision.advice,
             }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING
 
 from fleetward_core.text import counted
@@ -14,17 +15,42 @@ if TYPE_CHECKING:  # every command imports this module, and `--help` needs none 
     from fleetward_core.views.models import Comparison, HoldoutCounts
     from fleetward_core.views.status import DecisionRow, IncidentRow
 
+# A trace id or a UUID, as the whole name or beside a host's.
+_GENERATED_ID = re.compile(r"(?<![\w-])[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}(?![\w-])")
+
 
 def run_name(run: str, parent_run: str | None) -> str:
     """A run's name, without the part that a sub-agent's shares with its parent's."""
     return run.removeprefix(f"{parent_run}/") if parent_run else run
 
 
-def subject_of(record: Incident | IncidentRow | IncidentLink | DecisionRow) -> str:
-    """The instance that an incident or a decision is about, and the sub-agent if there is one."""
+def subject_of(record: Incident | IncidentRow | IncidentLink) -> str:
+    """Who an incident is about. Service and agent stand for an instance that has no name."""
+    name, notes = record.instance, _subagent_note(record)
+    sender = "/".join(filter(None, [record.client, record.role]))
+    if sender and (found := _GENERATED_ID.search(name)):
+        name = f"{name[: found.start()]}{sender}{name[found.end() :]}"
+        notes.insert(0, f"run {found[0][:8]}")
+    elif record.role and name == (record.run or "").partition("/")[0]:
+        notes.insert(0, sender)
+    return _with_notes(name, notes)
+
+
+def other_target(decision: DecisionRow, incident: IncidentRow) -> str | None:
+    """Who a decision acts on, unless that is who its incident is about."""
+    notes = _subagent_note(decision)
+    is_same = (decision.instance, notes) == (incident.instance, _subagent_note(incident))
+    return None if is_same else _with_notes(decision.instance, notes)
+
+
+def _subagent_note(record: Incident | IncidentRow | IncidentLink | DecisionRow) -> list[str]:
     if not (record.run and record.parent_run):
-        return record.instance
-    return f"{record.instance} (sub-agent {run_name(record.run, record.parent_run)})"
+        return []
+    return [f"sub-agent {run_name(record.run, record.parent_run)}"]
+
+
+def _with_notes(name: str, notes: list[str]) -> str:
+    return f"{name} ({', '.join(notes)})" if notes else name
 
 
 def next_commands(incident: IncidentRow) -> str:

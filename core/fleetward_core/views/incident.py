@@ -45,6 +45,8 @@ class IncidentLink:
     kind: str
     run: str | None = None
     parent_run: str | None = None
+    client: str | None = None
+    role: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -88,6 +88,8 @@ class IncidentRow:
     decisions: Sequence[DecisionRow]
     run: str | None = None
     parent_run: str | None = None  # set if the fault is a sub-agent's
+    client: str | None = None  # for a framework, its service
+    role: str | None = None  # the agent's name
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,13 +7,13 @@ import streamlit as st
 from streamlit import column_config as column
 
 from fleetward_core.formatting.cells import context_use
-from fleetward_core.formatting.phrases import cost_notes, subject_of
+from fleetward_core.formatting.phrases import cost_notes, other_target, subject_of
 from fleetward_core.formatting.state_symbols import STATE_MARKS, marked
 from fleetward_core.text import counted, duration, inert, local_time
 from fleetward_core.views.fleet import FleetView, ListedInstance
 from fleetward_core.views.status import IncidentRow
 from fleetward_core.vocabulary import DecisionStatus
-from fleetward_dashboards import charts, links, panels, tables
+from fleetward_dashboards import charts, coverage, links, panels, tables
 from fleetward_dashboards.session import Session
 from fleetward_dashboards.tabs import board
 
@@ -50,6 +50,7 @@ def draw(session: Session) -> None:
             _needs_you(view, session)
     if not view.instances:
         panels.nothing_to_show(session, view.known)
+        coverage.draw(session)
         return
     _totals(view, session)
     _instances(view.instances, board.tasks_held(board.read(session)))
@@ -62,6 +63,7 @@ def draw(session: Session) -> None:
         charts.state_timeline(view.timeline, [row.instance for row in view.instances])
     panels.heading("Incidents")
     tables.incidents(view.incidents, f"None {session.period}.")
+    coverage.draw(session)
 
 
 def _needs_you(view: FleetView, session: Session) -> None:
@@ -94,7 +96,7 @@ def _card(incident: IncidentRow, session: Session) -> None:
     last = incident.decisions[-1]
     lines = [incident.evidence]
     if last.status == DecisionStatus.PROPOSED:
-        to = f" {subject_of(last)}" if subject_of(last) != subject_of(incident) else ""
+        to = f" {target}" if (target := other_target(last, incident)) else ""
         words = f", and send “{last.message}”" if last.message else ""
         lines += filter(None, [f"Proposed: {last.action}{to}{words}", last.advice])
     else:

@@ -9,6 +9,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from fleetward.api.views import (
+    coverage,
     fleet,
     incident,
     instance,
@@ -22,6 +23,7 @@ from fleetward.api.views import (
 from fleetward.api.views.context import Scope, ViewContext
 from fleetward_core.errors import FleetwardError
 from fleetward_core.views import View
+from fleetward_core.views.coverage import CoverageView
 from fleetward_core.views.fleet import FleetView
 from fleetward_core.views.incident import IncidentView
 from fleetward_core.views.instance import InstanceView, ScreenView
@@ -44,6 +46,7 @@ _BUILDERS: dict[str, Callable[[ViewContext, Scope], View]] = {
     ModelsView.NAME: models.models,
     ReportView.NAME: report.report,
     SignalsView.NAME: signals.signals,
+    CoverageView.NAME: coverage.coverage,
 }
 
 

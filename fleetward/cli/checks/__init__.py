@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from fleetward.cli.checks import agents, detectors, machine
+from fleetward.cli.checks import agents, detectors, machine, services
 from fleetward.cli.checks.result import NOTE, OK, PROBLEM, CheckResult
 from fleetward.config import load_settings
 from fleetward_core.client import DaemonClient
@@ -13,12 +13,15 @@ from fleetward_core.home import Home
 from fleetward_core.settings import Settings
 from fleetward_core.text import duration
 from fleetward_core.views import fetch
+from fleetward_core.views.coverage import CoverageView
+from fleetward_core.views.signals import SignalsView
 from fleetward_core.views.status import DaemonStatus
 
 __all__ = ["PROBLEM", "run_checks"]
 
 _TIMEOUT_S = 5
 _STORE_TIMEOUT_S = 30
+_LAST_S = 3600
 
 
 def run_checks(config: Path | None, notify: bool) -> Iterator[CheckResult]:
@@ -63,4 +66,7 @@ def _daemon(client: DaemonClient) -> Iterator[CheckResult]:
         yield CheckResult(NOTE, f"the last tick ended {duration(status.stale_s)} ago", remedy)
     for name in status.paused:
         yield CheckResult(NOTE, f"acting is {pauses.describe_pause(name)}")
-    yield from agents.check(client.within(_STORE_TIMEOUT_S), status.unread_screens)
+    client = client.within(_STORE_TIMEOUT_S)
+    signals = fetch(client, SignalsView, last_s=_LAST_S)
+    yield from agents.check(signals, status.unread_screens)
+    yield from services.check(fetch(client, CoverageView), signals.unmatched)

@@ -1,16 +1,11 @@
-"""The `doctor` checks of each agent's sources of data, and of telemetry that no dialect reads."""
+"""The `doctor` checks of each agent's sources of data."""
 
 from collections.abc import Iterator, Sequence
 
 from fleetward.cli.checks.result import NOTE, OK, PROBLEM, CheckResult
-from fleetward_core.client import DaemonClient
-from fleetward_core.text import counted
-from fleetward_core.views import fetch
 from fleetward_core.views.signals import InstanceSignals, SignalsView
 
-_LAST_S = 3600
 _NAMES_SHOWN = 5
-_SERVICES_SHOWN = 10
 _ENOUGH_CALLS = 3
 
 _UNREAD = CheckResult(
@@ -37,16 +32,12 @@ _TELEMETRY_ALONE = CheckResult(
 _NO_CONTENT = CheckResult(
     NOTE,
     "its tool calls have no arguments, so loops are not seen",
-    "Have its instrumentation record content (gen_ai.tool.call.arguments and .result).",
-)
-_NO_PRICE = CheckResult(
-    NOTE, "its model has no known price", "Add the model to prices.toml in the home folder."
+    "Start it with `fleetward run -- COMMAND`.",
 )
 
 
-def check(client: DaemonClient, unread_screens: Sequence[str]) -> Iterator[CheckResult]:
+def check(view: SignalsView, unread_screens: Sequence[str]) -> Iterator[CheckResult]:
     """Instances with the same result share one line."""
-    view = fetch(client, SignalsView, last_s=_LAST_S)
     if not view.instances:
         yield CheckResult(NOTE, "no agent is open", "Start one with `fleetward run -- claude`.")
     names_by_result: dict[CheckResult, list[str]] = {}
@@ -57,15 +48,6 @@ def check(client: DaemonClient, unread_screens: Sequence[str]) -> Iterator[Check
         more = f" and {len(names) - _NAMES_SHOWN:,} more" * (len(names) > _NAMES_SHOWN)
         finding = f"{', '.join(names[:_NAMES_SHOWN])}{more}: {result.finding}"
         yield CheckResult(result.level, finding, result.remedy)
-    for sender in view.unmatched[:_SERVICES_SHOWN]:
-        yield CheckResult(
-            NOTE,
-            f"the service {sender.service or '(unnamed)'} sent "
-            f"{counted(sender.records, 'record')} in the last hour, "
-            f"such as {sender.commonest!r}, and none matched a dialect",
-            "If it is an agent, give its spans gen_ai.operation.name, or instrument it with "
-            "OpenInference or OpenLLMetry. Otherwise they are just stored.",
-        )
 
 
 def _limitations(row: InstanceSignals, is_unread: bool) -> list[CheckResult]:
@@ -75,8 +57,7 @@ def _limitations(row: InstanceSignals, is_unread: bool) -> list[CheckResult]:
         _UNBOUND: row.is_unbound and (row.has_pane or row.is_bound),
         _PANE_ALONE: not has_telemetry,
         _TELEMETRY_ALONE: row.is_unbound and not (row.has_pane or row.is_bound),
-        _NO_CONTENT: row.calls >= _ENOUGH_CALLS and not row.calls_with_content,
-        _NO_PRICE: row.has_tokens and not row.has_cost,
+        _NO_CONTENT: row.has_pane and row.calls >= _ENOUGH_CALLS and not row.calls_with_content,
     }
     return [result for result, holds in applies.items() if holds]
 

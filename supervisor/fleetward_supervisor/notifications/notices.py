@@ -24,6 +24,8 @@ class Notice:
     text: str
     run: str | None = None
     parent_run: str | None = None  # set if it is about a sub-agent
+    client: str | None = None  # for a framework, its service
+    role: str | None = None  # the agent's name
 
     @classmethod
     def escalation(cls, incident: Incident, decision: Decision) -> Self:
@@ -68,9 +70,8 @@ class Notice:
     ) -> Self:
         text = inert(f"#{incident.id} {subject_of(incident)} {summary}")
         subject = (incident.id, incident.instance, incident.kind)
-        return cls(
-            f"{type}-{number}", type, *subject, priority, text, incident.run, incident.parent_run
-        )
+        who = (incident.run, incident.parent_run, incident.client, incident.role)
+        return cls(f"{type}-{number}", type, *subject, priority, text, *who)
 
 
 def _local(at: float) -> str:

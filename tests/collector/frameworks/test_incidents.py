@@ -1,5 +1,10 @@
 """What is found in a server that works on many requests under one name."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
+from fleetward_core.formatting.phrases import subject_of
+from fleetward_supervisor.notifications.notices import Notice
 from tests.support.traces import Trace, incidents_in, one_by_one, recorded
 
 SERVER = {"fleetward.instance": "api"}
@@ -53,3 +58,14 @@ def test_a_caller_is_not_stuck_while_its_sub_agent_works():
 
 def test_repeated_calls_of_an_agent_as_a_tool_are_the_callers_loop():
     assert found(recorded("adk-agent-tool")) == [("loop", "my-session")]
+
+
+def test_an_alert_names_the_service_agent_and_tool_while_the_run_goes_on():
+    spans = sorted(recorded("autogen-failing-tool"), key=lambda span: span.occurred_at)
+    [incident] = incidents_in(one_by_one(spans[:-4]), 5)
+    alert = Notice.escalation(incident, SimpleNamespace(id=1, priority=1, rationale="")).text
+    who = f"orders/support (run {incident.instance[:8]})"
+    assert alert.startswith(f"#1 {who} NEEDS YOU (error_loop): `lookup_order` failed")
+    assert incident.instance not in alert
+    assert subject_of(replace(incident, instance="api")) == "api"
+    assert subject_of(replace(incident, instance="t-1", run="t-1")) == "t-1 (orders/support)"

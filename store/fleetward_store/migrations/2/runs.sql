@@ -10,3 +10,5 @@ ALTER TABLE states ADD COLUMN waiting_for VARCHAR;
 ALTER TABLE states ADD COLUMN context_tokens BIGINT;
 ALTER TABLE states ADD COLUMN context_share DOUBLE;
 ALTER TABLE states ADD COLUMN cost_per_hour DOUBLE;
+ALTER TABLE incidents ADD COLUMN client VARCHAR;
+ALTER TABLE incidents ADD COLUMN role VARCHAR;
