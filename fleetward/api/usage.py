@@ -6,6 +6,7 @@ Counting starts with the daemon, and nothing is counted twice or moved, so no co
 from collections import defaultdict
 
 from fleetward.api.queries import Queries
+from fleetward_core.client import Row
 from fleetward_core.events import EventKind, Origin
 from fleetward_store.run_totals import RUN, TOLD_PROJECT
 
@@ -36,16 +37,17 @@ _NEW_USAGE = f"""
     FROM ({_EVENTS} AND seq > $after AND seq <= $last) {_WITH_PROJECTS}
     WHERE model IS NOT NULL OR coalesce(input_tokens, output_tokens, cost_usd) IS NOT NULL
     GROUP BY ALL ORDER BY min(seq)"""
+_NEW_INCIDENTS = """
+    SELECT id, kind, instance, run, detected_at FROM incidents
+    WHERE NOT imported AND id > $after AND id NOT IN (SELECT unnest($counted::BIGINT[]))"""
 # The run's own latest events name an incident's labels, or else its instance's do.
-_NEW_INCIDENTS = f"""
-    WITH new AS (
-        SELECT id, kind, instance, run, detected_at FROM incidents
-        WHERE NOT imported AND id > $after AND id NOT IN (SELECT unnest($counted::BIGINT[]))
-    ), named AS (
+_LABELLED_INCIDENTS = f"""
+    WITH named AS (
         SELECT new.id, new.kind, instance, new.run AS run_key,
             arg_max(told_project, rank) FILTER (known.run_key = new.run) AS told_project,
             arg_max(client, rank) AS client, arg_max(model, rank) AS model
-        FROM new LEFT JOIN ({_EVENTS}) AS known USING (instance),
+        FROM new LEFT JOIN ({_EVENTS} AND instance IN (SELECT instance FROM new)) AS known
+            USING (instance),
             LATERAL (SELECT ((known.run_key = new.run) IS TRUE, received_at <= detected_at, seq)
                 AS rank)
         GROUP BY ALL
@@ -68,23 +70,27 @@ class Usage:
         self.incidents = defaultdict[Key, float](float)  # the last label is the kind
 
     def catch_up(self) -> None:
-        database, last = self._queries.database, self._last("seq", "events")
-        runs = self._queries.instance_summary.catch_up(database).runs
-        usage = database.read(_NEW_USAGE, runs=runs, after=self._counted_to, last=last)
-        incidents = database.read(
-            _NEW_INCIDENTS, runs=runs, after=self._incidents_before, counted=self._counted_incidents
+        last = self._last("seq", "events")
+        if last > self._counted_to:
+            for row in self._with_runs(_NEW_USAGE, after=self._counted_to, last=last):
+                key = self._key(row)
+                for name in AMOUNTS:
+                    if row[name] is not None:
+                        self.amounts[name][key] += row[name]
+            self._counted_to = last
+        new = self._queries.database.read(
+            _NEW_INCIDENTS, after=self._incidents_before, counted=self._counted_incidents
         )
-        self._counted_to = max(last, self._counted_to)
-        for row in usage.to_pylist():
-            key = self._key(row)
-            for name in AMOUNTS:
-                if row[name] is not None:
-                    self.amounts[name][key] += row[name]
-        for row in incidents.to_pylist():
+        for row in self._with_runs(_LABELLED_INCIDENTS, new=new) if len(new) else ():
             self.incidents[*self._key(row), row["kind"]] += 1
             self._counted_incidents.append(row["id"])
 
-    def _key(self, row: dict[str, str | None]) -> Key:
+    def _with_runs(self, sql: str, **parameters: object) -> list[Row]:
+        database = self._queries.database
+        runs = self._queries.instance_summary.catch_up(database).runs
+        return list(database.read(sql, runs=runs, **parameters).to_pylist())
+
+    def _key(self, row: Row) -> Key:
         key = tuple(row[label] or "" for label in LABELS)
         if len(self._label_sets) < MAX_LABEL_SETS:
             self._label_sets.add(key)
