@@ -11,7 +11,11 @@ FOLDER = Path(__file__).parents[2] / "notebooks"
 @pytest.mark.integration
 @pytest.mark.parametrize(
     ("name", "shown"),
-    [("explore", ["repeated_share", "vega"]), ("train", ["12/12", "Fitted model-1", "[detect]"])],
+    [
+        ("compare", ["cost: MORE", "looped: MORE (7% to 40%", "stalled: no clear change", "vega"]),
+        ("explore", ["repeated_share", "vega"]),
+        ("train", ["12/12", "Fitted model-1", "[detect]"]),
+    ],
 )
 def test_a_notebook_runs_and_shows_its_results(home, monkeypatch, name, shown):
     monkeypatch.setenv("TMPDIR", str(home.path.parent))
