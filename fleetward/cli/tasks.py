@@ -112,6 +112,7 @@ def _with_live(board: Row, live: Row) -> Row:
         if task["assignable"] and (known := reasons.get(task["id"])):
             task |= {key: known[key] for key in ("assignable", "reason")}
     only_live = {key: live[key] for key in ("agents", "updated_at", "progressed_at")}
+    only_live["error"] = live.get("error")  # a daemon of an earlier release sends none
     return board | only_live | {"faults": [*board["faults"], *more]}
 
 

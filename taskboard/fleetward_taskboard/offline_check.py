@@ -17,7 +17,7 @@ from fleetward_taskboard.file.storage import TaskFile, named_file, read_bytes
 from fleetward_taskboard.plan import Plan, overall_progress
 from fleetward_taskboard.requirements import unreferenced
 from fleetward_taskboard.task import BoardTask, TaskStatus, normalised_name
-from fleetward_taskboard.verification import artifact_flaw, failed_checks
+from fleetward_taskboard.verification import completion_flaw, failed_checks
 
 
 def find_file(given: Path) -> TaskFile:
@@ -83,7 +83,7 @@ class OfflineCheck:
 
     def _flaws(self, document: TaskDocument) -> dict[str, str]:
         completed = [task for task in document.tasks if task.status == TaskStatus.COMPLETED]
-        flaws = {task.id: artifact_flaw(self._project, task) for task in completed}
+        flaws = {task.id: completion_flaw(self._project, task) for task in completed}
         due = [task for task in completed if not flaws[task.id] and task.id not in self._checked]
         failed = failed_checks(self._project, due, self._settings.checks)
         self._checked |= {task.id: failed.get(task.id) for task in due}
@@ -92,14 +92,19 @@ class OfflineCheck:
 
 def board_row(file: Path, plan: Plan, faults: Iterable[Fault]) -> Row:
     tasks = plan.document.tasks
+    completed, progress = overall_progress(tasks, plan.unverified)
     return {
         "file": str(file),
-        "completed": sum(task.status == TaskStatus.COMPLETED for task in tasks),
-        "progress": overall_progress(tasks),
-        "tasks": [task_row(task, plan.obstacle(task)) for task in tasks],
+        "completed": completed,
+        "progress": progress,
+        "tasks": [
+            task_row(task, plan.obstacle(task)) | {"unverified": task.id in plan.unverified}
+            for task in tasks
+        ],
         "faults": [_fault_row(fault) for fault in faults],
         "unreferenced_requirements": [asdict(each) for each in unreferenced(file.parent, tasks)],
-        "agents": None,  # only a daemon knows these three
+        "agents": None,  # only a daemon knows these four
+        "error": None,
         "updated_at": None,
         "progressed_at": None,
     }

@@ -28,6 +28,7 @@ class Plan:
     def __init__(self, document: TaskDocument, unverified: Collection[str] = ()) -> None:
         """`unverified` holds the ids of tasks that are marked completed but are not verified."""
         self.document = document
+        self.unverified = unverified
         self.tasks = [task for task in document.tasks if document.is_valid(task)]
         self._done = {t.id for t in self.tasks if t.status in DONE and t.id not in unverified}
         self.held = [task for task in self.tasks if task.status in HELD]
@@ -56,6 +57,8 @@ class Plan:
             return "its status or its id has to be put right first"
         if task.status in HELD:
             return f"{task.agent} has it" if task.agent else f"it is {task.status} already"
+        if task.id in self.unverified:
+            return "it is marked completed, but is not verified"
         if task.status not in UNSTARTED:
             return {TaskStatus.REVIEW: "it is in review", TaskStatus.FAILED: "it failed"}.get(
                 task.status or TaskStatus.COMPLETED, "it is completed"
@@ -111,9 +114,14 @@ class Plan:
         return [found.id for found in named if found and found.id != task.id], False
 
 
-def overall_progress(tasks: Collection[BoardTask]) -> float | None:
-    shares = [100 if task.status == TaskStatus.COMPLETED else task.progress or 0 for task in tasks]
-    return round(sum(shares) / len(shares), 1) if shares else None
+def overall_progress(
+    tasks: Collection[BoardTask], unverified: Collection[str]
+) -> tuple[int, float | None]:
+    """The number of completed tasks, and the mean progress. An unverified one adds to neither."""
+    counted = [task for task in tasks if task.id not in unverified]
+    completed = sum(task.status == TaskStatus.COMPLETED for task in counted)
+    partly = sum(task.progress or 0 for task in counted if task.status != TaskStatus.COMPLETED)
+    return completed, round((100 * completed + partly) / len(tasks), 1) if tasks else None
 
 
 def lacking_tool(task: BoardTask) -> str | None:

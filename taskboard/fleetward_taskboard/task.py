@@ -37,6 +37,7 @@ class BoardTask:
     progress: int | None = None
     dependencies: tuple[str, ...] = ()
     artifacts: tuple[str, ...] = ()
+    open_subtasks: tuple[str, ...] = ()  # their ids, or else their first words
     blocker: str | None = None
     added_by: str | None = None
     started_at: float | None = None

@@ -1,4 +1,4 @@
-"""Checks a task's completion: its artifacts exist, and its acceptance commands succeed."""
+"""Checks a task's completion: its artifacts, its sub-tasks and its acceptance commands."""
 
 import os
 import re
@@ -37,8 +37,8 @@ def outside_artifacts(project: Path, task: BoardTask) -> list[str]:
     return [name for name in task.artifacts if locate(project, name) is None]
 
 
-def artifact_flaw(project: Path, task: BoardTask) -> str | None:
-    flaws = []
+def completion_flaw(project: Path, task: BoardTask) -> str | None:
+    flaws = [f"its sub-task {name} is open" for name in task.open_subtasks]
     for name in task.artifacts:
         path = locate(project, name)
         if path is None:

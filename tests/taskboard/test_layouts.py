@@ -4,6 +4,7 @@ import pytest
 
 from fleetward_taskboard import edits
 from fleetward_taskboard.file.document import TaskDocument
+from fleetward_taskboard.file.markup import FieldName
 from tests.support.project import entry
 
 PHASES = """\
@@ -127,12 +128,39 @@ def test_tasks_are_found_in_the_shape_that_the_file_has(text, tasks):
         ("## Blocked\n- [ ] T1 Dig\n", 2, "T1 needs a line such as"),
         ("- [x] T1 Dig\n- [ ] Pour\n", 2, "starts with no id"),
         ("- [x] T1 Dig\n- [?] T2 Pour\n", 2, "T2 needs a line such as"),
+        ("- [x] T1 Dig\n\n- [o] T2 Pour\n", 3, "T2 needs a line such as"),
         (entry("task-1", "done") + "## task-2\nStatus: ready\n", 5, "task-2 is not read"),
     ],
 )
 def test_tasks_that_are_not_read_are_a_fault(text, line, message):
     [problem] = TaskDocument(text.encode()).problems
     assert (problem.line, message in problem.message) == (line, True)
+
+
+@pytest.mark.parametrize(
+    ("box", "status"),
+    [
+        *((box, "ready") for box in ("- [] ", "- [  ] ", "-[ ] ", "- [ ]")),
+        *((box, "completed") for box in ("- [ x] ", "- [X ] ", "- [✔️] ", "- [done] ", "- [x]")),
+    ],
+)
+def test_an_odd_box_is_read_and_can_be_ticked(box, status):
+    document = TaskDocument(f"{box}1.1 Dig\n\n- [a](link) 2.1\n".encode())
+    assert [(task.id, task.status) for task in document.tasks] == [("1.1", status)]
+    document.change({"1.1": {FieldName.STATUS: "completed"}})
+    assert "[x]" in document.lines()[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "still_open"),
+    [
+        ("- [x] 1. A\n  - [x] 1.1 B\n    - [ ] 1.1.1 C\n  - [] Tidy\n", ("1.1.1", "'Tidy'")),
+        ("- [x] 1. A\n  - [ ]* 1.1 Optional\n  - [ ] ~~1.2 Dropped~~\n", ()),
+        (entry("a", "done") + "- [ ] It is fast\n- [ ] 2.1 Pour\n", ("2.1",)),
+    ],
+)
+def test_open_subtasks_are_found(text, still_open):
+    assert TaskDocument(text.encode()).tasks[0].open_subtasks == still_open
 
 
 def test_an_item_is_taken_up_ticked_and_reopened():

@@ -8,8 +8,10 @@ import psutil
 import pytest
 
 from fleetward_core.events import EventKind
+from fleetward_core.settings.board import BoardSettings
 from fleetward_core.vocabulary import Verdict
 from fleetward_taskboard import teams
+from fleetward_taskboard.offline_check import OfflineCheck, find_file
 from fleetward_taskboard.task import TaskStatus
 from tests.support import wait_until
 from tests.support.project import entry
@@ -271,6 +273,25 @@ def test_a_false_completion_is_reopened_with_a_verification_task(harness):
         **dict.fromkeys(["a", "b", "verify-a", "verify-b"], "pending"),
     }
     assert harness.outcomes() == 2 * [("task_false_completion", "resolved")]  # and no regression
+
+
+@pytest.mark.parametrize("edit", ["a.py, b.py", "a.py\n- [ ] 1.1 Test it"])
+def test_an_edited_completion_is_verified_again_and_a_false_one_is_not_done(harness, edit):
+    (harness.folder / "a.py").write_text("pass")
+    harness.open(entry("a", "done", artifacts="a.py"), WAITS, mode="observe").tick()
+    assert harness.board.report()["completed"] == 1
+    harness.change("a.py", edit)
+    offline = OfflineCheck(find_file(harness.folder), BoardSettings()).report()
+    for board in (harness.tick(5).board.report(), offline):
+        assert (board["completed"], board["progress"]) == (0, 0)
+        assert [task["unverified"] for task in board["tasks"]] == [True, False]
+        assert [fault["kind"] for fault in board["faults"]] == ["task_false_completion"]
+
+
+def test_the_report_says_at_once_that_the_file_cannot_be_used(harness):
+    assert harness.open(WAITS).tick().board.report()["error"] is None
+    harness.change("###", "<<<<<<< ours\n###")
+    assert "merge conflict" in harness.tick(5).board.report()["error"]
 
 
 def test_a_person_can_vouch_for_a_completion(harness):

@@ -111,6 +111,7 @@ def of_stage(row: StageHealthRow) -> Cells:
         "Attempts": f"{row.attempts:,}",
         "Failures": f"{row.failures:,}",
         "Timeouts": f"{row.timeouts:,}",
+        "Interrupted": f"{row.interruptions:,}",
         "Mean": _time_taken(row.mean_s),
         "Last": f"{row.last_state} {local_time(row.last_at)}",
         "Last error": row.last_error or "",

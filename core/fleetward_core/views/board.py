@@ -12,6 +12,7 @@ class TaskRow:
     agent: str | None
     progress: int | None
     reason: str  # why it can or cannot be assigned
+    unverified: bool = False  # it is marked completed, but was found false or is being checked
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,3 +37,4 @@ class BoardReport:
     tasks: list[TaskRow]
     faults: list[FaultRow]
     agents: list[AgentRow]
+    error: str | None = None  # why the file cannot be used now; the rest is from before that

@@ -17,6 +17,7 @@ class StageHealthRow:
     last_state: str
     last_error: str | None
     last_at: str
+    interruptions: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,13 +7,14 @@ import streamlit as st
 
 from fleetward_core.text import counted, inert
 from fleetward_core.views import parse
-from fleetward_core.views.board import BoardReport
+from fleetward_core.views.board import BoardReport, TaskRow
 from fleetward_dashboards import charts, panels, tables
 from fleetward_dashboards.session import Session, connect
 
 # In the order that tasks are listed in.
 _MARKS = {
     "failed": "✖",
+    "unverified": "!",
     "blocked": "▲",
     "in_progress": "●",
     "assigned": "◉",
@@ -51,10 +52,18 @@ def draw(board: BoardReport | None) -> None:
     if board is None:
         st.caption("There is none. `fleetward up --project DIR` watches a project's tasks.md.")
         return
-    tasks, order = board.tasks, list(_MARKS)
-    counts = Counter(task.status for task in tasks)
+    if board.error:
+        stale = " This is the board as it was last read." if board.tasks else ""
+        st.error(f"The tasks are not being supervised.{stale}")
+        st.text(inert(board.error))
+        if not board.tasks:
+            return
+    tasks, order = board.tasks, ["unreadable", *_MARKS]
+    counts = Counter(map(_status, tasks))
     tally = [
-        f"{_MARKS[word]} {counts[word]} {word.replace('_', ' ')}" for word in order if counts[word]
+        f"{_MARKS.get(word, '?')} {counts[word]} {word.replace('_', ' ')}"
+        for word in order
+        if counts[word]
     ]
     st.progress(
         round(board.progress or 0),
@@ -70,16 +79,20 @@ def draw(board: BoardReport | None) -> None:
         {
             "Task": task.id,
             "Title": task.title,
-            "Status": f"{_MARKS.get(task.status or '', '?')} {task.status or 'unreadable'}",
+            "Status": f"{_MARKS.get(_status(task), '?')} {_status(task)}",
             "Agent": task.agent,
-            "Progress": task.progress,
+            "Progress": None if task.unverified else task.progress,
             "Needs": ", ".join(task.dependencies) or None,
             "Why": task.reason,
         }
-        for task in sorted(tasks, key=lambda t: order.index(t.status) if t.status in order else -1)
+        for task in sorted(tasks, key=lambda task: order.index(_status(task)))
     ]
     if rows:
         tables.table("tasks", rows, _COLUMNS)
     idle = [agent for agent in board.agents if agent.reason]
     if idle:
         st.text("\n".join(inert(f"{a.instance} has no task: {a.reason}") for a in idle[:10]))
+
+
+def _status(task: TaskRow) -> str:
+    return "unverified" if task.unverified else task.status or "unreadable"

@@ -1,6 +1,7 @@
 """Read-only queries on stages' history and health."""
 
 import sqlite3
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -51,6 +52,7 @@ class StageHealth:
     last_state: str
     last_error: str | None
     last_at: datetime
+    interruptions: int = 0  # attempts in which the pipeline's own process died
 
 
 def transitions(
@@ -80,10 +82,18 @@ def health(home: Home, now: float, pipeline: str | None = None) -> list[StageHea
     with _reading(home) as connection:
         stages = _select(connection, "stages", {"pipeline": pipeline})
         attempts = _select(connection, "running", {"pipeline": pipeline})
+        cut = _select(
+            connection, "transitions", {"pipeline": pipeline, "state": StageState.INTERRUPTED.value}
+        )
+    interruptions = Counter((row["pipeline"], row["stage"]) for row in cut)
     alive: dict[tuple[str, str], list[bool]] = {}
     for row in attempts:
         alive.setdefault((row["pipeline"], row["stage"]), []).append(is_alive(row))
-    return [_health(row, alive.get((row["pipeline"], row["stage"]), []), now) for row in stages]
+    return [
+        _health(row, alive.get(key, []), interruptions[key], now)
+        for row in stages
+        for key in [(row["pipeline"], row["stage"])]
+    ]
 
 
 def is_alive(attempt: sqlite3.Row) -> bool:
@@ -95,7 +105,7 @@ def is_alive(attempt: sqlite3.Row) -> bool:
         return False
 
 
-def _health(row: sqlite3.Row, alive: list[bool], now: float) -> StageHealth:
+def _health(row: sqlite3.Row, alive: list[bool], interruptions: int, now: float) -> StageHealth:
     last_state = row["last_state"] if all(alive) else StageState.INTERRUPTED.value
     if row["open_until"] is not None:
         word, circuit = "failing", "open" if now < row["open_until"] else "half_open"
@@ -111,7 +121,9 @@ def _health(row: sqlite3.Row, alive: list[bool], now: float) -> StageHealth:
         mean_s=row["success_s"] / row["successes"] if row["successes"] else None,
         last_state=last_state,
         last_at=_moment(row["at"]),
-        **{key: row[key] for key in ("pipeline", "stage", "last_error", *counts)},
+        last_error=row["last_error"] if all(alive) else PROCESS_DIED,
+        interruptions=interruptions + alive.count(False),
+        **{key: row[key] for key in ("pipeline", "stage", *counts)},
     )
 
 

@@ -64,6 +64,7 @@ class Recorder:
                 self._add_transition(
                     row["stage"], state, row["retries"], None, PROCESS_DIED, run_id=orphan_run
                 )
+                self._update(row["stage"], "last_error = :error", error=PROCESS_DIED)
         return orphans
 
     def note(

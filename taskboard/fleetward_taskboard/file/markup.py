@@ -56,7 +56,12 @@ _LISTS = (FieldName.DEPENDENCIES, FieldName.ARTIFACTS, FieldName.BLOCKER)
 _PROSE = (FieldName.DESCRIPTION, FieldName.CRITERIA)
 
 BULLET = re.compile(r"\s*(?:[-*+•–]|\d+[.)])\s+(?:\[[ xX]\]\s+)?")  # noqa: RUF001
-BOX = re.compile(r"(?P<bullet>[\s\ufeff]*(?:[-*+•]|\d+[.)])\s+)\[(?P<mark>[ xX\W])\]\*?\s+(?=\S)")
+# Any short mark makes a box, so that a task with an odd one is reported and does not vanish.
+BOX = re.compile(
+    r"(?P<bullet>[\s\ufeff]*+(?:[-*+•]|\d+[.)])\s*+)"
+    r"\[(?P<mark>\s*+(?:(?i:done|todo|wip|blocked|skip(?:ped)?|in.progress)|[^\s\d\[\]]{0,2})\s*+)\]"
+    r"(?P<optional>\*(?=\s))?(?:\s+(?=\S)|(?=\w))"
+)
 HEADING = re.compile(r"[\s\ufeff]*(#{1,6})(?!#)(?:\s+|(?<=###))(.*)")
 _FIELD = re.compile(
     r"[\s>]*+(?:[-*+•–]\s*?|\d+[.)]\s+)?\s*+(?:[^\x00-\x7f\w]++\s*+)?(?P<bold>[*_`]{0,2})"  # noqa: RUF001

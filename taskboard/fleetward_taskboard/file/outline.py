@@ -27,6 +27,7 @@ class Entry:
     level: int  # heading level, or 0 for a checklist item
     section: str  # the enclosing heading
     box: re.Match[str] | None = None  # the checkbox, for a checklist item
+    inner_boxes: tuple[re.Match[str], ...] = ()
 
     def all(self, name: FieldName) -> list[Field]:
         return [each for each in self.fields if each.name == name and not each.is_nested]
@@ -52,7 +53,8 @@ def find_headings(shown: list[str], level: int) -> list[Entry]:
             section = heading
         else:
             fields = find_fields(shown, at + 1, end)
-            entries.append(Entry(heading, at, at + 1, end, fields, level, section))
+            inner = _boxes(shown[at + 1 : end])
+            entries.append(Entry(heading, at, at + 1, end, fields, level, section, None, inner))
     return entries
 
 
@@ -68,8 +70,13 @@ def find_items(shown: list[str]) -> list[Entry]:
             body = next((n for n in range(at + 1, end) if not _is_wrapped(shown[n])), end)
             heading = " ".join(map(str.strip, [line[box.end() :], *shown[at + 1 : body]]))
             fields = find_fields(shown, body, end)
-            entries.append(Entry(readable(heading), at, body, end, fields, 0, section, box))
+            inner = _boxes(shown[body:end])
+            entries.append(Entry(readable(heading), at, body, end, fields, 0, section, box, inner))
     return entries
+
+
+def _boxes(lines: list[str]) -> tuple[re.Match[str], ...]:
+    return tuple(filter(None, map(BOX.match, lines)))
 
 
 def _end_of_item(shown: list[str], start: int) -> int:
@@ -83,4 +90,6 @@ def _end_of_item(shown: list[str], start: int) -> int:
 
 
 def _is_wrapped(line: str) -> bool:
-    return bool(line.strip()) and not (BULLET.match(line) or find_fields([line], 0, 1))
+    return bool(line.strip()) and not (
+        BULLET.match(line) or BOX.match(line) or find_fields([line], 0, 1)
+    )

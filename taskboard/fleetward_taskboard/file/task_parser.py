@@ -33,6 +33,7 @@ _FREE_TEXT = (
 _NEEDS = re.compile(r"(?i)[(\[]\s*(?:depends(?: on)?|dependencies|deps|blocked by)\b:?([^()\[\]]+)")
 _RANGE = re.compile(r"(?i)(\S+(?: \d+)?)(?: (?:to|through|thru) | ?\.\. ?)(\S+(?: \d+)?)")
 _DASHED_RANGE = re.compile(r"(.{0,60}?\d) ?[-\u2013] ?(.{0,60}\d)")
+_SUBTASK_ID = re.compile(r"\d+(?:\.\d+)+|T-?\d[\d.]*\b")
 _ROLE_KEYS = ("agent_type", "role", "specialisation", "specialization")
 
 
@@ -118,12 +119,26 @@ def _task(entry: Entry, lines: list[str], day_first: bool | None) -> BoardTask:
         progress=values.percentage(entry.text(FieldName.PROGRESS)),
         dependencies=tuple(values.references(needs)),
         artifacts=tuple(dict.fromkeys(values.paths(entry.texts(FieldName.ARTIFACTS)))),
+        open_subtasks=tuple(_open_subtasks(entry)),
         blocker=blocker,
         added_by=entry.text(FieldName.ADDED_BY) or None,
         started_at=values.timestamp(entry.text(FieldName.STARTED), day_first),
         completed_at=values.timestamp(entry.text(FieldName.COMPLETED), day_first),
         text=text,
     )
+
+
+def _open_subtasks(entry: Entry) -> Iterator[str]:
+    """Under a heading, a box with no id is an acceptance criterion, which agents seldom tick."""
+    for box in entry.inner_boxes:
+        words = readable(box.string[box.end() :]).strip(" *_`")
+        is_dropped = box["optional"] or words.startswith("~~")
+        if is_dropped or values.box_status(box["mark"]) == TaskStatus.COMPLETED:
+            continue
+        if numbered := _SUBTASK_ID.match(words):
+            yield numbered[0]
+        elif entry.box:
+            yield repr(words[:40])
 
 
 def _value_under(labels: tuple[str, ...], entry: Entry, lines: list[str]) -> str | None:

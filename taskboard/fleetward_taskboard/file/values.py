@@ -30,7 +30,7 @@ _EMPTY = re.compile(
     r"|[\W_]*+(?:none|n/a)[*_`]*(?: yet|\s*\(.*| [-\u2013\u2014] .*)"
 )
 GROUP = re.compile(r"(?i)(?:phase|milestone|sprint|epic|stage|wave|week|(?:user )?story)\b")
-_BOXES = {" ": TaskStatus.PENDING} | dict.fromkeys("-~/", TaskStatus.IN_PROGRESS)
+_BOXES = {"": TaskStatus.PENDING} | dict.fromkeys("-~/", TaskStatus.IN_PROGRESS)
 _BOXES |= dict.fromkeys("xX✓✔✅", TaskStatus.COMPLETED)
 _LINK = re.compile(r"\[([^\[\]]+)\]\([^()]*\)")
 _FILE = re.compile(r"\.[A-Za-z]\w*$|[/\\]$")
@@ -45,7 +45,8 @@ def status(text: str) -> TaskStatus | None:
 
 
 def box_status(mark: str) -> TaskStatus | None:
-    return _BOXES.get(mark)
+    bare = mark.replace("\ufe0f", "").strip()  # without the selector that makes a tick an emoji
+    return _BOXES.get(bare) or status(bare)
 
 
 def is_cut_status(text: str) -> bool:

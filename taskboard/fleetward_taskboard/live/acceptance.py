@@ -1,20 +1,22 @@
-"""Verifies completed tasks by their artifacts and acceptance commands, once per completion.
+"""Verifies completed tasks by their artifacts and acceptance commands, once and after each edit.
 
 Commands run in a thread, so that a slow test suite does not delay the supervisor's tick.
 """
 
+import re
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
+from fleetward_core.events import digest
 from fleetward_core.settings.board import CheckSettings
 from fleetward_taskboard.live.state import TaskHistory
 from fleetward_taskboard.task import BoardTask, TaskStatus
-from fleetward_taskboard.verification import artifact_flaw, checks_for, failed_checks
+from fleetward_taskboard.verification import checks_for, completion_flaw, failed_checks
 
 _RETRY_S = 300  # before rechecking a task that failed its checks but was not reopened
 
-_Completion = tuple[str, float]  # a task's id, and when it was completed
+_Completion = tuple[str, float, int | None]  # a task's id, when it was completed, and its wording
 
 
 class Acceptance:
@@ -37,15 +39,17 @@ class Acceptance:
         A task whose commands are still running is neither verified nor failed.
         """
         self._collect(now)
+        for task in tasks:
+            _notice_edit(task, histories[task.id])
         flaws, due = {}, {}
         unverified = {
-            (task.id, histories[task.id].changed_at): task
+            (task.id, histories[task.id].changed_at, histories[task.id].wording): task
             for task in tasks
             if task.status == TaskStatus.COMPLETED and not histories[task.id].verified
         }
         self._results = {key: self._results[key] for key in self._results.keys() & unverified}
         for completion, task in unverified.items():
-            if self._project and (flaw := artifact_flaw(self._project, task)):
+            if self._project and (flaw := completion_flaw(self._project, task)):
                 flaws[task.id] = flaw
             elif self._project is None or not checks_for(task, self._checks):
                 histories[task.id].verified = True
@@ -69,3 +73,11 @@ class Acceptance:
         if self._running and self._running[1].done():
             (completions, outcome), self._running = self._running, None
             self._results |= {key: (outcome.result().get(key[0]), now) for key in completions}
+
+
+def _notice_edit(task: BoardTask, history: TaskHistory) -> None:
+    """An edited task is verified again. A change of layout alone is no edit."""
+    if task.status == TaskStatus.COMPLETED:
+        wording = digest(*re.findall(r"\w+", task.text), *task.artifacts, *task.open_subtasks)
+        history.verified &= history.wording in (None, wording)
+        history.wording = wording

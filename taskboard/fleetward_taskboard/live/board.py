@@ -136,6 +136,7 @@ class LiveBoard:
                 for name, worker in sorted(self.workers.items())
                 if (worker.is_member or worker.is_waiting) and not worker.has_stopped
             ]
+            row["error"] = task_store.error_message or self._failure
             times = {
                 "updated_at": task_store.updated_at,
                 "progressed_at": task_store.state.progressed_at,

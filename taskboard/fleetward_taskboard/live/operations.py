@@ -19,7 +19,7 @@ from fleetward_taskboard.live.workers import role_of, suits
 from fleetward_taskboard.offline_check import task_row
 from fleetward_taskboard.plan import Plan
 from fleetward_taskboard.task import BoardTask, TaskStatus
-from fleetward_taskboard.verification import artifact_flaw
+from fleetward_taskboard.verification import completion_flaw
 
 _REPORTED = "report"  # the `Added By` value of a task that an orchestrator reported
 _ID = re.compile(r"\w(?:[\w./-]{0,98}\w)?")
@@ -94,7 +94,7 @@ class TaskOperations:
                 return [], task.id  # a retry: the first response may have been lost
             task = _held_task(plan, name, agent)
             every = tuple(dict.fromkeys((*task.artifacts, *artifacts)))
-            if project and (flaw := artifact_flaw(project, replace(task, artifacts=every))):
+            if project and (flaw := completion_flaw(project, replace(task, artifacts=every))):
                 raise FleetwardError(f"{task.id} is not finished: {flaw}")
             return [edits.complete(task, every, self._task_store.clock())], task.id
 

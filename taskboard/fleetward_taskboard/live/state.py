@@ -25,6 +25,7 @@ class TaskHistory(BaseModel):
     rounds: int = 0  # times it has fallen back since its progress last rose
     let_go_by: str | None = None  # the agent that held it at its last setback
     verified: bool = False
+    wording: int | None = None  # a digest of the completed task's words, to notice an edit
 
 
 class ReportedStatus(BaseModel):

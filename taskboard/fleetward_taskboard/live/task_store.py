@@ -140,18 +140,15 @@ class TaskStore:
             self.record(
                 EventKind.TASK, subject_of(task), detail=_describe_change(task, was), **facts
             )
-        overall = (
-            sum(task.status == TaskStatus.COMPLETED for task in tasks),
-            overall_progress(tasks),
-        )
+        sound = [task for task in tasks if document.is_valid(task)]
+        self.flaws = self._acceptance.flaws(sound, self.state.traces, now)
+        overall = overall_progress(tasks, self.flaws)
         if overall != self._overall and overall[1] is not None:
             detail = f"{overall[0]} of {len(tasks)} completed"
             self.record(
                 EventKind.TASK, BOARD, name="progress", amount=round(overall[1]), detail=detail
             )
         self._overall = overall
-        sound = [task for task in tasks if document.is_valid(task)]
-        self.flaws = self._acceptance.flaws(sound, self.state.traces, now)
 
 
 def subject_of(task: BoardTask | None) -> str:

@@ -41,10 +41,10 @@ def test_three_stages_survive_a_flaky_one_a_timeout_and_a_kill(home, tmp_path, c
         said, report = second.stdout.splitlines()
         assert (said, json.loads(report)) == ("publishing", {"the": 3, "fleet": 2})
 
-        keys = ("stage", "health", "attempts", "failures", "timeouts")
+        keys = ("stage", "health", "attempts", "failures", "timeouts", "interruptions")
         assert [tuple(map(row.get, keys)) for row in health(client)] == [
-            ("fetch", "healthy", 3, 2, 0),
-            ("count", "healthy", 2, 1, 1),
+            ("fetch", "healthy", 3, 2, 0, 0, 1),
+            ("count", "healthy", 2, 1, 1, 0),
             ("Publish", "healthy", 2, 0, 0),
         ]
         wait_until(lambda: len(rows(client, SPANS)) >= 7)
