@@ -38,11 +38,17 @@ def pytest_runtest_makereport(item):
     return report
 
 
+_MACHINE_VARIABLES = (
+    *("FLEETWARD_", "OTEL_", "TMUX", "XDG_"),
+    *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME"),
+)
+
+
 @pytest.fixture(autouse=True)
 def home(monkeypatch):
     """fleetward types into terminals, so no test may see the real home or tmux server."""
     for name in list(os.environ):
-        if name.startswith(("FLEETWARD_", "OTEL_", "TMUX", "XDG_")) or "PROXY" in name.upper():
+        if name.startswith(_MACHINE_VARIABLES) or "PROXY" in name.upper():
             monkeypatch.delenv(name)
     # Not under pytest's own folder, whose path is too long for a socket.
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as scratch:

@@ -14,7 +14,7 @@ from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 
 if TYPE_CHECKING:
-    from fleetward_core.incidents import Incident
+    from fleetward_core.incidents import Incident, StateInterval
 
 Row = dict[str, Any]
 
@@ -71,6 +71,9 @@ class DaemonClient:
     def add_past(self, incidents: Sequence["Incident"]) -> int:
         body = json.dumps([asdict(incident) for incident in incidents]).encode()
         return int(json.loads(self.request("POST", "incidents", body))["new"])
+
+    def add_past_states(self, states: Sequence["StateInterval"]) -> None:
+        self.request("POST", "states", json.dumps([asdict(state) for state in states]).encode())
 
     def incident(self, incident_id: int) -> Row:
         return dict(json.loads(self.request("GET", f"incidents/{incident_id}")))

@@ -178,3 +178,4 @@ class StateInterval:
     context_tokens: int | None = None
     context_share: float | None = None
     cost_per_hour: float | None = None
+    imported: bool | None = None  # found in past runs, so no daemon observed it

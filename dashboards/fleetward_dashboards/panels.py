@@ -5,7 +5,9 @@ from datetime import datetime
 import streamlit as st
 
 from fleetward_core.client import LOOPBACK
+from fleetward_core.formatting.costs import history_summary
 from fleetward_core.text import counted, duration, inert
+from fleetward_core.views.costs import HistoryView
 from fleetward_core.views.scores import ScoreBreakdown
 from fleetward_core.views.status import IncidentRow
 from fleetward_core.vocabulary import DecisionStatus
@@ -48,6 +50,15 @@ def seconds_of(iso: str) -> float:
 
 def money(usd: float | None) -> str:
     return "no data" if usd is None else f"${usd:,.2f}"
+
+
+def figures(*shown: tuple[str, str, list[str]]) -> None:
+    """Draws a row of boxes, each with a label, a value and notes."""
+    places = st.columns(len(shown), border=True, gap="small")
+    for place, (label, value, notes) in zip(places, shown, strict=True):
+        with place.container(gap=None):
+            st.metric(label, value)
+            st.caption(" · ".join(notes).replace("_", " "))
 
 
 def answer_button(label: str, incident: int, word: str, disabled: bool = False) -> None:
@@ -120,6 +131,10 @@ def nothing_to_show(session: Session, known: int) -> None:
         return
     first = "" if session.is_live else " Start `fleetward up` first, except to load past runs."
     heading("No agents yet", f"Connect one, and it shows here within seconds.{first}")
+    if found := session.view(HistoryView).clients:
+        note = "Load them, to see which went wrong and what that cost. Nothing leaves this machine."
+        with st.card(f"This machine has {history_summary(found)}", caption=note):
+            st.code("fleetward import", language=None)
     endpoint = f"http://{LOOPBACK}:{session.port}"
     ways = (
         (
@@ -141,7 +156,7 @@ def nothing_to_show(session: Session, known: int) -> None:
         (
             "Past runs",
             "Transcripts, OTLP files, trajectories.",
-            "fleetward import --detect ~/.claude/projects",
+            "fleetward import --detect PATH",
         ),
         ("Just looking", "Simulated agents go wrong and get mended.", "fleetward demo"),
     )

@@ -1,6 +1,8 @@
 """Writes imported runs to the store: through the daemon if one is running, or else directly."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
+from operator import attrgetter
 from typing import TypeVar
 
 import orjson
@@ -8,7 +10,7 @@ import orjson
 from fleetward_core.client import DaemonClient, Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import Origin, TelemetryEvent
-from fleetward_core.incidents import Incident
+from fleetward_core.incidents import Incident, StateInterval
 from fleetward_core.records import Batch, Log, MetricPoint, Span
 from fleetward_store.writer import Writer
 
@@ -27,6 +29,13 @@ def import_into(target: "DaemonClient | Importer", batches: Iterable[Batch]) -> 
     return sum(target.import_documents(group)["new"] for group in documents)
 
 
+def import_states(target: "DaemonClient | Importer", states: Iterable[StateInterval]) -> None:
+    """The states must be in the order of their instances, since each one's go together."""
+    by_instance = (list(own) for _, own in groupby(states, attrgetter("instance")))
+    for group in _grouped(by_instance, len, _GROUP_RECORDS):
+        target.add_past_states([state for own in group for state in own])
+
+
 def _grouped(
     items: Iterable[_Item], size: Callable[[_Item], int], limit: int
 ) -> Iterator[list[_Item]]:
@@ -43,11 +52,17 @@ def _grouped(
 
 
 class Importer:
-    """Writes imported batches and incidents, in the process that has the store open."""
+    """Writes imported batches, incidents and states, in the process that has the store open."""
 
-    def __init__(self, writer: Writer, add_past: Callable[[Sequence[Incident]], int]) -> None:
+    def __init__(
+        self,
+        writer: Writer,
+        add_past: Callable[[Sequence[Incident]], int],
+        add_past_states: Callable[[Sequence[StateInterval]], None],
+    ) -> None:
         self._writer = writer
         self.add_past = add_past
+        self.add_past_states = add_past_states
 
     def store(self, batches: Iterable[Batch]) -> int:
         merged = Batch()

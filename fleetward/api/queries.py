@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from fleetward.api.selection import ProjectPeriod, Selection
 from fleetward_core.client import Row
+from fleetward_core.formatting.state_symbols import TROUBLED
 from fleetward_core.incidents import Decision, Incident
 from fleetward_core.settings import Settings
 from fleetward_core.text import iso_time
@@ -134,6 +135,8 @@ class Queries:
         summary = self.instance_summary.take(self.database, project)
         rows: list[Row] = summary.to_pylist()
         for row in rows:
+            if row["imported"]:
+                row |= _as_recording_ended(row)
             exited = row["activity"] == Activity.EXITED if row["state"] else row["ended"]
             gone = self.clock() - (row["last_seen_at"] or 0) > self.settings.detect.forget_s
             row["is_over"] = bool(exited) and row["instance"] not in troubled
@@ -234,6 +237,14 @@ class Queries:
         for decision in Journal(self.database).decisions(incidents) if incidents else ():
             decisions.setdefault(decision.incident_id, []).append(decision)
         return [incident_row(incident, decisions.get(incident.id, ())) for incident in incidents]
+
+
+def _as_recording_ended(row: Row) -> Row:
+    """An imported run ends in its trouble, at rest, or in mid-turn with its state unknown."""
+    is_current = (row["assessed_at"] or 0) >= (row["last_seen_at"] or 0)
+    if is_current and row["state"] in TROUBLED:
+        return {"activity": Activity.EXITED}
+    return {"state": None, "activity": None}
 
 
 def incident_row(incident: Incident, decisions: Iterable[Decision] = ()) -> IncidentRow:

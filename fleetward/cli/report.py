@@ -1,5 +1,6 @@
 """The `report` command, which sums up a period: what needs you, incidents, cost and KPIs."""
 
+import math
 import re
 from dataclasses import asdict
 from datetime import UTC, datetime
@@ -18,7 +19,7 @@ _AMOUNT = re.compile(r"(\d{1,9}(?:\.\d+)?) *([smhdw])")
 
 def report(
     since: Annotated[
-        str, typer.Option(metavar="WHEN", help="As in 90m, 12h or 2d, or an ISO date or time.")
+        str, typer.Option(metavar="WHEN", help="As in 90m, 12h or 2d; an ISO date or time; or all.")
     ] = "12h",
     project: Project = None,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown.")] = False,
@@ -40,6 +41,8 @@ def report(
 
 def _seconds_since(when: str) -> float:
     words = when.strip().lower()
+    if words == "all":
+        return math.inf
     if words and not _AMOUNT.sub("", words).strip():
         seconds = sum(float(number) * _UNITS_S[unit] for number, unit in _AMOUNT.findall(words))
     else:

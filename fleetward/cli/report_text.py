@@ -6,13 +6,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from fleetward.cli import output
-from fleetward_core.formatting import cells
+from fleetward_core.formatting import cells, costs
 from fleetward_core.formatting.phrases import cost_notes, next_commands, subject_of
 from fleetward_core.formatting.state_symbols import STATE_MARKS
 from fleetward_core.text import counted, duration, inert, local_time
+from fleetward_core.views.costs import CostsView
 from fleetward_core.views.report import ReportView
 
 _INCIDENTS_SHOWN = 20
+_RANKS_SHOWN = 10
+_DAYS_SHOWN = 31
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,40 @@ _Part = _Heading | str | list[cells.Cells]  # agents' text goes only in the cell
 def print_report(summary: ReportView, markdown: bool) -> None:
     for part in _parts(summary):
         (_print_markdown if markdown else _print_text)(part)
+
+
+def print_waste(view: CostsView) -> None:
+    """Prints the answer with which an import ends. It covers all the runs on record."""
+    for part in _waste(view):
+        _print_text(part)
+    if view.spending.cost_usd is not None and view.spending.is_estimated:
+        print("Costs are estimated from list prices, which is not what a subscription pays.")
+    explain = f"`fleetward explain {view.wasteful[0].worst_incident}`, " if view.wasteful else ""
+    print(f"Next: {explain}`fleetward report --since all` or `fleetward dashboard`.")
+
+
+def _waste(view: CostsView) -> Iterator[_Part]:
+    yield _Heading("What was wasted")
+    yield costs.waste_summary(view)
+    yield [costs.of_wasteful_run(row) for row in view.wasteful[:_RANKS_SHOWN]]
+    if view.runs_wrong > _RANKS_SHOWN:
+        yield f"These are the worst {_RANKS_SHOWN}; the dashboard's Costs page lists more."
+    if view.runs_wrong:
+        yield costs.WASTE_MEANING
+    yield from costs.caveats(view)
+
+
+def _cost_shares(view: CostsView) -> Iterator[_Part]:
+    for heading, shares, shown, which in (
+        ("Day", view.by_day, view.by_day[-_DAYS_SHOWN:], "last"),
+        ("Project", view.by_project, view.by_project[:_RANKS_SHOWN], "dearest"),
+        ("Model", view.by_model, view.by_model[:_RANKS_SHOWN], "dearest"),
+    ):
+        if shares:
+            yield _Heading(f"Cost by {heading.lower()}")
+            yield [costs.of_share(heading, share) for share in shown]
+        if len(shown) < len(shares):
+            yield f"These are the {which} {len(shown)} of {len(shares):,}; --json has all."
 
 
 def _parts(summary: ReportView) -> Iterator[_Part]:
@@ -45,6 +82,8 @@ def _parts(summary: ReportView) -> Iterator[_Part]:
         for row in summary.needs_you
     ] or ("Nothing." if is_complete else "Nothing that fleetward saw, but it has gaps.")
     yield from _what_happened(summary)
+    if summary.costs and summary.costs.runs:
+        yield from _waste(summary.costs)
     yield _Heading("What it cost")
     cost = summary.spending.cost_usd
     yield (
@@ -54,6 +93,8 @@ def _parts(summary: ReportView) -> Iterator[_Part]:
         + "."
     )
     yield [{"Instance": row.instance, "Cost": f"${row.cost_usd:,.2f}"} for row in summary.costliest]
+    if summary.costs:
+        yield from _cost_shares(summary.costs)
     yield _Heading("How well it went")
     yield [cells.of_kpi(row) for row in summary.kpis]
 

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from fleetward_collector.importing.history import history_on_disk
 from fleetward_core.client import LOOPBACK
 from fleetward_core.formatting import pauses
+from fleetward_core.formatting.costs import history_summary
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
 from fleetward_core.text import inert
@@ -54,6 +56,7 @@ class DaemonInfo:
             "OTLP": f"http://{LOOPBACK}:{self.port}, and gRPC on port {self.grpc_port}",
             **self._beyond_loopback(),
             "Dashboard": self.dashboard_url or "off",
+            **_history(),
             "Home": self.home.path,
         }
         lines = [f"  {label:<10} {fact}" for label, fact in facts.items()]
@@ -84,3 +87,9 @@ class DaemonInfo:
         if hosts.redis:
             facts["Redis"] = "holds the budgets and leases, and actions wait for it"
         return facts
+
+
+def _history() -> dict[str, str]:
+    if not (found := history_on_disk()):
+        return {}
+    return {"History": f"{history_summary(found)} on disk; `fleetward import` shows their waste"}

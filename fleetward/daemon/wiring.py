@@ -36,6 +36,7 @@ from fleetward_core.home import Home
 from fleetward_core.settings import Settings
 from fleetward_models.detectors import installed_plugins
 from fleetward_models.forests.registry import ActiveModel, ModelRegistry
+from fleetward_store.journal import Journal
 from fleetward_supervisor.actuators.base import InstanceActuator, NullActuator
 from fleetward_supervisor.actuators.handlers import HandlerActuator
 from fleetward_supervisor.actuators.hooks import HookActuator
@@ -176,7 +177,11 @@ def start_parts(
         *control.routes(
             queries,
             supervisor,
-            Importer(intake.writer, supervisor.add_past),
+            Importer(
+                intake.writer,
+                supervisor.add_past,
+                Journal(queries.database, settings.store).add_past_states,
+            ),
             about,
             partial(make_view, source, "pulse", {}),
             hosts.relay,

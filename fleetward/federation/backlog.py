@@ -31,9 +31,10 @@ _INCIDENT_HASHES = """
 """
 # The intervals of one tick share an end time, so a page must not split them.
 _NEXT_STATES = f"""
-    WHERE ended_at > to_timestamp($after) AND ended_at <= (
+    WHERE imported IS NOT TRUE AND ended_at > to_timestamp($after) AND ended_at <= (
         SELECT max(ended_at) FROM (
-            FROM states WHERE ended_at > to_timestamp($after) ORDER BY ended_at LIMIT {_MAX_STATES}
+            FROM states WHERE imported IS NOT TRUE AND ended_at > to_timestamp($after)
+            ORDER BY ended_at LIMIT {_MAX_STATES}
         )
     )
 """

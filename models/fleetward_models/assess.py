@@ -114,7 +114,14 @@ def _fields(limits: DetectSettings) -> list[pl.Expr]:
     times = pl.col("beat_at", "replaced_at").fill_null(0)
     lone_tool = pl.when(pl.col("open_calls") == 1).then("open_tool").alias("lone_tool")
     rate = pl.col("run_cost_per_hour").alias("cost_per_hour")
-    return [same, times, rate, lone_tool, pl.col("now").alias("at"), _state(limits).alias("state")]
+    return [
+        same,
+        times,
+        rate,
+        lone_tool,
+        pl.col("now").alias("at"),
+        untroubled_state(limits).alias("state"),
+    ]
 
 
 def _findings(
@@ -155,7 +162,7 @@ def _rule(detector: Detector, limits: DetectSettings) -> Rule:
     return replace(rule, holds=rule.holds & ~in_outage & ~is_excused)
 
 
-def _state(limits: DetectSettings) -> pl.Expr:
+def untroubled_state(limits: DetectSettings) -> pl.Expr:
     """An expression for the state of an instance that has no incident."""
     exited = is_one_of("activity", Activity.EXITED)
     at_rest = is_one_of("activity", Activity.AT_PROMPT, Activity.DRAFTING)

@@ -17,6 +17,7 @@ COUNTS = ("tool_calls", "tool_failures", "input_tokens", "output_tokens", "cost_
 _OF_THE_INSTANCE = merged(
     *("client", "host", "reports", "imported", "has_pane", "has_requests", "word", "word_at"),
     *("job", "first_seen_at", "last_seen_at", "occurred_at", "ended_at"),
+    *("rested_at", "worked_at"),
 )
 _SUMMARY = f"""
     WITH by_state AS (
@@ -28,7 +29,7 @@ _SUMMARY = f"""
             coalesce(max(left_at, 2)[2], min(first_at)) AS since
         FROM by_state GROUP BY instance
     ), latest AS MATERIALIZED (
-        FROM states JOIN current_state USING (instance, started_at)
+        SELECT * EXCLUDE (imported) FROM states JOIN current_state USING (instance, started_at)
     ), whole AS (
         SELECT instance, {_OF_THE_INSTANCE},
             arg_max(told_project, seq) AS told_project, list(DISTINCT project) AS projects
@@ -65,6 +66,7 @@ _SUMMARY = f"""
     ), counted AS (
         SELECT instance, {merged(*COUNTS)}, max(runs.last_seen_at) AS last_seen_at,
             arg_max(prompt, prompt_seq) FILTER (parent_run IS NULL OR run IS NULL) AS prompt,
+            arg_min(first_prompt, runs.began_at) FILTER (parent_run IS NULL) AS first_prompt,
             arg_max(runs.job, seq) FILTER (parent_run IS NULL) AS job,
             arg_max(root, runs.occurred_at) FILTER (depth = 0) AS root
         FROM runs JOIN shown USING (instance)
@@ -86,14 +88,15 @@ _SUMMARY = f"""
     )
     SELECT
         instance, client, host, if(has_moved_on, $project, project_now) AS project,
-        coalesce(prompt, if(keeps_word AND NOT has_moved_on, word, NULL), counted.job, shown.job)
-            AS task,
+        coalesce(if(imported, first_prompt, prompt),
+            if(keeps_word AND NOT has_moved_on, word, NULL), counted.job, shown.job) AS task,
         reports, imported, coalesce(tool_calls, 0) AS tool_calls,
         coalesce(tool_failures, 0) AS tool_failures, input_tokens, output_tokens, cost_usd,
         epoch(first_seen_at) AS first_seen_at,
         epoch(coalesce(if(has_moved_on, counted.last_seen_at, NULL), shown.last_seen_at))
             AS last_seen_at,
-        shown.ended_at = occurred_at AS ended,
+        shown.ended_at = occurred_at
+            OR imported AND rested_at >= coalesce(worked_at, rested_at) AS ended,
         state, activity, score, busy_ratio, drivers, epoch(latest.ended_at) AS assessed_at,
         epoch(since) AS state_since, waiting_for, context_tokens, context_share, cost_per_hour,
         CASE WHEN has_moved_on THEN root WHEN counts_all_runs THEN coalesce(latest.run, main_run)

@@ -8,7 +8,7 @@ import orjson
 
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
-from fleetward_core.events import EventKind
+from fleetward_core.events import EventKind, Origin
 from fleetward_core.incidents import Decision, Incident, Override, StateInterval
 from fleetward_core.settings.intake import StoreSettings
 from fleetward_core.stream import Change
@@ -188,26 +188,69 @@ class Journal:
         return [Override(**row | {"mode": row["mode"] and Mode(row["mode"])}) for row in rows]
 
     def add_past(self, incidents: Sequence[Incident], ids: Iterator[int] | None = None) -> int:
-        """Stores replayed incidents, skipping any that overlaps a stored one of its instance.
+        """Stores replayed incidents, and returns how many were new.
 
-        Returns how many were stored.
+        One that an earlier import stored keeps its id and verdict, and is brought up to date. One
+        that the daemon saw for itself is left out.
         """
-        stored: dict[str, list[Incident]] = {}
+        stored: dict[str | None, list[Incident]] = {}
         for incident in self.incidents():
-            stored.setdefault(incident.instance, []).append(incident)
+            # A run that was watched is stored under its pane's name, and imported under its own.
+            for key in {incident.instance, incident.run or incident.instance}:
+                stored.setdefault(key, []).append(incident)
         ids = ids or count(self.next_id("incidents"))
-        new = [
-            replace(incident, id=next(ids), imported=True)
-            for incident in incidents
-            if not any(_overlap(incident, other) for other in stored.get(incident.instance, ()))
-        ]
-        self.save(new)
+        new, grown = list[Incident](), dict[int, Incident]()
+        for incident in incidents:
+            near = (*stored.get(incident.instance, ()), *stored.get(incident.run, ()))
+            if not (same := [other for other in near if _is_same(incident, other)]):
+                new.append(replace(incident, id=next(ids), imported=True))
+                continue
+            old = min(same, key=lambda other: abs(other.detected_at - incident.detected_at))
+            if old.imported and old.id not in grown and incident.held_at >= old.held_at:
+                kept = {"verdict": old.verdict, "acknowledged_at": old.acknowledged_at}
+                grown[old.id] = replace(incident, id=old.id, imported=True, **kept)
+        self.save([*new, *grown.values()])
         return len(new)
+
+    def add_past_states(self, states: Sequence[StateInterval]) -> None:
+        """Replaces imported instances' states for the time that these cover.
+
+        An instance or a run that the daemon has watched keeps the states that it had then.
+        """
+        if not states:
+            return
+        with self._database.transaction() as cursor:
+            staged = self._database.stage(cursor, "states", states, self._rewrites)
+            cursor.execute(
+                f"""CREATE OR REPLACE TEMP TABLE past AS
+                    WITH watched AS (
+                        SELECT DISTINCT instance, run FROM events WHERE origin <> '{Origin.IMPORT}'
+                    )
+                    SELECT * REPLACE (true AS imported) FROM ({staged}) AS replayed
+                    WHERE NOT EXISTS (
+                        FROM watched WHERE watched.instance = replayed.instance
+                    ) AND NOT EXISTS (FROM watched WHERE watched.run = replayed.run);
+                    CREATE OR REPLACE TEMP TABLE covered AS FROM (
+                        SELECT instance AS owner, min(started_at) AS since, max(ended_at) AS until
+                        FROM past GROUP BY instance
+                    ) WHERE NOT EXISTS (  -- an older copy of a run must not cut its states short
+                        FROM states
+                        WHERE instance = owner AND started_at <= until AND ended_at > until
+                    );
+                    DELETE FROM states USING covered
+                    WHERE instance = owner AND started_at < until AND ended_at > since;
+                    INSERT INTO states BY NAME FROM past SEMI JOIN covered ON instance = owner;
+                    DROP TABLE covered;
+                    DROP TABLE past"""
+            )
 
     def next_id(self, table: str) -> int:
         found = self._database.read(f"SELECT coalesce(max(id), 0) + 1 FROM {table}")
         return int(found[0][0].as_py())
 
 
-def _overlap(one: Incident, other: Incident) -> bool:
-    return one.detected_at <= other.held_at + 1 and other.detected_at <= one.held_at + 1
+def _is_same(replayed: Incident, stored: Incident) -> bool:
+    """Whether both are one fault. Its kind can change as more is seen of it."""
+    if None not in (replayed.run, stored.run) and replayed.run != stored.run:
+        return False
+    return replayed.detected_at <= stored.held_at + 1 and stored.detected_at <= replayed.held_at + 1

@@ -30,6 +30,12 @@ def _is_kind(*kinds: EventKind) -> str:
     return "kind IN (" + ", ".join(f"'{kind}'" for kind in kinds) + ")"
 
 
+def _in_phase(*phases: Phase) -> str:
+    """The time of a top-level event that leaves its run in one of these phases."""
+    listed = ", ".join(f"'{phase}'" for phase in phases)
+    return _when(f"subagent IS NULL AND phase IN ({listed})", "occurred_at")
+
+
 _IS_REPORTED = f"origin NOT IN ('{Origin.PANE}', '{Origin.SUPERVISOR}')"
 _IS_CALL = _is_kind(EventKind.TOOL_CALL)
 _IS_WORK = _is_kind(EventKind.TOOL_CALL, EventKind.MODEL_CALL)
@@ -54,6 +60,7 @@ _TOTALS = {
     "host": ("host", _LATEST),
     "told_project": (TOLD_PROJECT, _LATEST),
     "prompt": (_when(_is_kind(EventKind.PROMPT), "detail"), _LATEST),
+    "first_prompt": (_when(_is_kind(EventKind.PROMPT), "detail"), "arg_min({}, seq)"),
     "prompt_seq": (_when(f"{_is_kind(EventKind.PROMPT)} AND detail IS NOT NULL", "seq"), _MAX),
     "assignment": (_when(_is_kind(EventKind.RUN_STARTED), "detail"), _LATEST),
     "word": (_when(_IS_WORD, "detail"), _LATEST),
@@ -78,6 +85,8 @@ _TOTALS = {
         _when(f"phase <> '{Phase.ENDED}' OR {_is_kind(EventKind.RUN_STARTED)}", "occurred_at"),
         _MAX,
     ),
+    "rested_at": (_in_phase(Phase.PROMPT, Phase.ENDED), _MAX),
+    "worked_at": (_in_phase(Phase.MODEL, Phase.TOOL), _MAX),
     "occurred_at": ("occurred_at", _MAX),
     "ended_at": (_when(f"phase = '{Phase.ENDED}'", "occurred_at"), _MAX),
     "seq": ("seq", _MAX),

@@ -184,6 +184,8 @@ def test_imported_history_is_shown_with_no_daemon(home, tmp_path):
                 view_the_first_row(page)
                 sees(page, "It is in no pane")
                 expect(page).to_have_url(re.compile(r"/instance\?(?=.*host=far)(?=.*name=run-1)"))
+                go_to(page, "Costs")
+                sees(page, "of 1 run checked")
                 go_to(page, "Incident")
                 expect(page).to_have_url(re.compile(r"/incident\?(?=.*host=far)(?=.*id=1)"))
                 press(page, "False alarm")

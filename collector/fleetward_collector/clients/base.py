@@ -11,6 +11,17 @@ from fleetward_collector.transcripts.reader import TranscriptReader
 
 
 @dataclass(frozen=True, kw_only=True)
+class HistoryFiles:
+    """Where a client keeps its past conversations."""
+
+    variable: str | None = None  # the environment variable that replaces `usual`
+    usual: str = ""  # a folder in the user's home
+    below: str = ""  # a folder in that one, to which the patterns apply
+    conversations: tuple[str, ...]
+    subagents: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class Client:
     """Everything that is particular to one coding CLI. Only a name and a profile are required."""
 
@@ -21,6 +32,7 @@ class Client:
     transcript_reader: type[TranscriptReader] | None = None
     transcript_locator: type[TranscriptLocator] | None = None  # needs a transcript reader
     output_log_reader: type[TranscriptReader] | None = None  # imports what it prints when headless
+    history: HistoryFiles | None = None  # for a bare `import`; needs a transcript reader
     hook_reader: type[HookReader] | None = None
     conventions: Conventions = field(default_factory=Conventions)
     # Whether its transcript has the end of every turn, even of one that was interrupted.

@@ -34,9 +34,16 @@ _SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".pb", ".binpb", ".parquet")
 
 
 def read_batches(
-    paths: Iterable[Path], problems: list[str], log_formats: Sequence[LogFormat] = ()
+    paths: Iterable[Path],
+    problems: list[str],
+    log_formats: Sequence[LogFormat] = (),
+    *,
+    skips_unknown: bool = False,
 ) -> Iterator[tuple[Path, Batch]]:
-    """The records and events of each file in turn. What cannot be read is added to `problems`."""
+    """The records and events of each file in turn. What cannot be read is added to `problems`.
+
+    With `skips_unknown`, a file that holds no run is no problem, even if `paths` names it.
+    """
     paths = list(paths)
     formats, known = _file_formats(log_formats), _describe_formats(log_formats)
     mapper = Mapper([log_format.dialect for log_format in log_formats])
@@ -49,6 +56,8 @@ def read_batches(
         if recognised:
             unread.difference_update(file.parents)
             problems += faults
+        elif skips_unknown:
+            problems += faults[:1]
         elif file in paths:
             problems.append(faults[0] if faults else f"{file}: it is not {known}")
         elif _has_suffix(file) and faults:

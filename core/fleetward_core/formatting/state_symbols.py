@@ -27,7 +27,7 @@ HELD_UP = (State.BLOCKED, State.RATE_LIMITED, State.DEGRADED)
 TROUBLED = (*FAILING, *HELD_UP)
 AT_WORK = (State.ACTIVE, State.HEALTHY)
 
-# A timeline shows this in place of a state for an imported run, which has no stored states.
+# A timeline shows this in place of a state for an imported run.
 RECORDED = "recorded"
 
 

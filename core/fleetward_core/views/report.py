@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fleetward_core.views import View
+from fleetward_core.views.costs import CostsView
 from fleetward_core.views.fleet import IncidentCount, Spending
 from fleetward_core.views.kpis import Kpi
 from fleetward_core.views.status import IncidentRow
@@ -42,3 +43,4 @@ class ReportView(View):
     spending: Spending
     costliest: list[InstanceCost]
     kpis: list[Kpi]
+    costs: CostsView | None = None  # None from a daemon of an earlier release

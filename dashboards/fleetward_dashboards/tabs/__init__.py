@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from fleetward_dashboards.session import Session
-from fleetward_dashboards.tabs import fleet, incident, instance, kpis, models, network
+from fleetward_dashboards.tabs import costs, fleet, incident, instance, kpis, models, network
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Tab:
 
 TABS = (
     Tab("Fleet", fleet.draw, 3),
+    Tab("Costs", costs.draw, 30),
     Tab("KPIs", kpis.draw, 15),
     Tab("Incident", incident.draw, 5),
     Tab("Instance", instance.draw, 10),

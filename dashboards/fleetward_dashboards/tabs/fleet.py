@@ -116,7 +116,7 @@ def _totals(view: FleetView, session: Session) -> None:
     outcomes = Counter[str]()
     for row in view.incident_counts:
         outcomes[row.outcome] += row.count
-    figures = (
+    panels.figures(
         (
             "Instances",
             f"{view.matching:,}",
@@ -133,12 +133,6 @@ def _totals(view: FleetView, session: Session) -> None:
             cost_notes(view.spending),
         ),
     )
-    for place, (label, value, notes) in zip(
-        st.columns(3, border=True, gap="small"), figures, strict=True
-    ):
-        with place.container(gap=None):
-            st.metric(label, value)
-            st.caption(" · ".join(notes).replace("_", " "))
 
 
 def _instances(rows: list[ListedInstance], tasks_held: dict[str, str]) -> None:

@@ -20,7 +20,7 @@ from fleetward.api.queries import Queries
 from fleetward.federation.relay import Relay
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
-from fleetward_core.incidents import Incident
+from fleetward_core.incidents import Incident, StateInterval
 from fleetward_core.views import View
 from fleetward_core.vocabulary import FLEET, Mode, Verdict
 from fleetward_supervisor.loop import Supervisor
@@ -67,9 +67,14 @@ def routes(
     def add_past(_: Request, body: bytes) -> Row:
         return {"new": importer.add_past([Incident(**row) for row in json.loads(body)])}
 
+    def add_past_states(_: Request, body: bytes) -> Row:
+        importer.add_past_states([StateInterval(**row) for row in json.loads(body)])
+        return {}
+
     return [
         route("POST", "/steer", relay.overrides(_overrides(queries, supervisor)), is_urgent=True),
         route("POST", "/incidents", add_past),
+        route("POST", "/states", add_past_states),
         route("GET", "/incidents/{id:int}", lambda r, _: queries.incident(r.path_params["id"])),
         route("GET", "/about", lambda *_: about(), is_urgent=True),
         route("GET", "/views/pulse", lambda *_: vars(daemon_status()), is_urgent=True),

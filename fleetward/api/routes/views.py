@@ -9,6 +9,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from fleetward.api.views import (
+    costs,
     coverage,
     fleet,
     incident,
@@ -23,6 +24,7 @@ from fleetward.api.views import (
 from fleetward.api.views.context import Scope, ViewContext
 from fleetward_core.errors import FleetwardError
 from fleetward_core.views import View
+from fleetward_core.views.costs import CostsView, HistoryView
 from fleetward_core.views.coverage import CoverageView
 from fleetward_core.views.fleet import FleetView
 from fleetward_core.views.incident import IncidentView
@@ -38,6 +40,8 @@ _BUILDERS: dict[str, Callable[[ViewContext, Scope], View]] = {
     DaemonStatus.NAME: status_bar.daemon_status,
     FleetStatus.NAME: status_bar.fleet_status,
     FleetView.NAME: fleet.fleet,
+    CostsView.NAME: costs.costs,
+    HistoryView.NAME: costs.history,
     KpisView.NAME: kpis.kpis,
     IncidentView.NAME: incident.incident,
     InstanceView.NAME: instance.instance,

@@ -3,7 +3,8 @@
 from collections import Counter
 
 from fleetward.api.views.context import SINCE, Scope, ViewContext
-from fleetward.api.views.fleet import incident_counts, incidents, listed_instances, spending
+from fleetward.api.views.costs import costs_of
+from fleetward.api.views.fleet import incident_counts, incidents, listed_instances
 from fleetward.api.views.kpis import KpiPeriod
 from fleetward.api.views.status_bar import needs_you
 from fleetward.gaps import GapLog
@@ -20,17 +21,21 @@ def report(context: ViewContext, scope: Scope) -> ReportView:
     gaps = live.gaps if live else GapLog.load(context.home)
     known = context.queries.instance_records(scope.project)
     instances, chosen = listed_instances(context, scope, known), context.selection(scope, known)
+    costs = costs_of(context, scope, chosen)
+    since = scope.since or min(
+        (each.first_seen_at or scope.now for each in known), default=scope.now
+    )
     return ReportView(
-        since=iso_time(scope.since) or "",
+        since=iso_time(since) or "",
         until=iso_time(scope.now) or "",
         is_watching=live is not None and not problems,
         problems=problems,
-        gaps=parse(list[GapRow], gaps.rows(scope.since, scope.now)),
+        gaps=parse(list[GapRow], gaps.rows(since, scope.now)),
         needs_you=needs_you(context),
         states=dict(Counter(row.state for row in instances)),
         incident_counts=incident_counts(context, scope, chosen),
         incidents=incidents(context, scope, chosen),
-        spending=spending(context, scope, chosen),
+        spending=costs.spending,
         costliest=context.rows(
             InstanceCost,
             f"""SELECT instance, sum(cost_usd) AS cost_usd FROM {chosen.rows("events")} AS events
@@ -40,4 +45,5 @@ def report(context: ViewContext, scope: Scope) -> ReportView:
             **chosen.parameters,
         ),
         kpis=KpiPeriod.load(context, scope.since, chosen).kpis(),
+        costs=costs,
     )

@@ -16,7 +16,7 @@ _SLOTS = 120
 def timeline(
     context: ViewContext, scope: Scope, instances: list[InstanceRecord]
 ) -> list[TimelineBar]:
-    watched = [row for row in instances if row.assessed_at]
+    watched = [row for row in instances if row.assessed_at and not row.imported]
     return _watched(context, scope, watched) + _recorded(
         context, scope, [row for row in instances if row.imported]
     )
@@ -61,7 +61,7 @@ def _watched(
 def _recorded(
     context: ViewContext, scope: Scope, instances: list[InstanceRecord]
 ) -> list[TimelineBar]:
-    """Imported runs have no stored states, so each is one bar with its incidents drawn on top."""
+    """Draws an imported run as one bar, with its incidents on top."""
     if not instances:
         return []
     runs = [

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import groupby
 from pathlib import Path
 from typing import Protocol, Self
 
@@ -14,6 +13,7 @@ from fleetward_analytics.snapshots import Recording, record_ticks
 from fleetward_collector.importing.files import read_batches
 from fleetward_collector.importing.log_format import LogFormat
 from fleetward_core.events import Origin
+from fleetward_core.records import Batch
 from fleetward_core.settings import Settings
 from fleetward_models.assess import with_peers
 from fleetward_models.replay.partitions import Partitions, SinglePartition
@@ -63,21 +63,37 @@ class History:
         return record_ticks(self.events, self.horizons, settings)
 
 
-def load_history(paths: Sequence[Path], log_formats: Sequence[LogFormat] = ()) -> History:
-    problems, horizons = list[str](), dict[str, float]()
-    frames = [events_frame([]).with_columns(id=pl.Series(dtype=pl.Int64))]
-    for _, of_file in groupby(read_batches(paths, problems, log_formats), key=lambda pair: pair[0]):
-        instances, last_at = set(), 0.0
-        for _, batch in of_file:
-            ids = pl.Series([event.id for event in batch.events], dtype=pl.Int64)
-            frames.append(events_frame(batch.events).with_columns(id=ids))
-            instances |= {event.instance for event in batch.events}
-            times = [r.received_at for r in batch.records] + [e.received_at for e in batch.events]
-            last_at = max([last_at, *times])
+class HistoryBuilder:
+    """Collects a history from files' batches, as they are read."""
+
+    def __init__(self) -> None:
+        self._frames = [events_frame([]).with_columns(id=pl.Series(dtype=pl.Int64))]
+        self._instances: dict[Path, set[str]] = {}
+        self._last_at: dict[Path, float] = {}
+
+    def add(self, file: Path, batch: Batch) -> None:
+        ids = pl.Series([event.id for event in batch.events], dtype=pl.Int64)
+        self._frames.append(events_frame(batch.events).with_columns(id=ids))
+        self._instances.setdefault(file, set()).update(event.instance for event in batch.events)
+        times = [r.received_at for r in batch.records] + [e.received_at for e in batch.events]
+        self._last_at[file] = max([self._last_at.get(file, 0.0), *times])
+
+    def build(self, problems: Sequence[str] = ()) -> History:
+        horizons: dict[str, float] = {}
         # The recording stops where its file ends, so later silence is not a hang.
-        horizons |= {name: max(horizons.get(name, 0), last_at) for name in instances}
-    events = pl.concat(frames).unique("id", keep="first", maintain_order=True)
-    return History(events.drop("id"), horizons, problems)
+        for file, instances in self._instances.items():
+            horizons |= {
+                name: max(horizons.get(name, 0), self._last_at[file]) for name in instances
+            }
+        events = pl.concat(self._frames).unique("id", keep="first", maintain_order=True)
+        return History(events.drop("id"), horizons, list(problems))
+
+
+def load_history(paths: Sequence[Path], log_formats: Sequence[LogFormat] = ()) -> History:
+    builder, problems = HistoryBuilder(), list[str]()
+    for file, batch in read_batches(paths, problems, log_formats):
+        builder.add(file, batch)
+    return builder.build(problems)
 
 
 def stored_history(query: Callable[[str], bytes]) -> History:

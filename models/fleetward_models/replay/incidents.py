@@ -1,6 +1,6 @@
 """Finds the incidents that the daemon would have detected in past runs. Stores nothing."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import polars as pl
@@ -44,15 +44,25 @@ def fold(assessments: Iterable[Assessment], settings: Settings) -> list[Incident
 
 
 def assess_history(
-    history: History, settings: Settings, model: Model, suspects: set[str] | None = None
+    history: History,
+    settings: Settings,
+    model: Model,
+    suspects: set[str] | None = None,
+    on_batch: Callable[[pl.DataFrame, float], None] | None = None,
 ) -> Iterator[Assessment]:
-    """Yields an assessment for each open instance, the fleet and each service, at every tick."""
+    """Yields an assessment for each open instance, the fleet and each service, at every tick.
+
+    `on_batch` is given each batch of scored features, and the share of the batches that are done.
+    """
     recording = history.recording(settings)
     ticks = recording.snapshots.points.sort("now", maintain_order=True)
     # A tick is never split, as an outage is a fact about all of its instances.
     batch = pl.col("now").rank("min") // _POINTS_PER_BATCH
     batches = ticks.with_columns(batch=batch).partition_by("batch", include_key=False)
-    for features in features_in_batches(recording, batches):
-        yield from assess(model.score(features), settings, suspects)
+    for done, features in enumerate(features_in_batches(recording, batches), start=1):
+        scored = model.score(features)
+        yield from assess(scored, settings, suspects)
+        if on_batch:
+            on_batch(scored, done / len(batches))
     endings = recording.endings
     yield from assess_services(endings, service_ticks(endings, settings.tick_s), settings)

@@ -4,7 +4,7 @@ import sqlite3
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timezone
 
 import psutil
@@ -52,7 +52,8 @@ class StageHealth:
     last_state: str
     last_error: str | None
     last_at: datetime
-    interruptions: int = 0  # attempts in which the pipeline's own process died
+    # Attempts in which the pipeline's process died. A result that an earlier release stored has 0.
+    interruptions: int = field(default=0, repr=False)
 
 
 def transitions(

@@ -12,6 +12,7 @@ from fleetward.api.views.context import ViewContext
 from fleetward_collector.mapper import Mapper
 from fleetward_collector.otlp.from_json import decode_json
 from fleetward_core.errors import FleetwardError
+from fleetward_core.events import Origin
 from fleetward_core.incidents import Decision, Incident, StateInterval
 from fleetward_core.settings import Settings
 from fleetward_core.settings.intake import StoreSettings
@@ -36,9 +37,9 @@ def view(home, database):
     return make
 
 
-def store(database, *spans, **resource):
+def store(database, *spans, origin=Origin.IMPORT, **resource):
     batch = decode_json(json.loads(json.dumps(otlp.traces(*spans, resource=resource)))).batch
-    Mapper().map_history(batch)
+    Mapper().map(batch, None, lambda _: origin)
     store_batch(database, batch)
 
 
@@ -109,11 +110,11 @@ def test_a_kind_has_its_own_target_and_the_credit_for_what_was_requested(databas
 
 
 def test_a_timeline_has_few_bars_and_keeps_a_moment_of_trouble(database, view):
-    store(database, chat(START, "a", 1))
+    store(database, chat(START, "a", 1), origin=Origin.BOUND)
     flicker = [("active", 2), ("healthy", 1)] * 600
     intervals = states("a", *flicker, ("stuck", 1), ("idle", 5000))
     Journal(database).save(states=list(intervals))
-    bars = [bar for bar in view("fleet").timeline if bar.state != "recorded"]
+    bars = view("fleet").timeline
     assert [bar.state for bar in bars] == ["active", "stuck", "idle"]
     assert (bars[-1].start, bars[-1].end) == (START + 1801, START + 6801)
 

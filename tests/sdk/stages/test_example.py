@@ -43,9 +43,9 @@ def test_three_stages_survive_a_flaky_one_a_timeout_and_a_kill(home, tmp_path, c
 
         keys = ("stage", "health", "attempts", "failures", "timeouts", "interruptions")
         assert [tuple(map(row.get, keys)) for row in health(client)] == [
-            ("fetch", "healthy", 3, 2, 0, 0, 1),
+            ("fetch", "healthy", 3, 2, 0, 0),
             ("count", "healthy", 2, 1, 1, 0),
-            ("Publish", "healthy", 2, 0, 0),
+            ("Publish", "healthy", 2, 0, 0, 1),
         ]
         wait_until(lambda: len(rows(client, SPANS)) >= 7)
         assert [" ".join(row.values()) for row in rows(client, SPANS)] == [

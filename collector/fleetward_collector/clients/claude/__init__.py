@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fleetward_collector.clients.base import Client
+from fleetward_collector.clients.base import Client, HistoryFiles
 from fleetward_collector.clients.claude.conventions import CONVENTIONS
 from fleetward_collector.clients.claude.dialect import ClaudeDialect
 from fleetward_collector.clients.claude.hooks import ClaudeHookReader
@@ -18,6 +18,13 @@ CLIENT = Client(
     output_log_reader=ClaudeOutputLog,
     transcript_locator=ClaudeLocator,
     hook_reader=ClaudeHookReader,
+    history=HistoryFiles(
+        variable="CLAUDE_CONFIG_DIR",
+        usual=".claude",
+        below="projects",
+        conversations=("*/*.jsonl",),
+        subagents=("*/*/subagents/**/*.jsonl",),
+    ),
     conventions=CONVENTIONS,
     content_switch="set OTEL_LOG_TOOL_DETAILS=1",
     aliases=("claude-code",),

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fleetward_collector.clients.base import Client
+from fleetward_collector.clients.base import Client, HistoryFiles
 from fleetward_collector.clients.codex.conventions import CONVENTIONS
 from fleetward_collector.clients.codex.dialect import CodexDialect
 from fleetward_collector.clients.codex.hooks import CodexHookReader
@@ -19,6 +19,11 @@ CLIENT = Client(
     transcript_locator=CodexLocator,
     subagent_wait_tools=("wait_agent",),
     hook_reader=CodexHookReader,
+    history=HistoryFiles(
+        variable="CODEX_HOME",
+        usual=".codex",
+        conversations=("sessions/**/rollout-*.jsonl*", "archived_sessions/**/rollout-*.jsonl*"),
+    ),
     conventions=CONVENTIONS,
     transcript_has_every_end=True,
     question_tools=("request_user_input",),

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fleetward_collector.clients.base import Client
+from fleetward_collector.clients.base import Client, HistoryFiles
 from fleetward_collector.clients.gemini.conventions import CONVENTIONS
 from fleetward_collector.clients.gemini.dialect import GeminiDialect
 from fleetward_collector.clients.gemini.hooks import GeminiHookReader
@@ -17,6 +17,12 @@ CLIENT = Client(
     transcript_locator=GeminiLocator,
     has_background_subagents=False,
     hook_reader=GeminiHookReader,
+    history=HistoryFiles(
+        variable="GEMINI_CLI_HOME",
+        below=".gemini/tmp",
+        conversations=("*/chats/session-*.json*",),
+        subagents=("*/chats/*/*.json*",),
+    ),
     conventions=CONVENTIONS,
     content_switch="set GEMINI_TELEMETRY_LOG_PROMPTS=true",
     aliases=("gemini-cli",),

@@ -31,6 +31,8 @@ _EXIT_CODE = re.compile(r"^Exit Code: (-?\d+)$", re.MULTILINE)
 _TIMED_OUT = "Command was automatically cancelled because it exceeded the timeout"
 _CONTEXT_ID = re.compile(r"[0-9a-f]{32}")  # the client's own opening message has no UUID
 
+_HASH_LENGTH = 64
+
 
 class GeminiTranscript(TranscriptReader):
     client = "gemini"
@@ -148,7 +150,9 @@ def _project(chat: Path) -> str | None:
     for folder in chat.absolute().parents[1:3]:  # a sub-agent's chat is one folder deeper
         with suppress(OSError, ValueError):
             return project_of((folder / ".project_root").read_text().strip())
-    return None
+    # With no marker, the folder has the project's name, or in older versions a hash of its path.
+    name = next((each.parent.name for each in chat.absolute().parents if each.name == "chats"), "")
+    return name if 0 < len(name) < _HASH_LENGTH else None
 
 
 def _logged_session(chat: Path) -> str:
