@@ -4,7 +4,7 @@ import sqlite3
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime, timezone
 
 import psutil
@@ -52,8 +52,6 @@ class StageHealth:
     last_state: str
     last_error: str | None
     last_at: datetime
-    # Attempts in which the pipeline's process died. A result that an earlier release stored has 0.
-    interruptions: int = field(default=0, repr=False)
 
 
 def transitions(
@@ -83,18 +81,22 @@ def health(home: Home, now: float, pipeline: str | None = None) -> list[StageHea
     with _reading(home) as connection:
         stages = _select(connection, "stages", {"pipeline": pipeline})
         attempts = _select(connection, "running", {"pipeline": pipeline})
-        cut = _select(
-            connection, "transitions", {"pipeline": pipeline, "state": StageState.INTERRUPTED.value}
-        )
-    interruptions = Counter((row["pipeline"], row["stage"]) for row in cut)
     alive: dict[tuple[str, str], list[bool]] = {}
     for row in attempts:
         alive.setdefault((row["pipeline"], row["stage"]), []).append(is_alive(row))
-    return [
-        _health(row, alive.get(key, []), interruptions[key], now)
-        for row in stages
-        for key in [(row["pipeline"], row["stage"])]
-    ]
+    return [_health(row, alive.get((row["pipeline"], row["stage"]), []), now) for row in stages]
+
+
+def interruptions(home: Home, pipeline: str | None = None) -> Counter[tuple[str, str]]:
+    """Counts the attempts in which the pipeline's own process died, by pipeline and stage.
+
+    It is no field of `StageHealth`, since a stage that was given one would then be run again.
+    """
+    wanted = {"pipeline": pipeline}
+    with _reading(home) as connection:
+        rows = _select(connection, "transitions", wanted | {"state": StageState.INTERRUPTED.value})
+        rows += [row for row in _select(connection, "running", wanted) if not is_alive(row)]
+    return Counter((row["pipeline"], row["stage"]) for row in rows)
 
 
 def is_alive(attempt: sqlite3.Row) -> bool:
@@ -106,7 +108,7 @@ def is_alive(attempt: sqlite3.Row) -> bool:
         return False
 
 
-def _health(row: sqlite3.Row, alive: list[bool], interruptions: int, now: float) -> StageHealth:
+def _health(row: sqlite3.Row, alive: list[bool], now: float) -> StageHealth:
     last_state = row["last_state"] if all(alive) else StageState.INTERRUPTED.value
     if row["open_until"] is not None:
         word, circuit = "failing", "open" if now < row["open_until"] else "half_open"
@@ -123,7 +125,6 @@ def _health(row: sqlite3.Row, alive: list[bool], interruptions: int, now: float)
         last_state=last_state,
         last_at=_moment(row["at"]),
         last_error=row["last_error"] if all(alive) else PROCESS_DIED,
-        interruptions=interruptions + alive.count(False),
         **{key: row[key] for key in ("pipeline", "stage", *counts)},
     )
 

@@ -11,7 +11,11 @@ from fleetward_sdk.stages import history
 
 
 def health_rows(home: Home, pipeline: str | None = None) -> list[Row]:
-    return [_row(each) for each in history.health(home, time.time(), pipeline)]
+    interruptions = history.interruptions(home, pipeline)
+    return [
+        _row(each) | {"interruptions": interruptions[each.pipeline, each.stage]}
+        for each in history.health(home, time.time(), pipeline)
+    ]
 
 
 def transition_rows(home: Home, pipeline: str | None = None) -> list[Row]:

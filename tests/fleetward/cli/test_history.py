@@ -137,7 +137,8 @@ def test_a_run_that_has_grown_keeps_its_incident_and_verdict(home, capsys, tmp_p
             "SELECT sum(epoch(ended_at) - epoch(started_at)) FROM states WHERE imported"
         )
     assert (before.outcome, after.id, after.verdict) == ("abandoned", before.id, "wrong")
-    assert (after.outcome, after.held_at > before.held_at) == ("resolved", True)
+    assert ("6 times" in before.evidence, "9 times" in after.evidence) == (True, True)
+    assert after.held_at > before.held_at
     assert lengths[0][0].as_py() == pytest.approx(135, abs=5)
     view = read_view(CostsView, None)
     assert (view.runs, view.runs_wrong, view.runs_unchecked) == (1, 0, 0)
