@@ -91,7 +91,8 @@ def test_no_model_judges_a_group_that_it_was_fitted_on(history, labels, trained)
 def test_injected_faults_are_caught_and_timed_from_their_onset(history, labels):
     validation = CrossValidation([(shipped_model(), set(history.horizons))])
     scorer = scoring.AlarmScorer(history, labels)
-    rows = scoring.evaluate_injected(history, scorer, validation, SETTINGS, 0)
+    settings = Settings(detect={"stuck_s": 300})  # by default, a span's hang is given longer
+    rows = scoring.evaluate_injected(history, scorer, validation, settings, 0)
     found = {row.fault: row for row in rows if row.detector == "all detectors"}
     assert all(row.caught >= 0.9 * row.runs > 30 for row in found.values())
     assert 300 < found["hang"].mttd_s.value <= 305
