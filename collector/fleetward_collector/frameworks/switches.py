@@ -20,8 +20,8 @@ class Switches(NamedTuple):
         'An OpenAI stream needs stream_options={"include_usage": True}.'
     )
     starts: str = (
-        "In Python, call provider.add_span_processor(fleetward.SpanProcessor()) in place of the "
-        "exporter. In another language, send fleetward.start spans."
+        "In Python, put fleetward.SpanProcessor() in place of the exporter, and each request in "
+        "`with agent.turn():` of a fleetward.Instance. Elsewhere, send fleetward.start spans."
     )
 
 

@@ -21,11 +21,14 @@ _MOST_SERVICES = 50
 _RUN = "Start it with `fleetward run -- COMMAND`"
 
 _IS_TOOL, _IS_MODEL = f"kind = '{EventKind.TOOL_CALL}'", f"kind = '{EventKind.MODEL_CALL}'"
+# A client reports a prompt at once. A framework's has a start time only if a start marker told it.
+_IS_START = f"""kind = '{EventKind.MODEL_STARTED}' OR kind = '{EventKind.PROMPT}'
+    AND (started_at IS NOT NULL OR client IN (SELECT unnest($clients::VARCHAR[])))"""
 _SENT = f"""
     SELECT client AS service,
         bool_or(origin = '{Origin.PANE}') AS has_pane,
         bool_and(origin = '{Origin.PANE}') AS has_pane_alone,
-        bool_or(kind IN ('{EventKind.TOOL_STARTED}', '{EventKind.MODEL_STARTED}')) AS has_starts,
+        bool_or({_IS_START}) AS has_starts,
         count(*) FILTER (phase IN ('{Phase.MODEL}', '{Phase.TOOL}')) > 0 AS has_turns,
         count(detail) FILTER (kind IN ('{EventKind.PROMPT}', '{EventKind.STATUS}')) > 0 AS has_task,
         count(*) FILTER ({_IS_TOOL} AND ok IS NOT NULL OR {_IS_TOOL} AND call_exact IS NOT NULL)
@@ -71,7 +74,7 @@ def coverage(context: ViewContext, scope: Scope) -> CoverageView:
     rows = context.queries.database.read(_SCOPES, since=since).to_pylist()
     scopes = {row["service"]: row["scopes"] for row in rows}
     services = {}
-    for sent in context.rows(_Sent, _SENT, since=since):
+    for sent in context.rows(_Sent, _SENT, since=since, clients=[each.name for each in CLIENTS]):
         switches = _client_switches(sent.service) or switches_for(scopes.get(sent.service, ()))
         services[sent.service] = ServiceCoverage(
             service=sent.service,

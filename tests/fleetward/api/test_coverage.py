@@ -8,7 +8,7 @@ from fleetward_core.events import EventKind, Origin, Phase
 from fleetward_core.records import Batch, Log, Span
 from fleetward_store.writer import store_batch
 from tests.fleetward.api.test_runs import Store
-from tests.support.traces import recorded
+from tests.support.traces import Trace, recorded
 
 
 def verdict(store):
@@ -42,7 +42,7 @@ def test_a_gap_comes_with_its_frameworks_switch(home, database, name, hangs_loop
 
 def test_a_client_gets_its_own_switch_and_an_unpriced_model_is_named(home, database):
     store, who = Store(home, database), {"client": "claude", "phase": Phase.TOOL}
-    store.add(EventKind.TOOL_STARTED, **who)
+    store.add(EventKind.PROMPT, **who)
     assert verdict(store) == ("yes, not yet, not yet", "")
     store.add(EventKind.TOOL_CALL, ok=True, **who)
     store.add(EventKind.MODEL_CALL, name="local-7b", input_tokens=9, output_tokens=1, **who)
@@ -50,3 +50,12 @@ def test_a_client_gets_its_own_switch_and_an_unpriced_model_is_named(home, datab
     assert seen == "yes, no, no"
     assert "OTEL_LOG_TOOL_DETAILS=1" in remedy
     assert "local-7b has no known price" in remedy
+
+
+def test_a_hang_is_fully_seen_only_once_a_turns_start_is_announced(home, database):
+    store, trace = Store(home, database), Trace()
+    for operation, hangs in (("execute_tool", "partly"), ("invoke_agent", "yes")):
+        batch = Batch(spans=[trace.span(operation, 0, 0, "f" * 16, name="fleetward.start")])
+        Mapper().map(batch, store.now, lambda _: Origin.UNBOUND)
+        store_batch(database, batch)
+        assert verdict(store)[0] == f"{hangs}, not yet, not yet"
