@@ -16,6 +16,7 @@ from fleetward_core.views.report import ReportView
 _INCIDENTS_SHOWN = 20
 _RANKS_SHOWN = 10
 _DAYS_SHOWN = 31
+_SPARE = ("Started", "Project", "Tokens")  # columns that a narrow terminal can do without
 
 
 @dataclass(frozen=True)
@@ -141,7 +142,7 @@ def _print_text(part: _Part) -> None:
     elif isinstance(part, str):
         print(part)
     elif part:
-        output.print_table(part)
+        output.print_table(part, spare=[each for each in _SPARE if each in part[0]])
 
 
 def _print_markdown(part: _Part) -> None:
