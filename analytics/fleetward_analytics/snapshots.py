@@ -128,7 +128,8 @@ class _Recorder:
 
     def take_ticks(self, state: InstanceState, events: Sequence[Event], horizon: float) -> None:
         """An instance is open from an event until it ends, is forgotten or its recording stops."""
-        tick_s, forget_s = float(self._settings.tick_s), self._settings.detect.forget_s
+        tick_s = float(self._settings.tick_s)
+        forget_s = self._settings.detect_for(events[0].instance).forget_s
         slots = groupby(events, lambda event: math.ceil(event.received_at / tick_s))
         batches: list[tuple[float, list[Event]]] = [(tick, list(own)) for tick, own in slots]
         for (first, batch), (following, later) in pairwise([*batches, (math.inf, [])]):

@@ -29,17 +29,28 @@ def live_events(
 
 
 def last_of_each_kind(database: Database, before: float) -> pa.Table:
-    """Returns the last event of each kind before `before`, for instances active since then."""
+    """Returns the last event of each kind before `before`, for instances active since then.
+
+    The last turn's end of each run among them is added, or a run that is over would seem open.
+    """
     return database.select(
         "events",
         """WHERE seq IN (
-               SELECT max(seq) FROM events
-               WHERE instance IN (
-                       SELECT instance FROM events WHERE received_at >= to_timestamp($before)
-                   )
-                   AND received_at < to_timestamp($before) AND origin <> $imported
-               GROUP BY instance, kind, if(list_contains($with_states, kind), name, NULL)
+               WITH past AS NOT MATERIALIZED (
+                   FROM events
+                   WHERE instance IN (
+                           SELECT instance FROM events WHERE received_at >= to_timestamp($before)
+                       )
+                       AND received_at < to_timestamp($before) AND origin <> $imported
+               ), latest AS (
+                   SELECT instance, max(seq) AS seq, arg_max_null(run, seq) AS run FROM past
+                   GROUP BY instance, kind, if(list_contains($with_states, kind), name, NULL)
+               )
+               SELECT seq FROM latest
+               UNION SELECT max(seq) FROM past SEMI JOIN latest USING (instance, run)
+               WHERE kind = $turn_ended GROUP BY instance, run
            ) ORDER BY seq""",
+        turn_ended=EventKind.TURN_ENDED.value,
         before=before,
         imported=Origin.IMPORT.value,
         with_states=[kind.value for kind in _KINDS_WITH_STATES],

@@ -16,6 +16,7 @@ _NOT_TOLD = OURS | PRINTED | SIGNS_OF_LIFE | {EventKind.ACTIVITY}
 # Looking a member up in its enum is slow, and these are needed for every event.
 _MODEL_CALL, _TOOL_CALL, _PROMPT = EventKind.MODEL_CALL, EventKind.TOOL_CALL, EventKind.PROMPT
 _PANE, _ENDED, _EDIT = Origin.PANE, Phase.ENDED, Purpose.EDIT
+_RUN_STARTED = EventKind.RUN_STARTED
 
 
 @dataclass(slots=True)
@@ -73,7 +74,8 @@ class Event:
         self.is_told = kind not in _NOT_TOLD and self.origin != _PANE
         self.is_answer = kind == _MODEL_CALL and bool(self.ok) and self.phase is not None
         self.is_call = kind == _TOOL_CALL
-        self.begins_task = kind == _PROMPT or self.phase == _ENDED
+        is_job = kind == _RUN_STARTED and self.parent_run is not None
+        self.begins_task = kind == _PROMPT or self.phase == _ENDED or is_job
 
     @property
     def has_failed(self) -> bool:

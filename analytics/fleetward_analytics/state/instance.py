@@ -179,6 +179,10 @@ class InstanceState:
 
     def _add_ours(self, run: RunState, event: Event) -> None:
         if event.kind == EventKind.BLIND:
+            # A daemon that starts reads past events again. What was over then must stay so.
+            self.runs.forget_silent(event.started_at or event.at)
+            if event.started_at is None:
+                self._peaks.clear()
             for other in self.runs.others.values():
                 other.add(event, None, None)
         elif run.parent is None:

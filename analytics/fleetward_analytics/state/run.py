@@ -70,6 +70,10 @@ class RunState:
         self.results = Results(limits)
         self.children: list[RunState] = []  # the open ones
         self.reports_its_end = False
+        # The run whose tool call started this one's program, and may kill it without a record.
+        self.caller: RunState | None = None
+        self.has_run_programs = False
+        self.went_on_at = 0.0  # its last answer or turn's end
         # From the events that name this run. `turn` also takes those of the whole instance.
         self.own_phase: str | None = None
         self.own_at = 0.0
@@ -144,6 +148,9 @@ class RunState:
         return self.own_phase in IN_TURN or any(each.is_working() for each in self.children)
 
     def _tell_ancestors(self, event: Event) -> None:
+        is_announced = self.reports_its_end or event.kind == EventKind.RUN_STARTED
+        if self.parent and not is_announced and event.at > self.parent.own_at:
+            self.parent.turn.note_unseen_call()
         for run in self.ancestors():
             if event.is_work:
                 run.family.child_work_at = latest(run.family.child_work_at, event.at)
@@ -161,6 +168,8 @@ class RunState:
         is_own = event.run is not None or event.phase in TURN_IS_OVER
         if is_own and event.is_told and event.phase is not None and event.at >= self.own_at:
             self.own_phase, self.own_at = event.phase, event.at
+        if event.is_answer or event.phase in TURN_IS_OVER:
+            self.went_on_at = max(self.went_on_at, event.at)
 
     def _reports_progress(self, event: Event) -> bool:
         if event.kind == EventKind.CHECKPOINT:

@@ -78,6 +78,7 @@ class Turn:
     delivered_at: float = 0.0
     blind_at: float = 0.0
     _compacts_mid_task: bool = False
+    _follows_call: bool = False  # `told_phase` is from a call that has finished
     _open: OpenCalls = field(default_factory=OpenCalls)
 
     def add(self, event: Event, shown: str | None, shown_before: str | None) -> None:
@@ -112,6 +113,11 @@ class Turn:
             self.step_at = at
             self.own_step_at = at if is_own else self.own_step_at
 
+    def note_unseen_call(self) -> None:
+        """Where starts are not reported, a call that has finished may not have been the last."""
+        if self._follows_call and self.told_phase == _MODEL:
+            self.told_phase = Phase.TOOL.value
+
     def close_calls(self, at: float) -> None:
         self._open.close_before(at)
         self._show_open_calls()
@@ -137,7 +143,7 @@ class Turn:
             calls.close_before(event.at)
         # Signals are batched apart, so the newest event is not always the last to arrive.
         if phase is not None and (self.told_at is None or event.at >= self.told_at):
-            self.told_at = event.at
+            self.told_at, self._follows_call = event.at, event.is_call
             # When one of several calls has finished, the model is not asked yet.
             self.told_phase = Phase.TOOL.value if calls.starts and phase == _MODEL else phase
         if calls.starts or self.open_calls:
