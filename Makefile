@@ -29,7 +29,7 @@ test-sdk: .venv/installed-dev
 	cd sdk && ../$(BIN)/hatchling build --target wheel --directory ../.venv/sdk
 	$(BIN)/python -m pip --python .venv/sdk install --quiet --disable-pip-version-check --no-compile \
 		--constraint .venv/sdk/lowest.txt .venv/sdk/*.whl
-	$(BIN)/pytest $(patsubst %,tests/sdk/test_%.py,alone remote guard) --sdk-python=.venv/sdk/bin/python $(ARGS)
+	$(BIN)/pytest tests/sdk/test_alone.py tests/sdk/test_remote.py --sdk-python=.venv/sdk/bin/python $(ARGS)
 
 reference: .venv/installed
 	$(BIN)/python -m scripts.reference

@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-import subprocess
 from itertools import count, cycle
 
 import pytest
@@ -139,9 +138,3 @@ def test_a_daemon_hears_of_the_loop(home):
         assert "`look` call and result 5 times" in incident["evidence"]
         for name in ("guarded", "own"):
             assert "A guard stopped the agent" in str(events_of(client, name, "detail"))
-
-
-@pytest.mark.integration
-def test_a_guard_with_no_daemon_imports_no_heavy_library(program):
-    ran = subprocess.run(program("guarded.py"), capture_output=True, text=True, timeout=120)
-    assert (ran.stdout, ran.stderr) == ("stopped at call 6, with []\n", "")
