@@ -96,7 +96,8 @@ def test_a_server_finds_its_agent_though_the_client_passes_on_no_variables(home,
     (client_file := tmp_path / "claude").write_text(
         f"import os, sys, time; sys.path.insert(0, {str(EXAMPLE_RUN.parents[1])!r})\n"
         "from tests.support.mcp_client import connected\n"
-        "kept = {name: os.environ.get(name, '') for name in ('PYTHONPATH', *sys.argv[1:])}\n"
+        "names = filter(str.isidentifier, sys.argv[1:])\n"  # `launch` adds options
+        "kept = {name: os.environ.get(name, '') for name in ('PYTHONPATH', *names)}\n"
         "with connected(sys.executable, ['-m', 'fleetward', 'mcp'], kept) as tools:\n"
         "    while True:\n"
         "        try: tools.call('report_status', text='here'); time.sleep(600)\n"
