@@ -29,6 +29,7 @@ def answer_loop(limits: DetectSettings) -> Rule:
             clock(pl.col("same_answers_since")),
         ),
         confidence=0.9,
+        repeats=pl.col("same_answers"),
         onset_at=pl.col("same_answers_since"),
     )
 
@@ -44,5 +45,6 @@ def compaction_loop(limits: DetectSettings) -> Rule:
             clock(pl.col("compactions_since")),
         ),
         confidence=0.9,
+        repeats=pl.col("compactions"),
         onset_at=pl.col("compactions_since"),
     )
