@@ -1,4 +1,4 @@
-"""Rebuilds the tables that the shipped model is fitted and calibrated on.
+"""Fits the shipped model anew.
 
 usage: python -m benchmarks.first_day RUNS LABELS [RUNS LABELS ...]
 
@@ -12,13 +12,11 @@ from pathlib import Path
 
 import polars as pl
 
-from fleetward_core.events import digest
 from fleetward_core.settings import Settings
 from fleetward_models.evaluation.examples import examples
 from fleetward_models.evaluation.labels import HEALTHY, read_labels
-from fleetward_models.forests import shipped
-from fleetward_models.forests.fitting import held_out_peaks, windows_of
-from fleetward_models.forests.inputs import FORESTS
+from fleetward_models.forests.fitting import fit
+from fleetward_models.forests.shipped import replace_shipped_model
 from fleetward_models.replay.history import load_history
 
 
@@ -30,15 +28,7 @@ def healthy_ticks(runs: Path, labels_file: Path) -> pl.DataFrame:
 
 def main(paths: Sequence[Path]) -> None:
     healthy = pl.concat(map(healthy_ticks, paths[::2], paths[1::2]))
-    inputs = [f"input_{name}" for names in FORESTS.values() for name in names]
-    tables = {
-        "windows": windows_of(healthy).select(inputs),
-        "peaks": held_out_peaks(healthy, None, Settings(), shipped.SEED).drop("example"),
-        "seen": pl.DataFrame({"digest": map(digest, {*healthy["instance"], *healthy["group"]})}),
-    }
-    for name, table in tables.items():
-        file = Path(shipped.__file__).with_name("first_day") / f"{name}.csv"
-        table.sort(pl.all()).write_csv(file, float_precision=4 if name == "peaks" else 2)
+    replace_shipped_model(fit(healthy, Settings(), seed=0))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from functools import cache, reduce
-from operator import or_
+from operator import attrgetter, or_
 
 import polars as pl
 
@@ -44,8 +44,7 @@ def collected(query: pl.LazyFrame) -> pl.DataFrame:
 
 
 def events_frame(events: Sequence[TelemetryEvent]) -> pl.DataFrame:
-    columns = {name: [getattr(event, name) for event in events] for name in EVENT_COLUMNS}
-    return pl.DataFrame(columns, schema=EVENT_COLUMNS)
+    return pl.DataFrame(list(map(attrgetter(*EVENT_COLUMNS), events)), EVENT_COLUMNS, orient="row")
 
 
 def by_limits(frame: pl.DataFrame, settings: Settings) -> list[tuple[DetectSettings, pl.DataFrame]]:

@@ -5,7 +5,7 @@ from functools import cache
 
 import polars as pl
 
-from fleetward_analytics.frames import is_one_of
+from fleetward_analytics.frames import collected, is_one_of
 from fleetward_core.vocabulary import Activity
 
 
@@ -52,7 +52,7 @@ FORESTS = {
 
 def with_inputs(features: pl.DataFrame) -> pl.DataFrame:
     """Adds `input_<name>`, which is 0 for a missing signal, a deliberate wait or an idle agent."""
-    return features.with_columns(_columns())
+    return collected(features.lazy().with_columns(_columns()))
 
 
 @cache

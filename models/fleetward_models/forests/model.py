@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from fleetward_analytics.frames import with_steps
 from fleetward_core.events import digest
 from fleetward_models.forests.inputs import CLASSIFIER, CONTENT, INPUTS, with_inputs
 from fleetward_models.forests.quick_forest import QuickForest
@@ -25,14 +26,14 @@ class Scorer:
 
     name: str
     inputs: tuple[str, ...]
-    estimator: Any  # an IsolationForest, or for the classifier a LogisticRegression
+    estimator: Any  # an IsolationForest or a QuickForest; the classifier's is a LogisticRegression
     typical: list[float]  # each input's median in healthy windows
     high: list[float]  # and its 95th percentile
     peaks: list[float] = field(default_factory=list)  # one for each healthy run
 
     def matrix(self, rows: pl.DataFrame) -> NDArray[np.float64]:
         """Returns the inputs, raised to their medians, or a forest would flag rare good values."""
-        values = rows.select(f"input_{name}" for name in self.inputs).to_numpy()
+        values = np.column_stack([rows[f"input_{name}"].to_numpy() for name in self.inputs])
         return np.asarray(np.maximum(values, self.typical))
 
     def scores(self, rows: pl.DataFrame) -> NDArray[np.float64]:
@@ -44,7 +45,7 @@ class Scorer:
         distinct, position = np.unique(matrix, axis=0, return_inverse=True)
         if self.name == CLASSIFIER:
             return np.asarray(self.estimator.predict_proba(distinct)[position, 1])
-        return np.asarray(self._forest.scores(distinct)[position])
+        return np.asarray(self.forest.scores(distinct)[position])
 
     def weights(self, matrix: NDArray[np.float64]) -> NDArray[np.float64]:
         """Returns each input's share in each row's score, by how far it alone would raise it."""
@@ -60,20 +61,26 @@ class Scorer:
         Few runs lie in the far tail, so there the share comes from a curve fitted to those few: a
         Pareto tail that ends at the score of the worst possible inputs.
         """
-        peaks = np.sort(self.peaks)
-        edge = float(np.quantile(peaks, 1 - _TAIL_SHARE))
-
-        def headroom(values: NDArray[np.float64]) -> NDArray[np.float64]:
-            return np.clip((self._top - values) / max(self._top - edge, 1e-9), 1e-3, 1)
-
-        beyond = headroom(peaks[peaks > edge])
-        shape = -1 / min(np.log(beyond).mean() if len(beyond) else 0, -1 / _THINNEST_TAIL)
+        peaks, edge, shape = self._tail
         reached = 1 - np.searchsorted(peaks, scores) / len(peaks)
-        return np.where(scores > edge, _TAIL_SHARE * headroom(scores) ** shape, reached)
+        return np.where(scores > edge, _TAIL_SHARE * self._headroom(scores, edge) ** shape, reached)
+
+    def _headroom(self, scores: NDArray[np.float64], edge: float) -> NDArray[np.float64]:
+        return np.clip((self._top - scores) / max(self._top - edge, 1e-9), 1e-3, 1)
 
     @cached_property
-    def _forest(self) -> QuickForest:
-        return QuickForest(self.estimator)
+    def _tail(self) -> tuple[NDArray[np.float64], float, float]:
+        """The sorted peaks, the score at which their tail begins, and the tail's shape."""
+        peaks = np.sort(self.peaks)
+        edge = float(np.quantile(peaks, 1 - _TAIL_SHARE))
+        beyond = self._headroom(peaks[peaks > edge], edge)
+        shape = -1 / min(np.log(beyond).mean() if len(beyond) else 0, -1 / _THINNEST_TAIL)
+        return peaks, edge, shape
+
+    @cached_property
+    def forest(self) -> QuickForest:
+        is_quick = isinstance(self.estimator, QuickForest)
+        return self.estimator if is_quick else QuickForest.of(self.estimator)
 
     @cached_property
     def _top(self) -> float:
@@ -119,12 +126,12 @@ class Model:
                 for name, column in weights.items():
                     column[explains] = own.get(name, 0)
             score, rates["forest"] = np.maximum(score, scores), np.minimum(rates["forest"], rate)
-        return rows.with_columns(
+        columns = [
             *(pl.Series(f"{name}_rate", rate) for name, rate in rates.items()),
             *(pl.Series(f"weight_{name}", weight) for name, weight in weights.items()),
-            score=pl.Series(score),
-            drivers=self._drivers,
-        )
+            pl.Series("score", score),
+        ]
+        return with_steps(rows.hstack(columns), {"drivers": self._drivers})
 
     def highs(self) -> dict[str, float]:
         return {

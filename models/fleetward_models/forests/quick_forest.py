@@ -1,32 +1,59 @@
-"""Computes an isolation forest's scores directly from its trees, faster than scikit-learn.
+"""An isolation forest as plain arrays, which score without scikit-learn.
 
-`score_samples` spends about 30 ms on each call however few the rows, and a tick needs two calls.
+Importing that takes over a second, and its `score_samples` takes 30 ms however few the rows.
 """
 
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+_ROWS_AT_ONCE = 512  # few enough for the processor's cache
 
-class QuickForest:
-    def __init__(self, forest: Any) -> None:
-        """Each of the forest's trees must have been fitted on all of the inputs."""
-        self._trees = [estimator.tree_ for estimator in forest.estimators_]
-        self._path_lengths = [
-            tree.compute_node_depths() - 1 + _usual_depth(tree.n_node_samples)
-            for tree in self._trees
-        ]
-        self._usual = len(self._trees) * _usual_depth(np.array([forest.max_samples_]))
+
+class QuickForest(NamedTuple):
+    """Each array but `roots` has an entry for each node of every tree."""
+
+    roots: NDArray[np.intp]
+    feature: NDArray[np.intp]
+    threshold: NDArray[np.float64]
+    children: NDArray[np.intp]  # the left and the right one; a leaf is both of its own
+    length: NDArray[np.float64]  # of a path that ends here, as a share of the forest's usual total
+
+    @classmethod
+    def of(cls, forest: Any) -> Self:
+        """Each of the `IsolationForest`'s trees must have been fitted on all of the inputs."""
+        trees = [estimator.tree_ for estimator in forest.estimators_]
+        sizes = [tree.node_count for tree in trees]
+        roots = np.cumsum([0, *sizes[:-1]])
+        local = np.vstack([np.column_stack([t.children_left, t.children_right]) for t in trees])
+        own, root = np.arange(len(local))[:, np.newaxis], np.repeat(roots, sizes)[:, np.newaxis]
+        lengths = [t.compute_node_depths() - 1 + _usual_depth(t.n_node_samples) for t in trees]
+        return cls(
+            roots,
+            np.concatenate([tree.feature for tree in trees]).clip(0),
+            np.concatenate([tree.threshold for tree in trees]),
+            np.where(local < 0, own, local + root),
+            np.concatenate(lengths) / (len(trees) * _usual_depth(np.array([forest.max_samples_]))),
+        )
 
     def scores(self, rows: NDArray[np.float64]) -> NDArray[np.float64]:
         """The negative of `score_samples`: near 1 for what is rare."""
-        values = np.ascontiguousarray(rows, dtype=np.float32)
-        total = sum(
-            lengths[tree.apply(values)]
-            for tree, lengths in zip(self._trees, self._path_lengths, strict=True)
-        )
-        return np.asarray(2 ** (-total / self._usual))
+        values = rows.astype(np.float32)  # as scikit-learn compares them
+        parts = (values[at : at + _ROWS_AT_ONCE] for at in range(0, len(values), _ROWS_AT_ONCE))
+        return np.concatenate([2 ** -self.length[self._leaves(part)].sum(axis=1) for part in parts])
+
+    def _leaves(self, values: NDArray[np.float32]) -> NDArray[np.intp]:
+        """Takes every row down every tree at once, a level at a time."""
+        nodes = np.tile(self.roots, (len(values), 1))
+        row_starts = np.arange(0, values.size, values.shape[1])[:, np.newaxis]
+        cells, children = values.ravel(), self.children.ravel()
+        while True:
+            goes_right = cells[row_starts + self.feature[nodes]] > self.threshold[nodes]
+            below = children[2 * nodes + goes_right]
+            if np.array_equal(below, nodes):
+                return nodes
+            nodes = below
 
 
 def _usual_depth(samples: NDArray[np.int64]) -> NDArray[np.float64]:

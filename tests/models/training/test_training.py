@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.ensemble import IsolationForest
 from skops import io
 
 from fleetward_core.errors import FleetwardError
@@ -267,8 +268,6 @@ def test_a_model_that_cannot_be_tested_is_not_made(history):
 
 
 def test_the_quick_scores_are_the_forests_own():
-    rows = np.random.default_rng(0).random((200, 4)) * 2
-    for scorer in shipped_model().scorers:
-        values = rows[:, : len(scorer.inputs)]
-        expected = -scorer.estimator.score_samples(values)
-        assert QuickForest(scorer.estimator).scores(values) == pytest.approx(expected)
+    fitted_on, rows = np.split(np.random.default_rng(0).random((1500, 4)) ** 3, [400])
+    forest = IsolationForest(n_estimators=20, random_state=0).fit(fitted_on)
+    assert QuickForest.of(forest).scores(rows) == pytest.approx(-forest.score_samples(rows))
