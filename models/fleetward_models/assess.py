@@ -130,36 +130,45 @@ def _findings(
     """Returns the findings by the number of their row."""
     found: dict[int, tuple[Finding, ...]] = {}
     scored = installed_plugins().with_results(scored, detectors)
-    rules = {detector.__name__: _rule(detector, limits) for detector in detectors}
-    holding = collected(scored.lazy().select(**{name: r.holds for name, r in rules.items()}))
-    for name, rule in rules.items():
-        if not holding[name].any():
+    holding = collected(scored.lazy().select(_conditions(tuple(detectors), limits)))
+    for detector, holds in zip(detectors, holding.iter_columns(), strict=False):
+        if not holds.any():
             continue
-        points = holding[name].fill_null(False).arg_true()
-        details = scored[points].select(
-            "lead",
-            "queued",
-            evidence=rule.evidence,
-            onset_at=pl.coalesce(rule.onset_at, "now"),
-            hold_s=rule.hold_s,
-            subject=rule.subject,
-            repeats=rule.repeats,
-            program=rule.program,
-            file=rule.file,
-        )
-        for point, row in zip(points, details.iter_rows(named=True), strict=True):
-            found[point] = (*found.get(point, ()), Finding(name, rule.kind, rule.confidence, **row))
+        rule, details, columns = _rule(detector, limits)
+        # An outage is one incident, not one for each instance that it hits.
+        holds &= ~(scored["outage"] & scored["hit"])
+        if not KINDS[rule.kind].holds_while_paused:  # a paused instance is expected to do nothing
+            holds &= ~scored["is_paused"]
+        points = holds.fill_null(False).arg_true()
+        rows = collected(scored[columns][points].lazy().select(details))
+        for point, row in zip(points, rows.iter_rows(), strict=True):
+            finding = Finding(detector.__name__, rule.kind, rule.confidence, *row)
+            found[point] = (*found.get(point, ()), finding)
     return found
 
 
+@lru_cache(maxsize=128)
+def _conditions(detectors: tuple[Detector, ...], limits: DetectSettings) -> list[pl.Expr]:
+    conditions = [_rule(each, limits)[0].holds.alias(each.__name__) for each in detectors]
+    return [*conditions, pl.col("now")]  # or conditions that are all literals would give one row
+
+
 @lru_cache(maxsize=1024)
-def _rule(detector: Detector, limits: DetectSettings) -> Rule:
+def _rule(detector: Detector, limits: DetectSettings) -> tuple[Rule, list[pl.Expr], list[str]]:
+    """Returns the rule, the rest of a `Finding`'s fields in order, and the columns of those."""
     rule = detector(limits)
-    # An outage is one incident, not one for each instance that it hits.
-    in_outage = pl.col("outage") & pl.col("hit")
-    # A paused instance is expected to do nothing.
-    is_excused = pl.col("is_paused") & (not KINDS[rule.kind].holds_while_paused)
-    return replace(rule, holds=rule.holds & ~in_outage & ~is_excused)
+    details = [
+        rule.evidence.alias("evidence"),
+        pl.coalesce(rule.onset_at, "now").alias("onset_at"),
+        rule.hold_s.alias("hold_s"),
+        rule.subject.alias("subject"),
+        pl.col("lead"),
+        pl.col("queued"),
+        rule.repeats.alias("repeats"),
+        rule.program.alias("program"),
+        rule.file.alias("file"),
+    ]
+    return rule, details, sorted({name for each in details for name in each.meta.root_names()})
 
 
 def untroubled_state(limits: DetectSettings) -> pl.Expr:

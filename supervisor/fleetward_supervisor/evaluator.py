@@ -77,7 +77,7 @@ class Evaluator:
         self.scored = scored = scored if scored["is_main"].all() else scored.filter("is_main")
         is_unread = scored["pane_activity"] == Activity.UNKNOWN.value
         self.unread_screens = scored["instance"].filter(is_unread).to_list()
-        self._check_drift(model, scored, [each.instance for each in assessments if each.findings])
+        self._check_drift(model, scored, {each.instance for each in assessments if each.findings})
         if (endings := self._window.live.endings).is_empty():
             return assessments
         tick = pl.DataFrame({"now": [now]}, schema={"now": pl.Float64})
@@ -168,10 +168,9 @@ class Evaluator:
         self._evaluated_at = now
         return now
 
-    def _check_drift(self, model: Model, scored: pl.DataFrame, troubled: list[str]) -> None:
-        is_healthy = scored["mid_turn"] & ~scored["instance"].is_in(troubled)
-        inputs = scored[[f"input_{name}" for name in model.highs()]]
-        self.drift.observe(model, inputs.filter(is_healthy))
+    def _check_drift(self, model: Model, scored: pl.DataFrame, troubled: set[str]) -> None:
+        is_troubled = pl.Series([name in troubled for name in scored["instance"]], dtype=pl.Boolean)
+        self.drift.observe(model, scored, scored["mid_turn"] & ~is_troubled)
         warning = self.drift.warning()
         if warning and not self.warning:
             log.warning("%s", warning)

@@ -1,5 +1,6 @@
 """Warns when healthy work no longer looks like the work that the model was fitted on."""
 
+import numpy as np
 import polars as pl
 
 from fleetward_models.forests.model import Model
@@ -13,19 +14,25 @@ class Drift:
 
     def __init__(self) -> None:
         self._model: Model | None = None
-        self._recent = pl.DataFrame()
+        self._names: list[str] = []
+        self._recent = np.empty((0, 0), dtype=bool)
 
-    def observe(self, model: Model, healthy_ticks: pl.DataFrame) -> None:
-        beyond = healthy_ticks.select(
-            (pl.col(f"input_{name}") > high).alias(name) for name, high in model.highs().items()
-        )
+    def observe(
+        self, model: Model, ticks: pl.DataFrame, is_healthy: pl.Series | None = None
+    ) -> None:
+        highs = model.highs()
+        columns = [ticks[f"input_{name}"].to_numpy() > high for name, high in highs.items()]
+        beyond = np.column_stack(columns)
         earlier = [self._recent] if model is self._model else []
-        self._model, self._recent = model, pl.concat([*earlier, beyond], rechunk=True).tail(TICKS)
+        healthy = beyond if is_healthy is None else beyond[is_healthy.to_numpy()]
+        self._model, self._names = model, list(highs)
+        self._recent = np.vstack([*earlier, healthy])[-TICKS:]
 
     def shares(self) -> tuple[int, dict[str, float]]:
         """Returns the number of ticks observed, and each input's share above its percentile."""
         recent = self._recent
-        return len(recent), recent.mean().row(0, named=True) if len(recent) else {}
+        shares = recent.mean(axis=0).tolist() if len(recent) else []
+        return len(recent), dict(zip(self._names, shares, strict=False))
 
     def warning(self) -> str | None:
         ticks, shares = self.shares()
