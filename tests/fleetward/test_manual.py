@@ -85,11 +85,7 @@ def test_every_command_is_listed():
 
 @pytest.mark.integration
 def test_the_commands_run(home, cli, tmp_path, monkeypatch):
-    for folder in (
-        tmp_path / "runs",
-        Path.home() / ".claude/projects",
-        Path.home() / ".codex/sessions",
-    ):
+    for folder in (tmp_path / "runs", Path.home() / ".claude/projects/shop"):
         folder.mkdir(parents=True)
         shutil.copy(EXAMPLE_RUN, folder)
     (tmp_path / "tasks.md").write_text("### task-001\nStatus: ready\n- Title: Begin\n")
