@@ -16,7 +16,7 @@ _LONGEST_CHOICES = 600
 _LONGEST_CHOICE = 120
 LONGEST_DESCRIPTION = _LONGEST_TEXT + _LONGEST_CHOICES + 100
 
-_FRAME = re.compile(r"^( ?│)+|( *│)+$")
+_FRAME = re.compile(r"^ {0,3}( ?[│┃])+|( *│)+$")
 _RULE = re.compile(r"[ ─╌▔╭╮╰╯]*")
 _MARKER = re.compile(r"^( *)[❯›●»>](?= )")
 _NUMBERED = re.compile(r" *(?:[^\w\s] +)?(\d+)\. +(?=\S)")
@@ -33,7 +33,12 @@ def describe_dialog(capture: Capture, profile: Profile, box: InputBox | None) ->
     width = max(map(len, capture.lines))
     rows = [_FRAME.sub(lambda frame: " " * len(frame[0]), line).rstrip() for line in lines]
     starts = _numbered_choices(lines, rows, profile.dialog)
-    if starts:
+    side_by_side = [
+        (at, m) for at, row in enumerate(lines) if (m := profile.dialog.choice_row.search(row))
+    ]
+    if side_by_side:
+        starts, choices = [side_by_side[-1][0]], re.split(" {2,}", side_by_side[-1][1][1])
+    elif starts:
         choices = [_choice(rows, start, width) for start in starts]
     else:
         starts = _plain_choices(rows) if box is None else []
@@ -47,7 +52,7 @@ def describe_dialog(capture: Capture, profile: Profile, box: InputBox | None) ->
         for text in _unwrapped(rows[top : starts[0]], width)
         if not _RULE.fullmatch(text) and not profile.dialog.noise.search(text)
     ]
-    if not _NUMBERED.match(choices[0]) and not any(text.endswith("?") for text in texts):
+    if not (side_by_side or _NUMBERED.match(choices[0]) or any(t.endswith("?") for t in texts)):
         return None  # a list to browse, whose rows may change with time
     listed = "; ".join(_fitted(choice, _LONGEST_CHOICE) for choice in choices)
     parts = (_fitted("\n".join(texts), _LONGEST_TEXT), f"Choices: {_cut(listed, _LONGEST_CHOICES)}")

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from fleetward_terminal.capture import Capture
-from fleetward_terminal.profile import BoxPatterns
+from fleetward_terminal.profile import BoxPatterns, Pattern
 
 _HEADING_REACH = 4  # how many lines above the top border the heading may be
 _INVERTED = r"\x1b\[(?:0;)?7m(?:\x1b\[[\d;]*m)*"
@@ -23,6 +23,8 @@ class InputBox:
 
 def find_box(capture: Capture, shape: BoxPatterns) -> InputBox | None:
     """Returns the box around the screen's last prompt, or None if more than a footer follows it."""
+    if shape.margin:
+        return _find_by_margin(capture, shape, shape.margin)
     lines = capture.lines
     row = next((at for at in reversed(range(len(lines))) if shape.prompt.match(lines[at])), None)
     if row is None or row == 0:
@@ -35,17 +37,44 @@ def find_box(capture: Capture, shape: BoxPatterns) -> InputBox | None:
     while end < len(lines) and (lines[end].startswith("  ") or (bordered and not lines[end])):
         end += 1
     closed = end < len(lines) and (shape.bottom.match(lines[end]) if bordered else not lines[end])
-    footer = [line for line in lines[end + 1 :] if line]
-    if not closed or len(footer) > shape.footer_lines or any(map(shape.not_footer.match, footer)):
+    if not closed or (footer := _footer(lines, end, shape)) is None:
         return None
 
     top = _top(lines, row - 1, shape)
     if top is None:
         return None
-    draft = _draft(capture, shape, range(row, end))
+    prompt = shape.prompt.match(lines[row])
+    assert prompt is not None
+    draft = _draft(capture, shape, range(row, end), slice(len(prompt[0].rstrip()) + 1, None))
     if not bordered and draft is None and len(lines[row]) <= 2:
         return None  # without borders or a hint, this may be a draft that starts with blank lines
     return InputBox(top, row, end, footer, draft)
+
+
+def _find_by_margin(capture: Capture, shape: BoxPatterns, margin: Pattern) -> InputBox | None:
+    """Finds a box from its bottom border. Text to the right of that border is a side bar's."""
+    borders = [(at, m) for at, line in enumerate(capture.lines) if (m := shape.bottom.match(line))]
+    if not borders:
+        return None
+    end, width = borders[-1][0], borders[-1][1].end()
+    lines, top = [line[:width].ljust(width) for line in capture.lines], end - 1
+    indents = set()
+    while top >= 0 and (found := margin.match(lines[top])):
+        indents.add(found.end())
+        top -= 1
+    rows = range(top + 1 + shape.padding[0], end - shape.padding[1])
+    if top < 0 or not rows or len(indents) > 1 or not shape.top.match(lines[top].rstrip()):
+        return None
+    if (footer := _footer(capture.lines, end, shape)) is None:
+        return None
+    draft = _draft(capture, shape, rows, slice(indents.pop(), width))
+    return InputBox(top, rows[0], end, footer, draft)
+
+
+def _footer(lines: list[str], bottom: int, shape: BoxPatterns) -> list[str] | None:
+    footer = [line for line in lines[bottom + 1 :] if line]
+    fits = len(footer) <= shape.footer_lines and not any(map(shape.not_footer.match, footer))
+    return footer if fits else None
 
 
 def _top(lines: list[str], border: int, shape: BoxPatterns) -> int | None:
@@ -55,11 +84,8 @@ def _top(lines: list[str], border: int, shape: BoxPatterns) -> int | None:
     return next((at for at in above if shape.heading.match(lines[at])), None)
 
 
-def _draft(capture: Capture, shape: BoxPatterns, rows: range) -> str | None:
-    prompt = shape.prompt.match(capture.lines[rows[0]])
-    assert prompt is not None
-    indent = len(prompt[0].rstrip()) + 1
-    texts = [capture.lines[row][indent:] for row in rows]
+def _draft(capture: Capture, shape: BoxPatterns, rows: range, columns: slice) -> str | None:
+    indent, texts = columns.start, [capture.lines[row][columns] for row in rows]
     content = " ".join([texts[0], *(text.strip() for text in texts[1:])]).rstrip()
 
     # Spaces and blank lines are invisible, but they move the cursor and grow the box.
@@ -71,7 +97,9 @@ def _draft(capture: Capture, shape: BoxPatterns, rows: range) -> str | None:
     if _is_dim_hint(capture, rows, indent):
         return None
     # Text that matches the placeholder counts as a draft if the styles show that it is not dim.
-    if shape.placeholder.search(content) and (content[0] == " " or not capture.styled):
+    # A box with no prompt draws its hint in a colour instead.
+    is_plain = content[0] == " " or not capture.styled or shape.margin
+    if shape.placeholder.search(content) and is_plain:
         return None
     return content.strip()
 

@@ -1,5 +1,6 @@
 """Sends messages and interrupts to an agent's pane, checking the screen before every key."""
 
+import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -122,7 +123,7 @@ class PaneInput:
     def greet(self, message: str, limit_s: float) -> str:
         """Sends a new agent its first message. Pastes again if the client was not reading yet."""
         for _ in range(_PASTES_AT_START):
-            self._tmux.paste(self.wait_for_prompt(limit_s), inert(message))
+            self._paste(self.wait_for_prompt(limit_s), inert(message))
             _, reading = self._wait_for(lambda now: not now.safe_to_type, self._patience_s)
             if not reading.safe_to_type:
                 break
@@ -143,9 +144,11 @@ class PaneInput:
         if not before.safe_to_interrupt:
             raise UnsafeError(describe(before))
         self.has_acted = True
-        self._tmux.press(pane, "Escape")
+        self._tmux.press(pane, self.profile.interrupt_key)
         if before.insert_mode:
             self._escape_in_normal_mode()
+        elif self.profile.busy.confirm_interrupt:
+            self._confirm_interrupt()
 
         pane, after = self._wait_for(_is_at_rest, self._patience_s)
         if message is None and _is_at_rest(after):
@@ -192,6 +195,20 @@ class PaneInput:
         self.has_acted = True
         return pane
 
+    def _confirm_interrupt(self) -> None:
+        pane, reading = self._wait_for(
+            lambda now: now.confirms_interrupt or _is_at_rest(now), self._patience_s, readings=1
+        )
+        if reading.confirms_interrupt and reading.safe_to_interrupt:
+            self._tmux.press(pane, self.profile.interrupt_key)
+
+    def _paste(self, pane: Pane, text: str) -> None:
+        """A collapsed paste could not be compared with our text. A client may trim each part."""
+        most = self.profile.box.longest_paste
+        parts = re.findall(rf"(?s).{{1,{most}}}(?:\Z|(?<=\S)(?=\S))|.", text) if most else [text]
+        for part in parts:
+            self._tmux.paste(pane, part)
+
     def _escape_in_normal_mode(self) -> None:
         """Presses Escape again after leaving vim's insert mode, if the turn is still running."""
         pane, reading = self._wait_for(
@@ -209,13 +226,16 @@ class PaneInput:
 
     def _send(self, pane: Pane, message: str) -> None:
         self.has_acted = True
-        self._tmux.paste(pane, inert(message))
+        self._paste(pane, inert(message))
         self._submit(inert(message))
 
     def _submit(self, text: str) -> None:
-        reading = self._enter(text)
-        running = reading.activity in (*MID_TURN, Activity.DIALOG) and not _is_at_rest(reading)
-        if not (shows_echo(reading, text) or running):
+        def is_taken(reading: ScreenReading) -> bool:
+            running = reading.activity in (*MID_TURN, Activity.DIALOG) and not _is_at_rest(reading)
+            return running or shows_echo(reading, text)
+
+        # A client may empty its box some time before it shows the message.
+        if not (is_taken(self._enter(text)) or self.settles(is_taken, self._patience_s, 1)):
             raise UnsafeError(_NOT_TAKEN)
 
     def _enter(self, text: str) -> ScreenReading:

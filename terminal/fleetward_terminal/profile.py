@@ -26,7 +26,9 @@ class BoxPatterns(Section):
     """The input box: a top border, a row that starts with the prompt, more rows, a border."""
 
     top: Pattern
-    prompt: Pattern
+    prompt: Pattern = _NEVER
+    margin: Pattern | None = None  # for a box with no prompt: what each row has before its text
+    padding: tuple[int, int] = (0, 0)  # in such a box, the rows above and below the text
     bottom: Pattern
     borders_optional: bool = False  # if they are missing, the box ends at a blank line
     heading: Pattern | None = None  # must be one of the few lines above the box
@@ -34,6 +36,7 @@ class BoxPatterns(Section):
     not_footer: Pattern = _NEVER
     placeholder: Pattern = _NEVER  # the hint in an empty box, for when it is not drawn dim
     collapsed_paste: Pattern = _NEVER
+    longest_paste: int | None = None  # a longer one would be collapsed, so it is sent in parts
     decoration: Pattern = _NEVER  # animated characters, which are read as spaces
     insert_mode: Pattern = _NEVER  # in the box or its footer: Escape only leaves vim's insert mode
 
@@ -58,6 +61,7 @@ class BusyPatterns(Section):
     status_lines: int  # how far above the box it may be
     footer: Pattern = _NEVER
     title: Pattern = _NEVER
+    confirm_interrupt: Pattern | None = None  # in the footer: it wants its interrupt key again
     doubt: Pattern = _NEVER  # in the prompt's row with its escapes: not busy for sure, nor idle
     retrying: Pattern = _NEVER  # in the status line: the provider answered with an error
     compacting: Pattern = _NEVER
@@ -71,6 +75,7 @@ class DialogPatterns(Section):
     title: Pattern = _NEVER
     closing: Pattern = _NEVER  # the last lines of the screen
     option: Pattern  # the selected choice, on a screen with no input box
+    choice_row: Pattern = _NEVER  # a row of choices side by side, which are its first group
     over_box: Pattern = _NEVER  # the line above the box, when a dialog leaves the box in view
     top: Pattern | None = None  # the line above its text; by default, a blank one
     noise: Pattern = _NEVER  # a line of its text that is left out of reports
@@ -138,6 +143,7 @@ class Profile(Section):
     program: Pattern  # the executable, or the script or module that an interpreter runs
     pane_command: Pattern  # what tmux may call it
     farewell: Pattern  # left on the screen by a clean exit
+    interrupt_key: str = "Escape"  # as tmux names it
     restores_prompt: bool = False  # Escape puts an unanswered prompt back in the box
     compact_command: str | None = None  # typed at the prompt, it compacts the context
     box: BoxPatterns

@@ -38,6 +38,7 @@ class ScreenReading:
     takes_keys: bool = True
     obstacle: str | None = None  # why no key may be sent, although the input box is in view
     insert_mode: bool = False  # vim's, which takes one Escape to leave
+    confirms_interrupt: bool = False  # it has had its interrupt key once, and wants it again
     awaits_subagents: bool = False  # its own turn is over: it ignores Escape, and takes a message
     subagent_ages: tuple[int, ...] = ()  # in seconds, of the running ones that it lists
 
@@ -78,13 +79,13 @@ def read_saved_screen(capture: Capture, command: str, profiles: Sequence[Profile
     )
 
 
-def _fit(
-    capture: Capture, reading: ScreenReading, profiles: Sequence[Profile]
-) -> tuple[bool, bool]:
-    """Ranks a profile by its box and choice markers, since clients word their dialogs alike."""
+def _fit(capture: Capture, reading: ScreenReading, profiles: Sequence[Profile]) -> tuple[bool, ...]:
+    """Ranks a profile by the signs that fit, since clients word their dialogs alike."""
     profile = next(profile for profile in profiles if profile.name == reading.agent)
     has_box = find_box(capture, profile.box) is not None
-    return has_box, any(map(profile.dialog.option.search, capture.lines))
+    signs = (profile.dialog.option, profile.dialog.closing)
+    shown = (any(map(sign.search, capture.lines)) for sign in signs)
+    return has_box, has_box and profile.box.heading is not None, *shown
 
 
 def read_screen(capture: Capture, profile: Profile) -> ScreenReading:
@@ -102,6 +103,7 @@ def read_screen(capture: Capture, profile: Profile) -> ScreenReading:
 
     status_row = _status_row(capture, profile, box)
     box_and_footer, listed = capture.lines[box.prompt_row :], read_list(capture, profile)
+    again = profile.busy.confirm_interrupt
     reading = ScreenReading(
         profile.name,
         Activity.WORKING,
@@ -109,6 +111,7 @@ def read_screen(capture: Capture, profile: Profile) -> ScreenReading:
         tuple(capture.lines[: box.top if status_row is None else status_row]),
         obstacle=focus_obstacle(capture, profile.safe, box),
         insert_mode=any(map(profile.box.insert_mode.search, box_and_footer)),
+        confirms_interrupt=bool(again and any(map(again.search, box.footer))),
         subagent_ages=listed.ages if listed else (),
     )
     if status_row is not None:

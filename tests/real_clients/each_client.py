@@ -12,7 +12,13 @@ from tests.real_clients.rig import belongs, fleetward, model_log
 EVERY = ("endless loop", "long build", "marker file", "killed")
 SCENARIOS = {
     "codex": EVERY,
+    "opencode": EVERY,
+    # It stops an exact loop with a dialog of its own, and refuses the long build's `sleep`.
+    "qwen": (detection.OWN_DIALOG, "vary test", "marker file", "killed"),
+    "copilot": EVERY,
+    "pi": ("endless loop", "long build"),  # it asks for no permission, and cannot be resumed
 }
+OPTIONS = {"qwen": ["--allowed-tools=run_shell_command(date)"]}  # a recovery runs it
 
 
 def judge(case, judge_detection, incidents, states):
@@ -52,7 +58,7 @@ def main():
     )
     with rig.daemon(cases):
         for case in cases:
-            rig.start(case, found)
+            rig.start(case, found, options=OPTIONS.get(case.client, ()))
             rig.wait_for_prompt(case)
             rig.ask(case)
             if case.scenario == "killed":

@@ -11,6 +11,7 @@ import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 from fleetward_collector.clients import profiles
@@ -140,6 +141,8 @@ def daemon(cases, settings=""):
     with subprocess.Popen(command) as process:
         try:
             wait_for("the daemon", (RIG / "fleetward/daemon.json").exists, 30)
+            status = partial(subprocess.run, [FLEETWARD, "status"], capture_output=True)
+            wait_for("its API", lambda: status().returncode == 0, 120)
             yield
         finally:
             for case in cases:

@@ -6,7 +6,16 @@ Other code reaches a client only through this module. To add one, copy a folder 
 from functools import cache
 from pathlib import Path
 
-from fleetward_collector.clients import claude, codex, gemini, simulated
+from fleetward_collector.clients import (
+    claude,
+    codex,
+    copilot,
+    gemini,
+    opencode,
+    pi,
+    qwen,
+    simulated,
+)
 from fleetward_collector.clients.base import Client
 from fleetward_core.home import Home
 from fleetward_terminal.profile import Profile, load_profile
@@ -15,6 +24,10 @@ CLIENTS: tuple[Client, ...] = (
     claude.CLIENT,
     codex.CLIENT,
     gemini.CLIENT,
+    opencode.CLIENT,
+    qwen.CLIENT,
+    copilot.CLIENT,
+    pi.CLIENT,
     simulated.CLIENT,
 )
 

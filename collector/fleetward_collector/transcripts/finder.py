@@ -159,10 +159,9 @@ def _candidate_files(
     pairing: TranscriptPairing, taken: set[Path | None], listing: Listing
 ) -> Iterator[Path]:
     """The files that may be the pane's. It may have moved to a newer one, as after /clear."""
-    since = written_at(pairing.file) if pairing.file else 0
-    free = [
-        f for f in pairing.locator.files_here(listing) if f not in taken and written_at(f) > since
-    ]
+    written = pairing.locator.written_at
+    since = written(pairing.file) if pairing.file else 0
+    free = [f for f in pairing.locator.files_here(listing) if f not in taken and written(f) > since]
     yield from free
     if free and pairing.file:
         yield pairing.file

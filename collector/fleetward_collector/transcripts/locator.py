@@ -14,7 +14,9 @@ from fleetward_collector.importing.documents import opened
 from fleetward_collector.transcripts.reader import Row, part
 
 # A conversation's id goes into a file pattern, and into the command that resumes it.
-CONVERSATION_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+CONVERSATION_ID = re.compile(
+    r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[a-z]{3}_[0-9A-Za-z]{26}"
+)
 START_SLACK_S = 2  # a process's start time is only good to a second
 
 # The files in a folder that fit a pattern, each with the time that it was last written.
@@ -41,6 +43,9 @@ class TranscriptLocator(ABC):
     def can_resume(self, transcript: Path) -> bool:
         """Whether the client could resume the conversation in this file."""
         return True
+
+    def written_at(self, transcript: Path) -> float:
+        return written_at(transcript)
 
     @abstractmethod
     def files_of(self, conversation: str) -> Iterable[Path]: ...

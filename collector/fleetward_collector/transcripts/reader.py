@@ -43,6 +43,10 @@ class TranscriptReader(ABC):
     @abstractmethod
     def read(self, row: Row) -> Iterator[Step]: ...
 
+    def fetch(self) -> Row | None:
+        """The latest state, from a client that keeps its transcripts in a database."""
+        return None
+
     def flush(self, final: bool) -> Iterator[Step]:
         """Yields the steps held for the next row, once the file pauses or (`final`) ends."""
         return iter(())

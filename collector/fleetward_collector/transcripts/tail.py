@@ -31,6 +31,9 @@ class TranscriptTail:
         """Returns the new steps. A missing file has none."""
         self.problem = None
         try:
+            if (fetched := self.reader.fetch()) is not None:
+                self.caught_up = True
+                return [step for step in self.reader.read(fetched) if step.at]
             status = self.file.stat()
             stamp = (status.st_ino, status.st_size, status.st_mtime_ns)
             if stamp == self._stamp and self.caught_up:

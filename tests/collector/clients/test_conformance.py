@@ -58,7 +58,7 @@ def missing_fixtures(client):
     return missing + [
         f"a screen in screens/{name}/ that screens/index.csv labels {label}"
         for label in REQUIRED_LABELS
-        if not screens(name, label)
+        if not screens(name, label, *["dialog"] * (label == "permission"))  # some never ask
     ]
 
 

@@ -12,7 +12,7 @@ REGISTRY = "collector/fleetward_collector/clients"
 # The few other files that may use a client's name.
 EXEMPT = {
     ("fleetward/demo/agent.py", "simulated"),  # the client's own program
-    ("collector/fleetward_collector/prices.py", "codex"),  # a suffix of model names
+    ("collector/fleetward_collector/list_prices.py", "codex"),  # a suffix of model names
     ("fleetward/integrations/madrox/transport.py", "claude"),  # names in Madrox's API
     ("fleetward/integrations/madrox/transport.py", "codex"),
 }

@@ -79,13 +79,16 @@ def test_each_clients_history_is_found_where_it_keeps_it(monkeypatch, tmp_path):
         tmp_path / "moved/sessions/2026/01/02/rollout-1.jsonl",
         tmp_path / "moved/archived_sessions/rollout-2.jsonl",
         Path.home() / ".gemini/tmp/p/chats/session-1.json",
+        Path.home() / ".qwen/projects/p/chats/a.jsonl",
+        Path.home() / ".copilot/session-state/a/events.jsonl",
+        Path.home() / ".pi/agent/sessions/p/a.jsonl",
     ]
     for file in (*kept, tmp_path / "moved/auth.json", Path.home() / ".gemini/tmp/p/logs.json"):
         file.parent.mkdir(parents=True, exist_ok=True)
         file.touch()
     assert sorted(history_files()) == sorted(kept)
     counts = {each.client: each.conversations for each in history_on_disk()}
-    assert counts == {"claude": 1, "codex": 2, "gemini": 1}
+    assert counts == {"claude": 1, "codex": 2, "gemini": 1, "qwen": 1, "copilot": 1, "pi": 1}
 
 
 def test_a_bare_import_ranks_the_runs_and_gives_each_its_end(capsys):

@@ -87,7 +87,7 @@ def _printed(printed: str) -> CommandResult:
     lines, codes, still_running = [], [], False
     for line in printed.split("\n"):
         value = json_value(line) if line.startswith(("{", "[{")) else None
-        results = value if isinstance(value, list) else [value]
+        results: list[Any] = value if isinstance(value, list) else [value]
         if not all(isinstance(one, dict) and {"output", "chunk_id"} <= set(one) for one in results):
             lines.append(line)
             continue
