@@ -10,6 +10,7 @@ from fleetward_core.settings import DetectSettings
 from fleetward_core.vocabulary import IncidentKind
 from fleetward_models.detectors.base import Rule, clock, whole
 
+_HOLD_S = 30.0  # a rate that only touches its limit is no trend
 _MIN_ANSWERS = 3
 _MIN_ANSWERS_WITHOUT_TOOLS = 10
 
@@ -76,4 +77,5 @@ def _degraded(limits: DetectSettings, holds: pl.Expr, finding: pl.Expr, began_at
         evidence=pl.format("{}, since {}", finding, clock(since)),
         confidence=0.6,
         onset_at=pl.coalesce(began_at, since),
+        hold_s=pl.lit(_HOLD_S),
     )
