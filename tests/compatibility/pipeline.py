@@ -41,13 +41,16 @@ NAMES = (
     *("StageHealth", "Subscription", "Task", "TaskBoard", "instance_token", "subscribe"),
 )
 
+ADDED_FIELDS = ("run", "parent_run", "waiting_for")
+
 ran = []
 pipeline = fleetward.Pipeline("nightly", resume=True, retries=0)
 
 
 def make(cls, **values):
-    """Fills the other fields with their own names."""
-    return cls(**{name: name for name in cls.__dataclass_fields__ if name != "type"} | values)
+    """Fills the release's other fields with their own names."""
+    names = [name for name in cls.__dataclass_fields__ if name not in ("type", *ADDED_FIELDS)]
+    return cls(**{name: name for name in names} | values)
 
 
 def examples():

@@ -58,8 +58,11 @@ def test_a_command_reads_what_the_release_read(cli, command):
     words, released = ANSWERS[command]
     status, output, errors = cli(*words, "--json")
     assert status == 0, errors
+    current = json.loads(output)
+    if command == "models list":  # the first is the shipped model, which each release fits anew
+        released, current = released[1:], current[1:]
     assert released
-    assert only_keys_of(released, json.loads(output)) == released
+    assert only_keys_of(released, current) == released
 
 
 def test_the_model_gives_the_same_scores():

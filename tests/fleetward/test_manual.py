@@ -29,7 +29,9 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 SOURCES = [ROOT / "fleetward", *ROOT.glob("*/fleetward_*/"), ROOT / "benchmarks", ROOT / "examples"]
 CLI = typer.main.get_command(app)
 # These serve until they are stopped, or need another server. They are parsed and not run here.
-ENDLESS_OR_OUTSIDE = re.compile(r" (up|run|demo|dashboard|mcp|attach)\b|--watch|--scheduler|://")
+ENDLESS_OR_OUTSIDE = re.compile(
+    r" (up|run|demo|dashboard|mcp|attach)\b|--watch|--scheduler|--hold-out-sources|://"
+)
 
 
 def blocks(language):

@@ -8,7 +8,7 @@ from hashlib import blake2b
 from types import FunctionType, ModuleType
 from typing import Any
 
-from fleetward_sdk.stages.stored_names import stored_module_name
+from fleetward_sdk.stages.stored_names import as_first_released, stored_module_name
 
 _PROTOCOL = 5
 _OUR_PACKAGES = ("fleetward.", "fleetward_sdk.")
@@ -54,6 +54,6 @@ class _StablePickler(pickle.Pickler):
         if type(obj).__module__.startswith(_OUR_PACKAGES):  # a Pipeline differs on a re-run
             return str, (type(obj).__qualname__,)
         try:
-            return obj.__reduce_ex__(_PROTOCOL)
+            return as_first_released(obj, obj.__reduce_ex__(_PROTOCOL))
         except Exception:  # such as a connection or a lock, which is not input data
             return str, (type(obj).__qualname__,)
