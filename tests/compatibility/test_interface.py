@@ -8,12 +8,14 @@ from tests.compatibility.interface import breaks, describe
 from tests.support import FIXTURES
 
 RELEASED = json.loads((FIXTURES / "release" / "interface.json").read_text("utf-8"))
+# The forest over content takes most of this rate, and the first release had no such forest.
+RETUNED = ["gone: settings.detect: false_alarm_rate defaults to 0.002"]
 BEFORE = {"offers": ["f", "f: a"], "requires": {"f": ["a"]}, "enums": {"Mode": ["off", "on"]}}
 
 
 @pytest.mark.integration
 def test_nothing_public_has_gone_or_changed():
-    assert breaks(RELEASED, describe()) == []
+    assert breaks(RELEASED, describe()) == RETUNED
 
 
 @pytest.mark.parametrize(

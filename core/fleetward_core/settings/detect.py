@@ -127,7 +127,7 @@ class DetectSettings(Section):
         "shift.",
     )
     false_alarm_rate: Share = Field(
-        default=0.01,
+        default=0.005,
         description="The share of healthy runs that the learned detectors may flag. 0 turns "
         "them off.",
     )
