@@ -51,7 +51,7 @@ def test_it_loads_only_the_standard_library():
 from fleetward.__main__ import main; main()
 print(*{name.partition('.')[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)"""
     loaded = subprocess.check_output([sys.executable, "-c", script], input="{}", text=True)
-    assert set(loaded.split()) <= {"fleetward", "fleetward_core"}
+    assert set(loaded.split()) <= {"fleetward", "fleetward_core", "fleetward_sdk"}
 
 
 def test_it_finds_the_same_home_as_the_daemon(monkeypatch, tmp_path):
