@@ -141,6 +141,7 @@ class Repetition:
     _identities: deque[Hashable] = field(default_factory=lambda: deque([None] * MAX_CYCLE))
     _echoes: list[tuple[int, float]] = field(default_factory=lambda: [(0, 0.0)] * MAX_CYCLE)
     _of_one_call: dict[Hashable, _Failures] = field(default_factory=dict)
+    _passed: dict[Hashable, int] = field(default_factory=dict)  # the successes of failed calls
     _in_a_row: dict[Hashable, _Failures] = field(default_factory=dict)
 
     @property
@@ -192,9 +193,15 @@ class Repetition:
         series = []
         if not call.has_failed:
             self._in_a_row.clear()
+            if (call.subagent, call.call_exact) in self._passed:
+                self._passed[call.subagent, call.call_exact] += 1
         else:
             if call.ok is False and call.call_exact is not None and call.result_exact is not None:
-                key = call.subagent, call.call_exact, call.result_shape
+                # A call that has succeeded since, as a test that was mended, begins a new series.
+                passes = self._passed.setdefault((call.subagent, call.call_exact), 0)
+                if len(self._passed) > _MOST_REMEMBERED:
+                    del self._passed[next(iter(self._passed))]
+                key = call.subagent, call.call_exact, call.result_shape, passes
                 series.append(_recur(self._of_one_call, key, call.at, limits))
             if signature := call.failure or call.result_shape or call.call_exact:
                 series.append(_recur(self._in_a_row, (call.subagent, signature), call.at, limits))

@@ -43,6 +43,11 @@ def test_the_error_that_ends_a_turn_is_named_with_no_pane(error, status, detecto
     assert detectors(failing_with(error, status).wait(600)) == [[detector]]
 
 
+def test_a_missing_login_is_named_when_the_errors_text_is_not_stored():
+    ending = turns.failed("Not logged in. Please run /login") | {"detail": "hash:0123456789abcdef"}
+    assert detectors(Scenario().prompt().work().wait(1).add(**ending)) == [["refused_turn"]]
+
+
 def test_an_error_is_over_once_the_agent_goes_on():
     scenario = failing_with("Overloaded", 529).wait(60).prompt().work().say("Done.").wait(600)
     assert [incident.outcome for incident in scenario.incidents()] == ["resolved"]

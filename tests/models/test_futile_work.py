@@ -45,11 +45,25 @@ def asking_in_new_words(s, page=lambda n: source(0)):
         futile.use(s, "browser", {"instruction": task}, f"I clicked {word(n)}.\n{page(n)}")
 
 
+def refused_batch(s, first=0):
+    s.wait(3).add(EventKind.MODEL_CALL, phase=Phase.TOOL, ok=True)
+    for n in range(first, first + 5):
+        refusal = "<tool_use_error>File has not been read yet.</tool_use_error>"
+        prints = fingerprints("edit", {"file_path": f"{word(n)}.py"}, refusal, failed=True)
+        s.wait(0.1).add(EventKind.TOOL_CALL, name="edit", phase=Phase.MODEL, ok=False, **prints)
+
+
+def one_refused_batch_after_another(s):
+    for n in range(4):
+        refused_batch(s, 5 * n)
+
+
 # For each story: the detector that names it first, and a part of its evidence.
 FAULTS = {
     changing_line_numbers: ("error_loop", "error: `bash: line 1297: cd: too many arguments`"),
     changing_options: ("error_loop", "last command: `python -m unittest -q | tail`"),
     malformed_calls: ("error_loop", "`lookup` failed in the same way 4 times"),
+    one_refused_batch_after_another: ("error_loop", "`edit` failed in the same way 4 times"),
     futile.useless_edits: ("lasting_failure", "error: `AssertionError: 400 != 450`"),
     futile.different_failures: ("failing_calls", "no success in the 10 calls"),
     futile.growing_file: ("repeated_edit", "file: `shop.py`"),
@@ -73,6 +87,21 @@ def a_failure_that_is_mended_each_time(s):
         s.call("make test | tail", FAILING)
         futile.edit(s, word(n + 50))
         s.call("make test | tail", "OK")
+
+
+def a_reported_failure_that_is_mended_each_time(s):
+    for n in range(8):
+        futile.edit(s, word(n))
+        s.call("make test", FAILING, ok=False)
+        futile.edit(s, word(n + 50))
+        s.call("make test", f"{n} passed")
+
+
+def one_batch_of_searches_for_an_old_name(s):
+    s.wait(3).add(EventKind.MODEL_CALL, phase=Phase.TOOL, ok=True)
+    for n in range(12):
+        prints = fingerprints("grep", {"pattern": "old", "path": word(n)}, "No files found")
+        s.wait(0.1).add(EventKind.TOOL_CALL, name="grep", phase=Phase.MODEL, ok=True, **prints)
 
 
 def editing_while_the_tests_pass(s):
@@ -124,6 +153,9 @@ HEALTHY = {
         for story in (
             fixing_one_test_at_a_time,
             a_failure_that_is_mended_each_time,
+            a_reported_failure_that_is_mended_each_time,
+            refused_batch,
+            one_batch_of_searches_for_an_old_name,
             editing_while_the_tests_pass,
             reading_logs_of_one_failure,
             ticking_off_each_step,

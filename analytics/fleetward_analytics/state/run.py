@@ -11,6 +11,7 @@ from fleetward_analytics.state.event import LATE_RESULT, Event, latest
 from fleetward_analytics.state.futility import Futility
 from fleetward_analytics.state.pace import Pace, Sample, Stopwatch
 from fleetward_analytics.state.results import Results
+from fleetward_analytics.state.siblings import Siblings
 from fleetward_analytics.state.spending import Spending
 from fleetward_analytics.state.turn import TURN_IS_OVER, Turn
 from fleetward_core.events import EventKind, Phase
@@ -82,6 +83,7 @@ class RunState:
         self.has_stored_spending = False
         self._limits = limits
         self._seen, self._stopwatch, self._pace = SeenCalls(), Stopwatch(), Pace()
+        self._siblings = Siblings()
         self._percent = 0
 
     def add(self, event: Event, shown: str | None, shown_before: str | None) -> Sample | None:
@@ -95,11 +97,9 @@ class RunState:
             self.repetition = Repetition(stale_since=event.at)
             self.results.begin_stretch(event.at)
         if event.is_call:
-            # A call that was cancelled or declined has neither an outcome nor content.
-            if event.ok is not None or event.call_exact is not None:
-                novelty = self._seen.add(event)
-                self.repetition.add(event, novelty, self._limits)
-                event.is_work = self.results.add_call(event) and novelty.is_work
+            self._add_call(event)
+        elif event.is_answer:
+            self._siblings.note_answer()
         elif event.kind == LATE_RESULT:
             event.is_work = self.results.add_late_result(event)
         elif event.kind in _REPORTS:
@@ -146,6 +146,14 @@ class RunState:
     def is_working(self) -> bool:
         """Whether its own events, or those of a sub-agent, say that it is in mid-turn."""
         return self.own_phase in IN_TURN or any(each.is_working() for each in self.children)
+
+    def _add_call(self, call: Event) -> None:
+        # A call that was cancelled or declined has neither an outcome nor content.
+        has_outcome = call.ok is not None or call.call_exact is not None
+        if has_outcome and not self._siblings.is_same_attempt(call):
+            novelty = self._seen.add(call)
+            self.repetition.add(call, novelty, self._limits)
+            call.is_work = self.results.add_call(call) and novelty.is_work
 
     def _tell_ancestors(self, event: Event) -> None:
         is_announced = self.reports_its_end or event.kind == EventKind.RUN_STARTED

@@ -5,7 +5,7 @@ The error comes from its pane, its transcript or its telemetry.
 
 import polars as pl
 
-from fleetward_core.provider_errors import CONTEXT_FULL
+from fleetward_core.provider_errors import ACCOUNT_ERROR, CONTEXT_FULL
 from fleetward_core.settings import DetectSettings
 from fleetward_core.vocabulary import IncidentKind
 from fleetward_models.detectors.base import Rule, activity_began_at, is_parked
@@ -15,8 +15,7 @@ _status = pl.col("error_status")
 _has_failed = is_parked() & pl.col("has_error") & ~is_rate_limited()
 _is_full = _status.eq_missing(CONTEXT_FULL)
 _is_permanent = (
-    (_status.is_between(400, 499) & (_status != 408))
-    | pl.col("error").str.contains("(?i)auth|log ?in|api key|billing|credit|payment")
+    (_status.is_between(400, 499) & (_status != 408)) | pl.col("error").str.contains(ACCOUNT_ERROR)
 ).fill_null(False)
 _error_evidence = pl.format("its turn ended on an error: {}", "error")
 _UNNAMED_ERROR = "its turn ended on an error"
