@@ -134,7 +134,7 @@ class Database:
                     cursor.register(name, value)
                 else:
                     values[name] = value
-            return cursor.execute(sql, values).to_arrow_table()  # `sql()` would bind it twice
+            return cursor.sql(sql, params=values).to_arrow_table()
 
     def select(self, table: str, clause: str = "", **parameters: object) -> pa.Table:
         """Whole rows of a table, with their times as Unix seconds."""
