@@ -271,7 +271,7 @@ if os.fork() == 0:
 os.wait()
 process = multiprocessing.get_context("fork").Process(target=child)
 process.start(); process.join()
-[getattr(fleetward, name) for name in fleetward.__all__ if name != "features"]
+[getattr(fleetward, name) for name in fleetward.__all__ if name not in ("features", "query")]
 print(*sys.modules)
 raise KeyError("oops")
 """)

@@ -31,7 +31,7 @@ def test_a_loop_is_interrupted_once_and_resolved_by_new_work(looping):
     run.then(run.scenario.work(5))
     assert (len(run.messages), run.outcomes()) == (1, ["resolved"])
     assert run.messages[0].startswith("[fleetward] ")
-    assert ("bash" in run.messages[0], "listing" in run.messages[0]) == (True, False)
+    assert ("The program is ls." in run.messages[0], "listing" in run.messages[0]) == (True, False)
 
 
 def test_a_reply_is_no_recovery_and_a_spent_budget_escalates(looping):

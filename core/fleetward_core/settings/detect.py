@@ -127,7 +127,7 @@ class DetectSettings(Section):
         "shift.",
     )
     false_alarm_rate: Share = Field(
-        default=0.005,
+        default=0.006,
         description="The share of healthy runs that the learned detectors may flag. 0 turns "
         "them off.",
     )

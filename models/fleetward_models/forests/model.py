@@ -17,7 +17,7 @@ _TAIL_SHARE = 0.05
 _THINNEST_TAIL = 4  # so that a few very even runs do not make every small rise an alarm
 _EXPLAINED_BELOW = 0.5
 # Of the false-alarm rate; any other scorer has 1. Pace varies widely in healthy work.
-_PARTS = {CONTENT: 9}
+_PARTS = {CONTENT: 5}
 
 
 @dataclass(frozen=True)

@@ -107,7 +107,8 @@ def test_run_passes_on_arguments_folder_and_environment_as_they_are(tmux, home, 
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "meant=for another collector")
     words = ["a b", ";", "$(id)", "#{pane_id}", "-x", ""]
     arguments, folder, environment = started_with(tmux, home, "claude", *words)
-    assert (arguments, folder) == (words, os.getcwd())  # noqa: PTH109
+    assert arguments[0].startswith("--plugin-dir=")  # our hooks
+    assert (arguments[1:], folder) == (words, os.getcwd())  # noqa: PTH109
     assert environment["MY_KEY"] == "set after the server began"
     assert environment["OTEL_EXPORTER_OTLP_ENDPOINT"] == "http://127.0.0.1:4444"
     assert "fleetward.instance=claude-1," in environment["OTEL_RESOURCE_ATTRIBUTES"]

@@ -139,7 +139,7 @@ def test_a_worker_that_is_killed_with_results_in_hand_changes_nothing(
     with dask_worker(tmp_path, address) as doomed, ThreadPoolExecutor(1) as background:
         [name] = wait_until(lambda: set(client.nthreads()) - others)
         replaying = background.submit(cluster.replay, fleet, SETTINGS, shipped_model())
-        wait_until(lambda: any("timeline" in key for key in client.has_what()[name]))
+        wait_until(lambda: any("recording" in key for key in client.has_what()[name]))
         doomed.send_signal(signal.SIGSTOP)
         assert not replaying.done()
         doomed.kill()

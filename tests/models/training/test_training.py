@@ -124,7 +124,7 @@ def test_enough_reviewed_incidents_add_a_classifier():
     for given, has_classifier in ((marks, True), (marks[:4], False)):
         result = train.train(history_of(scenarios), given, SETTINGS, shipped_model(), 0, 0)
         assert ("classifier" in [s.name for s in result.model.scorers]) == has_classifier
-        assert (result.new.caught > result.old.caught) == has_classifier
+        assert (result.new.real.caught > result.old.real.caught) == has_classifier
 
 
 def test_a_model_is_no_worse_only_if_it_loses_no_real_catch_and_flags_no_more():

@@ -1,13 +1,13 @@
 """A message is typed only at a prompt that the screen and the transcript agree on."""
 
 import gzip
+import json
 import time
 from types import SimpleNamespace
 
 import pytest
 
 from fleetward_collector.clients import READERS
-from fleetward_collector.transcripts.tail import TranscriptTail
 from fleetward_collector.transcripts.turn import STILL_S, Turn
 from fleetward_core.vocabulary import Action
 from fleetward_store.writer import Writer
@@ -90,11 +90,10 @@ def test_a_turn_whose_end_is_not_recorded_does_not_block_the_prompt_for_ever(age
 
 @pytest.mark.parametrize("client", READERS)
 def test_real_transcripts_are_open_in_each_call_and_closed_before_each_prompt(client, tmp_path):
-    file = tmp_path / "chat.jsonl"
-    file.write_bytes(gzip.decompress((FIXTURES / f"transcripts/{client}.jsonl.gz").read_bytes()))
-    tail = TranscriptTail(file, READERS[client])
-    steps = tail.steps(0)
-    turn = Turn(end_is_always_recorded=tail.reader.records_every_end)
+    lines = gzip.decompress((FIXTURES / f"transcripts/{client}.jsonl.gz").read_bytes()).splitlines()
+    reader = READERS[client](tmp_path / "chat.jsonl")
+    steps = [step for line in lines for step in reader.read(json.loads(line)) if step.at]
+    turn = Turn(end_is_always_recorded=reader.records_every_end)
     seen = set()
     for step in steps:
         is_open = turn.is_open(STILL_S, started_at=0, says_busy=None, drawn_at=0)
@@ -102,4 +101,4 @@ def test_real_transcripts_are_open_in_each_call_and_closed_before_each_prompt(cl
             seen.add((step.kind, is_open))
         turn.follow([step], 0)
     assert seen == {("prompt", False), ("tool_call", True)}
-    assert turn.end_is_always_recorded == (client == "codex")
+    assert turn.end_is_always_recorded == (client in ("codex", "opencode", "pi"))
