@@ -101,4 +101,4 @@ def test_real_transcripts_are_open_in_each_call_and_closed_before_each_prompt(cl
             seen.add((step.kind, is_open))
         turn.follow([step], 0)
     assert seen == {("prompt", False), ("tool_call", True)}
-    assert turn.end_is_always_recorded == (client in ("codex", "opencode", "pi"))
+    assert turn.end_is_always_recorded == (client in ("codex", "pi"))
