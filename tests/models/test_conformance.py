@@ -151,6 +151,7 @@ FAULTS = {
         lambda s: s.in_pane().work().pane("at_prompt").add(EventKind.QUEUE, amount=2).wait(900),
     ),
     "imbalance": ("imbalance", one_worker_with_all_the_work),
+    "mostly_repeats": ("loop", lambda s: s.in_pane().repeat(12).work(1).repeat(12).wait(10)),
     "forest": ("degraded", lambda s: s.in_pane().work(30).work(15, after=20)),
     "classifier": ("degraded", lambda s: long_pause(s.traced())),
     "outage": ("outage", provider_down),

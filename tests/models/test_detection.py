@@ -131,14 +131,14 @@ def test_many_different_failures_are_ordinary_work():
     assert scenario.kinds() == []
 
 
-def test_the_forest_alone_finds_a_mixture_that_no_rule_names():
+def test_an_odd_new_call_does_not_hide_a_loop():
     scenario = in_pane().work(20)
     for _ in range(12):
         scenario.work(1)
         for command in ("ls", "pwd", "id", "date", "env", "df", "ps"):
             scenario.call(command, f"{command} says the same as ever")
-    first = scenario.incidents()[0]
-    assert (first.kind, first.detectors) == ("degraded", ["forest"])
+    [incident] = scenario.incidents()
+    assert (incident.kind, incident.detectors[0]) == ("loop", "mostly_repeats")
 
 
 def test_a_dialog_needs_input_and_is_never_stuck():

@@ -13,7 +13,7 @@ from fleetward_models.detectors.error_loop import error_loop, failing_calls, las
 from fleetward_models.detectors.futile import empty_searches, refused_finish, repeated_edit
 from fleetward_models.detectors.heartbeat import lost_heartbeat
 from fleetward_models.detectors.learned import classifier, forest
-from fleetward_models.detectors.loop import exact_loop, near_loop, reported_loop
+from fleetward_models.detectors.loop import exact_loop, mostly_repeats, near_loop, reported_loop
 from fleetward_models.detectors.lost_turn import full_context, lost_turn, refused_turn
 from fleetward_models.detectors.needs_input import dialog, question, unseen_dialog
 from fleetward_models.detectors.overspend import overspend
@@ -41,6 +41,7 @@ RULES: tuple[Detector, ...] = (
     failing_calls,
     exact_loop,
     near_loop,
+    mostly_repeats,
     repeated_edit,
     refused_finish,
     empty_searches,

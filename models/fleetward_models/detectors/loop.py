@@ -6,6 +6,7 @@ report.
 
 import polars as pl
 
+from fleetward_core.repetition import RECENT_CALLS
 from fleetward_core.settings import DetectSettings
 from fleetward_core.vocabulary import IncidentKind
 from fleetward_models.detectors.base import (
@@ -16,7 +17,11 @@ from fleetward_models.detectors.base import (
     repeating_since,
     time_for_own_dialog,
     tool,
+    whole,
 )
+
+_MOSTLY = 17
+_CALLS_OF_RECOVERY = 2
 
 
 def exact_loop(limits: DetectSettings) -> Rule:
@@ -64,6 +69,26 @@ def near_loop(limits: DetectSettings) -> Rule:
         repeats=pl.col("stale_calls"),
         program=pl.col("last_program"),
         file=pl.col("last_file"),
+        hold_s=time_for_own_dialog(),
+    )
+
+
+def mostly_repeats(limits: DetectSettings) -> Rule:
+    """A loop in which an odd new call keeps breaking the series that `near_loop` counts."""
+    repeats = whole(pl.col("repeated_share") * RECENT_CALLS)
+    is_mostly = repeats >= max(_MOSTLY, limits.stale_calls)
+    return Rule(
+        kind=IncidentKind.LOOP,
+        holds=is_repeating(limits) & is_mostly & (pl.col("fresh_calls") < _CALLS_OF_RECOVERY),
+        evidence=pl.format(
+            f"{{}} of its last {RECENT_CALLS} calls repeat earlier calls and results{{}}",
+            repeats,
+            labelled("last command", "last_command"),
+        ),
+        confidence=0.7,
+        onset_at=repeating_since(),
+        subject=pl.col("last_tool"),
+        repeats=repeats,
         hold_s=time_for_own_dialog(),
     )
 
