@@ -2,6 +2,7 @@
 
 # ruff: noqa: E402
 
+import gc
 import logging
 import tempfile
 import time
@@ -11,7 +12,9 @@ from pathlib import Path
 
 from fleetward.daemon.runtime_tuning import load_tuned_libraries
 
-load_tuned_libraries()  # as the daemon does, before anything uses them
+# As the daemon does, before anything uses the libraries.
+load_tuned_libraries()
+gc.set_threshold(100_000)
 
 from fleetward_core.settings import Settings
 from fleetward_models.forests.shipped import shipped_model

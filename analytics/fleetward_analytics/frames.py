@@ -26,8 +26,12 @@ EVENT_COLUMNS = {name: _POLARS_TYPES[kind] for name, kind in column_types(Event)
 
 
 def frame_of(rows: Sequence[Row], types: Mapping[str, type]) -> pl.DataFrame:
-    schema = {name: _POLARS_TYPES[kind] for name, kind in types.items()}
-    return pl.DataFrame(rows, schema, orient="row")
+    return pl.DataFrame(rows, _schema(tuple(types.items())), orient="row")
+
+
+@cache
+def _schema(types: tuple[tuple[str, type], ...]) -> pl.Schema:
+    return pl.Schema({name: _POLARS_TYPES[kind] for name, kind in types})
 
 
 def with_steps(frame: pl.DataFrame, *steps: Mapping[str, pl.Expr]) -> pl.DataFrame:

@@ -33,7 +33,7 @@ class Finding:
     file: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # not frozen, which would take four times as long to make
 class Assessment:
     """All that is known about one run of an instance at one tick."""
 

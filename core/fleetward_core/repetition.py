@@ -13,6 +13,7 @@ MAX_CYCLE = 5
 RECENT_CALLS = 20  # the window of the shares
 _SEEN_FOR_S = 1800  # a call not seen for this long is new again
 _MOST_REMEMBERED = 3000
+_WINDOW, _FIRST_FLAGS = (int(digit * RECENT_CALLS, 16) for digit in "f1")
 _FAILURE_LINGERS = 3  # a repeated failure still counts for this many calls
 
 
@@ -68,13 +69,18 @@ class Novelty(NamedTuple):
     is_work: bool
 
 
+def _flags(novelty: Novelty) -> int:
+    repeated, call_seen, result_seen, failed, _ = novelty
+    return repeated | call_seen << 1 | result_seen << 2 | failed << 3
+
+
 class SeenCalls:
     """Remembers the calls and results of one task."""
 
     __slots__ = ("_seen_at",)
 
     def __init__(self) -> None:
-        self._seen_at: OrderedDict[Hashable, float] = OrderedDict()
+        self._seen_at: OrderedDict[int, float] = OrderedDict()
 
     def add(self, call: Call) -> Novelty:
         has_call, has_result = call.call_exact is not None, call.result_exact is not None
@@ -88,7 +94,7 @@ class SeenCalls:
         return Novelty(repeated, call_seen, result_seen, failed, is_work)
 
     def _has_seen(self, call: Call, *identity: Hashable) -> bool:
-        key, seen_at = (call.subagent, identity), self._seen_at
+        key, seen_at = hash((call.subagent, identity)), self._seen_at  # a tuple takes more memory
         before = seen_at.pop(key, None)
         seen_at[key] = call.at
         if len(seen_at) > _MOST_REMEMBERED:
@@ -137,7 +143,7 @@ class Repetition:
     _polled: int = -MAX_CYCLE  # this and `_failed` are numbers of calls
     _failed: int = -_FAILURE_LINGERS
     _failing_call: int | None = None
-    _recent: deque[Novelty] = field(default_factory=lambda: deque(maxlen=RECENT_CALLS))
+    _recent: int = 0  # four bits for each recent call; see `_flags`
     _identities: deque[Hashable] = field(default_factory=lambda: deque([None] * MAX_CYCLE))
     _echoes: list[tuple[int, float]] = field(default_factory=lambda: [(0, 0.0)] * MAX_CYCLE)
     _of_one_call: dict[Hashable, _Failures] = field(default_factory=dict)
@@ -157,10 +163,11 @@ class Repetition:
         self.last_file = call.file
         self._polled = self._calls if call.deliberate_wait else self._polled
         self.polling = self._calls - self._polled < MAX_CYCLE
-        self._recent.append(novelty)
-        shares = [sum(flags) / RECENT_CALLS for flags in zip(*self._recent, strict=True)]
-        self.repeated_share, self.repeated_call_share = shares[:2]
-        self.repeated_result_share, self.failure_share = shares[2:4]
+        recent = self._recent = (self._recent << 4 | _flags(novelty)) & _WINDOW
+        self.repeated_share = (recent & _FIRST_FLAGS).bit_count() / RECENT_CALLS
+        self.repeated_call_share = (recent >> 1 & _FIRST_FLAGS).bit_count() / RECENT_CALLS
+        self.repeated_result_share = (recent >> 2 & _FIRST_FLAGS).bit_count() / RECENT_CALLS
+        self.failure_share = (recent >> 3 & _FIRST_FLAGS).bit_count() / RECENT_CALLS
         if novelty.repeated and follows:
             self.stale_calls += 1
         else:

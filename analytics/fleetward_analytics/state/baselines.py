@@ -6,8 +6,9 @@ drifting towards the fault that it should reveal.
 """
 
 import math
+from array import array
 from bisect import bisect_left, insort
-from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 _SAMPLES = 40  # few enough to follow the slowing that comes with a growing context
@@ -35,47 +36,57 @@ MEASURES = (
 )
 
 
-class _Samples:
-    """The latest samples, kept both in the order of their arrival and by size."""
+class _Baseline:
+    """One measure's latest samples. Arrays, as a fleet's floats would not fit in the cache."""
 
-    __slots__ = ("_arrived", "_sorted")
+    __slots__ = ("_every", "_measure", "_sound", "_sound_by_size")
 
-    def __init__(self) -> None:
-        self._arrived: deque[float] = deque()
-        self._sorted: list[float] = []
+    def __init__(self, measure: Measure) -> None:
+        self._measure = measure
+        self._every, self._sound, self._sound_by_size = array("d"), array("d"), array("d")
 
-    def add(self, sample: float) -> None:
-        if len(self._arrived) == _SAMPLES:
-            del self._sorted[bisect_left(self._sorted, self._arrived.popleft())]
-        self._arrived.append(sample)
-        insort(self._sorted, sample)
+    def is_sound(self, sample: float) -> bool:
+        """Notes a sample. The lower quartile holds until three samples in four are bad."""
+        every, is_sound = self._every, True
+        may_be_bad = sample > self._measure.never_trouble_below and len(every) >= _MIN_SAMPLES
+        if may_be_bad and sample > _TIMES_USUAL * min(every):
+            is_sound = sample <= _TIMES_USUAL * _quantile(sorted(every), 0.25)
+        every.append(sample)
+        del every[:-_SAMPLES]
+        return is_sound
 
-    def summary(self, quantile: float | None) -> float | None:
-        count = len(self._sorted)
-        if count < _MIN_SAMPLES:
-            return None
+    def usual_with(self, sample: float) -> float | None:
+        """Adds a sound sample, and returns the baseline."""
+        sound, by_size, quantile = self._sound, self._sound_by_size, self._measure.quantile
+        sound.append(sample)
+        oldest = sound.pop(0) if len(sound) > _SAMPLES else None
         if quantile is None:
-            return sum(self._sorted) / count
-        return self._sorted[int((count - 1) * quantile + 0.5)]
+            return sum(sound) / len(sound) if len(sound) >= _MIN_SAMPLES else None
+        if oldest is not None:
+            del by_size[bisect_left(by_size, oldest)]
+        insort(by_size, sample)
+        return _quantile(by_size, quantile) if len(sound) >= _MIN_SAMPLES else None
+
+
+def _quantile(by_size: Sequence[float], quantile: float) -> float:
+    return by_size[int((len(by_size) - 1) * quantile + 0.5)]
 
 
 class Baselines:
-    __slots__ = ("_samples", "usual")
+    __slots__ = ("_baselines", "usual")
 
     def __init__(self) -> None:
         self.usual: dict[str, float | None] = {measure.name: None for measure in MEASURES}
-        self._samples: dict[str, tuple[_Samples, _Samples]] = {}  # all, and the sound ones
+        self._baselines = [(measure.name, _Baseline(measure)) for measure in MEASURES]
 
-    def add(self, measure: Measure, sample: float) -> bool:
-        """Returns whether the sample was sound, and so is now part of the baseline."""
-        if measure.name not in self._samples:
-            self._samples[measure.name] = _Samples(), _Samples()
-        every, sound = self._samples[measure.name]
-        # The lower quartile holds until three samples in four are bad.
-        low = every.summary(0.25) if sample > measure.never_trouble_below else None
-        every.add(sample)
-        if low is not None and sample > _TIMES_USUAL * low:
-            return False
-        sound.add(sample)
-        self.usual[measure.name] = sound.summary(measure.quantile)
-        return True
+    def add(self, samples: Sequence[float | None]) -> list[float | None]:
+        """Takes a sample or None for each measure. Returns them with None for the unsound."""
+        sound = list(samples)
+        for position, sample in enumerate(samples):
+            if sample is not None:
+                name, baseline = self._baselines[position]
+                if baseline.is_sound(sample):
+                    self.usual[name] = baseline.usual_with(sample)
+                else:
+                    sound[position] = None
+        return sound

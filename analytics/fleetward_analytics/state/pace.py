@@ -32,8 +32,6 @@ class _Answer(NamedTuple):
     received_at: float
     began_at: float
     wait_s: float
-    token_s: float | None
-    read_token_s: float | None
     tokens: int
     work: int
     calls: int
@@ -103,7 +101,10 @@ class Pace:
     _began_at: float | None = None
     _tokens: int = 0
     _span: deque[_Answer] = field(default_factory=deque)
-    _recent: list[_Answer] = field(default_factory=list)
+    _began_ats: tuple[float, ...] = ()
+    _waits: list[float] = field(default_factory=list)
+    _token_s: list[float] = field(default_factory=list)
+    _read_token_s: list[float] = field(default_factory=list)
 
     def add(
         self,
@@ -120,8 +121,6 @@ class Pace:
             event.received_at,
             event.at - sample.wait_s,
             sample.wait_s,
-            sample.token_s,
-            sample.read_token_s,
             (event.output_tokens or 0) + _CALL_TOKENS * has_tokens,
             work,
             sample.calls_per_answer or 0,
@@ -131,7 +130,7 @@ class Pace:
         self._extend_span(answer, span_s)
         self.span_tokens = self._tokens if has_tokens else self.span_tokens
         self.span_is_full = event.at - self._began_at >= span_s
-        self._update_medians(answer)
+        self._update_medians(answer, sample)
         recent_s, usual_s = self.recent_token_s, usual["token_s"]
         is_slow = recent_s is not None and usual_s is not None and recent_s > _SLOW * usual_s
         self.slow_since = (self.slow_since or self.recent_began_at) if is_slow else None
@@ -142,7 +141,7 @@ class Pace:
         self.span_longest_s = max(self.span_longest_s, answer.wait_s)
         while self._span[0].received_at <= answer.received_at - span_s:
             self._count(oldest := self._span.popleft(), -1)
-            if oldest.wait_s == self.span_longest_s:
+            if answer.wait_s < oldest.wait_s == self.span_longest_s:
                 self.span_longest_s = max(each.wait_s for each in self._span)
         self.earlier_work_gap_s = self._span[0].usual_work_gap_s
 
@@ -153,16 +152,23 @@ class Pace:
         self.span_calls += sign * answer.calls
         self._tokens += sign * answer.tokens
 
-    def _update_medians(self, answer: _Answer) -> None:
-        recent = self._recent = [*self._recent[1 - _SEVERAL :], answer]
-        if len(recent) > _FEW // 2:
-            self.recent_began_at = recent[-1 - _FEW // 2].began_at
-        if len(recent) < _FEW:
+    def _update_medians(self, answer: _Answer, sample: Sample) -> None:
+        self._began_ats = (*self._began_ats[-(_FEW // 2) :], answer.began_at)
+        if len(self._began_ats) > _FEW // 2:
+            self.recent_began_at = self._began_ats[0]
+        self._waits.append(answer.wait_s)
+        del self._waits[:-_FEW]
+        if len(self._waits) == _FEW:
+            self.recent_wait_s = median(self._waits)
+        token_s, read_token_s = self._token_s, self._read_token_s
+        if sample.token_s is None or sample.read_token_s is None:
+            del token_s[:], read_token_s[:]  # a median is of answers in a row
             return
-        _, _, waits, token_s, read_token_s, *_ = zip(*recent, strict=True)
-        self.recent_wait_s = median(waits[-_FEW:])
-        if None not in token_s[-_FEW:]:
+        token_s.append(sample.token_s)
+        read_token_s.append(sample.read_token_s)
+        del token_s[:-_SEVERAL], read_token_s[:-_SEVERAL]
+        if len(token_s) >= _FEW:
             self.recent_token_s = median(token_s[-_FEW:])
             self.recent_read_token_s = median(read_token_s[-_FEW:])
-        if len(recent) == _SEVERAL and None not in token_s:
+        if len(token_s) == _SEVERAL:
             self.steady_token_s, self.steady_read_token_s = median(token_s), median(read_token_s)

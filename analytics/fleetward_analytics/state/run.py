@@ -9,7 +9,7 @@ from fleetward_analytics.state.content import Content
 from fleetward_analytics.state.endings import AT_TURN_EDGES, Endings
 from fleetward_analytics.state.event import LATE_RESULT, Event, latest
 from fleetward_analytics.state.futility import Futility
-from fleetward_analytics.state.pace import Pace, Sample, Stopwatch
+from fleetward_analytics.state.pace import Pace, Stopwatch
 from fleetward_analytics.state.results import Results
 from fleetward_analytics.state.siblings import Siblings
 from fleetward_analytics.state.spending import Spending
@@ -86,7 +86,9 @@ class RunState:
         self._siblings = Siblings()
         self._percent = 0
 
-    def add(self, event: Event, shown: str | None, shown_before: str | None) -> Sample | None:
+    def add(
+        self, event: Event, shown: str | None, shown_before: str | None
+    ) -> list[float | None] | None:
         """Returns what the event measured, as far as that is fit for a baseline."""
         self.received_at = event.received_at
         self._note_identity(event)
@@ -108,8 +110,9 @@ class RunState:
         if event.is_work or event.is_answer or event.kind in AT_TURN_EDGES:
             self._endings.add(event)
         if event.output_tokens is not None or event.cost_usd is not None:
-            for run in (self, *self.ancestors()):
-                run.spending.add(event, is_own=run is self)
+            self.spending.add(event, is_own=True)
+            for run in self.ancestors():
+                run.spending.add(event, is_own=False)
         if self.parent and event.is_told:
             self._tell_ancestors(event)
         if event.is_answer or event.is_call or event.is_work:
@@ -186,15 +189,11 @@ class RunState:
         self._percent = before if event.amount is None else event.amount
         return self._percent > before
 
-    def _measure(self, event: Event) -> Sample | None:
+    def _measure(self, event: Event) -> list[float | None] | None:
         sample = self._stopwatch.measure(event, self.turn.turn_started_at)
         sound = None
         if self.repetition.stale_calls < _STALE_IN_LOOP and not self.repetition.failure_repeats:
-            add = self.baselines.add
-            sound = Sample._make(
-                value if value is not None and add(measure, value) else None
-                for measure, value in zip(MEASURES, sample, strict=True)
-            )
+            sound = self.baselines.add(sample)
         work, span_s = self._stopwatch.work_by_answer, self._limits.degraded_s
         self._pace.add(event, sample, work, self.baselines.usual, span_s)
         return sound
