@@ -7,7 +7,7 @@ import re
 
 _CODE = re.compile(r"```.*?(?:```|$)", re.DOTALL)
 _CHOICE = re.compile(r"\s*(?:[-*•]|\(?\w[.)])\s")
-_SENTENCE_END = re.compile(r"(?<=[.?!])\s+")
+SENTENCE_END = re.compile(r"(?<=[.?!])\s+")
 _REQUEST = re.compile(
     r"""\bI(?:\ am|'m)\ (?:blocked|stuck)\b
       | \b(?:cannot|can't|unable\ to)\ (?:proceed|continue|go\ on)\b
@@ -36,17 +36,22 @@ _TAIL_CHARACTERS = 1500
 _LAST_SENTENCES = 2
 
 
-def question_in(last_words: object) -> str | None:
+def closing_lines(last_words: object) -> list[str]:
+    """The last lines of an answer's prose, without its code and emphasis."""
     if not isinstance(last_words, str):
-        return None
+        return []
     prose = _CODE.sub("", last_words)[-_TAIL_CHARACTERS:].replace("\u2019", "'").replace("**", "")
-    lines = [line.strip() for line in prose.splitlines() if line.strip()]
+    return [line.strip() for line in prose.splitlines() if line.strip()]
+
+
+def question_in(last_words: object) -> str | None:
+    lines = closing_lines(last_words)
     while len(lines) > 1 and _CHOICE.match(lines[-1]) and not lines[-1].endswith("?"):
         lines.pop()  # the choices that follow a question
     if not lines:
         return None
     last_line = lines[-1][choice.end() :] if (choice := _CHOICE.match(lines[-1])) else lines[-1]
-    for sentence in reversed(_SENTENCE_END.split(last_line)[-_LAST_SENTENCES:]):
+    for sentence in reversed(SENTENCE_END.split(last_line)[-_LAST_SENTENCES:]):
         asks = sentence.endswith("?") and _NEEDS_AN_ANSWER.search(sentence)
         if (asks or _REQUEST.search(sentence)) and not _COURTESY.search(sentence):
             return sentence

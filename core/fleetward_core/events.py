@@ -22,6 +22,7 @@ class EventKind(StrEnum):
     COMPACTION = "compaction"  # a compaction of the context finished, or (`ok`) failed
     TURN_ENDED = "turn_ended"
     QUESTION = "question"  # the agent asked a person, with no dialog; `detail` is the question
+    UNFINISHED = "unfinished"  # its last words (`detail`) say that its task is not done
     LOOP_REPORTED = "loop_reported"  # the client's own loop detector fired
     CHECKPOINT = "checkpoint"  # `name` is its status
     STATUS = "status"  # `amount` is a percentage

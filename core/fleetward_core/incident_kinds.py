@@ -7,6 +7,7 @@ from fleetward_core.vocabulary import (
     COMPACTION_LOOP,
     FULL_CONTEXT,
     LOST_TURN,
+    UNTIL,
     Action,
     IncidentKind,
     State,
@@ -41,6 +42,7 @@ class LadderSpec:
     message: str | None = None  # for the agent; it may use {subject} and {instance}
     later_message: str | None = None  # in its place, once the agent has been told
     subagent_fault: str | None = None  # what a parent is told of its sub-agent; may use {subject}
+    why_escalated: str | None = None  # when it has no step, if "no remedy is left" would mislead
     first_after_s: float = 0
     then_after_s: float | None = None  # None is the cool-down
     longest_s: float = 0  # up to this, each wait is twice the one before
@@ -95,7 +97,18 @@ KINDS: dict[IncidentKind, KindSpec] = {
         state=State.BLOCKED,
         episode=Episode.STOP,
         holds_while_paused=True,
-        ladder=LadderSpec(priority=1),
+        ladder=LadderSpec(priority=1, why_escalated="only a person may answer"),
+    ),
+    IncidentKind.UNFINISHED: KindSpec(
+        episode=Episode.STOP,
+        is_slow=True,
+        ladder=LadderSpec(
+            priority=3,
+            allowed_steps=(Action.INTERVENE,),
+            message="You stopped before your task was done. Carry on with it, or say what blocks "
+            "you.",
+            why_escalated="it will not go on by itself",
+        ),
     ),
     IncidentKind.RATE_LIMITED: KindSpec(
         state=State.RATE_LIMITED,
@@ -258,6 +271,15 @@ LADDERS: dict[str, LadderSpec] = {
     ),
     FULL_CONTEXT: LadderSpec(priority=2, allowed_steps=(Action.COMPACT,)),
     COMPACTION_LOOP: LadderSpec(priority=1),
+    UNTIL: LadderSpec(
+        priority=3,
+        then_after_s=10,
+        spends_budget=False,
+        cools_down=False,
+        continues_on_relapse=False,
+        routine_step=Action.INTERVENE,
+        why_escalated="it was sent on as often as act.until_rounds allows",
+    ),
     CONSULT: LadderSpec(priority=2, spends_budget=False),
     REPLACE: LadderSpec(
         priority=1,
@@ -268,7 +290,7 @@ LADDERS: dict[str, LadderSpec] = {
     ),
 }
 
-DETECTOR_LADDERS = (LOST_TURN, FULL_CONTEXT, COMPACTION_LOOP)
+DETECTOR_LADDERS = (LOST_TURN, FULL_CONTEXT, COMPACTION_LOOP, UNTIL)
 NO_PROGRESS = tuple(kind for kind, spec in KINDS.items() if spec.is_no_progress)
 TASK_KINDS = frozenset(kind for kind, spec in KINDS.items() if spec.opened_by == OpenedBy.BOARD)
 STATE_OF_KIND = {kind: spec.state for kind, spec in KINDS.items() if spec.state}

@@ -71,6 +71,7 @@ class IncidentKind(StrEnum):
     ERROR_LOOP = "error_loop"
     DEGRADED = "degraded"
     NEEDS_INPUT = "needs_input"
+    UNFINISHED = "unfinished"
     RATE_LIMITED = "rate_limited"
     CRASHED = "crashed"
     WAITING = "waiting"
@@ -103,6 +104,8 @@ class IncidentKind(StrEnum):
 LOST_TURN = "lost_turn"
 # These two detectors have ladders of their own as well, since no message can mend their faults.
 FULL_CONTEXT, COMPACTION_LOOP = "full_context", "compaction_loop"
+# The detector and ladder for an agent that has stopped while the check of its `--until` fails.
+UNTIL = "until"
 
 
 class Outcome(StrEnum):

@@ -1,11 +1,12 @@
 """The `run` and `demo` commands, which start agents."""
 
+import time
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from fleetward.cli.options import Commands, Config, NoDashboard, TmuxSocket
+from fleetward.cli.options import Commands, Config, NoDashboard, TmuxSocket, Until
 from fleetward_core.errors import FleetwardError
 from fleetward_core.vocabulary import Mode
 
@@ -16,6 +17,7 @@ def run(
     mode: Annotated[Mode | None, typer.Option(help="For this agent, over the fleet's.")] = None,
     tmux_socket: TmuxSocket = None,
     config: Config = None,
+    until: Until = None,
 ) -> None:
     """Start an agent in tmux, with its telemetry on."""
     from fleetward.cli.output import warn
@@ -23,6 +25,7 @@ def run(
     from fleetward.integrations import FOREIGN_SESSIONS
     from fleetward_collector.clients import profiles
     from fleetward_core.home import Home
+    from fleetward_supervisor.until.goals import Goal, save_goal
     from fleetward_terminal import tmux
     from fleetward_terminal.launch import launch
 
@@ -35,6 +38,7 @@ def run(
     server = tmux.Tmux(socket, foreign_sessions=FOREIGN_SESSIONS)
     port = daemon.port if daemon else settings.port
     name = launch(server, home, port, command, name, mode, profiles=profiles())
+    save_goal(home, name, Goal(until, str(Path.cwd()), time.time()) if until else None)
     print(f"Started {name}. To see it: {server.attach_command(name)}")
     if daemon is None:
         warn("nothing watches it until you start `fleetward up`")

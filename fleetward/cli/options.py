@@ -23,6 +23,22 @@ Project = Annotated[str | None, typer.Option(metavar="NAME", help="Only the runs
 TmuxSocket = Annotated[
     Path | None, typer.Option(metavar="PATH", help="A tmux server other than the default one.")
 ]
+
+
+def _not_blank(command: str | None) -> str | None:
+    if command is not None and not command.strip():
+        raise typer.BadParameter("give a shell command, such as 'make test'")
+    return command
+
+
+Until = Annotated[
+    str | None,
+    typer.Option(
+        metavar="COMMAND",
+        callback=_not_blank,
+        help="A shell command to run when a turn ends. While it fails, the agent is sent on.",
+    ),
+]
 NoDashboard = Annotated[bool, typer.Option("--no-dashboard", help="Start no dashboard.")]
 Paths = Annotated[
     list[Path],

@@ -36,6 +36,13 @@ class Sources:
     def profiles(self) -> Sequence[Profile]:
         return profiles()
 
+    def agent_environment(self, instance: str) -> dict[str, str] | None:
+        """None unless the instance is an agent that `run` started, and is still in its pane."""
+        target = self.watcher.target(instance) if self.watcher else None
+        if target is None or target.pane.instance != instance:
+            return None
+        return target.invocation.environment if target.invocation else {}
+
     def problems(self) -> list[str]:
         """One sentence for each thing that cannot be seen right now. It never blocks."""
         return [problem for check in self.checks for problem in check()]

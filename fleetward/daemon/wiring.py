@@ -44,6 +44,8 @@ from fleetward_supervisor.actuators.panes import PaneActuator
 from fleetward_supervisor.loop import Supervisor
 from fleetward_supervisor.notifications.channels import Channel
 from fleetward_supervisor.notifications.notifier import Notifier
+from fleetward_supervisor.until.goals import SavedGoals
+from fleetward_supervisor.until.plugin import until_plugin
 from fleetward_taskboard.live.plugin import board_plugin
 from fleetward_terminal.relaunch import Relauncher
 
@@ -85,6 +87,7 @@ def start_parts(
         notify=notifier.notify,
         clock=clock,
     )
+    goals = SavedGoals(home, sources.agent_environment)
     federation = Federation(stack, home, settings)
     supervisor = Supervisor(
         intake.database,
@@ -98,7 +101,10 @@ def start_parts(
         coordinator=federation.coordinator,
         merge_remote=federation.topology.merge_remote,
         has_agent=lambda: agent is not None and agent.is_on_duty(),
-        plugins=[partial(board_plugin, board)],
+        plugins=[
+            partial(board_plugin, board),
+            partial(until_plugin, stack, goals, settings.act, actuator),
+        ],
         is_losing_telemetry=lambda: bool(intake.writer.problems()),
     )
     sleep_inhibitor = SleepInhibitor(settings.act.keep_awake)

@@ -1,5 +1,6 @@
 """Moves each fault's incident on by one step per tick: propose, wait, remind or escalate."""
 
+from fleetward_core.incident_kinds import LADDERS
 from fleetward_core.incidents import Assessment, Decision, Finding, Incident
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import PENDING, Action, DecisionStatus, IncidentKind, Outcome
@@ -114,8 +115,8 @@ class Decider:
             self._consultant.consult_or_escalate(incident, self._why_no_step(incident), now)
 
     def _why_no_step(self, incident: Incident) -> str:
-        if ladder_of(incident) == IncidentKind.NEEDS_INPUT:
-            return "only a person may answer"
+        if why := LADDERS[ladder_of(incident)].why_escalated:
+            return why
         has_tried = any(decision.acted_at for decision in self._ledger.decisions(incident))
         return "every remedy was tried" if has_tried else "there is no remedy left to try"
 

@@ -7,6 +7,7 @@ from typing import Protocol
 import polars as pl
 
 from fleetward_core.incidents import Assessment, Finding, SubjectAssessment
+from fleetward_core.vocabulary import IncidentKind
 from fleetward_supervisor.actuators.base import Actuator
 from fleetward_supervisor.ledger import Ledger
 from fleetward_supervisor.overrides import Overrides
@@ -20,6 +21,8 @@ class SourceFindings:
 
     of_instances: Mapping[str, Sequence[Finding]] = field(default_factory=dict)
     subjects: Sequence[SubjectAssessment] = ()  # the incidents of one left out are abandoned
+    # By instance: a kind for which only this source's findings count, and no detector's.
+    overruled: Mapping[str, IncidentKind] = field(default_factory=dict)
 
 
 class FindingSource(Protocol):

@@ -18,7 +18,7 @@ from fleetward_supervisor.decider import Decider
 from fleetward_supervisor.evaluator import Evaluator
 from fleetward_supervisor.failures import InstanceFailures
 from fleetward_supervisor.ledger import Ledger
-from fleetward_supervisor.plugins import FindingSource
+from fleetward_supervisor.plugins import FindingSource, SourceFindings
 from fleetward_supervisor.policy.base import Situation
 from fleetward_supervisor.request_queue import RequestQueue
 from fleetward_supervisor.states import StateLog
@@ -84,12 +84,7 @@ class Reconciler:
         for source in self._sources:
             found = source.find(assessments, self._evaluator.scored, self._evaluator.was_blind)
             subjects += found.subjects
-            assessments = [
-                replace(each, findings=(*each.findings, *more))
-                if (more := found.of_instances.get(each.instance))
-                else each
-                for each in assessments
-            ]
+            assessments = [_with_findings(each, found) for each in assessments]
         return assessments, subjects
 
     def _abandon_all_but(self, present: set[str], now: float) -> None:
@@ -168,3 +163,12 @@ class Reconciler:
                 how = "resolved by new work" if incident.outcome == Outcome.RESOLVED else None
                 log.info("%s %s, %s after detection", name, how or incident.outcome, took)
         return [incident for incident in changed if incident.closed_at is not None]
+
+
+def _with_findings(assessment: Assessment, found: SourceFindings) -> Assessment:
+    more = found.of_instances.get(assessment.instance, ())
+    overruled = found.overruled.get(assessment.instance)
+    if not (more or overruled):
+        return assessment
+    kept = (finding for finding in assessment.findings if finding.kind != overruled)
+    return replace(assessment, findings=(*kept, *more))

@@ -2,17 +2,14 @@
 
 import os
 import re
-import signal
-import subprocess
-import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from threading import Event
 
+from fleetward_core.checks import run_check
 from fleetward_core.settings.board import CheckSettings
-from fleetward_core.text import duration
 from fleetward_taskboard.task import BoardTask
 
 _TASK_VARIABLE = "TASK_ID"
@@ -88,29 +85,8 @@ def failed_checks(
 
 def _run(project: Path, check: CheckSettings, task_id: str | None, stopping: Event) -> str | None:
     """Runs one check. The id is untrusted, so it is passed in a variable, never in the command."""
-    try:
-        process = subprocess.Popen(
-            check.command,
-            shell=True,
-            cwd=project,
-            env=os.environ | ({_TASK_VARIABLE: task_id} if task_id else {}),
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-    except (OSError, ValueError) as error:
-        return f"did not start: {error}"
-    deadline = time.monotonic() + check.timeout_s
-    try:
-        while (code := process.poll()) is None:
-            if stopping.wait(0.02) or time.monotonic() > deadline:
-                return f"did not end in {duration(check.timeout_s)}"
-    finally:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
-    return f"ended with status {code}" if code else None
+    environment = os.environ | ({_TASK_VARIABLE: task_id} if task_id else {})
+    return run_check(check.command, project, environment, check.timeout_s, stopping)
 
 
 def _matches(project: Path, path: Path) -> list[Path]:

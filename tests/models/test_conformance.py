@@ -103,6 +103,10 @@ FAULTS = {
         "needs_input",
         lambda s: s.in_pane().work().add(EventKind.QUESTION).pane("at_prompt").wait(100),
     ),
+    "stopped_early": (
+        "unfinished",
+        lambda s: s.in_pane().work().add(EventKind.UNFINISHED).pane("at_prompt").wait(400),
+    ),
     "rate_limited": (
         "rate_limited",
         lambda s: s.in_pane().work().pane("retrying", status_code=429).wait(100),
@@ -198,6 +202,14 @@ HEALTHY = {
     "polling a job": lambda s: s.in_pane().work().repeat(15, "sleep 30; gh run view", after=30),
     "a dialog that is answered at once": (
         lambda s: s.in_pane().work().pane("dialog").wait(6).pane("working").work()
+    ),
+    "an unfinished task with a person present": lambda s: (
+        (s.in_pane().work().add(EventKind.UNFINISHED).pane("at_prompt").wait(200))
+        .pane("working")
+        .prompt()
+        .say("Here is why.")
+        .pane("at_prompt")
+        .wait(400)
     ),
     "a compaction": lambda s: (
         s.in_pane().work().pane("compacting").wait(200).pane("working").work()

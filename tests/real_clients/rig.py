@@ -117,7 +117,7 @@ def gemini_home(name, section, **changes):
     return ["env", f"GEMINI_CLI_HOME={folder.parent}"]
 
 
-def start(case, found, wrapper=(), options=()):
+def start(case, found, wrapper=(), options=(), until=None):
     if case.client == "claude" and "--permission-mode" not in options:
         options = ["--permission-mode", "default", *options]
     if case.client == "codex" and "-m" not in options:
@@ -128,7 +128,8 @@ def start(case, found, wrapper=(), options=()):
         output_of("tmux", "new-session", "-d", "-s", case.session, "-x120", "-y40", cwd=PROJECT)
         output_of("tmux", "send-keys", "-t", case.session, shlex.join(command), "Enter")
     else:
-        output_of(FLEETWARD, "run", "--name", case.session, "--", *command, cwd=PROJECT)
+        check = ["--until", until] if until else []
+        output_of(FLEETWARD, "run", "--name", case.session, *check, "--", *command, cwd=PROJECT)
 
 
 @contextmanager

@@ -17,7 +17,7 @@ OPEN = Capabilities(has_pane=True, safe_now=frozenset(Action), can_resume=True, 
 
 
 class SupervisorHarness:
-    def __init__(self, database, *scenarios, **settings):
+    def __init__(self, database, *scenarios, plugins=lambda actuator: (), **settings):
         """Settings of [act] are given like the others. Long stories take a longer `tick_s`."""
         self.scenarios, self.scenario, self.journal = scenarios, scenarios[0], Journal(database)
         self.messages, self.notices, self.spans = [], [], []
@@ -27,6 +27,7 @@ class SupervisorHarness:
         self._database, self._writer = database, Writer(database)
         act = {name: settings.pop(name) for name in ActSettings.model_fields if name in settings}
         self._settings = Settings(**{"mode": Mode.AUTO, "act": act} | settings)
+        self._plugins = plugins
         self.restart()
 
     def restart(self):
@@ -40,6 +41,7 @@ class SupervisorHarness:
             notify=self.notices.append,
             export=lambda batch: self.spans.extend(batch.spans),
             has_agent=lambda: self.agent_is_on_duty,
+            plugins=self._plugins(self),
             is_losing_telemetry=lambda: self.is_losing_telemetry,
         )
 

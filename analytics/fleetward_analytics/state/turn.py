@@ -38,6 +38,7 @@ _RARE = MESSAGES_IN | {
     EventKind.COMPACTION,
     EventKind.DELIVERY,
     EventKind.QUESTION,
+    EventKind.UNFINISHED,
     EventKind.CHECKPOINT,
     EventKind.LOOP_REPORTED,
 }
@@ -73,6 +74,8 @@ class Turn:
     limited_at: float | None = None
     asked_at: float | None = None
     question: str | None = None
+    admitted_at: float | None = None  # that its task is not done
+    admission: str | None = None
     blocked_at: float | None = None
     loop_reported_at: float | None = None
     delivered_at: float = 0.0
@@ -179,6 +182,8 @@ class Turn:
                 self.loop_reported_at = latest(self.loop_reported_at, at)
             case EventKind.QUESTION:
                 self.asked_at, self.question = latest(self.asked_at, at), event.detail
+            case EventKind.UNFINISHED:
+                self.admitted_at, self.admission = latest(self.admitted_at, at), event.detail
             case EventKind.CHECKPOINT if event.name == "blocked":
                 self.asked_at, self.question = latest(self.asked_at, at), event.detail
                 self.blocked_at = latest(self.blocked_at, at)

@@ -11,6 +11,7 @@ from fleetward_collector.dialects.base import Dialect, count, flag, number, text
 from fleetward_collector.fingerprints import fingerprints
 from fleetward_collector.questions import question_in
 from fleetward_collector.steps import ATTRIBUTES, PREFIX, StepKind
+from fleetward_collector.unfinished import admission_in
 from fleetward_core.events import EventKind, Origin, Phase, TelemetryEvent, digest
 from fleetward_core.records import Log, Span
 
@@ -93,6 +94,8 @@ def _turn_events(
             yield event(**turns.ended(message))
             if not step["subagent"] and (question := text(question_in(message))):
                 yield event(EventKind.QUESTION, phase=Phase.PROMPT, ok=None, detail=question)
+            elif not step["subagent"] and (admission := text(admission_in(message))):
+                yield event(EventKind.UNFINISHED, phase=Phase.PROMPT, ok=None, detail=admission)
         case StepKind.RUN_ENDED:
             yield event(EventKind.TURN_ENDED, phase=Phase.ENDED)
         case StepKind.LOOP_REPORTED:

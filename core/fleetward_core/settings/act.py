@@ -56,6 +56,11 @@ class LadderSettings(Section):
         default=(Action.COMPACT,),
         description="For an agent whose context is full. Only a client in a pane can be compacted.",
     )
+    unfinished: Ladder = Field(
+        default=(),
+        description="For an agent that stopped, and said that its task is not done. With no step, "
+        "a person is told.",
+    )
     waiting: Ladder = Field(
         default=(Action.REASSIGN,),
         description="For an agent that waits while there is work for it. Spends no budget, and "
@@ -116,6 +121,14 @@ class ActSettings(Section):
     defer_s: Seconds = Field(
         default=120,
         description="How long an action waits for a pause to end or for the screen to become safe.",
+    )
+    until_rounds: Count = Field(
+        default=5,
+        description="How often an agent is sent on while the check of its `--until` fails, before "
+        "it is escalated.",
+    )
+    until_timeout_s: Seconds = Field(
+        default=1800, description="How long the check of `--until` may run before it has failed."
     )
     trust_proven: bool = Field(
         default=False, description="Whether a proven remedy goes ahead without approval."

@@ -68,6 +68,11 @@ class DetectSettings(Section):
     dialog_s: Seconds = Field(
         default=10, description="How long a dialog or question waits before it is an incident."
     )
+    unfinished_s: Seconds = Field(
+        default=300,
+        description="How long an agent that said its task is not done waits for a reply before it "
+        "is an incident.",
+    )
     rate_limited_s: Seconds = Field(
         default=60, description="How long a client may retry a 429 before it is an incident."
     )

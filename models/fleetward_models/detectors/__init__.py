@@ -5,7 +5,7 @@ The most specific come first, because an incident takes its kind from the first 
 
 from functools import cache
 
-from fleetward_core.vocabulary import IncidentKind
+from fleetward_core.vocabulary import UNTIL, IncidentKind
 from fleetward_models.detectors.base import Detector
 from fleetward_models.detectors.crashed import crashed
 from fleetward_models.detectors.degraded import low_output, no_tools, slow_progress
@@ -22,6 +22,7 @@ from fleetward_models.detectors.rate_limited import rate_limited
 from fleetward_models.detectors.stuck import silence
 from fleetward_models.detectors.teamwork import deadlock, imbalance, waiting
 from fleetward_models.detectors.turn_loop import answer_loop, compaction_loop
+from fleetward_models.detectors.unfinished import stopped_early
 
 RULES: tuple[Detector, ...] = (
     crashed,
@@ -51,6 +52,7 @@ RULES: tuple[Detector, ...] = (
     slow_progress,
     low_output,
     no_tools,
+    stopped_early,
     waiting,
     imbalance,
 )
@@ -58,7 +60,7 @@ LEARNED: tuple[Detector, ...] = (forest, classifier)
 DETECTORS = RULES + LEARNED
 
 # Findings that come from outside this package have these names.
-_OTHER_NAMES = (*IncidentKind, "service_shift", "unverified")
+_OTHER_NAMES = (*IncidentKind, "service_shift", "unverified", UNTIL)
 
 
 @cache

@@ -70,8 +70,9 @@ class Worker:
             return None
         if not self.is_alive:
             return "it has stopped"
-        if self.assessment.findings:
-            return f"it has trouble of its own: {self.assessment.findings[0].kind}"
+        # What it said of its last task would otherwise keep it from every later one.
+        if kinds := [f.kind for f in self.assessment.findings if f.kind != IncidentKind.UNFINISHED]:
+            return f"it has trouble of its own: {kinds[0]}"
         if self.awaits_peer:
             return "it waits for a peer"
         if self.assessment.activity not in (Activity.AT_PROMPT, Activity.STARTING):
