@@ -50,7 +50,7 @@ class ConversationIndex:
             if may_claim:
                 yield from self._claim(conversation, event.instance, event.received_at)
             self._note_current(event, conversation)
-        elif event.origin == Origin.UNBOUND and event.instance == conversation:
+        elif event.origin in (Origin.UNBOUND, Origin.LOCAL) and event.instance == conversation:
             if owner := self._instances.get(conversation):
                 event.instance, event.origin = owner, Origin.BOUND
             else:

@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fleetward_collector.clients import HOOK_READERS, READERS, profiles
@@ -17,6 +17,7 @@ from fleetward_core.errors import FleetwardError
 from fleetward_terminal.processes import profile_of_command
 
 _UNKNOWN_CLIENT = "unknown"
+_ENDS_WITHIN_S = 1  # a client records the last call's result after its hook has returned
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,18 @@ class Hook:
             return None
         is_readable = self.client in READERS and file.suffix in (".json", ".jsonl")
         return file if named and is_ours and is_readable else None
+
+    @property
+    def is_about_call(self) -> bool:
+        return self._reader.is_about_call
+
+    @property
+    def is_end_of_turn(self) -> bool:
+        return self._reader.is_end_of_turn
+
+    def as_interrupt(self) -> "Hook":
+        """The report of the turn that this hook has ended. A client sends none."""
+        return replace(self, name="Interrupt", at=self.at + _ENDS_WITHIN_S)
 
     def output(self, operation: HookOperation, message: str) -> Row | None:
         return self._reader.output(operation, message)

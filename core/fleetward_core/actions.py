@@ -22,7 +22,8 @@ class HookOperation(Enum):
     """What an action does to the run whose hook calls next."""
 
     STOP = auto()  # ends its turn, which is the end of a sub-agent
-    MESSAGE = auto()
+    MESSAGE = auto()  # after a call, or in place of the end of a turn
+    DENY = auto()  # refuses the call that is about to run
 
 
 class Escape(Enum):
@@ -40,8 +41,8 @@ class ActionSpec:
     pane: PaneOperation | None  # None if it cannot be done in a pane
     escape: Escape
     commands: tuple[CommandKind, ...]  # the handler commands that can carry it, preferred first
-    hook: HookOperation | None = None  # how it reaches a sub-agent through its client's hooks
-    is_drastic: bool = False  # it ends the agent's process, so a learned score is not enough
+    hook: HookOperation | None = None  # how it reaches a run through its client's hooks
+    is_drastic: bool = False  # it ends the agent's work, so a learned score is not enough
     halts_agent: bool = False  # the agent stays stopped: it gets no message, and a person is told
     can_be_requested: bool = False
     message: str | None = None  # replaces the ladder's message
@@ -60,6 +61,7 @@ ACTIONS: dict[Action, ActionSpec] = {
         pane=PaneOperation.SEND_MESSAGE,
         escape=Escape.ALWAYS,
         commands=(CommandKind.INTERRUPT,),
+        hook=HookOperation.MESSAGE,
         can_be_requested=True,
     ),
     Action.COMPACT: ActionSpec(
@@ -124,6 +126,17 @@ ACTIONS: dict[Action, ActionSpec] = {
         commands=(CommandKind.MESSAGE,),
         parent_message="Your sub-agent {subagent} {fault}. Stop it, then get its job done in "
         "another way, or say what blocks you.",
+    ),
+    Action.DENY_CALL: ActionSpec(
+        pane=None, escape=Escape.NEVER, commands=(), hook=HookOperation.DENY
+    ),
+    Action.END_TURN: ActionSpec(
+        pane=None,
+        escape=Escape.NEVER,
+        commands=(),
+        hook=HookOperation.STOP,
+        is_drastic=True,
+        halts_agent=True,
     ),
     Action.PAUSE: ActionSpec(
         pane=None, escape=Escape.NEVER, commands=(CommandKind.PAUSE,), halts_agent=True

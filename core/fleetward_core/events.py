@@ -67,6 +67,9 @@ class Origin(StrEnum):
 
     UNBOUND = "unbound"  # any local process could have sent it
     BOUND = "bound"  # traced to a pane, by the binding from `run` or by the pane's process
+    # From the user's own transcript, or from a hook, which has the home folder's token. It can
+    # lead to an action through the hooks of that same conversation.
+    LOCAL = "local"
     PANE = "pane"
     SUPERVISOR = "supervisor"
     IMPORT = "import"

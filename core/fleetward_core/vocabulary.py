@@ -138,6 +138,10 @@ class Action(StrEnum):
     COORDINATE = "coordinate"
     STOP_SUBAGENT = "stop_subagent"  # for a main run's incident, all of its sub-agents
     TELL_PARENT = "tell_parent"  # a message about a sub-agent that cannot be reached
+    DENY_CALL = (
+        "deny_call"  # a hook refuses the next tool call, and gives the message as the reason
+    )
+    END_TURN = "end_turn"  # a hook ends the turn, and a person is told
     PAUSE = "pause"  # needs a handler
     RESUME = "resume"  # only when a person asks
     CONSULT = "consult"  # hands the incident to the supervisor agent

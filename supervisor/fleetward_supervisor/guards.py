@@ -85,7 +85,7 @@ def _on_instance(objects: Callable[[Target, GuardContext], bool]) -> Callable[[G
 UNSAFE_SCREEN = _holds(
     "unsafe_screen",
     "it is in mid-turn, or its pane shows a draft, a dialog or an unknown screen, or takes no keys",
-    _on_instance(lambda t, _: not t.command and t.action not in t.capabilities.safe_now),
+    _on_instance(lambda t, _: not (t.command or t.by_hook or t.action in t.capabilities.safe_now)),
     defers=True,
 )
 
@@ -114,17 +114,17 @@ APPROVAL = Guard(
 GUARDS = (
     Guard(
         "no_pane",
-        _on_instance(lambda t, _: not (t.capabilities.has_pane or t.capabilities.commands)),
+        _on_instance(
+            lambda t, _: not (t.capabilities.is_controlled or t.capabilities.commands or t.by_hook)
+        ),
         DecisionStatus.BLOCKED,
-        "it is in no pane that can be typed into, and has no handler",
+        "it is in no pane that can be typed into, and has no handler, nor a hook that will call",
         lifts=True,  # its orchestrator may only have been restarting
     ),
     _exhausts(
         "no_handler",
         "it has no handler for that",
-        _on_instance(
-            lambda t, _: not (t.command or (t.capabilities.has_pane and ACTIONS[t.action].pane))
-        ),
+        _on_instance(lambda t, _: not (t.command or t.by_hook or t.capabilities.can_do(t.action))),
     ),
     Guard(
         "unbound_telemetry",

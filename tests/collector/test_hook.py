@@ -71,8 +71,8 @@ def test_the_daemon_counts_a_hook_and_follows_the_transcript_that_it_names(home,
         assert all(map(says_nothing, ["{oops", json.dumps(CALL), json.dumps(named)]))
         wait_until(lambda: len(rows(client, sql)) >= 2)
         assert [tuple(row.values()) for row in rows(client, sql)] == [
-            ("session-1", False, "unbound"),
-            (transcript.id, True, "unbound"),
+            ("session-1", False, "local"),
+            (transcript.id, True, "local"),
         ]
 
 

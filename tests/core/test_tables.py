@@ -18,7 +18,9 @@ def test_every_command_and_pane_operation_carries_some_action():
 
 
 def test_only_an_escalation_has_no_way_to_an_agent():
-    undeliverable = [action for action, spec in ACTIONS.items() if not (spec.pane or spec.commands)]
+    undeliverable = [
+        action for action, spec in ACTIONS.items() if not (spec.pane or spec.commands or spec.hook)
+    ]
     assert undeliverable == [Action.ESCALATE]
 
 
@@ -27,9 +29,10 @@ def test_only_these_actions_press_escape():
     assert pressing == {Action.INTERRUPT, Action.COORDINATE, Action.SPAWN_HELPER}
 
 
-def test_an_action_that_ends_the_process_is_drastic():
-    for spec in ACTIONS.values():
-        assert spec.is_drastic == (spec.pane in (PaneOperation.RESTART, PaneOperation.TERMINATE))
+def test_an_action_that_ends_the_agents_work_is_drastic():
+    for action, spec in ACTIONS.items():
+        ends_process = spec.pane in (PaneOperation.RESTART, PaneOperation.TERMINATE)
+        assert spec.is_drastic == (ends_process or action == Action.END_TURN)
 
 
 def test_the_board_opens_exactly_the_kinds_named_after_tasks():

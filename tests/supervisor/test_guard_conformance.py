@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from fleetward_core.actions import ACTIONS
 from fleetward_core.errors import FleetwardError
 from fleetward_core.settings import ActSettings
 from fleetward_core.vocabulary import PENDING, Action, DecisionStatus, Mode
@@ -24,7 +25,7 @@ from tests.support.project import entry
 from tests.support.supervisor_harness import OPEN
 
 ALLOWED = Consent(mode=Mode.AUTO, paused=False, approved=False)
-IN_A_PANE = [action for action in Action if action not in ("pause", "resume", "escalate")]
+IN_A_PANE = [action for action, spec in ACTIONS.items() if spec.pane]
 
 
 def context(action=Action.INTERRUPT, capabilities=OPEN, unbound=False, **facts):

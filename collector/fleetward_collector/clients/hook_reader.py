@@ -9,12 +9,16 @@ from fleetward_collector.steps import Step, StepKind, project_of
 from fleetward_collector.transcripts.reader import Row
 from fleetward_core.actions import HookOperation
 
+_ENDS_OF_TURN = ("Stop", "StopFailure", "Interrupt", "SessionEnd")
+
 
 class HookReader:
     """Reads one payload. The defaults follow the hook format that most clients share."""
 
     # The client's own names for hook events, mapped to the shared names that `step` matches.
     event_aliases: ClassVar[dict[str, str]] = {}
+    # The hook events whose output can do each operation, by the client's own names.
+    operations: ClassVar[dict[HookOperation, tuple[str, ...]]] = {}
 
     def __init__(self, name: str, payload: Row) -> None:
         self.name = name  # of the hook event
@@ -39,7 +43,27 @@ class HookReader:
 
     def output(self, operation: HookOperation, text: str) -> Row | None:
         """What this hook prints to do that to its run, or None if it cannot."""
-        return None
+        if self.name not in self.operations.get(operation, ()):
+            return None
+        if operation == HookOperation.STOP:
+            return {"continue": False, "stopReason": text}
+        if operation == HookOperation.DENY:
+            return self.denial(text)
+        if self.is_end_of_turn:
+            return {"decision": "block", "reason": text}
+        return {"hookSpecificOutput": {"hookEventName": self.name, "additionalContext": text}}
+
+    def denial(self, reason: str) -> Row:
+        verdict = {"permissionDecision": "deny", "permissionDecisionReason": reason}
+        return {"hookSpecificOutput": {"hookEventName": self.name, **verdict}}
+
+    @property
+    def is_about_call(self) -> bool:
+        return "Tool" in self.name
+
+    @property
+    def is_end_of_turn(self) -> bool:
+        return self.event_aliases.get(self.name, self.name) in _ENDS_OF_TURN
 
     def step(self, client: str, conversation: str, at: float, has_transcript: bool) -> Step:
         """The end of a tool call is left to the transcript, if any, which has more detail."""

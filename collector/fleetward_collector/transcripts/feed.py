@@ -45,7 +45,7 @@ class TranscriptFeed:
 
     def export(self, ingest: Ingest, now: float, last: bool = False) -> None:
         """Reads and stores the steps that are due. If the store fails, they are kept for later."""
-        origin = Origin.BOUND if self.instance else Origin.UNBOUND
+        origin = Origin.BOUND if self.instance else Origin.LOCAL
         store_is_failing = any(due_at <= now - _FRESH_S for due_at, _ in self._waiting)
         if not store_is_failing:
             self._read(now, last)

@@ -171,7 +171,7 @@ class TranscriptFollower:
         if file and not pairing:
             self._hooked[hook.conversation] = hook
         batch = as_batch([step], HOOK_SCOPE, pairing.tracker.instance if pairing else None)
-        self._ingest.submit(batch, Origin.BOUND if pairing else Origin.UNBOUND).result()
+        self._ingest.submit(batch, Origin.BOUND if pairing else Origin.LOCAL).result()
 
     def _update_feeds(self, now: float) -> None:
         self._hooked = {

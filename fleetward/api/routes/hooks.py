@@ -10,6 +10,7 @@ from starlette.routing import Route
 from fleetward.api.routes.control import read_body, route
 from fleetward_collector.hooks import parse_hook
 from fleetward_collector.transcripts.follower import TranscriptFollower
+from fleetward_core.actions import HookOperation
 from fleetward_core.client import Row
 from fleetward_supervisor.actuators.hooks import HookActuator
 
@@ -27,9 +28,20 @@ def hook_routes(
     def call(request: Request, body: bytes) -> Row:
         hook = parse_hook(body, clock() - _delay_s(request))
         instance = follower.instance_of(hook)
-        if instance or request.query_params.get("pane_only") != "1":
+        if instance is None and request.query_params.get("pane_only") == "1":
+            return {}
+        # Outside a pane, a remedy goes only to a hook of the conversation that it was meant for.
+        answer = actuator.answer(instance or hook.conversation, hook)
+        if not (answer and hook.is_end_of_turn):  # a stop that is refused ends no turn
             follower.take(hook)
-        return actuator.answer(instance, hook) if instance else {}
+        if answer is None:
+            return {}
+        if answer.operation == HookOperation.STOP and hook.run == hook.conversation:
+            follower.take(hook.as_interrupt())
+        return {
+            "output": answer.output,
+            "receipt": {"recipient": answer.recipient, "id": answer.id},
+        }
 
     def confirm(_: Request, body: bytes) -> Row:
         receipt = read_body(_Receipt, body)

@@ -10,17 +10,36 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from fleetward_collector.hooks import Hook
-from fleetward_core.actions import ACTIONS, HookOperation
+from fleetward_core.actions import HookOperation
 from fleetward_core.client import Row
 from fleetward_core.incidents import Decision
 from fleetward_core.mailbox import Envelope, Mailbox
-from fleetward_core.vocabulary import DecisionStatus
+from fleetward_core.vocabulary import Action, DecisionStatus
 from fleetward_supervisor.actuators.base import Capabilities, Delivery, InstanceActuator
-from fleetward_supervisor.policy.messages import SUBAGENT_STOPPED
+from fleetward_supervisor.policy.messages import SUBAGENT_STOPPED, TURN_ENDED
 
 # How long a decision waits for a hook. A run whose hooks are silent for longer is out of reach.
 _WAIT_S = 45
+_WAITS_IF_ONLY_WAY = 6  # with no pane to fall back on, a slow loop is worth waiting for
 _PARENT_WAIT_S = 10
+_TOLD_FOR_S = (
+    600  # within this time, a second interrupt is a real one, if there is a way to make it
+)
+_RESULTS = {
+    HookOperation.MESSAGE: "a hook gave it the message",
+    HookOperation.DENY: "a hook refused its next call, and gave it the message",
+    HookOperation.STOP: "a hook ended its turn",
+}
+
+
+@dataclass(frozen=True)
+class HookAnswer:
+    """What a hook must print, and what it reports back once it has."""
+
+    operation: HookOperation
+    output: Row | None
+    recipient: str
+    id: str
 
 
 @dataclass(frozen=True)
@@ -49,48 +68,50 @@ class HookActuator:
         self._lock = threading.Lock()
         # By instance: when a hook of a run last called that could have done an operation.
         self._called_at: dict[str, dict[tuple[str, HookOperation], float]] = {}
+        self._interrupted_at: dict[str, float] = {}  # by run
 
     def capabilities(self, instance: str) -> Capabilities:
-        return replace(self._panes.capabilities(instance), hooks=self._reach(instance))
+        others, now = self._panes.capabilities(instance), self._clock()
+        with self._lock:
+            calls = self._called_at.get(instance, {})
+            reach = (key for key, at in calls.items() if now - at < self._patience_s(others))
+            told = (run for run, at in self._interrupted_at.items() if now - at < _TOLD_FOR_S)
+            return replace(others, hooks=frozenset(reach), told_by_hook=frozenset(told))
 
     def carry_out(self, decision: Decision) -> Delivery:
-        spec = ACTIONS[decision.action]
-        if spec.hook is None or decision.run is None or decision.parent_run is None:
+        capabilities = self.capabilities(decision.instance)
+        way = capabilities.hook_for(decision)
+        if way is None:
+            is_for_subagent = decision.parent_run and decision.action == Action.INTERVENE
+            if is_for_subagent or not capabilities.is_controlled:
+                return Delivery(DecisionStatus.HELD, "its hooks no longer call")
             return self._panes.carry_out(decision)
-        if (decision.run, spec.hook) not in self._reach(decision.instance):
-            if spec.hook == HookOperation.STOP:
-                return self._panes.carry_out(decision)
-            return Delivery(DecisionStatus.HELD, "its hooks no longer call")
-        is_stop = spec.hook == HookOperation.STOP
-        text = SUBAGENT_STOPPED if is_stop else decision.message or ""
-        envelope = self._send(decision, decision.run, spec.hook, text, self._wait_s)
+        run, operation = way
+        text = decision.message or ""
+        if operation == HookOperation.STOP:
+            text = SUBAGENT_STOPPED if decision.parent_run else TURN_ENDED
+        envelope = self._send(decision, run, operation, text, self._patience_s(capabilities))
+        if decision.action == Action.INTERRUPT and envelope.holder:
+            self._note_interrupt(run)
         if not envelope.reply:
             if envelope.holder:
                 return Delivery(DecisionStatus.UNCONFIRMED, "a hook got it, and did not confirm")
-            why = self._objection(decision) or "no hook of the sub-agent called in time"
+            why = self._objection(decision) or "no hook of its run called in time"
             return Delivery(DecisionStatus.HELD, why)
-        if not is_stop:
-            return Delivery(DecisionStatus.CONFIRMED, "a hook gave the sub-agent the message")
-        return Delivery(DecisionStatus.CONFIRMED, f"a hook stopped it{self._tell_parent(decision)}")
+        if decision.action == Action.STOP_SUBAGENT:
+            told = self._tell_parent(decision)
+            return Delivery(DecisionStatus.CONFIRMED, f"a hook stopped it{told}")
+        return Delivery(DecisionStatus.CONFIRMED, _RESULTS[operation])
 
-    def answer(self, instance: str, hook: Hook) -> Row:
-        """Returns the answer to a hook that is bound to the instance: empty if nothing waits."""
-        now = self._clock()
+    def answer(self, instance: str, hook: Hook) -> HookAnswer | None:
+        """Returns what a hook of that instance must do, or None if nothing waits for it."""
         possible = [each for each in HookOperation if hook.output(each, "") is not None]
-        with self._lock:
-            self._called_at = {
-                name: recent
-                for name, calls in self._called_at.items()
-                if (recent := {key: at for key, at in calls.items() if now - at < self._wait_s})
-            }
-            calls = self._called_at.setdefault(instance, {})
-            calls.update({(hook.run, operation): now for operation in possible})
+        self._note_call(instance, hook, possible)
         for operation in possible:
             recipient = _recipient(instance, hook.run, operation)
             for mail in self._mailbox.fetch(recipient):
-                receipt = {"recipient": recipient, "id": mail.id}
-                return {"output": hook.output(operation, mail.text), "receipt": receipt}
-        return {}
+                return HookAnswer(operation, hook.output(operation, mail.text), recipient, mail.id)
+        return None
 
     def confirm(self, recipient: str, mail_id: str) -> None:
         """Takes the receipt of a hook that has printed its output."""
@@ -123,11 +144,29 @@ class HookActuator:
             return None
         return _recipient(mail.decision.instance, mail.run, mail.operation)
 
-    def _reach(self, instance: str) -> frozenset[tuple[str, HookOperation]]:
+    def _patience_s(self, capabilities: Capabilities) -> float:
+        return self._wait_s * (1 if capabilities.is_controlled else _WAITS_IF_ONLY_WAY)
+
+    def _note_call(self, instance: str, hook: Hook, possible: list[HookOperation]) -> None:
+        now, longest_s = self._clock(), self._wait_s * _WAITS_IF_ONLY_WAY
+        with self._lock:
+            self._called_at = {
+                name: recent
+                for name, calls in self._called_at.items()
+                if (recent := {key: at for key, at in calls.items() if now - at < longest_s})
+            }
+            calls = self._called_at.setdefault(instance, {})
+            if hook.is_end_of_turn:  # no hook will call until someone starts another turn
+                for operation in HookOperation:
+                    calls.pop((hook.run, operation), None)
+            elif hook.is_about_call:  # so it will call again
+                calls.update({(hook.run, operation): now for operation in possible})
+
+    def _note_interrupt(self, run: str) -> None:
         now = self._clock()
         with self._lock:
-            calls = self._called_at.get(instance, {})
-            return frozenset(key for key, at in calls.items() if now - at < self._wait_s)
+            recent = {key: at for key, at in self._interrupted_at.items() if now - at < _TOLD_FOR_S}
+            self._interrupted_at = recent | {run: now}
 
 
 def _recipient(instance: str, run: str, operation: HookOperation) -> str:

@@ -58,6 +58,7 @@ class Target:
     capabilities: Capabilities
     command: CommandKind | None  # what a handler would get; None leaves it to the pane
     unbound: bool  # some of the telemetry behind the decision could be anyone's
+    by_hook: bool = False
     peer: str | None = None
     items: int | None = None  # how much queued work moves to the peer
 

@@ -2,7 +2,7 @@
 
 import math
 
-from fleetward_core.actions import ACTIONS
+from fleetward_core.actions import ACTIONS, HookOperation
 from fleetward_core.commands import CommandKind
 from fleetward_core.incident_kinds import LADDERS
 from fleetward_core.incidents import Decision, Finding
@@ -29,7 +29,7 @@ class LadderPolicy:
         action = self._next_step(situation, ladder, taken, capabilities)
         if finding is None or assessment is None or action is None:
             return None
-        if incident.parent_run and capabilities.has_pane and action == Action.INTERRUPT:
+        if incident.parent_run and capabilities.is_controlled and action == Action.INTERRUPT:
             message = parent_message(ladder, Action.TELL_PARENT, incident.run, finding.subject)
         elif ACTIONS[action].parent_message:
             message = parent_message(ladder, action, incident.run, finding.subject)
@@ -81,6 +81,7 @@ class LadderPolicy:
             capabilities=capabilities,
             command=command,
             unbound=situation.is_unbound,
+            by_hook=not command and capabilities.hook_for(decision) is not None,
             peer=peer,
             items=items,
         )
@@ -94,6 +95,8 @@ class LadderPolicy:
         if capabilities.has_pane and situation.assessment and not situation.assessment.is_main:
             return None  # its pane has gone on to another conversation, which keys would reach
         steps = self._steps(ladder, capabilities)
+        if capabilities.has_only_hooks:
+            steps = _steps_by_hooks(ladder, steps, situation.incident.run, capabilities)
         if len(taken) >= len(steps):
             return None
         action = Action(steps[len(taken)])
@@ -110,8 +113,31 @@ class LadderPolicy:
             steps = [Action.PAUSE if step == Action.INTERRUPT else step for step in steps]
         if capabilities.has_pane:
             return steps
-        # Steps that no handler takes are skipped, unless that would leave none.
-        return [step for step in steps if capabilities.command_for(step, can_move=True)] or steps
+        # Steps that nothing can carry out are skipped, unless that would leave none.
+        return [
+            step
+            for step in steps
+            if capabilities.can_do(step) or capabilities.command_for(step, can_move=True)
+        ] or steps
+
+
+def _steps_by_hooks(
+    ladder: str, steps: list[Action], run: str | None, capabilities: Capabilities
+) -> list[Action]:
+    """Puts the nearest thing that a hook can do in the place of each step."""
+    if ladder in (IncidentKind.STUCK, IncidentKind.CRASHED):
+        return steps  # no hook will call
+    nearest: list[Action] = []
+    is_over_limit = ladder == IncidentKind.OVERSPEND
+    for step in steps:
+        if ACTIONS[step].is_drastic or ACTIONS[step].halts_agent or is_over_limit:
+            nearest.append(Action.END_TURN)
+        elif step in (Action.INTERRUPT, Action.SPAWN_HELPER):
+            can_deny = (run, HookOperation.DENY) in capabilities.hooks
+            nearest.append(Action.DENY_CALL if nearest and can_deny else Action.INTERRUPT)
+        else:
+            nearest.append(step)
+    return [step for step in nearest if (run, ACTIONS[step].hook) in capabilities.hooks] or steps
 
 
 def _step_to_stop_spending(capabilities: Capabilities) -> Action | None:

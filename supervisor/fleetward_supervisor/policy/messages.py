@@ -15,6 +15,7 @@ _ENDING = "This message is automatic."
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9][\w.:/-]{0,79}", re.ASCII)
 
 SUBAGENT_STOPPED = f"{MESSAGE_PREFIX} This sub-agent was stopped. {_ENDING}"
+TURN_ENDED = f"{MESSAGE_PREFIX} This turn was ended, and a person was told why. {_ENDING}"
 
 
 def message_for(

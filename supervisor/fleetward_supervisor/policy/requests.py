@@ -65,4 +65,5 @@ class RequestPolicy:
             capabilities=capabilities,
             command=capabilities.command_for(decision.action),
             unbound=situation.is_unbound,
+            by_hook=capabilities.hook_for(decision) is not None,
         )

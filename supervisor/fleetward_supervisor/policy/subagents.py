@@ -9,7 +9,7 @@ from fleetward_core.commands import CommandKind
 from fleetward_core.incident_kinds import LADDERS
 from fleetward_core.incidents import Decision, Incident
 from fleetward_core.vocabulary import Action, Activity
-from fleetward_supervisor.actuators.base import Capabilities
+from fleetward_supervisor.actuators.base import SUBAGENT_ACTIONS, Capabilities
 from fleetward_supervisor.policy.base import Situation
 
 _FOR_HANDLERS = (Action.INTERVENE, Action.INTERRUPT)  # their commands name the run
@@ -26,7 +26,7 @@ def next_step(
 
     `configured` is the ladder of a main run. If that only sends messages, nothing is stopped.
     """
-    if not capabilities.has_pane:
+    if not (capabilities.is_controlled or capabilities.has_only_hooks):
         steps = [step for step in configured if step in _FOR_HANDLERS]
         steps = [step for step in steps if capabilities.command_for(step)] or steps
         return steps[len(taken)] if len(taken) < len(steps) else None
@@ -39,7 +39,9 @@ def next_step(
     is_possible = {
         Action.INTERVENE: has_message and Action.INTERVENE in direct,
         Action.STOP_SUBAGENT: may_stop and can_stop,
-        Action.TELL_PARENT: has_message and capabilities.conversation in (None, conversation),
+        Action.TELL_PARENT: has_message
+        and capabilities.is_controlled
+        and capabilities.conversation in (None, conversation),
     }
     tried = {decision.action for decision in taken}
     if Action.INTERRUPT in tried:
@@ -52,7 +54,7 @@ def next_step(
 
 def capabilities_for(situation: Situation, capabilities: Capabilities) -> Capabilities:
     """Narrows an instance's capabilities to what reaches this sub-agent, or tells its parent."""
-    if not capabilities.has_pane:
+    if not capabilities.is_controlled:
         return capabilities
     incident, safe_now = situation.incident, capabilities.safe_now & {Action.TELL_PARENT}
     if _may_interrupt_parent(situation, capabilities):
@@ -86,6 +88,6 @@ def _may_interrupt_parent(situation: Situation, capabilities: Capabilities) -> b
 def _direct_actions(incident: Incident, capabilities: Capabilities) -> frozenset[Action]:
     return frozenset(
         action
-        for action, spec in ACTIONS.items()
-        if (incident.run, spec.hook) in capabilities.hooks
+        for action in SUBAGENT_ACTIONS
+        if (incident.run, ACTIONS[action].hook) in capabilities.hooks
     )

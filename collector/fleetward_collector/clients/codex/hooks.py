@@ -1,13 +1,21 @@
 """Reads the payloads of Codex's hooks."""
 
 from dataclasses import replace
+from typing import ClassVar
 
 from fleetward_collector.clients.codex.scripts import is_inner
 from fleetward_collector.clients.hook_reader import HookReader
 from fleetward_collector.steps import Step, StepKind
+from fleetward_core.actions import HookOperation
 
 
 class CodexHookReader(HookReader):
+    # None of its hooks can end a turn.
+    operations: ClassVar[dict[HookOperation, tuple[str, ...]]] = {
+        HookOperation.MESSAGE: ("PostToolUse", "Stop"),
+        HookOperation.DENY: ("PreToolUse",),
+    }
+
     def recognises(self) -> bool:
         return "turn_id" in self.payload or self.transcript_name.startswith("rollout-")
 

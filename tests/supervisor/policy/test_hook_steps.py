@@ -1,0 +1,55 @@
+"""The ladders of an agent that only its hooks can reach."""
+
+import pytest
+
+from fleetward_core.actions import HookOperation
+from fleetward_core.events import Origin
+from tests.support.scenario import Scenario
+from tests.support.supervisor_harness import SupervisorHarness
+
+MESSAGE, DENY, STOP = HookOperation.MESSAGE, HookOperation.DENY, HookOperation.STOP
+
+
+def escalated(database, operations, origin=Origin.LOCAL, hangs=False, **settings):
+    scenario = Scenario().prompt().work()
+    harness = SupervisorHarness(database, scenario, tick_s=15, **settings)
+    hooks = frozenset(("talk", operation) for operation in operations)
+    harness.limit(has_pane=False, safe_now=frozenset(), can_resume=False, hooks=hooks)
+
+    def go_on():
+        for _ in range(5):
+            scenario.wait(20) if hangs else scenario.call("make", "no rule", ok=False)
+        for event in scenario.events:
+            event.run, event.origin = "talk", origin
+
+    harness.play_until(lambda: "escalate sent" in harness.steps(), go_on)
+    return harness.steps()[:-1]
+
+
+@pytest.mark.parametrize(
+    ("operations", "actions"),
+    [
+        ([MESSAGE, DENY, STOP], ["interrupt", "deny_call", "end_turn"]),
+        ([MESSAGE, DENY], ["interrupt", "deny_call"]),
+        ([MESSAGE, STOP], ["interrupt", "interrupt", "end_turn"]),
+    ],
+)
+def test_a_loop_gets_the_steps_that_its_hooks_can_take(database, operations, actions):
+    assert escalated(database, operations) == [f"{action} confirmed" for action in actions]
+
+
+def test_a_ladder_that_only_sends_messages_ends_no_turn(database):
+    steps = escalated(database, HookOperation, ladders={"error_loop": ["intervene"]})
+    assert steps == ["intervene confirmed"]
+
+
+@pytest.mark.parametrize(
+    ("situation", "step"),
+    [
+        ({"origin": Origin.UNBOUND}, "interrupt blocked unbound_telemetry"),
+        ({"mode": "observe"}, "interrupt observed mode"),
+        ({"hangs": True}, "interrupt blocked no_pane"),
+    ],
+)
+def test_the_guards_hold_for_hooks(database, situation, step):
+    assert escalated(database, HookOperation, **situation) == [step]
