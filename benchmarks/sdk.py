@@ -69,7 +69,7 @@ def measure():
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["FLEETWARD_HOME"] = folder
+        os.environ.update(FLEETWARD_HOME=folder, HOME=folder)
         print("With no daemon")
         measure()
         print("With a daemon")

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from fleetward_collector.clients import CLIENTS
 from fleetward_core.home import Home
 from fleetward_store.database import Database
 from fleetward_supervisor.loop import Supervisor
@@ -40,22 +41,39 @@ def pytest_runtest_makereport(item):
 
 _MACHINE_VARIABLES = (
     *("FLEETWARD_", "OTEL_", "TMUX", "XDG_"),
-    *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME"),
+    *(c.history.variable for c in CLIENTS if c.history and c.history.variable),
+    "QWEN_RUNTIME_DIR",
 )
+
+
+def _hide_machine(monkeypatch, scratch):
+    for name in list(os.environ):
+        if name.startswith(_MACHINE_VARIABLES) or "PROXY" in name.upper():
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", scratch)
+    monkeypatch.setenv("FLEETWARD_ACT__KEEP_AWAKE", "false")
+    monkeypatch.setenv("TMUX_TMPDIR", scratch)
+    monkeypatch.setenv("FLEETWARD_HOME", f"{scratch}/fleetward")
+
+
+def _scratch_folder():
+    """Not under pytest's own folder, whose path is too long for a socket."""
+    return tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _shared_home():
+    """For fixtures that several tests share, which are set up before `home`."""
+    with pytest.MonkeyPatch.context() as monkeypatch, _scratch_folder() as scratch:
+        _hide_machine(monkeypatch, scratch)
+        yield
 
 
 @pytest.fixture(autouse=True)
 def home(monkeypatch):
     """fleetward types into terminals, so no test may see the real home or tmux server."""
-    for name in list(os.environ):
-        if name.startswith(_MACHINE_VARIABLES) or "PROXY" in name.upper():
-            monkeypatch.delenv(name)
-    # Not under pytest's own folder, whose path is too long for a socket.
-    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as scratch:
-        monkeypatch.setenv("HOME", scratch)
-        monkeypatch.setenv("FLEETWARD_ACT__KEEP_AWAKE", "false")
-        monkeypatch.setenv("TMUX_TMPDIR", scratch)
-        monkeypatch.setenv("FLEETWARD_HOME", f"{scratch}/fleetward")
+    with _scratch_folder() as scratch:
+        _hide_machine(monkeypatch, scratch)
         yield Home(Path(scratch) / "fleetward")
 
 

@@ -16,6 +16,9 @@ class BoundedMap(Generic[_Value]):
     def get(self, key: str) -> _Value | None:
         return self._items.get(key)
 
+    def discard(self, key: str) -> None:
+        self._items.pop(key, None)
+
     def put(self, key: str, value: _Value) -> None:
         self._items[key] = value
         self._items.move_to_end(key)

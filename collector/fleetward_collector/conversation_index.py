@@ -37,6 +37,9 @@ class ConversationIndex:
                 conversation=conversation,
             )
 
+    def release(self, conversation: str) -> None:
+        self._instances.discard(conversation)
+
     def assign(self, event: TelemetryEvent, may_claim: bool = True) -> Iterator[TelemetryEvent]:
         """Yields the event with its instance resolved, after any event that `_claim` yields.
 

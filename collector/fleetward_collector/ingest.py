@@ -79,6 +79,11 @@ class Ingest:
         )
         return committed
 
+    def release(self, conversation: str) -> None:
+        """Makes a conversation that has left its pane an instance of its own."""
+        with self._lock:
+            self._mapper.conversations.release(conversation)
+
     def _check_scope(self, batch: Batch, scope: TokenScope) -> None:
         for resource in {id(each.resource): each.resource for each in batch.records}.values():
             name = resource.get(INSTANCE_ATTRIBUTE)

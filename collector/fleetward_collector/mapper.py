@@ -33,7 +33,7 @@ class Mapper:
         ]
         self._dialects = [dialect() for dialect in dialects]
         self._deduplicator = Deduplicator()
-        self._conversations = ConversationIndex()
+        self.conversations = ConversationIndex()
         self._prices = Prices(Home.locate())
 
     def map_history(self, batch: Batch) -> None:
@@ -86,6 +86,6 @@ class Mapper:
             if event.kind == EventKind.MODEL_CALL:
                 self._prices.complete(event)
             if dialect.needs_deduplication or origin in (Origin.PANE, Origin.BOUND):
-                yield from self._conversations.assign(event, may_claim)
+                yield from self.conversations.assign(event, may_claim)
             else:
                 yield event

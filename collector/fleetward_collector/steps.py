@@ -54,7 +54,7 @@ class StepKind(StrEnum):
     TURN_ENDED = "turn_ended"
     RUN_ENDED = "run_ended"
     LOOP_REPORTED = "loop_reported"
-    ATTACHED = "attached"  # the conversation was matched to a pane
+    ATTACHED = "attached"  # the conversation was matched to a pane or a process
     NOTE = "note"  # stored, but mapped to no event
 
 

@@ -5,6 +5,9 @@ from hashlib import blake2b
 
 from fleetward_core.compat import StrEnum
 
+# The `name` of a QUESTION in a coding CLI's conversation, which a person may well be reading.
+IN_CHAT = "chat"
+
 
 class EventKind(StrEnum):
     """What happened. The comments name the fields of `TelemetryEvent` that a kind uses."""

@@ -1,4 +1,4 @@
-"""Reads a user's UTF-8 or UTF-16 text file, with a clear error if it cannot be read."""
+"""Reads a user's UTF-8 or UTF-16 text file with a clear error, and replaces a file of ours."""
 
 import codecs
 from pathlib import Path
@@ -19,3 +19,10 @@ def read_text(file: Path) -> str:
         line = content.count(b"\n", 0, error.start) + 1
         raise FleetwardError(f"{file}:{line} is not UTF-8; save the file as UTF-8") from error
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def replace_text(file: Path, text: str) -> None:
+    """Writes the file in one step, so that a reader never sees half of it."""
+    draft = file.with_suffix(".new")
+    draft.write_text(text)
+    draft.replace(file)

@@ -1,6 +1,7 @@
 """Opens the sources that the daemon polls: tmux panes, transcripts, hooks and integrations."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from fleetward.daemon.background import PeriodicTask
 from fleetward.integrations import FOREIGN_SESSIONS, INTEGRATIONS
 from fleetward.integrations.base import IntegrationContext, PolledSource
 from fleetward_collector.clients import profiles
+from fleetward_collector.discovery.sessions import Discovery
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.panes.exporter import PaneExporter
 from fleetward_collector.panes.open_instances import OpenInstances
@@ -49,6 +51,7 @@ class Sources:
 
 
 def open_sources(
+    stack: ExitStack,
     ingest: Ingest,
     home: Home,
     settings: Settings,
@@ -62,8 +65,13 @@ def open_sources(
         left_open = OpenInstances.of(home, str(tmux_socket))
         watcher = PaneWatcher(tmux, settings, PaneExporter(ingest, left_open), left_open)
         polled.append(PolledSource("pane watcher", watcher.poll, watcher.problems))
-    finder = TranscriptFinder(tmux) if settings.sources.transcripts else None
-    follower = TranscriptFollower(ingest, watcher.trackers if watcher else list, finder)
+    finder = TranscriptFinder() if settings.sources.transcripts else None
+    discovery = None
+    if finder and settings.sources.discover:
+        ignores = watcher.ignores if watcher else lambda _: False
+        saved = home.folder("watched") / "discovered.json"
+        discovery = stack.enter_context(closing(Discovery(settings, ignores, saved, clock())))
+    follower = TranscriptFollower(ingest, watcher.trackers if watcher else list, finder, discovery)
     polled.append(PolledSource("transcript follower", follower.poll, follower.problems))
 
     context = IntegrationContext(ingest, home, settings, tmux, watcher, clock)

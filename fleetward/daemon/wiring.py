@@ -64,7 +64,7 @@ def start_parts(
 ) -> int:
     """Starts every part, registers its shutdown on `stack`, and returns the gRPC port."""
     intake = open_intake(stack, home, settings, clock)
-    sources = open_sources(intake.ingest, home, settings, tmux_socket, clock)
+    sources = open_sources(stack, intake.ingest, home, settings, tmux_socket, clock)
     port = listener.getsockname()[1]
     actuator: InstanceActuator = NullActuator()
     if sources.tmux and sources.watcher:

@@ -17,6 +17,7 @@ from fleetward_core.errors import FleetwardError
 from fleetward_core.formatting import cells
 from fleetward_core.home import HOME_VARIABLE, Home
 from fleetward_core.settings import ActSettings, DetectSettings, Settings
+from fleetward_core.settings.sources import SourcesSettings
 from fleetward_core.views import parse
 from fleetward_core.views.kpis import Kpi
 from fleetward_core.views.status import InstanceStatus
@@ -57,6 +58,7 @@ def run_demo(dashboard_port: int | None, once: bool, table_lines: TableFormatter
             dashboard_port=dashboard_port or 0,
             tmux_socket=server.socket,
             tick_s=_TICK_S,
+            sources=SourcesSettings(discover=False),
             act=ActSettings(keep_awake=False),
             detect=DetectSettings(stuck_in_pane_s=_STUCK_S),
         )

@@ -77,6 +77,19 @@ class ProcessTable:
         return None
 
 
+def running_agents(profiles: Sequence[Profile]) -> list[AgentProcess]:
+    """This user's agents, in any terminal. A launcher stands for the program that it starts."""
+    found: dict[int, tuple[AgentProcess, int, int]] = {}  # by pid, with its parent and its group
+    for pid in psutil.pids():
+        with suppress(*_GONE):
+            process = psutil.Process(pid)
+            profile = profile_of_command(process.cmdline(), profiles)
+            if profile and process.uids().real == os.getuid():
+                found[pid] = AgentProcess(process, profile), process.ppid(), os.getpgid(pid)
+    kinds = {pid: (agent.profile.name, group) for pid, (agent, _, group) in found.items()}
+    return [agent for pid, (agent, parent, _) in found.items() if kinds.get(parent) != kinds[pid]]
+
+
 def profile_of_command(
     words: list[str], profiles: Sequence[Profile], named: Sequence[str] = ()
 ) -> Profile | None:

@@ -5,7 +5,7 @@ import pytest
 from fleetward_analytics.features import compute_features
 from fleetward_analytics.frames import events_frame
 from fleetward_analytics.snapshots import record_at
-from fleetward_core.events import EventKind, Origin, Phase
+from fleetward_core.events import IN_CHAT, EventKind, Origin, Phase
 from fleetward_core.settings import DetectSettings, Settings
 from fleetward_models.assess import assess_instances, with_peers
 from fleetward_models.detectors import DETECTORS
@@ -268,6 +268,15 @@ def test_a_turn_that_ends_in_a_question_needs_input_until_it_is_answered():
     scenario = in_pane().work().pane("at_prompt").add(EventKind.QUESTION, detail="Which database?")
     [incident] = scenario.wait(600).pane("working").prompt().work().wait(5).incidents()
     assert (incident.evidence, incident.outcome) == ("it asks: Which database?", "resolved")
+
+
+def test_outside_tmux_a_question_in_a_chat_waits_for_the_person_who_may_be_there():
+    def asked(name=IN_CHAT):
+        return Scenario().prompt().work().add(EventKind.QUESTION, name=name, phase=Phase.PROMPT)
+
+    assert asked().wait(280).kinds() == []
+    assert asked().wait(320).kinds() == asked(name=None).wait(20).kinds() == ["needs_input"]
+    assert asked().wait(60).add(EventKind.TURN_ENDED, phase=Phase.ENDED).wait(600).kinds() == []
 
 
 def test_a_clients_own_loop_report_counts_unless_it_asks_a_person():

@@ -21,7 +21,7 @@ class Transcript:
 
 class ClaudeTranscript(Transcript):
     def __init__(self, home, folder="/work"):
-        self.id, self.home = str(uuid4()), home
+        self.id, self.home, self.folder = str(uuid4()), home, str(folder)
         project = re.sub(r"\W|_", "-", str(folder))
         super().__init__(home / ".claude/projects" / project / f"{self.id}.jsonl")
 
@@ -33,9 +33,8 @@ class ClaudeTranscript(Transcript):
 
     def message(self, role, content, at=None, **more):
         message = {"role": role, "id": str(uuid4()), "content": content, **more}
-        self.write(
-            {"type": role, "sessionId": self.id, "uuid": str(uuid4()), "message": message}, at
-        )
+        row = {"type": role, "sessionId": self.id, "uuid": str(uuid4()), "message": message}
+        self.write(row | {"cwd": self.folder}, at)
 
     def prompt(self, text, at=None):
         self.message("user", text, at)

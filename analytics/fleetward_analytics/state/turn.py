@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from fleetward_analytics.state.event import MESSAGES_IN, PRINTED, SIGNS_OF_LIFE, Event, latest
 from fleetward_analytics.state.open_calls import OpenCalls
-from fleetward_core.events import EventKind, Phase
+from fleetward_core.events import IN_CHAT, EventKind, Phase
 from fleetward_core.provider_errors import CONTEXT_FULL
 from fleetward_core.vocabulary import AT_REST, MID_TURN, Activity
 
@@ -74,6 +74,7 @@ class Turn:
     limited_at: float | None = None
     asked_at: float | None = None
     question: str | None = None
+    asked_in_chat: bool = False
     admitted_at: float | None = None  # that its task is not done
     admission: str | None = None
     blocked_at: float | None = None
@@ -182,6 +183,7 @@ class Turn:
                 self.loop_reported_at = latest(self.loop_reported_at, at)
             case EventKind.QUESTION:
                 self.asked_at, self.question = latest(self.asked_at, at), event.detail
+                self.asked_in_chat = event.name == IN_CHAT
             case EventKind.UNFINISHED:
                 self.admitted_at, self.admission = latest(self.admitted_at, at), event.detail
             case EventKind.CHECKPOINT if event.name == "blocked":

@@ -1,5 +1,7 @@
 """The description of one client, which its folder gives to the registry."""
 
+import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,13 +14,20 @@ from fleetward_collector.transcripts.reader import TranscriptReader
 
 @dataclass(frozen=True, kw_only=True)
 class HistoryFiles:
-    """Where a client keeps its past conversations."""
+    """Where a client keeps its conversations."""
 
     variable: str | None = None  # the environment variable that replaces `usual`
     usual: str = ""  # a folder in the user's home
     below: str = ""  # a folder in that one, to which the patterns apply
     conversations: tuple[str, ...]
     subagents: tuple[str, ...] = ()
+    live: str | None = None  # the pattern of running conversations, if not the first; with no `**`
+    # If the files are databases: the transcripts in one, each with the time that it was written.
+    sessions: Callable[[Path], dict[Path, float]] | None = None
+
+    def root(self) -> Path:
+        moved_to = os.environ.get(self.variable) if self.variable else None
+        return Path(moved_to or Path.home() / self.usual, self.below)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +41,7 @@ class Client:
     transcript_reader: type[TranscriptReader] | None = None
     transcript_locator: type[TranscriptLocator] | None = None  # needs a transcript reader
     output_log_reader: type[TranscriptReader] | None = None  # imports what it prints when headless
-    history: HistoryFiles | None = None  # for a bare `import`; needs a transcript reader
+    history: HistoryFiles | None = None  # for discovery and `import`; needs a reader and locator
     hook_reader: type[HookReader] | None = None
     conventions: Conventions = field(default_factory=Conventions)
     # Whether its transcript has the end of every turn, even of one that was interrupted.

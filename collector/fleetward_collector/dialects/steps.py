@@ -12,13 +12,14 @@ from fleetward_collector.fingerprints import fingerprints
 from fleetward_collector.questions import question_in
 from fleetward_collector.steps import ATTRIBUTES, PREFIX, StepKind
 from fleetward_collector.unfinished import admission_in
-from fleetward_core.events import EventKind, Origin, Phase, TelemetryEvent, digest
+from fleetward_core.events import IN_CHAT, EventKind, Origin, Phase, TelemetryEvent, digest
 from fleetward_core.records import Log, Span
 
 _QUESTION_TOOLS = tuple(tool for client in CLIENTS for tool in client.question_tools)
 _CONVENTIONS: dict[str | None, Conventions] = {
     client.name: client.conventions for client in CLIENTS
 }
+_ASKED: dict[str, Any] = {"name": IN_CHAT, "phase": Phase.PROMPT, "ok": None}
 _CALLS = (StepKind.MODEL_CALL, StepKind.TOOL_STARTED, StepKind.TOOL_CALL, StepKind.TOOL_SKIPPED)
 
 
@@ -65,7 +66,7 @@ def _call(
         case StepKind.MODEL_CALL:
             return _model_call(step, event)
         case StepKind.TOOL_STARTED if step["tool"] in _QUESTION_TOOLS:
-            return event(EventKind.QUESTION, phase=Phase.PROMPT, ok=None, call_id=None)
+            return event(EventKind.QUESTION, call_id=None, **_ASKED)
         case StepKind.TOOL_STARTED:
             return _tool_started(step, conventions, event)
         case StepKind.TOOL_SKIPPED:
@@ -79,7 +80,7 @@ def _turn_events(
     message = step["message"]
     match kind:
         case StepKind.ATTACHED:
-            yield event(EventKind.RUN_STARTED)
+            yield event(EventKind.RUN_STARTED, phase=_phase(step) if step["phase"] else None)
         case StepKind.RUN_STARTED:
             yield event(EventKind.RUN_STARTED, phase=Phase.MODEL, detail=text(message))
         case StepKind.PROMPT | StepKind.CONTINUED:
@@ -93,7 +94,7 @@ def _turn_events(
         case StepKind.TURN_ENDED:
             yield event(**turns.ended(message))
             if not step["subagent"] and (question := text(question_in(message))):
-                yield event(EventKind.QUESTION, phase=Phase.PROMPT, ok=None, detail=question)
+                yield event(EventKind.QUESTION, detail=question, **_ASKED)
             elif not step["subagent"] and (admission := text(admission_in(message))):
                 yield event(EventKind.UNFINISHED, phase=Phase.PROMPT, ok=None, detail=admission)
         case StepKind.RUN_ENDED:

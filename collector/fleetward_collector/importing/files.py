@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from fleetward_collector.importing.databases import is_database, read_database
 from fleetward_collector.importing.documents import opened
 from fleetward_collector.importing.json_files import read_json
 from fleetward_collector.importing.log_format import LogFormat
@@ -83,6 +84,7 @@ def _file_formats(log_formats: Sequence[LogFormat]) -> list[FileFormat]:
     """Returns the formats in the order in which they are tried. The last accepts any file."""
     return [
         FileFormat(lambda head: head.startswith(b"PAR1"), read_export, has_events=True),
+        FileFormat(is_database, read_database),
         FileFormat(is_protobuf, read_protobuf),
         FileFormat(lambda head: True, partial(read_json, log_formats=log_formats)),
     ]
@@ -125,6 +127,8 @@ def _may_hold_a_run(file: Path) -> bool:
     if file.name.startswith(".") or not file.is_file():
         return False
     try:
-        return _has_suffix(file) or is_protobuf(head := _head(file)) or b'"' in head[:32]
+        if _has_suffix(file):
+            return True
+        return is_protobuf(head := _head(file)) or is_database(head) or b'"' in head[:32]
     except (OSError, EOFError, zlib.error):
         return False

@@ -1,6 +1,6 @@
 """Finds the transcripts that the known clients have kept on this machine."""
 
-import os
+from contextlib import suppress
 from pathlib import Path
 
 from fleetward_collector.clients import CLIENTS
@@ -9,11 +9,11 @@ from fleetward_core.views.costs import ClientHistory
 
 
 def history_on_disk() -> list[ClientHistory]:
-    """Counts each client's conversations. No file is opened."""
+    """Counts each client's conversations. No file is opened but a database."""
     found = []
     for client in CLIENTS:
-        if (files := client.history) and (count := len(_matching(files, files.conversations))):
-            folder = str(_root(files))
+        if (files := client.history) and (count := _count(files)):
+            folder = str(files.root())
             found.append(ClientHistory(client=client.name, folder=folder, conversations=count))
     return found
 
@@ -29,16 +29,19 @@ def history_files() -> list[Path]:
 
 
 def history_folders() -> list[Path]:
-    return [_root(client.history) for client in CLIENTS if client.history]
+    return [client.history.root() for client in CLIENTS if client.history]
 
 
-def _root(files: HistoryFiles) -> Path:
-    moved_to = os.environ.get(files.variable) if files.variable else None
-    return Path(moved_to or Path.home() / files.usual, files.below)
+def _count(files: HistoryFiles) -> int:
+    found = _matching(files, files.conversations)
+    with suppress(OSError):  # a damaged database counts as one, so that `import` reports it
+        if files.sessions:
+            return sum(len(files.sessions(database)) for database in found)
+    return len(found)
 
 
 def _matching(files: HistoryFiles, patterns: tuple[str, ...]) -> list[Path]:
-    root = _root(files)
+    root = files.root()
     try:
         return sorted({file for pattern in patterns for file in root.glob(pattern)})
     except OSError:  # another program's folder must not stop the daemon from starting

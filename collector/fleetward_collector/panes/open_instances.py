@@ -10,6 +10,7 @@ from typing import Self
 from fleetward_collector.dialects.base import json_object, text
 from fleetward_collector.panes.tracker import PaneCondition, PaneReport
 from fleetward_core.events import digest
+from fleetward_core.files import replace_text
 from fleetward_core.home import Home
 from fleetward_core.vocabulary import Activity
 
@@ -52,7 +53,5 @@ class OpenInstances:
                 self._open[report.instance] = report.client
         if self._file and self._open != self._saved:
             with suppress(OSError):  # it is tried again with the next report
-                draft = self._file.with_suffix(".new")
-                draft.write_text(json.dumps(self._open))
-                draft.replace(self._file)
+                replace_text(self._file, json.dumps(self._open))
                 self._saved = dict(self._open)

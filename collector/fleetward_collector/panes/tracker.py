@@ -17,7 +17,7 @@ from fleetward_terminal.processes import (
     unreaped_status,
 )
 from fleetward_terminal.screen import ScreenReading, read_screen
-from fleetward_terminal.tmux import Pane
+from fleetward_terminal.tmux import Pane, Tmux
 from fleetward_terminal.usage import ResourceUsage, usage_of
 
 HEARTBEAT_S = 30
@@ -65,8 +65,9 @@ class PaneReport:
 class PaneTracker:
     """The state of one pane: its agent, its last screen and its unreported output."""
 
-    def __init__(self, instance: str, pane: Pane, poll_s: float) -> None:
+    def __init__(self, instance: str, tmux: Tmux, pane: Pane, poll_s: float) -> None:
         self.instance = instance
+        self.tmux = tmux
         self.pane = pane
         self.agent: AgentProcess | None = None
         self.invocation: Invocation | None = None

@@ -2,8 +2,10 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+
+import psutil
 
 from fleetward_collector.clients import profiles
 from fleetward_collector.panes.open_instances import OpenInstances
@@ -55,6 +57,7 @@ class PaneWatcher:
         self._open_instances = open_instances or OpenInstances()
         self._trackers: dict[tuple[str, str], PaneTracker] = {}  # by server and pane id
         self._missing: set[tuple[str, str]] = set()
+        self._ignored: set[int] = set()  # the first process of each pane that is left alone
         self._answered_at: float | None = None
         self._read_at = 0.0
         self._tmux_problem: str | None = None
@@ -83,6 +86,13 @@ class PaneWatcher:
 
     def trackers(self) -> list[PaneTracker]:
         return list(self._trackers.values())  # a copy, as other threads ask too
+
+    def ignores(self, agent: AgentProcess) -> bool:
+        """Whether the agent is in a pane that is to be left alone."""
+        with suppress(psutil.Error):
+            if ignored := self._ignored:
+                return any(one.pid in ignored for one in (agent.process, *agent.process.parents()))
+        return False
 
     def problems(self) -> list[str]:
         """One sentence for each thing that could not be read at the last poll."""
@@ -113,6 +123,7 @@ class PaneWatcher:
         self._answered_at = now
         since = self._read_at - 1  # tmux keeps the time of output in whole seconds
         reports += self._drop_closed(panes, now)
+        self._ignored = {p.pid for p in panes if self._settings.ignores(p.instance or p.place)}
         table = ProcessTable()
         changed = {p.id for p in panes if p.output_at >= since or self._just_died(p)}
         changed |= self._pane_problems.keys()
@@ -170,7 +181,7 @@ class PaneWatcher:
 
     def _track(self, pane: Pane, table: ProcessTable, look_for_agent: bool) -> PaneTracker | None:
         tracker = self._trackers.get((pane.server, pane.id))
-        if tracker is None and self._settings.ignores(pane.instance or pane.place):
+        if tracker is None and pane.pid in self._ignored:
             return None
         agent = None
         if look_for_agent and not pane.dead:
@@ -178,7 +189,7 @@ class PaneWatcher:
             if known is None or not known.has_keyboard(pane.pid):
                 agent = table.find_agent(pane.pid, self._profiles, self._settings.sources.programs)
         if tracker is None and (agent or pane.instance):
-            tracker = PaneTracker(self._name(pane), pane, self._settings.pane_poll_s)
+            tracker = PaneTracker(self._name(pane), self._tmux, pane, self._settings.pane_poll_s)
             self._trackers[pane.server, pane.id] = tracker
         if tracker and agent and agent != tracker.agent:
             tracker.adopt(agent)

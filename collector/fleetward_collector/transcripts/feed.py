@@ -1,9 +1,10 @@
 """Sends the steps in one conversation's transcript, and its sub-agents', to the store."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from fleetward_collector.clients import READERS
+from fleetward_collector.clients import CLIENTS, READERS
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.steps import TRANSCRIPT_SCOPE, Step, as_batch
 from fleetward_collector.transcripts.subagents import OpenSubagents
@@ -12,8 +13,21 @@ from fleetward_collector.transcripts.turn import Turn
 from fleetward_core.events import Origin
 
 # An older step is history: it counts in the totals, and the live loop never sees it.
-_FRESH_S = 20
+FRESH_S = 20
 _LIST_SUBAGENTS_EVERY_S = 5
+# Telemetry and a transcript give one result different fingerprints. If either could arrive first,
+# a loop would look varied, so transcript steps are delayed past the exporter's batching.
+_LAG_BEHIND_TELEMETRY_S = 6
+_TELEMETRY_VARIABLES = {
+    "OTEL_RESOURCE_ATTRIBUTES",
+    "OTEL_LOGS_EXPORTER",
+    *(variable for client in CLIENTS for variable in client.telemetry_variables),
+}
+
+
+def lag_for(variables: Iterable[str]) -> float:
+    """How long to hold the steps of an agent that has these in its environment."""
+    return 0 if _TELEMETRY_VARIABLES.isdisjoint(variables) else _LAG_BEHIND_TELEMETRY_S
 
 
 class TranscriptFeed:
@@ -46,14 +60,14 @@ class TranscriptFeed:
     def export(self, ingest: Ingest, now: float, last: bool = False) -> None:
         """Reads and stores the steps that are due. If the store fails, they are kept for later."""
         origin = Origin.BOUND if self.instance else Origin.LOCAL
-        store_is_failing = any(due_at <= now - _FRESH_S for due_at, _ in self._waiting)
+        store_is_failing = any(due_at <= now - FRESH_S for due_at, _ in self._waiting)
         if not store_is_failing:
             self._read(now, last)
         due = [step for due_at, step in self._waiting if last or due_at <= now]
-        history = [step for step in due if now - step.at > _FRESH_S]
+        history = [step for step in due if now - step.at > FRESH_S]
         # The live loop must know of a running sub-agent, or would take its hang for its parent's.
         news = self.subagents.news_in(history) if self.instance else []
-        fresh = [step for step in due if now - step.at <= _FRESH_S]
+        fresh = [step for step in due if now - step.at <= FRESH_S]
         fresh += [replace(step, at=now, key=None) for step in news]
         self._submit(ingest, history, Origin.IMPORT)
         self._submit(ingest, fresh, origin)

@@ -21,11 +21,11 @@ from fleetward_collector.transcripts.matching import Candidate, UnmatchedPane, l
 from fleetward_collector.transcripts.tail import TranscriptTail
 from fleetward_core.text import inert
 from fleetward_terminal.processes import AgentProcess
-from fleetward_terminal.tmux import Tmux, TmuxError
+from fleetward_terminal.tmux import TmuxError
 
 UNREADABLE = (psutil.Error, OSError, TmuxError)
 
-_RECHECK_S = 6  # a pane that has its transcript seldom changes it
+RECHECK_S = 6  # a pane that has its transcript seldom changes it
 
 
 def search_problem(instance: str, error: Exception) -> str | None:
@@ -59,14 +59,13 @@ class TranscriptPairing:
 class TranscriptFinder:
     """Asks each agent's process for its conversation, or else compares screens with files."""
 
-    def __init__(self, tmux: Tmux | None) -> None:
-        self._tmux = tmux
+    def __init__(self) -> None:
         self._previews: BoundedMap[tuple[TranscriptTail, Candidate]] = BoundedMap(1000)
         self._rechecked_at = 0.0
 
     def find(self, pairings: list[TranscriptPairing], now: float) -> None:
         living = [pairing for pairing in pairings if pairing.agent.is_alive()]
-        is_recheck_due = now - self._rechecked_at >= _RECHECK_S
+        is_recheck_due = now - self._rechecked_at >= RECHECK_S
         self._rechecked_at = now if is_recheck_due else self._rechecked_at
         due = [pairing for pairing in living if is_recheck_due or pairing.file is None]
         for pairing in due:
@@ -141,7 +140,7 @@ class TranscriptFinder:
     def _unmatched_pane(
         self, pairing: TranscriptPairing, candidates: list[Candidate]
     ) -> UnmatchedPane:
-        lines = self._tmux.history(pairing.tracker.pane.id) if self._tmux else []
+        lines = pairing.tracker.tmux.history(pairing.tracker.pane.id)
         reading = pairing.tracker.reading
         echoes = [
             letters(line) for line in lines if pairing.agent.profile.transcript.echo.match(line)

@@ -1,4 +1,4 @@
-"""Follows the transcripts of the agents in panes and of those that call hooks, and stores both."""
+"""Follows the transcripts of agents that are in panes, call hooks or were discovered."""
 
 import logging
 import os
@@ -7,7 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from fleetward_collector.bounded import BoundedMap
-from fleetward_collector.clients import CLIENTS, LOCATORS
+from fleetward_collector.clients import LOCATORS
+from fleetward_collector.discovery.sessions import Discovery
 from fleetward_collector.hooks import Hook
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.panes.tracker import HEARTBEAT_S, PaneTracker
@@ -19,7 +20,7 @@ from fleetward_collector.steps import (
     as_batch,
     project_of,
 )
-from fleetward_collector.transcripts.feed import TranscriptFeed
+from fleetward_collector.transcripts.feed import TranscriptFeed, lag_for
 from fleetward_collector.transcripts.finder import (
     UNREADABLE,
     TranscriptFinder,
@@ -31,14 +32,6 @@ from fleetward_core.events import Origin
 
 _MAX_WAITING_HOOKS = 2000
 _HOOKED_FOR_S = 3600
-# Telemetry and a transcript give one result different fingerprints. If either could arrive first,
-# a loop would look varied, so transcript steps are delayed past the exporter's batching.
-_LAG_BEHIND_TELEMETRY_S = 6
-_TELEMETRY_VARIABLES = (
-    "OTEL_RESOURCE_ATTRIBUTES",
-    "OTEL_LOGS_EXPORTER",
-    *(variable for client in CLIENTS for variable in client.telemetry_variables),
-)
 
 log = logging.getLogger(__name__)
 
@@ -51,9 +44,12 @@ class TranscriptFollower:
         ingest: Ingest,
         trackers: Callable[[], list[PaneTracker]],
         finder: TranscriptFinder | None,
+        discovery: Discovery | None = None,
     ) -> None:
         """With no finder, no transcript is read."""
         self._ingest, self._trackers, self._finder = ingest, trackers, finder
+        self._discovery = discovery
+        self._unstored: list[Step] = []  # discovered sessions' starts and ends
         self._hooks: deque[Hook] = deque(maxlen=_MAX_WAITING_HOOKS)
         self._pairings: dict[str, TranscriptPairing] = {}  # by instance
         self._feeds: dict[str, TranscriptFeed] = {}  # by conversation
@@ -82,6 +78,8 @@ class TranscriptFollower:
             self._submit(self._hooks.popleft())
         if self._finder:
             self._finder.find(list(self._pairings.values()), now)
+            if self._discovery:
+                self._unstored += self._discovery.poll(self._pairings.values(), now)
             self._update_feeds(now)
             self._report_ambiguities(now)
         for pairing in self._pairings.values():
@@ -94,6 +92,9 @@ class TranscriptFollower:
             )
         for feed in self._feeds.values():
             feed.export(self._ingest, now)
+        if self._unstored:
+            self._ingest.submit(as_batch(self._unstored, TRANSCRIPT_SCOPE), Origin.LOCAL).result()
+            self._unstored = []
         for pairing in self._pairings.values():
             pairing.tracker.turn_is_open = self._is_turn_open(pairing, now)
             own = self._feeds.get(pairing.conversation or "")
@@ -182,13 +183,22 @@ class TranscriptFollower:
             for conversation, hook in self._hooked.items()
             if (file := hook.transcript)
         }
-        # If a dead agent's conversation was resumed in another pane, it is now that one's.
+        outside = self._discovery.sessions if self._discovery else {}
+        for conversation, session in outside.items():
+            wanted[conversation] = TranscriptFeed(
+                session.file, session.client, conversation, None, session.lag_s
+            )
+            if session.has_left_pane:
+                self._ingest.release(conversation)
+                session.has_left_pane = False
+        # A conversation that was resumed in another pane is now that one's.
         for pairing in sorted(
             self._pairings.values(), key=lambda pairing: pairing.locator.started_at
         ):
-            if pairing.conversation and pairing.file:
-                exports = not pairing.locator.environment.keys().isdisjoint(_TELEMETRY_VARIABLES)
-                client, lag_s = pairing.agent.profile.name, exports * _LAG_BEHIND_TELEMETRY_S
+            if pairing.conversation in outside:  # its agent ended, and was resumed elsewhere
+                pairing.conversation = pairing.file = None
+            if pairing.conversation and pairing.file and pairing.agent.is_alive():
+                client, lag_s = pairing.agent.profile.name, lag_for(pairing.locator.environment)
                 wanted[pairing.conversation] = TranscriptFeed(
                     pairing.file,
                     client,

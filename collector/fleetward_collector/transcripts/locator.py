@@ -1,6 +1,7 @@
 """The base class that finds a running client's transcript files, and helpers for subclasses."""
 
 import json
+import os
 import re
 import zlib
 from abc import ABC, abstractmethod
@@ -32,6 +33,11 @@ class TranscriptLocator(ABC):
         self.folder = process.cwd()
         self.started_at = process.create_time() - START_SLACK_S
 
+    @classmethod
+    def writes(cls, process: psutil.Process, transcript: Path, conversation: str) -> bool | None:
+        """Whether this process of the client is in that conversation. None if it does not say."""
+        return None
+
     def own_conversation(self) -> str | None:
         """The conversation that the process itself identifies, if this client has a way to."""
         return None
@@ -60,6 +66,15 @@ class TranscriptLocator(ABC):
     def _root(self, variable: str, usual: str = "") -> Path:
         home = Path(self.environment.get("HOME") or Path.home())
         return Path(self.folder, self.environment.get(variable) or home / usual)
+
+
+def group_of(process: psutil.Process) -> list[psutil.Process]:
+    """A launcher, and the programs that it has started in its own process group."""
+    group, members = os.getpgid(process.pid), [process]
+    for child in process.children(recursive=True):
+        with suppress(OSError):  # a tool's process may have just ended
+            members += [child] * (os.getpgid(child.pid) == group)
+    return members
 
 
 def list_files(folder: Path, pattern: str) -> dict[Path, float]:

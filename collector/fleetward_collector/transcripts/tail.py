@@ -27,6 +27,11 @@ class TranscriptTail:
         self._stamp: tuple[int, int, int] | None = None
         self._grew_at = 0.0
 
+    @property
+    def is_behind(self) -> bool:
+        """Whether the last read left a part of a long file for the next."""
+        return self._stamp is not None and not self.caught_up
+
     def steps(self, now: float) -> list[Step]:
         """Returns the new steps. A missing file has none."""
         self.problem = None
@@ -40,7 +45,7 @@ class TranscriptTail:
                 return list(self.reader.flush(False)) if now - self._grew_at >= _PAUSE_S else []
             found = list(self._read_document() if self.file.suffix == ".json" else self._read())
         except OSError as error:
-            self.problem = read_problem(self.file, error)
+            self.problem, self._stamp = read_problem(self.file, error), None
             return []
         self._stamp, self._grew_at = stamp, now
         return [step for step in found if step.at]

@@ -61,7 +61,8 @@ class Settings(Section):
     )
     ignore: Names = Field(
         default=(),
-        description="Names or glob patterns of panes to leave alone, as `status` shows them.",
+        description="Names or glob patterns of panes and discovered agents to leave alone, as "
+        "`status` shows them. A discovered agent also matches as `client:name/project`.",
     )
     tick_s: Annotated[float, Field(ge=0.1, le=60)] = Field(
         default=5, description="How often every instance is assessed."

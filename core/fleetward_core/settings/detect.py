@@ -68,6 +68,11 @@ class DetectSettings(Section):
     dialog_s: Seconds = Field(
         default=10, description="How long a dialog or question waits before it is an incident."
     )
+    question_s: Seconds = Field(
+        default=300,
+        description="How long a coding CLI's question waits outside tmux, where a person is often "
+        "present, before it is an incident.",
+    )
     unfinished_s: Seconds = Field(
         default=300,
         description="How long an agent that said its task is not done waits for a reply before it "

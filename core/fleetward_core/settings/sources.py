@@ -11,6 +11,10 @@ class SourcesSettings(Section):
     transcripts: bool = Field(
         default=True, description="Whether the coding CLIs' transcripts are read."
     )
+    discover: bool = Field(
+        default=True,
+        description="Whether coding CLIs outside the watched panes are found by their transcripts.",
+    )
     programs: Names = Field(
         default=(),
         description='Other programs or scripts to watch, by file name, such as `["aider", '

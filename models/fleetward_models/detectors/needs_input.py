@@ -43,11 +43,18 @@ def unseen_dialog(limits: DetectSettings) -> Rule:
 
 def question(limits: DetectSettings) -> Rule:
     waits = is_one_of("activity", Activity.AT_PROMPT) | ~(pl.col("in_pane") | pl.col("mid_turn"))
+    # Outside tmux a person is often present, and closing the session is an answer too.
+    may_be_read = pl.col("asked_in_chat") & ~(pl.col("is_watched") | pl.col("said_blocked"))
+    is_closed = may_be_read & is_one_of("activity", Activity.EXITED)
     return Rule(
         kind=IncidentKind.NEEDS_INPUT,
-        holds=pl.col("has_asked") & (waits | pl.col("said_blocked")),
+        holds=pl.col("has_asked") & (waits | pl.col("said_blocked")) & ~is_closed,
         evidence=pl.format("it asks: {}", "question").fill_null("it waits for a person's answer"),
         confidence=0.8,
         onset_at=pl.col("asked_at"),
-        hold_s=pl.when("in_pane").then(limits.dialog_s).otherwise(0.0),
+        hold_s=pl.when("in_pane")
+        .then(limits.dialog_s)
+        .when(may_be_read)
+        .then(limits.question_s)
+        .otherwise(0.0),
     )

@@ -10,6 +10,8 @@ import pytest
 from fleetward_collector.clients import profile_named
 from fleetward_collector.clients.opencode.database import sessions_in
 from fleetward_collector.clients.opencode.transcript import OpenCodeTranscript
+from fleetward_collector.importing.files import read_batches
+from fleetward_collector.importing.history import history_files, history_on_disk
 from fleetward_collector.transcripts.tail import TranscriptTail
 from fleetward_terminal import keyboard
 from fleetward_terminal.capture import Capture
@@ -53,6 +55,17 @@ def test_a_message_that_is_rewritten_gives_each_step_once(tmp_path):
     write(database, *rest)
     assert [step.ok for step in tail.steps(0) if step.kind == "tool_call"] == 3 * [False]
     assert tail.steps(0) == []
+
+
+def test_a_bare_import_reads_the_database(home):
+    database = home.path.parent / ".local/share/opencode/opencode.db"
+    database.parent.mkdir(parents=True)
+    write(database, *EXPORT["messages"])
+    assert [(one.client, one.conversations) for one in history_on_disk()] == [("opencode", 1)]
+    problems = []
+    [(_, batch)] = read_batches(history_files(), problems)
+    calls = [(one.instance, one.project, one.ok) for one in batch.events if one.kind == "tool_call"]
+    assert (calls, problems) == ([(SESSION, "shop", ok) for ok in (True, False, False, False)], [])
 
 
 def test_a_damaged_database_is_reported(tmp_path):

@@ -34,9 +34,7 @@ class Fleet:
         self.database, self.folder, self.ahead_s = database, tmux.socket.parent, 0
         self.ingest = Ingest(writer, Binder("secret"), time.time)
         self.watcher = PaneWatcher(tmux, Settings(), PaneExporter(self.ingest))
-        self.follower = TranscriptFollower(
-            self.ingest, self.watcher.trackers, TranscriptFinder(tmux)
-        )
+        self.follower = TranscriptFollower(self.ingest, self.watcher.trackers, TranscriptFinder())
 
     def transcript(self, prompt=ON_SCREEN, at=None):
         transcript = ClaudeTranscript(self.folder, self.folder.resolve())

@@ -1,7 +1,7 @@
 """What the daemon reads for itself is kept whole, and what it cannot read is told."""
 
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 import pytest
@@ -31,7 +31,7 @@ class Daemon:
 
     def start(self, socket, **settings):
         self.sources = open_sources(
-            self.ingest, self.home, Settings(**settings), socket, self.clock
+            ExitStack(), self.ingest, self.home, Settings(**settings), socket, self.clock
         )
         return self.poll()
 
@@ -104,7 +104,7 @@ def test_a_crash_is_stored_once_after_exports_have_failed(tmux, daemon):
 @pytest.mark.integration
 def test_a_full_queue_keeps_the_latest_report_of_each_instance(tmux, daemon, monkeypatch):
     monkeypatch.setattr(exporter, "MAX_QUEUED", 10)
-    report = PaneTracker("gone", FakeClient(tmux).target.pane, 1).report_closed(time.time())
+    report = PaneTracker("gone", tmux, FakeClient(tmux).target.pane, 1).report_closed(time.time())
     send = exporter.PaneExporter(daemon.ingest)
     with daemon.failing():
         for name in ["gone", *30 * ["busy"]]:

@@ -23,6 +23,7 @@ CLIENT = Client(
         variable="CODEX_HOME",
         usual=".codex",
         conversations=("sessions/**/rollout-*.jsonl*", "archived_sessions/**/rollout-*.jsonl*"),
+        live="sessions/*/*/*/rollout-*.jsonl",
     ),
     conventions=CONVENTIONS,
     transcript_has_every_end=True,

@@ -20,16 +20,13 @@ class CodexLocator(TranscriptLocator):
     def _sessions(self) -> Path:
         return self._root("CODEX_HOME", ".codex") / "sessions"
 
+    @classmethod
+    def writes(cls, process: psutil.Process, transcript: Path, conversation: str) -> bool | None:
+        held = _held_by(process)
+        return any(file.name == transcript.name for file in held) if held else None
+
     def own_conversation(self) -> str | None:
-        """Codex holds its rollout open, unless the daemon that its sessions share does."""
-        group = os.getpgid(self.process.pid)
-        held = [
-            Path(file.path)
-            for process in (self.process, *self._launched())
-            if os.getpgid(process.pid) == group
-            for file in process.open_files()
-            if Path(file.path).match("rollout-*.jsonl")
-        ]
+        held = _held_by(self.process)
         sessions = (_session(file) for file in sorted(held, key=written_at, reverse=True))
         return next((conversation for conversation, _ in sessions if conversation), None)
 
@@ -40,9 +37,18 @@ class CodexLocator(TranscriptLocator):
         recent = self._recent(listing(self._sessions, "*/*/*/rollout-*.jsonl"))
         return (file for file in recent if _session(file)[1] == self.folder)
 
-    def _launched(self) -> list[psutil.Process]:
-        """Installed from npm, Codex is a script that starts the real program."""
-        return [] if self.process.name().startswith("codex") else self.process.children()
+
+def _held_by(process: psutil.Process) -> list[Path]:
+    """Codex holds its rollout open, unless the daemon that its sessions share does."""
+    # Installed from npm, Codex is a script that starts the real program.
+    launched = [] if process.name().startswith("codex") else process.children()
+    return [
+        Path(file.path)
+        for member in (process, *launched)
+        if os.getpgid(member.pid) == os.getpgid(process.pid)
+        for file in member.open_files()
+        if Path(file.path).match("rollout-*.jsonl")
+    ]
 
 
 def _session(rollout: Path) -> tuple[str | None, str | None]:

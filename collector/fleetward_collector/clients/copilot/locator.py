@@ -3,10 +3,15 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+import psutil
+
 from fleetward_collector.transcripts.locator import (
+    START_SLACK_S,
     Listing,
     TranscriptLocator,
     first_row,
+    group_of,
+    list_files,
     written_at,
 )
 from fleetward_collector.transcripts.reader import (
@@ -15,6 +20,13 @@ from fleetward_collector.transcripts.reader import (
 
 
 class CopilotLocator(TranscriptLocator):
+    @classmethod
+    def writes(cls, process: psutil.Process, transcript: Path, conversation: str) -> bool | None:
+        locks = list_files(transcript.parent, "inuse.*.lock")
+        own = (transcript.with_name(f"inuse.{one.pid}.lock") for one in group_of(process))
+        started_at = process.create_time() - START_SLACK_S
+        return any(locks.get(lock, 0) >= started_at for lock in own) if locks else None
+
     def own_conversation(self) -> str | None:
         """The program that the launcher starts keeps a lock file in its session's folder."""
         pids = [self.process.pid, *(child.pid for child in self.process.children())]

@@ -11,9 +11,10 @@ from fleetward_collector.transcripts.reader import Row
 _LOCKED_S = 0.2
 
 
-def sessions_in(database: Path, folder: str) -> dict[Path, float]:
-    """A folder's sessions, apart from sub-agents', with the time that each was last written."""
-    query = "SELECT id, time_updated FROM session WHERE directory = ? AND parent_id IS NULL"
+def sessions_in(database: Path, folder: str | None = None) -> dict[Path, float]:
+    """All sessions or a folder's, apart from sub-agents', with the time each was last written."""
+    query = """SELECT id, time_updated FROM session
+        WHERE directory = coalesce(?, directory) AND parent_id IS NULL"""
     return {database / name: at / 1000 for name, at in _select(database, query, folder)}
 
 

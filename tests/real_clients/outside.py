@@ -1,0 +1,102 @@
+"""Agents that are in no tmux pane and were given no set-up, under the default settings.
+
+A loop is reported under its project and task, and an agent that is killed is only finished. One of
+each client is also run in a pane, and must stay one instance.
+`make test-clients` starts this inside the rig.
+"""
+
+import subprocess
+import time
+from contextlib import suppress
+
+import psutil
+
+from tests.real_clients import rig
+from tests.real_clients.rig import Case, fleetward, model_log, seconds
+
+HEADLESS = {
+    "claude": ["claude", "-p"],
+    "codex": ["codex", "exec", "-m", rig.CODEX_MODEL],
+    "gemini": ["gemini", "-p"],
+    "opencode": ["opencode", "run"],
+    "qwen": ["qwen", "-p"],
+    "copilot": ["copilot", "--allow-all-tools", "-p"],
+    "pi": ["pi", "-p"],
+}
+LOOPS = {"qwen": "vary test"}  # it stops an exact loop by itself
+IN_PANE = "quick task"
+SEEN_WITHIN_S = 20
+
+
+def rows_of(case):
+    return [row for row in fleetward("status", "--all") if case.prompt in (row["task"] or "")]
+
+
+def incidents_of(instance):
+    return [row for row in fleetward("incidents") if row["instance"] == instance]
+
+
+def kill(process):
+    with suppress(psutil.NoSuchProcess):
+        for member in (*psutil.Process(process.pid).children(recursive=True), process):
+            with suppress(psutil.NoSuchProcess):
+                member.kill()
+    process.wait()
+
+
+def loop_outside(case):
+    command = [*HEADLESS[case.client], case.prompt]
+    with (rig.RIG / f"log/{case.session}.out").open("w") as log:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+        process = subprocess.Popen(command, cwd=rig.PROJECT, start_new_session=True, **streams)
+    try:
+        rig.wait_for(f"{case.session} in `status`", lambda: rows_of(case), 120, every_s=2)
+        name = rows_of(case)[0]["instance"]
+        rig.wait_for(f"an incident of {case.session}", lambda: incidents_of(name), 120, every_s=2)
+    finally:
+        kill(process)
+    case.asked_at = model_log("messages", case)[0]["time"]
+
+
+def finish_in_pane(case):
+    rig.start(case, found=True)
+    rig.wait_for_prompt(case)
+    rig.ask(case)
+    rig.wait_for(f"{case.session} in `status`", lambda: rows_of(case), 60, every_s=2)
+    time.sleep(SEEN_WITHIN_S)  # a duplicate has this long to appear
+    rig.output_of("tmux", "kill-session", "-t", case.session)
+
+
+def judge(case):
+    rows = rows_of(case)
+    assert len(rows) == 1, [row["instance"] for row in rows]
+    [row] = rows
+    assert (row["client"], row["project"]) == (case.client, rig.PROJECT.name), row
+    if case.scenario == IN_PANE:
+        assert rig.belongs(row, case), row["instance"]
+        return "one instance"
+    incidents = incidents_of(row["instance"])
+    assert {each["kind"] for each in incidents} <= {"loop", "error_loop"}, incidents
+    assert row["state"] == "finished", row["state"]
+    seen_s = seconds(row["first_seen_at"]) - case.asked_at
+    assert seen_s < SEEN_WITHIN_S, f"seen after {seen_s:.0f} s"
+    caught_s = seconds(incidents[0]["detected_at"]) - case.asked_at
+    return f"seen after {seen_s:.0f} s, reported after {caught_s:.0f} s, finished once killed"
+
+
+def main():
+    cases, _ = rig.chosen(
+        [
+            Case(client, scenario)
+            for client in HEADLESS
+            for scenario in (LOOPS.get(client, "endless loop"), IN_PANE)
+        ]
+    )
+    with rig.daemon(cases):
+        for case in cases:
+            (finish_in_pane if case.scenario == IN_PANE else loop_outside)(case)
+        rig.settle(cases, lambda: judge, 30)
+
+
+if __name__ == "__main__":
+    main()
