@@ -16,6 +16,7 @@ class PaneOperation(Enum):
     TERMINATE = auto()
     SPAWN_HELPER = auto()
     STOP_SUBAGENT = auto()
+    CHOOSE = auto()
 
 
 class HookOperation(Enum):
@@ -142,6 +143,7 @@ ACTIONS: dict[Action, ActionSpec] = {
         pane=None, escape=Escape.NEVER, commands=(CommandKind.PAUSE,), halts_agent=True
     ),
     Action.RESUME: ActionSpec(pane=None, escape=Escape.NEVER, commands=(CommandKind.RESUME,)),
+    Action.ANSWER: ActionSpec(pane=PaneOperation.CHOOSE, escape=Escape.NEVER, commands=()),
     Action.CONSULT: ActionSpec(pane=PaneOperation.SEND_MESSAGE, escape=Escape.NEVER, commands=()),
     Action.ESCALATE: ActionSpec(pane=None, escape=Escape.NEVER, commands=()),
 }

@@ -87,6 +87,22 @@ class DaemonClient:
         body = json.dumps({"instance": instance, **change}).encode()
         return dict(json.loads(self.request("POST", "steer", body)))
 
+    def peek(self, instance: str) -> Row:
+        return dict(self._post("peek", {"instance": instance}))
+
+    def send(self, instance: str, text: str, interrupt: bool = False) -> Row:
+        return dict(
+            self._post("send", {"instance": instance, "text": text, "interrupt": interrupt})
+        )
+
+    def choose(self, asked: int | str, choice: str) -> Row:
+        """Answers a dialog or a question, which is named by its id or by its incident's number."""
+        return dict(self._post("choices", {"id": asked, "choice": choice}))
+
+    def instance_of(self, pids: Sequence[int]) -> str | None:
+        """The instance whose agent is one of these processes."""
+        return self._post("whose", pids) or None
+
     def request(self, method: str, path: str, body: bytes | None = None) -> bytes:
         from fleetward_core.http_client import HttpClient, NoResponseError  # `--help` needs none
 
@@ -108,6 +124,10 @@ class DaemonClient:
         """A choice that is None is left out."""
         given = {key: value for key, value in choices.items() if value is not None}
         return json.loads(self.request("GET", f"{path}?{urlencode(given, errors='replace')}"))
+
+    def _post(self, path: str, content: object) -> Any:
+        body = json.dumps(content, ensure_ascii=False).encode(errors="replace")
+        return json.loads(self.request("POST", path, body))
 
     def _check_not_suspended(self) -> None:
         """The kernel accepts connections for a suspended process, which would never answer."""

@@ -16,6 +16,7 @@ from fleetward_core.vocabulary import (
 # The ladders that are named after neither a kind of incident nor a detector.
 CONSULT = "consult"  # follows another ladder, if there is a supervisor agent
 REPLACE = "replace"  # `fleetward tasks replace`
+OPERATOR = "operator"  # `fleetward send` and `fleetward answer`
 
 _GENERAL = (Action.INTERVENE, Action.INTERRUPT, Action.RESTART, Action.TERMINATE, Action.PAUSE)
 
@@ -282,6 +283,13 @@ LADDERS: dict[str, LadderSpec] = {
     ),
     CONSULT: LadderSpec(priority=2, spends_budget=False),
     REPLACE: LadderSpec(
+        priority=1,
+        spends_budget=False,
+        cools_down=False,
+        continues_on_relapse=False,
+        is_ordered=True,
+    ),
+    OPERATOR: LadderSpec(
         priority=1,
         spends_budget=False,
         cools_down=False,

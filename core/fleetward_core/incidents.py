@@ -149,6 +149,8 @@ class Decision:
     worked: bool | None = None
     run: str | None = None  # the incident's
     parent_run: str | None = None  # set if it is meant for a sub-agent alone
+    question: str | None = None  # the id of the dialog or question that a person answered
+    choice: int | None = None  # their choice in that dialog, counted from 1
 
 
 @dataclass(frozen=True, slots=True)

@@ -144,6 +144,7 @@ class Action(StrEnum):
     END_TURN = "end_turn"  # a hook ends the turn, and a person is told
     PAUSE = "pause"  # needs a handler
     RESUME = "resume"  # only when a person asks
+    ANSWER = "answer"  # a person's choice in a dialog; fleetward never chooses
     CONSULT = "consult"  # hands the incident to the supervisor agent
     ESCALATE = "escalate"
 

@@ -15,6 +15,7 @@ from fleetward.api.routes.hooks import hook_routes
 from fleetward.api.routes.hosts import HostRoutes
 from fleetward.api.routes.mcp_tools import oversight_routes
 from fleetward.api.routes.metrics import metrics_route, remote_metrics_route
+from fleetward.api.routes.operator import OperatorRoutes
 from fleetward.api.routes.stages import stages_route
 from fleetward.api.routes.tasks import board_routes
 from fleetward.api.routes.views import make_view, views_route
@@ -196,6 +197,7 @@ def start_parts(
         *intake.api_routes,
         *hook_routes(sources.follower, hooks, clock),
         *oversight_routes(queries, supervisor, sources.watcher, hosts.relay),
+        *OperatorRoutes(source, supervisor, sources.watcher).routes(hosts.relay),
         *board_routes(board, supervisor),
         *handler_routes.api_routes,
         *hosts.api_routes,

@@ -107,7 +107,8 @@ class RemoteCommand(BaseModel):
     """A call to the parent's API about a child's instance or incident, for the child to run."""
 
     id: str
-    kind: Literal["answer", "escalations", "steer", "requests"]  # no other call is forwarded
+    # No other call is forwarded.
+    kind: Literal["answer", "escalations", "steer", "requests", "peek", "send", "choices"]
     incident: IncidentVersion | None = None
     content: dict[str, Any]
 

@@ -17,6 +17,11 @@ RouteHandler = Callable[[Request, bytes], object]
 
 
 @dataclass(frozen=True)
+class _Forwarded:
+    result: object
+
+
+@dataclass(frozen=True)
 class Relay:
     """Each public method wraps the handler of one route, which runs only for a local target."""
 
@@ -82,16 +87,43 @@ class Relay:
 
         return handle
 
-    def _forward(self, kind: str, incident_id: int, content: Row) -> bool:
-        """Sends a command to the incident's host. Returns False if the incident is local."""
+    def about_instance(self, kind: str, local: RouteHandler) -> RouteHandler:
+        def handle(request: Request, body: bytes) -> object:
+            content = json.loads(body)
+            if not (location := self.topology.children.locate(content["instance"])):
+                return local(request, body)
+            instance, host = location
+            result = self.commands.run(host, kind=kind, content=content | {"instance": instance})
+            if result.get("question"):  # so that the answer finds its way back
+                result["question"]["id"] += f"@{host}"
+            return result
+
+        return handle
+
+    def choosing(self, local: RouteHandler) -> RouteHandler:
+        def handle(request: Request, body: bytes) -> object:
+            content = json.loads(body)
+            if isinstance(content["id"], int):
+                forwarded = self._forward("choices", content["id"], content)
+                return forwarded.result if forwarded else local(request, body)
+            question, _, host = content["id"].partition("@")
+            if host not in self.topology.children.known:
+                return local(request, body)
+            return self.commands.run(host, kind="choices", content=content | {"id": question})
+
+        return handle
+
+    def _forward(self, kind: str, incident_id: int, content: Row) -> _Forwarded | None:
+        """Sends a command to the incident's host. Returns None if the incident is local."""
         incident = next(iter(self.journal.incidents("WHERE id = $id", id=incident_id)), None)
         if incident is None or incident.host is None or incident.host_id is None:
-            return False
+            return None
         if incident.host not in self.topology.children.known:
             raise FleetwardError(f"the host {incident.host} has been forgotten")
         decisions = len(self.journal.decisions([incident]))
         version = IncidentVersion(
             id=incident.host_id, detected_at=incident.detected_at, decisions=decisions
         )
-        self.commands.run(incident.host, kind=kind, incident=version, content=content)
-        return True
+        return _Forwarded(
+            self.commands.run(incident.host, kind=kind, incident=version, content=content)
+        )

@@ -12,6 +12,7 @@ from typing import Any
 import orjson
 import pyarrow as pa
 
+from fleetward_core.incident_kinds import OPERATOR
 from fleetward_core.records import Attributes
 from fleetward_store.rows import Columns
 
@@ -36,7 +37,14 @@ def hash_content(rows: pa.Table, types: Columns) -> pa.Table:
             }
             column = pa.array([changed.get(cell) for cell in cells], rows[name].type)
             rows = rows.set_column(position, name, column)
-    return rows
+    return _hash_operators_messages(rows) if "ladder" in rows.column_names else rows
+
+
+def _hash_operators_messages(decisions: pa.Table) -> pa.Table:
+    pairs = zip(decisions["ladder"].to_pylist(), decisions["message"].to_pylist(), strict=True)
+    messages = [_hashed(message) if ladder == OPERATOR else message for ladder, message in pairs]
+    column = pa.array(messages, decisions["message"].type)
+    return decisions.set_column(decisions.column_names.index("message"), "message", column)
 
 
 def _hashed(value: Any) -> Any:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Protocol
 
 from fleetward_core.errors import FleetwardError
-from fleetward_core.incident_kinds import LADDERS
+from fleetward_core.incident_kinds import LADDERS, OPERATOR
 from fleetward_core.incidents import Decision
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import BOARD, SUPERVISOR_AGENT, TASK_PREFIX, Action
@@ -103,7 +103,7 @@ class RedisCoordinator:
         name = f"{self._me} {decision.id} {decision.created_at:.0f}"
         helpers = self._limits.helpers if decision.action == Action.SPAWN_HELPER else ""
         is_routine = decision.action == LADDERS[decision.ladder].routine_step
-        cap = "" if is_routine else self._limits.hourly_cap
+        cap = "" if is_routine or decision.ladder == OPERATOR else self._limits.hourly_cap
         try:
             return self._run(_CLAIM, keys, self._me, name, self._lease_ms, cap, helpers, int(take))
         except _UnavailableError:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import takewhile
 
 from fleetward_core.commands import CommandKind
-from fleetward_core.incident_kinds import KINDS, LADDERS, OpenedBy
+from fleetward_core.incident_kinds import KINDS, LADDERS, OPERATOR, OpenedBy
 from fleetward_core.incidents import Decision, Incident
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import (
@@ -111,7 +111,9 @@ class GuardContextBuilder:
                 _is_within(act, now, _HOUR_S)
                 for act in recent
                 if not (act.worked and act.action == LADDERS[act.ladder].routine_step)
+                and act.ladder != OPERATOR
             ),
+            by_operator=decision.ladder == OPERATOR,
         )
 
     def _is_over_budget(self, incident: Incident, decision: Decision) -> bool:

@@ -1,7 +1,7 @@
 """The guards: every reason not to act, in order. A decision records the first that objects."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fleetward_core.actions import ACTIONS
 from fleetward_core.settings import ActSettings
@@ -51,6 +51,7 @@ class GuardContext:
     recent_restarts: int
     helpers: int  # running or starting, in the whole fleet
     acts_this_hour: int  # in the whole fleet
+    by_operator: bool = False  # it is a person's own message or answer
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ class Guard:
     defers: bool = False  # if it objects for `act.defer_s`, the decision is refused and escalated
     lifts: bool = False  # once it stops objecting, an escalated incident's ladder continues
     exhausts_remedies: bool = False  # the supervisor agent may still try, before a person is called
+    spares_operator: bool = False  # it limits fleetward's own judgement, and not a person's words
 
 
 def _exhausts(name: str, reason: str, objects: Callable[[GuardContext], bool]) -> Guard:
@@ -74,6 +76,10 @@ def _holds(
     name: str, reason: str, objects: Callable[[GuardContext], bool], defers: bool = False
 ) -> Guard:
     return Guard(name, objects, DecisionStatus.HELD, reason, defers)
+
+
+def _sparing(guard: Guard) -> Guard:
+    return replace(guard, spares_operator=True)
 
 
 def _on_instance(objects: Callable[[Target, GuardContext], bool]) -> Callable[[GuardContext], bool]:
@@ -113,6 +119,12 @@ APPROVAL = Guard(
 
 GUARDS = (
     Guard(
+        "person_only",
+        lambda c: c.action == Action.ANSWER and not c.by_operator,
+        DecisionStatus.BLOCKED,
+        "only a person may answer a dialog",
+    ),
+    Guard(
         "no_pane",
         _on_instance(
             lambda t, _: not (t.capabilities.is_controlled or t.capabilities.commands or t.by_hook)
@@ -131,6 +143,7 @@ GUARDS = (
         _on_instance(lambda t, _: t.unbound),
         DecisionStatus.BLOCKED,
         "some of its telemetry could be anyone's",
+        spares_operator=True,
     ),
     _exhausts(
         "no_rule_agrees",
@@ -160,9 +173,14 @@ GUARDS = (
     _exhausts("budget", "its budget of interventions is spent", lambda c: c.over_budget),
     _MODE,
     _PAUSED,
-    _holds("outage", "most of the fleet is down with it", lambda c: c.outage),
-    _holds(
-        "awaits_person", "it waits for a person's answer", lambda c: c.awaits_person, defers=True
+    _sparing(_holds("outage", "most of the fleet is down with it", lambda c: c.outage)),
+    _sparing(
+        _holds(
+            "awaits_person",
+            "it waits for a person's answer",
+            lambda c: c.awaits_person,
+            defers=True,
+        )
     ),
     _holds("parked", "the provider's limit or error is given time to pass", lambda c: c.parked),
     _holds("cool_down", "the last step is given time to work", lambda c: c.cooling),
@@ -173,6 +191,7 @@ GUARDS = (
         DecisionStatus.BLOCKED,
         "the fleet's actions for this hour are spent",
         lifts=True,
+        spares_operator=True,
     ),
     _holds("stagger", "agents are brought back one at a time", lambda c: c.crowded),
     _holds(
@@ -181,10 +200,12 @@ GUARDS = (
         _on_instance(lambda t, _: t.capabilities.person_typing),
     ),
     UNSAFE_SCREEN,
-    _holds(
-        "blind",
-        "fleetward was blind for a while, and waits to see that the trouble is still there",
-        lambda c: c.unverified,
+    _sparing(
+        _holds(
+            "blind",
+            "fleetward was blind for a while, and waits to see that the trouble is still there",
+            lambda c: c.unverified,
+        )
     ),
 )
 
@@ -221,4 +242,5 @@ def consent_objection(consent: Consent) -> Guard | None:
 
 
 def first_objection(context: GuardContext) -> Guard | None:
-    return next((guard for guard in GUARDS if guard.objects(context)), None)
+    guards = (guard for guard in GUARDS if not (guard.spares_operator and context.by_operator))
+    return next((guard for guard in guards if guard.objects(context)), None)

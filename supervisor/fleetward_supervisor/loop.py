@@ -15,7 +15,7 @@ import polars as pl
 
 from fleetward_collector.own_records import own_event
 from fleetward_core.events import EventKind
-from fleetward_core.incident_kinds import LADDERS
+from fleetward_core.incident_kinds import LADDERS, OPERATOR
 from fleetward_core.incidents import Assessment, Decision, Incident, StateInterval
 from fleetward_core.problems import cause_of
 from fleetward_core.records import Batch
@@ -98,11 +98,11 @@ class Supervisor:
 
         pacing, stats = Pacing(ledger, settings.act), RemedyStats(journal.remedy_history())
         ladder_policy = LadderPolicy(settings.act, pacing, actuator)
-        request_policy = RequestPolicy(actuator)
+        request_policy, requested = RequestPolicy(actuator), (IncidentKind.REQUEST, OPERATOR)
         self._plugins = Plugins(
             [
                 Plugin(ladders=LADDERS, policy=ladder_policy, actuator=actuator),
-                Plugin(ladders=[IncidentKind.REQUEST], policy=request_policy, actuator=actuator),
+                Plugin(ladders=requested, policy=request_policy, actuator=actuator),
                 *(make(PluginContext(ledger, self.overrides, pacing)) for make in plugins),
             ]
         )

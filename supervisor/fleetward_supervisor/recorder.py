@@ -45,6 +45,8 @@ class DecisionRecorder:
             created_at=now,
             client=proposal.client,
             message=proposal.message,
+            question=proposal.question,
+            choice=proposal.choice,
             run=incident.run,
             parent_run=incident.parent_run,
         )

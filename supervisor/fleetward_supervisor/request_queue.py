@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from fleetward_core.errors import FleetwardError
+from fleetward_core.incident_kinds import OPERATOR
 from fleetward_core.incidents import Assessment, Decision, Incident
 from fleetward_core.text import inert
 from fleetward_core.vocabulary import (
@@ -23,7 +24,6 @@ from fleetward_supervisor.failures import InstanceFailures
 from fleetward_supervisor.guards import UNSAFE_SCREEN
 from fleetward_supervisor.ledger import Ledger
 from fleetward_supervisor.policy.base import Situation
-from fleetward_supervisor.policy.messages import checked_text
 from fleetward_supervisor.policy.requests import ActionRequest
 from fleetward_supervisor.recorder import DecisionRecorder
 
@@ -59,6 +59,8 @@ class RequestQueue:
             if (
                 other.record.instance == request.instance
                 and other.decision.action == request.action
+                # A person does not queue behind a request that waits for their own answer.
+                and (other.decision.ladder == OPERATOR) == (ladder == OPERATOR)
             ):
                 raise FleetwardError(
                     f"request {other.record.id} to {request.action} it is still open"
@@ -68,7 +70,7 @@ class RequestQueue:
             instance=request.instance,
             kind=IncidentKind.REQUEST,
             detectors=[IncidentKind.REQUEST],
-            evidence=inert(f"{request.by} asks to {request.action}: {checked_text(request.text)}"),
+            evidence=inert(request.evidence()),
             confidence=1,
             onset_at=now,
             detected_at=now,

@@ -1,9 +1,7 @@
-"""Summarises a dialog on a screen in one line: what it would approve, and its choices.
-
-The line does not depend on the selected choice, so a different line means a different dialog.
-"""
+"""Reads a dialog on a screen: what it would approve, its choices, and which is selected."""
 
 import re
+from dataclasses import dataclass
 
 from fleetward_core.redaction import redacted
 from fleetward_core.text import inert
@@ -25,7 +23,28 @@ _STARTS_A_WORD = re.compile(r"--[a-z-]+(=|$)|&&$|\|\|?$")
 _MARGIN = 5  # the most columns that a client keeps free to the right of wrapped text
 
 
-def describe_dialog(capture: Capture, profile: Profile, box: InputBox | None) -> str | None:
+@dataclass(frozen=True)
+class Dialog:
+    """Its text and choices are as on the screen, and so are not redacted."""
+
+    text: str
+    choices: tuple[str, ...]
+    selected: int | None  # counted from 0; None while the keys go elsewhere, as to a draft
+    is_side_by_side: bool = False
+
+    def summary(self) -> str:
+        """One redacted line. It does not depend on the selected choice."""
+        listed = "; ".join(_fitted(choice, _LONGEST_CHOICE) for choice in self.choices)
+        parts = (_fitted(self.text, _LONGEST_TEXT), f"Choices: {_cut(listed, _LONGEST_CHOICES)}")
+        return " · ".join(filter(None, parts))
+
+    def labels(self) -> list[str]:
+        """The choices without their numbers, redacted."""
+        unnumbered = (c[m.end() :] if (m := _NUMBERED.match(c)) else c for c in self.choices)
+        return [_fitted(choice, _LONGEST_TEXT) for choice in unnumbered]
+
+
+def read_dialog(capture: Capture, profile: Profile, box: InputBox | None) -> Dialog | None:
     """Returns None for a screen that offers no choices, such as a client's help."""
     if box and profile.dialog.option.search(capture.lines[box.prompt_row]):
         box = None  # a selected choice can look like a box with no borders
@@ -54,9 +73,13 @@ def describe_dialog(capture: Capture, profile: Profile, box: InputBox | None) ->
     ]
     if not (side_by_side or _NUMBERED.match(choices[0]) or any(t.endswith("?") for t in texts)):
         return None  # a list to browse, whose rows may change with time
-    listed = "; ".join(_fitted(choice, _LONGEST_CHOICE) for choice in choices)
-    parts = (_fitted("\n".join(texts), _LONGEST_TEXT), f"Choices: {_cut(listed, _LONGEST_CHOICES)}")
-    return " · ".join(filter(None, parts))
+    if side_by_side:
+        shown = profile.dialog.selected_in_row.findall(capture.raw_lines[starts[0]])
+        marked = [at for at, choice in enumerate(choices) if choice in shown]
+    else:
+        marked = [at for at, start in enumerate(starts) if _MARKER.match(rows[start])]
+    selected = marked[0] if len(marked) == 1 and not (box and box.draft) else None
+    return Dialog("\n".join(texts), tuple(choices), selected, bool(side_by_side))
 
 
 def _numbered_choices(lines: list[str], rows: list[str], dialog: DialogPatterns) -> list[int]:

@@ -25,6 +25,7 @@ _READINGS_AT_START = 6
 _READINGS_BETWEEN_ESCAPES = 4  # long enough that no client takes the two for a double press
 _PASTES_AT_START = 2
 _TAIL_CHARACTERS = 60
+_COMPLETED = re.compile(r"(^|\s)[@/$][\w./~-]*$")
 
 _NOT_TAKEN = "the message was typed, but the agent was not seen to take it"
 _REASONS = {
@@ -226,7 +227,8 @@ class PaneInput:
 
     def _send(self, pane: Pane, message: str) -> None:
         self.has_acted = True
-        self._paste(pane, inert(message))
+        # A space closes the list of completions, from which Enter would otherwise pick.
+        self._paste(pane, inert(message) + " " * bool(_COMPLETED.search(message)))
         self._submit(inert(message))
 
     def _submit(self, text: str) -> None:

@@ -11,7 +11,7 @@ from itertools import takewhile
 from fleetward_core.provider_errors import status_of_error
 from fleetward_core.vocabulary import MID_TURN, Activity
 from fleetward_terminal.capture import Capture
-from fleetward_terminal.dialog import describe_dialog
+from fleetward_terminal.dialog import Dialog, read_dialog
 from fleetward_terminal.input_box import InputBox, find_box
 from fleetward_terminal.profile import PlainProfile, Profile
 from fleetward_terminal.safety import focus_obstacle, has_overlay, paragraphs_since_echo
@@ -41,6 +41,14 @@ class ScreenReading:
     confirms_interrupt: bool = False  # it has had its interrupt key once, and wants it again
     awaits_subagents: bool = False  # its own turn is over: it ignores Escape, and takes a message
     subagent_ages: tuple[int, ...] = ()  # in seconds, of the running ones that it lists
+    dialog: Dialog | None = None
+    last_turn: str | None = None  # at its prompt: the text since the last message that was typed
+
+    @property
+    def asks(self) -> str | None:
+        """All that an answer would reply to, without the white space that wrapping changes."""
+        shown = "".join([self.dialog.text, *self.dialog.choices]) if self.dialog else self.last_turn
+        return None if shown is None else "".join(shown.split())
 
     @property
     def safe_to_type(self) -> bool:
@@ -95,9 +103,9 @@ def read_screen(capture: Capture, profile: Profile) -> ScreenReading:
     capture = replace(capture, raw=profile.box.decoration.sub(" ", capture.raw))
     box = find_box(capture, profile.box)
     if _shows_dialog(capture, profile, box):
-        return ScreenReading(
-            profile.name, Activity.DIALOG, detail=describe_dialog(capture, profile, box)
-        )
+        dialog = read_dialog(capture, profile, box)
+        summary = dialog.summary() if dialog else None
+        return ScreenReading(profile.name, Activity.DIALOG, detail=summary, dialog=dialog)
     if box is None:
         return ScreenReading(profile.name, Activity.UNKNOWN)
 
@@ -146,7 +154,9 @@ def _with_no_status(
         reading = replace(reading, obstacle=_OVERLAY)
     if box.draft is not None:
         return replace(reading, activity=Activity.DRAFTING)
-    return _with_error(replace(reading, activity=Activity.AT_PROMPT), _last_error(reading, profile))
+    last_turn = "\n".join(line for paragraph in paragraphs for line in paragraph)
+    reading = replace(reading, activity=Activity.AT_PROMPT, last_turn=last_turn)
+    return _with_error(reading, _last_error(reading, profile))
 
 
 def _shows_dialog(capture: Capture, profile: Profile, box: InputBox | None) -> bool:

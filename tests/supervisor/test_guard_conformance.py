@@ -25,7 +25,7 @@ from tests.support.project import entry
 from tests.support.supervisor_harness import OPEN
 
 ALLOWED = Consent(mode=Mode.AUTO, paused=False, approved=False)
-IN_A_PANE = [action for action, spec in ACTIONS.items() if spec.pane]
+IN_A_PANE = [action for action, spec in ACTIONS.items() if spec.pane and action != Action.ANSWER]
 
 
 def context(action=Action.INTERRUPT, capabilities=OPEN, unbound=False, **facts):
@@ -51,6 +51,7 @@ def context(action=Action.INTERRUPT, capabilities=OPEN, unbound=False, **facts):
 
 # A new guard needs a line here.
 OBJECTS_TO = {
+    "person_only": context(Action.ANSWER),
     "no_pane": context(capabilities=Capabilities()),
     "no_handler": context(Action.PAUSE),
     "unbound_telemetry": context(unbound=True),
@@ -92,6 +93,22 @@ class TestEveryGuard:
     def test_it_gives_a_reason_and_a_status_in_which_nothing_is_sent(self, guard):
         assert guard.reason
         assert guard.status in (*PENDING, DecisionStatus.OBSERVED, DecisionStatus.BLOCKED)
+
+
+def test_a_person_is_spared_only_the_guards_on_fleetwards_own_judgement():
+    spared = {
+        name
+        for name, facts in OBJECTS_TO.items()
+        if not first_objection(replace(facts, by_operator=True))
+    }
+    assert spared == {
+        "person_only",
+        "unbound_telemetry",
+        "outage",
+        "awaits_person",
+        "hourly_cap",
+        "blind",
+    }
 
 
 @pytest.mark.parametrize("name", ["mode", "paused", "approval"])

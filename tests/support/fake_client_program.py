@@ -10,6 +10,8 @@ import textwrap
 import time
 import tty
 
+CHOICES = ("Yes", "Yes, always", "No")
+
 log, *quirks = sys.argv[1:]
 transcript = ["❯ Tidy the orders module"]
 busy, draft, dialog = (
@@ -21,6 +23,9 @@ inserting = "vim" in quirks
 # Each sub-agent's start, or None once it is stopped. Focus 0 is the box, and 1 the row "main".
 subagents = [float(quirk.partition("=")[2]) for quirk in quirks if quirk.startswith("subagent=")]
 focus = 0
+# With "asks", each dialog is about the next of these commands, and Enter answers it.
+commands = [quirk.partition("=")[2] for quirk in quirks if quirk.startswith("asks=")]
+selected = 0
 
 
 def subagent_rows():
@@ -38,7 +43,10 @@ def draw():
 
     rows = [row for line in transcript for row in (*wrap(line), "")]
     cursor = ""
-    if dialog:
+    if commands:
+        choices = [f" {' ❯'[at == selected]} {at + 1}. {c}" for at, c in enumerate(CHOICES)]
+        rows += ["─" * width, f" {commands[0]}", " Proceed?", *choices, "", " Esc to cancel"]
+    elif dialog:
         rows += [" Do you want to proceed?", " ❯ 1. Yes", "   2. No", "", " Esc to cancel"]
     else:
         footer = "  esc to interrupt" if busy else "  ? for shortcuts"
@@ -63,6 +71,12 @@ while True:
         file.write(typed)
     if "drops_first_paste" in quirks:
         quirks.remove("drops_first_paste")
+    elif commands and typed in ("\x1b[B", "\x1b[A"):
+        selected += ("deaf" not in quirks) * (1 if typed == "\x1b[B" else -1)
+        del commands[: "next_on_down" in quirks]
+    elif commands and typed == "\r":
+        transcript.append(f"● {commands.pop(0)}: {CHOICES[selected]}")
+        selected = 0
     elif paste := re.fullmatch(r"\x1b\[200~(.*)\x1b\[201~", typed, re.DOTALL):
         draft += paste[1] + " and a person's words" * ("typed_over" in quirks)
         dialog = "dialog_after_paste" in quirks

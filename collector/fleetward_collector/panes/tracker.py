@@ -1,5 +1,6 @@
 """Tracks one instance's pane from poll to poll, and decides when to report its state."""
 
+import secrets
 from collections import Counter
 from dataclasses import dataclass, replace
 
@@ -62,6 +63,15 @@ class PaneReport:
     is_last: bool = False  # the instance is no longer watched
 
 
+@dataclass(frozen=True)
+class Question:
+    """One appearance of a dialog, or of the prompt after a turn. The same text again is another."""
+
+    id: str
+    since: float
+    reading: ScreenReading
+
+
 class PaneTracker:
     """The state of one pane: its agent, its last screen and its unreported output."""
 
@@ -72,6 +82,7 @@ class PaneTracker:
         self.agent: AgentProcess | None = None
         self.invocation: Invocation | None = None
         self.reading: ScreenReading | None = None
+        self.question: Question | None = None  # what a person could answer now
         self.conversation: str | None = None  # these five are set by the transcript follower
         self.has_transcript = False
         self.transcript_is_lost = False  # so a restart would lose the conversation
@@ -102,7 +113,7 @@ class PaneTracker:
 
     def adopt(self, agent: AgentProcess) -> None:
         self.agent, self._differ = agent, OutputDiffer(agent.profile.transcript)
-        self.reading, self._sampler, self._width = None, None, 0
+        self.reading, self.question, self._sampler, self._width = None, None, None, 0
         self.invocation = Invocation.of(agent)
         # Keep the id from its arguments, as an agent that dies at start never reports one.
         arguments = self.invocation.arguments if self.invocation else []
@@ -144,6 +155,7 @@ class PaneTracker:
             )
         else:
             self._update_condition(self._exit_by_screen(self.agent))
+        self._update_question(now)
         self._polled_at = now
 
     def report_closed(self, now: float) -> PaneReport | None:
@@ -188,6 +200,17 @@ class PaneTracker:
         if not needs_confirming or condition == self._last_observed:
             self._condition = condition
         self._last_observed = condition
+
+    def _update_question(self, now: float) -> None:
+        reading, last = self.reading, self.question
+        if self._condition.activity not in (Activity.DIALOG, Activity.AT_PROMPT):
+            self.question = None
+        elif reading and reading.activity != Activity.UNKNOWN:  # which may be a half-drawn frame
+            if reading.asks is None:
+                self.question = None
+            elif last is None or last.reading.asks != reading.asks:
+                # The letter tells it from an incident's number.
+                self.question = Question(f"q{secrets.token_hex(3)}", now, reading)
 
     def _exit_by_status(self, pane: Pane) -> PaneCondition:
         status = unreaped_status(pane.pid) if pane.exit_status is None else pane.exit_status

@@ -9,7 +9,7 @@ import psutil
 
 from fleetward_collector.clients import profiles
 from fleetward_collector.panes.open_instances import OpenInstances
-from fleetward_collector.panes.tracker import PaneReport, PaneTracker
+from fleetward_collector.panes.tracker import PaneReport, PaneTracker, Question
 from fleetward_core.settings import Settings
 from fleetward_core.text import inert
 from fleetward_terminal.invocation import Invocation
@@ -38,6 +38,7 @@ class PaneTarget:
     turn_is_open: bool = False  # by its transcript, whatever its screen shows
     subagents: Mapping[str, float] = field(default_factory=dict)  # their starts, by run
     drawn_at: float = 0.0  # when its screen last changed
+    question: Question | None = None
 
 
 class PaneWatcher:
@@ -77,7 +78,13 @@ class PaneWatcher:
             tracker.turn_is_open,
             tracker.subagents,
             tracker.drawn_at,
+            tracker.question,
         )
+
+    def retire_question(self, instance: str) -> None:
+        """Makes its id invalid, so that a second click cannot answer a similar next one."""
+        if tracker := self._tracker(instance):
+            tracker.question = None
 
     def dismiss(self, instance: str) -> None:
         """Marks the exit that we are about to cause as intended, so that it is no crash."""

@@ -6,7 +6,7 @@ import re
 from typing import TYPE_CHECKING
 
 from fleetward_core.text import counted
-from fleetward_core.vocabulary import DecisionStatus
+from fleetward_core.vocabulary import DecisionStatus, IncidentKind
 
 if TYPE_CHECKING:  # every command imports this module, and `--help` needs none of these
     from fleetward_core.incidents import Incident
@@ -58,6 +58,8 @@ def next_commands(incident: IncidentRow) -> str:
     last, number = incident.decisions[-1], incident.id
     if last.status == DecisionStatus.PROPOSED:
         return f"{last.action} is proposed; fleetward approve {number}, or reject {number}"
+    if incident.kind == IncidentKind.NEEDS_INPUT:
+        return f"fleetward answer {number} CHOICE, or ack {number}"
     return f"fleetward explain {number}, then ack {number}"
 
 

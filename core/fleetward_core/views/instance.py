@@ -90,10 +90,20 @@ class InstanceView(View):
 
 
 @dataclass(frozen=True, kw_only=True)
+class OpenQuestion:
+    """A dialog, or the end of a turn, that a person can answer. The id is of this appearance."""
+
+    id: str
+    text: str
+    choices: Sequence[str] = ()  # none if the answer is a message
+
+
+@dataclass(frozen=True, kw_only=True)
 class ScreenView(View):
-    """Both fields are None if the instance is in no watched pane."""
+    """All fields are None if the instance is in no watched pane."""
 
     NAME = "screen"
 
     screen: str | None = None
     pane: str | None = None
+    question: OpenQuestion | None = None

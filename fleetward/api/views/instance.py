@@ -13,8 +13,15 @@ from fleetward.api.views.waterfall import waterfall
 from fleetward_analytics.frames import is_kind
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import EventKind
+from fleetward_core.redaction import redacted
 from fleetward_core.views import parse
-from fleetward_core.views.instance import EventRow, InstanceView, ScreenView, WorkLogEntry
+from fleetward_core.views.instance import (
+    EventRow,
+    InstanceView,
+    OpenQuestion,
+    ScreenView,
+    WorkLogEntry,
+)
 from fleetward_store.work_logs import work_log
 
 _EVENTS_SHOWN = 300
@@ -70,4 +77,12 @@ def instance(context: ViewContext, scope: Scope) -> InstanceView:
 
 def screen(context: ViewContext, scope: Scope) -> ScreenView:
     tracker = context.live.tracker(scope.subject) if context.live else None
-    return ScreenView(screen=tracker.screen, pane=tracker.pane.id) if tracker else ScreenView()
+    if tracker is None:
+        return ScreenView()
+    question = None
+    if asked := tracker.question:
+        dialog = asked.reading.dialog
+        text = dialog.text if dialog else asked.reading.last_turn or ""
+        choices = dialog.labels() if dialog else ()
+        question = OpenQuestion(id=asked.id, text=redacted(text), choices=choices)
+    return ScreenView(screen=redacted(tracker.screen), pane=tracker.pane.id, question=question)

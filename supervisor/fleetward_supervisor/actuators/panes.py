@@ -9,6 +9,7 @@ from fleetward_core.incidents import Decision
 from fleetward_core.vocabulary import Action, DecisionStatus, IncidentKind
 from fleetward_supervisor.actuators.base import Capabilities, Delivery, helper_name
 from fleetward_supervisor.policy.messages import helper_brief
+from fleetward_terminal.dialog_keys import CHANGED, choose
 from fleetward_terminal.keyboard import Keyboard, PaneInput, UnsafeError, describe
 from fleetward_terminal.relaunch import Relauncher
 from fleetward_terminal.screen import ScreenReading
@@ -64,7 +65,8 @@ class PaneActuator:
         if operation is None:
             return Delivery(DecisionStatus.REFUSED, f"{decision.action} cannot be done in a pane")
         operations: dict[PaneOperation, Callable[[PaneInput, PaneTarget, Decision], str]] = {
-            PaneOperation.SEND_MESSAGE: _send,
+            PaneOperation.SEND_MESSAGE: self._answer if decision.question else _send,
+            PaneOperation.CHOOSE: self._answer,
             PaneOperation.COMPACT: _compact,
             PaneOperation.RESTART: self._restart,
             PaneOperation.TERMINATE: self._terminate,
@@ -75,6 +77,20 @@ class PaneActuator:
         return Delivery(
             *self._keyboard.with_pane(target, lambda visit: work(visit, target, decision))
         )
+
+    def _answer(self, visit: PaneInput, target: PaneTarget, decision: Decision) -> str:
+        question = target.question
+        if question is None or question.id != decision.question:
+            raise UnsafeError(CHANGED)
+        try:
+            if decision.choice:
+                return choose(visit, question.reading, decision.choice - 1)
+            if visit.reading().asks != question.reading.asks:
+                raise UnsafeError(CHANGED)
+            return _send(visit, target, decision)
+        finally:
+            if visit.has_acted:
+                self._watcher.retire_question(decision.instance)
 
     def _restart(self, visit: PaneInput, target: PaneTarget, decision: Decision) -> str:
         invocation = target.invocation and target.invocation.resuming(target.conversation)
@@ -198,6 +214,8 @@ def _safe_actions(target: PaneTarget) -> set[Action]:
     specs = {action: spec for action, spec in ACTIONS.items() if spec.pane}.items()
     if not target.agent.is_alive():
         return {action for action, spec in specs if spec.pane == PaneOperation.RESTART}
+    if reading and reading.dialog:
+        return {Action.ANSWER}
     safe = set[Action]()
     if reading and reading.safe_to_interrupt:
         # These press Escape first, or type nothing into the running turn.
@@ -206,9 +224,8 @@ def _safe_actions(target: PaneTarget) -> set[Action]:
         safe = {action for action, spec in specs if spec.escape != Escape.ALWAYS}
     elif reading and reading.takes_message and not target.turn_is_open:
         safe = _ONLY_MESSAGES  # it waits for its sub-agents, so it is not free for other work
-    if reading and reading.can_stop_subagents:
-        return safe | {Action.STOP_SUBAGENT}
-    return safe - {Action.STOP_SUBAGENT}
+    safe = safe - {Action.ANSWER, Action.STOP_SUBAGENT}
+    return safe | {Action.STOP_SUBAGENT} if reading and reading.can_stop_subagents else safe
 
 
 def _is_done(helper: PaneTarget) -> bool:

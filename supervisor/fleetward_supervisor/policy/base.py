@@ -48,6 +48,8 @@ class Proposal:
     message: str | None = None
     client: str | None = None
     summary: str | None = None  # for the person who is asked to approve, if `action` says little
+    question: str | None = None
+    choice: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -73,10 +73,14 @@ def consultation(number: int, kind: IncidentKind, instance: str) -> str:
 
 def checked_text(text: str) -> str:
     """Returns a supervisor's text as one inert line. The agent gets it redacted, as people do."""
+    return redacted(one_line(text))
+
+
+def one_line(text: str) -> str:
     line = " ".join(inert(text.encode(errors="replace").decode()).split())
     if not 0 < len(line) <= LONGEST_MESSAGE:
         raise FleetwardError(f"give 1 to {LONGEST_MESSAGE} characters of text, not {len(line)}")
-    return redacted(line)
+    return line
 
 
 def relayed(text: str) -> str:

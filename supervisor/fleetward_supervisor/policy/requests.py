@@ -9,10 +9,11 @@ from fleetward_core.text import duration
 from fleetward_core.vocabulary import Action, Activity
 from fleetward_supervisor.actuators.base import InstanceActuator
 from fleetward_supervisor.policy.base import Proposal, Situation, Target
-from fleetward_supervisor.policy.messages import checked_text, relayed
+from fleetward_supervisor.policy.messages import checked_text, one_line, relayed
 from fleetward_supervisor.recorder import TAKEN_OVER
 
 _LIFE_S = 1800  # nothing shows whether a request still makes sense, so it does not wait for ever
+_COMMAND_MARKS = tuple("/!#?&$")
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,40 @@ class ActionRequest:
             rationale="it was asked for",
             message=None if spec.halts_agent else relayed(text),
         )
+
+    def evidence(self) -> str:
+        return f"{self.by} asks to {self.action}: {checked_text(self.text)}"
+
+
+@dataclass(frozen=True)
+class OperatorRequest(ActionRequest):
+    """A person's own message or choice. It is sent as they wrote it, and stored redacted."""
+
+    by: str = "a person"
+    question: str | None = None
+    choice: int | None = None
+
+    def proposal(self) -> Proposal:
+        text = self.text if self.choice else one_line(self.text)
+        if not self.choice and text.startswith(_COMMAND_MARKS):
+            raise FleetwardError(
+                f"a client takes a message that starts with {text[0]!r} for a command; "
+                "start with a word, or use `fleetward attach`"
+            )
+        return Proposal(
+            action=self.action,
+            instance=self.instance,
+            rationale="a person asked",
+            message=text,
+            question=self.question,
+            choice=self.choice,
+        )
+
+    def evidence(self) -> str:
+        """It leaves their words to the decision's message, which the store can hash."""
+        if self.choice:
+            return f"{self.by} answers a dialog with choice {self.choice}"
+        return f"{self.by} {'answers its question' if self.question else 'sends a message'}"
 
 
 class RequestPolicy:

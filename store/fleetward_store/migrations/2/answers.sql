@@ -1,0 +1,2 @@
+ALTER TABLE decisions ADD COLUMN question VARCHAR;
+ALTER TABLE decisions ADD COLUMN choice BIGINT;
