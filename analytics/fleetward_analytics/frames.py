@@ -6,32 +6,28 @@ from functools import cache, reduce
 from operator import attrgetter, or_
 
 import polars as pl
+import pyarrow as pa
 
 from fleetward_analytics.state.columns import Row, column_types
 from fleetward_analytics.state.event import Event
 from fleetward_core.events import EventKind, TelemetryEvent
 from fleetward_core.settings import DetectSettings, Settings
 
-_POLARS_TYPES = {
-    bool: pl.Boolean,
-    int: pl.Int64,
-    float: pl.Float64,
-    str: pl.String,
-    bytes: pl.Binary,
-}
+_ARROW_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string_view()}
 _AS_WRITTEN = pl.QueryOptFlags.none(simplify_expression=True)
 
 # The columns of `events` that features are computed from. Times are Unix seconds.
-EVENT_COLUMNS = {name: _POLARS_TYPES[kind] for name, kind in column_types(Event).items()}
+EVENT_COLUMNS = column_types(Event)
 
 
 def frame_of(rows: Sequence[Row], types: Mapping[str, type]) -> pl.DataFrame:
-    return pl.DataFrame(rows, _schema(tuple(types.items())), orient="row")
+    """Goes through Arrow, which converts tuples in less than half of the time that polars takes."""
+    return pl.Series(pa.array(rows, _struct(tuple(types.items())))).struct.unnest()
 
 
 @cache
-def _schema(types: tuple[tuple[str, type], ...]) -> pl.Schema:
-    return pl.Schema({name: _POLARS_TYPES[kind] for name, kind in types})
+def _struct(types: tuple[tuple[str, type], ...]) -> pa.DataType:
+    return pa.struct([(name, _ARROW_TYPES[kind]) for name, kind in types])
 
 
 def with_steps(frame: pl.DataFrame, *steps: Mapping[str, pl.Expr]) -> pl.DataFrame:
@@ -48,7 +44,7 @@ def collected(query: pl.LazyFrame) -> pl.DataFrame:
 
 
 def events_frame(events: Sequence[TelemetryEvent]) -> pl.DataFrame:
-    return pl.DataFrame(list(map(attrgetter(*EVENT_COLUMNS), events)), EVENT_COLUMNS, orient="row")
+    return frame_of(list(map(attrgetter(*EVENT_COLUMNS), events)), EVENT_COLUMNS)
 
 
 def by_limits(frame: pl.DataFrame, settings: Settings) -> list[tuple[DetectSettings, pl.DataFrame]]:

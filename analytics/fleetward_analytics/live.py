@@ -1,6 +1,8 @@
 """Keeps every instance's state for the daemon, and computes one tick's features from them."""
 
+from collections import defaultdict
 from collections.abc import Iterable
+from operator import attrgetter
 
 import polars as pl
 
@@ -16,9 +18,14 @@ from fleetward_analytics.features import features_of
 from fleetward_analytics.fleet_cost import FLEET_COST
 from fleetward_analytics.frames import frame_of
 from fleetward_analytics.services import ENDING_COLUMNS
-from fleetward_analytics.snapshots import SnapshotBuilder, by_instance
-from fleetward_analytics.state.instance import InstanceState, Measurements
+from fleetward_analytics.snapshots import EARLIER_COLUMNS
+from fleetward_analytics.state.event import Event
+from fleetward_analytics.state.instance import ROW_COLUMNS, InstanceState, Measurements
 from fleetward_core.settings import Settings
+
+_SNAPSHOT_COLUMNS = {**ROW_COLUMNS, "now": float, **EARLIER_COLUMNS, FLEET_COST: float}
+_SAMPLES_AT_ONCE = 2000  # as tuples they take several times the memory
+_TIMES = attrgetter("received_at", "occurred_at")
 
 
 class LiveStates:
@@ -37,10 +44,12 @@ class LiveStates:
         self._peers = peers_at(pl.Series(dtype=pl.Float64), self._summaries)
         self._cohorts: tuple[pl.DataFrame, pl.DataFrame] | None = None  # keys, and their baselines
 
-    def extend(self, events: pl.DataFrame) -> dict[str, Exception]:
+    def extend(self, events: Iterable[Event]) -> dict[str, Exception]:
         """Returns the exceptions that instances' events raised. Those instances are dropped."""
-        errors = {}
-        for instance, own in by_instance(events):
+        errors, by_instance = {}, defaultdict[str, list[Event]](list)
+        for event in sorted(events, key=_TIMES):
+            by_instance[event.instance].append(event)
+        for instance, own in by_instance.items():
             if instance not in self.states:
                 limits = self._settings.detect_for(instance)
                 self.states[instance] = InstanceState(instance, limits, self._measurements)
@@ -49,7 +58,11 @@ class LiveStates:
             except Exception as error:
                 errors[instance] = error
                 del self.states[instance]
-        self._collect_measurements()
+        if len(self._measurements.samples) >= _SAMPLES_AT_ONCE:
+            self._collect_samples()
+        if endings := self._measurements.endings:
+            self.endings = self.endings.vstack(frame_of(endings, ENDING_COLUMNS)).rechunk()
+            endings.clear()
         return errors
 
     def features(
@@ -58,28 +71,23 @@ class LiveStates:
         """Returns a row for each open run of these instances."""
         if now // SLOT_S != self._slot:
             self._begin_slot(now)
-        builder = SnapshotBuilder()
-        for instance in instances:
-            if state := self.states.get(instance):
-                builder.take(state, now)
-        snapshots = builder.build()
-        rows = snapshots.at(snapshots.points)
+        snapshots = []
+        for state in filter(None, map(self.states.get, instances)):
+            rest = (now, *state.totals.at_window_start(now), fleet_cost_usd)
+            for row in state.rows(now):
+                snapshots.append(row + rest)
+        rows = frame_of(snapshots, _SNAPSHOT_COLUMNS)
         keys = cohort_keys(rows)
         if self._cohorts is None or not keys.equals(self._cohorts[0]):
             self._cohorts = keys, cohort_baselines(keys, self._peers)
-        fleet_cost = pl.Series(FLEET_COST, [fleet_cost_usd] * len(rows), pl.Float64)
-        return features_of(rows.hstack([fleet_cost]), self._cohorts[1])
+        return features_of(rows, self._cohorts[1])
 
-    def _collect_measurements(self) -> None:
-        samples, endings = self._measurements.samples, self._measurements.endings
-        if samples:
-            self._samples = self._samples.vstack(frame_of(samples, SAMPLE_COLUMNS))
-        if endings:
-            self.endings = self.endings.vstack(frame_of(endings, ENDING_COLUMNS)).rechunk()
-        samples.clear()
-        endings.clear()
+    def _collect_samples(self) -> None:
+        self._samples = self._samples.vstack(frame_of(self._measurements.samples, SAMPLE_COLUMNS))
+        self._measurements.samples.clear()
 
     def _begin_slot(self, now: float) -> None:
+        self._collect_samples()
         self._slot, since = now // SLOT_S, now - self._length_s
         self.states = {name: s for name, s in self.states.items() if s.received_at >= since}
         self.endings = self.endings.filter(pl.col("received_at") >= since)

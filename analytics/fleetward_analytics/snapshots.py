@@ -1,7 +1,6 @@
-"""Takes snapshots of instances' states at given times, and hands them to polars.
+"""Walks through a history, takes snapshots of its instances' states, and hands them to polars.
 
-The daemon takes one of each instance at each tick. Replay walks through a whole history, and takes
-one at every tick at which the daemon would have.
+Replay takes one at every tick at which the daemon would have.
 """
 
 import math
@@ -24,7 +23,7 @@ from fleetward_core.events import EventKind
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import MID_TURN
 
-_EARLIER_COLUMNS = {f"earlier_{name}": kind for name, kind in column_types(Totals).items()}
+EARLIER_COLUMNS = {f"earlier_{name}": kind for name, kind in column_types(Totals).items()}
 _POINT_COLUMNS: dict[str, type] = {"now": float, "row": int, "earlier": int}
 
 
@@ -72,7 +71,7 @@ class SnapshotBuilder:
         return Snapshots(
             frame_of(self._points, _POINT_COLUMNS),
             frame_of(self._rows, ROW_COLUMNS),
-            frame_of(self._earlier, _EARLIER_COLUMNS),
+            frame_of(self._earlier, EARLIER_COLUMNS),
         )
 
 

@@ -3,10 +3,12 @@
 The daemon, replay and evaluation all use this module, so they find the same incidents.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields, replace
 from functools import lru_cache
+from itertools import repeat
 from operator import attrgetter
+from typing import Any
 
 import polars as pl
 
@@ -26,6 +28,7 @@ _QUIET = (State.HEALTHY, State.WAITING, State.IDLE, State.UNKNOWN)
 # Much quicker than calling the enum.
 _ACTIVITIES = {each.value: each for each in Activity}
 _STATES = {each.value: each for each in State}
+_ABSENT = {"others": repeat(()), "ended": repeat(None), "is_group": repeat(False)}
 
 
 def with_peers(features: pl.DataFrame, settings: Settings) -> pl.DataFrame:
@@ -67,16 +70,21 @@ def assess_instances(
 ) -> Iterator[Assessment]:
     """Yields an assessment for each instance and tick. The rows must have their peer features."""
     findings = _findings(scored, limits, all_detectors() if detectors is None else detectors)
-    rows = collected(scored.lazy().select(_fields(limits))).with_row_index("point")
+    rows = collected(scored.lazy().select(_fields(limits)))
+    points: Iterable[int] = range(len(rows))
     if suspects is not None:
         suspects.update(scored["instance"].gather(list(findings)))
-        rows = rows.filter(rows["instance"].is_in(list(suspects)))
+        points = rows["instance"].is_in(list(suspects)).arg_true().to_list()
+        rows = rows[points]
+    columns: dict[str, Iterable[Any]] = {**_ABSENT, **rows.to_dict(as_series=False)}
+    columns["activity"] = map(_ACTIVITIES.get, columns["activity"])
+    columns["state"] = map(_STATES.get, columns["state"])
+    columns["findings"] = map(findings.get, points, repeat(()))
     others: dict[tuple[str, float], list[Assessment]] = {}
     mains = []
-    for row in rows.iter_rows(named=True):
-        point, is_past = row.pop("point"), row.pop("is_past")
-        row["activity"], row["state"] = _ACTIVITIES[row["activity"]], _STATES[row["state"]]
-        assessment = Assessment(findings=findings.get(point, ()), **row)
+    # Arguments by name would take three times as long.
+    assessments = map(Assessment, *(columns[each.name] for each in fields(Assessment)))
+    for assessment, is_past in zip(assessments, columns["is_past"], strict=True):
         if assessment.is_main:
             mains.append(assessment)
         elif not is_past or (assessment := _as_ended(assessment)).ended:
@@ -131,17 +139,16 @@ def _findings(
     found: dict[int, tuple[Finding, ...]] = {}
     scored = installed_plugins().with_results(scored, detectors)
     holding = collected(scored.lazy().select(_conditions(tuple(detectors), limits)))
+    # An outage is one incident, not one for each instance that it hits.
+    is_apart = ~(scored["outage"] & scored["hit"])
+    is_running = is_apart & ~scored["is_paused"]  # a paused instance is expected to do nothing
     for detector, holds in zip(detectors, holding.iter_columns(), strict=False):
         if not holds.any():
             continue
         rule, details, columns = _rule(detector, limits)
-        # An outage is one incident, not one for each instance that it hits.
-        holds &= ~(scored["outage"] & scored["hit"])
-        if not KINDS[rule.kind].holds_while_paused:  # a paused instance is expected to do nothing
-            holds &= ~scored["is_paused"]
-        points = holds.fill_null(False).arg_true()
-        rows = collected(scored[columns][points].lazy().select(details))
-        for point, row in zip(points, rows.iter_rows(), strict=True):
+        holds &= is_apart if KINDS[rule.kind].holds_while_paused else is_running
+        rows = collected(scored[columns].lazy().filter(holds).select(details))
+        for point, row in zip(holds.arg_true().to_list(), rows.rows(), strict=True):
             finding = Finding(detector.__name__, rule.kind, rule.confidence, *row)
             found[point] = (*found.get(point, ()), finding)
     return found

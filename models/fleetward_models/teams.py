@@ -43,6 +43,7 @@ _IDLE_PEER = (
         )
     },
 )
+_NO_IDLE_PEER = (dict.fromkeys(("team", "idle_peer"), pl.lit(None, pl.String)),)
 
 
 def with_teams(features: pl.DataFrame) -> pl.DataFrame:
@@ -51,8 +52,10 @@ def with_teams(features: pl.DataFrame) -> pl.DataFrame:
     A cycle of waits is reported once, on the member whose name sorts first. Every member has
     `cycle_at`: when the cycle closed.
     """
-    if features["waits_on"].null_count() == len(features):
-        return with_steps(features, _NO_FAULT, *_IDLE_PEER)
+    has_teams = not (_is_missing(features["lead"]) and _is_missing(features["role"]))
+    idle_peer = _IDLE_PEER if has_teams else _NO_IDLE_PEER
+    if _is_missing(features["waits_on"]):
+        return with_steps(features, _NO_FAULT, *idle_peer)
     has_waits = pl.col("waits_on").is_not_null().any().over("now")
     waiting = features.filter(has_waits, "is_main").select(
         "now",
@@ -77,7 +80,11 @@ def with_teams(features: pl.DataFrame) -> pl.DataFrame:
     graph = pl.DataFrame(faults, _GRAPH, orient="row")
     joined = features.join(graph, ["instance", "now", "is_main"], "left", maintain_order="left")
     unbound = pl.col("unbound") | pl.col("wait_unbound").fill_null(False)
-    return with_steps(joined, {"unbound": unbound}, *_IDLE_PEER).drop("wait_unbound")
+    return with_steps(joined, {"unbound": unbound}, *idle_peer).drop("wait_unbound")
+
+
+def _is_missing(column: pl.Series) -> bool:
+    return column.null_count() == len(column)
 
 
 def _follow_waits(name: str, nodes: Mapping[str, Mapping[str, object]]) -> tuple[list[str], object]:

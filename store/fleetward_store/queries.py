@@ -1,6 +1,7 @@
 """The queries with which the supervisor's loop reads events and spending from the store."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import pyarrow as pa
 
@@ -12,20 +13,27 @@ _KINDS_WITH_STATES = (EventKind.ACTIVITY, EventKind.CHECKPOINT, EventKind.DELIVE
 
 
 def live_events(
-    database: Database, columns: Sequence[str], after_seq: int, since: float, limit: int
-) -> pa.Table:
-    """Returns these columns of the events after `after_seq`.
+    database: Database, columns: Iterable[str], after_seq: int, since: float, batch_size: int
+) -> Iterator[tuple[int, list[tuple[Any, ...]]]]:
+    """Yields these columns of the events after `after_seq`, in batches, each with its last `seq`.
 
     Imported events are left out, so they never lead to an action. So are tasks' events, which
     have no features.
     """
-    chosen = ", ".join(f"epoch({c}) AS {c}" if c.endswith("_at") else c for c in columns)
-    return database.read(
-        f"""SELECT {chosen} FROM events
-            WHERE seq > {after_seq:d} AND events.received_at >= to_timestamp({since:f})
-                AND origin <> '{Origin.IMPORT}' AND kind <> '{EventKind.TASK}'
-            ORDER BY seq LIMIT {limit:d}"""
-    )
+    with database.cursor() as cursor:
+        # DuckDB keeps the order of insertion. An ORDER BY would double a small read's cost.
+        cursor.execute(
+            f"""SELECT seq, {in_seconds(columns)} FROM events
+                WHERE seq > {after_seq:d} AND events.received_at >= to_timestamp({since:f})
+                    AND origin <> '{Origin.IMPORT}' AND kind <> '{EventKind.TASK}'"""
+        )
+        while rows := cursor.fetchmany(batch_size):
+            yield max(row[0] for row in rows), [row[1:] for row in rows]
+
+
+def in_seconds(columns: Iterable[str]) -> str:
+    """SQL that selects these columns of `events`, with times as Unix seconds."""
+    return ", ".join(f"epoch({c}) AS {c}" if c.endswith("_at") else c for c in columns)
 
 
 def last_of_each_kind(database: Database, before: float) -> pa.Table:

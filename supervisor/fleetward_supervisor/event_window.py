@@ -1,16 +1,19 @@
 """Feeds new events to the instances' states, so that a tick's cost does not grow with the store."""
 
+from itertools import starmap
+
 import polars as pl
 
 from fleetward_analytics.fleet_cost import DAY_S
 from fleetward_analytics.frames import EVENT_COLUMNS
 from fleetward_analytics.live import LiveStates
+from fleetward_analytics.state.event import Event
 from fleetward_core.events import Origin
 from fleetward_core.settings import Settings
 from fleetward_store.database import Database
 from fleetward_store.queries import last_of_each_kind, live_cost, live_events, spending
 
-_EVENTS_AT_ONCE = 50_000  # bounds the memory that catching up takes
+_EVENTS_AT_ONCE = 20_000  # bounds the memory that catching up takes
 _READ_AGAIN_S = 600  # how long an instance is left out after its events raised an exception
 _PEERS_S = 4200  # as far back as peers' baselines and services' usual figures reach
 _SUPERVISOR = Origin.SUPERVISOR.value
@@ -44,17 +47,19 @@ class EventWindow:
             for state in self.live.states.values():
                 state.runs.main.has_stored_spending = False
         self._refreshed_at = now
-        while len(fresh := self._read(since)):
+        batches = live_events(self._database, EVENT_COLUMNS, self._last_seq, since, _EVENTS_AT_ONCE)
+        for last_seq, rows in batches:
             if self._last_seq == 0:
                 # A question, a wait or a queue can stand all night, and through a restart.
-                self._extend(pl.DataFrame(last_of_each_kind(self._database, since)), now)
-            self._extend(fresh, now)
-            self._last_seq = fresh["seq"][-1]
-            for instance, origin, at in fresh["instance", "origin", "received_at"].iter_rows():
-                if origin != _SUPERVISOR and at > heard_at.get(instance, 0):
-                    heard_at[instance] = at
-            if len(fresh) < _EVENTS_AT_ONCE:
-                break
+                earlier = last_of_each_kind(self._database, since).select(list(EVENT_COLUMNS))
+                self._extend([Event(**row) for row in earlier.to_pylist()], now)
+            events = list(starmap(Event, rows))
+            for event in events:
+                name, at = event.instance, event.received_at
+                if event.origin != _SUPERVISOR and at > heard_at.get(name, 0):
+                    heard_at[name] = at
+            self._extend(events, now)
+            self._last_seq = max(self._last_seq, last_seq)
         return heard_at
 
     def features(self, instances: list[str], now: float) -> pl.DataFrame:
@@ -64,17 +69,12 @@ class EventWindow:
         cost_usd = live_cost(self._database, now - DAY_S) if is_limited else None
         return self.live.features(instances, now, cost_usd)
 
-    def _extend(self, events: pl.DataFrame, now: float) -> None:
+    def _extend(self, events: list[Event], now: float) -> None:
         if self.unreadable:
-            events = events.filter(~pl.col("instance").is_in(list(self.unreadable)))
+            events = [event for event in events if event.instance not in self.unreadable]
         if errors := self.live.extend(events):
             self.unreadable |= errors
             self._retry_at = now + _READ_AGAIN_S
-
-    def _read(self, since: float) -> pl.DataFrame:
-        columns = ["seq", *EVENT_COLUMNS]
-        events = live_events(self._database, columns, self._last_seq, since, _EVENTS_AT_ONCE)
-        return pl.DataFrame(events)
 
     def _add_stored_spending(self, instances: list[str]) -> None:
         """A limit covers a run's whole life, which may have begun before its state did."""

@@ -10,6 +10,7 @@ from fleetward_analytics.features import compute_features
 from fleetward_analytics.frames import events_frame
 from fleetward_analytics.live import LiveStates
 from fleetward_analytics.snapshots import record_at
+from fleetward_analytics.state.event import Event
 from fleetward_core.events import EventKind, Phase
 from fleetward_core.settings import Settings
 from tests.support.scenario import START, Scenario
@@ -48,7 +49,8 @@ def test_it_gives_the_same_features_however_the_events_are_batched(seed):
     ticks = sorted(START + dice.uniform(0, LENGTH_S) for _ in range(8))
     live, found = LiveStates(SETTINGS, 5400), []
     for before, now in zip([0, *ticks], ticks, strict=False):
-        live.extend(events.filter(pl.col("received_at").is_between(before, now, "right")))
+        fresh = events.filter(pl.col("received_at").is_between(before, now, "right"))
+        live.extend(Event(*row) for row in fresh.iter_rows())
         found.append(live.features(list("abc"), now))
     expected = compute_features(record_at(events, ticks, SETTINGS))
     in_order = pl.concat(found).sort("instance", "now", maintain_order=True)

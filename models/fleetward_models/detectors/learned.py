@@ -28,16 +28,14 @@ _is_slow = pl.any_horizontal(pl.col("drivers").list.contains(name) for name in F
 
 # What an input says, for those whose name and value would leave a reader guessing.
 _MEANINGS = {
-    "known_share": pl.format("{}% of its last 20 results was not new", _percent("known_share")),
-    "reworded_share": pl.format(
-        "{}% of its last 20 calls asked the same thing again", _percent("reworded_share")
-    ),
-    "not_found_share": pl.format(
-        "{}% of its last 20 calls found nothing", _percent("not_found_share")
-    ),
-    "slowdown": _slowdown,
-    "lasting_slowdown": pl.format("{} times over its last 10", pl.col("lasting_slowdown").round(1)),
+    "known_share": "{:.0%} of its last 20 results was not new",
+    "reworded_share": "{:.0%} of its last 20 calls asked the same thing again",
+    "not_found_share": "{:.0%} of its last 20 calls found nothing",
+    "slowdown": "answers take {:.1f} times as long as usual",
+    "lasting_slowdown": "{:.1f} times over its last 10",
 }
+# `silence` is an input of the classifier alone, and has no column of its name.
+_WEIGHED = [name for name in INPUTS if name != "silence"]
 
 
 def forest(limits: DetectSettings) -> Rule:
@@ -52,9 +50,9 @@ def forest(limits: DetectSettings) -> Rule:
     return replace(
         rule,
         holds=rule.holds & ~has_recovered & ~costs_little,
-        evidence=pl.format(
-            "unlike healthy runs (score {}) in {}", pl.col("score").round(2), _weighted_drivers()
-        ),
+        evidence=pl.struct(
+            "score", *_WEIGHED, *(f"weight_{name}" for name in _WEIGHED)
+        ).map_elements(_forest_evidence, pl.String),
         hold_s=pl.when(by_content).then(0.0).otherwise(rule.hold_s),
     )
 
@@ -63,19 +61,15 @@ def classifier(limits: DetectSettings) -> Rule:
     return _rare_score(limits, "classifier_rate")
 
 
-def _weighted_drivers() -> pl.Expr:
-    """The inputs behind the score, the heaviest first."""
-
-    def driver(name: str) -> pl.Expr:
-        weight = pl.col(f"weight_{name}")
-        meaning = _MEANINGS.get(name, pl.col(name).round(2))
-        text = pl.format(name + " (weight {}%: {})", _percent(f"weight_{name}"), meaning)
-        return pl.struct(weight=weight, text=pl.when(weight >= _LEAST_WEIGHT).then(text))
-
-    # `silence` is an input of the classifier alone, and has no column of its name.
-    drivers = pl.concat_list(driver(name) for name in INPUTS if name != "silence")
-    texts = drivers.list.sort(descending=True).list.eval(pl.element().struct.field("text"))
-    return texts.list.drop_nulls().list.join(", ")
+def _forest_evidence(row: dict[str, float]) -> str:
+    """Names the inputs behind the score, the heaviest first."""
+    weights = sorted(((row[f"weight_{name}"], name) for name in _WEIGHED), reverse=True)
+    drivers = (
+        f"{name} (weight {weight:.0%}: {_MEANINGS.get(name, '{:.3g}').format(row[name])})"
+        for weight, name in weights
+        if weight >= _LEAST_WEIGHT
+    )
+    return f"unlike healthy runs (score {row['score']:.2f}) in {', '.join(drivers)}"
 
 
 def _rare_score(limits: DetectSettings, rate: str) -> Rule:

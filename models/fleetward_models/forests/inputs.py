@@ -8,6 +8,9 @@ import polars as pl
 from fleetward_analytics.frames import collected, is_one_of
 from fleetward_core.vocabulary import Activity
 
+_DIGITS = 2
+STEP = 10**-_DIGITS  # every input is a multiple of this
+
 
 @dataclass(frozen=True)
 class Input:
@@ -50,18 +53,18 @@ FORESTS = {
 }
 
 
-def with_inputs(features: pl.DataFrame) -> pl.DataFrame:
+def with_inputs(features: pl.DataFrame, names: tuple[str, ...] = tuple(INPUTS)) -> pl.DataFrame:
     """Adds `input_<name>`, which is 0 for a missing signal, a deliberate wait or an idle agent."""
-    return collected(features.lazy().with_columns(_columns()))
+    return collected(features.lazy().with_columns(_columns(names)))
 
 
 @cache
-def _columns() -> list[pl.Expr]:
+def _columns(names: tuple[str, ...]) -> list[pl.Expr]:
     at_work = pl.col("maybe_mid_turn") & ~pl.col("polling")
     return [
         pl.when(at_work)
-        .then(spec.value.clip(0, spec.worst).round(2))
+        .then(INPUTS[name].value.clip(0, INPUTS[name].worst).round(_DIGITS))
         .fill_null(0.0)
         .alias(f"input_{name}")
-        for name, spec in INPUTS.items()
+        for name in names
     ]

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress, product
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fleetward_analytics.frames import with_steps
 from fleetward_core.events import digest
-from fleetward_models.forests.inputs import CLASSIFIER, CONTENT, INPUTS, with_inputs
+from fleetward_models.forests.inputs import CLASSIFIER, CONTENT, INPUTS, STEP, with_inputs
 from fleetward_models.forests.quick_forest import QuickForest
 
 _TAIL_SHARE = 0.05
@@ -42,17 +42,18 @@ class Scorer:
     def scores_of(self, matrix: NDArray[np.float64]) -> NDArray[np.float64]:
         if not len(matrix):
             return np.empty(0)
-        distinct, position = np.unique(matrix, axis=0, return_inverse=True)
+        # Rows compare several times as fast as bytes than with `axis=0`.
+        as_bytes = np.ascontiguousarray(matrix).view(f"V{matrix[0].nbytes}").ravel()
+        _, first, position = np.unique(as_bytes, return_index=True, return_inverse=True)
+        distinct = matrix[first]
         if self.name == CLASSIFIER:
             return np.asarray(self.estimator.predict_proba(distinct)[position, 1])
         return np.asarray(self.forest.scores(distinct)[position])
 
     def weights(self, matrix: NDArray[np.float64]) -> NDArray[np.float64]:
         """Returns each input's share in each row's score, by how far it alone would raise it."""
-        count = len(self.inputs)
-        alone = np.where(np.eye(count, dtype=bool), matrix[:, np.newaxis], self.typical)
-        scores = self.scores_of(np.vstack([self.typical, alone.reshape(-1, count)]))
-        rises = np.maximum(scores[1:] - scores[0], 0).reshape(-1, count)
+        steps = (matrix / STEP + 1e-6).astype(int)  # a median between two steps gets the lower
+        rises = np.column_stack([alone[at] for alone, at in zip(self._rises, steps.T, strict=True)])
         return np.asarray(rises / np.maximum(rises.sum(axis=1, keepdims=True), 1e-9))
 
     def rarity(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -67,6 +68,17 @@ class Scorer:
 
     def _headroom(self, scores: NDArray[np.float64], edge: float) -> NDArray[np.float64]:
         return np.clip((self._top - scores) / max(self._top - edge, 1e-9), 1e-3, 1)
+
+    @cached_property
+    def _rises(self) -> list[NDArray[np.float64]]:
+        """For each input, how far each of its values raises the score if the others are typical."""
+        rises = []
+        for position, name in enumerate(self.inputs):
+            rows = np.zeros((round(INPUTS[name].worst / STEP) + 1, len(self.inputs)))
+            rows[:, position] = np.arange(len(rows)) * STEP
+            scores = self.scores_of(np.maximum(rows, self.typical))
+            rises.append(np.maximum(scores - scores[0], 0))
+        return rises
 
     @cached_property
     def _tail(self) -> tuple[NDArray[np.float64], float, float]:
@@ -109,7 +121,7 @@ class Model:
 
         `weight_<input>` is the input's share in the most unusual score, if that is unusual at all.
         """
-        rows = with_inputs(features)
+        rows = with_inputs(features, tuple(self.highs()))
         score, weights = np.zeros(len(rows)), {name: np.zeros(len(rows)) for name in INPUTS}
         rates = {name: np.ones(len(rows)) for name in ("forest", CONTENT, CLASSIFIER)}
         for scorer in self.scorers:
@@ -131,18 +143,22 @@ class Model:
             *(pl.Series(f"weight_{name}", weight) for name, weight in weights.items()),
             pl.Series("score", score),
         ]
-        return with_steps(rows.hstack(columns), {"drivers": self._drivers})
+        return rows.hstack([*columns, self._drivers(rows)])
 
     def highs(self) -> dict[str, float]:
         return {
             name: high for s in self.scorers for name, high in zip(s.inputs, s.high, strict=True)
         }
 
-    @cached_property
-    def _drivers(self) -> pl.Expr:
+    def _drivers(self, rows: pl.DataFrame) -> pl.Series:
         """The inputs that are above nearly all healthy windows."""
-        beyond = (
-            pl.when(pl.col(f"input_{name}") > high).then(pl.lit(name))
-            for name, high in self.highs().items()
-        )
-        return pl.concat_list(pl.lit(None, pl.String), *beyond).list.drop_nulls()
+        choice = np.zeros(len(rows), np.uint32)
+        for name, high in self.highs().items():
+            choice = 2 * choice + (rows[f"input_{name}"].to_numpy() > high)
+        return self._driver_choices.gather(choice)
+
+    @cached_property
+    def _driver_choices(self) -> pl.Series:
+        names = list(self.highs())
+        choices = product((False, True), repeat=len(names))
+        return pl.Series("drivers", [list(compress(names, c)) for c in choices], pl.List(pl.String))

@@ -17,6 +17,7 @@ from fleetward_core.records import Batch
 from fleetward_core.settings import Settings
 from fleetward_models.assess import with_peers
 from fleetward_models.replay.partitions import Partitions, SinglePartition
+from fleetward_store.queries import in_seconds
 
 _ROWS_PER_QUERY = 500_000
 
@@ -98,7 +99,7 @@ def load_history(paths: Sequence[Path], log_formats: Sequence[LogFormat] = ()) -
 
 def stored_history(query: Callable[[str], bytes]) -> History:
     """Reads every agent's events from the store. `query` runs SQL and returns an Arrow stream."""
-    columns = ", ".join(f"epoch({c}) AS {c}" if c.endswith("_at") else c for c in EVENT_COLUMNS)
+    columns = in_seconds(EVENT_COLUMNS)
     frames, after = [events_frame([])], 0
     while True:
         sql = f"SELECT seq, {columns} FROM events WHERE seq > {after} ORDER BY seq"
@@ -108,4 +109,4 @@ def stored_history(query: Callable[[str], bytes]) -> History:
             is_agent = (pl.col("origin") != Origin.SUPERVISOR.value).any().over("instance")
             return History.of(pl.concat(frames).filter(is_agent))
         after = page["seq"][-1]
-        frames.append(page.drop("seq").cast(pl.Schema(EVENT_COLUMNS)))
+        frames.append(page.drop("seq").cast(frames[0].schema))
