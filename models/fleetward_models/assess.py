@@ -28,7 +28,11 @@ _QUIET = (State.HEALTHY, State.WAITING, State.IDLE, State.UNKNOWN)
 # Much quicker than calling the enum.
 _ACTIVITIES = {each.value: each for each in Activity}
 _STATES = {each.value: each for each in State}
-_ABSENT = {"others": repeat(()), "ended": repeat(None), "is_group": repeat(False)}
+_ABSENT: dict[str, Iterable[Any]] = {
+    "others": repeat(()),
+    "ended": repeat(None),
+    "is_group": repeat(False),
+}
 
 
 def with_peers(features: pl.DataFrame, settings: Settings) -> pl.DataFrame:

@@ -60,6 +60,9 @@ class IncidentFold:
         An agent whose incident is in `unsettled` is at its prompt because we interrupted it.
         """
         before = self._holding_since.pop(assessment.instance, {})
+        has_news = assessment.findings or assessment.ended or assessment.others
+        if not has_news and assessment.instance not in self._open:
+            return []
         changed = self._follow_runs(assessment)
         for each in (assessment, *assessment.others):
             if each.findings or each.ended or assessment.instance in self._open:

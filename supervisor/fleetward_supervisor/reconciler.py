@@ -59,8 +59,10 @@ class Reconciler:
         self._states.keep(set() if self._evaluator.was_blind else present)
         standing = {}
         for assessment in assessments:
-            with self._failures.caught(assessment.instance):
+            try:  # `caught` would double the cost of a healthy instance
                 standing[assessment.instance] = self._reconcile_instance(assessment)
+            except Exception as error:
+                self._failures.add(assessment.instance, error)
         outage = any(each.outage for each in assessments)
         for subject in subjects:
             with self._failures.caught(subject.subject):
@@ -116,7 +118,9 @@ class Reconciler:
                 self._decider.advance(replace(situation, main=assessment))
 
         incidents = self._fold.open_incidents(name)
-        has_ended = all(run.activity == Activity.EXITED for run in (assessment, *assessment.others))
+        has_ended = assessment.activity == Activity.EXITED and all(
+            run.activity == Activity.EXITED for run in assessment.others
+        )
         if has_ended and not incidents and not assessment.outage:
             self._evaluator.retire(name)
         return [

@@ -22,7 +22,7 @@ class StateLog:
         return self._extend(
             StateInterval(
                 instance=assessment.instance,
-                state=_state_of(incidents) or assessment.state,
+                state=(incidents and _state_of(incidents)) or assessment.state,
                 activity=assessment.activity,
                 progressing=assessment.progressing and not incidents,
                 started_at=assessment.at,

@@ -39,33 +39,39 @@ MEASURES = (
 class _Baseline:
     """One measure's latest samples. Arrays, as a fleet's floats would not fit in the cache."""
 
-    __slots__ = ("_every", "_measure", "_sound", "_sound_by_size")
+    __slots__ = ("_every", "_least", "_measure", "_sound", "_sound_by_size", "usual")
 
     def __init__(self, measure: Measure) -> None:
+        self.usual: float | None = None
         self._measure = measure
         self._every, self._sound, self._sound_by_size = array("d"), array("d"), array("d")
+        self._least = math.inf  # of `_every`
 
-    def is_sound(self, sample: float) -> bool:
-        """Notes a sample. The lower quartile holds until three samples in four are bad."""
-        every, is_sound = self._every, True
-        may_be_bad = sample > self._measure.never_trouble_below and len(every) >= _MIN_SAMPLES
-        if may_be_bad and sample > _TIMES_USUAL * min(every):
+    def add(self, sample: float) -> bool:
+        """Returns whether it is sound. The lower quartile holds until three in four are bad."""
+        every, measure, is_sound = self._every, self._measure, True
+        is_high = sample > measure.never_trouble_below and sample > _TIMES_USUAL * self._least
+        if is_high and len(every) >= _MIN_SAMPLES:
             is_sound = sample <= _TIMES_USUAL * _quantile(sorted(every), 0.25)
         every.append(sample)
-        del every[:-_SAMPLES]
+        if sample < self._least:
+            self._least = sample
+        if len(every) > _SAMPLES and every.pop(0) == self._least < sample:
+            self._least = min(every)
+        if is_sound:
+            self._add_sound(sample, measure.quantile)
         return is_sound
 
-    def usual_with(self, sample: float) -> float | None:
-        """Adds a sound sample, and returns the baseline."""
-        sound, by_size, quantile = self._sound, self._sound_by_size, self._measure.quantile
+    def _add_sound(self, sample: float, quantile: float | None) -> None:
+        sound, by_size = self._sound, self._sound_by_size
         sound.append(sample)
         oldest = sound.pop(0) if len(sound) > _SAMPLES else None
-        if quantile is None:
-            return sum(sound) / len(sound) if len(sound) >= _MIN_SAMPLES else None
-        if oldest is not None:
-            del by_size[bisect_left(by_size, oldest)]
-        insort(by_size, sample)
-        return _quantile(by_size, quantile) if len(sound) >= _MIN_SAMPLES else None
+        if quantile is not None:
+            if oldest is not None:
+                del by_size[bisect_left(by_size, oldest)]
+            insort(by_size, sample)
+        if len(sound) >= _MIN_SAMPLES:
+            self.usual = _quantile(by_size, quantile) if quantile else sum(sound) / len(sound)
 
 
 def _quantile(by_size: Sequence[float], quantile: float) -> float:
@@ -85,8 +91,8 @@ class Baselines:
         for position, sample in enumerate(samples):
             if sample is not None:
                 name, baseline = self._baselines[position]
-                if baseline.is_sound(sample):
-                    self.usual[name] = baseline.usual_with(sample)
+                if baseline.add(sample):
+                    self.usual[name] = baseline.usual
                 else:
                     sound[position] = None
         return sound

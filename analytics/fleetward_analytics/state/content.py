@@ -1,5 +1,6 @@
 """How much of what a run's latest calls brought back is new, judged by their sketches."""
 
+from array import array
 from collections import deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -13,6 +14,8 @@ ALIKE = 0.5  # two calls share this much of their words, or a result has this mu
 
 _REMEMBERED_RESULTS = 32
 _REMEMBERED_CALLS = 10
+_HASH_SIZE = 8
+_WINDOW = (1 << RECENT_CALLS) - 1
 _FEWEST_PIECES = 4  # a shorter result, such as "OK", says too little to be compared
 
 
@@ -36,17 +39,20 @@ class SeenContent:
     def __init__(self) -> None:
         self._pieces = ""
         self._calls: deque[str | None] = deque(maxlen=_REMEMBERED_CALLS)
-        self._shapes: deque[tuple[int | None, int | None]] = deque(maxlen=_REMEMBERED_RESULTS)
+        self._shapes = b""  # their hashes, since bytes are quick to search
 
     def add(self, call: Event) -> Outcome:
-        pieces, shapes = pieces_of(call.result_sketch), (call.call_shape, call.result_shape)
+        pieces = pieces_of(call.result_sketch)
+        shapes = hash((call.call_shape, call.result_shape)).to_bytes(_HASH_SIZE, signed=True)
         if is_long := len(pieces) >= _FEWEST_PIECES:
             known = sum(map(self._pieces.__contains__, pieces)) / len(pieces)
             self._pieces = (self._pieces + pieces)[-_REMEMBERED_RESULTS * SIZE :]
         else:
-            known = float(None not in shapes and shapes in self._shapes)
+            known = float(
+                shapes in self._shapes and None not in (call.call_shape, call.result_shape)
+            )
         reworded = known >= ALIKE and call.purpose == Purpose.ASK and self.has_alike(call)
-        self._shapes.append(shapes)
+        self._shapes = (self._shapes + shapes)[-_REMEMBERED_RESULTS * _HASH_SIZE :]
         self._calls.append(call.call_sketch)
         return Outcome(known, reworded, bool(call.found_nothing), is_long and known < ALIKE)
 
@@ -66,16 +72,20 @@ class Content:
     reworded_share: float = 0.0
     not_found_share: float = 0.0
     useful_calls: int = 0  # the latest calls in a row that found something, mostly new
-    _recent: deque[Outcome] = field(default_factory=lambda: deque(maxlen=RECENT_CALLS))
+    _known: "array[float]" = field(default_factory=lambda: array("d"))
+    _reworded: int = 0  # this and the next have a bit for each recent call
+    _not_found: int = 0
 
     def add(self, call: Event, outcome: Outcome) -> None:
         # An edit is meant to change something, and a wait to pass time. Neither is for its result.
         if call.deliberate_wait or call.has_edited:
             outcome = _EXCUSED
-        self._recent.append(outcome)
-        known, reworded, not_found, _ = map(sum, zip(*self._recent, strict=True))
-        self.known_share = known / RECENT_CALLS
-        self.reworded_share = reworded / RECENT_CALLS
-        self.not_found_share = not_found / RECENT_CALLS
+        self._known.append(outcome.known)
+        del self._known[:-RECENT_CALLS]
+        self._reworded = (self._reworded << 1 | outcome.reworded) & _WINDOW
+        self._not_found = (self._not_found << 1 | outcome.found_nothing) & _WINDOW
+        self.known_share = sum(self._known) / RECENT_CALLS
+        self.reworded_share = self._reworded.bit_count() / RECENT_CALLS
+        self.not_found_share = self._not_found.bit_count() / RECENT_CALLS
         is_useful = outcome.known < ALIKE and not outcome.found_nothing
         self.useful_calls = self.useful_calls + 1 if is_useful else 0

@@ -3,17 +3,17 @@
 Only finished waits are measured: one that is still going on may end in a long, good answer.
 """
 
+from array import array
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from statistics import median
 from typing import NamedTuple
 
 from fleetward_analytics.state.event import Event, latest
 
 _CALL_TOKENS = 100  # a call takes about as long to start as this many tokens take to come
 _READ_PER_WRITTEN = 50  # a model that caches nothing reads about this much faster than it writes
-_FEW, _SEVERAL = 5, 10
+_FEW, _SEVERAL = 5, 10  # an odd number and an even one
 _SLOW = 2  # times as long as usual
 
 
@@ -102,9 +102,9 @@ class Pace:
     _tokens: int = 0
     _span: deque[_Answer] = field(default_factory=deque)
     _began_ats: tuple[float, ...] = ()
-    _waits: list[float] = field(default_factory=list)
-    _token_s: list[float] = field(default_factory=list)
-    _read_token_s: list[float] = field(default_factory=list)
+    _waits: "array[float]" = field(default_factory=lambda: array("d"))
+    _token_s: "array[float]" = field(default_factory=lambda: array("d"))
+    _read_token_s: "array[float]" = field(default_factory=lambda: array("d"))
 
     def add(
         self,
@@ -159,7 +159,7 @@ class Pace:
         self._waits.append(answer.wait_s)
         del self._waits[:-_FEW]
         if len(self._waits) == _FEW:
-            self.recent_wait_s = median(self._waits)
+            self.recent_wait_s = sorted(self._waits)[_FEW // 2]
         token_s, read_token_s = self._token_s, self._read_token_s
         if sample.token_s is None or sample.read_token_s is None:
             del token_s[:], read_token_s[:]  # a median is of answers in a row
@@ -168,7 +168,13 @@ class Pace:
         read_token_s.append(sample.read_token_s)
         del token_s[:-_SEVERAL], read_token_s[:-_SEVERAL]
         if len(token_s) >= _FEW:
-            self.recent_token_s = median(token_s[-_FEW:])
-            self.recent_read_token_s = median(read_token_s[-_FEW:])
+            self.recent_token_s = sorted(token_s[-_FEW:])[_FEW // 2]
+            self.recent_read_token_s = sorted(read_token_s[-_FEW:])[_FEW // 2]
         if len(token_s) == _SEVERAL:
-            self.steady_token_s, self.steady_read_token_s = median(token_s), median(read_token_s)
+            self.steady_token_s = _median_of_several(token_s)
+            self.steady_read_token_s = _median_of_several(read_token_s)
+
+
+def _median_of_several(values: Iterable[float]) -> float:
+    by_size = sorted(values)
+    return (by_size[_SEVERAL // 2 - 1] + by_size[_SEVERAL // 2]) / 2

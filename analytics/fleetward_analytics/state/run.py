@@ -111,7 +111,7 @@ class RunState:
             self._endings.add(event)
         if event.output_tokens is not None or event.cost_usd is not None:
             self.spending.add(event, is_own=True)
-            for run in self.ancestors():
+            for run in self.ancestors() if self.parent else ():
                 run.spending.add(event, is_own=False)
         if self.parent and event.is_told:
             self._tell_ancestors(event)
@@ -131,8 +131,9 @@ class RunState:
             run = run.parent
 
     def row(self) -> Row:
-        self.family.open_children = len(self.children)
-        self.family.working_children = sum(each.is_working() for each in self.children)
+        if self.children or self.family.open_children:
+            self.family.open_children = len(self.children)
+            self.family.working_children = sum(each.is_working() for each in self.children)
         return (
             *_identity(self.identity),
             *_family(self.family),
