@@ -71,6 +71,11 @@ class Home:
         return self.path / "metrics-token"
 
     @property
+    def log(self) -> Path:
+        """The log of a daemon that has no terminal and no journal."""
+        return self.path / "daemon.log"
+
+    @property
     def gaps(self) -> Path:
         return self.path / "gaps.json"
 

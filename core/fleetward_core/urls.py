@@ -3,6 +3,9 @@
 import re
 from urllib.parse import urlsplit
 
+# The variable of the setting `dashboard_url`, by which the dashboard's process is given it.
+DASHBOARD_URL_VARIABLE = "FLEETWARD_DASHBOARD_URL"
+
 
 def is_base_url(text: str) -> bool:
     try:

@@ -104,6 +104,8 @@ class IncidentKind(StrEnum):
 LOST_TURN = "lost_turn"
 # These two detectors have ladders of their own as well, since no message can mend their faults.
 FULL_CONTEXT, COMPACTION_LOOP = "full_context", "compaction_loop"
+# The detectors whose incidents a person can answer with `fleetward answer`.
+DIALOG, QUESTION = "dialog", "question"
 # The detector and ladder for an agent that has stopped while the check of its `--until` fails.
 UNTIL = "until"
 

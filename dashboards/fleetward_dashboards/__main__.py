@@ -5,8 +5,10 @@ import sys
 import threading
 from importlib import import_module
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from fleetward_core.client import LOOPBACK
+from fleetward_core.urls import DASHBOARD_URL_VARIABLE
 
 # Streamlit's own defaults listen on every interface and report usage.
 _OPTIONS = (
@@ -38,6 +40,13 @@ def _exit_with_parent() -> None:
     os._exit(0)
 
 
+def _proxy_options() -> list[str]:
+    """A proxy may pass on its own Host header or ours, and the Origin is always its own."""
+    if not (url := os.environ.get(DASHBOARD_URL_VARIABLE)):
+        return []
+    return [f"--server.allowedHosts={urlsplit(url).hostname}", f"--server.corsAllowedOrigins={url}"]
+
+
 def main(port: str, *history_port: str) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     for slow in ("altair", "pandas"):  # imported now, so that the first visitor need not wait
@@ -45,7 +54,9 @@ def main(port: str, *history_port: str) -> None:
     from streamlit.web import cli
 
     script = str(Path(__file__).with_name("app.py"))
-    cli.main(["run", script, f"--server.port={port}", *_OPTIONS, "--", *history_port])
+    cli.main(
+        ["run", script, f"--server.port={port}", *_OPTIONS, *_proxy_options(), "--", *history_port]
+    )
 
 
 if __name__ == "__main__":

@@ -78,6 +78,7 @@ class Queries:
     clock: Callable[[], float]
     instance_summary: InstanceSummary = field(default_factory=InstanceSummary)
     elsewhere: Callable[[], Iterable[Row]] = tuple  # the instances of child daemons
+    branch_of: Callable[[str], str | None] | None = None  # known only while panes are watched
 
     def status(self, everything: bool = False, project: str | None = None) -> list[Row]:
         return [vars(status) for status in self.statuses(everything, project)]
@@ -225,6 +226,7 @@ class Queries:
             context_tokens=record.context_tokens,
             context_share=_rounded(record.context_share),
             cost_per_hour=_rounded(record.cost_per_hour) if is_fresh and is_alive else None,
+            branch=self.branch_of(record.instance) if self.branch_of and record.is_open else None,
         )
 
     def incidents_where(self, clause: str, **parameters: object) -> list[IncidentRow]:

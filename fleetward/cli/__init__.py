@@ -27,12 +27,15 @@ from fleetward.cli import (
     stages,
     status,
 )
+from fleetward.cli.help_groups import GroupedByJob
 from fleetward.cli.hosts import hosts
 from fleetward.cli.options import Config
+from fleetward.cli.service import service
 from fleetward.cli.tasks import tasks
 from fleetward_core.version import __version__
 
 app = typer.Typer(
+    cls=GroupedByJob,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -67,6 +70,7 @@ for name, command in _COMMANDS.items():
     # On `run`, options after the agent's program go to the agent, with or without `--`.
     app.command(name, context_settings={"allow_interspersed_args": name != "run"})(command)
 app.add_typer(models.models, name="models")
+app.add_typer(service, name="service")
 app.add_typer(hosts, name="hosts")
 app.add_typer(tasks, name="tasks")
 
@@ -89,3 +93,4 @@ def fleetward(
     if config:
         context.default_map = {name: {"config": config} for name in _COMMANDS}
         context.default_map["tasks"] = {name: {"config": config} for name in ("check", "fix")}
+        context.default_map["service"] = {"install": {"config": config}}

@@ -1,5 +1,6 @@
-"""`fleetward up` and `fleetward dashboard`, which run until they are stopped."""
+"""`fleetward up` and `fleetward dashboard`, which run until they are stopped, and `down`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -26,9 +27,12 @@ def up(
         Path | None,
         typer.Option(metavar="DIR", help="Watch this folder's tasks.md, and hand out its tasks."),
     ] = None,
+    detach: Annotated[
+        bool, typer.Option("--detach", help="Run in the background, until `down`.")
+    ] = False,
     config: Config = None,
 ) -> None:
-    """Collect, watch and act, in the foreground."""
+    """Collect, watch and act."""
     from fleetward.config import load_settings
     from fleetward.daemon.lifecycle import running
     from fleetward.daemon.logs import log_to_terminal
@@ -51,12 +55,26 @@ def up(
         tmux_socket=tmux_socket,
         tmux=False if no_tmux else True if tmux_socket else None,
     )
+    if detach:
+        from fleetward.daemon.detached import start_detached
+
+        print(start_detached(home, [word for word in sys.argv[1:] if word != "--detach"]))
+        return
     stopping = stop_request()
     say = log_to_terminal()
     with running(home, settings) as daemon:
         if not stopping.is_set():
             say(daemon.banner())
         stopping.wait()
+
+
+def down() -> None:
+    """Stop the daemon. The agents keep running."""
+    from fleetward.daemon.detached import stop_daemon
+    from fleetward_core.home import Home
+
+    was_up = stop_daemon(Home.locate())
+    print("fleetward is down. The agents run on, unwatched." if was_up else "fleetward was not up.")
 
 
 def dashboard(
@@ -87,10 +105,13 @@ def dashboard(
     say = log_to_terminal()
     from fleetward.daemon.history_server import serve_history  # takes seconds to import
 
-    with serve_history(home, settings) as history, serve_dashboard(home, port, history) as url:
+    with (
+        serve_history(home, settings) as history,
+        serve_dashboard(home, port, history, settings.dashboard_url) as url,
+    ):
         if not stopping.is_set():
             say(f"The dashboard is at {url}\nIt watches no agent itself. Ctrl-C stops it.")
         stopping.wait()
 
 
-COMMANDS: Commands = {"up": up, "dashboard": dashboard}
+COMMANDS: Commands = {"up": up, "down": down, "dashboard": dashboard}

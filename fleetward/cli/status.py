@@ -2,7 +2,9 @@
 
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import asdict, replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,11 +19,11 @@ from fleetward_core.formatting import cells, pauses
 from fleetward_core.formatting.phrases import next_commands, subject_of
 from fleetward_core.formatting.state_symbols import STATE_MARKS
 from fleetward_core.home import Home
-from fleetward_core.text import counted, inert
+from fleetward_core.text import counted, duration, inert
 from fleetward_core.views import fetch, parse
 
 if TYPE_CHECKING:  # the functions import it when they run, to keep `--help` quick
-    from fleetward_core.views.status import FleetStatus
+    from fleetward_core.views.status import FleetStatus, InstanceStatus
 
 NEEDS_YOU, NOT_WATCHING = 3, 4  # exit statuses
 
@@ -39,9 +41,12 @@ _SPARE_COLUMNS = (
     "Score",
     "Failed",
     "Calls",
-    "Waits for",
     "Activity",
+    "Waits for",
+    "Branch",
+    "Task",
 )
+_TASK_WIDTH = 60
 
 
 def status(
@@ -106,11 +111,32 @@ def _print_once(
         output.print_json([asdict(row) for row in rows])
     else:
         hint = "" if everything else " --all adds finished and imported ones."
-        shown = [cells.of_status(row) for row in rows]
+        shown = _table_of(rows)
         output.print_table(shown, f"No instances.{hint}", _SPARE_COLUMNS)
     for alert in _alerts(fleet) if fleet else [_NOT_RUNNING]:
         output.warn(alert)
     return fleet
+
+
+def _table_of(rows: "Sequence[InstanceStatus]") -> list[cells.Cells]:
+    now = datetime.now(UTC)
+
+    def time_in_state(row: "InstanceStatus") -> str:
+        if row.state_since is None:
+            return "-"
+        return duration(max((now - datetime.fromisoformat(row.state_since)).total_seconds(), 0))
+
+    return [
+        {"Instance": row.instance, "State": row.state, "For": time_in_state(row)}
+        | cells.of_status(row)
+        | {"Branch": row.branch or "-", "Task": _shortened(row.task or "-")}
+        for row in rows
+    ]
+
+
+def _shortened(task: str) -> str:
+    line = " ".join(task.split())
+    return line if len(line) <= _TASK_WIDTH else f"{line[: _TASK_WIDTH - 1]}…"
 
 
 def _fetch_fleet() -> "FleetStatus | None":
@@ -171,7 +197,7 @@ def _watch() -> None:
             return Group(title, Text("The daemon is not running, or does not answer."))
         rows = sorted(fleet.instances, key=lambda row: list(STATE_MARKS).index(row.state))
         alerts = [Text(inert(alert), "yellow") for alert in _alerts(fleet)]
-        shown = [cells.of_status(row) for row in rows[: live.console.height]]
+        shown = _table_of(rows[: live.console.height])
         table = output.table_lines(shown, _SPARE_COLUMNS) if shown else ()
         return Group(title, *alerts, Text(), *map(Text.from_ansi, table))
 

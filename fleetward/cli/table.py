@@ -12,6 +12,7 @@ from fleetward_core.text import inert
 
 _GAP = "  "
 _LONGEST_WHOLE_WORD = 20
+_LEAST_FOR_A_TASK = 30  # a narrower one would take many lines
 _BOLD = "1"
 _COLOURS: dict[str, str] = {
     **dict.fromkeys(state_symbols.AT_WORK, "32"),
@@ -66,7 +67,12 @@ def _total(widths: list[int]) -> int:
 
 def _word_widths(columns: _Columns) -> list[int]:
     longest = (max(map(cell_len, " ".join(column).split()), default=1) for column in columns)
-    return [min(max(each, 1), _LONGEST_WHOLE_WORD) for each in longest]
+    return [
+        min(max(map(cell_len, column)), _LEAST_FOR_A_TASK)
+        if column[0] == "Task"
+        else min(max(each, 1), _LONGEST_WHOLE_WORD)
+        for each, column in zip(longest, columns, strict=True)
+    ]
 
 
 def _fitted(columns: _Columns, width: int | None) -> list[int]:

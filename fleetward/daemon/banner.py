@@ -12,6 +12,8 @@ from fleetward_core.settings import Settings
 from fleetward_core.text import inert
 from fleetward_core.vocabulary import SUPERVISOR_AGENT, Mode
 
+IS_UP = "fleetward is up."
+
 _MODE_DESCRIPTIONS = {
     Mode.OBSERVE: "records what it would do, and types nothing",
     Mode.APPROVE: "proposes each action, and types nothing until you approve it",
@@ -56,11 +58,12 @@ class DaemonInfo:
             "OTLP": f"http://{LOOPBACK}:{self.port}, and gRPC on port {self.grpc_port}",
             **self._beyond_loopback(),
             "Dashboard": self.dashboard_url or "off",
+            **({"Proxied": url} if (url := self.settings.dashboard_url) else {}),
             **_history(),
             "Home": self.home.path,
         }
         lines = [f"  {label:<10} {fact}" for label, fact in facts.items()]
-        return "\n".join(["fleetward is up. Ctrl-C stops it.", *lines])
+        return "\n".join([f"{IS_UP} Ctrl-C stops it.", *lines])
 
     def _agent(self) -> dict[str, str]:
         agent, act = self.settings.agent, self.settings.act

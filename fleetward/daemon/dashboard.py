@@ -15,6 +15,7 @@ from fleetward_core.client import LOOPBACK
 from fleetward_core.home import HOME_VARIABLE, Home
 from fleetward_core.http_client import HttpClient, NoResponseError
 from fleetward_core.problems import cause_of
+from fleetward_core.urls import DASHBOARD_URL_VARIABLE
 
 _POLL_S = 1
 _PROBE_TIMEOUT_S = 2
@@ -27,7 +28,11 @@ log = logging.getLogger(__name__)
 class Dashboard:
     """The dashboard's process. It is restarted, with backoff, if it exits or stops answering."""
 
-    def __init__(self, home: Home, port: int, history_port: int | None = None) -> None:
+    def __init__(
+        self, home: Home, port: int, history_port: int | None = None, public_url: str | None = None
+    ) -> None:
+        self.link_base = public_url or f"http://{LOOPBACK}:{port}"
+        self._variables = {HOME_VARIABLE: str(home.path), DASHBOARD_URL_VARIABLE: public_url or ""}
         self.url = f"http://{LOOPBACK}:{port}/?token={home.token()}"
         self._home = home
         self._port = port
@@ -60,7 +65,7 @@ class Dashboard:
                 stdout=output,
                 stderr=output,
                 cwd=self._home.path,  # away from any project's own Streamlit settings
-                env=os.environ | {HOME_VARIABLE: str(self._home.path)},
+                env=os.environ | self._variables,
                 start_new_session=True,
             )
 
@@ -110,7 +115,9 @@ class Dashboard:
 
 
 @contextmanager
-def serve_dashboard(home: Home, port: int, history_port: int | None = None) -> Iterator[str]:
+def serve_dashboard(
+    home: Home, port: int, history_port: int | None = None, public_url: str | None = None
+) -> Iterator[str]:
     """Runs the dashboard, and yields its URL."""
-    with Dashboard(home, port, history_port) as dashboard:
+    with Dashboard(home, port, history_port, public_url) as dashboard:
         yield dashboard.url

@@ -44,7 +44,9 @@ def running(
         dashboard = None
         if settings.dashboard:
             dashboard_port = free_port(settings.dashboard_port, "--dashboard-port")
-            dashboard = stack.enter_context(Dashboard(home, dashboard_port))
+            dashboard = stack.enter_context(
+                Dashboard(home, dashboard_port, public_url=settings.dashboard_url)
+            )
         socket = tmux.chosen_socket(settings) if settings.tmux and tmux.is_installed() else None
 
         # From here on, commands and exporters wait in the listener's queue instead of failing.

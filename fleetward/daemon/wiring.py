@@ -74,7 +74,8 @@ def start_parts(
     hooks = HookActuator(actuator, lambda decision: supervisor.objection(decision), clock)
     handler_routes = HandlerRoutes(home, settings)
     actuator = HandlerActuator([*handler_routes.transports, *sources.transports], hooks)
-    notifier = stack.enter_context(Notifier(channels))
+    link_base = dashboard.link_base if dashboard else settings.dashboard_url
+    notifier = stack.enter_context(Notifier(channels, dashboard_url=link_base))
     health = stack.enter_context(Health(home, clock, notifier.notify, settings.blind_after_s))
     model = ActiveModel(ModelRegistry.of(home))
     board = open_board(stack, home, settings, intake.writer, sources, actuator, port, clock)
@@ -114,7 +115,11 @@ def start_parts(
     stack.callback(supervisor.save_states)
     stack.callback(supervisor.settle)
     queries = Queries(
-        intake.database, settings, clock, elsewhere=federation.topology.children.instances
+        intake.database,
+        settings,
+        clock,
+        elsewhere=federation.topology.children.instances,
+        branch_of=sources.watcher.branch if sources.watcher else None,
     )
     hosts = HostRoutes(home, federation.topology, supervisor, queries, notifier.notify)
     sharing = federation.periodic_tasks(queries, supervisor.overrides, port)

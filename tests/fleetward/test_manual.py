@@ -3,9 +3,7 @@
 tests/sdk/test_examples.py runs the programs on the pages about the Python API and stages.
 """
 
-import configparser
 import json
-import plistlib
 import re
 import shlex
 import shutil
@@ -18,6 +16,7 @@ import pytest
 import typer
 
 from fleetward.cli import app
+from fleetward.cli.help_groups import JOBS
 from fleetward.config import load_settings
 from fleetward_collector.prices import Prices
 from tests.support import EXAMPLE_RUN, otlp
@@ -48,11 +47,7 @@ def shell_commands():
 
 
 def service_commands():
-    [unit], [plist], [dockerfile] = blocks("ini"), blocks("xml"), blocks("dockerfile")
-    sections = configparser.ConfigParser(interpolation=None)
-    sections.read_string(unit)
-    yield sections["Service"]["ExecStart"].split()
-    yield plistlib.loads(plist.encode())["ProgramArguments"]
+    [dockerfile] = blocks("dockerfile")
     yield json.loads(re.search(r"^CMD (.*)", dockerfile, re.M)[1])
 
 
@@ -82,6 +77,7 @@ def test_every_command_and_flag_that_the_text_mentions_exists():
 
 
 def test_every_command_is_listed():
+    assert set(CLI.commands) <= {name for names in JOBS.values() for name in names}
     listed = set(re.findall(r"`(\w+)", (ROOT / "docs/getting-started.md").read_text()))
     assert set(CLI.commands) - listed == set()
 

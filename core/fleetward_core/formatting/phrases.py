@@ -6,7 +6,7 @@ import re
 from typing import TYPE_CHECKING
 
 from fleetward_core.text import counted
-from fleetward_core.vocabulary import DecisionStatus, IncidentKind
+from fleetward_core.vocabulary import DIALOG, QUESTION, DecisionStatus
 
 if TYPE_CHECKING:  # every command imports this module, and `--help` needs none of these
     from fleetward_core.incidents import Incident
@@ -15,6 +15,7 @@ if TYPE_CHECKING:  # every command imports this module, and `--help` needs none 
     from fleetward_core.views.models import Comparison, HoldoutCounts
     from fleetward_core.views.status import DecisionRow, IncidentRow
 
+_ANSWERS = {DIALOG: "CHOICE", QUESTION: "TEXT"}
 # A trace id or a UUID, as the whole name or beside a host's.
 _GENERATED_ID = re.compile(r"(?<![\w-])[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}(?![\w-])")
 
@@ -53,13 +54,18 @@ def _with_notes(name: str, notes: list[str]) -> str:
     return f"{name} ({', '.join(notes)})" if notes else name
 
 
+def answer_command(incident: Incident | IncidentRow) -> str | None:
+    what = next((_ANSWERS[name] for name in incident.detectors if name in _ANSWERS), None)
+    return what and f"fleetward answer {incident.id} {what}"
+
+
 def next_commands(incident: IncidentRow) -> str:
     """The commands with which a person can answer an incident that waits for them."""
     last, number = incident.decisions[-1], incident.id
     if last.status == DecisionStatus.PROPOSED:
         return f"{last.action} is proposed; fleetward approve {number}, or reject {number}"
-    if incident.kind == IncidentKind.NEEDS_INPUT:
-        return f"fleetward answer {number} CHOICE, or ack {number}"
+    if command := answer_command(incident):
+        return f"{command}, or ack {number}"
     return f"fleetward explain {number}, then ack {number}"
 
 

@@ -9,7 +9,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
 from fleetward_core.settings.act import ActSettings, NotifySettings
 from fleetward_core.settings.agent import AgentSettings
@@ -21,6 +21,7 @@ from fleetward_core.settings.intake import ReceiveSettings, StoreSettings
 from fleetward_core.settings.madrox import MadroxSettings
 from fleetward_core.settings.section import Names, Port, Section
 from fleetward_core.settings.sources import SourcesSettings
+from fleetward_core.urls import is_base_url
 from fleetward_core.vocabulary import Mode
 
 __all__ = ["ActSettings", "DetectSettings", "NotifySettings", "Section", "Settings"]
@@ -53,6 +54,11 @@ class Settings(Section):
     dashboard: bool = Field(default=True, description="Whether `up` starts the dashboard.")
     dashboard_port: Port = Field(
         default=8501, description="The dashboard's port, always on loopback."
+    )
+    dashboard_url: str | None = Field(
+        default=None,
+        description="The address under which a tunnel or proxy serves the dashboard, such as "
+        "`https://fleet.example.org`. Notices link to it. The token is still needed.",
     )
     tmux: bool = Field(default=True, description="Whether tmux panes are watched.")
     tmux_socket: Path | None = Field(
@@ -98,6 +104,13 @@ class Settings(Section):
                 why = "no such setting" if first["type"] == "extra_forbidden" else first["msg"]
                 raise ValueError(f"for instances {rule.match!r}, {name}: {why}") from None
         return self
+
+    @field_validator("dashboard_url")
+    @classmethod
+    def _is_an_origin(cls, url: str | None) -> str | None:
+        if url and not (is_base_url(url) and url.rstrip("/").count("/") == 2 and "*" not in url):
+            raise ValueError("give an address with no path, such as https://fleet.example.org")
+        return url.rstrip("/") if url else None
 
     def ignores(self, instance: str) -> bool:
         return any(instance == entry or fnmatchcase(instance, entry) for entry in self.ignore)

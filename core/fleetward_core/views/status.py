@@ -35,6 +35,7 @@ class InstanceStatus:
     context_tokens: int | None = None  # what the model read for its last answer
     context_share: float | None = None  # of the model's context window, if that is known
     cost_per_hour: float | None = None  # over the last 5 minutes, with its sub-agents
+    branch: str | None = None  # of the folder in which an agent in a pane works
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,14 +16,19 @@ from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.incident_kinds import OPERATOR
 from fleetward_core.incidents import Incident
-from fleetward_core.vocabulary import MID_TURN, Action, Activity, DecisionStatus, IncidentKind
-from fleetward_models.detectors import needs_input
+from fleetward_core.vocabulary import (
+    DIALOG,
+    MID_TURN,
+    Action,
+    Activity,
+    DecisionStatus,
+    IncidentKind,
+)
 from fleetward_store.journal import Journal
 from fleetward_supervisor.loop import Supervisor
 from fleetward_supervisor.policy.requests import OperatorRequest
 from fleetward_terminal.dialog_keys import CHANGED
 
-_DIALOG = needs_input.dialog.__name__
 _LOOK_AGAIN = f"nothing was sent, because {CHANGED}; look at it again"
 _HINTS = {
     "mode": "`fleetward mode approve` changes that",
@@ -125,7 +130,7 @@ class OperatorRoutes:
         """A notice describes what was on the screen at detection, and nothing that came later."""
         reading = question.reading
         is_dialog = reading.dialog is not None
-        if question.since > incident.detected_at or is_dialog != (_DIALOG in incident.detectors):
+        if question.since > incident.detected_at or is_dialog != (DIALOG in incident.detectors):
             return False
         is_quoted = is_dialog and self.context.queries.settings.store.content != "hashes"
         return not is_quoted or (reading.detail or "") in incident.evidence

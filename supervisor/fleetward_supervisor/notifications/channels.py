@@ -71,7 +71,7 @@ def _notify(services: "apprise.Apprise", notices: Sequence[Notice]) -> None:
 
     waiting = {notice.incident for notice in notices if notice.type in ("escalation", "proposal")}
     title = f"fleetward: {counted(len(waiting), 'incident')} for you" if waiting else "fleetward"
-    lines = [notice.text for notice in sorted(notices, key=lambda notice: notice.priority)]
+    lines = [notice.line for notice in sorted(notices, key=lambda notice: notice.priority)]
     if len(lines) > _LINES_PER_MESSAGE:
         lines[_LINES_PER_MESSAGE:] = [f"and {len(lines) - _LINES_PER_MESSAGE} more"]
     # Chat services would treat an agent's "@everyone" as a mention.

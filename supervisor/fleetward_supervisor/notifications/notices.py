@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from fleetward_core.formatting.phrases import subject_of
+from fleetward_core.formatting.phrases import answer_command, subject_of
 from fleetward_core.incidents import Decision, Incident
 from fleetward_core.text import duration, inert, iso_time, local_time
 
@@ -26,10 +26,17 @@ class Notice:
     parent_run: str | None = None  # set if it is about a sub-agent
     client: str | None = None  # for a framework, its service
     role: str | None = None  # the agent's name
+    url: str | None = None  # the incident's page on the dashboard, without the token
+
+    @property
+    def line(self) -> str:
+        return f"{self.text} {self.url}" if self.url else self.text
 
     @classmethod
     def escalation(cls, incident: Incident, decision: Decision) -> Self:
         summary = f"NEEDS YOU ({incident.kind}): {incident.evidence}; {decision.rationale}"
+        if command := answer_command(incident):
+            summary += f". Run `{command}`"
         return cls._about_incident(incident, "escalation", decision.id, decision.priority, summary)
 
     @classmethod

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self
 
 from fleetward_core.retry import Backoff, RetryableError
@@ -19,8 +20,11 @@ log = logging.getLogger(__name__)
 class Notifier:
     """Each channel has its own queue and thread, so a slow one delays no other."""
 
-    def __init__(self, channels: Sequence[Channel], gather_s: float = 10) -> None:
+    def __init__(
+        self, channels: Sequence[Channel], gather_s: float = 10, dashboard_url: str | None = None
+    ) -> None:
         """Notices that come within `gather_s` of each other are sent as one message."""
+        self._dashboard_url = dashboard_url
         self._senders = [_sender_for(channel, gather_s) for channel in channels]
 
     def __enter__(self) -> Self:
@@ -36,10 +40,12 @@ class Notifier:
             sender.join(_DRAIN_S)
 
     def notify(self, notice: Notice) -> None:
+        if self._dashboard_url and notice.incident is not None:
+            notice = replace(notice, url=f"{self._dashboard_url}/incident?id={notice.incident}")
         for sender in self._senders:  # before logging, which may block
             sender.put(notice)
         if notice.type != "ended":  # the supervisor has logged the incident's end already
-            log.warning("%s", notice.text)
+            log.warning("%s", notice.line)
 
     def problems(self) -> list[str]:
         return [problem for sender in self._senders for problem in sender.problems()]

@@ -98,7 +98,8 @@ class RequestPolicy:
         return Target(
             action=decision.action,
             capabilities=capabilities,
-            command=capabilities.command_for(decision.action),
+            # Only the pane can check that the question is still the one that was answered.
+            command=None if decision.question else capabilities.command_for(decision.action),
             unbound=situation.is_unbound,
             by_hook=capabilities.hook_for(decision) is not None,
         )

@@ -1,6 +1,8 @@
 """`peek`, `send` and `answer`, against a real daemon and real panes."""
 
 import json
+import re
+import subprocess
 import time
 from types import SimpleNamespace
 
@@ -140,3 +142,15 @@ def test_a_message_can_interrupt_a_turn(fleet):
     agent = fleet.start()
     said("send", "--interrupt", agent.instance, "Look at @orders.py")
     assert agent.keys() == "\x1b\x1b[200~Look at @orders.py \x1b[201~\r"
+
+
+def test_status_shows_the_branch_of_a_worktree_and_the_time_in_state(fleet, tmux, tmp_path):
+    git = ["git", "-c", "user.name=t", "-c", "user.email=t@t", "-C", tmp_path / "shop"]
+    (tmp_path / "shop").mkdir()
+    for words in ("init -b main", "commit --allow-empty -m first", "worktree add -b fix/tax ../w"):
+        subprocess.run([*git, *words.split()], check=True, capture_output=True)
+    (tmp_path / "w/.git").rename(tmux.socket.parent / ".git")  # the fake client works there
+    fleet.start("idle")
+    heading, row = said("status").splitlines()
+    assert re.match(r"Instance +State +For .* Branch +Task", heading)
+    assert re.search(r" \d+ s .* fix/tax ", row)

@@ -10,7 +10,7 @@ import pytest
 
 from fleetward.daemon.sleep_inhibitor import SleepInhibitor
 from fleetward_core.errors import FleetwardError
-from fleetward_core.settings import NotifySettings
+from fleetward_core.settings import NotifySettings, Settings
 from fleetward_supervisor.notifications.channels import channels
 from fleetward_supervisor.notifications.notices import Notice
 from fleetward_supervisor.notifications.notifier import Notifier
@@ -56,6 +56,23 @@ def test_notices_that_come_together_go_as_one_message_that_calls_nobody(inbox):
     [message] = inbox.received
     assert message["title"] == "fleetward: 2 incidents for you"
     assert message["message"].splitlines() == ["it hangs", "it asks: @\u200beveryone?"]
+
+
+@pytest.mark.integration
+def test_a_notice_links_to_its_incident(inbox):
+    both = NotifySettings(urls=[f"json://{inbox.address}"], webhook=f"http://{inbox.address}/")
+    public = Settings(dashboard_url="https://fleet.example.org/").dashboard_url
+    with Notifier(channels(both), dashboard_url=public) as notifier:
+        notifier.notify(notice(7))
+    chat, webhook = sorted(inbox.received, key=lambda body: "notices" in body)
+    assert webhook["notices"][0]["url"] == "https://fleet.example.org/incident?id=7"
+    assert chat["message"] == "it hangs https://fleet.example.org/incident?id=7"
+
+
+@pytest.mark.parametrize("url", ["example.org", "https://a.example/fleet", "https://*.example"])
+def test_the_dashboards_address_must_be_an_origin(url):
+    with pytest.raises(ValueError, match="an address with no path"):
+        Settings(dashboard_url=url)
 
 
 @pytest.mark.integration
