@@ -31,7 +31,8 @@ def attach(
     daemon, client, pane = home.daemon(), DaemonClient.find(home), None
     if client and daemon and daemon.tmux_socket and not tmux_socket:
         # A window may have been renamed since the instance was named after it.
-        socket, pane = Path(daemon.tmux_socket), client.view("screen", subject=instance)["pane"]
+        shown = client.view("screen", subject=instance)
+        socket, pane = Path(shown.get("tmux_socket") or daemon.tmux_socket), shown["pane"]
     else:
         socket = tmux.chosen_socket(load_settings(home, config, tmux_socket=tmux_socket))
     server = tmux.Tmux(socket, foreign_sessions=FOREIGN_SESSIONS)

@@ -39,6 +39,8 @@ class DaemonInfo:
         description = _MODE_DESCRIPTIONS[mode].format(budget=self.settings.act.budget)
         if self.tmux_socket:
             panes = f"watching the tmux server at {self.tmux_socket}"
+            if self.settings.tmux_socket is None and self.settings.sources.discover:
+                panes += ", and your further ones"
         else:
             why = "tmux is not installed" if self.settings.tmux else "tmux is switched off"
             panes = f"none, as {why}; OTLP and handlers are still served"

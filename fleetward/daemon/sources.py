@@ -13,6 +13,7 @@ from fleetward_collector.discovery.sessions import Discovery
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.panes.exporter import PaneExporter
 from fleetward_collector.panes.open_instances import OpenInstances
+from fleetward_collector.panes.servers import PaneServers
 from fleetward_collector.panes.watcher import PaneWatcher
 from fleetward_collector.transcripts.finder import TranscriptFinder
 from fleetward_collector.transcripts.follower import TranscriptFollower
@@ -20,15 +21,16 @@ from fleetward_core.home import Home
 from fleetward_core.settings import Settings
 from fleetward_supervisor.actuators.handlers import CommandTransport
 from fleetward_terminal.profile import Profile
-from fleetward_terminal.tmux import Tmux
+from fleetward_terminal.tmux import Tmux, running_sockets
 
 
 @dataclass(frozen=True)
 class Sources:
     """The opened sources, with the tasks that poll them and the checks of their health."""
 
-    tmux: Tmux | None
-    watcher: PaneWatcher | None
+    tmux: Tmux | None  # the chosen server, where we start agents
+    watcher: PaneWatcher | None  # of that server
+    panes: PaneServers | None  # of every server
     periodic_tasks: list[PeriodicTask]
     follower: TranscriptFollower
     transports: list[CommandTransport]
@@ -40,7 +42,7 @@ class Sources:
 
     def agent_environment(self, instance: str) -> dict[str, str] | None:
         """None unless the instance is an agent that `run` started, and is still in its pane."""
-        target = self.watcher.target(instance) if self.watcher else None
+        target = self.panes.target(instance) if self.panes else None
         if target is None or target.pane.instance != instance:
             return None
         return target.invocation.environment if target.invocation else {}
@@ -58,20 +60,16 @@ def open_sources(
     tmux_socket: Path | None,
     clock: Callable[[], float],
 ) -> Sources:
-    tmux = watcher = None
-    polled = []
-    if tmux_socket:
-        tmux = Tmux(tmux_socket, foreign_sessions=FOREIGN_SESSIONS)
-        left_open = OpenInstances.of(home, str(tmux_socket))
-        watcher = PaneWatcher(tmux, settings, PaneExporter(ingest, left_open), left_open)
-        polled.append(PolledSource("pane watcher", watcher.poll, watcher.problems))
+    panes = _open_panes(ingest, home, settings, tmux_socket) if tmux_socket else None
+    tmux, watcher = (panes.chosen.tmux, panes.chosen) if panes else (None, None)
+    polled = [PolledSource("pane watcher", panes.poll, panes.problems)] if panes else []
     finder = TranscriptFinder() if settings.sources.transcripts else None
     discovery = None
     if finder and settings.sources.discover:
-        ignores = watcher.ignores if watcher else lambda _: False
+        ignores = panes.ignores if panes else lambda _: False
         saved = home.folder("watched") / "discovered.json"
         discovery = stack.enter_context(closing(Discovery(settings, ignores, saved, clock())))
-    follower = TranscriptFollower(ingest, watcher.trackers if watcher else list, finder, discovery)
+    follower = TranscriptFollower(ingest, panes.trackers if panes else list, finder, discovery)
     polled.append(PolledSource("transcript follower", follower.poll, follower.problems))
 
     context = IntegrationContext(ingest, home, settings, tmux, watcher, clock)
@@ -85,4 +83,16 @@ def open_sources(
         return PeriodicTask(source.name, settings.pane_poll_s, lambda: source.poll(clock()))
 
     checks = [source.problems for source in polled]
-    return Sources(tmux, watcher, list(map(task_for, polled)), follower, transports, checks)
+    return Sources(tmux, watcher, panes, list(map(task_for, polled)), follower, transports, checks)
+
+
+def _open_panes(ingest: Ingest, home: Home, settings: Settings, chosen: Path) -> PaneServers:
+    def open_watcher(socket: Path, is_taken: Callable[[str], bool]) -> PaneWatcher:
+        tmux = Tmux(socket, foreign_sessions=FOREIGN_SESSIONS)
+        left_open = OpenInstances.of(home, str(socket))
+        name = None if socket == chosen else socket.name
+        export = PaneExporter(ingest, left_open)
+        return PaneWatcher(tmux, settings, export, left_open, name, is_taken)
+
+    finds_more = settings.sources.discover and settings.tmux_socket is None
+    return PaneServers(open_watcher, chosen, running_sockets if finds_more else tuple)

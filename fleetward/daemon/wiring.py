@@ -31,6 +31,7 @@ from fleetward.daemon.health import POLL_S, Health
 from fleetward.daemon.intake import open_intake, start_listeners
 from fleetward.daemon.sleep_inhibitor import SleepInhibitor
 from fleetward.daemon.sources import open_sources
+from fleetward_collector.panes.watcher import PaneWatcher
 from fleetward_core.client import Row
 from fleetward_core.events import Origin
 from fleetward_core.home import Home
@@ -42,6 +43,7 @@ from fleetward_supervisor.actuators.base import InstanceActuator, NullActuator
 from fleetward_supervisor.actuators.handlers import HandlerActuator
 from fleetward_supervisor.actuators.hooks import HookActuator
 from fleetward_supervisor.actuators.panes import PaneActuator
+from fleetward_supervisor.actuators.servers import ServersActuator
 from fleetward_supervisor.loop import Supervisor
 from fleetward_supervisor.notifications.channels import Channel
 from fleetward_supervisor.notifications.notifier import Notifier
@@ -68,9 +70,13 @@ def start_parts(
     sources = open_sources(stack, intake.ingest, home, settings, tmux_socket, clock)
     port = listener.getsockname()[1]
     actuator: InstanceActuator = NullActuator()
-    if sources.tmux and sources.watcher:
-        relauncher = Relauncher(sources.tmux, home, sources.profiles)
-        actuator = PaneActuator(sources.tmux, sources.watcher, relauncher, settings.act.helpers)
+
+    def pane_actuator(watcher: PaneWatcher) -> PaneActuator:
+        relauncher = Relauncher(watcher.tmux, home, sources.profiles)
+        return PaneActuator(watcher.tmux, watcher, relauncher, settings.act.helpers)
+
+    if sources.panes:
+        actuator = ServersActuator(sources.panes, pane_actuator, settings.act.tmux_servers)
     hooks = HookActuator(actuator, lambda decision: supervisor.objection(decision), clock)
     handler_routes = HandlerRoutes(home, settings)
     actuator = HandlerActuator([*handler_routes.transports, *sources.transports], hooks)
@@ -125,7 +131,7 @@ def start_parts(
     sharing = federation.periodic_tasks(queries, supervisor.overrides, port)
     live = LiveState(
         supervisor.evaluator,
-        sources.watcher,
+        sources.panes,
         federation.topology,
         queries,
         lambda: about(),
@@ -201,8 +207,8 @@ def start_parts(
         views_route(partial(make_view, source)),
         *intake.api_routes,
         *hook_routes(sources.follower, hooks, clock),
-        *oversight_routes(queries, supervisor, sources.watcher, hosts.relay),
-        *OperatorRoutes(source, supervisor, sources.watcher).routes(hosts.relay),
+        *oversight_routes(queries, supervisor, sources.panes, hosts.relay),
+        *OperatorRoutes(source, supervisor, sources.panes).routes(hosts.relay),
         *board_routes(board, supervisor),
         *handler_routes.api_routes,
         *hosts.api_routes,

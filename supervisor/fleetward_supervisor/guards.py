@@ -125,6 +125,12 @@ GUARDS = (
         "only a person may answer a dialog",
     ),
     Guard(
+        "further_server",
+        _on_instance(lambda t, _: t.capabilities.is_only_watched and not t.command),
+        DecisionStatus.BLOCKED,
+        "it is on a further tmux server, which act.tmux_servers does not name",
+    ),
+    Guard(
         "no_pane",
         _on_instance(
             lambda t, _: not (t.capabilities.is_controlled or t.capabilities.commands or t.by_hook)

@@ -4,7 +4,9 @@ import os
 import secrets
 import shlex
 import shutil
+import socket as sockets
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -80,7 +82,24 @@ def default_socket() -> Path:
     """The server that a plain `tmux` would talk to from here."""
     if inside := os.environ.get("TMUX"):
         return Path(inside.rsplit(",", 2)[0])
-    return Path(os.environ.get("TMUX_TMPDIR") or "/tmp") / f"tmux-{os.getuid()}" / "default"
+    return _socket_folder() / "default"
+
+
+def running_sockets() -> list[Path]:
+    """The user's servers that `tmux` or `tmux -L NAME` has started, and that still run."""
+    found = []
+    for path in sorted(_socket_folder().glob("*")):
+        # A server that has ended leaves its socket behind.
+        with suppress(OSError), sockets.socket(sockets.AF_UNIX) as probe:
+            if path.is_socket() and path.stat().st_uid == os.getuid():
+                probe.setblocking(False)
+                probe.connect(os.fspath(path))
+                found.append(path)
+    return found
+
+
+def _socket_folder() -> Path:
+    return Path(os.environ.get("TMUX_TMPDIR") or "/tmp") / f"tmux-{os.getuid()}"
 
 
 def chosen_socket(settings: Settings) -> Path:

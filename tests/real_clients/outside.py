@@ -19,7 +19,7 @@ HEADLESS = {
     "codex": ["codex", "exec", "-m", rig.CODEX_MODEL],
     "gemini": ["gemini", "-p"],
     "opencode": ["opencode", "run"],
-    "qwen": ["qwen", "-p"],
+    "qwen": ["qwen", "--approval-mode", "yolo", "-p"],
     "copilot": ["copilot", "--allow-all-tools", "-p"],
     "pi": ["pi", "-p"],
 }

@@ -52,6 +52,7 @@ def context(action=Action.INTERRUPT, capabilities=OPEN, unbound=False, **facts):
 # A new guard needs a line here.
 OBJECTS_TO = {
     "person_only": context(Action.ANSWER),
+    "further_server": context(capabilities=Capabilities(is_only_watched=True)),
     "no_pane": context(capabilities=Capabilities()),
     "no_handler": context(Action.PAUSE),
     "unbound_telemetry": context(unbound=True),

@@ -51,9 +51,16 @@ class PaneWatcher:
         settings: Settings,
         export: Export,
         open_instances: OpenInstances | None = None,
+        further_server: str | None = None,
+        is_taken: Callable[[str], bool] = lambda _: False,
     ) -> None:
+        """`further_server` is the server's name, unless it is the chosen one.
+
+        `is_taken` says whether another server has an instance of a name.
+        """
+        self.further_server, self._is_taken = further_server, is_taken
         self._profiles = profiles()  # loaded now, so that a faulty one is refused at start
-        self._tmux = tmux
+        self.tmux = tmux
         self._settings = settings
         self._export = export
         self._open_instances = open_instances or OpenInstances()
@@ -66,7 +73,7 @@ class PaneWatcher:
         self._pane_problems: dict[str, str] = {}  # by pane id
 
     def target(self, instance: str) -> PaneTarget | None:
-        tracker = self._tracker(instance)
+        tracker = self.tracker(instance)
         if tracker is None or tracker.agent is None:
             return None
         conversation = None if tracker.transcript_is_lost else tracker.best_conversation
@@ -88,12 +95,12 @@ class PaneWatcher:
 
     def retire_question(self, instance: str) -> None:
         """Makes its id invalid, so that a second click cannot answer a similar next one."""
-        if tracker := self._tracker(instance):
+        if tracker := self.tracker(instance):
             tracker.question = None
 
     def dismiss(self, instance: str) -> None:
         """Marks the exit that we are about to cause as intended, so that it is no crash."""
-        if tracker := self._tracker(instance):
+        if tracker := self.tracker(instance):
             tracker.is_dismissed = True
 
     def trackers(self) -> list[PaneTracker]:
@@ -131,11 +138,11 @@ class PaneWatcher:
             )
 
     def _read_panes(self, reports: list[PaneReport | None], now: float) -> None:
-        panes = self._tmux.panes()
+        panes = self.tmux.panes()
         self._answered_at = now
         since = self._read_at - 1  # tmux keeps the time of output in whole seconds
         reports += self._drop_closed(panes, now)
-        self._ignored = {p.pid for p in panes if self._settings.ignores(p.instance or p.place)}
+        self._ignored = {pane.pid for pane in panes if self._is_ignored(pane)}
         table = ProcessTable()
         changed = {p.id for p in panes if p.output_at >= since or self._just_died(p)}
         changed |= self._pane_problems.keys()
@@ -145,13 +152,13 @@ class PaneWatcher:
             with self._isolated(pane, problems):
                 if tracker := self._track(pane, table, look_for_agent=pane.id in changed):
                     tracked.append((pane, tracker))
-        screens = self._tmux.capture([pane.id for pane, _ in tracked if pane.id in changed])
+        screens = self.tmux.capture([pane.id for pane, _ in tracked if pane.id in changed])
         for pane, tracker in tracked:
             with self._isolated(pane, problems):
                 tracker.observe(pane, screens.get(pane.id), table, now)
                 reports.append(tracker.report(now))
         present = {tracker.instance for _, tracker in tracked}
-        present |= {pane.instance or pane.place for pane in panes if pane.id in problems}
+        present |= {self._label(pane) for pane in panes if pane.id in problems}
         reports += self._open_instances.end_missing(present, now)
         # Updated last, so that after a failed capture the same panes are captured again.
         self._read_at, self._pane_problems = now, problems
@@ -162,12 +169,12 @@ class PaneWatcher:
         try:
             yield
         except Exception as error:
-            name, cause = pane.instance or pane.place, f"{type(error).__name__}: {error}"
+            name, cause = self._label(pane), f"{type(error).__name__}: {error}"
             problems[pane.id] = inert(f"the pane of {name} cannot be read: {cause}")
             if pane.id not in self._pane_problems:
                 log.exception("%s", problems[pane.id])
 
-    def _tracker(self, instance: str) -> PaneTracker | None:
+    def tracker(self, instance: str) -> PaneTracker | None:
         return next((tracker for tracker in self.trackers() if tracker.instance == instance), None)
 
     def _just_died(self, pane: Pane) -> bool:
@@ -201,12 +208,23 @@ class PaneWatcher:
             if known is None or not known.has_keyboard(pane.pid):
                 agent = table.find_agent(pane.pid, self._profiles, self._settings.sources.programs)
         if tracker is None and (agent or pane.instance):
-            tracker = PaneTracker(self._name(pane), self._tmux, pane, self._settings.pane_poll_s)
+            tracker = PaneTracker(self._name(pane), self.tmux, pane, self._settings.pane_poll_s)
             self._trackers[pane.server, pane.id] = tracker
         if tracker and agent and agent != tracker.agent:
             tracker.adopt(agent)
         return tracker
 
     def _name(self, pane: Pane) -> str:
-        name = inert(pane.instance or pane.place).strip()[:180]
-        return name if self._tracker(name) is None else f"{name}{pane.id}"
+        name = inert(self._label(pane)).strip()[:180]
+        return f"{name}{pane.id}" if self.tracker(name) or self._is_taken(name) else name
+
+    def _label(self, pane: Pane) -> str:
+        return pane.instance or "/".join(filter(None, (self.further_server, pane.place)))
+
+    def _is_ignored(self, pane: Pane) -> bool:
+        # On a further server, an orchestrator's agents are left to its integration.
+        foreign = self.tmux.foreign_sessions if self.further_server else ()
+        names = {self._label(pane), pane.instance or pane.place}
+        return any(map(self._settings.ignores, names)) or any(
+            each.instance_in(pane.session) for each in foreign
+        )

@@ -63,7 +63,8 @@ class Settings(Section):
     tmux: bool = Field(default=True, description="Whether tmux panes are watched.")
     tmux_socket: Path | None = Field(
         default=None,
-        description="The tmux server's socket, if not the one that a plain `tmux` would use.",
+        description="The socket of the only tmux server to watch. By default, the one that a plain "
+        "`tmux` would use is acted on, and your further ones are watched.",
     )
     ignore: Names = Field(
         default=(),

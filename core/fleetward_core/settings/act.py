@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field, HttpUrl, ValidationInfo, field_validator
 
 from fleetward_core.incident_kinds import LADDERS
-from fleetward_core.settings.section import Seconds, Section
+from fleetward_core.settings.section import Names, Seconds, Section
 from fleetward_core.vocabulary import Action, IncidentKind, Mode
 
 Count = Annotated[int, Field(ge=0)]
@@ -112,6 +112,11 @@ class ActSettings(Section):
     )
     hourly_cap: Count = Field(
         default=60, description="The most actions in any hour, across the fleet."
+    )
+    tmux_servers: Names = Field(
+        default=(),
+        description="The further tmux servers to act on, as names for `tmux -L` or glob patterns. "
+        "The rest are only watched.",
     )
     helpers: Count = Field(
         default=2,

@@ -13,7 +13,8 @@ class SourcesSettings(Section):
     )
     discover: bool = Field(
         default=True,
-        description="Whether coding CLIs outside the watched panes are found by their transcripts.",
+        description="Whether agents are also found on further tmux servers, and outside tmux by "
+        "their transcripts.",
     )
     programs: Names = Field(
         default=(),

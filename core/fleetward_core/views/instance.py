@@ -107,3 +107,4 @@ class ScreenView(View):
     screen: str | None = None
     pane: str | None = None
     question: OpenQuestion | None = None
+    tmux_socket: str | None = None

@@ -9,7 +9,7 @@ from fleetward.api.auth import check_scope
 from fleetward.api.queries import Queries
 from fleetward.api.routes.control import route
 from fleetward.federation.relay import Relay
-from fleetward_collector.panes.watcher import PaneWatcher
+from fleetward_collector.panes.servers import PaneServers
 from fleetward_core.client import Row
 from fleetward_core.vocabulary import Action
 from fleetward_store import work_logs
@@ -20,10 +20,10 @@ from fleetward_supervisor.policy.requests import ActionRequest
 
 
 def oversight_routes(
-    queries: Queries, supervisor: Supervisor, watcher: PaneWatcher | None, relay: Relay
+    queries: Queries, supervisor: Supervisor, panes: PaneServers | None, relay: Relay
 ) -> list[Route]:
     database = queries.database
-    trackers = watcher.trackers if watcher else list
+    trackers = panes.trackers if panes else list
 
     def own_work_log(request: HttpRequest, body: bytes) -> list[Row]:
         given = json.loads(body)

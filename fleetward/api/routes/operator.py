@@ -10,8 +10,8 @@ from fleetward.api.routes.control import read_body, route
 from fleetward.api.views.context import Scope, ViewContext
 from fleetward.api.views.instance import screen
 from fleetward.federation.relay import Relay
+from fleetward_collector.panes.servers import PaneServers
 from fleetward_collector.panes.tracker import Question
-from fleetward_collector.panes.watcher import PaneWatcher
 from fleetward_core.client import Row
 from fleetward_core.errors import FleetwardError
 from fleetward_core.incident_kinds import OPERATOR
@@ -52,7 +52,7 @@ class _Answer(BaseModel):
 class OperatorRoutes:
     context: ViewContext
     supervisor: Supervisor
-    watcher: PaneWatcher | None
+    panes: PaneServers | None
 
     def routes(self, relay: Relay) -> list[Route]:
         return [
@@ -73,7 +73,7 @@ class OperatorRoutes:
         message = read_body(_Message, body)
         name = message.instance
         self._check_is_open(name)
-        target = self.watcher and self.watcher.target(name)
+        target = self.panes and self.panes.target(name)
         reading = target.reading if target else None
         interrupts = message.interrupt
         if reading and reading.takes_keys:
@@ -104,7 +104,7 @@ class OperatorRoutes:
         )
 
     def _find(self, question_id: str) -> tuple[str, Question]:
-        for tracker in self.watcher.trackers() if self.watcher else ():
+        for tracker in self.panes.trackers() if self.panes else ():
             if (question := tracker.question) and question.id == question_id:
                 return tracker.instance, question
         raise FleetwardError(_LOOK_AGAIN)
@@ -116,7 +116,7 @@ class OperatorRoutes:
             raise FleetwardError(f"incident {number} ({incident.kind}) asks nothing; use `send`")
         if incident.closed_at is not None:
             raise FleetwardError(f"nothing was sent, because incident {number} is over")
-        target = self.watcher and self.watcher.target(incident.instance)
+        target = self.panes and self.panes.target(incident.instance)
         if not (target and target.reading and target.reading.takes_keys):
             return incident.instance, None
         question = target.question

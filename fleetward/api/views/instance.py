@@ -85,4 +85,9 @@ def screen(context: ViewContext, scope: Scope) -> ScreenView:
         text = dialog.text if dialog else asked.reading.last_turn or ""
         choices = dialog.labels() if dialog else ()
         question = OpenQuestion(id=asked.id, text=redacted(text), choices=choices)
-    return ScreenView(screen=redacted(tracker.screen), pane=tracker.pane.id, question=question)
+    return ScreenView(
+        screen=redacted(tracker.screen),
+        pane=tracker.pane.id,
+        question=question,
+        tmux_socket=str(tracker.tmux.socket),
+    )

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from fleetward.api.queries import Queries
 from fleetward.federation.topology import Topology
 from fleetward.gaps import GapLog
+from fleetward_collector.panes.servers import PaneServers
 from fleetward_collector.panes.tracker import PaneTracker
-from fleetward_collector.panes.watcher import PaneWatcher
 from fleetward_core.client import Row
 from fleetward_core.incidents import Assessment
 from fleetward_core.problems import Problem
@@ -27,7 +27,7 @@ class LiveState:
     def __init__(
         self,
         evaluator: Evaluator,
-        watcher: PaneWatcher | None,
+        panes: PaneServers | None,
         topology: Topology,
         queries: Queries,
         about: Callable[[], Row],
@@ -42,7 +42,7 @@ class LiveState:
         self.ticked_at = queries.clock()
         self.tick_took_s: float | None = None
         self.trends: dict[str, deque[float]] = {}
-        self._watcher = watcher
+        self._panes = panes
         self._queries = queries
         self._screens = ScreenStore(queries.database, queries.settings.store)
         self._ticks = 0
@@ -76,7 +76,7 @@ class LiveState:
         ]
 
     def tracker(self, instance: str) -> PaneTracker | None:
-        trackers = self._watcher.trackers() if self._watcher else []
+        trackers = self._panes.trackers() if self._panes else []
         return next((tracker for tracker in trackers if tracker.instance == instance), None)
 
     def _screen(self, instance: str) -> str | None:

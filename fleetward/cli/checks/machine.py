@@ -46,8 +46,8 @@ def tmux_server(home: Home, settings: Settings) -> Iterator[CheckResult]:
         OK, f"{version} has {counted(len(tmux.Tmux(socket).panes()), 'pane')} at {socket}"
     )
     if socket.resolve() != here.resolve() and tmux.Tmux(here).panes():
-        remedy = f"For agents there, start `fleetward up --tmux-socket {here}`."
-        yield CheckResult(NOTE, f"the daemon does not watch the tmux server at {here}", remedy)
+        remedy = f"To act on agents there, start `fleetward up --tmux-socket {here}`."
+        yield CheckResult(NOTE, f"the daemon's own tmux server is not the one at {here}", remedy)
 
 
 def ports(settings: Settings) -> Iterator[CheckResult]:

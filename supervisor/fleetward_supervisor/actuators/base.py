@@ -18,6 +18,7 @@ class Capabilities:
 
     has_pane: bool = False
     has_process: bool = False  # `exec` started it, and can end it and resume its conversation
+    is_only_watched: bool = False  # its pane is on a tmux server that we may not act on
     mode: Mode | None = None  # the mode that it was started with, if any
     safe_now: frozenset[Action] = frozenset()  # what its screen allows
     person_typing: bool = False

@@ -38,8 +38,10 @@ class PaneActuator:
 
     def capabilities(self, instance: str) -> Capabilities:
         target = self._watcher.target(instance)
-        if target is None or (target.reading and not target.reading.takes_keys):
+        if target is None:
             return Capabilities()
+        if target.reading and not target.reading.takes_keys:
+            return Capabilities(mode=target.pane.mode)
         pane, invocation = target.pane, target.invocation
         return Capabilities(
             has_pane=True,
@@ -49,13 +51,16 @@ class PaneActuator:
             can_resume=bool(invocation and invocation.resuming(target.conversation)),
             can_compact=target.agent.profile.compact_command is not None,
             can_be_helped=bool(invocation and invocation.afresh()) and not pane.is_helper,
-            helpers_at_work=sum(not _is_done(helper) for helper in self._helpers()),
+            helpers_at_work=self.helpers_at_work(),
             conversation=target.conversation,
             has_subagents=bool(
                 target.subagents or (target.reading and target.reading.subagent_ages)
             ),
             listed_subagents=frozenset(run for run in target.subagents if _is_listed(target, run)),
         )
+
+    def helpers_at_work(self) -> int:
+        return sum(not _is_done(helper) for helper in self._helpers())
 
     def carry_out(self, decision: Decision) -> Delivery:
         target = self._watcher.target(decision.instance)

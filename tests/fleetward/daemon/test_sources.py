@@ -1,8 +1,10 @@
 """What the daemon reads for itself is kept whole, and what it cannot read is told."""
 
+import socket
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -13,7 +15,12 @@ from fleetward_collector.panes import exporter
 from fleetward_collector.panes.tracker import PaneTracker
 from fleetward_core.binding import Binder
 from fleetward_core.settings import Settings
+from fleetward_core.vocabulary import Action
 from fleetward_store.writer import OverloadedError, Writer
+from fleetward_supervisor.actuators.panes import PaneActuator
+from fleetward_supervisor.actuators.servers import ServersActuator
+from fleetward_terminal.tmux import Tmux, TmuxError, default_socket, running_sockets
+from tests.support import wait_until
 from tests.support.fake_client import FakeClient
 from tests.support.fake_transcript import ClaudeTranscript
 from tests.support.madrox import FakeMadrox
@@ -189,3 +196,53 @@ def test_a_missing_madrox_log_folder_is_a_problem(daemon, tmp_path):
     assert problem.startswith(f"Madrox's log folder {tmp_path / 'logs'} cannot be read")
     (tmp_path / "logs").mkdir()
     assert daemon.poll() == []
+
+
+@pytest.fixture
+def further():
+    """A server that `tmux -L work` would start, beside the socket of one that has ended."""
+    folder = default_socket().parent
+    folder.mkdir(mode=0o700, exist_ok=True)
+    with socket.socket(socket.AF_UNIX) as ended:
+        ended.bind(str(folder / "ended"))
+    server = Tmux(folder / "work", user_config=False)
+    yield server
+    with suppress(TmuxError):
+        server.run(["kill-server"])
+
+
+@pytest.mark.integration
+def test_a_test_sees_only_the_tmux_servers_that_it_has_started(home, further):
+    assert running_sockets() == []
+    FakeClient(further)
+    assert running_sockets() == [further.socket]
+    assert further.socket.is_relative_to(home.path.parent)
+
+
+@pytest.mark.integration
+def test_a_further_server_is_watched_and_gets_keys_only_when_allowed(tmux, further, daemon):
+    here, there = FakeClient(tmux, "idle"), FakeClient(further, "idle")
+    assert here.id == there.id  # so a mix-up of servers would reach the wrong agent
+    name = f"work/work:main/{further.socket.parent.name}"
+    for settings in ({"tmux_socket": tmux.socket}, {"sources": {"discover": False}}, {}):
+        assert daemon.start(tmux.socket, **settings) == []
+        assert (daemon.sources.panes.target(name) is None) == bool(settings)
+
+    def actuator(*allowed):
+        return ServersActuator(
+            daemon.sources.panes, lambda one: PaneActuator(one.tmux, one, None, 0), allowed
+        )
+
+    decision = SimpleNamespace(
+        instance=name, action=Action.INTERVENE, message="[fleetward] Go on", question=None
+    )
+    assert actuator("home").capabilities(name).is_only_watched
+    assert actuator("home").carry_out(decision).status == "refused"
+    assert there.keys() == ""
+    assert actuator("w*").carry_out(decision).status == "confirmed"
+    assert (there.keys().count("Go on"), here.keys()) == (1, "")
+
+    further.run(["kill-server"])
+    wait_until(lambda: daemon.poll() == [] and daemon.sources.panes.target(name) is None)
+    exits = "SELECT instance FROM events WHERE name = 'exited'"
+    assert daemon.rows(exits) == [(name,)]
