@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 
 import psutil
@@ -19,6 +20,7 @@ _SHELLS = ("sh", "bash", "dash", "zsh")
 _WAITING_PROGRAMS = ("sleep", "gh", "kubectl", "inotifywait")
 _BUSY_CPU_SHARE = 0.02
 _BUSY_BYTES_PER_S = 20_000
+_HAS_PROC = psutil.LINUX
 _GONE = (psutil.Error, OSError)
 _NOT_READING = (psutil.STATUS_ZOMBIE, psutil.STATUS_STOPPED)
 
@@ -35,12 +37,27 @@ class AgentProcess:
             return self.process.is_running() and self.process.status() != psutil.STATUS_ZOMBIE
         except psutil.NoSuchProcess:
             return False
+        except psutil.AccessDenied:  # macOS hides the status of another user's process
+            return True
 
-    def has_keyboard(self, pane_pid: int) -> bool:
-        """Whether the agent reads the pane's keys. After a crash or Ctrl-Z, a shell does."""
+    def headless_arguments(self) -> list[str] | None:
+        """Its arguments if it does one task and exits, with no screen to type into."""
+        with suppress(*_GONE):
+            arguments = self.process.cmdline()[1:]
+            names = (word.partition("=")[0] for word in takewhile("--".__ne__, arguments))
+            if any(map(self.profile.headless.fullmatch, names)):
+                return arguments
+        return None
+
+    def has_keyboard(self, pane_pid: int, table: "ProcessTable | None" = None) -> bool:
+        """Whether the agent reads the pane's keys. After a crash or Ctrl-Z, a shell does.
+
+        Before a key is sent, give no `table`, so that the answer is of this moment.
+        """
+        table = table or ProcessTable()
         try:
             running = self.process.is_running() and self.process.status() not in _NOT_READING
-            return running and os.getpgid(self.process.pid) == _foreground_group(pane_pid)
+            return running and os.getpgid(self.process.pid) == table.foreground_group(pane_pid)
         except _GONE:
             return False
 
@@ -55,6 +72,19 @@ class ProcessTable:
             children[process.info["ppid"]].append(process.pid)
         return children
 
+    @cached_property
+    def _foreground_groups(self) -> dict[int, int]:
+        listed = subprocess.run(["ps", "-A", "-o", "pid=", "-o", "tpgid="], capture_output=True)
+        rows = (line.split() for line in listed.stdout.splitlines())
+        return {int(row[0]): int(row[1]) for row in rows if len(row) == 2}
+
+    def foreground_group(self, pid: int) -> int | None:
+        """The process group that reads the terminal which this process belongs to."""
+        if not _HAS_PROC:
+            return self._foreground_groups.get(pid)
+        # The fields after the name, which may itself hold spaces and brackets.
+        return int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[5])
+
     def tree(self, pid: int) -> Iterator[psutil.Process]:
         """A process and its descendants, the nearest first."""
         waiting = [pid]
@@ -67,7 +97,7 @@ class ProcessTable:
         self, pane_pid: int, profiles: Sequence[Profile], named: Sequence[str] = ()
     ) -> AgentProcess | None:
         with suppress(*_GONE):
-            foreground = _foreground_group(pane_pid)
+            foreground = self.foreground_group(pane_pid)
             for process in self.tree(pane_pid):
                 with suppress(*_GONE):
                     if os.getpgid(process.pid) != foreground:
@@ -111,15 +141,6 @@ def unreaped_status(pid: int) -> int | None:
         if fields[0] == b"Z" and os.WIFEXITED(status := int(fields[49])):
             return os.WEXITSTATUS(status)
     return None
-
-
-def _foreground_group(pid: int) -> int | None:
-    """The process group that reads the terminal which this process belongs to."""
-    if psutil.LINUX:
-        # The fields after the name, which may itself hold spaces and brackets.
-        return int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[5])
-    listed = subprocess.run(["ps", "-o", "tpgid=", "-p", str(pid)], capture_output=True)
-    return int(listed.stdout) if listed.stdout.strip() else None
 
 
 @dataclass(frozen=True)

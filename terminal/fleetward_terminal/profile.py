@@ -144,6 +144,7 @@ class Profile(Section):
     program: Pattern  # the executable, or the script or module that an interpreter runs
     pane_command: Pattern  # what tmux may call it
     farewell: Pattern  # left on the screen by a clean exit
+    headless: Pattern = _NEVER  # the option or sub-command with which it does one task and exits
     interrupt_key: str = "Escape"  # as tmux names it
     restores_prompt: bool = False  # Escape puts an unanswered prompt back in the box
     compact_command: str | None = None  # typed at the prompt, it compacts the context

@@ -3,7 +3,6 @@
 import secrets
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 
 import psutil
 
@@ -21,14 +20,21 @@ _GRACE_S = 5
 
 
 def stop(agent: AgentProcess) -> None:
-    """Ends the agent and its descendants with SIGTERM, and then with SIGKILL."""
+    """Ends the agent and its descendants with SIGTERM, and then with SIGKILL.
+
+    A descendant that we may not signal, such as one under `sudo`, is left running.
+    """
     if not agent.is_alive():
         return
     tree = [agent.process, *agent.process.children(recursive=True)]
     for end in (psutil.Process.terminate, psutil.Process.kill):
-        for process in tree:
-            with suppress(psutil.NoSuchProcess):
+        for process in list(tree):
+            try:
                 end(process)
+            except (psutil.NoSuchProcess, psutil.AccessDenied) as error:
+                if process is agent.process and isinstance(error, psutil.AccessDenied):
+                    raise FleetwardError(f"its process {process.pid} is another user's") from None
+                tree.remove(process)
         deadline = time.monotonic() + _GRACE_S
         while tree and time.monotonic() < deadline:
             time.sleep(0.1)

@@ -96,10 +96,15 @@ def _fit(capture: Capture, reading: ScreenReading, profiles: Sequence[Profile]) 
     return has_box, has_box and profile.box.heading is not None, *shown
 
 
+def read_plain_output(capture: Capture, profile: Profile) -> ScreenReading:
+    """Reads the screen of a program that only prints. It counts as working, and gets no keys."""
+    lines = tuple(capture.lines)
+    return ScreenReading(profile.name, Activity.WORKING, transcript=lines, takes_keys=False)
+
+
 def read_screen(capture: Capture, profile: Profile) -> ScreenReading:
     if isinstance(profile, PlainProfile):
-        lines = tuple(capture.lines)
-        return ScreenReading(profile.name, Activity.WORKING, transcript=lines, takes_keys=False)
+        return read_plain_output(capture, profile)
     capture = replace(capture, raw=profile.box.decoration.sub(" ", capture.raw))
     box = find_box(capture, profile.box)
     if _shows_dialog(capture, profile, box):

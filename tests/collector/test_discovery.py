@@ -191,6 +191,27 @@ def test_an_agent_in_a_pane_is_one_instance(machine, names_its_conversation):
     assert len(machine.events()) == 1
 
 
+@pytest.mark.parametrize("in_shell", [True, False], ids=["in a shell", "its pane closes"])
+@pytest.mark.parametrize("has_answered", [True, False])
+def test_a_headless_agent_in_a_pane_has_crashed_only_if_its_turn_was_open(
+    machine, in_shell, has_answered
+):
+    agent = FakeClient(machine.tmux, "idle", "-p", in_shell=in_shell).agent
+    machine.now = time.time()
+    transcript = machine.conversation()  # neither its screen nor its process names this
+    machine.poll(10)
+    [tracker] = machine.watcher.trackers()
+    assert (tracker.reading.activity, tracker.reading.takes_keys) == ("working", False)
+    assert [instance for instance, _ in machine.events()] == [tracker.instance]
+    if has_answered:
+        transcript.answer("Done.", machine.now)
+    agent.process.kill()
+    wait_until(lambda: not agent.is_alive())
+    wait_until(lambda: machine.poll(1) or machine.events("name = 'exited'"))
+    assert machine.events(f"name = 'exited' AND ok = {not has_answered}") == []
+    assert machine.events(f"name = 'exited' AND ok = {has_answered}")
+
+
 def test_a_conversation_that_is_resumed_outside_is_no_longer_its_panes(machine):
     in_pane = FakeClient(machine.tmux, in_shell=True).agent
     transcript = machine.conversation(in_pane.process.pid)

@@ -4,8 +4,9 @@ import time
 from collections import Counter
 
 from fleetward_collector.ingest import Ingest
+from fleetward_collector.panes.conditions import PaneCondition
 from fleetward_collector.panes.exporter import PaneExporter
-from fleetward_collector.panes.tracker import PaneCondition, PaneReport
+from fleetward_collector.panes.tracker import PaneReport
 from fleetward_collector.steps import HOOK_SCOPE, Step, StepKind, as_batch
 from fleetward_core.binding import Binder
 from fleetward_core.events import EventKind

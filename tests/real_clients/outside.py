@@ -1,10 +1,12 @@
 """Agents that are in no tmux pane and were given no set-up, under the default settings.
 
 A loop is reported under its project and task, and an agent that is killed is only finished. One of
-each client is also run in a pane, and must stay one instance.
+each client is also run in a pane, and must stay one instance. There, a headless one that finishes
+is finished, and one that is killed has crashed.
 `make test-clients` starts this inside the rig.
 """
 
+import shlex
 import subprocess
 import time
 from contextlib import suppress
@@ -24,7 +26,7 @@ HEADLESS = {
     "pi": ["pi", "-p"],
 }
 LOOPS = {"qwen": "vary test"}  # it stops an exact loop by itself
-IN_PANE = "quick task"
+IN_PANE, FINISHES, DIES = "quick task", "headless quick task", "headless steady work"
 SEEN_WITHIN_S = 20
 
 
@@ -36,12 +38,10 @@ def incidents_of(instance):
     return [row for row in fleetward("incidents") if row["instance"] == instance]
 
 
-def kill(process):
-    with suppress(psutil.NoSuchProcess):
-        for member in (*psutil.Process(process.pid).children(recursive=True), process):
-            with suppress(psutil.NoSuchProcess):
-                member.kill()
-    process.wait()
+def kill_descendants(pid):
+    for member in psutil.Process(pid).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            member.kill()
 
 
 def loop_outside(case):
@@ -54,7 +54,9 @@ def loop_outside(case):
         name = rows_of(case)[0]["instance"]
         rig.wait_for(f"an incident of {case.session}", lambda: incidents_of(name), 120, every_s=2)
     finally:
-        kill(process)
+        kill_descendants(process.pid)
+        process.kill()
+        process.wait()
     case.asked_at = model_log("messages", case)[0]["time"]
 
 
@@ -67,11 +69,33 @@ def finish_in_pane(case):
     rig.output_of("tmux", "kill-session", "-t", case.session)
 
 
+def headless_in_pane(case):
+    rig.output_of("tmux", "new-session", "-d", "-s", case.session, "-x120", cwd=rig.PROJECT)
+    command = shlex.join([*HEADLESS[case.client], case.prompt])
+    rig.output_of("tmux", "send-keys", "-t", case.session, command, "Enter")
+    rig.wait_for(f"{case.session} in `status`", lambda: rows_of(case), 90, every_s=2)
+    if case.scenario == DIES:
+        rig.wait_for("some work", lambda: rows_of(case)[0]["tool_calls"] > 1, 60, every_s=2)
+        shell = rig.output_of("tmux", "display-message", "-p", "-t", case.session, "#{pane_pid}")
+        kill_descendants(int(shell))
+
+
+def judge_headless(case, row):
+    kinds = [each["kind"] for each in incidents_of(row["instance"])]
+    if case.scenario == DIES:
+        assert rig.belongs(row, case) and kinds == ["crashed"], (row["instance"], kinds)
+        return "its death is a crash"
+    assert (kinds, row["state"]) == ([], "finished"), (kinds, row["state"])
+    return f"finished, as {row['instance']}"
+
+
 def judge(case):
     rows = rows_of(case)
     assert len(rows) == 1, [row["instance"] for row in rows]
     [row] = rows
     assert (row["client"], row["project"]) == (case.client, rig.PROJECT.name), row
+    if case.scenario in (FINISHES, DIES):
+        return judge_headless(case, row)
     if case.scenario == IN_PANE:
         assert rig.belongs(row, case), row["instance"]
         return "one instance"
@@ -85,16 +109,17 @@ def judge(case):
 
 
 def main():
+    starts = {IN_PANE: finish_in_pane, FINISHES: headless_in_pane, DIES: headless_in_pane}
     cases, _ = rig.chosen(
         [
             Case(client, scenario)
             for client in HEADLESS
-            for scenario in (LOOPS.get(client, "endless loop"), IN_PANE)
+            for scenario in (LOOPS.get(client, "endless loop"), *starts)
         ]
     )
     with rig.daemon(cases):
         for case in cases:
-            (finish_in_pane if case.scenario == IN_PANE else loop_outside)(case)
+            starts.get(case.scenario, loop_outside)(case)
         rig.settle(cases, lambda: judge, 30)
 
 

@@ -134,13 +134,20 @@ class Discovery:
             return
         is_wanted = self._is_news(session, now)
         if is_wanted:
+            earlier = session.writers if session.checked_at >= session.noticed_at else Writers()
             _find_writers(session, agents(), now)
+            if not session.writers.likeliest:  # it may have finished while we waited
+                session.writers = earlier
             rivals = [pairing for pairing in pairings if _may_own(pairing, session)]
             # Its pane may not have been seen yet, or not have been matched to it.
             wait_s = self._settings.pane_poll_s + RECHECK_S * bool(rivals)
             if now - session.noticed_at < wait_s:
                 return
             is_wanted = not self._is_in_pane(session, rivals)
+            for pairing in rivals:  # a headless agent's screen may never show whose it is
+                is_headless = pairing.tracker.headless_arguments is not None
+                if is_headless and session.writers.likeliest == (pairing.agent,):
+                    pairing.identify(session.conversation, session.file)
         is_fresh = session.noticed_at - session.stepped_at <= FRESH_S
         del self._waiting[session.file]
         session.noticed_at, was_open, session.was_open = None, session.was_open, False

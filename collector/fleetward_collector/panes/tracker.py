@@ -4,6 +4,13 @@ import secrets
 from collections import Counter
 from dataclasses import dataclass, replace
 
+from fleetward_collector.panes.conditions import (
+    DISMISSED,
+    PaneCondition,
+    exit_by_closing,
+    exit_by_screen,
+    exit_by_status,
+)
 from fleetward_collector.panes.new_output import OutputDiffer
 from fleetward_collector.transcripts.locator import CONVERSATION_ID
 from fleetward_core.events import EventKind
@@ -15,9 +22,8 @@ from fleetward_terminal.processes import (
     ProcessTable,
     ToolSampler,
     ToolState,
-    unreaped_status,
 )
-from fleetward_terminal.screen import ScreenReading, read_screen
+from fleetward_terminal.screen import ScreenReading, read_plain_output, read_screen
 from fleetward_terminal.tmux import Pane, Tmux
 from fleetward_terminal.usage import ResourceUsage, usage_of
 
@@ -28,22 +34,6 @@ _USAGE_EVERY_S = 60
 _RUNNING_TOOL_LINES = 3
 _POLLS_PER_SAMPLE = 2
 _POLLS_PER_OUTPUT_REPORT = 5  # a pane that never stops printing is reported this often
-_QUIT_STATUSES = (0, 130)  # 130 is Ctrl-C
-
-
-@dataclass(frozen=True)
-class PaneCondition:
-    """What a pane's agent is doing at one moment."""
-
-    activity: Activity
-    detail: str | None = None
-    provider_status: int | None = None
-    tool_running: bool = False
-    tool_waiting: bool = False
-    clean_exit: bool | None = None  # None for an exit whose cause we could not see
-
-
-_DISMISSED = PaneCondition(Activity.EXITED, "fleetward stopped it", clean_exit=True)
 
 
 @dataclass(frozen=True)
@@ -81,12 +71,14 @@ class PaneTracker:
         self.pane = pane
         self.agent: AgentProcess | None = None
         self.invocation: Invocation | None = None
+        self.headless_arguments: list[str] | None = None  # None unless the agent is headless
         self.reading: ScreenReading | None = None
         self.question: Question | None = None  # what a person could answer now
-        self.conversation: str | None = None  # these five are set by the transcript follower
+        self.conversation: str | None = None  # these six are set by the transcript follower
         self.has_transcript = False
         self.transcript_is_lost = False  # so a restart would lose the conversation
         self.turn_is_open = False  # by its transcript
+        self.died_in_turn = False  # by its transcript
         self.subagents: dict[str, float] = {}  # when each running one started, by its run
         self.drawn_at = 0.0  # when its screen last changed
         self.reported_conversation: str | None = None  # from bound telemetry, for the follower
@@ -114,12 +106,12 @@ class PaneTracker:
     def adopt(self, agent: AgentProcess) -> None:
         self.agent, self._differ = agent, OutputDiffer(agent.profile.transcript)
         self.reading, self.question, self._sampler, self._width = None, None, None, 0
-        self.invocation = Invocation.of(agent)
+        self.invocation, self.headless_arguments = Invocation.of(agent), agent.headless_arguments()
         # Keep the id from its arguments, as an agent that dies at start never reports one.
         arguments = self.invocation.arguments if self.invocation else []
         self._resumed = next((word for word in arguments if word == self.best_conversation), None)
         self.conversation = self.reported_conversation = None
-        self.is_dismissed = self.turn_is_open = False
+        self.is_dismissed = self.turn_is_open = self.died_in_turn = self.has_transcript = False
 
     @property
     def best_conversation(self) -> str | None:
@@ -139,12 +131,12 @@ class PaneTracker:
             if capture != self._screen:
                 self._screen, self._unread, self.drawn_at = capture, True, now
         if self.is_dismissed and not (self.agent and self.agent.is_alive()):
-            self._update_condition(_DISMISSED)
+            self._update_condition(DISMISSED)
         elif pane.dead:
-            self._update_condition(self._exit_by_status(pane))
+            self._update_condition(self._exit(self.agent))
         elif self.agent is None:
             self._update_condition(PaneCondition(Activity.UNKNOWN))
-        elif self.agent.has_keyboard(pane.pid):
+        elif self.agent.has_keyboard(pane.pid, table):
             self._update_condition(self._live_condition(self.agent, table, now))
             # All panes in one poll, so that the process table is read once.
             if now // _USAGE_EVERY_S != self._usage_round:
@@ -154,21 +146,14 @@ class PaneTracker:
                 PaneCondition(Activity.UNKNOWN, "it is suspended or in the background")
             )
         else:
-            self._update_condition(self._exit_by_screen(self.agent))
+            self._update_condition(self._exit(self.agent))
         self._update_question(now)
         self._polled_at = now
 
     def report_closed(self, now: float) -> PaneReport | None:
-        """The last report, for a pane that has closed. Closing in mid-turn counts as a crash."""
-        closed, last = PaneCondition(Activity.EXITED, "its pane was closed"), self._condition
-        if self.is_dismissed:
-            self._condition = _DISMISSED
-        elif last.activity in MID_TURN:
-            self._condition = replace(closed, clean_exit=False)
-        elif last.activity == Activity.DIALOG or last.clean_exit is False:
-            self._condition = closed
-        else:
-            self._condition = PaneCondition(Activity.EXITED, clean_exit=True)
+        """The last report, for a pane that has closed."""
+        closed = exit_by_closing(self._condition, self._was_in_turn())
+        self._condition = DISMISSED if self.is_dismissed else closed
         report = self.report(now)
         return report and replace(report, is_last=True)
 
@@ -212,26 +197,28 @@ class PaneTracker:
                 # The letter tells it from an incident's number.
                 self.question = Question(f"q{secrets.token_hex(3)}", now, reading)
 
-    def _exit_by_status(self, pane: Pane) -> PaneCondition:
-        status = unreaped_status(pane.pid) if pane.exit_status is None else pane.exit_status
-        how = "a signal ended it" if status is None else f"status {status}"
-        return PaneCondition(Activity.EXITED, how, clean_exit=status in _QUIT_STATUSES)
+    def _was_in_turn(self) -> bool:
+        """A headless agent looks busy to its end, so only its transcript can tell."""
+        if self.headless_arguments is not None:
+            return bool(self.died_in_turn) or self.has_transcript
+        return self._condition.activity in MID_TURN
 
-    def _exit_by_screen(self, agent: AgentProcess) -> PaneCondition:
-        """Infers how an agent ended from its screen, when only its shell saw the exit status."""
+    def _exit(self, agent: AgentProcess | None) -> PaneCondition:
+        is_headless = self.headless_arguments is not None
+        if is_headless and self.has_transcript:
+            return self._condition  # until the follower has read its last steps
+        if self.pane.dead or agent is None:
+            return exit_by_status(self.pane, is_headless and self._was_in_turn())
         if self._condition.activity == Activity.EXITED:
             return self._condition
-        last_lines = [line for line in self._screen.lines if line][-8:]
-        shows_farewell = any(map(agent.profile.farewell.search, last_lines))
-        if shows_farewell or self._condition.activity not in MID_TURN:
-            return PaneCondition(Activity.EXITED, clean_exit=True)
-        return PaneCondition(Activity.EXITED, "it was in the middle of a turn", clean_exit=False)
+        return exit_by_screen(self._screen.lines, agent.profile, self._was_in_turn(), is_headless)
 
     def _live_condition(
         self, agent: AgentProcess, table: ProcessTable, now: float
     ) -> PaneCondition:
         if self._unread or self.reading is None:
-            self.reading, self._unread = read_screen(self._screen, agent.profile), False
+            read = read_screen if self.headless_arguments is None else read_plain_output
+            self.reading, self._unread = read(self._screen, agent.profile), False
             self._read_new_output(self.reading, now)
             self._note_question(self.reading)
         reading = self.reading

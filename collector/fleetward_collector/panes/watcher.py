@@ -205,7 +205,7 @@ class PaneWatcher:
         agent = None
         if look_for_agent and not pane.dead:
             known = tracker.agent if tracker else None
-            if known is None or not known.has_keyboard(pane.pid):
+            if known is None or not known.has_keyboard(pane.pid, table):
                 agent = table.find_agent(pane.pid, self._profiles, self._settings.sources.programs)
         if tracker is None and (agent or pane.instance):
             tracker = PaneTracker(self._name(pane), self.tmux, pane, self._settings.pane_poll_s)

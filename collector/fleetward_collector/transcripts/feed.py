@@ -74,19 +74,21 @@ class TranscriptFeed:
         self._waiting = [one for one in self._waiting if not last and one[0] > now]
 
     def _read(self, now: float, last: bool) -> None:
-        self._read_file(self.file, now)
+        self._read_file(self.file, now, last)
         if last or now - self._listed_at >= _LIST_SUBAGENTS_EVERY_S:
             self._listed_at = now
             for file in self._tails[self.file].reader.subagent_files():
                 if file not in self._tails:
                     self._tails[file] = TranscriptTail(file, READERS[self._client])
         for file in self._tails.keys() - {self.file}:
-            self._read_file(file, now)
+            self._read_file(file, now, last)
         self._waiting.sort(key=lambda waiting: waiting[0])
 
-    def _read_file(self, file: Path, now: float) -> None:
+    def _read_file(self, file: Path, now: float, last: bool) -> None:
         tail = self._tails[file]
         steps = tail.steps(now)
+        # A headless client exits at once after its answer, which a reader holds until a pause.
+        steps += tail.reader.flush(final=False) if last else ()
         self._waiting += [(min(step.at, now) + self._lag_s, step) for step in steps]
         self.subagents.follow(steps)
         if file == self.file:

@@ -145,6 +145,8 @@ class TranscriptFinder:
         echoes = [
             letters(line) for line in lines if pairing.agent.profile.transcript.echo.match(line)
         ]
+        if arguments := pairing.tracker.headless_arguments:  # it does not show its prompt
+            echoes = [letters(word) for word in arguments]
         return UnmatchedPane(
             pairing.tracker.instance,
             pairing.locator.started_at,

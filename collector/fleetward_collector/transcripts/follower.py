@@ -86,7 +86,8 @@ class TranscriptFollower:
             self._announce(pairing, now)
             is_id = CONVERSATION_ID.fullmatch(pairing.conversation or "")
             pairing.tracker.conversation = pairing.conversation if is_id else None
-            pairing.tracker.has_transcript = pairing.conversation in self._feeds
+            feed = self._feeds.get(pairing.conversation or "")
+            pairing.tracker.has_transcript = feed is not None and feed.instance is not None
             pairing.tracker.transcript_is_lost = bool(
                 pairing.file and not pairing.locator.can_resume(pairing.file)
             )
@@ -213,6 +214,9 @@ class TranscriptFollower:
                 wanted[conversation] = feed
             else:
                 feed.export(self._ingest, now, last=True)
+                if left := self._pairings.get(feed.instance or ""):
+                    has_died = left.conversation == conversation and not left.agent.is_alive()
+                    left.tracker.died_in_turn = has_died and feed.turn.opened_at is not None
         self._feeds = wanted
 
     def _report_ambiguities(self, now: float) -> None:

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from fleetward.integrations.madrox.records import MadroxInstance
 from fleetward_collector.clients import profile_named
+from fleetward_collector.panes.conditions import PaneCondition
 from fleetward_collector.panes.new_output import OutputDiffer
-from fleetward_collector.panes.tracker import HEARTBEAT_S, PaneCondition, PaneReport
+from fleetward_collector.panes.tracker import HEARTBEAT_S, PaneReport
 from fleetward_core.events import EventKind
 from fleetward_core.vocabulary import MID_TURN, Activity
 from fleetward_terminal.screen import ScreenReading

@@ -1,7 +1,9 @@
 import json
 import os
+import subprocess
 import sys
 import time
+from unittest.mock import patch
 
 import pytest
 
@@ -10,6 +12,7 @@ from fleetward_collector.panes.watcher import PaneWatcher
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import EventKind
 from fleetward_core.settings import Settings
+from fleetward_terminal import processes
 from tests.support import wait_until
 from tests.support.fake_client import FakeClient
 from tests.support.launch import launch
@@ -167,3 +170,14 @@ def test_a_users_faulty_profile_is_named(tmux, home):
     (home.folder("profiles") / "bad.toml").write_text(OWN_PROFILE.replace("[box]", "[bx]"))
     with pytest.raises(FleetwardError, match=r"bad\.toml is not a screen profile: box"):
         Watching(tmux)
+
+
+def test_without_proc_one_ps_serves_all_panes(tmux, monkeypatch):
+    clients = [FakeClient(tmux, name=name, in_shell=True) for name in "abc"]
+    monkeypatch.setattr(processes, "_HAS_PROC", False)
+    with patch.object(processes.subprocess, "run", wraps=subprocess.run) as run:
+        watching = Watching(tmux)
+        assert [one.activity for one in watching.poll().values()] == 3 * ["working"]
+        assert [call.args[0][0] for call in run.call_args_list] == ["ps"]
+    agent, pane = clients[0].agent, clients[0].target.pane
+    assert agent.has_keyboard(pane.pid) and not agent.has_keyboard(clients[1].target.pane.pid)
