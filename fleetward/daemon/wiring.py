@@ -125,7 +125,7 @@ def start_parts(
         settings,
         clock,
         elsewhere=federation.topology.children.instances,
-        branch_of=sources.watcher.branch if sources.watcher else None,
+        branch_of=sources.panes.branch if sources.panes else None,
     )
     hosts = HostRoutes(home, federation.topology, supervisor, queries, notifier.notify)
     sharing = federation.periodic_tasks(queries, supervisor.overrides, port)

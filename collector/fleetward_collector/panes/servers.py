@@ -5,6 +5,7 @@ from pathlib import Path
 
 from fleetward_collector.panes.tracker import PaneTracker
 from fleetward_collector.panes.watcher import PaneTarget, PaneWatcher
+from fleetward_terminal.branch import branch_of_process
 from fleetward_terminal.processes import AgentProcess
 
 # Makes a server's watcher, given its socket and a test for the names that are in use.
@@ -44,6 +45,10 @@ class PaneServers:
     def target(self, instance: str) -> PaneTarget | None:
         watcher = self.watcher_of(instance)
         return watcher.target(instance) if watcher else None
+
+    def branch(self, instance: str) -> str | None:
+        target = self.target(instance)
+        return branch_of_process(target.agent.process) if target else None
 
     def trackers(self) -> list[PaneTracker]:
         return [tracker for watcher in self.watchers for tracker in watcher.trackers()]

@@ -12,7 +12,6 @@ from fleetward_collector.panes.open_instances import OpenInstances
 from fleetward_collector.panes.tracker import PaneReport, PaneTracker, Question
 from fleetward_core.settings import Settings
 from fleetward_core.text import inert
-from fleetward_terminal.branch import branch_of_process
 from fleetward_terminal.invocation import Invocation
 from fleetward_terminal.processes import AgentProcess, ProcessTable
 from fleetward_terminal.screen import ScreenReading
@@ -88,10 +87,6 @@ class PaneWatcher:
             tracker.drawn_at,
             tracker.question,
         )
-
-    def branch(self, instance: str) -> str | None:
-        tracker = self._tracker(instance)
-        return branch_of_process(tracker.agent.process) if tracker and tracker.agent else None
 
     def retire_question(self, instance: str) -> None:
         """Makes its id invalid, so that a second click cannot answer a similar next one."""

@@ -212,6 +212,6 @@ def _stop_tree(top: psutil.Process) -> None:
         tree = [top, *top.children(recursive=True)]
         for end in (psutil.Process.terminate, psutil.Process.kill):
             for process in tree:
-                with suppress(psutil.NoSuchProcess):
+                with suppress(psutil.NoSuchProcess, psutil.AccessDenied):  # as under `sudo`
                     end(process)
             tree = psutil.wait_procs(tree, _GRACE_S)[1]
