@@ -148,14 +148,12 @@ class Database:
         self,
         cursor: Cursor,
         table: str,
-        rows: Sequence[Any],
+        rows: Sequence[Any] | pa.Table,
         rewrites: Sequence[Rewrite] = (),
     ) -> str:
-        """Registers dataclass rows with a cursor, and returns a SELECT of them with SQL types."""
+        """Registers rows with a cursor, and returns a SELECT of them with SQL types."""
         types = self.tables[table]
-        staged = to_arrow(rows, types)
-        for rewrite in rewrites:
-            staged = rewrite(staged, types)
+        staged = rows if isinstance(rows, pa.Table) else to_arrow(rows, types, rewrites)
         cursor.register(f"staged_{table}", staged)
         columns = ", ".join(
             f"to_timestamp({name}) AS {name}" if types[name] == TIMESTAMP else name

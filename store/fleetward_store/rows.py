@@ -25,14 +25,17 @@ ARROW_TYPES = {
 }
 
 
-def to_arrow(rows: Sequence[Any], sql_types: Columns) -> pa.Table:
+def to_arrow(rows: Sequence[Any], sql_types: Columns, rewrites: Sequence[Rewrite] = ()) -> pa.Table:
     """One column for each field of the rows, which are all of one dataclass."""
     columns = {}
     for name in (field.name for field in fields(rows[0])):
         values = list(map(attrgetter(name), rows))
         cells = _as_json(values) if sql_types[name] == "JSON" else values
         columns[name] = pa.array(cells, ARROW_TYPES[sql_types[name]])
-    return pa.table(columns)
+    table = pa.table(columns)
+    for rewrite in rewrites:
+        table = rewrite(table, sql_types)
+    return table
 
 
 def _as_json(values: Sequence[Any]) -> list[str | None]:

@@ -3,15 +3,16 @@
 import logging
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from operator import eq
 from queue import Empty, Full, Queue
 from typing import Self
 
 import duckdb
+import pyarrow as pa
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import TelemetryEvent
@@ -22,7 +23,7 @@ from fleetward_store.archive import RAW_TABLES, scan
 from fleetward_store.database import Cursor, Database
 from fleetward_store.hashing import hash_content
 from fleetward_store.redaction import redact
-from fleetward_store.rows import Rewrite
+from fleetward_store.rows import Columns, Rewrite, to_arrow
 
 _MAX_WAITING = 256
 _WORTH_A_COMMIT = 200  # records, which cost about as much as the commit itself
@@ -35,6 +36,8 @@ _STORE_FAULTS = (duckdb.FatalException, duckdb.TransactionException)
 _PROBE_AFTER_S = 5
 _STALLED_S = 30
 _DEFAULTS = StoreSettings()
+
+Prepared = dict[str, pa.Table]  # a batch's rows by table, redacted as they will be stored
 
 log = logging.getLogger(__name__)
 
@@ -55,29 +58,32 @@ def rewrites(settings: StoreSettings) -> tuple[Rewrite, ...]:
     return (hash_content, redact) if settings.content == "hashes" else (redact,)
 
 
-def store_batch(database: Database, batch: Batch, settings: StoreSettings = _DEFAULTS) -> int:
-    """Commit the rows that are not stored yet, and return how many raw records that was."""
-    with database.transaction() as cursor:
-        insert = partial(_insert_new, database, cursor, settings)
-        insert("events", batch.events)
-        return sum(insert(table, getattr(batch, table)) for table in RAW_TABLES)
+def prepared(batch: Batch, types: Mapping[str, Columns], settings: StoreSettings) -> Prepared:
+    """The slow half of storing a batch. It needs no store, so any process can do it."""
+    tables = {}
+    for table in ("events", *RAW_TABLES):
+        distinct: dict[int, Record | TelemetryEvent] = {}
+        for row in getattr(batch, table):
+            distinct.setdefault(row.id, row)
+        if distinct:
+            tables[table] = to_arrow(list(distinct.values()), types[table], rewrites(settings))
+    return tables
 
 
-def _insert_new(
-    database: Database,
-    cursor: Cursor,
-    settings: StoreSettings,
-    table: str,
-    rows: Sequence[Record] | Sequence[TelemetryEvent],
+def store_batch(
+    database: Database, batch: Batch | Prepared, settings: StoreSettings = _DEFAULTS
 ) -> int:
-    if not rows:
-        return 0
-    distinct: dict[int, Record | TelemetryEvent] = {}
-    for row in rows:
-        distinct.setdefault(row.id, row)
-    times = [row.occurred_at for row in rows]
+    """Commit the rows that are not stored yet, and return how many raw records that was."""
+    tables = prepared(batch, database.tables, settings) if isinstance(batch, Batch) else batch
+    with database.transaction() as cursor:
+        new = {name: _insert_new(database, cursor, name, rows) for name, rows in tables.items()}
+    return sum(new.get(table, 0) for table in RAW_TABLES)
+
+
+def _insert_new(database: Database, cursor: Cursor, table: str, rows: pa.Table) -> int:
+    times = rows["occurred_at"].to_pylist()
     slack = _TIME_SLACK_S[table]
-    untimed = any(row.occurred_at == row.received_at for row in rows)
+    untimed = any(map(eq, times, rows["received_at"].to_pylist()))
     # Bounding the search by time lets DuckDB skip nearly all of the table.
     among = "WHERE occurred_at BETWEEN to_timestamp($first) AND to_timestamp($last)"
     stored = f"SELECT id FROM {table} {among}"
@@ -85,7 +91,7 @@ def _insert_new(
         stored += f" UNION ALL SELECT id FROM {scan(files)} {among}"
     [(inserted,)] = cursor.execute(
         f"""INSERT INTO {table} BY NAME
-            {database.stage(cursor, table, list(distinct.values()), rewrites(settings))}
+            {database.stage(cursor, table, rows)}
             WHERE id NOT IN ({stored})""",
         {"first": min(times) - (_RETRY_S if untimed else slack), "last": max(times) + slack},
     ).fetchall()
@@ -134,7 +140,7 @@ class Writer:
                 raise OverloadedError("the store is behind") from None
         return committed
 
-    def write(self, batch: Batch) -> int:
+    def write(self, batch: Batch | Prepared) -> int:
         """Commit a batch in this thread, and return how many of its records were new."""
         with self._write_lock:  # two open transactions would not see each other's duplicates
             self._busy_since = time.monotonic()

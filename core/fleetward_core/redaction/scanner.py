@@ -18,6 +18,7 @@ _COLOUR = re.compile(
     rb"(?:\x1b|\^\[|\\{1,16}+(?:u001[bB]|x1[bB]|033|e))(?:\[[0-9;:?]{0,40}+[A-Za-z]|\(B)"
     rb"| \[[0-9;]{1,40}+m"  # a colour code whose ESC `inert` replaced with a space
 )
+_COLOUR_HINT = r"\x1b|\^\[| \[[0-9;]+m|\\(?:u001[bB]|x1[bB]|033|e[\[(])"
 _ESCAPE = re.compile(rb"""\\(?:u00[0-7][0-9a-fA-F]|["'\\/nrt])|\"""")
 # A quote that is not escaped ends the string that holds the escapes, so no secret goes past it.
 _UNESCAPED = {b'"': b"\0", b"\\n": b"\n", b"\\r": b"\r", b"\\t": b"\t"}
@@ -92,9 +93,7 @@ _FINDERS: list[tuple[str, _Finder]] = [
 ]
 # Text that does not match this has no secret, whether or not it is escaped as JSON. No hint
 # may run on over lines, or a search of many rows at once would not be linear.
-SUSPECT = "|".join(
-    [r"\x1b|\^\[| \[[0-9;]+m|\\(?:u001[bB]|x1[bB]|033|e\[)", *(hint for hint, _ in _FINDERS)]
-)
+SUSPECT = "|".join([_COLOUR_HINT, *(hint for hint, _ in _FINDERS)])
 
 
 @cache
@@ -118,7 +117,7 @@ def secrets_in(text: bytes) -> list[Span]:
 
 
 def _search(text: bytes, layers: int) -> list[Span]:
-    plain = _COLOUR.sub(b"", text)
+    plain = _COLOUR.sub(b"", text) if linear(_COLOUR_HINT).search(text) else text
     if not _hints().Match(plain):
         return []
     spans = _found(plain)

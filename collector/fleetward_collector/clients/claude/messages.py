@@ -126,7 +126,8 @@ class MessageReader:
             "started_at": started and started.at,
             "tool": started and started.tool,
         }
-        if any(str(said).startswith(_DECLINED) for said in (row.get("toolUseResult"), result)):
+        texts = (said for said in (row.get("toolUseResult"), result) if isinstance(said, str))
+        if any(said.startswith(_DECLINED) for said in texts):
             return self._step(StepKind.TOOL_SKIPPED, **call)
         failed = bool(block.get("is_error"))
         if failed and str(result).removeprefix("<tool_use_error>").startswith(CANCELLED):
