@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
 
 from fleetward_core.compat import Self
-from fleetward_core.errors import FleetwardError
+from fleetward_core.errors import FleetwardError, UnknownResultError
 from fleetward_core.home import Home
 
 if TYPE_CHECKING:
@@ -113,11 +113,12 @@ class DaemonClient:
                 method, f"/api/v1/{path}", body, headers, while_waiting=self._check_not_suspended
             )
         except NoResponseError as error:
-            raise FleetwardError(
-                f"the daemon on port {self.port} did not answer: {error}"
-            ) from error
+            is_unsent = isinstance(error.__cause__, ConnectionRefusedError)
+            failure = FleetwardError if is_unsent else UnknownResultError
+            raise failure(f"the daemon on port {self.port} did not answer: {error}") from error
         if response.status != HTTPStatus.OK:
-            raise FleetwardError(response.text)
+            is_unknown = response.status == HTTPStatus.GATEWAY_TIMEOUT
+            raise (UnknownResultError if is_unknown else FleetwardError)(response.text)
         return response.content
 
     def _get(self, path: str, /, **choices: object) -> Any:
@@ -132,7 +133,7 @@ class DaemonClient:
     def _check_not_suspended(self) -> None:
         """The kernel accepts connections for a suspended process, which would never answer."""
         if self.pid and _is_suspended(self.pid):
-            raise FleetwardError(
+            raise UnknownResultError(
                 "the daemon is suspended, so no agent is watched; "
                 f"`kill -CONT {self.pid}` resumes it"
             ) from None

@@ -1,10 +1,13 @@
 """Formats times, durations and counts for people, and makes untrusted text safe to print."""
 
 import re
-from datetime import datetime, timezone
+from collections.abc import Callable
+from datetime import datetime, timezone, tzinfo
 
 # Control characters, and the ones that reorder the text around them.
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+_zone: Callable[[], tzinfo | None] = lambda: None  # noqa: E731 (None is this machine's)
 
 
 def inert(text: str) -> str:
@@ -22,10 +25,17 @@ def iso_time(at: float | None) -> str | None:
     )
 
 
+def use_time_zone(zone: Callable[[], tzinfo | None]) -> None:
+    """Has `local_time` ask `zone` at each call, for a process whose viewers are elsewhere."""
+    global _zone
+    _zone = zone
+
+
 def local_time(iso: str) -> str:
-    """Formats a timestamp in local time, with the date unless it is today."""
-    moment = datetime.fromisoformat(iso).astimezone()
-    today = moment.date() == datetime.now(timezone.utc).astimezone().date()
+    """Formats a timestamp in the viewer's time zone, with the date unless it is today."""
+    zone = _zone()
+    moment = datetime.fromisoformat(iso).astimezone(zone)
+    today = moment.date() == datetime.now(timezone.utc).astimezone(zone).date()
     return moment.strftime("%H:%M:%S" if today else "%Y-%m-%d %H:%M")
 
 

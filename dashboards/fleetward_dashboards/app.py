@@ -4,10 +4,13 @@ from pathlib import Path
 
 import streamlit as st
 
+from fleetward_core.text import use_time_zone
 from fleetward_dashboards import layout, login
 from fleetward_dashboards.links import register
+from fleetward_dashboards.session import viewer_zone
 from fleetward_dashboards.tabs import TABS
 
+use_time_zone(viewer_zone)
 st.set_page_config(
     page_title="fleetward", page_icon=Path(__file__).with_name("icon.svg"), layout="wide"
 )

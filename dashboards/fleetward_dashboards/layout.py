@@ -7,8 +7,8 @@ from streamlit.navigation.page import StreamlitPage
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.views.status import DaemonStatus
-from fleetward_dashboards import links, status_bar
-from fleetward_dashboards.session import Session, show_toast
+from fleetward_dashboards import address, links, status_bar
+from fleetward_dashboards.session import Session, show_toast, viewer_zone
 from fleetward_dashboards.tabs import Tab
 
 _PERIODS = {
@@ -29,6 +29,7 @@ def page_of(tab: Tab) -> StreamlitPage:
 
 
 def _draw(tab: Tab) -> None:
+    address.follow(tab.path)
     daemon = status_bar.draw()
     if daemon is None:
         return
@@ -50,48 +51,25 @@ def _body(tab: Tab, session: Session) -> None:
 
 
 def _filters(daemon: DaemonStatus) -> Session:
-    period = _chosen("period")
+    period = address.chosen("period") or ""
     if period not in _PERIODS:
         period = "24h" if daemon.is_live else "All"
-    places = {key: _chosen(key) for key in ("project", "host")}
+    places = {key: address.chosen(key) for key in ("project", "host")}
     options = {"project": daemon.project, "host": daemon.host}
-    st.session_state.update(period=period, **places)
-    with st.container(horizontal=True, vertical_alignment="center"):
-        st.segmented_control(
-            "Period",
-            list(_PERIODS),
-            required=True,
-            key="period",
-            on_change=partial(_choose, "period"),
-            label_visibility="collapsed",
-        )
+    address.choose(period=period, **places)  # together, for one entry in the browser's history
+    with st.container(horizontal=True, vertical_alignment="center", key="filters"):
+        address.show("period", period)
+        st.segmented_control("Period", required=True, **address.widget("period", _PERIODS))
         for key, place in places.items():
+            address.show(key, place)
+            names = sorted({*options[key], *filter(None, [place])})
             st.selectbox(
                 key.title(),
-                sorted({*options[key], *filter(None, [place])}),
                 index=None,
                 placeholder=f"All {key}s",
-                key=key,
-                on_change=partial(_choose, key),
-                label_visibility="collapsed",
                 width=200,
+                **address.widget(key, names),
             )
+        st.caption(f"Times in {viewer_zone()}", width="content")
     last_s, words = _PERIODS[period]
     return Session(daemon.is_live, daemon.port, words, {"last_s": last_s, **places})
-
-
-def _chosen(key: str) -> str | None:
-    """A filter's value from the URL, or else its last value, as changing page clears the URL."""
-    kept = st.session_state.setdefault("filters", {})
-    kept[key] = st.query_params.get(key) or kept.get(key)
-    if kept[key] and key not in st.query_params:
-        st.query_params[key] = kept[key]
-    return str(kept[key]) if kept[key] else None
-
-
-def _choose(key: str) -> None:
-    chosen = st.session_state["filters"][key] = st.session_state[key]
-    if chosen:
-        st.query_params[key] = chosen
-    else:
-        st.query_params.pop(key, None)

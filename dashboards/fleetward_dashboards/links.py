@@ -6,6 +6,8 @@ from urllib.parse import urlencode
 import streamlit as st
 from streamlit.navigation.page import StreamlitPage
 
+from fleetward_dashboards import address
+
 _SUBJECT_KEYS = {"incident": "id", "instance": "name"}
 
 # Navigates in the browser: `st.switch_page` races the timed reruns, which name the old page.
@@ -27,12 +29,11 @@ def register(pages: dict[str, StreamlitPage]) -> list[StreamlitPage]:
 
 
 def subject_of(path: str) -> str | None:
-    return st.query_params.get(_SUBJECT_KEYS[path]) or None
+    return address.chosen(_SUBJECT_KEYS[path])
 
 
 def _address(path: str, subject: object) -> dict[str, str]:
-    filters = {key: v for key, v in st.query_params.items() if key not in _SUBJECT_KEYS.values()}
-    return filters | {_SUBJECT_KEYS[path]: str(subject)}
+    return address.filters() | {_SUBJECT_KEYS[path]: str(subject)}
 
 
 def link(path: str, subject: object, label: str) -> None:
@@ -47,27 +48,13 @@ def go_soon(path: str, subject: object) -> None:
 
 def go_if_asked() -> None:
     """Performs the requested navigation, again at each refresh until the next page is drawn."""
-    if address := st.session_state.get("going_to"):
-        _go(key="go", data=address)
+    if target := st.session_state.get("going_to"):
+        _go(key="go", data=target)
 
 
 def pick_subject(path: str, shown: str, others: list[str], label: Callable[[str], str]) -> None:
     """Draws the subject picker. Also puts `shown` in the URL, so that a refresh keeps it."""
-    name, key = _SUBJECT_KEYS[path], f"pick {path}"
-
-    def choose() -> None:
-        st.query_params[name] = st.session_state[key]
-
-    if st.query_params.get(name) != shown:
-        st.query_params[name] = shown
-    st.session_state[key] = shown
+    name = _SUBJECT_KEYS[path]
+    address.show(name, shown)
     options = others if shown in others else [shown, *others]
-    st.selectbox(
-        path.title(),
-        options,
-        format_func=label,
-        key=key,
-        on_change=choose,
-        label_visibility="collapsed",
-        width=420,
-    )
+    st.selectbox(path.title(), format_func=label, width=420, **address.widget(name, options))

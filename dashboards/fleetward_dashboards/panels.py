@@ -4,9 +4,12 @@ from datetime import datetime
 
 import streamlit as st
 
-from fleetward_core.client import LOOPBACK
+from fleetward_core.client import LOOPBACK, DaemonClient
+from fleetward_core.errors import FleetwardError
 from fleetward_core.formatting.costs import history_summary
+from fleetward_core.formatting.phrases import subject_of
 from fleetward_core.text import counted, duration, inert
+from fleetward_core.views import parse
 from fleetward_core.views.costs import HistoryView
 from fleetward_core.views.scores import ScoreBreakdown
 from fleetward_core.views.status import IncidentRow
@@ -61,24 +64,41 @@ def figures(*shown: tuple[str, str, list[str]]) -> None:
             st.caption(" · ".join(notes).replace("_", " "))
 
 
-def answer_button(label: str, incident: int, word: str, disabled: bool = False) -> None:
+def answer_button(label: str, incident: IncidentRow, word: str, disabled: bool = False) -> None:
+    # A button answers the proposal that it was drawn for, and none that has replaced it.
+    proposal = _last_decision(incident) if word in ("approve", "reject") else None
+
+    def answer(client: DaemonClient) -> None:
+        if proposal:
+            current = parse(IncidentRow, client.incident(incident.id))
+            if _last_decision(current) != proposal:
+                raise FleetwardError("the proposal has changed")
+        client.answer(incident.id, word)
+
     st.button(
         label,
-        key=f"{word} {incident}",
+        key=f"{word} {incident.id} {proposal}",
         type="primary" if word == "approve" else "secondary",
         disabled=disabled,
         on_click=send,
-        args=(lambda client: client.answer(incident, word), _CONFIRMATIONS[word]),
+        args=(answer, _CONFIRMATIONS[word], subject_of(incident)),
     )
 
 
-def answer_buttons(incident: IncidentRow) -> None:
-    """Draws the buttons that apply to an open incident."""
-    if incident.decisions and incident.decisions[-1].status == DecisionStatus.PROPOSED:
-        answer_button("Approve", incident.id, "approve")
-        answer_button("Reject", incident.id, "reject")
-    if not incident.acknowledged_at:
-        answer_button("Acknowledge", incident.id, "acknowledge")
+def _last_decision(incident: IncidentRow) -> int | None:
+    return incident.decisions[-1].id if incident.decisions else None
+
+
+def answer_buttons(incident: IncidentRow, disabled: bool = False) -> None:
+    """Draws an open incident's buttons. One that has been used stays, so that none moves."""
+    decisions = incident.decisions
+    is_proposed = bool(decisions) and decisions[-1].status == DecisionStatus.PROPOSED
+    with st.container(horizontal=True, wrap=False, width="content", gap="xsmall"):
+        if is_proposed or any(decision.answered_at for decision in decisions):
+            answer_button("Approve", incident, "approve", disabled or not is_proposed)
+            answer_button("Reject", incident, "reject", disabled or not is_proposed)
+        is_taken = bool(incident.acknowledged_at)
+        answer_button("Acknowledge", incident, "acknowledge", disabled or is_taken)
 
 
 def screen(text: str) -> None:

@@ -3,15 +3,18 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 
 import streamlit as st
 
+from fleetward_core.client import DaemonClient
 from fleetward_core.errors import FleetwardError
 from fleetward_core.formatting import pauses
 from fleetward_core.text import counted, duration, inert, iso_time, local_time
 from fleetward_core.views import fetch
 from fleetward_core.views.status import DaemonStatus
 from fleetward_core.vocabulary import FLEET, PARENT
+from fleetward_dashboards import address, steady
 from fleetward_dashboards.session import connect, send, show_toast
 
 _REFRESH_S = 2
@@ -51,6 +54,7 @@ def _bar(drawn_for: object) -> None:
     is_first = "first_status" in st.session_state
     daemon = st.session_state.pop("first_status") if is_first else _fetch_status()
     if _redraw_key(daemon) != drawn_for:
+        address.keep()
         st.rerun()
     # Restarts the CSS animation that reveals the warning once refreshes stop.
     beat = st.session_state["beat"] = 1 - st.session_state.get("beat", 0)
@@ -61,11 +65,13 @@ def _bar(drawn_for: object) -> None:
         with st.container(gap=None):
             for alert in alerts:
                 st.text(alert)
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with st.container(horizontal=True, vertical_alignment="bottom", key="status"):
         st.markdown(_condition(daemon), width="stretch")
-        st.html(f'<div class="lost-touch beat-{beat}">{_DISCONNECTED}</div>', width="content")
         if daemon and daemon.is_live:
-            _switch(pauses.is_fleet_paused(daemon.paused))
+            _switches(pauses.is_fleet_paused(daemon.paused))
+    with st.container(key="notices"):
+        st.html(f'<div class="lost-touch beat-{beat}">{_DISCONNECTED}</div>')
+        steady.draw()
     show_toast()
 
 
@@ -97,13 +103,16 @@ def _pauses(paused: Sequence[str]) -> list[str]:
     return [f":orange-badge[Acting is paused for {counted(n, noun)}]" for noun, n in nouns.items()]
 
 
-def _switch(is_paused: bool) -> None:
-    label = "Resume acting" if is_paused else "Pause acting"
-    st.button(
-        label,
-        key=label,
-        type="primary" if is_paused else "secondary",
-        on_click=send,
-        args=(lambda client: client.steer(None, paused=not is_paused),),
-        width=150,
-    )
+def _switches(is_paused: bool) -> None:
+    """Two buttons, as a second click on one switch would undo the first."""
+    with st.container(horizontal=True, wrap=False, width="content", gap="xsmall"):
+        for label, pauses_it in (("Pause acting", True), ("Resume acting", False)):
+            st.button(
+                label,
+                key=label,
+                type="primary" if is_paused and not pauses_it else "secondary",
+                disabled=is_paused == pauses_it,
+                on_click=send,
+                args=(partial(DaemonClient.steer, instance=None, paused=pauses_it),),
+                size="small",
+            )

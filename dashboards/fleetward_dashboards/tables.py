@@ -9,6 +9,7 @@ import streamlit as st
 
 from fleetward_core.client import Row
 from fleetward_core.formatting import cells
+from fleetward_core.formatting.figures import Figure
 from fleetward_core.text import inert
 from fleetward_core.views.status import IncidentRow
 from fleetward_dashboards import links
@@ -33,6 +34,20 @@ def _escaped(cell: object) -> object:
     return f"'{text}" if text != "-" and _FORMULA.match(text) else text
 
 
+def _sortable(rows: Sequence[Row]) -> Any:
+    """A column of `Figure`s holds their values, and shows their text."""
+    frame = as_frame(rows)
+    names = [n for n in frame.column_names if all(isinstance(row.get(n), Figure) for row in rows)]
+    if not names:
+        return frame
+    texts = {name: {row[name].value: str(row[name]) for row in rows} for name in names}
+    for name in names:
+        values = pa.array([row[name].value for row in rows])
+        frame = frame.set_column(frame.column_names.index(name), name, values)
+    formats = {name: shown.get for name, shown in texts.items()}
+    return frame.to_pandas(integer_object_nulls=True).style.format(formats, na_rep="-")
+
+
 def table(
     key: str,
     rows: Sequence[Row],
@@ -41,10 +56,10 @@ def table(
     rows_in_view: int = 12,
 ) -> None:
     """`opens` is a page, and for each row the subject that its button opens there."""
-    frame, config = as_frame(rows), dict(columns or {})
+    config = dict(columns or {})
     if opens:
         path, subjects = opens
-        frame = frame.add_column(0, _OPEN, [["View ›"] * len(rows)])
+        rows = [{_OPEN: "View ›", **row} for row in rows]
         config[_OPEN] = st.column_config.ButtonColumn(
             width=56,
             pinned=True,
@@ -54,7 +69,7 @@ def table(
         )
     fits = len(rows) <= rows_in_view
     st.dataframe(
-        frame,
+        _sortable(rows),
         key=key,
         column_config=config,
         hide_index=True,

@@ -5,7 +5,7 @@ from typing import Any
 from uuid import uuid4
 
 from fleetward.federation.protocol import CommandReply, RemoteCommand
-from fleetward_core.errors import FleetwardError
+from fleetward_core.errors import FleetwardError, UnknownResultError
 from fleetward_core.mailbox import Mailbox
 
 _TIMEOUT_S = 15
@@ -24,7 +24,7 @@ class RemoteCommands:
         command = RemoteCommand(id=uuid4().hex, **fields)
         reply = self.mailbox.send(command.id, (host, command)).reply
         if reply is None:
-            raise FleetwardError(f"the host {host} did not answer; see `fleetward hosts list`")
+            raise UnknownResultError(f"the host {host} did not answer; see `fleetward hosts list`")
         if not reply.ok:
             raise FleetwardError(f"on {host}, {reply.result}")
         return json.loads(reply.result)

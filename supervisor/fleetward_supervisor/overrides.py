@@ -66,9 +66,10 @@ class Overrides:
         self.save()
 
     def set_paused(self, instance: str | None, paused: bool) -> None:
-        """Resuming the fleet resumes every instance."""
+        """Resuming the fleet leaves the pauses of single instances."""
         with self._changing:
-            names = [instance] if instance else [FLEET] if paused else self.paused()
+            lifted = [name for name in (FLEET, PARENT) if self._of(name).paused]
+            names = [instance] if instance else [FLEET] if paused else lifted
             self._overrides = self._overrides | {
                 n: Override(n, self._of(n).mode, paused) for n in names
             }

@@ -11,7 +11,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import otlp, wait_until
-from tests.support.browser import cell, go_to, origin_of, page_at
+from tests.support.browser import cell, go_to, origin_of, page_at, press, sees
 from tests.support.daemon import COMMAND, fleetward, in_process
 from tests.support.launch import launch
 from tests.support.scenario import START
@@ -31,15 +31,6 @@ LOOPER = [
     "0.5",
 ]
 TALL = {"viewport": {"width": 1400, "height": 1800}}
-
-
-def sees(page, text):
-    expect(page.get_by_text(text).first).to_be_visible()
-    expect(page.get_by_test_id("stException")).to_have_count(0)
-
-
-def press(page, label):
-    page.get_by_role("button", name=label).click()
 
 
 def view_the_first_row(page):
@@ -179,7 +170,7 @@ def test_imported_history_is_shown_with_no_daemon(home, tmp_path):
             address = process.stdout.readline().split()[-1]
             with page_at(f"{address}&host=far", **TALL) as (page, _):
                 sees(page, "The daemon is not running, so this is stored history.")
-                sees(page, "↻ looping")
+                expect(cell(page, "↻ looping")).to_be_attached()
                 assert home.token() not in page.url
                 view_the_first_row(page)
                 sees(page, "It is in no pane")

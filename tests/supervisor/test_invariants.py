@@ -140,7 +140,7 @@ class Fleet(RuleBasedStateMachine):
         def steer():
             pauses = name not in self.paused
             self.supervisor.overrides.set_paused(name, pauses)
-            self.paused = self.paused ^ {name} if name or pauses else set()
+            self.paused = self.paused ^ {name}
 
         self.steer(steer, while_saving)
 

@@ -31,6 +31,21 @@ def go_to(page, title):
     page.get_by_test_id("stTopNavLink").filter(has_text=title, visible=True).click()
 
 
+def sees(page, text):
+    expect(page.get_by_text(text).first).to_be_visible()
+    expect(page.get_by_test_id("stException")).to_have_count(0)
+
+
+def press(page, label):
+    page.get_by_role("button", name=label).click()
+
+
+def refreshes(page):
+    """Waits for the status bar's next refresh, which follows all that the page has sent."""
+    beat = page.locator(".lost-touch")
+    expect(beat).not_to_have_class(beat.get_attribute("class"))
+
+
 def cell(page, text):
     """A table is drawn on a canvas, and keeps its cells for screen readers too."""
     return page.locator("[role=gridcell]").filter(has_text=text).first

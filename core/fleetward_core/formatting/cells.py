@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from fleetward_core.formatting.figures import Figure, moment, number, seconds
 from fleetward_core.formatting.phrases import holdout_summary, run_name, seen_warning, subject_of
 from fleetward_core.text import duration, local_time
 from fleetward_core.vocabulary import Action, Verdict
@@ -26,8 +27,8 @@ def of_status(row: InstanceStatus) -> Cells:
         "State": row.state,
         "Activity": row.activity,
         "Waits for": row.waiting_for or "-",
-        "Score": _figure(row.score, "{:.2f}"),
-        "Busy": _figure(row.busy_ratio, "{:.0%}"),
+        "Score": number(row.score, "{:.2f}"),
+        "Busy": number(row.busy_ratio, "{:.0%}"),
         **_totals(row),
     }
 
@@ -40,18 +41,18 @@ def of_run(row: RunRow) -> Cells:
         "Task": row.task or "-",
         "Project": row.project or "-",
         **_totals(row),
-        "Started": local_time(row.started_at),
+        "Started": moment(row.started_at),
     }
 
 
 def _totals(row: InstanceStatus | RunRow) -> Cells:
     return {
-        "Calls": _figure(row.tool_calls),
-        "Failed": _figure(row.tool_failures),
-        "Tokens in": _figure(row.input_tokens),
-        "Tokens out": _figure(row.output_tokens),
-        "Cost": _figure(row.cost_usd, "${:,.2f}"),
-        "Per hour": _figure(row.cost_per_hour, "${:,.2f}"),
+        "Calls": number(row.tool_calls),
+        "Failed": number(row.tool_failures),
+        "Tokens in": number(row.input_tokens),
+        "Tokens out": number(row.output_tokens),
+        "Cost": number(row.cost_usd, "${:,.2f}"),
+        "Per hour": number(row.cost_per_hour, "${:,.2f}"),
         "Context": context_use(row) or "-",
     }
 
@@ -63,20 +64,26 @@ def context_use(row: InstanceStatus | RunRow) -> str | None:
     return None if row.context_tokens is None else f"{row.context_tokens / 1000:,.0f}k"
 
 
-def _figure(value: float | None, pattern: str = "{:,}") -> str:
-    return "-" if value is None else pattern.format(value)
-
-
 def of_incident(row: IncidentRow) -> Cells:
-    ending = [row.outcome or "open", *["false alarm"] * (row.verdict == Verdict.WRONG)]
+    ending = [row.outcome or "open", *marks_of(row)]
     return {
         "ID": str(row.id),
-        "Detected": local_time(row.detected_at),
+        "Detected": moment(row.detected_at),
         "Instance": subject_of(row),
         "Kind": row.kind,
         "Course": ", ".join([*map(_decision_summary, row.decisions), *ending]),
         "Evidence": row.evidence,
     }
+
+
+def marks_of(row: IncidentRow) -> list[str]:
+    """What a person has said of an incident."""
+    said = {
+        "acknowledged": row.acknowledged_at,
+        "real": row.verdict == Verdict.RIGHT,
+        "false alarm": row.verdict == Verdict.WRONG,
+    }
+    return [mark for mark, applies in said.items() if applies]
 
 
 def _decision_summary(decision: DecisionRow) -> str:
@@ -107,11 +114,11 @@ def of_stage(row: StageHealthRow) -> Cells:
         "Stage": row.stage,
         "Health": row.health,
         "Circuit": row.circuit,
-        "Running": f"{row.running:,}",
-        "Attempts": f"{row.attempts:,}",
-        "Failures": f"{row.failures:,}",
-        "Timeouts": f"{row.timeouts:,}",
-        "Interrupted": f"{row.interruptions:,}",
+        "Running": number(row.running),
+        "Attempts": number(row.attempts),
+        "Failures": number(row.failures),
+        "Timeouts": number(row.timeouts),
+        "Interrupted": number(row.interruptions),
         "Mean": _time_taken(row.mean_s),
         "Last": f"{row.last_state} {local_time(row.last_at)}",
         "Last error": row.last_error or "",
@@ -120,7 +127,7 @@ def of_stage(row: StageHealthRow) -> Cells:
 
 def of_transition(row: StageTransitionRow) -> Cells:
     return {
-        "Time": local_time(row.at),
+        "Time": moment(row.at),
         "Pipeline": row.pipeline,
         "Run": row.run_id,
         "Stage": row.stage,
@@ -134,7 +141,7 @@ def of_transition(row: StageTransitionRow) -> Cells:
 def of_work(row: WorkLogEntry) -> Cells:
     percent = "" if row.percent is None else f"{row.percent}%"
     return {
-        "Time": local_time(row.at),
+        "Time": moment(row.at),
         "Kind": row.kind,
         "About": row.status or row.peer or percent,
         "Text": row.text or "",
@@ -145,8 +152,8 @@ def of_model(row: ModelRow) -> Cells:
     return {
         "Model": row.name,
         "In use": "yes" if row.in_use else "",
-        "Trained": local_time(row.trained_at) if row.trained_at else "-",
-        "Runs": "-" if row.runs is None else str(row.runs),
+        "Trained": moment(row.trained_at),
+        "Runs": number(row.runs, "{}"),
         **_held_out(row),
     }
 
@@ -173,5 +180,5 @@ def _held_out(row: ModelRow) -> Cells:
     }
 
 
-def _time_taken(seconds: float | None) -> str:
-    return "-" if seconds is None else f"{seconds:.2f} s" if seconds < 10 else duration(seconds)
+def _time_taken(time_s: float | None) -> Figure:
+    return number(time_s, "{:.2f} s") if time_s is not None and time_s < 10 else seconds(time_s)

@@ -7,24 +7,22 @@ import streamlit as st
 from streamlit import column_config as column
 
 from fleetward_core.formatting.cells import context_use
-from fleetward_core.formatting.phrases import cost_notes, other_target, subject_of
+from fleetward_core.formatting.figures import seconds
+from fleetward_core.formatting.phrases import cost_notes
 from fleetward_core.formatting.state_symbols import STATE_MARKS, marked
-from fleetward_core.text import counted, duration, inert, local_time
+from fleetward_core.text import counted
 from fleetward_core.views.fleet import FleetView, ListedInstance
-from fleetward_core.views.status import IncidentRow
-from fleetward_core.vocabulary import DecisionStatus
-from fleetward_dashboards import charts, coverage, links, panels, tables
+from fleetward_dashboards import cards, charts, coverage, panels, tables
 from fleetward_dashboards.session import Session
 from fleetward_dashboards.tabs import board
 
-_CARDS_SHOWN = 6
 _COLUMNS = {
     "State": column.MultiselectColumn(
         options=[marked(state) for state in STATE_MARKS],
         color=[f"{charts.colour_of(state)}55" for state in STATE_MARKS],
         width=135,
     ),
-    "For": column.TextColumn(help="Time in this state", width=70),
+    "For": column.Column(help="Time in this state", width=70),
     "Task": column.TextColumn(width=260),
     "Per hour": column.NumberColumn(format="dollar", help="Its spending in the last 5 minutes"),
     "Context": column.TextColumn(help="How full its context is: a share, or else tokens"),
@@ -67,7 +65,9 @@ def draw(session: Session) -> None:
 
 
 def _needs_you(view: FleetView, session: Session) -> None:
-    if not (waiting := view.needs_you):
+    if drawn := cards.arrange(view.needs_you):
+        cards.draw(drawn, view.needs_you, session)
+    else:
         still_open = sum(r.count for r in view.incident_counts if r.outcome == "open")
         if view.problems:
             st.error("fleetward is failing, so it may miss what needs you. The bar below says why.")
@@ -77,38 +77,6 @@ def _needs_you(view: FleetView, session: Session) -> None:
             )
         elif session.is_live:
             st.success("✓ Nothing needs you.")
-        return
-    panels.heading(f"Needs you ({len(waiting)})")
-    # A new card goes last, so that no button moves from under the pointer.
-    for incident in sorted(waiting[:_CARDS_SHOWN], key=lambda row: row.id):
-        with st.container(border=True, key=f"card-{incident.id}"):
-            _card(incident, session)
-    if rest := waiting[_CARDS_SHOWN:]:
-        shown = [
-            {"Instance": subject_of(row), "Kind": row.kind, "Evidence": row.evidence}
-            for row in rest
-        ]
-        with st.expander(f"{len(rest):,} more, no more urgent than these", key="more"):
-            tables.table("waiting", shown, opens=("incident", [row.id for row in rest]))
-
-
-def _card(incident: IncidentRow, session: Session) -> None:
-    last = incident.decisions[-1]
-    lines = [incident.evidence]
-    if last.status == DecisionStatus.PROPOSED:
-        to = f" {target}" if (target := other_target(last, incident)) else ""
-        words = f", and send “{last.message}”" if last.message else ""
-        lines += filter(None, [f"Proposed: {last.action}{to}{words}", last.advice])
-    else:
-        lines[-1] += f" ({last.rationale})"
-    with st.container(horizontal=True, vertical_alignment="center", key=f"title-{incident.id}"):
-        st.badge(incident.kind.replace("_", " "), color="orange")
-        st.text(inert(subject_of(incident)))
-        st.caption(f"#{incident.id} · since {local_time(incident.onset_at)}", width="stretch")
-        links.link("incident", incident.id, "Details")
-        if session.is_live:
-            panels.answer_buttons(incident)
-    st.text("\n".join(map(inert, lines)))
 
 
 def _totals(view: FleetView, session: Session) -> None:
@@ -135,18 +103,19 @@ def _totals(view: FleetView, session: Session) -> None:
     )
 
 
+def _time_in_state(row: ListedInstance, now: float) -> float | None:
+    if not (row.state_since and row.is_open):
+        return None
+    return max(now - panels.seconds_of(row.state_since), 0)
+
+
 def _instances(rows: list[ListedInstance], tasks_held: dict[str, str]) -> None:
     now = time.time()
     shown = [
         {
             "Instance": row.instance,
             "State": [marked(row.state)],
-            "For": (
-                row.state_since
-                and row.is_open
-                and duration(max(now - panels.seconds_of(row.state_since), 0))
-            )
-            or None,
+            "For": seconds(_time_in_state(row, now)),
             "Waits for": row.waiting_for,
             "Task": tasks_held.get(row.instance) or row.task,
             "Score": row.score,

@@ -59,7 +59,7 @@ def _verdict(incident: IncidentDetail, session: Session) -> None:
             panels.answer_buttons(incident)
         for label, word in (("Real", Verdict.RIGHT), ("False alarm", Verdict.WRONG)):
             is_given = verdict == word
-            panels.answer_button(f"✓ {label}" if is_given else label, incident.id, word, is_given)
+            panels.answer_button(f"✓ {label}" if is_given else label, incident, word, is_given)
 
 
 def _story(incident: IncidentDetail) -> None:

@@ -19,7 +19,7 @@ from fleetward.api.importer import Importer
 from fleetward.api.queries import Queries
 from fleetward.federation.relay import Relay
 from fleetward_core.client import Row
-from fleetward_core.errors import FleetwardError
+from fleetward_core.errors import FleetwardError, UnknownResultError
 from fleetward_core.incidents import Incident, StateInterval
 from fleetward_core.views import View
 from fleetward_core.vocabulary import FLEET, Mode, Verdict
@@ -133,6 +133,8 @@ def route(
             result = await (
                 asyncio.wrap_future(pool.submit(call)) if pool else run_in_threadpool(call)
             )
+        except UnknownResultError as error:  # from a child daemon
+            return PlainTextResponse(str(error), HTTPStatus.GATEWAY_TIMEOUT)
         except FleetwardError as error:
             return PlainTextResponse(str(error), HTTPStatus.BAD_REQUEST)
         if isinstance(result, bytes):
