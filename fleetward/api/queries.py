@@ -57,7 +57,8 @@ class InstanceRecord:
     context_tokens: int | None
     context_share: float | None
     cost_per_hour: float | None
-    # A child daemon of the first release sends neither of these two.
+    # A child daemon of the first release sends none of these three.
+    role: str | None
     projects: list[str] | None  # all that it has worked in
     periods: list[ProjectPeriod] | None
     is_over: bool  # it has exited, and has no open incident
@@ -222,6 +223,7 @@ class Queries:
             cost_usd=record.cost_usd,
             last_seen_at=iso_time(record.last_seen_at),
             run=record.run,
+            role=record.role,
             waiting_for=record.waiting_for if is_fresh and is_alive else None,
             context_tokens=record.context_tokens,
             context_share=_rounded(record.context_share),

@@ -16,7 +16,7 @@ COUNTS = ("tool_calls", "tool_failures", "input_tokens", "output_tokens", "cost_
 
 _OF_THE_INSTANCE = merged(
     *("client", "host", "reports", "imported", "has_pane", "has_requests", "word", "word_at"),
-    *("job", "first_seen_at", "last_seen_at", "occurred_at", "ended_at"),
+    *("job", "role", "first_seen_at", "last_seen_at", "occurred_at", "ended_at"),
     *("rested_at", "worked_at"),
 )
 _SUMMARY = f"""
@@ -90,7 +90,7 @@ _SUMMARY = f"""
         instance, client, host, if(has_moved_on, $project, project_now) AS project,
         coalesce(if(imported, first_prompt, prompt),
             if(keeps_word AND NOT has_moved_on, word, NULL), counted.job, shown.job) AS task,
-        reports, imported, coalesce(tool_calls, 0) AS tool_calls,
+        role, reports, imported, coalesce(tool_calls, 0) AS tool_calls,
         coalesce(tool_failures, 0) AS tool_failures, input_tokens, output_tokens, cost_usd,
         epoch(first_seen_at) AS first_seen_at,
         epoch(coalesce(if(has_moved_on, counted.last_seen_at, NULL), shown.last_seen_at))

@@ -65,6 +65,7 @@ _TOTALS = {
     "assignment": (_when(_is_kind(EventKind.RUN_STARTED), "detail"), _LATEST),
     "word": (_when(_IS_WORD, "detail"), _LATEST),
     "word_at": (_when(_IS_WORD, "occurred_at"), _MAX),
+    "role": (_when("parent_run IS NULL AND subagent IS NULL", "role"), _LATEST),
     "job": ("coalesce(task_type, role)", _LATEST),
     # A pane alone cannot count calls, so without telemetry they are unknown.
     "reports": (_IS_REPORTED, _ANY),

@@ -27,6 +27,8 @@ def find_box(capture: Capture, shape: BoxPatterns) -> InputBox | None:
         return _find_by_margin(capture, shape, shape.margin)
     lines = capture.lines
     row = next((at for at in reversed(range(len(lines))) if shape.prompt.match(lines[at])), None)
+    if scrolled := _find_scrolled(lines, shape, below=row or 0):
+        return scrolled
     if row is None or row == 0:
         return None
     bordered = shape.top.match(lines[row - 1]) is not None
@@ -49,6 +51,18 @@ def find_box(capture: Capture, shape: BoxPatterns) -> InputBox | None:
     if not bordered and draft is None and len(lines[row]) <= 2:
         return None  # without borders or a hint, this may be a draft that starts with blank lines
     return InputBox(top, row, end, footer, draft)
+
+
+def _find_scrolled(lines: list[str], shape: BoxPatterns, below: int) -> InputBox | None:
+    """Finds a box that shows only the end of its draft."""
+    rows = reversed(range(below, len(lines)))
+    top = next((at for at in rows if shape.scrolled and shape.scrolled.match(lines[at])), None)
+    if top is None:
+        return None
+    end = next((at for at in range(top + 1, len(lines)) if lines[at][:2].strip()), top)
+    if not shape.bottom.match(lines[end]) or (footer := _footer(lines, end, shape)) is None:
+        return None
+    return InputBox(top, top + 1, end, footer, " ".join(" ".join(lines[top + 1 : end]).split()))
 
 
 def _find_by_margin(capture: Capture, shape: BoxPatterns, margin: Pattern) -> InputBox | None:

@@ -35,6 +35,7 @@ class BoxPatterns(Section):
     footer_lines: int  # the most lines of text that may follow the box
     not_footer: Pattern = _NEVER
     placeholder: Pattern = _NEVER  # the hint in an empty box, for when it is not drawn dim
+    scrolled: Pattern | None = None  # the top border, when a tall draft hides the prompt
     collapsed_paste: Pattern = _NEVER
     longest_paste: int | None = None  # a longer one would be collapsed, so it is sent in parts
     decoration: Pattern = _NEVER  # animated characters, which are read as spaces

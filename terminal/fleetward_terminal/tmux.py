@@ -63,6 +63,7 @@ class Pane:
     instance: str | None
     mode: Mode | None
     is_helper: bool
+    is_managed: bool = False  # an orchestrator made its session, and runs a CLI in its shell
 
 
 @dataclass(frozen=True)
@@ -228,12 +229,13 @@ def _parse(record: str, foreign_sessions: Sequence[ForeignSessions]) -> Pane:
     values = dict(zip(_FORMATS, record.split(_FIELD), strict=False))
     window = values["window_index" if values["automatic-rename"] == "1" else "window_name"]
     instances = (foreign.instance_in(values["session_name"]) for foreign in foreign_sessions)
+    managed = next(filter(None, instances), None)
     return Pane(
         id=values["pane_id"],
         server=f"{values['pid']}@{values['start_time']}",
         pid=int(values["pane_pid"]),
         session=values["session_name"],
-        place=next(filter(None, instances), None)
+        place=managed
         or f"{values['session_name']}:{window}/{Path(values['pane_current_path']).name}",
         title=values["pane_title"],
         cursor=(int(values["cursor_x"]), int(values["cursor_y"])),
@@ -248,4 +250,5 @@ def _parse(record: str, foreign_sessions: Sequence[ForeignSessions]) -> Pane:
         instance=values[INSTANCE_OPTION] or None,
         mode=next((mode for mode in Mode if mode == values[MODE_OPTION]), None),
         is_helper=values[HELPER_OPTION] == "1",
+        is_managed=managed is not None,
     )

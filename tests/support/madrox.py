@@ -26,8 +26,9 @@ class FakeMadrox:
     def __init__(self, folder):
         self.folder = folder
         self.instances, self.screens, self.fake_clients = {}, {}, {}
-        self.calls = []
-        self.sends = "work"  # or "fail", or "vanish": it says success and types nothing
+        self.calls, self.queued = [], []
+        self.unanswered = set()  # the ids of the agents whose prompt has had no answer yet
+        self.sends = "work"  # or "fail", "queue", or "vanish": says success and types nothing
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), self._handler())
         self.url = f"http://127.0.0.1:{self._server.server_port}"
 
@@ -39,7 +40,7 @@ class FakeMadrox:
         self._server.shutdown()
         self._server.server_close()
 
-    def add(self, name, shows="idle_fresh", parent=None, worktree=False):
+    def add(self, name, shows="idle_fresh", parent=None, worktree=False, **fields):
         """Returns its id. Its state is `idle` even while it works."""
         id = str(uuid.uuid4())
         self.screens[id] = screen(shows)
@@ -49,16 +50,18 @@ class FakeMadrox:
             "id": id,
             "name": name,
             "role": "backend_developer",
-            "model": "a-model",
+            "model": None,
+            "bypass_isolation": False,
+            "sandbox_mode": None,
             "state": "idle",
             "instance_type": "claude",
             "workspace_dir": str(workspace),
             "use_worktree": worktree,
             "git_repo": str(self.folder.parent) if worktree else None,
             "parent_instance_id": parent,
-            "created_at": datetime.now(UTC).replace(tzinfo=None).isoformat(),
+            "created_at": datetime.now(UTC).isoformat(),
             "environment_vars": {"HARMLESS_NAME": SECRET},
-        }
+        } | fields
         self._write("state/instances.json", "w", self.instances)
         self.audit("instance_spawn", id, instance_name=name, role="backend_developer")
         return id
@@ -72,23 +75,56 @@ class FakeMadrox:
         self._log(f"instances/{id}/communication.jsonl", event_type, row | {"cost": 0.5})
 
     def send_to_instance(self, instance_id, message, wait_for_response=True, timeout_seconds=30):
+        """An agent is `busy` only while some sender waits for its reply."""
         if self.sends == "fail":
             return {"success": False, "error": "the session is gone"}
+        if self.instances[instance_id]["state"] == "busy" or self.sends == "queue":
+            self.queued.append(message)
+            return {"success": True, "response": {"status": "queued"}}
         if self.sends == "work":  # whatever the screen shows
             self._type(instance_id, message)
         time.sleep(timeout_seconds * wait_for_response)
-        return {"success": True}
+        return {"success": True, "response": {"status": "sent"}}
 
     def interrupt_instance(self, instance_id):
-        self.screens[instance_id] = screen("idle_fresh")
+        """Ctrl-C and then Enter, which submits a prompt that the client has put back."""
+        self.instances[instance_id]["state"] = "idle"
+        if instance_id in self.unanswered:
+            self.screens[instance_id] = f"● Bash(ls)\n\n{screen('waiting_model_frame1')}"
+        else:
+            self.screens[instance_id] = screen("idle_fresh")
         return {"success": True}
 
-    def spawn_claude(self, name, role, model, parent_instance_id, initial_prompt):
-        return {"success": True, "instance_id": self.add(name, parent=parent_instance_id)}
+    def spawn_claude(self, name, role="general", parent_instance_id=None, **others):
+        return {
+            "success": True,
+            "instance_id": self.add(name, parent=parent_instance_id, role=role),
+        }
+
+    def spawn_codex(
+        self,
+        name,
+        model=None,
+        sandbox_mode="workspace-write",
+        profile=None,
+        initial_prompt=None,
+        bypass_isolation=True,
+        parent_instance_id=None,
+    ):
+        limits = {"bypass_isolation": bypass_isolation, "sandbox_mode": sandbox_mode}
+        id = self.add(name, parent=parent_instance_id, instance_type="codex", **limits)
+        return {"status": "spawned", "instance_id": id}
+
+    def suspend_instance(self, instance_id):
+        """It does this by itself some time after its last message, even to a working agent."""
+        self._kill_session(instance_id)
+        self.instances[instance_id]["state"] = "suspended"
+        self.audit("instance_suspended", instance_id)
 
     def terminate_instance(self, instance_id, force=False):
-        if not force and "esc to interrupt" in self.screens[instance_id]:
+        if not force and self.instances[instance_id]["state"] == "busy":
             return {"success": False, "message": "try with force=true"}
+        self._kill_session(instance_id)
         for id, instance in self.instances.items():
             if instance["parent_instance_id"] == instance_id and instance["state"] != "terminated":
                 self.terminate_instance(id, True)
@@ -100,12 +136,17 @@ class FakeMadrox:
 
     def _type(self, id, message):
         self.communicate("message_sent", id, message)
+        typed = f"[MSG:{uuid.uuid4()}] {message}"
         if fake_client := self.fake_clients.get(id):
-            fake_client.tmux.paste(fake_client.target.pane, message)
-            time.sleep(0.5)
-            fake_client.tmux.press(fake_client.target.pane, "Enter")
+            fake_client.tmux.run(["send-keys", "-t", fake_client.id, "-l", typed])
+            fake_client.tmux.run(["send-keys", "-t", fake_client.id, "Enter", "Enter"])
         else:
-            self.screens[id] = f"❯ {message}\n\n{screen('waiting_model_frame1')}"
+            self.screens[id] = f"❯ {typed}\n\n{screen('waiting_model_frame1')}"
+
+    def _kill_session(self, id):
+        self.screens.pop(id, None)
+        if fake_client := self.fake_clients.pop(id, None):
+            fake_client.tmux.run(["kill-session", "-t", fake_client.id])
 
     def _log(self, path, event_type, row):
         now = datetime.fromtimestamp(time.time() + self.ahead_s).isoformat()  # noqa: DTZ006 (no zone)
@@ -130,7 +171,10 @@ class FakeMadrox:
             def do_POST(self):
                 call = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 madrox.calls.append((call["tool"], call["arguments"]))
-                self.reply(200, getattr(madrox, call["tool"])(**call["arguments"]))
+                try:
+                    self.reply(200, getattr(madrox, call["tool"])(**call["arguments"]))
+                except TypeError as error:  # an argument that the tool does not take
+                    self.reply(500, {"detail": str(error)})
 
             def reply(self, status, value):
                 self.send_response(status)

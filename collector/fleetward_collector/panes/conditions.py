@@ -25,6 +25,8 @@ class PaneCondition:
 
 
 DISMISSED = PaneCondition(Activity.EXITED, "fleetward stopped it", clean_exit=True)
+NEVER_RAN = PaneCondition(Activity.EXITED, "its CLI exited at launch", clean_exit=False)
+_CLOSED_BY_OWNER = PaneCondition(Activity.EXITED, "its orchestrator closed it", clean_exit=True)
 _CLEAN_EXIT = PaneCondition(Activity.EXITED, clean_exit=True)
 _CUT_SHORT = PaneCondition(Activity.EXITED, "it was in the middle of a turn", clean_exit=False)
 
@@ -49,8 +51,10 @@ def exit_by_screen(
     return _CUT_SHORT if was_in_turn and not was_quit else _CLEAN_EXIT
 
 
-def exit_by_closing(last: PaneCondition, was_in_turn: bool) -> PaneCondition:
-    """Closing a pane in mid-turn counts as a crash."""
+def exit_by_closing(last: PaneCondition, was_in_turn: bool, is_managed: bool) -> PaneCondition:
+    """Closing a pane in mid-turn counts as a crash, unless the pane is an orchestrator's."""
+    if is_managed and last.clean_exit is not False:
+        return _CLOSED_BY_OWNER  # a crash would have left the pane's shell
     closed = PaneCondition(Activity.EXITED, "its pane was closed")
     if was_in_turn and last.activity in MID_TURN:
         return replace(closed, clean_exit=False)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from fleetward_collector.panes.conditions import (
     DISMISSED,
+    NEVER_RAN,
     PaneCondition,
     exit_by_closing,
     exit_by_screen,
@@ -30,6 +31,7 @@ from fleetward_terminal.usage import ResourceUsage, usage_of
 HEARTBEAT_S = 30
 
 _START_UP_S = 60
+_LAUNCH_S = 20  # for an orchestrator to start a CLI in the shell of a new pane
 _USAGE_EVERY_S = 60
 _RUNNING_TOOL_LINES = 3
 _POLLS_PER_SAMPLE = 2
@@ -101,6 +103,7 @@ class PaneTracker:
         self._reported: PaneCondition | None = None
         self._reported_at: float | None = None
         self._output_reported_at = 0.0
+        self._bare_since: float | None = None
         self._polled_at: float | None = None
 
     def adopt(self, agent: AgentProcess) -> None:
@@ -135,7 +138,7 @@ class PaneTracker:
         elif pane.dead:
             self._update_condition(self._exit(self.agent))
         elif self.agent is None:
-            self._update_condition(PaneCondition(Activity.UNKNOWN))
+            self._update_condition(self._without_agent(table, now))
         elif self.agent.has_keyboard(pane.pid, table):
             self._update_condition(self._live_condition(self.agent, table, now))
             # All panes in one poll, so that the process table is read once.
@@ -152,7 +155,7 @@ class PaneTracker:
 
     def report_closed(self, now: float) -> PaneReport | None:
         """The last report, for a pane that has closed."""
-        closed = exit_by_closing(self._condition, self._was_in_turn())
+        closed = exit_by_closing(self._condition, self._was_in_turn(), self.pane.is_managed)
         self._condition = DISMISSED if self.is_dismissed else closed
         report = self.report(now)
         return report and replace(report, is_last=True)
@@ -203,6 +206,13 @@ class PaneTracker:
             return bool(self.died_in_turn) or self.has_transcript
         return self._condition.activity in MID_TURN
 
+    def _without_agent(self, table: ProcessTable, now: float) -> PaneCondition:
+        """An orchestrator's pane may hold a CLI that we do not know, but never a bare shell."""
+        is_bare = self.pane.is_managed and len(list(table.tree(self.pane.pid))) == 1
+        self._bare_since = (self._bare_since or now) if is_bare else None
+        has_failed = now - (self._bare_since or now) >= _LAUNCH_S
+        return NEVER_RAN if has_failed else PaneCondition(Activity.UNKNOWN)
+
     def _exit(self, agent: AgentProcess | None) -> PaneCondition:
         is_headless = self.headless_arguments is not None
         if is_headless and self.has_transcript:
@@ -211,6 +221,8 @@ class PaneTracker:
             return exit_by_status(self.pane, is_headless and self._was_in_turn())
         if self._condition.activity == Activity.EXITED:
             return self._condition
+        if self.pane.is_managed and not self._width:  # it never drew its prompt
+            return NEVER_RAN
         return exit_by_screen(self._screen.lines, agent.profile, self._was_in_turn(), is_headless)
 
     def _live_condition(

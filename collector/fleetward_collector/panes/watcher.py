@@ -202,7 +202,7 @@ class PaneWatcher:
             known = tracker.agent if tracker else None
             if known is None or not known.has_keyboard(pane.pid, table):
                 agent = table.find_agent(pane.pid, self._profiles, self._settings.sources.programs)
-        if tracker is None and (agent or pane.instance):
+        if tracker is None and (agent or pane.instance or pane.is_managed):
             tracker = PaneTracker(self._name(pane), self.tmux, pane, self._settings.pane_poll_s)
             self._trackers[pane.server, pane.id] = tracker
         if tracker and agent and agent != tracker.agent:

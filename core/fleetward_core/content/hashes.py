@@ -16,6 +16,16 @@ _WAIT = re.compile(
 _WAIT_WORDS = ("sleep ", "gh ", "kubectl ")  # a quick test, for speed alone
 # Tools whose purpose is to ask how a background job or a sub-agent is doing.
 _POLLS = frozenset({"TaskOutput", "BashOutput", "AgentOutputTool", "wait_agent"})
+# The same, of an orchestrator's MCP server. Each client puts its own prefix before these names.
+_MCP_POLLS = (
+    "get_pending_replies",
+    "get_job_status",
+    "get_instance_status",
+    "get_live_instance_status",
+    "get_instance_output",
+    "get_multiple_instance_outputs",
+    "get_tmux_pane_content",
+)
 # A shorter result, such as "OK", is common to many calls, so its shape includes its call's.
 _DISTINCTIVE_LENGTH = 40
 
@@ -43,7 +53,7 @@ def is_wait(tool: str | None, call: str | None) -> bool:
     """Whether the call is meant to be repeated until something outside the agent changes."""
     head = (call or "")[: shapes.END_CHARACTERS]
     waits = any(word in head for word in _WAIT_WORDS) and _WAIT.search(head) is not None
-    return waits or tool in _POLLS
+    return waits or tool in _POLLS or (tool or "").endswith(_MCP_POLLS)
 
 
 def call_text(arguments: Any) -> str | None:

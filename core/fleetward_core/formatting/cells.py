@@ -5,7 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from fleetward_core.formatting.figures import Figure, moment, number, seconds
-from fleetward_core.formatting.phrases import holdout_summary, run_name, seen_warning, subject_of
+from fleetward_core.formatting.phrases import (
+    holdout_summary,
+    instance_name,
+    run_name,
+    seen_warning,
+    subject_of,
+)
 from fleetward_core.text import duration, local_time
 from fleetward_core.vocabulary import Action, Verdict
 
@@ -23,7 +29,7 @@ NO_DATA = "no data"
 
 def of_status(row: InstanceStatus) -> Cells:
     return {
-        "Instance": row.instance,
+        "Instance": instance_name(row.instance, row.role),
         "State": row.state,
         "Activity": row.activity,
         "Waits for": row.waiting_for or "-",

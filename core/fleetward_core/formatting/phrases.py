@@ -18,6 +18,16 @@ if TYPE_CHECKING:  # every command imports this module, and `--help` needs none 
 _ANSWERS = {DIALOG: "CHOICE", QUESTION: "TEXT"}
 # A trace id or a UUID, as the whole name or beside a host's.
 _GENERATED_ID = re.compile(r"(?<![\w-])[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}(?![\w-])")
+_ENDS_IN_ID = re.compile(r"-[0-9a-f]{8}$")
+
+
+def instance_name(instance: str, role: str | None) -> str:
+    """Adds the agent's name to that of an instance which is known by an id."""
+    return _with_notes(instance, _role_note(instance, role))
+
+
+def _role_note(instance: str, role: str | None) -> list[str]:
+    return [role] if role and _ENDS_IN_ID.search(instance) else []
 
 
 def run_name(run: str, parent_run: str | None) -> str:
@@ -34,6 +44,8 @@ def subject_of(record: Incident | IncidentRow | IncidentLink) -> str:
         notes.insert(0, f"run {found[0][:8]}")
     elif record.role and name == (record.run or "").partition("/")[0]:
         notes.insert(0, sender)
+    elif not record.parent_run:
+        notes += _role_note(name, record.role)
     return _with_notes(name, notes)
 
 

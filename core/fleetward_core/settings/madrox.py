@@ -18,7 +18,8 @@ class MadroxSettings(Section):
     )
     log_dir: Path | None = Field(
         default=None,
-        description="Madrox's log folder. If only `url` is set, `$MADROX_LOG_DIR` is used.",
+        description="Madrox's log folder. If only `url` is set, `$MADROX_LOG_DIR` is used. If "
+        "only this is set, the servers of Madrox's plugin are found by the ports noted there.",
     )
 
     @field_validator("log_dir")

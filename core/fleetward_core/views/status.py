@@ -36,6 +36,7 @@ class InstanceStatus:
     context_share: float | None = None  # of the model's context window, if that is known
     cost_per_hour: float | None = None  # over the last 5 minutes, with its sub-agents
     branch: str | None = None  # of the folder in which an agent in a pane works
+    role: str | None = None  # the agent's name
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,7 @@
 """A client of the HTTP API of Madrox, an orchestrator of coding agents."""
 
 import json
+import re
 from http import HTTPStatus
 
 from fleetward.integrations.madrox.records import MadroxInstance
@@ -15,6 +16,7 @@ from fleetward_terminal.screen import ScreenReading, read_screen
 
 _READ_TIMEOUT_S, _TOOL_TIMEOUT_S = 5, 90  # a spawn answers only once its agent has started
 _MAX_RESPONSE_BYTES = 32 * 2**20
+_SHELL_PROMPT = re.compile(r"(?:[$#]|\s%)\Z")
 
 
 class MadroxError(FleetwardError):
@@ -42,7 +44,10 @@ class MadroxApi:
         if profile is None or not isinstance(content, str):
             return ScreenReading(agent.client, Activity.UNKNOWN), ""
         capture = Capture(content.encode(errors="replace").decode())
-        return read_screen(capture, profile), "\n".join(capture.lines).rstrip()
+        reading, shown = read_screen(capture, profile), "\n".join(capture.lines).rstrip()
+        if reading.activity == Activity.UNKNOWN and _SHELL_PROMPT.search(shown[-200:]):
+            reading = ScreenReading(agent.client, Activity.EXITED)
+        return reading, shown
 
     def use(self, tool: str, **arguments: object) -> Row:
         """Calls a tool. Failures have status 200, and success does not prove delivery."""

@@ -1,7 +1,7 @@
 """Polls Madrox's API for its instances, and for the screens of those with no local pane."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from fleetward.integrations.madrox.api import MadroxApi, MadroxError
@@ -27,13 +27,14 @@ class MadroxPoller:
 
     def __init__(
         self,
-        api: MadroxApi,
+        servers: Callable[[], Sequence[MadroxApi]],
         ingest: Ingest,
         has_pane: Callable[[str], bool],
         is_ignored: Callable[[str], bool],
         open_instances: OpenInstances | None = None,
     ) -> None:
-        self.api = api
+        self._servers = servers
+        self.apis: dict[str, MadroxApi] = {}  # by instance name: the server that lists it
         # By instance name. Empty while Madrox does not answer.
         self.living: dict[str, MadroxInstance] = {}
         self._open_instances = open_instances or OpenInstances()
@@ -42,38 +43,35 @@ class MadroxPoller:
         self._recorded: dict[str, tuple[MadroxInstance, float]] = {}
         self._screens: dict[str, RemoteScreen] = {}
         self._with_local_pane: set[str] = set()  # the pane watcher reports these until they end
-        self._api_problem: str | None = None
+        self._api_problems: list[str] = []
         self._screen_problems: list[str] = []
 
     def problems(self) -> list[str]:
         """One sentence for each thing that Madrox did not serve at the last poll."""
-        return [self._api_problem] if self._api_problem else self._screen_problems
+        return [*self._api_problems, *self._screen_problems]
 
     def poll(self, now: float) -> None:
-        try:
-            listed = {agent.instance: agent for agent in self.api.agents()}
-        except MadroxError as error:
-            if self._api_problem is None:
-                log.warning("%s; it will be tried again", error)
-            self.living, self._api_problem = {}, inert(f"Madrox's agents cannot be seen: {error}")
-            self._export([])  # retries any reports left by a failed export
-            return  # with no reports, their activities soon count as unknown
-        self._api_problem = None
+        listed = self._list()
         self.living = {name: agent for name, agent in listed.items() if not agent.has_ended}
         awake = {
             name: agent
-            for name, agent in self.living.items()
-            if agent.state != "suspended" and not self._is_ignored(name)
+            for name, agent in listed.items()
+            if agent.is_awake and not self._is_ignored(name)
         }
         self._record_instances(awake, now)
+        # With no reports, the activities of a silent server's agents soon count as unknown.
+        unheard = self.apis.keys() - listed.keys()
         self._with_local_pane = {
-            name for name in awake if name in self._with_local_pane or self._has_pane(name)
+            name
+            for name in awake.keys() | unheard
+            if name in self._with_local_pane or self._has_pane(name)
         }
         reports: list[PaneReport | None] = [
             self._screens.pop(name).ending(listed[name].state if name in listed else None, now)
-            for name in self._screens.keys() - awake.keys()
+            for name in self._screens.keys() - awake.keys() - unheard
         ]
-        reports += self._open_instances.end_missing(awake, now)
+        if not self._api_problems:
+            reports += self._open_instances.end_missing(awake, now)
         problems: list[str] = []
         for name, agent in awake.items():
             if name in self._with_local_pane:
@@ -83,6 +81,26 @@ class MadroxPoller:
                 reports.append(screen.report(self._reading(agent, problems), now))
         self._screen_problems = problems
         self._export([report for report in reports if report])
+
+    def _list(self) -> dict[str, MadroxInstance]:
+        listed: dict[str, MadroxInstance] = {}
+        apis: dict[str, MadroxApi] = {}
+        problems = []
+        for api in self._servers():
+            try:
+                agents = api.agents()
+            except MadroxError as error:
+                if not self._api_problems:
+                    log.warning("%s; it will be tried again", error)
+                problems.append(inert(f"Madrox's agents cannot be seen: {error}"))
+                apis |= {name: api for name, known in self.apis.items() if known is api}
+                continue
+            # A server adopts the agents of those before it, and does not hear when they end.
+            for agent in agents:
+                if agent.instance not in listed or not agent.is_awake:
+                    listed[agent.instance], apis[agent.instance] = agent, api
+        self.apis, self._api_problems = apis, problems
+        return listed
 
     def _record_instances(self, awake: dict[str, MadroxInstance], now: float) -> None:
         recorded, records = {}, []
@@ -98,7 +116,7 @@ class MadroxPoller:
 
     def _reading(self, agent: MadroxInstance, problems: list[str]) -> ScreenReading:
         try:
-            return self.api.screen(agent)[0]
+            return self.apis[agent.instance].screen(agent)[0]
         except MadroxError as error:
             if agent.state != "initializing":  # it has no pane yet
                 problems.append(inert(f"the screen of {agent.instance} cannot be read: {error}"))

@@ -9,13 +9,14 @@ from typing import Any, Self
 
 from fleetward.integrations.madrox.dialect import LISTED, SCOPE
 from fleetward.integrations.madrox.names import instance_of
-from fleetward_collector.dialects.base import ROLE_ATTRIBUTE, text
+from fleetward_collector.dialects.base import ROLE_ATTRIBUTE, TASK_TYPE_ATTRIBUTE, text
 from fleetward_collector.own_records import RecordBuilder
 from fleetward_collector.transcripts.reader import Row, part, time_of
 from fleetward_core.records import Attributes, Log
 from fleetward_core.vocabulary import INSTANCE_ATTRIBUTE
 
 _COMMUNICATION = ("message_sent", "message_received", "communication", "unknown")
+_CONFINEMENT = ("bypass_isolation", "sandbox_mode", "profile")
 # Only these are kept. Among the rest are an instance's environment variables, with its keys.
 _KEPT = (
     "instance_name", "role", "instance_type", "model", "force", "final_state", "uptime_seconds",
@@ -38,6 +39,8 @@ class MadroxInstance:
     folder: str | None
     state: str | None
     has_worktree: bool | None = None  # None if Madrox does not say
+    # What limits it, by the names of the arguments of Madrox's tools that spawn.
+    confinement: tuple[tuple[str, str | bool], ...] = ()
 
     @classmethod
     def read(cls, row: Any) -> Self | None:
@@ -47,12 +50,18 @@ class MadroxInstance:
             name, client, role, model, parent, folder = (text(row.get(key)) for key in keys)
             state, worktree = text(row.get("state")), row.get("use_worktree")
             about = (name, client, role, model, parent, folder, state)
-            return cls(row["id"], instance, *about, None if worktree is None else bool(worktree))
+            has_worktree = None if worktree is None else bool(worktree)
+            limits = [(k, row[k]) for k in _CONFINEMENT if isinstance(row.get(k), str | bool)]
+            return cls(row["id"], instance, *about, has_worktree, tuple(limits))
         return None
 
     @property
     def has_ended(self) -> bool:
         return self.state in ("terminated", "error", "timeout")
+
+    @property
+    def is_awake(self) -> bool:
+        return not self.has_ended and self.state != "suspended"
 
     def record(self, at: float) -> Log:
         values = {
@@ -121,7 +130,8 @@ def _log(instance: str, what: str, at: float, values: Attributes) -> Log:
     client = text(values.get("instance_type"))
     resource = {
         INSTANCE_ATTRIBUTE: instance,
-        ROLE_ATTRIBUTE: text(values.get("role")),
+        ROLE_ATTRIBUTE: text(values.get("instance_name")),
+        TASK_TYPE_ATTRIBUTE: text(values.get("role")),
         "service.name": client,
     }
     records = RecordBuilder(SCOPE, {key: value for key, value in resource.items() if value})

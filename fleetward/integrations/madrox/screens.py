@@ -9,10 +9,12 @@ from fleetward_collector.panes.conditions import PaneCondition
 from fleetward_collector.panes.new_output import OutputDiffer
 from fleetward_collector.panes.tracker import HEARTBEAT_S, PaneReport
 from fleetward_core.events import EventKind
-from fleetward_core.vocabulary import MID_TURN, Activity
+from fleetward_core.vocabulary import AT_REST, MID_TURN, Activity
 from fleetward_terminal.screen import ScreenReading
 
 _RUNNING_TOOL_LINES = 3
+_LAUNCH_S = 20  # a new pane shows a shell until Madrox has started the CLI
+_AT_SHELL = PaneCondition(Activity.EXITED, "its pane shows a shell, and no CLI", clean_exit=False)
 
 
 class RemoteScreen:
@@ -24,6 +26,7 @@ class RemoteScreen:
         self._patterns = profile.transcript if profile else None
         self._differ = OutputDiffer(self._patterns) if self._patterns else None
         self._has_history = False
+        self._shell_since: float | None = None
         self._condition: PaneCondition | None = None
         self._reported_at: float | None = None
 
@@ -34,6 +37,12 @@ class RemoteScreen:
         condition = PaneCondition(
             reading.activity, reading.detail, reading.provider_status, self._shows_tool(reading)
         )
+        if reading.activity == Activity.EXITED:
+            self._shell_since = self._shell_since or now
+            has_failed = now - self._shell_since >= _LAUNCH_S
+            condition = _AT_SHELL if has_failed else PaneCondition(Activity.UNKNOWN)
+        else:
+            self._shell_since = None
         sizes = self._read_new_output(reading)
         is_due = now - (self._reported_at or 0) >= HEARTBEAT_S
         if condition == self._condition and not sizes and not is_due:
@@ -53,7 +62,7 @@ class RemoteScreen:
         return any(map(self._patterns.running.search, last_lines))
 
     def _read_new_output(self, reading: ScreenReading) -> Counter[EventKind]:
-        if self._differ is None or reading.activity in (Activity.UNKNOWN, Activity.DIALOG):
+        if self._differ is None or reading.activity not in (*MID_TURN, *AT_REST):
             return Counter()
         sizes = self._differ.take(reading)
         if reading.activity not in MID_TURN:

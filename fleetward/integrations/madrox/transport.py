@@ -4,10 +4,12 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from fleetward.integrations.madrox.api import MadroxApi
 from fleetward.integrations.madrox.names import is_madrox_instance
 from fleetward.integrations.madrox.poller import MadroxPoller
 from fleetward.integrations.madrox.records import MadroxInstance
 from fleetward_collector.panes.watcher import PaneTarget, PaneWatcher
+from fleetward_collector.transcripts.reader import Row, part
 from fleetward_core.commands import Command, CommandKind
 from fleetward_core.errors import FleetwardError
 from fleetward_core.text import inert
@@ -48,7 +50,7 @@ class MadroxTransport:
         watcher: PaneWatcher | None,
         started_at: float,
     ) -> None:
-        self._poller, self._api = poller, poller.api
+        self._poller = poller
         self._tmux, self._watcher = tmux, watcher
         self._started_at = started_at
 
@@ -56,15 +58,12 @@ class MadroxTransport:
         living = self._poller.living
         if (agent := living.get(instance)) is None:
             return frozenset()
-        target = self._target(agent)
+        # Madrox interrupts with Ctrl-C, and follows that and each message with an Enter that no
+        # screen was read for. So a pane that we can reach gets our own keys.
+        is_remote = self._target(agent) is None
         offers = {
-            # A running turn in a local pane is left to the pane actuator, which waits or
-            # interrupts.
-            CommandKind.MESSAGE: not (
-                target and target.reading and target.reading.activity in MID_TURN
-            ),
-            # Madrox sends Ctrl-C, which can open a menu or quit, so Escape is better where we can.
-            CommandKind.INTERRUPT: target is None,
+            CommandKind.MESSAGE: is_remote,
+            CommandKind.INTERRUPT: is_remote,
             CommandKind.SPAWN: agent.client in _SPAWNED_BY
             and not (agent.name or "").startswith(HELPER_PREFIX),
             CommandKind.TERMINATE: not _has_children(agent, list(living.values())),
@@ -76,12 +75,13 @@ class MadroxTransport:
         return is_madrox_instance(instance)
 
     def deliver(self, command: Command) -> Delivery:
-        agent = self._poller.living.get(command.instance)
-        if agent is None:
+        name = command.instance
+        agent, api = self._poller.living.get(name), self._poller.apis.get(name)
+        if agent is None or api is None:
             return Delivery(DecisionStatus.REFUSED, "Madrox no longer lists it")
         if command.issued_at < self._started_at:  # Madrox has no command ids, and would repeat it
             return Delivery(DecisionStatus.UNCONFIRMED, "fleetward stopped in the middle of it")
-        attempt = _Attempt(agent, self._pane_input(agent))
+        attempt = _Attempt(agent, api, self._pane_input(agent))
         work = {
             CommandKind.MESSAGE: self._send_message,
             CommandKind.INTERRUPT: self._interrupt,
@@ -97,10 +97,13 @@ class MadroxTransport:
 
     def _send_message(self, attempt: "_Attempt", command: Command) -> str:
         """Madrox presses Enter without looking, so only an agent at its prompt gets a message."""
+        if any((m.id, m.state) == (attempt.agent.id, "busy") for m in attempt.api.agents()):
+            raise UnsafeError("Madrox has it as busy, and would type the message later, unchecked")
         before, message = self._read_screen(attempt), inert(command.message or "")
-        target = self._target(attempt.agent)
-        check_at_prompt(before, turn_is_open=bool(target and target.turn_is_open))
-        self._use(attempt, "send_to_instance", message=message, wait_for_response=False)
+        check_at_prompt(before, turn_is_open=False)
+        reply = self._use(attempt, "send_to_instance", message=message, wait_for_response=False)
+        if part(reply, "response").get("status") == "queued":
+            raise UnsafeError("Madrox queued the message, and will type it when the agent is free")
 
         def is_taken(now: ScreenReading) -> bool:
             is_echoed = shows_echo(now, message) and now.transcript != before.transcript
@@ -119,6 +122,8 @@ class MadroxTransport:
             raise UnsafeError(describe(before))
         self._use(attempt, "interrupt_instance")
         after = self._wait_for(attempt, lambda now: now.activity in AT_REST)
+        if command.message and _has_resubmitted(before, after):
+            return "interrupted, and Madrox's Enter sent its unanswered prompt again"
         if not after.safe_to_type:
             raise UnsafeError(f"Ctrl-C was sent but no message, because {describe(after)}")
         return (
@@ -131,31 +136,35 @@ class MadroxTransport:
         agent = attempt.agent
         # Madrox gives each instance a folder of its own.
         place = f" That agent's folder is {agent.folder} ." if agent.folder else ""
+        # Left out, the limits would default to none at all.
+        arguments: dict[str, object] = dict(agent.confinement)
+        if agent.client == "claude":  # `spawn_codex` takes no role
+            arguments["role"] = agent.role
         attempt.has_acted = True
-        self._api.use(
+        attempt.api.use(
             _SPAWNED_BY[agent.client or ""],
             name=command.peer,
-            role=agent.role,
             model=agent.model,
             parent_instance_id=agent.parent_id or agent.id,
             initial_prompt=f"{command.message}{place}",
+            **arguments,
         )
         return f"Madrox started {command.peer}"
 
     def _terminate(self, attempt: "_Attempt", command: Command) -> str:
-        agents = self._api.agents()
+        agents = attempt.api.agents()
         _check_keeps_files(next((m for m in agents if m.id == attempt.agent.id), None))
         if _has_children(attempt.agent, agents):
             raise UnsafeError("Madrox would end its children with it")
         self._safe_reading(attempt)
         self._use(attempt, "terminate_instance", force=True)  # it refuses a busy one otherwise
-        if any(m.id == attempt.agent.id and not m.has_ended for m in self._api.agents()):
+        if any(m.id == attempt.agent.id and not m.has_ended for m in attempt.api.agents()):
             raise UnsafeError("Madrox still lists it as running")
         return "Madrox ended it"
 
-    def _use(self, attempt: "_Attempt", tool: str, **arguments: object) -> None:
+    def _use(self, attempt: "_Attempt", tool: str, **arguments: object) -> Row:
         attempt.has_acted = True
-        self._api.use(tool, instance_id=attempt.agent.id, **arguments)
+        return attempt.api.use(tool, instance_id=attempt.agent.id, **arguments)
 
     def _safe_reading(self, attempt: "_Attempt") -> ScreenReading:
         reading = self._read_screen(attempt)
@@ -180,7 +189,7 @@ class MadroxTransport:
         if attempt.pane_input:
             reading, screen = attempt.pane_input.reading(), attempt.pane_input.first_screen
         else:
-            reading, screen = self._api.screen(attempt.agent)
+            reading, screen = attempt.api.screen(attempt.agent)
         attempt.first_screen = attempt.first_screen or screen
         return reading
 
@@ -197,9 +206,15 @@ class _Attempt:
     """The state of one command while it is being delivered."""
 
     agent: MadroxInstance
+    api: MadroxApi
     pane_input: PaneInput | None
     has_acted: bool = False
     first_screen: str | None = None
+
+
+def _has_resubmitted(before: ScreenReading, after: ScreenReading) -> bool:
+    """Whether a new turn runs. A client puts an unanswered prompt back, and the Enter sends it."""
+    return after.activity in MID_TURN and after.transcript != before.transcript
 
 
 def _check_keeps_files(agent: MadroxInstance | None) -> None:

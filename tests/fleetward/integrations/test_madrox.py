@@ -1,4 +1,5 @@
 import time
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +16,10 @@ from fleetward_collector.importing.files import read_batches
 from fleetward_collector.ingest import Ingest
 from fleetward_core.binding import Binder
 from fleetward_core.commands import Command
+from fleetward_core.formatting.phrases import subject_of
 from fleetward_core.settings import Settings
+from fleetward_core.views import parse
+from fleetward_core.views.status import IncidentRow
 from fleetward_store.writer import Writer
 from tests.support import wait_until
 from tests.support.daemon import rows
@@ -54,7 +58,9 @@ def transport(madrox, database, monkeypatch):
     monkeypatch.setattr(madrox_transport, "PATIENCE_S", 1)
     with Writer(database) as writer:
         ingest = Ingest(writer, Binder("secret"), time.time, extra_dialects=DIALECTS)
-        poller = MadroxPoller(MadroxApi(madrox.url), ingest, lambda _: False, lambda _: False)
+        poller = MadroxPoller(
+            [MadroxApi(madrox.url)].copy, ingest, lambda _: False, lambda _: False
+        )
         made = madrox_transport.MadroxTransport(poller, None, None, started_at=1)
         made.poll = lambda: poller.poll(time.time())
 
@@ -95,6 +101,8 @@ def test_its_agents_are_found_followed_and_mended_through_its_api(home, madrox):
         assert {
             (row["client"], row["input_tokens"], row["cost_usd"]) for row in client.status()
         } == {("claude", None, None)}
+        assert {row["role"] for row in client.status()} == {"lead", "coder"}
+        assert subject_of(parse(IncidentRow, ended)) == f"{name_of(hung)} (coder)"
         assert SECRET not in str(rows(client, "FROM logs"))
 
 
@@ -176,13 +184,17 @@ def test_a_person_is_told_why_an_agent_with_a_worktree_was_not_terminated(home, 
 @pytest.mark.integration
 def test_only_the_screen_confirms_a_message(madrox, transport):
     id = madrox.add("coder")
-    for sends, told in (("fail", "the session is gone"), ("vanish", "not seen to take it")):
+    for sends, told in (
+        ("fail", "the session is gone"),
+        ("queue", "queued"),
+        ("vanish", "not seen"),
+    ):
         madrox.sends = sends
         delivery = transport.send("message", id)
         assert delivery.status == "unconfirmed"
         assert told in delivery.result
     assert all(arguments["wait_for_response"] is False for _, arguments in madrox.calls)
-    assert len(madrox.calls) == 2
+    assert len(madrox.calls) == 3
 
 
 @pytest.mark.integration
@@ -212,6 +224,29 @@ def test_a_helper_is_spawned_by_madrox_and_gets_no_helper(madrox, transport):
     assert f"/workspaces/{child}" in arguments["initial_prompt"]
     transport.poll()
     assert "spawn" not in transport.kinds(name_of(list(madrox.instances)[-1]))
+
+
+@pytest.mark.integration
+def test_a_codex_helper_is_confined_as_its_agent_is(madrox, transport):
+    coder = madrox.add("coder", instance_type="codex", sandbox_mode="read-only")
+    assert transport.send("spawn", coder, peer="helper-1-1").status == "confirmed"
+    helper = list(madrox.instances.values())[-1]
+    assert (helper["bypass_isolation"], helper["sandbox_mode"]) == (False, "read-only")
+
+
+@pytest.mark.integration
+def test_no_message_is_left_in_its_queue_for_a_busy_agent(madrox, transport):
+    delivery = transport.send("message", madrox.add("coder", state="busy"))
+    assert (delivery.status, madrox.queued) == ("refused", [])
+
+
+@pytest.mark.integration
+def test_a_prompt_that_its_extra_enter_sent_again_is_left_to_run(madrox, transport):
+    id = madrox.add("coder", "waiting_model_68s")
+    madrox.unanswered.add(id)
+    delivery = transport.send("interrupt", id)
+    assert (delivery.status, len(madrox.calls)) == ("confirmed", 1)
+    assert "sent its unanswered prompt again" in delivery.result
 
 
 @pytest.mark.integration
@@ -251,9 +286,9 @@ def test_no_session_is_made_that_madrox_would_kill(tmux, cli):
 @pytest.mark.parametrize("settings", [{}, {"url": "http://127.0.0.1:9"}], ids=["no url", "url"])
 def test_it_owns_its_agents_processes_whether_or_not_it_is_connected(home, database, settings):
     home.create()
-    with Writer(database) as writer:
+    with Writer(database) as writer, ExitStack() as stack:
         ingest = Ingest(writer, Binder("secret"), time.time)
-        sources = open_sources(ingest, home, Settings(madrox=settings), None, time.time)
+        sources = open_sources(stack, ingest, home, Settings(madrox=settings), None, time.time)
     for instance, is_owned in (("madrox-458b6209", True), ("api", False)):
         assert any(each.owns_process(instance) for each in sources.transports) == is_owned
         assert not any(each.kinds(instance) for each in sources.transports)
