@@ -76,6 +76,10 @@ class Home:
         return self.path / "daemon.log"
 
     @property
+    def imported(self) -> Path:
+        return self.path / "imported.json"
+
+    @property
     def gaps(self) -> Path:
         return self.path / "gaps.json"
 

@@ -20,23 +20,20 @@ _GROUP_RECORDS = 4000
 _Item = TypeVar("_Item")
 
 
-def import_into(target: "DaemonClient | Importer", batches: Iterable[Batch]) -> int:
-    """Returns how many records were new. Batches are grouped, as commits are slow."""
-    if isinstance(target, Importer):
-        groups = _grouped(batches, lambda batch: len(batch.records), _GROUP_RECORDS)
-        return sum(map(target.store, groups))
-    documents = _grouped(map(orjson.dumps, batches), len, _GROUP_BYTES)
-    return sum(target.import_documents(group)["new"] for group in documents)
+def import_documents(target: "DaemonClient | Importer", documents: Iterable[bytes]) -> int:
+    """Returns how many records were new."""
+    groups = grouped(documents, len, _GROUP_BYTES)
+    return sum(target.import_documents(group)["new"] for group in groups)
 
 
 def import_states(target: "DaemonClient | Importer", states: Iterable[StateInterval]) -> None:
     """The states must be in the order of their instances, since each one's go together."""
     by_instance = (list(own) for _, own in groupby(states, attrgetter("instance")))
-    for group in _grouped(by_instance, len, _GROUP_RECORDS):
+    for group in grouped(by_instance, len, _GROUP_RECORDS):
         target.add_past_states([state for own in group for state in own])
 
 
-def _grouped(
+def grouped(
     items: Iterable[_Item], size: Callable[[_Item], int], limit: int
 ) -> Iterator[list[_Item]]:
     group: list[_Item] = []
@@ -60,15 +57,9 @@ class Importer:
         add_past: Callable[[Sequence[Incident]], int],
         add_past_states: Callable[[Sequence[StateInterval]], None],
     ) -> None:
-        self._writer = writer
+        self.write, self.types = writer.write, writer.types
         self.add_past = add_past
         self.add_past_states = add_past_states
-
-    def store(self, batches: Iterable[Batch]) -> int:
-        merged = Batch()
-        for batch in batches:
-            merged.extend(batch)
-        return self._writer.write(merged)
 
     def import_documents(self, documents: list[bytes]) -> Row:
         """Stores batches that are encoded as JSON, one to a document."""
@@ -78,7 +69,10 @@ class Importer:
             raise FleetwardError(
                 f"the daemon cannot read this import ({error}); restart it if it is older"
             ) from error
-        return {"new": self.store(batches)}
+        merged = Batch()
+        for batch in batches:
+            merged.extend(batch)
+        return {"new": self.write(merged)}
 
 
 def _batch_of(rows: Row) -> Batch:

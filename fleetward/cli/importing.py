@@ -1,7 +1,5 @@
 """The `import` command, which loads past runs and says what went wrong in them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,7 +8,6 @@ import typer
 from fleetward.cli import output
 from fleetward.cli.options import Config
 from fleetward.store_access import read_view
-from fleetward_core.client import DaemonClient
 from fleetward_core.errors import FleetwardError
 from fleetward_core.home import Home
 from fleetward_core.text import counted
@@ -18,10 +15,7 @@ from fleetward_core.text import counted
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-    from fleetward.api.importer import Importer
-    from fleetward_core.records import Batch
-    from fleetward_core.settings import Settings
-    from fleetward_models.replay.history import History
+    from fleetward.importing.pipeline import ImportResult
 
 _WARNINGS_SHOWN = 5
 
@@ -41,21 +35,18 @@ def import_(
     config: Config = None,
 ) -> None:
     """Load past runs into the store. They never lead to an action."""
-    from fleetward.config import load_settings
+    from fleetward.integrations import LOG_FORMATS
+    from fleetward_collector.importing.files import problems_of
 
-    is_bare, problems = not paths, list[str]()
-    settings = load_settings(Home.locate(), config)
-    history = _load(paths or _find_history(), settings, problems, detect or is_bare, is_bare)
-    if history is None:
-        print("They were not checked for incidents. To do that, import them with --detect.")
-    else:
-        _detect(history, settings)
+    is_bare, paths = not paths, paths or _find_history()
+    result = _load(paths, config, detect or is_bare)
+    problems = problems_of(paths, result.outcomes, LOG_FORMATS, skips_unknown=is_bare)
     if is_bare:  # a client's folder is not the user's input, and may be written to at this moment
         for problem in problems[:_WARNINGS_SHOWN]:
             output.warn(problem)
         if problems:
             output.warn(f"{counted(len(problems), 'problem')} in these files; the rest was read")
-    if history is not None:
+    if detect or is_bare:
         from fleetward.cli.report_text import print_waste
         from fleetward_core.views.costs import CostsView
 
@@ -74,77 +65,34 @@ def _find_history() -> list[Path]:
     return history.history_files()
 
 
-def _load(
-    paths: list[Path], settings: "Settings", problems: list[str], detect: bool, is_bare: bool
-) -> "History | None":
-    """Stores the files' records. With `detect`, also returns their events."""
-    from fleetward.api.importer import import_into
-    from fleetward.integrations import LOG_FORMATS
-    from fleetward_collector.importing.files import find_files, read_batches
-
-    positions = {file: position for position, file in enumerate(find_files(paths))}
-    records, instances, read, builder = 0, set[str](), set[Path](), None
-    if detect:
-        from fleetward_models.replay.history import HistoryBuilder
-
-        builder = HistoryBuilder()
-
-    def batches(progress: "Progress") -> "Iterator[Batch]":
-        nonlocal records
-        bar = progress.add_task("Reading", total=len(positions))
-        for file, batch in read_batches(paths, problems, LOG_FORMATS, skips_unknown=is_bare):
-            progress.update(bar, completed=positions.get(file, 0))
-            records += len(batch.records)
-            instances.update(event.instance for event in batch.events)
-            read.add(file)
-            if builder:
-                builder.add(file, batch)
-            yield batch
-
-    with _importer(settings) as importer, _progress() as progress:
-        new = import_into(importer, batches(progress))
-    print(
-        f"Read {counted(records, 'record')} of {counted(len(instances), 'instance')} "
-        f"from {counted(len(read), 'file')}; {new:,} new.",
-        flush=True,
-    )
-    return builder.build() if builder else None
-
-
-def _detect(history: "History", settings: "Settings") -> None:
-    from fleetward.api.importer import import_states
+def _load(paths: list[Path], config: Path | None, detect: bool) -> "ImportResult":
     from fleetward.cli.offline import warn_of_plugins
+    from fleetward.config import load_settings
+    from fleetward.importing.pipeline import Import
     from fleetward_models.forests.registry import ActiveModel, ModelRegistry
-    from fleetward_models.replay.states import replay_with_states
 
-    with _progress() as progress:
-        bar = progress.add_task("Detecting", total=None)
-        model = ActiveModel(ModelRegistry.of(Home.locate()))()
-        incidents, states = replay_with_states(
-            history, settings, model, lambda share: progress.update(bar, total=1, completed=share)
-        )
-    warn_of_plugins()
-    with _importer(settings) as importer:
-        new = importer.add_past(incidents)
-        import_states(importer, states)
-    print(f"Found {counted(len(incidents), 'incident')}; {new:,} new.", flush=True)
-
-
-@contextmanager
-def _importer(settings: "Settings") -> "Iterator[DaemonClient | Importer]":
     home = Home.locate()
-    if client := DaemonClient.find(home):
-        yield client
-        return
-    from fleetward.api.importer import Importer
-    from fleetward_store.database import Database
-    from fleetward_store.journal import Journal
-    from fleetward_store.writer import Writer
-
-    home.create()
-    with Database(home.database) as database:
-        journal = Journal(database, settings.store)
-        yield Importer(Writer(database, settings.store), journal.add_past, journal.add_past_states)
+    model = ActiveModel(ModelRegistry.of(home))() if detect else None
+    with _progress() as progress:
+        bar = progress.add_task("Importing", total=1)
+        result = Import(load_settings(home, config), config, model).run(
+            paths, lambda share: progress.update(bar, completed=share)
+        )
+    if result.unchanged:
+        print(f"Skipped {counted(result.unchanged, 'unchanged conversation')} imported before.")
+    print(
+        f"Read {counted(result.records, 'record')} of {counted(len(result.instances), 'instance')} "
+        f"from {counted(result.files, 'file')}; {result.new_records:,} new."
+    )
+    if detect:
+        warn_of_plugins()
+        print(
+            f"Found {counted(result.incidents, 'incident')}; {result.new_incidents:,} new.",
+            flush=True,
+        )
+    else:
+        print("They were not checked for incidents. To do that, import them with --detect.")
+    return result
 
 
 def _progress() -> "Progress":

@@ -102,6 +102,7 @@ class Writer:
     """A bounded queue of batches, and the thread that commits them. Duplicate rows are dropped."""
 
     def __init__(self, database: Database, settings: StoreSettings = _DEFAULTS) -> None:
+        self.types = database.tables
         self._database = database
         self._settings = settings
         self._waiting: Queue[_Job] = Queue(_MAX_WAITING)

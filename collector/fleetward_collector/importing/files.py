@@ -2,8 +2,8 @@
 
 import logging
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -29,43 +29,78 @@ class FileFormat:
     has_events: bool = False  # if false, events are derived from the records that `read` yields
 
 
+UNREADABLE = (OSError, EOFError, zlib.error, UnicodeError)
+
 _HEAD_BYTES = 4096
 # In a folder, an unreadable file is reported only if it has one of these suffixes.
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".pb", ".binpb", ".parquet")
 
 
+@dataclass
+class FileOutcome:
+    has_run: bool = False
+    faults: list[str] = field(default_factory=list)
+
+
+class FileReader:
+    """Reads files as one stream, so that a trace or a conversation can go on in a later file."""
+
+    def __init__(self, log_formats: Sequence[LogFormat] = ()) -> None:
+        self.outcomes: dict[Path, FileOutcome] = {}
+        self._formats = _file_formats(log_formats)
+        self._mapper = Mapper([log_format.dialect for log_format in log_formats])
+
+    def read(self, file: Path) -> Iterator[Batch]:
+        outcome = self.outcomes[file] = FileOutcome()
+        try:
+            head = head_of(file)
+            chosen = next(one for one in self._formats if one.recognises(head))
+            for batch in chosen.read(file, outcome.faults):
+                if not chosen.has_events:
+                    self._mapper.map_history(batch)
+                for event in batch.events:
+                    event.origin = Origin.IMPORT
+                outcome.has_run = True
+                yield batch
+        except UNREADABLE as error:
+            outcome.faults.append(f"{file}: {getattr(error, 'strerror', None) or error}")
+
+
 def read_batches(
-    paths: Iterable[Path],
-    problems: list[str],
-    log_formats: Sequence[LogFormat] = (),
+    paths: Sequence[Path], problems: list[str], log_formats: Sequence[LogFormat] = ()
+) -> Iterator[tuple[Path, Batch]]:
+    """The records and events of each file in turn. What cannot be read is added to `problems`."""
+    reader = FileReader(log_formats)
+    for file in find_files(paths):
+        for batch in reader.read(file):
+            yield file, batch
+    problems += problems_of(paths, reader.outcomes, log_formats)
+
+
+def problems_of(
+    paths: Sequence[Path],
+    outcomes: Mapping[Path, FileOutcome],
+    log_formats: Sequence[LogFormat],
     *,
     skips_unknown: bool = False,
-) -> Iterator[tuple[Path, Batch]]:
-    """The records and events of each file in turn. What cannot be read is added to `problems`.
-
-    With `skips_unknown`, a file that holds no run is no problem, even if `paths` names it.
-    """
-    paths = list(paths)
-    formats, known = _file_formats(log_formats), _describe_formats(log_formats)
-    mapper = Mapper([log_format.dialect for log_format in log_formats])
+) -> list[str]:
+    """With `skips_unknown`, a file that holds no run is no problem, even if `paths` names it."""
+    problems, known, named = list[str](), _describe_formats(log_formats), set(paths)
     unread = {path for path in paths if path.is_dir()}
-    for file in find_files(paths):
-        faults, recognised = list[str](), False
-        for batch in _read(file, faults, formats, mapper):
-            recognised = True
-            yield file, batch
-        if recognised:
+    for file, outcome in outcomes.items():
+        faults = outcome.faults
+        if outcome.has_run:
             unread.difference_update(file.parents)
             problems += faults
         elif skips_unknown:
             problems += faults[:1]
-        elif file in paths:
+        elif file in named:
             problems.append(faults[0] if faults else f"{file}: it is not {known}")
         elif _has_suffix(file) and faults:
             problems.append(faults[0])
         elif _has_suffix(file):
             log.warning("fleetward: skipped %s, which holds no run", inert(str(file)))
-    problems += [f"{folder}: no file in it is {known}" for folder in sorted(unread)]
+    return problems + [f"{folder}: no file in it is {known}" for folder in sorted(unread)]
 
 
 def find_files(paths: Iterable[Path]) -> list[Path]:
@@ -80,10 +115,14 @@ def find_files(paths: Iterable[Path]) -> list[Path]:
     return list(dict.fromkeys(found))
 
 
+def is_parquet(head: bytes) -> bool:
+    return head.startswith(b"PAR1")
+
+
 def _file_formats(log_formats: Sequence[LogFormat]) -> list[FileFormat]:
     """Returns the formats in the order in which they are tried. The last accepts any file."""
     return [
-        FileFormat(lambda head: head.startswith(b"PAR1"), read_export, has_events=True),
+        FileFormat(is_parquet, read_export, has_events=True),
         FileFormat(is_database, read_database),
         FileFormat(is_protobuf, read_protobuf),
         FileFormat(lambda head: True, partial(read_json, log_formats=log_formats)),
@@ -98,23 +137,7 @@ def _describe_formats(log_formats: Sequence[LogFormat]) -> str:
     )
 
 
-def _read(
-    file: Path, faults: list[str], formats: list[FileFormat], mapper: Mapper
-) -> Iterator[Batch]:
-    try:
-        head = _head(file)
-        chosen = next(one for one in formats if one.recognises(head))
-        for batch in chosen.read(file, faults):
-            if not chosen.has_events:
-                mapper.map_history(batch)
-            for event in batch.events:
-                event.origin = Origin.IMPORT
-            yield batch
-    except (OSError, EOFError, zlib.error, UnicodeError) as error:
-        faults.append(f"{file}: {getattr(error, 'strerror', None) or error}")
-
-
-def _head(file: Path) -> bytes:
+def head_of(file: Path) -> bytes:
     with opened(file) as stream:
         return stream.read1(_HEAD_BYTES)
 
@@ -129,6 +152,6 @@ def _may_hold_a_run(file: Path) -> bool:
     try:
         if _has_suffix(file):
             return True
-        return is_protobuf(head := _head(file)) or is_database(head) or b'"' in head[:32]
+        return is_protobuf(head := head_of(file)) or is_database(head) or b'"' in head[:32]
     except (OSError, EOFError, zlib.error):
         return False

@@ -12,7 +12,7 @@ from fleetward_collector.otlp.from_json import SIGNAL_KEYS, decode_json
 from fleetward_collector.otlp.request import UndecodableError
 from fleetward_collector.steps import MALFORMED_CALL, TRANSCRIPT_SCOPE, Step, StepKind, as_batch
 from fleetward_collector.transcripts.reader import Row, TranscriptReader, objects
-from fleetward_core.records import Batch
+from fleetward_core.records import Batch, Record
 from fleetward_core.text import inert
 
 # Formats with a whole run in one document: a function that recognises it and one that reads it.
@@ -53,6 +53,19 @@ def read_json(file: Path, problems: list[str], log_formats: Sequence[LogFormat])
         raise
     if content.recognised:
         yield content.take(last=True)
+
+
+def first_record(file: Path, log_formats: Sequence[LogFormat]) -> Record | None:
+    """Reads no further than needed. A run that is all in one document is not read at all."""
+    content = _FileContent(file, log_formats)
+    for _, value, _ in read_documents(file, []):
+        for row in objects(value if isinstance(value, list) else [value]):
+            if any(recognises(row) for recognises, _ in _RUNS):
+                return None
+            content.add(row)
+            if records := content.take().records:
+                return records[0]
+    return next(iter(content.take(last=True).records), None)
 
 
 class _FileContent:

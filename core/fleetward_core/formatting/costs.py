@@ -25,7 +25,7 @@ def waste_summary(view: CostsView) -> str:
     if not (checked := view.runs - view.runs_unchecked):
         return "No run was checked."
     if not view.runs_wrong:
-        return f"Nothing went wrong in {counted(checked, 'run')}."
+        return f"Nothing was wasted in {counted(checked, 'run')}. A wait for a person is no waste."
     waste, total = view.waste, view.spending.cost_usd
     money = "no known cost" if waste.cost_usd is None else dollars(waste.cost_usd)
     if waste.cost_usd and total:

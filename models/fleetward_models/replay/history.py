@@ -72,12 +72,21 @@ class HistoryBuilder:
         self._instances: dict[Path, set[str]] = {}
         self._last_at: dict[Path, float] = {}
 
+    def count_events(self) -> int:
+        return sum(map(len, self._frames))
+
     def add(self, file: Path, batch: Batch) -> None:
         ids = pl.Series([event.id for event in batch.events], dtype=pl.Int64)
         self._frames.append(events_frame(batch.events).with_columns(id=ids))
         self._instances.setdefault(file, set()).update(event.instance for event in batch.events)
         times = [r.received_at for r in batch.records] + [e.received_at for e in batch.events]
         self._last_at[file] = max([self._last_at.get(file, 0.0), *times])
+
+    def extend(self, other: "HistoryBuilder") -> None:
+        self._frames += other._frames
+        for file, instances in other._instances.items():
+            self._instances.setdefault(file, set()).update(instances)
+            self._last_at[file] = max(self._last_at.get(file, 0.0), other._last_at[file])
 
     def build(self, problems: Sequence[str] = ()) -> History:
         horizons: dict[str, float] = {}

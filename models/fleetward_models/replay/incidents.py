@@ -48,21 +48,21 @@ def assess_history(
     settings: Settings,
     model: Model,
     suspects: set[str] | None = None,
-    on_batch: Callable[[pl.DataFrame, float], None] | None = None,
+    on_batch: Callable[[pl.DataFrame], None] | None = None,
 ) -> Iterator[Assessment]:
     """Yields an assessment for each open instance, the fleet and each service, at every tick.
 
-    `on_batch` is given each batch of scored features, and the share of the batches that are done.
+    `on_batch` is given each batch of scored features.
     """
     recording = history.recording(settings)
     ticks = recording.snapshots.points.sort("now", maintain_order=True)
     # A tick is never split, as an outage is a fact about all of its instances.
     batch = pl.col("now").rank("min") // _POINTS_PER_BATCH
     batches = ticks.with_columns(batch=batch).partition_by("batch", include_key=False)
-    for done, features in enumerate(features_in_batches(recording, batches), start=1):
+    for features in features_in_batches(recording, batches):
         scored = model.score(features)
         yield from assess(scored, settings, suspects)
         if on_batch:
-            on_batch(scored, done / len(batches))
+            on_batch(scored)
     endings = recording.endings
     yield from assess_services(endings, service_ticks(endings, settings.tick_s), settings)

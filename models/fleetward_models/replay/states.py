@@ -1,7 +1,5 @@
 """Replays past runs for the store: their incidents, and each instance's states over time."""
 
-from collections.abc import Callable
-
 import polars as pl
 
 from fleetward_core.incident_kinds import STATE_OF_KIND
@@ -21,14 +19,12 @@ def replay_with_states(
     history: History,
     settings: Settings,
     model: Model,
-    on_progress: Callable[[float], None] = lambda share: None,
 ) -> tuple[list[Incident], list[StateInterval]]:
     """An `Assessment` for every tick of months is too slow, so the states are found in polars."""
     ticks: list[pl.DataFrame] = []
 
-    def keep(scored: pl.DataFrame, share_done: float) -> None:
+    def keep(scored: pl.DataFrame) -> None:
         ticks.append(_main_ticks(scored, settings))
-        on_progress(share_done)
 
     found = fold(assess_history(history, settings, model, set(), keep), settings)
     incidents = abandon_open_incidents(found)
