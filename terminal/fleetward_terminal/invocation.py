@@ -64,6 +64,7 @@ def _options(arguments: list[str], rules: ResumeOptions) -> list[str] | None:
         if rules.refused.fullmatch(name):
             return None
         if not word.startswith("-"):
+            kept += [word] * rules.keeps_words
             continue  # a prompt, or the sub-command and id of an earlier resume
         values = next((at for at, each in enumerate(rest) if each.startswith("-")), len(rest))
         if has_value or rules.switches.fullmatch(name):

@@ -30,6 +30,7 @@ class BoxPatterns(Section):
     margin: Pattern | None = None  # for a box with no prompt: what each row has before its text
     padding: tuple[int, int] = (0, 0)  # in such a box, the rows above and below the text
     bottom: Pattern
+    scrolls: bool = False  # as a shell does: the prompt is last, and a turn prints below it
     borders_optional: bool = False  # if they are missing, the box ends at a blank line
     heading: Pattern | None = None  # must be one of the few lines above the box
     footer_lines: int  # the most lines of text that may follow the box
@@ -125,6 +126,7 @@ class ResumeOptions(Section):
     lists: Pattern = _NEVER  # take every word up to the next option
     dropped: Pattern = _NEVER  # those of the above that carry a prompt or choose a conversation
     refused: Pattern = _NEVER  # options or sub-commands with which it is not to be started again
+    keeps_words: bool = False  # a word that is no option is a file to open, and not a prompt
     requires: tuple[str, ...] = ()
 
 

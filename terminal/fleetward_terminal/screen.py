@@ -6,7 +6,7 @@ A screen that does not fit the client's profile is `unknown`.
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 
 from fleetward_core.provider_errors import status_of_error
 from fleetward_core.vocabulary import MID_TURN, Activity
@@ -15,12 +15,14 @@ from fleetward_terminal.dialog import Dialog, read_dialog
 from fleetward_terminal.input_box import InputBox, find_box
 from fleetward_terminal.profile import PlainProfile, Profile
 from fleetward_terminal.safety import focus_obstacle, has_overlay, paragraphs_since_echo
+from fleetward_terminal.scrolling import conversation_lines, last_prompt
 from fleetward_terminal.subagent_list import read_list
 
 _SHELL = re.compile(r"-?((ba|da|z|k|c|tc|fi|a|x?on)?sh|nu|pwsh|elvish)")
 _HTTP_ERROR = re.compile(r"(?<![\w./])(?<!\d:)([45]\d\d)(?![\w./])")
 _MARKER = re.compile(r"^\s*\S\s+")
 _DIALOG_LINES = 24
+_ASKED_LINES = 8
 _OVERLAY = "something unknown is shown above its input box"
 
 
@@ -106,6 +108,8 @@ def read_screen(capture: Capture, profile: Profile) -> ScreenReading:
     if isinstance(profile, PlainProfile):
         return read_plain_output(capture, profile)
     capture = replace(capture, raw=profile.box.decoration.sub(" ", capture.raw))
+    if profile.box.scrolls:
+        return _read_scrolling(capture, profile)
     box = find_box(capture, profile.box)
     if _shows_dialog(capture, profile, box):
         dialog = read_dialog(capture, profile, box)
@@ -132,6 +136,34 @@ def read_screen(capture: Capture, profile: Profile) -> ScreenReading:
     if profile.busy.title.search(capture.title) or any(map(profile.busy.footer.search, box.footer)):
         return reading
     return _with_no_status(reading, capture, profile, box)
+
+
+def _read_scrolling(capture: Capture, profile: Profile) -> ScreenReading:
+    """Such a client is in a turn from when a line is sent until it draws its next prompt."""
+    shown, prompt = [line for line in capture.lines if line], last_prompt(capture, profile.box)
+    if profile.dialog.closing.search("".join(shown[-2:])):
+        asked = [*takewhile(bool, dropwhile("".__eq__, reversed(capture.lines)))][:_ASKED_LINES]
+        summary = Dialog("\n".join(reversed(asked)), ("Yes", "No"), None).summary()
+        return ScreenReading(profile.name, Activity.DIALOG, detail=summary)
+    if prompt is None:
+        return ScreenReading(profile.name, Activity.UNKNOWN)
+    lines = conversation_lines(capture.lines[: prompt.top if prompt.is_open else None], profile.box)
+    lines = tuple(profile.busy.status.sub("", line) for line in lines)
+    reading = ScreenReading(profile.name, Activity.WORKING, transcript=lines)
+    if not prompt.is_open:
+        if prompt.draft is None:  # a prompt that has been left, as by Ctrl-D
+            return replace(reading, activity=Activity.UNKNOWN)
+        if any(map(profile.busy.retrying.search, shown[-2:])):
+            reading = replace(reading, activity=Activity.RETRYING)
+            return _with_error(reading, _last_error(reading, profile))
+        return reading
+    if not profile.safe.hint.search(capture.lines[prompt.rows[0]]):
+        reading = replace(reading, obstacle="its prompt does not look as usual")
+    if prompt.draft is not None:
+        return replace(reading, activity=Activity.DRAFTING, draft=prompt.draft)
+    last_turn = [*takewhile(lambda line: not profile.transcript.echo.match(line), reversed(lines))]
+    reading = replace(reading, activity=Activity.AT_PROMPT, last_turn="\n".join(last_turn[::-1]))
+    return _with_error(reading, _last_error(reading, profile))
 
 
 def _with_no_status(

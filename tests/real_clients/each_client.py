@@ -10,6 +10,7 @@ from tests.real_clients import detection, remedies, rig
 from tests.real_clients.rig import belongs, fleetward, model_log
 
 EVERY = ("endless loop", "long build", "marker file", "killed")
+KILLED_HANGING = "hang always"
 SCENARIOS = {
     "codex": EVERY,
     "opencode": EVERY,
@@ -17,11 +18,30 @@ SCENARIOS = {
     "qwen": (detection.OWN_DIALOG, "vary test", "marker file", "killed"),
     "copilot": EVERY,
     "pi": ("endless loop", "long build"),  # it asks for no permission, and cannot be resumed
+    "aider": ("hang once", "marker file", KILLED_HANGING),  # it runs no command unasked
 }
 OPTIONS = {"qwen": ["--allowed-tools=run_shell_command(date)"]}  # a recovery runs it
 
 
+def judge_without_tools(case, incidents):
+    """Its next command waits for a person, so a remedy has worked once the model has answered."""
+    own = [row for row in incidents if belongs(row, case)]
+    step = "restart" if case.scenario == KILLED_HANGING else "interrupt"
+    steps = [(one["action"], one["status"]) for row in own[:1] for one in row["decisions"]]
+    assert steps[:1] == [(step, "confirmed")], own
+    told = fleetward(
+        "query", "SELECT instance, kind, run FROM events WHERE kind IN ('prompt', 'nudge')"
+    )
+    told = [row for row in told if belongs(row, case)]
+    assert [row["kind"] for row in told] == ["prompt", "nudge"], told
+    assert told[0]["run"] == told[1]["run"], "another conversation"
+    assert own[-1]["kind"] == "needs_input", f"the model has not answered: {own}"
+    return f"{step} confirmed, and the model answered in the same conversation"
+
+
 def judge(case, judge_detection, incidents, states):
+    if case.client == "aider" and case.scenario != "marker file":
+        return judge_without_tools(case, incidents)
     if case.scenario == "killed":
         return remedies.judge(case, incidents)
     note = judge_detection(case)
@@ -63,6 +83,8 @@ def main():
             rig.ask(case)
             if case.scenario == "killed":
                 remedies.kill(case)
+            elif case.scenario == KILLED_HANGING:
+                remedies.kill(case, after="prompt")
         rig.settle(cases, partial(judges, found), 240)
 
 

@@ -32,18 +32,18 @@ class Case(rig.Case):
         return self.saying(PHRASES[self.scenario])
 
 
-def conversations(case, since=0):
+def conversations(case, since=0, kind="tool_call"):
     rows = fleetward(
         "query",
         f"""SELECT DISTINCT instance, conversation FROM events
-            WHERE kind = 'tool_call' AND occurred_at > to_timestamp({since})""",
+            WHERE kind = '{kind}' AND occurred_at > to_timestamp({since})""",
     )
     return [row["conversation"] for row in rows if belongs(row, case)]
 
 
-def kill(case):
-    rig.wait_for(f"the work of {case.session}", lambda: conversations(case), 90)
-    [case.conversation] = conversations(case)
+def kill(case, after="tool_call"):
+    rig.wait_for(f"the work of {case.session}", lambda: conversations(case, kind=after), 90)
+    [case.conversation] = conversations(case, kind=after)
     pane = rig.output_of("tmux", "display-message", "-p", "-t", case.session, "#{pane_pid}")
     agent = ProcessTable().find_agent(int(pane), profiles()).process
     case.killed_at = time.time()

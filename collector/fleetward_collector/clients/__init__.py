@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from fleetward_collector.clients import (
+    aider,
     claude,
     codex,
     copilot,
@@ -28,6 +29,7 @@ CLIENTS: tuple[Client, ...] = (
     qwen.CLIENT,
     copilot.CLIENT,
     pi.CLIENT,
+    aider.CLIENT,
     simulated.CLIENT,
 )
 

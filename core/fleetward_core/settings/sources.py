@@ -18,6 +18,6 @@ class SourcesSettings(Section):
     )
     programs: Names = Field(
         default=(),
-        description='Other programs or scripts to watch, by file name, such as `["aider", '
+        description='Other programs or scripts to watch, by file name, such as `["goose", '
         '"worker.py"]`.',
     )

@@ -25,6 +25,7 @@ from fleetward_terminal.capture import Capture
 from fleetward_terminal.input_box import find_box
 from fleetward_terminal.profile import load_profile
 from fleetward_terminal.screen import read_saved_screen
+from fleetward_terminal.scrolling import last_prompt
 from tests.support import FIXTURES, otlp
 
 EXPECTED = tomllib.loads((FIXTURES / "clients.toml").read_text())
@@ -45,15 +46,21 @@ def screens(name, *labels):
     return [row for row in SCREENS if row["file"].startswith(f"{name}/") and row["label"] in labels]
 
 
+def part_of(client, part):
+    """A transcript that is no JSON has no results of calls, and has tests of its own."""
+    is_text = (FIXTURES / f"transcripts/{client.name}.md.gz").exists()
+    return None if part == "transcript_reader" and is_text else getattr(client, part)
+
+
 def missing_fixtures(client):
     name = client.name
     recordings = {
         f"otlp/{name}": client.dialect,
-        f"transcripts/{name}.jsonl.gz": client.transcript_reader,
+        f"transcripts/{name}.jsonl.gz": part_of(client, "transcript_reader"),
         f"hooks/{name}.jsonl.gz": client.hook_reader,
     }
     missing = [path for path, part in recordings.items() if part and not (FIXTURES / path).exists()]
-    if (client.dialect or client.transcript_reader) and name not in EXPECTED:
+    if (client.dialect or part_of(client, "transcript_reader")) and name not in EXPECTED:
         missing.append(f"a [{name}] table in clients.toml")
     return missing + [
         f"a screen in screens/{name}/ that screens/index.csv labels {label}"
@@ -64,7 +71,7 @@ def missing_fixtures(client):
 
 def each_client(*parts):
     """The clients that have these parts. One that lacks a fixture fails a test of its own."""
-    having = [c for c in CLIENTS if all(getattr(c, part) for part in parts)]
+    having = [c for c in CLIENTS if all(part_of(c, part) for part in parts)]
     return pytest.mark.parametrize("client", [c.name for c in having if not missing_fixtures(c)])
 
 
@@ -140,7 +147,7 @@ def sources_of(client):
     parts = {
         telemetry: client.dialect,
         hooks: client.hook_reader,
-        transcript: client.transcript_reader,
+        transcript: part_of(client, "transcript_reader"),
     }
     return [] if missing_fixtures(client) else [source for source, part in parts.items() if part]
 
@@ -243,7 +250,8 @@ def test_prose_that_quotes_a_dialog_or_a_spinner_changes_nothing(client):
     )
     row = screens(client, "idle")[0]
     lines = text_of(row).split("\n")
-    at = min(3, find_box(Capture(text_of(row)), profile_named(client).box).top)
+    shape = profile_named(client).box
+    at = min(3, (last_prompt if shape.scrolls else find_box)(Capture(text_of(row)), shape).top)
     reading = read_as(row, "\n".join([*lines[:at], prose, *lines[at:]]))
     assert (reading.activity, reading.detail) == ("at_prompt", None)
 
