@@ -183,6 +183,8 @@ def test_a_turn_counts_once_however_it_arrives(database, client, sources):
         "SELECT kind FROM events WHERE kind IN ('prompt', 'turn_ended', 'question')"
     )
     kinds = sorted(turn["kind"].to_pylist())
+    if transcript not in sources and not EXPECTED[client].get("exports_prompt", True):
+        kinds.insert(0, "prompt")
     may_lack_the_end = sources == (telemetry,)  # not every client exports it
     assert kinds == ["prompt", "turn_ended"] or (may_lack_the_end and kinds == ["prompt"])
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from fleetward_collector.bounded import BoundedMap
+from fleetward_collector.bounded import BoundedMap, CallKeys
 from fleetward_collector.clients.opencode import database
+from fleetward_collector.clients.opencode.calls import has_succeeded, is_unique, was_skipped
 from fleetward_collector.dialects.base import count, text
 from fleetward_collector.steps import Step, StepKind, project_of
 from fleetward_collector.transcripts.reader import (
@@ -18,9 +19,6 @@ from fleetward_collector.transcripts.reader import (
 )
 from fleetward_core.events import Phase
 
-_DECLINED = ("The user rejected permission", "The user dismissed", "Tool execution aborted")
-_ABORTED = "User aborted the command\n</shell_metadata>"
-
 
 class OpenCodeTranscript(TranscriptReader):
     """A message is rewritten as it grows, so each of its steps is given the first time it shows."""
@@ -30,6 +28,7 @@ class OpenCodeTranscript(TranscriptReader):
     def __init__(self, file: Path, conversation: str | None = None) -> None:
         super().__init__(file, conversation)
         self._given = BoundedMap[bool](5000)
+        self._keys = CallKeys()
         self._since_ms = 0  # when the latest answer began; earlier messages no longer change
 
     @staticmethod
@@ -89,18 +88,20 @@ class OpenCodeTranscript(TranscriptReader):
             yield self.step(StepKind.TURN_ENDED, ended_at, message=data.get("message"), **failure)
             return
         tokens, cache = part(info, "tokens"), part(info, "tokens", "cache")
+        read = count(tokens.get("input"), cache.get("read"), cache.get("write"))
+        written = count(tokens.get("output"), tokens.get("reasoning"))
         yield self.step(
             StepKind.MODEL_CALL,
             (calls[0].at if calls else ended_at) - JUST_BEFORE_S,
-            key=key,
+            key=self._keys.key(key, self.subagent or self.conversation, read, written),
             started_at=self.at,
             ok=True,
             phase=Phase.TOOL if calls else Phase.UNKNOWN,
             model=info.get("modelID"),
-            input_tokens=count(tokens.get("input"), cache.get("read"), cache.get("write")),
+            input_tokens=read,
             cached_tokens=cache.get("read"),
             cache_write_tokens=cache.get("write"),
-            output_tokens=count(tokens.get("output"), tokens.get("reasoning")),
+            output_tokens=written,
             cost_usd=info.get("cost") or None,
         )
         if info.get("summary") is True:
@@ -115,16 +116,18 @@ class OpenCodeTranscript(TranscriptReader):
         started_at, ended_at = (time_of(part(state, "time").get(key)) for key in ("start", "end"))
         if started_at is None:
             return
-        # Some providers number the calls of each answer from 0.
-        call: Row = {"key": f"{self.at} {piece.get('callID')}", "tool": piece.get("tool")}
+        key = piece.get("callID")
+        call: Row = {
+            "key": key if is_unique(key) else f"{self.at} {key}",
+            "tool": piece.get("tool"),
+        }
         yield self.step(StepKind.TOOL_STARTED, started_at, arguments=state.get("input"), **call)
         if ended_at is None:
             return
         error, output = state.get("error"), state.get("output")
-        if str(error).startswith(_DECLINED) or str(output).endswith(_ABORTED):
+        if was_skipped(error, output):
             yield self.step(StepKind.TOOL_SKIPPED, ended_at, started_at=started_at, **call)
             return
-        # A command that exits with 1 is `completed`, as is one that timed out, with no exit code.
-        ok = state.get("status") != "error" and part(state, "metadata").get("exit", 0) == 0
+        ok = state.get("status") != "error" and has_succeeded(state)
         outcome: Row = {"arguments": state.get("input"), "result": error or output, "ok": ok}
         yield self.step(StepKind.TOOL_CALL, ended_at, started_at=started_at, **call, **outcome)

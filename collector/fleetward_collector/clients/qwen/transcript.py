@@ -1,8 +1,8 @@
 """Reads Qwen Code's transcript: Claude Code's envelope around Gemini's message parts."""
 
-import re
 from collections.abc import Iterator
 
+from fleetward_collector.clients.qwen.conventions import unwrapped
 from fleetward_collector.dialects.base import text
 from fleetward_collector.steps import Step, StepKind, project_of
 from fleetward_collector.transcripts.calls import CallPairingReader
@@ -16,12 +16,10 @@ from fleetward_collector.transcripts.reader import (
 )
 from fleetward_core.events import Phase
 
-# A command's result also repeats the command, and names a process that differs every time.
-_OUTPUT = re.compile(r"Command: .*?\nDirectory: [^\n]*\nOutput: (.*)\nError: .*\nExit Code: ", re.S)
-
 
 class QwenTranscript(CallPairingReader):
     client = "qwen"
+    _response: object = None  # the id by which its telemetry knows the next answer
 
     @staticmethod
     def recognises(row: Row) -> bool:
@@ -50,6 +48,9 @@ class QwenTranscript(CallPairingReader):
                 yield from (self._result(result, status) for result in results if result)
             case "system" if row.get("subtype") == "chat_compression":
                 yield self.step(StepKind.COMPACTION, key=row.get("uuid"), ok=True)
+            case "system" if event.get("event.name") == "qwen-code.api_response":
+                if str(event.get("prompt_id")).startswith(f"{self.conversation}##"):
+                    self._response = event.get("response_id")
             case "system" if event.get("event.name") == "qwen-code.api_error":
                 # The file does not say whether the client gave up. The screen does.
                 status = event.get("status_code")
@@ -58,10 +59,11 @@ class QwenTranscript(CallPairingReader):
     def _answer(self, row: Row, parts: list[Row]) -> Iterator[Step]:
         usage = part(row, "usageMetadata")
         calls = [call for one in parts if (call := part(one, "functionCall"))]
+        key, self._response = self._response or row.get("uuid"), None
         yield self.step(
             StepKind.MODEL_CALL,
             max(self.at - JUST_BEFORE_S, 0),
-            key=row.get("uuid"),
+            key=key,
             ok=True,
             phase=Phase.TOOL if calls else Phase.UNKNOWN,
             model=row.get("model"),
@@ -78,8 +80,6 @@ class QwenTranscript(CallPairingReader):
 
     def _result(self, result: Row, status: object) -> Step:
         response = part(result, "response")
-        output = response.get("error") or response.get("output")
-        if shell := _OUTPUT.match(str(output)):
-            output = shell[1]
+        output = unwrapped(response.get("error") or response.get("output"))
         ok = None if status == "cancelled" else status != "error" and "error" not in response
         return self.call_ended(result.get("id"), output, ok)
