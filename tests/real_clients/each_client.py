@@ -20,7 +20,10 @@ SCENARIOS = {
     "pi": ("endless loop", "long build"),  # it asks for no permission, and cannot be resumed
     "aider": ("hang once", "marker file", KILLED_HANGING),  # it runs no command unasked
 }
-OPTIONS = {"qwen": ["--allowed-tools=run_shell_command(date)"]}  # a recovery runs it
+OPTIONS = {
+    "qwen": ["--allowed-tools=run_shell_command(date)"],  # a recovery runs it
+    "aider": ["--chat-history-file", ".aider.{}.md"],  # they share a repository
+}
 
 
 def judge_without_tools(case, incidents):
@@ -78,7 +81,8 @@ def main():
     )
     with rig.daemon(cases):
         for case in cases:
-            rig.start(case, found, options=OPTIONS.get(case.client, ()))
+            options = [word.format(case.session) for word in OPTIONS.get(case.client, ())]
+            rig.start(case, found, options=options)
             rig.wait_for_prompt(case)
             rig.ask(case)
             if case.scenario == "killed":

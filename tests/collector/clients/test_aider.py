@@ -3,7 +3,10 @@
 import gzip
 import os
 import re
+import subprocess
+import sys
 import time
+from subprocess import PIPE
 
 import psutil
 import pytest
@@ -102,6 +105,18 @@ def test_steps_from_before_the_daemon_are_left_out_as_they_have_no_time(file):
 def test_two_sessions_that_share_the_file_get_no_conversation(file):
     append(file, 2 * sessions("aider")[0])
     assert conversation() is None
+
+
+@pytest.mark.integration
+def test_a_session_gets_no_conversation_while_an_earlier_one_writes_to_its_file(file):
+    (program := file.with_name("aider")).write_text("print(flush=True); input()")
+    append(file, sessions("aider")[0])
+    with subprocess.Popen([sys.executable, program], stdin=PIPE, stdout=PIPE) as earlier:
+        earlier.stdout.readline()
+        locator = AiderLocator(psutil.Process())
+        assert locator.own_conversation() is None
+        earlier.communicate(b"\n")
+    assert locator.own_conversation() and locator.can_resume(file)
 
 
 def read(name, cursor):

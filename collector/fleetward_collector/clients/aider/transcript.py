@@ -11,7 +11,7 @@ from typing import Any
 
 from fleetward_collector.clients.aider.history import ChatHistory
 from fleetward_collector.importing.times import NEXT_S
-from fleetward_collector.steps import Step, StepKind, project_of
+from fleetward_collector.steps import Step, StepKind
 from fleetward_collector.transcripts.reader import Row, TranscriptReader
 from fleetward_core.events import Phase
 from fleetward_core.provider_errors import status_of_error
@@ -31,7 +31,6 @@ class AiderTranscript(TranscriptReader):
 
     def __init__(self, file: Path, conversation: str | None = None) -> None:
         super().__init__(file, conversation)
-        self.project = project_of(str(file.parent))
         self._history = ChatHistory(file)
         self._model: str | None = None
         self._typed: list[str] = []
