@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import termios
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -21,6 +22,7 @@ _WAITING_PROGRAMS = ("sleep", "gh", "kubectl", "inotifywait")
 _BUSY_CPU_SHARE = 0.02
 _BUSY_BYTES_PER_S = 20_000
 _HAS_PROC = psutil.LINUX
+_LOCAL_MODES = 3  # their place among a terminal's attributes
 _GONE = (psutil.Error, OSError)
 _NOT_READING = (psutil.STATUS_ZOMBIE, psutil.STATUS_STOPPED)
 
@@ -48,6 +50,16 @@ class AgentProcess:
             if any(map(self.profile.headless.fullmatch, names)):
                 return arguments
         return None
+
+    def reads_keys(self) -> bool:
+        """Whether its terminal passes on each key, as a client's screen needs. True if unknown."""
+        with suppress(*_GONE, termios.error):
+            descriptor = os.open(self.process.terminal() or "", os.O_NOCTTY | os.O_NONBLOCK)
+            try:
+                return not termios.tcgetattr(descriptor)[_LOCAL_MODES] & termios.ICANON
+            finally:
+                os.close(descriptor)
+        return True
 
     def has_keyboard(self, pane_pid: int, table: "ProcessTable | None" = None) -> bool:
         """Whether the agent reads the pane's keys. After a crash or Ctrl-Z, a shell does.

@@ -212,6 +212,28 @@ def test_a_headless_agent_in_a_pane_has_crashed_only_if_its_turn_was_open(
     assert machine.events(f"name = 'exited' AND ok = {has_answered}")
 
 
+def test_a_headless_agent_that_writes_and_exits_between_two_polls_is_one_instance(machine):
+    agent = FakeClient(machine.tmux, "-p", "Mend the invoices", in_shell=True).agent
+    machine.now = time.time() - 2
+    machine.poll(1)
+    machine.conversation().answer("Done.", machine.now)
+    agent.process.kill()
+    wait_until(lambda: not agent.is_alive())
+    machine.poll(10)
+    assert machine.events() == [(f"work:main/{machine.folder.name}", "bound")]
+
+
+def test_a_client_that_reads_no_keys_is_headless_until_it_does(machine):
+    (program := machine.folder / "claude").write_text("input(); import tty; tty.setraw(0); input()")
+    machine.tmux.run(["new-session", "-d", f"exec {sys.executable} {program}"])
+    [tracker] = wait_until(lambda: machine.poll(1, 0) or machine.watcher.trackers())
+    assert tracker.reading.activity == "unknown"
+    machine.poll(2, 15)
+    assert (tracker.reading.activity, tracker.reading.takes_keys) == ("working", False)
+    machine.tmux.press(tracker.pane, "Enter")
+    wait_until(lambda: machine.poll(1) or tracker.reading.activity == "unknown")
+
+
 def test_a_conversation_that_is_resumed_outside_is_no_longer_its_panes(machine):
     in_pane = FakeClient(machine.tmux, in_shell=True).agent
     transcript = machine.conversation(in_pane.process.pid)

@@ -1,4 +1,4 @@
-"""Agents that are in no tmux pane and were given no set-up, under the default settings.
+"""Agents that were given no set-up, outside tmux or headless, under the default settings.
 
 A loop is reported under its project and task, and an agent that is killed is only finished. One of
 each client is also run in a pane, and must stay one instance. There, a headless one that finishes
@@ -81,12 +81,15 @@ def headless_in_pane(case):
 
 
 def judge_headless(case, row):
+    assert rig.belongs(row, case) or not any(
+        rig.belongs(one, case) for one in fleetward("status", "--all")
+    ), "a duplicate"
     kinds = [each["kind"] for each in incidents_of(row["instance"])]
     if case.scenario == DIES:
-        assert rig.belongs(row, case) and kinds == ["crashed"], (row["instance"], kinds)
+        assert kinds == ["crashed"], kinds
         return "its death is a crash"
     assert (kinds, row["state"]) == ([], "finished"), (kinds, row["state"])
-    return f"finished, as {row['instance']}"
+    return "one instance, finished"
 
 
 def judge(case):
@@ -102,7 +105,12 @@ def judge(case):
     incidents = incidents_of(row["instance"])
     assert {each["kind"] for each in incidents} <= {"loop", "error_loop"}, incidents
     assert row["state"] == "finished", row["state"]
-    seen_s = seconds(row["first_seen_at"]) - case.asked_at
+    firsts = fleetward(
+        "query", "SELECT instance, epoch(min(received_at)) AS first FROM events GROUP BY ALL"
+    )
+    [seen_s] = [
+        one["first"] - case.asked_at for one in firsts if one["instance"] == row["instance"]
+    ]
     assert seen_s < SEEN_WITHIN_S, f"seen after {seen_s:.0f} s"
     caught_s = seconds(incidents[0]["detected_at"]) - case.asked_at
     return f"seen after {seen_s:.0f} s, reported after {caught_s:.0f} s, finished once killed"

@@ -99,11 +99,11 @@ class Discovery:
     def poll(self, pairings: Collection[TranscriptPairing], now: float) -> list[Step]:
         """Updates `sessions`. Returns the starts and ends that no transcript holds."""
         for pairing in pairings:
-            if pairing.conversation and pairing.agent.is_alive():
+            if pairing.conversation and pairing.is_current:
                 self._in_pane_at.put(pairing.conversation, now)
                 self.sessions.pop(pairing.conversation, None)
         taken = {session.file for session in self.sessions.values()}
-        taken |= {each.file.resolve() for each in pairings if each.file and each.agent.is_alive()}
+        taken |= {each.file.resolve() for each in pairings if each.file and each.is_current}
         for client, folder in self._folders.items():
             for file in folder.written(now) - taken:
                 self._notice(file, client)

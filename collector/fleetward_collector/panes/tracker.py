@@ -31,6 +31,7 @@ from fleetward_terminal.usage import ResourceUsage, usage_of
 HEARTBEAT_S = 30
 
 _START_UP_S = 60
+_READS_KEYS_S = 10  # by then, a client with a screen has taken over its terminal
 _LAUNCH_S = 20  # for an orchestrator to start a CLI in the shell of a new pane
 _USAGE_EVERY_S = 60
 _RUNNING_TOOL_LINES = 3
@@ -120,6 +121,12 @@ class PaneTracker:
     def best_conversation(self) -> str | None:
         reported = CONVERSATION_ID.fullmatch(self.reported_conversation or "")
         return self.conversation or (reported[0] if reported else self._resumed)
+
+    @property
+    def awaits_last_steps(self) -> bool:
+        """Whether a headless agent has gone, and its transcript has yet to show how."""
+        is_followed = self.headless_arguments is not None and self.has_transcript
+        return is_followed and not (self.agent and self.agent.is_alive())
 
     @property
     def screen(self) -> str:
@@ -215,8 +222,8 @@ class PaneTracker:
 
     def _exit(self, agent: AgentProcess | None) -> PaneCondition:
         is_headless = self.headless_arguments is not None
-        if is_headless and self.has_transcript:
-            return self._condition  # until the follower has read its last steps
+        if self.awaits_last_steps:
+            return self._condition
         if self.pane.dead or agent is None:
             return exit_by_status(self.pane, is_headless and self._was_in_turn())
         if self._condition.activity == Activity.EXITED:
@@ -228,6 +235,7 @@ class PaneTracker:
     def _live_condition(
         self, agent: AgentProcess, table: ProcessTable, now: float
     ) -> PaneCondition:
+        self._infer_headless(agent, now)
         if self._unread or self.reading is None:
             read = read_screen if self.headless_arguments is None else read_plain_output
             self.reading, self._unread = read(self._screen, agent.profile), False
@@ -250,6 +258,15 @@ class PaneTracker:
             self._tools.running or (shows_tool and reading.activity in MID_TURN),
             self._tools.waiting,
         )
+
+    def _infer_headless(self, agent: AgentProcess, now: float) -> None:
+        """Its arguments do not tell if its prompt is piped in, or it has overwritten them."""
+        was_inferred = self.headless_arguments == []
+        is_unread = self.reading and self.reading.activity == Activity.UNKNOWN and not self._width
+        if was_inferred or (is_unread and now - agent.process.create_time() > _READS_KEYS_S):
+            self.headless_arguments = None if agent.reads_keys() else []
+            if was_inferred != (self.headless_arguments == []):
+                self.reading, self._width = None, 0
 
     def _is_starting(self, agent: AgentProcess, now: float) -> bool:
         has_drawn_its_prompt = self._width > 0

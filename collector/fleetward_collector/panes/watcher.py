@@ -180,7 +180,8 @@ class PaneWatcher:
         """A pane is closed once it is missing twice, or once another has taken its name."""
         missing = self._trackers.keys() - {(pane.server, pane.id) for pane in panes}
         names = {pane.instance for pane in panes}
-        closed = {k for k in missing if k in self._missing or self._trackers[k].instance in names}
+        closed = {k for k in missing & self._missing if not self._trackers[k].awaits_last_steps}
+        closed |= {k for k in missing if self._trackers[k].instance in names}
         self._missing = missing - closed
         # A dead agent that was resumed in another pane has moved there.
         places = {pane.instance: (pane.server, pane.id) for pane in panes}

@@ -48,6 +48,12 @@ class TranscriptPairing:
     announced: str | None = None  # the conversation whose start in the pane is stored
     ambiguous_since: float | None = None  # since when more than one transcript has fitted it
     problem: str | None = None  # why the last search for its transcript failed
+    is_current: bool = True  # its agent runs, or did at the last poll and has left steps to read
+    _was_alive: bool = True
+
+    def update(self) -> None:
+        is_alive = self.agent.is_alive()
+        self.is_current, self._was_alive = is_alive or self._was_alive, is_alive
 
     def identify(self, conversation: str | None, file: Path | None = None) -> None:
         if conversation and CONVERSATION_ID.fullmatch(conversation):
@@ -64,7 +70,7 @@ class TranscriptFinder:
         self._rechecked_at = 0.0
 
     def find(self, pairings: list[TranscriptPairing], now: float) -> None:
-        living = [pairing for pairing in pairings if pairing.agent.is_alive()]
+        living = [pairing for pairing in pairings if pairing.is_current]
         is_recheck_due = now - self._rechecked_at >= RECHECK_S
         self._rechecked_at = now if is_recheck_due else self._rechecked_at
         due = [pairing for pairing in living if is_recheck_due or pairing.file is None]

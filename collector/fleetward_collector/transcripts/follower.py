@@ -147,6 +147,7 @@ class TranscriptFollower:
                     if agent.is_alive():
                         self._process_problems.append(search_problem(tracker.instance, error))
         for pairing in pairings.values():
+            pairing.update()
             reported, pairing.tracker.reported_conversation = (
                 pairing.tracker.reported_conversation,
                 None,
@@ -198,7 +199,7 @@ class TranscriptFollower:
         ):
             if pairing.conversation in outside:  # its agent ended, and was resumed elsewhere
                 pairing.conversation = pairing.file = None
-            if pairing.conversation and pairing.file and pairing.agent.is_alive():
+            if pairing.conversation and pairing.file and pairing.is_current:
                 client, lag_s = pairing.agent.profile.name, lag_for(pairing.locator.environment)
                 wanted[pairing.conversation] = TranscriptFeed(
                     pairing.file,
