@@ -54,6 +54,9 @@ test-clients: .venv/installed
 	$(IN_RIG) tests.real_clients.stories --only=-dialog-
 	$(IN_RIG) tests.real_clients.stories --only=-vim-
 	$(IN_RIG) tests.real_clients.stories --only=-next-
+	$(IN_RIG) tests.real_clients.hooks --only=-endless-
+	$(IN_RIG) tests.real_clients.hooks --only=-stubborn-
+	$(IN_RIG) tests.real_clients.headless
 	$(IN_RIG) tests.real_clients.subagents
 	$(IN_RIG) tests.real_clients.subagents --found
 

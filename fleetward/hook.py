@@ -69,7 +69,7 @@ def _ancestors() -> list[tuple[int, list[str] | None]]:
 
 def _post(route: str, body: bytes, wait_s: float = _DAEMON_WAIT_S) -> bytes:
     """Returns the answer's body. Raises OSError if it is not there in time."""
-    home = home_folder()
+    home = os.environ.get("_FLEETWARD_EXEC_HOME") or home_folder()
     address = json.loads(_read(f"{home}/daemon.json"))
     # A killed daemon leaves that file, and another program may have its port.
     os.kill(address["pid"], 0)

@@ -40,6 +40,9 @@ class ConversationIndex:
     def release(self, conversation: str) -> None:
         self._instances.discard(conversation)
 
+    def current(self, instance: str) -> str | None:
+        return self._conversations.get(instance)
+
     def assign(self, event: TelemetryEvent, may_claim: bool = True) -> Iterator[TelemetryEvent]:
         """Yields the event with its instance resolved, after any event that `_claim` yields.
 

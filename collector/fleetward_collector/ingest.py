@@ -84,6 +84,11 @@ class Ingest:
         with self._lock:
             self._mapper.conversations.release(conversation)
 
+    def conversation_of(self, instance: str) -> str | None:
+        """The conversation that the instance's bound telemetry last named."""
+        with self._lock:
+            return self._mapper.conversations.current(instance)
+
     def _check_scope(self, batch: Batch, scope: TokenScope) -> None:
         for resource in {id(each.resource): each.resource for each in batch.records}.values():
             name = resource.get(INSTANCE_ATTRIBUTE)

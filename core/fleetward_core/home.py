@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from filelock import FileLock
 
 HOME_VARIABLE = "FLEETWARD_HOME"
+# Sends the hooks of an agent under `exec` to that command's own daemon. It is no setting.
+EXEC_HOME_VARIABLE = "_FLEETWARD_EXEC_HOME"
 
 
 @dataclass(frozen=True)

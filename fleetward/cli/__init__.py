@@ -28,6 +28,7 @@ from fleetward.cli import (
     status,
 )
 from fleetward.cli.help_groups import GroupedByJob
+from fleetward.cli.hooks import hooks
 from fleetward.cli.hosts import hosts
 from fleetward.cli.options import Config
 from fleetward.cli.service import service
@@ -67,10 +68,13 @@ _COMMANDS = {
     for name, command in module.COMMANDS.items()
 }
 for name, command in _COMMANDS.items():
-    # On `run`, options after the agent's program go to the agent, with or without `--`.
-    app.command(name, context_settings={"allow_interspersed_args": name != "run"})(command)
+    # On `run` and `exec`, options after the agent's program go to the agent, with or without `--`.
+    app.command(name, context_settings={"allow_interspersed_args": name not in ("run", "exec")})(
+        command
+    )
 app.add_typer(models.models, name="models")
 app.add_typer(service, name="service")
+app.add_typer(hooks, name="hooks")
 app.add_typer(hosts, name="hosts")
 app.add_typer(tasks, name="tasks")
 

@@ -1,4 +1,4 @@
-"""The `run` and `demo` commands, which start agents."""
+"""The `run`, `exec` and `demo` commands, which start agents."""
 
 import time
 from pathlib import Path
@@ -46,6 +46,29 @@ def run(
         warn("the daemon does not watch that tmux server, so it will see only telemetry")
 
 
+def exec_(
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", show_default=False)],
+    name: Annotated[str | None, typer.Option(help="For notices and `[[instances]]`.")] = None,
+    mode: Annotated[Mode | None, typer.Option(help="Whether to act. [default: auto]")] = None,
+    until: Until = None,
+    config: Config = None,
+) -> None:
+    """Supervise a headless agent in the foreground.
+
+    It needs no tmux and no daemon. The exit status is the agent's, or 124 if it was given up on.
+    """
+    from fleetward.cli.output import warn
+    from fleetward.config import load_settings
+    from fleetward.daemon.runtime_tuning import load_tuned_libraries
+    from fleetward_core.home import Home
+
+    settings = load_settings(Home.locate(), config)
+    load_tuned_libraries()
+    from fleetward.headless.supervision import supervise
+
+    raise typer.Exit(supervise(command, name, mode, until, settings, warn))
+
+
 def demo(
     dashboard_port: Annotated[
         int, typer.Option(help="[default: any free one]", show_default=False)
@@ -60,4 +83,4 @@ def demo(
     run_demo(None if no_dashboard else dashboard_port, once, lambda rows: table_lines(rows, ()))
 
 
-COMMANDS: Commands = {"run": run, "demo": demo}
+COMMANDS: Commands = {"run": run, "exec": exec_, "demo": demo}

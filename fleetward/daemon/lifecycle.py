@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING
 
 from filelock import Timeout
 
@@ -20,12 +21,15 @@ from fleetward_supervisor.agent.command import check_agent
 from fleetward_supervisor.notifications.channels import channels
 from fleetward_terminal import tmux
 
+if TYPE_CHECKING:
+    from fleetward.daemon.job import Job
+
 
 @contextmanager
 def running(
-    home: Home, settings: Settings, clock: Callable[[], float] = time.time
+    home: Home, settings: Settings, clock: Callable[[], float] = time.time, job: "Job | None" = None
 ) -> Iterator[DaemonInfo]:
-    """Runs the daemon for the length of the `with` block."""
+    """Runs the daemon for the length of the `with` block. `exec` gives it a `job`."""
     with ExitStack() as stack:
         try:
             # Wait briefly: other commands take the lock for an instant to see if a daemon runs.
@@ -56,7 +60,7 @@ def running(
         from fleetward.daemon.wiring import start_parts  # takes seconds to import
 
         grpc_port = start_parts(
-            stack, home, settings, listener, socket, notifiers, dashboard, clock
+            stack, home, settings, listener, socket, notifiers, dashboard, clock, job
         )
         paused, names = (
             DaemonClient(port, home.token()).about()["paused"],

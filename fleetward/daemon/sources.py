@@ -1,26 +1,32 @@
 """Opens the sources that the daemon polls: tmux panes, transcripts, hooks and integrations."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+
+import psutil
 
 from fleetward.daemon.background import PeriodicTask
 from fleetward.integrations import FOREIGN_SESSIONS, INTEGRATIONS
 from fleetward.integrations.base import IntegrationContext, PolledSource
 from fleetward_collector.clients import profiles
 from fleetward_collector.discovery.sessions import Discovery
+from fleetward_collector.hooks import Hook
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.panes.exporter import PaneExporter
 from fleetward_collector.panes.open_instances import OpenInstances
 from fleetward_collector.panes.servers import PaneServers
 from fleetward_collector.panes.watcher import PaneWatcher
+from fleetward_collector.steps import project_of
 from fleetward_collector.transcripts.finder import TranscriptFinder
 from fleetward_collector.transcripts.follower import TranscriptFollower
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
 from fleetward_supervisor.actuators.handlers import CommandTransport
-from fleetward_terminal.profile import Profile
+from fleetward_terminal.processes import AgentProcess
+from fleetward_terminal.profile import Profile, plain_profile
 from fleetward_terminal.tmux import Tmux, running_sockets
 
 
@@ -34,6 +40,7 @@ class Sources:
     periodic_tasks: list[PeriodicTask]
     follower: TranscriptFollower
     transports: list[CommandTransport]
+    ignores_hook: Callable[[Hook], bool]  # of an agent that is in no watched pane
     checks: Sequence[Callable[[], list[str]]] = ()
 
     @property
@@ -83,7 +90,28 @@ def open_sources(
         return PeriodicTask(source.name, settings.pane_poll_s, lambda: source.poll(clock()))
 
     checks = [source.problems for source in polled]
-    return Sources(tmux, watcher, panes, list(map(task_for, polled)), follower, transports, checks)
+    return Sources(
+        tmux,
+        watcher,
+        panes,
+        list(map(task_for, polled)),
+        follower,
+        transports,
+        partial(_ignores_hook, settings, panes),
+        checks,
+    )
+
+
+def _ignores_hook(settings: Settings, panes: PaneServers | None, hook: Hook) -> bool:
+    """Installed hooks call from everywhere, also for the agents that are to be left alone."""
+    name, project = hook.conversation, project_of(hook.payload.get("cwd"))
+    if settings.ignores(name) or settings.ignores(f"{hook.client}:{name}/{project}"):
+        return True
+    with suppress(psutil.Error, ValueError):
+        if panes and hook.group:
+            leader = psutil.Process(hook.group)
+            return panes.ignores(AgentProcess(leader, plain_profile(hook.client)))
+    return False
 
 
 def _open_panes(ingest: Ingest, home: Home, settings: Settings, chosen: Path) -> PaneServers:

@@ -29,8 +29,10 @@ from fleetward.daemon.dashboard import Dashboard
 from fleetward.daemon.federation import Federation
 from fleetward.daemon.health import POLL_S, Health
 from fleetward.daemon.intake import open_intake, start_listeners
+from fleetward.daemon.job import Job
 from fleetward.daemon.sleep_inhibitor import SleepInhibitor
 from fleetward.daemon.sources import open_sources
+from fleetward_collector.headless import HeadlessWatcher
 from fleetward_collector.panes.watcher import PaneWatcher
 from fleetward_core.client import Row
 from fleetward_core.events import Origin
@@ -41,6 +43,7 @@ from fleetward_models.forests.registry import ActiveModel, ModelRegistry
 from fleetward_store.journal import Journal
 from fleetward_supervisor.actuators.base import InstanceActuator, NullActuator
 from fleetward_supervisor.actuators.handlers import HandlerActuator
+from fleetward_supervisor.actuators.headless import HeadlessActuator
 from fleetward_supervisor.actuators.hooks import HookActuator
 from fleetward_supervisor.actuators.panes import PaneActuator
 from fleetward_supervisor.actuators.servers import ServersActuator
@@ -64,6 +67,7 @@ def start_parts(
     channels: list[Channel],
     dashboard: Dashboard | None,
     clock: Callable[[], float],
+    job: Job | None = None,
 ) -> int:
     """Starts every part, registers its shutdown on `stack`, and returns the gRPC port."""
     intake = open_intake(stack, home, settings, clock)
@@ -77,6 +81,10 @@ def start_parts(
 
     if sources.panes:
         actuator = ServersActuator(sources.panes, pane_actuator, settings.act.tmux_servers)
+    headless = None
+    if job:
+        headless = HeadlessWatcher(job.agent, intake.ingest, settings.sources.transcripts)
+        actuator = HeadlessActuator(job.agent, job.mode)
     hooks = HookActuator(actuator, lambda decision: supervisor.objection(decision), clock)
     handler_routes = HandlerRoutes(home, settings)
     actuator = HandlerActuator([*handler_routes.transports, *sources.transports], hooks)
@@ -95,7 +103,7 @@ def start_parts(
         notify=notifier.notify,
         clock=clock,
     )
-    goals = SavedGoals(home, sources.agent_environment)
+    goals = job or SavedGoals(home, sources.agent_environment)
     federation = Federation(stack, home, settings)
     supervisor = Supervisor(
         intake.database,
@@ -104,7 +112,7 @@ def start_parts(
         clock,
         model=model,
         actuator=actuator,
-        notify=notifier.notify,
+        notify=job.listening_to(notifier.notify) if job else notifier.notify,
         export=lambda batch: intake.ingest.submit(batch, Origin.SUPERVISOR),
         coordinator=federation.coordinator,
         merge_remote=federation.topology.merge_remote,
@@ -149,6 +157,10 @@ def start_parts(
     ticking = PeriodicTask("decision loop", settings.tick_s, tick, stalled_s=math.inf)
     saving = PeriodicTask("mode and pause saver", settings.tick_s, supervisor.overrides.save)
     periodic_tasks = [*intake.periodic_tasks, *sources.periodic_tasks, *sharing, saving]
+    if headless:
+        periodic_tasks.append(
+            PeriodicTask("process watcher", settings.pane_poll_s, lambda: headless.poll(clock()))
+        )
     if agent:
         periodic_tasks.append(
             PeriodicTask(
@@ -206,9 +218,9 @@ def start_parts(
         ),
         views_route(partial(make_view, source)),
         *intake.api_routes,
-        *hook_routes(sources.follower, hooks, clock),
         *oversight_routes(queries, supervisor, sources.panes, hosts.relay),
         *OperatorRoutes(source, supervisor, sources.panes).routes(hosts.relay),
+        *hook_routes(headless or sources.follower, hooks, clock, sources.ignores_hook),
         *board_routes(board, supervisor),
         *handler_routes.api_routes,
         *hosts.api_routes,

@@ -100,7 +100,7 @@ class GuardContextBuilder:
             and (is_early or self._is_in_cool_down(decision, own, now)),
             crowded=_is_staggered(decision)
             and any(_is_staggered(act) and _is_within(act, now, STAGGER_S) for act in recent),
-            over_budget=self._is_over_budget(incident, decision),
+            over_budget=self._is_over_budget(incident, decision) and not _gives_up(target),
             recent_restarts=sum(
                 act.action == Action.RESTART and _is_within(act, now, RESTART_STORM_S)
                 for act in own
@@ -149,6 +149,11 @@ class GuardContextBuilder:
             and now - incident.held_at <= 2 * self._tick_s
             for incident in self._ledger.open_incidents()
         )
+
+
+def _gives_up(target: Target | None) -> bool:
+    """Ending the agent of `exec` is what follows a spent budget."""
+    return bool(target and target.capabilities.has_process and target.action == Action.TERMINATE)
 
 
 def _is_unverified(situation: Situation, decision: Decision) -> bool:

@@ -1,12 +1,13 @@
 """Records an agent's command line, and rewrites it to restart without the original prompt."""
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 import psutil
 
 from fleetward_terminal.processes import AgentProcess
-from fleetward_terminal.profile import ResumeOptions
+from fleetward_terminal.profile import Pattern, Profile, ResumeOptions
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,28 @@ class Invocation:
         return replace(fresh, arguments=[*resume, *fresh.arguments])
 
 
-def _options(arguments: list[str], rules: ResumeOptions) -> list[str] | None:
+def headless_options(arguments: list[str], profile: Profile) -> list[str] | None:
+    """A headless command's sub-command and options, or None if one is unsafe or ambiguous."""
+    usual, own = profile.resume, profile.resume_headless
+    if usual is None or own is None:
+        return None
+    both = {
+        name: _either(getattr(usual, name), getattr(own, name))
+        for name in ("switches", "valued", "dropped")
+    }
+    return _options(
+        arguments, usual.model_copy(update={**both, "refused": own.refused}), profile.headless
+    )
+
+
+def _either(one: Pattern, other: Pattern) -> Pattern:
+    parts = (each.pattern.removeprefix("(?x)") for each in (one, other))
+    return re.compile("|".join(parts), re.VERBOSE)  # no option has a space in its name
+
+
+def _options(
+    arguments: list[str], rules: ResumeOptions, subcommand: Pattern | None = None
+) -> list[str] | None:
     kept, rest = [], list(arguments)
     while rest and (word := rest.pop(0)) != "--":
         name, has_value, _ = word.partition("=")
@@ -65,6 +87,9 @@ def _options(arguments: list[str], rules: ResumeOptions) -> list[str] | None:
             return None
         if not word.startswith("-"):
             kept += [word] * rules.keeps_words
+            if subcommand and subcommand.fullmatch(word):
+                kept.append(word)
+            subcommand = None
             continue  # a prompt, or the sub-command and id of an earlier resume
         values = next((at for at, each in enumerate(rest) if each.startswith("-")), len(rest))
         if has_value or rules.switches.fullmatch(name):

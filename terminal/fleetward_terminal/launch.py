@@ -15,7 +15,7 @@ from pathlib import Path
 from fleetward_core.binding import Binder
 from fleetward_core.client import LOOPBACK
 from fleetward_core.errors import FleetwardError
-from fleetward_core.home import HOME_VARIABLE, Home
+from fleetward_core.home import EXEC_HOME_VARIABLE, HOME_VARIABLE, Home
 from fleetward_core.vocabulary import BINDING_ATTRIBUTE, CLIENT_ATTRIBUTE, INSTANCE_ATTRIBUTE, Mode
 from fleetward_terminal import pane_entry
 from fleetward_terminal.profile import Profile, profile_of_program
@@ -43,10 +43,35 @@ def launch(
 ) -> str:
     """Returns the instance's name, which is also the name of its tmux session."""
     folder = folder or Path.cwd()
-    if shutil.which(folder / command[0] if "/" in command[0] else command[0]) is None:
-        raise FleetwardError(f"cannot start {command[0]!r}: no such program on PATH")
-    position, profile = find_client(command, profiles)
+    check_program(command[0], folder)
+    _, profile = find_client(command, profiles)
     name = _claim_name(tmux, name, profile.name if profile else "agent")
+    command, environment = instrumented(home, port, command, name, profiles)
+    with entry_command(home, command, str(folder), environment) as entry:
+        open_session(tmux, name, mode, entry)
+    return name
+
+
+def check_program(program: str, folder: Path) -> None:
+    if shutil.which(folder / program if "/" in program else program) is None:
+        raise FleetwardError(f"cannot start {program!r}: no such program on PATH")
+
+
+def check_name(name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise FleetwardError(f"{name!r} cannot be a name: use up to 64 letters, digits, - and _")
+    return name
+
+
+def instrumented(
+    home: Home,
+    port: int,
+    command: Sequence[str],
+    name: str,
+    profiles: Sequence[Profile],
+) -> tuple[list[str], dict[str, str]]:
+    """The command and the environment that switch an agent's telemetry and our hooks on."""
+    position, profile = find_client(command, profiles)
     endpoint = f"http://{LOOPBACK}:{port}"
     files = _write_files(home, profile) if profile and profile.launch.files else ""
     added = [
@@ -55,11 +80,11 @@ def launch(
         if group[-1] not in command
         for word in group
     ]
-    command = [*command[: position + 1], *added, *command[position + 1 :]]
-    environment = with_identity(_environment(profile, endpoint), name, Binder(home.token()))
-    with entry_command(home, command, str(folder), environment) as entry:
-        open_session(tmux, name, mode, entry)
-    return name
+    environment = _environment(profile, endpoint)
+    return (
+        [*command[: position + 1], *added, *command[position + 1 :]],
+        with_identity(environment, name, Binder(home.token())),
+    )
 
 
 def own_command(home: Home, *arguments: str) -> list[str]:
@@ -69,12 +94,22 @@ def own_command(home: Home, *arguments: str) -> list[str]:
     return [*variables, sys.executable, "-P", "-m", "fleetward", *arguments]
 
 
+def lasting_hook_command(home: Home) -> str:
+    """The shell command of an installed hook. It does nothing once our environment is deleted."""
+    return f"test ! -x {shlex.quote(sys.executable)} || {_hook_command(home)}"
+
+
+def _hook_command(home: Home, *options: str) -> str:
+    """With `exec`, the hook's parent is the agent itself."""
+    return shlex.join(["exec", "env", *own_command(home, "hook", *options)])
+
+
 @contextmanager
 def entry_command(
     home: Home, command: Sequence[str], folder: str, environment: dict[str, str]
 ) -> Iterator[list[str]]:
     """Yields the command for a new pane. A file keeps keys out of `ps`, and avoids quoting."""
-    environment = _with_loopback_unproxied(environment)
+    environment = with_loopback_unproxied(environment)
     with tempfile.NamedTemporaryFile("w", dir=home.folder("launch"), delete=False) as file:
         json.dump({"command": command, "folder": folder, "environment": environment}, file)
     try:
@@ -127,9 +162,8 @@ def find_client(command: Sequence[str], profiles: Sequence[Profile]) -> tuple[in
 def _write_files(home: Home, profile: Profile) -> Path:
     """Returns their folder. It is kept, since a restart uses the same arguments."""
     folder = home.folder("clients") / f"{profile.name}-files"
-    # With `exec`, the hook's parent is the agent itself. Until its pane is found, a hook would
-    # pass for another agent's.
-    hook = json.dumps(shlex.join(["exec", "env", *own_command(home, "hook", "--pane-only")]))
+    # Until its pane is found, a hook would pass for another agent's.
+    hook = json.dumps(_hook_command(home, "--pane-only"))
     for name, content in profile.launch.files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=folder, delete=False) as file:
@@ -143,8 +177,7 @@ def _claim_name(tmux: Tmux, name: str | None, stem: str) -> str:
     if name is None:
         taken = {pane.instance for pane in panes} | {pane.session for pane in panes}
         return next(free for number in count(1) if (free := f"{stem}-{number}") not in taken)
-    if not _NAME.fullmatch(name):
-        raise FleetwardError(f"{name!r} cannot be a name: use up to 64 letters, digits, - and _")
+    check_name(name)
     for foreign in tmux.foreign_sessions:
         if name.startswith(foreign.prefix):
             raise FleetwardError(f"{name!r} cannot be a name: {foreign.why_reserved}")
@@ -159,12 +192,13 @@ def _claim_name(tmux: Tmux, name: str | None, stem: str) -> str:
 def _environment(profile: Profile | None, endpoint: str) -> dict[str, str]:
     # Settings meant for another collector would override ours, or hand us its credentials.
     environment = {k: v for k, v in os.environ.items() if not k.startswith("OTEL_EXPORTER_OTLP_")}
+    environment.pop(EXEC_HOME_VARIABLE, None)
     for key, value in (profile.launch.environment if profile else _GENERIC_ENVIRONMENT).items():
         environment[key] = value.replace("{endpoint}", endpoint)
     return _with_attributes(environment, {CLIENT_ATTRIBUTE: profile.name if profile else None})
 
 
-def _with_loopback_unproxied(environment: dict[str, str]) -> dict[str, str]:
+def with_loopback_unproxied(environment: dict[str, str]) -> dict[str, str]:
     """Exempts loopback from proxies, which would otherwise get telemetry and its binding token."""
     names_a_proxy = any(name.lower().endswith("_proxy") for name in environment)
     if sys.platform == "darwin" and not names_a_proxy:

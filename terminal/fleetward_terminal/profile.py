@@ -130,6 +130,15 @@ class ResumeOptions(Section):
     requires: tuple[str, ...] = ()
 
 
+class HeadlessOptions(ResumeOptions):
+    """How `exec` resumes the client. `arguments` go last, and `{message}` is what it is told.
+
+    `switches`, `valued` and `dropped` add to those of `[resume]`, and `refused` replaces its own.
+    """
+
+    needs_kill: bool = False  # on SIGTERM, it would take an unanswered prompt out of its history
+
+
 class SuperviseOptions(Section):
     """The arguments and files that set the client up as the supervisor agent.
 
@@ -159,6 +168,7 @@ class Profile(Section):
     subagents: SubagentPatterns | None = None
     launch: LaunchOptions = LaunchOptions()
     resume: ResumeOptions | None = None
+    resume_headless: HeadlessOptions | None = None
     supervise: SuperviseOptions | None = None
 
 

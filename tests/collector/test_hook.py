@@ -8,6 +8,7 @@ import time
 import pytest
 
 from fleetward.hook import home_folder
+from fleetward_collector.clients.gemini.transcript import unwrapped
 from fleetward_collector.hooks import parse_hook
 from fleetward_core.home import DaemonAddress, Home
 from tests.support import wait_until
@@ -67,7 +68,8 @@ def test_the_daemon_counts_a_hook_and_follows_the_transcript_that_it_names(home,
     transcript.call()
     named = CALL | {"session_id": transcript.id, "transcript_path": str(transcript.file)}
     sql = "SELECT instance, ok, origin FROM events WHERE kind = 'tool_call' ORDER BY ok"
-    with in_process(home, time.time) as (_, client):
+    with in_process(home, time.time, ignore=["*/payroll"]) as (_, client):
+        assert says_nothing(json.dumps(CALL | {"session_id": "left", "cwd": "/work/payroll"}))
         assert all(map(says_nothing, ["{oops", json.dumps(CALL), json.dumps(named)]))
         wait_until(lambda: len(rows(client, sql)) >= 2)
         assert [tuple(row.values()) for row in rows(client, sql)] == [
@@ -105,3 +107,9 @@ def test_a_subagents_start_and_end_are_its_own(name, has_transcript, kind):
     payload = CALL | {"hook_event_name": name, "agent_id": "a1", "agent_type": "Explore"}
     step = parse_hook(b"[]\n" + json.dumps(payload).encode(), 1).step(has_transcript)
     assert (step.kind, step.subagent) == (kind, "a1")
+
+
+def test_what_a_hook_adds_to_a_result_of_gemini_makes_it_neither_new_nor_a_success():
+    failure = "Output: no rule\nExit Code: 2"
+    added = f"{failure}\n\n<hook_context>{'[fleetward] Go on. ' * 20}</hook_context>"
+    assert unwrapped("run_shell_command", added) == unwrapped("run_shell_command", failure)

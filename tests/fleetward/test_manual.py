@@ -29,7 +29,7 @@ SOURCES = [ROOT / "fleetward", *ROOT.glob("*/fleetward_*/"), ROOT / "benchmarks"
 CLI = typer.main.get_command(app)
 # These serve until they are stopped, or need another server. They are parsed and not run here.
 ENDLESS_OR_OUTSIDE = re.compile(
-    r" (up|down|service|run|demo|dashboard|mcp|attach|peek|send|answer)\b"
+    r" (up|down|service|run|exec|demo|dashboard|mcp|attach|peek|send|answer)\b"
     r"|--watch|--scheduler|--hold-out-sources|://"
 )
 

@@ -31,6 +31,21 @@ class HistoryFiles:
 
 
 @dataclass(frozen=True, kw_only=True)
+class HookSettings:
+    """What `hooks install` adds to a client's settings, and where."""
+
+    variable: str  # the environment variable that replaces `usual`
+    usual: str = ""  # a folder in the user's home
+    below: str  # the file in that folder
+    events: tuple[str, ...]
+    timeout: int  # in the client's own unit
+    then: str  # what its user must know afterwards
+
+    def file(self) -> Path:
+        return Path(os.environ.get(self.variable) or Path.home() / self.usual, self.below)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Client:
     """Everything that is particular to one coding CLI. Only a name and a profile are required."""
 
@@ -43,6 +58,7 @@ class Client:
     output_log_reader: type[TranscriptReader] | None = None  # imports what it prints when headless
     history: HistoryFiles | None = None  # for discovery and `import`; needs a reader and locator
     hook_reader: type[HookReader] | None = None
+    hook_settings: HookSettings | None = None  # needs a hook reader
     conventions: Conventions = field(default_factory=Conventions)
     # Whether its transcript has the end of every turn, even of one that was interrupted.
     transcript_has_every_end: bool = False

@@ -8,7 +8,8 @@ from starlette.requests import Request
 from starlette.routing import Route
 
 from fleetward.api.routes.control import read_body, route
-from fleetward_collector.hooks import parse_hook
+from fleetward_collector.headless import HeadlessWatcher
+from fleetward_collector.hooks import Hook, parse_hook
 from fleetward_collector.transcripts.follower import TranscriptFollower
 from fleetward_core.actions import HookOperation
 from fleetward_core.client import Row
@@ -23,12 +24,15 @@ class _Receipt(BaseModel):
 
 
 def hook_routes(
-    follower: TranscriptFollower, actuator: HookActuator, clock: Callable[[], float]
+    follower: TranscriptFollower | HeadlessWatcher,
+    actuator: HookActuator,
+    clock: Callable[[], float],
+    ignores: Callable[[Hook], bool] = lambda _: False,
 ) -> list[Route]:
     def call(request: Request, body: bytes) -> Row:
         hook = parse_hook(body, clock() - _delay_s(request))
         instance = follower.instance_of(hook)
-        if instance is None and request.query_params.get("pane_only") == "1":
+        if instance is None and (request.query_params.get("pane_only") == "1" or ignores(hook)):
             return {}
         # Outside a pane, a remedy goes only to a hook of the conversation that it was meant for.
         answer = actuator.answer(instance or hook.conversation, hook)

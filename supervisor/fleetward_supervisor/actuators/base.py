@@ -66,6 +66,8 @@ class Capabilities:
             return None
         if decision.ladder == IncidentKind.STUCK or self.command_for(action):
             return None  # a call that hangs fires no hook, and a handler is its user's choice
+        if decision.question:
+            return None  # only a pane can check that the question is still the same
         is_at_prompt = Action.INTERVENE in self.safe_now
         was_ignored = action == Action.INTERRUPT and run in self.told_by_hook
         return None if self.is_controlled and (is_at_prompt or was_ignored) else (run, operation)

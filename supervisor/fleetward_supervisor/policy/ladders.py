@@ -5,7 +5,7 @@ import math
 from fleetward_core.actions import ACTIONS, HookOperation
 from fleetward_core.commands import CommandKind
 from fleetward_core.incident_kinds import LADDERS
-from fleetward_core.incidents import Decision, Finding
+from fleetward_core.incidents import Decision, Finding, Incident
 from fleetward_core.settings import ActSettings
 from fleetward_core.vocabulary import Action, DecisionStatus, IncidentKind
 from fleetward_supervisor.actuators.base import Capabilities, InstanceActuator
@@ -13,6 +13,13 @@ from fleetward_supervisor.policy import subagents
 from fleetward_supervisor.policy.base import SUPERSEDED, Proposal, Situation, Target
 from fleetward_supervisor.policy.messages import message_for, parent_message
 from fleetward_supervisor.policy.pacing import Pacing, ladder_of
+
+_NEVER_ENDS = (
+    IncidentKind.STUCK,
+    IncidentKind.LOOP,
+    IncidentKind.ERROR_LOOP,
+    IncidentKind.OVERSPEND,
+)
 
 
 class LadderPolicy:
@@ -27,6 +34,9 @@ class LadderPolicy:
         capabilities = self._actuator.capabilities(instance)
         taken = self._pacing.steps_taken(incident, ladder)
         action = self._next_step(situation, ladder, taken, capabilities)
+        is_running = capabilities.has_process and Action.TERMINATE in capabilities.safe_now
+        if is_running and self._must_give_up(incident, ladder, action, capabilities):
+            action = Action.TERMINATE
         if finding is None or assessment is None or action is None:
             return None
         if incident.parent_run and capabilities.is_controlled and action == Action.INTERRUPT:
@@ -85,6 +95,22 @@ class LadderPolicy:
             peer=peer,
             items=items,
         )
+
+    def _must_give_up(
+        self, incident: Incident, ladder: str, step: Action | None, capabilities: Capabilities
+    ) -> bool:
+        """Nobody watches a headless agent, so one that cannot be mended must not run for ever."""
+        if ladder not in _NEVER_ENDS:
+            return False
+        if step is None or ladder == IncidentKind.OVERSPEND:
+            return True
+        is_by_hook = (
+            ladder != IncidentKind.STUCK
+            and (incident.run, ACTIONS[step].hook) in capabilities.hooks
+            and incident.run not in capabilities.told_by_hook
+        )
+        is_possible = is_by_hook or step in capabilities.safe_now
+        return not is_possible or self._pacing.is_budget_spent(incident)
 
     def _next_step(
         self, situation: Situation, ladder: str, taken: list[Decision], capabilities: Capabilities

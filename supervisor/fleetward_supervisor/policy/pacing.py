@@ -44,6 +44,10 @@ class Pacing:
             return list(takewhile(lambda step: not step.worked, reversed(steps)))[::-1]
         return steps
 
+    def is_budget_spent(self, incident: Incident) -> bool:
+        acts = self._ledger.acts_since_healthy(incident, self._limits.refill_s)
+        return sum(LADDERS[act.ladder].spends_budget for act in acts) >= self._limits.budget
+
     def due_at(self, incident: Incident, ladder: str) -> float:
         """Returns when the last step has had its time to work."""
         spec, taken = LADDERS[ladder], self.steps_taken(incident, ladder)

@@ -54,7 +54,7 @@ def next_step(
 
 def capabilities_for(situation: Situation, capabilities: Capabilities) -> Capabilities:
     """Narrows an instance's capabilities to what reaches this sub-agent, or tells its parent."""
-    if not capabilities.is_controlled:
+    if not capabilities.has_pane:
         return capabilities
     incident, safe_now = situation.incident, capabilities.safe_now & {Action.TELL_PARENT}
     if _may_interrupt_parent(situation, capabilities):
@@ -73,6 +73,8 @@ def command_for(action: Action, capabilities: Capabilities) -> CommandKind | Non
 
 def _may_interrupt_parent(situation: Situation, capabilities: Capabilities) -> bool:
     """Whether the parent is in a turn only to wait for this sub-agent, and so takes no message."""
+    if capabilities.has_process:  # a headless parent takes a message in no other way
+        return True
     parent, incident = situation.main, situation.incident
     if parent is None or parent.run != incident.parent_run:
         return False

@@ -27,6 +27,13 @@ class Goals(Protocol):
     def environment(self, instance: str) -> Mapping[str, str]:
         """Returns the variables for the instance's check."""
 
+    def note_passed(self, instance: str) -> None: ...
+
+
+def check_environment(agents: Mapping[str, str]) -> dict[str, str]:
+    """The agent's, for its PATH, but without the variables that make telemetry its own."""
+    return {name: value for name, value in agents.items() if not name.startswith("OTEL_")}
+
 
 def save_goal(home: Home, instance: str, goal: Goal | None) -> None:
     """None removes the goal that an earlier agent of this name had."""
@@ -60,6 +67,7 @@ class SavedGoals:
         return goals
 
     def environment(self, instance: str) -> Mapping[str, str]:
-        """The agent's, for its PATH, but without the variables that make telemetry its own."""
-        inherited = self._agent_environment(instance) or os.environ
-        return {name: value for name, value in inherited.items() if not name.startswith("OTEL_")}
+        return check_environment(self._agent_environment(instance) or os.environ)
+
+    def note_passed(self, instance: str) -> None:
+        """The goal stays, for the agent's next turn."""

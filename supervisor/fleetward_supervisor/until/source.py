@@ -84,6 +84,7 @@ class UntilSource:
         if not check.is_collected:
             check.is_collected, self.passed_at[name] = True, agent.at
             log.info("%s is done: its check passed", name)
+            self._goals.note_passed(name)
         return []
 
     def _start(self, agent: Assessment, goal: Goal) -> None:

@@ -53,7 +53,9 @@ class Hooks:
 
     def send(self, action=Action.INTERVENE, **changes):
         fields = {"instance": "api", "run": "talk/a1", "parent_run": "talk", "message": MESSAGE}
-        decision = SimpleNamespace(action=action, **{"ladder": "loop"} | fields | changes)
+        decision = SimpleNamespace(
+            action=action, **{"ladder": "loop", "question": None} | fields | changes
+        )
         return self.pool.submit(self.actuator.carry_out, decision)
 
 

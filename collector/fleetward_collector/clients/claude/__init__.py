@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fleetward_collector.clients.base import Client, HistoryFiles
+from fleetward_collector.clients.base import Client, HistoryFiles, HookSettings
 from fleetward_collector.clients.claude.conventions import CONVENTIONS
 from fleetward_collector.clients.claude.dialect import ClaudeDialect
 from fleetward_collector.clients.claude.hooks import ClaudeHookReader
@@ -18,6 +18,17 @@ CLIENT = Client(
     output_log_reader=ClaudeOutputLog,
     transcript_locator=ClaudeLocator,
     hook_reader=ClaudeHookReader,
+    hook_settings=HookSettings(
+        variable="CLAUDE_CONFIG_DIR",
+        usual=".claude",
+        below="settings.json",
+        events=(
+            *("UserPromptSubmit", "PreToolUse", "PostToolBatch", "Stop"),
+            *("SubagentStart", "SubagentStop", "SessionEnd"),
+        ),
+        timeout=5,
+        then="Running sessions take it up by themselves.",
+    ),
     history=HistoryFiles(
         variable="CLAUDE_CONFIG_DIR",
         usual=".claude",

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fleetward_collector.clients.base import Client, HistoryFiles
+from fleetward_collector.clients.base import Client, HistoryFiles, HookSettings
 from fleetward_collector.clients.codex.conventions import CONVENTIONS
 from fleetward_collector.clients.codex.dialect import CodexDialect
 from fleetward_collector.clients.codex.hooks import CodexHookReader
@@ -19,6 +19,14 @@ CLIENT = Client(
     transcript_locator=CodexLocator,
     subagent_wait_tools=("wait_agent",),
     hook_reader=CodexHookReader,
+    hook_settings=HookSettings(
+        variable="CODEX_HOME",
+        usual=".codex",
+        below="hooks.json",
+        events=("UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop", "Interrupt"),
+        timeout=3,
+        then="Codex runs them only after you have trusted them, which it asks when it next starts.",
+    ),
     history=HistoryFiles(
         variable="CODEX_HOME",
         usual=".codex",

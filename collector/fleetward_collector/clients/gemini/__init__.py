@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fleetward_collector.clients.base import Client, HistoryFiles
+from fleetward_collector.clients.base import Client, HistoryFiles, HookSettings
 from fleetward_collector.clients.gemini.conventions import CONVENTIONS
 from fleetward_collector.clients.gemini.dialect import GeminiDialect
 from fleetward_collector.clients.gemini.hooks import GeminiHookReader
@@ -17,6 +17,13 @@ CLIENT = Client(
     transcript_locator=GeminiLocator,
     has_background_subagents=False,
     hook_reader=GeminiHookReader,
+    hook_settings=HookSettings(
+        variable="GEMINI_CLI_HOME",
+        below=".gemini/settings.json",
+        events=("BeforeAgent", "BeforeTool", "AfterTool", "AfterAgent", "SessionEnd"),
+        timeout=5000,
+        then="It applies to new sessions.",
+    ),
     history=HistoryFiles(
         variable="GEMINI_CLI_HOME",
         below=".gemini/tmp",

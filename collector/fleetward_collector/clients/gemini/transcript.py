@@ -181,6 +181,8 @@ def _is_prompt(message: Row, said: str) -> bool:
 
 def unwrapped(tool: object, output: Any) -> tuple[Any, bool]:
     """A tool's result without process ids, and whether it succeeded, judged by its exit code."""
+    if isinstance(output, str) and output.endswith("</hook_context>"):
+        output = output.rpartition("\n\n<hook_context>")[0] or output  # no part of the result
     if tool != "run_shell_command" or not isinstance(output, str):
         return output, True
     exit_codes = _EXIT_CODE.findall(output[-300:])
