@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -177,6 +178,8 @@ def chosen(cases):
     """The cases that the command line asks for, and whether they are to be found in their panes."""
     parser = argparse.ArgumentParser()
     parser.add_argument("--found", action="store_true", help="start the agents without `run`")
-    parser.add_argument("--only", default="", help="the cases whose session name holds this")
+    parser.add_argument(
+        "--only", default="", help="the cases whose session name matches this pattern"
+    )
     arguments = parser.parse_args()
-    return [case for case in cases if arguments.only in case.session], arguments.found
+    return [case for case in cases if re.search(arguments.only, case.session)], arguments.found

@@ -28,6 +28,9 @@ class FileGroup:
             status = file.stat()
             self.size += status.st_size
             self.version = digest(self.version, file.absolute(), status.st_size, status.st_mtime_ns)
+            # A database's latest writes are in a log beside it.
+            if (log := Path(f"{file}-wal").stat()).st_size:
+                self.version = digest(self.version, log.st_size, log.st_mtime_ns)
 
 
 def file_groups(files: Sequence[Path], log_formats: Sequence[LogFormat]) -> list[FileGroup]:

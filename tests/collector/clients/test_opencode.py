@@ -11,6 +11,7 @@ from fleetward_collector.clients import profile_named
 from fleetward_collector.clients.opencode.database import sessions_in
 from fleetward_collector.clients.opencode.transcript import OpenCodeTranscript
 from fleetward_collector.importing.files import read_batches
+from fleetward_collector.importing.groups import file_groups
 from fleetward_collector.importing.history import history_files, history_on_disk
 from fleetward_collector.transcripts.tail import TranscriptTail
 from fleetward_terminal import keyboard
@@ -66,6 +67,17 @@ def test_a_bare_import_reads_the_database(home):
     [(_, batch)] = read_batches(history_files(), problems)
     calls = [(one.instance, one.project, one.ok) for one in batch.events if one.kind == "tool_call"]
     assert (calls, problems) == ([(SESSION, "shop", ok) for ok in (True, False, False, False)], [])
+
+
+def test_a_database_has_changed_when_only_its_log_has(tmp_path):
+    write(database := tmp_path / "opencode.db")
+    with closing(sqlite3.connect(database)) as running:
+        running.execute("PRAGMA journal_mode = WAL").fetchall()
+        running.execute("SELECT * FROM session").fetchall()
+        [before], written_at = file_groups([database], []), database.stat().st_mtime_ns
+        write(database, *EXPORT["messages"])
+        assert database.stat().st_mtime_ns == written_at
+        assert file_groups([database], [])[0].version != before.version
 
 
 def test_a_damaged_database_is_reported(tmp_path):
