@@ -14,6 +14,7 @@ from pathlib import Path
 
 import psutil
 
+from fleetward_core.home import EXEC_HOME_VARIABLE
 from fleetward_terminal.profile import Profile, plain_profile, profile_of_program
 
 _INTERPRETER = re.compile(r"(node(js)?|bun|[Pp]ython[\d.]*)")
@@ -50,6 +51,12 @@ class AgentProcess:
             if any(map(self.profile.headless.fullmatch, names)):
                 return arguments
         return None
+
+    def is_under_exec(self) -> bool:
+        """Whether `fleetward exec` supervises it, with a daemon of its own."""
+        with suppress(*_GONE):
+            return EXEC_HOME_VARIABLE in self.process.environ()
+        return False
 
     def reads_keys(self) -> bool:
         """Whether its terminal passes on each key, as a client's screen needs. True if unknown."""

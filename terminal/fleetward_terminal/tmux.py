@@ -134,6 +134,8 @@ class Tmux:
         return output
 
     def panes(self) -> list[Pane]:
+        if not os.path.lexists(self.socket) and is_installed():
+            return []  # starting tmux to hear this is much of an idle daemon's work
         output, problem = self._call([["list-panes", "-a", "-F", _FORMAT]])
         if problem and not any(sign in problem for sign in _NO_SERVER):
             raise TmuxError(f"tmux: {problem}")

@@ -18,6 +18,7 @@ from fleetward_collector.panes.watcher import PaneWatcher
 from fleetward_collector.transcripts.finder import TranscriptFinder
 from fleetward_collector.transcripts.follower import TranscriptFollower
 from fleetward_core.binding import Binder
+from fleetward_core.home import EXEC_HOME_VARIABLE
 from fleetward_core.settings import Settings
 from fleetward_store.writer import Writer
 from tests.support import wait_until
@@ -255,6 +256,16 @@ def test_an_ignored_agent_is_not_found_by_its_transcript(machine, pattern):
     machine.conversation(
         (FakeClient(machine.tmux).agent.process if is_pane else machine.agent()).pid
     )
+    machine.poll(10)
+    assert machine.events("true") == []
+
+
+@pytest.mark.parametrize("in_pane", [True, False])
+def test_an_agent_under_exec_is_left_to_it(machine, monkeypatch, in_pane):
+    monkeypatch.setenv(EXEC_HOME_VARIABLE, "/its/own/home")
+    process = FakeClient(machine.tmux, "-p").agent.process if in_pane else machine.agent()
+    machine.now = time.time()
+    machine.conversation(process.pid)
     machine.poll(10)
     assert machine.events("true") == []
 

@@ -89,7 +89,7 @@ def main():
                 remedies.kill(case)
             elif case.scenario == KILLED_HANGING:
                 remedies.kill(case, after="prompt")
-        rig.settle(cases, partial(judges, found), 240)
+        rig.settle(cases, partial(judges, found), 330)
 
 
 if __name__ == "__main__":

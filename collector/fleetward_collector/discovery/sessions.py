@@ -64,7 +64,7 @@ class Session:
 
 
 class Discovery:
-    """Follows a conversation while it is written to, unless it is a pane's or is ignored."""
+    """Follows each conversation that is being written, unless it is supervised or ignored."""
 
     def __init__(
         self,
@@ -143,7 +143,7 @@ class Discovery:
             wait_s = self._settings.pane_poll_s + RECHECK_S * bool(rivals)
             if now - session.noticed_at < wait_s:
                 return
-            is_wanted = not self._is_in_pane(session, rivals)
+            is_wanted = not (self._is_in_pane(session, rivals) or session.writers.are_under_exec())
             for pairing in rivals:  # a headless agent's screen may never show whose it is
                 is_headless = pairing.tracker.headless_arguments is not None
                 if is_headless and session.writers.likeliest == (pairing.agent,):

@@ -51,6 +51,9 @@ class Writers:
     def have_exited(self) -> bool:
         return bool(self.likeliest) and not any(agent.is_alive() for agent in self.likeliest)
 
+    def are_under_exec(self) -> bool:
+        return bool(self.likeliest) and all(agent.is_under_exec() for agent in self.likeliest)
+
     def variables(self) -> Iterator[str]:
         """The names in their environments."""
         for agent in self.likeliest:

@@ -203,6 +203,8 @@ class PaneWatcher:
             known = tracker.agent if tracker else None
             if known is None or not known.has_keyboard(pane.pid, table):
                 agent = table.find_agent(pane.pid, self._profiles, self._settings.sources.programs)
+        if agent and agent.headless_arguments() is not None and agent.is_under_exec():
+            agent = None  # each restart by `exec` would look like a crash
         if tracker is None and (agent or pane.instance or pane.is_managed):
             tracker = PaneTracker(self._name(pane), self.tmux, pane, self._settings.pane_poll_s)
             self._trackers[pane.server, pane.id] = tracker
