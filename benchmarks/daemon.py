@@ -6,7 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,9 +33,17 @@ class BenchDaemon:
 
 
 @contextmanager
-def daemon(flags: str, files: dict[str, str] | None = None) -> Iterator[BenchDaemon]:
-    """`files` are written into its home before it starts."""
-    with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
+def daemon(
+    flags: str,
+    files: dict[str, str] | None = None,
+    python: str = sys.executable,
+    folder: str | None = None,
+) -> Iterator[BenchDaemon]:
+    """`python` is of the installation to run. `folder` is a home that outlasts the daemon.
+
+    `files` are written into its home before it starts.
+    """
+    with nullcontext(folder) if folder else tempfile.TemporaryDirectory(dir="/tmp") as scratch:
         home, tmux = Home(Path(scratch)), Tmux(Path(scratch) / "tmux", user_config=False)
         for name, text in (files or {}).items():
             (home.path / name).parent.mkdir(exist_ok=True)
@@ -45,8 +53,9 @@ def daemon(flags: str, files: dict[str, str] | None = None) -> Iterator[BenchDae
         with (
             (home.path / "output").open("w") as output,
             subprocess.Popen(
-                [sys.executable, "-m", "fleetward", "up", *flags.split()],
+                [python, "-m", "fleetward", "up", *flags.split()],
                 env=os.environ | own,
+                cwd=scratch,  # or it would import the checkout
                 stdout=output,
             ) as process,
         ):

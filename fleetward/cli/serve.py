@@ -93,24 +93,25 @@ def dashboard(
 ) -> None:
     """Serve the dashboard alone, on stored history. It goes live while a daemon runs."""
     from fleetward.config import load_settings
-    from fleetward.daemon.dashboard import serve_dashboard
+    from fleetward.daemon.dashboard import Dashboard
     from fleetward.daemon.logs import log_to_terminal
-    from fleetward.daemon.ports import free_port
+    from fleetward.daemon.ports import listen
     from fleetward.daemon.signals import stop_request
     from fleetward_core.home import Home
 
     home = Home.locate()
-    settings, port = load_settings(home, config), free_port(port, "--dashboard-port")
+    settings, listener = load_settings(home, config), listen(port, "--dashboard-port")
     stopping = stop_request()
     say = log_to_terminal()
     from fleetward.daemon.history_server import serve_history  # takes seconds to import
 
     with (
+        listener,
         serve_history(home, settings) as history,
-        serve_dashboard(home, port, history, settings.dashboard_url) as url,
+        Dashboard(home, listener, history, settings.dashboard_url) as served,
     ):
         if not stopping.is_set():
-            say(f"The dashboard is at {url}\nIt watches no agent itself. Ctrl-C stops it.")
+            say(f"The dashboard is at {served.url}\nIt watches no agent itself. Ctrl-C stops it.")
         stopping.wait()
 
 

@@ -47,9 +47,9 @@ def running(
         free_port(settings.grpc_port, "--grpc-port")
         dashboard = None
         if settings.dashboard:
-            dashboard_port = free_port(settings.dashboard_port, "--dashboard-port")
+            visitors = stack.enter_context(listen(settings.dashboard_port, "--dashboard-port"))
             dashboard = stack.enter_context(
-                Dashboard(home, dashboard_port, public_url=settings.dashboard_url)
+                Dashboard(home, visitors, public_url=settings.dashboard_url)
             )
         socket = tmux.chosen_socket(settings) if settings.tmux and tmux.is_installed() else None
 

@@ -12,8 +12,9 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from fleetward.daemon.dashboard import Dashboard
-from fleetward.daemon.ports import free_port
+from fleetward.daemon.ports import free_port, listen
 from fleetward_core.home import Home
+from fleetward_core.http_client import HttpClient
 from fleetward_core.settings import Settings
 from fleetward_store.database import Database
 from fleetward_supervisor.loop import Supervisor
@@ -179,15 +180,24 @@ def test_check_exits_with_4_when_the_store_cannot_be_opened(home, cli, flags):
 
 
 @pytest.mark.integration
-def test_a_dead_dashboard_is_a_problem_until_it_is_back(home):
+def test_the_dashboard_runs_only_when_visited_and_is_a_problem_while_dead(home, monkeypatch):
     def children():
         return [c for c in psutil.Process().children() if c.create_time() >= began - 1]
 
+    def visit():
+        return HttpClient(dashboard.link_base, 60).request("GET", "/").status
+
     began = time.time()
-    with Dashboard(home, free_port(0, "--dashboard-port")) as dashboard:
+    with listen(0, "--dashboard-port") as listener, Dashboard(home, listener) as dashboard:
+        assert children() == []
+        assert visit() == 200
         [first] = children()
+        monkeypatch.setattr("fleetward.daemon.dashboard._IDLE_S", 4)
         first.kill()
         assert "ended with status -9" in wait_until(dashboard.problems)[0]
         wait_until(lambda: not dashboard.problems())
         [second] = children()
-    assert not second.is_running()
+        wait_until(lambda: not second.is_running())
+        assert (visit(), dashboard.problems()) == (200, [])
+        [third] = children()
+    assert not third.is_running()
