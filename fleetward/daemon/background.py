@@ -1,10 +1,12 @@
 """Runs the daemon's background threads: periodic tasks and the HTTP server."""
 
+import asyncio
 import logging
 import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
@@ -75,13 +77,24 @@ class PeriodicTask:
                 log.info("the %s works again", self.name)
 
 
+class _Server(uvicorn.Server):
+    """Waits until it is stopped. uvicorn's own loop wakes ten times a second to check."""
+
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.stopping: Future[None] = Future()
+
+    async def main_loop(self) -> None:
+        await asyncio.wrap_future(self.stopping)
+
+
 @contextmanager
 def serve_http(
     app: ASGIApp, listener: socket.socket, tls: tuple[Path, Path] | None = None
 ) -> Iterator[None]:
     """Serves the app in a thread. On exit, it finishes the requests in progress."""
     certificate, key = tls or (None, None)
-    server = uvicorn.Server(
+    server = _Server(
         uvicorn.Config(
             app,
             lifespan="off",
@@ -106,5 +119,5 @@ def serve_http(
                 raise FleetwardError("the HTTP server did not start")
         yield
     finally:
-        server.should_exit = True
+        server.stopping.set_result(None)
         thread.join()

@@ -8,7 +8,7 @@ import time
 
 from fleetward.interrupts import EXIT_STATUS
 
-_POLL_S = 0.1
+_POLL_S = 0.25
 # A wrapper such as `uv run` may pass on a Ctrl-C that the terminal has sent to us already.
 _SAME_PRESS_S = 1
 _CLEAN_UP_S = 2

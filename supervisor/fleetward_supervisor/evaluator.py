@@ -72,6 +72,9 @@ class Evaluator:
             for name, at in self._heard_at.items()
             if now - at <= self._settings.detect_for(name).forget_s
         }
+        # Even an empty frame's queries take most of an idle daemon's CPU.
+        if self._is_idle():
+            return []
         model = self._model()
         scored, assessments = self._assess_all(model, now)
         self.scored = scored = scored if scored["is_main"].all() else scored.filter("is_main")
@@ -111,6 +114,11 @@ class Evaluator:
     def retire(self, instance: str) -> None:
         """Stops assessing an instance until it is heard from again."""
         self._heard_at.pop(instance, None)
+
+    def _is_idle(self) -> bool:
+        live = self._window.live
+        has_scored_nothing = self.scored.width > 0 and self.scored.is_empty()
+        return has_scored_nothing and not (self._heard_at or live.states or len(live.endings))
 
     def _assess_all(self, model: Model, now: float) -> tuple[pl.DataFrame, list[Assessment]]:
         """Assesses the instances together, leaving out each one that raises an exception alone."""

@@ -1,11 +1,15 @@
 """What must hold while the pages refresh. The tests share a daemon, its dashboard and a browser."""
 
+import socket
 import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import Page, expect
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
 
 import fleetward
 from fleetward_core.client import DaemonClient
@@ -146,3 +150,17 @@ def test_a_second_click_keeps_the_pause_and_resuming_keeps_an_instances_own(flee
     expect(pause).to_be_enabled()
     assert fleet.client.about()["paused"] == ["set-aside"]
     fleet.client.steer("set-aside", paused=False)
+
+
+def test_a_page_of_another_site_cannot_open_a_session(shared):
+    port = urlsplit(shared.page.url).port
+
+    def opens(host):
+        with socket.create_connection(("127.0.0.1", port)) as own:
+            try:
+                with connect(f"ws://{host}/_stcore/stream", sock=own, origin=f"http://{host}"):
+                    return True
+            except InvalidStatus:
+                return False
+
+    assert [opens(f"{name}:{port}") for name in ("localhost", "rebound.example")] == [True, False]
