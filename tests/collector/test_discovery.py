@@ -169,6 +169,16 @@ def test_a_silence_that_may_be_a_closed_session_is_no_hang(machine, agents, kill
     assert machine.ended() == ([] if agents and not killed else [transcript.id])
 
 
+def test_a_forgotten_session_costs_nothing_until_it_goes_on(machine):
+    transcript = machine.conversation(machine.agent().pid)
+    machine.poll()
+    machine.poll(step_s=1000)
+    assert (machine.discovery.sessions, machine.ended()) == ({}, [])
+    transcript.call(at=machine.now)
+    machine.await_write(transcript)
+    assert machine.events() == 2 * [(transcript.id, "local")]
+
+
 def test_a_session_that_closed_while_the_daemon_was_away_is_ended(machine):
     agent = machine.agent()
     transcript = machine.conversation(agent.pid)
@@ -265,8 +275,12 @@ def test_an_agent_under_exec_is_left_to_it(machine, monkeypatch, in_pane):
     monkeypatch.setenv(EXEC_HOME_VARIABLE, "/its/own/home")
     process = FakeClient(machine.tmux, "-p").agent.process if in_pane else machine.agent()
     machine.now = time.time()
-    machine.conversation(process.pid)
+    transcript = machine.conversation(process.pid)
     machine.poll(10)
+    process.kill()
+    process.wait()
+    transcript.answer("Its last words", machine.now)
+    machine.poll(10, step_s=10)
     assert machine.events("true") == []
 
 

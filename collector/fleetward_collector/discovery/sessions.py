@@ -1,6 +1,7 @@
 """Chooses the transcripts to follow besides the panes', and ends each when its session closes."""
 
 import json
+import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -23,7 +24,8 @@ from fleetward_core.files import replace_text
 from fleetward_core.settings import Settings
 from fleetward_terminal.processes import AgentProcess, running_agents
 
-_READS_PER_POLL = 20  # so that a restored backup does not hold up the agents that are followed
+_WORK_PER_POLL_S = 0.5  # so that a restored backup does not hold up the agents that are followed
+_DECLINED_FOR_S = 20  # judging a session means listing every process
 
 
 @dataclass
@@ -41,6 +43,7 @@ class Session:
     writers: Writers = field(default_factory=Writers)
     checked_at: float = 0.0  # when its writers were looked for
     was_open: bool = False  # when the last daemon stopped
+    declined_at: float = 0.0  # when it was last found to be a pane's or under `exec`
     has_left_pane: bool = False
     lag_s: float = 0
 
@@ -109,8 +112,11 @@ class Discovery:
                 self._notice(file, client)
         agents = cache(lambda: running_agents(profiles()))
         steps = list(self._ends(agents, now))
-        for session in list(self._waiting.values())[-_READS_PER_POLL:]:
+        deadline = time.thread_time() + _WORK_PER_POLL_S
+        for session in list(reversed(self._waiting.values())):
             steps += self._consider(session, pairings, agents, now)
+            if time.thread_time() > deadline:
+                break
         self._save()
         return steps
 
@@ -134,20 +140,9 @@ class Discovery:
             return
         is_wanted = self._is_news(session, now)
         if is_wanted:
-            earlier = session.writers if session.checked_at >= session.noticed_at else Writers()
-            _find_writers(session, agents(), now)
-            if not session.writers.likeliest:  # it may have finished while we waited
-                session.writers = earlier
-            rivals = [pairing for pairing in pairings if _may_own(pairing, session)]
-            # Its pane may not have been seen yet, or not have been matched to it.
-            wait_s = self._settings.pane_poll_s + RECHECK_S * bool(rivals)
-            if now - session.noticed_at < wait_s:
+            if (verdict := self._is_unsupervised(session, pairings, agents(), now)) is None:
                 return
-            is_wanted = not (self._is_in_pane(session, rivals) or session.writers.are_under_exec())
-            for pairing in rivals:  # a headless agent's screen may never show whose it is
-                is_headless = pairing.tracker.headless_arguments is not None
-                if is_headless and session.writers.likeliest == (pairing.agent,):
-                    pairing.identify(session.conversation, session.file)
+            is_wanted, session.declined_at = verdict, 0 if verdict else now
         is_fresh = session.noticed_at - session.stepped_at <= FRESH_S
         del self._waiting[session.file]
         session.noticed_at, was_open, session.was_open = None, session.was_open, False
@@ -162,6 +157,8 @@ class Discovery:
         name, ignores = session.conversation, self._settings.ignores
         if not name or name in self.sessions:
             return False
+        if now - session.declined_at < _DECLINED_FOR_S and not session.writers.have_exited():
+            return False
         if ignores(name) or ignores(f"{session.client}:{name}/{session.project}"):
             return False
         # An agent's last words in a pane are written after the last poll that saw it alive.
@@ -169,13 +166,35 @@ class Discovery:
         forgotten_at = 0 if session.was_open else now - self._settings.detect.forget_s
         return session.stepped_at > max(session.left_at, in_pane_at, forgotten_at)
 
-    def _is_in_pane(self, session: Session, rivals: list[TranscriptPairing]) -> bool:
-        writers, in_panes = session.writers, [pairing.agent for pairing in rivals]
-        return (
-            any(map(self._is_in_ignored_pane, (*writers.likeliest, *writers.possible)))
-            or bool(writers.likeliest and all(one in in_panes for one in writers.likeliest))
-            or any(pairing.ambiguous_since for pairing in rivals)
-        )
+    def _is_unsupervised(
+        self,
+        session: Session,
+        pairings: Collection[TranscriptPairing],
+        agents: list[AgentProcess],
+        now: float,
+    ) -> bool | None:
+        """None while its pane may not have been seen yet, or not have been matched to it."""
+        noticed_at = session.noticed_at or now
+        earlier = session.writers if session.checked_at >= noticed_at else Writers()
+        _find_writers(session, agents, now)
+        if not session.writers.likeliest:
+            if session.declined_at:
+                return False  # these are the last words of the process that was declined
+            session.writers = earlier  # it may have finished while we waited
+        writers = session.writers
+        candidates = (*writers.likeliest, *writers.possible)
+        if writers.are_under_exec() or any(map(self._is_in_ignored_pane, candidates)):
+            return False
+        rivals = [pairing for pairing in pairings if _may_own(pairing, session)]
+        if now - noticed_at < self._settings.pane_poll_s + RECHECK_S * bool(rivals):
+            return None
+        for pairing in rivals:  # a headless agent's screen may never show whose it is
+            is_headless = pairing.tracker.headless_arguments is not None
+            if is_headless and writers.likeliest == (pairing.agent,):
+                pairing.identify(session.conversation, session.file)
+        in_panes = [pairing.agent for pairing in rivals]
+        is_in_pane = bool(writers.likeliest) and all(one in in_panes for one in writers.likeliest)
+        return not (is_in_pane or any(pairing.ambiguous_since for pairing in rivals))
 
     def _ends(self, agents: Callable[[], list[AgentProcess]], now: float) -> Iterator[Step]:
         for name, session in list(self.sessions.items()):
@@ -193,6 +212,8 @@ class Discovery:
             if has_closed:
                 session.left_at = session.stepped_at
                 yield self.sessions.pop(name).step(StepKind.RUN_ENDED, now)
+            elif now - session.stepped_at > self._settings.detect_for(name).forget_s:
+                del self.sessions[name]  # as its instance is; its next step brings it back
             elif session.is_silent_in_turn(now) and writers.is_idle():
                 session.turn.opened_at = None  # an interrupt before any answer leaves no record
                 yield session.step(StepKind.TURN_ENDED, now)
