@@ -79,4 +79,4 @@ $(BIN)/python:
 # PEERS may name environments that hold other servers: "--mlflow FOLDER --phoenix FOLDER".
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.ingest $(PEERS)
-	for each in intake tick panes discovery files soak sdk guard pages; do $(BIN)/python -m benchmarks.$$each || exit; done
+	for each in intake memory restart tick panes discovery files soak sdk guard pages; do $(BIN)/python -m benchmarks.$$each || exit; done

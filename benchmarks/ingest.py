@@ -5,7 +5,7 @@ usage: python -m benchmarks.ingest [--mlflow VENV] [--phoenix VENV]
 
 import argparse
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPConnection
@@ -26,7 +26,7 @@ def bodies(spans: int, each: int, team: int = 0) -> list[bytes]:
     return list(islice(requests(each, 40, time.time() - 60, 60 / spans, team), spans // each))
 
 
-def send(port: int, share: list[bytes]) -> None:
+def send(port: int, share: Iterable[bytes]) -> None:
     headers = {"Content-Type": "application/x-protobuf", "x-mlflow-experiment-id": "0"}
     with closing(HTTPConnection("127.0.0.1", port)) as connection:
         for body in share:

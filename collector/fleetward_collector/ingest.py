@@ -61,16 +61,18 @@ class Ingest:
         origin: Origin | None = None,
         warn: Callable[[str], None] | None = None,
         scope: TokenScope | None = None,
+        size: int = 0,
     ) -> Future[None]:
         """Only code in the daemon passes `origin`. A record from the network needs a binding.
 
         With a `scope`, the batch is refused unless all of it is bound to instances in that scope.
+        `size` is that of the request's body.
         """
         counts = sizes(batch)
         try:
             if scope:
                 self._check_scope(batch, scope)
-            committed = self._submit(batch, origin, warn, may_claim=scope is None)
+            committed = self._submit(batch, origin, warn, size, may_claim=scope is None)
         except Exception:
             self.refused.add(**counts)
             raise
@@ -102,6 +104,7 @@ class Ingest:
         batch: Batch,
         origin: Origin | None,
         warn: Callable[[str], None] | None,
+        size: int,
         may_claim: bool,
     ) -> Future[None]:
         with self._lock:
@@ -118,7 +121,7 @@ class Ingest:
             # The CLIs export in the background. Any other sender may be holding up its agent.
             can_wait = origin is None and origins == {Origin.BOUND}
             wait_s = min(_LONGEST_WAIT_S, _WAIT_PER_INSTANCE_S * len(self._limiter))
-            return self._writer.submit(batch, wait_s if can_wait else 0)
+            return self._writer.submit(batch, wait_s if can_wait else 0, size)
 
     def _note_mapping_error(self, error: Exception) -> None:
         self._mapping_error = self._clock(), describe_bug(error)

@@ -5,16 +5,20 @@ are the only record of what is archived, so a user may delete or copy any of the
 folder, in a bucket, or in both if a bucket was configured later.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path, PurePath, PurePosixPath
 
 import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from fleetward_core.errors import FleetwardError
 from fleetward_store.bucket import Bucket
-from fleetward_store.connection import Cursor, stored
+from fleetward_store.connection import Cursor, arrow_schema, stored
+from fleetward_store.parquet import file_batches
 from fleetward_store.rows import Columns
 
 RAW_TABLES = ("spans", "logs", "metrics")
@@ -57,22 +61,43 @@ class Archive:
         local, remote = self.files(table), self._objects(PurePosixPath(table))
         if not (local or remote):
             return
-        last_day = max(map(day_of, (*local, *remote)))
-        live = stored(cursor, table)
         typed = ", ".join(f"{name}::{sql_type} AS {name}" for name, sql_type in columns.items())
-        try:
-            # A row is in both places between the writing of its file and its deletion.
+        with _clear_errors():
             cursor.execute(f"""
                 CREATE TEMP VIEW {table} AS
-                FROM {self._scan(cursor, table, typed, local, remote)} ANTI JOIN (
-                    SELECT id FROM {live}
-                    WHERE occurred_at < to_timestamp({(last_day + 1) * DAY_S})
-                ) USING (id)
-                UNION ALL FROM {live}
+                FROM {self._scan(cursor, table, typed, local, remote)}
+                ANTI JOIN {_undeleted_ids(cursor, table, [*local, *remote])} USING (id)
+                UNION ALL FROM {stored(cursor, table)}
             """)
-        except (duckdb.InvalidInputException, duckdb.IOException) as error:
-            reason = str(error).splitlines()[0]
-            raise FleetwardError(f"cannot read the archive ({reason}); move that aside") from error
+
+    def batches(self, cursor: Cursor, table: str) -> Iterator[pa.RecordBatch]:
+        """Streams the table's archived rows, except those that a snapshot's cursor still has."""
+        local, remote = self.files(table), self._objects(PurePosixPath(table))
+        if not (local or remote):
+            return
+        schema = arrow_schema(cursor, table)
+        with _clear_errors():
+            in_both = cursor.sql(f"""
+                FROM {self._scan(cursor, table, "id", local, remote)}
+                SEMI JOIN {_undeleted_ids(cursor, table, [*local, *remote])} USING (id)
+            """).to_arrow_table()["id"]
+            for batch in self._read(local, remote, schema.names):
+                rows = batch.filter(pc.invert(pc.is_in(batch["id"], in_both)))
+                columns = dict(zip(rows.schema.names, rows.columns, strict=True))
+                missing = pa.nulls(len(rows))
+                yield pa.record_batch(
+                    [columns.get(field.name, missing).cast(field.type) for field in schema], schema
+                )
+
+    def _read(
+        self, local: Sequence[Path], remote: Sequence[PurePosixPath], columns: Sequence[str]
+    ) -> Iterator[pa.RecordBatch]:
+        for file in local:
+            with file.open("rb") as content:
+                yield from file_batches(content, columns)
+        if self.bucket:
+            for name in remote:
+                yield from self.bucket.batches(name, columns)
 
     def _objects(self, folder: PurePosixPath) -> list[PurePosixPath]:
         names = self.bucket.files(folder) if self.bucket else []
@@ -90,11 +115,26 @@ class Archive:
         no_rows = f"FROM {stored(cursor, table)} LIMIT 0"
         sources = [f"({no_rows})", scan(local)] if local else [f"({no_rows})"]
         if self.bucket and remote:
-            schema = cursor.sql(no_rows).to_arrow_table().schema
+            schema = arrow_schema(cursor, table)
             cursor.register(f"bucket_{table}", self.bucket.rows(remote, schema))
             sources.append(f"bucket_{table}")
         rows = " UNION ALL BY NAME ".join(f"FROM {source}" for source in sources)
         return f"(SELECT {columns} FROM ({rows}))"
+
+
+def _undeleted_ids(cursor: Cursor, table: str, files: Sequence[PurePath]) -> str:
+    """A row is in both places between the writing of its file and its deletion."""
+    end = (max(map(day_of, files)) + 1) * DAY_S
+    return f"(SELECT id FROM {stored(cursor, table)} WHERE occurred_at < to_timestamp({end}))"
+
+
+@contextmanager
+def _clear_errors() -> Iterator[None]:
+    try:
+        yield
+    except (duckdb.InvalidInputException, duckdb.IOException, pa.ArrowException) as error:
+        reason = str(error).splitlines()[0]
+        raise FleetwardError(f"cannot read the archive ({reason}); move that aside") from error
 
 
 def day_name(table: str, day: int) -> PurePosixPath:

@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.settings.s3 import S3_SCHEME, S3Settings
+from fleetward_store.parquet import file_batches
 
 _NO_METADATA = "AWS_EC2_METADATA_DISABLED"
 _CONNECT_S, _REQUEST_S = 5, 20
@@ -45,6 +46,13 @@ class Bucket:
             return dataset.dataset(
                 [str(self._root / f) for f in files], schema, filesystem=self._storage
             )
+
+    def batches(self, name: PurePosixPath, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        with (
+            self._clear_errors("read"),
+            self._storage.open_input_file(str(self._root / name)) as content,
+        ):
+            yield from file_batches(content, columns)
 
     def upload(self, file: Path, name: PurePosixPath) -> None:
         """Uploads a file atomically, and checks the size of the stored object."""

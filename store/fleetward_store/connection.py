@@ -1,16 +1,32 @@
 """Opens the DuckDB file and brings its schema up to date."""
 
+import os
 from pathlib import Path
+from typing import Any
 
 import duckdb
+import pyarrow as pa
 
 from fleetward_core.errors import FleetwardError
+from fleetward_store.memory import LIMIT_BYTES
 from fleetward_store.schema import MIGRATIONS
 
 Cursor = duckdb.DuckDBPyConnection
 
-# Left alone, DuckDB keeps what it wrote in memory until it has 80% of the machine's.
-_CACHE = "1GB"
+_SETTINGS: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    # Each checkpoint writes its 16 MB or so as a new row group. Merging those would rewrite old
+    # rows again and again, and a scan holds up to 2,048 rows of one group, however long they are.
+    "max_vacuum_tasks": 0,
+    "enable_external_file_cache": False,  # the system caches the archive's files already
+    # Memory that was freed goes back to the system, and not only after the next large query.
+    "allocator_background_threads": True,
+    "allocator_flush_threshold": "16MB",
+    "allocator_bulk_deallocation_flush_threshold": "16MB",
+    # Each thread of a scan holds a row group. With only one, a stream's batch spans many groups.
+    "threads": min(max(os.cpu_count() or 2, 2), 4),
+}
 
 
 class StoreBusyError(FleetwardError):
@@ -38,6 +54,10 @@ def stored(cursor: Cursor, table: str) -> str:
     return f'"{catalog}".main.{table}'
 
 
+def arrow_schema(cursor: Cursor, table: str) -> pa.Schema:
+    return cursor.sql(f"FROM {stored(cursor, table)} LIMIT 0").to_arrow_table().schema
+
+
 def is_usable(connection: Cursor) -> bool:
     """Probes the connection. After a fatal error, such as a full disk, DuckDB refuses all work."""
     try:
@@ -53,7 +73,7 @@ def _connect(path: Path | None, read_only: bool, readable: Path | None) -> Curso
         connection = duckdb.connect(
             path or ":memory:",
             read_only=read_only and path is not None,
-            config={"autoinstall_known_extensions": False, "autoload_known_extensions": False},
+            config=_SETTINGS,
         )
     except duckdb.Error as error:
         if "Could not set lock" in str(error):
@@ -67,13 +87,14 @@ def _connect(path: Path | None, read_only: bool, readable: Path | None) -> Curso
             f"cannot open {path} ({reason}); it was left as it is, move it aside to start afresh"
         ) from error
     if path:
-        connection.execute(f"SET memory_limit = '{_CACHE}'")
+        connection.execute(f"SET memory_limit = '{LIMIT_BYTES}B'")
     if readable:
         connection.execute("SET allowed_directories = ?", [[str(readable)]])
     # Users' queries share this database, so file access is turned off and the settings are locked.
     connection.execute(
         "SET GLOBAL TimeZone = 'UTC';"
         "SET enable_external_access = false;"
+        "SET allowed_configs = ['memory_limit', 'operator_memory_limit'];"
         "SET lock_configuration = true"
     )
     return connection

@@ -3,6 +3,7 @@
 import logging
 import re
 import threading
+import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from fleetward_core.settings.s3 import S3Settings
 from fleetward_store.archive import RAW_TABLES, Archive
 from fleetward_store.bucket import Bucket
 from fleetward_store.connection import Cursor, StoreBusyError, is_usable, open_store, stored
+from fleetward_store.memory import trim_cache
 from fleetward_store.rows import TIMESTAMP, Columns, Rewrite, to_arrow
 
 __all__ = ["KEYS", "Cursor", "Database", "StoreBusyError", "StoreUnavailableError", "UnsavedRows"]
@@ -29,6 +31,7 @@ KEYS = {
 }
 
 _CURSOR_GRACE_S = 5
+_TRIM_EVERY_S = 2
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +63,7 @@ class Database:
         self._cursors: set[Cursor] = set()
         self._changed = threading.Condition()
         self._broken = self._reopened = self._closed = False
+        self._trimmed_at = 0.0
         self.unsaved = UnsavedRows()  # replaced whole, so that readers need no lock
         self.tables: dict[str, Columns] = {}
         for table, column, sql_type in self._connection.sql(
@@ -86,6 +90,9 @@ class Database:
             cursor = self._connection.cursor()
             self._cursors.add(cursor)
         try:
+            if time.monotonic() - self._trimmed_at > _TRIM_EVERY_S:
+                self._trimmed_at = time.monotonic()
+                trim_cache(cursor)
             yield cursor
         except Exception:
             with self._changed:

@@ -10,13 +10,12 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 import orjson
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import TelemetryEvent
 from fleetward_core.records import Batch, Log, MetricPoint, Span
 from fleetward_store.database import Database
-from fleetward_store.parquet import FORMAT_VERSION, is_parquet, marks
+from fleetward_store.parquet import FORMAT_VERSION, file_batches, is_parquet, marks
 from fleetward_store.rows import ARROW_TYPES, TIMESTAMP, Columns
 
 _ROWS: dict[str, type] = {
@@ -25,7 +24,6 @@ _ROWS: dict[str, type] = {
     "logs": Log,
     "metrics": MetricPoint,
 }
-_BATCH_ROWS = 2048
 
 
 def read_export(file: Path, problems: list[str]) -> Iterator[Batch]:
@@ -61,9 +59,9 @@ def _tables() -> dict[str, Columns]:
 def _rows(file: Path, table: str) -> Iterator[list[Any]]:
     make, types = _ROWS[table], _tables()[table]
     hints = get_type_hints(make)
-    with file.open("rb") as content, pq.ParquetFile(content, pre_buffer=False) as source:
-        names = [field.name for field in fields(make) if field.name in source.schema_arrow.names]
-        for batch in source.iter_batches(_BATCH_ROWS, columns=names):
+    with file.open("rb") as content:
+        for batch in file_batches(content, [field.name for field in fields(make)]):
+            names = batch.schema.names
             columns = [_values(batch[name], name, types[name], hints[name]) for name in names]
             yield [make(**dict(zip(names, row, strict=True))) for row in zip(*columns, strict=True)]
 

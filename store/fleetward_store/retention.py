@@ -6,16 +6,20 @@ is there now. So a crash at any point loses nothing, and the next pass carries o
 
 import logging
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from uuid import uuid4
 
 import duckdb
+import pyarrow.compute as pc
 
 from fleetward_core.settings.intake import StoreSettings
 from fleetward_store.archive import DAY_S, RAW_TABLES, Archive, day_name, day_of
-from fleetward_store.database import Cursor, Database
-from fleetward_store.parquet import DRAFT_SUFFIX, sync_folder, write_file
+from fleetward_store.connection import arrow_schema
+from fleetward_store.database import Database
+from fleetward_store.parquet import DRAFT_SUFFIX, sync_folder, table_batches, write_file
 
 _FILE_ROWS = 100_000
 
@@ -83,33 +87,37 @@ def _on(day: int) -> str:
 def _copy(database: Database, table: str, day: int, due: str) -> None:
     """Write the day's rows that are due and not in the archive yet."""
     while True:
-        wanted = f"FROM {table} WHERE {_on(day)} AND {due}"
+        is_due = f"{_on(day)} AND {due}"
         with database.snapshot(whole=()) as cursor:
             archived, files = database.archive.ids_on(cursor, table, day)
-            if files:
-                wanted += f" AND id NOT IN {archived}"
-            # A range of rows, because LIMIT would gather all of them in memory first.
-            [(last,)] = cursor.execute(
-                f"SELECT max(rowid) FROM (SELECT rowid {wanted} ORDER BY rowid LIMIT {_FILE_ROWS})"
-            ).fetchall()
-            if last is None:
+            is_new = f"id NOT IN {archived}" if files else "true"
+            wanted = cursor.sql(
+                f"""SELECT rowid, id FROM {table} WHERE {is_due} AND {is_new}
+                    ORDER BY rowid LIMIT {_FILE_ROWS}"""
+            ).to_arrow_table()
+            if not len(wanted):
                 return
-            name = f"{files:05}-{uuid4().hex[:8]}.parquet"
-            _add(database.archive, cursor, f"{wanted} AND rowid <= {last}", table, day, name)
+            among = f"rowid BETWEEN {wanted['rowid'][0]} AND {wanted['rowid'][-1]}"
+            batches = (
+                batch.filter(pc.is_in(batch["id"], wanted["id"]))
+                for batch in table_batches(cursor, table, f"{is_due} AND {among}")
+            )
+            write = partial(write_file, batches, arrow_schema(cursor, table), table)
+            _add(database.archive, write, table, day, f"{files:05}-{uuid4().hex[:8]}.parquet")
 
 
-def _add(archive: Archive, cursor: Cursor, sql: str, table: str, day: int, name: str) -> None:
+def _add(archive: Archive, write: Callable[[Path], int], table: str, day: int, name: str) -> None:
     if archive.bucket:
         # Written to a file first: a failed direct write would still leave a partial object.
         with tempfile.TemporaryDirectory(prefix="fleetward-") as scratch:
-            write_file(cursor, sql, table, Path(scratch, name))
+            write(Path(scratch, name))
             archive.bucket.upload(Path(scratch, name), day_name(table, day) / name)
         return
     folder = archive.day_folder(table, day)
     folder.mkdir(parents=True, exist_ok=True)
     for parent in folder.parents[:3]:
         sync_folder(parent)
-    write_file(cursor, sql, table, folder / name)
+    write(folder / name)
 
 
 def _delete_archived(database: Database, table: str, day: int) -> None:

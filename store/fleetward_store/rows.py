@@ -13,6 +13,8 @@ Rewrite = Callable[[pa.Table, Columns], pa.Table]  # such as redaction
 
 TIMESTAMP = "TIMESTAMP WITH TIME ZONE"
 
+_REWRITE_BYTES = 2 * 2**20  # at a time, since a rewrite makes many copies of what it is given
+
 ARROW_TYPES = {
     "BIGINT": pa.int64(),
     "INTEGER": pa.int32(),
@@ -33,9 +35,11 @@ def to_arrow(rows: Sequence[Any], sql_types: Columns, rewrites: Sequence[Rewrite
         cells = _as_json(values) if sql_types[name] == "JSON" else values
         columns[name] = pa.array(cells, ARROW_TYPES[sql_types[name]])
     table = pa.table(columns)
+    step = max(1, len(table) * _REWRITE_BYTES // table.get_total_buffer_size())
+    pieces = [table.slice(start, step) for start in range(0, len(table), step)]
     for rewrite in rewrites:
-        table = rewrite(table, sql_types)
-    return table
+        pieces = [rewrite(piece, sql_types) for piece in pieces]
+    return pa.concat_tables(pieces)
 
 
 def _as_json(values: Sequence[Any]) -> list[str | None]:

@@ -1,39 +1,94 @@
-"""Runs a user's SQL as one read-only SELECT, with limits on its time and its result's size."""
+"""Runs a user's SQL as one read-only SELECT, with limits on its time, memory and result."""
 
 import re
 import threading
+import time
+from contextlib import suppress
+from typing import Self
 
 import duckdb
+import psutil
 import pyarrow as pa
 
 from fleetward_core.errors import FleetwardError
 from fleetward_store.database import Cursor, Database
+from fleetward_store.memory import LIMIT_BYTES, trim_cache
 
 TIME_LIMIT_S = 30.0
 MAX_RESULT_BYTES = 256 * 2**20
+# DuckDB's limit is shared with the writer and the decision loop, which need the other half.
+MAX_MEMORY_BYTES = LIMIT_BYTES // 2
+
+_CHECK_EVERY_S = 0.02
 
 
 def run_query(database: Database, sql: str, time_limit_s: float = TIME_LIMIT_S) -> pa.Table:
     # Only for the tables that it names, so that other queries never wait for the archive.
     named = [table for table in database.tables if re.search(rf"\b{table}\b", sql, re.IGNORECASE)]
-    with database.snapshot(whole=named) as cursor:
-        timer = threading.Timer(time_limit_s, cursor.interrupt)
-        timer.start()
+    with database.snapshot(whole=named) as cursor, _Watchdog(cursor, time_limit_s) as watchdog:
         try:
             statements = cursor.extract_statements(sql)
             if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
                 raise FleetwardError("a query must be one SELECT statement")
+            # Past this, sorts, joins and groups go on in temporary files.
+            cursor.execute(f"SET operator_memory_limit = '{MAX_MEMORY_BYTES // 4}B'")
             return _bounded_result(cursor, sql)
-        except (duckdb.Error, OSError) as error:  # Arrow reports a fault in mid-stream as OSError
-            if timer.finished.is_set():
-                raise FleetwardError(f"the query was stopped after {time_limit_s:g} s") from error
-            raise FleetwardError(" ".join(str(error).partition("\n\n")[0].split())) from error
-        finally:
-            timer.cancel()
+        except (duckdb.Error, OSError, MemoryError) as error:  # the last two come through Arrow
+            cause = " ".join(str(error).partition("\n\n")[0].split())
+            if cause.startswith("Out of Memory"):
+                cause = _needs_too_much()
+            raise FleetwardError(watchdog.reason or cause) from error
+
+
+class _Watchdog:
+    """Interrupts a cursor's query when it takes too much time or memory."""
+
+    def __init__(self, cursor: Cursor, time_limit_s: float) -> None:
+        self.reason: str | None = None
+        self._cursor = cursor
+        self._probe = cursor.cursor()  # the query's own cursor is busy
+        self._time_limit_s = time_limit_s
+        self._began_at = time.monotonic()
+        self._process = psutil.Process()
+        self._resident_before = self._process.memory_info().rss
+        self._done = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="query watchdog")
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._done.set()
+        self._thread.join()
+        self._probe.close()
+
+    def _run(self) -> None:
+        while not self._done.wait(_CHECK_EVERY_S):
+            with suppress(duckdb.Error):  # a store that has failed ends the query too
+                self.reason = self.reason or self._passed_limit()
+            if self.reason:
+                self._cursor.interrupt()
+
+    def _passed_limit(self) -> str | None:
+        if time.monotonic() - self._began_at > self._time_limit_s:
+            return f"the query was stopped after {self._time_limit_s:g} s"
+        # DuckDB does not count all that it allocates, so the process is measured too.
+        growth = self._process.memory_info().rss - self._resident_before
+        if max(growth - MAX_RESULT_BYTES, trim_cache(self._probe)) > MAX_MEMORY_BYTES:
+            return _needs_too_much()
+        return None
+
+
+def _needs_too_much() -> str:
+    return (
+        f"the query needs over {MAX_MEMORY_BYTES / 1e6:g} MB of memory; "
+        "narrow it, or run it on the files of `fleetward export`"
+    )
 
 
 def _bounded_result(cursor: Cursor, sql: str) -> pa.Table:
-    reader = cursor.sql(sql).to_arrow_reader(batch_size=8192)
+    reader = cursor.sql(sql).to_arrow_reader(batch_size=2048)
     batches, size = [], 0
     for batch in reader:
         batches.append(batch)

@@ -26,6 +26,7 @@ from fleetward_store.redaction import redact
 from fleetward_store.rows import Columns, Rewrite, to_arrow
 
 _MAX_WAITING = 256
+_GROUP_BYTES = 4 * 2**20  # a commit takes several times its size in memory
 _WORTH_A_COMMIT = 200  # records, which cost about as much as the commit itself
 # A duplicate record has the same time, but two signals may time one event differently.
 _TIME_SLACK_S = {"spans": 0.001, "logs": 0.001, "metrics": 0.001, "events": 60.0}
@@ -47,6 +48,7 @@ class _Job:
     batch: Batch
     committed: Future[None]
     due: float  # by `time.monotonic`
+    size: int
 
 
 class OverloadedError(FleetwardError):
@@ -125,10 +127,11 @@ class Writer:
             self._closing.set()
         self._thread.join()
 
-    def submit(self, batch: Batch, may_wait_s: float = 0) -> Future[None]:
+    def submit(self, batch: Batch, may_wait_s: float = 0, size: int = 0) -> Future[None]:
         """Queues a batch, and returns a future that is done when the batch is committed.
 
-        The commit may be delayed by up to `may_wait_s`, to share it with other batches.
+        The commit may be delayed by up to `may_wait_s`, to share it with other batches. `size` is
+        the bytes that the batch came in, if it may be large.
         """
         committed: Future[None] = Future()
         committed.set_running_or_notify_cancel()  # a sender that hangs up cannot cancel it
@@ -136,7 +139,9 @@ class Writer:
             if self._closing.is_set():
                 raise OverloadedError("the store is closing")
             try:
-                self._waiting.put_nowait(_Job(batch, committed, time.monotonic() + may_wait_s))
+                self._waiting.put_nowait(
+                    _Job(batch, committed, time.monotonic() + may_wait_s, size)
+                )
             except Full:
                 raise OverloadedError("the store is behind") from None
         return committed
@@ -190,10 +195,10 @@ class Writer:
             except Empty:
                 continue
             with suppress(Empty):
-                while (linger_s := _linger_s(group)) > 0:
-                    group.append(self._waiting.get(timeout=linger_s))
-            group += [self._waiting.get_nowait() for _ in range(self._waiting.qsize())]
+                while len(group) < _MAX_WAITING and sum(job.size for job in group) < _GROUP_BYTES:
+                    group.append(self._waiting.get(timeout=max(_linger_s(group), 0)))
             self._commit(group)
+            group.clear()  # or it would stay in memory until the next batch comes
 
     def _commit(self, group: list[_Job]) -> None:
         merged = Batch()

@@ -82,6 +82,7 @@ def _walk(document: Json, signal: str, items: str) -> Iterator[tuple[ResourceSco
 
 def _add_span(request: DecodedRequest, source: ResourceScope, span: Json) -> None:
     status = span.get("status") or {}
+    request.weigh(records=len(span.get("events") or ()) + len(span.get("links") or ()))
     request.add_span(
         source,
         trace_id=_text(span, "traceId").lower(),

@@ -32,6 +32,11 @@ from fleetward_collector.otlp.request import (
 )
 from fleetward_core.records import Attributes
 
+REQUESTS: dict[str, type[Message]] = {
+    "traces": ExportTraceServiceRequest,
+    "logs": ExportLogsServiceRequest,
+    "metrics": ExportMetricsServiceRequest,
+}
 _RESPONSES: dict[
     str, type[ExportTraceServiceResponse | ExportLogsServiceResponse | ExportMetricsServiceResponse]
 ] = {
@@ -109,6 +114,7 @@ def decode_metrics(
 
 
 def _add_span(request: DecodedRequest, source: ResourceScope, span: Span) -> None:
+    request.weigh(records=len(span.events) + len(span.links))
     request.add_span(
         source,
         trace_id=span.trace_id.hex(),

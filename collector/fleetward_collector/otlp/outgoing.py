@@ -9,21 +9,14 @@ from typing import Any
 
 from google.protobuf.json_format import ParseDict
 from google.protobuf.message import Message
-from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
-from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 
 from fleetward_collector.otlp.from_json import parse
+from fleetward_collector.otlp.from_protobuf import REQUESTS
 from fleetward_collector.otlp.redaction import redact_message
 from fleetward_collector.otlp.request import Body
 from fleetward_core.vocabulary import BINDING_ATTRIBUTE
 
-_REQUESTS: dict[str, type[Message]] = {
-    "traces": ExportTraceServiceRequest,
-    "logs": ExportLogsServiceRequest,
-    "metrics": ExportMetricsServiceRequest,
-}
 _IDS = ("traceId", "spanId", "parentSpanId")
 _HEX = re.compile(r"(?:[0-9a-fA-F]{2})*")
 _NAME = BINDING_ATTRIBUTE.encode()
@@ -36,13 +29,13 @@ def for_forwarding(body: Body, redact: bool = False) -> bytes:
     content = _without_bindings(body)
     if not redact:
         return content
-    message = _REQUESTS[body.signal].FromString(content)
+    message = REQUESTS[body.signal].FromString(content)
     redact_message(message)
     return message.SerializeToString()
 
 
 def _without_bindings(body: Body) -> bytes:
-    message, content = _REQUESTS[body.signal](), body.content
+    message, content = REQUESTS[body.signal](), body.content
     if body.is_json:
         document = parse(content)
         _ids_to_base64(document)

@@ -11,9 +11,10 @@ from google.protobuf.message import Message
 
 from fleetward_collector.counters import Counters
 from fleetward_collector.ingest import Ingest
+from fleetward_collector.otlp.complexity import check_json, check_protobuf
 from fleetward_collector.otlp.forward import Forwarder
 from fleetward_collector.otlp.from_json import decode_json, parse
-from fleetward_collector.otlp.from_protobuf import acknowledgement, decode_protobuf
+from fleetward_collector.otlp.from_protobuf import REQUESTS, acknowledgement, decode_protobuf
 from fleetward_collector.otlp.memory_limiter import MemoryLimiter, Reservation
 from fleetward_collector.otlp.request import Body, DecodedRequest, TooLargeError, UndecodableError
 from fleetward_core.problems import FailureLog, describe_bug
@@ -63,7 +64,9 @@ class Receiver:
             def warn(warning: str) -> None:
                 request.warning = warning
 
-            committed = self._ingest.submit(request.batch, warn=warn, scope=scope)
+            committed = self._ingest.submit(
+                request.batch, warn=warn, scope=scope, size=len(body.content)
+            )
         if request.weight:
             committed.add_done_callback(partial(self._forward, body))
         return Receipt(committed, acknowledgement(body.signal, request))
@@ -91,5 +94,7 @@ class Receiver:
 
 def _decode(body: Body) -> DecodedRequest:
     if body.is_json:
+        check_json(body.content)
         return decode_json(parse(body.content or b"{}"), MAX_WEIGHT)
+    check_protobuf(body.content, REQUESTS[body.signal].DESCRIPTOR)
     return decode_protobuf(body.signal, body.content, MAX_WEIGHT)

@@ -148,3 +148,12 @@ def test_past_the_instance_limit_records_are_kept_and_a_finished_instance_makes_
         )
         clock.now += 3601
         assert [supervised(name) for name in "def"] == [True, True, False]
+
+
+def test_millions_of_empty_records_are_refused_before_they_are_parsed(served):
+    records = b'{"resourceLogs":[{"scopeLogs":[{"logRecords":[' + b"{}," * 2_000_000 + b"{}]}]}]}"
+    for media_type, body in ((otlp.JSON, records), (otlp.PROTOBUF, b"\x0a\x00" * 1_100_000)):
+        headers = {"Content_Type": media_type, "Content_Encoding": "gzip"}
+        response = otlp.send(served.port, "/v1/logs", gzip.compress(body, 1), **headers)
+        assert response.status == 413
+        assert b"too many records or values" in response.content
