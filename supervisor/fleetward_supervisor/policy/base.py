@@ -33,6 +33,10 @@ class Situation:
     def is_at_rest(self) -> bool:
         return self.assessment is not None and self.assessment.activity in AT_REST
 
+    def goes_by_hook(self, decision: Decision, capabilities: Capabilities) -> bool:
+        """An error or an Escape can end a turn with no hook to say so, and then none will call."""
+        return not self.is_at_rest and capabilities.hook_for(decision) is not None
+
     @property
     def is_unbound(self) -> bool:
         return self.assessment is not None and self.assessment.unbound

@@ -91,7 +91,7 @@ class LadderPolicy:
             capabilities=capabilities,
             command=command,
             unbound=situation.is_unbound,
-            by_hook=not command and capabilities.hook_for(decision) is not None,
+            by_hook=not command and situation.goes_by_hook(decision, capabilities),
             peer=peer,
             items=items,
         )

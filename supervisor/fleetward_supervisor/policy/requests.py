@@ -101,5 +101,5 @@ class RequestPolicy:
             # Only the pane can check that the question is still the one that was answered.
             command=None if decision.question else capabilities.command_for(decision.action),
             unbound=situation.is_unbound,
-            by_hook=capabilities.hook_for(decision) is not None,
+            by_hook=situation.goes_by_hook(decision, capabilities),
         )

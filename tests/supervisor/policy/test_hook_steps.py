@@ -3,22 +3,24 @@
 import pytest
 
 from fleetward_core.actions import HookOperation
-from fleetward_core.events import Origin
+from fleetward_core.events import EventKind, Origin, Phase
 from tests.support.scenario import Scenario
 from tests.support.supervisor_harness import SupervisorHarness
 
 MESSAGE, DENY, STOP = HookOperation.MESSAGE, HookOperation.DENY, HookOperation.STOP
 
 
-def escalated(database, operations, origin=Origin.LOCAL, hangs=False, **settings):
+def escalated(database, operations, origin=Origin.LOCAL, hangs=False, ended_by=None, **settings):
     scenario = Scenario().prompt().work()
+    if ended_by:
+        scenario.add(EventKind.TURN_ENDED, phase=Phase.PROMPT, ok=False, status_code=ended_by)
     harness = SupervisorHarness(database, scenario, tick_s=15, **settings)
     hooks = frozenset(("talk", operation) for operation in operations)
     harness.limit(has_pane=False, safe_now=frozenset(), can_resume=False, hooks=hooks)
 
     def go_on():
         for _ in range(5):
-            scenario.wait(20) if hangs else scenario.call("make", "no rule", ok=False)
+            scenario.wait(20) if hangs or ended_by else scenario.call("make", "no rule", ok=False)
         for event in scenario.events:
             event.run, event.origin = "talk", origin
 
@@ -49,6 +51,7 @@ def test_a_ladder_that_only_sends_messages_ends_no_turn(database):
         ({"origin": Origin.UNBOUND}, "interrupt blocked unbound_telemetry"),
         ({"mode": "observe"}, "interrupt observed mode"),
         ({"hangs": True}, "interrupt blocked no_pane"),
+        ({"ended_by": 500}, "intervene blocked no_pane"),
     ],
 )
 def test_the_guards_hold_for_hooks(database, situation, step):
