@@ -1,11 +1,13 @@
 """Finding agents outside the panes by their transcripts, with real files, processes and store."""
 
+import gzip
 import os
 import subprocess
 import sys
 import time
 from contextlib import ExitStack, closing
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 
@@ -21,7 +23,7 @@ from fleetward_core.binding import Binder
 from fleetward_core.home import EXEC_HOME_VARIABLE
 from fleetward_core.settings import Settings
 from fleetward_store.writer import Writer
-from tests.support import wait_until
+from tests.support import FIXTURES, wait_until
 from tests.support.fake_client import FakeClient
 from tests.support.fake_transcript import ClaudeTranscript
 
@@ -232,6 +234,23 @@ def test_a_headless_agent_that_writes_and_exits_between_two_polls_is_one_instanc
     wait_until(lambda: not agent.is_alive())
     machine.poll(10)
     assert machine.events() == [(f"work:main/{machine.folder.name}", "bound")]
+
+
+def test_a_transcript_that_first_appears_as_its_agent_exits_is_read(machine):
+    folder, name = machine.folder, str(uuid4())
+    (folder / "copilot").write_text("input()")
+    session = folder / ".copilot/session-state" / name
+    session.mkdir(parents=True)
+    machine.tmux.run(["new-session", "-d", f"{sys.executable} {folder}/copilot -p Go; sleep 60"])
+    [tracker] = wait_until(lambda: machine.poll(1, 0) or machine.watcher.trackers())
+    (session / f"inuse.{tracker.agent.process.pid}.lock").touch()
+    wait_until(lambda: machine.poll(1) or tracker.conversation == name)
+    recorded = FIXTURES / "transcripts/copilot.jsonl.gz"
+    (session / "events.jsonl").write_bytes(gzip.decompress(recorded.read_bytes()))
+    tracker.agent.process.kill()
+    wait_until(lambda: not tracker.agent.process.is_running())
+    machine.poll()
+    assert [instance for instance, _ in machine.events()] == 4 * [tracker.instance]
 
 
 def test_a_client_that_reads_no_keys_is_headless_until_it_does(machine):

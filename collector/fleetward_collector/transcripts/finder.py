@@ -1,6 +1,7 @@
 """Finds the transcript of each pane's agent. An ambiguous match is reported and not used."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -77,7 +78,8 @@ class TranscriptFinder:
         for pairing in due:
             pairing.problem = None
             try:
-                pairing.identify(pairing.locator.own_conversation())
+                with suppress(psutil.NoSuchProcess, ProcessLookupError):  # its file outlives it
+                    pairing.identify(pairing.locator.own_conversation())
                 if (
                     pairing.is_identified
                     and pairing.conversation
