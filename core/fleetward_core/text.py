@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from datetime import datetime, timezone, tzinfo
+from datetime import datetime, time, timezone, tzinfo
 
 # Control characters, and the ones that reorder the text around them.
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -37,6 +37,19 @@ def local_time(iso: str) -> str:
     moment = datetime.fromisoformat(iso).astimezone(zone)
     today = moment.date() == datetime.now(timezone.utc).astimezone(zone).date()
     return moment.strftime("%H:%M:%S" if today else "%Y-%m-%d %H:%M")
+
+
+def with_local_times(text: str, near_iso: str) -> str:
+    """Converts the UTC times of day in a detector's evidence, but none in what it quotes."""
+    day = datetime.fromisoformat(near_iso).astimezone(timezone.utc).date()
+
+    def converted(found: re.Match[str]) -> str:
+        if not found[1]:
+            return found[0]
+        moment = datetime.combine(day, time.fromisoformat(found[1]), timezone.utc)
+        return moment.astimezone(_zone()).strftime("%H:%M:%S")
+
+    return re.sub(r"`[^`]*`|\b((?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d) UTC", converted, text, flags=re.A)
 
 
 def duration(seconds: float) -> str:

@@ -44,6 +44,14 @@ def choose(**values: str | None) -> None:
         st.query_params.update(changed)
 
 
+def button(label: str, **values: str | None) -> None:
+    """A button that makes these choices."""
+    if st.button(label, key=label, type="primary"):
+        choose(**values)
+        keep()
+        st.rerun()
+
+
 def show(name: str, value: str | None) -> None:
     """Puts a value in the URL, and in the widget that has `widget(name, ...)` as arguments."""
     choose(**{name: value})

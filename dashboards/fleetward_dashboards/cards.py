@@ -56,7 +56,7 @@ def draw(cards: Sequence[_Card], waiting: Sequence[IncidentRow], session: Sessio
     shown = {card.incident.id for card in cards}
     if rest := [row for row in waiting if row.id not in shown]:
         rows = [
-            {"Instance": subject_of(row), "Kind": row.kind, "Evidence": row.evidence}
+            {"Instance": subject_of(row), "Kind": row.kind, "Evidence": tables.evidence_of(row)}
             for row in rest
         ]
         with st.expander(f"{len(rest):,} more, no more urgent than these", key="more"):
@@ -66,7 +66,7 @@ def draw(cards: Sequence[_Card], waiting: Sequence[IncidentRow], session: Sessio
 def _card(incident: IncidentRow, session: Session, is_settled: bool) -> None:
     """A settled card must take the same room as it did while it waited."""
     last = incident.decisions[-1]
-    lines = [incident.evidence]
+    lines = [tables.evidence_of(incident)]
     if last.status == DecisionStatus.PROPOSED:
         to = f" {target}" if (target := other_target(last, incident)) else ""
         words = f", and send “{last.message}”" if last.message else ""
@@ -77,7 +77,7 @@ def _card(incident: IncidentRow, session: Session, is_settled: bool) -> None:
     with st.container(horizontal=True, vertical_alignment="center", key=f"title-{incident.id}"):
         st.badge(incident.kind.replace("_", " "), color="gray" if is_settled else "orange")
         st.text(inert(subject_of(incident)), width="stretch")
-        st.caption(f"#{incident.id} · {since}", width=190)
+        st.caption(f"#{incident.id} · {since}", width=180)
         links.link("incident", incident.id, "Details")
         if session.is_live:
             panels.answer_buttons(incident, disabled=is_settled)

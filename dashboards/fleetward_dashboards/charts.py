@@ -3,7 +3,7 @@
 Encoding channels are always objects, because altair re-indexes its schema for each bare string.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import altair as alt
@@ -14,22 +14,22 @@ from fleetward_core.formatting.state_symbols import (
     FAILING,
     HELD_UP,
     RECORDED,
-    STATE_MARKS,
-    TROUBLED,
-    marked,
 )
-from fleetward_core.text import duration
-from fleetward_core.views.fleet import TimelineBar
 from fleetward_core.views.scores import ScorePoint
+from fleetward_dashboards.names import shortened
 from fleetward_dashboards.tables import as_frame
 
 BLUE, GREEN, AMBER, RED, GREY = "#3b82f6", "#2e9e6b", "#d98a00", "#e5484d", "#8b93a1"
 LANE_PX = 26
 
-_TICK_LABEL = "timeFormat(datum.value, {})".format(
-    "seconds(datum.value) ? '%H:%M:%S' : hours(datum.value) + minutes(datum.value) ? '%H:%M' "
-    ": '%b %d'"
+# The first tick has its date under it, and a tick at midnight has only its date.
+_TICK_LABEL = (
+    "hours(datum.value) + minutes(datum.value) + seconds(datum.value) == 0"
+    " ? [timeFormat(datum.value, '%b %d'), timeFormat(datum.value, '%Y')]"
+    " : [timeFormat(datum.value, seconds(datum.value) ? '%H:%M:%S' : '%H:%M'),"
+    " datum.index ? '' : timeFormat(datum.value, '%b %d, %Y')]"
 )
+_RANK_DIGITS = 4
 
 
 def colour_of(state: str) -> str:
@@ -59,45 +59,19 @@ def lanes(field: str, **axis: object) -> alt.Y:
     )
 
 
+def lane_labels(names: Mapping[str, str]) -> dict[str, str]:
+    """For `labelled_lanes`. Each starts with its rank, since a refresh keeps no order of rows."""
+    short = shortened(names.values())
+    return {key: f"{n:0{_RANK_DIGITS}}{short[name]}" for n, (key, name) in enumerate(names.items())}
+
+
+def labelled_lanes(field: str) -> alt.Y:
+    return lanes(field, labelExpr=f"slice(datum.value, {_RANK_DIGITS})").sort("ascending")
+
+
 def legend(field: str, colours: dict[str, str]) -> alt.Color:
     scale = {"domain": list(colours), "range": list(colours.values())}
     return alt.Color(f"{field}:N", title=None, scale=scale, legend={"orient": "bottom"})
-
-
-def state_timeline(bars: Sequence[TimelineBar], order: Sequence[str]) -> None:
-    """Draws a fault as a tall bar with its symbol, work as a lower bar, and rest as a line."""
-    ranks = {name: rank for rank, name in enumerate(order)}
-    span_s = max(bar.end for bar in bars) - min(bar.start for bar in bars)
-    rows = [
-        {
-            "instance": bar.instance,
-            "state": marked(state),
-            "start": bar.start * 1000,
-            "end": bar.end * 1000,
-            "lasted": duration(length_s),
-            "size": 20 if state in TROUBLED else 10 if state in (*AT_WORK, RECORDED) else 3,
-            "mark": STATE_MARKS[state] if state in TROUBLED and length_s > span_s / 110 else "",
-        }
-        for bar in sorted(bars, key=lambda bar: ranks[bar.instance])
-        for state, length_s in [(bar.state, bar.end - bar.start)]
-    ]
-    present = {bar.state for bar in bars}
-    colours = {marked(s): colour_of(s) for s in (*STATE_MARKS, RECORDED) if s in present}
-    base = alt.Chart(as_frame(rows)).encode(x=time_axis("start"), y=lanes("instance"))
-    blocks = base.mark_bar().encode(
-        x2=alt.X2("end:T"),
-        size=alt.Size("size:Q", scale=None),
-        color=legend("state", colours),
-        tooltip=[
-            alt.Tooltip("instance:N"),
-            alt.Tooltip("state:N"),
-            time_tip("start", "from"),
-            alt.Tooltip("lasted:N"),
-        ],
-    )
-    marks = base.mark_text(align="left", dx=1, color="white").encode(text=alt.Text("mark:N"))
-    count = len({bar.instance for bar in bars})
-    draw(blocks + marks, LANE_PX * count, "Each instance's states over time")
 
 
 def score_history(history: Sequence[ScorePoint], moments: dict[str, float] | None = None) -> None:

@@ -6,6 +6,7 @@ import streamlit as st
 from streamlit.navigation.page import StreamlitPage
 
 from fleetward_core.errors import FleetwardError
+from fleetward_core.text import inert
 from fleetward_core.views.status import DaemonStatus
 from fleetward_dashboards import address, links, status_bar
 from fleetward_dashboards.session import Session, show_toast, viewer_zone
@@ -43,11 +44,17 @@ def _body(tab: Tab, session: Session) -> None:
     try:
         tab.draw(session)
     except FleetwardError as error:
-        st.warning("This page cannot be shown.")
-        st.text(str(error))
-        st.button("Try again")
+        _explain(error, tab)
     show_toast()
     links.go_if_asked()
+
+
+def _explain(error: FleetwardError, tab: Tab) -> None:
+    st.warning("This page cannot be shown.")
+    st.text(inert(str(error)))
+    with st.container(horizontal=True):
+        links.offer_another(tab.path)
+        st.button("Try again")
 
 
 def _filters(daemon: DaemonStatus) -> Session:
@@ -72,4 +79,5 @@ def _filters(daemon: DaemonStatus) -> Session:
             )
         st.caption(f"Times in {viewer_zone()}", width="content")
     last_s, words = _PERIODS[period]
-    return Session(daemon.is_live, daemon.port, words, {"last_s": last_s, **places})
+    filters = {"last_s": last_s, "zone": getattr(viewer_zone(), "key", None), **places}
+    return Session(daemon.is_live, daemon.port, words, filters, daemon.paused)

@@ -14,6 +14,7 @@ from fleetward_core.views.costs import HistoryView
 from fleetward_core.views.scores import ScoreBreakdown
 from fleetward_core.views.status import IncidentRow
 from fleetward_core.vocabulary import DecisionStatus
+from fleetward_dashboards import address
 from fleetward_dashboards.session import Session, send
 from fleetward_dashboards.tables import table
 
@@ -57,11 +58,11 @@ def money(usd: float | None) -> str:
 
 def figures(*shown: tuple[str, str, list[str]]) -> None:
     """Draws a row of boxes, each with a label, a value and notes."""
-    places = st.columns(len(shown), border=True, gap="small")
-    for place, (label, value, notes) in zip(places, shown, strict=True):
-        with place.container(gap=None):
-            st.metric(label, value)
-            st.caption(" · ".join(notes).replace("_", " "))
+    with st.grid(len(shown), min_column_width=160):
+        for label, value, notes in shown:
+            with st.container(border=True, gap=None, height="stretch"):
+                st.metric(label, value)
+                st.caption(" · ".join(notes).replace("_", " "))
 
 
 def answer_button(label: str, incident: IncidentRow, word: str, disabled: bool = False) -> None:
@@ -142,12 +143,16 @@ def features(scores: ScoreBreakdown) -> None:
     )
 
 
+def offer_everything() -> None:
+    """For a page that the filters may have left empty."""
+    if address.filters() != {"period": "All"}:
+        address.button("Show all on record", period="All", project=None, host=None)
+
+
 def nothing_to_show(session: Session, known: int) -> None:
     if known:
-        st.info(
-            f"No instance matches these filters. {counted(known, 'instance')} on record: "
-            "choose a longer period, or another project or host."
-        )
+        st.info(f"No instance matches these filters. {counted(known, 'instance')} on record.")
+        offer_everything()
         return
     first = "" if session.is_live else " Start `fleetward up` first, except to load past runs."
     heading("No agents yet", f"Connect one, and it shows here within seconds.{first}")

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, timedelta, timezone, tzinfo
 from typing import TypeVar
@@ -46,6 +46,7 @@ class Session:
     port: int
     period: str  # in words
     filters: dict[str, str | int | None]
+    paused: Sequence[str]
 
     def view(self, view: type[_View], subject: str | None = None) -> _View:
         return fetch(connect(), view, subject=subject, **self.filters)

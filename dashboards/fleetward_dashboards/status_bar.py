@@ -46,7 +46,10 @@ def _fetch_status() -> DaemonStatus | None:
 
 def _redraw_key(daemon: DaemonStatus | None) -> object:
     """When this changes, the whole page is drawn again."""
-    return daemon and (daemon.is_live, daemon.changed_at, daemon.project, daemon.host)
+    if daemon is None:
+        return None
+    changes = daemon.changed_at, daemon.models_changed_at
+    return daemon.is_live, changes, daemon.project, daemon.host, daemon.paused
 
 
 @st.fragment(run_every=_REFRESH_S)

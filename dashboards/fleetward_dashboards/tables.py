@@ -1,7 +1,9 @@
 """Tables that show text without interpreting it, and can be sorted, searched and downloaded."""
 
+import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -10,7 +12,7 @@ import streamlit as st
 from fleetward_core.client import Row
 from fleetward_core.formatting import cells
 from fleetward_core.formatting.figures import Figure
-from fleetward_core.text import inert
+from fleetward_core.text import inert, with_local_times
 from fleetward_core.views.status import IncidentRow
 from fleetward_dashboards import links
 
@@ -40,12 +42,24 @@ def _sortable(rows: Sequence[Row]) -> Any:
     names = [n for n in frame.column_names if all(isinstance(row.get(n), Figure) for row in rows)]
     if not names:
         return frame
-    texts = {name: {row[name].value: str(row[name]) for row in rows} for name in names}
+    formats = {}
     for name in names:
-        values = pa.array([row[name].value for row in rows])
-        frame = frame.set_column(frame.column_names.index(name), name, values)
-    formats = {name: shown.get for name, shown in texts.items()}
+        values, texts = _values_and_texts(row[name] for row in rows)
+        frame = frame.set_column(frame.column_names.index(name), name, pa.array(values))
+        formats[name] = texts.get
     return frame.to_pandas(integer_object_nulls=True).style.format(formats, na_rep="-")
+
+
+def _values_and_texts(figures: Iterable[Figure]) -> tuple[list[object], dict[object, str]]:
+    """pandas finds a text by its value, so equal values with other texts are set a hair apart."""
+    values: list[object] = []
+    texts: dict[object, str] = {}
+    for cell in figures:
+        value, text = cell.value, str(_escaped(cell))
+        while texts.setdefault(value, text) != text and isinstance(value, int | float):
+            value = math.nextafter(value, math.inf)
+        values.append(value)
+    return values, texts
 
 
 def table(
@@ -68,7 +82,7 @@ def table(
             on_click=lambda: links.go_soon(path, subjects[st.session_state[f"open {key}"].row]),
         )
     fits = len(rows) <= rows_in_view
-    st.dataframe(
+    st.container(key=f"table-{key}").dataframe(
         _sortable(rows),
         key=key,
         column_config=config,
@@ -78,10 +92,20 @@ def table(
     )
 
 
+def evidence_of(row: IncidentRow) -> str:
+    return with_local_times(row.evidence, row.detected_at)
+
+
 def incidents(rows: Sequence[IncidentRow], if_none: str) -> None:
     if not rows:
         st.caption(if_none)
         return
-    shown = [cells.of_incident(row) | {"ID": row.id} for row in rows]
+    shown = [
+        # What matters most comes first, as a phone shows little more.
+        dict.fromkeys(("ID", "Kind", "Instance", "Detected", "Review"))
+        | cells.of_incident(replace(row, verdict=None, acknowledged_at=None))
+        | {"ID": row.id, "Review": ", ".join(cells.marks_of(row)), "Evidence": evidence_of(row)}
+        for row in rows
+    ]
     columns = {"ID": st.column_config.NumberColumn(width=56, format="plain", pinned=True)}
     table("incidents", shown, columns, ("incident", [row.id for row in rows]), rows_in_view=8)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from fleetward.cli import output
 from fleetward_core.formatting import cells, costs
-from fleetward_core.formatting.phrases import cost_notes, next_commands, subject_of
+from fleetward_core.formatting.phrases import cost_notes, name_of, next_commands, subject_of
 from fleetward_core.formatting.state_symbols import STATE_MARKS
 from fleetward_core.text import counted, duration, inert, local_time
 from fleetward_core.views.costs import CostsView
@@ -93,7 +93,10 @@ def _parts(summary: ReportView) -> Iterator[_Part]:
         )
         + "."
     )
-    yield [{"Instance": row.instance, "Cost": f"${row.cost_usd:,.2f}"} for row in summary.costliest]
+    yield [
+        {"Instance": name_of(row) if row.role else row.instance, "Cost": f"${row.cost_usd:,.2f}"}
+        for row in summary.costliest
+    ]
     if summary.costs:
         yield from _cost_shares(summary.costs)
     yield _Heading("How well it went")

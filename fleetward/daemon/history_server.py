@@ -47,6 +47,7 @@ class _HistoryViews:
             with suppress(FleetwardError):  # the page reports a busy or damaged store
                 self._refresh_summary()
             about = {"is_live": False, "changed_at": self._changed_at, "port": self._settings.port}
+            about["models_changed_at"] = ModelRegistry.of(self._home).changed_at()
             outline = self._instance_summary.outline()
             return parse(DaemonStatus, about | outline)
         with self._opened(read_only=True) as database:

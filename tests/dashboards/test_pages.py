@@ -6,6 +6,8 @@ import re
 import subprocess
 import sys
 import time
+from contextlib import suppress
+from datetime import UTC, datetime
 
 import pytest
 from playwright.sync_api import expect
@@ -160,30 +162,66 @@ def find_it_inert(page):
     sees(page, "A person took it over.")
 
 
+def read_the_timeline(page):
+    chart = page.get_by_test_id("stVegaLiteChart")
+    expect(chart).to_contain_text(f"{datetime.fromtimestamp(START, UTC):%Y-%m-%d %H:%M}, for 55 s")
+    bars = chart.locator("[aria-roledescription=bar]").all()
+    assert sum(bar.bounding_box()["width"] > 500 for bar in bars) >= 4  # each run's own
+
+
+def sort_the_kpis(page):
+    """By the column of agent time, whose heading is drawn on a canvas."""
+    go_to(page, "KPIs")
+    table = page.locator(".st-key-table-least-productive")
+    heading = table.locator("[role=columnheader]").last
+    expect(heading).to_have_text("Agent time")
+
+    def is_sorted():
+        box = table.locator("canvas").first.bounding_box()
+        page.mouse.click(box["x"] + box["width"] - 100, box["y"] + 17, delay=100)
+        with suppress(AssertionError):
+            expect(heading).to_contain_text(re.compile("[↑↓]"), timeout=5000)
+            return True
+
+    wait_until(is_sorted)
+    names = table.locator("[role=gridcell][aria-colindex='2']").all_text_contents()
+    assert ["quick", "run-1", "middling", "slow"] in (names, names[::-1])
+
+
 def test_imported_history_is_shown_with_no_daemon(home, tmp_path):
     calls = [otlp.tool_span(at=START + 5 * n) for n in range(12)]
+    # A year before, three runs whose lengths sort otherwise as text.
+    for name, gap_s in {"slow": 80, "quick": 3, "middling": 20}.items():
+        times = [START - 400 * 86_400 + gap_s * (1000 + n) for n in range(8)]
+        calls += [otlp.tool_span(conversation=name, at=at) for at in times]
     run = tmp_path / "run.json"
     run.write_text(json.dumps(otlp.traces(*calls, resource={"host.name": "far"})))
     assert fleetward("import", "--detect", run).returncode == 0
     with subprocess.Popen([*COMMAND, "dashboard"], stdout=subprocess.PIPE, text=True) as process:
         try:
             address = process.stdout.readline().split()[-1]
-            with page_at(f"{address}&host=far", **TALL) as (page, _):
+            with page_at(f"{address}&host=far", timezone_id="UTC", **TALL) as (page, _):
                 sees(page, "The daemon is not running, so this is stored history.")
                 expect(cell(page, "↻ looping")).to_be_attached()
                 assert home.token() not in page.url
+                read_the_timeline(page)
                 view_the_first_row(page)
                 sees(page, "It is in no pane")
                 expect(page).to_have_url(re.compile(r"/instance\?(?=.*host=far)(?=.*name=run-1)"))
                 go_to(page, "Costs")
-                sees(page, "of 1 run checked")
+                sees(page, "of 4 runs checked")
+                sort_the_kpis(page)
                 go_to(page, "Incident")
-                expect(page).to_have_url(re.compile(r"/incident\?(?=.*host=far)(?=.*id=1)"))
+                expect(page).to_have_url(re.compile(r"/incident\?(?=.*host=far)(?=.*id=\d)"))
                 press(page, "False alarm")
                 sees(page, "A person marked it wrong: a false alarm")
                 with in_process(home, time.time) as (_, client):  # the file was not kept from it
                     sees(page, "Pause acting")
-                    assert wait_until(client.incidents)[0]["verdict"] == "wrong"
+                    assert "wrong" in [row["verdict"] for row in wait_until(client.incidents)]
                 sees(page, "Not watching")
+                page.add_style_tag(content=".lost-touch { animation: none !important }")
+                process.kill()
+                sees(page, "This page has lost touch")
+                expect(page.get_by_text("Not watching")).to_be_hidden()
         finally:
             process.terminate()

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from fleetward_core.formatting.figures import Figure, moment, number, seconds
+from fleetward_core.formatting.figures import Figure, figure, moment, number, seconds
 from fleetward_core.formatting.phrases import (
     holdout_summary,
-    instance_name,
+    name_of,
     run_name,
     seen_warning,
     subject_of,
@@ -29,7 +29,7 @@ NO_DATA = "no data"
 
 def of_status(row: InstanceStatus) -> Cells:
     return {
-        "Instance": instance_name(row.instance, row.role),
+        "Instance": name_of(row) if row.role else row.instance,  # commands take a client's own id
         "State": row.state,
         "Activity": row.activity,
         "Waits for": row.waiting_for or "-",
@@ -59,7 +59,7 @@ def _totals(row: InstanceStatus | RunRow) -> Cells:
         "Tokens out": number(row.output_tokens),
         "Cost": number(row.cost_usd, "${:,.2f}"),
         "Per hour": number(row.cost_per_hour, "${:,.2f}"),
-        "Context": context_use(row) or "-",
+        "Context": figure(context_use(row) or "-", row.context_tokens),
     }
 
 
@@ -172,7 +172,8 @@ def _held_out(row: ModelRow) -> Cells:
         return [*catches, f"{of.flagged}/{of.healthy}"]
 
     new, old = row.held_out, row.compared_with
-    results, note = ["-"] * 3, row.problem
+    origin = None if row.trained_at else "fitted on public runs"
+    results, note = ["-"] * 3, row.problem or origin
     if new and old:
         pairs = zip(counts(new), counts(old.held_out), strict=True)
         results = [ours if ours == "-" else f"{ours} vs {theirs}" for ours, theirs in pairs]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from fleetward_core.formatting.cells import Cells
+from fleetward_core.formatting.phrases import name_of
 from fleetward_core.text import counted, duration, local_time
 from fleetward_core.views.costs import ClientHistory, CostShare, CostsView, WastefulRun
 
@@ -50,7 +51,8 @@ def caveats(view: CostsView) -> Iterator[str]:
 
 
 def title_of(row: WastefulRun) -> str:
-    return " ".join((row.title or row.instance).split())
+    prompt = None if row.title == row.role else row.title
+    return " ".join((prompt or name_of(row)).split())
 
 
 def of_wasteful_run(row: WastefulRun) -> Cells:

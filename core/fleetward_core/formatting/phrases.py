@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from fleetward_core.text import counted
 from fleetward_core.vocabulary import DIALOG, QUESTION, DecisionStatus
@@ -21,32 +21,51 @@ _GENERATED_ID = re.compile(r"(?<![\w-])[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{1
 _ENDS_IN_ID = re.compile(r"-[0-9a-f]{8}$")
 
 
-def instance_name(instance: str, role: str | None) -> str:
-    """Adds the agent's name to that of an instance which is known by an id."""
-    return _with_notes(instance, _role_note(instance, role))
-
-
-def _role_note(instance: str, role: str | None) -> list[str]:
-    return [role] if role and _ENDS_IN_ID.search(instance) else []
-
-
 def run_name(run: str, parent_run: str | None) -> str:
     """A run's name, without the part that a sub-agent's shares with its parent's."""
     return run.removeprefix(f"{parent_run}/") if parent_run else run
 
 
+class Sender(Protocol):
+    """A row that says which service and agent an instance is."""
+
+    @property
+    def instance(self) -> str: ...
+    @property
+    def client(self) -> str | None: ...
+    @property
+    def role(self) -> str | None: ...
+
+
+def name_of(row: Sender) -> str:
+    """An instance's name for people. Service and agent stand for one that has only an id."""
+    name, notes = _name_and_notes(row)
+    return _with_notes(name, notes or _role_note(row))
+
+
 def subject_of(record: Incident | IncidentRow | IncidentLink) -> str:
-    """Who an incident is about. Service and agent stand for an instance that has no name."""
-    name, notes = record.instance, _subagent_note(record)
-    sender = "/".join(filter(None, [record.client, record.role]))
-    if sender and (found := _GENERATED_ID.search(name)):
-        name = f"{name[: found.start()]}{sender}{name[found.end() :]}"
-        notes.insert(0, f"run {found[0][:8]}")
-    elif record.role and name == (record.run or "").partition("/")[0]:
-        notes.insert(0, sender)
+    """Who an incident is about."""
+    name, notes = _name_and_notes(record)
+    if record.role and not notes and name == (record.run or "").partition("/")[0]:
+        notes = [_service_and_agent(record)]
     elif not record.parent_run:
-        notes += _role_note(name, record.role)
-    return _with_notes(name, notes)
+        notes = notes or _role_note(record)
+    return _with_notes(name, notes + _subagent_note(record))
+
+
+def _name_and_notes(row: Sender) -> tuple[str, list[str]]:
+    name, sender = row.instance, _service_and_agent(row)
+    if not (sender and (found := _GENERATED_ID.search(name))):
+        return name, []
+    return f"{name[: found.start()]}{sender}{name[found.end() :]}", [f"run {found[0][:8]}"]
+
+
+def _role_note(row: Sender) -> list[str]:
+    return [row.role] if row.role and _ENDS_IN_ID.search(row.instance) else []
+
+
+def _service_and_agent(row: Sender) -> str:
+    return "/".join(dict.fromkeys(filter(None, [row.client, row.role])))
 
 
 def other_target(decision: DecisionRow, incident: IncidentRow) -> str | None:

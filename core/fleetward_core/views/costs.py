@@ -32,6 +32,7 @@ class WastefulRun:
     cost_usd: float | None  # this and the two times are of the whole run
     busy_s: float | None  # in mid-turn
     productive_s: float | None  # in mid-turn and progressing
+    role: str | None = None  # the name of a framework's agent
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +53,7 @@ class CostsView(View):
     spending: Spending
     waste: Waste
     wasteful: list[WastefulRun]  # the worst of them, by money, then tokens, then time
-    by_day: list[CostShare]  # oldest first, in this host's time zone
+    by_day: list[CostShare]  # oldest first, in the viewer's time zone
     by_project: list[CostShare]  # dearest first
     by_model: list[CostShare]
 

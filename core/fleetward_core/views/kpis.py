@@ -1,6 +1,6 @@
 """A key performance indicator, and the KPIs page's view."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fleetward_core.views import View
 
@@ -42,3 +42,6 @@ class KpisView(View):
     trend: list[KpiPoint]
     by_kind: dict[str, list[Kpi]]
     by_instance: dict[str, list[Kpi]]  # the least productive instances only
+    names: dict[str, str] = field(default_factory=dict)  # of those instances, for people
+    agent_time_s: dict[str, float] = field(default_factory=dict)  # of those instances
+    known: int = 0  # how many instances are on record

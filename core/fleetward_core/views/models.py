@@ -92,3 +92,29 @@ class ModelsView(View):
     drift: DriftSummary
     detectors: list[DetectorReviews]
     remedies: list[RemedyCounts]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelResult:
+    peak: float  # its highest score
+    flags: bool  # its forests alone would open an incident
+    has_seen: bool  # it was fitted on this instance
+
+
+@dataclass(frozen=True, kw_only=True)
+class ComparedInstance:
+    instance: str
+    name: str  # for people
+    verdict: str | None  # a person's, on any of its incidents
+    results: list[ModelResult]  # one for each model
+
+
+@dataclass(frozen=True, kw_only=True)
+class ComparisonView(View):
+    """Two models' results on the same instances."""
+
+    NAME = "comparison"
+
+    models: list[str]
+    matching: int  # how many instances match the filters; `instances` may have fewer
+    instances: list[ComparedInstance]

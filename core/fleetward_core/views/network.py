@@ -1,6 +1,6 @@
 """The Network page's view: parents and children, waits between peers, and load."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fleetward_core.views import View
 
@@ -35,3 +35,4 @@ class NetworkView(View):
     waits: list[WaitLink]
     states: dict[str, str]  # of each instance that a link names
     load: list[InstanceLoad]
+    names: dict[str, str] = field(default_factory=dict)  # of the known instances here, for people

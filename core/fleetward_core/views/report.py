@@ -24,6 +24,8 @@ class GapRow:
 class InstanceCost:
     instance: str
     cost_usd: float
+    client: str | None = None
+    role: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

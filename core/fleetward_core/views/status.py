@@ -113,6 +113,7 @@ class DaemonStatus(View):
     unread_screens: Sequence[str] = ()  # instances whose screen matches no profile
     stale_s: float | None = None  # the time since the last tick, if that is too long
     changed_at: float | None = None  # with no daemon, when the store's file last changed
+    models_changed_at: float | None = None  # when a model was last added or chosen
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -50,7 +50,7 @@ def tasks_held(board: BoardReport | None) -> dict[str, str]:
 def draw(board: BoardReport | None) -> None:
     panels.heading("Task board")
     if board is None:
-        st.caption("There is none. `fleetward up --project DIR` watches a project's tasks.md.")
+        st.caption("None is watched. `fleetward up --project DIR` watches a project's tasks.md.")
         return
     if board.error:
         stale = " This is the board as it was last read." if board.tasks else ""

@@ -5,8 +5,9 @@ import streamlit as st
 from streamlit import column_config as column
 
 from fleetward_core.formatting import costs
+from fleetward_core.formatting.figures import moment
 from fleetward_core.formatting.phrases import cost_notes
-from fleetward_core.text import counted, duration, local_time
+from fleetward_core.text import counted, duration
 from fleetward_core.views.costs import CostShare, CostsView, WastefulRun
 from fleetward_core.views.status import DaemonStatus
 from fleetward_dashboards import charts, panels, tables
@@ -41,7 +42,7 @@ def draw(session: Session) -> None:
     if view.runs_wrong > len(view.wasteful):
         st.caption(f"The worst {len(view.wasteful):,} of {view.runs_wrong:,} are listed.")
     if priced := [day for day in view.by_day if day.cost_usd is not None]:
-        panels.heading("Cost by day", "Days are those of the daemon's time zone.")
+        panels.heading("Cost by day")
         _days(priced)
     facets = {"Project": view.by_project, "Model": view.by_model}
     for place, (heading, shares) in zip(st.columns(2), facets.items(), strict=True):
@@ -55,13 +56,15 @@ def _totals(view: CostsView, session: Session) -> None:
     waste, checked = view.waste, view.runs - view.runs_unchecked
     panels.figures(
         (
-            f"Runs that went wrong {session.period}",
+            "Runs that went wrong",
             f"{view.runs_wrong:,}" if checked else "no data",
-            [f"of {counted(checked, 'run')} checked"],
+            [f"of {counted(checked, 'run')} checked {session.period}"],
         ),
         (
             "Spent inside incidents",
-            panels.money(waste.cost_usd if checked else None),
+            ("no price" if waste.cost_usd is None else panels.money(waste.cost_usd))
+            if checked
+            else "no data",
             [duration(waste.time_s), counted(waste.tokens, "token")],
         ),
         (f"Cost {session.period}", panels.money(view.spending.cost_usd), cost_notes(view.spending)),
@@ -77,7 +80,7 @@ def _of_run(row: WastefulRun) -> dict[str, object]:
         "Tokens": row.waste.tokens,
         "Project": row.project,
         "Client": row.client,
-        "Started": local_time(row.started_at),
+        "Started": moment(row.started_at),
         "Cost": row.cost_usd,
         "Busy": row.busy_s and row.busy_s / 60,
         "Productive": row.productive_s and row.productive_s / 60,

@@ -6,13 +6,14 @@ from collections import Counter
 import streamlit as st
 from streamlit import column_config as column
 
-from fleetward_core.formatting.cells import context_use
-from fleetward_core.formatting.figures import seconds
-from fleetward_core.formatting.phrases import cost_notes
+from fleetward_core.client import Row
+from fleetward_core.formatting.cells import context_use, marks_of
+from fleetward_core.formatting.figures import figure, moment, seconds
+from fleetward_core.formatting.phrases import cost_notes, name_of
 from fleetward_core.formatting.state_symbols import STATE_MARKS, marked
 from fleetward_core.text import counted
 from fleetward_core.views.fleet import FleetView, ListedInstance
-from fleetward_dashboards import cards, charts, coverage, panels, tables
+from fleetward_dashboards import cards, charts, coverage, panels, tables, timeline
 from fleetward_dashboards.session import Session
 from fleetward_dashboards.tabs import board
 
@@ -24,8 +25,9 @@ _COLUMNS = {
     ),
     "For": column.Column(help="Time in this state", width=70),
     "Task": column.TextColumn(width=260),
+    "Waits for": column.TextColumn(width=130),
     "Per hour": column.NumberColumn(format="dollar", help="Its spending in the last 5 minutes"),
-    "Context": column.TextColumn(help="How full its context is: a share, or else tokens"),
+    "Context": column.Column(help="How full its context is: a share, or else tokens"),
     "Score": column.NumberColumn(format="%.2f", help="How unusual its work is, from 0 to 1"),
     "Trend": column.LineChartColumn(
         help="The score in the last few minutes", y_min=0.3, y_max=0.9, color=charts.BLUE, width=90
@@ -51,14 +53,14 @@ def draw(session: Session) -> None:
         coverage.draw(session)
         return
     _totals(view, session)
-    _instances(view.instances, board.tasks_held(board.read(session)))
+    _instances(view.instances, board.tasks_held(board.read(session)), _notes(view, session))
     if view.matching > len(view.instances):
         st.caption(f"The first {len(view.instances):,} of {view.matching:,} are listed.")
     if view.timeline:
         drawn = len({bar.instance for bar in view.timeline})
         some = f"Of the first {drawn} in the list." if drawn < view.matching else None
         panels.heading("Timeline", some)
-        charts.state_timeline(view.timeline, [row.instance for row in view.instances])
+        timeline.draw(view.timeline, {row.instance: name_of(row) for row in view.instances})
     panels.heading("Incidents")
     tables.incidents(view.incidents, f"None {session.period}.")
     coverage.draw(session)
@@ -109,12 +111,24 @@ def _time_in_state(row: ListedInstance, now: float) -> float | None:
     return max(now - panels.seconds_of(row.state_since), 0)
 
 
-def _instances(rows: list[ListedInstance], tasks_held: dict[str, str]) -> None:
+def _notes(view: FleetView, session: Session) -> dict[str, str]:
+    """What people have decided about each instance and its open incidents."""
+    notes = {name: ["acting paused"] for name in session.paused}
+    for incident in view.incidents:
+        if not incident.closed_at:
+            notes.setdefault(incident.instance, []).extend(marks_of(incident))
+    return {name: ", ".join(dict.fromkeys(marks)) for name, marks in notes.items()}
+
+
+def _instances(
+    rows: list[ListedInstance], tasks_held: dict[str, str], notes: dict[str, str]
+) -> None:
     now = time.time()
-    shown = [
+    shown: list[Row] = [
         {
-            "Instance": row.instance,
-            "State": [marked(row.state)],
+            "State": [marked(row.state)],  # first, so that no long name pushes it off a phone
+            "Instance": name_of(row),
+            "Note": notes.get(row.instance) or None,
             "For": seconds(_time_in_state(row, now)),
             "Waits for": row.waiting_for,
             "Task": tasks_held.get(row.instance) or row.task,
@@ -124,9 +138,13 @@ def _instances(rows: list[ListedInstance], tasks_held: dict[str, str]) -> None:
             "Calls": row.tool_calls,
             "Cost": row.cost_usd,
             "Per hour": row.cost_per_hour,
-            "Context": context_use(row),
+            "Context": figure(context_use(row) or "-", row.context_tokens),
             "Project": row.project,
+            "Last seen": moment(None if row.is_open else row.last_seen_at),
         }
         for row in rows
     ]
+    for name in [name for name in shown[0] if all(row[name] in (None, "-") for row in shown)]:
+        for row in shown:  # history has no scores or waits, and a pane alone no calls
+            del row[name]
     tables.table("instances", shown, _COLUMNS, ("instance", [row.instance for row in rows]))

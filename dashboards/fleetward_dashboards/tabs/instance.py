@@ -7,6 +7,7 @@ import streamlit as st
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.formatting import cells
+from fleetward_core.formatting.phrases import name_of
 from fleetward_core.formatting.state_symbols import marked
 from fleetward_core.text import duration, inert, iso_time, local_time
 from fleetward_core.views.instance import (
@@ -18,7 +19,7 @@ from fleetward_core.views.instance import (
 )
 from fleetward_core.views.kpis import Kpi
 from fleetward_core.views.status import InstanceStatus
-from fleetward_dashboards import charts, links, panels, tables
+from fleetward_dashboards import charts, links, panels, tables, timeline
 from fleetward_dashboards.session import Session
 
 _SCREEN_REFRESH_S = 2
@@ -42,7 +43,7 @@ def draw(session: Session) -> None:
         tables.table("runs", rows, rows_in_view=6)
     if view.timeline:
         panels.heading("States")
-        charts.state_timeline(view.timeline, [name])
+        timeline.draw(view.timeline, {name: name_of(status)})
     if view.is_elsewhere:
         st.caption(
             "Its runs, screen, calls, score and work log are on the dashboard of its own host."

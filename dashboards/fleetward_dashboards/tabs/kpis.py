@@ -6,6 +6,7 @@ import altair as alt
 import streamlit as st
 
 from fleetward_core.formatting import cells
+from fleetward_core.formatting.figures import figure, number, seconds
 from fleetward_core.text import duration, iso_time
 from fleetward_core.views.kpis import Kpi, KpiPoint, KpisView
 from fleetward_dashboards import charts, panels, tables
@@ -29,6 +30,11 @@ _VERDICTS = {
 
 def draw(session: Session) -> None:
     view = session.view(KpisView)
+    if not view.known:
+        st.info("There is nothing to measure yet. The Fleet page says how to connect an agent.")
+    elif not view.trend:
+        st.info("Nothing was measured with these filters.")
+        panels.offer_everything()
     with st.grid(4, min_column_width=250):
         for kpi in view.kpis:
             with st.card(kpi.label, caption=_MEANINGS.get(kpi.name)):
@@ -40,8 +46,8 @@ def draw(session: Session) -> None:
         st.caption(f"No incidents {session.period}.")
     if view.by_instance:
         panels.heading("Least productive instances")
-        rows = [_of_instance(*pair) for pair in view.by_instance.items()]
-        tables.table("instances", rows, opens=("instance", list(view.by_instance)))
+        rows = [_of_instance(name, view) for name in view.by_instance]
+        tables.table("least-productive", rows, opens=("instance", list(view.by_instance)))
 
 
 def _card(kpi: Kpi, trend: list[KpiPoint]) -> None:
@@ -93,7 +99,7 @@ def _trend(kpi: Kpi, points: list[KpiPoint], period: tuple[float, float]) -> Non
 
 def _figure(kpi: Kpi) -> str:
     shown = cells.of_kpi(kpi)
-    return {"yes": "✓ ", "no": "✖ ", "": ""}[shown["Met"]] + shown["Value"]
+    return figure({"yes": "✓ ", "no": "✖ ", "": ""}[shown["Met"]] + shown["Value"], kpi.value)
 
 
 def _of_kind(kind: str, kpis: list[Kpi]) -> cells.Cells:
@@ -101,24 +107,23 @@ def _of_kind(kind: str, kpis: list[Kpi]) -> cells.Cells:
     for kpi in kpis:
         label = kpi.label.removesuffix(f", {kind}")
         row[label] = _counted(kpi)
+        if kpi.unrecovered is not None:
+            row["Not recovered"] = number(kpi.unrecovered)
         if kpi.unit == "seconds":
             times = [time_s for time_s in (kpi.median, kpi.p90) if time_s is not None]
-            row[f"{label} median, p90"] = ", ".join(map(duration, times)) or "-"
+            row[f"{label} median, p90"] = figure(", ".join(map(duration, times)), kpi.median)
     return row
 
 
 def _counted(kpi: Kpi) -> str:
-    counts = [f"n = {kpi.samples:,}"] * bool(kpi.samples)
-    if kpi.unrecovered:
-        counts.append(f"{kpi.unrecovered:,} not recovered")
-    return _figure(kpi) + (f"  ({', '.join(counts)})" if counts else "")
+    return figure(f"{_figure(kpi)}  (n = {kpi.samples:,})", kpi.value)
 
 
-def _of_instance(name: str, kpis: list[Kpi]) -> cells.Cells:
-    by_name = {kpi.name: kpi for kpi in kpis}
+def _of_instance(name: str, view: KpisView) -> cells.Cells:
+    by_name = {kpi.name: kpi for kpi in view.by_instance[name]}
     return {
-        "Instance": name,
+        "Instance": view.names.get(name, name),
         "Productive time": _figure(by_name["productive_time"]),
         "Uptime": _figure(by_name["uptime"]),
-        "Based on": by_name["productive_time"].basis,
+        "Agent time": seconds(view.agent_time_s.get(name)),
     }

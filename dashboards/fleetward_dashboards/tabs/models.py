@@ -6,14 +6,18 @@ import altair as alt
 import streamlit as st
 
 from fleetward_core.formatting import cells
+from fleetward_core.formatting.figures import number
 from fleetward_core.views.models import DetectorReviews, DriftSummary, ModelsView, RemedyCounts
 from fleetward_dashboards import charts, panels, tables
 from fleetward_dashboards.session import Session
+from fleetward_dashboards.tabs import comparison
 
 
 def draw(session: Session) -> None:
     view = session.view(ModelsView)
-    panels.heading("Model in use")
+    shipped = any(row.name == view.in_use and not row.trained_at for row in view.shelf)
+    origin = "It was fitted on public runs, so it knows nothing of your agents' habits yet."
+    panels.heading(f"Model in use: {view.in_use}", origin if shipped else None)
     # If the registry's chosen model cannot be loaded, another is in use.
     registry = [cells.of_model(replace(row, in_use=row.name == view.in_use)) for row in view.shelf]
     tables.table("models", sorted(registry, key=lambda row: row["In use"])[::-1], rows_in_view=5)
@@ -22,6 +26,7 @@ def draw(session: Session) -> None:
         "the model then in use. Spliced runs are healthy ones with a slow-down put in. "
         "`fleetward models use NAME` switches."
     )
+    comparison.draw(view, session)
     left, right = st.columns(2, gap="medium")
     with left:
         _evaluation(view.detectors, session)
@@ -68,11 +73,11 @@ def _remedies(remedies: list[RemedyCounts], session: Session) -> None:
     if rows:
         tables.table("remedies", rows)
     else:
-        st.caption(f"None has run its course {session.period}.")
+        st.caption(f"No remedy has a result {session.period}.")
 
 
 def _share(part: int, whole: int) -> str:
-    return f"{part / whole:.0%}" if whole else "no data"
+    return number(part / whole if whole else None, "{:.0%}")
 
 
 def _calibration(view: ModelsView) -> None:
@@ -109,7 +114,9 @@ def _drift(drift: DriftSummary, session: Session) -> None:
     )
     if not drift.shares:
         st.info(
-            "No agent has been seen at work yet." if session.is_live else "It needs the daemon."
+            "No agent has been seen at work yet."
+            if session.is_live
+            else "`fleetward up` measures it."
         )
         return
     rows = [

@@ -11,17 +11,17 @@ from fleetward_core.formatting import cells
 from fleetward_core.formatting.state_symbols import marked
 from fleetward_core.text import counted, inert
 from fleetward_core.views import parse
-from fleetward_core.views.network import InstanceLoad, NetworkView, ParentLink, WaitLink
+from fleetward_core.views.network import InstanceLoad, NetworkView
 from fleetward_core.views.stages import StageHealthRow
 from fleetward_dashboards import charts, panels, tables
+from fleetward_dashboards.names import shortened
 from fleetward_dashboards.session import Session, connect
 from fleetward_dashboards.tabs import board
 
 _EDGES_DRAWN = 30
 _LOADS_DRAWN = 20
-_NAME_LENGTH = 32
 _HEALTH_MARKS = {"healthy": "●", "degraded": "▼", "failing": "✖", "unknown": "?"}
-_NEEDS_A_DAEMON = "This is known only while the daemon runs."
+_NEEDS_A_DAEMON = "This is known only while the daemon runs. `fleetward up` starts it."
 
 _Node = tuple[str, str]  # an instance's name, and that of a sub-agent within it or ""
 
@@ -30,12 +30,12 @@ def draw(session: Session) -> None:
     view = session.view(NetworkView)
     left, right = st.columns(2, gap="medium")
     with left:
-        _parents(view.family, view.states)
+        _parents(view)
     with right:
-        _waits(view.waits, view.states, session)
+        _waits(view, session)
     panels.heading("Load balance")
     if view.load:
-        _load(view.load)
+        _load(view.load, view.names)
     else:
         st.caption("No instance is open." if session.is_live else _NEEDS_A_DAEMON)
     board.draw(board.read(session))
@@ -45,7 +45,7 @@ def draw(session: Session) -> None:
 def _stages(stages: list[StageHealthRow]) -> None:
     panels.heading("Stage health")
     if not stages:
-        st.caption("No supervised pipeline has run.")
+        st.caption("No supervised pipeline has run. The manual's page on stages shows one.")
         return
     rows = [
         cells.of_stage(row) | {"Health": f"{_HEALTH_MARKS[row.health]} {row.health}"}
@@ -54,7 +54,8 @@ def _stages(stages: list[StageHealthRow]) -> None:
     tables.table("stages", rows)
 
 
-def _parents(links: list[ParentLink], states: dict[str, str]) -> None:
+def _parents(view: NetworkView) -> None:
+    links, names = view.family, view.names
     panels.heading("Parents and children")
     if not links:
         st.caption("No instance has named a parent or a lead, or used a sub-agent.")
@@ -67,13 +68,20 @@ def _parents(links: list[ParentLink], states: dict[str, str]) -> None:
         )
         for link in links
     ]
-    _graph(edges, states)
+    _graph(edges, view)
     if len(links) > _EDGES_DRAWN:
-        rows = [{"Parent": link.parent, "Child": link.child} for link in links]
+        rows = [
+            {
+                "Parent": names.get(link.parent, link.parent),
+                "Child": names.get(link.child, link.child),
+            }
+            for link in links
+        ]
         tables.table("parents", rows, rows_in_view=6)
 
 
-def _waits(waits: list[WaitLink], states: dict[str, str], session: Session) -> None:
+def _waits(view: NetworkView, session: Session) -> None:
+    waits, names = view.waits, view.names
     panels.heading("Who waits for whom")
     if not waits:
         st.caption("Nobody waits for a peer." if session.is_live else _NEEDS_A_DAEMON)
@@ -84,16 +92,21 @@ def _waits(waits: list[WaitLink], states: dict[str, str], session: Session) -> N
     cycle_style = f'color="{charts.RED}", fontcolor="{charts.RED}", penwidth=2.5, label=" cycle "'
     _graph(
         [((w.waiter, ""), (w.awaited, ""), cycle_style if w.in_ring else "") for w in waits],
-        states,
+        view,
     )
     if len(waits) > _EDGES_DRAWN:
         rows = [
-            {"Instance": w.waiter, "Waits for": w.awaited, "In a cycle": w.in_ring} for w in waits
+            {
+                "Instance": names.get(w.waiter, w.waiter),
+                "Waits for": names.get(w.awaited, w.awaited),
+                "In a cycle": w.in_ring,
+            }
+            for w in waits
         ]
         tables.table("waits", rows, rows_in_view=6)
 
 
-def _graph(edges: Sequence[tuple[_Node, _Node, str]], states: dict[str, str]) -> None:
+def _graph(edges: Sequence[tuple[_Node, _Node, str]], view: NetworkView) -> None:
     """Names appear only as quoted labels, so none can add a link or an image to the drawing."""
     drawn = edges[:_EDGES_DRAWN]
     nodes = {node: f"n{n}" for n, node in enumerate(end for *ends, _ in drawn for end in ends)}
@@ -102,9 +115,11 @@ def _graph(edges: Sequence[tuple[_Node, _Node, str]], states: dict[str, str]) ->
         'node [shape=box, style="rounded,filled", fontname="sans-serif", fontsize=11, penwidth=0]',
         f'edge [color="{charts.GREY}", fontname="sans-serif", fontsize=10]',
     ]
+    names = {node: node[1] or view.names.get(node[0], node[0]) for node in nodes}
+    short = shortened(names.values())
     for (instance, subagent), key in nodes.items():
-        state = "sub-agent" if subagent else states.get(instance, "never seen")
-        label = f"{_quoted(subagent or instance)}\\n{marked(state)}"
+        state = "sub-agent" if subagent else view.states.get(instance, "never seen")
+        label = f"{_quoted(short[names[instance, subagent]])}\\n{marked(state)}"
         lines.append(
             f'{key} [label="{label}", tooltip=" ", fillcolor="{charts.colour_of(state)}55"]'
         )
@@ -115,19 +130,19 @@ def _graph(edges: Sequence[tuple[_Node, _Node, str]], states: dict[str, str]) ->
 
 
 def _quoted(name: str) -> str:
-    short = name if len(name) <= _NAME_LENGTH else f"{name[: _NAME_LENGTH - 1]}…"
-    return html.escape(inert(short)).replace("\\", "\\\\")
+    return html.escape(inert(name)).replace("\\", "\\\\")
 
 
-def _load(load: list[InstanceLoad]) -> None:
-    load = sorted(load, key=lambda row: (-(row.queued or 0), -(row.busy_ratio or 0)))
+def _load(load: list[InstanceLoad], names: dict[str, str]) -> None:
+    load = sorted(load, key=lambda row: (-(row.queued or 0), -(row.busy_ratio or 0), row.instance))
     if len(load) > _LOADS_DRAWN:
         half = _LOADS_DRAWN // 2
         st.caption(f"The {half} most and the {half} least loaded, of {len(load):,}.")
         load = load[:half] + load[-half:]
+    lanes = charts.lane_labels({r.instance: names.get(r.instance, r.instance) for r in load})
     rows = [
         {
-            "instance": row.instance,
+            "instance": lanes[row.instance],
             "busy": row.busy_ratio or 0,
             "note": " · ".join(
                 [
@@ -144,7 +159,7 @@ def _load(load: list[InstanceLoad]) -> None:
         x=alt.X(
             "busy:Q", title="Busy in the last 5 minutes", scale={"domain": [0, 1.25]}, axis=axis
         ),
-        y=charts.lanes("instance"),
+        y=charts.labelled_lanes("instance"),
     )
     notes = base.mark_text(align="left", dx=6, color=charts.GREY).encode(text=alt.Text("note:N"))
     chart = base.mark_bar(size=14, color=charts.BLUE) + notes

@@ -9,6 +9,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from fleetward.api.views import (
+    comparison,
     costs,
     coverage,
     fleet,
@@ -30,7 +31,7 @@ from fleetward_core.views.fleet import FleetView
 from fleetward_core.views.incident import IncidentView
 from fleetward_core.views.instance import InstanceView, ScreenView
 from fleetward_core.views.kpis import KpisView
-from fleetward_core.views.models import ModelsView
+from fleetward_core.views.models import ComparisonView, ModelsView
 from fleetward_core.views.network import NetworkView
 from fleetward_core.views.report import ReportView
 from fleetward_core.views.signals import SignalsView
@@ -48,6 +49,7 @@ _BUILDERS: dict[str, Callable[[ViewContext, Scope], View]] = {
     ScreenView.NAME: instance.screen,
     NetworkView.NAME: network.network,
     ModelsView.NAME: models.models,
+    ComparisonView.NAME: comparison.comparison,
     ReportView.NAME: report.report,
     SignalsView.NAME: signals.signals,
     CoverageView.NAME: coverage.coverage,

@@ -1,13 +1,15 @@
 """The inputs of every view: where its data comes from, and the filters that narrow it."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self, TypeVar
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from fleetward.api.queries import InstanceRecord, Queries
 from fleetward.api.selection import Selection
 from fleetward_core.errors import FleetwardError
+from fleetward_core.formatting.phrases import name_of
 from fleetward_core.home import Home
 
 if TYPE_CHECKING:
@@ -30,6 +32,11 @@ class ViewContext:
         """Runs a query whose columns are the fields of the dataclass `shape`."""
         return [shape(**row) for row in self.queries.database.read(sql, **parameters).to_pylist()]
 
+    @staticmethod
+    def names(known: list[InstanceRecord], among: Container[str]) -> dict[str, str]:
+        """Instances' names for people."""
+        return {record.instance: name_of(record) for record in known if record.instance in among}
+
     def selection(self, scope: "Scope", known: list[InstanceRecord] | None = None) -> Selection:
         return self.queries.selection(scope.project, scope.host, known)
 
@@ -43,6 +50,7 @@ class Scope:
     project: str | None = None
     host: str | None = None
     subject: str = ""  # the instance or incident that a page is about
+    zone: ZoneInfo | None = None  # the viewer's, if it is not this host's
 
     @classmethod
     def of(cls, choices: Mapping[str, str], now: float) -> Self:
@@ -53,7 +61,11 @@ class Scope:
         if not last_s > 0:
             raise FleetwardError("last_s must be a number of seconds above 0")
         project, host = choices.get("project"), choices.get("host")
-        return cls(now, max(now - last_s, 0.0), project, host, choices.get("subject", ""))
+        try:
+            zone = ZoneInfo(choices["zone"]) if "zone" in choices else None
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise FleetwardError("zone must be a time zone, such as Europe/Paris") from None
+        return cls(now, max(now - last_s, 0.0), project, host, choices.get("subject", ""), zone)
 
     def covers(self, instance: InstanceRecord) -> bool:
         """The record must have been read for this scope's project."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 
 import pyarrow as pa
 
@@ -59,7 +59,7 @@ def costs_of(context: ViewContext, scope: Scope, chosen: Selection) -> CostsView
             parse(WastefulRun, row | {"started_at": iso_time(row["started_at"])})
             for row in wrong.slice(0, _RUNS_SHOWN).to_pylist()
         ],
-        by_day=_by_day(row for row in shares if row["facet"] == "slot"),
+        by_day=_by_day((row for row in shares if row["facet"] == "slot"), scope.zone),
         by_project=[parse(CostShare, row) for row in shares if row["facet"] == "project"],
         by_model=[parse(CostShare, row) for row in shares if row["facet"] == "model"],
     )
@@ -73,6 +73,7 @@ def _runs_sql(chosen: Selection) -> str:
                 max(last_seen_at) AS last_seen_at, arg_max(client, seq) AS client,
                 arg_min(project, (depth, began_at)) AS project, bool_and(imported) AS imported,
                 arg_min(coalesce(first_prompt, job), (depth, began_at)) AS title,
+                arg_min(role, (depth, began_at)) AS role,
                 sum(cost_usd) AS cost_usd
             FROM totals GROUP BY ALL HAVING max(last_seen_at) IS NOT NULL
         ), placed AS (
@@ -123,7 +124,7 @@ def _runs_sql(chosen: Selection) -> str:
             ASOF JOIN starts ON owner = instance AND ended_at >= starts.since
             GROUP BY ALL
         )
-        SELECT instance, nullif(unit, '') AS run, title, client, project, kinds, incidents,
+        SELECT instance, nullif(unit, '') AS run, title, client, role, project, kinds, incidents,
             epoch(began_at) AS started_at, worst_incident, cost_usd, busy_s, productive_s,
             {{'time_s': time_s, 'tokens': coalesce(tokens, 0),
                 'cost_usd': if(tokens IS NULL, 0, wasted_usd)}} AS waste,
@@ -167,10 +168,10 @@ def _shares_sql(chosen: Selection) -> str:
     """
 
 
-def _by_day(slots: Iterable[Row]) -> list[CostShare]:
+def _by_day(slots: Iterable[Row], zone: tzinfo | None) -> list[CostShare]:
     days: dict[str, CostShare] = {}
     for row in slots:
-        day = datetime.fromtimestamp(row["slot"] * _SLOT_S, UTC).astimezone().date().isoformat()
+        day = datetime.fromtimestamp(row["slot"] * _SLOT_S, UTC).astimezone(zone).date().isoformat()
         so_far = days.get(day) or CostShare(name=day, cost_usd=None, tokens=0, unpriced_calls=0)
         days[day] = replace(
             so_far,

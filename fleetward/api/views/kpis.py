@@ -53,7 +53,9 @@ class KpiPeriod:
 
 
 def kpis(context: ViewContext, scope: Scope) -> KpisView:
-    period = KpiPeriod.load(context, scope.since, context.selection(scope))
+    known = context.queries.instance_records()
+    period = KpiPeriod.load(context, scope.since, context.selection(scope, known))
+    least = _least_productive(period.states)
     return KpisView(
         kpis=period.kpis(),
         trend=_trend(period, scope),
@@ -61,10 +63,10 @@ def kpis(context: ViewContext, scope: Scope) -> KpisView:
             kind: incident_kpis(period.troubles.filter(kind=kind), kind)
             for kind in sorted(period.troubles["kind"].unique())
         },
-        by_instance={
-            name: state_kpis(period.states.filter(instance=name))
-            for name in _least_productive(period.states)
-        },
+        by_instance={name: state_kpis(period.states.filter(instance=name)) for name in least},
+        names=context.names(known, least),
+        agent_time_s=least,
+        known=len(known),
     )
 
 
@@ -84,11 +86,13 @@ def _trend(period: KpiPeriod, scope: Scope) -> list[KpiPoint]:
     ]
 
 
-def _least_productive(states: pl.DataFrame) -> list[str]:
+def _least_productive(states: pl.DataFrame) -> dict[str, float]:
+    """The least productive instances, and the time for which each was observed."""
     length_s = pl.col("ended_at") - pl.col("started_at")
     shares = (
         states.filter(pl.col("state") != State.FINISHED.value)
         .group_by("instance")
-        .agg(share=(length_s * pl.col("progressing")).sum() / length_s.sum())
+        .agg(share=(length_s * pl.col("progressing")).sum() / length_s.sum(), time_s=length_s.sum())
     )
-    return shares.sort("share", "instance").head(_INSTANCES_SHOWN)["instance"].to_list()
+    least = shares.sort("share", "instance").head(_INSTANCES_SHOWN)
+    return dict(least.select("instance", "time_s").iter_rows())

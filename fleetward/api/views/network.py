@@ -1,5 +1,7 @@
 """Builds the Network page's view: parent and child agents, waits between peers, and load."""
 
+from collections.abc import Iterable
+
 from fleetward.api.views.context import SINCE, Scope, ViewContext
 from fleetward.api.views.fleet import listed_instances
 from fleetward.federation.cross_host import in_cycles
@@ -20,10 +22,11 @@ def network(context: ViewContext, scope: Scope) -> NetworkView:
     parent_links = [
         link for link in _parent_links(context, scope) if link.parent in rows or link.child in rows
     ]
+    involved = _along_waits(waits, rows)
     wait_links = [
         WaitLink(waiter=name, awaited=peer, in_ring=name in members)
         for name, peer in waits.items()
-        if name in rows or peer in rows
+        if name in involved or peer in rows
     ]
     named = {name for link in parent_links for name in (link.parent, link.child)}
     named |= {name for link in wait_links for name in (link.waiter, link.awaited)}
@@ -38,7 +41,19 @@ def network(context: ViewContext, scope: Scope) -> NetworkView:
             for name, queued in queues.items()
             if (row := rows.get(name))
         ],
+        names=context.names(known, named | queues.keys()),
     )
+
+
+def _along_waits(waits: dict[str, str], names: Iterable[str]) -> set[str]:
+    """These instances and all that hold them up, so that no filter cuts a cycle open."""
+    found: set[str] = set()
+    for start in names:
+        name: str | None = start
+        while name is not None and name not in found:
+            found.add(name)
+            name = waits.get(name)
+    return found
 
 
 def _parent_links(context: ViewContext, scope: Scope) -> list[ParentLink]:

@@ -38,7 +38,9 @@ def report(context: ViewContext, scope: Scope) -> ReportView:
         spending=costs.spending,
         costliest=context.rows(
             InstanceCost,
-            f"""SELECT instance, sum(cost_usd) AS cost_usd FROM {chosen.rows("events")} AS events
+            f"""SELECT instance, sum(cost_usd) AS cost_usd, arg_max(client, seq) AS client,
+                    arg_max(role, seq) FILTER (parent_run IS NULL) AS role
+                FROM {chosen.rows("events")} AS events
                 WHERE received_at >= {SINCE} AND events.cost_usd > 0
                 GROUP BY instance ORDER BY 2 DESC, 1 LIMIT {_COSTLIEST}""",
             since=scope.since,

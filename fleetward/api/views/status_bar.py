@@ -4,6 +4,7 @@ from fleetward.api.views.context import Scope, ViewContext
 from fleetward_core.views import parse
 from fleetward_core.views.status import DaemonStatus, FleetStatus, IncidentRow
 from fleetward_core.vocabulary import DecisionStatus, Verdict
+from fleetward_models.forests.registry import ModelRegistry
 
 _WAITING_FOR_A_PERSON = (DecisionStatus.PROPOSED, DecisionStatus.SENT)
 
@@ -20,6 +21,7 @@ def daemon_status(context: ViewContext, scope: Scope) -> DaemonStatus:
             **context.queries.outline(),
             "host_modes": context.live.host_modes(),
             "is_live": True,
+            "models_changed_at": ModelRegistry.of(context.home).changed_at(),
             "stale_s": late_s if is_stale else None,
         },
     )

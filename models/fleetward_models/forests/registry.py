@@ -2,6 +2,7 @@
 
 import logging
 import re
+import threading
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Self
@@ -42,6 +43,13 @@ class ModelRegistry:
             return (self.folder / "in-use").read_text(errors="replace").strip() or SHIPPED
         except FileNotFoundError:
             return SHIPPED
+
+    def changed_at(self) -> float | None:
+        """When a model was last added or chosen."""
+        try:
+            return self.folder.stat().st_mtime
+        except OSError:
+            return None
 
     def use(self, name: str) -> None:
         if name not in self.names():
@@ -105,8 +113,13 @@ class ActiveModel:
         self._registry = registry
         self._chosen = SHIPPED
         self._model = shipped_model()
+        self._loading = threading.Lock()  # else a second caller would get the model before
 
     def __call__(self) -> Model:
+        with self._loading:
+            return self._current()
+
+    def _current(self) -> Model:
         if (chosen := self._registry.in_use()) != self._chosen:
             self._chosen = chosen
             try:
