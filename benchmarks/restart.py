@@ -14,7 +14,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from benchmarks.daemon import cpu_s, daemon
 from benchmarks.ingest import send
-from benchmarks.memory import open_as_it_is, peak_mb
+from benchmarks.memory import measured, open_as_it_is, peak_mb
 
 _RUNS = 117_000
 _TRACE = bytes.fromhex("ab" * 16)
@@ -89,6 +89,8 @@ def restart(python: str, history: str) -> None:
                 time.sleep(0.25)
             took = f"{time.monotonic() - began:.1f} s, {cpu_s(served.process):.1f} CPU-s"
             print(f"{history}: first detection after {took}; {peak_mb(served)} MB", flush=True)
+            with measured(served, "  then the first `status`"):
+                served.client.within(600).status()
 
 
 def main() -> None:

@@ -8,24 +8,22 @@ import pyarrow as pa
 from fleetward_core.events import EventKind, Origin
 from fleetward_store.database import Database
 
-# Their `name` is one of a few states, and an event of one state says nothing of another.
-_KINDS_WITH_STATES = (EventKind.ACTIVITY, EventKind.CHECKPOINT, EventKind.DELIVERY)
+EventBatch = tuple[int, list[tuple[Any, ...]]]  # the last `seq` that it covers, and its rows
+
+# Imported events must never lead to an action, and tasks' events have no features.
+IS_LIVE = f"origin <> '{Origin.IMPORT}' AND kind <> '{EventKind.TASK}'"
 
 
 def live_events(
     database: Database, columns: Iterable[str], after_seq: int, since: float, batch_size: int
-) -> Iterator[tuple[int, list[tuple[Any, ...]]]]:
-    """Yields these columns of the events after `after_seq`, in batches, each with its last `seq`.
-
-    Imported events are left out, so they never lead to an action. So are tasks' events, which
-    have no features.
-    """
+) -> Iterator[EventBatch]:
+    """Yields these columns of the live events after `after_seq`, in batches."""
     with database.cursor() as cursor:
         # DuckDB keeps the order of insertion. An ORDER BY would double a small read's cost.
         cursor.execute(
             f"""SELECT seq, {in_seconds(columns)} FROM events
                 WHERE seq > {after_seq:d} AND events.received_at >= to_timestamp({since:f})
-                    AND origin <> '{Origin.IMPORT}' AND kind <> '{EventKind.TASK}'"""
+                    AND {IS_LIVE}"""
         )
         while rows := cursor.fetchmany(batch_size):
             yield max(row[0] for row in rows), [row[1:] for row in rows]
@@ -34,35 +32,6 @@ def live_events(
 def in_seconds(columns: Iterable[str]) -> str:
     """SQL that selects these columns of `events`, with times as Unix seconds."""
     return ", ".join(f"epoch({c}) AS {c}" if c.endswith("_at") else c for c in columns)
-
-
-def last_of_each_kind(database: Database, before: float) -> pa.Table:
-    """Returns the last event of each kind before `before`, for instances active since then.
-
-    The last turn's end of each run among them is added, or a run that is over would seem open.
-    """
-    return database.select(
-        "events",
-        """WHERE seq IN (
-               WITH past AS NOT MATERIALIZED (
-                   FROM events
-                   WHERE instance IN (
-                           SELECT instance FROM events WHERE received_at >= to_timestamp($before)
-                       )
-                       AND received_at < to_timestamp($before) AND origin <> $imported
-               ), latest AS (
-                   SELECT instance, max(seq) AS seq, arg_max_null(run, seq) AS run FROM past
-                   GROUP BY instance, kind, if(list_contains($with_states, kind), name, NULL)
-               )
-               SELECT seq FROM latest
-               UNION SELECT max(seq) FROM past SEMI JOIN latest USING (instance, run)
-               WHERE kind = $turn_ended GROUP BY instance, run
-           ) ORDER BY seq""",
-        turn_ended=EventKind.TURN_ENDED.value,
-        before=before,
-        imported=Origin.IMPORT.value,
-        with_states=[kind.value for kind in _KINDS_WITH_STATES],
-    )
 
 
 def spending(

@@ -1,5 +1,6 @@
 """Feeds new events to the instances' states, so that a tick's cost does not grow with the store."""
 
+from collections.abc import Iterable
 from itertools import starmap
 
 import polars as pl
@@ -10,8 +11,9 @@ from fleetward_analytics.live import LiveStates
 from fleetward_analytics.state.event import Event
 from fleetward_core.events import Origin
 from fleetward_core.settings import Settings
+from fleetward_store.catch_up import starting_events
 from fleetward_store.database import Database
-from fleetward_store.queries import last_of_each_kind, live_cost, live_events, spending
+from fleetward_store.queries import EventBatch, live_cost, live_events, spending
 
 _EVENTS_AT_ONCE = 20_000  # bounds the memory that catching up takes
 _READ_AGAIN_S = 600  # how long an instance is left out after its events raised an exception
@@ -47,16 +49,11 @@ class EventWindow:
             for state in self.live.states.values():
                 state.runs.main.has_stored_spending = False
         self._refreshed_at = now
-        batches = live_events(self._database, EVENT_COLUMNS, self._last_seq, since, _EVENTS_AT_ONCE)
-        for last_seq, rows in batches:
-            if self._last_seq == 0:
-                # A question, a wait or a queue can stand all night, and through a restart.
-                earlier = last_of_each_kind(self._database, since).select(list(EVENT_COLUMNS))
-                self._extend([Event(**row) for row in earlier.to_pylist()], now)
+        for last_seq, rows in self._read(since):
             events = list(starmap(Event, rows))
             for event in events:
                 name, at = event.instance, event.received_at
-                if event.origin != _SUPERVISOR and at > heard_at.get(name, 0):
+                if event.origin != _SUPERVISOR and at > heard_at.get(name, since):
                     heard_at[name] = at
             self._extend(events, now)
             self._last_seq = max(self._last_seq, last_seq)
@@ -68,6 +65,11 @@ class EventWindow:
         is_limited = self._limits_fleet_cost and instances
         cost_usd = live_cost(self._database, now - DAY_S) if is_limited else None
         return self.live.features(instances, now, cost_usd)
+
+    def _read(self, since: float) -> Iterable[EventBatch]:
+        if self._last_seq == 0:
+            return starting_events(self._database, EVENT_COLUMNS, since)
+        return live_events(self._database, EVENT_COLUMNS, self._last_seq, since, _EVENTS_AT_ONCE)
 
     def _extend(self, events: list[Event], now: float) -> None:
         if self.unreadable:
