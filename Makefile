@@ -50,6 +50,7 @@ test-clients: .venv/installed
 	$(IN_RIG) tests.real_clients.each_client --found
 	$(IN_RIG) tests.real_clients.outside
 	$(IN_RIG) tests.real_clients.dead_ends
+	$(IN_RIG) tests.real_clients.answers
 	$(IN_RIG) tests.real_clients.unfinished
 	$(IN_RIG) tests.real_clients.stories --only=-dialog-
 	$(IN_RIG) tests.real_clients.stories --only=-vim-

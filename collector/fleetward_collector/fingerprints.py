@@ -1,4 +1,4 @@
-"""Gives the fields of a tool call's event, so that repetition shows without keeping the text.
+"""Gives the fields of a tool call's event, from which repetition shows without its text.
 
 Each hash has two forms. The exact form ignores only JSON layout. The shape also masks values that
 differ between otherwise identical runs. Sketches show how alike unequal calls and results are.
@@ -6,6 +6,7 @@ differ between otherwise identical runs. Sketches show how alike unequal calls a
 
 from typing import Any, TypedDict
 
+from fleetward_collector.excerpts import LONGEST_ARGUMENTS, LONGEST_RESULT, excerpt
 from fleetward_core.content import hashes, shapes, sketches
 from fleetward_core.content.arguments import Request, parsed, request_of
 from fleetward_core.content.failures import failure_in, reports_absence
@@ -22,6 +23,7 @@ class RequestFields(TypedDict, total=False):
     command_line: str | None
     program: str | None
     file: str | None
+    input_text: str | None
 
 
 class Fingerprints(RequestFields, total=False):
@@ -34,12 +36,15 @@ class Fingerprints(RequestFields, total=False):
     failure: int | None
     error_line: str | None
     found_nothing: bool | None
+    output_text: str | None
 
 
 def request_fields(tool: str | None, arguments: Any) -> RequestFields:
     """The fields of a call that has only started."""
     arguments = parsed(arguments)
-    return _request_fields(tool, hashes.call_text(arguments), request_of(tool, arguments))
+    return _request_fields(
+        tool, arguments, hashes.call_text(arguments), request_of(tool, arguments)
+    )
 
 
 def fingerprints(
@@ -64,23 +69,27 @@ def fingerprints(
         result_exact=known.result_exact,
         result_shape=known.result_shape,
     )
-    prints.update(_request_fields(tool, call, request))  # type: ignore[typeddict-item]
+    prints.update(_request_fields(tool, arguments, call, request))  # type: ignore[typeddict-item]
     if call is not None:
         prints["call_sketch"] = sketches.call_sketch(request.command or sketches.text_in(arguments))
     if result is not None:
         prints.update(_result_fields(sketches.text_in(result), request, failed))
+        prints["output_text"] = excerpt(result, LONGEST_RESULT)
     elif result_size is not None and call is not None:
         prints["result_exact"] = prints["result_shape"] = digest(prints["call_shape"], result_size)
     return prints
 
 
-def _request_fields(tool: str | None, call: str | None, request: Request) -> RequestFields:
+def _request_fields(
+    tool: str | None, arguments: Any, call: str | None, request: Request
+) -> RequestFields:
     return RequestFields(
         deliberate_wait=hashes.is_wait(tool, call),
         purpose=request.purpose,
         command_line=_shown(request.command),
         program=request.program,
         file=request.file,
+        input_text=excerpt(request.command or arguments, LONGEST_ARGUMENTS),
     )
 
 

@@ -118,6 +118,8 @@ class TelemetryEvent:
     failure: int | None = None  # equal for the same failure, also where `ok` does not show it
     error_line: str | None = None  # the line of the result that names the failure best
     found_nothing: bool | None = None  # a search was empty, or a file or program does not exist
+    input_text: str | None = None  # an excerpt of a prompt or of a call's arguments, for people
+    output_text: str | None = None  # likewise, of a result or an answer
     amount: int | None = None
     output_size: int | None = None  # characters of a result, or of new text in a pane
     input_tokens: int | None = None

@@ -15,6 +15,7 @@ st.set_page_config(
     page_title="fleetward", page_icon=Path(__file__).with_name("icon.svg"), layout="wide"
 )
 st.html(Path(__file__).with_name("style.css"))
+st.html(Path(__file__).with_name("conversation.css"))
 st.logo(str(Path(__file__).with_name("icon.svg")))
 page = st.navigation(register({tab.path: layout.page_of(tab) for tab in TABS}), position="top")
 if login.is_logged_in():

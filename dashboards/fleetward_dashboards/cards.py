@@ -14,7 +14,7 @@ from fleetward_core.formatting.phrases import other_target, subject_of
 from fleetward_core.text import inert, local_time
 from fleetward_core.views.status import IncidentRow
 from fleetward_core.vocabulary import DecisionStatus
-from fleetward_dashboards import links, panels, steady, tables
+from fleetward_dashboards import answering, links, panels, steady, tables
 from fleetward_dashboards.session import Session
 
 _CARDS_SHOWN = 6
@@ -81,4 +81,5 @@ def _card(incident: IncidentRow, session: Session, is_settled: bool) -> None:
         links.link("incident", incident.id, "Details")
         if session.is_live:
             panels.answer_buttons(incident, disabled=is_settled)
-    st.text("\n".join(map(inert, lines)))
+    if not answering.for_incident(incident, session, disabled=is_settled):
+        st.text("\n".join(map(inert, lines)))

@@ -47,6 +47,11 @@ def link(path: str, subject: object, label: str) -> None:
     st.page_link(page, label=f":primary[{label} ›]", query_params=_address(path, subject))
 
 
+def to_fleet() -> None:
+    page = st.session_state["pages"]["fleet"]
+    st.page_link(page, label=":primary[See the fleet ›]", query_params=address.filters())
+
+
 def go_soon(path: str, subject: object) -> None:
     """Requests navigation from a widget's callback, which cannot change the page itself."""
     st.session_state["going_to"] = f"{path}?{urlencode(_address(path, subject))}"

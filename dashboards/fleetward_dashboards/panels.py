@@ -1,4 +1,4 @@
-"""Widgets that several pages share: headings, answer buttons, screens and the feature table."""
+"""Widgets that several pages share: headings, answer buttons and screens."""
 
 from datetime import datetime
 
@@ -8,15 +8,13 @@ from fleetward_core.client import LOOPBACK, DaemonClient
 from fleetward_core.errors import FleetwardError
 from fleetward_core.formatting.costs import history_summary
 from fleetward_core.formatting.phrases import subject_of
-from fleetward_core.text import counted, duration, inert
+from fleetward_core.text import counted, inert
 from fleetward_core.views import parse
 from fleetward_core.views.costs import HistoryView
-from fleetward_core.views.scores import ScoreBreakdown
 from fleetward_core.views.status import IncidentRow
 from fleetward_core.vocabulary import DecisionStatus
 from fleetward_dashboards import address
 from fleetward_dashboards.session import Session, send
-from fleetward_dashboards.tables import table
 
 _SCREEN_PX = 420
 _CONFIRMATIONS = {
@@ -27,6 +25,9 @@ _CONFIRMATIONS = {
     "wrong": "Marked as a false alarm.",
 }
 _INPUTS = {
+    "known_share": "Results that it had seen before",
+    "reworded_share": "Instructions repeated in new words",
+    "not_found_share": "Calls that found nothing",
     "repeated_share": "Repeats of a call and its result",
     "repeated_call_share": "Repeats of a call",
     "repeated_result_share": "Repeats of a result",
@@ -110,37 +111,6 @@ def screen(text: str) -> None:
         height=_SCREEN_PX if len(kept) > 18 else "content", border=False, autoscroll=True
     ):
         st.code("\n".join(kept), language=None)
-
-
-def features(scores: ScoreBreakdown) -> None:
-    def amount(value: float | None, unit: str) -> str:
-        if value is None:
-            return "-"
-        return duration(value) if unit == "seconds" else f"{value:,.0f}"
-
-    inputs = [
-        {
-            "Feature": input_label(row.name),
-            "Value": f"{row.value:.2f}",
-            "Usual": f"up to {row.high:.2f}",
-            "Stands out": "▲ yes" if row.value > row.high else "",
-        }
-        for row in sorted(scores.inputs, key=lambda row: row.value <= row.high)
-    ]
-    baselines = [
-        {
-            "Feature": row.name,
-            "Value": amount(row.value, row.unit),
-            "Usual": amount(row.usual, row.unit),
-            "Stands out": "",
-        }
-        for row in scores.baselines
-    ]
-    table("features", [*inputs, *baselines])
-    st.caption(
-        "For the first rows, usual is what 95% of the model's healthy runs stayed under. For the "
-        "last three it is this instance's own baseline, or a default while it has too little past."
-    )
 
 
 def offer_everything() -> None:

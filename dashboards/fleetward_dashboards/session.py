@@ -48,8 +48,8 @@ class Session:
     filters: dict[str, str | int | None]
     paused: Sequence[str]
 
-    def view(self, view: type[_View], subject: str | None = None) -> _View:
-        return fetch(connect(), view, subject=subject, **self.filters)
+    def view(self, view: type[_View], subject: str | None = None, **choices: object) -> _View:
+        return fetch(connect(), view, subject=subject, **self.filters, **choices)
 
 
 def send(
@@ -62,9 +62,9 @@ def send(
     try:
         command(connect())
     except UnknownResultError as error:
-        done = f"The result is unknown, so look before you try again: {error}"
-    except FleetwardError as error:  # these messages hold no text from agents, so Markdown is safe
-        done = f"Not done: {error}"
+        done = f"The result is unknown, so look before you try again: {literal(str(error))}"
+    except FleetwardError as error:  # it may name an agent, or quote its handler
+        done = f"Not done: {literal(str(error))}"
     st.session_state["toast"] = f"{literal(about)}: {done}" if about and done else done
 
 

@@ -89,5 +89,8 @@ _CONTENT: dict[str, Callable[[Any], Any]] = {
     "detail": _hashed,
     "screen": _hashed,
     # These are only for people to read, so a hash of them would be of no use.
-    **dict.fromkeys(("command_line", "program", "file", "error_line"), lambda _: None),
+    **dict.fromkeys(
+        ("command_line", "program", "file", "error_line", "input_text", "output_text"),
+        lambda _: None,
+    ),
 }

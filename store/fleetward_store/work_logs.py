@@ -79,7 +79,7 @@ def checked_work_log(database: Database, instance: str, limit: int) -> list[Row]
 def transcript(database: Database, instance: str, limit: int) -> list[Row]:
     """Returns the latest things that an instance said and did, oldest first.
 
-    They come from the raw records, because events keep only fingerprints of content.
+    They come from the raw records, which also hold what no dialect reads.
     """
     records = database.read(
         _RECORDS,

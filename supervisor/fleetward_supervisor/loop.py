@@ -228,7 +228,9 @@ class Supervisor:
 
     def _carry_out(self, decision: Decision) -> Delivery:
         delivery = self._plugins.actuator(decision.ladder).carry_out(decision)
-        if delivery.status in (DecisionStatus.CONFIRMED, DecisionStatus.UNCONFIRMED):
+        is_sent = delivery.status in (DecisionStatus.CONFIRMED, DecisionStatus.UNCONFIRMED)
+        # A person's words are no remedy, so trouble after them is a new incident and no relapse.
+        if is_sent and decision.ladder != OPERATOR:
             done = f"{decision.action} {decision.ladder}"
             event = own_event(EventKind.DELIVERY, decision.instance, self._clock(), name=done)
             event.run = decision.run

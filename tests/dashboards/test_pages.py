@@ -155,7 +155,7 @@ def find_it_inert(page):
     assert (row["Instance"], row["Task"]) == (f"'{FORMULA}", "Half way")
 
     go_to(page, "Instance")
-    expect(cell(page, HOSTILE)).to_be_attached()
+    expect(page.locator(".entry .repeats")).to_contain_text(HOSTILE)
     expect(cell(page, re.compile("^50%$"))).to_be_attached()
     go_to(page, "Incident")
     press(page, "Acknowledge")
@@ -206,7 +206,7 @@ def test_imported_history_is_shown_with_no_daemon(home, tmp_path):
                 assert home.token() not in page.url
                 read_the_timeline(page)
                 view_the_first_row(page)
-                sees(page, "It is in no pane")
+                sees(page, "in its worst stretch")
                 expect(page).to_have_url(re.compile(r"/instance\?(?=.*host=far)(?=.*name=run-1)"))
                 go_to(page, "Costs")
                 sees(page, "of 4 runs checked")

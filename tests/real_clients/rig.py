@@ -134,12 +134,13 @@ def start(case, found, wrapper=(), options=(), until=None):
 
 
 @contextmanager
-def daemon(cases, settings=""):
+def daemon(cases, settings="", dashboard=False):
     """Leaves each case's last screen beside the model's logs."""
     os.environ |= {"FLEETWARD_HOME": str(RIG / "fleetward"), "FLEETWARD_ACT__KEEP_AWAKE": "false"}
     config = RIG / "fleetward.toml"
     config.write_text(settings)
-    command = [FLEETWARD, "up", "--mode", "auto", "--no-dashboard", "--config", config]
+    command = [FLEETWARD, "up", "--mode", "auto", "--config", config]
+    command += ["--no-dashboard"] * (not dashboard)
     with subprocess.Popen(command) as process:
         try:
             wait_for("the daemon", (RIG / "fleetward/daemon.json").exists, 30)

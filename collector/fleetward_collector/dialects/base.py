@@ -10,6 +10,7 @@ from typing import Any
 import orjson
 
 from fleetward_collector.envelopes import is_briefing, unwrapped
+from fleetward_collector.excerpts import LONGEST_MESSAGE, excerpt
 from fleetward_core.events import EventKind, Origin, TelemetryEvent, digest
 from fleetward_core.records import Attributes, Batch, Log, Span
 from fleetward_core.redaction import redacted
@@ -91,13 +92,17 @@ def run_of(conversation: str, subagent: str | None) -> str:
 
 
 def prompt_of(prompt: Any, is_automatic: bool = False) -> dict[str, Any]:
-    """The kind and detail of a prompt's event. A redacted placeholder gives no detail."""
+    """The kind and text of a prompt's event. A redacted placeholder gives no text."""
     if isinstance(prompt, str):
         prompt, is_automatic = unwrapped(prompt), is_automatic or is_briefing(prompt)
     ours = isinstance(prompt, str) and prompt.startswith(MESSAGE_PREFIX)
     withheld = prompt in WITHHELD
     kind = EventKind.CONTINUED if is_automatic else EventKind.PROMPT
-    return {"kind": EventKind.NUDGE if ours else kind, "detail": None if withheld else text(prompt)}
+    return {
+        "kind": EventKind.NUDGE if ours else kind,
+        "detail": None if withheld else text(prompt),
+        "input_text": None if withheld else excerpt(prompt, LONGEST_MESSAGE),
+    }
 
 
 def start_of(log: Log) -> float | None:

@@ -6,6 +6,7 @@ from functools import partial
 from fleetward_collector.dialects import base
 from fleetward_collector.dialects.base import Dialect, count, number, text
 from fleetward_collector.dialects.signals import reported_phase
+from fleetward_collector.excerpts import LONGEST_MESSAGE, excerpt
 from fleetward_collector.fingerprints import fingerprints, request_fields
 from fleetward_collector.frameworks.attributes import (
     AGENT,
@@ -28,6 +29,7 @@ from fleetward_collector.frameworks.attributes import (
 from fleetward_collector.frameworks.conventions import genai_attributes
 from fleetward_collector.frameworks.duplicates import DuplicateCalls
 from fleetward_collector.frameworks.message_events import MessageEvents
+from fleetward_collector.frameworks.messages import answer_in
 from fleetward_collector.frameworks.runs import Node, Run, RunTracker
 from fleetward_collector.frameworks.tool_content import PlacedSpan, ToolContent
 from fleetward_core import signals
@@ -194,6 +196,7 @@ def _model_call(span: Span, values: Attributes, event: "partial[TelemetryEvent]"
         cache_write_tokens=count(values.get(CACHE_WRITE_TOKENS)),
         output_tokens=count(values.get(OUTPUT_TOKENS)),
         cost_usd=number(values.get(COST)),
+        output_text=excerpt(answer_in(values), LONGEST_MESSAGE),
     )
 
 

@@ -17,6 +17,11 @@ _ROLES = {f"gen_ai.{role}.message": role for role in ("user", "assistant", "tool
 # OpenInference and OpenLLMetry give each field of each message an attribute of its own.
 _FLAT_FIELD = re.compile(r"(?:llm\.input_messages|gen_ai\.prompt)\.(\d{1,6})\.(?:message\.)?(.+)")
 _FIRST_MESSAGE = (INPUT_MESSAGES, "llm.input_messages.0.message.role", "gen_ai.prompt.0.role")
+_FLAT_ANSWER = (
+    "llm.output_messages.0.message.content",
+    "llm.output_messages.0.message.contents.0.message_content.text",
+    "gen_ai.completion.0.content",
+)
 _FLAT_CALL = re.compile(r"tool_calls\.(\d+)\.(?:tool_call\.)?(?:function\.)?(id|name|arguments)")
 
 
@@ -92,6 +97,15 @@ def has_messages(log: Log) -> bool:
 def has_input(values: Attributes) -> bool:
     """Whether a model call's attributes hold its messages."""
     return not values.keys().isdisjoint(_FIRST_MESSAGE)
+
+
+def answer_in(values: Attributes) -> str | None:
+    """The words of a model's answer, without its tool calls and its reasoning."""
+    if OUTPUT_MESSAGES not in values:
+        return next((values[key] for key in _FLAT_ANSWER if isinstance(values.get(key), str)), None)
+    parts = parts_of(json_value(values[OUTPUT_MESSAGES]))
+    words = (p.get("text", p.get("content")) for p in parts if p.get("type", "text") == "text")
+    return "\n".join(each for each in words if isinstance(each, str))
 
 
 def parts_of(messages: Any) -> Iterator[Attributes]:

@@ -51,7 +51,7 @@ class IncidentLink:
 
 @dataclass(frozen=True, kw_only=True)
 class IncidentView(View):
-    """The defaults are for a period with no incident."""
+    """The defaults are for a period with no incident, or an unknown id."""
 
     NAME = "incident"
 

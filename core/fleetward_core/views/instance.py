@@ -17,9 +17,6 @@ class EventRow:
     kind: str
     name: str | None
     ok: bool | None
-    detail: str | None
-    subagent: str | None
-    started_at: float | None
     at: float
 
 
@@ -71,12 +68,13 @@ class WaterfallSpan:
 
 @dataclass(frozen=True, kw_only=True)
 class InstanceView(View):
-    """The defaults are for filters that match no instance."""
+    """The defaults are for filters or a name that match no instance."""
 
     NAME = "instance"
 
     known: int  # how many instances are on record
     others: Sequence[str] = ()
+    tasks: dict[str, str] = field(default_factory=dict)  # of past ones, whose names are often ids
     status: ListedInstance | None = None
     is_elsewhere: bool = False  # it belongs to a child daemon
     kpis: Sequence[Kpi] = ()

@@ -15,6 +15,7 @@ class ModelInput:
     name: str
     value: float
     high: float  # 95% of the model's healthy runs stayed under this
+    weight: float = 0  # its share in the score, if that is unusual
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,5 +34,9 @@ class ScoreBreakdown:
 
     history: Sequence[ScorePoint] = ()
     score: float | None = None
+    worst_at: float | None = None  # set if the score and its inputs are of the worst moment
+    usual_score: float = 0  # of work in which nothing stands out
+    healthy_share: float = 1  # of healthy runs that an alarm at this score would flag
+    alarm_share: float = 0  # at or under this, the score raises an alarm
     inputs: Sequence[ModelInput] = ()
     baselines: Sequence[BaselineComparison] = ()

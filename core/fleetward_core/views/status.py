@@ -67,6 +67,8 @@ class DecisionRow:
     worked: bool | None
     run: str | None = None
     parent_run: str | None = None  # set if it is meant for a sub-agent alone
+    question: str | None = None  # the id of the dialog or question that a person answered
+    choice: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,7 @@
 """The Incident page: what was detected and done in one incident, and buttons to review it."""
 
+from collections.abc import Sequence
+
 import streamlit as st
 
 from fleetward_core.formatting.incident_story import story_entries
@@ -8,15 +10,20 @@ from fleetward_core.text import inert, local_time
 from fleetward_core.views.incident import IncidentDetail, IncidentLink, IncidentView
 from fleetward_core.views.scores import ScoreBreakdown
 from fleetward_core.vocabulary import Verdict
-from fleetward_dashboards import charts, links, panels
-from fleetward_dashboards.session import Session
+from fleetward_dashboards import answering, conversation, links, panels, score
+from fleetward_dashboards.session import Session, literal
 
 
 def draw(session: Session) -> None:
-    view = session.view(IncidentView, links.subject_of("incident"))
+    given = links.subject_of("incident")
+    view = session.view(IncidentView, given)
     incident = view.incident
+    if incident is None and given:
+        _unknown(given, view.others)
+        return
     if incident is None:
         st.info(f"No incidents {session.period}. When an agent goes wrong, its story is told here.")
+        panels.offer_everything()
         return
     listed: tuple[IncidentLink | IncidentDetail, ...] = (*view.others, incident)
     labels = {str(row.id): inert(f"#{row.id}  {subject_of(row)}: {row.kind}") for row in listed}
@@ -26,20 +33,25 @@ def draw(session: Session) -> None:
             links.link("instance", incident.instance, "Its instance")
     with st.container(border=True):
         _verdict(incident, session)
-        st.text(inert(incident.evidence))
+        if not answering.for_incident(incident, session, disabled=bool(incident.outcome)):
+            st.text(inert(incident.evidence))
     if view.is_elsewhere:
         _story(incident)
-        st.caption("The screen and the score are on the dashboard of the incident's own host.")
+        st.caption(
+            "The conversation, screen and score are on the dashboard of the incident's own host."
+        )
         return
-    left, right = st.columns(2, gap="medium")
-    with left:
+    if not view.is_of_an_instance:
         _story(incident)
-        panels.heading("The screen when it was detected")
+        return
+    left, right = st.columns([3, 2], gap="medium")
+    with left:
+        conversation.draw(session, incident.instance, incident.id)
         if view.screen:
+            panels.heading("The screen when it was detected")
             panels.screen(view.screen)
-        else:
-            st.caption("None was saved: the instance was in no pane that was being watched.")
     with right:
+        _story(incident)
         _scores(incident, view.scores)
 
 
@@ -65,7 +77,7 @@ def _verdict(incident: IncidentDetail, session: Session) -> None:
 def _story(incident: IncidentDetail) -> None:
     panels.heading("What happened")
     for number, entry in enumerate(story_entries(incident)):
-        when, what = st.columns([1, 5], gap="small")
+        when, what = st.columns([1, 3], gap="small")
         when.caption(local_time(entry.at) if entry.at else "")
         with what.container(gap="xsmall"):
             st.text(inert(entry.text))
@@ -78,20 +90,19 @@ def _story(incident: IncidentDetail) -> None:
 
 
 def _scores(incident: IncidentDetail, scores: ScoreBreakdown) -> None:
-    if scores.score is None:
-        panels.heading("Score", "There is none, as this is not about the work of one instance.")
-        return
-    panels.heading(
-        f"Score {scores.score:.2f} at detection",
-        "Worked out from the stored events, with the model now in use. Rules can find an incident "
-        "whatever the score.",
-    )
     moments = {
         "onset": incident.onset_at,
         "detected": incident.detected_at,
         "closed": incident.closed_at,
     }
-    times = {label: panels.seconds_of(at) for label, at in moments.items() if at}
-    last = scores.history[-1].at
-    charts.score_history(scores.history, {k: at for k, at in times.items() if at <= last + 1})
-    panels.features(scores)
+    score.draw(
+        scores, "at detection", {k: panels.seconds_of(at) for k, at in moments.items() if at}
+    )
+
+
+def _unknown(given: str, others: Sequence[IncidentLink]) -> None:
+    st.warning(f"There is no incident {literal(given[:40])} in this home folder.")
+    st.caption("The link may be from another daemon. `fleetward incidents` lists this one's.")
+    if others:
+        links.link("incident", others[0].id, f"Go to incident #{others[0].id:d}")
+    links.to_fleet()

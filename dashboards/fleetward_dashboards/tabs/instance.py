@@ -1,42 +1,64 @@
-"""The Instance page: one agent's screen, spans, calls, score and incidents."""
+"""The Instance page: one agent's conversation, screen, score, spans and incidents."""
 
 from collections.abc import Sequence
+from difflib import get_close_matches
 
 import altair as alt
 import streamlit as st
 
-from fleetward_core.errors import FleetwardError
 from fleetward_core.formatting import cells
 from fleetward_core.formatting.phrases import name_of
 from fleetward_core.formatting.state_symbols import marked
-from fleetward_core.text import duration, inert, iso_time, local_time
+from fleetward_core.text import inert
+from fleetward_core.views.fleet import ListedInstance
 from fleetward_core.views.instance import (
     EventRow,
     InstanceView,
-    ScreenView,
     WaterfallSpan,
-    WorkLogEntry,
 )
 from fleetward_core.views.kpis import Kpi
 from fleetward_core.views.status import InstanceStatus
-from fleetward_dashboards import charts, links, panels, tables, timeline
-from fleetward_dashboards.session import Session
+from fleetward_dashboards import (
+    answering,
+    charts,
+    conversation,
+    links,
+    panels,
+    score,
+    tables,
+    timeline,
+)
+from fleetward_dashboards.session import Session, literal, show_toast
 
 _SCREEN_REFRESH_S = 2
+_TASK_CHARACTERS = 45
 _RESULTS = {"✓ ok": charts.BLUE, "✖ failed": charts.RED}
 
 
 def draw(session: Session) -> None:
-    view = session.view(InstanceView, links.subject_of("instance"))
+    given = links.subject_of("instance")
+    view = session.view(InstanceView, given)
     status = view.status
+    if status is None and given:
+        _unknown(given, view.others)
+        return
     if status is None:
         panels.nothing_to_show(session, view.known)
         return
     name = status.instance
+
+    def label(instance: str) -> str:
+        task = view.tasks.get(instance)
+        return inert(f"{task[:_TASK_CHARACTERS]} ({instance})" if task else instance)
+
     with st.container(horizontal=True, vertical_alignment="center"):
-        links.pick_subject("instance", name, list(view.others), inert)
+        links.pick_subject("instance", name, list(view.others), label)
         st.text(inert(" · ".join(filter(None, (status.client, status.project, status.host)))))
     _summary(status, view.kpis)
+    if view.is_elsewhere:
+        st.caption("Its conversation, runs, screen and score are on the dashboard of its own host.")
+    else:
+        _work(view, session, status)
     if view.runs:
         panels.heading("Runs", "Newest first. A run's totals include its sub-agents'.")
         rows = [cells.of_run(row) | {"State": marked(row.state)} for row in view.runs]
@@ -44,34 +66,38 @@ def draw(session: Session) -> None:
     if view.timeline:
         panels.heading("States")
         timeline.draw(view.timeline, {name: name_of(status)})
-    if view.is_elsewhere:
-        st.caption(
-            "Its runs, screen, calls, score and work log are on the dashboard of its own host."
-        )
-    else:
-        _work(view, session, name)
+    _waterfall(view.spans)
     panels.heading("Incidents")
     tables.incidents(view.incidents, f"None {session.period}.")
 
 
-def _work(view: InstanceView, session: Session, name: str) -> None:
-    left, right = st.columns(2, gap="medium")
+def _unknown(given: str, others: Sequence[str]) -> None:
+    st.warning(f"There is no instance {literal(given[:200])} in this home folder.")
+    st.caption("`fleetward status --all` lists every one on record.")
+    alike = [name for name in others if given in name] or get_close_matches(given, others)
+    for name in alike[:3]:
+        links.link("instance", name, literal(name))
+    links.to_fleet()
+
+
+def _work(view: InstanceView, session: Session, status: ListedInstance) -> None:
+    name, is_live = status.instance, session.is_live and status.is_open
+    if is_live:
+        st.fragment(_dialog, run_every=_SCREEN_REFRESH_S)(session, name)
+    left, right = st.columns([3, 2], gap="medium")
     with left:
-        panels.heading("Screen")
-        st.fragment(_screen, run_every=_SCREEN_REFRESH_S if session.is_live else None)(
-            session, name
-        )
-        panels.heading("Latest spans")
-        _waterfall(view.spans)
+        conversation.draw(session, name)
+        if is_live:
+            answering.message_box(name)
+            st.fragment(_screen, run_every=_SCREEN_REFRESH_S)(session, name)
+        if view.work_log:
+            panels.heading("Work log")
+            tables.table(
+                "work log", [cells.of_work(e) for e in reversed(view.work_log)], rows_in_view=6
+            )
     with right:
-        panels.heading("Score, and features against baseline")
-        if view.scores.score is not None:
-            charts.score_history(view.scores.history)
-            panels.features(view.scores)
-    panels.heading("Calls and messages")
-    _events(view.steps, session)
-    panels.heading("Work log")
-    _work_log(view.work_log)
+        score.draw(view.scores, "now" if is_live else "at its end")
+        _events(view.steps)
 
 
 def _summary(status: InstanceStatus, kpis: Sequence[Kpi]) -> None:
@@ -93,15 +119,15 @@ def _summary(status: InstanceStatus, kpis: Sequence[Kpi]) -> None:
                 st.metric(label, value.replace("-", "no data"), width="content")
 
 
+def _dialog(session: Session, name: str) -> None:
+    answering.for_instance(name, answering.screen_of(session, name).question)
+    show_toast()  # a click in this fragment redraws nothing else
+
+
 def _screen(session: Session, name: str) -> None:
-    try:
-        text = session.view(ScreenView, name).screen
-    except FleetwardError:
-        text = None
-    if text:
+    if text := answering.screen_of(session, name).screen:
+        panels.heading("Screen")
         panels.screen(text)
-    else:
-        st.caption("It is in no pane that is being watched.")
 
 
 def _result(row: EventRow | WaterfallSpan) -> str:
@@ -110,8 +136,8 @@ def _result(row: EventRow | WaterfallSpan) -> str:
 
 def _waterfall(spans: Sequence[WaterfallSpan]) -> None:
     if not spans:
-        st.caption("It has told of no spans or timed calls.")
         return
+    panels.heading("Latest spans")
     # A run's own span may have begun long before its latest calls, and would squeeze them.
     first = min(span.start for span in spans if span.depth == max(s.depth for s in spans))
     first = min([first, *(span.start for span in spans if span.end <= first)])
@@ -128,7 +154,7 @@ def _waterfall(spans: Sequence[WaterfallSpan]) -> None:
     labels = {"labelExpr": "slice(datum.label, 2)", "labelAlign": "left", "labelPadding": 170}
     base = alt.Chart(tables.as_frame(rows)).encode(
         x=charts.time_axis("start", 4),
-        y=charts.lanes("row", labelLimit=165, labelOverlap=False, **labels),
+        y=charts.lanes("row", labelLimit=165, labelOverlap=False, **labels).sort("ascending"),
         color=charts.legend("result", _RESULTS),
         tooltip=[charts.time_tip("start", "from"), alt.Tooltip("took:N"), alt.Tooltip("result:N")],
     )
@@ -139,18 +165,10 @@ def _waterfall(spans: Sequence[WaterfallSpan]) -> None:
     charts.draw(chart, 16 * len(rows), "The latest spans as a waterfall")
 
 
-def _work_log(entries: Sequence[WorkLogEntry]) -> None:
-    rows = [cells.of_work(entry) for entry in reversed(entries)]
-    if rows:
-        tables.table("work log", rows, rows_in_view=6)
-    else:
-        st.caption("It has reported no status or checkpoint. An agent can, by the SDK or MCP.")
-
-
-def _events(events: Sequence[EventRow], session: Session) -> None:
+def _events(events: Sequence[EventRow]) -> None:
     if not events:
-        st.caption(f"None {session.period}. A pane alone does not tell of calls.")
         return
+    panels.heading("Latest calls and messages")
     rows = [
         {
             "at": event.at * 1000,
@@ -165,8 +183,8 @@ def _events(events: Sequence[EventRow], session: Session) -> None:
         alt.Chart(tables.as_frame(rows))
         .mark_point(filled=True, size=50, opacity=0.9)
         .encode(
-            x=charts.time_axis("at"),
-            y=charts.lanes("kind"),
+            x=charts.time_axis("at", 4),
+            y=charts.lanes("kind").sort("ascending"),
             color=charts.legend("result", _RESULTS),
             shape=alt.Shape("result:N", title=None, scale=shapes),
             tooltip=[charts.time_tip("at", "at"), alt.Tooltip("name:N"), alt.Tooltip("result:N")],
@@ -174,16 +192,3 @@ def _events(events: Sequence[EventRow], session: Session) -> None:
     )
     kinds = len({row["kind"] for row in rows})
     charts.draw(chart, charts.LANE_PX * kinds, "Calls and messages in time")
-    listed = [
-        {
-            "Time": local_time(iso_time(event.at) or ""),
-            "Kind": row["kind"],
-            "Name": event.name,
-            "Result": None if event.ok is None else row["result"],
-            "Took": event.started_at and duration(event.at - event.started_at),
-            "Sub-agent": event.subagent,
-            "Text": event.detail,
-        }
-        for event, row in zip(events, rows, strict=True)
-    ]
-    tables.table("steps", listed[::-1], rows_in_view=6)

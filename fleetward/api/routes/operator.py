@@ -13,7 +13,7 @@ from fleetward.federation.relay import Relay
 from fleetward_collector.panes.servers import PaneServers
 from fleetward_collector.panes.tracker import Question
 from fleetward_core.client import Row
-from fleetward_core.errors import FleetwardError
+from fleetward_core.errors import FleetwardError, UnknownResultError
 from fleetward_core.incident_kinds import OPERATOR
 from fleetward_core.incidents import Incident
 from fleetward_core.vocabulary import (
@@ -145,7 +145,9 @@ class OperatorRoutes:
             hint = f"; {_HINTS[decision.guard]}" if decision.guard in _HINTS else ""
             raise FleetwardError(f"nothing was sent, because {decision.result}{hint}")
         if decision.status != DecisionStatus.CONFIRMED:
-            raise FleetwardError(f"the result is unknown: {decision.result or 'fleetward stopped'}")
+            raise UnknownResultError(
+                f"it was sent, but not confirmed: {decision.result or 'fleetward stopped'}"
+            )
         return {"id": decision.incident_id, "instance": decision.instance, "sent": request.text}
 
 

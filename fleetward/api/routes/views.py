@@ -10,6 +10,7 @@ from starlette.routing import Route
 
 from fleetward.api.views import (
     comparison,
+    conversation,
     costs,
     coverage,
     fleet,
@@ -25,6 +26,7 @@ from fleetward.api.views import (
 from fleetward.api.views.context import Scope, ViewContext
 from fleetward_core.errors import FleetwardError
 from fleetward_core.views import View
+from fleetward_core.views.conversation import ConversationView
 from fleetward_core.views.costs import CostsView, HistoryView
 from fleetward_core.views.coverage import CoverageView
 from fleetward_core.views.fleet import FleetView
@@ -46,6 +48,7 @@ _BUILDERS: dict[str, Callable[[ViewContext, Scope], View]] = {
     KpisView.NAME: kpis.kpis,
     IncidentView.NAME: incident.incident,
     InstanceView.NAME: instance.instance,
+    ConversationView.NAME: conversation.conversation,
     ScreenView.NAME: instance.screen,
     NetworkView.NAME: network.network,
     ModelsView.NAME: models.models,

@@ -51,6 +51,10 @@ class Scope:
     host: str | None = None
     subject: str = ""  # the instance or incident that a page is about
     zone: ZoneInfo | None = None  # the viewer's, if it is not this host's
+    # For a conversation: the incident to show, and where its page starts or ends.
+    incident: int | None = None
+    start: int | None = None
+    end: int | None = None
 
     @classmethod
     def of(cls, choices: Mapping[str, str], now: float) -> Self:
@@ -65,11 +69,20 @@ class Scope:
             zone = ZoneInfo(choices["zone"]) if "zone" in choices else None
         except (ZoneInfoNotFoundError, ValueError, OSError):
             raise FleetwardError("zone must be a time zone, such as Europe/Paris") from None
-        return cls(now, max(now - last_s, 0.0), project, host, choices.get("subject", ""), zone)
+        numbers = [_whole_number(choices, name) for name in ("incident", "start", "end")]
+        return cls(
+            now, max(now - last_s, 0.0), project, host, choices.get("subject", ""), zone, *numbers
+        )
 
     def covers(self, instance: InstanceRecord) -> bool:
         """The record must have been read for this scope's project."""
         return self.project in (None, instance.project) and self.host in (None, instance.host)
+
+
+def _whole_number(choices: Mapping[str, str], name: str) -> int | None:
+    if (given := choices.get(name)) and not (given.isdecimal() and len(given) < 18):
+        raise FleetwardError(f"{name} must be a whole number")
+    return int(given) if given else None
 
 
 SINCE = "to_timestamp($since)"  # for SQL that is given `Scope.since` as $since

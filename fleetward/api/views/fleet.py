@@ -10,6 +10,7 @@ from fleetward.api.views.timeline import timeline
 from fleetward_core.formatting.state_symbols import STATE_MARKS
 from fleetward_core.views.fleet import FleetView, IncidentCount, ListedInstance, Spending
 from fleetward_core.views.status import IncidentRow
+from fleetward_core.vocabulary import IncidentKind
 
 _INSTANCES_SHOWN = 2000
 _INCIDENTS_SHOWN = 200
@@ -70,11 +71,12 @@ def incidents(context: ViewContext, scope: Scope, chosen: Selection) -> list[Inc
 
 
 def incident_counts(context: ViewContext, scope: Scope, chosen: Selection) -> list[IncidentCount]:
+    """A request, such as a person's message, is listed with the incidents but is no fault."""
     return context.rows(
         IncidentCount,
         f"""SELECT kind, CASE WHEN outcome IS NULL THEN 'open' WHEN verdict = 'wrong'
                 THEN 'dismissed' ELSE outcome END AS outcome, count(*) AS count
-            FROM {chosen.rows("incidents")} WHERE {IN_PERIOD}
+            FROM {chosen.rows("incidents")} WHERE {IN_PERIOD} AND kind <> '{IncidentKind.REQUEST}'
             GROUP BY ALL ORDER BY count DESC, kind, outcome""",
         since=scope.since,
         **chosen.parameters,

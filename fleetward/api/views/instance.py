@@ -7,11 +7,16 @@ from fleetward.api.views.context import Scope, ViewContext
 from fleetward.api.views.fleet import incidents, listed_instance, listed_instances
 from fleetward.api.views.kpis import KpiPeriod
 from fleetward.api.views.runs import runs
-from fleetward.api.views.scores import latest_events, scores
+from fleetward.api.views.scores import (
+    EVENTS,
+    EVENTS_OF_A_PAST_RUN,
+    LIVENESS_EVENTS,
+    latest_events,
+    scores,
+)
 from fleetward.api.views.timeline import timeline
 from fleetward.api.views.waterfall import waterfall
 from fleetward_analytics.frames import is_kind
-from fleetward_core.errors import FleetwardError
 from fleetward_core.events import EventKind
 from fleetward_core.redaction import redacted
 from fleetward_core.views import parse
@@ -26,15 +31,11 @@ from fleetward_store.work_logs import work_log
 
 _EVENTS_SHOWN = 300
 _NAMES_OFFERED = 2000
-_LIVENESS_EVENTS = (
-    EventKind.ACTIVITY,
-    EventKind.OUTPUT,
-    EventKind.TOOL_OUTPUT,
-    EventKind.TOOL_BUSY,
+_NOT_CHARTED = (
+    *LIVENESS_EVENTS,
     EventKind.TOOL_STARTED,
+    EventKind.TOOL_RESULT,
     EventKind.MODEL_STARTED,
-    EventKind.HEARTBEAT,
-    EventKind.STREAMING,
     EventKind.BLIND,
 )
 
@@ -43,25 +44,29 @@ def instance(context: ViewContext, scope: Scope) -> InstanceView:
     """With no subject, shows the instance that is in the worst state."""
     known = context.queries.instance_records()
     in_scope = context.queries.instance_records(scope.project) if scope.project else known
-    others = [row.instance for row in listed_instances(context, scope, in_scope)[:_NAMES_OFFERED]]
+    listed = listed_instances(context, scope, in_scope)[:_NAMES_OFFERED]
+    others = [row.instance for row in listed]
     if not (scope.subject or others):
         return InstanceView(known=len(known))
     name = scope.subject or others[0]
     record = next((record for record in known if record.instance == name), None)
     if record is None:
-        raise FleetwardError(f"there is no instance {name!r}; see `fleetward status --all`")
-    at = scope.now if record.is_open and context.live else record.last_seen_at or scope.now
-    events = latest_events(context, name, at)
-    work = events.filter(~is_kind(*_LIVENESS_EVENTS)).sort("occurred_at")
+        return InstanceView(known=len(known), others=others)
+    is_live = bool(record.is_open and context.live)
+    at = scope.now if is_live else record.last_seen_at or scope.now
+    since = scope.since if is_live else 0  # a past run is shown whole, whatever the period
+    events = latest_events(context, name, at, EVENTS if is_live else EVENTS_OF_A_PAST_RUN)
+    work = events.filter(~is_kind(*_NOT_CHARTED)).sort("occurred_at")
     shown = (
-        work.filter(pl.col("received_at") >= scope.since)
+        work.filter(pl.col("received_at") >= since)
         .tail(_EVENTS_SHOWN)
-        .select("kind", "name", "ok", "detail", "subagent", "started_at", at="occurred_at")
+        .select("kind", "name", "ok", at="occurred_at")
     )
     status, own = listed_instance(context, record), Selection([name])
     return InstanceView(
         known=len(known),
         others=others,
+        tasks={row.instance: row.task for row in (*listed, status) if row.task and not row.is_open},
         status=status,
         is_elsewhere=record.is_elsewhere,
         kpis=KpiPeriod.load(context, scope.since, own).kpis(),
@@ -70,7 +75,7 @@ def instance(context: ViewContext, scope: Scope) -> InstanceView:
         steps=parse(list[EventRow], shown.to_dicts()),
         work_log=parse(list[WorkLogEntry], work_log(context.queries.database, name, _EVENTS_SHOWN)),
         spans=waterfall(context, name, work),
-        scores=scores(context, events, scope.since, at, at),
+        scores=scores(context, events, (since, at), at, is_over=not is_live),
         incidents=incidents(context, scope, own),
     )
 

@@ -158,12 +158,17 @@ def test_a_late_decision_loop_is_called_stale(view, ticked_at, stale_s):
 @pytest.mark.parametrize(
     ("name", "choices", "words"),
     [
-        ("incident", {"subject": "7"}, "there is no incident 7"),
-        ("incident", {"subject": "9" * 30}, "named by its number"),
-        ("instance", {"subject": "ghost"}, "there is no instance 'ghost'"),
+        ("conversation", {"start": "-1"}, "a whole number"),
         ("fleet", {"last_s": "nan"}, "number of seconds"),
     ],
 )
 def test_a_link_that_leads_nowhere_says_so(view, name, choices, words):
     with pytest.raises(FleetwardError, match=words):
         view(name, **choices)
+
+
+def test_an_unknown_subject_is_no_error_so_that_the_page_can_offer_others(view):
+    assert view("instance", subject="ghost").status is None
+    assert [view("incident", subject=given).incident for given in ("7", "9" * 30, "x")] == [
+        None
+    ] * 3

@@ -82,7 +82,7 @@ def test_an_answer_reaches_only_the_dialog_that_was_shown(fleet):
         assert "nothing was sent" in refusal("answer", stale, 1)
 
     # The next dialog reads the same, but is another one.
-    assert "the result is unknown" in refusal("answer", second, "yes")
+    assert "not confirmed" in refusal("answer", second, "yes")
     assert "the screen has changed" in refusal("answer", second, "yes")
     assert agent.keys() == DOWN + DOWN + ENTER + ENTER
     answers = "SELECT question, choice, message, status FROM decisions WHERE choice > 0 ORDER BY id"
