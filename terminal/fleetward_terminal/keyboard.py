@@ -128,7 +128,7 @@ class PaneInput:
             _, reading = self._wait_for(lambda now: not now.safe_to_type, self._patience_s)
             if not reading.safe_to_type:
                 break
-        self._submit(inert(message))
+        self.submit(inert(message))
         return "it took the message"
 
     def tell(self, message: str) -> str:
@@ -159,7 +159,7 @@ class PaneInput:
             return "interrupted, and it took the message"
         if after.draft and _is_at_rest(after) and self._is_restored(after.draft, before, pane):
             # The client has dropped this prompt from its history, so clearing it would lose it.
-            self._submit(after.draft)
+            self.submit(after.draft)
             return "interrupted, and its unanswered prompt was sent again"
         raise UnsafeError(f"Escape was sent but no message, because {describe(after)}")
 
@@ -229,9 +229,11 @@ class PaneInput:
         self.has_acted = True
         # A space closes the list of completions, from which Enter would otherwise pick.
         self._paste(pane, inert(message) + " " * bool(_COMPLETED.search(message)))
-        self._submit(inert(message))
+        self.submit(inert(message))
 
-    def _submit(self, text: str) -> None:
+    def submit(self, text: str) -> None:
+        """Sends the text that is in the box, if it is exactly this."""
+
         def is_taken(reading: ScreenReading) -> bool:
             running = reading.activity in (*MID_TURN, Activity.DIALOG) and not _is_at_rest(reading)
             return running or shows_echo(reading, text)

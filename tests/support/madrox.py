@@ -15,9 +15,9 @@ from tests.support import FIXTURES
 SECRET = "plain-words-that-no-pattern-would-catch"
 
 
-def screen(name):
+def screen(name, client="claude"):
     """Madrox captures a pane without its styles."""
-    return "\n".join(Capture((FIXTURES / f"screens/claude/{name}.ansi").read_text()).lines)
+    return "\n".join(Capture((FIXTURES / f"screens/{client}/{name}.ansi").read_text()).lines)
 
 
 class FakeMadrox:
@@ -113,6 +113,8 @@ class FakeMadrox:
     ):
         limits = {"bypass_isolation": bypass_isolation, "sandbox_mode": sandbox_mode}
         id = self.add(name, parent=parent_instance_id, instance_type="codex", **limits)
+        shows = "idle_half_typed" if self.sends == "vanish" else "idle_fresh"
+        self.screens[id] = screen(shows, "codex")
         return {"status": "spawned", "instance_id": id}
 
     def suspend_instance(self, instance_id):

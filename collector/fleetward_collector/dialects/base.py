@@ -94,7 +94,8 @@ def run_of(conversation: str, subagent: str | None) -> str:
 def prompt_of(prompt: Any, is_automatic: bool = False) -> dict[str, Any]:
     """The kind and text of a prompt's event. A redacted placeholder gives no text."""
     if isinstance(prompt, str):
-        prompt, is_automatic = unwrapped(prompt), is_automatic or is_briefing(prompt)
+        prompt = unwrapped(prompt)
+        is_automatic = is_automatic or is_briefing(prompt)
     ours = isinstance(prompt, str) and prompt.startswith(MESSAGE_PREFIX)
     withheld = prompt in WITHHELD
     kind = EventKind.CONTINUED if is_automatic else EventKind.PROMPT

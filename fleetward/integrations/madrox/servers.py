@@ -2,16 +2,18 @@
 
 import os
 import re
+import time
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
-from fleetward.integrations.madrox.api import MadroxApi
+from fleetward.integrations.madrox.api import MadroxApi, MadroxError
 
 # Each session of the plugin picks a free port, and writes it in a folder named by its process id.
 _PORT_FILES = "[0-9]*/session_ports.env"
 _PORT = re.compile(rb"^BE_PORT=(\d{1,5})$", re.MULTILINE)
+_START_UP_S = 90
 _CLOCK_SLACK_S = 2  # the start of a process is known only to a second
 
 
@@ -20,13 +22,27 @@ class PluginServers:
 
     def __init__(self, log_folder: Path) -> None:
         self._folder = log_folder
-        self._known: dict[str, MadroxApi] = {}
+        self._known: dict[int, MadroxApi] = {}
 
     def __call__(self) -> list[MadroxApi]:
-        ports = filter(None, map(_live_port, sorted(self._folder.glob(_PORT_FILES))))
-        urls = [f"http://localhost:{port}" for port in ports]
-        self._known = {url: self._known.get(url) or MadroxApi(url) for url in urls}
-        return list(self._known.values())
+        known = {}
+        for file in sorted(self._folder.glob(_PORT_FILES)):
+            if port := _live_port(file):
+                api = self._known.get(port) or MadroxApi(f"http://localhost:{port}")
+                if port in self._known or not _is_starting(api, file):
+                    known[port] = api
+        self._known = known
+        return list(known.values())
+
+
+def _is_starting(api: MadroxApi, file: Path) -> bool:
+    """The port is noted well before the server listens on it."""
+    try:
+        api.agents()
+    except MadroxError:
+        with suppress(OSError):
+            return time.time() - file.stat().st_mtime < _START_UP_S
+    return False
 
 
 def _live_port(file: Path) -> int | None:

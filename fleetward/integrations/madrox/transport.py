@@ -8,6 +8,7 @@ from fleetward.integrations.madrox.api import MadroxApi
 from fleetward.integrations.madrox.names import is_madrox_instance
 from fleetward.integrations.madrox.poller import MadroxPoller
 from fleetward.integrations.madrox.records import MadroxInstance
+from fleetward_collector.envelopes import is_briefing
 from fleetward_collector.panes.watcher import PaneTarget, PaneWatcher
 from fleetward_collector.transcripts.reader import Row, part
 from fleetward_core.commands import Command, CommandKind
@@ -136,20 +137,38 @@ class MadroxTransport:
         agent = attempt.agent
         # Madrox gives each instance a folder of its own.
         place = f" That agent's folder is {agent.folder} ." if agent.folder else ""
+        brief = f"{command.message}{place}"
         # Left out, the limits would default to none at all.
         arguments: dict[str, object] = dict(agent.confinement)
         if agent.client == "claude":  # `spawn_codex` takes no role
             arguments["role"] = agent.role
         attempt.has_acted = True
-        attempt.api.use(
+        reply = attempt.api.use(
             _SPAWNED_BY[agent.client or ""],
             name=command.peer,
             model=agent.model,
             parent_instance_id=agent.parent_id or agent.id,
-            initial_prompt=f"{command.message}{place}",
+            initial_prompt=brief,
             **arguments,
         )
+        for helper in attempt.api.agents():
+            if helper.id == reply.get("instance_id") and helper.client == "codex":
+                self._see_brief_taken(
+                    _Attempt(helper, attempt.api, self._pane_input(helper)), brief
+                )
         return f"Madrox started {command.peer}"
+
+    def _see_brief_taken(self, helper: "_Attempt", brief: str) -> None:
+        """Madrox types Codex's first prompt, and Codex can take its Enter for part of a paste."""
+        draft = self._read_screen(helper).draft
+        if draft is None:
+            return
+        # Madrox's own briefing may be unsent too. Any other text is a person's.
+        rest, found, after = "".join(draft.split()).partition("".join(brief.split()))
+        is_ours = found and not after and (not rest or is_briefing(draft))
+        if helper.pane_input is None or not is_ours:
+            raise UnsafeError("Madrox started the helper, but left its brief unsent in its box")
+        helper.pane_input.submit(draft)
 
     def _terminate(self, attempt: "_Attempt", command: Command) -> str:
         agents = attempt.api.agents()

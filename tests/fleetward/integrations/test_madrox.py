@@ -232,6 +232,9 @@ def test_a_codex_helper_is_confined_as_its_agent_is(madrox, transport):
     assert transport.send("spawn", coder, peer="helper-1-1").status == "confirmed"
     helper = list(madrox.instances.values())[-1]
     assert (helper["bypass_isolation"], helper["sandbox_mode"]) == (False, "read-only")
+    madrox.sends = "vanish"
+    delivery = transport.send("spawn", coder, peer="helper-1-2")
+    assert (delivery.status, "left its brief unsent" in delivery.result) == ("unconfirmed", True)
 
 
 @pytest.mark.integration

@@ -21,6 +21,7 @@ from tests.support.madrox import FakeMadrox
 from tests.support.sdk import daemon_for
 
 ID = f"[MSG:{uuid.UUID(int=1)}]"
+BRIEFING = "SYSTEM INFORMATION:\nYour instance ID: 1\nReplies go to the coordinator.\n"
 
 
 @pytest.mark.parametrize(
@@ -28,6 +29,7 @@ ID = f"[MSG:{uuid.UUID(int=1)}]"
     [
         (f"{ID} [fleetward] Go on.", "nudge", "[fleetward] Go on."),
         (f"Be helpful.\n  [MSG:correlation-id] an example\n\n{ID} Fix it", "prompt", "Fix it"),
+        (f"{BRIEFING}\n\nFix it", "prompt", "Fix it"),
         (f"Why does {ID} show?", "prompt", f"Why does {ID} show?"),
     ],
 )
@@ -36,7 +38,8 @@ def test_a_message_is_read_without_what_madrox_adds(typed, kind, detail):
 
 
 def test_a_briefing_is_no_task():
-    assert prompt_of("SYSTEM INFORMATION:\nYour instance ID: 1\n")["kind"] == "continued"
+    for typed in (BRIEFING, f"{BRIEFING}\nYOUR ROLE AND INSTRUCTIONS:\nReview code."):
+        assert prompt_of(typed)["kind"] == "continued"
 
 
 def test_asking_for_replies_is_a_wait_and_sending_is_not():
@@ -51,12 +54,19 @@ def note_port(folder, pid, port):
     return file
 
 
-def test_only_the_port_of_a_session_that_still_runs_is_used(tmp_path):
-    servers, own = PluginServers(tmp_path), note_port(tmp_path, os.getpid(), 4001)
-    note_port(tmp_path, 2**30, 4002)
-    assert [api.url for api in servers()] == ["http://localhost:4001"]
-    os.utime(own, (0, 0))  # an earlier process had this id
-    assert servers() == []
+@pytest.mark.integration
+def test_only_the_port_of_a_session_that_runs_and_has_started_is_used(tmp_path):
+    with FakeMadrox(tmp_path) as madrox:
+        port = madrox.url.rpartition(":")[2]
+        note_port(tmp_path, 2**30, port)
+        assert PluginServers(tmp_path)() == []
+        own = note_port(tmp_path, os.getpid(), port)
+        os.utime(own, (0, 0))  # an earlier process had this id
+        assert PluginServers(tmp_path)() == []
+        own.touch()
+        servers = PluginServers(tmp_path)
+        assert [api.url for api in servers()] == [f"http://localhost:{port}"]
+    assert (len(servers()), PluginServers(tmp_path)()) == (1, [])  # stopped, and not yet started
 
 
 @pytest.mark.integration
