@@ -15,8 +15,10 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from benchmarks.daemon import cpu_s, daemon
 from benchmarks.ingest import send
 from benchmarks.memory import measured, open_as_it_is, peak_mb
+from fleetward_core.vocabulary import INSTANCE_ATTRIBUTE
 
 _RUNS = 117_000
+_SETTLING_S = 15
 _TRACE = bytes.fromhex("ab" * 16)
 _CONVERSATION = "the-conversation"
 # Whether each run is a conversation of its own, and the time over which they came.
@@ -39,6 +41,8 @@ def _request(trace: bytes, conversation: str | None, steps: list[dict[str, str]]
     message, now = ExportTraceServiceRequest(), time.time_ns()
     group = message.resource_spans.add()
     group.resource.attributes.add(key="service.name", value={"string_value": "bench"})
+    if conversation is None:
+        group.resource.attributes.add(key=INSTANCE_ATTRIBUTE, value={"string_value": "server"})
     scope, root = group.scope_spans.add(), os.urandom(8)
     for number, values in enumerate(steps):
         is_root = values["operation.name"] == "invoke_agent"
@@ -89,6 +93,10 @@ def restart(python: str, history: str) -> None:
                 time.sleep(0.25)
             took = f"{time.monotonic() - began:.1f} s, {cpu_s(served.process):.1f} CPU-s"
             print(f"{history}: first detection after {took}; {peak_mb(served)} MB", flush=True)
+            time.sleep(_SETTLING_S)
+            print(
+                f"  {_SETTLING_S} s later: {cpu_s(served.process):.1f} CPU-s; {peak_mb(served)} MB"
+            )
             with measured(served, "  then the first `status`"):
                 served.client.within(600).status()
 

@@ -1,7 +1,7 @@
 """Summarises each instance: its main run's task and totals, and its last assessed state.
 
 Events are only ever added, and are committed in the order of `seq`. So the totals are kept between
-calls, and a call reads only the events that are new.
+calls, and a call reads only the events that are new, and adds up only their instances again.
 """
 
 import threading
@@ -10,9 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fleetward_store.database import Database
-from fleetward_store.run_totals import RunTotals, add_up, merged
+from fleetward_store.run_totals import RunTotals, add_up, joined, merged
 
 COUNTS = ("tool_calls", "tool_failures", "input_tokens", "output_tokens", "cost_usd")
+
+_INSTANCES_AT_ONCE = 10_000  # bounds the memory of the first call on a long history
 
 _OF_THE_INSTANCE = merged(
     *("client", "host", "reports", "imported", "has_pane", "has_requests", "word", "word_at"),
@@ -135,10 +137,17 @@ class InstanceSummary:
         """Adds the new events to the totals, and returns the totals."""
         with self._lock, database.snapshot(whole=()) as cursor:
             is_new = f"seq > {self._counted_to}"
-            [(last,)] = cursor.sql(f"SELECT max(seq) FROM events WHERE {is_new}").fetchall()
-            if last or self._totals is None:
-                self._totals = add_up(cursor, is_new, {}, self._totals)
-                self._counted_to = last or 0
+            changed = cursor.sql(
+                f"SELECT instance, max(seq) AS seq FROM events WHERE {is_new} GROUP BY instance"
+            ).to_arrow_table()
+            earlier = self._totals = self._totals or add_up(cursor, "false", {})
+            if len(changed):
+                parts = [earlier.where(~_is_among(changed))]
+                condition = f"{is_new} AND instance IN (SELECT instance FROM changed)"
+                for start in range(0, len(changed), _INSTANCES_AT_ONCE):
+                    cursor.register("changed", some := changed.slice(start, _INSTANCES_AT_ONCE))
+                    parts.append(add_up(cursor, condition, {}, earlier.where(_is_among(some))))
+                self._totals, self._counted_to = joined(parts), pc.max(changed["seq"]).as_py()
             return self._totals
 
     def live_counts(self, database: Database) -> dict[str, float]:
@@ -158,3 +167,7 @@ class InstanceSummary:
             "project": sorted(filter(None, projects)),
             "host": sorted(filter(None, hosts)),
         }
+
+
+def _is_among(instances: pa.Table) -> pc.Expression:
+    return pc.field("instance").isin(instances["instance"])

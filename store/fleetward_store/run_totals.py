@@ -3,14 +3,17 @@
 Rows of schema version 1 name no run, so theirs is taken from `conversation` and `subagent`.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fleetward_core.events import EventKind, Origin, Phase
 from fleetward_core.vocabulary import Activity
 from fleetward_store.database import Cursor
 
+_MOST_CHUNKS = 32
 _SIGNALS = (
     EventKind.CHECKPOINT,
     EventKind.STATUS,
@@ -137,6 +140,16 @@ class RunTotals:
     totals: pa.Table
     panes: pa.Table  # each change of a pane's folder, and each exit and start of its agent
     runs: pa.Table  # the totals, with `project`, `root` (the top-level run) and `depth` below it
+
+    def where(self, condition: pc.Expression) -> "RunTotals":
+        return RunTotals(*(table.filter(condition) for table in vars(self).values()))
+
+
+def joined(parts: Sequence[RunTotals]) -> RunTotals:
+    """Puts the totals of different instances together."""
+    tables = map(pa.concat_tables, zip(*(vars(part).values() for part in parts), strict=True))
+    # Combining copies a table, so it waits until the pieces are many.
+    return RunTotals(*(t.combine_chunks() if t[0].num_chunks > _MOST_CHUNKS else t for t in tables))
 
 
 def merged(*names: str) -> str:

@@ -1,6 +1,7 @@
 from fleetward_core.events import EventKind, Origin, TelemetryEvent
 from fleetward_core.incidents import StateInterval
 from fleetward_core.records import Batch
+from fleetward_store import instance_summary
 from fleetward_store.instance_summary import InstanceSummary
 from fleetward_store.journal import Journal
 from fleetward_store.writer import store_batch
@@ -11,7 +12,8 @@ def event(at, kind=EventKind.TOOL_CALL, instance="api", origin=Origin.BOUND, **f
     return TelemetryEvent(id=at, instance=instance, kind=kind, origin=origin, **times, **fields)
 
 
-def test_totals_that_are_kept_between_calls_equal_those_counted_afresh(database):
+def test_totals_that_are_kept_between_calls_equal_those_counted_afresh(database, monkeypatch):
+    monkeypatch.setattr(instance_summary, "_INSTANCES_AT_ONCE", 1)
     kept = InstanceSummary()
     assert kept.take(database).to_pylist() == []
     for added in (
