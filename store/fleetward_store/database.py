@@ -162,11 +162,12 @@ class Database:
         types = self.tables[table]
         staged = rows if isinstance(rows, pa.Table) else to_arrow(rows, types, rewrites)
         cursor.register(f"staged_{table}", staged)
-        columns = ", ".join(
-            f"to_timestamp({name}) AS {name}" if types[name] == TIMESTAMP else name
+        times = ", ".join(
+            f"to_timestamp({name}) AS {name}"
             for name in staged.column_names
+            if types[name] == TIMESTAMP
         )
-        return f"SELECT {columns} FROM staged_{table}"
+        return f"SELECT * {f'REPLACE ({times})' if times else ''} FROM staged_{table}"
 
     def _overlay_unsaved(self, cursor: Cursor, tables: Collection[str]) -> None:
         """Shadows these tables, for this cursor only, with views that have the unsaved rows."""

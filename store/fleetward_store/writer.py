@@ -13,6 +13,7 @@ from typing import Self
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import TelemetryEvent
@@ -83,21 +84,29 @@ def store_batch(
 
 
 def _insert_new(database: Database, cursor: Cursor, table: str, rows: pa.Table) -> int:
+    stored = _ids_near(database, cursor, table, rows)
+    if len(repeated := stored.filter(pc.is_in(stored, rows["id"]))):
+        rows = rows.filter(pc.invert(pc.is_in(rows["id"], repeated)))
+    if len(rows):
+        # Most of a small insert's time goes to planning, column by column.
+        empty = [name for name in rows.column_names if rows[name].null_count == len(rows)]
+        staged = database.stage(cursor, table, rows.drop_columns(empty))
+        cursor.execute(f"INSERT INTO {table} BY NAME {staged}")
+    return len(rows)
+
+
+def _ids_near(database: Database, cursor: Cursor, table: str, rows: pa.Table) -> pa.ChunkedArray:
+    """Returns the stored ids among which any duplicate of these rows must be."""
     times = rows["occurred_at"].to_pylist()
     slack = _TIME_SLACK_S[table]
     untimed = any(map(eq, times, rows["received_at"].to_pylist()))
+    first, last = min(times) - (_RETRY_S if untimed else slack), max(times) + slack
     # Bounding the search by time lets DuckDB skip nearly all of the table.
-    among = "WHERE occurred_at BETWEEN to_timestamp($first) AND to_timestamp($last)"
+    among = f"WHERE occurred_at BETWEEN to_timestamp({first:f}) AND to_timestamp({last:f})"
     stored = f"SELECT id FROM {table} {among}"
     if table in RAW_TABLES and (files := database.archive.files_at(table, times)):
         stored += f" UNION ALL SELECT id FROM {scan(files)} {among}"
-    [(inserted,)] = cursor.execute(
-        f"""INSERT INTO {table} BY NAME
-            {database.stage(cursor, table, rows)}
-            WHERE id NOT IN ({stored})""",
-        {"first": min(times) - (_RETRY_S if untimed else slack), "last": max(times) + slack},
-    ).fetchall()
-    return int(inserted)
+    return cursor.sql(stored).to_arrow_table()["id"]
 
 
 class Writer:
@@ -190,15 +199,20 @@ class Writer:
     def _run(self) -> None:
         while not (self._closing.is_set() and self._waiting.empty()):
             self._probe()
-            try:
-                group = [self._waiting.get(timeout=0.2)]
-            except Empty:
-                continue
             with suppress(Empty):
-                while len(group) < _MAX_WAITING and sum(job.size for job in group) < _GROUP_BYTES:
-                    group.append(self._waiting.get(timeout=max(_linger_s(group), 0)))
-            self._commit(group)
-            group.clear()  # or it would stay in memory until the next batch comes
+                self._commit(self._next_group())
+
+    def _next_group(self) -> list[_Job]:
+        """Takes what is waiting, and waits for more while the group is small and none is due."""
+        group = [job := self._waiting.get(timeout=0.2)]
+        records, size, due = len(job.batch.records), job.size, job.due
+        with suppress(Empty):
+            while size < _GROUP_BYTES and len(group) < _MAX_WAITING:
+                linger_s = due - time.monotonic() if records < _WORTH_A_COMMIT else 0
+                group.append(job := self._waiting.get(timeout=max(linger_s, 0)))
+                records += len(job.batch.records)
+                size, due = size + job.size, min(due, job.due)
+        return group
 
     def _commit(self, group: list[_Job]) -> None:
         merged = Batch()
@@ -217,9 +231,3 @@ class Writer:
         else:
             for job in group:
                 job.committed.set_result(None)
-
-
-def _linger_s(group: list[_Job]) -> float:
-    if sum(len(job.batch.records) for job in group) >= _WORTH_A_COMMIT:
-        return 0
-    return min(job.due for job in group) - time.monotonic()

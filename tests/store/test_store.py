@@ -88,3 +88,13 @@ def test_a_batch_that_may_wait_is_committed_with_the_first_that_may_not(database
         writer.submit(batch_of(otlp.tool_span())).result(timeout=60)
         assert patient.done()
     assert database.select("spans").num_rows == 2
+
+
+def test_large_batches_do_not_share_a_commit(database, monkeypatch):
+    writer, commits = Writer(database), []
+    monkeypatch.setattr(writer, "write", lambda batch: commits.append(len(batch.spans)))
+    sizes = (2**24, 100, 100, 2**24, 100)
+    committed = [writer.submit(batch_of(otlp.tool_span()), size=size) for size in sizes]
+    with writer:
+        wait(committed)
+    assert commits == [1, 3, 1]

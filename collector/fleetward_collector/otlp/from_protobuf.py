@@ -147,7 +147,10 @@ def _add_span(request: DecodedRequest, source: ResourceScope, span: Span) -> Non
 
 
 def _attributes(pairs: Iterable[KeyValue], depth: int = 0) -> Attributes:
-    return {pair.key: pair.value.string_value or _value(pair.value, depth) for pair in pairs}
+    return {
+        pair.key: (value := pair.value).string_value or value.int_value or _value(value, depth)
+        for pair in pairs
+    }
 
 
 def _value(wrapped: AnyValue, depth: int) -> Any:
