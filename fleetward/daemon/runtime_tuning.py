@@ -1,9 +1,12 @@
-"""Tunes polars and Arrow for a long-running process that works on small frames."""
+"""Tunes malloc, polars and Arrow for a long-running process that works on small frames."""
 
+import ctypes
 import os
+import platform
 import signal
 import threading
 
+_M_ARENA_MAX = -8  # see mallopt(3)
 _ENVIRONMENT = {
     # Handing a tick's small pieces of work between threads takes up to a quarter of its CPU.
     "POLARS_MAX_THREADS": "1",
@@ -14,6 +17,7 @@ _ENVIRONMENT = {
 
 def load_tuned_libraries() -> None:
     """Imports the libraries with our settings, unless the user set others or they are loaded."""
+    _share_one_heap()
     ours = {name: value for name, value in _ENVIRONMENT.items() if name not in os.environ}
     os.environ.update(ours)
     try:
@@ -28,3 +32,9 @@ def load_tuned_libraries() -> None:
     # Restore our SIGINT handler. The one that polars installs would fail the running tick.
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
+
+
+def _share_one_heap() -> None:
+    """By default, each thread that once decoded a large request would keep that much memory."""
+    if platform.libc_ver()[0] == "glibc" and "MALLOC_ARENA_MAX" not in os.environ:
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
