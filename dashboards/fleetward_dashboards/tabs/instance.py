@@ -114,7 +114,7 @@ def _summary(status: InstanceStatus, kpis: Sequence[Kpi]) -> None:
             st.text(inert(status.task))
         if status.waiting_for:
             st.text(inert(f"It waits for {status.waiting_for}."))
-        with st.container(horizontal=True, gap="large"):
+        with st.container(horizontal=True, gap="large", key="figures"):
             for label, value in figures.items():
                 st.metric(label, value.replace("-", "no data"), width="content")
 

@@ -199,11 +199,15 @@ def _is_fault(incident: Incident) -> bool:
 
 
 def _lies_in(incident: Incident, row: Row) -> bool:
-    """The work that resolved an incident has its closing time, and is no part of it."""
+    """The work that resolved an incident has its closing time, and is no part of it.
+
+    A call that was open at detection is part of it, whenever it returned.
+    """
     is_of_run = row["run"] in (None, incident.run) or not (incident.run or row["parent_run"])
     until = max(incident.closed_at or math.inf, incident.onset_at + 2 * _SLACK_S)
     slack_s = -_SLACK_S if incident.outcome == Outcome.RESOLVED else _SLACK_S
-    return is_of_run and incident.onset_at - _SLACK_S <= row["at"] <= until + slack_s
+    was_open = row["at"] - (row["took_s"] or 0) < incident.detected_at < row["at"]
+    return is_of_run and (was_open or incident.onset_at - _SLACK_S <= row["at"] <= until + slack_s)
 
 
 def _open_runs(context: ViewContext, instance: str) -> set[str | None]:

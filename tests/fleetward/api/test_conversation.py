@@ -122,6 +122,20 @@ def test_subagents_are_nested_and_a_call_with_no_end_is_shown(stored):
     ]
 
 
+def test_a_call_that_hung_is_marked_although_its_return_ended_the_incident(stored):
+    story = asked().work(3).start("Bash", {"command": "make"}, call_id=1, ok=True)
+    ended = {
+        "name": "Bash",
+        "call_id": 1,
+        "started_at": story.now,
+        "phase": Phase.MODEL,
+        "ok": True,
+    }
+    story.wait(3000).add(EventKind.TOOL_CALL, **ended, **fingerprints("Bash", "make", "built"))
+    entries = stored(story.work(3))().entries
+    assert "make" in [entry.steps[0].input for entry in entries if entry.incidents]
+
+
 def test_a_declined_call_shows_what_was_asked_for(stored):
     story = asked().start("Bash", {"command": "rm -rf build"}, call_id=1)
     [step] = stored(story.add(EventKind.TOOL_CALL, name="Bash", call_id=1))().entries[-1].steps
