@@ -2,8 +2,12 @@
 
 import asyncio
 import inspect
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import Context
+from dataclasses import dataclass
 from itertools import count, cycle
 
+import numpy as np
 import pytest
 
 import fleetward
@@ -110,6 +114,67 @@ def test_runs_are_counted_apart_and_calls_in_flight_are_not_stopped(guard):
     results = [[result == "busy" for result in each] for each in asyncio.run(serve())]
     assert results == [[True] * 4, [True] * 4, [True] * 4 + [False] + [True] * 3]
     assert str(inspect.signature(fetch)) == "(url: str) -> str"
+
+
+class Order:
+    def __init__(self, item):
+        self.item = item
+
+
+@dataclass
+class SearchContext:
+    words: str
+
+
+def long_array(word):
+    return np.array([0] * 2000 + [sum(map(ord, word))] + [0] * 2000)
+
+
+@pytest.mark.parametrize("make", [Order, SearchContext, long_array, lambda word: iter([word])])
+def test_values_whose_text_hides_their_difference_are_no_loop(make):
+    values = (make("g" * length) for length in count(1))
+    save = fleetward.Guard().tool(lambda value: "saved")
+    assert story([lambda: save(next(values))] * 30) == "." * 30
+    assert story([fleetward.Guard().tool(lambda: [next(values)])] * 30) == "." * 30
+
+
+def test_equal_objects_are_a_loop_wherever_they_are_in_memory(guard):
+    orders = iter([Order("tea") for _ in range(9)])
+    assert story([guard.tool(lambda: next(orders))] * 9) == "....mX"
+
+
+def test_a_methods_own_state_does_not_hide_a_loop(guard):
+    @dataclass
+    class Tools:
+        calls: int = 0
+
+        @guard.tool
+        def look(self):
+            self.calls += 1
+            return "nothing"
+
+    assert story([Tools().look] * 9) == "....mX"
+
+
+def test_a_coroutine_from_a_plain_function_is_judged_by_its_result(guard):
+    results = iter([*"ghijklmnopqrstuvwxyz", *["same"] * 9])
+    tool = guard.tool(lambda: asyncio.sleep(0, next(results)))
+    assert story([lambda: asyncio.run(tool())] * 29) == "." * 24 + "mX"
+
+
+def test_calls_in_a_pools_threads_belong_to_the_only_open_run(guard):
+    tool = guard.tool(look)
+    with ThreadPoolExecutor(1) as pool:
+        for calls, expected in ((4, "...."), (4, "...."), (9, "....mX")):
+            with guard.run():
+                assert story([lambda: pool.submit(tool).result()] * calls) == expected
+
+
+def test_a_call_that_may_be_of_several_runs_is_not_counted(guard, caplog):
+    tool = guard.tool(look)
+    with guard.run(), guard.run():
+        assert story([lambda: Context().run(tool)] * 9) == "." * 9
+    assert caplog.text.count("copy_context") == 1
 
 
 def test_reset_begins_a_new_task(guard):

@@ -3,7 +3,7 @@
 import inspect
 import logging
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
@@ -14,6 +14,7 @@ from fleetward_core.content.arguments import parsed, request_of
 from fleetward_core.content.failures import failure_in
 from fleetward_core.errors import FleetwardError
 from fleetward_core.incident_kinds import LADDERS
+from fleetward_core.problems import FailureLog
 from fleetward_core.repetition import DEFAULT_LIMITS, FEWEST_REPEATS, RepetitionLimits
 from fleetward_core.vocabulary import MESSAGE_PREFIX
 from fleetward_sdk.content import as_text, error_text
@@ -21,11 +22,17 @@ from fleetward_sdk.guard.history import CallHistory, GuardedCall
 from fleetward_sdk.identity import check_name
 
 _Tool = TypeVar("_Tool", bound=Callable[..., Any])
+_Call = tuple[CallHistory | None, str, str, float]  # its run, tool, arguments and start
 
 # With these, LangGraph and pydantic-ai pause a run. They are no failures.
 _PAUSES = frozenset({"GraphBubbleUp", "ApprovalRequired", "CallDeferred"})
 # Frameworks pass these to a tool beside the model's arguments, and they differ in every call.
-_CONTEXTS = ("Context", "ContextWrapper", "Runtime", "CallbackManager")
+_CONTEXTS = frozenset(
+    {
+        *("Context", "RunContext", "RunContextWrapper", "ToolContext", "FunctionInvocationContext"),
+        *("Runtime", "ToolRuntime", "CallbackManager", "AsyncCallbackManager"),
+    }
+)
 
 log = logging.getLogger("fleetward")
 
@@ -59,6 +66,8 @@ class Guard:
         self._limits = RepetitionLimits(loop_repeats, stale_calls, error_repeats)
         self._history = CallHistory(self._limits)
         self._of_run = ContextVar[CallHistory]("fleetward guard")
+        self._open_runs: set[CallHistory] = set()
+        self._failure_log = FailureLog(log)
 
     def reset(self) -> None:
         """Forgets the calls made outside any `run`. Call it when a new task begins."""
@@ -67,10 +76,12 @@ class Guard:
     @contextmanager
     def run(self) -> Iterator[None]:
         """Counts the calls in this block, and in the tasks that it starts, apart from others."""
-        token = self._of_run.set(CallHistory(self._limits))
+        token = self._of_run.set(history := CallHistory(self._limits))
+        self._open_runs.add(history)
         try:
             yield
         finally:
+            self._open_runs.remove(history)
             self._of_run.reset(token)
 
     def tool(self, function: _Tool, *, ignore: Iterable[str] = ()) -> _Tool:
@@ -83,42 +94,72 @@ class Guard:
             )
         name, arguments_of = function.__name__, _argument_reader(function, ignore)
 
+        async def awaited(call: _Call, pending: Callable[[], Awaitable[Any]]) -> Any:
+            try:
+                result = await pending()
+            except Exception as error:
+                if message := self._after_error(*call, error):
+                    return message
+                raise
+            return self._after(*call, as_text(result, checksum=True), ok=True) or result
+
         @wraps(function)
         def guarded(*args: Any, **kwargs: Any) -> Any:
-            call = name, arguments_of(args, kwargs), time.monotonic()
+            call = self._current(), name, arguments_of(args, kwargs), time.monotonic()
             try:
                 result = function(*args, **kwargs)
             except Exception as error:
                 if message := self._after_error(*call, error):
                     return message
                 raise
+            if inspect.iscoroutine(result):  # an `async` function under a plain decorator
+                return awaited(call, lambda: result)
             return self._after(*call, as_text(result, checksum=True), ok=True) or result
 
         @wraps(function)
         async def guarded_async(*args: Any, **kwargs: Any) -> Any:
-            call = name, arguments_of(args, kwargs), time.monotonic()
-            try:
-                result = await function(*args, **kwargs)
-            except Exception as error:
-                if message := self._after_error(*call, error):
-                    return message
-                raise
-            return self._after(*call, as_text(result, checksum=True), ok=True) or result
+            call = self._current(), name, arguments_of(args, kwargs), time.monotonic()
+            return await awaited(call, lambda: function(*args, **kwargs))
 
         return cast("_Tool", guarded_async if inspect.iscoroutinefunction(function) else guarded)
 
+    def _current(self) -> CallHistory | None:
+        """A pool's thread inherits no run. Its calls must not add up across requests."""
+        if history := self._of_run.get(None):
+            return history
+        runs = list(self._open_runs)
+        if len(runs) <= 1:
+            return runs[0] if runs else self._history
+        self._failure_log.record_text(
+            "fleetward: a guard does not count a call outside any run while several are open; "
+            "call it through contextvars.copy_context().run"
+        )
+        return None
+
     def _after_error(
-        self, tool: str, arguments: str, began_at: float, error: Exception
+        self,
+        history: CallHistory | None,
+        tool: str,
+        arguments: str,
+        began_at: float,
+        error: Exception,
     ) -> str | None:
         if isinstance(error, LoopError) or any(k.__name__ in _PAUSES for k in type(error).__mro__):
             return None
-        return self._after(tool, arguments, began_at, error_text(error), ok=False)
+        return self._after(history, tool, arguments, began_at, error_text(error), ok=False)
 
     def _after(
-        self, tool: str, arguments: str, began_at: float, result: str, ok: bool
+        self,
+        history: CallHistory | None,
+        tool: str,
+        arguments: str,
+        began_at: float,
+        result: str,
+        ok: bool,
     ) -> str | None:
         """Returns what the model gets in place of the result, if anything."""
-        history = self._of_run.get(self._history)
+        if history is None:
+            return None
         loop = history.add(_fingerprinted(tool, arguments, began_at, result, ok))
         if loop is None:
             return None
@@ -171,13 +212,15 @@ def _argument_reader(
 
     def arguments_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
         given = dict(zip(names, args, strict=False), **kwargs)
+        if "self" in given:  # which object it is counts, and not its changing state
+            given["self"] = id(given["self"])
         if len(args) > len(names):
             given["*"] = args[len(names) :]
         return as_text(
             {
                 name: value
                 for name, value in given.items()
-                if name not in ignored and not type(value).__name__.endswith(_CONTEXTS)
+                if name not in ignored and type(value).__name__ not in _CONTEXTS
             },
             checksum=True,
         )
