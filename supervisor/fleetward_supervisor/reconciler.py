@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from fleetward_core.actions import ACTIONS
+from fleetward_core.formatting.phrases import subject_of
 from fleetward_core.incidents import Assessment, Incident, StateInterval, SubjectAssessment
 from fleetward_core.text import duration
 from fleetward_core.vocabulary import TASK_PREFIX, Activity, DecisionStatus, Outcome, Verdict
@@ -159,7 +160,7 @@ class Reconciler:
         """
         new = {incident.id for incident in changed if self._ledger.note_incident(incident)}
         for incident in changed:
-            name = f"#{incident.id} {incident.instance}"
+            name = f"#{incident.id} {subject_of(incident)}"
             if incident.id in new:
                 log.warning("%s %s: %s", name, incident.kind, incident.evidence)
             if incident.closed_at is not None:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 
+from fleetward_core.formatting.phrases import other_target, subject_of
 from fleetward_core.incident_kinds import LADDERS
 from fleetward_core.incidents import Decision, Incident
 from fleetward_core.vocabulary import PENDING, Action, DecisionStatus
@@ -66,7 +67,9 @@ class DecisionRecorder:
         # A guard's other objections come with a notice, which says more.
         if status == DecisionStatus.HELD or guard is None:
             line = f"{decision.action} {status}" + (f": {result}" if result else "")
-            log.info("#%d %s %s", decision.incident_id, decision.instance, line)
+            incident = self._ledger.incident(decision.incident_id)
+            who = other_target(decision, incident) or subject_of(incident)
+            log.info("#%d %s %s", incident.id, who, line)
 
     def expire(self, incident: Incident, why: str) -> None:
         """Drops the incident's last decision, if that is still waiting."""

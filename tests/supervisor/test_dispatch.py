@@ -136,3 +136,15 @@ def test_one_instances_exception_stops_no_other_and_is_told(database, caplog, ta
     run.clock.now += 600
     run.then(bad.wait(609).work(), good.wait(609).work())
     assert (run.supervisor.problems(), run.states()["bad"]) == ([], "active")
+
+
+def test_the_log_names_the_service_and_agent_of_a_run_that_has_only_an_id(database, caplog):
+    caplog.set_level("INFO")
+    trace_id = "0123456789abcdef" * 2
+    scenario = in_pane(instance=trace_id).work().repeat(20).work(20)
+    for event in scenario.events:
+        event.client, event.role = "orders", "support"
+    SupervisorHarness(database, scenario, tick_s=15).play()
+    for what in ("loop:", "interrupt confirmed", "resolved"):
+        assert f"#1 orders/support (run 01234567) {what}" in caplog.text
+    assert trace_id not in caplog.text

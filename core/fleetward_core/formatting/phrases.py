@@ -9,7 +9,7 @@ from fleetward_core.text import counted
 from fleetward_core.vocabulary import DIALOG, QUESTION, DecisionStatus
 
 if TYPE_CHECKING:  # every command imports this module, and `--help` needs none of these
-    from fleetward_core.incidents import Incident
+    from fleetward_core.incidents import Decision, Incident
     from fleetward_core.views.fleet import Spending
     from fleetward_core.views.incident import IncidentLink
     from fleetward_core.views.models import Comparison, HoldoutCounts
@@ -68,14 +68,16 @@ def _service_and_agent(row: Sender) -> str:
     return "/".join(dict.fromkeys(filter(None, [row.client, row.role])))
 
 
-def other_target(decision: DecisionRow, incident: IncidentRow) -> str | None:
+def other_target(decision: Decision | DecisionRow, incident: Incident | IncidentRow) -> str | None:
     """Who a decision acts on, unless that is who its incident is about."""
     notes = _subagent_note(decision)
     is_same = (decision.instance, notes) == (incident.instance, _subagent_note(incident))
     return None if is_same else _with_notes(decision.instance, notes)
 
 
-def _subagent_note(record: Incident | IncidentRow | IncidentLink | DecisionRow) -> list[str]:
+def _subagent_note(
+    record: Incident | IncidentRow | IncidentLink | Decision | DecisionRow,
+) -> list[str]:
     if not (record.run and record.parent_run):
         return []
     return [f"sub-agent {run_name(record.run, record.parent_run)}"]
