@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from fleetward_collector.dialects.base import json_object, number, prompt_of
+from fleetward_collector.dialects.base import number, prompt_of
 from fleetward_collector.fingerprints import request_fields
+from fleetward_core.content.json_values import json_object
 from fleetward_core.events import Phase
 from fleetward_core.records import Attributes
 

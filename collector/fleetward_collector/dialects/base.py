@@ -3,16 +3,13 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 from typing import Any
-
-import orjson
 
 from fleetward_collector.envelopes import is_briefing, unwrapped
 from fleetward_collector.excerpts import LONGEST_MESSAGE, excerpt
 from fleetward_core.events import EventKind, Origin, TelemetryEvent, digest
-from fleetward_core.records import Attributes, Batch, Log, Span
+from fleetward_core.records import Batch, Log, Span
 from fleetward_core.redaction import redacted
 from fleetward_core.text import inert
 from fleetward_core.vocabulary import CLIENT_ATTRIBUTE, INSTANCE_ATTRIBUTE, MESSAGE_PREFIX
@@ -156,17 +153,3 @@ def status_in(error: Any) -> int | None:
 
 def flag(value: Any) -> bool | None:
     return {"true": True, "false": False}.get(str(value).lower())
-
-
-def json_value(value: Any) -> Any:
-    """Parses the value if it is JSON text. Returns None if that text is invalid."""
-    if not isinstance(value, str):
-        return value
-    with suppress(orjson.JSONDecodeError):
-        return orjson.loads(value)
-    return None
-
-
-def json_object(value: Any) -> Attributes:
-    parsed = json_value(value)
-    return parsed if isinstance(parsed, dict) else {}

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from fleetward_collector.bounded import BoundedMap
 from fleetward_collector.clients import CLIENTS, READERS, profiles
-from fleetward_collector.dialects.base import json_object
 from fleetward_collector.discovery.folders import TranscriptFolder
 from fleetward_collector.discovery.writers import Writers
 from fleetward_collector.steps import Step, StepKind, project_of
@@ -19,6 +18,7 @@ from fleetward_collector.transcripts.finder import RECHECK_S, TranscriptPairing
 from fleetward_collector.transcripts.locator import CONVERSATION_ID, START_SLACK_S
 from fleetward_collector.transcripts.tail import TranscriptTail
 from fleetward_collector.transcripts.turn import STILL_S, Turn
+from fleetward_core.content.json_values import json_object
 from fleetward_core.events import Phase
 from fleetward_core.files import replace_text
 from fleetward_core.settings import Settings

@@ -1,7 +1,8 @@
 """Finds the calls that two libraries trace, one span inside the other, so that each counts once."""
 
 from fleetward_collector.bounded import BoundedMap
-from fleetward_collector.frameworks.attributes import (
+from fleetward_core import signals
+from fleetward_core.genai.attributes import (
     AGENT_WORK,
     ARGUMENTS,
     INPUT_TOKENS,
@@ -9,8 +10,7 @@ from fleetward_collector.frameworks.attributes import (
     OPERATION,
     TOOL,
 )
-from fleetward_collector.frameworks.libraries import AUTOGEN
-from fleetward_core import signals
+from fleetward_core.genai.libraries import AUTOGEN
 from fleetward_core.records import Attributes, Span
 
 _MOST_SPANS_BETWEEN = 10

@@ -8,7 +8,15 @@ from fleetward_collector.dialects.base import Dialect, count, number, text
 from fleetward_collector.dialects.signals import reported_phase
 from fleetward_collector.excerpts import LONGEST_MESSAGE, excerpt
 from fleetward_collector.fingerprints import fingerprints, request_fields
-from fleetward_collector.frameworks.attributes import (
+from fleetward_collector.frameworks.duplicates import DuplicateCalls
+from fleetward_collector.frameworks.message_events import MessageEvents
+from fleetward_collector.frameworks.messages import answer_in
+from fleetward_collector.frameworks.runs import Node, Run, RunTracker
+from fleetward_collector.frameworks.tool_content import PlacedSpan, ToolContent
+from fleetward_core import signals
+from fleetward_core.content.json_values import json_value
+from fleetward_core.events import EventKind, Origin, Phase, TelemetryEvent, digest
+from fleetward_core.genai.attributes import (
     AGENT,
     AGENT_OPERATIONS,
     ARGUMENTS,
@@ -26,14 +34,7 @@ from fleetward_collector.frameworks.attributes import (
     TOOL,
     TOOL_NAME,
 )
-from fleetward_collector.frameworks.conventions import genai_attributes
-from fleetward_collector.frameworks.duplicates import DuplicateCalls
-from fleetward_collector.frameworks.message_events import MessageEvents
-from fleetward_collector.frameworks.messages import answer_in
-from fleetward_collector.frameworks.runs import Node, Run, RunTracker
-from fleetward_collector.frameworks.tool_content import PlacedSpan, ToolContent
-from fleetward_core import signals
-from fleetward_core.events import EventKind, Origin, Phase, TelemetryEvent, digest
+from fleetward_core.genai.conventions import genai_attributes
 from fleetward_core.provider_errors import status_of_error
 from fleetward_core.records import STATUS_ERROR, Attributes, Batch, Log, Span
 
@@ -201,7 +202,7 @@ def _model_call(span: Span, values: Attributes, event: "partial[TelemetryEvent]"
 
 
 def _phase_after(span: Span, values: Attributes, node: Node, run: Run) -> Phase:
-    reasons = base.json_value(values.get("gen_ai.response.finish_reasons"))
+    reasons = json_value(values.get("gen_ai.response.finish_reasons"))
     final = isinstance(reasons, list) and any(reason in _FINAL_REASONS for reason in reasons)
     in_agent = node.in_agent or node.in_tool or AGENT in values or CONVERSATION in values
     # Inside an agent's run, the run's own end is still to come. Outside one, nothing more may be.

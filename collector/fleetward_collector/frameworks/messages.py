@@ -4,14 +4,14 @@ They give the task, and the tool calls of a program that traces only its model's
 """
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from fleetward_collector.dialects.base import json_object, json_value, text
+from fleetward_collector.dialects.base import text
+from fleetward_core.content.json_values import json_object, json_objects, json_value
+from fleetward_core.genai.attributes import INPUT_MESSAGES, OUTPUT_MESSAGES
+from fleetward_core.genai.message_parts import parts_of
 from fleetward_core.records import Attributes, Log, Span
-
-INPUT_MESSAGES, OUTPUT_MESSAGES = "gen_ai.input.messages", "gen_ai.output.messages"
 
 _ROLES = {f"gen_ai.{role}.message": role for role in ("user", "assistant", "tool")}
 # OpenInference and OpenLLMetry give each field of each message an attribute of its own.
@@ -46,7 +46,7 @@ class ModelInput:
     def add_span(self, span: Span, values: Attributes) -> None:
         if self._length:  # its log records have told the same
             return
-        messages = _objects(json_value(values.get(INPUT_MESSAGES))) or _flat_messages(values)
+        messages = json_objects(json_value(values.get(INPUT_MESSAGES))) or _flat_messages(values)
         if not messages:
             for event in span.events:
                 content = event["attributes"]
@@ -67,7 +67,7 @@ class ModelInput:
             self.prompt, self.calls = None, []
             self._asked = [
                 call | json_object(call.get("function"))
-                for call in _objects(message.get("tool_calls"))
+                for call in json_objects(message.get("tool_calls"))
             ] + [part for part in parts if part.get("type") == "tool_call"]
         elif answers := [part for part in parts if part.get("type") == "tool_call_response"]:
             for part in answers:
@@ -108,20 +108,10 @@ def answer_in(values: Attributes) -> str | None:
     return "\n".join(each for each in words if isinstance(each, str))
 
 
-def parts_of(messages: Any) -> Iterator[Attributes]:
-    for message in _objects(messages):
-        content = message.get("parts", message.get("content"))
-        if isinstance(content, str):
-            is_list = content.startswith("[{")
-            yield from (is_list and _objects(json_value(content))) or [{"text": content}]
-        else:
-            yield from _objects(content)
-
-
 def _event_messages(name: str, values: Attributes, body: Attributes) -> list[Attributes]:
     if role := _ROLES.get(name):
         return [body | {"role": role}]
-    return _objects(json_value(values.get(INPUT_MESSAGES)))
+    return json_objects(json_value(values.get(INPUT_MESSAGES)))
 
 
 def _flat_messages(values: Attributes) -> list[Attributes]:
@@ -139,7 +129,3 @@ def _flat_messages(values: Attributes) -> list[Attributes]:
         messages[position] | {"tool_calls": list(calls.get(position, {}).values())}
         for position in sorted(messages)
     ]
-
-
-def _objects(value: Any) -> list[Attributes]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []

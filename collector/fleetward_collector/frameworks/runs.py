@@ -9,7 +9,9 @@ from dataclasses import dataclass, field
 
 from fleetward_collector.bounded import BoundedMap
 from fleetward_collector.dialects.base import HOST_ATTRIBUTE, text
-from fleetward_collector.frameworks.attributes import (
+from fleetward_core import signals
+from fleetward_core.events import digest
+from fleetward_core.genai.attributes import (
     AGENT,
     AGENT_OPERATIONS,
     AGENT_WORK,
@@ -23,8 +25,6 @@ from fleetward_collector.frameworks.attributes import (
     TOOL,
     Nesting,
 )
-from fleetward_core import signals
-from fleetward_core.events import digest
 from fleetward_core.records import SPAN_KIND_CONSUMER, SPAN_KIND_SERVER, Attributes, Span
 from fleetward_core.vocabulary import CLIENT_ATTRIBUTE, INSTANCE_ATTRIBUTE, Activity
 

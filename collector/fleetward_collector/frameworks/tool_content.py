@@ -4,7 +4,10 @@ from typing import NamedTuple
 
 from fleetward_collector.bounded import BoundedMap
 from fleetward_collector.dialects.base import text
-from fleetward_collector.frameworks.attributes import (
+from fleetward_collector.frameworks.messages import ModelInput, has_input
+from fleetward_collector.frameworks.runs import Node, Run
+from fleetward_core import signals
+from fleetward_core.genai.attributes import (
     ARGUMENTS,
     MODEL_OPERATIONS,
     OPERATION,
@@ -12,9 +15,6 @@ from fleetward_collector.frameworks.attributes import (
     TOOL,
     TOOL_CALL_ID,
 )
-from fleetward_collector.frameworks.messages import ModelInput, has_input
-from fleetward_collector.frameworks.runs import Node, Run
-from fleetward_core import signals
 from fleetward_core.records import Attributes, Span
 
 _MOST_HELD = 100

@@ -7,9 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from fleetward_collector.dialects.base import json_object, text
+from fleetward_collector.dialects.base import text
 from fleetward_collector.panes.conditions import PaneCondition
 from fleetward_collector.panes.tracker import PaneReport
+from fleetward_core.content.json_values import json_object
 from fleetward_core.events import digest
 from fleetward_core.files import replace_text
 from fleetward_core.home import Home

@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fleetward_collector.dialects.base import json_object
 from fleetward_collector.steps import Step, StepKind
+from fleetward_core.content.json_values import json_object
 
 _NOT_WORDS = re.compile(r"[\W_]+")
 _SHORTEST_PHRASE, _LONGEST_PHRASE = 12, 48  # the fewest and the most letters of a phrase

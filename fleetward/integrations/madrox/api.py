@@ -6,8 +6,9 @@ from http import HTTPStatus
 
 from fleetward.integrations.madrox.records import MadroxInstance
 from fleetward_collector.clients import profile_named
-from fleetward_collector.dialects.base import json_object, text
+from fleetward_collector.dialects.base import text
 from fleetward_collector.transcripts.reader import Row
+from fleetward_core.content.json_values import json_object
 from fleetward_core.errors import FleetwardError
 from fleetward_core.http_client import JSON_CONTENT, HttpClient, NoResponseError
 from fleetward_core.vocabulary import Activity

@@ -12,6 +12,7 @@ from fleetward_collector.clients.claude.endings import TurnEndings
 from fleetward_collector.dialects import base, turns
 from fleetward_collector.dialects.base import Dialect, count, flag, number, text
 from fleetward_collector.fingerprints import fingerprints
+from fleetward_core.content.json_values import json_object
 from fleetward_core.events import EventKind, Origin, Phase, TelemetryEvent
 from fleetward_core.records import Batch, Log, Span
 
@@ -108,7 +109,7 @@ def _log_events(log: Log, event: "partial[TelemetryEvent]") -> Iterator[Telemetr
 
 def _arguments(log: Log) -> object:
     arguments = log.attributes.get("tool_input")
-    parsed = base.json_object(arguments)
+    parsed = json_object(arguments)
     if not parsed or "command" in parsed:
         return arguments
     # Claude Code truncates long values, so two large edits could look alike without their size.

@@ -11,10 +11,11 @@ from fleetward_collector.clients.claude.conventions import CONVENTIONS, TASK_NOT
 from fleetward_collector.clients.claude.forks import ForkFilter
 from fleetward_collector.clients.claude.messages import MessageReader, tool_results
 from fleetward_collector.clients.claude.subagents import SubagentReader
-from fleetward_collector.dialects.base import json_object, text
+from fleetward_collector.dialects.base import text
 from fleetward_collector.steps import Step, StepKind, project_of
 from fleetward_collector.transcripts.locator import first_row
 from fleetward_collector.transcripts.reader import Row, TranscriptReader, part, time_of, words
+from fleetward_core.content.json_values import json_object
 
 _OWN_ROWS = (
     *("queue-operation", "attachment", "progress", "permission-mode", "last-prompt"),

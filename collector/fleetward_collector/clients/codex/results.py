@@ -3,8 +3,8 @@
 import re
 from typing import Any, NamedTuple
 
-from fleetward_collector.dialects import base
 from fleetward_collector.dialects.base import text
+from fleetward_core.content.json_values import json_object
 
 # The lines that Codex puts before a command's output.
 _WRAPPING = re.compile(
@@ -39,8 +39,8 @@ def unwrapped(output: Any) -> CommandResult:
         exit_code = _EXIT_CODE.search(wrapping[0])
         ok = exit_code is None or exit_code[1] == "0"
         return CommandResult(output[wrapping.end() :], ok, _STILL_RUNNING in wrapping[0])
-    wrapper = base.json_object(output)
-    if "exit_code" in (metadata := base.json_object(wrapper.get("metadata"))):
+    wrapper = json_object(output)
+    if "exit_code" in (metadata := json_object(wrapper.get("metadata"))):
         return CommandResult(wrapper.get("output"), text(metadata["exit_code"]) == "0")
     if _DECLINED.search(str(output)[-100:]):
         return CommandResult(output, declined=True)

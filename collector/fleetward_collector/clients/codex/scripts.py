@@ -10,7 +10,7 @@ from typing import Any
 
 from fleetward_collector.bounded import BoundedMap
 from fleetward_collector.clients.codex.results import CommandResult, unwrapped
-from fleetward_collector.dialects.base import json_object, json_value
+from fleetward_core.content.json_values import json_object, json_value
 
 _RUN, _WAIT = "exec", "wait"
 _INNER_ID = "exec-"

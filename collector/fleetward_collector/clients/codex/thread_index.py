@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 from fleetward_collector.bounded import BoundedMap
 from fleetward_collector.clients.codex.conventions import SPAWN_TOOL
-from fleetward_collector.dialects.base import flag, json_object, start_of, text
+from fleetward_collector.dialects.base import flag, start_of, text
 from fleetward_collector.steps import ATTRIBUTES, PREFIX, StepKind
+from fleetward_core.content.json_values import json_object
 from fleetward_core.records import Log
 
 _SLACK_S = 0.05

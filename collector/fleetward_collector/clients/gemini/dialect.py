@@ -9,6 +9,7 @@ from fleetward_collector.clients.gemini.conventions import CONVENTIONS
 from fleetward_collector.dialects import base, turns
 from fleetward_collector.dialects.base import Dialect, count, flag, text
 from fleetward_collector.fingerprints import fingerprints
+from fleetward_core.content.json_values import json_object
 from fleetward_core.events import EventKind, Origin, Phase, TelemetryEvent
 from fleetward_core.records import Log, Span
 
@@ -125,7 +126,7 @@ def _phase_after(log: Log) -> Phase:
 
 def _succeeded(log: Log) -> bool | None:
     # A command that exits with 1 is reported as a success.
-    metadata = base.json_object(log.attributes.get("metadata"))
+    metadata = json_object(log.attributes.get("metadata"))
     if metadata.get("isError") or metadata.get("exitCode"):
         return False
     return flag(log.attributes.get("success"))

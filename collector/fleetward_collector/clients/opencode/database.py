@@ -5,8 +5,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from fleetward_collector.dialects.base import json_object
 from fleetward_collector.transcripts.reader import Row
+from fleetward_core.content.json_values import json_object
 
 _LOCKED_S = 0.2
 

@@ -6,9 +6,10 @@ from functools import partial
 from fleetward_collector.bounded import BoundedMap, CallKeys
 from fleetward_collector.clients.opencode.calls import has_succeeded, is_unique, was_skipped
 from fleetward_collector.dialects import base, turns
-from fleetward_collector.dialects.base import Dialect, count, json_object, json_value, text
+from fleetward_collector.dialects.base import Dialect, count, text
 from fleetward_collector.fingerprints import fingerprints
 from fleetward_collector.transcripts.reader import JUST_BEFORE_S, objects
+from fleetward_core.content.json_values import json_object, json_value
 from fleetward_core.events import EventKind, Origin, Phase, TelemetryEvent
 from fleetward_core.records import Batch, Log, Span
 

@@ -1,16 +1,18 @@
 """Translates the spans of libraries that trace themselves, where they leave the conventions."""
 
-from fleetward_collector.dialects.base import json_value
-from fleetward_collector.frameworks.attributes import (
+from fleetward_core.content.json_values import json_value
+from fleetward_core.genai.attributes import (
     AGENT,
     ARGUMENTS,
     CACHED_TOKENS,
     CONVERSATION,
     COST,
     IN_PROCESS,
+    INPUT_MESSAGES,
     INPUT_TOKENS,
     NESTING,
     OPERATION,
+    OUTPUT_MESSAGES,
     OUTPUT_TOKENS,
     PART,
     RESULT,
@@ -19,7 +21,7 @@ from fleetward_collector.frameworks.attributes import (
     TOOL_NAME,
     Nesting,
 )
-from fleetward_collector.frameworks.messages import INPUT_MESSAGES, OUTPUT_MESSAGES, parts_of
+from fleetward_core.genai.message_parts import parts_of
 from fleetward_core.records import SPAN_KIND_SERVER, Attributes, Span
 
 AUTOGEN = "autogen-core"

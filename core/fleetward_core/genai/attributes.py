@@ -1,12 +1,13 @@
 """The GenAI attributes and operations that every framework's spans are translated to."""
 
-from enum import StrEnum
+from fleetward_core.compat import StrEnum
 
 OPERATION = "gen_ai.operation.name"
 AGENT = "gen_ai.agent.name"
 CONVERSATION = "gen_ai.conversation.id"
 TOOL_NAME, TOOL_CALL_ID = "gen_ai.tool.name", "gen_ai.tool.call.id"
 ARGUMENTS, RESULT = "gen_ai.tool.call.arguments", "gen_ai.tool.call.result"
+INPUT_MESSAGES, OUTPUT_MESSAGES = "gen_ai.input.messages", "gen_ai.output.messages"
 INPUT_TOKENS, OUTPUT_TOKENS = "gen_ai.usage.input_tokens", "gen_ai.usage.output_tokens"
 CACHED_TOKENS, COST = "gen_ai.usage.cache_read.input_tokens", "operation.cost"
 CACHE_WRITE_TOKENS = "gen_ai.usage.cache_creation.input_tokens"

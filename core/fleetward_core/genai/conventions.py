@@ -3,8 +3,9 @@
 import re
 from typing import Any
 
-from fleetward_collector.dialects.base import json_object
-from fleetward_collector.frameworks.attributes import (
+from fleetward_core import signals
+from fleetward_core.content.json_values import json_object
+from fleetward_core.genai.attributes import (
     AGENT,
     CONVERSATION,
     INTERRUPT,
@@ -14,8 +15,7 @@ from fleetward_collector.frameworks.attributes import (
     SUBAGENT_ID,
     Nesting,
 )
-from fleetward_collector.frameworks.libraries import library_attributes
-from fleetward_core import signals
+from fleetward_core.genai.libraries import library_attributes
 from fleetward_core.records import Attributes, Span
 
 _OPENINFERENCE = "openinference.span.kind"

@@ -1,0 +1,1 @@
+"""Translates frameworks' spans to the GenAI conventions, for both the daemon and `Guard`."""
