@@ -1,10 +1,14 @@
 """Follows the guarded calls of one run with the daemon's counts of repetition."""
 
 import threading
+import time
 from collections import deque
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from fleetward_core.content import hashes, shapes
+from fleetward_core.content.arguments import parsed, request_of
+from fleetward_core.content.failures import failure_in
 from fleetward_core.repetition import Repetition, RepetitionLimits, SeenCalls
 from fleetward_core.vocabulary import IncidentKind
 
@@ -35,8 +39,28 @@ class GuardedCall:
     file: str | None = None
 
 
+def fingerprinted(tool: str, arguments: str, began_at: float, result: str, ok: bool) -> GuardedCall:
+    values = parsed(arguments)
+    call = hashes.call_text(values)
+    failure = failure_in(shapes.ends_of(result), request_of(tool, values).purpose, not ok)
+    signature = failure.signature if failure else None
+    return GuardedCall(
+        tool,
+        arguments,
+        result,
+        began_at,
+        time.monotonic(),
+        ok,
+        not ok or signature is not None,
+        hashes.is_wait(tool, call),
+        signature,
+        *hashes.of_call(tool, call, result),
+    )
+
+
 class Loop(NamedTuple):
     kind: IncidentKind
+    tool: str
     repeats: int
     evidence: str
     was_told: bool  # the model had been told of it, and went on
@@ -52,6 +76,7 @@ class CallHistory:
         self._calls: deque[GuardedCall] = deque(maxlen=_KEPT_CALLS)
         self._worked_at = 0.0
         self._told: dict[str, tuple[int, float]] = {}  # by series: its count then, and when
+        self.unchecked: Loop | None = None  # found in a span, and waiting for `Guard.check`
 
     def calls(self) -> list[GuardedCall]:
         with self._lock:
@@ -89,11 +114,11 @@ class CallHistory:
     def _describe(self, series: str, count: int, call: GuardedCall, was_told: bool) -> Loop:
         if series == "failures":
             evidence = f"`{call.tool}` failed in the same way {count} times"
-            return Loop(IncidentKind.ERROR_LOOP, count, evidence, was_told)
+            return Loop(IncidentKind.ERROR_LOOP, call.tool, count, evidence, was_told)
         if series == "stale":
             evidence = f"{count} calls in a row, the last to `{call.tool}`, repeated earlier ones"
         elif (length := self._repetition.cycle_length) > 1:
             evidence = f"the same {length} calls had the same results {count} times in a row"
         else:
             evidence = f"the same `{call.tool}` call had the same result {count} times in a row"
-        return Loop(IncidentKind.LOOP, count, evidence, was_told)
+        return Loop(IncidentKind.LOOP, call.tool, count, evidence, was_told)

@@ -7,19 +7,19 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from fleetward_core.content import hashes, shapes
-from fleetward_core.content.arguments import parsed, request_of
-from fleetward_core.content.failures import failure_in
 from fleetward_core.errors import FleetwardError
 from fleetward_core.incident_kinds import LADDERS
 from fleetward_core.problems import FailureLog
 from fleetward_core.repetition import DEFAULT_LIMITS, FEWEST_REPEATS, RepetitionLimits
 from fleetward_core.vocabulary import MESSAGE_PREFIX
 from fleetward_sdk.content import as_text, error_text
-from fleetward_sdk.guard.history import CallHistory, GuardedCall
+from fleetward_sdk.guard.history import CallHistory, GuardedCall, Loop, fingerprinted
 from fleetward_sdk.identity import check_name
+
+if TYPE_CHECKING:
+    from opentelemetry.sdk.trace import SpanProcessor
 
 _Tool = TypeVar("_Tool", bound=Callable[..., Any])
 _Call = tuple[CallHistory | None, str, str, float]  # its run, tool, arguments and start
@@ -123,6 +123,25 @@ class Guard:
 
         return cast("_Tool", guarded_async if inspect.iscoroutinefunction(function) else guarded)
 
+    def span_processor(self) -> "SpanProcessor":
+        """Counts a tracer provider's tool calls, in place of `tool`. Use it with `check`."""
+        from fleetward_sdk.guard.processor import ToolSpanProcessor  # loads OpenTelemetry
+
+        return ToolSpanProcessor(self._after_span)
+
+    def check(self) -> str | None:
+        """Call it before each model call. Returns a message for the model, or raises `LoopError`.
+
+        It tells once of each loop that the span processor has found in this run.
+        """
+        history = self._current()
+        if history is None or (loop := history.unchecked) is None:
+            return None
+        history.unchecked = None
+        if loop.was_told:
+            self._report(loop, history)
+        return _message_or_stop(loop)
+
     def _current(self) -> CallHistory | None:
         """A pool's thread inherits no run. Its calls must not add up across requests."""
         if history := self._of_run.get(None):
@@ -160,9 +179,23 @@ class Guard:
         """Returns what the model gets in place of the result, if anything."""
         if history is None:
             return None
-        loop = history.add(_fingerprinted(tool, arguments, began_at, result, ok))
+        loop = history.add(fingerprinted(tool, arguments, began_at, result, ok))
         if loop is None:
             return None
+        self._report(loop, history)
+        return f"{_message_or_stop(loop)} The result was:\n{result}"
+
+    def _after_span(self, call: GuardedCall) -> None:
+        """Raises nothing: instrumentation would swallow it, or later processors miss the span."""
+        history = self._current()
+        if history is None or (loop := history.add(call)) is None:
+            return
+        history.unchecked = history.unchecked or loop  # a message comes before a stop
+        if not loop.was_told:
+            log.warning("fleetward: a guard found a loop: %s", loop.evidence)
+            self._report(loop, history)
+
+    def _report(self, loop: Loop, history: CallHistory) -> None:
         if self._reports:
             try:
                 from fleetward_sdk.guard.reporting import report  # slow, and seldom needed
@@ -170,33 +203,15 @@ class Guard:
                 report(loop, history, self._name)
             except (FleetwardError, OSError) as error:
                 log.warning("fleetward: a guard could not report a loop: %s", error)
-        if loop.was_told:
-            raise LoopError(f"the agent went on after it was told: {loop.evidence}")
-        advice = (LADDERS[loop.kind].message or "").format(subject=tool)
-        return (
-            f"{MESSAGE_PREFIX} {advice} This has happened {loop.repeats} times, and you will be "
-            f"stopped if it happens again. The result was:\n{result}"
-        )
 
 
-def _fingerprinted(
-    tool: str, arguments: str, began_at: float, result: str, ok: bool
-) -> GuardedCall:
-    values = parsed(arguments)
-    call = hashes.call_text(values)
-    failure = failure_in(shapes.ends_of(result), request_of(tool, values).purpose, not ok)
-    signature = failure.signature if failure else None
-    return GuardedCall(
-        tool,
-        arguments,
-        result,
-        began_at,
-        time.monotonic(),
-        ok,
-        not ok or signature is not None,
-        hashes.is_wait(tool, call),
-        signature,
-        *hashes.of_call(tool, call, result),
+def _message_or_stop(loop: Loop) -> str:
+    if loop.was_told:
+        raise LoopError(f"the agent went on after it was told: {loop.evidence}")
+    advice = (LADDERS[loop.kind].message or "").format(subject=loop.tool)
+    return (
+        f"{MESSAGE_PREFIX} {advice} This has happened {loop.repeats} times, and you will be "
+        "stopped if it happens again."
     )
 
 

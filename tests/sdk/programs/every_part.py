@@ -27,6 +27,7 @@ def refused():
 
 provider = TracerProvider()
 provider.add_span_processor(fleetward.SpanProcessor())
+provider.add_span_processor(fleetward.Guard().span_processor())
 with fleetward.Instance("alone") as agent:
     assert asyncio.run(doubled(2)) == 4
     try:
