@@ -10,11 +10,12 @@ import shlex
 import subprocess
 import time
 from contextlib import suppress
+from functools import cache
 
 import psutil
 
 from tests.real_clients import rig
-from tests.real_clients.rig import Case, fleetward, model_log, seconds
+from tests.real_clients.rig import Case, model_log, seconds
 
 HEADLESS = {
     "claude": ["claude", "-p"],
@@ -28,6 +29,18 @@ HEADLESS = {
 LOOPS = {"qwen": "vary test"}  # it stops an exact loop by itself
 IN_PANE, FINISHES, DIES = "quick task", "headless quick task", "headless steady work"
 SEEN_WITHIN_S = 20
+
+
+fleetward = cache(rig.fleetward)  # a command takes seconds, and the cases share its answer
+
+
+def wait_for(what, condition, limit_s):
+    rig.wait_for(what, lambda: fleetward.cache_clear() or condition(), limit_s, every_s=2)
+
+
+def judges():
+    fleetward.cache_clear()
+    return judge
 
 
 def rows_of(case):
@@ -50,9 +63,9 @@ def loop_outside(case):
         streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
         process = subprocess.Popen(command, cwd=rig.PROJECT, start_new_session=True, **streams)
     try:
-        rig.wait_for(f"{case.session} in `status`", lambda: rows_of(case), 120, every_s=2)
+        wait_for(f"{case.session} in `status`", lambda: rows_of(case), 120)
         name = rows_of(case)[0]["instance"]
-        rig.wait_for(f"an incident of {case.session}", lambda: incidents_of(name), 120, every_s=2)
+        wait_for(f"an incident of {case.session}", lambda: incidents_of(name), 120)
     finally:
         kill_descendants(process.pid)
         process.kill()
@@ -64,7 +77,7 @@ def finish_in_pane(case):
     rig.start(case, found=True)
     rig.wait_for_prompt(case)
     rig.ask(case)
-    rig.wait_for(f"{case.session} in `status`", lambda: rows_of(case), 60, every_s=2)
+    wait_for(f"{case.session} in `status`", lambda: rows_of(case), 60)
     time.sleep(SEEN_WITHIN_S)  # a duplicate has this long to appear
     rig.output_of("tmux", "kill-session", "-t", case.session)
 
@@ -73,9 +86,9 @@ def headless_in_pane(case):
     rig.output_of("tmux", "new-session", "-d", "-s", case.session, "-x120", cwd=rig.PROJECT)
     command = shlex.join([*HEADLESS[case.client], case.prompt])
     rig.output_of("tmux", "send-keys", "-t", case.session, command, "Enter")
-    rig.wait_for(f"{case.session} in `status`", lambda: rows_of(case), 90, every_s=2)
+    wait_for(f"{case.session} in `status`", lambda: rows_of(case), 90)
     if case.scenario == DIES:
-        rig.wait_for("some work", lambda: rows_of(case)[0]["tool_calls"] > 1, 60, every_s=2)
+        wait_for("some work", lambda: rows_of(case)[0]["tool_calls"] > 1, 60)
         shell = rig.output_of("tmux", "display-message", "-p", "-t", case.session, "#{pane_pid}")
         kill_descendants(int(shell))
 
@@ -128,7 +141,7 @@ def main():
     with rig.daemon(cases):
         for case in cases:
             starts.get(case.scenario, loop_outside)(case)
-        rig.settle(cases, lambda: judge, 30)
+        rig.settle(cases, judges, 30)
 
 
 if __name__ == "__main__":
