@@ -2,11 +2,14 @@
 
 import json
 import random
+import weakref
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from fleetward_collector.mapper import Mapper
+from fleetward_collector.otlp.from_json import decode_json
 from fleetward_core.errors import FleetwardError
 from fleetward_core.settings.intake import StoreSettings
 from fleetward_store import memory, parquet, user_query
@@ -15,6 +18,7 @@ from fleetward_store.database import Database
 from fleetward_store.export import export_store
 from fleetward_store.retention import retain
 from fleetward_store.user_query import run_query
+from tests.support import otlp
 
 ROW_BYTES, ROWS_A_CHECKPOINT, CHECKPOINTS = 50_000, 10, 8
 
@@ -59,6 +63,19 @@ def test_long_rows_are_exported_and_archived_a_few_at_a_time(store, tmp_path, mo
 def test_a_checkpoint_never_merges_long_rows_into_a_group_that_a_scan_would_hold_whole(store):
     groups = store.read("SELECT DISTINCT row_group_id FROM pragma_storage_info('spans')")
     assert len(groups) == CHECKPOINTS
+
+
+def test_the_mapper_does_not_keep_a_model_calls_attributes():
+    class Attributes(dict):
+        """Unlike a dict, it can have a weak reference."""
+
+    mapper, batch = Mapper(), decode_json(otlp.traces(otlp.span("chat"))).batch
+    batch.spans[0].attributes = Attributes(batch.spans[0].attributes)
+    kept = weakref.ref(batch.spans[0].attributes)
+    mapper.map_history(batch)
+    batch = decode_json(otlp.traces(otlp.span("chat"))).batch
+    mapper.map_history(batch)
+    assert kept() is None
 
 
 def test_a_file_with_one_large_row_group_is_read_in_pieces(tmp_path, monkeypatch):

@@ -51,6 +51,11 @@ def event_maker(
     if resource.get(CLIENT_ATTRIBUTE, client) != client:
         # A program that the agent started has inherited the agent's name and binding.
         instance, origin = conversation, Origin.UNBOUND if origin == Origin.BOUND else origin
+    # The function may be kept, so it must not hold the record, whose prompt can be megabytes.
+    record_id, occurred_at, received_at = record.id, record.occurred_at, record.received_at
+    task_type = text(
+        record.attributes.get(TASK_TYPE_ATTRIBUTE) or resource.get(TASK_TYPE_ATTRIBUTE)
+    )
 
     def make(kind: EventKind, key: object = None, **fields: Any) -> TelemetryEvent:
         """Events of one kind with the same key get the same id, whichever signal carried them.
@@ -63,20 +68,18 @@ def event_maker(
         fields.setdefault("parent_run", conversation if subagent and fields["run"] else None)
         if key and kind in (EventKind.TOOL_STARTED, EventKind.TOOL_CALL):
             fields.setdefault("call_id", digest(conversation, "call", key))
-        fields.setdefault("occurred_at", record.occurred_at)
+        fields.setdefault("occurred_at", occurred_at)
         fields.setdefault("project", text(resource.get(PROJECT_ATTRIBUTE)))
         return TelemetryEvent(
-            id=digest(conversation, kind, key or record.id),
+            id=digest(conversation, kind, key or record_id),
             instance=instance,
             kind=kind,
             origin=origin,
-            received_at=record.received_at,
+            received_at=received_at,
             client=client,
             conversation=conversation,
             role=text(resource.get(ROLE_ATTRIBUTE)) or agent,
-            task_type=text(
-                record.attributes.get(TASK_TYPE_ATTRIBUTE) or resource.get(TASK_TYPE_ATTRIBUTE)
-            ),
+            task_type=task_type,
             host=text(resource.get(HOST_ATTRIBUTE)),
             **fields,
         )

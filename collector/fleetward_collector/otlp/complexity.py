@@ -6,8 +6,9 @@ An empty span takes two bytes in a request, and over a hundred once it is parsed
 import re
 from collections.abc import Iterator
 from itertools import islice
+from typing import Any
 
-from google.protobuf.descriptor import Descriptor
+from google.protobuf.message import Message
 
 from fleetward_collector.otlp.request import TooLargeError, UndecodableError
 
@@ -26,10 +27,10 @@ def check_json(body: bytes) -> None:
         _check_count(_JSON_TOKEN.finditer(body), MAX_JSON_TOKENS)
 
 
-def check_protobuf(body: bytes, schema: Descriptor) -> None:
+def check_protobuf(body: bytes, request: type[Message]) -> None:
     if len(body) > 2 * MAX_MESSAGES:
         try:
-            _check_count(_parts(memoryview(body), schema), MAX_MESSAGES)
+            _check_count(_parts(memoryview(body), request.DESCRIPTOR), MAX_MESSAGES)
         except (IndexError, RecursionError) as error:
             raise UndecodableError("not OTLP: a message is cut short or nested too deep") from error
 
@@ -39,8 +40,11 @@ def _check_count(parts: Iterator[object], limit: int) -> None:
         raise TooLargeError("the request has too many records or values; send smaller batches")
 
 
-def _parts(message: memoryview, schema: Descriptor) -> Iterator[object]:
-    """Yields once for each message inside this one, and for each eight bytes of a packed list."""
+def _parts(message: memoryview, schema: Any) -> Iterator[object]:
+    """Yields once for each message inside this one, and for each eight bytes of a packed list.
+
+    `schema` is its descriptor, whose class depends on which build of protobuf is installed.
+    """
     fields, position = schema.fields_by_number, 0
     while position < len(message):
         tag, position = _varint(message, position)

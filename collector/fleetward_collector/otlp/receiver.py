@@ -96,5 +96,5 @@ def _decode(body: Body) -> DecodedRequest:
     if body.is_json:
         check_json(body.content)
         return decode_json(parse(body.content or b"{}"), MAX_WEIGHT)
-    check_protobuf(body.content, REQUESTS[body.signal].DESCRIPTOR)
+    check_protobuf(body.content, REQUESTS[body.signal])
     return decode_protobuf(body.signal, body.content, MAX_WEIGHT)

@@ -25,7 +25,7 @@ def traces(*spans):
 
 
 def check(body, signal="traces"):
-    complexity.check_protobuf(body, REQUESTS[signal].DESCRIPTOR)
+    complexity.check_protobuf(body, REQUESTS[signal])
 
 
 @pytest.mark.parametrize(
