@@ -94,7 +94,9 @@ class Ledger:
             intervals = self._states.unsaved()
         else:
             intervals = self._states.of_changed()
-            incidents = [each for each in incidents if not self._has_only_lasted(each)]
+            # After a restart, a step whose fault seems older than the last remedy would expire.
+            decided = {decision.incident_id for decision in changed}
+            incidents = [i for i in incidents if i.id in decided or not self._has_only_lasted(i)]
         if incidents or changed or intervals or self._changes.unsaved:
             self._changes.note(incidents, changed, states, now)
             self._journal.save(incidents, changed, intervals, changes=self._changes.unsaved)

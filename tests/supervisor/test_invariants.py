@@ -34,7 +34,10 @@ DETECTED_TICKS, HANDLED_TICKS = 4, 7  # without a blind time between them
 NAMES = ("first", "second", "handled")  # the last has a handler, which knows a command by its id
 LIMITS = {
     "tick_s": TICK_S,
-    "detect": dict.fromkeys(("stuck_in_pane_s", "stuck_s", "patience_s", "ceiling_s"), 45),
+    "detect": {
+        **dict.fromkeys(("stuck_in_pane_s", "stuck_s", "patience_s", "ceiling_s"), 45),
+        "anomaly_hold_s": 86_400,  # these agents' pace is arbitrary, and can look like a slow-down
+    },
     "act": {
         "budget": BUDGET,
         "hourly_cap": HOURLY_CAP,
@@ -226,7 +229,8 @@ class Fleet(RuleBasedStateMachine):
         )
 
     def check_tick(self, faults_before):
-        incidents = self.journal.incidents()
+        # One that is closed from its start records an earlier loop, which no tick saw.
+        incidents = [i for i in self.journal.incidents() if i.closed_at != i.detected_at]
         for name, fault in faults_before.items():
             if fault is None:
                 continue
@@ -366,3 +370,15 @@ TestFleet.settings = settings(
     phases=[Phase.generate],  # shrinking would take many minutes
     suppress_health_check=list(HealthCheck),
 )
+
+
+def test_a_held_step_outlasts_two_restarts():
+    fleet = Fleet()
+    with fleet.stack:
+        fleet.start(Mode.AUTO, ("loop", "hang", "hang"))
+        fleet.time_passes(4)
+        fleet.agent_recovers("first")
+        fleet.person_pauses_or_resumes("handled", while_saving=True)
+        for _ in range(2):
+            fleet.daemon_restarts(down_s=0, in_mid_action=False)
+        assert fleet.decisions(DecisionStatus.HELD) and not fleet.broken

@@ -9,7 +9,7 @@ import polars as pl
 
 from fleetward_core.settings import DetectSettings
 from fleetward_core.vocabulary import IncidentKind
-from fleetward_models.detectors.base import Rule, repeating_since, whole
+from fleetward_models.detectors.base import Rule, repeating_since, time_for_own_dialog, whole
 from fleetward_models.detectors.rate_limited import is_rate_limited
 from fleetward_models.forests.inputs import FORESTS, INPUTS
 
@@ -53,7 +53,7 @@ def forest(limits: DetectSettings) -> Rule:
         evidence=pl.struct(
             "score", *_WEIGHED, *(f"weight_{name}" for name in _WEIGHED)
         ).map_elements(_forest_evidence, pl.String),
-        hold_s=pl.when(by_content).then(0.0).otherwise(rule.hold_s),
+        hold_s=pl.when(by_content).then(time_for_own_dialog()).otherwise(rule.hold_s),
     )
 
 
