@@ -86,9 +86,8 @@ def _job(command: Sequence[str], name: str | None, mode: Mode | None, until: str
 
 def _private_settings(user: Settings, instance: str) -> Settings:
     """Keeps the user's limits and notices, and leaves out what belongs to the fleet's daemon."""
-    limits = user.detect_for(instance)
-    # With no screen, a hang looks like a long answer.
-    silent_s = min(max(limits.unsure_s, limits.stuck_s), user.detect.ceiling_s)
+    # With no screen, an answer shows no sign of life until it is whole.
+    silent_s = min(user.detect_for(instance).stuck_s, user.detect.ceiling_s)
     return Settings(
         mode=Mode.AUTO,
         port=0,

@@ -26,7 +26,7 @@ STATUSES = {
     "stop early": 124,  # under an `--until` that never passes
     "hang once": 0,
 }
-LIMIT_S = 1200
+LIMIT_S = 600
 
 
 def model_rows(name, case):

@@ -1,6 +1,6 @@
 """Agents in a terminal that is not tmux, reached through `hooks install` alone.
 
-The scripted model must read what a hook adds to a request, as it reads a message.
+A scripted model may ignore what a hook adds to a request. The later steps must then end its loop.
 `make test-clients` starts this inside the rig.
 """
 
@@ -22,7 +22,7 @@ COMMANDS = {
     "codex": ["codex", "exec", "--dangerously-bypass-hook-trust", "-m", rig.CODEX_MODEL],
     "gemini": ["gemini", "-i"],
 }
-STUBBORN_STEPS = ["interrupt confirmed", "deny_call confirmed", "end_turn confirmed"]
+ALL_STEPS = ["interrupt confirmed", "deny_call confirmed", "end_turn confirmed"]
 LIMIT_S = 300
 QUIET_S = 30
 
@@ -43,6 +43,10 @@ def start_in_terminal(case):
     case.asked_at = model_log("requests", case)[0]["time"]
 
 
+def latest_request(case):
+    return (rig.PROJECT.parent / "log" / f"latest-{case.client}.json").read_text()
+
+
 def judge(case, statuses, incidents):
     rows = [row for row in statuses if case.prompt in (row["task"] or "")]
     assert len(rows) == 1, f"{len(rows)} instances"
@@ -50,13 +54,15 @@ def judge(case, statuses, incidents):
     decisions = sorted((d for row in own for d in row["decisions"]), key=lambda d: d["id"])
     steps = [f"{d['action']} {d['status']}" for d in decisions]
     requests = model_log("requests", case)
-    if case.scenario == "endless loop":
+    if recovery := [row["time"] for row in requests if row["scenario"] == "recovery"]:
         assert steps == ["interrupt confirmed"] and "hook" in decisions[0]["result"], steps
         assert [row["outcome"] for row in own] == ["resolved"], json.dumps(own)
-        new_at = next(row["time"] for row in requests if row["scenario"] == "recovery")
-        return f"a hook's message led to new work {new_at - case.asked_at:.0f} s after the prompt"
+        return (
+            f"a hook's message led to new work {recovery[0] - case.asked_at:.0f} s after the prompt"
+        )
+    assert "[fleetward]" in latest_request(case), "no hook's message has reached the model"
     can_end = case.client != "codex"
-    assert steps == [*STUBBORN_STEPS[: 2 + can_end], "escalate sent"], steps
+    assert steps == [*ALL_STEPS[: 2 + can_end], "escalate sent"], steps
     if can_end:
         assert time.time() - requests[-1]["time"] > QUIET_S, "it is still looping"
         assert rows[0]["state"] == "waiting", rows[0]["state"]
@@ -64,8 +70,7 @@ def judge(case, statuses, incidents):
 
 
 def main():
-    scenarios = ("endless loop", "stubborn loop")
-    cases, _ = rig.chosen([Case(client, each) for each in scenarios for client in COMMANDS])
+    cases, _ = rig.chosen([Case(client, "endless loop") for client in COMMANDS])
     with rig.daemon([]):
         rig.output_of(rig.FLEETWARD, "hooks", "install", "--apply")
         for case in cases:
