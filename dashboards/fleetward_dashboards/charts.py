@@ -71,7 +71,8 @@ def labelled_lanes(field: str) -> alt.Y:
 
 def legend(field: str, colours: dict[str, str]) -> alt.Color:
     scale = {"domain": list(colours), "range": list(colours.values())}
-    return alt.Color(f"{field}:N", title=None, scale=scale, legend={"orient": "bottom"})
+    placing = {"orient": "bottom", "columns": {"expr": "max(floor(width / 110), 1)"}}
+    return alt.Color(f"{field}:N", title=None, scale=scale, legend=placing)
 
 
 def score_history(history: Sequence[ScorePoint], moments: dict[str, float] | None = None) -> None:

@@ -189,14 +189,15 @@ def sort_the_kpis(page):
 
 
 def test_imported_history_is_shown_with_no_daemon(home, tmp_path):
-    calls = [otlp.tool_span(at=START + 5 * n) for n in range(12)]
-    # A year before, three runs whose lengths sort otherwise as text.
-    for name, gap_s in {"slow": 80, "quick": 3, "middling": 20}.items():
-        times = [START - 400 * 86_400 + gap_s * (1000 + n) for n in range(8)]
-        calls += [otlp.tool_span(conversation=name, at=at) for at in times]
-    run = tmp_path / "run.json"
-    run.write_text(json.dumps(otlp.traces(*calls, resource={"host.name": "far"})))
-    assert fleetward("import", "--detect", run).returncode == 0
+    # The lengths, 55 s, 33 s, 3.7 min and 14.7 min, would sort in another order as text.
+    for year, (name, gap_s) in enumerate(
+        {"run-1": 5, "quick": 3, "middling": 20, "slow": 80}.items()
+    ):
+        times = [START - year * 365 * 86_400 + gap_s * n for n in range(12)]
+        calls = [otlp.tool_span(conversation=name, at=at) for at in times]
+        run = otlp.traces(*calls, resource={"host.name": "far"})
+        (tmp_path / f"{name}.json").write_text(json.dumps(run))
+    assert fleetward("import", "--detect", *tmp_path.glob("*.json")).returncode == 0
     with subprocess.Popen([*COMMAND, "dashboard"], stdout=subprocess.PIPE, text=True) as process:
         try:
             address = process.stdout.readline().split()[-1]

@@ -78,8 +78,8 @@ def draw(board: BoardReport | None) -> None:
     rows = [
         {
             "Task": task.id,
-            "Title": task.title,
             "Status": f"{_MARKS.get(_status(task), '?')} {_status(task)}",
+            "Title": task.title,
             "Agent": task.agent,
             "Progress": None if task.unverified else task.progress,
             "Needs": ", ".join(task.dependencies) or None,

@@ -93,6 +93,8 @@ def _waits(view: NetworkView, session: Session) -> None:
     _graph(
         [((w.waiter, ""), (w.awaited, ""), cycle_style if w.in_ring else "") for w in waits],
         view,
+        # A row of waits would shrink on a phone until it could not be read.
+        direction="TB" if len({wait.awaited for wait in waits}) == len(waits) <= 6 else "LR",
     )
     if len(waits) > _EDGES_DRAWN:
         rows = [
@@ -106,12 +108,14 @@ def _waits(view: NetworkView, session: Session) -> None:
         tables.table("waits", rows, rows_in_view=6)
 
 
-def _graph(edges: Sequence[tuple[_Node, _Node, str]], view: NetworkView) -> None:
+def _graph(
+    edges: Sequence[tuple[_Node, _Node, str]], view: NetworkView, direction: str = "LR"
+) -> None:
     """Names appear only as quoted labels, so none can add a link or an image to the drawing."""
     drawn = edges[:_EDGES_DRAWN]
     nodes = {node: f"n{n}" for n, node in enumerate(end for *ends, _ in drawn for end in ends)}
     lines = [
-        'graph [rankdir=LR, bgcolor="transparent", nodesep=0.15]',
+        f'graph [rankdir={direction}, bgcolor="transparent", nodesep=0.15]',
         'node [shape=box, style="rounded,filled", fontname="sans-serif", fontsize=11, penwidth=0]',
         f'edge [color="{charts.GREY}", fontname="sans-serif", fontsize=10]',
     ]
