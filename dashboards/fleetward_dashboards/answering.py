@@ -13,6 +13,7 @@ from fleetward_core.views.instance import OpenQuestion, ScreenView
 from fleetward_core.views.status import IncidentRow
 from fleetward_core.vocabulary import DIALOG, LONGEST_MESSAGE, QUESTION
 from fleetward_dashboards.session import Session, literal, send
+from fleetward_dashboards.tables import evidence_of
 
 _SHOWN = "shown questions"
 _TALL_LINES, _TALL_PX = 14, 320
@@ -32,7 +33,7 @@ def for_incident(incident: IncidentRow, session: Session, disabled: bool = False
         if shown:
             _dialog(place, shown, current, who)
         return shown is not None
-    st.text(inert(incident.evidence))
+    st.text(inert(evidence_of(incident)))
     # With no screen to compare, the incident itself stands for the question.
     _reply(place, shown.id if shown else incident.id, who, disabled or not _is_same(shown, current))
     _offer_next(place, shown, current)

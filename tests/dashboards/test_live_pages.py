@@ -191,9 +191,8 @@ def test_a_page_of_another_site_cannot_open_a_session(shared):
 def downloaded(page, table="instances"):
     page.evaluate("delete window.showSaveFilePicker; delete Window.prototype.showSaveFilePicker")
     frame = page.locator(f".st-key-table-{table}")
-    frame.hover()
     with page.expect_download() as download:
-        frame.get_by_role("button", name="Download as CSV").click()
+        frame.get_by_label("Download as CSV").dispatch_event("click")
     return list(csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines()))
 
 
@@ -283,6 +282,21 @@ def test_a_filter_keeps_a_cycle_whole_and_long_names_apart(fleet):
     sees(page, "In a cycle, which cannot end by itself: 4 instances.")
     for name in names:
         expect(page.get_by_test_id("stGraphVizChart").last).to_contain_text(name[-11:])
+
+
+def test_a_refresh_keeps_the_load_chart_in_order(fleet):
+    def lanes():
+        labels = page.locator(".role-axis-label text").filter(has_text="queue-").all()
+        return [e.text_content() for e in sorted(labels, key=lambda e: middle_of(e)[1])]
+
+    with ExitStack() as stack:
+        a, b, c = (stack.enter_context(fleetward.Instance(f"queue-{n}")) for n in "abc")
+        for agent, depth in ((a, 1), (b, 5), (c, 3)):
+            agent.queued(depth)
+        page = fleet.open("network")
+        wait_until(lambda: lanes() == ["queue-b", "queue-c", "queue-a"], every_s=0.3)
+        a.queued(9)
+        wait_until(lambda: lanes() == ["queue-a", "queue-b", "queue-c"], every_s=0.3)
 
 
 def test_the_board_counts_what_is_verified_and_says_when_it_is_unreadable(fleet):

@@ -13,6 +13,7 @@ from fleetward_core.views.status import DaemonStatus
 from fleetward_dashboards import charts, panels, tables
 from fleetward_dashboards.session import Session
 
+_FEW_DAYS = 7
 _MINUTES = "%.1f min"
 _COLUMNS = {
     "Wasted": column.NumberColumn(format="dollar", help="Spent inside its incidents"),
@@ -93,13 +94,23 @@ def _of_share(heading: str, share: CostShare) -> dict[str, object]:
 
 def _days(days: list[CostShare]) -> None:
     rows = [{"day": day.name, "cost": day.cost_usd, "tokens": day.tokens} for day in days]
+    # A date with no time is parsed as UTC, so any other zone could show the day before.
+    days_axis = alt.X("day:T", timeUnit="utcyearmonthdate", title=None, axis={"tickCount": 6})
+    is_few = len(days) <= _FEW_DAYS  # on a scale of time, one day would fill the chart
     bars = (
         alt.Chart(tables.as_frame(rows))
         # The outline keeps a day visible among those of a year.
-        .mark_bar(color=charts.BLUE, stroke=charts.BLUE, binSpacing=0, opacity=0.8)
+        .mark_bar(
+            color=charts.BLUE,
+            stroke=charts.BLUE,
+            binSpacing=0,
+            opacity=0.8,
+            size=32 if is_few else alt.Undefined,
+        )
         .encode(
-            # A date with no time is parsed as UTC, so any other zone could show the day before.
-            x=alt.X("day:T", timeUnit="utcyearmonthdate", title=None, axis={"tickCount": 6}),
+            x=alt.X("day:O", title=None, axis={"labelAngle": 0, "labelOverlap": True})
+            if is_few
+            else days_axis,
             y=alt.Y("cost:Q", title=None, axis={"format": "$,.2~f"}),
             tooltip=[
                 alt.Tooltip("day:T", timeUnit="utcyearmonthdate", title="day"),

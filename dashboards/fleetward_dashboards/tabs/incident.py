@@ -6,11 +6,11 @@ import streamlit as st
 
 from fleetward_core.formatting.incident_story import story_entries
 from fleetward_core.formatting.phrases import subject_of
-from fleetward_core.text import inert, local_time
+from fleetward_core.text import inert, local_time, with_local_times
 from fleetward_core.views.incident import IncidentDetail, IncidentLink, IncidentView
 from fleetward_core.views.scores import ScoreBreakdown
 from fleetward_core.vocabulary import Verdict
-from fleetward_dashboards import answering, conversation, links, panels, score
+from fleetward_dashboards import answering, conversation, links, panels, score, tables
 from fleetward_dashboards.session import Session, literal
 
 
@@ -34,7 +34,7 @@ def draw(session: Session) -> None:
     with st.container(border=True):
         _verdict(incident, session)
         if not answering.for_incident(incident, session, disabled=bool(incident.outcome)):
-            st.text(inert(incident.evidence))
+            st.text(inert(tables.evidence_of(incident)))
     if view.is_elsewhere:
         _story(incident)
         st.caption(
@@ -80,10 +80,10 @@ def _story(incident: IncidentDetail) -> None:
         when, what = st.columns([1, 3], gap="small")
         when.caption(local_time(entry.at) if entry.at else "")
         with what.container(gap="xsmall"):
-            st.text(inert(entry.text))
+            st.text(inert(with_local_times(entry.text, incident.detected_at)))
             with st.container(key=f"details-{number}", gap=None):
                 for label, text in entry.details.items():
-                    st.text(inert(f"{label}: {text}"))
+                    st.text(inert(f"{label}: {with_local_times(text, incident.detected_at)}"))
             if entry.screen:
                 with st.expander("The screen just before"):
                     panels.screen(entry.screen)

@@ -55,13 +55,21 @@ def _card(kpi: Kpi, trend: list[KpiPoint]) -> None:
     with st.container(gap=None):
         with st.container(horizontal=True, vertical_alignment="center"):
             st.metric(kpi.label, shown["Value"], label_visibility="collapsed", width="content")
-            st.markdown(_VERDICTS[shown["Met"]].format(f"\\{shown['Target']}"))
+            caveat = " if all count" * _misses_by_those_left_out(kpi)
+            st.markdown(_VERDICTS[shown["Met"]].format(f"\\{shown['Target']}{caveat}"))
         spread = ""
         if kpi.median is not None and kpi.p90 is not None:
             spread = f" · median {duration(kpi.median)} · p90 {duration(kpi.p90)}"
         st.caption(kpi.basis + spread)
     if points := [point for point in trend if point.value is not None]:
         _trend(kpi, points, (trend[0].at, trend[-1].at))
+
+
+def _misses_by_those_left_out(kpi: Kpi) -> bool:
+    """The value leaves out open and unrecovered incidents, and the verdict does not."""
+    if kpi.met is not False or kpi.value is None or kpi.target is None:
+        return False
+    return kpi.value < kpi.target if kpi.lower_is_better else kpi.value > kpi.target
 
 
 def _trend(kpi: Kpi, points: list[KpiPoint], period: tuple[float, float]) -> None:
