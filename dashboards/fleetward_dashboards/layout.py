@@ -44,17 +44,11 @@ def _body(tab: Tab, session: Session) -> None:
     try:
         tab.draw(session)
     except FleetwardError as error:
-        _explain(error, tab)
+        st.warning("This page cannot be shown.")
+        st.text(inert(str(error)))
+        st.button("Try again")
     show_toast()
     links.go_if_asked()
-
-
-def _explain(error: FleetwardError, tab: Tab) -> None:
-    st.warning("This page cannot be shown.")
-    st.text(inert(str(error)))
-    with st.container(horizontal=True):
-        links.offer_another(tab.path)
-        st.button("Try again")
 
 
 def _filters(daemon: DaemonStatus) -> Session:

@@ -36,12 +36,6 @@ def _address(path: str, subject: object) -> dict[str, str]:
     return address.filters() | {_SUBJECT_KEYS[path]: str(subject)}
 
 
-def offer_another(path: str) -> None:
-    """For a page whose subject cannot be shown."""
-    if path in _SUBJECT_KEYS and subject_of(path):
-        address.button(f"Choose another {path}", **{_SUBJECT_KEYS[path]: None})
-
-
 def link(path: str, subject: object, label: str) -> None:
     page = st.session_state["pages"][path]
     st.page_link(page, label=f":primary[{label} ›]", query_params=_address(path, subject))

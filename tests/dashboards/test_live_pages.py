@@ -241,7 +241,7 @@ def test_a_choice_made_during_a_refresh_stays_and_links_keep_the_period(fleet, m
 def test_an_unknown_id_and_an_empty_filter_offer_a_next_step(fleet):
     fleet.loop("somebody")
     page = fleet.open("incident?id=987654")
-    press(page, "Choose another incident")
+    page.get_by_text("Go to incident #").click()
     sees(page, "What happened")
     page = fleet.open("?project=nowhere")
     press(page, "Show all on record")
@@ -286,8 +286,9 @@ def test_a_filter_keeps_a_cycle_whole_and_long_names_apart(fleet):
 
 def test_a_refresh_keeps_the_load_chart_in_order(fleet):
     def lanes():
-        labels = page.locator(".role-axis-label text").filter(has_text="queue-").all()
-        return [e.text_content() for e in sorted(labels, key=lambda e: middle_of(e)[1])]
+        labels = page.locator(".role-axis-label text").filter(has_text="queue-")
+        places = "all => all.map(each => [each.getBoundingClientRect().y, each.textContent])"
+        return [name for _, name in sorted(labels.evaluate_all(places))]
 
     with ExitStack() as stack:
         a, b, c = (stack.enter_context(fleetward.Instance(f"queue-{n}")) for n in "abc")

@@ -94,8 +94,6 @@ def _of_share(heading: str, share: CostShare) -> dict[str, object]:
 
 def _days(days: list[CostShare]) -> None:
     rows = [{"day": day.name, "cost": day.cost_usd, "tokens": day.tokens} for day in days]
-    # A date with no time is parsed as UTC, so any other zone could show the day before.
-    days_axis = alt.X("day:T", timeUnit="utcyearmonthdate", title=None, axis={"tickCount": 6})
     is_few = len(days) <= _FEW_DAYS  # on a scale of time, one day would fill the chart
     bars = (
         alt.Chart(tables.as_frame(rows))
@@ -108,9 +106,13 @@ def _days(days: list[CostShare]) -> None:
             size=32 if is_few else alt.Undefined,
         )
         .encode(
-            x=alt.X("day:O", title=None, axis={"labelAngle": 0, "labelOverlap": True})
-            if is_few
-            else days_axis,
+            # A date with no time is parsed as UTC, so any other zone could show the day before.
+            x=alt.X(
+                "day:O" if is_few else "day:T",
+                timeUnit="utcyearmonthdate",
+                title=None,
+                axis={"tickCount": 6, "labelAngle": 0, "labelOverlap": True},
+            ),
             y=alt.Y("cost:Q", title=None, axis={"format": "$,.2~f"}),
             tooltip=[
                 alt.Tooltip("day:T", timeUnit="utcyearmonthdate", title="day"),
