@@ -21,6 +21,12 @@ from fleetward_sdk.runs import TURN, Run, Runs, Work
 _latest: "WeakValueDictionary[tuple[Home, str], Lifecycle]" = WeakValueDictionary()  # by name
 
 
+def open_lifecycle(home: Home, name: str) -> "Lifecycle | None":
+    """That of the instance of this name which this process has open, if any."""
+    found = _latest.get((home, name))
+    return found if found and not found._closed and found._creator_pid == os.getpid() else None
+
+
 class Lifecycle:
     """One instance's activity. Changes are sent under a lock, so the daemon gets them in order."""
 

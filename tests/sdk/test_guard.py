@@ -194,10 +194,16 @@ def test_what_cannot_be_guarded_is_refused(guard):
 @pytest.mark.integration
 def test_a_daemon_hears_of_the_loop(home):
     with daemon_for(home) as client:
-        assert story([fleetward.Guard("guarded").tool(look)] * 9) == "....mX"
+        tool = fleetward.Guard("guarded").tool(look)
+        assert story([tool] * 9) == "....mX"
+        assert story([lambda: tool("b")] * 9) == "....mX"
         with fleetward.Instance("own") as agent:
             assert story([fleetward.Guard().tool(look)] * 9) == "....mX"
+            tool = fleetward.Guard("own").tool(look)  # as in a pool's thread
+            assert story([lambda: Context().run(tool)] * 9) == "....mX"
             assert agent.flush(60)
+        assert events_of(client, "own", "kind").count(("tool_call",)) == 0
+        assert events_of(client, "guarded", "kind").count(("tool_call",)) == 11
         incident = incident_of(client, "guarded")
         assert incident["kind"] == "loop"
         assert "`look` call and result 5 times" in incident["evidence"]

@@ -78,9 +78,12 @@ class CallHistory:
         self._told: dict[str, tuple[int, float]] = {}  # by series: its count then, and when
         self.unchecked: Loop | None = None  # found in a span, and waiting for `Guard.check`
 
-    def calls(self) -> list[GuardedCall]:
+    def take_calls(self) -> list[GuardedCall]:
+        """Returns each call once, so that a second report does not repeat the first."""
         with self._lock:
-            return list(self._calls)
+            calls = list(self._calls)
+            self._calls.clear()
+        return calls
 
     def add(self, call: GuardedCall) -> Loop | None:
         """Returns the loop that this call completes, or continues after the model was told."""
