@@ -36,10 +36,14 @@ def choose(pane_input: PaneInput, shown: ScreenReading, choice: int) -> str:
         _, selected = current()
     if selected != choice:
         raise UnsafeError("something else moved the selection, and the dialog was not answered")
-    # Never a second Enter, which could answer the next dialog.
-    pane_input.press("Enter")
+    key = (
+        "Escape"
+        if pane_input.profile.dialog.escape_choice.search(dialog.choices[choice])
+        else "Enter"
+    )
+    pane_input.press(key)  # never twice, which could answer the next dialog
     if not pane_input.settles(lambda now: _is_past(now, shown), _REDRAW_S, 1):
-        raise UnsafeError("Enter was pressed once, but the screen still shows such a dialog")
+        raise UnsafeError(f"{key} was pressed once, but the screen still shows such a dialog")
     return "the dialog took the answer"
 
 

@@ -79,6 +79,7 @@ class DialogPatterns(Section):
     option: Pattern  # the selected choice, on a screen with no input box
     choice_row: Pattern = _NEVER  # a row of choices side by side, which are its first group
     selected_in_row: Pattern = _NEVER  # in that row with its escapes; the choice is its first group
+    escape_choice: Pattern = _NEVER  # a choice that is a text field, and that Escape takes empty
     over_box: Pattern = _NEVER  # the line above the box, when a dialog leaves the box in view
     top: Pattern | None = None  # the line above its text; by default, a blank one
     noise: Pattern = _NEVER  # a line of its text that is left out of reports
