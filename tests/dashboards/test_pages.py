@@ -141,7 +141,9 @@ def send_hostile_text(daemon):
 def find_it_inert(page):
     go_to(page, "Network")
     sees(page, "In a cycle, which cannot end by itself: 2 instances.")
-    expect(page.get_by_test_id("stGraphVizChart")).to_contain_text(HOSTILE[:30])
+    expect(page.get_by_test_id("stGraphVizChart")).to_contain_text(
+        f"{HOSTILE[:12]}…{HOSTILE[-17:]}"
+    )
 
     page.goto(origin_of(page.url) + "?host=far")  # a shared link, with no token in it
     expect(page.get_by_test_id("stText").filter(has_text=HOSTILE)).to_be_visible()
