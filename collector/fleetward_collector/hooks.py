@@ -52,6 +52,10 @@ class Hook:
         return self._reader.is_about_call
 
     @property
+    def is_prompt(self) -> bool:
+        return self._reader.is_prompt
+
+    @property
     def is_end_of_turn(self) -> bool:
         return self._reader.is_end_of_turn
 

@@ -62,6 +62,10 @@ class HookReader:
         return "Tool" in self.name
 
     @property
+    def is_prompt(self) -> bool:
+        return self.event_aliases.get(self.name, self.name) == "UserPromptSubmit"
+
+    @property
     def is_end_of_turn(self) -> bool:
         return self.event_aliases.get(self.name, self.name) in _ENDS_OF_TURN
 

@@ -4,6 +4,7 @@ A decision waits until a hook of that run calls. The answer to the call holds wh
 print, and the hook reports back once it has printed that.
 """
 
+import math
 import secrets
 import threading
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from dataclasses import dataclass, replace
 from fleetward_collector.hooks import Hook
 from fleetward_core.actions import HookOperation
 from fleetward_core.client import Row
+from fleetward_core.incident_kinds import OPERATOR
 from fleetward_core.incidents import Decision
 from fleetward_core.mailbox import Envelope, Mailbox
 from fleetward_core.vocabulary import Action, DecisionStatus
@@ -22,9 +24,8 @@ from fleetward_supervisor.policy.messages import SUBAGENT_STOPPED, TURN_ENDED
 _WAIT_S = 45
 _WAITS_IF_ONLY_WAY = 6  # with no pane to fall back on, a slow loop is worth waiting for
 _PARENT_WAIT_S = 10
-_TOLD_FOR_S = (
-    600  # within this time, a second interrupt is a real one, if there is a way to make it
-)
+_TOLD_FOR_S = 600  # within this time, a second interrupt is by keys or signals, where possible
+_PROMPT_SEEN_S = 10  # by then the detectors have seen a prompt, and judge the turn that it began
 _RESULTS = {
     HookOperation.MESSAGE: "a hook gave it the message",
     HookOperation.DENY: "a hook refused its next call, and gave it the message",
@@ -69,6 +70,7 @@ class HookActuator:
         # By instance: when a hook of a run last called that could have done an operation.
         self._called_at: dict[str, dict[tuple[str, HookOperation], float]] = {}
         self._interrupted_at: dict[str, float] = {}  # by run
+        self._prompted_at: dict[str, float] = {}  # by run
 
     def capabilities(self, instance: str) -> Capabilities:
         others, now = self._panes.capabilities(instance), self._clock()
@@ -92,11 +94,12 @@ class HookActuator:
             text = SUBAGENT_STOPPED if decision.parent_run else TURN_ENDED
         envelope = self._send(decision, run, operation, text, self._patience_s(capabilities))
         if decision.action == Action.INTERRUPT and envelope.holder:
-            self._note_interrupt(run)
+            with self._lock:
+                self._interrupted_at = self._with_now(self._interrupted_at, run)
         if not envelope.reply:
             if envelope.holder:
                 return Delivery(DecisionStatus.UNCONFIRMED, "a hook got it, and did not confirm")
-            why = self._objection(decision) or "no hook of its run called in time"
+            why = self._why_withdrawn(envelope.message) or "no hook of its run called in time"
             return Delivery(DecisionStatus.HELD, why)
         if decision.action == Action.STOP_SUBAGENT:
             told = self._tell_parent(decision)
@@ -135,12 +138,20 @@ class HookActuator:
     ) -> Envelope[_Mail, bool]:
         mail = _Mail(secrets.token_hex(8), decision, run, operation, text)
         return self._mailbox.send(
-            mail.id, mail, wait_s, until=lambda: self._objection(decision) is not None
+            mail.id, mail, wait_s, until=lambda: self._why_withdrawn(mail) is not None
         )
+
+    def _why_withdrawn(self, mail: _Mail) -> str | None:
+        """A person who has stopped a loop and typed a prompt must not get the loop's remedy."""
+        decision, prompted_at = mail.decision, self._prompted_at.get(mail.run, -math.inf)
+        is_remedy = decision.ladder != OPERATOR and mail.run != decision.parent_run
+        if is_remedy and self._clock() - prompted_at < _PROMPT_SEEN_S:
+            return "it has just been given a prompt"
+        return self._objection(decision)
 
     def _recipient_of(self, envelope: Envelope[_Mail, bool]) -> str | None:
         mail = envelope.message
-        if self._objection(mail.decision):
+        if self._why_withdrawn(mail):
             return None
         return _recipient(mail.decision.instance, mail.run, mail.operation)
 
@@ -156,17 +167,18 @@ class HookActuator:
                 if (recent := {key: at for key, at in calls.items() if now - at < longest_s})
             }
             calls = self._called_at.setdefault(instance, {})
-            if hook.is_end_of_turn:  # no hook will call until someone starts another turn
+            if hook.is_prompt:
+                self._prompted_at = self._with_now(self._prompted_at, hook.run)
+            elif hook.is_end_of_turn:  # no hook will call until someone starts another turn
                 for operation in HookOperation:
                     calls.pop((hook.run, operation), None)
             elif hook.is_about_call:  # so it will call again
                 calls.update({(hook.run, operation): now for operation in possible})
 
-    def _note_interrupt(self, run: str) -> None:
+    def _with_now(self, times: dict[str, float], run: str) -> dict[str, float]:
+        """Sets the run's time, and drops those that are too old to matter."""
         now = self._clock()
-        with self._lock:
-            recent = {key: at for key, at in self._interrupted_at.items() if now - at < _TOLD_FOR_S}
-            self._interrupted_at = recent | {run: now}
+        return {key: at for key, at in times.items() if now - at < _TOLD_FOR_S} | {run: now}
 
 
 def _recipient(instance: str, run: str, operation: HookOperation) -> str:

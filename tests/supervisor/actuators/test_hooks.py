@@ -110,6 +110,19 @@ def test_a_pause_withdraws_what_waits_for_a_hook(pool):
     assert hooks.call() is None
 
 
+def test_a_remedy_that_waits_does_not_reach_the_turn_that_a_person_begins_next(pool):
+    hooks = Hooks(pool, has_pane=False)
+    hooks.call(subagent=None)
+    sent = hooks.send(Action.END_TURN, **MAIN)
+    wait_until(lambda: hooks.actuator._mailbox._envelopes)
+    for name in ("UserPromptSubmit", "PreToolUse", "PostToolBatch"):
+        assert hooks.call(subagent=None, name=name) is None
+    assert sent.result().status == "held"
+    hooks.clock.now += 10
+    hooks.send(Action.END_TURN, **MAIN)
+    assert hooks.take(subagent=None)["continue"] is False
+
+
 def test_a_message_for_a_subagent_whose_hooks_fell_silent_is_not_typed_to_its_parent(pool):
     hooks = Hooks(pool)
     assert ("talk/a1", HookOperation.STOP) in hooks.actuator.capabilities("api").hooks
