@@ -66,8 +66,12 @@ def _as_person() -> DaemonClient:
     """An agent's shell can read the home folder's token, so the token alone proves no person."""
     import psutil
 
-    daemon = running_daemon()
-    if agent := daemon.instance_of([parent.pid for parent in psutil.Process().parents()]):
+    from fleetward_collector.clients import profiles
+    from fleetward_terminal.processes import client_among
+
+    daemon, parents = running_daemon(), psutil.Process().parents()
+    agent = daemon.instance_of([parent.pid for parent in parents])
+    if agent := agent or client_among(parents, profiles()):
         raise FleetwardError(f"this command is for a person, and the agent {agent} ran it")
     return daemon
 

@@ -139,6 +139,16 @@ def running_agents(profiles: Sequence[Profile]) -> list[AgentProcess]:
     return [agent for pid, (agent, parent, _) in found.items() if kinds.get(parent) != kinds[pid]]
 
 
+def client_among(processes: Sequence[psutil.Process], profiles: Sequence[Profile]) -> str | None:
+    """The name of the first client among them. One with another HOME is not of this fleet."""
+    for process in processes:
+        with suppress(*_GONE):
+            profile = profile_of_command(process.cmdline(), profiles)
+            if profile and process.environ().get("HOME") == os.environ.get("HOME"):
+                return profile.name
+    return None
+
+
 def profile_of_command(
     words: list[str], profiles: Sequence[Profile], named: Sequence[str] = ()
 ) -> Profile | None:

@@ -24,6 +24,7 @@ from fleetward_core.vocabulary import (
     DecisionStatus,
     IncidentKind,
 )
+from fleetward_models.detectors.needs_input import unseen_dialog
 from fleetward_store.journal import Journal
 from fleetward_supervisor.loop import Supervisor
 from fleetward_supervisor.policy.requests import OperatorRequest
@@ -118,6 +119,9 @@ class OperatorRoutes:
             raise FleetwardError(f"nothing was sent, because incident {number} is over")
         target = self.panes and self.panes.target(incident.instance)
         if not (target and target.reading and target.reading.takes_keys):
+            # As a message, the answer could arrive later and be taken for one to another question.
+            if {DIALOG, unseen_dialog.__name__} & set(incident.detectors):
+                raise FleetwardError("its dialog is in no pane; answer it where it is shown")
             return incident.instance, None
         question = target.question
         if question is None and target.reading.activity == Activity.DIALOG:

@@ -1,6 +1,7 @@
 """`peek`, `send` and `answer`, against a real daemon and real panes."""
 
 import json
+import os
 import re
 import subprocess
 import time
@@ -102,7 +103,7 @@ def test_a_dialog_that_changes_between_two_keys_gets_no_enter(fleet):
 def test_only_a_person_answers_and_only_while_acting_is_allowed(fleet, home, monkeypatch):
     agent, client = fleet.start("idle", "asks=rm -rf build"), fleet.client
     asked = fleet.question(agent)
-    incident_about(client, "rm -rf")
+    number = incident_about(client, "rm -rf")
     request = {"action": "answer", "instance": agent.instance, "text": "1", "by": "a person"}
     with pytest.raises(FleetwardError, match="a request can be to"):  # the MCP tools' route
         client.request("POST", "requests", json.dumps(request).encode())
@@ -113,6 +114,12 @@ def test_only_a_person_answers_and_only_while_acting_is_allowed(fleet, home, mon
     with monkeypatch.context() as patch:
         patch.setattr("psutil.Process.parents", lambda _: [agent.agent.process])
         assert "is for a person" in refusal("answer", asked, 1)
+        outside = SimpleNamespace(pid=1, cmdline=lambda: ["codex"], environ=os.environ.copy)
+        patch.setattr("psutil.Process.parents", lambda _: [outside])
+        assert "the agent codex ran it" in refusal("answer", asked, 1)
+    with monkeypatch.context() as patch:
+        patch.setattr("fleetward_collector.panes.servers.PaneServers.target", lambda *_: None)
+        assert "is in no pane; answer it" in refusal("answer", number, 1)
     client.steer(None, paused=True)
     assert "acting is paused; `fleetward resume`" in refusal("answer", asked, 1)
     client.steer(None, paused=False, mode="observe")
