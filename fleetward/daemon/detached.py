@@ -7,6 +7,9 @@ import sys
 import time
 from contextlib import suppress
 from itertools import takewhile
+from pathlib import Path
+
+import psutil
 
 from fleetward.daemon.banner import IS_UP
 from fleetward_core.errors import FleetwardError
@@ -51,9 +54,14 @@ def start_detached(home: Home, arguments: list[str]) -> str:
 
 def stop_daemon(home: Home) -> bool:
     """Returns once the store is free. False means that no daemon was running."""
-    address = home.daemon()  # whose process holds the lock, so that the id is no other's
+    address = home.daemon()
     if address is None:
         return False
+    if not _has_open(address.pid, Path(home.daemon_lock().lock_file)):
+        raise FleetwardError(
+            f"process {address.pid} is not the daemon, which may be starting, stopping or in a "
+            "container; try again, or stop it where it runs"
+        )
     with suppress(ProcessLookupError):
         os.kill(address.pid, signal.SIGTERM)
         os.kill(address.pid, signal.SIGCONT)  # a suspended process would not handle it
@@ -64,3 +72,10 @@ def stop_daemon(home: Home) -> bool:
         raise FleetwardError(
             f"it has not stopped in {_STOP_S} s; `kill -9 {address.pid}` ends it"
         ) from None
+
+
+def _has_open(pid: int, file: Path) -> bool:
+    """The saved id may be that of a daemon that was killed, or be from another namespace."""
+    with suppress(psutil.Error):
+        return any(Path(each.path) == file.resolve() for each in psutil.Process(pid).open_files())
+    return False

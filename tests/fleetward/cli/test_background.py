@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from fleetward_core.home import DaemonAddress
 from tests.support import wait_until
 from tests.support.daemon import ANY_PORTS, fleetward, in_this_process, refusal
 
@@ -45,6 +46,13 @@ def test_a_detached_daemon_runs_until_down(home):
         stopped = fleetward("down")
     assert "is down" in stopped.stdout and home.daemon() is None
     assert "was not up" in in_this_process(["down"]).stdout
+
+
+def test_down_signals_no_process_but_the_one_that_holds_the_lock(home):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as other, home.daemon_lock():
+        home.announce(DaemonAddress(other.pid, 1, None))
+        assert "is not the daemon" in in_this_process(["down"]).stderr
+    assert other.returncode == 0
 
 
 def unit_values(text, key):
