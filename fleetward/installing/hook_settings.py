@@ -16,7 +16,7 @@ from fleetward_collector.clients.base import HookSettings
 from fleetward_core.errors import FleetwardError
 
 # What we install, or what a person wrote by hand. A script that also does other things is theirs.
-_OURS = re.compile(r"(test ! -x .* -m |[^;&|]*/)?fleetward['\"]? hook")
+_OURS = re.compile(r"""(test ! -x .* -m |['"][^'"]*/|[^\s;&|]*/)?fleetward['"]? hook""")
 _BOM = codecs.BOM_UTF8.decode()
 _EMPTY = "{}\n"
 

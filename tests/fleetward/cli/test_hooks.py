@@ -58,14 +58,16 @@ def test_installing_is_idempotent_and_uninstalling_restores_every_byte(cli, file
     assert file.read_bytes() == text.encode()
 
 
-def test_only_our_hooks_are_replaced_or_removed_wherever_they_stand(cli, file):
-    ours, theirs = '{"command": "fleetward hook"}', '{"command": "log; fleetward hook"}'
+@pytest.mark.parametrize("own", ["fleetward hook", "'/my tools/fleetward' hook"])
+@pytest.mark.parametrize("other", ["log; fleetward hook", "audit --then /bin/fleetward hook"])
+def test_only_our_hooks_are_replaced_or_removed_wherever_they_stand(cli, file, own, other):
+    ours, theirs = f'{{"command": "{own}"}}', f'{{"command": "{other}"}}'
     groups = f'{{"hooks": [{ours}]}}, {{"hooks": [{ours}, {theirs}]}}'
     file.write_text(f'{{"hooks": {{"AfterTool": [ // why\n{groups}]}}}}')
     cli("hooks", "install", "--apply")
     assert [sys.executable in each for each in commands(file, "AfterTool")] == [False, True]
     cli("hooks", "uninstall", "--apply")
-    assert commands(file, "AfterTool") == ["log; fleetward hook"] and "// why" in file.read_text()
+    assert commands(file, "AfterTool") == [other] and "// why" in file.read_text()
 
 
 @pytest.mark.parametrize(
