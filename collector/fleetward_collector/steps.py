@@ -51,7 +51,7 @@ class StepKind(StrEnum):
     TOOL_CALL = "tool_call"
     TOOL_SKIPPED = "tool_skipped"  # the call was declined or cancelled
     COMPACTION = "compaction"
-    TURN_ENDED = "turn_ended"
+    TURN_ENDED = "turn_ended"  # by an interrupt, if it has neither `ok` nor `message`
     RUN_ENDED = "run_ended"
     LOOP_REPORTED = "loop_reported"
     ATTACHED = "attached"  # the conversation was matched to a pane or a process

@@ -24,6 +24,7 @@ class EventKind(StrEnum):
     TOOL_RESULT = "tool_result"  # the text of a result whose TOOL_CALL came without it
     COMPACTION = "compaction"  # a compaction of the context finished, or (`ok`) failed
     TURN_ENDED = "turn_ended"
+    INTERRUPTED = "interrupted"  # the turn that has just ended was cut short
     QUESTION = "question"  # the agent asked a person, with no dialog; `detail` is the question
     UNFINISHED = "unfinished"  # its last words (`detail`) say that its task is not done
     LOOP_REPORTED = "loop_reported"  # the client's own loop detector fired

@@ -65,6 +65,7 @@ class Assessment:
     outage: bool = False
     is_group: bool = False  # the fleet or a service, which have incidents but no state
     catching_up: bool = False  # we were blind just now, and have not heard from it since
+    was_interrupted: bool = False  # and has had no message since
     # When each of these last happened, or 0.
     moved_at: float = 0  # it did anything at all, new or not
     beat_at: float = 0  # it sent a heartbeat

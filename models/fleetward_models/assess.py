@@ -131,6 +131,7 @@ def _fields(limits: DetectSettings) -> list[pl.Expr]:
         times,
         rate,
         lone_tool,
+        (pl.col("interrupted_at") > pl.col("prompted_at")).alias("was_interrupted"),
         pl.col("now").alias("at"),
         untroubled_state(limits).alias("state"),
     ]

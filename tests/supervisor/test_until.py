@@ -111,6 +111,13 @@ def test_a_stop_with_another_cause_is_not_checked(story, agent):
     assert told.runs() == []
 
 
+def test_an_agent_that_a_person_interrupted_is_not_sent_on_until_its_next_turn(story):
+    agent = in_pane().work().add(EventKind.TURN_ENDED, phase=Phase.PROMPT, ok=None)
+    told = story(agent.add(EventKind.INTERRUPTED))
+    assert (told.rest(), told.runs()) == ([], [])
+    assert told.turn() == [SENT]
+
+
 def test_an_agent_that_was_stopped_at_its_spending_limit_stays_stopped(story):
     told = story(in_pane(), detect={"max_cost_usd": 0.05})
     told.harness.play_until(told.harness.steps, lambda: told.agent.work(1))

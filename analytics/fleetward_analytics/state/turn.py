@@ -37,6 +37,7 @@ _RARE = MESSAGES_IN | {
     EventKind.CONTINUED,
     EventKind.COMPACTION,
     EventKind.DELIVERY,
+    EventKind.INTERRUPTED,
     EventKind.QUESTION,
     EventKind.UNFINISHED,
     EventKind.CHECKPOINT,
@@ -77,6 +78,8 @@ class Turn:
     asked_in_chat: bool = False
     admitted_at: float | None = None  # that its task is not done
     admission: str | None = None
+    prompted_at: float = 0.0  # by a person or by us
+    interrupted_at: float = 0.0
     blocked_at: float | None = None
     loop_reported_at: float | None = None
     delivered_at: float = 0.0
@@ -167,6 +170,7 @@ class Turn:
             case EventKind.PROMPT | EventKind.NUDGE:
                 self._start_timers(at, is_own=True)
                 self.resumed_at = max(self.resumed_at, at)
+                self.prompted_at = max(self.prompted_at, at)
                 if event.kind == EventKind.PROMPT:
                     self.new_turn_at = max(self.new_turn_at, at)
             case EventKind.CONTINUED:
@@ -179,6 +183,8 @@ class Turn:
             case EventKind.DELIVERY:
                 self.note_step(at)
                 self.delivered_at = max(self.delivered_at, at)
+            case EventKind.INTERRUPTED:
+                self.interrupted_at = max(self.interrupted_at, at)
             case EventKind.LOOP_REPORTED:
                 self.loop_reported_at = latest(self.loop_reported_at, at)
             case EventKind.QUESTION:

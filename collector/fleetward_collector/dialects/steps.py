@@ -93,14 +93,24 @@ def _turn_events(
             yield event(**turns.failed(message, step["status_code"]))
         case StepKind.TURN_ENDED:
             yield event(**turns.ended(message))
-            if not step["subagent"] and (question := text(question_in(message))):
-                yield event(EventKind.QUESTION, detail=question, **_ASKED)
-            elif not step["subagent"] and (admission := text(admission_in(message))):
-                yield event(EventKind.UNFINISHED, phase=Phase.PROMPT, ok=None, detail=admission)
+            if not step["subagent"]:
+                yield from _cause_of_end(step, event)
         case StepKind.RUN_ENDED:
             yield event(EventKind.TURN_ENDED, phase=Phase.ENDED)
         case StepKind.LOOP_REPORTED:
             yield event(EventKind.LOOP_REPORTED)
+
+
+def _cause_of_end(
+    step: dict[str, Any], event: "partial[TelemetryEvent]"
+) -> Iterator[TelemetryEvent]:
+    message = step["message"]
+    if step["ok"] is None and message is None:
+        yield event(EventKind.INTERRUPTED)
+    elif question := text(question_in(message)):
+        yield event(EventKind.QUESTION, detail=question, **_ASKED)
+    elif admission := text(admission_in(message)):
+        yield event(EventKind.UNFINISHED, phase=Phase.PROMPT, ok=None, detail=admission)
 
 
 def _phase(step: dict[str, Any]) -> Phase:

@@ -104,7 +104,7 @@ def _cancel(check: _Check) -> None:
 
 
 def _has_stopped_by_itself(agent: Assessment, ledger: Ledger) -> bool:
-    """A question, an error, a sub-agent at work and a spending limit each explain the stop."""
+    """An interrupt, a question, an error, a busy sub-agent or a spending limit explains a stop."""
     was_halted = any(
         (act.instance, act.ladder) == (agent.instance, IncidentKind.OVERSPEND)
         for act in ledger.acts_since(agent.new_turn_at)
@@ -114,5 +114,5 @@ def _has_stopped_by_itself(agent: Assessment, ledger: Ledger) -> bool:
         and bool(agent.new_turn_at or agent.work_at)
         and all(finding.kind == IncidentKind.UNFINISHED for finding in agent.findings)
         and not any(each.activity in MID_TURN for each in agent.others)
-        and not was_halted
+        and not (was_halted or agent.was_interrupted)
     )

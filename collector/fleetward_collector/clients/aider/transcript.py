@@ -124,8 +124,10 @@ class AiderTranscript(TranscriptReader):
             self._ending = {"message": line, **failure}
         elif line.startswith("Retrying in "):
             self._ending = None
-        elif line.startswith(("^C again to exit", "Only 3 reflections allowed")):
+        elif line.startswith("^C again to exit"):
             self._ending = {"ok": None}
+        elif line.startswith("Only 3 reflections allowed"):
+            self._ending = {"ok": None, "message": line}
 
     def _model_call(self, line: str) -> Step:
         self._answer, self._written, self._printed = "\n".join(self._written).strip(), [], []
