@@ -157,6 +157,17 @@ def test_an_interrupt_that_leaves_no_record_ends_the_turn(machine):
     assert machine.events("phase = 'prompt'") == [(transcript.id, "local")]
 
 
+def test_an_interrupt_is_told_from_an_answer(machine):
+    transcript = machine.conversation(machine.agent().pid)
+    transcript.answer("Done.", machine.now)
+    machine.poll()
+    assert machine.events("kind = 'interrupted'") == []
+    transcript.prompt("Go on", machine.now)
+    transcript.prompt("[Request interrupted by user]", machine.now + 1)
+    machine.poll()
+    assert machine.events("kind = 'interrupted'") == [(transcript.id, "local")]
+
+
 @pytest.mark.parametrize(("agents", "killed"), [(0, 0), (2, 1), (2, 0)])
 def test_a_silence_that_may_be_a_closed_session_is_no_hang(machine, agents, killed):
     processes = [machine.agent() for _ in range(agents)]
@@ -225,10 +236,15 @@ def test_a_headless_agent_in_a_pane_has_crashed_only_if_its_turn_was_open(
     assert machine.events(f"name = 'exited' AND ok = {has_answered}")
 
 
-def test_a_headless_agent_that_writes_and_exits_between_two_polls_is_one_instance(machine):
+@pytest.mark.parametrize("was_paired", [True, False])
+def test_a_headless_agent_that_writes_and_exits_between_two_polls_is_one_instance(
+    machine, was_paired
+):
     agent = FakeClient(machine.tmux, "-p", "Mend the invoices", in_shell=True).agent
-    machine.now = time.time() - 2
-    machine.poll(1)
+    machine.now = time.time()
+    machine.watcher.poll(machine.now)
+    if was_paired:
+        machine.follower.poll(machine.now)
     machine.conversation().answer("Done.", machine.now)
     agent.process.kill()
     wait_until(lambda: not agent.is_alive())

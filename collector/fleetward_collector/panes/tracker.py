@@ -2,8 +2,12 @@
 
 import secrets
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
+import psutil
+
+from fleetward_collector.clients import LOCATORS
 from fleetward_collector.panes.conditions import (
     DISMISSED,
     NEVER_RAN,
@@ -13,7 +17,7 @@ from fleetward_collector.panes.conditions import (
     exit_by_status,
 )
 from fleetward_collector.panes.new_output import OutputDiffer
-from fleetward_collector.transcripts.locator import CONVERSATION_ID
+from fleetward_collector.transcripts.locator import CONVERSATION_ID, TranscriptLocator
 from fleetward_core.events import EventKind
 from fleetward_core.vocabulary import MID_TURN, Activity
 from fleetward_terminal.capture import Capture
@@ -74,6 +78,7 @@ class PaneTracker:
         self.pane = pane
         self.agent: AgentProcess | None = None
         self.invocation: Invocation | None = None
+        self.locator: TranscriptLocator | None = None
         self.headless_arguments: list[str] | None = None  # None unless the agent is headless
         self.reading: ScreenReading | None = None
         self.question: Question | None = None  # what a person could answer now
@@ -111,6 +116,8 @@ class PaneTracker:
         self.agent, self._differ = agent, OutputDiffer(agent.profile.transcript)
         self.reading, self.question, self._sampler, self._width = None, None, None, 0
         self.invocation, self.headless_arguments = Invocation.of(agent), agent.headless_arguments()
+        # Made now, as a short headless run may be gone by the transcript follower's next poll.
+        self.locator = _locator_of(agent)
         # Keep the id from its arguments, as an agent that dies at start never reports one.
         arguments = self.invocation.arguments if self.invocation else []
         self._resumed = next((word for word in arguments if word == self.best_conversation), None)
@@ -300,3 +307,10 @@ class PaneTracker:
             self._tools = self._sampler.sample(table, now)
             if self._tools.busy:
                 self._unreported[EventKind.TOOL_BUSY] = now
+
+
+def _locator_of(agent: AgentProcess) -> TranscriptLocator | None:
+    with suppress(psutil.Error, OSError):  # the follower tries again, and reports why
+        if locator := LOCATORS.get(agent.profile.name):
+            return locator(agent.process)
+    return None

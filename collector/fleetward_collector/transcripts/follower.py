@@ -141,7 +141,9 @@ class TranscriptFollower:
                 pairings[tracker.instance] = pairing
             elif agent and agent.profile.name in LOCATORS:
                 try:
-                    locator = LOCATORS[agent.profile.name](agent.process)
+                    locator = tracker.locator
+                    if locator is None or locator.process is not agent.process:
+                        locator = LOCATORS[agent.profile.name](agent.process)
                     pairings[tracker.instance] = TranscriptPairing(tracker, agent, locator)
                 except UNREADABLE as error:
                     if agent.is_alive():
