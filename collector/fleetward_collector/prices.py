@@ -70,7 +70,7 @@ def _cost(call: TelemetryEvent, rates: Rates) -> float:
 
 
 def _own_prices(home: Home) -> dict[str, Rates]:
-    file = home.path / "prices.toml"
+    file = home.prices
     if not file.exists():
         return {}
     try:

@@ -65,6 +65,14 @@ class Home:
         return self.path / "fleetward.toml"
 
     @property
+    def models(self) -> Path:
+        return self.path / "models"
+
+    @property
+    def prices(self) -> Path:
+        return self.path / "prices.toml"
+
+    @property
     def otlp_token_file(self) -> Path:
         return self.path / "otlp-token"
 

@@ -1,5 +1,6 @@
 """The `run`, `exec` and `demo` commands, which start agents."""
 
+import os
 import time
 from pathlib import Path
 from typing import Annotated
@@ -62,11 +63,12 @@ def exec_(
     from fleetward.daemon.runtime_tuning import load_tuned_libraries
     from fleetward_core.home import Home
 
+    inherited = dict(os.environ)  # before our libraries add their own variables
     settings = load_settings(Home.locate(), config)
     load_tuned_libraries()
     from fleetward.headless.supervision import supervise
 
-    raise typer.Exit(supervise(command, name, mode, until, settings, warn))
+    raise typer.Exit(supervise(command, name, mode, until, settings, inherited, warn))
 
 
 def demo(

@@ -5,7 +5,7 @@ import os
 import shlex
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from threading import Event
@@ -21,6 +21,7 @@ from fleetward_core.home import EXEC_HOME_VARIABLE, HOME_VARIABLE, Home
 from fleetward_core.settings import Settings
 from fleetward_core.settings.intake import ReceiveSettings, StoreSettings
 from fleetward_core.vocabulary import IncidentKind, Mode
+from fleetward_supervisor.notifications.notices import Notice
 from fleetward_supervisor.until.goals import Goal
 from fleetward_terminal.headless import HeadlessAgent
 from fleetward_terminal.launch import (
@@ -45,6 +46,7 @@ def supervise(
     mode: Mode | None,
     until: str | None,
     settings: Settings,
+    inherited: Mapping[str, str],
     say: Say,
 ) -> int:
     """Returns the exit status. If a signal ended the agent, the same one ends this process."""
@@ -52,10 +54,10 @@ def supervise(
     signals = SignalForwarder(job.agent)
     logging.basicConfig(level=logging.ERROR, format="fleetward: %(message)s")
     with tempfile.TemporaryDirectory(prefix="fleetward-exec-") as folder:
-        home, own = Home(Path(folder)), _private_settings(settings, job.agent.instance)
+        home, own = _private_home(Path(folder)), _private_settings(settings, job.agent.instance)
         with running(home, own, job=job) as daemon:
             command, environment = instrumented(
-                home, daemon.port, command, job.agent.instance, profiles()
+                home, daemon.port, command, job.agent.instance, profiles(), inherited
             )
             environment = with_loopback_unproxied(environment) | {EXEC_HOME_VARIABLE: folder}
             if not signals.ending:
@@ -82,6 +84,14 @@ def _job(command: Sequence[str], name: str | None, mode: Mode | None, until: str
     name = check_name(name or f"{profile.name if profile else 'agent'}-{os.getpid()}")
     goal = Goal(until, str(Path.cwd()), time.time()) if until else None
     return Job(HeadlessAgent(name, profile), mode, goal)
+
+
+def _private_home(folder: Path) -> Home:
+    """It shares the user's models and prices, which the daemon only reads."""
+    private, users = Home(folder), Home.locate()
+    private.models.symlink_to(users.models)
+    private.prices.symlink_to(users.prices)
+    return private
 
 
 def _private_settings(user: Settings, instance: str) -> Settings:
@@ -119,9 +129,7 @@ def _wait(
         time.sleep(_POLL_S)
         notices = job.notices[read:]
         read += len(notices)
-        for notice in notices:
-            if notice.type == "proposal":
-                say(f"{notice.text}, with {HOME_VARIABLE}={shlex.quote(str(home.path))}")
+        _tell(notices, agent, home, say)
         if signals.ending and agent.process is None:
             return -signals.ending
         status = agent.status(close=job.goal is None)
@@ -144,6 +152,15 @@ def _wait(
             is_final = IncidentKind.NEEDS_INPUT in escalated or waited_s > _DECIDED_WITHIN_S
             if (is_final or not agent.can_resume) and agent.status(close=True) is not None:
                 return _last_check(job, job.goal, settings, signals, say)
+
+
+def _tell(notices: Sequence[Notice], agent: HeadlessAgent, home: Home, say: Say) -> None:
+    """Prints what cannot wait for the account, as the agent may never end without a person."""
+    for notice in notices:
+        if notice.type == "proposal":
+            say(f"{notice.text}, with {HOME_VARIABLE}={shlex.quote(str(home.path))}")
+        elif notice.type == "escalation" and agent.is_running:
+            say(notice.text)
 
 
 def _last_check(

@@ -46,7 +46,7 @@ def launch(
     check_program(command[0], folder)
     _, profile = find_client(command, profiles)
     name = _claim_name(tmux, name, profile.name if profile else "agent")
-    command, environment = instrumented(home, port, command, name, profiles)
+    command, environment = instrumented(home, port, command, name, profiles, os.environ)
     with entry_command(home, command, str(folder), environment) as entry:
         open_session(tmux, name, mode, entry)
     return name
@@ -69,6 +69,7 @@ def instrumented(
     command: Sequence[str],
     name: str,
     profiles: Sequence[Profile],
+    inherited: Mapping[str, str],
 ) -> tuple[list[str], dict[str, str]]:
     """The command and the environment that switch an agent's telemetry and our hooks on."""
     position, profile = find_client(command, profiles)
@@ -80,7 +81,7 @@ def instrumented(
         if group[-1] not in command
         for word in group
     ]
-    environment = _environment(profile, endpoint)
+    environment = _environment(inherited, profile, endpoint)
     return (
         [*command[: position + 1], *added, *command[position + 1 :]],
         with_identity(environment, name, Binder(home.token())),
@@ -189,9 +190,11 @@ def _claim_name(tmux: Tmux, name: str | None, stem: str) -> str:
     return name
 
 
-def _environment(profile: Profile | None, endpoint: str) -> dict[str, str]:
+def _environment(
+    inherited: Mapping[str, str], profile: Profile | None, endpoint: str
+) -> dict[str, str]:
     # Settings meant for another collector would override ours, or hand us its credentials.
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("OTEL_EXPORTER_OTLP_")}
+    environment = {k: v for k, v in inherited.items() if not k.startswith("OTEL_EXPORTER_OTLP_")}
     environment.pop(EXEC_HOME_VARIABLE, None)
     for key, value in (profile.launch.environment if profile else _GENERIC_ENVIRONMENT).items():
         environment[key] = value.replace("{endpoint}", endpoint)

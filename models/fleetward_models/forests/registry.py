@@ -32,7 +32,7 @@ class ModelRegistry:
 
     @classmethod
     def of(cls, home: Home) -> Self:
-        return cls(home.path / "models")
+        return cls(home.models)
 
     def names(self) -> list[str]:
         found = filter(None, (_NUMBERED.fullmatch(f.stem) for f in self.folder.glob("*.skops")))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -12,6 +13,8 @@ import psutil
 import pytest
 
 from fleetward_collector.clients import profile_named
+from fleetward_core.home import EXEC_HOME_VARIABLE
+from fleetward_models.forests.registry import ModelRegistry
 from fleetward_terminal.invocation import headless_options
 from tests.support.daemon import COMMAND
 
@@ -58,11 +61,19 @@ def ended(process, given=b""):
 
 
 @pytest.mark.integration
-def test_streams_statuses_and_signals_pass_through(start):
-    plain = start("plain", "sh", "-c", "cat; printf oops >&2; exit 7")
+def test_streams_statuses_and_signals_pass_through(start, home, tmp_path, monkeypatch):
+    home.prices.write_text("# mine\n")
+    ModelRegistry.of(home).use("shipped")
+    for name in ("KMP_DUPLICATE_LIB_OK", "_RJEM_MALLOC_CONF"):  # our libraries set these
+        monkeypatch.delenv(name, raising=False)
+    noted = f"env > seen; cat ${EXEC_HOME_VARIABLE}/prices.toml ${EXEC_HOME_VARIABLE}/*/in-use"
+    plain = start("plain", "sh", "-c", f"{noted} > shared; cat; printf oops >&2; exit 7")
     killed = start("killed", "sh", "-c", "echo up; exec sleep 300")
     unchecked = start("unchecked", "--until", "false", "true")
     assert ended(plain, b"\xff\x00 raw\r\n") == (7, b"\xff\x00 raw\r\n", b"oops")
+    assert not re.search("KMP_DUP|_RJEM_", (tmp_path / "plain/seen").read_text())
+    assert (tmp_path / "plain/shared").read_text() == "# mine\nshipped"
+    assert home.prices.exists() and (home.models / "in-use").exists()
     assert killed.stdout.readline() == b"up\n"
     killed.terminate()
     assert ended(killed) == (-signal.SIGTERM, b"", b"")
