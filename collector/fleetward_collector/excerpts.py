@@ -18,7 +18,8 @@ def excerpt(value: Any, limit: int) -> str | None:
     if value is None:
         return None
     text = value if isinstance(value, str) else _written(value)
-    safe = redacted(text[:_MOST_READ]).strip()
+    # The store redacts whatever is not cut.
+    safe = (redacted(text[:_MOST_READ]) if len(text) > limit else text).strip()
     if len(text) > _MOST_READ:  # its end may be in the middle of a secret that was not read
         safe = f"{safe[:limit]}\n[cut from {len(text):,} characters]"
     elif len(safe) > limit + 50:

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 import streamlit as st
 import uvicorn
+from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 from streamlit.web.bootstrap import load_config_options
 
@@ -45,12 +46,17 @@ _OPTIONS = {
 class _Visitors:
     """Counts the open pages. Each keeps a WebSocket open."""
 
-    def __init__(self, app: ASGIApp) -> None:
+    def __init__(self, app: ASGIApp, hosts: list[str]) -> None:
+        self._hosts = hosts
         self._app, self._open, self._left_at = app, 0, time.monotonic()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "websocket":
             return await self._app(scope, receive, send)
+        # Streamlit would ask a public service for this machine's address before it refused.
+        origin = Headers(scope=scope).get("origin")
+        if origin is not None and urlsplit(origin).hostname not in self._hosts:
+            return await send({"type": "websocket.close"})
         self._open += 1
         try:
             await self._app(scope, receive, send)
@@ -83,8 +89,9 @@ def _host_options() -> dict[str, list[str]]:
 def main() -> None:
     # What remains of the arguments is for the pages.
     listener, idle_s = socket.socket(fileno=int(sys.argv.pop(1))), float(sys.argv.pop(1))
-    load_config_options({**_OPTIONS, **_host_options(), "server.port": listener.getsockname()[1]})
-    app = _Visitors(st.App(Path(__file__).with_name("app.py")))
+    hosts = _host_options()
+    load_config_options({**_OPTIONS, **hosts, "server.port": listener.getsockname()[1]})
+    app = _Visitors(st.App(Path(__file__).with_name("app.py")), hosts["server.allowedHosts"])
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     threading.Thread(target=app.exit_when_gone_for, args=(idle_s,), daemon=True).start()
     uvicorn.Server(uvicorn.Config(app, access_log=False, use_colors=False)).run([listener])

@@ -177,15 +177,16 @@ def test_a_second_click_keeps_the_pause_and_resuming_keeps_an_instances_own(flee
 def test_a_page_of_another_site_cannot_open_a_session(shared):
     port = urlsplit(shared.page.url).port
 
-    def opens(host):
+    def opens(host, origin):
         with socket.create_connection(("127.0.0.1", port)) as own:
             try:
-                with connect(f"ws://{host}/_stcore/stream", sock=own, origin=f"http://{host}"):
+                with connect(f"ws://{host}/_stcore/stream", sock=own, origin=f"http://{origin}"):
                     return True
             except InvalidStatus:
                 return False
 
-    assert [opens(f"{name}:{port}") for name in ("localhost", "rebound.example")] == [True, False]
+    own, other = f"localhost:{port}", f"rebound.example:{port}"
+    assert [opens(own, own), opens(other, own), opens(own, other)] == [True, False, False]
 
 
 def downloaded(page, table="instances"):

@@ -270,6 +270,12 @@ def test_a_turn_that_ends_in_a_question_needs_input_until_it_is_answered():
     assert (incident.evidence, incident.outcome) == ("it asks: Which database?", "resolved")
 
 
+def test_a_question_stands_though_its_turn_was_first_seen_on_screen_just_after_it():
+    scenario = in_pane().pane("at_prompt").wait(30).prompt().add(EventKind.QUESTION)
+    scenario.wait(0.02).pane("working").wait(2).pane("at_prompt")
+    assert scenario.wait(60).kinds() == ["needs_input"]
+
+
 def test_outside_tmux_a_question_in_a_chat_waits_for_the_person_who_may_be_there():
     def asked(name=IN_CHAT):
         return Scenario().prompt().work().add(EventKind.QUESTION, name=name, phase=Phase.PROMPT)

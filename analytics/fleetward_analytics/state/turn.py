@@ -22,6 +22,7 @@ ACTIVITY_OF_PHASE: dict[str, str] = {
 TURN_IS_OVER = frozenset({Phase.PROMPT, Phase.ENDED})
 
 _UNKNOWN = Activity.UNKNOWN.value
+_SCREEN_LAG_S = 1
 _TIMED = frozenset({*MID_TURN, Activity.UNKNOWN})
 _STOPPED = frozenset({*AT_REST, Activity.EXITED})
 _STARTED, _MODEL = EventKind.TOOL_STARTED, Phase.MODEL
@@ -204,7 +205,9 @@ class Turn:
             self._start_timers(at, is_own or before is None)
         # A gap in our watching does not answer a question or end a wait. Only resuming does.
         is_ours = event.kind in (EventKind.BLIND, EventKind.DELIVERY)
-        if activity in MID_TURN and before not in MID_TURN and not is_ours:
+        # Nor does a screen that still shows the turn which has just ended in the question.
+        is_lagging = not event.is_told and at - (self.asked_at or 0) < _SCREEN_LAG_S
+        if activity in MID_TURN and before not in MID_TURN and not (is_ours or is_lagging):
             self.resumed_at = max(self.resumed_at, at)
         if activity in _STOPPED:
             self.close_calls(at)

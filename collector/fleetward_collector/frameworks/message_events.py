@@ -66,6 +66,8 @@ class MessageEvents:
         call.event = partial(event, occurred_at=span.started_at, started_at=None, ok=None)
         yield from self._tool_calls(span.span_id, call)
         prompt = base.prompt_of(call.input.prompt)
+        if call.last_log_id is None:  # the span's own messages are done with, and may be megabytes
+            call.input = ModelInput()
         if prompt["detail"] in (None, run.task) or run.parent:
             return
         # Any later message may be a tool's own question to a model, which begins no new task.

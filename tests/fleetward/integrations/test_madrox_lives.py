@@ -34,7 +34,7 @@ BRIEFING = "SYSTEM INFORMATION:\nYour instance ID: 1\nReplies go to the coordina
     ],
 )
 def test_a_message_is_read_without_what_madrox_adds(typed, kind, detail):
-    assert prompt_of(typed) == {"kind": kind, "detail": detail}
+    assert prompt_of(typed) == {"kind": kind, "detail": detail, "input_text": detail}
 
 
 def test_a_briefing_is_no_task():

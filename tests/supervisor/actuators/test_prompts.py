@@ -88,7 +88,7 @@ def test_a_turn_whose_end_is_not_recorded_does_not_block_the_prompt_for_ever(age
     assert idle.safe_now() >= GENTLE
 
 
-@pytest.mark.parametrize("client", READERS)
+@pytest.mark.parametrize("client", sorted(READERS.keys() - {"aider"}))  # which has no tools
 def test_real_transcripts_are_open_in_each_call_and_closed_before_each_prompt(client, tmp_path):
     lines = gzip.decompress((FIXTURES / f"transcripts/{client}.jsonl.gz").read_bytes()).splitlines()
     reader = READERS[client](tmp_path / "chat.jsonl")
