@@ -14,6 +14,7 @@ from functools import cache
 
 import psutil
 
+from fleetward_collector.discovery.writers import QUIET_S
 from tests.real_clients import rig
 from tests.real_clients.rig import Case, model_log, seconds
 
@@ -141,7 +142,8 @@ def main():
     with rig.daemon(cases):
         for case in cases:
             starts.get(case.scenario, loop_outside)(case)
-        rig.settle(cases, judges, 30)
+        # A run that no poll has seen alive is closed only by its silence.
+        rig.settle(cases, judges, QUIET_S + 30)
 
 
 if __name__ == "__main__":
