@@ -67,7 +67,7 @@ def test_a_running_daemon_imports_a_transcript_once_and_never_acts_on_it(home):
         said = [fleetward("import", FIXTURES / "transcripts").stdout for _ in range(2)]
         assert ["; 0 new" in line for line in said] == [False, True]
         counts = [(row["tool_calls"], row["tool_failures"]) for row in client.status(True)]
-        assert counts == [(4, 3)] * len(list((FIXTURES / "transcripts").iterdir()))
+        assert counts == [(4, 3)] * len(list((FIXTURES / "transcripts").glob("*.jsonl.gz")))
         assert rows(client, "SELECT DISTINCT origin FROM events") == [{"origin": "import"}]
 
 

@@ -137,5 +137,5 @@ def test_a_report_reads_the_store_after_the_daemon_has_stopped(home, cli):
     stored = json.loads(cli("report", "--since", "2001-01-01", "--json")[1])
     assert (stored["is_watching"], stored["costliest"]) == (
         False,
-        [{"instance": "steady", "cost_usd": 2.5}],
+        [{"instance": "steady", "cost_usd": 2.5, "client": "test", "role": None}],
     )

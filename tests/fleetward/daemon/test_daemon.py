@@ -11,6 +11,7 @@ import pytest
 from tests.support import EXAMPLE_RUN, Clock, otlp, wait_until
 from tests.support.daemon import ANY_PORTS, fleetward, fleetward_json, in_process, refusal, rows, up
 from tests.support.scenario import START
+from tests.support.servers import free_ports
 
 pytestmark = pytest.mark.integration
 
@@ -35,11 +36,12 @@ def test_without_tmux_it_says_so_and_serves_otlp(home):
 
 
 def test_what_was_acknowledged_survives_a_kill_and_no_child_does(home):
-    with up(home, "--no-tmux", "--dashboard-port", "0") as (process, client):
-        children = psutil.Process(process.pid).children()
+    [port] = free_ports(1)
+    with up(home, "--no-tmux", "--dashboard-port", port) as (process, client):
+        socket.create_connection(("127.0.0.1", port)).close()  # which starts the dashboard
+        children = wait_until(psutil.Process(process.pid).children)
         assert otlp.send(client.port, "/v1/traces", otlp.traces(otlp.tool_span())).status == 200
         process.send_signal(signal.SIGKILL)
-    assert children
     wait_until(lambda: not any(c.is_running() and c.status() != "zombie" for c in children))
     assert fleetward_json("query", "SELECT count(*) AS n FROM spans") == [{"n": 1}]
     with up(home, "--no-tmux", "--no-dashboard") as (_, client):

@@ -30,7 +30,8 @@ class Agent:
         return self.actuator.capabilities(self.name).safe_now
 
     def send(self, action):
-        step = SimpleNamespace(instance=self.name, action=action, message="[fleetward] Go on")
+        fields = {"instance": self.name, "message": "[fleetward] Go on", "question": None}
+        step = SimpleNamespace(action=action, **fields)
         return self.actuator.carry_out(step)
 
 

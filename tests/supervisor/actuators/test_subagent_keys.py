@@ -29,7 +29,7 @@ class Parent:
 
     def send(self, action=Action.STOP_SUBAGENT, run="talk", message=None):
         parent_run = "talk" if "/" in run else None
-        fields = {"run": run, "parent_run": parent_run, "message": message}
+        fields = {"run": run, "parent_run": parent_run, "message": message, "question": None}
         decision = SimpleNamespace(instance=self.tracker.instance, action=action, **fields)
         return self.actuator.carry_out(decision).status
 
