@@ -1,10 +1,9 @@
 """Runs a user's SQL as one read-only SELECT, with limits on its time, memory and result."""
 
 import re
-import threading
 import time
-from contextlib import suppress
-from typing import Self
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing, suppress
 
 import duckdb
 import psutil
@@ -25,14 +24,15 @@ _CHECK_EVERY_S = 0.02
 def run_query(database: Database, sql: str, time_limit_s: float = TIME_LIMIT_S) -> pa.Table:
     # Only for the tables that it names, so that other queries never wait for the archive.
     named = [table for table in database.tables if re.search(rf"\b{table}\b", sql, re.IGNORECASE)]
-    with database.snapshot(whole=named) as cursor, _Watchdog(cursor, time_limit_s) as watchdog:
+    with database.snapshot(whole=named) as cursor, closing(cursor.cursor()) as probe:
+        watchdog = _Watchdog(cursor, probe, time_limit_s)
         try:
             statements = cursor.extract_statements(sql)
             if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
                 raise FleetwardError("a query must be one SELECT statement")
             # Past this, sorts, joins and groups go on in temporary files.
             cursor.execute(f"SET operator_memory_limit = '{MAX_MEMORY_BYTES // 4}B'")
-            return _bounded_result(cursor, sql)
+            return watchdog.run(sql)
         except (duckdb.Error, OSError, MemoryError) as error:  # the last two come through Arrow
             cause = " ".join(str(error).partition("\n\n")[0].split())
             if cause.startswith("Out of Memory"):
@@ -43,32 +43,29 @@ def run_query(database: Database, sql: str, time_limit_s: float = TIME_LIMIT_S) 
 class _Watchdog:
     """Interrupts a cursor's query when it takes too much time or memory."""
 
-    def __init__(self, cursor: Cursor, time_limit_s: float) -> None:
+    def __init__(self, cursor: Cursor, probe: Cursor, time_limit_s: float) -> None:
+        """`probe` is a second cursor, since the query's own is busy."""
         self.reason: str | None = None
         self._cursor = cursor
-        self._probe = cursor.cursor()  # the query's own cursor is busy
+        self._probe = probe
         self._time_limit_s = time_limit_s
         self._began_at = time.monotonic()
         self._process = psutil.Process()
         self._resident_before = self._process.memory_info().rss
-        self._done = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="query watchdog")
 
-    def __enter__(self) -> Self:
-        self._thread.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._done.set()
-        self._thread.join()
-        self._probe.close()
-
-    def _run(self) -> None:
-        while not self._done.wait(_CHECK_EVERY_S):
-            with suppress(duckdb.Error):  # a store that has failed ends the query too
-                self.reason = self.reason or self._passed_limit()
-            if self.reason:
-                self._cursor.interrupt()
+    def run(self, sql: str) -> pa.Table:
+        """The query gets another thread, as DuckDB would keep Ctrl-C from this one."""
+        with ThreadPoolExecutor(1, "query") as pool:
+            result = pool.submit(_bounded_result, self._cursor, sql)
+            try:
+                while not (self.reason or wait([result], _CHECK_EVERY_S).done):
+                    with suppress(duckdb.Error):  # a store that has failed ends the query too
+                        self.reason = self._passed_limit()
+            finally:
+                while not result.done():
+                    self._cursor.interrupt()
+                    wait([result], _CHECK_EVERY_S)
+        return result.result()
 
     def _passed_limit(self) -> str | None:
         if time.monotonic() - self._began_at > self._time_limit_s:

@@ -83,7 +83,15 @@ def test_ctrl_c_stops_a_replay_that_waits_for_its_input(tmp_path):
 
 
 def test_ctrl_c_in_a_query_is_no_fault():
-    with in_terminal(*COMMAND, "query", "SELECT sum(hash(range)) FROM range(1e13::BIGINT)") as sql:
+    # Without its time limit, only Ctrl-C can end it.
+    program = """if True:
+        from fleetward.__main__ import main
+        from fleetward_store.user_query import run_query
+
+        run_query.__defaults__ = (1e9,)
+        main()"""
+    endless = "SELECT sum(hash(range)) FROM range(1e13::BIGINT)"
+    with in_terminal(sys.executable, "-c", program, "query", endless) as sql:
         process = psutil.Process(sql.process.pid)
         wait_until(lambda: process.cpu_times().user > 1.5)  # past the imports
         assert interrupt(sql) == 130
