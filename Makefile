@@ -55,8 +55,7 @@ test-clients: .venv/installed
 	$(IN_RIG) tests.real_clients.stories --only=-dialog-
 	$(IN_RIG) tests.real_clients.stories --only=-vim-
 	$(IN_RIG) tests.real_clients.stories --only=-next-
-	$(IN_RIG) tests.real_clients.hooks --only=-endless-
-	$(IN_RIG) tests.real_clients.hooks --only=-stubborn-
+	$(IN_RIG) tests.real_clients.hooks
 	$(IN_RIG) tests.real_clients.headless
 	$(IN_RIG) tests.real_clients.subagents
 	$(IN_RIG) tests.real_clients.subagents --found
@@ -80,4 +79,4 @@ $(BIN)/python:
 # PEERS may name environments that hold other servers: "--mlflow FOLDER --phoenix FOLDER".
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.ingest $(PEERS)
-	for each in intake memory restart tick panes discovery files soak sdk guard pages; do $(BIN)/python -m benchmarks.$$each || exit; done
+	for each in intake memory restart tick idle panes discovery files soak sdk guard pages; do $(BIN)/python -m benchmarks.$$each || exit; done

@@ -19,7 +19,7 @@ _OFF = {"fleetward.toml": "sources.discover = false"}
 def write_history(home: Path) -> ClaudeTranscript:
     for number in range(_CONVERSATIONS):
         at = time.time() - 7200 - 1000 * number
-        transcript = ClaudeTranscript(home, f"/work/{number % _PROJECTS}")
+        transcript = ClaudeTranscript(home, f"/src/{number % _PROJECTS}")
         transcript.prompt("An old task", at)
         os.utime(transcript.file, (at, at))
         if number % _WITH_FOLDER == 0:

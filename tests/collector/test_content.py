@@ -13,7 +13,7 @@ UNITTEST = """F
 FAIL: test_total (test_shop.TotalTest.test_total)
 ----------------------------------------------------------------------
 Traceback (most recent call last):
-  File "/work/test_shop.py", line {line}, in test_total
+  File "/src/test_shop.py", line {line}, in test_total
     self.assertEqual(total(cart), 450)
 AssertionError: {value} != 450
 

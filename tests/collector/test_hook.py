@@ -69,7 +69,7 @@ def test_the_daemon_counts_a_hook_and_follows_the_transcript_that_it_names(home,
     named = CALL | {"session_id": transcript.id, "transcript_path": str(transcript.file)}
     sql = "SELECT instance, ok, origin FROM events WHERE kind = 'tool_call' ORDER BY ok"
     with in_process(home, time.time, ignore=["*/payroll"]) as (_, client):
-        assert says_nothing(json.dumps(CALL | {"session_id": "left", "cwd": "/work/payroll"}))
+        assert says_nothing(json.dumps(CALL | {"session_id": "left", "cwd": "/src/payroll"}))
         assert all(map(says_nothing, ["{oops", json.dumps(CALL), json.dumps(named)]))
         wait_until(lambda: len(rows(client, sql)) >= 2)
         assert [tuple(row.values()) for row in rows(client, sql)] == [
