@@ -123,6 +123,8 @@ class LadderPolicy:
         steps = self._steps(ladder, capabilities)
         if capabilities.has_only_hooks:
             steps = _steps_by_hooks(ladder, steps, situation.incident.run, capabilities)
+        elif capabilities.has_pane and situation.incident.run in capabilities.told_by_hook:
+            steps = _with_real_interrupt(ladder, steps)
         if len(taken) >= len(steps):
             return None
         action = Action(steps[len(taken)])
@@ -145,6 +147,13 @@ class LadderPolicy:
             for step in steps
             if capabilities.can_do(step) or capabilities.command_for(step, can_move=True)
         ] or steps
+
+
+def _with_real_interrupt(ladder: str, steps: list[Action]) -> list[Action]:
+    """A model that ignored a hook's message is interrupted by keys before any heavier step."""
+    is_once = steps[:1] == [Action.INTERRUPT] and steps[1:2] != [Action.INTERRUPT]
+    can_go_by_hook = ladder not in (IncidentKind.STUCK, IncidentKind.OVERSPEND)
+    return [Action.INTERRUPT, *steps] if is_once and can_go_by_hook else steps
 
 
 def _steps_by_hooks(

@@ -4,7 +4,7 @@ import pytest
 
 from fleetward_core.actions import HookOperation
 from fleetward_core.events import EventKind, Origin, Phase
-from tests.support.scenario import Scenario
+from tests.support.scenario import Scenario, in_pane
 from tests.support.supervisor_harness import SupervisorHarness
 
 MESSAGE, DENY, STOP = HookOperation.MESSAGE, HookOperation.DENY, HookOperation.STOP
@@ -56,3 +56,18 @@ def test_a_ladder_that_only_sends_messages_ends_no_turn(database):
 )
 def test_the_guards_hold_for_hooks(database, situation, step):
     assert escalated(database, HookOperation, **situation) == [step]
+
+
+def test_in_a_pane_an_ignored_message_is_followed_by_keys_before_a_helper(database):
+    scenario = in_pane().work()
+    harness = SupervisorHarness(database, scenario, tick_s=15)
+    harness.limit(told_by_hook=frozenset({"talk"}))
+
+    def go_on():
+        for _ in range(5):
+            scenario.call("make", "no rule", ok=False)
+        for event in scenario.events:
+            event.run = None if event.origin == Origin.PANE else "talk"
+
+    harness.play_until(lambda: len(harness.steps()) >= 3, go_on)
+    assert [step.split()[0] for step in harness.steps()] == [*2 * ["interrupt"], "spawn_helper"]
