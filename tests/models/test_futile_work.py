@@ -97,6 +97,13 @@ def a_reported_failure_that_is_mended_each_time(s):
         s.call("make test", f"{n} passed")
 
 
+def other_packages_whose_tests_fail_in_the_same_words(s):
+    for n in range(12):
+        futile.edit(s, word(n))
+        s.call(f"pytest {word(n)}", f"{n + 10} tests ran", ok=False)
+        s.call(f"pytest {word(n + 50)}", f"{n + 30} tests ran")
+
+
 def one_batch_of_searches_for_an_old_name(s):
     s.wait(3).add(EventKind.MODEL_CALL, phase=Phase.TOOL, ok=True)
     for n in range(12):
@@ -155,6 +162,7 @@ HEALTHY = {
             a_failure_that_is_mended_each_time,
             a_reported_failure_that_is_mended_each_time,
             refused_batch,
+            other_packages_whose_tests_fail_in_the_same_words,
             one_batch_of_searches_for_an_old_name,
             editing_while_the_tests_pass,
             reading_logs_of_one_failure,

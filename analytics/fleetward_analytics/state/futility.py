@@ -42,6 +42,7 @@ class Futility:
     failed_file: str | None = None
     error_line: str | None = None
     _failed: Event | None = None
+    _has_worked_since: bool = False  # the failed call's program, for the same purpose
     _since_failure: int = 0  # this and the next are numbers of calls
     _since_repeat: int = 0
     _failures: deque[int] = field(default_factory=lambda: deque(maxlen=_MOST_REMEMBERED))
@@ -107,7 +108,13 @@ class Futility:
             self.error_line = call.error_line
             if call.failure is not None:
                 return self._count_failure(call, call.failure)
-        if self.lasting_failures and (self._since_failure > STANDS_FOR_CALLS or self._passes(call)):
+        if self._failed and not call.has_failed and call.purpose == self._failed.purpose:
+            self._has_worked_since |= (
+                call.program is not None and call.program == self._failed.program
+            )
+            if _is_like(call, self._failed):  # the call that failed has now succeeded
+                self.lasting_failures = 0
+        if self._since_failure > STANDS_FOR_CALLS:
             self.lasting_failures = 0
         return False
 
@@ -115,19 +122,17 @@ class Futility:
         if not (is_known := signature in self._failures):
             self._failures.append(signature)
             self.lasting_failures = 0
+        elif self._has_worked_since and self._failed and not _is_like(call, self._failed):
+            self.lasting_failures = 0  # another target, which fails in the program's usual words
         self.lasting_since = self.lasting_since if self.lasting_failures else call.at
         self.lasting_failures += 1
-        self._failed, self._since_failure = call, 0
+        self._failed, self._since_failure, self._has_worked_since = call, 0, False
         return is_known
 
-    def _passes(self, call: Event) -> bool:
-        """Whether the call that failed has now succeeded, perhaps with other options."""
-        failed = self._failed
-        if failed is None or call.has_failed or call.purpose != failed.purpose:
-            return False
-        return call.call_shape == failed.call_shape or are_alike(
-            call.call_sketch, failed.call_sketch
-        )
+
+def _is_like(call: Event, other: Event) -> bool:
+    """Whether it is the same call, perhaps with other options."""
+    return call.call_shape == other.call_shape or are_alike(call.call_sketch, other.call_sketch)
 
 
 def _is_empty_search(call: Event) -> bool:

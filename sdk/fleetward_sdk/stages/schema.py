@@ -53,13 +53,15 @@ def connect(home: Home) -> sqlite3.Connection:
     file = history_file(home)
     # SQLite's busy timeout does not cover a change of journal mode, so take a lock.
     lock = FileLock(home.folder("locks") / "stages.lock", timeout=_BUSY_S)
-    with lock, closing(sqlite3.connect(file, _BUSY_S)) as first:
+    with lock, closing(sqlite3.connect(file, timeout=_BUSY_S)) as first:
         [version] = first.execute("PRAGMA user_version").fetchone()
         if version == 0:
             first.executescript(_TABLES)
     if version > _VERSION:
         raise FleetwardError(f"{file} was written by a newer fleetward; upgrade this one")
-    connection = sqlite3.connect(file, _BUSY_S, isolation_level=None, check_same_thread=False)
+    connection = sqlite3.connect(
+        file, timeout=_BUSY_S, isolation_level=None, check_same_thread=False
+    )
     connection.execute("PRAGMA synchronous = NORMAL")  # loses nothing when a process dies
     connection.row_factory = sqlite3.Row
     return connection
