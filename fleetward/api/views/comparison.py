@@ -9,7 +9,7 @@ from fleetward_core.errors import FleetwardError
 from fleetward_core.formatting.phrases import name_of
 from fleetward_core.views.models import ComparedInstance, ComparisonView, ModelResult
 from fleetward_models.detectors import LEARNED
-from fleetward_models.evaluation.cross_validation import alarms
+from fleetward_models.evaluation.alarms import alarms
 from fleetward_models.forests.registry import ModelRegistry
 from fleetward_models.replay.history import History
 

@@ -7,25 +7,20 @@ from typing import Self
 
 import polars as pl
 
-from fleetward_analytics.frames import by_limits
 from fleetward_core.errors import FleetwardError
-from fleetward_core.incident_kinds import NO_PROGRESS
 from fleetward_core.settings import Settings
-from fleetward_models.assess import assess_instances
 from fleetward_models.detectors import all_detectors
 from fleetward_models.detectors.base import Detector
+from fleetward_models.evaluation.alarms import Alarms, alarms
 from fleetward_models.evaluation.examples import examples
 from fleetward_models.evaluation.labels import HEALTHY, Label, instances_by_source
 from fleetward_models.forests.fitting import TooLittleHistoryError, fit, folds
 from fleetward_models.forests.model import Model
 from fleetward_models.replay.history import History
-from fleetward_models.replay.incidents import fold
 
 FOLDS = 5
 
 _NO_FOREST = Model("none", (), frozenset())
-
-Alarms = dict[str, list[float]]  # each instance's alarm times, in order
 
 
 @dataclass(frozen=True)
@@ -141,13 +136,3 @@ def _examples(
     if vouched := [x.instance for x in labels if x.label == HEALTHY and not (x.start or x.end)]:
         usable &= pl.col("instance").is_in(vouched)
     return examples(history, labels, settings).with_columns(pl.col("healthy") & usable)
-
-
-def alarms(scored: pl.DataFrame, settings: Settings, detectors: Sequence[Detector]) -> Alarms:
-    """Returns when incidents of kind stuck, loop, error_loop or degraded would have opened."""
-    found: Alarms = {}
-    for limits, part in by_limits(scored, settings):
-        for incident in fold(assess_instances(part, limits, detectors, set()), settings):
-            if incident.kind in NO_PROGRESS:
-                found.setdefault(incident.instance, []).append(incident.detected_at)
-    return found

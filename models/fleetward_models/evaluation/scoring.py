@@ -15,7 +15,8 @@ from fleetward_models.detectors import all_detectors, all_rules
 from fleetward_models.detectors.base import Detector
 from fleetward_models.detectors.learned import forest
 from fleetward_models.evaluation import intervals
-from fleetward_models.evaluation.cross_validation import Alarms, CrossValidation
+from fleetward_models.evaluation.alarms import Alarms
+from fleetward_models.evaluation.cross_validation import CrossValidation
 from fleetward_models.evaluation.injection import FAULTS, inject
 from fleetward_models.evaluation.intervals import Estimate
 from fleetward_models.evaluation.labels import HEALTHY, NATURAL, Label, instances_by_source

@@ -10,7 +10,7 @@ from fleetward_core.settings import Settings
 from fleetward_core.text import iso_time
 from fleetward_core.views.models import Catches, HoldoutCounts
 from fleetward_models.detectors import LEARNED
-from fleetward_models.evaluation.cross_validation import alarms
+from fleetward_models.evaluation.alarms import alarms
 from fleetward_models.evaluation.examples import for_fitting, marked
 from fleetward_models.evaluation.injection import inject
 from fleetward_models.evaluation.labels import HEALTHY, NATURAL, Label

@@ -12,7 +12,8 @@ from fleetward_core.errors import FleetwardError
 from fleetward_core.events import digest
 from fleetward_core.settings import DetectSettings, Settings
 from fleetward_core.settings.detect import with_implied_limits
-from fleetward_models.evaluation.cross_validation import Alarms, CrossValidation
+from fleetward_models.evaluation.alarms import Alarms
+from fleetward_models.evaluation.cross_validation import CrossValidation
 from fleetward_models.evaluation.labels import HEALTHY, NATURAL, Label
 from fleetward_models.evaluation.scoring import AlarmScorer, DetectorScore
 from fleetward_models.forests.model import Model

@@ -2,6 +2,7 @@ import os
 import signal
 import socket
 import stat
+import subprocess
 import sys
 import time
 
@@ -172,3 +173,9 @@ def test_the_demo_mends_a_hang_and_a_loop_and_leaves_the_rest_alone(tmp_path):
     assert not any(line.startswith(("api", "docs", "deploy interrupt")) for line in told)
     assert "stuck_in_pane_s = 20 (default 100)" in result.stdout
     wait_until(lambda: not left_running())
+
+
+def test_the_daemon_loads_no_library_that_only_training_or_the_dashboard_needs():
+    program = "import sys, fleetward.daemon.wiring; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert not {"sklearn", "scipy", "streamlit", "altair"} & set(loaded)
