@@ -28,11 +28,12 @@ from tests.support import otlp, wait_until
 from tests.support.browser import go_to, page_at
 from tests.support.daemon import COMMAND, up
 
-# Each page, and words that only it shows, near its end.
+# Each page, and words that only it shows.
 PAGES = {
+    "Costs": "Runs by waste",
     "KPIs": "Least productive instances",
-    "Incident": "Stands out",
-    "Instance": "Calls and messages",
+    "Incident": "What happened",
+    "Instance": "States",
     "Network": "Stage health",
     "Models": "Calibration",
     "Fleet": "Timeline",
@@ -68,7 +69,7 @@ def cpu_s(processes: list[psutil.Process]) -> float:
 
 def time_pages(url: str, daemon: psutil.Process, rounds: int, screenshots: Path | None) -> None:
     with page_at(url, viewport={"width": 1400, "height": 1600}) as (page, _):
-        page.wait_for_function(IS_DRAWN, arg=PAGES["Fleet"], polling=50, timeout=300_000)
+        page.wait_for_function(IS_DRAWN, arg=PAGES["Fleet"], polling=50, timeout=90_000)
         browser = [p for p in psutil.Process().children(recursive=True) if "chrom" in p.name()]
         groups = ([daemon], daemon.children(), browser)
         samples: dict[str, list[list[float]]] = {title: [] for title in PAGES}
@@ -76,7 +77,7 @@ def time_pages(url: str, daemon: psutil.Process, rounds: int, screenshots: Path 
             for title, words in PAGES.items():
                 before = [time.monotonic(), *map(cpu_s, groups)]
                 go_to(page, title)
-                page.wait_for_function(IS_DRAWN, arg=words, polling=50, timeout=300_000)
+                page.wait_for_function(IS_DRAWN, arg=words, polling=50, timeout=90_000)
                 after = [time.monotonic(), *map(cpu_s, groups)]
                 samples[title].append([b - a for a, b in zip(before, after, strict=True)])
                 if screenshots and number == rounds - 1:

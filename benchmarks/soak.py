@@ -14,11 +14,15 @@ from fleetward_collector.ingest import Ingest
 from fleetward_collector.otlp.from_protobuf import decode_protobuf
 from fleetward_core.binding import Binder
 from fleetward_core.settings import Settings
+from fleetward_core.settings.intake import StoreSettings
 from fleetward_store.retention import retain
 
 _DAYS, _LEAPS_A_DAY = 30, 8
 _AGENTS, _REPLACED_A_LEAP, _SPANS_A_LEAP = 200, 30, 10
-_SETTINGS = Settings.model_validate({"store": {"max_gb": 0.04, "archive_after_days": 1}})
+# With a shorter tick, each leap would be blind time, in which no instance is ever forgotten.
+_SETTINGS = Settings(store=StoreSettings(max_gb=0.04, archive_after_days=1)).model_copy(
+    update={"tick_s": 86_400 / _LEAPS_A_DAY}
+)
 
 
 def main() -> None:
