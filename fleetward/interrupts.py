@@ -3,10 +3,13 @@
 import os
 import signal
 import threading
+import time
 
 EXIT_STATUS = 130
 
-_pressed = False
+_WAKE_AGAIN_S = 0.1
+
+_pressed = _is_awake = False
 
 
 def install() -> None:
@@ -15,7 +18,7 @@ def install() -> None:
     reading, writing = os.pipe()
     os.set_blocking(writing, False)
     signal.set_wakeup_fd(writing, warn_on_full_buffer=False)
-    signal.signal(signal.SIGURG, lambda *_: None)
+    signal.signal(signal.SIGURG, _note_awake)
     signal.signal(signal.SIGINT, _interrupt)
     threading.Thread(target=_wake_main_thread, args=(reading,), name="ctrl-c", daemon=True).start()
 
@@ -31,11 +34,20 @@ def _interrupt(*_: object) -> None:
     raise KeyboardInterrupt
 
 
+def _note_awake(*_: object) -> None:
+    global _is_awake
+    _is_awake = True
+
+
 def _wake_main_thread(signals: int) -> None:
     """Interrupts the main thread's blocking call, so that Python runs the SIGINT handler.
 
     SIGINT alone does not, once polars has set `SA_RESTART` or if another thread receives it.
     """
+    global _is_awake
     while numbers := os.read(signals, 64):
         if signal.SIGINT in numbers and (main := threading.main_thread().ident):
-            signal.pthread_kill(main, signal.SIGURG)
+            _is_awake = False
+            while not _is_awake:  # a signal that comes just before the call blocks is lost
+                signal.pthread_kill(main, signal.SIGURG)
+                time.sleep(_WAKE_AGAIN_S)
