@@ -1,6 +1,6 @@
 """Describes fleetward's public interface as a list of facts that two releases can be compared by.
 
-This file also runs on the release, which is how tests/fixtures/release/interface.json was made.
+This file also runs on each release, to make its interface.json in tests/fixtures/release/.
 From that release's checkout, with a scratch HOME and FLEETWARD_HOME:
 
     PYTHONPATH=. .venv/bin/python THIS_FILE > interface.json

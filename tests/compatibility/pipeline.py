@@ -1,9 +1,9 @@
 """A user's pipeline whose stages take and return fleetward's own objects.
 
-It prints the stages that really ran. The release ran it twice, failing in the stages `middle` and
+It prints the stages that really ran. Each release ran it twice, failing in the stages `middle` and
 `last`, and the test resumes it from there:
 
-    python pipeline.py FAILING_STAGE
+    python pipeline.py FAILING_STAGE RELEASE
 """
 
 import json
@@ -41,7 +41,12 @@ NAMES = (
     *("StageHealth", "Subscription", "Task", "TaskBoard", "instance_token", "subscribe"),
 )
 
-ADDED_FIELDS = ("run", "parent_run", "waiting_for")
+ADDED_FIELDS = ()  # since the release
+if sys.argv[2] == "b151e82":
+    ADDED_FIELDS += ("run", "parent_run", "waiting_for")
+else:
+    ERRORS += ("LoopError",)
+    NAMES += ("CustomDetector", "Guard", "features", "query")
 
 ran = []
 pipeline = fleetward.Pipeline("nightly", resume=True, retries=0)

@@ -1,6 +1,6 @@
-"""Makes tests/fixtures/release/data.tar.xz. It runs on the release only, and uses its test support.
+"""Makes a release's data.tar.xz, for tests/fixtures/release/. It uses that release's test support.
 
-From that release's checkout, with a scratch HOME and TMUX_TMPDIR:
+From the checkout of 7cfbf15, with a scratch HOME and TMUX_TMPDIR:
 
     PYTHONPATH=. .venv/bin/python THIS_FILE data.tar.xz
 
@@ -16,31 +16,34 @@ import sys
 import tarfile
 from pathlib import Path
 
-from tests.support.rehearsal import Rehearsal
-from tests.support.story import START, in_pane
-from tests.support.workshop import Workshop
-
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
 from fleetward_store.database import Database
 from fleetward_store.retention import retain
 from notebooks import sample_fleet
-from tests.support import EXAMPLE_RUN, FIXTURES
+from tests.support import EXAMPLE_RUN, otlp
+from tests.support.board_harness import BoardHarness
 from tests.support.daemon import fleetward, fleetward_json
 from tests.support.project import entry
+from tests.support.scenario import START, in_pane
+from tests.support.supervisor_harness import SupervisorHarness
 
 ROOT = Path("/tmp/release")  # stored in the board's records, so it is the same for everyone
 HOME = Home(ROOT / "home")
-TABLES = ("spans", "logs", "events", "states", "incidents", "decisions", "changes", "steers")
+RAW_TABLES = ("spans", "logs", "metrics")
+TABLES = (*RAW_TABLES, "events", "states", "incidents", "decisions", "changes", "steers")
 QUESTIONS = [
     ["incidents"],
     ["explain", "1"],
+    ["explain", "2"],
     ["models", "list"],
     ["stages", "--history"],
     ["replay", "export"],
     ["replay", "home/archive"],
     *(["query", f"SELECT * FROM {table} ORDER BY ALL"] for table in TABLES),
 ]
+# Their values depend on the time or on the machine.
+KEYS_ONLY = [["status", "--all"], ["kpis"], ["report", "--since", "all"], ["stages"]]
 
 
 def succeed(*arguments):
@@ -48,23 +51,43 @@ def succeed(*arguments):
     assert result.returncode == 0, result.stderr
 
 
+def signals(name, at):
+    """A run of one tool call, a log record and a metric point, as OTLP JSON Lines."""
+    time = {"timeUnixNano": str(int(at * 1e9))}
+    record = {"body": {"stringValue": "It has begun."}, **time}
+    metric = {"name": "queue.length", "gauge": {"dataPoints": [{"asDouble": 3, **time}]}}
+    requests = [
+        otlp.traces(otlp.tool_span(at=at, conversation=name)),
+        {"resourceLogs": [{"scopeLogs": [{"logRecords": [record]}]}]},
+        {"resourceMetrics": [{"scopeMetrics": [{"metrics": [metric]}]}]},
+    ]
+    file = ROOT / f"{name}.jsonl"
+    file.write_text("".join(json.dumps(request) + "\n" for request in requests))
+    return file
+
+
 def record_store():
-    succeed("import", EXAMPLE_RUN, FIXTURES / "transcripts")
+    succeed("import", "--detect", shutil.copy(EXAMPLE_RUN, ROOT), signals("old", START - 3e6))
     with Database(HOME.database) as database:
-        rehearsal = Rehearsal(database, in_pane().work())
-        rehearsal.loop_until_decided()
-        rehearsal.then(rehearsal.story.work(30, after=5).end().wait(10))
-        rehearsal.supervisor.steering.set_paused("paused-agent", True)
-        workshop = Workshop(database, HOME, ROOT / "project")
-        workshop.clock.now = rehearsal.clock.now
-        workshop.open(
+        agent = in_pane(client="claude", role="coder", project="shop").in_run("first").work()
+        agent.in_run("first/helper", "first").work().call("cat gone", "No such file", ok=False)
+        harness = SupervisorHarness(database, agent.end().in_run("first"))
+        harness.loop_until_decided()
+        harness.then(agent.work(30, after=5).end().wait(10))
+        harness.supervisor.overrides.set_paused("paused-agent", True)
+        harness.supervisor.overrides.save()
+        harness.supervisor.save_states()
+        board = BoardHarness(database, HOME, ROOT / "project")
+        board.clock.now = harness.clock.now
+        board.open(
             entry("task-1", "completed"),
             entry("task-2", "in_progress", assigned_agent="coder", progress="40%"),
             entry("task-3", "pending", after="task-1"),
         )
-        workshop.agent("coder", "working")
-        workshop.wait(60, 60).close()
+        board.agent("coder", "working")
+        board.wait(60, 60).close()
         retain(database, Settings().store, START)
+    succeed("import", signals("new", START - 2e6))  # so the store has raw records too
 
 
 def record_model():
@@ -77,7 +100,7 @@ def record_model():
 
 def record_stages():
     for failing in ("middle", "last"):
-        script = [sys.executable, Path(__file__).with_name("pipeline.py"), failing]
+        script = [sys.executable, Path(__file__).with_name("pipeline.py"), failing, "7cfbf15"]
         assert "failing as asked" in subprocess.run(script, capture_output=True, text=True).stderr
 
 
@@ -99,6 +122,7 @@ def main(archive):
     succeed("export", "export")
     expected = {
         "answers": [[words, fleetward_json(*words)] for words in QUESTIONS],
+        "keys": [[words, fleetward_json(*words)] for words in KEYS_ONLY],
         "scores": public.features("slow-run.jsonl")["score"].to_list(),
     }
     (ROOT / "expected.json").write_text(json.dumps(expected))

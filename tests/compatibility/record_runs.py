@@ -1,4 +1,4 @@
-"""Makes tests/fixtures/release/runs.tar.xz. It runs on the release only, like record_data.py.
+"""Makes tests/fixtures/release/b151e82/runs.tar.xz. It runs in the checkout of that release only.
 
 The pane `api` holds a conversation with a sub-agent in the project `shop`, then one in `blog`.
 """

@@ -1,21 +1,28 @@
-"""The public interface of release b151e82 still works: it may grow, and may not change."""
+"""The public interface of each release still works: it may grow, and may not change."""
 
 import json
 
 import pytest
 
 from tests.compatibility.interface import breaks, describe
-from tests.support import FIXTURES
+from tests.support import RELEASES
 
-RELEASED = json.loads((FIXTURES / "release" / "interface.json").read_text("utf-8"))
 # The forest over content takes most of this rate, and the first release had no such forest.
-RETUNED = ["gone: settings.detect: false_alarm_rate defaults to 0.002"]
+ACCEPTED = {
+    "b151e82": ["gone: settings.detect: false_alarm_rate defaults to 0.002"],
+    "7cfbf15": [],
+}
 BEFORE = {"offers": ["f", "f: a"], "requires": {"f": ["a"]}, "enums": {"Mode": ["off", "on"]}}
 
 
 @pytest.mark.integration
 def test_nothing_public_has_gone_or_changed():
-    assert breaks(RELEASED, describe()) == RETUNED
+    current = describe()
+    found = {
+        release.name: breaks(json.loads((release / "interface.json").read_text("utf-8")), current)
+        for release in RELEASES
+    }
+    assert found == ACCEPTED
 
 
 @pytest.mark.parametrize(

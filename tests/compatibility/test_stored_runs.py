@@ -1,4 +1,4 @@
-"""The release's events, which name no run, are read together with new ones. See record_runs.py."""
+"""The first release's events, which name no run, are read with new ones. See record_runs.py."""
 
 import tarfile
 
@@ -35,7 +35,7 @@ NEW = TelemetryEvent(
 
 @pytest.fixture
 def released(tmp_path):
-    with tarfile.open(FIXTURES / "release" / "runs.tar.xz") as tar:
+    with tarfile.open(FIXTURES / "release" / "b151e82" / "runs.tar.xz") as tar:
         tar.extractall(tmp_path / "released", filter="data")
     return tmp_path / "released"
 

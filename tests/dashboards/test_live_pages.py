@@ -320,7 +320,7 @@ def test_models_follows_a_switch_and_compares_two_on_the_same_runs(fleet):
     sees(page, "It was fitted on public runs")
     registry = ModelRegistry.of(fleet.home)
     registry.folder.mkdir()
-    with tarfile.open(FIXTURES / "release" / "data.tar.xz") as archive:
+    with tarfile.open(FIXTURES / "release" / "b151e82" / "data.tar.xz") as archive:
         trained = next(each for each in archive if each.name.endswith("model-1.skops"))
         (registry.folder / "model-1.skops").write_bytes(archive.extractfile(trained).read())
     registry.use("model-1")

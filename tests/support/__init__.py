@@ -2,6 +2,7 @@ import time
 from pathlib import Path
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
+RELEASES = sorted(each.parent for each in FIXTURES.glob("release/*/interface.json"))
 EXAMPLE_RUN = Path(__file__).parents[2] / "examples" / "looping-run.jsonl"
 
 
