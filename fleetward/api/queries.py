@@ -128,19 +128,19 @@ class Queries:
             stream.write_table(table)
         return bytes(sink.getvalue())
 
-    def instances(self, project: str | None = None) -> list[Row]:
-        """Every instance as a mapping, which is how a child daemon sends them to its parent.
+    def instances(self, project: str | None = None, names: list[str] | None = None) -> list[Row]:
+        """This host's instances of these names, or all, and those of child daemons.
 
         One that has left `project` is shown as it was there: finished, with that project's totals.
         """
         troubled = {incident.instance for incident in Journal(self.database).open_incidents()}
-        summary = self.instance_summary.take(self.database, project)
+        summary = self.instance_summary.take(self.database, project, names)
         rows: list[Row] = summary.to_pylist()
         for row in rows:
             if row["imported"]:
                 row |= _as_recording_ended(row)
             exited = row["activity"] == Activity.EXITED if row["state"] else row["ended"]
-            gone = self.clock() - (row["last_seen_at"] or 0) > self.settings.detect.forget_s
+            gone = (row["last_seen_at"] or 0) < self._forgotten_before()
             row["is_over"] = bool(exited) and row["instance"] not in troubled
             row["is_open"] = not (row["is_over"] or gone or row["imported"])
             row["is_elsewhere"] = False
@@ -149,8 +149,15 @@ class Queries:
         blank = dict.fromkeys(summary.column_names)  # a child of another version may lack a column
         return rows + [blank | row | {"is_elsewhere": True} for row in self.elsewhere()]
 
-    def instance_records(self, project: str | None = None) -> list[InstanceRecord]:
-        return parse(list[InstanceRecord], self.instances(project))
+    def recent_instances(self) -> list[Row]:
+        """The instances that are not long gone, as a child daemon sends them to its parent."""
+        index = self.instance_summary.catch_up(self.database)
+        return self.instances(names=index.names_seen(self._forgotten_before()))
+
+    def instance_records(
+        self, project: str | None = None, names: list[str] | None = None
+    ) -> list[InstanceRecord]:
+        return parse(list[InstanceRecord], self.instances(project, names))
 
     def selection(
         self,
@@ -171,7 +178,7 @@ class Queries:
             for each in records
             if each.periods and (len(each.periods) > 1 or each.projects != [project])
         }
-        runs = self.instance_summary.catch_up(self.database).runs
+        runs = self.instance_summary.totals(self.database, list(shared)).runs
         return Selection.of_project([each.instance for each in records], project, runs, shared)
 
     def remote_names(self) -> set[str]:
@@ -189,9 +196,10 @@ class Queries:
     def statuses(
         self, everything: bool = False, project: str | None = None
     ) -> list[InstanceStatus]:
-        records = [
-            each for each in self.instance_records(project) if project in (None, each.project)
-        ]
+        index = self.instance_summary.catch_up(self.database)
+        names = None if everything else index.open_names(self.database, self._forgotten_before())
+        known = self.instance_records(project, names)
+        records = [each for each in known if project in (None, each.project)]
         return [self.status_of(record) for record in records if everything or record.is_open]
 
     def status_of(self, record: InstanceRecord) -> InstanceStatus:
@@ -235,6 +243,9 @@ class Queries:
         return self._with_decisions(
             Journal(self.database).incidents(f"WHERE {clause}", **parameters)
         )
+
+    def _forgotten_before(self) -> float:
+        return self.clock() - self.settings.detect.forget_s
 
     def _with_decisions(self, incidents: list[Incident]) -> list[IncidentRow]:
         decisions: dict[int, list[Decision]] = {}

@@ -5,6 +5,8 @@ Counting starts with the daemon, and nothing is counted twice or moved, so no co
 
 from collections import defaultdict
 
+import pyarrow as pa
+
 from fleetward.api.queries import Queries
 from fleetward_core.client import Row
 from fleetward_core.events import EventKind, Origin
@@ -29,6 +31,7 @@ _WITH_PROJECTS = """
         SELECT instance, arg_max(project, seq) AS last_project FROM runs GROUP BY instance
     ) USING (instance)"""
 _PROJECT = "coalesce(told_project, run_project, last_project) AS project"
+_NEW_INSTANCES = f"SELECT DISTINCT instance FROM ({_EVENTS} AND seq > $after AND seq <= $last)"
 _NEW_USAGE = f"""
     SELECT {_PROJECT}, client, model,
         count(*) FILTER (kind = '{EventKind.MODEL_CALL}') AS model_calls,
@@ -72,7 +75,9 @@ class Usage:
     def catch_up(self) -> None:
         last = self._last("seq", "events")
         if last > self._counted_to:
-            for row in self._with_runs(_NEW_USAGE, after=self._counted_to, last=last):
+            bounds = {"after": self._counted_to, "last": last}
+            active = self._queries.database.read(_NEW_INSTANCES, **bounds)
+            for row in self._with_runs(_NEW_USAGE, active, **bounds):
                 key = self._key(row)
                 for name in AMOUNTS:
                     if row[name] is not None:
@@ -81,13 +86,13 @@ class Usage:
         new = self._queries.database.read(
             _NEW_INCIDENTS, after=self._incidents_before, counted=self._counted_incidents
         )
-        for row in self._with_runs(_LABELLED_INCIDENTS, new=new) if len(new) else ():
+        for row in self._with_runs(_LABELLED_INCIDENTS, new, new=new) if len(new) else ():
             self.incidents[*self._key(row), row["kind"]] += 1
             self._counted_incidents.append(row["id"])
 
-    def _with_runs(self, sql: str, **parameters: object) -> list[Row]:
-        database = self._queries.database
-        runs = self._queries.instance_summary.catch_up(database).runs
+    def _with_runs(self, sql: str, instances: pa.Table, **parameters: object) -> list[Row]:
+        database, names = self._queries.database, instances["instance"].to_pylist()
+        runs = self._queries.instance_summary.totals(database, names).runs
         return list(database.read(sql, runs=runs, **parameters).to_pylist())
 
     def _key(self, row: Row) -> Key:

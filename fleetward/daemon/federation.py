@@ -57,7 +57,7 @@ class Federation:
                 self._settings,
                 self.topology,
                 overrides,
-                read_instances=queries.instances,
+                read_instances=queries.recent_instances,
                 read_kpis=queries.kpis,
                 clock=queries.clock,
             )

@@ -38,9 +38,10 @@ _INSTANCES = f"""
         OR instance IN (SELECT instance FROM incidents WHERE closed_at IS NULL)
 """
 _CHOSEN = f"""
-    WITH shares AS (
-        SELECT instance, list_min(max(seq, $share)) AS first_seq
-        FROM events SEMI JOIN instances USING (instance) WHERE {_IS_RECENT} GROUP BY instance
+    WITH shares AS (  -- `max` reserves room for a whole share, so only those over it take part
+        SELECT instance,
+            coalesce(list_min(max(seq, $share) FILTER (instances.events > $share)), 0) AS first_seq
+        FROM events JOIN instances USING (instance) WHERE {_IS_RECENT} GROUP BY instance
     ), own AS NOT MATERIALIZED (
         SELECT *, seq < first_seq OR received_at < to_timestamp($since) AS is_past
         FROM events JOIN shares USING (instance) WHERE {IS_LIVE}

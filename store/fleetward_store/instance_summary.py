@@ -1,18 +1,18 @@
 """Summarises each instance: its main run's task and totals, and its last assessed state.
 
-Events are only ever added, and are committed in the order of `seq`. So the totals are kept between
-calls, and a call reads only the events that are new, and adds up only their instances again.
+Events are only ever added, and are committed in the order of `seq`. So an instance is added up when
+it is first asked for, its totals are kept, and later calls read only the events that are new.
 """
 
 import threading
+from collections.abc import Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fleetward_store.database import Database
-from fleetward_store.run_totals import RunTotals, add_up, joined, merged
-
-COUNTS = ("tool_calls", "tool_failures", "input_tokens", "output_tokens", "cost_usd")
+from fleetward_store.database import Cursor, Database
+from fleetward_store.instance_index import InstanceIndex
+from fleetward_store.run_totals import COUNTS, RunTotals, add_up, is_among, joined, merged
 
 _INSTANCES_AT_ONCE = 10_000  # bounds the memory of the first call on a long history
 
@@ -25,7 +25,7 @@ _SUMMARY = f"""
     WITH by_state AS (
         SELECT instance, min(started_at) AS first_at, max(started_at) AS last_at,
             max(ended_at) AS left_at
-        FROM states GROUP BY instance, state
+        FROM states WHERE instance IN (SELECT instance FROM runs) GROUP BY instance, state
     ), current_state AS (  -- the present state began when the one before it was last left
         SELECT instance, max(last_at) AS started_at,
             coalesce(max(left_at, 2)[2], min(first_at)) AS since
@@ -117,57 +117,78 @@ class InstanceSummary:
     """Caches the totals of one store. Threads can share it."""
 
     def __init__(self) -> None:
+        self._index: InstanceIndex | None = None
         self._totals: RunTotals | None = None
         self._counted_to = 0
+        self._outline: dict[str, object] = {"known": 0, "project": [], "host": []}
         self._lock = threading.Lock()
 
-    def take(self, database: Database, project: str | None = None) -> pa.Table:
-        """Returns one row for each instance, with its latest state.
+    def take(
+        self, database: Database, project: str | None = None, names: Sequence[str] | None = None
+    ) -> pa.Table:
+        """Returns one row for each of these instances, or of all, with its latest state.
 
         The totals are of its main run and that run's sub-agents; a server's are of all its runs.
         An instance that is not in `project` now has `has_moved_on`, and its totals there.
         """
-        totals = self.catch_up(database)
+        totals = self.totals(database, names)
         with database.snapshot(whole=["states"]) as cursor:
             cursor.register("runs", totals.runs)
             cursor.register("panes", totals.panes)
             return cursor.sql(_SUMMARY, params={"project": project}).to_arrow_table()
 
-    def catch_up(self, database: Database) -> RunTotals:
-        """Adds the new events to the totals, and returns the totals."""
+    def totals(self, database: Database, names: Sequence[str] | None = None) -> RunTotals:
+        """Returns the present totals of these instances, or of all."""
         with self._lock, database.snapshot(whole=()) as cursor:
-            is_new = f"seq > {self._counted_to}"
-            changed = cursor.sql(
-                f"SELECT instance, max(seq) AS seq FROM events WHERE {is_new} GROUP BY instance"
-            ).to_arrow_table()
-            earlier = self._totals = self._totals or add_up(cursor, "false", {})
-            if len(changed):
-                parts = [earlier.where(~_is_among(changed))]
-                condition = f"{is_new} AND instance IN (SELECT instance FROM changed)"
-                for start in range(0, len(changed), _INSTANCES_AT_ONCE):
-                    cursor.register("changed", some := changed.slice(start, _INSTANCES_AT_ONCE))
-                    parts.append(add_up(cursor, condition, {}, earlier.where(_is_among(some))))
-                self._totals, self._counted_to = joined(parts), pc.max(changed["seq"]).as_py()
-            return self._totals
+            index = self._catch_up(cursor)
+            if names is None:
+                return self._add_up(cursor, index, index.rows)
+            totals = self._add_up(cursor, index, index.rows.filter(is_among(names)))
+        return totals.where(is_among(names))
 
-    def live_counts(self, database: Database) -> dict[str, float]:
-        """Returns the calls, tokens and cost of every run that was not imported."""
-        totals = self.catch_up(database).totals.filter(~pc.field("imported"))
-        return {name: pc.sum(totals[name]).as_py() or 0 for name in COUNTS}
+    def catch_up(self, database: Database) -> InstanceIndex:
+        """Brings the index and the outline up to date."""
+        with self._lock, database.snapshot(whole=()) as cursor:
+            return self._catch_up(cursor)
 
     def outline(self) -> dict[str, object]:
-        """Returns the instance count, projects and hosts as of the last `catch_up`."""
-        if (totals := self._totals) is None:
-            return {"known": 0, "project": [], "host": []}
-        instances, projects, hosts = (
-            totals.runs[name].unique().to_pylist() for name in ("instance", "project", "host")
+        """Returns the instance count, projects and hosts as of the last other call."""
+        return self._outline
+
+    def _catch_up(self, cursor: Cursor) -> InstanceIndex:
+        index = (self._index or InstanceIndex.empty(cursor)).with_new_events(cursor)
+        if index is self._index:
+            return index
+        # Of several projects that an instance has named, only its totals say which have a run.
+        has_one = pc.field("min_project") == pc.field("max_project")
+        projects = set(index.rows.filter(has_one)["min_project"].unique().to_pylist())
+        if len(others := index.rows.filter(~has_one)):
+            runs = self._add_up(cursor, index, others).runs.select(["instance", "project"])
+            projects.update(runs.filter(is_among(others["instance"]))["project"].to_pylist())
+        self._index, self._outline = (
+            index,
+            {
+                "known": len(index.rows),
+                "project": sorted(filter(None, projects)),
+                "host": sorted(filter(None, index.rows["host"].unique().to_pylist())),
+            },
         )
-        return {
-            "known": len(instances),
-            "project": sorted(filter(None, projects)),
-            "host": sorted(filter(None, hosts)),
-        }
+        return index
 
-
-def _is_among(instances: pa.Table) -> pc.Expression:
-    return pc.field("instance").isin(instances["instance"])
+    def _add_up(self, cursor: Cursor, index: InstanceIndex, wanted: pa.Table) -> RunTotals:
+        """Adds new events to the totals that are kept, and adds up the wanted ones that are not."""
+        earlier = self._totals = self._totals or add_up(cursor, "false", {})
+        is_kept = is_among(earlier.totals["instance"])
+        changed = index.rows.filter(pc.field("seq") > self._counted_to).filter(is_kept)
+        missing = wanted.filter(~is_kept).sort_by("first_seq")
+        parts = [earlier.where(~is_among(changed["instance"])) if len(changed) else earlier]
+        for instances, after in ((changed, self._counted_to), (missing, 0)):
+            for start in range(0, len(instances), _INSTANCES_AT_ONCE):
+                cursor.register("wanted", some := instances.slice(start, _INSTANCES_AT_ONCE))
+                first = max(pc.min(some["first_seq"]).as_py(), after + 1)
+                condition = f"""seq BETWEEN {first} AND {pc.max(some["seq"])}
+                    AND instance IN (SELECT instance FROM wanted)"""
+                own = earlier.where(is_among(some["instance"]))
+                parts.append(add_up(cursor, condition, {}, own))
+        self._totals, self._counted_to = joined(parts), index.last_seq
+        return self._totals

@@ -13,6 +13,8 @@ from fleetward_core.events import EventKind, Origin, Phase
 from fleetward_core.vocabulary import Activity
 from fleetward_store.database import Cursor
 
+COUNTS = ("tool_calls", "tool_failures", "input_tokens", "output_tokens", "cost_usd")
+
 _MOST_CHUNKS = 32
 _SIGNALS = (
     EventKind.CHECKPOINT,
@@ -95,7 +97,7 @@ _TOTALS = {
     "ended_at": (_when(f"phase = '{Phase.ENDED}'", "occurred_at"), _MAX),
     "seq": ("seq", _MAX),
 }
-_AMOUNTS = ", ".join(f"{amount} AS {name}" for name, (amount, _) in _TOTALS.items())
+_AMOUNTS = ", ".join(f"{given} AS {name}" for name, (given, _) in _TOTALS.items())
 
 _PLACED = """
     WITH RECURSIVE marked AS (
@@ -147,9 +149,22 @@ class RunTotals:
 
 def joined(parts: Sequence[RunTotals]) -> RunTotals:
     """Puts the totals of different instances together."""
-    tables = map(pa.concat_tables, zip(*(vars(part).values() for part in parts), strict=True))
-    # Combining copies a table, so it waits until the pieces are many.
-    return RunTotals(*(t.combine_chunks() if t[0].num_chunks > _MOST_CHUNKS else t for t in tables))
+    return RunTotals(*map(concatenated, zip(*(vars(part).values() for part in parts), strict=True)))
+
+
+def concatenated(tables: Sequence[pa.Table]) -> pa.Table:
+    """Combining copies a table, so it waits until the pieces are many."""
+    whole = pa.concat_tables(tables)
+    return whole.combine_chunks() if whole[0].num_chunks > _MOST_CHUNKS else whole
+
+
+def is_among(instances: Sequence[str] | pa.ChunkedArray) -> pc.Expression:
+    return pc.field("instance").isin(instances if len(instances) else pa.nulls(0, pa.string()))
+
+
+def amount(name: str) -> str:
+    """SQL for what one event gives to this total."""
+    return _TOTALS[name][0]
 
 
 def merged(*names: str) -> str:

@@ -94,7 +94,7 @@ def _overrides(queries: Queries, supervisor: Supervisor) -> Callable[[Request, b
         """False if the store is slow or fails, because a pause must work without the store."""
         if instance in supervisor.open_instances or instance in supervisor.overrides.paused():
             return False
-        lookup = lookups.submit(queries.instances)
+        lookup = lookups.submit(queries.instances, names=[instance])
         try:
             return all(row["instance"] != instance for row in lookup.result(_LOOKUP_S))
         except Exception as error:

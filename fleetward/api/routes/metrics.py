@@ -189,8 +189,7 @@ class _Collector:
 
     def _fleet(self) -> Iterator[Metric]:
         context = self._context
-        watched = [record for record in context.queries.instance_records() if not record.imported]
-        states = Counter(context.queries.status_of(r).state for r in watched if r.is_open)
+        states = Counter(status.state for status in context.queries.statuses())
         yield _metric(
             "instances", "Open instances", {(s.value,): states[s] for s in State}, ("state",)
         )
@@ -207,7 +206,7 @@ class _Collector:
             "open_incidents", "Incidents, open", "kind", {c.kind: c.open for c in counts}
         )
         # A child daemon stops reporting an instance that is long gone, and a counter must not fall.
-        own = context.queries.instance_summary.live_counts(context.queries.database)
+        own = context.queries.instance_summary.catch_up(context.queries.database).live_counts
         for name, value in own.items():
             yield _metric(f"{name}_total", _MEANINGS[name], value)
 

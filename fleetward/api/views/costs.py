@@ -38,7 +38,7 @@ def history(context: ViewContext, scope: Scope) -> HistoryView:
 
 def costs_of(context: ViewContext, scope: Scope, chosen: Selection) -> CostsView:
     database = context.queries.database
-    totals = context.queries.instance_summary.catch_up(database).runs
+    totals = context.queries.instance_summary.totals(database).runs
     parameters = {"totals": totals, "since": scope.since, **chosen.parameters}
     runs = database.read(
         _runs_sql(chosen),

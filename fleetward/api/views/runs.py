@@ -10,9 +10,8 @@ from fleetward_core.views import parse
 from fleetward_core.views.instance import RunRow
 from fleetward_core.views.status import InstanceStatus
 from fleetward_core.vocabulary import State, Verdict
-from fleetward_store.instance_summary import COUNTS
 from fleetward_store.journal import Journal
-from fleetward_store.run_totals import add_up, merged
+from fleetward_store.run_totals import COUNTS, add_up, merged
 
 _RUNS_SHOWN = 200
 _CONDITION = ("state", "waiting_for", "context_tokens", "context_share", "cost_per_hour")

@@ -132,7 +132,7 @@ def test_an_earlier_conversation_stays_with_its_project(store, is_told):
     assert seen("shop") == (early, 3.5, {"finished": 1}, 0)
     assert seen("blog") == (late, 4, {"active": 1}, 1)
     assert store.view("report").spending.cost_usd == 7.5
-    assert store.queries.instance_summary.live_counts(store.database)["cost_usd"] == 7.5
+    assert store.queries.instance_summary.catch_up(store.database).live_counts["cost_usd"] == 7.5
     assert store.queries.outline()["project"] == ["blog", "shop"]
 
 
