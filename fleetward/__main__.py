@@ -12,11 +12,9 @@ def main() -> None:
         hook.main(pane_only="--pane-only" in sys.argv)
         return
 
-    # Records are created by the thousand and have no cycles. At the default threshold, garbage
-    # collection takes an eighth of ingest and start-up time.
-    gc.set_threshold(100_000)
-    from fleetward import interrupts
+    from fleetward import interrupts, startup
 
+    startup.tune_process()
     interrupts.install()
     try:
         from fleetward.cli.error_handling import run
@@ -26,6 +24,8 @@ def main() -> None:
         if not interrupts.was_pressed():
             raise
         sys.exit(interrupts.EXIT_STATUS)
+    finally:
+        gc.freeze()  # or the exit would search every library for garbage
 
 
 if __name__ == "__main__":

@@ -1,9 +1,12 @@
 """Starts the daemon and stops it."""
 
+import gc
 import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from filelock import Timeout
@@ -56,8 +59,8 @@ def running(
         # From here on, commands and exporters wait in the listener's queue instead of failing.
         home.announce(DaemonAddress(os.getpid(), port, str(socket) if socket else None))
         stack.callback(_withdraw, home, home.identity().lock)
-        load_tuned_libraries()
-        from fleetward.daemon.wiring import start_parts  # takes seconds to import
+        _load_parts()
+        from fleetward.daemon.wiring import start_parts
 
         grpc_port = start_parts(
             stack, home, settings, listener, socket, notifiers, dashboard, clock, job
@@ -68,6 +71,18 @@ def running(
         )
         url = dashboard.url if dashboard else None
         yield DaemonInfo(home, settings, port, grpc_port, socket, url, names, paused)
+
+
+@cache
+def _load_parts() -> None:
+    """Takes a second. What it makes lasts as long as the process, so no collection need see it."""
+    gc.disable()
+    try:
+        load_tuned_libraries()
+        import_module("fleetward.daemon.wiring")
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _withdraw(home: Home, lock_id: int | None) -> None:

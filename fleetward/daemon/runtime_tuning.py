@@ -10,6 +10,8 @@ _M_ARENA_MAX = -8  # see mallopt(3)
 _ENVIRONMENT = {
     # Handing a tick's small pieces of work between threads takes up to a quarter of its CPU.
     "POLARS_MAX_THREADS": "1",
+    # numpy would start a thread for each core, which spins while it waits for its first work.
+    "OPENBLAS_NUM_THREADS": "1",
     # Arrow's own allocator holds on to what it has freed.
     "ARROW_DEFAULT_MEMORY_POOL": "system",
 }

@@ -1,6 +1,5 @@
 """Reads groups of files and prepares their rows for the store, in worker processes."""
 
-import gc
 import multiprocessing
 import os
 import signal
@@ -17,6 +16,7 @@ import orjson
 from fleetward.api.importer import grouped
 from fleetward.daemon.runtime_tuning import load_tuned_libraries
 from fleetward.integrations import LOG_FORMATS
+from fleetward.startup import tune_process
 from fleetward_collector.importing.files import FileOutcome, FileReader
 from fleetward_collector.importing.groups import FileGroup
 from fleetward_core.errors import FleetwardError
@@ -122,9 +122,9 @@ def _weight(read: tuple[Path, Batch]) -> int:
 
 
 def _start_worker() -> None:
+    tune_process()
     load_tuned_libraries()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the command stops its workers
-    gc.set_threshold(100_000)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 

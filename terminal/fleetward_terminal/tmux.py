@@ -10,9 +10,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import libtmux
-from libtmux.exc import LibTmuxException
-
 from fleetward_core.errors import FleetwardError
 from fleetward_core.settings import Settings
 from fleetward_core.vocabulary import Mode
@@ -119,8 +116,7 @@ class Tmux:
         """A server that we start reads the user's tmux.conf, unless `user_config` is off."""
         self.socket = socket
         self.foreign_sessions = foreign_sessions
-        config = None if user_config else os.devnull
-        self._server = libtmux.Server(socket_path=socket, config_file=config)
+        self._config = None if user_config else os.devnull
 
     def attach_command(self, session: str) -> str:
         server = [] if self.socket == default_socket() else ["-S", str(self.socket)]
@@ -208,10 +204,13 @@ class Tmux:
         self.run(["copy-mode", "-q", "-t", pane.id])
 
     def _call(self, commands: Sequence[Sequence[str]]) -> tuple[str, str]:
+        from libtmux import Server  # slow to import, and most commands run no tmux
+        from libtmux.exc import LibTmuxException
+
         arguments = [word for command in commands for word in (*command, ";")][:-1]
         try:
             # Without -u, tmux blanks what is not ASCII when our locale is not UTF-8.
-            result = self._server.cmd("-u", *arguments)
+            result = Server(socket_path=self.socket, config_file=self._config).cmd("-u", *arguments)
         except (LibTmuxException, OSError) as error:
             raise TmuxError(f"cannot run tmux: {str(error) or 'it is not installed'}") from error
         problem = " ".join(result.stderr) or ("it failed" if result.returncode else "")

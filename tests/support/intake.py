@@ -14,6 +14,7 @@ from fleetward.daemon.intake import open_intake, start_listeners
 from fleetward.daemon.logs import log_to_terminal
 from fleetward.daemon.ports import listen
 from fleetward.daemon.signals import stop_request
+from fleetward.startup import tune_process
 from fleetward_core.home import Home
 from fleetward_core.settings import Settings
 
@@ -47,6 +48,7 @@ def column(database, sql):
 
 
 if __name__ == "__main__":
+    tune_process()
     stopping, found = stop_request(), Home.locate()
     log_to_terminal()
     with receiving(found, load_settings(found, port=0, grpc_port=0)) as served:
