@@ -1,6 +1,8 @@
 """Measures the CPU cost of 40 busy panes, and whether ticks stay on time under full ingest.
 
-usage: python -m benchmarks.panes
+usage: python -m benchmarks.panes [PYTHON]
+
+PYTHON is that of another installation to measure.
 """
 
 import re
@@ -47,11 +49,14 @@ def cost(served: BenchDaemon) -> None:
     own, tmux = shares(_WATCH_S)
     memory = served.process.memory_info().rss / 1e6
     served.process.suspend()  # to see what tmux spends on the panes with nobody watching
-    _, unwatched = shares(20)
-    served.process.resume()
+    try:
+        _, unwatched = shares(20)
+    finally:
+        served.process.resume()
     print(
         f"{len(served.client.status())} panes: {own + tmux - unwatched:.1%} of a core, of which "
-        f"{tmux - unwatched:.1%} is in the tmux server; {memory:.0f} MB"
+        f"{tmux - unwatched:.1%} is in the tmux server; {memory:.0f} MB",
+        flush=True,
     )
 
 
@@ -80,7 +85,8 @@ def punctuality(served: BenchDaemon) -> None:
 
 
 if __name__ == "__main__":
-    with daemon("--mode observe --dashboard-port 0") as running:
+    python = sys.argv[1] if sys.argv[1:] else sys.executable
+    with daemon("--mode observe --dashboard-port 0", python=python) as running:
         start_agents(running)
         cost(running)
         punctuality(running)
