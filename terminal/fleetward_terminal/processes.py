@@ -25,7 +25,8 @@ _BUSY_BYTES_PER_S = 20_000
 _HAS_PROC = psutil.LINUX
 _LOCAL_MODES = 3  # their place among a terminal's attributes
 _GONE = (psutil.Error, OSError)
-_NOT_READING = (psutil.STATUS_ZOMBIE, psutil.STATUS_STOPPED)
+_STATE, _PARENT, _FOREGROUND_GROUP, _EXIT_CODE = 0, 1, 5, 49  # their places in `_stat`
+_STAT_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -73,22 +74,22 @@ class AgentProcess:
 
         Before a key is sent, give no `table`, so that the answer is of this moment.
         """
-        table = table or ProcessTable()
-        try:
-            running = self.process.is_running() and self.process.status() not in _NOT_READING
-            return running and os.getpgid(self.process.pid) == table.foreground_group(pane_pid)
-        except _GONE:
-            return False
+        return (table or ProcessTable()).is_in_foreground(self.process, pane_pid)
 
 
 class ProcessTable:
-    """A snapshot of the machine's process tree, read on first use."""
+    """A snapshot of the machine's processes. Each fact is read on first use."""
+
+    def __init__(self) -> None:
+        self._in_foreground: dict[tuple[psutil.Process, int], bool] = {}
 
     @cached_property
     def _children(self) -> dict[int, list[int]]:
         children = defaultdict(list)
-        for process in psutil.process_iter(["ppid"]):
-            children[process.info["ppid"]].append(process.pid)
+        for pid in psutil.pids():
+            with suppress(*_GONE):
+                parent = int(_stat(pid)[_PARENT]) if _HAS_PROC else psutil.Process(pid).ppid()
+                children[parent].append(pid)
         return children
 
     @cached_property
@@ -101,14 +102,32 @@ class ProcessTable:
         """The process group that reads the terminal which this process belongs to."""
         if not _HAS_PROC:
             return self._foreground_groups.get(pid)
-        # The fields after the name, which may itself hold spaces and brackets.
-        return int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[5])
+        return int(_stat(pid)[_FOREGROUND_GROUP])
+
+    def is_in_foreground(self, process: psutil.Process, pane_pid: int) -> bool:
+        """Whether it runs, and is in the group that reads the pane's terminal."""
+        key = process, pane_pid
+        if key not in self._in_foreground:
+            try:
+                self._in_foreground[key] = (
+                    process.is_running()
+                    and not _is_halted(process)
+                    and os.getpgid(process.pid) == self.foreground_group(pane_pid)
+                )
+            except _GONE:
+                self._in_foreground[key] = False
+        return self._in_foreground[key]
+
+    def descendants(self, pid: int) -> list[int]:
+        """The nearest first."""
+        found = [pid]
+        for member in found:
+            found += [child for child in self._children.get(member, ()) if child not in found]
+        return found[1:]
 
     def tree(self, pid: int) -> Iterator[psutil.Process]:
         """A process and its descendants, the nearest first."""
-        waiting = [pid]
-        for member in waiting:
-            waiting += [child for child in self._children.get(member, ()) if child not in waiting]
+        for member in (pid, *self.descendants(pid)):
             with suppress(*_GONE):
                 yield psutil.Process(member)
 
@@ -124,6 +143,23 @@ class ProcessTable:
                     if profile := profile_of_command(process.cmdline(), profiles, named):
                         return AgentProcess(process, profile)
         return None
+
+
+def _stat(pid: int) -> list[bytes]:
+    """The fields of `/proc/PID/stat` after the name, which may itself hold spaces and brackets.
+
+    A poll reads hundreds, and psutil takes several times as long over each.
+    """
+    with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:  # noqa: PTH123
+        if fields := file.read(_STAT_BYTES).rpartition(b")")[2].split():
+            return fields
+    raise ProcessLookupError(pid)
+
+
+def _is_halted(process: psutil.Process) -> bool:
+    if _HAS_PROC:
+        return _stat(process.pid)[_STATE] in (b"Z", b"T")
+    return process.status() in (psutil.STATUS_ZOMBIE, psutil.STATUS_STOPPED)
 
 
 def running_agents(profiles: Sequence[Profile]) -> list[AgentProcess]:
@@ -166,8 +202,8 @@ def profile_of_command(
 def unreaped_status(pid: int) -> int | None:
     """The exit status of a zombie process that tmux has not reaped yet. Linux only."""
     with suppress(OSError, IndexError):
-        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-        if fields[0] == b"Z" and os.WIFEXITED(status := int(fields[49])):
+        fields = _stat(pid)
+        if fields[_STATE] == b"Z" and os.WIFEXITED(status := int(fields[_EXIT_CODE])):
             return os.WEXITSTATUS(status)
     return None
 
@@ -193,9 +229,11 @@ class ToolSampler:
     def sample(self, table: ProcessTable, now: float) -> ToolState:
         before, elapsed = self._usage, now - self.sampled_at
         self._usage, self.sampled_at, waiting = {}, now, False
-        for process in table.tree(self._agent.process.pid):
+        for pid in table.descendants(self._agent.process.pid):
             with suppress(*_GONE):
-                if self._is_tool(process):
+                # The agent's own helpers share its process group. Its tools get their own.
+                is_helper = os.getpgid(pid) == os.getpgid(self._agent.process.pid)
+                if not is_helper and self._is_of_turn(process := psutil.Process(pid)):
                     self._usage[process] = cpu_and_io(process)
                     waiting |= process.name() in _WAITING_PROGRAMS
         # Hooks and status-line commands come and go. A tool is there for two samples.
@@ -208,11 +246,8 @@ class ToolSampler:
             busy=cpu > _BUSY_CPU_SHARE * elapsed or moved > _BUSY_BYTES_PER_S * elapsed,
         )
 
-    def _is_tool(self, process: psutil.Process) -> bool:
+    def _is_of_turn(self, process: psutil.Process) -> bool:
         if process.status() == psutil.STATUS_ZOMBIE:
-            return False
-        # The agent's own helpers share its process group. Its tools get a group of their own.
-        if os.getpgid(process.pid) == os.getpgid(self._agent.process.pid):
             return False
         return self._turn_started_at is None or process.create_time() >= self._turn_started_at
 

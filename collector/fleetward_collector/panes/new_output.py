@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import filterfalse
 
 from fleetward_collector.questions import question_in
 from fleetward_core.events import EventKind
@@ -21,16 +22,19 @@ class OutputDiffer:
     def __init__(self, patterns: ConversationPatterns) -> None:
         self._patterns = patterns
         self._seen: dict[int, None] = {}  # in order of first sight
+        self._last_lines: set[str] = set()  # most lines stay, and need no second look
         self._counter: str | None = None
 
     def forget(self) -> None:
         """Forgets all lines, since a line that is repeated in a new turn is new work."""
         self._seen.clear()
+        self._last_lines.clear()
 
     def take(self, reading: ScreenReading) -> Counter[EventKind]:
         """Counts the new characters of each kind in a reading, and remembers its lines."""
-        kinds = Counter[EventKind]()
-        for line in self._own_lines(reading):
+        kinds, lines = Counter[EventKind](), list(self._own_lines(reading))
+        earlier, self._last_lines = self._last_lines, set(lines)
+        for line in filterfalse(earlier.__contains__, lines):
             words = _DECORATION.sub("", _TIMER.sub("", self._patterns.volatile.sub("", line)))
             if words and hash(words) not in self._seen:
                 self._seen[hash(words)] = None

@@ -145,11 +145,15 @@ class PaneWatcher:
         tracked = []
         for pane in panes:
             with self._isolated(pane, problems):
-                if tracker := self._track(pane, table, look_for_agent=pane.id in changed):
+                known = self._trackers.get((pane.server, pane.id))
+                if tracker := known or self._track(pane, table, pane.id in changed):
                     tracked.append((pane, tracker))
         screens = self.tmux.capture([pane.id for pane, _ in tracked if pane.id in changed])
         for pane, tracker in tracked:
             with self._isolated(pane, problems):
+                # After the capture, so that one look at the agent's process serves both calls.
+                if pane.id in changed and (agent := self._new_agent(pane, table, tracker.agent)):
+                    tracker.adopt(agent)
                 tracker.observe(pane, screens.get(pane.id), table, now)
                 reports.append(tracker.report(now))
         present = {tracker.instance for _, tracker in tracked}
@@ -195,22 +199,27 @@ class PaneWatcher:
         return [tracker.report_closed(now) for tracker in dropped if tracker.instance not in names]
 
     def _track(self, pane: Pane, table: ProcessTable, look_for_agent: bool) -> PaneTracker | None:
-        tracker = self._trackers.get((pane.server, pane.id))
-        if tracker is None and pane.pid in self._ignored:
+        """Starts to track a pane, if it holds an agent or was made for one."""
+        if pane.pid in self._ignored:
             return None
-        agent = None
-        if look_for_agent and not pane.dead:
-            known = tracker.agent if tracker else None
-            if known is None or not known.has_keyboard(pane.pid, table):
-                agent = table.find_agent(pane.pid, self._profiles, self._settings.sources.programs)
-        if agent and agent.headless_arguments() is not None and agent.is_under_exec():
-            agent = None  # each restart by `exec` would look like a crash
-        if tracker is None and (agent or pane.instance or pane.is_managed):
-            tracker = PaneTracker(self._name(pane), self.tmux, pane, self._settings.pane_poll_s)
-            self._trackers[pane.server, pane.id] = tracker
-        if tracker and agent and agent != tracker.agent:
+        agent = self._new_agent(pane, table, None) if look_for_agent else None
+        if not (agent or pane.instance or pane.is_managed):
+            return None
+        tracker = PaneTracker(self._name(pane), self.tmux, pane, self._settings.pane_poll_s)
+        self._trackers[pane.server, pane.id] = tracker
+        if agent:
             tracker.adopt(agent)
         return tracker
+
+    def _new_agent(
+        self, pane: Pane, table: ProcessTable, known: AgentProcess | None
+    ) -> AgentProcess | None:
+        if pane.dead or (known and known.has_keyboard(pane.pid, table)):
+            return None
+        agent = table.find_agent(pane.pid, self._profiles, self._settings.sources.programs)
+        if agent and agent.headless_arguments() is not None and agent.is_under_exec():
+            return None  # each restart by `exec` would look like a crash
+        return None if agent == known else agent
 
     def _name(self, pane: Pane) -> str:
         name = inert(self._label(pane)).strip()[:180]
