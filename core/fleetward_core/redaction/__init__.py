@@ -9,40 +9,46 @@ from typing import Any
 from fleetward_core.redaction.assignments import is_secret
 from fleetward_core.redaction.names import Secrecy, secrecy
 from fleetward_core.redaction.rules import linear
-from fleetward_core.redaction.scanner import SUSPECT, secrets_in
+from fleetward_core.redaction.scanner import HINTS, hints_in, secrets_in
 
 __all__ = ["REDACTED", "first_suspect", "redacted", "redacted_value"]
 
 REDACTED = "[redacted]"
 
 _NAME_KEYS = ("name", "Name", "key", "Key", "ParameterKey")
-_VALUE_KEYS = ("value", "Value", "ParameterValue", "stringValue", "default")
+_VALUE_KEYS = frozenset({"value", "Value", "ParameterValue", "stringValue", "default"})
 _JSON_START = re.compile(r'\s*[\[{"]')
 _LEAST_PIN = 1000
+_ANY_HINT = "|".join(HINTS)
+_MOST_CLEARED = 20_000
+
+# The hashes of texts that have a hint but no secret. A text comes back in its event's excerpt, in
+# its record, and in each later request of its conversation.
+_cleared: set[int] = set()
 
 
 def first_suspect(content: bytes, start: int = 0) -> int | None:
     """Returns the offset of the first possible secret, or None. Much faster than redacting."""
-    found = linear(SUSPECT).search(content, start)
+    found = linear(_ANY_HINT).search(content, start)
     return found.start() if found else None
 
 
 def redacted(text: str) -> str:
     """Returns the text with secrets replaced. JSON stays valid, and other text is unchanged."""
-    content = text.encode(errors="replace")
-    if first_suspect(content) is None:
+    if hash(text) in _cleared or not (hints := hints_in(content := text.encode(errors="replace"))):
         return text
-    if _JSON_START.match(text):
-        with suppress(ValueError, RecursionError):
-            return _redacted_json(text)
-    spans = secrets_in(content)
-    return _without(content, spans) if spans else text
+    if (safe := _redacted_suspect(text, content, hints)) is text:
+        if len(_cleared) >= _MOST_CLEARED:
+            _cleared.clear()
+        _cleared.add(hash(text))
+    return safe
 
 
 def redacted_value(value: Any, name: str = "", change: Callable[[str], str] = redacted) -> Any:
     """Copies JSON data, replacing strings under a secret's key and passing others to `change`."""
     if isinstance(value, str):
-        return REDACTED if is_secret(value, secrecy(name)) else change(value)
+        level = secrecy(name)
+        return REDACTED if level and is_secret(value, level) else change(value)
     if isinstance(value, dict):
         return _redacted_object(value, name, change)
     if isinstance(value, list):
@@ -51,8 +57,16 @@ def redacted_value(value: Any, name: str = "", change: Callable[[str], str] = re
     return REDACTED if is_pin and secrecy(name) is Secrecy.CERTAIN else value
 
 
+def _redacted_suspect(text: str, content: bytes, hints: list[int]) -> str:
+    if _JSON_START.match(text):
+        with suppress(ValueError, RecursionError):
+            return _redacted_json(text)
+    spans = secrets_in(content, hints)
+    return _without(content, spans) if spans else text
+
+
 def _redacted_json(text: str) -> str:
-    value = json.loads(text, object_pairs_hook=_with_unique_keys)
+    value = _DECODER.decode(text)
     if (safe := redacted_value(value)) == value:
         return text
     written = json.dumps(safe, ensure_ascii=False, indent=2 if "\n" in text.strip() else None)
@@ -65,10 +79,15 @@ def _with_unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return value
 
 
+_DECODER = json.JSONDecoder(object_pairs_hook=_with_unique_keys)
+
+
 def _redacted_object(
     value: Mapping[str, Any], name: str, change: Callable[[str], str]
 ) -> dict[str, Any]:
-    given = next((value[key] for key in _NAME_KEYS if isinstance(value.get(key), str)), name)
+    given = name
+    if not value.keys().isdisjoint(_VALUE_KEYS):
+        given = next((value[key] for key in _NAME_KEYS if isinstance(value.get(key), str)), name)
     safe = {
         change(key): redacted_value(item, given if key in _VALUE_KEYS else key, change)
         for key, item in value.items()
@@ -94,7 +113,8 @@ def _redacted_list(items: list[Any], name: str, change: Callable[[str], str]) ->
 def _redacted_together(items: Sequence[str]) -> list[str]:
     """Redacts strings as one text, since a secret may span arguments or lines."""
     parts = [item.encode(errors="replace") for item in items]
-    spans = secrets_in(b" ".join(parts))[::-1]
+    joined = b" ".join(parts)
+    spans = secrets_in(joined, hints_in(joined))[::-1]
     safe, start = [], 0
     for item, part in zip(items, parts, strict=True):
         end, within = start + len(part), []

@@ -8,7 +8,7 @@ from collections.abc import Generator, Iterator
 
 from fleetward_core.compat import re
 from fleetward_core.redaction.names import KEYWORD, Secrecy, looks_generated, secrecy
-from fleetward_core.redaction.rules import Span, linear
+from fleetward_core.redaction.rules import Span, linear, matcher
 
 HINT = rf"{KEYWORD}(?:[^a-z]|$)"
 _NAMES = linear(rf"[\w.-]*{KEYWORD}(?:[A-Z0-9_.-][\w.-]*|\b)")
@@ -26,7 +26,7 @@ _ASSIGNS = _compiled(
 )
 # Pairs of patterns: the text before the name, and the text between the name and its value.
 _SYNTAXES = [
-    (_compiled(rf"(?:{before})\Z") if before else None, _compiled(after))
+    (before, _compiled(after))
     for before, after in (
         # password: str = "x", char password[] = "x", password = SecretStr("x")
         ("", rf"(?:\??: ?[\w&'\[\]|.<>? ]+?| string|\[\d*\])? *= *\(?\s*{_WRAPPER}{_OPENS}"),
@@ -56,6 +56,7 @@ _SYNTAXES = [
         (r"(?:--name|--secret-id) +\S*", r"""["']? [^\n]*?--value +"""),
     )
 ]
+_syntaxes_opened_by = matcher(rf"(?:{before})\z" for before, _ in _SYNTAXES)
 _SETTER = re.compile(r"(?:^|\.)(?i:set|with)\w*\Z|\.(?:password|apiKey|token|secret)\Z")
 _LIST = _compiled(r"""["']? *[:=] *\[(?=\s*["'])""")
 _ITEM = _compiled(r"""\s*+["']([^"'\\\n\0]{0,4000}+)["'],?""")
@@ -158,8 +159,8 @@ def _items(text: bytes, at: int, level: Secrecy) -> Generator[Span, None, int]:
 def _value_after(text: bytes, name: str, end: int, stop: int) -> Span | None:
     start = end - len(name)
     before, limit = text[max(0, start - 60) : start], end + _WINDOW
-    for opening, leads in _SYNTAXES:
-        if (lead := leads.match(text, end, limit)) and (not opening or opening.search(before)):
+    for syntax in sorted(_syntaxes_opened_by(before) or ()):
+        if lead := _SYNTAXES[syntax][1].match(text, end, limit):
             if before.endswith((b"<", b">")) or lead[0].endswith(b">"):
                 return _span(_ELEMENT_TEXT.match(text, lead.end(), stop))
             return _value(text, lead.end(), stop)

@@ -1,21 +1,31 @@
 """Patterns for secrets with a known format, or a known place in a URL, a command or SQL."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import re2
 
 Span = tuple[int, int]
 
-OPTIONS = re2.Options()
-OPTIONS.encoding = re2.Options.Encoding.LATIN1  # bytes, which is faster than UTF-8
+_OPTIONS = re2.Options()
+_OPTIONS.encoding = re2.Options.Encoding.LATIN1  # bytes, which is faster than UTF-8
 
 
 @cache
 def linear(pattern: str) -> Any:
     """Compiles for RE2, whose search takes linear time, where that of `re` can be quadratic."""
-    return re2.compile(pattern.encode(), OPTIONS)
+    return re2.compile(pattern.encode(), _OPTIONS)
+
+
+def matcher(patterns: Iterable[str]) -> Callable[[bytes], list[int] | None]:
+    """Returns a function that searches for all the patterns at once, and gives their positions."""
+    together = re2.Set.SearchSet(_OPTIONS)
+    for pattern in patterns:
+        together.Add(pattern.encode())
+    together.Compile()
+    return cast(Callable[[bytes], list[int] | None], together.Match)
 
 
 @dataclass(frozen=True)

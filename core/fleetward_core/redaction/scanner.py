@@ -4,12 +4,10 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 
-import re2
-
 from fleetward_core.compat import re
 from fleetward_core.redaction import assignments
 from fleetward_core.redaction.names import looks_generated, secrecy
-from fleetward_core.redaction.rules import OPTIONS, RULES, Span, linear
+from fleetward_core.redaction.rules import RULES, Span, linear, matcher
 
 _Finder = Callable[[bytes], Iterator[Span]]
 
@@ -19,11 +17,16 @@ _COLOUR = re.compile(
     rb"| \[[0-9;]{1,40}+m"  # a colour code whose ESC `inert` replaced with a space
 )
 _COLOUR_HINT = r"\x1b|\^\[| \[[0-9;]+m|\\(?:u001[bB]|x1[bB]|033|e[\[(])"
-_ESCAPE = re.compile(rb"""\\(?:u00[0-7][0-9a-fA-F]|["'\\/nrt])|\"""")
+_ESCAPE = re.compile(rb"""\\(?:u00[0-7][0-9a-fA-F]|["'\\/nrt])""")
+_ESCAPE_OR_QUOTE = re.compile(b'(%b|")' % _ESCAPE.pattern)
 # A quote that is not escaped ends the string that holds the escapes, so no secret goes past it.
-_UNESCAPED = {b'"': b"\0", b"\\n": b"\n", b"\\r": b"\r", b"\\t": b"\t"}
+_UNESCAPED = {
+    b'"': b"\0",
+    **{b"\\%c" % code: b"%c" % byte for code, byte in zip(b"\"'\\/nrt", b"\"'\\/\n\r\t", strict=True)},
+    **{form % byte: b"%c" % byte for byte in range(128) for form in (b"\\u%04x", b"\\u%04X")},
+}
 _LIST_COMMA = re.compile(rb"""["'], ?["']""")
-_LISTED_FLAG = re.compile(_LIST_COMMA.pattern + b"-")
+_LISTED_FLAG = re.compile(rb""",(?<=["'],) ?["']-""")  # a literal first is searched faster
 
 _KEY_HEADER = r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----|Private-Lines: \d+"
 _KEY_HEADERS = re.compile(_KEY_HEADER.encode())
@@ -91,24 +94,26 @@ _FINDERS: list[tuple[str, _Finder]] = [
     (r"- value:", _values_before_names),
     *((rule.hint, partial(_groups, rule.pattern)) for rule in RULES),
 ]
-# Text that does not match this has no secret, whether or not it is escaped as JSON. No hint
-# may run on over lines, or a search of many rows at once would not be linear.
-SUSPECT = "|".join([_COLOUR_HINT, *(hint for hint, _ in _FINDERS)])
+# Text that has none of these has no secret, whether or not it is escaped as JSON. No hint may run
+# on over lines, or a search of many rows at once would not be linear.
+HINTS = [*(hint for hint, _ in _FINDERS), _COLOUR_HINT]
+_HAS_COLOUR = len(_FINDERS)
+
+
+def hints_in(text: bytes) -> list[int]:
+    """Returns the positions in `HINTS` of those that the text has."""
+    return _hint_matcher()(text) or []
 
 
 @cache
-def _hints() -> re2.Set:
-    hints = re2.Set.SearchSet(OPTIONS)
-    for hint, _ in _FINDERS:
-        hints.Add(hint.encode())
-    hints.Compile()
-    return hints
+def _hint_matcher() -> Callable[[bytes], list[int] | None]:
+    return matcher(HINTS)
 
 
-def secrets_in(text: bytes) -> list[Span]:
-    """Returns the byte ranges of the secrets, sorted and not overlapping."""
+def secrets_in(text: bytes, hints: list[int]) -> list[Span]:
+    """Returns the secrets' byte ranges, sorted and not overlapping. `hints` is from `hints_in`."""
     merged: list[Span] = []
-    for start, end in sorted(_search(text, _MOST_LAYERS)):
+    for start, end in sorted(_search(text, hints, _MOST_LAYERS)):
         if merged and start <= merged[-1][1]:
             merged[-1] = merged[-1][0], max(end, merged[-1][1])
         elif start < end:
@@ -116,27 +121,32 @@ def secrets_in(text: bytes) -> list[Span]:
     return merged
 
 
-def _search(text: bytes, layers: int) -> list[Span]:
-    plain = _COLOUR.sub(b"", text) if linear(_COLOUR_HINT).search(text) else text
-    if not _hints().Match(plain):
+def _search(text: bytes, hints: list[int], layers: int) -> list[Span]:
+    plain = text
+    if _HAS_COLOUR in hints:
+        plain = _COLOUR.sub(b"", text)
+        hints = hints_in(plain)
+    if hints in ([], [_HAS_COLOUR]):
         return []
-    spans = _found(plain)
-    if layers and b"\\" in plain:
-        inner = _search(_ESCAPE.sub(_unescaped, plain), layers - 1)
-        spans += _in_source(inner, plain, _ESCAPE, 1)
+    spans = _found(plain, hints)
+    if layers and _ESCAPE.search(plain):
+        inner = _unescaped(plain)
+        spans += _in_source(_search(inner, hints_in(inner), layers - 1), plain, _ESCAPE, 1)
     if _LISTED_FLAG.search(plain):  # a command in source code, as a list of arguments
-        listed = _in_source(_found(_LIST_COMMA.sub(b" ", plain)), plain, _LIST_COMMA, 1)
+        command = _LIST_COMMA.sub(b" ", plain)
+        listed = _in_source(_found(command, hints_in(command)), plain, _LIST_COMMA, 1)
         spans += [span for span in listed if not _LIST_COMMA.search(plain, *span)]
     return _in_source(spans, text, _COLOUR, 0)
 
 
-def _found(text: bytes) -> list[Span]:
-    return [span for index in _hints().Match(text) or () for span in _FINDERS[index][1](text)]
+def _found(text: bytes, hints: list[int]) -> list[Span]:
+    return [span for hint in hints if hint != _HAS_COLOUR for span in _FINDERS[hint][1](text)]
 
 
-def _unescaped(escape: re.Match[bytes]) -> bytes:
-    text = escape[0]
-    return bytes([int(text[2:], 16)]) if text[1:2] == b"u" else _UNESCAPED.get(text, text[1:])
+def _unescaped(text: bytes) -> bytes:
+    parts = _ESCAPE_OR_QUOTE.split(text)
+    parts[1::2] = map(_UNESCAPED.__getitem__, parts[1::2])
+    return b"".join(parts)
 
 
 def _in_source(spans: list[Span], source: bytes, code: re.Pattern[bytes], width: int) -> list[Span]:
