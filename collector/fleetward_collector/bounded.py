@@ -1,6 +1,7 @@
 """Size-limited caches, for code that follows an endless stream of records."""
 
 from collections import OrderedDict
+from collections.abc import Hashable
 from typing import Generic, TypeVar
 
 _Value = TypeVar("_Value")
@@ -10,16 +11,14 @@ class BoundedMap(Generic[_Value]):
     """A mapping that forgets its oldest keys."""
 
     def __init__(self, capacity: int = 20_000) -> None:
-        self._items: OrderedDict[str, _Value] = OrderedDict()
+        self._items: OrderedDict[Hashable, _Value] = OrderedDict()
         self._capacity = capacity
+        self.get = self._items.get
 
-    def get(self, key: str) -> _Value | None:
-        return self._items.get(key)
-
-    def discard(self, key: str) -> None:
+    def discard(self, key: Hashable) -> None:
         self._items.pop(key, None)
 
-    def put(self, key: str, value: _Value) -> None:
+    def put(self, key: Hashable, value: _Value) -> None:
         self._items[key] = value
         self._items.move_to_end(key)
         if len(self._items) > self._capacity:

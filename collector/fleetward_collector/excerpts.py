@@ -1,16 +1,27 @@
 """Shortens prompts, answers, arguments and results to what a person reads in a conversation.
 
-Text is redacted before it is cut, since half a secret may not look like one.
+A dialect puts the whole content in an event's `input_text` and `output_text`, and the mapper then
+shortens it or leaves it out. Text is redacted before it is cut, since half a secret may not
+look like one.
 """
 
 from typing import Any
 
 from fleetward_core.content.hashes import canonical
-from fleetward_core.redaction import first_suspect, redacted, redacted_value
+from fleetward_core.events import EventKind, TelemetryEvent
+from fleetward_core.redaction import may_hold_secret, redacted, redacted_value
 
-LONGEST_MESSAGE, LONGEST_ARGUMENTS, LONGEST_RESULT = 2000, 600, 800
-
+_LONGEST_MESSAGE, _LONGEST_ARGUMENTS, _LONGEST_RESULT = 2000, 600, 800
 _MOST_READ = 32_768
+_OF_TOOLS = frozenset({EventKind.TOOL_STARTED, EventKind.TOOL_CALL, EventKind.TOOL_RESULT})
+
+
+def shorten_content(event: TelemetryEvent) -> None:
+    is_tool = event.kind in _OF_TOOLS
+    event.input_text = excerpt(
+        event.input_text, _LONGEST_ARGUMENTS if is_tool else _LONGEST_MESSAGE
+    )
+    event.output_text = excerpt(event.output_text, _LONGEST_RESULT if is_tool else _LONGEST_MESSAGE)
 
 
 def excerpt(value: Any, limit: int) -> str | None:
@@ -34,7 +45,7 @@ def _written(value: Any) -> str:
     # Only in JSON are all secrets found by their names.
     if not isinstance(value, dict) or len(as_json) > _MOST_READ or not as_json.startswith("{"):
         return as_json
-    if first_suspect(as_json.encode()) is not None:
+    if may_hold_secret(as_json):
         value = redacted_value(value)
     lines = (f"{key}: {v if isinstance(v, str) else canonical(v)}" for key, v in value.items())
     return "\n".join(sorted(lines, key=len))

@@ -4,17 +4,18 @@ Each hash has two forms. The exact form ignores only JSON layout. The shape also
 differ between otherwise identical runs. Sketches show how alike unequal calls and results are.
 """
 
+from functools import cached_property, lru_cache
 from typing import Any, TypedDict
 
-from fleetward_collector.excerpts import LONGEST_ARGUMENTS, LONGEST_RESULT, excerpt
 from fleetward_core.content import hashes, shapes, sketches
-from fleetward_core.content.arguments import Request, parsed, request_of
+from fleetward_core.content.arguments import parsed, request_of
 from fleetward_core.content.failures import failure_in, reports_absence
 from fleetward_core.events import Purpose, digest
 from fleetward_core.redaction import redacted
 from fleetward_core.text import inert
 
 _SHOWN_CHARACTERS = 160
+_LONGEST_REMEMBERED = 4000
 
 
 class RequestFields(TypedDict, total=False):
@@ -23,7 +24,7 @@ class RequestFields(TypedDict, total=False):
     command_line: str | None
     program: str | None
     file: str | None
-    input_text: str | None
+    input_text: Any  # whole, as `output_text` is; see excerpts.py
 
 
 class Fingerprints(RequestFields, total=False):
@@ -36,15 +37,49 @@ class Fingerprints(RequestFields, total=False):
     failure: int | None
     error_line: str | None
     found_nothing: bool | None
-    output_text: str | None
+    output_text: Any
+
+
+class _Call:
+    """What follows from a tool's name and arguments alone."""
+
+    def __init__(self, tool: str | None, arguments: Any) -> None:
+        self._tool, self._arguments = tool, parsed(arguments)
+        self.text = hashes.call_text(self._arguments)
+        self.request = request = request_of(tool, self._arguments)
+        self.fields = RequestFields(
+            deliberate_wait=hashes.is_wait(tool, self.text),
+            purpose=request.purpose,
+            command_line=_shown(request.command),
+            program=request.program,
+            file=request.file,
+            input_text=request.command or self._arguments,
+        )
+
+    @cached_property
+    def prints(self) -> Fingerprints:
+        exact, shape = hashes.of_request(self._tool, self.text)
+        prints = Fingerprints(
+            **self.fields, call_exact=exact, call_shape=shape, result_exact=None, result_shape=None
+        )
+        if self.text is not None:
+            words = self.request.command or sketches.text_in(self._arguments)
+            prints["call_sketch"] = sketches.call_sketch(words)
+        return prints
+
+
+# Each source of a client reports a call when it starts, and again when it ends.
+_remembered_call = lru_cache(maxsize=512)(_Call)
+
+
+def _call(tool: str | None, arguments: Any) -> _Call:
+    is_short = isinstance(arguments, str) and len(arguments) <= _LONGEST_REMEMBERED
+    return _remembered_call(tool, arguments) if is_short else _Call(tool, arguments)
 
 
 def request_fields(tool: str | None, arguments: Any) -> RequestFields:
     """The fields of a call that has only started."""
-    arguments = parsed(arguments)
-    return _request_fields(
-        tool, arguments, hashes.call_text(arguments), request_of(tool, arguments)
-    )
+    return _call(tool, arguments).fields.copy()
 
 
 def fingerprints(
@@ -59,49 +94,27 @@ def fingerprints(
 
     `failed` says that the source itself reports a failure.
     """
-    arguments = parsed(arguments)
-    call, request = hashes.call_text(arguments), request_of(tool, arguments)
-    text = result if result is None or isinstance(result, str) else hashes.canonical(result)
-    known = hashes.of_call(tool, call, text)
-    prints = Fingerprints(
-        call_exact=known.call_exact,
-        call_shape=known.call_shape,
-        result_exact=known.result_exact,
-        result_shape=known.result_shape,
-    )
-    prints.update(_request_fields(tool, arguments, call, request))  # type: ignore[typeddict-item]
-    if call is not None:
-        prints["call_sketch"] = sketches.call_sketch(request.command or sketches.text_in(arguments))
+    call = _call(tool, arguments)
+    prints = call.prints.copy()
     if result is not None:
-        prints.update(_result_fields(sketches.text_in(result), request, failed))
-        prints["output_text"] = excerpt(result, LONGEST_RESULT)
-    elif result_size is not None and call is not None:
+        text = result if isinstance(result, str) else hashes.canonical(result)
+        exact, shape = hashes.of_result(text, call.text, prints["call_shape"])
+        prints["result_exact"], prints["result_shape"], prints["output_text"] = exact, shape, result
+        prints.update(_result_fields(sketches.text_in(result), call.request.purpose, failed))
+    elif result_size is not None and call.text is not None:
         prints["result_exact"] = prints["result_shape"] = digest(prints["call_shape"], result_size)
     return prints
 
 
-def _request_fields(
-    tool: str | None, arguments: Any, call: str | None, request: Request
-) -> RequestFields:
-    return RequestFields(
-        deliberate_wait=hashes.is_wait(tool, call),
-        purpose=request.purpose,
-        command_line=_shown(request.command),
-        program=request.program,
-        file=request.file,
-        input_text=excerpt(request.command or arguments, LONGEST_ARGUMENTS),
-    )
-
-
-def _result_fields(text: str, request: Request, failed: bool) -> Fingerprints:
+def _result_fields(text: str, purpose: Purpose, failed: bool) -> Fingerprints:
     text = shapes.ends_of(text)
-    failure = failure_in(text, request.purpose, failed)
-    return Fingerprints(
-        result_sketch=sketches.result_sketch(text),
-        failure=failure.signature if failure else None,
-        error_line=_shown(failure.line) if failure else None,
-        found_nothing=reports_absence(text, request.purpose, failure),
-    )
+    failure = failure_in(text, purpose, failed)
+    return {
+        "result_sketch": sketches.result_sketch(text),
+        "failure": failure.signature if failure else None,
+        "error_line": _shown(failure.line) if failure else None,
+        "found_nothing": reports_absence(text, purpose, failure),
+    }
 
 
 def _shown(text: str | None) -> str | None:

@@ -8,6 +8,7 @@ from fleetward_collector.deduplicator import Deduplicator
 from fleetward_collector.dialects.base import Dialect
 from fleetward_collector.dialects.signals import SignalDialect
 from fleetward_collector.dialects.steps import StepDialect
+from fleetward_collector.excerpts import shorten_content
 from fleetward_collector.frameworks.genai import GenAiDialect
 from fleetward_collector.panes.dialect import PaneDialect
 from fleetward_collector.prices import Prices
@@ -16,11 +17,15 @@ from fleetward_core.home import Home
 from fleetward_core.records import Attributes, Batch, Log, Span
 from fleetward_core.vocabulary import BINDING_ATTRIBUTE
 
+_OF_A_PANE, _MODEL_CALL = (Origin.PANE, Origin.BOUND), EventKind.MODEL_CALL
+
 
 class Mapper:
     """Runs the dialects. They keep state between batches, so use one mapper for each stream."""
 
-    def __init__(self, extra_dialects: Sequence[type[Dialect]] = ()) -> None:
+    def __init__(self, extra_dialects: Sequence[type[Dialect]] = (), excerpts: bool = True) -> None:
+        """Detection reads no `excerpts`, so events that will not be stored can do without."""
+        self._makes_excerpts = excerpts
         # The first to recognise a record maps it. Clients come before GenAiDialect, because their
         # spans repeat their logs under its attribute names.
         dialects: list[type[Dialect]] = [
@@ -83,9 +88,13 @@ class Mapper:
                 if self._deduplicator.is_left_to_transcript(event, record.scope):
                     continue
                 self._deduplicator.merge(event, record.scope)
-            if event.kind == EventKind.MODEL_CALL:
+            if event.kind == _MODEL_CALL:
                 self._prices.complete(event)
-            if dialect.needs_deduplication or origin in (Origin.PANE, Origin.BOUND):
+            if not self._makes_excerpts:
+                event.input_text = event.output_text = None
+            elif event.input_text is not None or event.output_text is not None:
+                shorten_content(event)
+            if dialect.needs_deduplication or origin in _OF_A_PANE:
                 yield from self.conversations.assign(event, may_claim)
             else:
                 yield event

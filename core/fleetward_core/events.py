@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 from hashlib import blake2b
+from struct import Struct
 
 from fleetward_core.compat import StrEnum
 
 # The `name` of a QUESTION in a coding CLI's conversation, which a person may well be reading.
 IN_CHAT = "chat"
+
+_EMPTY_HASH, _as_int64 = blake2b(digest_size=8), Struct(">q").unpack  # made once, for speed
 
 
 class EventKind(StrEnum):
@@ -135,4 +138,7 @@ class TelemetryEvent:
 def digest(*parts: object) -> int:
     """A signed 64-bit hash that is the same in every process and release."""
     data = "\x1f".join(map(str, parts)).encode(errors="replace")
-    return int.from_bytes(blake2b(data, digest_size=8).digest(), "big", signed=True)
+    hashed = _EMPTY_HASH.copy()
+    hashed.update(data)
+    number: int = _as_int64(hashed.digest())[0]
+    return number

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 from fleetward_collector.envelopes import is_briefing, unwrapped
-from fleetward_collector.excerpts import LONGEST_MESSAGE, excerpt
 from fleetward_core.events import EventKind, Origin, TelemetryEvent, digest
 from fleetward_core.records import Batch, Log, Span
 from fleetward_core.redaction import redacted
@@ -19,6 +18,7 @@ PROJECT_ATTRIBUTE, HOST_ATTRIBUTE = "fleetward.project", "host.name"
 WITHHELD = ("<REDACTED>", "[REDACTED]")  # what clients send in place of a text
 
 _MAX_TEXT = 200
+_OF_A_CALL = (EventKind.TOOL_STARTED, EventKind.TOOL_CALL)
 _STATUS = re.compile(r"(?i)\b(?:code|status|API Error|HTTP error)\W{1,3}([45]\d\d)\b")
 
 
@@ -52,37 +52,44 @@ def event_maker(
         # A program that the agent started has inherited the agent's name and binding.
         instance, origin = conversation, Origin.UNBOUND if origin == Origin.BOUND else origin
     # The function may be kept, so it must not hold the record, whose prompt can be megabytes.
-    record_id, occurred_at, received_at = record.id, record.occurred_at, record.received_at
+    record_id, received_at = record.id, record.received_at
     task_type = text(
         record.attributes.get(TASK_TYPE_ATTRIBUTE) or resource.get(TASK_TYPE_ATTRIBUTE)
     )
 
-    def make(kind: EventKind, key: object = None, **fields: Any) -> TelemetryEvent:
+    def make(
+        kind: EventKind,
+        key: object = None,
+        occurred_at: float = record.occurred_at,
+        project: str | None = text(resource.get(PROJECT_ATTRIBUTE)),
+        **fields: Any,
+    ) -> TelemetryEvent:
         """Events of one kind with the same key get the same id, whichever signal carried them.
 
         A tool call's start and end share their key, and so their `call_id`.
         """
-        subagent = fields.get("subagent")
-        is_side_call = kind == EventKind.MODEL_CALL and fields.get("phase") is None
-        fields.setdefault("run", None if is_side_call else run_of(conversation, subagent))
-        fields.setdefault("parent_run", conversation if subagent and fields["run"] else None)
-        if key and kind in (EventKind.TOOL_STARTED, EventKind.TOOL_CALL):
-            fields.setdefault("call_id", digest(conversation, "call", key))
-        fields.setdefault("occurred_at", occurred_at)
-        fields.setdefault("project", text(resource.get(PROJECT_ATTRIBUTE)))
-        return TelemetryEvent(
+        event = TelemetryEvent(
             id=digest(conversation, kind, key or record_id),
             instance=instance,
             kind=kind,
             origin=origin,
+            occurred_at=occurred_at,
             received_at=received_at,
             client=client,
             conversation=conversation,
             role=text(resource.get(ROLE_ATTRIBUTE)) or agent,
             task_type=task_type,
+            project=project,
             host=text(resource.get(HOST_ATTRIBUTE)),
             **fields,
         )
+        if "run" not in fields and (event.phase or kind != EventKind.MODEL_CALL):  # no side call
+            event.run = run_of(conversation, event.subagent)
+        if event.subagent and event.run and "parent_run" not in fields:
+            event.parent_run = conversation
+        if key and kind in _OF_A_CALL and "call_id" not in fields:
+            event.call_id = digest(conversation, "call", key)
+        return event
 
     return partial(make, **shared)
 
@@ -102,7 +109,7 @@ def prompt_of(prompt: Any, is_automatic: bool = False) -> dict[str, Any]:
     return {
         "kind": EventKind.NUDGE if ours else kind,
         "detail": None if withheld else text(prompt),
-        "input_text": None if withheld else excerpt(prompt, LONGEST_MESSAGE),
+        "input_text": None if withheld else prompt,
     }
 
 
@@ -139,20 +146,25 @@ def number(value: Any) -> float | None:
 
 def count(*values: Any) -> int | None:
     """The sum of the values that are numbers, or None if none is."""
-    given = [amount for amount in map(number, values) if amount is not None]
-    return int(sum(given)) if given else None
+    total = None
+    for value in values:
+        if value is not None and (amount := number(value)) is not None:
+            total = (total or 0) + amount
+    return None if total is None else int(total)
 
 
 def http_status(value: Any) -> int | None:
-    status = count(value)
+    status = None if value is None else count(value)
     return status if status is not None and 400 <= status < 600 else None
 
 
 def status_in(error: Any) -> int | None:
     """The HTTP status that an error's text names."""
-    named = _STATUS.search(error) if isinstance(error, str) else None
+    named = _STATUS.search(error) if error and isinstance(error, str) else None
     return int(named[1]) if named else None
 
 
 def flag(value: Any) -> bool | None:
+    if value is None or isinstance(value, bool):
+        return value
     return {"true": True, "false": False}.get(str(value).lower())

@@ -3,7 +3,6 @@
 from typing import Any
 
 from fleetward_collector.dialects.base import WITHHELD, http_status, status_in, text
-from fleetward_collector.excerpts import LONGEST_MESSAGE, excerpt
 from fleetward_collector.fingerprints import fingerprints
 from fleetward_core.content.sketches import call_sketch
 from fleetward_core.events import EventKind, Phase
@@ -18,7 +17,7 @@ def ended(answer: Any = None) -> dict[str, Any]:
     if not is_known:
         return dict(_END)
     # An answer that is given again in other words keeps most of them, as a call does.
-    own = {"call_sketch": call_sketch(answer), "output_text": excerpt(answer, LONGEST_MESSAGE)}
+    own = {"call_sketch": call_sketch(answer), "output_text": answer}
     return {**_END, **fingerprints(None, None, answer.strip()), **own}
 
 

@@ -15,6 +15,7 @@ from fleetward_core.records import Attributes, Span
 
 _MOST_SPANS_BETWEEN = 10
 _AUTOGEN_WRAPPER = "openinference.instrumentation.autogen_agentchat"
+_AUTOGEN_SCOPES = (AUTOGEN, _AUTOGEN_WRAPPER)
 
 
 class DuplicateCalls:
@@ -39,11 +40,11 @@ class DuplicateCalls:
         for span, kind in sorted(
             calls, key=lambda call: (call[0].occurred_at, -call[0].started_at)
         ):
-            if self._is_wrapped_tool(span, kind, values):
+            if span.scope in _AUTOGEN_SCOPES and self._is_wrapped_tool(span, kind, values):
                 duplicates.add(span.id)
                 continue
             has_content = _has_content(values[span.id])
-            inside = self._counted_inside.get(f"{kind} {span.span_id}")
+            inside = self._counted_inside.get((kind, span.span_id))
             is_counted = inside is not None and (inside or not has_content)
             if is_counted:
                 duplicates.add(span.id)
@@ -60,7 +61,7 @@ class DuplicateCalls:
             if is_repeat and not is_counted:
                 duplicates.add(span.id)
             elif outer_id:
-                self._counted_inside.put(f"{kind} {outer_id}", has_content or bool(inside))
+                self._counted_inside.put((kind, outer_id), has_content or bool(inside))
         return duplicates
 
     def _is_wrapped_tool(self, span: Span, kind: str, values: dict[int, Attributes]) -> bool:

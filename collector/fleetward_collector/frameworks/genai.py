@@ -6,7 +6,6 @@ from functools import partial
 from fleetward_collector.dialects import base
 from fleetward_collector.dialects.base import Dialect, count, number, text
 from fleetward_collector.dialects.signals import reported_phase
-from fleetward_collector.excerpts import LONGEST_MESSAGE, excerpt
 from fleetward_collector.fingerprints import fingerprints, request_fields
 from fleetward_collector.frameworks.duplicates import DuplicateCalls
 from fleetward_collector.frameworks.message_events import MessageEvents
@@ -197,7 +196,7 @@ def _model_call(span: Span, values: Attributes, event: "partial[TelemetryEvent]"
         cache_write_tokens=count(values.get(CACHE_WRITE_TOKENS)),
         output_tokens=count(values.get(OUTPUT_TOKENS)),
         cost_usd=number(values.get(COST)),
-        output_text=excerpt(answer_in(values), LONGEST_MESSAGE),
+        output_text=answer_in(values),
     )
 
 

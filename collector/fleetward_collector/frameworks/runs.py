@@ -5,6 +5,7 @@ arrive. Each span is therefore placed by what is known so far, and stays where i
 """
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from fleetward_collector.bounded import BoundedMap
@@ -81,6 +82,8 @@ class Node:
 
 @dataclass(slots=True)
 class _Trace:
+    key: str  # instances that share a trace are followed apart
+    instance: str | None
     started_at: float  # of its earliest known work
     latest: Run | None = None  # the top-level run that began last
     open: list[Run] = field(default_factory=list)
@@ -95,12 +98,7 @@ class RunTracker:
 
     def place(self, spans: list[Span], values: dict[int, Attributes]) -> dict[int, Node]:
         """Returns the node of each span that is part of an agent's trace, by record id."""
-        for span in spans:
-            if values[span.id].get(OPERATION) in AGENT_WORK:
-                begun = self._traces.get(_key(span)) or _Trace(span.started_at)
-                begun.started_at = min(begun.started_at, span.started_at)
-                self._traces.put(_key(span), begun)
-        known = [(span, trace) for span in spans if (trace := self._traces.get(_key(span)))]
+        known = self._with_traces(spans, values)
         depths = _depths(spans)
         known.sort(key=lambda pair: (pair[0].started_at, depths[pair[0].span_id]))
         nodes = {span.id: self._place(span, values[span.id], trace) for span, trace in known}
@@ -110,18 +108,37 @@ class RunTracker:
                 self._note_end(span, values[span.id], nodes[span.id], trace)
         return nodes
 
+    def _with_traces(
+        self, spans: list[Span], values: dict[int, Attributes]
+    ) -> list[tuple[Span, _Trace]]:
+        """Leaves out the spans of traces that have shown no agent's work."""
+        of_trace: dict[tuple[int, str], list[Span]] = defaultdict(list)
+        for span in spans:
+            of_trace[id(span.resource), span.trace_id].append(span)
+        keys = {}
+        for group, own in of_trace.items():
+            instance = _instance(own[0])
+            key = keys[group] = f"{instance} {own[0].trace_id}"
+            work = [s.started_at for s in own if values[s.id].get(OPERATION) in AGENT_WORK]
+            if work:
+                trace = self._traces.get(key) or _Trace(key, instance, math.inf)
+                trace.started_at = min(trace.started_at, *work)
+                self._traces.put(key, trace)
+        traces = {group: self._traces.get(key) for group, key in keys.items()}
+        return [(s, found) for s in spans if (found := traces[id(s.resource), s.trace_id])]
+
     def _place(self, span: Span, values: Attributes, trace: _Trace) -> Node:
         is_marker = span.name == signals.START_MARKER
-        key = _key(span, (is_marker and text(values.get(signals.SPAN_ID))) or span.span_id)
+        key = trace.key, (is_marker and text(values.get(signals.SPAN_ID))) or span.span_id
         node = self._nodes.get(key) or Node()
-        parent_key = _key(span, span.parent_span_id)
+        parent_key = trace.key, span.parent_span_id
         parent = (span.parent_span_id and self._nodes.get(parent_key)) or Node()
         if node.operation is None:
             operation = text(values.get(OPERATION))
             hint = None if operation == TOOL else node.run  # a tool's children may be a sub-agent's
             if operation in AGENT_WORK:
                 run = self._find(span, values, parent, hint, trace)
-                node.run = self._branch(span, values, run) or run
+                node.run = self._branch(span, values, run, trace) or run
             else:
                 node.run = hint or parent.run
             is_agent = operation in AGENT_OPERATIONS
@@ -138,13 +155,15 @@ class RunTracker:
             parent.run = parent.run or (node.run.parent if is_top_of_branch else node.run)
             self._nodes.put(parent_key, parent)
         if node.run and node.operation in AGENT_WORK:
-            self._note_work(span, values, node.operation, node.run)
+            self._note_work(span, values, node.operation, node.run, trace)
         return node
 
-    def _note_work(self, span: Span, values: Attributes, operation: str, run: Run) -> None:
+    def _note_work(
+        self, span: Span, values: Attributes, operation: str, run: Run, trace: _Trace
+    ) -> None:
         if agent := text(values.get(AGENT)):
             run.agent = run.agent or agent
-            self._runs.put(_key(span, "agent", agent), run)
+            self._runs.put((trace.key, "agent", agent), run)
         if operation in MODEL_OPERATIONS:
             run.answered_at, run.answered_agent = span.occurred_at, agent
         run.has_tool_spans |= operation == TOOL
@@ -153,11 +172,12 @@ class RunTracker:
     def _find(
         self, span: Span, values: Attributes, parent: Node, hint: Run | None, trace: _Trace
     ) -> Run:
-        operation, conversation = values.get(OPERATION), _conversation(span, values)
+        operation, named = values.get(OPERATION), text(values.get(CONVERSATION))
+        conversation = None if named == trace.instance else named
         if name := text(values.get(signals.RUN)):
             return self._named_run(span, name, text(values.get(signals.PARENT_RUN)), conversation)
         if operation in CALLS and span.parent_span_id is None:
-            name = conversation or _instance(span) or _process(span)
+            name = conversation or trace.instance or _process(span)
             run = self._named_run(span, name, None, name)
             run.is_lone = True
             return run
@@ -165,30 +185,32 @@ class RunTracker:
         memory = subagent or conversation
         if above and memory == above.top.memory:
             memory = None
-        if memory and (known := self._runs.get(_key(span, "memory", memory))):
+        if memory and (known := self._runs.get((trace.key, "memory", memory))):
             return known
         if above and parent.in_tool and operation in AGENT_OPERATIONS:
             return (
-                hint if hint and hint.parent else self._begin_subagent(span, values, above, memory)
+                hint
+                if hint and hint.parent
+                else self._begin_subagent(span, values, above, memory, trace)
             )
         if memory is None:
-            by_agent = self._runs.get(_key(span, "agent", text(values.get(AGENT))))
+            by_agent = self._runs.get((trace.key, "agent", text(values.get(AGENT))))
             return above or by_agent or trace.latest or self._begin(span, None, trace)
         if subagent and not (above and above.parent and above.memory is None):
-            caller = self._runs.get(_key(span, "memory", conversation)) or trace.latest
+            caller = self._runs.get((trace.key, "memory", conversation)) or trace.latest
             caller = above if above and parent.in_agent else caller
             return self._begin_subagent(
-                span, values, caller or self._begin(span, conversation, trace), memory
+                span, values, caller or self._begin(span, conversation, trace), memory, trace
             )
         return self._for_new_memory(span, values, parent, memory, trace)
 
-    def _branch(self, span: Span, values: Attributes, run: Run) -> Run | None:
+    def _branch(self, span: Span, values: Attributes, run: Run, trace: _Trace) -> Run | None:
         """Agents that ask their models at the same time cannot see each other's work."""
         agent = text(values.get(AGENT))
         if agent is None or run.is_lone or signals.RUN in values:
             return None
         run = run.parent if run.is_branch and run.parent else run
-        key = _key(span, "branch", run.id, agent)
+        key = trace.key, "branch", run.id, agent
         overlaps = run.answered_agent not in (None, agent) and span.started_at < run.answered_at
         if overlaps and values.get(OPERATION) in MODEL_OPERATIONS and not self._runs.get(key):
             run.top.is_reported = True
@@ -204,20 +226,20 @@ class RunTracker:
             run.memory = memory
             if not (run.is_reported or run.parent):
                 self._name(span, run, memory)
-            self._runs.put(_key(span, "memory", memory), run)
+            self._runs.put((trace.key, "memory", memory), run)
             return run
         if run and values.get(NESTING) != Nesting.OUTERMOST:
             # An agent whose model has answered, and that has not ended, is running a tool.
             waits = not (parent.is_rooted or run.is_resting) and run.answered_at <= span.started_at
             if waits or parent.in_agent or values.get(NESTING) == Nesting.NESTED:
-                return self._begin_subagent(span, values, run, memory)
+                return self._begin_subagent(span, values, run, memory, trace)
         return self._begin(span, memory, trace)
 
     def _begin(self, span: Span, conversation: str | None, trace: _Trace) -> Run:
         run = Run(span.trace_id, span.trace_id, memory=conversation, process=_process(span))
         if conversation:
             self._name(span, run, conversation)
-            self._runs.put(_key(span, "memory", conversation), run)
+            self._runs.put((trace.key, "memory", conversation), run)
         trace.latest, trace.open = run, [*trace.open[-_OPEN_RUNS_PER_TRACE:], run]
         return run
 
@@ -234,14 +256,14 @@ class RunTracker:
         self._runs.put(key, run)
 
     def _begin_subagent(
-        self, span: Span, values: Attributes, caller: Run, memory: str | None
+        self, span: Span, values: Attributes, caller: Run, memory: str | None, trace: _Trace
     ) -> Run:
         caller.top.is_reported = True
         job = f"{digest(memory or span.span_id) % 2**32:08x}"
         name = "-".join(filter(None, [text(values.get(AGENT)), job]))
         run = Run(f"{caller.id}/{name}", caller.conversation, caller, memory)
         if memory:
-            self._runs.put(_key(span, "memory", memory), run)
+            self._runs.put((trace.key, "memory", memory), run)
         return run
 
     def _named_run(
@@ -268,7 +290,7 @@ class RunTracker:
         is_entry = span.kind in (SPAN_KIND_SERVER, SPAN_KIND_CONSUMER) and IN_PROCESS not in values
         if span.parent_span_id is None or (is_entry and span.started_at <= trace.started_at):
             node.ends, trace.open, trace.has_ended = tuple(trace.open), [], True
-        elif run and is_agent and (branch := self._branch(span, values, run)):
+        elif run and is_agent and (branch := self._branch(span, values, run, trace)):
             node.ends = (branch,)
         elif run and is_agent:
             if run.ended_at or node.has_agent_above or nesting == Nesting.INNER:
@@ -284,20 +306,10 @@ class RunTracker:
             ended.is_resting, ended.ended_at = True, span.occurred_at
 
 
-def _key(span: Span, *names: str | None) -> str:
-    """Instances that share a trace are followed apart."""
-    return " ".join(map(str, (_instance(span), span.trace_id, *names)))
-
-
 def _instance(span: Span) -> str | None:
     """The name in the resource, unless the sender inherited it from the agent that started it."""
     is_own = span.resource.get(CLIENT_ATTRIBUTE, span.service) == span.service
     return text(span.resource.get(INSTANCE_ATTRIBUTE)) if is_own else None
-
-
-def _conversation(span: Span, values: Attributes) -> str | None:
-    named = text(values.get(CONVERSATION))
-    return None if named == _instance(span) else named
 
 
 def _process(span: Span) -> str:
@@ -312,8 +324,10 @@ def _process(span: Span) -> str:
 def _depths(spans: list[Span]) -> dict[str, int]:
     """How many of the given spans are above each. It orders spans that have the same time."""
     parents = {span.span_id: span.parent_span_id for span in spans}
-    depths = dict.fromkeys(parents, 0)
+    depths = {}
     for span_id, parent in parents.items():
-        while parent in parents and depths[span_id] < 100:
-            depths[span_id], parent = depths[span_id] + 1, parents[parent]
+        depth = 0
+        while parent in parents and depth < 100:
+            depth, parent = depth + 1, parents[parent]
+        depths[span_id] = depth
     return depths

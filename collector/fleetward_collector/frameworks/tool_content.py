@@ -87,5 +87,5 @@ def _with_content(held: list[PlacedSpan], model_call: PlacedSpan) -> list[Placed
     ]
 
 
-def _key(span: Span, run: Run) -> str:
-    return f"{span.trace_id} {id(run)}"
+def _key(span: Span, run: Run) -> tuple[str, int]:
+    return span.trace_id, id(run)

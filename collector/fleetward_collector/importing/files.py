@@ -45,10 +45,10 @@ class FileOutcome:
 class FileReader:
     """Reads files as one stream, so that a trace or a conversation can go on in a later file."""
 
-    def __init__(self, log_formats: Sequence[LogFormat] = ()) -> None:
+    def __init__(self, log_formats: Sequence[LogFormat] = (), excerpts: bool = True) -> None:
         self.outcomes: dict[Path, FileOutcome] = {}
         self._formats = _file_formats(log_formats)
-        self._mapper = Mapper([log_format.dialect for log_format in log_formats])
+        self._mapper = Mapper([log_format.dialect for log_format in log_formats], excerpts)
 
     def read(self, file: Path) -> Iterator[Batch]:
         outcome = self.outcomes[file] = FileOutcome()
@@ -67,10 +67,13 @@ class FileReader:
 
 
 def read_batches(
-    paths: Sequence[Path], problems: list[str], log_formats: Sequence[LogFormat] = ()
+    paths: Sequence[Path],
+    problems: list[str],
+    log_formats: Sequence[LogFormat] = (),
+    excerpts: bool = True,
 ) -> Iterator[tuple[Path, Batch]]:
     """The records and events of each file in turn. What cannot be read is added to `problems`."""
-    reader = FileReader(log_formats)
+    reader = FileReader(log_formats, excerpts)
     for file in find_files(paths):
         for batch in reader.read(file):
             yield file, batch

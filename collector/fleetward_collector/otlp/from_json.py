@@ -82,7 +82,10 @@ def _walk(document: Json, signal: str, items: str) -> Iterator[tuple[ResourceSco
 
 def _add_span(request: DecodedRequest, source: ResourceScope, span: Json) -> None:
     status = span.get("status") or {}
-    request.weigh(records=len(span.get("events") or ()) + len(span.get("links") or ()))
+    events, links = span.get("events") or [], span.get("links") or []
+    if events or links:
+        request.weigh(records=len(events) + len(links))
+        events, links = list(map(_span_event, events)), list(map(_link, links))
     request.add_span(
         source,
         trace_id=_text(span, "traceId").lower(),
@@ -95,23 +98,22 @@ def _add_span(request: DecodedRequest, source: ResourceScope, span: Json) -> Non
         status_code=_enum(status, "code"),
         status_message=_text(status, "message"),
         attributes=_attributes(span),
-        events=[
-            {
-                "name": _text(event, "name"),
-                "time": seconds(_nanoseconds(event, "timeUnixNano")),
-                "attributes": _attributes(event),
-            }
-            for event in span.get("events") or ()
-        ],
-        links=[
-            {
-                "trace_id": _text(link, "traceId").lower(),
-                "span_id": _text(link, "spanId").lower(),
-                "attributes": _attributes(link),
-            }
-            for link in span.get("links") or ()
-        ],
+        events=events,
+        links=links,
     )
+
+
+def _span_event(event: Json) -> Attributes:
+    time = seconds(_nanoseconds(event, "timeUnixNano"))
+    return {"name": _text(event, "name"), "time": time, "attributes": _attributes(event)}
+
+
+def _link(link: Json) -> Attributes:
+    return {
+        "trace_id": _text(link, "traceId").lower(),
+        "span_id": _text(link, "spanId").lower(),
+        "attributes": _attributes(link),
+    }
 
 
 def _add_log(request: DecodedRequest, source: ResourceScope, log: Json) -> None:
@@ -182,7 +184,14 @@ def _distribution(point: Json) -> Attributes:
 
 
 def _attributes(owner: Json, key: str = "attributes", depth: int = 0) -> Attributes:
-    return {_text(pair, "key"): _value(pair.get("value"), depth) for pair in owner.get(key) or ()}
+    attributes = {}
+    for pair in owner.get(key) or ():
+        name, wrapped = pair.get("key"), pair.get("value") or {}
+        value = wrapped.get("stringValue")  # most are, and then need no further call
+        attributes[name if type(name) is str else _text(pair, "key")] = (
+            value if type(value) is str else _value(wrapped, depth)
+        )
+    return attributes
 
 
 def _value(wrapped: Json | None, depth: int) -> Any:

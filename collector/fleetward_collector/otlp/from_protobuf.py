@@ -114,7 +114,9 @@ def decode_metrics(
 
 
 def _add_span(request: DecodedRequest, source: ResourceScope, span: Span) -> None:
-    request.weigh(records=len(span.events) + len(span.links))
+    status, events, links = span.status, span.events, span.links
+    if events or links:
+        request.weigh(records=len(events) + len(links))
     request.add_span(
         source,
         trace_id=span.trace_id.hex(),
@@ -124,26 +126,25 @@ def _add_span(request: DecodedRequest, source: ResourceScope, span: Span) -> Non
         end_ns=span.end_time_unix_nano,
         name=span.name,
         kind=span.kind,
-        status_code=span.status.code,
-        status_message=span.status.message,
+        status_code=status.code,
+        status_message=status.message,
         attributes=_attributes(span.attributes),
-        events=[
-            {
-                "name": event.name,
-                "time": seconds(event.time_unix_nano),
-                "attributes": _attributes(event.attributes),
-            }
-            for event in span.events
-        ],
-        links=[
-            {
-                "trace_id": link.trace_id.hex(),
-                "span_id": link.span_id.hex(),
-                "attributes": _attributes(link.attributes),
-            }
-            for link in span.links
-        ],
+        events=list(map(_span_event, events)) if events else [],
+        links=list(map(_link, links)) if links else [],
     )
+
+
+def _span_event(event: Span.Event) -> Attributes:
+    time = seconds(event.time_unix_nano)
+    return {"name": event.name, "time": time, "attributes": _attributes(event.attributes)}
+
+
+def _link(link: Span.Link) -> Attributes:
+    return {
+        "trace_id": link.trace_id.hex(),
+        "span_id": link.span_id.hex(),
+        "attributes": _attributes(link.attributes),
+    }
 
 
 def _attributes(pairs: Iterable[KeyValue], depth: int = 0) -> Attributes:

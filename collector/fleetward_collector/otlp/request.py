@@ -43,15 +43,13 @@ class ResourceScope:
 
     resource: Attributes
     scope: str
+    service: str | None = field(init=False)
     size: int = field(init=False)  # the bytes that it adds to each of its records
 
     def __post_init__(self) -> None:
         self.size = len(orjson.dumps(self.resource)) + len(self.scope)
-
-    @property
-    def service(self) -> str | None:
         name = self.resource.get("service.name")
-        return name if isinstance(name, str) else None
+        self.service = name if isinstance(name, str) else None
 
 
 @dataclass(slots=True)
@@ -84,7 +82,13 @@ class DecodedRequest:
         parent_span_id: str,
         start_ns: int,
         end_ns: int,
-        **fields: Any,
+        name: str,
+        kind: int,
+        status_code: int,
+        status_message: str,
+        attributes: Attributes,
+        events: list[Attributes],
+        links: list[Attributes],
     ) -> None:
         self.weigh(source.size)
         if not (_TRACE_ID.fullmatch(trace_id) and _SPAN_ID.fullmatch(span_id)):
@@ -103,7 +107,13 @@ class DecodedRequest:
                     service=source.service,
                     scope=source.scope,
                     resource=source.resource,
-                    **fields,
+                    name=name,
+                    kind=kind,
+                    status_code=status_code,
+                    status_message=status_message,
+                    attributes=attributes,
+                    events=events,
+                    links=links,
                 )
             )
 

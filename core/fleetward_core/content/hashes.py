@@ -1,7 +1,7 @@
 """The hashes by which calls and results are told to be the same, exactly or in their shape."""
 
 import re
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
 
@@ -13,7 +13,6 @@ _WAIT = re.compile(
     r"(?:^|[\"';&|(]|\\n|\bdo )\s*"
     r"(?:sleep \d|gh run (?:watch|view)\b|gh pr checks\b|kubectl (?:wait|rollout status)\b)"
 )
-_WAIT_WORDS = ("sleep ", "gh ", "kubectl ")  # a quick test, for speed alone
 # Tools whose purpose is to ask how a background job or a sub-agent is doing.
 _POLLS = frozenset({"TaskOutput", "BashOutput", "AgentOutputTool", "wait_agent"})
 # The same, of an orchestrator's MCP server. Each client puts its own prefix before these names.
@@ -30,29 +29,24 @@ _MCP_POLLS = (
 _DISTINCTIVE_LENGTH = 40
 
 
-class Hashes(NamedTuple):
-    call_exact: int | None
-    call_shape: int | None
-    result_exact: int | None
-    result_shape: int | None
+def of_request(tool: str | None, call: str | None) -> tuple[int, int] | tuple[None, None]:
+    """The exact hash and the shape's. `call` is from `call_text`, and has no hash if missing."""
+    if call is None:
+        return None, None
+    return digest(tool, call), digest(tool, shapes.call_shape(call))
 
 
-def of_call(tool: str | None, call: str | None, result: str | None) -> Hashes:
-    """`call` is from `call_text`. Content that is missing has no hash."""
-    exact = shape = None
-    if call is not None:
-        exact, shape = digest(tool, call), digest(tool, shapes.call_shape(call))
-    if result is None:
-        return Hashes(exact, shape, None, None)
-    owner = shape if len(result) < _DISTINCTIVE_LENGTH else None
-    result_shape = digest(owner, shapes.result_shape(result, call or ""))
-    return Hashes(exact, shape, digest(result), result_shape)
+def of_result(result: str, call: str | None, call_shape: int | None) -> tuple[int, int]:
+    """The exact hash and the shape's."""
+    owner = call_shape if len(result) < _DISTINCTIVE_LENGTH else None
+    return digest(result), digest(owner, shapes.result_shape(result, call or ""))
 
 
 def is_wait(tool: str | None, call: str | None) -> bool:
     """Whether the call is meant to be repeated until something outside the agent changes."""
     head = (call or "")[: shapes.END_CHARACTERS]
-    waits = any(word in head for word in _WAIT_WORDS) and _WAIT.search(head) is not None
+    may_wait = "sleep " in head or "gh run " in head or "gh pr " in head or "kubectl " in head
+    waits = may_wait and _WAIT.search(head) is not None  # the pattern alone is much slower
     return waits or tool in _POLLS or (tool or "").endswith(_MCP_POLLS)
 
 

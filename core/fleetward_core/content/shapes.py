@@ -22,9 +22,13 @@ _VOLATILE = re.compile(
 )
 # Each of those leaves one of these signs once its digits are zeros. A pattern that begins with a
 # literal is searched many times faster, so only the lines with a sign get the pattern above.
-_SIGNS = re.compile(rb"0(?::00| ?m?s|x|(?<=[ =:]0)(?:(?<=[dD].0)|(?<=[dD][ =:].0)|(?<=[=:] {2}0)))")
-_RARE_SIGNS = (re.compile(rb"-[0a-f]{4}-"), re.compile(rb"/tmp"))
-_ZEROED = bytes.maketrans(b"123456789", b"000000000")
+_SIGNS = (
+    re.compile(rb"0(?::00| ?m?s|x|(?<=[ =:]0)(?:(?<=[dD].0)|(?<=[dD][ =:].0)|(?<=[=:] {2}0)))"),
+    re.compile(rb"-[0a-f]{4}-"),
+    re.compile(rb"/tmp"),
+)
+# None of them holds a backslash or a quote, so these end a line too: JSON is all on one.
+_ZEROED = bytes.maketrans(b'123456789\\"', b"000000000\n\n")
 _NUMBER = re.compile(r"([0-9][0-9]*)")  # faster than `[0-9]+`
 
 
@@ -54,12 +58,15 @@ def _masked(text: str) -> str:
         middle = text[END_CHARACTERS:-END_CHARACTERS]
         text = f"{text[:END_CHARACTERS]} {digest(middle):x} {text[-END_CHARACTERS:]}"
     zeroed = text.encode("ascii", "replace").translate(_ZEROED)  # a byte for each character
-    signs = [found.start() for sign in (_SIGNS, *_RARE_SIGNS) for found in sign.finditer(zeroed)]
+    signs = [found.start() for sign in _SIGNS for found in sign.finditer(zeroed)]
+    if not signs:
+        return text
     parts: list[str] = []
     done = 0
     for sign in sorted(signs):
         if sign >= done:
-            start, end = text.rfind("\n", 0, sign) + 1, text.find("\n", sign) % (len(text) + 1)
+            start = zeroed.rfind(b"\n", 0, sign) + 1
+            end = zeroed.find(b"\n", sign) % (len(text) + 1)
             parts += text[done:start], _VOLATILE.sub("~", text[start:end])
             done = end
     return "".join([*parts, text[done:]])

@@ -11,7 +11,7 @@ from fleetward_core.redaction.names import Secrecy, secrecy
 from fleetward_core.redaction.rules import linear
 from fleetward_core.redaction.scanner import HINTS, hints_in, secrets_in
 
-__all__ = ["REDACTED", "first_suspect", "redacted", "redacted_value"]
+__all__ = ["REDACTED", "first_suspect", "may_hold_secret", "redacted", "redacted_value"]
 
 REDACTED = "[redacted]"
 
@@ -31,6 +31,10 @@ def first_suspect(content: bytes, start: int = 0) -> int | None:
     """Returns the offset of the first possible secret, or None. Much faster than redacting."""
     found = linear(_ANY_HINT).search(content, start)
     return found.start() if found else None
+
+
+def may_hold_secret(text: str) -> bool:
+    return bool(hints_in(text.encode(errors="replace")))
 
 
 def redacted(text: str) -> str:

@@ -22,7 +22,10 @@ _ESCAPE_OR_QUOTE = re.compile(b'(%b|")' % _ESCAPE.pattern)
 # A quote that is not escaped ends the string that holds the escapes, so no secret goes past it.
 _UNESCAPED = {
     b'"': b"\0",
-    **{b"\\%c" % code: b"%c" % byte for code, byte in zip(b"\"'\\/nrt", b"\"'\\/\n\r\t", strict=True)},
+    **{
+        b"\\%c" % code: b"%c" % byte
+        for code, byte in zip(b"\"'\\/nrt", b"\"'\\/\n\r\t", strict=True)
+    },
     **{form % byte: b"%c" % byte for byte in range(128) for form in (b"\\u%04x", b"\\u%04X")},
 }
 _LIST_COMMA = re.compile(rb"""["'], ?["']""")

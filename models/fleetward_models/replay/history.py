@@ -101,7 +101,7 @@ class HistoryBuilder:
 
 def load_history(paths: Sequence[Path], log_formats: Sequence[LogFormat] = ()) -> History:
     builder, problems = HistoryBuilder(), list[str]()
-    for file, batch in read_batches(paths, problems, log_formats):
+    for file, batch in read_batches(paths, problems, log_formats, excerpts=False):
         builder.add(file, batch)
     return builder.build(problems)
 

@@ -44,6 +44,7 @@ def fingerprinted(tool: str, arguments: str, began_at: float, result: str, ok: b
     call = hashes.call_text(values)
     failure = failure_in(shapes.ends_of(result), request_of(tool, values).purpose, not ok)
     signature = failure.signature if failure else None
+    exact, shape = hashes.of_request(tool, call)
     return GuardedCall(
         tool,
         arguments,
@@ -54,7 +55,9 @@ def fingerprinted(tool: str, arguments: str, began_at: float, result: str, ok: b
         not ok or signature is not None,
         hashes.is_wait(tool, call),
         signature,
-        *hashes.of_call(tool, call, result),
+        exact,
+        shape,
+        *hashes.of_result(result, call, shape),
     )
 
 
