@@ -6,7 +6,7 @@ The daemon's states and the SDK's `Guard` both count with this.
 from collections import OrderedDict, deque
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 FEWEST_REPEATS = 2
 MAX_CYCLE = 5
@@ -59,7 +59,8 @@ class RepetitionLimits:
 DEFAULT_LIMITS = RepetitionLimits()
 
 
-class Novelty(NamedTuple):
+@dataclass(slots=True)
+class Novelty:
     """How one call compares with the task's earlier ones. Missing content is never "seen"."""
 
     repeated: bool  # both the call and its result, apart from counters and times
@@ -70,8 +71,9 @@ class Novelty(NamedTuple):
 
 
 def _flags(novelty: Novelty) -> int:
-    repeated, call_seen, result_seen, failed, _ = novelty
-    return repeated | call_seen << 1 | result_seen << 2 | failed << 3
+    return (
+        novelty.repeated | novelty.call_seen << 1 | novelty.result_seen << 2 | novelty.failed << 3
+    )
 
 
 class SeenCalls:
@@ -84,22 +86,23 @@ class SeenCalls:
 
     def add(self, call: Call) -> Novelty:
         has_call, has_result = call.call_exact is not None, call.result_exact is not None
-        call_seen = has_call and self._has_seen(call, "call", call.call_exact)
-        result_seen = has_result and self._has_seen(call, "result", call.result_shape)
-        pair_seen = has_result and self._has_seen(call, call.call_shape, call.result_shape)
+        owner, at = call.subagent, call.at
+        call_seen = has_call and self._has_seen((owner, "call", call.call_exact), at)
+        result_seen = has_result and self._has_seen((owner, "result", call.result_shape), at)
+        pair_seen = has_result and self._has_seen((owner, call.call_shape, call.result_shape), at)
         repeated, failed = has_call and pair_seen, call.ok is False
         # A repeated call that fails in a new way, as when we interrupt it, is not new work.
         is_new_failure = not call_seen and (not pair_seen if has_result else has_call)
         is_work = is_new_failure if failed else not repeated
         return Novelty(repeated, call_seen, result_seen, failed, is_work)
 
-    def _has_seen(self, call: Call, *identity: Hashable) -> bool:
-        key, seen_at = hash((call.subagent, identity)), self._seen_at  # a tuple takes more memory
+    def _has_seen(self, identity: Hashable, at: float) -> bool:
+        key, seen_at = hash(identity), self._seen_at  # a tuple takes more memory
         before = seen_at.pop(key, None)
-        seen_at[key] = call.at
+        seen_at[key] = at
         if len(seen_at) > _MOST_REMEMBERED:
             seen_at.popitem(last=False)
-        return before is not None and call.at - before <= _SEEN_FOR_S
+        return before is not None and at - before <= _SEEN_FOR_S
 
 
 @dataclass(slots=True)
@@ -185,12 +188,13 @@ class Repetition:
             self._echoes = [(0, call.at)] * MAX_CYCLE
         else:
             # For each length: how many calls in a row equal the one that many before, and since.
-            self._echoes = [
-                (echoes + 1, since) if identity == earlier else (0, call.at)
-                for earlier, (echoes, since) in zip(self._identities, self._echoes, strict=True)
-            ]
-            for length, (echoes, since) in enumerate(self._echoes, start=1):
-                if (rounds := echoes // length + 1) > self.cycle_repeats:
+            for position, earlier in enumerate(self._identities):
+                if identity != earlier:
+                    self._echoes[position] = 0, call.at
+                    continue
+                echoes, since = self._echoes[position]
+                self._echoes[position], length = (echoes + 1, since), position + 1
+                if (rounds := (echoes + 1) // length + 1) > self.cycle_repeats:
                     self.cycle_repeats, self.cycle_length, self.cycle_since = rounds, length, since
         self._identities.pop()
         self._identities.appendleft(identity)
@@ -212,7 +216,7 @@ class Repetition:
                 series.append(_recur(self._of_one_call, key, call.at, limits))
             if signature := call.failure or call.result_shape or call.call_exact:
                 series.append(_recur(self._in_a_row, (call.subagent, signature), call.at, limits))
-        if repeated := [each for each in series if each]:
+        if repeated := series and [each for each in series if each]:
             self.failure_repeats = max(each.count for each in repeated)
             self.failing_since = min(each.since for each in repeated)
             self.failing_tool = call.name or self.failing_tool

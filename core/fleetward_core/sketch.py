@@ -5,6 +5,7 @@ It is stored as four hexadecimal digits for each piece. Stored sketches are comp
 ones, so this format can never change.
 """
 
+from codecs import utf_16_le_decode  # `bytes.decode` would look the codec up each time
 from collections.abc import Iterable
 from struct import pack
 from zlib import crc32
@@ -21,7 +22,7 @@ def sketch(pieces: Iterable[bytes]) -> str:
 def pieces_of(stored: str | None) -> str:
     """One character for each piece, since a string is small and quick to search."""
     try:
-        return bytes.fromhex(stored or "").decode("utf-16-le", "surrogatepass")[:SIZE]
+        return utf_16_le_decode(bytes.fromhex(stored or ""), "surrogatepass", True)[0][:SIZE]
     except ValueError:  # an imported file may hold anything
         return ""
 

@@ -8,7 +8,6 @@ drifting towards the fault that it should reveal.
 import math
 from array import array
 from bisect import bisect_left, insort
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 _SAMPLES = 40  # few enough to follow the slowing that comes with a growing context
@@ -34,65 +33,67 @@ MEASURES = (
     Measure("read_token_s", 0.5, 0, None),  # the same, also counting the tokens that it read
     Measure("calls_per_answer", None, math.inf, 0),
 )
+WAIT, TOOL, WORK_GAP, TOKEN, READ_TOKEN, CALLS = range(len(MEASURES))
+
+Sample = tuple[float | None, ...]  # what one event measured: a value or None for each measure
 
 
 class _Baseline:
     """One measure's latest samples. Arrays, as a fleet's floats would not fit in the cache."""
 
-    __slots__ = ("_every", "_least", "_measure", "_sound", "_sound_by_size", "usual")
+    __slots__ = ("_every", "_least", "_quantile", "_sound", "_sound_by_size", "_trouble", "usual")
 
     def __init__(self, measure: Measure) -> None:
         self.usual: float | None = None
-        self._measure = measure
+        self._quantile, self._trouble = measure.quantile, measure.never_trouble_below
         self._every, self._sound, self._sound_by_size = array("d"), array("d"), array("d")
         self._least = math.inf  # of `_every`
 
     def add(self, sample: float) -> bool:
         """Returns whether it is sound. The lower quartile holds until three in four are bad."""
-        every, measure, is_sound = self._every, self._measure, True
-        is_high = sample > measure.never_trouble_below and sample > _TIMES_USUAL * self._least
+        every, is_sound = self._every, True
+        is_high = sample > self._trouble and sample > _TIMES_USUAL * self._least
         if is_high and len(every) >= _MIN_SAMPLES:
-            is_sound = sample <= _TIMES_USUAL * _quantile(sorted(every), 0.25)
+            is_sound = sample <= _TIMES_USUAL * sorted(every)[int((len(every) - 1) / 4 + 0.5)]
         every.append(sample)
         if sample < self._least:
             self._least = sample
         if len(every) > _SAMPLES and every.pop(0) == self._least < sample:
             self._least = min(every)
-        if is_sound:
-            self._add_sound(sample, measure.quantile)
-        return is_sound
+        if not is_sound:
+            return False
 
-    def _add_sound(self, sample: float, quantile: float | None) -> None:
-        sound, by_size = self._sound, self._sound_by_size
+        sound, by_size, quantile = self._sound, self._sound_by_size, self._quantile
         sound.append(sample)
-        oldest = sound.pop(0) if len(sound) > _SAMPLES else None
-        if quantile is not None:
-            if oldest is not None:
+        if (count := len(sound)) > _SAMPLES:
+            count, oldest = _SAMPLES, sound.pop(0)
+            if oldest == sample:
+                return True
+            if quantile:
                 del by_size[bisect_left(by_size, oldest)]
+        if quantile:
             insort(by_size, sample)
-        if len(sound) >= _MIN_SAMPLES:
-            self.usual = _quantile(by_size, quantile) if quantile else sum(sound) / len(sound)
-
-
-def _quantile(by_size: Sequence[float], quantile: float) -> float:
-    return by_size[int((len(by_size) - 1) * quantile + 0.5)]
+        if count >= _MIN_SAMPLES:
+            self.usual = (
+                by_size[int((count - 1) * quantile + 0.5)] if quantile else sum(sound) / count
+            )
+        return True
 
 
 class Baselines:
     __slots__ = ("_baselines", "usual")
 
     def __init__(self) -> None:
-        self.usual: dict[str, float | None] = {measure.name: None for measure in MEASURES}
-        self._baselines = [(measure.name, _Baseline(measure)) for measure in MEASURES]
+        self.usual: list[float | None] = [None] * len(MEASURES)
+        self._baselines = [_Baseline(measure) for measure in MEASURES]
 
-    def add(self, samples: Sequence[float | None]) -> list[float | None]:
-        """Takes a sample or None for each measure. Returns them with None for the unsound."""
-        sound = list(samples)
+    def add(self, samples: Sample) -> Sample:
+        """Returns the samples with None for the unsound."""
+        sound = samples
         for position, sample in enumerate(samples):
             if sample is not None:
-                name, baseline = self._baselines[position]
-                if baseline.add(sample):
-                    self.usual[name] = baseline.usual
+                if (baseline := self._baselines[position]).add(sample):
+                    self.usual[position] = baseline.usual
                 else:
-                    sound[position] = None
+                    sound = (*sound[:position], None, *sound[position + 1 :])
         return sound

@@ -22,14 +22,17 @@ class ClockSkew:
 
     def correct(self, request: Sequence[Event]) -> None:
         """Sets `at` in events that were received together, and are in the order of their times."""
-        told = [event for event in request if event.is_told]
-        if not told:
+        for last in reversed(request):
+            if last.is_told:
+                break
+        else:
             return
-        delay = told[-1].received_at - told[-1].occurred_at
+        delay = last.received_at - last.occurred_at
         if delay < -_TOLERANCE_S:
             error = self._least_ahead = min(self._least_ahead, delay)
         else:
             error = self._least_delay = min(self._least_delay, delay)
         if abs(error) > _TOLERANCE_S:
-            for event in told:
-                event.at = min(event.occurred_at + error, event.received_at)
+            for event in request:
+                if event.is_told:
+                    event.at = min(event.occurred_at + error, event.received_at)

@@ -3,7 +3,6 @@
 from array import array
 from collections import deque
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from fleetward_analytics.state.event import Event
 from fleetward_core.events import Purpose
@@ -17,9 +16,11 @@ _REMEMBERED_CALLS = 10
 _HASH_SIZE = 8
 _WINDOW = (1 << RECENT_CALLS) - 1
 _FEWEST_PIECES = 4  # a shorter result, such as "OK", says too little to be compared
+_ASK = Purpose.ASK
 
 
-class Outcome(NamedTuple):
+@dataclass(slots=True)
+class Outcome:
     """What one call brought back."""
 
     known: float  # the share of its result that recent results held too
@@ -51,7 +52,7 @@ class SeenContent:
             known = float(
                 shapes in self._shapes and None not in (call.call_shape, call.result_shape)
             )
-        reworded = known >= ALIKE and call.purpose == Purpose.ASK and self.has_alike(call)
+        reworded = known >= ALIKE and call.purpose == _ASK and self.has_alike(call)
         self._shapes = (self._shapes + shapes)[-_REMEMBERED_RESULTS * _HASH_SIZE :]
         self._calls.append(call.call_sketch)
         return Outcome(known, reworded, bool(call.found_nothing), is_long and known < ALIKE)

@@ -21,6 +21,8 @@ AT_TURN_EDGES = frozenset(
 
 _ALIKE = 0.7  # the share of their words that two answers have in common
 _SAME_COMPACTION_S = 5  # two sources can report one compaction
+_TURN_ENDED, _COMPACTION = EventKind.TURN_ENDED, EventKind.COMPACTION
+_CONTINUED, _DELIVERY = EventKind.CONTINUED, EventKind.DELIVERY
 
 
 @dataclass(slots=True)
@@ -43,18 +45,18 @@ class Endings:
     def add(self, event: Event) -> None:
         """Takes the events that are new work, an answer, or in `AT_TURN_EDGES`."""
         kind = event.kind
-        if kind == EventKind.TURN_ENDED:
+        if kind == _TURN_ENDED:
             self._note_ending(event)
             return
-        if kind == EventKind.COMPACTION:
+        if kind == _COMPACTION:
             self._note_compaction(event)
-        elif kind == EventKind.CONTINUED:
+        elif kind == _CONTINUED:
             # A notice of a finished job is news, even if the agent has nothing to add.
             self._was_sent_back = not event.ok and event.at - self.answered_at < SENT_BACK_WITHIN_S
         elif not event.is_answer:
             self.same_answers = self.compactions = 0
-        if kind != EventKind.DELIVERY and event.ok is not False:
-            self._went_on_at = max(self._went_on_at, event.at)
+        if kind != _DELIVERY and event.ok is not False and event.at > self._went_on_at:
+            self._went_on_at = event.at
         if self.error_at and self._went_on_at > self.error_at:
             self.error_at = self.told_error = self.told_status = None
 

@@ -66,25 +66,20 @@ class Event:
     is_answer: bool = field(init=False)  # a model call of the conversation, not for a title
     is_call: bool = field(init=False)
     begins_task: bool = field(init=False)
+    has_failed: bool = field(init=False)  # its source or its result says so
+    has_edited: bool = field(init=False)
     is_work: bool = field(init=False, default=False)  # its run decides this
 
     def __post_init__(self) -> None:
         kind = self.kind
-        self.at = min(self.occurred_at, self.received_at)
+        self.at = self.occurred_at if self.occurred_at < self.received_at else self.received_at
         self.is_told = kind not in _NOT_TOLD and self.origin != _PANE
         self.is_answer = kind == _MODEL_CALL and bool(self.ok) and self.phase is not None
         self.is_call = kind == _TOOL_CALL
         is_job = kind == _RUN_STARTED and self.parent_run is not None
         self.begins_task = kind == _PROMPT or self.phase == _ENDED or is_job
-
-    @property
-    def has_failed(self) -> bool:
-        """Whether its source or its result says so."""
-        return self.ok is False or self.failure is not None
-
-    @property
-    def has_edited(self) -> bool:
-        return self.purpose == _EDIT and not self.has_failed
+        self.has_failed = self.ok is False or self.failure is not None
+        self.has_edited = self.purpose == _EDIT and not self.has_failed
 
 
 def latest(known: float | None, at: float) -> float:

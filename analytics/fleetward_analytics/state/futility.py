@@ -14,6 +14,7 @@ from fleetward_core.settings import DetectSettings
 STANDS_FOR_CALLS = 10  # a series that has not grown for this many calls was left behind
 
 _MOST_REMEMBERED = 32
+_FINISH = Purpose.FINISH
 
 
 @dataclass(slots=True)
@@ -60,7 +61,8 @@ class Futility:
     def has_reached(self, limits: DetectSettings) -> bool:
         """Whether a series is long enough for its detector."""
         return (
-            max(self.lasting_failures, self.finishes) >= limits.futile_repeats
+            self.lasting_failures >= limits.futile_repeats
+            or self.finishes >= limits.futile_repeats
             or self.fruitless_calls >= limits.fruitless_calls
             or self.same_edits >= limits.loop_repeats
         )
@@ -81,7 +83,7 @@ class Futility:
 
     def _count_repeats(self, call: Event, outcome: Outcome) -> None:
         edit = call.call_exact if call.has_edited else None
-        is_finish = call.purpose == Purpose.FINISH
+        is_finish = call.purpose == _FINISH
         self._since_repeat = 0 if edit is not None or is_finish else self._since_repeat + 1
         has_moved_on = (
             (outcome.is_news and not is_finish) if edit is None else edit not in self._edits

@@ -32,6 +32,9 @@ ROW_COLUMNS: dict[str, type] = {
 _controls, _pane, _signals = map(row_reader, (Controls, Pane, Signals))
 _OF_MAIN_ONLY = (*_pane(Pane()), *_signals(Signals()))
 _ACTIVITY, _TOOL_OUTPUT, _UNBOUND = EventKind.ACTIVITY, EventKind.TOOL_OUTPUT, Origin.UNBOUND
+_RUN_STARTED, _ENDED = EventKind.RUN_STARTED, Phase.ENDED
+_UNKNOWN, _DIALOG, _EXITED = Activity.UNKNOWN.value, Activity.DIALOG, Activity.EXITED
+_MAY_BE_IN_TURN = frozenset({*MID_TURN, _UNKNOWN, _DIALOG})
 _LIVE = frozenset({EventKind.HEARTBEAT, EventKind.MODEL_STARTED})
 _received_at = attrgetter("received_at")
 
@@ -65,7 +68,7 @@ class InstanceState:
 
     @property
     def has_ended(self) -> bool:
-        return self.runs.main.turn.told_phase == Phase.ENDED and not self.runs.others
+        return self.runs.main.turn.told_phase == _ENDED and not self.runs.others
 
     @property
     def has_pane(self) -> bool:
@@ -77,7 +80,8 @@ class InstanceState:
             request = list(together)
             self._clock.correct(request)
             # One writer's event can be committed just after another's later one.
-            self.received_at = max(self.received_at, received_at)
+            if received_at > self.received_at:
+                self.received_at = received_at
             for event in request:
                 event.received_at = self.received_at
                 self._add(event)
@@ -88,6 +92,9 @@ class InstanceState:
         runs = self.runs
         if self._rows is not None and not runs.others:
             return self._rows
+        if not (runs.others or self._peaks) and self._listed == [runs.main]:  # as nearly always
+            self._rows = [self._row(runs.main)]
+            return self._rows
         runs.forget_silent(now)
         listed = [runs.main, *runs.others.values()]
         if self._rows is not None and listed == self._listed:
@@ -95,7 +102,7 @@ class InstanceState:
         still_open = set(listed)
         once = [self._row(run) for run in self._listed if run not in still_open]
         for run, (repeats, row) in list(self._peaks.items()):
-            if run.repeats < repeats or not _may_be_in_turn(run):
+            if run.repeats < repeats or run.turn.activity not in _MAY_BE_IN_TURN:
                 once.append(row)
                 del self._peaks[run]
         self._rows, self._listed = [self._row(run) for run in listed], listed
@@ -132,7 +139,7 @@ class InstanceState:
         if event.is_told and (runs.others or run is not runs.main):
             runs.settle(run, event)
 
-        activity = runs.main.turn.activity or Activity.UNKNOWN.value
+        activity = runs.main.turn.activity or _UNKNOWN
         if runs.others and activity not in MID_TURN and self._others_are_working():
             activity = Activity.WORKING.value
         self.totals.add(event, activity)
@@ -142,29 +149,29 @@ class InstanceState:
     ) -> None:
         if sample := run.add(event, shown, shown_before):
             who = run.identity
-            traits = who.instance, who.client, who.model, who.role, who.task_type
-            self._measurements.samples.append((event.received_at, *traits, *sample))
+            traits = event.received_at, who.instance, who.client, who.model, who.role, who.task_type
+            self._measurements.samples.append(traits + sample)
         if event.is_work:
             self._signals.note_work(event.at)
             self._controls.work_since_pause += 1
         if event.is_call or event.kind == LATE_RESULT:
             self._note_peak(run)
-        elif event.kind == EventKind.RUN_STARTED:
+        elif event.kind == _RUN_STARTED:
             run.reports_its_end = True
-        elif event.phase == Phase.ENDED and run.parent is None:
+        elif event.phase == _ENDED and run.parent is None:
             self._note_ending(run, event)
 
     def _read_pane(self, event: Event) -> str | None:
         """Returns the activity that was shown before, if this reading changes it."""
         before = self._pane.shown
         self._pane.read(event)
-        if event.name != Activity.UNKNOWN:
+        if event.name != _UNKNOWN:
             self._controls.read_at = self._pane.pane_at
-        if Activity.DIALOG in (before, event.name):
+        if _DIALOG in (before, event.name):
             self._controls.dialog_at = self._pane.pane_at
-        if event.name == Activity.EXITED:
+        if event.name == _EXITED:
             self.runs.end_others(event.at)
-        return None if self._pane.shown == before else before or Activity.UNKNOWN.value
+        return None if self._pane.shown == before else before or _UNKNOWN
 
     def _add_signal(self, event: Event) -> None:
         self._signals.add(event)
@@ -191,7 +198,7 @@ class InstanceState:
     def _note_peak(self, run: RunState) -> None:
         """A loop can begin and end between two ticks, and must still be seen."""
         repeats = run.repeats
-        if repeats >= max(self._fewest_repeats, self._peaks.get(run, (0,))[0]):
+        if repeats >= self._fewest_repeats and repeats >= self._peaks.get(run, (0,))[0]:
             self._peaks[run] = repeats, self._row(run, is_past=True)
 
     def _note_ending(self, run: RunState, event: Event) -> None:
@@ -218,7 +225,3 @@ class InstanceState:
             *own,
             *totals_row(self.totals),
         )
-
-
-def _may_be_in_turn(run: RunState) -> bool:
-    return run.turn.activity in (*MID_TURN, Activity.UNKNOWN, Activity.DIALOG)

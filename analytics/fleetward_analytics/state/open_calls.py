@@ -25,7 +25,8 @@ class OpenCalls:
             self.starts = [*self.starts[1 - _MOST :], event]
 
     def finish(self, event: Event) -> None:
-        self._stepped_at = max(self._stepped_at, event.at)
+        if event.at > self._stepped_at:
+            self._stepped_at = event.at
         if event.call_id is not None:
             self._finished.append(event.call_id)
         if not self.starts:
@@ -37,21 +38,26 @@ class OpenCalls:
 
     def note_answer(self, event: Event) -> None:
         """A model is asked again only when its calls are done. Its own can start as it streams."""
-        lasted_s = None if event.started_at is None else event.occurred_at - event.started_at
-        self.close_before(self._stepped_at if lasted_s is None else event.at - lasted_s)
-        self._stepped_at = max(self._stepped_at, event.at)
+        if self.starts:
+            lasted_s = None if event.started_at is None else event.occurred_at - event.started_at
+            self.close_before(self._stepped_at if lasted_s is None else event.at - lasted_s)
+        if event.at > self._stepped_at:
+            self._stepped_at = event.at
 
-    def may_need_permission(self) -> bool:
-        return any(not start.ok for start in self.starts)
+    def together(self) -> tuple[bool, bool, int | None]:
+        """Whether any waits on purpose, whether any may need permission, and the timeout.
+
+        That is the longest that the client itself lets one of these calls run.
+        """
+        waits, may_ask, longest_s = False, False, 0
+        for start in self.starts:
+            waits, may_ask = waits or bool(start.deliberate_wait), may_ask or not start.ok
+            longest_s = max(longest_s, start.amount or 0)
+        return waits, may_ask, longest_s + _KILLED_WITHIN_S if longest_s else None
 
     def are_quick(self) -> bool:
         """Whether only a person can hold up the oldest call, behind which the others may wait."""
         return bool(self.starts) and self.starts[0].purpose in _QUICK and not self.starts[0].amount
-
-    def timeout_s(self) -> int | None:
-        """The longest that the client itself lets one of these calls run."""
-        longest = max((start.amount or 0 for start in self.starts), default=0)
-        return longest + _KILLED_WITHIN_S if longest else None
 
     def close_before(self, time: float) -> None:
         if self.starts:

@@ -6,6 +6,7 @@ from fleetward_analytics.state.event import Event, latest
 from fleetward_core.vocabulary import Activity
 
 PANE_STALE_S = 90  # three missed heartbeats of the watcher
+_UNKNOWN, _EXITED = Activity.UNKNOWN, Activity.EXITED
 
 
 @dataclass(slots=True)
@@ -26,7 +27,7 @@ class Pane:
         self.pane_activity, self.pane_tool = event.name, event.phase is not None
         self.pane_wait, self.pane_detail = bool(event.deliberate_wait), event.detail
         self.pane_status, self.clean_exit = event.status_code, event.ok
-        if event.name not in (Activity.UNKNOWN, None, self.shown):
+        if event.name not in (_UNKNOWN, None, self.shown):
             self.shown, self.shown_since = event.name, latest(self.shown_since, event.at)
 
     def activity_at(self, time: float) -> str | None:
@@ -34,6 +35,6 @@ class Pane:
         if self.pane_at is None or self.pane_activity != self.shown:
             return None
         # After an exit the readings stop, and only much later telemetry can mean a new process.
-        if self.shown == Activity.EXITED:
+        if self.shown == _EXITED:
             time = self.seen_at or time
         return self.shown if time - self.pane_at < PANE_STALE_S else None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from fleetward_analytics.state.baselines import MEASURES, Baselines
+from fleetward_analytics.state.baselines import MEASURES, Baselines, Sample
 from fleetward_analytics.state.columns import Row, column_types, row_reader
 from fleetward_analytics.state.content import Content
 from fleetward_analytics.state.endings import AT_TURN_EDGES, Endings
@@ -86,9 +86,7 @@ class RunState:
         self._siblings = Siblings()
         self._percent = 0
 
-    def add(
-        self, event: Event, shown: str | None, shown_before: str | None
-    ) -> list[float | None] | None:
+    def add(self, event: Event, shown: str | None, shown_before: str | None) -> Sample | None:
         """Returns what the event measured, as far as that is fit for a baseline."""
         self.received_at = event.received_at
         self._note_identity(event)
@@ -144,7 +142,7 @@ class RunState:
             *_content(self.results.content),
             *_futility(self.results.futility),
             *_pace(self._pace),
-            *self.baselines.usual.values(),
+            *self.baselines.usual,
         )
 
     def is_working(self) -> bool:
@@ -180,8 +178,8 @@ class RunState:
         is_own = event.run is not None or event.phase in TURN_IS_OVER
         if is_own and event.is_told and event.phase is not None and event.at >= self.own_at:
             self.own_phase, self.own_at = event.phase, event.at
-        if event.is_answer or event.phase in TURN_IS_OVER:
-            self.went_on_at = max(self.went_on_at, event.at)
+        if (event.is_answer or event.phase in TURN_IS_OVER) and event.at > self.went_on_at:
+            self.went_on_at = event.at
 
     def _reports_progress(self, event: Event) -> bool:
         if event.kind == EventKind.CHECKPOINT:
@@ -190,11 +188,12 @@ class RunState:
         self._percent = before if event.amount is None else event.amount
         return self._percent > before
 
-    def _measure(self, event: Event) -> list[float | None] | None:
+    def _measure(self, event: Event) -> Sample | None:
         sample = self._stopwatch.measure(event, self.turn.turn_started_at)
         sound = None
         if self.repetition.stale_calls < _STALE_IN_LOOP and not self.repetition.failure_repeats:
             sound = self.baselines.add(sample)
-        work, span_s = self._stopwatch.work_by_answer, self._limits.degraded_s
-        self._pace.add(event, sample, work, self.baselines.usual, span_s)
+        if event.is_answer:
+            work, span_s = self._stopwatch.work_by_answer, self._limits.degraded_s
+            self._pace.add(event, sample, work, self.baselines.usual, span_s)
         return sound

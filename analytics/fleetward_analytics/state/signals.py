@@ -46,7 +46,8 @@ class Signals:
 
     def note_work(self, at: float) -> None:
         """New work shows that a wait is over, even if nothing said so."""
-        self._work_at = max(self._work_at, at)
+        if at > self._work_at:
+            self._work_at = at
         if at > (self.waits_since or 0):
             self.waits_on = None
 

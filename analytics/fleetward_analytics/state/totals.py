@@ -108,8 +108,9 @@ class Totals:
         if self.counted_activity in MID_TURN:
             self.total_busy_s += until - since
             if self.counted_work_at is not None:
-                progressed_to = min(self.counted_work_at + PROGRESSING_S, until)
-                self.total_productive_s += max(progressed_to - since, 0)
+                progressed_to = self.counted_work_at + PROGRESSING_S
+                if progressed_to > since:
+                    self.total_productive_s += min(progressed_to, until) - since
         elif self.counted_activity in AT_REST:
             self.total_idle_s += until - since
 

@@ -98,8 +98,10 @@ class Turn:
             self.work_at, self.work_seen_at = latest(self.work_at, at), event.received_at
         if event.is_answer or event.is_work or kind in _STEPS:
             self.note_step(at)
-        if event.is_answer or event.is_work or kind in _MOVES or shown_before:
-            self.moved_at = max(self.moved_at, at)
+        if at > self.moved_at and (
+            event.is_answer or event.is_work or kind in _MOVES or shown_before
+        ):
+            self.moved_at = at
         if kind in PRINTED:
             self.output_at = latest(self.output_at, at)
         elif kind in SIGNS_OF_LIFE:
@@ -161,9 +163,8 @@ class Turn:
         starts = self._open.starts
         self.open_calls = len(starts)
         self.open_tool, self.open_since = (starts[0].name, starts[0].at) if starts else (None, None)
-        self.told_wait = any(start.deliberate_wait for start in starts)
-        self.open_is_quick, self.open_timeout_s = self._open.are_quick(), self._open.timeout_s()
-        self.may_need_permission = self._open.may_need_permission()
+        self.told_wait, self.may_need_permission, self.open_timeout_s = self._open.together()
+        self.open_is_quick = self._open.are_quick()
 
     def _note_rare(self, event: Event) -> None:
         at = event.at
