@@ -54,15 +54,20 @@ class IncidentFold:
     def instances(self) -> set[str]:
         return set(self._open)
 
+    def is_untroubled(self, assessment: Assessment) -> bool:
+        """Whether it has no finding and had none, so that a `step` would do nothing."""
+        has_news = assessment.findings or assessment.ended or assessment.others
+        name = assessment.instance
+        return not (has_news or name in self._open or name in self._holding_since)
+
     def step(self, assessment: Assessment, unsettled: Collection[int] = ()) -> list[Incident]:
         """Returns the incidents that opened, changed or closed.
 
         An agent whose incident is in `unsettled` is at its prompt because we interrupted it.
         """
-        before = self._holding_since.pop(assessment.instance, {})
-        has_news = assessment.findings or assessment.ended or assessment.others
-        if not has_news and assessment.instance not in self._open:
+        if self.is_untroubled(assessment):
             return []
+        before = self._holding_since.pop(assessment.instance, {})
         changed = self._follow_runs(assessment)
         for each in (assessment, *assessment.others):
             if each.findings or each.ended or assessment.instance in self._open:

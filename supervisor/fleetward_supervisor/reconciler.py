@@ -24,6 +24,8 @@ from fleetward_supervisor.policy.base import Situation
 from fleetward_supervisor.request_queue import RequestQueue
 from fleetward_supervisor.states import StateLog
 
+_EXITED = Activity.EXITED
+
 log = logging.getLogger(__name__)
 
 
@@ -101,6 +103,9 @@ class Reconciler:
     def _reconcile_instance(self, assessment: Assessment) -> list[Incident]:
         """Returns the incidents that the instance's state should show."""
         name = assessment.instance
+        if self._fold.is_untroubled(assessment):
+            self._retire_if_ended(assessment)
+            return []
         earlier = self._fold.open_incidents(name)
         unsettled = [
             each.id
@@ -118,12 +123,8 @@ class Reconciler:
                 situation = Situation.of_instance(incident, own, finding)
                 self._decider.advance(replace(situation, main=assessment))
 
-        incidents = self._fold.open_incidents(name)
-        has_ended = assessment.activity == Activity.EXITED and all(
-            run.activity == Activity.EXITED for run in assessment.others
-        )
-        if has_ended and not incidents and not assessment.outage:
-            self._evaluator.retire(name)
+        if not (incidents := self._fold.open_incidents(name)):
+            self._retire_if_ended(assessment)
         return [
             incident
             for incident in incidents
@@ -132,6 +133,12 @@ class Reconciler:
                 still_stands(incident, assessment.of_run(incident.run)) or incident.id in unsettled
             )
         ]
+
+    def _retire_if_ended(self, main: Assessment) -> None:
+        if main.activity != _EXITED or main.outage:
+            return
+        if all(run.activity == _EXITED for run in main.others):
+            self._evaluator.retire(main.instance)
 
     def _reconcile_subject(self, subject: SubjectAssessment, outage: bool) -> None:
         if any(map(self._is_stopping, self._fold.open_incidents(subject.subject))):

@@ -1,6 +1,7 @@
 """Records each instance's state as intervals of observed time, from which the KPIs are made."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 
 from fleetward_core.incident_kinds import STATE_OF_KIND
 from fleetward_core.incidents import Assessment, Incident, StateInterval
@@ -8,6 +9,7 @@ from fleetward_core.vocabulary import Activity, State
 
 # A server's main run changes with every request, which must not begin an interval each time.
 _LASTING_RUN_S = 60
+_condition = attrgetter("state", "activity", "progressing")
 
 
 class StateLog:
@@ -57,8 +59,8 @@ class StateLog:
 
     def keep(self, instances: set[str]) -> None:
         """Forgets the other instances, whose time until they are next observed is not counted."""
-        self._current = {name: kept for name, kept in self._current.items() if name in instances}
-        self._run_since = {name: self._run_since[name] for name in self._current}
+        for name in self._current.keys() - instances:
+            del self._current[name], self._run_since[name]
 
     def _extend(self, interval: StateInterval) -> StateInterval:
         before = self._current.get(interval.instance)
@@ -113,7 +115,3 @@ class StateBuffer:
 def _state_of(incidents: list[Incident]) -> State | None:
     kinds = {incident.kind for incident in incidents}
     return next((state for kind, state in STATE_OF_KIND.items() if kind in kinds), None)
-
-
-def _condition(interval: StateInterval) -> tuple[State, Activity, bool]:
-    return interval.state, interval.activity, interval.progressing
