@@ -60,8 +60,9 @@ class _Call:
     def prints(self) -> Fingerprints:
         exact, shape = hashes.of_request(self._tool, self.text)
         prints = Fingerprints(
-            **self.fields, call_exact=exact, call_shape=shape, result_exact=None, result_shape=None
+            call_exact=exact, call_shape=shape, result_exact=None, result_shape=None
         )
+        prints.update(self.fields)  # type: ignore[typeddict-item]
         if self.text is not None:
             words = self.request.command or sketches.text_in(self._arguments)
             prints["call_sketch"] = sketches.call_sketch(words)

@@ -58,7 +58,7 @@ class StepKind(StrEnum):
     NOTE = "note"  # stored, but mapped to no event
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # not frozen, which would take four times as long to make
 class Step:
     """One thing that an agent did. Fields of type Any are checked later, by the dialect."""
 

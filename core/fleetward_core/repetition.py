@@ -216,7 +216,7 @@ class Repetition:
                 series.append(_recur(self._of_one_call, key, call.at, limits))
             if signature := call.failure or call.result_shape or call.call_exact:
                 series.append(_recur(self._in_a_row, (call.subagent, signature), call.at, limits))
-        if repeated := series and [each for each in series if each]:
+        if series and (repeated := [each for each in series if each]):
             self.failure_repeats = max(each.count for each in repeated)
             self.failing_since = min(each.since for each in repeated)
             self.failing_tool = call.name or self.failing_tool

@@ -150,3 +150,29 @@ def test_a_result_that_telemetry_lacked_follows_from_the_transcript_once():
     assert (call.kind, call.error_line) == (EventKind.TOOL_CALL, None)
     assert (result.kind, result.error_line) == (EventKind.TOOL_RESULT, "AssertionError: 400 != 450")
     assert repeat.id == call.id != result.id
+
+
+@pytest.mark.parametrize("excerpts", [True, False])
+def test_no_event_leaves_the_mapper_with_its_whole_content(excerpts):
+    long = "word " * 2000
+    call = {"tool": "Write", "arguments": {"file_path": "a.py", "content": long}, "key": "a"}
+    steps = [
+        Step(StepKind.PROMPT, 1, "claude", "talk", message=long),
+        Step(StepKind.TOOL_STARTED, 2, "claude", "talk", **call),
+        Step(StepKind.TOOL_CALL, 3, "claude", "talk", result=long, **call),
+        Step(StepKind.TURN_ENDED, 4, "claude", "talk", ok=True, message=long),
+    ]
+    batch = as_batch(steps, TRANSCRIPT_SCOPE)
+    Mapper(excerpts=excerpts).map_history(batch)
+    texts = [text for event in batch.events for text in (event.input_text, event.output_text)]
+    hundreds = [len(text) // 100 for text in texts if text is not None]
+    assert hundreds == ([20, 6, 6, 8, 20] if excerpts else [])
+
+
+def test_a_call_that_is_seen_again_keeps_nothing_of_its_earlier_result():
+    arguments = '{"command": "make test"}'
+    request_fields("bash", arguments)["deliberate_wait"] = True
+    fingerprints("bash", arguments, FAILING)
+    again = fingerprints("bash", arguments)
+    assert again == fingerprints("bash", {"command": "make test"})
+    assert (again["deliberate_wait"], again["result_exact"]) == (False, None)

@@ -89,3 +89,8 @@ def test_json_stays_json(first, key, last):
     text = json.dumps([first, {key: last}, in_json(first)])
     *_, inner = json.loads(redacted(text).encode())
     assert json.loads(inner)["next"] == 1
+
+
+def test_a_secret_goes_each_time_that_its_text_comes():
+    texts = [f"DB_PASS={SECRET}", "DB_PASS=$OTHER"] * 2
+    assert list(map(redacted, texts)) == ["DB_PASS=[redacted]", "DB_PASS=$OTHER"] * 2

@@ -119,7 +119,7 @@ def fail_for_bad(target):
     [
         "fleetward_analytics.state.instance.InstanceState._add",
         "fleetward_supervisor.evaluator.assess",
-        "fleetward_models.incidents.IncidentFold.step",
+        "fleetward_models.incidents.IncidentFold.is_untroubled",
     ],
 )
 def test_one_instances_exception_stops_no_other_and_is_told(database, caplog, target):

@@ -52,46 +52,45 @@ def event_maker(
         # A program that the agent started has inherited the agent's name and binding.
         instance, origin = conversation, Origin.UNBOUND if origin == Origin.BOUND else origin
     # The function may be kept, so it must not hold the record, whose prompt can be megabytes.
-    record_id, received_at = record.id, record.received_at
-    task_type = text(
-        record.attributes.get(TASK_TYPE_ATTRIBUTE) or resource.get(TASK_TYPE_ATTRIBUTE)
-    )
+    task_type = record.attributes.get(TASK_TYPE_ATTRIBUTE) or resource.get(TASK_TYPE_ATTRIBUTE)
+    common = {
+        "instance": instance,
+        "origin": origin,
+        "occurred_at": record.occurred_at,
+        "received_at": record.received_at,
+        "client": client,
+        "conversation": conversation,
+        "role": text(resource.get(ROLE_ATTRIBUTE)) or agent,
+        "task_type": text(task_type),
+        "project": text(resource.get(PROJECT_ATTRIBUTE)),
+        "host": text(resource.get(HOST_ATTRIBUTE)),
+        **shared,
+    }
+    return partial(_event, common, record.id)
 
-    def make(
-        kind: EventKind,
-        key: object = None,
-        occurred_at: float = record.occurred_at,
-        project: str | None = text(resource.get(PROJECT_ATTRIBUTE)),
-        **fields: Any,
-    ) -> TelemetryEvent:
-        """Events of one kind with the same key get the same id, whichever signal carried them.
 
-        A tool call's start and end share their key, and so their `call_id`.
-        """
-        event = TelemetryEvent(
-            id=digest(conversation, kind, key or record_id),
-            instance=instance,
-            kind=kind,
-            origin=origin,
-            occurred_at=occurred_at,
-            received_at=received_at,
-            client=client,
-            conversation=conversation,
-            role=text(resource.get(ROLE_ATTRIBUTE)) or agent,
-            task_type=task_type,
-            project=project,
-            host=text(resource.get(HOST_ATTRIBUTE)),
-            **fields,
-        )
-        if "run" not in fields and (event.phase or kind != EventKind.MODEL_CALL):  # no side call
-            event.run = run_of(conversation, event.subagent)
-        if event.subagent and event.run and "parent_run" not in fields:
-            event.parent_run = conversation
-        if key and kind in _OF_A_CALL and "call_id" not in fields:
-            event.call_id = digest(conversation, "call", key)
-        return event
+def _event(
+    common: dict[str, Any],
+    record_id: int,
+    /,
+    kind: EventKind,
+    key: object = None,
+    **own: Any,
+) -> TelemetryEvent:
+    """Events of one kind with the same key get the same id, whichever signal carried them.
 
-    return partial(make, **shared)
+    A tool call's start and end share their key, and so their `call_id`.
+    """
+    conversation = common["conversation"]
+    fields = {"id": digest(conversation, kind, key or record_id), "kind": kind, **common, **own}
+    event = TelemetryEvent(**fields)
+    if "run" not in fields and (event.phase or kind != EventKind.MODEL_CALL):  # or a side call
+        event.run = run_of(conversation, event.subagent)
+    if event.subagent and event.run and "parent_run" not in fields:
+        event.parent_run = conversation
+    if key and kind in _OF_A_CALL and "call_id" not in fields:
+        event.call_id = digest(conversation, "call", key)
+    return event
 
 
 def run_of(conversation: str, subagent: str | None) -> str:

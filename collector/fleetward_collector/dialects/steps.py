@@ -19,6 +19,8 @@ _QUESTION_TOOLS = tuple(tool for client in CLIENTS for tool in client.question_t
 _CONVENTIONS: dict[str | None, Conventions] = {
     client.name: client.conventions for client in CLIENTS
 }
+_NO_CONVENTIONS = Conventions()
+_PHASES = {phase.value: phase for phase in Phase}
 _ASKED: dict[str, Any] = {"name": IN_CHAT, "phase": Phase.PROMPT, "ok": None}
 _CALLS = (StepKind.MODEL_CALL, StepKind.TOOL_STARTED, StepKind.TOOL_CALL, StepKind.TOOL_SKIPPED)
 
@@ -30,7 +32,7 @@ class StepDialect(Dialect):
         return record.name.startswith(PREFIX)
 
     def events(self, record: Span | Log, origin: Origin) -> Iterator[TelemetryEvent]:
-        step = {field: record.attributes.get(name) for field, name in ATTRIBUTES.items()}
+        step = dict(zip(ATTRIBUTES, map(record.attributes.get, ATTRIBUTES.values()), strict=True))
         conversation, key = text(step["conversation"]), text(step["key"])
         if conversation is None:
             return
@@ -40,19 +42,17 @@ class StepDialect(Dialect):
             origin,
             client,
             conversation,
-            key=key,
             subagent=subagent,
             started_at=number(step["started_at"]),
             ok=flag(step["ok"]),
         )
+        event = partial(event, key=key)
         if subagent and (parent := text(step["parent"])):
             event = partial(event, parent_run=base.run_of(conversation, parent))
         if call := text(step["call"]):
             event = partial(event, call_id=digest(conversation, "call", call))
-        kind, conventions = (
-            record.name.removeprefix(PREFIX),
-            _CONVENTIONS.get(client, Conventions()),
-        )
+        kind = record.name.removeprefix(PREFIX)
+        conventions = _CONVENTIONS.get(client, _NO_CONVENTIONS)
         if kind in _CALLS:
             yield _call(kind, step, conventions, event)
         else:
@@ -114,7 +114,7 @@ def _cause_of_end(
 
 
 def _phase(step: dict[str, Any]) -> Phase:
-    return next((phase for phase in Phase if phase == step["phase"]), Phase.UNKNOWN)
+    return _PHASES.get(str(step["phase"]), Phase.UNKNOWN)
 
 
 def _model_call(step: dict[str, Any], event: "partial[TelemetryEvent]") -> TelemetryEvent:

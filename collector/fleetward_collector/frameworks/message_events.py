@@ -64,6 +64,8 @@ class MessageEvents:
         # The calls ended at some time before the request. How long they took is unknown.
         call.run = run
         call.event = partial(event, occurred_at=span.started_at, started_at=None, ok=None)
+        if call.input.is_empty:
+            return
         yield from self._tool_calls(span.span_id, call)
         prompt = base.prompt_of(call.input.prompt)
         if call.last_log_id is None:  # the span's own messages are done with, and may be megabytes

@@ -44,6 +44,10 @@ class ModelInput:
     _length: int = 0
     _log_ids: set[int] = field(default_factory=set)
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._length
+
     def add_span(self, span: Span, values: Attributes) -> None:
         if self._length:  # its log records have told the same
             return
@@ -103,7 +107,10 @@ def has_input(values: Attributes) -> bool:
 def answer_in(values: Attributes) -> str | None:
     """The words of a model's answer, without its tool calls and its reasoning."""
     if OUTPUT_MESSAGES not in values:
-        return next((values[key] for key in _FLAT_ANSWER if isinstance(values.get(key), str)), None)
+        for key in _FLAT_ANSWER:
+            if isinstance(answer := values.get(key), str):
+                return answer
+        return None
     parts = parts_of(json_value(values[OUTPUT_MESSAGES]))
     words = (p.get("text", p.get("content")) for p in parts if p.get("type", "text") == "text")
     return "\n".join(each for each in words if isinstance(each, str))

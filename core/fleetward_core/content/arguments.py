@@ -65,7 +65,7 @@ def parsed(arguments: Any) -> Any:
     if isinstance(arguments, str):
         with suppress(orjson.JSONDecodeError):
             arguments = orjson.loads(arguments)
-    if isinstance(arguments, dict) and "command" in arguments:
+    if isinstance(arguments, dict) and "command" in arguments and "description" in arguments:
         # A model words its description of the same shell command anew each time.
         return {key: value for key, value in arguments.items() if key != "description"}
     return arguments

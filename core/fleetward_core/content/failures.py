@@ -47,9 +47,8 @@ _NO_MATCH = re.compile(
 _WRAPPING = re.compile(r"<returncode>\d+|</?\w+>|\A(?:Exit code \d+|Output: \(empty\))")
 _ABSENT = re.compile(
     r"not found|no such file|no module named|(?:cannot|could not|unable to) (?:find|locate)"
-    r"|does not exist",
-    re.IGNORECASE,
-)
+    r"|does not exist"
+)  # of text in lower case, since IGNORECASE makes a search several times slower
 _RANKS = {"cause": 0, "case": 1, "verdict": 2}
 
 
@@ -85,12 +84,12 @@ def reports_absence(result: str, purpose: Purpose, failure: Failure | None) -> b
     if purpose == Purpose.EDIT:
         return False
     if failure and failure.line:
-        return bool(_ABSENT.search(failure.line))
+        return bool(_ABSENT.search(failure.line.lower()))
     if len(result) > _BRIEF_CHARACTERS:
         return False
     if purpose == Purpose.SEARCH:
         return bool(_NO_MATCH.match(_WRAPPING.sub("", result)))
-    return bool(_ABSENT.search(result))
+    return bool(_ABSENT.search(result.lower()))
 
 
 def _reports(text: str) -> list[tuple[int, str]]:

@@ -132,8 +132,7 @@ def _search(text: bytes, hints: list[int], layers: int) -> list[Span]:
     if hints in ([], [_HAS_COLOUR]):
         return []
     spans = _found(plain, hints)
-    if layers and _ESCAPE.search(plain):
-        inner = _unescaped(plain)
+    if layers and b"\\" in plain and (inner := _unescaped(plain)) != plain:
         spans += _in_source(_search(inner, hints_in(inner), layers - 1), plain, _ESCAPE, 1)
     if _LISTED_FLAG.search(plain):  # a command in source code, as a list of arguments
         command = _LIST_COMMA.sub(b" ", plain)
