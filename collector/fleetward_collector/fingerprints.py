@@ -69,13 +69,12 @@ class _Call:
         return prints
 
 
-# Each source of a client reports a call when it starts, and again when it ends.
-_remembered_call = lru_cache(maxsize=512)(_Call)
-
-
 def _call(tool: str | None, arguments: Any) -> _Call:
-    is_short = isinstance(arguments, str) and len(arguments) <= _LONGEST_REMEMBERED
-    return _remembered_call(tool, arguments) if is_short else _Call(tool, arguments)
+    return (_remembered_call if _is_short(arguments) else _Call)(tool, arguments)
+
+
+def _is_short(content: Any) -> bool:
+    return isinstance(content, str) and len(content) <= _LONGEST_REMEMBERED
 
 
 def request_fields(tool: str | None, arguments: Any) -> RequestFields:
@@ -95,6 +94,14 @@ def fingerprints(
 
     `failed` says that the source itself reports a failure.
     """
+    is_short = _is_short(arguments) and _is_short(result)
+    work_out = _remembered_fingerprints if is_short else _fingerprints
+    return work_out(tool, arguments, result, result_size, failed).copy()
+
+
+def _fingerprints(
+    tool: str | None, arguments: Any, result: Any, result_size: int | None, failed: bool
+) -> Fingerprints:
     call = _call(tool, arguments)
     prints = call.prints.copy()
     if result is not None:
@@ -105,6 +112,11 @@ def fingerprints(
     elif result_size is not None and call.text is not None:
         prints["result_exact"] = prints["result_shape"] = digest(prints["call_shape"], result_size)
     return prints
+
+
+# Each source of a client reports a call at its start and at its end, and a loop repeats it.
+_remembered_call = lru_cache(maxsize=512)(_Call)
+_remembered_fingerprints = lru_cache(maxsize=256)(_fingerprints)
 
 
 def _result_fields(text: str, purpose: Purpose, failed: bool) -> Fingerprints:

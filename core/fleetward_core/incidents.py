@@ -14,7 +14,7 @@ from fleetward_core.vocabulary import (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # not frozen, which would take four times as long to make
 class Finding:
     """One detector's claim at one time."""
 
@@ -33,7 +33,7 @@ class Finding:
     file: str | None = None
 
 
-@dataclass(slots=True)  # not frozen, which would take four times as long to make
+@dataclass(slots=True)  # likewise
 class Assessment:
     """All that is known about one run of an instance at one tick."""
 

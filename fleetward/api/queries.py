@@ -1,10 +1,11 @@
 """Reads instances, incidents and KPIs from the store, for the API's routes and for the CLI."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 
 import pyarrow as pa
 
+from fleetward.api.incident_rows import incident_row
 from fleetward.api.selection import ProjectPeriod, Selection
 from fleetward_core.client import Row
 from fleetward_core.formatting.state_symbols import TROUBLED
@@ -12,8 +13,8 @@ from fleetward_core.incidents import Decision, Incident
 from fleetward_core.settings import Settings
 from fleetward_core.text import iso_time
 from fleetward_core.views import parse
-from fleetward_core.views.status import DecisionRow, IncidentRow, InstanceStatus
-from fleetward_core.vocabulary import Activity, Outcome, State
+from fleetward_core.views.status import IncidentRow, InstanceStatus
+from fleetward_core.vocabulary import Activity, State
 from fleetward_store.database import Database
 from fleetward_store.instance_summary import InstanceSummary
 from fleetward_store.journal import Journal
@@ -260,37 +261,6 @@ def _as_recording_ended(row: Row) -> Row:
     if is_current and row["state"] in TROUBLED:
         return {"activity": Activity.EXITED}
     return {"state": None, "activity": None}
-
-
-def incident_row(incident: Incident, decisions: Iterable[Decision] = ()) -> IncidentRow:
-    is_resolved = incident.outcome == Outcome.RESOLVED
-    return IncidentRow(
-        id=incident.id,
-        instance=incident.instance,
-        kind=incident.kind,
-        detectors=incident.detectors,
-        evidence=incident.evidence,
-        confidence=incident.confidence,
-        onset_at=iso_time(incident.onset_at) or "",
-        detected_at=iso_time(incident.detected_at) or "",
-        resolved_at=iso_time(incident.closed_at if is_resolved else None),
-        closed_at=iso_time(incident.closed_at),
-        outcome=incident.outcome,
-        verdict=incident.verdict,
-        acknowledged_at=iso_time(incident.acknowledged_at),
-        imported=incident.imported,
-        decisions=[_decision_row(decision) for decision in decisions],
-        run=incident.run,
-        parent_run=incident.parent_run,
-        client=incident.client,
-        role=incident.role,
-    )
-
-
-def _decision_row(decision: Decision) -> DecisionRow:
-    values = {each.name: getattr(decision, each.name) for each in fields(DecisionRow)}
-    times = {name: iso_time(value) for name, value in values.items() if name.endswith("_at")}
-    return parse(DecisionRow, values | times)
 
 
 def _rounded(value: float | None) -> float | None:

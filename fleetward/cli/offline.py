@@ -122,7 +122,7 @@ def replay(
     config: Config = None,
 ) -> None:
     """Show what would have been detected in past runs. Stores nothing."""
-    from fleetward.api.queries import incident_row
+    from fleetward.api.incident_rows import incident_row
     from fleetward_models.replay import incidents as past
 
     with open_cluster(scheduler) as cluster:

@@ -84,7 +84,7 @@ class IncidentFold:
                 continue
             own = main.of_run(run)
             is_over = own is main or own.activity == Activity.EXITED
-            is_taken = self._is_open(main.instance, main.run, incident.kind)
+            is_taken = family(incident.kind) in self._open_families(main.instance, main.run)
             if passes_to(main, incident, is_over) and not is_taken:
                 self._passed_to[incident.id] = main.run
                 incident.run = incident.run or main.run
@@ -97,11 +97,9 @@ class IncidentFold:
     def _run_of(self, incident: Incident) -> str | None:
         return self._passed_to.get(incident.id, incident.run)
 
-    def _is_open(self, instance: str, run: str | None, kind: IncidentKind) -> bool:
-        return any(
-            (self._run_of(each), family(each.kind)) == (run, family(kind))
-            for each in self._open.get(instance, ())
-        )
+    def _open_families(self, instance: str, run: str | None) -> set[IncidentKind]:
+        incidents = self._open.get(instance, ())
+        return {family(each.kind) for each in incidents if self._run_of(each) == run}
 
     def _step_run(
         self, assessment: Assessment, held: list[Finding], unsettled: Collection[int]
@@ -125,8 +123,9 @@ class IncidentFold:
             elif self._advance(incident, assessment, related, incident.id in unsettled):
                 changed.append(incident)
         opened = self._open_new(assessment.instance, assessment.at, held, assessment)
-        self._work_before |= {incident.id: assessment.work_seen_at or 0 for incident in opened}
-        self._known_turn_at |= {incident.id: assessment.new_turn_at for incident in opened}
+        for incident in opened:
+            self._work_before[incident.id] = assessment.work_seen_at or 0
+            self._known_turn_at[incident.id] = assessment.new_turn_at
         return changed + opened
 
     def _record_ended(self, assessment: Assessment) -> list[Incident]:
@@ -191,10 +190,11 @@ class IncidentFold:
     ) -> list[Incident]:
         """Opens an incident for each family of findings that has none."""
         run, parent_run = (of_run.run, of_run.parent_run) if of_run else (None, None)
-        opened = []
+        opened, taken = [], self._open_families(instance, run)
         for finding in held:
-            if self._is_open(instance, run, finding.kind):
+            if family(finding.kind) in taken:
                 continue
+            taken.add(family(finding.kind))
             incident = Incident(
                 id=next(self.ids),
                 instance=instance,

@@ -21,11 +21,12 @@ _SETTLE_S = 15
 # These are about an instance's place in its team, whichever run it has.
 _OF_INSTANCE = (IncidentKind.DEADLOCK, IncidentKind.WAITING, IncidentKind.IMBALANCE)
 _DELIVERY_SLACK_S = 1  # a delivery can be stamped before a tick and committed after it
+_FAMILIES = dict.fromkeys(NO_PROGRESS, IncidentKind.STUCK)
 
 
 def family(kind: IncidentKind) -> IncidentKind:
     """A run has at most one open incident of each family."""
-    return IncidentKind.STUCK if kind in NO_PROGRESS else kind
+    return _FAMILIES.get(kind, kind)
 
 
 def standing_finding(incident: Incident, findings: Iterable[Finding]) -> Finding | None:

@@ -17,7 +17,6 @@ from fleetward_core.errors import FleetwardError
 from fleetward_core.events import Origin
 from fleetward_core.records import Batch
 from fleetward_core.text import inert
-from fleetward_store.read_back import read_export
 
 log = logging.getLogger(__name__)
 
@@ -125,11 +124,17 @@ def is_parquet(head: bytes) -> bool:
 def _file_formats(log_formats: Sequence[LogFormat]) -> list[FileFormat]:
     """Returns the formats in the order in which they are tried. The last accepts any file."""
     return [
-        FileFormat(is_parquet, read_export, has_events=True),
+        FileFormat(is_parquet, _read_export, has_events=True),
         FileFormat(is_database, read_database),
         FileFormat(is_protobuf, read_protobuf),
         FileFormat(lambda head: True, partial(read_json, log_formats=log_formats)),
     ]
+
+
+def _read_export(file: Path, problems: list[str]) -> Iterator[Batch]:
+    from fleetward_store.read_back import read_export  # with DuckDB, which is slow to load
+
+    return read_export(file, problems)
 
 
 def _describe_formats(log_formats: Sequence[LogFormat]) -> str:
