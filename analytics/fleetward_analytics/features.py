@@ -3,8 +3,6 @@
 The daemon asks for one tick, and replay for all of them.
 """
 
-from collections.abc import Iterable, Iterator
-
 import polars as pl
 
 from fleetward_analytics import window
@@ -29,19 +27,11 @@ _now = pl.col("now")
 
 
 def compute_features(recording: Recording) -> pl.DataFrame:
-    [features] = features_in_batches(recording, [recording.snapshots.points])
-    return features
-
-
-def features_in_batches(
-    recording: Recording, batches: Iterable[pl.DataFrame]
-) -> Iterator[pl.DataFrame]:
-    """Each batch holds some of the recording's points."""
-    for points in batches:
-        rows = recording.snapshots.at(points)
-        peers = peers_at(points["now"], recording.summaries)
-        fleet_cost = daily_cost_at(recording.costs, points["now"])
-        yield features_of(rows.hstack([fleet_cost]), cohort_baselines(cohort_keys(rows), peers))
+    points = recording.snapshots.points
+    rows = recording.snapshots.at(points)
+    peers = peers_at(points["now"], recording.summaries)
+    fleet_cost = daily_cost_at(recording.costs, points["now"])
+    return features_of(rows.hstack([fleet_cost]), cohort_baselines(cohort_keys(rows), peers))
 
 
 def features_of(rows: pl.DataFrame, of_cohorts: pl.DataFrame) -> pl.DataFrame:

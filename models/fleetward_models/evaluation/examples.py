@@ -31,9 +31,8 @@ def for_fitting(ticks: Partitions) -> pl.DataFrame:
 
 
 def _narrowed(ticks: pl.DataFrame) -> pl.DataFrame:
-    return ticks.select(
-        "instance", "now", "example", "group", "healthy", "marked_bad", "mid_turn", "^input_.*$"
-    )
+    names = pl.col("instance", "example", "group").cast(pl.Categorical)  # a tenth of the memory
+    return ticks.select(names, "now", "healthy", "marked_bad", "mid_turn", "^input_.*$")
 
 
 def _with_marks(

@@ -78,10 +78,9 @@ def inject(events: pl.DataFrame, fault: str, seed: int) -> tuple[pl.DataFrame, d
     Returns those runs' events, and the time at which each one's fault begins.
     """
     changed, onsets = [events.clear()], {}
-    for (instance,), run in events.partition_by("instance", as_dict=True).items():
+    long_enough = events.filter(_IS_OWN_WORK.sum().over("instance") >= _MIN_CALLS)
+    for (instance,), run in long_enough.group_by("instance", maintain_order=True):
         times = run.filter(_IS_OWN_WORK)["received_at"].sort()
-        if len(times) < _MIN_CALLS:
-            continue
         rng = random.Random(digest(seed, fault, instance))
         onset = times[int(len(times) * rng.uniform(0.4, 0.6))]
         if (faulty := FAULTS[fault](run, onset, rng)) is not None:

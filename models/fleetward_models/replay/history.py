@@ -1,6 +1,6 @@
 """Loads the events of past runs, from files or from the store, and computes their features."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol, Self
@@ -9,17 +9,20 @@ import polars as pl
 
 from fleetward_analytics.features import compute_features
 from fleetward_analytics.frames import EVENT_COLUMNS, events_frame
-from fleetward_analytics.snapshots import Recording, record_ticks
+from fleetward_analytics.snapshots import Recording, record_in_batches, record_ticks
 from fleetward_collector.importing.files import read_batches
 from fleetward_collector.importing.log_format import LogFormat
 from fleetward_core.events import Origin
 from fleetward_core.records import Batch
 from fleetward_core.settings import Settings
 from fleetward_models.assess import with_peers
-from fleetward_models.replay.partitions import Partitions, SinglePartition
+from fleetward_models.replay.partitions import CompressedPartitions, Partitions
 from fleetward_store.queries import in_seconds
 
-_ROWS_PER_QUERY = 500_000
+_ROWS_PER_QUERY = 20_000
+_POINTS_PER_BATCH = 10_000
+_EVENTS_PER_PART = 1000
+_MOST_PARTS = 128  # each batch may have a piece of every part
 
 
 class FeatureCluster(Protocol):
@@ -40,7 +43,8 @@ class History:
     @classmethod
     def of(cls, events: pl.DataFrame) -> Self:
         """Builds a history in which each instance's recording stops at its last event."""
-        return cls(events, dict(events.group_by("instance").agg(pl.max("received_at")).iter_rows()))
+        last = events.select("instance", "received_at").group_by("instance").max()
+        return cls(events, dict(last.iter_rows()))
 
     def only(self, instances: Collection[str]) -> "History":
         horizons = {name: at for name, at in self.horizons.items() if name in instances}
@@ -54,7 +58,8 @@ class History:
         """Returns the features as partitions, on the cluster if there is one."""
         if self.cluster:
             return self.cluster.features(self, settings)
-        return SinglePartition(self.features(settings))
+        batches = (with_peers(compute_features(r), settings) for r in self.recordings(settings))
+        return CompressedPartitions.of(batches, self._part_numbers())
 
     def features(self, settings: Settings) -> pl.DataFrame:
         """Returns a row for each run and tick at which it was open, by instance and then time."""
@@ -62,6 +67,18 @@ class History:
 
     def recording(self, settings: Settings) -> Recording:
         return record_ticks(self.events, self.horizons, settings)
+
+    def recordings(self, settings: Settings) -> Iterator[Recording]:
+        """Yields the recording in batches of whole ticks, in order of time."""
+        return record_in_batches(self.events, self.horizons, settings, _POINTS_PER_BATCH)
+
+    def _part_numbers(self) -> pl.DataFrame:
+        """Instances that began together share a part, so that a batch is cut into few pieces."""
+        size = max(_EVENTS_PER_PART, len(self.events) // _MOST_PARTS)
+        times = self.events.select("instance", "received_at")
+        sizes = times.group_by("instance").agg(pl.len(), pl.min("received_at"))
+        ordered = sizes.sort("received_at", "instance")
+        return ordered.select("instance", part=pl.col("len").cum_sum() // size)
 
 
 class HistoryBuilder:
@@ -109,13 +126,13 @@ def load_history(paths: Sequence[Path], log_formats: Sequence[LogFormat] = ()) -
 def stored_history(query: Callable[[str], bytes]) -> History:
     """Reads every agent's events from the store. `query` runs SQL and returns an Arrow stream."""
     columns = in_seconds(EVENT_COLUMNS)
-    frames, after = [events_frame([])], 0
-    while True:
-        sql = f"SELECT seq, {columns} FROM events WHERE seq > {after} ORDER BY seq"
-        page = pl.read_ipc_stream(query(f"{sql} LIMIT {_ROWS_PER_QUERY}"))
-        if page.is_empty():
-            # Leaves out board tasks, which have only the supervisor's own events.
-            is_agent = (pl.col("origin") != Origin.SUPERVISOR.value).any().over("instance")
-            return History.of(pl.concat(frames).filter(is_agent))
-        after = page["seq"][-1]
-        frames.append(page.drop("seq").cast(frames[0].schema))
+    first, last = pl.read_ipc_stream(query("SELECT min(seq), max(seq) FROM events")).row(0)
+    # Leaves out board tasks, which have only the supervisor's own events.
+    agents = f"SELECT DISTINCT instance FROM events WHERE origin <> '{Origin.SUPERVISOR}'"
+    is_agent = pl.col("instance").is_in(pl.read_ipc_stream(query(agents))["instance"].implode())
+    frames = [events_frame([])]
+    for start in range(first, last + 1, _ROWS_PER_QUERY) if first else ():
+        among = f"seq BETWEEN {start} AND {min(start + _ROWS_PER_QUERY - 1, last)}"
+        page = pl.read_ipc_stream(query(f"SELECT {columns} FROM events WHERE {among} ORDER BY seq"))
+        frames.append(page.cast(frames[0].schema).filter(is_agent).rechunk())
+    return History.of(pl.concat(frames))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from fleetward_analytics.features import features_in_batches
+from fleetward_analytics.features import compute_features
 from fleetward_analytics.services import service_ticks
 from fleetward_core.incidents import Assessment, Incident
 from fleetward_core.settings import Settings
@@ -14,8 +14,6 @@ from fleetward_models.assess import assess, assess_services
 from fleetward_models.forests.model import Model
 from fleetward_models.incidents import IncidentFold
 from fleetward_models.replay.history import History
-
-_POINTS_PER_BATCH = 25_000
 
 
 def replay(history: History, settings: Settings, model: Model) -> list[Incident]:
@@ -54,15 +52,13 @@ def assess_history(
 
     `on_batch` is given each batch of scored features.
     """
-    recording = history.recording(settings)
-    ticks = recording.snapshots.points.sort("now", maintain_order=True)
-    # A tick is never split, as an outage is a fact about all of its instances.
-    batch = pl.col("now").rank("min") // _POINTS_PER_BATCH
-    batches = ticks.with_columns(batch=batch).partition_by("batch", include_key=False)
-    for features in features_in_batches(recording, batches):
-        scored = model.score(features)
-        yield from assess(scored, settings, suspects)
-        if on_batch:
-            on_batch(scored)
-    endings = recording.endings
+    ended = []
+    for recording in history.recordings(settings):
+        ended.append(recording.endings)
+        if len(recording.snapshots.points):
+            scored = model.score(compute_features(recording))
+            yield from assess(scored, settings, suspects)
+            if on_batch:
+                on_batch(scored)
+    endings = pl.concat(ended)
     yield from assess_services(endings, service_ticks(endings, settings.tick_s), settings)
