@@ -19,7 +19,8 @@ from fleetward_models.evaluation.cross_validation import CrossValidation
 from fleetward_models.evaluation.labels import read_labels
 from fleetward_models.forests.shipped import shipped_model
 from fleetward_models.replay import cluster as cluster_module
-from fleetward_models.replay import dask_client
+from fleetward_models.replay import dask_client, partitions
+from fleetward_models.replay import history as history_module
 from fleetward_models.replay.history import load_history
 from fleetward_models.replay.incidents import replay
 from fleetward_models.training import train
@@ -75,6 +76,19 @@ def fleet():
 @pytest.fixture
 def small_slices(monkeypatch):
     monkeypatch.setattr(cluster_module, "_POINTS_PER_SLICE", 1500)
+
+
+def test_batches_and_parts_in_one_process_change_no_feature_or_incident(fleet, monkeypatch):
+    model, whole = shipped_model(), fleet.features(SETTINGS)
+    monkeypatch.setattr(history_module, "_POINTS_PER_BATCH", len(whole))
+    incidents = replay(fleet, SETTINGS, model)
+    monkeypatch.setattr(history_module, "_POINTS_PER_BATCH", len(whole) // 9)
+    monkeypatch.setattr(history_module, "_EVENTS_PER_PART", len(fleet.events) // 5)
+    monkeypatch.setattr(partitions, "_ROWS_AT_ONCE", 1)
+    parts = fleet.parts(SETTINGS).gather(pl.DataFrame.clone)
+    assert len(parts) > 2 and len(list(fleet.recordings(SETTINGS))) > 7
+    assert_frame_equal(pl.concat(parts).sort("instance", maintain_order=True), whole)
+    assert replay(fleet, SETTINGS, model) == incidents
 
 
 @pytest.mark.integration
