@@ -32,6 +32,10 @@ LOOPER = [
     "--pace",
     "0.5",
 ]
+A_MINUTE_LATER = """() => {
+    const now = performance.now.bind(performance);
+    performance.now = () => now() + 60_000;
+}"""
 TALL = {"viewport": {"width": 1400, "height": 1800}}
 
 
@@ -97,6 +101,7 @@ def approve_the_remedy(page, client):
     press(page, "Resume acting")
     press(page, "Approve")
     sees(page, "1 resolved")
+    page.evaluate(A_MINUTE_LATER)  # the card stays until the mouse has rested on it for that long
     sees(page, "Nothing needs you.")
     expect(cell(page, "● active")).to_be_attached()
     expect(cell(page, "Mend it")).to_be_attached()
