@@ -15,9 +15,10 @@ run: .venv/installed
 demo: .venv/installed
 	$(BIN)/fleetward demo $(ARGS)
 
-# The workers fill the cores, so the libraries' own threads would only get in each other's way.
+# Tests often wait, so it takes four workers to fill two cores. With those full,
+# the libraries' own threads would only get in each other's way.
 test: .venv/installed-dev
-	POLARS_MAX_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
+	POLARS_MAX_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 4 --dist worksteal $(ARGS)
 
 test-fast: .venv/installed-dev
 	$(MAKE) test ARGS="-m 'not integration' $(ARGS)"

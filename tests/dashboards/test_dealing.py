@@ -19,20 +19,21 @@ HOSTILE = "<img src=//127.0.0.1:9/b.png> **bold**"
 
 def test_a_person_follows_a_notice_answers_and_reads_on(home, tmux, caplog):
     [port] = free_ports(1)
-    public = f"http://fleet.localhost:{port}"  # which the browser itself resolves to loopback
+    public = f"http://fleet.localhost:{port}"
     agent = FakeClient(tmux, "idle", f"asks=rm {HOSTILE}", "asks=git push", "asks=make deploy")
     settings = {"dashboard": True, "dashboard_port": port, "dashboard_url": public}
     settings |= {"tmux_socket": tmux.socket, "detect": {"dialog_s": 0.5}}
     with (
         in_process(home, time.time, **settings) as (daemon, _),
         page_at(
-            f"http://127.0.0.1:{port}/_stcore/health", viewport={"width": 1400, "height": 2400}
+            f"http://127.0.0.1:{port}/_stcore/health",
+            public,
+            viewport={"width": 1400, "height": 2400},
         ) as (
             page,
             asked,
         ),
     ):
-        page.route(f"{public}/**", lambda route: route.continue_())
         page.goto(wait_until(lambda: re.search(rf"{public}/incident\?id=\d+", caplog.text))[0])
         page.get_by_role("textbox").fill(home.token())
         expect(page.get_by_text("Proceed?")).to_have_count(0)

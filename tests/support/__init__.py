@@ -7,11 +7,12 @@ EXAMPLE_RUN = Path(__file__).parents[2] / "examples" / "looping-run.jsonl"
 
 
 def wait_until(condition, limit_s=60, every_s=0.05):
-    """Returns the first true value."""
-    deadline = time.monotonic() + limit_s
+    """Returns the first true value. A long wait looks less often, as a look may be a query."""
+    began_at = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition did not come true in time"
-        time.sleep(every_s)
+        waited_s = time.monotonic() - began_at
+        assert waited_s < limit_s, "the condition did not come true in time"
+        time.sleep(min(max(every_s, waited_s / 10), 4 * every_s))
     return value
 
 

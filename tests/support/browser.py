@@ -1,4 +1,3 @@
-import re
 import shutil
 from contextlib import contextmanager
 from http.client import HTTPConnection
@@ -52,21 +51,27 @@ def cell(page, text):
 
 
 @contextmanager
-def page_at(url, **options):
-    """Yields the page and the addresses that it asked for. Only its own server is let through."""
+def page_at(url, public_url=None, **options):
+    """Yields the page and the addresses that it asked for. Only its own server is let through.
+
+    `public_url` is another name for that server.
+    """
     program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
     if program is None:
         pytest.skip("chromium is not installed")
     wait_until(lambda: _answers(url))
     expect.set_options(timeout=60_000)
     asked = []
-    elsewhere = re.compile(f"^(?!{re.escape(origin_of(url))})")
+    # These rules cover IP addresses too. `page.route` would turn off the cache, and so double the
+    # time that each page takes to load.
+    own = urlsplit(url).netloc
+    rules = [f"MAP {urlsplit(each).netloc} {own}" for each in (url, public_url) if each]
+    only_own = f"--host-resolver-rules={', '.join(rules)}, MAP * ~NOTFOUND"
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=_OFFLINE)
+        browser = playwright.chromium.launch(executable_path=program, args=[*_OFFLINE, only_own])
         page = browser.new_page(**options)
         page.set_default_timeout(60_000)
         page.on("request", lambda request: asked.append(request.url))
-        page.route(elsewhere, lambda route: route.abort())
         page.goto(url)
         yield page, asked
         browser.close()

@@ -14,6 +14,7 @@ from fleetward_core.client import LOOPBACK
 from tests.support import wait_until
 
 S3_KEYS = {"access_key": "made-up", "secret_key": "made-up-too"}
+_INHERITED = ("PATH", "PYTHONPATH", "POLARS_MAX_THREADS", "OMP_NUM_THREADS")
 
 
 def free_ports(count):
@@ -44,7 +45,7 @@ def process(folder, program, *arguments, **variables):
     """It gets none of our environment, so no proxy, key or configuration of the user's."""
     if (found := shutil.which(program)) is None:
         pytest.skip(f"{program} is not installed")
-    kept = {name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ}
+    kept = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     environment = kept | {"HOME": str(folder), "TMPDIR": str(folder)} | variables
     with (
         (folder / "servers.log").open("ab") as log,
