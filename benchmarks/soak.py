@@ -23,12 +23,14 @@ _AGENTS, _REPLACED_A_LEAP, _SPANS_A_LEAP = 200, 30, 10
 _SETTINGS = Settings(store=StoreSettings(max_gb=0.04, archive_after_days=1)).model_copy(
     update={"tick_s": 86_400 / _LEAPS_A_DAY}
 )
+_REPORT = "day {}: {:.0f} MB of memory, {:.0f} MB of disk, and at most {:.0f} after any pass"
 
 
 def main() -> None:
     with scratch_database() as (folder, database):
         loop = BenchLoop(database, _SETTINGS)
         ingest = Ingest(loop.writer, Binder("secret"), lambda: loop.now, _SETTINGS)
+        most_disk = 0
         with loop.writer:
             for leap in range(1, _LEAPS_A_DAY * _DAYS + 1):
                 loop.now, first = START + leap * 86_400 / _LEAPS_A_DAY, leap * _REPLACED_A_LEAP
@@ -41,11 +43,12 @@ def main() -> None:
                 ingest.submit(decode_protobuf("traces", whole).batch).result()
                 loop.tick()
                 retain(database, _SETTINGS.store, loop.now)
+                disk = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+                most_disk = max(most_disk, disk)
                 if leap % (3 * _LEAPS_A_DAY) == 0:
-                    disk = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
                     memory = psutil.Process().memory_info().rss
-                    day, sizes = leap // _LEAPS_A_DAY, (memory / 1e6, disk / 1e6)
-                    print("day {}: {:.0f} MB of memory, {:.0f} MB of disk".format(day, *sizes))
+                    day, sizes = leap // _LEAPS_A_DAY, (memory / 1e6, disk / 1e6, most_disk / 1e6)
+                    print(_REPORT.format(day, *sizes))
 
 
 if __name__ == "__main__":

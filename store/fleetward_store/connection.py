@@ -18,6 +18,7 @@ _SETTINGS: dict[str, Any] = {
     "autoload_known_extensions": False,
     # Each checkpoint writes its 16 MB or so as a new row group. Merging those would rewrite old
     # rows again and again, and a scan holds up to 2,048 rows of one group, however long they are.
+    # `compaction.py` merges the groups of the tables that have short rows.
     "max_vacuum_tasks": 0,
     "enable_external_file_cache": False,  # the system caches the archive's files already
     # Memory that was freed goes back to the system, and not only after the next large query.

@@ -64,6 +64,8 @@ class Database:
         self._changed = threading.Condition()
         self._broken = self._reopened = self._closed = False
         self._trimmed_at = 0.0
+        # DuckDB does not notice if one transaction updates a row that another is moving.
+        self.journal_lock = threading.Lock()
         self.unsaved = UnsavedRows()  # replaced whole, so that readers need no lock
         self.tables: dict[str, Columns] = {}
         for table, column, sql_type in self._connection.sql(

@@ -49,7 +49,7 @@ class Journal:
         changes: Sequence[Change] = (),
     ) -> None:
         """Add new rows and replace changed ones, in one transaction."""
-        with self._database.transaction() as cursor:
+        with self._database.journal_lock, self._database.transaction() as cursor:
             if changes:
                 staged = self._database.stage(cursor, "changes", changes, self._rewrites)
                 cursor.execute(f"INSERT INTO changes BY NAME {staged}")
@@ -219,7 +219,7 @@ class Journal:
         """
         if not states:
             return
-        with self._database.transaction() as cursor:
+        with self._database.journal_lock, self._database.transaction() as cursor:
             staged = self._database.stage(cursor, "states", states, self._rewrites)
             cursor.execute(
                 f"""CREATE OR REPLACE TEMP TABLE past AS

@@ -17,23 +17,28 @@ import pyarrow.compute as pc
 
 from fleetward_core.settings.intake import StoreSettings
 from fleetward_store.archive import DAY_S, RAW_TABLES, Archive, day_name, day_of
+from fleetward_store.compaction import merge_small_groups
 from fleetward_store.connection import arrow_schema
 from fleetward_store.database import Database
 from fleetward_store.parquet import DRAFT_SUFFIX, sync_folder, table_batches, write_file
 
 _FILE_ROWS = 100_000
+_SPARE_BYTES = 100e6  # for the log, and as a checkpoint writes new blocks before it frees old ones
 
 log = logging.getLogger(__name__)
 
 
 def retain(database: Database, settings: StoreSettings, now: float) -> None:
     share = settings.max_gb * 1e9 / 2  # for the database, and again for the archive
+    most_used = share - min(share / 3, _SPARE_BYTES)
     for draft in database.archive.files(suffix=DRAFT_SUFFIX):
         draft.unlink()
     _prune(database, share)  # first, since on a full disk nothing else can make room
+    if merge_small_groups(database) or _used_bytes(database, with_log=True) > most_used:
+        _checkpoint(database)
     # Whole days, so that a day is a few large files and not one for each pass.
     cutoff = (now // DAY_S - settings.archive_after_days) * DAY_S
-    if _used_bytes(database) > share:
+    if _used_bytes(database) > most_used:
         cutoff = now
     # By our clock, which a sender cannot set.
     due = f"received_at < to_timestamp({cutoff})"
@@ -44,7 +49,7 @@ def retain(database: Database, settings: StoreSettings, now: float) -> None:
         _delete_archived(database, table, day)
     if days:
         _prune(database, share)
-        if _checkpoint(database) and _used_bytes(database) > share:
+        if _checkpoint(database) and _used_bytes(database) > most_used:
             _drop_oldest_events(database, now)
             _checkpoint(database)
 
@@ -69,9 +74,13 @@ def _drop_oldest_events(database: Database, now: float) -> None:
         log.info("deleted the oldest %d events to stay under store.max_gb", dropped)
 
 
-def _used_bytes(database: Database) -> int:
-    size = database.read("SELECT used_blocks * block_size FROM pragma_database_size()")
-    return int(size[0][0].as_py())
+def _used_bytes(database: Database, with_log: bool = False) -> int:
+    """The log holds new rows uncompressed, until the next checkpoint."""
+    [size] = database.read(
+        """SELECT used_blocks * block_size AS blocks, parse_formatted_bytes(wal_size) AS log
+           FROM pragma_database_size()"""
+    ).to_pylist()
+    return int(size["blocks"] + with_log * size["log"])
 
 
 def _days(database: Database, table: str, due: str) -> list[int]:
