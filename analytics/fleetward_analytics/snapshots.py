@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import chain, groupby, pairwise, starmap
+from itertools import chain, groupby, pairwise
 from operator import attrgetter
 
 import polars as pl
@@ -28,7 +28,7 @@ from fleetward_core.vocabulary import MID_TURN
 
 EARLIER_COLUMNS = {f"earlier_{name}": kind for name, kind in column_types(Totals).items()}
 _POINT_COLUMNS: dict[str, type] = {"now": float, "row": int, "earlier": int}
-_EVENTS_AT_ONCE = 20_000
+_EVENTS_AT_ONCE = 5000
 
 _NextEvent = tuple[float | None, str | None]  # when an instance's next was received, and its kind
 
@@ -96,7 +96,7 @@ def by_instance(events: pl.DataFrame) -> Iterator[tuple[str, list[Event]]]:
     ordered = events.select(*EVENT_COLUMNS).sort(
         "instance", "received_at", "occurred_at", maintain_order=True
     )
-    for instance, own in groupby(starmap(Event, ordered.iter_rows()), attrgetter("instance")):
+    for instance, own in groupby(_events_in(ordered), attrgetter("instance")):
         yield instance, list(own)
 
 
@@ -148,8 +148,8 @@ def _by_tick(
     )
     columns = events.select(*EVENT_COLUMNS)
     # In pieces, as a sorted copy of all the events would double their memory.
-    pieces = (columns[rows["row"]].iter_rows() for rows in order.iter_slices(_EVENTS_AT_ONCE))
-    in_order = starmap(Event, chain.from_iterable(pieces))
+    pieces = (columns[rows["row"]] for rows in order.iter_slices(_EVENTS_AT_ONCE))
+    in_order = chain.from_iterable(map(_events_in, pieces))
     pairs = zip(in_order, order.drop("row").iter_rows(), strict=True)
     for tick, together in groupby(pairs, lambda pair: math.ceil(pair[0].received_at / tick_s)):
         own: dict[str, list[Event]] = {}
@@ -158,6 +158,12 @@ def _by_tick(
             following[event.instance] = after
             own.setdefault(event.instance, []).append(event)
         yield tick, own, following
+
+
+def _events_in(frame: pl.DataFrame) -> Iterator[Event]:
+    """By columns, which takes half as long as `iter_rows`."""
+    for piece in frame.iter_slices(_EVENTS_AT_ONCE):
+        yield from map(Event, *(column.to_list() for column in piece.get_columns()))
 
 
 def _was_left(state: InstanceState, next_at: float, kind: str | None, forget_s: float) -> bool:

@@ -100,6 +100,7 @@ class Reading:
             merged.extend(batch)
             if self.keeps_history:
                 history.add(file, batch)
+        history.compact()  # a frame is much quicker to hand to another process
         return Part(
             prepared(merged, self.types, self.settings)
             if self.types

@@ -12,15 +12,15 @@ from fleetward_analytics.frames import EVENT_COLUMNS, events_frame
 from fleetward_analytics.snapshots import Recording, record_in_batches, record_ticks
 from fleetward_collector.importing.files import read_batches
 from fleetward_collector.importing.log_format import LogFormat
-from fleetward_core.events import Origin
+from fleetward_core.events import Origin, TelemetryEvent
 from fleetward_core.records import Batch
 from fleetward_core.settings import Settings
 from fleetward_models.assess import with_peers
 from fleetward_models.replay.partitions import CompressedPartitions, Partitions
-from fleetward_store.queries import in_seconds
 
 _ROWS_PER_QUERY = 20_000
 _POINTS_PER_BATCH = 10_000
+_EVENTS_PER_FRAME = 1000
 _EVENTS_PER_PART = 1000
 _MOST_PARTS = 128  # each batch may have a piece of every part
 
@@ -86,20 +86,31 @@ class HistoryBuilder:
 
     def __init__(self) -> None:
         self._frames = [events_frame([]).with_columns(id=pl.Series(dtype=pl.Int64))]
+        self._waiting: list[TelemetryEvent] = []
         self._instances: dict[Path, set[str]] = {}
         self._last_at: dict[Path, float] = {}
 
     def count_events(self) -> int:
-        return sum(map(len, self._frames))
+        return sum(map(len, self._frames)) + len(self._waiting)
 
     def add(self, file: Path, batch: Batch) -> None:
-        ids = pl.Series([event.id for event in batch.events], dtype=pl.Int64)
-        self._frames.append(events_frame(batch.events).with_columns(id=ids))
+        self._waiting += batch.events
+        if len(self._waiting) >= _EVENTS_PER_FRAME:
+            self.compact()
         self._instances.setdefault(file, set()).update(event.instance for event in batch.events)
         times = [r.received_at for r in batch.records] + [e.received_at for e in batch.events]
         self._last_at[file] = max([self._last_at.get(file, 0.0), *times])
 
+    def compact(self) -> None:
+        """Makes a frame of the latest events. That has a fixed cost, so small files share one."""
+        if events := self._waiting:
+            ids = pl.Series([event.id for event in events], dtype=pl.Int64)
+            self._frames.append(events_frame(events).with_columns(id=ids))
+            self._waiting = []
+
     def extend(self, other: "HistoryBuilder") -> None:
+        self.compact()
+        other.compact()
         self._frames += other._frames
         for file, instances in other._instances.items():
             self._instances.setdefault(file, set()).update(instances)
@@ -112,6 +123,7 @@ class HistoryBuilder:
             horizons |= {
                 name: max(horizons.get(name, 0), self._last_at[file]) for name in instances
             }
+        self.compact()
         events = pl.concat(self._frames).unique("id", keep="first", maintain_order=True)
         return History(events.drop("id"), horizons, list(problems))
 
@@ -125,6 +137,8 @@ def load_history(paths: Sequence[Path], log_formats: Sequence[LogFormat] = ()) -
 
 def stored_history(query: Callable[[str], bytes]) -> History:
     """Reads every agent's events from the store. `query` runs SQL and returns an Arrow stream."""
+    from fleetward_store.queries import in_seconds  # with DuckDB, which files do not need
+
     columns = in_seconds(EVENT_COLUMNS)
     first, last = pl.read_ipc_stream(query("SELECT min(seq), max(seq) FROM events")).row(0)
     # Leaves out board tasks, which have only the supervisor's own events.
