@@ -124,7 +124,9 @@ class HistoryBuilder:
                 name: max(horizons.get(name, 0), self._last_at[file]) for name in instances
             }
         self.compact()
-        events = pl.concat(self._frames).unique("id", keep="first", maintain_order=True)
+        events = pl.concat(self._frames)
+        if not (is_first := events["id"].is_first_distinct()).all():  # filtering makes a copy
+            events = events.filter(is_first)
         return History(events.drop("id"), horizons, list(problems))
 
 

@@ -63,11 +63,9 @@ def train(
     now: float,
 ) -> TrainingResult:
     parts = marked(history, labels, settings)
-    ticks = for_fitting(parts)
-    is_held_out = folds(ticks, _HELD_OUT_ONE_IN, seed) == _HELD_OUT_ONE_IN - 1
-    training_ticks = ticks.filter(~is_held_out)
+    training_ticks, held_out = _split(for_fitting(parts), seed)
     model = fit(training_ticks, settings, seed)
-    holdout = _HoldoutTest(history, labels, parts, ticks.filter(is_held_out), settings, seed)
+    holdout = _HoldoutTest(history, labels, parts, held_out, settings, seed)
     result = holdout.run(model)
     if not result.healthy:
         raise TooLittleHistoryError(
@@ -77,7 +75,8 @@ def train(
         supervised = fit(training_ticks, settings, seed, supervised=True)
         if (tried := holdout.run(supervised)).is_no_worse_than(result):
             model, result = supervised, tried
-    healthy, old = training_ticks.filter("healthy"), holdout.run(in_use)
+    healthy = training_ticks.select("example", "healthy").filter("healthy")
+    old = holdout.run(in_use)
     summary = {
         "trained_at": iso_time(now),
         "seed": seed,
@@ -88,6 +87,13 @@ def train(
         "compared_with": {"name": in_use.name, "held_out": asdict(old.counts())},
     }
     return TrainingResult(replace(model, summary=summary), result, old)
+
+
+def _split(ticks: pl.DataFrame, seed: int) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Returns the ticks to fit on, and which instances and groups are held out."""
+    is_held_out = folds(ticks, _HELD_OUT_ONE_IN, seed) == _HELD_OUT_ONE_IN - 1
+    held_out = ticks.select("instance", "group", "healthy").filter(is_held_out).unique()
+    return ticks.filter(~is_held_out), held_out
 
 
 class _HoldoutTest:
