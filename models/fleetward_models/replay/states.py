@@ -42,6 +42,7 @@ def _main_ticks(scored: pl.DataFrame, settings: Settings) -> pl.DataFrame:
         .filter(pl.col("is_main") & ~pl.col("is_past"))
         .with_columns(state=untroubled_state(settings.detect))
         .select("now", *_CONDITION, *_AT_THE_END)
+        .cast({pl.String: pl.Categorical})  # a string would keep its whole batch in memory
         .collect()
     )
 
@@ -57,7 +58,7 @@ def _with_incidents(ticks: pl.DataFrame, incidents: list[Incident]) -> pl.DataFr
         ]
         if not spans:
             continue
-        schema = {"instance": pl.String, "now": pl.Float64, "until": pl.Float64}
+        schema = {"instance": pl.Categorical, "now": pl.Float64, "until": pl.Float64}
         starts = pl.DataFrame(spans, schema, orient="row").sort("now")
         starts = starts.with_columns(pl.col("until").cum_max().over("instance"))
         stands = (pl.col("now") < pl.col("until")).fill_null(False)
