@@ -160,6 +160,17 @@ class Queries:
     ) -> list[InstanceRecord]:
         return parse(list[InstanceRecord], self.instances(project, names))
 
+    def latest_records(self, since: float, most: int) -> tuple[list[InstanceRecord], int, int]:
+        """Reads the open instances, and so many of the latest that were seen since then.
+
+        Also returns how many were left out: of those seen since then, and of all on record.
+        """
+        index = self.instance_summary.catch_up(self.database)
+        seen = index.names_seen(since)
+        names = {*index.open_names(self.database, self._forgotten_before()), *seen[:most]}
+        records = self.instance_records(names=list(names))
+        return records, len(set(seen) - names), index.count_seen() - len(names)
+
     def selection(
         self,
         project: str | None,

@@ -78,9 +78,15 @@ class InstanceIndex:
         return list(database.read(_OPEN, known=self.rows, since=since)["instance"].to_pylist())
 
     def names_seen(self, since: float) -> list[str]:
-        """The instances seen since then."""
+        """The instances seen since then, the latest first."""
         is_recent = pc.field("last_seen_at").cast(pa.int64()) >= int(since * 1e6)
-        return list(self.rows.filter(is_recent)["instance"].to_pylist())
+        recent = self.rows.select(["instance", "last_seen_at"]).filter(is_recent)
+        ordered = recent.sort_by([("last_seen_at", "descending"), ("instance", "ascending")])
+        return list(ordered["instance"].to_pylist())
+
+    def count_seen(self) -> int:
+        """Leaves out board tasks, which have only our own events."""
+        return int(pc.count(self.rows["last_seen_at"]).as_py())
 
 
 def _rows(cursor: Cursor, source: str) -> pa.Table:

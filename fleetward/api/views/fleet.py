@@ -20,15 +20,18 @@ _RANKS: dict[str, int] = {state: rank for rank, state in enumerate(STATE_MARKS)}
 
 
 def fleet(context: ViewContext, scope: Scope) -> FleetView:
-    known = context.queries.instance_records(scope.project)
+    if scope.project is None and scope.host is None:
+        known, more_matching, more = context.queries.latest_records(scope.since, _INSTANCES_SHOWN)
+    else:
+        known, more_matching, more = context.queries.instance_records(scope.project), 0, 0
     chosen, rows = context.selection(scope, known), listed_instances(context, scope, known)
     trends = context.live.trends if context.live else {}
     by_name = {record.instance: record for record in known}
     return FleetView(
         needs_you=needs_you(context),
         problems=context.live.about()["problems"] if context.live else [],
-        known=len(known),
-        matching=len(rows),
+        known=len(known) + more,
+        matching=len(rows) + more_matching,
         instances=[
             replace(row, trend=list(trends.get(row.instance, ())))
             for row in rows[:_INSTANCES_SHOWN]

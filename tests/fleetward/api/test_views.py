@@ -61,6 +61,15 @@ def states(instance, *intervals):
         yield StateInterval(instance=instance, state=state, score=0, **times, **rest)
 
 
+def test_a_long_list_has_the_open_and_the_latest_and_counts_the_rest(database, view, monkeypatch):
+    monkeypatch.setattr("fleetward.api.views.fleet._INSTANCES_SHOWN", 3)
+    store(database, chat(NOW - 900, "open", 1), origin=Origin.BOUND)
+    store(database, *(chat(NOW - 100 * age, f"past-{age}", 1) for age in range(1, 7)))
+    fleet = view("fleet", last_s=450)
+    assert [row.instance for row in fleet.instances] == ["open", "past-1", "past-2"]
+    assert (fleet.matching, fleet.known) == (5, 7)
+
+
 def test_period_project_and_host_narrow_instances_incidents_cost_and_kpis(database, view):
     store(database, chat(START, "a", 1), chat(NOW - 60, "a", 2), **{"fleetward.project": "shop"})
     store(database, chat(START, "b", 4), **{"host.name": "far"})
