@@ -4,8 +4,7 @@ import gc
 import sys
 from traceback import walk_stack
 
-# Arrow's compiled code has no frames, so its import seems to come from the package that called it.
-_ARROW_AND_CALLERS = ("pyarrow", "fleetward", "fleetward_store", "fleetward_analytics")
+_USERS_OF_ARROW = ("fleetward", "fleetward_store", "fleetward_analytics")
 
 
 def tune_process() -> None:
@@ -22,11 +21,12 @@ class _NoPandasForArrow:
     """
 
     def find_spec(self, name: str, *_: object) -> None:
-        if name == "pandas" and _importing_package() in _ARROW_AND_CALLERS:
+        if name == "pandas" and _importing_package() in _USERS_OF_ARROW:
             raise ModuleNotFoundError("fleetward does not use pandas", name=name)
 
 
 def _importing_package() -> str | None:
+    """If Arrow is importing, the package that called Arrow."""
     modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe(2)))
     packages = (module.partition(".")[0] for module in modules)
-    return next((each for each in packages if "importlib" not in each), None)
+    return next((each for each in packages if each != "pyarrow" and "importlib" not in each), None)

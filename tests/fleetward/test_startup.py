@@ -12,7 +12,7 @@ from fleetward.__main__ import main
 with suppress(SystemExit):
     main()
 print({"pyarrow", "pandas", "libtmux"} & set(sys.modules))
-import pandas, pyarrow
+import pyarrow
 print(pyarrow.table({"calls": [1, 2]}).to_pandas()["calls"].sum())
 """
 
