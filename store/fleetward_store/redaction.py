@@ -5,11 +5,13 @@ those are taken apart.
 """
 
 from functools import cache
+from itertools import compress
 
 import numpy as np
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from fleetward_core.redaction import first_suspect, redacted, redacted_value
 from fleetward_store.rows import Columns
@@ -20,27 +22,29 @@ _MOST_REDACTED = 2 * MAX_TEXT
 # These columns are keys to other rows and to panes, so they must not change.
 _IDENTIFIERS = ("instance", "conversation", "trace_id", "span_id", "parent_span_id")
 _HASHES = ("call_sketch", "result_sketch")
+_LEFT_ALONE = frozenset({*_IDENTIFIERS, *_HASHES})
+_TEXTS = ("JSON", "VARCHAR")
 
 
 def redact(rows: pa.Table, types: Columns) -> pa.Table:
-    names = [
-        name
-        for name in rows.column_names
-        if types[name] in ("JSON", "VARCHAR") and name not in (*_IDENTIFIERS, *_HASHES)
-    ]
-    cells = pa.concat_arrays([chunk for name in names for chunk in rows[name].chunks])
-    suspect = _suspects(cells)
-    for position, name in enumerate(names):
-        chosen = suspect.slice(position * len(rows), len(rows))
-        if chosen.true_count:
-            column = cells.slice(position * len(rows), len(rows))
-            cleaned = _clean(column.filter(chosen).to_pylist(), types[name] == "JSON")
-            column = pc.replace_with_mask(column, chosen, pa.array(cleaned, column.type))
-            rows = rows.set_column(rows.column_names.index(name), name, column)
+    columns = {
+        name: column
+        for name, column in zip(rows.column_names, rows.columns, strict=True)
+        if types[name] in _TEXTS and name not in _LEFT_ALONE and column.null_count < len(rows)
+    }
+    if not columns:
+        return rows
+    cells = pa.concat_arrays([chunk for column in columns.values() for chunk in column.chunks])
+    suspect = _suspects(cells).reshape(len(columns), len(rows))
+    for name, chosen in compress(zip(columns, suspect, strict=True), suspect.any(axis=1)):
+        column, mask = columns[name].combine_chunks(), pa.array(chosen)
+        cleaned = _clean(column.filter(mask).to_pylist(), types[name] == "JSON")
+        column = pc.replace_with_mask(column, mask, pa.array(cleaned, column.type))
+        rows = rows.set_column(rows.column_names.index(name), name, column)
     return rows
 
 
-def _suspects(cells: pa.Array) -> pa.Array:
+def _suspects(cells: pa.Array) -> NDArray[np.bool_]:
     """Searches the cells as one text. Arrow's own search would compile the pattern each time."""
     empty, newline = pa.scalar("", cells.type), pa.scalar("\n", cells.type)
     lines = pc.binary_join_element_wise(cells.fill_null(empty), empty, newline)
@@ -51,7 +55,7 @@ def _suspects(cells: pa.Array) -> pa.Array:
     while (found := first_suspect(content, start)) is not None:
         cell = ends.searchsorted(found, side="right")
         suspect[cell], start = True, int(ends[cell])
-    return pa.array(suspect)
+    return np.asarray(suspect)
 
 
 def _clean(cells: list[str], are_json: bool) -> list[str]:

@@ -14,6 +14,7 @@ from typing import Self
 import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import ArrayLike
 
 from fleetward_core.errors import FleetwardError
 from fleetward_core.events import TelemetryEvent
@@ -84,18 +85,18 @@ def store_batch(
 
 
 def _insert_new(database: Database, cursor: Cursor, table: str, rows: pa.Table) -> int:
-    stored = _ids_near(database, cursor, table, rows)
-    if len(repeated := stored.filter(pc.is_in(stored, rows["id"]))):
+    stored = pa.array(_ids_near(database, cursor, table, rows), pa.int64())
+    if len(stored) and len(repeated := stored.filter(pc.is_in(stored, rows["id"]))):
         rows = rows.filter(pc.invert(pc.is_in(rows["id"], repeated)))
     if len(rows):
         # Most of a small insert's time goes to planning, column by column.
-        empty = [name for name in rows.column_names if rows[name].null_count == len(rows)]
-        staged = database.stage(cursor, table, rows.drop_columns(empty))
+        used = [n for n, column in enumerate(rows.columns) if column.null_count < len(rows)]
+        staged = database.stage(cursor, table, rows.select(used))
         cursor.execute(f"INSERT INTO {table} BY NAME {staged}")
     return len(rows)
 
 
-def _ids_near(database: Database, cursor: Cursor, table: str, rows: pa.Table) -> pa.ChunkedArray:
+def _ids_near(database: Database, cursor: Cursor, table: str, rows: pa.Table) -> ArrayLike:
     """Returns the stored ids among which any duplicate of these rows must be."""
     times = rows["occurred_at"].to_pylist()
     slack = _TIME_SLACK_S[table]
@@ -106,7 +107,7 @@ def _ids_near(database: Database, cursor: Cursor, table: str, rows: pa.Table) ->
     stored = f"SELECT id FROM {table} {among}"
     if table in RAW_TABLES and (files := database.archive.files_at(table, times)):
         stored += f" UNION ALL SELECT id FROM {scan(files)} {among}"
-    return cursor.sql(stored).to_arrow_table()["id"]
+    return cursor.execute(stored).fetchnumpy()["id"]  # as Arrow, it would be planned twice
 
 
 class Writer:
