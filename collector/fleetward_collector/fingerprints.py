@@ -4,7 +4,7 @@ Each hash has two forms. The exact form ignores only JSON layout. The shape also
 differ between otherwise identical runs. Sketches show how alike unequal calls and results are.
 """
 
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, TypedDict
 
 from fleetward_core.content import hashes, shapes, sketches
@@ -47,26 +47,30 @@ class _Call:
         self._tool, self._arguments = tool, parsed(arguments)
         self.text = hashes.call_text(self._arguments)
         self.request = request = request_of(tool, self._arguments)
-        self.fields = RequestFields(
-            deliberate_wait=hashes.is_wait(tool, self.text),
-            purpose=request.purpose,
-            command_line=_shown(request.command),
-            program=request.program,
-            file=request.file,
-            input_text=request.command or self._arguments,
-        )
+        self.fields: RequestFields = {
+            "deliberate_wait": hashes.is_wait(tool, self.text),
+            "purpose": request.purpose,
+            "command_line": _shown(request.command),
+            "program": request.program,
+            "file": request.file,
+            "input_text": request.command or self._arguments,
+        }
+        self._prints: Fingerprints | None = None
 
-    @cached_property
     def prints(self) -> Fingerprints:
-        exact, shape = hashes.of_request(self._tool, self.text)
-        prints = Fingerprints(
-            call_exact=exact, call_shape=shape, result_exact=None, result_shape=None
-        )
-        prints.update(self.fields)  # type: ignore[typeddict-item]
-        if self.text is not None:
-            words = self.request.command or sketches.text_in(self._arguments)
-            prints["call_sketch"] = sketches.call_sketch(words)
-        return prints
+        if self._prints is None:
+            exact, shape = hashes.of_request(self._tool, self.text)
+            self._prints = {
+                "call_exact": exact,
+                "call_shape": shape,
+                "result_exact": None,
+                "result_shape": None,
+                **self.fields,  # type: ignore[typeddict-item]
+            }
+            if self.text is not None:
+                words = self.request.command or sketches.text_in(self._arguments)
+                self._prints["call_sketch"] = sketches.call_sketch(words)
+        return self._prints.copy()
 
 
 def _call(tool: str | None, arguments: Any) -> _Call:
@@ -103,7 +107,7 @@ def _fingerprints(
     tool: str | None, arguments: Any, result: Any, result_size: int | None, failed: bool
 ) -> Fingerprints:
     call = _call(tool, arguments)
-    prints = call.prints.copy()
+    prints = call.prints()
     if result is not None:
         text = result if isinstance(result, str) else hashes.canonical(result)
         exact, shape = hashes.of_result(text, call.text, prints["call_shape"])

@@ -137,8 +137,8 @@ class TelemetryEvent:
 
 def digest(*parts: object) -> int:
     """A signed 64-bit hash that is the same in every process and release."""
-    data = "\x1f".join(map(str, parts)).encode(errors="replace")
+    joined = ("%s\x1f" * len(parts))[:-1] % parts
     hashed = _EMPTY_HASH.copy()
-    hashed.update(data)
+    hashed.update(joined.encode("utf-8", "replace"))
     number: int = _as_int64(hashed.digest())[0]
     return number

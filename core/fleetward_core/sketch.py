@@ -5,6 +5,7 @@ It is stored as four hexadecimal digits for each piece. Stored sketches are comp
 ones, so this format can never change.
 """
 
+from array import array
 from codecs import utf_16_le_decode  # `bytes.decode` would look the codec up each time
 from collections.abc import Iterable
 from struct import pack
@@ -16,7 +17,7 @@ SIZE = 32
 def sketch(pieces: Iterable[bytes]) -> str:
     lowest = sorted(set(map(crc32, pieces)))[:SIZE]
     # The high bits chose the sample, so only the low bits are evenly spread.
-    return memoryview(pack(f"<{len(lowest)}I", *lowest)).cast("H")[::2].hex()
+    return array("H", pack(f"<{len(lowest)}I", *lowest))[::2].tobytes().hex()
 
 
 def pieces_of(stored: str | None) -> str:

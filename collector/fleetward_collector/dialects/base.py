@@ -82,7 +82,8 @@ def _event(
     A tool call's start and end share their key, and so their `call_id`.
     """
     conversation = common["conversation"]
-    fields = {"id": digest(conversation, kind, key or record_id), "kind": kind, **common, **own}
+    fields = common | own
+    fields["id"], fields["kind"] = digest(conversation, kind, key or record_id), kind
     event = TelemetryEvent(**fields)
     if "run" not in fields and (event.phase or kind != EventKind.MODEL_CALL):  # or a side call
         event.run = run_of(conversation, event.subagent)

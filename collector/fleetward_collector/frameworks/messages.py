@@ -16,7 +16,6 @@ from fleetward_core.records import Attributes, Log, Span
 _ROLES = {f"gen_ai.{role}.message": role for role in ("user", "assistant", "tool")}
 # OpenInference and OpenLLMetry give each field of each message an attribute of its own.
 _FLAT_FIELD = re.compile(r"(?:llm\.input_messages|gen_ai\.prompt)\.(\d{1,6})\.(?:message\.)?(.+)")
-_FLAT_PREFIXES = ("llm.input_messages.", "gen_ai.prompt.")
 _FIRST_MESSAGE = (INPUT_MESSAGES, "llm.input_messages.0.message.role", "gen_ai.prompt.0.role")
 _FLAT_ANSWER = (
     "llm.output_messages.0.message.content",
@@ -123,10 +122,13 @@ def _event_messages(name: str, values: Attributes, body: Attributes) -> list[Att
 
 
 def _flat_messages(values: Attributes) -> list[Attributes]:
+    names = " ".join(values)
+    if "llm.input_messages." not in names and "gen_ai.prompt." not in names:  # for speed alone
+        return []
     messages: dict[int, Attributes] = {}
     calls: dict[int, dict[str, Attributes]] = {}
     for key, value in values.items():
-        if key.startswith(_FLAT_PREFIXES) and (found := _FLAT_FIELD.fullmatch(key)):
+        if found := _FLAT_FIELD.fullmatch(key):
             position, name = int(found[1]), found[2]
             message = messages.setdefault(position, {})
             if call := _FLAT_CALL.fullmatch(name):

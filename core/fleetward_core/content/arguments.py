@@ -1,9 +1,9 @@
 """Reads from a tool call's arguments what the call is for, and its command, program and file."""
 
 import re
-from contextlib import suppress
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
 
@@ -28,6 +28,7 @@ _PREAMBLE = re.compile(
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
 _WRITES = re.compile(r"(?<![\d&>])>>? *(?!&|/dev/)[^ >]|\A\w+ (?:-\w+ )*-\w?i\b")
 _NAME_WORDS = re.compile(r"[A-Z]?[a-z]+")
+_READ, _EDIT, _RUN = Purpose.READ, Purpose.EDIT, Purpose.RUN
 
 
 def _by_word(**words: str) -> dict[str, Purpose]:
@@ -51,7 +52,8 @@ _PROGRAMS = _by_word(
 _SUBCOMMANDS = _by_word(read="diff show log logs blame view", search="grep")
 
 
-class Request(NamedTuple):
+@dataclass(slots=True)
+class Request:
     """What a tool call asks for."""
 
     purpose: Purpose
@@ -63,8 +65,10 @@ class Request(NamedTuple):
 def parsed(arguments: Any) -> Any:
     """The arguments as a structure if they are JSON, and without a shell command's description."""
     if isinstance(arguments, str):
-        with suppress(orjson.JSONDecodeError):
+        try:
             arguments = orjson.loads(arguments)
+        except orjson.JSONDecodeError:
+            return arguments
     if isinstance(arguments, dict) and "command" in arguments and "description" in arguments:
         # A model words its description of the same shell command anew each time.
         return {key: value for key, value in arguments.items() if key != "description"}
@@ -75,8 +79,10 @@ def request_of(tool: str | None, arguments: Any) -> Request:
     """`arguments` must have been `parsed`."""
     purpose = _purpose_of_name(tool or "")
     values = arguments if isinstance(arguments, dict) else {"input": arguments}
-    command = next((values[key] for key in _COMMAND_KEYS if key in values), None)
-    path = next((values[key] for key in _FILE_KEYS if isinstance(values.get(key), str)), None)
+    command = values.get(next(filter(values.__contains__, _COMMAND_KEYS), None))
+    path = None
+    if not values.keys().isdisjoint(_FILE_KEYS):
+        path = next((values[key] for key in _FILE_KEYS if isinstance(values.get(key), str)), None)
     if path is not None:
         if isinstance(command, str):  # an editor's operation, such as `view` or `str_replace`
             purpose = _purpose_of_name(command[:40]) or purpose
@@ -110,12 +116,12 @@ def _shell_request(command: str) -> Request:
     program = _name(start["program"]) or ""
     line = head[start.start("program") :].partition("\n")[0]
     purpose = _PROGRAMS.get(program) or _SUBCOMMANDS.get(start["first"])
-    purpose = purpose or _purpose_of_name(program) or Purpose.RUN
-    if purpose == Purpose.READ and _WRITES.search(_QUOTED.sub("_", line)):
-        purpose = Purpose.EDIT
-    if purpose == Purpose.EDIT and head.count("\n") < 2 and "&&" in line:
-        purpose = Purpose.RUN  # it goes on to try the edit
-    if purpose == Purpose.READ and "| grep " in line:
+    purpose = purpose or _purpose_of_name(program) or _RUN
+    if purpose == _READ and _WRITES.search(_QUOTED.sub("_", line)):
+        purpose = _EDIT
+    if purpose == _EDIT and head.count("\n") < 2 and "&&" in line:
+        purpose = _RUN  # it goes on to try the edit
+    if purpose == _READ and "| grep " in line:
         purpose = Purpose.SEARCH
     files = _FILE_NAME.findall(line)
     return Request(purpose, command, program or None, files[-1] if files else None)

@@ -50,6 +50,8 @@ _ABSENT = re.compile(
     r"|does not exist"
 )  # of text in lower case, since IGNORECASE makes a search several times slower
 _RANKS = {"cause": 0, "case": 1, "verdict": 2}
+_RUN, _EDIT, _SEARCH = Purpose.RUN, Purpose.EDIT, Purpose.SEARCH
+_QUOTE_ANYTHING = (Purpose.READ, Purpose.SEARCH)
 
 
 class Failure(NamedTuple):
@@ -59,9 +61,9 @@ class Failure(NamedTuple):
 
 def failure_in(result: str, purpose: Purpose, flagged: bool) -> Failure | None:
     """Returns the failure, if the source `flagged` one or if the result of a program shows one."""
-    if not flagged and purpose != Purpose.RUN:
+    if not flagged and purpose != _RUN:
         # What an agent reads or finds may be about errors, even from its first word.
-        flagged = purpose not in (Purpose.READ, Purpose.SEARCH) and bool(_REFUSAL.match(result))
+        flagged = purpose not in _QUOTE_ANYTHING and bool(_REFUSAL.match(result))
         if not flagged:
             return None
     text = "\n" + result.replace("\r", "")
@@ -81,13 +83,13 @@ def failure_in(result: str, purpose: Purpose, flagged: bool) -> Failure | None:
 
 def reports_absence(result: str, purpose: Purpose, failure: Failure | None) -> bool:
     """Whether a search found nothing, or what the call named does not exist."""
-    if purpose == Purpose.EDIT:
+    if purpose == _EDIT:
         return False
     if failure and failure.line:
         return bool(_ABSENT.search(failure.line.lower()))
     if len(result) > _BRIEF_CHARACTERS:
         return False
-    if purpose == Purpose.SEARCH:
+    if purpose == _SEARCH:
         return bool(_NO_MATCH.match(_WRAPPING.sub("", result)))
     return bool(_ABSENT.search(result.lower()))
 

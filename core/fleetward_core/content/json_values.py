@@ -1,6 +1,5 @@
 """Reads values that may be JSON text, or of another type than expected."""
 
-from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -12,9 +11,10 @@ def json_value(value: Any) -> Any:
     """Parses the value if it is JSON text. Returns None if that text is invalid."""
     if not isinstance(value, str):
         return value
-    with suppress(orjson.JSONDecodeError):
+    try:
         return orjson.loads(value)
-    return None
+    except orjson.JSONDecodeError:
+        return None
 
 
 def json_object(value: Any) -> Attributes:

@@ -22,13 +22,11 @@ _VOLATILE = re.compile(
 )
 # Each of those leaves one of these signs once its digits are zeros. A pattern that begins with a
 # literal is searched many times faster, so only the lines with a sign get the pattern above.
-_SIGNS = (
-    re.compile(rb"0(?::00| ?m?s|x|(?<=[ =:]0)(?:(?<=[dD].0)|(?<=[dD][ =:].0)|(?<=[=:] {2}0)))"),
-    re.compile(rb"-[0a-f]{4}-"),
-    re.compile(rb"/tmp"),
-)
+_SIGNS = re.compile(rb"0(?::00| ?m?s|x|(?<=[ =:]0)(?:(?<=[dD].0)|(?<=[dD][ =:].0)|(?<=[=:] {2}0)))")
+_UUID_SIGN, _TMP_SIGN = re.compile(rb"-[0a-f]{4}-"), re.compile(rb"/tmp")
 # None of them holds a backslash or a quote, so these end a line too: JSON is all on one.
 _ZEROED = bytes.maketrans(b'123456789\\"', b"000000000\n\n")
+_DIGITS_ONLY = bytes(byte if byte in b"0123456789" else ord(" ") for byte in range(256))
 _NUMBER = re.compile(r"([0-9][0-9]*)")  # faster than `[0-9]+`
 
 
@@ -39,7 +37,8 @@ def call_shape(call: str) -> str:
 def result_shape(result: str, call: str) -> str:
     """Masks the numbers that a result repeats from its call. Other numbers are new information."""
     shape = _masked(result)
-    counters = dict.fromkeys(_NUMBER.findall(call, 0, END_CHARACTERS), "#")
+    numbers = call[:END_CHARACTERS].encode("ascii", "replace").translate(_DIGITS_ONLY)
+    counters = dict.fromkeys(numbers.decode().split(), "#")
     if not any(map(shape.__contains__, counters)):
         return shape
     parts = _NUMBER.split(shape)
@@ -58,12 +57,14 @@ def _masked(text: str) -> str:
         middle = text[END_CHARACTERS:-END_CHARACTERS]
         text = f"{text[:END_CHARACTERS]} {digest(middle):x} {text[-END_CHARACTERS:]}"
     zeroed = text.encode("ascii", "replace").translate(_ZEROED)  # a byte for each character
-    signs = [found.start() for sign in _SIGNS for found in sign.finditer(zeroed)]
+    signs = list(_SIGNS.finditer(zeroed)) if b"0" in zeroed else []
+    signs += _UUID_SIGN.finditer(zeroed) if zeroed.count(b"-") >= 4 else ()
+    signs += _TMP_SIGN.finditer(zeroed) if b"/tmp" in zeroed else ()
     if not signs:
         return text
     parts: list[str] = []
     done = 0
-    for sign in sorted(signs):
+    for sign in sorted(map(re.Match.start, signs)):
         if sign >= done:
             start = zeroed.rfind(b"\n", 0, sign) + 1
             end = zeroed.find(b"\n", sign) % (len(text) + 1)
