@@ -5,7 +5,7 @@ differ between otherwise identical runs. Sketches show how alike unequal calls a
 """
 
 from functools import lru_cache
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 from fleetward_core.content import hashes, shapes, sketches
 from fleetward_core.content.arguments import parsed, request_of
@@ -60,16 +60,12 @@ class _Call:
     def prints(self) -> Fingerprints:
         if self._prints is None:
             exact, shape = hashes.of_request(self._tool, self.text)
-            self._prints = {
-                "call_exact": exact,
-                "call_shape": shape,
-                "result_exact": None,
-                "result_shape": None,
-                **self.fields,  # type: ignore[typeddict-item]
-            }
+            self._prints = prints = cast(Fingerprints, self.fields.copy())
+            prints["call_exact"], prints["call_shape"] = exact, shape
+            prints["result_exact"] = prints["result_shape"] = None
             if self.text is not None:
                 words = self.request.command or sketches.text_in(self._arguments)
-                self._prints["call_sketch"] = sketches.call_sketch(words)
+                prints["call_sketch"] = sketches.call_sketch(words)
         return self._prints.copy()
 
 

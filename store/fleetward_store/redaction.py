@@ -5,7 +5,6 @@ those are taken apart.
 """
 
 from functools import cache
-from itertools import compress
 
 import numpy as np
 import orjson
@@ -36,7 +35,9 @@ def redact(rows: pa.Table, types: Columns) -> pa.Table:
         return rows
     cells = pa.concat_arrays([chunk for column in columns.values() for chunk in column.chunks])
     suspect = _suspects(cells).reshape(len(columns), len(rows))
-    for name, chosen in compress(zip(columns, suspect, strict=True), suspect.any(axis=1)):
+    for name, chosen in zip(columns, suspect, strict=True):
+        if not chosen.any():
+            continue
         column, mask = columns[name].combine_chunks(), pa.array(chosen)
         cleaned = _clean(column.filter(mask).to_pylist(), types[name] == "JSON")
         column = pc.replace_with_mask(column, mask, pa.array(cleaned, column.type))
