@@ -3,46 +3,26 @@
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from functools import cache, reduce
-from itertools import count
-from operator import or_
+from operator import attrgetter, or_
 
 import polars as pl
 import pyarrow as pa
 
-from fleetward_analytics.state.columns import Row, column_types, row_reader
+from fleetward_analytics.state.columns import Row, column_types
 from fleetward_analytics.state.event import Event
 from fleetward_core.events import EventKind, TelemetryEvent
 from fleetward_core.settings import DetectSettings, Settings
 
-_ARROW_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.large_string()}
+_ARROW_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string_view()}
 _AS_WRITTEN = pl.QueryOptFlags.none(simplify_expression=True)
 
 # The columns of `events` that features are computed from. Times are Unix seconds.
 EVENT_COLUMNS = column_types(Event)
-_event_row = row_reader(Event)
 
 
 def frame_of(rows: Sequence[Row], types: Mapping[str, type]) -> pl.DataFrame:
     """Goes through Arrow, which converts tuples in less than half of the time that polars takes."""
     return pl.Series(pa.array(rows, _struct(tuple(types.items())))).struct.unnest()
-
-
-class RowConverter:
-    """Does as `frame_of`, but converts only the rows that were not also in the last call."""
-
-    def __init__(self, types: Mapping[str, type]) -> None:
-        self._type = _struct(tuple(types.items()))
-        self._rows: Sequence[Row] = ()  # kept, so that no other row can get one of their ids
-        self._converted = pa.array([], self._type)
-
-    def frame_of(self, rows: Sequence[Row]) -> pl.DataFrame:
-        positions = dict(zip(map(id, self._rows), count()))
-        new = [row for row in rows if id(row) not in positions]
-        positions.update(zip(map(id, new), count(len(self._rows))))
-        known = pa.concat_arrays([self._converted, pa.array(new, self._type)])
-        chosen = pa.array(map(positions.get, map(id, rows)), pa.int32())
-        self._rows, self._converted = rows, known.take(chosen)
-        return pl.Series(self._converted).struct.unnest()
 
 
 @cache
@@ -64,7 +44,7 @@ def collected(query: pl.LazyFrame) -> pl.DataFrame:
 
 
 def events_frame(events: Sequence[TelemetryEvent]) -> pl.DataFrame:
-    return frame_of(list(map(_event_row, events)), EVENT_COLUMNS)
+    return frame_of(list(map(attrgetter(*EVENT_COLUMNS), events)), EVENT_COLUMNS)
 
 
 def by_limits(frame: pl.DataFrame, settings: Settings) -> list[tuple[DetectSettings, pl.DataFrame]]:

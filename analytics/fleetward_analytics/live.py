@@ -16,7 +16,7 @@ from fleetward_analytics.cohorts import (
 )
 from fleetward_analytics.features import features_of
 from fleetward_analytics.fleet_cost import FLEET_COST
-from fleetward_analytics.frames import RowConverter, frame_of
+from fleetward_analytics.frames import frame_of
 from fleetward_analytics.services import ENDING_COLUMNS
 from fleetward_analytics.snapshots import EARLIER_COLUMNS
 from fleetward_analytics.state.columns import Row
@@ -24,6 +24,7 @@ from fleetward_analytics.state.event import Event
 from fleetward_analytics.state.instance import ROW_COLUMNS, InstanceState, Measurements
 from fleetward_core.settings import Settings
 
+_TICK_COLUMNS = {"now": float, **EARLIER_COLUMNS, FLEET_COST: float}
 _SAMPLES_AT_ONCE = 2000  # as tuples they take several times the memory
 _TIMES = attrgetter("received_at", "occurred_at")
 
@@ -38,7 +39,6 @@ class LiveStates:
         self._settings = settings
         self._length_s = length_s
         self._measurements = Measurements()
-        self._rows = RowConverter(ROW_COLUMNS)
         self._samples = frame_of([], SAMPLE_COLUMNS)
         self._summaries = summarise(self._samples)
         self._slot: float | None = None
@@ -72,25 +72,17 @@ class LiveStates:
         """Returns a row for each open run of these instances."""
         if now // SLOT_S != self._slot:
             self._begin_slot(now)
-        rows = self._snapshots(instances, now, fleet_cost_usd)
+        own: list[Row] = []
+        of_tick: list[Row] = []
+        for state in filter(None, map(self.states.get, instances)):
+            own += state.rows(now)
+            rest = (now, *state.totals.at_window_start(now), fleet_cost_usd)
+            of_tick += [rest] * (len(own) - len(of_tick))
+        rows = frame_of(own, ROW_COLUMNS).hstack(frame_of(of_tick, _TICK_COLUMNS))
         keys = cohort_keys(rows)
         if self._cohorts is None or not keys.equals(self._cohorts[0]):
             self._cohorts = keys, cohort_baselines(keys, self._peers)
         return features_of(rows, self._cohorts[1])
-
-    def _snapshots(self, instances: Iterable[str], now: float, cost: float | None) -> pl.DataFrame:
-        rows: list[Row] = []
-        earlier: list[Row] = []
-        for state in filter(None, map(self.states.get, instances)):
-            own = state.rows(now)
-            rows += own
-            earlier += [state.totals.at_window_start(now)] * len(own)
-        now_column, cost_column = (
-            pl.Series(name, [value], pl.Float64).new_from_index(0, len(rows))
-            for name, value in (("now", now), (FLEET_COST, cost))
-        )
-        added = [now_column, *frame_of(earlier, EARLIER_COLUMNS).get_columns(), cost_column]
-        return self._rows.frame_of(rows).hstack(added)
 
     def _collect_samples(self) -> None:
         self._samples = self._samples.vstack(frame_of(self._measurements.samples, SAMPLE_COLUMNS))

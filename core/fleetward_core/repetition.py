@@ -3,9 +3,10 @@
 The daemon's states and the SDK's `Guard` both count with this.
 """
 
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Protocol
 
 FEWEST_REPEATS = 2
@@ -82,7 +83,7 @@ class SeenCalls:
     __slots__ = ("_seen_at",)
 
     def __init__(self) -> None:
-        self._seen_at: OrderedDict[int, float] = OrderedDict()
+        self._seen_at: dict[int, float] = {}
 
     def add(self, call: Call) -> Novelty:
         has_call, has_result = call.call_exact is not None, call.result_exact is not None
@@ -98,10 +99,10 @@ class SeenCalls:
 
     def _has_seen(self, identity: Hashable, at: float) -> bool:
         key, seen_at = hash(identity), self._seen_at  # a tuple takes more memory
-        before = seen_at.pop(key, None)
+        before = seen_at.get(key)
         seen_at[key] = at
-        if len(seen_at) > _MOST_REMEMBERED:
-            seen_at.popitem(last=False)
+        if len(seen_at) > 1.5 * _MOST_REMEMBERED:
+            self._seen_at = dict(sorted(seen_at.items(), key=itemgetter(1))[-_MOST_REMEMBERED:])
         return before is not None and at - before <= _SEEN_FOR_S
 
 
@@ -152,11 +153,6 @@ class Repetition:
     _of_one_call: dict[Hashable, _Failures] = field(default_factory=dict)
     _passed: dict[Hashable, int] = field(default_factory=dict)  # the successes of failed calls
     _in_a_row: dict[Hashable, _Failures] = field(default_factory=dict)
-
-    @property
-    def repeats(self) -> int:
-        """The longest series of any kind that a rule about repetition counts."""
-        return max(self.cycle_repeats, self.stale_calls, self.failure_repeats)
 
     def add(self, call: Call, novelty: Novelty, limits: Limits) -> None:
         follows = self._calls > 0

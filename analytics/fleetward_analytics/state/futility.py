@@ -50,10 +50,6 @@ class Futility:
     _edits: deque[int] = field(default_factory=lambda: deque(maxlen=_MOST_REMEMBERED))
     _edit_series: dict[int, tuple[int, float]] = field(default_factory=dict)
 
-    @property
-    def repeats(self) -> int:
-        return max(self.lasting_failures, self.fruitless_calls, self.same_edits, self.finishes)
-
     def restarted(self) -> "Futility":
         """The counts begin again, but the failures and edits that were seen stay known."""
         return Futility(_failures=self._failures, _edits=self._edits)

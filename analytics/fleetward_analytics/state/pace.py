@@ -3,9 +3,11 @@
 Only finished waits are measured: one that is still going on may end in a long, good answer.
 """
 
+from array import array
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from operator import attrgetter
 
 from fleetward_analytics.state.baselines import TOKEN, WORK_GAP, Sample
@@ -16,7 +18,7 @@ _READ_PER_WRITTEN = 50  # a model that caches nothing reads about this much fast
 _FEW, _SEVERAL = 5, 10  # an odd number and an even one
 _OF_FEW, _OF_SEVERAL = 2, slice(4, 6)  # where their medians are
 _SLOW = 2  # times as long as usual
-_wait_s = attrgetter("wait_s")
+_wait_s, _floats = attrgetter("wait_s"), partial(array, "d")
 
 
 @dataclass(slots=True)
@@ -94,10 +96,11 @@ class Pace:
     _began_at: float | None = None
     _tokens: int = 0
     _span: deque[_Answer] = field(default_factory=deque)
-    _began_ats: tuple[float, ...] = ()
-    _waits: tuple[float, ...] = ()
-    _token_s: tuple[float, ...] = ()
-    _read_token_s: tuple[float, ...] = ()
+    # Arrays, as a fleet's floats would not fit in the cache.
+    _began_ats: "array[float]" = field(default_factory=_floats)
+    _waits: "array[float]" = field(default_factory=_floats)
+    _token_s: "array[float]" = field(default_factory=_floats)
+    _read_token_s: "array[float]" = field(default_factory=_floats)
 
     def add(
         self, event: Event, sample: Sample, work: int, usual: Sequence[float | None], span_s: float
@@ -114,7 +117,7 @@ class Pace:
         self.span_is_full = event.at - self._began_at >= span_s
         self._update_waits(event.at - wait_s, wait_s)
         if token_s is None or read_token_s is None:
-            self._token_s = self._read_token_s = ()  # a median is of answers in a row
+            del self._token_s[:], self._read_token_s[:]  # a median is of answers in a row
         else:
             self._update_token_times(token_s, read_token_s)
         recent_s, usual_s = self.recent_token_s, usual[TOKEN]
@@ -140,19 +143,23 @@ class Pace:
         self._tokens += sign * answer.tokens
 
     def _update_waits(self, began_at: float, wait_s: float) -> None:
-        self._began_ats = began_ats = (*self._began_ats[-_OF_FEW:], began_at)
-        self._waits = waits = (*self._waits[1 - _FEW :], wait_s)
+        began_ats, waits = self._began_ats, self._waits
+        began_ats.append(began_at)
+        waits.append(wait_s)
         if len(began_ats) > _OF_FEW:
-            self.recent_began_at = began_ats[0]
+            self.recent_began_at = began_ats.pop(0)
         if len(waits) == _FEW:
             self.recent_wait_s = sorted(waits)[_OF_FEW]
+            del waits[0]
 
     def _update_token_times(self, token_s: float, read_token_s: float) -> None:
-        self._token_s = written = (*self._token_s[1 - _SEVERAL :], token_s)
-        self._read_token_s = read = (*self._read_token_s[1 - _SEVERAL :], read_token_s)
+        written, read = self._token_s, self._read_token_s
+        written.append(token_s)
+        read.append(read_token_s)
         if len(written) >= _FEW:
             self.recent_token_s = sorted(written[-_FEW:])[_OF_FEW]
             self.recent_read_token_s = sorted(read[-_FEW:])[_OF_FEW]
         if len(written) == _SEVERAL:
             self.steady_token_s = sum(sorted(written)[_OF_SEVERAL]) / 2
             self.steady_read_token_s = sum(sorted(read)[_OF_SEVERAL]) / 2
+            del written[0], read[0]

@@ -120,7 +120,16 @@ class RunState:
     @property
     def repeats(self) -> int:
         """The longest series of any kind that a rule about repetition counts."""
-        return max(self.repetition.repeats, self.results.futility.repeats)
+        same, futile = self.repetition, self.results.futility
+        return max(
+            same.cycle_repeats,
+            same.stale_calls,
+            same.failure_repeats,
+            futile.lasting_failures,
+            futile.fruitless_calls,
+            futile.same_edits,
+            futile.finishes,
+        )
 
     def ancestors(self) -> Iterator["RunState"]:
         run = self.parent

@@ -14,6 +14,7 @@ WINDOW_S = 300
 PROGRESSING_S = 60  # a run is progressing for this long after new work
 
 _SLOT_S = 5  # the start of the window is known to within this
+_MOST_SLOTS = WINDOW_S // _SLOT_S + 2
 _MESSAGES_OUT = frozenset({EventKind.TURN_ENDED, EventKind.MESSAGE})
 _UNKNOWN, _BLIND, _CHECKPOINT = Activity.UNKNOWN, EventKind.BLIND, EventKind.CHECKPOINT
 
@@ -100,7 +101,8 @@ class Totals:
             return
         if math.ceil(since / _SLOT_S) != math.ceil(until / _SLOT_S):
             self._earlier.append(totals_row(self))
-            self._forget_before(until - WINDOW_S)
+            if len(self._earlier) > _MOST_SLOTS:  # usually `at_window_start` keeps it shorter
+                self._forget_before(until - WINDOW_S)
         # The gap before a `blind` event is time that we did not watch.
         if self.counted_activity == _UNKNOWN or event.kind == _BLIND:
             return

@@ -121,7 +121,7 @@ class Settings(Section):
 
     def detect_for(self, instance: str) -> DetectSettings:
         limits = self.detect
-        for rule in self.rules_for(instance):
+        for rule in self.rules_for(instance) if self.instances else ():
             limits = limits.model_copy(update=_validated_overrides(self.detect, rule.detect))
         return limits
 
