@@ -31,8 +31,8 @@ class ClockSkew:
         if delay < -_TOLERANCE_S:
             error = self._least_ahead = min(self._least_ahead, delay)
         else:
-            error = self._least_delay = min(self._least_delay, delay)
-        if abs(error) > _TOLERANCE_S:
+            error = self._least_delay = delay if delay < self._least_delay else self._least_delay
+        if not -_TOLERANCE_S <= error <= _TOLERANCE_S:
             for event in request:
                 if event.is_told:
                     event.at = min(event.occurred_at + error, event.received_at)

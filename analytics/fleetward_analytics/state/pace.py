@@ -7,7 +7,6 @@ from array import array
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from operator import attrgetter
 
 from fleetward_analytics.state.baselines import TOKEN, WORK_GAP, Sample
@@ -18,7 +17,7 @@ _READ_PER_WRITTEN = 50  # a model that caches nothing reads about this much fast
 _FEW, _SEVERAL = 5, 10  # an odd number and an even one
 _OF_FEW, _OF_SEVERAL = 2, slice(4, 6)  # where their medians are
 _SLOW = 2  # times as long as usual
-_wait_s, _floats = attrgetter("wait_s"), partial(array, "d")
+_wait_s = attrgetter("wait_s")
 
 
 @dataclass(slots=True)
@@ -97,10 +96,10 @@ class Pace:
     _tokens: int = 0
     _span: deque[_Answer] = field(default_factory=deque)
     # Arrays, as a fleet's floats would not fit in the cache.
-    _began_ats: "array[float]" = field(default_factory=_floats)
-    _waits: "array[float]" = field(default_factory=_floats)
-    _token_s: "array[float]" = field(default_factory=_floats)
-    _read_token_s: "array[float]" = field(default_factory=_floats)
+    _began_ats: "array[float]" = field(default_factory=lambda: array("d"))
+    _waits: "array[float]" = field(default_factory=lambda: array("d"))
+    _token_s: "array[float]" = field(default_factory=lambda: array("d"))
+    _read_token_s: "array[float]" = field(default_factory=lambda: array("d"))
 
     def add(
         self, event: Event, sample: Sample, work: int, usual: Sequence[float | None], span_s: float

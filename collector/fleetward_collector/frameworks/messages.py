@@ -47,24 +47,13 @@ class ModelInput:
     def is_empty(self) -> bool:
         return not self._length
 
-    def add_span(self, span: Span, values: Attributes) -> None:
-        if self._length:  # its log records have told the same
-            return
-        messages = json_objects(json_value(values.get(INPUT_MESSAGES))) or _flat_messages(values)
-        if not messages:
-            for event in span.events:
-                content = event["attributes"]
-                messages += _event_messages(event["name"], content, content)
-        for message in messages:
-            self._add(message)
-
     def add_log(self, log: Log) -> None:
         if log.id not in self._log_ids:
             self._log_ids.add(log.id)
             for message in _event_messages(log.name, log.attributes, json_object(log.body)):
-                self._add(message)
+                self.add(message)
 
-    def _add(self, message: Attributes) -> None:
+    def add(self, message: Attributes) -> None:
         self._length += 1
         role, parts = message.get("role"), list(parts_of([message]))
         if role == "assistant":
@@ -92,6 +81,23 @@ class ModelInput:
                     key, text(call.get("name")), call.get("arguments"), result, text(call_id)
                 )
             )
+
+
+def input_of(span: Span, values: Attributes, logged: ModelInput | None = None) -> ModelInput | None:
+    """The input of a model call, if it is known. `logged` is what its log records have told."""
+    if logged and not logged.is_empty:
+        return logged
+    messages = _flat_messages(values)
+    if INPUT_MESSAGES in values:
+        messages = json_objects(json_value(values[INPUT_MESSAGES])) or messages
+    for event in () if messages else span.events:
+        messages += _event_messages(event["name"], event["attributes"], event["attributes"])
+    if not messages:
+        return None
+    sent = logged or ModelInput()
+    for message in messages:
+        sent.add(message)
+    return sent
 
 
 def has_messages(log: Log) -> bool:

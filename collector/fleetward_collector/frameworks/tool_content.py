@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from fleetward_collector.bounded import BoundedMap
 from fleetward_collector.dialects.base import text
-from fleetward_collector.frameworks.messages import ModelInput, has_input
+from fleetward_collector.frameworks.messages import ModelInput, has_input, input_of
 from fleetward_collector.frameworks.runs import Node, Run
 from fleetward_core import signals
 from fleetward_core.genai.attributes import (
@@ -78,8 +78,7 @@ def _can_wait(placed: PlacedSpan, run: Run) -> bool:
 def _with_content(held: list[PlacedSpan], model_call: PlacedSpan) -> list[PlacedSpan]:
     if not held:
         return []
-    sent = ModelInput()
-    sent.add_span(model_call.span, model_call.values)
+    sent = input_of(model_call.span, model_call.values) or ModelInput()
     content = {call.id: {ARGUMENTS: call.arguments, RESULT: call.result} for call in sent.calls}
     return [
         tool._replace(values=tool.values | content.get(text(tool.values[TOOL_CALL_ID]), {}))

@@ -31,6 +31,7 @@ class FileFormat:
 UNREADABLE = (OSError, EOFError, zlib.error, UnicodeError)
 
 _HEAD_BYTES = 4096
+_IMPORT = Origin.IMPORT
 # In a folder, an unreadable file is reported only if it has one of these suffixes.
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".pb", ".binpb", ".parquet")
 
@@ -58,7 +59,7 @@ class FileReader:
                 if not chosen.has_events:
                     self._mapper.map_history(batch)
                 for event in batch.events:
-                    event.origin = Origin.IMPORT
+                    event.origin = _IMPORT
                 outcome.has_run = True
                 yield batch
         except UNREADABLE as error:
