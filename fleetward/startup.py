@@ -14,6 +14,11 @@ def tune_process() -> None:
     sys.meta_path.insert(0, _NoPandasForArrow())
 
 
+def allow_pandas() -> None:
+    """Must come before Arrow's first conversion, since Arrow looks for pandas only once."""
+    sys.meta_path[:] = [each for each in sys.meta_path if not isinstance(each, _NoPandasForArrow)]
+
+
 class _NoPandasForArrow:
     """Tells Arrow that there is no pandas. Other code, such as a custom detector, still gets it.
 

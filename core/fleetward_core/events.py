@@ -137,7 +137,7 @@ class TelemetryEvent:
 
 def digest(*parts: object) -> int:
     """A signed 64-bit hash that is the same in every process and release."""
-    joined = ("%s\x1f" * len(parts))[:-1] % parts
+    joined = ("%s\x1f" * len(parts))[:-1] % parts  # faster than `join` and `str`
     hashed = _EMPTY_HASH.copy()
     hashed.update(joined.encode("utf-8", "replace"))
     number: int = _as_int64(hashed.digest())[0]

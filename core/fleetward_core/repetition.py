@@ -14,6 +14,7 @@ MAX_CYCLE = 5
 RECENT_CALLS = 20  # the window of the shares
 _SEEN_FOR_S = 1800  # a call not seen for this long is new again
 _MOST_REMEMBERED = 3000
+_FORGOTTEN_AT_ONCE = 1000  # which takes less time and memory than keeping them in order
 _WINDOW, _FIRST_FLAGS = (int(digit * RECENT_CALLS, 16) for digit in "f1")
 _FAILURE_LINGERS = 3  # a repeated failure still counts for this many calls
 
@@ -101,7 +102,7 @@ class SeenCalls:
         key, seen_at = hash(identity), self._seen_at  # a tuple takes more memory
         before = seen_at.get(key)
         seen_at[key] = at
-        if len(seen_at) > 1.5 * _MOST_REMEMBERED:
+        if len(seen_at) > _MOST_REMEMBERED + _FORGOTTEN_AT_ONCE:
             self._seen_at = dict(sorted(seen_at.items(), key=itemgetter(1))[-_MOST_REMEMBERED:])
         return before is not None and at - before <= _SEEN_FOR_S
 

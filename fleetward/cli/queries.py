@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from fleetward import startup
 from fleetward.cli import output
 from fleetward.cli.options import Commands, Config, Json, Project
 from fleetward.store_access import open_queries
@@ -38,6 +39,7 @@ def query(
     """Run SQL on the store."""
     from fleetward.cli.arrow import plain_rows
 
+    startup.allow_pandas()  # Arrow needs it for times with nanoseconds
     with open_queries(config) as queries:
         rows = plain_rows(queries.query(sql))
     if as_json:

@@ -151,6 +151,15 @@ class InstanceSummary:
         with self._lock, database.snapshot(whole=()) as cursor:
             return self._catch_up(cursor)
 
+    def refresh_outline(self, database: Database) -> None:
+        """Never waits, since another thread may take seconds to add up a long history."""
+        if self._lock.acquire(blocking=False):
+            try:
+                with database.snapshot(whole=()) as cursor:
+                    self._catch_up(cursor)
+            finally:
+                self._lock.release()
+
     def outline(self) -> dict[str, object]:
         """Returns the instance count, projects and hosts as of the last other call."""
         return self._outline

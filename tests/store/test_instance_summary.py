@@ -1,3 +1,5 @@
+from threading import Thread
+
 from fleetward_core.events import EventKind, Origin, Phase, TelemetryEvent
 from fleetward_core.incidents import Incident, StateInterval
 from fleetward_core.records import Batch
@@ -95,3 +97,21 @@ def test_time_in_a_state_runs_on_through_changes_of_activity(database):
     )
     [row] = InstanceSummary().take(database).to_pylist()
     assert (row["activity"], row["state_since"], row["assessed_at"]) == ("dialog", 2, 4)
+
+
+def test_refreshing_the_outline_does_not_wait_for_another_reader(database, monkeypatch):
+    summary, add_up, known = InstanceSummary(), instance_summary.add_up, []
+    store_batch(database, Batch(events=[event(1)]))
+
+    def add_up_during_a_tick(*arguments):
+        store_batch(database, Batch(events=[event(2, instance="new")]))
+        tick = Thread(target=summary.refresh_outline, args=[database])
+        tick.start()
+        tick.join(60)
+        known.append(None if tick.is_alive() else summary.outline()["known"])
+        return add_up(*arguments)
+
+    monkeypatch.setattr(instance_summary, "add_up", add_up_during_a_tick)
+    summary.totals(database)
+    summary.refresh_outline(database)
+    assert (set(known), summary.outline()["known"]) == ({1}, 2)

@@ -33,7 +33,7 @@ MEASURES = (
     Measure("read_token_s", 0.5, 0, None),  # the same, also counting the tokens that it read
     Measure("calls_per_answer", None, math.inf, 0),
 )
-WAIT, TOOL, WORK_GAP, TOKEN, READ_TOKEN, CALLS = range(len(MEASURES))
+WORK_GAP, TOKEN = map([measure.name for measure in MEASURES].index, ("work_gap_s", "token_s"))
 
 Sample = tuple[float | None, ...]  # what one event measured: a value or None for each measure
 

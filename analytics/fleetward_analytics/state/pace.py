@@ -15,7 +15,8 @@ from fleetward_analytics.state.event import Event
 _CALL_TOKENS = 100  # a call takes about as long to start as this many tokens take to come
 _READ_PER_WRITTEN = 50  # a model that caches nothing reads about this much faster than it writes
 _FEW, _SEVERAL = 5, 10  # an odd number and an even one
-_OF_FEW, _OF_SEVERAL = 2, slice(4, 6)  # where their medians are
+# Where their medians are.
+_OF_FEW, _OF_SEVERAL = _FEW // 2, slice(_SEVERAL // 2 - 1, _SEVERAL // 2 + 1)
 _SLOW = 2  # times as long as usual
 _wait_s = attrgetter("wait_s")
 
@@ -43,6 +44,7 @@ class Stopwatch:
         self.work_by_answer = 0  # the new work between the last two answers
 
     def measure(self, event: Event, turn_started_at: float | None) -> Sample:
+        """In the order of `MEASURES`: wait, tool, work gap, token, read token, calls."""
         lasted_s = None if event.started_at is None else event.occurred_at - event.started_at
         last_at = self._last_at
         if event.at > last_at and (event.is_answer or event.is_call):
@@ -55,7 +57,8 @@ class Stopwatch:
         if event.is_work:
             self._work += 1
             gap_s, self._waited_s = self._waited_s, None if self._waited_s is None else 0.0
-        return None, lasted_s if event.is_call else None, gap_s, None, None, None
+        tool_s = lasted_s if event.is_call else None
+        return None, tool_s, gap_s, None, None, None
 
     def _answer(self, event: Event, began_at: float, lasted_s: float | None) -> Sample:
         # The first span that we see of a run is also where its turn seems to start.

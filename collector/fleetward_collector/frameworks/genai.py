@@ -38,9 +38,6 @@ from fleetward_core.provider_errors import status_of_error
 from fleetward_core.records import STATUS_ERROR, Attributes, Batch, Log, Span
 
 _FINAL_REASONS = ("stop", "end_turn")
-# Looking a member up in its enum is slow, and these are needed for every span.
-_MODEL_CALL, _TOOL_CALL = EventKind.MODEL_CALL, EventKind.TOOL_CALL
-_ON_MODEL, _ON_TOOL = Phase.MODEL, Phase.TOOL
 
 
 class GenAiDialect(Dialect):
@@ -116,7 +113,7 @@ class GenAiDialect(Dialect):
         if values[OPERATION] == TOOL:
             call = _tool_call(span, values, event)
             call.call_id = digest(span.span_id) if node.is_marked else None
-            call.phase = phase or (Phase.UNKNOWN if run.is_lone else _ON_MODEL)
+            call.phase = phase or (Phase.UNKNOWN if run.is_lone else Phase.MODEL)
         else:
             call = _model_call(span, values, event)
             call.phase = phase or _phase_after(span, values, node, run)
@@ -185,12 +182,12 @@ def _tool_call(span: Span, values: Attributes, event: "partial[TelemetryEvent]")
     prints = fingerprints(tool, values.get(ARGUMENTS), result, failed=not event.keywords["ok"])
     if values.get("error.type") == signals.CANCELLED:  # being stopped is no new work
         prints = fingerprints(tool, None)
-    return event(_TOOL_CALL, name=tool, output_size=base.size_of(result), **prints)
+    return event(EventKind.TOOL_CALL, name=tool, output_size=base.size_of(result), **prints)
 
 
 def _model_call(span: Span, values: Attributes, event: "partial[TelemetryEvent]") -> TelemetryEvent:
     return event(
-        _MODEL_CALL,
+        EventKind.MODEL_CALL,
         name=text(values.get("gen_ai.response.model", values.get("gen_ai.request.model"))),
         status_code=base.http_status(values.get("error.type"))
         or base.status_in(span.status_message),
@@ -209,5 +206,5 @@ def _phase_after(span: Span, values: Attributes, node: Node, run: Run) -> Phase:
     in_agent = node.in_agent or node.in_tool or AGENT in values or CONVERSATION in values
     # Inside an agent's run, the run's own end is still to come. Outside one, nothing more may be.
     if not run.is_lone and span.parent_span_id is not None and (in_agent or not final):
-        return _ON_TOOL
+        return Phase.TOOL
     return Phase.PROMPT if final else Phase.UNKNOWN

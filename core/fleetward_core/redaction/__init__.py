@@ -39,7 +39,10 @@ def may_hold_secret(text: str) -> bool:
 
 def redacted(text: str) -> str:
     """Returns the text with secrets replaced. JSON stays valid, and other text is unchanged."""
-    if hash(text) in _cleared or not (hints := hints_in(content := text.encode(errors="replace"))):
+    if hash(text) in _cleared:
+        return text
+    content = text.encode(errors="replace")
+    if not (hints := hints_in(content)):
         return text
     if (safe := _redacted_suspect(text, content, hints)) is text:
         if len(_cleared) >= _MOST_CLEARED:

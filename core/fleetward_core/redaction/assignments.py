@@ -51,7 +51,7 @@ _SYNTAXES = [
         (r"\$\{", r":[-=]?(?![?+])"),
         # Dockerfile, C, shells, .netrc, redis.conf, `aws configure set`
         (r"\b(?:ENV|ARG|define|setenv|SetEnv|setx|set -\w+|(?i:config\w* set)(?: -\S+)?) +", " +"),
-        (r"\b(?:machine|login) +\S+\s+", r" +"),
+        (r"\b(?:machine|login) +\S+[\s\v]+", r" +"),
         (r"\bsecrets? set +", r" +(?:(?:--body|-b|--value) +)?(?!-)"),
         (r"(?:--name|--secret-id) +\S*", r"""["']? [^\n]*?--value +"""),
     )

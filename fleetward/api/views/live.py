@@ -57,7 +57,7 @@ class LiveState:
             scores = self.features("score")
             has_newcomer = any(row["instance"] not in self.trends for row in scores)
             if has_newcomer or self._ticks % _TICKS_PER_SUMMARY == 0:
-                self._queries.instance_summary.catch_up(self._queries.database)
+                self._queries.instance_summary.refresh_outline(self._queries.database)
             self.trends = {
                 row["instance"]: deque(
                     [*self.trends.get(row["instance"], ()), round(row["score"], 2)], _TREND_POINTS

@@ -88,6 +88,12 @@ def test_a_query_gives_plain_json():
 
 
 @pytest.mark.integration
+def test_a_query_shows_nanoseconds():
+    [row] = fleetward_json("query", "SELECT [make_timestamp_ns(1700000000123456789)] AS t")
+    assert row == {"t": ["2023-11-14T22:13:20.123456789Z"]}
+
+
+@pytest.mark.integration
 def test_an_agents_text_is_printed_and_not_obeyed(tmp_path):
     hostile = "[red]x[/red] \x1b]0;title\x07 :smile:"
     span = otlp.tool_span(conversation=hostile) | {"name": hostile}
