@@ -4,6 +4,8 @@ Each hash has two forms. The exact form ignores only JSON layout. The shape also
 differ between otherwise identical runs. Sketches show how alike unequal calls and results are.
 """
 
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, TypedDict, cast
 
@@ -40,46 +42,126 @@ class Fingerprints(RequestFields, total=False):
     output_text: Any
 
 
-class _Call:
-    """What follows from a tool's name and arguments alone."""
+class _Request:
+    """What follows from a tool's name and arguments alone. Calls may share one."""
 
     def __init__(self, tool: str | None, arguments: Any) -> None:
         self._tool, self._arguments = tool, parsed(arguments)
         self.text = hashes.call_text(self._arguments)
-        self.request = request = request_of(tool, self._arguments)
+        request = request_of(tool, self._arguments)
+        self._command = request.command
         self.fields: RequestFields = {
             "deliberate_wait": hashes.is_wait(tool, self.text),
             "purpose": request.purpose,
-            "command_line": _shown(request.command),
             "program": request.program,
             "file": request.file,
             "input_text": request.command or self._arguments,
         }
-        self._prints: Fingerprints | None = None
+        self.prints: Fingerprints = {}
 
-    def prints(self) -> Fingerprints:
-        if self._prints is None:
-            exact, shape = hashes.of_request(self._tool, self.text)
-            self._prints = prints = cast(Fingerprints, self.fields.copy())
-            prints["call_exact"], prints["call_shape"] = exact, shape
-            prints["result_exact"] = prints["result_shape"] = None
-            if self.text is not None:
-                words = self.request.command or sketches.text_in(self._arguments)
-                prints["call_sketch"] = sketches.call_sketch(words)
-        return self._prints.copy()
+    def show(self) -> None:
+        if "command_line" not in self.fields:
+            self.fields["command_line"] = _shown(self._command)
+
+    def hash(self) -> None:
+        if "call_shape" not in self.prints:
+            prints = self.prints
+            prints["call_exact"], prints["call_shape"] = hashes.of_request(self._tool, self.text)
+
+    def sketch(self) -> None:
+        if self.text is not None and "call_sketch" not in self.prints:
+            words = self._command or sketches.text_in(self._arguments)
+            self.prints["call_sketch"] = sketches.call_sketch(words)
 
 
-def _call(tool: str | None, arguments: Any) -> _Call:
-    return (_remembered_call if _is_short(arguments) else _Call)(tool, arguments)
+class CallContent:
+    """A finished call, whose fingerprints are worked out in steps. See `work_out_together`."""
+
+    def __init__(
+        self, tool: str | None, arguments: Any, result: Any, result_size: int | None, failed: bool
+    ) -> None:
+        self._tool, self._arguments = tool, arguments
+        self._result, self._result_size, self._failed = result, result_size, failed
+        self._prints: Fingerprints = {"result_exact": None, "result_shape": None}
+        self.steps_done = 0
+
+    def fingerprints(self) -> Fingerprints:
+        for step in self.STEPS[self.steps_done :]:
+            step(self)
+        self.steps_done = len(self.STEPS)
+        return cast(Fingerprints, {**self._request.fields, **self._request.prints, **self._prints})
+
+    def _read_request(self) -> None:
+        self._request = _request(self._tool, self._arguments)
+
+    def _hash_result(self) -> None:
+        result, call, prints = self._result, self._request.text, self._prints
+        call_shape = self._request.prints["call_shape"]
+        if result is not None:
+            text = result if isinstance(result, str) else hashes.canonical(result)
+            exact, shape = hashes.of_result(text, call, call_shape)
+            prints["result_exact"], prints["result_shape"] = exact, shape
+            prints["output_text"] = result
+        elif self._result_size is not None and call is not None:
+            prints["result_exact"] = prints["result_shape"] = digest(call_shape, self._result_size)
+
+    def _sketch_result(self) -> None:
+        if self._result is not None:
+            self._ends = shapes.ends_of(sketches.text_in(self._result))
+            self._prints["result_sketch"] = sketches.result_sketch(self._ends)
+
+    def _find_failure(self) -> None:
+        if self._result is not None:
+            purpose, prints = self._request.fields["purpose"], self._prints
+            failure = failure_in(self._ends, purpose, self._failed)
+            prints["failure"] = failure.signature if failure else None
+            prints["error_line"] = _shown(failure.line) if failure else None
+            prints["found_nothing"] = reports_absence(self._ends, purpose, failure)
+
+    STEPS: "tuple[Callable[[CallContent], None], ...]" = (
+        _read_request,
+        lambda call: call._request.show(),
+        lambda call: call._request.hash(),
+        lambda call: call._request.sketch(),
+        _hash_result,
+        _sketch_result,
+        _find_failure,
+    )
 
 
-def _is_short(content: Any) -> bool:
-    return isinstance(content, str) and len(content) <= _LONGEST_REMEMBERED
+def work_out_together(calls: Collection[CallContent]) -> None:
+    """Takes each step for all the calls before the next step, which saves a third of the time.
+
+    The processor's caches can hold the code of one step, but not of all.
+    """
+    with suppress(Exception):  # that call fails again when it is mapped, and then fails alone
+        for number, step in enumerate(CallContent.STEPS, start=1):
+            for call in calls:
+                if call.steps_done < number:
+                    step(call)
+                    call.steps_done = number
 
 
 def request_fields(tool: str | None, arguments: Any) -> RequestFields:
     """The fields of a call that has only started."""
-    return _call(tool, arguments).fields.copy()
+    request = _request(tool, arguments)
+    request.show()
+    return request.fields.copy()
+
+
+def call_content(
+    tool: str | None,
+    arguments: Any,
+    result: Any = None,
+    result_size: int | None = None,
+    *,
+    failed: bool = False,
+) -> CallContent:
+    """Takes the arguments of `fingerprints`, and leaves the work for later."""
+    is_short = _is_short(arguments) and _is_short(result)
+    return (_remembered_call if is_short else CallContent)(
+        tool, arguments, result, result_size, failed
+    )
 
 
 def fingerprints(
@@ -94,40 +176,20 @@ def fingerprints(
 
     `failed` says that the source itself reports a failure.
     """
-    is_short = _is_short(arguments) and _is_short(result)
-    work_out = _remembered_fingerprints if is_short else _fingerprints
-    return work_out(tool, arguments, result, result_size, failed).copy()
+    return call_content(tool, arguments, result, result_size, failed=failed).fingerprints()
 
 
-def _fingerprints(
-    tool: str | None, arguments: Any, result: Any, result_size: int | None, failed: bool
-) -> Fingerprints:
-    call = _call(tool, arguments)
-    prints = call.prints()
-    if result is not None:
-        text = result if isinstance(result, str) else hashes.canonical(result)
-        exact, shape = hashes.of_result(text, call.text, prints["call_shape"])
-        prints["result_exact"], prints["result_shape"], prints["output_text"] = exact, shape, result
-        prints.update(_result_fields(sketches.text_in(result), call.request.purpose, failed))
-    elif result_size is not None and call.text is not None:
-        prints["result_exact"] = prints["result_shape"] = digest(prints["call_shape"], result_size)
-    return prints
+def _request(tool: str | None, arguments: Any) -> _Request:
+    return (_remembered_request if _is_short(arguments) else _Request)(tool, arguments)
+
+
+def _is_short(content: Any) -> bool:
+    return isinstance(content, str) and len(content) <= _LONGEST_REMEMBERED
 
 
 # Each source of a client reports a call at its start and at its end, and a loop repeats it.
-_remembered_call = lru_cache(maxsize=512)(_Call)
-_remembered_fingerprints = lru_cache(maxsize=256)(_fingerprints)
-
-
-def _result_fields(text: str, purpose: Purpose, failed: bool) -> Fingerprints:
-    text = shapes.ends_of(text)
-    failure = failure_in(text, purpose, failed)
-    return {
-        "result_sketch": sketches.result_sketch(text),
-        "failure": failure.signature if failure else None,
-        "error_line": _shown(failure.line) if failure else None,
-        "found_nothing": reports_absence(text, purpose, failure),
-    }
+_remembered_request = lru_cache(maxsize=512)(_Request)
+_remembered_call = lru_cache(maxsize=256)(CallContent)
 
 
 def _shown(text: str | None) -> str | None:

@@ -20,6 +20,10 @@ from fleetward_core.vocabulary import BINDING_ATTRIBUTE
 _OF_A_PANE, _MODEL_CALL = (Origin.PANE, Origin.BOUND), EventKind.MODEL_CALL
 
 
+def _raise(error: Exception) -> None:
+    raise error
+
+
 class Mapper:
     """Runs the dialects. They keep state between batches, so use one mapper for each stream."""
 
@@ -50,7 +54,7 @@ class Mapper:
         batch: Batch,
         received_at: float | None,
         origin_of: Callable[[Attributes], Origin],
-        on_error: Callable[[Exception], None] | None = None,
+        on_error: Callable[[Exception], None] = _raise,
         may_claim: bool = True,
     ) -> set[Origin]:
         """Returns where the records came from. With `on_error`, a failure skips one record."""
@@ -66,14 +70,26 @@ class Mapper:
         for dialect in self._dialects:
             dialect.preview(batch)
         records: list[Span | Log] = [*batch.spans, *batch.logs]
+        events: list[TelemetryEvent] = []
         for record in records:
             try:
-                batch.events += self._events(record, origins[id(record.resource)], may_claim)
+                events += self._events(record, origins[id(record.resource)], may_claim)
             except Exception as error:
-                if on_error is None:
-                    raise
+                on_error(error)
+        # In a loop of its own, for the same reason as `work_out_together`.
+        for event in events:
+            try:
+                self._shorten(event)
+                batch.events.append(event)
+            except Exception as error:
                 on_error(error)
         return set(origins.values())
+
+    def _shorten(self, event: TelemetryEvent) -> None:
+        if not self._makes_excerpts:
+            event.input_text = event.output_text = None
+        elif event.input_text is not None or event.output_text is not None:
+            shorten_content(event)
 
     def _events(
         self, record: Span | Log, origin: Origin, may_claim: bool
@@ -90,10 +106,6 @@ class Mapper:
                 self._deduplicator.merge(event, record.scope)
             if event.kind == _MODEL_CALL:
                 self._prices.complete(event)
-            if not self._makes_excerpts:
-                event.input_text = event.output_text = None
-            elif event.input_text is not None or event.output_text is not None:
-                shorten_content(event)
             if dialect.needs_deduplication or origin in _OF_A_PANE:
                 yield from self.conversations.assign(event, may_claim)
             else:

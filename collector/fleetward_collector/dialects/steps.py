@@ -8,12 +8,12 @@ from fleetward_collector.clients import CLIENTS
 from fleetward_collector.clients.conventions import Conventions
 from fleetward_collector.dialects import base, turns
 from fleetward_collector.dialects.base import Dialect, count, flag, number, text
-from fleetward_collector.fingerprints import fingerprints
+from fleetward_collector.fingerprints import CallContent, call_content, work_out_together
 from fleetward_collector.questions import question_in
 from fleetward_collector.steps import ATTRIBUTES, PREFIX, StepKind
 from fleetward_collector.unfinished import admission_in
 from fleetward_core.events import IN_CHAT, EventKind, Origin, Phase, TelemetryEvent, digest
-from fleetward_core.records import Log, Span
+from fleetward_core.records import Batch, Log, Span
 
 _QUESTION_TOOLS = tuple(tool for client in CLIENTS for tool in client.question_tools)
 _CONVENTIONS: dict[str | None, Conventions] = {
@@ -22,11 +22,21 @@ _CONVENTIONS: dict[str | None, Conventions] = {
 _NO_CONVENTIONS = Conventions()
 _PHASES = {phase.value: phase for phase in Phase}
 _ASKED: dict[str, Any] = {"name": IN_CHAT, "phase": Phase.PROMPT, "ok": None}
-_CALLS = (StepKind.MODEL_CALL, StepKind.TOOL_STARTED, StepKind.TOOL_CALL, StepKind.TOOL_SKIPPED)
+_CALLS = (StepKind.MODEL_CALL, StepKind.TOOL_STARTED, StepKind.TOOL_SKIPPED)
+_TOOL_CALL = PREFIX + StepKind.TOOL_CALL
+_CONTENT = [ATTRIBUTES[name] for name in ("tool", "arguments", "result", "ok")]
 
 
 class StepDialect(Dialect):
     needs_deduplication = True
+
+    def __init__(self) -> None:
+        self._contents: dict[int, CallContent] = {}  # of the batch in hand, by `id` of the record
+
+    def preview(self, batch: Batch) -> None:
+        records: list[Span | Log] = [*batch.spans, *batch.logs]
+        self._contents = {id(each): _content(each) for each in records if each.name == _TOOL_CALL}
+        work_out_together(self._contents.values())
 
     def recognises(self, record: Span | Log, origin: Origin) -> bool:
         return record.name.startswith(PREFIX)
@@ -53,7 +63,9 @@ class StepDialect(Dialect):
             event = partial(event, call_id=digest(conversation, "call", call))
         kind = record.name.removeprefix(PREFIX)
         conventions = _CONVENTIONS.get(client, _NO_CONVENTIONS)
-        if kind in _CALLS:
+        if content := self._contents.get(id(record)):
+            yield _tool_call(step, content, conventions, event)
+        elif kind in _CALLS:
             yield _call(kind, step, conventions, event)
         else:
             yield from _turn_events(kind, step, conventions, event)
@@ -69,9 +81,7 @@ def _call(
             return event(EventKind.QUESTION, call_id=None, **_ASKED)
         case StepKind.TOOL_STARTED:
             return _tool_started(step, conventions, event)
-        case StepKind.TOOL_SKIPPED:
-            return event(EventKind.TOOL_CALL, name=text(step["tool"]), phase=_phase(step))
-    return _tool_call(step, conventions, event)
+    return event(EventKind.TOOL_CALL, name=text(step["tool"]), phase=_phase(step))  # it was skipped
 
 
 def _turn_events(
@@ -142,11 +152,18 @@ def _tool_started(
     return event(EventKind.TOOL_STARTED, ok=None if conventions.asks_permission else True, **fields)
 
 
+def _content(record: Span | Log) -> CallContent:
+    tool, arguments, result, ok = map(record.attributes.get, _CONTENT)
+    return call_content(text(tool), arguments, result, failed=flag(ok) is False)
+
+
 def _tool_call(
-    step: dict[str, Any], conventions: Conventions, event: "partial[TelemetryEvent]"
+    step: dict[str, Any],
+    content: CallContent,
+    conventions: Conventions,
+    event: "partial[TelemetryEvent]",
 ) -> TelemetryEvent:
-    tool = text(step["tool"])
-    prints = fingerprints(tool, step["arguments"], step["result"], failed=flag(step["ok"]) is False)
+    tool, prints = text(step["tool"]), content.fingerprints()
     prints["deliberate_wait"] |= flag(step["waits"]) or conventions.waits(tool, step["arguments"])
     size = base.size_of(step["result"])
     return event(EventKind.TOOL_CALL, name=tool, phase=Phase.MODEL, output_size=size, **prints)

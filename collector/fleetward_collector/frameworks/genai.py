@@ -2,11 +2,17 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 
 from fleetward_collector.dialects import base
 from fleetward_collector.dialects.base import Dialect, count, number, text
 from fleetward_collector.dialects.signals import reported_phase
-from fleetward_collector.fingerprints import fingerprints, request_fields
+from fleetward_collector.fingerprints import (
+    CallContent,
+    call_content,
+    request_fields,
+    work_out_together,
+)
 from fleetward_collector.frameworks.duplicates import DuplicateCalls
 from fleetward_collector.frameworks.message_events import MessageEvents
 from fleetward_collector.frameworks.messages import answer_in
@@ -49,6 +55,7 @@ class GenAiDialect(Dialect):
         # Of the batch in hand, by record id.
         self._spans: dict[int, list[PlacedSpan]] = {}
         self._duplicates: set[int] = set()
+        self._contents: dict[int, CallContent] = {}  # by `id` of a tool span's values
 
     def preview(self, batch: Batch) -> None:
         """Places the whole batch first, as often only a parent span has a conversation's id."""
@@ -61,6 +68,12 @@ class GenAiDialect(Dialect):
         self._spans = {key: [one] for key, one in placed.items()} | self._tool_content.reorder(
             [one for key, one in placed.items() if key not in self._duplicates]
         )
+        self._contents = {
+            id(own): _content(span, own)
+            for span, own, _ in chain.from_iterable(self._spans.values())
+            if own.get(OPERATION) == TOOL and span.name != signals.START_MARKER
+        }
+        work_out_together(self._contents.values())
 
     def recognises(self, record: Span | Log, origin: Origin) -> bool:
         if isinstance(record, Log):
@@ -79,7 +92,7 @@ class GenAiDialect(Dialect):
     def _of_span(
         self, span: Span, values: Attributes, node: Node, origin: Origin
     ) -> Iterator[TelemetryEvent]:
-        ok = span.status_code != STATUS_ERROR and not values.get("error.type")
+        ok = _is_ok(span, values)
         if run := node.run:
             if agent := text(values.get(AGENT)):
                 run.agent, run.agent_failed = agent, not ok and "agent.name" in values
@@ -111,7 +124,7 @@ class GenAiDialect(Dialect):
                 return
             values = {OPERATION: values[OPERATION]}  # only the end of the work is news
         if values[OPERATION] == TOOL:
-            call = _tool_call(span, values, event)
+            call = _tool_call(span, values, self._contents[id(values)], event)
             call.call_id = digest(span.span_id) if node.is_marked else None
             call.phase = phase or (Phase.UNKNOWN if run.is_lone else Phase.MODEL)
         else:
@@ -176,13 +189,35 @@ def _ending(
     )
 
 
-def _tool_call(span: Span, values: Attributes, event: "partial[TelemetryEvent]") -> TelemetryEvent:
-    tool = text(values.get(TOOL_NAME)) or text(span.name.rpartition(" ")[2])
-    result = values.get(RESULT, span.status_message or None)
-    prints = fingerprints(tool, values.get(ARGUMENTS), result, failed=not event.keywords["ok"])
+def _is_ok(span: Span, values: Attributes) -> bool:
+    return span.status_code != STATUS_ERROR and not values.get("error.type")
+
+
+def _tool(span: Span, values: Attributes) -> str | None:
+    return text(values.get(TOOL_NAME)) or text(span.name.rpartition(" ")[2])
+
+
+def _result(span: Span, values: Attributes) -> object:
+    return values.get(RESULT, span.status_message or None)
+
+
+def _content(span: Span, values: Attributes) -> CallContent:
+    tool = _tool(span, values)
     if values.get("error.type") == signals.CANCELLED:  # being stopped is no new work
-        prints = fingerprints(tool, None)
-    return event(EventKind.TOOL_CALL, name=tool, output_size=base.size_of(result), **prints)
+        return call_content(tool, None)
+    failed = not _is_ok(span, values)
+    return call_content(tool, values.get(ARGUMENTS), _result(span, values), failed=failed)
+
+
+def _tool_call(
+    span: Span, values: Attributes, content: CallContent, event: "partial[TelemetryEvent]"
+) -> TelemetryEvent:
+    return event(
+        EventKind.TOOL_CALL,
+        name=_tool(span, values),
+        output_size=base.size_of(_result(span, values)),
+        **content.fingerprints(),
+    )
 
 
 def _model_call(span: Span, values: Attributes, event: "partial[TelemetryEvent]") -> TelemetryEvent:
