@@ -5,7 +5,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from fleetward_collector.importing.documents import opened
-from fleetward_collector.otlp.from_protobuf import decode_protobuf
 from fleetward_collector.otlp.request import DecodedRequest, UndecodableError
 from fleetward_core.records import Batch
 
@@ -43,6 +42,8 @@ def _bodies(file: Path) -> Iterator[bytes]:
 
 def _decode(body: bytes) -> DecodedRequest | None:
     """Tries each signal in turn. A body does not name its own, but a wrong one gives nothing."""
+    from fleetward_collector.otlp.from_protobuf import decode_protobuf  # slow to import
+
     for signal in ("traces", "metrics", "logs"):
         with suppress(UndecodableError):
             request = decode_protobuf(signal, body)

@@ -28,10 +28,13 @@ _UUID_SIGN, _TMP_SIGN = re.compile(rb"-[0a-f]{4}-"), re.compile(rb"/tmp")
 _ZEROED = bytes.maketrans(b'123456789\\"', b"000000000\n\n")
 _DIGITS_ONLY = bytes(byte if byte in b"0123456789" else ord(" ") for byte in range(256))
 _NUMBER = re.compile(r"([0-9][0-9]*)")  # faster than `[0-9]+`
+# Faster still, where the numbers themselves are not needed.
+_ZEROED_DIGITS, _ZEROS = bytes.maketrans(b"123456789", b"0" * 9), re.compile(rb"00*")
 
 
 def call_shape(call: str) -> str:
-    return _NUMBER.sub("#", _masked(call))
+    zeroed = _masked(call).encode(errors="replace").translate(_ZEROED_DIGITS)
+    return _ZEROS.sub(b"#", zeroed).decode()
 
 
 def result_shape(result: str, call: str) -> str:
