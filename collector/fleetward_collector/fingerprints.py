@@ -130,7 +130,7 @@ class CallContent:
 
 
 def work_out_together(calls: Collection[CallContent]) -> None:
-    """Takes each step for all the calls before the next step, which saves a third of the time.
+    """Takes each step for all the calls before the next step, which saves a quarter of the time.
 
     The processor's caches can hold the code of one step, but not of all.
     """

@@ -1,12 +1,22 @@
 """What the collector reads from a tool call's arguments and result."""
 
+import json
+
 import pytest
 
-from fleetward_collector.fingerprints import fingerprints, request_fields
+from fleetward_collector.fingerprints import (
+    call_content,
+    fingerprints,
+    request_fields,
+    work_out_together,
+)
 from fleetward_collector.mapper import Mapper
+from fleetward_collector.otlp.from_json import decode_json
 from fleetward_collector.steps import TRANSCRIPT_SCOPE, Step, StepKind, as_batch
+from fleetward_core.content.arguments import parsed
 from fleetward_core.events import EventKind
 from fleetward_core.sketch import SIZE, likeness, pieces_of
+from tests.support import otlp
 
 UNITTEST = """F
 ======================================================================
@@ -176,3 +186,48 @@ def test_a_call_that_is_seen_again_keeps_nothing_of_its_earlier_result():
     again = fingerprints("bash", arguments)
     assert again == fingerprints("bash", {"command": "make test"})
     assert (again["deliberate_wait"], again["result_exact"]) == (False, None)
+
+
+CALLS = [
+    ("bash", '{"command": "make test"}', FAILING),
+    ("bash", '{"command": "make test"}', "OK"),
+    ("bash", '{"command": "make test"}', FAILING),
+    ("Read", {"file_path": "a.py"}, {"lines": ["x = 1"]}),
+    ("Grep", '{"pattern": "x"}', None, 12),
+    ("bash", None),
+]
+
+
+def test_calls_that_are_worked_out_together_get_the_fingerprints_that_they_would_alone():
+    # Arguments that are not text are not remembered, so these share nothing with the others.
+    alone = [fingerprints(tool, parsed(arguments), *rest) for tool, arguments, *rest in CALLS]
+    contents = [call_content(*call) for call in CALLS]
+    work_out_together(contents)
+    assert [content.fingerprints() for content in contents] == alone
+    assert len({prints["result_exact"] for prints in alone}) == len(CALLS) - 1
+
+
+def test_each_span_of_a_batch_gets_its_own_content():
+    whole = otlp.tool_span("make", "no rule")
+    batch = decode_json(otlp.traces(whole, otlp.tool_span("ls", "Makefile"), whole)).batch
+    Mapper().map_history(batch)
+    calls = [(event.command_line, event.output_text) for event in batch.events]
+    assert calls == [("make", "no rule"), ("ls", "Makefile"), ("make", "no rule")]
+
+
+DEEP = "[" * 1000 + "]" * 1000
+
+
+def test_a_command_of_deeply_nested_lists_is_still_a_call():
+    prints = fingerprints("shell", f'{{"command": ["make", 1, {DEEP}]}}', "done")
+    assert (prints["program"], prints["command_line"]) == ("make", "make 1 nested")
+
+
+def test_a_deeply_nested_result_in_a_models_messages_is_still_a_call():
+    asked = {"role": "assistant", "parts": [{"type": "tool_call", "id": "a", "name": "get"}]}
+    told = {"role": "tool", "parts": [{"type": "tool_call_response", "id": "a", "response": "?"}]}
+    messages = json.dumps([asked, told]).replace('"?"', DEEP)
+    chat = otlp.span("chat", **{"gen_ai.input.messages": messages})
+    batch = decode_json(otlp.traces(chat)).batch
+    Mapper().map_history(batch)
+    assert [event.name for event in batch.events if event.kind == EventKind.TOOL_CALL] == ["get"]

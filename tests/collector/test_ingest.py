@@ -1,24 +1,37 @@
 """The way from a decoded request to the store."""
 
+import pytest
+
+from fleetward_collector import excerpts
 from fleetward_collector.dialects.base import text
 from fleetward_collector.frameworks.genai import GenAiDialect
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.otlp.from_json import decode_json
 from fleetward_core.binding import Binder
+from fleetward_core.content import sketches
 from fleetward_store.writer import Writer
 from tests.support import Clock, otlp
 from tests.support.scenario import START
 
 
-def test_a_bug_in_a_dialect_costs_one_record_its_events_and_is_reported(database, monkeypatch):
-    def events(self, record, origin, real=GenAiDialect.events):
-        if "boom" in str(record.attributes):
-            raise KeyError("a bug")
-        return real(self, record, origin)
+@pytest.mark.parametrize(
+    ("owner", "name"),
+    [(GenAiDialect, "events"), (sketches, "call_sketch"), (excerpts, "excerpt")],
+    ids=["dialect", "fingerprints", "excerpts"],
+)
+def test_a_bug_in_mapping_costs_one_record_its_events_and_is_reported(
+    database, monkeypatch, owner, name
+):
+    real, boom = getattr(owner, name), f"boom_in_{name}"  # a call is remembered between tests
 
-    monkeypatch.setattr(GenAiDialect, "events", events)
+    def faulty(*arguments):
+        if boom in str(arguments):
+            raise KeyError("a bug")
+        return real(*arguments)
+
+    monkeypatch.setattr(owner, name, faulty)
     clock = Clock(START)
-    request = otlp.traces(*map(otlp.tool_span, ("ls", "boom", "pwd")))
+    request = otlp.traces(*map(otlp.tool_span, ("ls", boom, "pwd")))
     with Writer(database) as writer:
         ingest = Ingest(writer, Binder("token"), clock)
         ingest.submit(decode_json(request).batch).result()

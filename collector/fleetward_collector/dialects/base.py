@@ -130,7 +130,10 @@ def text(value: Any) -> str | None:
 
 
 def size_of(result: Any) -> int | None:
-    return None if result is None else len(result if isinstance(result, str) else str(result))
+    try:
+        return None if result is None else len(str(result))
+    except RecursionError:  # JSON can be nested deeper than Python prints
+        return None
 
 
 def number(value: Any) -> float | None:

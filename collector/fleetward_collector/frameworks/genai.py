@@ -65,12 +65,13 @@ class GenAiDialect(Dialect):
         spans = [span for span in batch.spans if span.id in nodes]
         self._duplicates = self._duplicate_calls.find(spans, values)
         placed = {span.id: PlacedSpan(span, values[span.id], nodes[span.id]) for span in spans}
-        self._spans = {key: [one] for key, one in placed.items()} | self._tool_content.reorder(
+        counted = self._tool_content.reorder(
             [one for key, one in placed.items() if key not in self._duplicates]
         )
+        self._spans = {key: [one] for key, one in placed.items()} | counted
         self._contents = {
             id(own): _content(span, own)
-            for span, own, _ in chain.from_iterable(self._spans.values())
+            for span, own, _ in chain.from_iterable(counted.values())
             if own.get(OPERATION) == TOOL and span.name != signals.START_MARKER
         }
         work_out_together(self._contents.values())

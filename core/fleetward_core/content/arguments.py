@@ -7,6 +7,7 @@ from typing import Any
 
 import orjson
 
+from fleetward_core.content.hashes import canonical
 from fleetward_core.events import Purpose
 
 _READ_CHARACTERS = 1000
@@ -88,7 +89,7 @@ def request_of(tool: str | None, arguments: Any) -> Request:
             purpose = _purpose_of_name(command[:40]) or purpose
         return Request(purpose or Purpose.OTHER, file=_name(path))
     if isinstance(command, list):
-        command = " ".join(map(str, command))
+        command = " ".join(word if isinstance(word, str) else canonical(word) for word in command)
     if isinstance(command, str) and command:
         return _shell_request(command)
     patch = values.get("input", values.get("patchText"))
