@@ -4,7 +4,7 @@ Each hash has two forms. The exact form ignores only JSON layout. The shape also
 differ between otherwise identical runs. Sketches show how alike unequal calls and results are.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, TypedDict, cast
@@ -59,16 +59,16 @@ class _Request:
         }
         self.prints: Fingerprints = {}
 
-    def show(self) -> None:
+    def add_command_line(self) -> None:
         if "command_line" not in self.fields:
             self.fields["command_line"] = _shown(self._command)
 
-    def hash(self) -> None:
+    def add_hashes(self) -> None:
         if "call_shape" not in self.prints:
             prints = self.prints
             prints["call_exact"], prints["call_shape"] = hashes.of_request(self._tool, self.text)
 
-    def sketch(self) -> None:
+    def add_sketch(self) -> None:
         if self.text is not None and "call_sketch" not in self.prints:
             words = self._command or sketches.text_in(self._arguments)
             self.prints["call_sketch"] = sketches.call_sketch(words)
@@ -120,32 +120,36 @@ class CallContent:
 
     STEPS: "tuple[Callable[[CallContent], None], ...]" = (
         _read_request,
-        lambda call: call._request.show(),
-        lambda call: call._request.hash(),
-        lambda call: call._request.sketch(),
+        lambda call: call._request.add_command_line(),
+        lambda call: call._request.add_hashes(),
+        lambda call: call._request.add_sketch(),
         _hash_result,
         _sketch_result,
         _find_failure,
     )
 
 
-def work_out_together(calls: Collection[CallContent]) -> None:
+def work_out_together(calls: Iterable[tuple[int, CallContent]]) -> dict[int, CallContent]:
     """Takes each step for all the calls before the next step, which saves a quarter of the time.
 
-    The processor's caches can hold the code of one step, but not of all.
+    The processor's caches can hold the code of one step, but not of all. After an error, the result
+    is incomplete: each call is then worked out when it is mapped, so that only the bad one fails.
     """
-    with suppress(Exception):  # that call fails again when it is mapped, and then fails alone
+    by_key: dict[int, CallContent] = {}
+    with suppress(Exception):
+        by_key.update(calls)
         for number, step in enumerate(CallContent.STEPS, start=1):
-            for call in calls:
+            for call in by_key.values():
                 if call.steps_done < number:
                     step(call)
                     call.steps_done = number
+    return by_key
 
 
 def request_fields(tool: str | None, arguments: Any) -> RequestFields:
     """The fields of a call that has only started."""
     request = _request(tool, arguments)
-    request.show()
+    request.add_command_line()
     return request.fields.copy()
 
 

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from fleetward_collector.fingerprints import (
+    CallContent,
     call_content,
     fingerprints,
     request_fields,
@@ -201,8 +202,8 @@ CALLS = [
 def test_calls_that_are_worked_out_together_get_the_fingerprints_that_they_would_alone():
     # Arguments that are not text are not remembered, so these share nothing with the others.
     alone = [fingerprints(tool, parsed(arguments), *rest) for tool, arguments, *rest in CALLS]
-    contents = [call_content(*call) for call in CALLS]
-    work_out_together(contents)
+    contents = work_out_together(enumerate(call_content(*call) for call in CALLS)).values()
+    assert [content.steps_done for content in contents] == [len(CallContent.STEPS)] * len(CALLS)
     assert [content.fingerprints() for content in contents] == alone
     assert len({prints["result_exact"] for prints in alone}) == len(CALLS) - 1
 

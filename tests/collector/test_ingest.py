@@ -4,6 +4,7 @@ import pytest
 
 from fleetward_collector import excerpts
 from fleetward_collector.dialects.base import text
+from fleetward_collector.frameworks import genai
 from fleetward_collector.frameworks.genai import GenAiDialect
 from fleetward_collector.ingest import Ingest
 from fleetward_collector.otlp.from_json import decode_json
@@ -16,18 +17,23 @@ from tests.support.scenario import START
 
 @pytest.mark.parametrize(
     ("owner", "name"),
-    [(GenAiDialect, "events"), (sketches, "call_sketch"), (excerpts, "excerpt")],
-    ids=["dialect", "fingerprints", "excerpts"],
+    [
+        (GenAiDialect, "events"),
+        (genai, "call_content"),
+        (sketches, "call_sketch"),
+        (excerpts, "excerpt"),
+    ],
+    ids=["dialect", "content", "fingerprints", "excerpts"],
 )
 def test_a_bug_in_mapping_costs_one_record_its_events_and_is_reported(
     database, monkeypatch, owner, name
 ):
     real, boom = getattr(owner, name), f"boom_in_{name}"  # a call is remembered between tests
 
-    def faulty(*arguments):
+    def faulty(*arguments, **options):
         if boom in str(arguments):
             raise KeyError("a bug")
-        return real(*arguments)
+        return real(*arguments, **options)
 
     monkeypatch.setattr(owner, name, faulty)
     clock = Clock(START)

@@ -35,8 +35,9 @@ class StepDialect(Dialect):
 
     def preview(self, batch: Batch) -> None:
         records: list[Span | Log] = [*batch.spans, *batch.logs]
-        self._contents = {id(each): _content(each) for each in records if each.name == _TOOL_CALL}
-        work_out_together(self._contents.values())
+        self._contents = work_out_together(
+            (id(each), _content(each)) for each in records if each.name == _TOOL_CALL
+        )
 
     def recognises(self, record: Span | Log, origin: Origin) -> bool:
         return record.name.startswith(PREFIX)
@@ -63,7 +64,8 @@ class StepDialect(Dialect):
             event = partial(event, call_id=digest(conversation, "call", call))
         kind = record.name.removeprefix(PREFIX)
         conventions = _CONVENTIONS.get(client, _NO_CONVENTIONS)
-        if content := self._contents.get(id(record)):
+        if kind == StepKind.TOOL_CALL:
+            content = self._contents.pop(id(record), None) or _content(record)
             yield _tool_call(step, content, conventions, event)
         elif kind in _CALLS:
             yield _call(kind, step, conventions, event)

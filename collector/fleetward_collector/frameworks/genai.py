@@ -65,16 +65,15 @@ class GenAiDialect(Dialect):
         spans = [span for span in batch.spans if span.id in nodes]
         self._duplicates = self._duplicate_calls.find(spans, values)
         placed = {span.id: PlacedSpan(span, values[span.id], nodes[span.id]) for span in spans}
-        counted = self._tool_content.reorder(
+        in_order = self._tool_content.reorder(
             [one for key, one in placed.items() if key not in self._duplicates]
         )
-        self._spans = {key: [one] for key, one in placed.items()} | counted
-        self._contents = {
-            id(own): _content(span, own)
-            for span, own, _ in chain.from_iterable(counted.values())
+        self._spans = {key: [one] for key, one in placed.items()} | in_order
+        self._contents = work_out_together(
+            (id(own), _content(span, own))
+            for span, own, _ in chain.from_iterable(in_order.values())
             if own.get(OPERATION) == TOOL and span.name != signals.START_MARKER
-        }
-        work_out_together(self._contents.values())
+        )
 
     def recognises(self, record: Span | Log, origin: Origin) -> bool:
         if isinstance(record, Log):
@@ -125,7 +124,8 @@ class GenAiDialect(Dialect):
                 return
             values = {OPERATION: values[OPERATION]}  # only the end of the work is news
         if values[OPERATION] == TOOL:
-            call = _tool_call(span, values, self._contents[id(values)], event)
+            content = self._contents.pop(id(values), None) or _content(span, values)
+            call = _tool_call(span, values, content, event)
             call.call_id = digest(span.span_id) if node.is_marked else None
             call.phase = phase or (Phase.UNKNOWN if run.is_lone else Phase.MODEL)
         else:
