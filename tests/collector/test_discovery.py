@@ -182,6 +182,19 @@ def test_a_silence_that_may_be_a_closed_session_is_no_hang(machine, agents, kill
     assert machine.ended() == ([] if agents and not killed else [transcript.id])
 
 
+@pytest.mark.parametrize(("is_in_view", "step_s"), [(False, QUIET_S / 2), (True, 1000)])
+def test_a_session_stays_open_while_only_its_sub_agent_works(machine, is_in_view, step_s):
+    transcript = machine.conversation(machine.agent().pid if is_in_view else None)
+    machine.poll()
+    subagent = transcript.subagent("a1")
+    for _ in range(6):
+        subagent.call(at=machine.now + step_s)
+        machine.poll(1, step_s)
+    assert (len(machine.events()), machine.ended()) == (7, [])
+    machine.poll(2, QUIET_S)
+    assert machine.ended() == ([] if is_in_view else [transcript.id])
+
+
 def test_a_forgotten_session_costs_nothing_until_it_goes_on(machine):
     transcript = machine.conversation(machine.agent().pid)
     machine.poll()

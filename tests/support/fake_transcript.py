@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from copy import copy
 from datetime import UTC, datetime
 from uuid import uuid4
 
@@ -22,6 +23,7 @@ class Transcript:
 class ClaudeTranscript(Transcript):
     def __init__(self, home, folder="/work"):
         self.id, self.home, self.folder = str(uuid4()), home, str(folder)
+        self._marks = {}
         project = re.sub(r"\W|_", "-", str(folder))
         super().__init__(home / ".claude/projects" / project / f"{self.id}.jsonl")
 
@@ -31,10 +33,16 @@ class ClaudeTranscript(Transcript):
         status = {"pid": pid, "sessionId": self.id, "startedAt": time.time() * 1000, **more}
         (self.home / f".claude/sessions/{pid}.json").write_text(json.dumps(status))
 
+    def subagent(self, name):
+        own = copy(self)
+        Transcript.__init__(own, self.file.with_suffix("") / f"subagents/agent-{name}.jsonl")
+        own._marks = {"isSidechain": True, "agentId": name}
+        return own
+
     def message(self, role, content, at=None, **more):
         message = {"role": role, "id": str(uuid4()), "content": content, **more}
         row = {"type": role, "sessionId": self.id, "uuid": str(uuid4()), "message": message}
-        self.write(row | {"cwd": self.folder}, at)
+        self.write(row | {"cwd": self.folder} | self._marks, at)
 
     def prompt(self, text, at=None):
         self.message("user", text, at)

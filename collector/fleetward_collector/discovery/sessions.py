@@ -38,6 +38,7 @@ class Session:
     project: str | None = None
     turn: Turn = field(default_factory=Turn)
     stepped_at: float = 0.0  # the time of its latest step
+    followed_to: float = 0.0  # the latest step that its feed has read, which may be a sub-agent's
     left_at: float = 0.0  # steps up to this time are from a pane, or from before it closed
     noticed_at: float | None = None  # since when it has waited to be followed
     writers: Writers = field(default_factory=Writers)
@@ -58,6 +59,9 @@ class Session:
             self.stepped_at = max(self.stepped_at, min(step.at, now))
             if step.subagent is None and CONVERSATION_ID.fullmatch(step.conversation):
                 self.conversation, self.project = step.conversation, step.project
+
+    def quiet_s(self, now: float) -> float:
+        return now - max(self.stepped_at, self.followed_to)
 
     def is_silent_in_turn(self, now: float) -> bool:
         return self.turn.opened_at is not None and now - self.stepped_at > STILL_S
@@ -203,7 +207,7 @@ class Discovery:
             if not is_due and all(agent.is_alive() for agent in writers.likeliest):
                 continue
             # Asked before the file is read, so that the end comes after its last step.
-            has_closed = writers.have_closed(session.file, name, now - session.stepped_at)
+            has_closed = writers.have_closed(session.file, name, session.quiet_s(now))
             before, session.checked_at = session.stepped_at, now
             session.read(now)
             if session.stepped_at > before and (has_closed or not writers.certain):
@@ -212,7 +216,7 @@ class Discovery:
             if has_closed:
                 session.left_at = session.stepped_at
                 yield self.sessions.pop(name).step(StepKind.RUN_ENDED, now)
-            elif now - session.stepped_at > self._settings.detect_for(name).forget_s:
+            elif session.quiet_s(now) > self._settings.detect_for(name).forget_s:
                 del self.sessions[name]  # as its instance is; its next step brings it back
             elif session.is_silent_in_turn(now) and writers.is_idle():
                 session.turn.opened_at = None  # an interrupt before any answer leaves no record

@@ -49,6 +49,7 @@ class TranscriptFeed:
         self.file, self.conversation, self.instance = file, conversation, instance
         self.turn = Turn()
         self.subagents = OpenSubagents(since)
+        self.stepped_at = 0.0  # the time of the latest step in any of its files
         self._client, self._lag_s = client, lag_s
         self._tails = {file: TranscriptTail(file, READERS[client], conversation)}
         self._waiting: list[tuple[float, Step]] = []  # with the time at which each is due
@@ -91,6 +92,7 @@ class TranscriptFeed:
         steps += tail.reader.flush(final=False) if last else ()
         self._waiting += [(min(step.at, now) + self._lag_s, step) for step in steps]
         self.subagents.follow(steps)
+        self.stepped_at = max([self.stepped_at, *(min(step.at, now) for step in steps)])
         if file == self.file:
             self.turn.follow(steps, now)
             self.turn.end_is_always_recorded = tail.reader.records_every_end

@@ -93,6 +93,8 @@ class TranscriptFollower:
             )
         for feed in self._feeds.values():
             feed.export(self._ingest, now)
+            if self._discovery and (session := self._discovery.sessions.get(feed.conversation)):
+                session.followed_to = feed.stepped_at
         if self._unstored:
             self._ingest.submit(as_batch(self._unstored, TRANSCRIPT_SCOPE), Origin.LOCAL).result()
             self._unstored = []
