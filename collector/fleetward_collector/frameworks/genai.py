@@ -44,6 +44,7 @@ from fleetward_core.provider_errors import status_of_error
 from fleetward_core.records import STATUS_ERROR, Attributes, Batch, Log, Span
 
 _FINAL_REASONS = ("stop", "end_turn")
+_ROUNDS_OF_A_LOOP = 2
 
 
 class GenAiDialect(Dialect):
@@ -180,7 +181,9 @@ def _ending(
     if run.question:
         key = (span.trace_id, run.asked_at)
         return event(EventKind.QUESTION, key, phase=Phase.PROMPT, ok=None, detail=run.question)
-    phase = reported_phase(span.attributes) or (Phase.ENDED if node.ends else Phase.PROMPT)
+    # Inside something like ADK's `LoopAgent`, the next round may be under way already.
+    rest = Phase.UNKNOWN if run.rounds >= _ROUNDS_OF_A_LOOP else Phase.PROMPT
+    phase = reported_phase(span.attributes) or (Phase.ENDED if node.ends else rest)
     return event(
         EventKind.TURN_ENDED,
         (span.id, run.id) if position else None,

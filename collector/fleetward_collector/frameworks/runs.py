@@ -49,6 +49,7 @@ class Run:
     answered_at: float = math.inf  # when its latest model call ended
     answered_agent: str | None = None  # whose call that was
     is_resting: bool = False
+    rounds: int = 0  # how often it went on after an agent's span had put it at rest
     ended_at: float | None = None
     has_tool_spans: bool = False
     has_messages: bool = False  # its latest model call's span had them
@@ -167,7 +168,8 @@ class RunTracker:
         if operation in MODEL_OPERATIONS:
             run.answered_at, run.answered_agent = span.occurred_at, agent
         run.has_tool_spans |= operation == TOOL
-        run.is_resting &= operation not in CALLS
+        if run.is_resting and operation in CALLS:
+            run.is_resting, run.rounds = False, run.rounds + (run.ended_at is None)
 
     def _find(
         self, span: Span, values: Attributes, parent: Node, hint: Run | None, trace: _Trace

@@ -53,8 +53,19 @@ def test_any_frameworks_rounds_add_up_to_a_loop():
     assert "loop" in [one.kind for one in incidents_in(one_by_one(rounds(Trace(), 12, REMOTE)), 5)]
 
 
-def test_an_agent_whose_root_never_arrives_rests_and_is_not_stuck():
-    assert incidents_in(one_by_one(rounds(Trace(SERVER), 2, REMOTE))) == []
+def test_a_loop_of_rounds_is_one_incident_though_each_tick_falls_between_two_rounds():
+    trace = Trace()
+    for start in range(1, 200, 10):
+        agent = trace.span("invoke_agent", start, start + 8, REMOTE, agent__name="worker")
+        trace.span("chat", start, start + 6, agent)
+        trace.tool(start + 6.5, agent)
+    [incident] = incidents_in(one_by_one(trace.spans), 5)
+    assert (incident.kind, incident.closed_at) == ("loop", None)
+
+
+@pytest.mark.parametrize("times", [2, 4])
+def test_an_agent_whose_root_never_arrives_is_not_stuck(times):
+    assert incidents_in(one_by_one(rounds(Trace(SERVER), times, REMOTE))) == []
 
 
 def test_a_servers_span_ends_the_request_though_its_parent_is_elsewhere():
