@@ -17,7 +17,7 @@ def test_the_rate_limit_stops_fast_spending_and_not_the_same_sum_spent_slowly():
     [incident] = in_pane().work(40).incidents(RATE)
     assert (incident.kind, incident.evidence) == (
         "overspend",
-        "it spends $4.8 an hour, over its limit of $3.0",
+        "it spends $4.8 an hour, over its limit of $3",
     )
     assert in_pane().work(40, after=20).kinds(RATE) == []
 

@@ -34,6 +34,7 @@ _HEAD_BYTES = 4096
 _IMPORT = Origin.IMPORT
 # In a folder, an unreadable file is reported only if it has one of these suffixes.
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".pb", ".binpb", ".parquet")
+_DESCRIPTION = ".meta.json"  # Claude Code keeps one beside each sub-agent's transcript
 
 
 @dataclass
@@ -101,7 +102,7 @@ def problems_of(
             problems.append(faults[0] if faults else f"{file}: it is not {known}")
         elif _has_suffix(file) and faults:
             problems.append(faults[0])
-        elif _has_suffix(file):
+        elif _has_suffix(file) and not file.name.endswith(_DESCRIPTION):
             log.warning("fleetward: skipped %s, which holds no run", inert(str(file)))
     return problems + [f"{folder}: no file in it is {known}" for folder in sorted(unread)]
 

@@ -26,7 +26,9 @@ def overspend(limits: DetectSettings) -> Rule:
     for setting, (feature, sentence) in _LIMITS.items():
         if limit := getattr(limits, setting):
             exceeded.append(pl.col(feature) > limit)
-            said = pl.format(sentence, pl.col(feature).round(2), pl.lit(str(limit)))
+            said = pl.format(
+                sentence, pl.col(feature).round(2), pl.lit(str(limit).removesuffix(".0"))
+            )
             evidence.append(pl.when(exceeded[-1]).then(said))
     # A pane shows work before any source says that it is a new conversation's.
     is_this_run = ~pl.col("in_pane") | (pl.col("spent_at") >= pl.col("new_turn_at"))

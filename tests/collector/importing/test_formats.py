@@ -361,9 +361,11 @@ def test_a_stranger_is_skipped_in_a_folder_and_refused_by_name(tmp_path, caplog)
     saved(tmp_path, b"Permission is hereby granted", "LICENSE")
     assert "no file in it is OTLP" in read(tmp_path)[1][0]
     saved(tmp_path, SAVED["lines"]([ATIF]))
+    saved(tmp_path, b'{"agentType": "Explore"}', "agent-a1.meta.json")
     with caplog.at_level(logging.WARNING):
         assert read(tmp_path)[1] == []
     assert f"skipped {stranger}" in caplog.text
+    assert "agent-a1" not in caplog.text
     assert f"{stranger}: it is not OTLP" in read(stranger)[1][0]
 
 
