@@ -1,9 +1,13 @@
 """Maps conversations to instances, so that a pane and its telemetry count as one instance."""
 
+import re
 from collections.abc import Iterator
 
 from fleetward_collector.bounded import BoundedMap
 from fleetward_core.events import EventKind, Origin, Phase, TelemetryEvent, digest
+from fleetward_core.vocabulary import REQUEST_RUN, Activity
+
+_REQUEST_RUN = re.compile(REQUEST_RUN)
 
 
 class ConversationIndex:
@@ -15,6 +19,7 @@ class ConversationIndex:
         self._unowned: BoundedMap[TelemetryEvent] = BoundedMap()  # by conversation: its last event
         self._started: BoundedMap[TelemetryEvent] = BoundedMap()  # by instance: its newest run
         self._parents: BoundedMap[str] = BoundedMap()  # by run, for sub-agents of sub-agents
+        self._folders: BoundedMap[str | None] = BoundedMap()  # by instance: its pane's project
 
     def _claim(self, conversation: str, instance: str, now: float) -> Iterator[TelemetryEvent]:
         """Assigns a conversation to an instance.
@@ -52,7 +57,11 @@ class ConversationIndex:
         self._set_parent(event)
         if event.origin == Origin.PANE:
             event.conversation = self._conversations.get(event.instance)
+            if event.kind == EventKind.ACTIVITY:
+                has_exited = event.name == Activity.EXITED
+                self._folders.put(event.instance, None if has_exited else event.project)
         elif event.origin == Origin.BOUND:
+            self._set_project(event)
             if may_claim:
                 yield from self._claim(conversation, event.instance, event.received_at)
             self._note_current(event, conversation)
@@ -77,6 +86,12 @@ class ConversationIndex:
         )
         if is_first_call or event.kind in (EventKind.PROMPT, EventKind.NUDGE):
             self._conversations.put(event.instance, conversation)
+
+    def _set_project(self, event: TelemetryEvent) -> None:
+        """The store finds a conversation's folder by itself, but it keeps no list of requests."""
+        folder = self._folders.get(event.instance)
+        if folder and event.project is None and _REQUEST_RUN.match(event.run or ""):
+            event.project = folder
 
     def _set_parent(self, event: TelemetryEvent) -> None:
         """Only some sources say that a sub-agent's parent is another sub-agent."""

@@ -6,6 +6,7 @@ from fleetward_core.compat import StrEnum
 INSTANCE_ATTRIBUTE = "fleetward.instance"
 CLIENT_ATTRIBUTE = "fleetward.client"
 BINDING_ATTRIBUTE = "fleetward.binding"
+REQUEST_RUN = "^[0-9a-f]{32}([/-]|$)"  # a request with no conversation is named by its trace
 
 # The subject of an incident of the whole fleet, stored in place of an instance's name.
 FLEET = "(fleet)"

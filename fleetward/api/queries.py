@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from fleetward.api.incident_rows import incident_row
 from fleetward.api.selection import ProjectPeriod, Selection
+from fleetward_analytics.state.totals import WINDOW_S
 from fleetward_core.client import Row
 from fleetward_core.formatting.state_symbols import TROUBLED
 from fleetward_core.incidents import Decision, Incident
@@ -26,6 +27,14 @@ _FINISHED: Row = {
     **dict.fromkeys(("state", "state_since", "activity", "score", "busy_ratio", "drivers")),
     **dict.fromkeys(("context_tokens", "context_share")),
 }
+_SPENT = """
+    SELECT instance, sum(cost_usd) AS cost_usd FROM events
+    JOIN (SELECT unnest($names::VARCHAR[]) AS instance, unnest($projects::VARCHAR[]) AS counted)
+        USING (instance)
+    WHERE occurred_at > to_timestamp($since) AND cost_usd IS NOT NULL
+        AND coalesce(project = counted, true)
+    GROUP BY instance
+"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,7 +146,9 @@ class Queries:
         troubled = {incident.instance for incident in Journal(self.database).open_incidents()}
         summary = self.instance_summary.take(self.database, project, names)
         rows: list[Row] = summary.to_pylist()
+        self._set_rates([row for row in rows if row["counts_all_runs"]])
         for row in rows:
+            del row["counts_all_runs"], row["counted_project"]
             if row["imported"]:
                 row |= _as_recording_ended(row)
             exited = row["activity"] == Activity.EXITED if row["state"] else row["ended"]
@@ -255,6 +266,20 @@ class Queries:
         return self._with_decisions(
             Journal(self.database).incidents(f"WHERE {clause}", **parameters)
         )
+
+    def _set_rates(self, servers: list[Row]) -> None:
+        """A tick gives the main run's spending rate, but a server's row is of all its requests."""
+        since = self.clock() - WINDOW_S
+        recent = {
+            row["instance"]: row
+            for row in servers
+            if row["cost_usd"] is not None and (row["last_seen_at"] or 0) > since
+        }
+        if recent:
+            projects = [row["counted_project"] for row in recent.values()]
+            spent = self.database.read(_SPENT, names=list(recent), projects=projects, since=since)
+            for each in spent.to_pylist():
+                recent[each["instance"]]["cost_per_hour"] = each["cost_usd"] * 3600 / WINDOW_S
 
     def _forgotten_before(self) -> float:
         return self.clock() - self.settings.detect.forget_s

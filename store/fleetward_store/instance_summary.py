@@ -54,17 +54,28 @@ _SUMMARY = f"""
             own ORDER BY (first_seen_at > latest.ended_at) IS TRUE DESC,
                 (tops.run = latest.run) IS TRUE DESC, stepped_at DESC NULLS LAST, seq DESC
         )
+    ), at_work AS (  -- in the chosen project, beside a later run of another
+        SELECT DISTINCT instance, true AS is_at_work FROM runs AS own
+        WHERE project = $project AND worked_at > coalesce(rested_at, '-infinity')
+            AND last_call_at > (
+                SELECT min(first_call_at) FROM runs AS other JOIN whole USING (instance)
+                WHERE other.instance = own.instance AND other.told_project = whole.told_project
+            )
     ), shown AS (
         SELECT whole.*, main.run AS main_run,
             main.run IS NULL OR (NOT has_pane AND (has_requests OR has_concurrent)) IS TRUE
                 AS counts_all_runs,
             -- Its pane has another process now, which has not named its conversation yet.
             NOT counts_all_runs AND (replaced_at > stepped_at) IS TRUE AS is_fresh,
-            CASE WHEN counts_all_runs THEN coalesce(told_project, folder)
+            CASE WHEN counts_all_runs AND is_at_work THEN $project
+                WHEN counts_all_runs THEN coalesce(told_project, folder)
                 WHEN is_fresh THEN folder ELSE main.project END AS project_now,
             $project::VARCHAR IS NOT NULL AND project_now IS DISTINCT FROM $project AS has_moved_on,
+            -- The requests of a pane's earlier process, in another folder, are not this one's.
+            coalesce($project, if(project_now = folder, folder, NULL)) AS counted_project,
             counts_all_runs OR NOT is_fresh AND (is_alone OR word_at >= began_at) AS keeps_word
         FROM whole LEFT JOIN main USING (instance) LEFT JOIN pane USING (instance)
+            LEFT JOIN at_work USING (instance)
     ), counted AS (
         SELECT instance, {merged(*COUNTS)}, max(runs.last_seen_at) AS last_seen_at,
             arg_max(prompt, prompt_seq) FILTER (parent_run IS NULL OR run IS NULL) AS prompt,
@@ -72,8 +83,8 @@ _SUMMARY = f"""
             arg_max(runs.job, seq) FILTER (parent_run IS NULL) AS job,
             arg_max(root, runs.occurred_at) FILTER (depth = 0) AS root
         FROM runs JOIN shown USING (instance)
-        WHERE if(counts_all_runs OR has_moved_on, $project IS NULL OR project = $project,
-            root = main_run AND NOT is_fresh)
+        WHERE if(counts_all_runs OR has_moved_on,
+            counted_project IS NULL OR project = counted_project, root = main_run AND NOT is_fresh)
         GROUP BY instance
     ), starts AS (
         SELECT instance, project, epoch(began_at) AS since FROM runs
@@ -103,7 +114,7 @@ _SUMMARY = f"""
         epoch(since) AS state_since, waiting_for, context_tokens, context_share, cost_per_hour,
         CASE WHEN has_moved_on THEN root WHEN counts_all_runs THEN coalesce(latest.run, main_run)
             WHEN NOT is_fresh THEN main_run END AS run,
-        has_moved_on, coalesce(periods, []) AS periods,
+        has_moved_on, counts_all_runs, counted_project, coalesce(periods, []) AS periods,
         list_sort(list_distinct(projects || [each.project FOR each IN coalesce(periods, [])]))
             AS projects
     FROM shown LEFT JOIN counted USING (instance) LEFT JOIN latest USING (instance)

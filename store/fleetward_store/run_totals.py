@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fleetward_core.events import EventKind, Origin, Phase
-from fleetward_core.vocabulary import Activity
+from fleetward_core.vocabulary import REQUEST_RUN, Activity
 from fleetward_store.database import Cursor
 
 COUNTS = ("tool_calls", "tool_failures", "input_tokens", "output_tokens", "cost_usd")
@@ -50,7 +50,7 @@ _CONVERSATION = _when(f"{_IS_REPORTED} AND NOT {_is_kind(*_SIGNALS)}", "conversa
 # SQL for these facts of a row of `events`.
 RUN = f"coalesce(run, {_CONVERSATION} || coalesce('/' || subagent, ''))"
 TOLD_PROJECT = _when(_IS_REPORTED, "project")
-IS_REQUEST = f"regexp_matches({RUN}, '^[0-9a-f]{{32}}([/-]|$)')"  # its run is named by a trace id
+IS_REQUEST = f"regexp_matches({RUN}, '{REQUEST_RUN}')"
 
 # For each total: what one event gives to it, and how two such amounts become one.
 _LATEST, _SUM, _ANY = "arg_max({}, seq)", "sum({})::BIGINT", "bool_or({})"

@@ -33,7 +33,7 @@ class StateLog:
                 busy_ratio=assessment.busy_ratio,
                 drivers=assessment.drivers,
                 run=assessment.run,
-                waiting_for=assessment.waiting_for,
+                waiting_for=_shown_run(assessment, incidents).waiting_for,
                 context_tokens=assessment.context_tokens,
                 context_share=assessment.context_share,
                 cost_per_hour=assessment.cost_per_hour,
@@ -110,6 +110,14 @@ class StateBuffer:
         for name in {interval.instance for interval in saved}:
             del self._unsaved[name]
             self._changed.discard(name)
+
+
+def _shown_run(main: Assessment, incidents: list[Incident]) -> Assessment:
+    """The request whose trouble the state shows. For a sub-agent's, its parent's wait is shown."""
+    if not (incidents and main.others and (state := _state_of(incidents))):
+        return main
+    worst = next(each for each in incidents if STATE_OF_KIND.get(each.kind) == state)
+    return main if worst.parent_run else main.of_run(worst.run)
 
 
 def _state_of(incidents: list[Incident]) -> State | None:

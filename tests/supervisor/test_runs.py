@@ -1,8 +1,16 @@
 """Sub-agents, new conversations and concurrent requests are supervised apart."""
 
+from types import SimpleNamespace
+
 import pytest
 
+from fleetward.api.queries import Queries
+from fleetward.api.routes.views import make_view
+from fleetward.api.views.context import Scope, ViewContext
+from fleetward.api.views.runs import runs
 from fleetward_core.events import EventKind, Phase
+from fleetward_core.settings import Settings
+from fleetward_models.forests.shipped import shipped_model
 from tests.support.scenario import Scenario
 from tests.support.supervisor_harness import SupervisorHarness
 
@@ -123,6 +131,29 @@ def test_requests_that_finish_do_not_hide_one_that_hangs(database):
     run = observed(database, story.wait(30), tick_s=30, detect={"forget_s": 7200})
     assert (found(run), run.states()) == ([("stuck", "slow", None)], {"agent": "stuck"})
     assert [(each.kind, each.run) for each in story.incidents()] == [("stuck", "slow")]
+
+
+def test_the_instance_page_shows_a_working_subagent_and_its_open_call(home, database):
+    story = with_subagent().work(2).start("Bash", input_text=None, call_id=2).wait(10)
+    run = observed(database, story)
+    live = SimpleNamespace(assessments=lambda: run.supervisor.assessments)
+    queries = Queries(database, Settings(), run.clock)
+    context, scope = ViewContext(home, queries, shipped_model, live), Scope(run.clock.now)
+    assert [(r.run, r.state, r.waiting_for) for r in runs(context, scope, *queries.statuses())] == [
+        ("first", "active", "a sub-agent"),
+        ("first/a", "active", "the tool Bash"),
+    ]
+    page = make_view(context, "conversation", {"subject": "agent"})
+    assert page.entries[-1].steps[-1].kind == "open_call"
+
+
+def test_a_stuck_server_shows_what_its_hung_request_waits_for(database):
+    story = Scenario().in_run("slow").prompt().work(2).start("fetch_invoice", input_text=None)
+    for number in range(40):
+        story.in_run(f"quick {number}").prompt().work(1, after=50).end()
+    run = observed(database, story.in_run("last").prompt().wait(30), tick_s=30)
+    [row] = Queries(database, Settings(), run.clock).statuses()
+    assert (row.state, row.waiting_for) == ("stuck", "the tool fetch_invoice")
 
 
 def test_the_same_call_in_concurrent_requests_is_no_loop():

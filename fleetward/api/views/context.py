@@ -11,6 +11,8 @@ from fleetward.api.selection import Selection
 from fleetward_core.errors import FleetwardError
 from fleetward_core.formatting.phrases import name_of
 from fleetward_core.home import Home
+from fleetward_core.incidents import Assessment
+from fleetward_core.vocabulary import Activity
 
 if TYPE_CHECKING:
     from fleetward.api.views.live import LiveState
@@ -36,6 +38,14 @@ class ViewContext:
     def names(known: list[InstanceRecord], among: Container[str]) -> dict[str, str]:
         """Instances' names for people."""
         return {record.instance: name_of(record) for record in known if record.instance in among}
+
+    def open_runs(self, instance: str) -> list[Assessment]:
+        """The instance's main run and its other open runs, as at the last tick."""
+        assessments = self.live.assessments() if self.live else ()
+        main = next((each for each in assessments if each.instance == instance), None)
+        if main is None:
+            return []
+        return [main, *(each for each in main.others if each.activity != Activity.EXITED)]
 
     def selection(self, scope: "Scope", known: list[InstanceRecord] | None = None) -> Selection:
         return self.queries.selection(scope.project, scope.host, known)

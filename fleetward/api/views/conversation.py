@@ -50,8 +50,9 @@ def conversation(context: ViewContext, scope: Scope) -> ConversationView:
         start = max(bisect_left(stored.times, focus.onset_at - _SLACK_S) - _LEAD_IN, 0)
     rows = _page(stored, start, total if scope.end is None else min(scope.end, total))
     marked = [focus] if focus else list(filter(_is_fault, incidents))
+    open_runs = {each.run for each in context.open_runs(name)}
     return ConversationView(
-        entries=list(_nested(_by_run(rows), marked, _open_runs(context, name))),
+        entries=list(_nested(_by_run(rows), marked, open_runs)),
         start=rows[0]["position"] if rows else 0,
         end=rows[-1]["position"] + 1 if rows else 0,
         total=total,
@@ -208,8 +209,3 @@ def _lies_in(incident: Incident, row: Row) -> bool:
     slack_s = -_SLACK_S if incident.outcome == Outcome.RESOLVED else _SLACK_S
     was_open = row["at"] - (row["took_s"] or 0) < incident.detected_at < row["at"]
     return is_of_run and (was_open or incident.onset_at - _SLACK_S <= row["at"] <= until + slack_s)
-
-
-def _open_runs(context: ViewContext, instance: str) -> set[str | None]:
-    assessments = context.live.assessments() if context.live else ()
-    return {each.run for each in assessments if each.instance == instance}

@@ -65,10 +65,11 @@ def runs(context: ViewContext, scope: Scope, status: InstanceStatus) -> list[Run
 
 def _conditions(context: ViewContext, status: InstanceStatus) -> dict[str | None, Row]:
     """The state of each open run, and the figures that only an open run has."""
-    assessments = context.live.assessments() if context.live else ()
-    others = [each for each in assessments if each.instance == status.instance and not each.is_main]
-    found = {each.run: {name: getattr(each, name) for name in _CONDITION} for each in others}
-    found[status.run] = {name: getattr(status, name) for name in _CONDITION}
+    found: dict[str | None, Row] = {status.run: {key: getattr(status, key) for key in _CONDITION}}
+    for each in context.open_runs(status.instance):
+        # A server's status has the wait and the spending of its other requests too.
+        keys = ("waiting_for", "cost_per_hour") if each.run == status.run else _CONDITION
+        found.setdefault(each.run, {}).update({key: getattr(each, key) for key in keys})
     incidents = Journal(context.queries.database).incidents(
         "WHERE instance = $instance AND closed_at IS NULL", instance=status.instance
     )

@@ -104,7 +104,8 @@ def test_subagents_are_nested_and_a_call_with_no_end_is_shown(stored):
         for name in "ab":
             story.in_run(f"main/{name}", "main").call(f"cat {name}{turn}", turn)
     story.in_run("main").start("Bash", {"command": "sleep 900"}, call_id=3)
-    live = SimpleNamespace(assessments=lambda: [SimpleNamespace(instance="agent", run="main")])
+    main = SimpleNamespace(instance="agent", run="main", others=())
+    live = SimpleNamespace(assessments=lambda: [main])
     entries = stored(story, live)().entries
     assert [
         (e.depth, step.kind, step.input or step.name) for e in entries[1:] for step in e.steps

@@ -10,6 +10,7 @@ from fleetward.api.queries import Queries
 from fleetward.api.routes.views import make_view
 from fleetward.api.views.context import Scope, ViewContext
 from fleetward.api.views.runs import runs
+from fleetward_collector.conversation_index import ConversationIndex
 from fleetward_core.events import EventKind, Origin, Phase, TelemetryEvent
 from fleetward_core.formatting import cells
 from fleetward_core.incidents import Assessment, Incident, StateInterval
@@ -44,6 +45,7 @@ class Store:
 
     def __init__(self, home, database):
         self.database, self.now, self._ids = database, START, count(1)
+        self._index = ConversationIndex()
         self.queries = Queries(database, Settings(), lambda: self.now)
         self.context = ViewContext(home, self.queries, shipped_model)
 
@@ -52,7 +54,7 @@ class Store:
         fields = {"conversation": fields.get("run"), "occurred_at": self.now} | fields
         shared = {"id": next(self._ids), "instance": "api", "received_at": self.now}
         event = TelemetryEvent(kind=kind, origin=origin, **shared, **fields)
-        store_batch(self.database, Batch(events=[event]))
+        store_batch(self.database, Batch(events=list(self._index.assign(event))))
 
     def pane(self, folder, activity="working"):
         self.add(EventKind.ACTIVITY, Origin.PANE, name=activity, project=folder)
@@ -164,6 +166,44 @@ def test_a_servers_row_counts_all_its_requests(store):
     ]
 
 
+def test_a_servers_spending_rate_is_of_all_its_requests_of_the_last_five_minutes(store):
+    store.turn(8, run=f"{0:032x}")
+    store.now += 300
+    for number in (1, 2):
+        store.turn(number, run=f"{number:032x}")
+    store.state("active", 5, run=f"{2:032x}", cost_per_hour=24)
+    assert store.queries.statuses()[0].cost_per_hour == 36
+
+
+def test_an_instance_is_open_in_each_project_in_which_it_is_at_work(store):
+    def open_in():
+        return [name for name in ("shop", "blog") if store.queries.status(project=name)]
+
+    for name in ("shop", "blog", "shop"):
+        store.turn(1, run=name, project=name)
+    store.turn(2, run="blog", project="blog")
+    assert open_in() == ["shop", "blog"]
+    assert [store.row(name)[1::3] for name in ("shop", "blog")] == [("shop", 2), ("blog", 3)]
+    store.add(EventKind.TURN_ENDED, phase=Phase.ENDED, run="shop", project="shop")
+    store.turn(1, run="blog", project="blog")
+    assert open_in() == ["blog"]
+
+
+def test_a_programs_requests_stay_with_the_folder_of_its_pane(store):
+    for number, folder in enumerate(["shop", "blog"], start=1):
+        store.pane(folder)
+        store.add(EventKind.HEARTBEAT)
+        store.turn(number, f"Mend the {folder}", run=f"{number:032x}")
+        assert store.row() == (None, folder, f"Mend the {folder}", 1, number)
+        store.state("active", 2)
+        assert store.queries.statuses()[0].cost_per_hour == 12 * number
+        store.pane(folder, "exited")
+    assert store.queries.status(project="shop") == []
+    assert store.row("shop") == (None, "shop", "Mend the shop", 1, 1)
+    shares = store.view("costs").by_project
+    assert {each.name: each.cost_usd for each in shares} == {"shop": 1, "blog": 2}
+
+
 def test_conversations_that_overlap_outside_a_pane_count_together(store):
     store.turn(1, run="ann")
     store.turn(2, run="bob")
@@ -181,13 +221,10 @@ def test_the_instance_page_lists_sub_agents_under_their_parents(store):
     store.turn(4, run="first/a2", parent_run="first/a1", conversation="first", project="docs")
     store.state("active", 5, run="first", waiting_for="a sub-agent")
     store.incident(run="first/a2", parent_run="first/a1")
-    helper = replace(
-        Assessment("api", 0, "working", 0, "healthy", None, None, ()),
-        run="first/a1",
-        is_main=False,
-        waiting_for="the model",
-    )
-    context = replace(store.context, live=SimpleNamespace(assessments=lambda: [helper]))
+    main = Assessment("api", 0, "working", 0, "active", None, None, (), "first")
+    helper = replace(main, run="first/a1", state="healthy", waiting_for="the model")
+    main.others, main.waiting_for = (helper,), "a sub-agent"
+    context = replace(store.context, live=SimpleNamespace(assessments=lambda: [main]))
     listed = runs(context, Scope(store.now), store.queries.statuses()[0])
     shown = ("Run", "State", "Waits for", "Task", "Project", "Calls", "Cost")
     assert [[cells.of_run(row)[column] for column in shown] for row in listed] == [
